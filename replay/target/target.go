@@ -1,0 +1,62 @@
+// Package target says what replay needs from the place that it delivers to.
+// Each kind of target is one adapter in a package below this one.
+package target
+
+import (
+	"context"
+
+	"github.com/spillway/spillway"
+)
+
+// Delivery is a record on its way to a target. A target must not change it.
+type Delivery struct {
+	spillway.Record
+	// IdempotencyKey is the same on every attempt and in every run, and changes
+	// only when a person corrects the record.
+	IdempotencyKey string
+}
+
+// Target takes records. It is called from many goroutines at once, but never
+// with two records of one key at a time.
+type Target interface {
+	// Deliver returns nil once the target has the record. An error's class (see
+	// [spillway.ClassOf]) decides what replay does next, and its text is kept
+	// with the dead letter, so it must hold no secret.
+	Deliver(ctx context.Context, d *Delivery) error
+}
+
+// Func is a Target made of a function. A panic counts as a failed call.
+type Func func(ctx context.Context, d *Delivery) error
+
+// Deliver calls f.
+func (f Func) Deliver(ctx context.Context, d *Delivery) error { return f(ctx, d) }
+
+// Batcher is a Target that takes several records, of different keys, in one call.
+type Batcher interface {
+	Target
+	// BatchSize is the most records that one call takes.
+	BatchSize() int
+	// DeliverBatch returns an error for each delivery, in order, or nil if all succeeded.
+	DeliverBatch(ctx context.Context, batch []*Delivery) []error
+}
+
+// Syncer is a Target that buffers. Replay calls Sync before it saves progress,
+// and counts nothing as delivered if Sync fails.
+type Syncer interface {
+	Target
+	// Sync makes durable all that has been delivered so far.
+	Sync(ctx context.Context) error
+}
+
+// Limiter is a Target that gains nothing from more than so many calls at a time.
+type Limiter interface {
+	Target
+	MaxWorkers() int
+}
+
+// Checker is a Target that can tell, without delivering anything, that its
+// address is wrong. Replay calls Check once, before it changes anything.
+type Checker interface {
+	Target
+	Check(ctx context.Context) error
+}
