@@ -1,0 +1,115 @@
+package jsonl
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/spillway/spillway"
+)
+
+// AppendHeaders appends h as a JSON array. The result is valid UTF-8 and holds no NUL.
+func AppendHeaders(dst []byte, h []spillway.Header) []byte {
+	dst = append(dst, '[')
+	for i := range h {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		dst = appendText(append(dst, `{"key`...), bytesOf(h[i].Key))
+		dst = appendNullable(append(dst, `,"value`...), h[i].Value)
+		dst = append(dst, '}')
+	}
+	return append(dst, ']')
+}
+
+// ParseHeaders reads what AppendHeaders wrote, or any JSON that means the
+// same. No bytes at all mean no headers. The result shares no memory with b.
+func ParseHeaders(b []byte) ([]spillway.Header, error) {
+	if len(b) == 0 || string(b) == "[]" {
+		return nil, nil
+	}
+	if !utf8.Valid(b) {
+		// encoding/json would replace the bytes without a word.
+		return nil, fmt.Errorf("read headers: %d bytes are not UTF-8, so not JSON", len(b))
+	}
+	if h, ok := parsePlain(b); ok {
+		return h, nil
+	}
+	return parseAny(b)
+}
+
+// parsePlain reads the exact output of AppendHeaders for headers that needed
+// no escape and no base64, in three allocations.
+func parsePlain(b []byte) ([]spillway.Header, bool) {
+	if b[0] != '[' || bytes.IndexByte(b, '\\') >= 0 {
+		return nil, false
+	}
+	s := string(b[1:])
+	headers := make([]spillway.Header, 0, strings.Count(s, `{"key":"`))
+	values := make([]byte, 0, len(s))
+	for {
+		var h spillway.Header
+		var ok bool
+		if h.Key, s, ok = cutString(s, `{"key":"`); !ok {
+			return nil, false
+		}
+		if rest, null := strings.CutPrefix(s, `,"value":null`); null {
+			s = rest
+		} else {
+			var value string
+			if value, s, ok = cutString(s, `,"value":"`); !ok {
+				return nil, false
+			}
+			from := len(values)
+			values = append(values, value...)
+			h.Value = values[from:len(values):len(values)]
+		}
+		headers = append(headers, h)
+		if s == "}]" {
+			return headers, true
+		}
+		if s, ok = strings.CutPrefix(s, "},"); !ok {
+			return nil, false
+		}
+	}
+}
+
+// cutString returns what lies between prefix and the next quote, and what follows that.
+func cutString(s, prefix string) (inside, rest string, ok bool) {
+	if s, ok = strings.CutPrefix(s, prefix); !ok {
+		return "", "", false
+	}
+	return strings.Cut(s, `"`)
+}
+
+func parseAny(b []byte) ([]spillway.Header, error) {
+	var fields []struct {
+		Key         *string `json:"key"`
+		KeyBase64   []byte  `json:"key_base64"`
+		Value       *string `json:"value"`
+		ValueBase64 []byte  `json:"value_base64"`
+	}
+	if err := json.Unmarshal(b, &fields); err != nil {
+		return nil, fmt.Errorf("read headers: %w", err)
+	}
+	var headers []spillway.Header
+	for i, f := range fields {
+		if (f.Key == nil) == (f.KeyBase64 == nil) {
+			return nil, fmt.Errorf("read headers: header %d needs one of key and key_base64", i+1)
+		}
+		if f.Value != nil && f.ValueBase64 != nil {
+			return nil, fmt.Errorf("read headers: header %d has both value and value_base64", i+1)
+		}
+		h := spillway.Header{Key: string(f.KeyBase64), Value: f.ValueBase64}
+		if f.Key != nil {
+			h.Key = *f.Key
+		}
+		if f.Value != nil {
+			h.Value = []byte(*f.Value)
+		}
+		headers = append(headers, h)
+	}
+	return headers, nil
+}
