@@ -1,0 +1,107 @@
+// Package text writes numbers, names and addresses for people, and reads the
+// counts, durations and sizes that they type.
+package text
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const day = 24 * time.Hour
+
+// Count returns n with its thousands apart: 1,200,000.
+func Count(n int64) string {
+	digits := strconv.FormatInt(n, 10)
+	out := make([]byte, 0, 26)
+	for i := range len(digits) {
+		if i > 0 && digits[i-1] != '-' && (len(digits)-i)%3 == 0 {
+			out = append(out, ',')
+		}
+		out = append(out, digits[i])
+	}
+	return string(out)
+}
+
+// Plural returns a count with its noun, which must be a regular one:
+// "1 record", "3 dead letters", "2 batches", "5 retries".
+func Plural(n int64, noun string) string {
+	endsIn := func(endings ...string) bool {
+		for _, e := range endings {
+			if strings.HasSuffix(noun, e) {
+				return true
+			}
+		}
+		return false
+	}
+	switch {
+	case n == 1:
+	case endsIn("s", "x", "ch", "sh"):
+		noun += "es"
+	case endsIn("y") && !endsIn("ay", "ey", "oy", "uy"):
+		noun = noun[:len(noun)-1] + "ies"
+	default:
+		noun += "s"
+	}
+	return Count(n) + " " + noun
+}
+
+// Bytes returns a size in binary units: 512 B, 1.5 KiB, 256 MiB.
+func Bytes(n int64) string {
+	size, unit := float64(n), 0
+	units := [...]string{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"}
+	for math.Abs(size) >= 1023.5 {
+		size /= 1024
+		unit++
+	}
+	decimals := 1
+	if math.Abs(size) >= 100 {
+		decimals = 0
+	}
+	return strings.TrimSuffix(strconv.FormatFloat(size, 'f', decimals, 64), ".0") + " " + units[unit]
+}
+
+// Duration returns d short and rounded: 850ms, 1.5s, 20s, 3m20s, 5h36m, 7d.
+// ParseDuration reads the result back.
+func Duration(d time.Duration) string {
+	switch {
+	case d < 0:
+		return "-" + Duration(-max(d, -math.MaxInt64))
+	case d.Round(time.Microsecond) < time.Millisecond:
+		return d.Round(time.Microsecond).String()
+	case d.Round(time.Millisecond) < time.Second:
+		return d.Round(time.Millisecond).String()
+	case d < 10*time.Second:
+		return d.Round(100 * time.Millisecond).String()
+	case d.Round(time.Second) < time.Minute:
+		return d.Round(time.Second).String()
+	case d.Round(time.Second) < time.Hour:
+		return twoUnits(d, time.Minute, "m", time.Second, "s")
+	case d.Round(time.Minute) < day:
+		return twoUnits(d, time.Hour, "h", time.Minute, "m")
+	}
+	return twoUnits(d, day, "d", time.Hour, "h")
+}
+
+func twoUnits(d, large time.Duration, largeName string, small time.Duration, smallName string) string {
+	d = d.Round(small)
+	if rest := int64(d % large / small); rest > 0 {
+		return fmt.Sprintf("%d%s%d%s", int64(d/large), largeName, rest, smallName)
+	}
+	return fmt.Sprintf("%d%s", int64(d/large), largeName)
+}
+
+// List names up to most items and counts the rest: "a, b and 3 more". If most
+// is not positive it names them all.
+func List(items []string, most int) string {
+	if most > 0 && len(items) > most {
+		return strings.Join(items[:most], ", ") + " and " + Count(int64(len(items)-most)) + " more"
+	}
+	if len(items) < 2 {
+		return strings.Join(items, "")
+	}
+	last := len(items) - 1
+	return strings.Join(items[:last], ", ") + " and " + items[last]
+}
