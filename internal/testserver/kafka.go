@@ -1,0 +1,232 @@
+package testserver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// KafkaServer is a running Kafka cluster, real or embedded.
+type KafkaServer struct {
+	// Addr is the first broker's host:port.
+	Addr string
+	// Addrs holds every broker's host:port, in the order of their node IDs.
+	Addrs []string
+	// Cluster is the embedded broker, and nil for a real one.
+	Cluster *kfake.Cluster
+	// ClientOptions go to every client that the helpers make. Set them when
+	// the server demands TLS or SASL.
+	ClientOptions []kgo.Opt
+
+	version string
+	nodes   []node // brokers first
+	dir     *scratch
+}
+
+var sharedKafka shared[*KafkaServer]
+
+// Kafka returns the Apache Kafka that all tests of this binary share, and
+// starts it on first use. Tests keep apart by using topics from
+// [KafkaServer.Topic], and groups named after them.
+func Kafka(t testing.TB) *KafkaServer {
+	t.Helper()
+	skipIfShort(t, "Apache Kafka")
+	k, err := sharedKafka.get(func() (*KafkaServer, error) { return StartKafka(context.Background(), KafkaOptions{}) })
+	must(t, err)
+	return k
+}
+
+// NewKafka starts an Apache Kafka for this test alone.
+func NewKafka(t testing.TB, opts KafkaOptions) *KafkaServer {
+	t.Helper()
+	skipIfShort(t, "Apache Kafka")
+	k, err := StartKafka(context.Background(), opts)
+	must(t, err)
+	closeAfter(t, k)
+	return k
+}
+
+// Embedded starts a Kafka-protocol broker inside the test binary, so it works
+// under -short. Unless opts say otherwise it is one node that, like the real
+// one, creates topics on demand and takes records of 20 MB.
+func Embedded(t testing.TB, opts ...kfake.Opt) *KafkaServer {
+	t.Helper()
+	cluster, err := kfake.NewCluster(append([]kfake.Opt{
+		kfake.NumBrokers(1),
+		kfake.AllowAutoTopicCreation(),
+		kfake.DefaultNumPartitions(1),
+		kfake.BrokerConfigs(map[string]string{
+			"message.max.bytes":            maxMessageBytes,
+			"group.min.session.timeout.ms": kafkaSettings["group.min.session.timeout.ms"],
+		}),
+	}, opts...)...)
+	must(t, err)
+	t.Cleanup(cluster.Close)
+	addrs := cluster.ListenAddrs()
+	return &KafkaServer{Addr: addrs[0], Addrs: addrs, Cluster: cluster, version: kafkaVersion}
+}
+
+// StartKafka starts an Apache Kafka and waits until it serves clients. The
+// caller closes it; ctx bounds only the start.
+func StartKafka(ctx context.Context, opts KafkaOptions) (*KafkaServer, error) {
+	layout, err := layOutKafka(opts)
+	if err != nil {
+		return nil, fmt.Errorf("start Kafka: %w", err)
+	}
+	k := &KafkaServer{version: layout.Version}
+	for _, n := range layout.nodes[:layout.Brokers] {
+		k.Addrs = append(k.Addrs, loopback(n.port))
+	}
+	k.Addr = k.Addrs[0]
+	err = k.createProcesses(ctx, layout)
+	if err == nil {
+		err = k.startAll(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("start Kafka %s: %w", k.version, err), k.Close())
+	}
+	return k, nil
+}
+
+// KafkaClasspath returns the class path of a release's broker and tools, and
+// fetches them if they are not cached. An empty version means the default.
+func KafkaClasspath(ctx context.Context, version string) (string, error) {
+	if version == "" {
+		version = kafkaVersion
+	}
+	return fetchJars(ctx, "kafka-"+version, []string{
+		"org.apache.kafka:kafka_2.13:" + version,
+		"org.apache.kafka:kafka-tools:" + version,
+		"org.slf4j:slf4j-api:2.0.17",
+		"org.slf4j:slf4j-simple:2.0.17",
+	})
+}
+
+func (k *KafkaServer) jvm(ctx context.Context) (jvm, error) {
+	java, err := findJVM()
+	if err == nil {
+		java.classpath, err = KafkaClasspath(ctx, k.version)
+	}
+	return java, err
+}
+
+func (k *KafkaServer) createProcesses(ctx context.Context, layout kafkaLayout) error {
+	java, err := k.jvm(ctx)
+	if err != nil {
+		return err
+	}
+	if k.dir, err = newScratch("", "kafka"); err != nil {
+		return err
+	}
+	for _, n := range layout.nodes {
+		data := filepath.Join(k.dir.path, fmt.Sprint("node", n.id))
+		config := data + ".properties"
+		if err := os.WriteFile(config, []byte(layout.properties(n, "127.0.0.1", data)), 0o600); err != nil {
+			return err
+		}
+		if _, err := run(java.command(ctx, "warn", "kafka.tools.StorageTool", "format", "-t", kafkaClusterID, "-c", config)); err != nil {
+			return fmt.Errorf("format its storage (Kafka needs Java 17 or later): %w", err)
+		}
+		k.nodes = append(k.nodes, &process{
+			command: func() *exec.Cmd { return java.command(context.Background(), "warn", "kafka.Kafka", config) },
+			log:     data + ".log",
+			fatal:   syscall.SIGKILL,
+		})
+	}
+	return nil
+}
+
+func (k *KafkaServer) startAll(ctx context.Context) error {
+	for _, n := range k.nodes {
+		if err := n.start(ctx); err != nil {
+			return err
+		}
+	}
+	for i := range k.Addrs {
+		if err := k.awaitBroker(ctx, i); err != nil {
+			return err
+		}
+	}
+	return k.awaitService(ctx)
+}
+
+// Close stops a server from [StartKafka] and removes its data.
+func (k *KafkaServer) Close() error {
+	var errs []error
+	for _, n := range k.nodes {
+		errs = append(errs, n.remove())
+	}
+	return errors.Join(append(errs, k.dir.remove())...)
+}
+
+// Restart kills every broker as kill -9 does, starts them again on the same
+// ports and data, and waits until all partitions have leaders.
+func (k *KafkaServer) Restart(t testing.TB) {
+	t.Helper()
+	for i := range k.Addrs {
+		k.Kill(t, i)
+	}
+	must(t, k.startAll(context.Background()))
+}
+
+// Kill ends the broker with node ID i, counted from 0, as kill -9 does.
+func (k *KafkaServer) Kill(t testing.TB, i int) {
+	t.Helper()
+	must(t, k.broker(t, i).kill())
+}
+
+// Start starts a killed broker again and waits until it is in the cluster. A
+// lone broker is also given the time to lead its partitions.
+func (k *KafkaServer) Start(t testing.TB, i int) {
+	t.Helper()
+	ctx := context.Background()
+	must(t, k.broker(t, i).start(ctx))
+	must(t, k.awaitBroker(ctx, i))
+	if len(k.Addrs) == 1 {
+		must(t, k.awaitService(ctx))
+	}
+}
+
+func (k *KafkaServer) broker(t testing.TB, i int) node {
+	t.Helper()
+	if k.Cluster != nil {
+		t.Fatal("testserver: an embedded broker cannot be killed; use NewKafka, or the fault hooks of Cluster")
+	}
+	if i < 0 || i >= len(k.Addrs) {
+		t.Fatalf("testserver: there is no broker %d; they are numbered from 0 to %d", i, len(k.Addrs)-1)
+	}
+	return k.nodes[i]
+}
+
+// Classpath returns the Java class path of this release's broker, clients and tools.
+func (k *KafkaServer) Classpath(t testing.TB) string {
+	t.Helper()
+	skipIfShort(t, "Java and Maven")
+	classpath, err := KafkaClasspath(context.Background(), k.version)
+	must(t, err)
+	return classpath
+}
+
+// Tool runs one of Kafka's own tools, such as
+// org.apache.kafka.tools.consumer.group.ConsumerGroupCommand, and returns its
+// standard output and error. The caller passes --bootstrap-server. The test
+// fails if the tool does.
+func (k *KafkaServer) Tool(t testing.TB, mainClass string, args ...string) string {
+	t.Helper()
+	skipIfShort(t, "Java and Maven")
+	java, err := k.jvm(context.Background())
+	must(t, err)
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	out, err := run(java.command(ctx, "error", mainClass, args...))
+	must(t, err)
+	return out
+}

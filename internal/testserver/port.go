@@ -1,0 +1,65 @@
+package testserver
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"strconv"
+	"sync"
+	"testing"
+)
+
+// Ports come from below every common system's ephemeral range, so that no
+// outgoing connection or listener on port 0 takes one while its server is down.
+const firstPort, lastPort = 20000, 32000
+
+// reservations keeps a UDP socket open on each port number handed out. That
+// stops any test binary from choosing the number again while this one lives,
+// and leaves the TCP port free.
+var reservations struct {
+	sync.Mutex
+	sockets []net.PacketConn
+}
+
+// FreePort returns a loopback TCP port on which nothing listens, and which no
+// other caller gets, in this test binary or another.
+func FreePort(t testing.TB) int {
+	t.Helper()
+	port, err := reservePort(0)
+	must(t, err)
+	return port
+}
+
+// reservePort checks that the wanted port is free, or chooses one if it is 0.
+func reservePort(wanted int) (int, error) {
+	if wanted != 0 {
+		return wanted, checkFree(wanted)
+	}
+	var err error
+	for range 500 {
+		port := firstPort + rand.IntN(lastPort-firstPort)
+		var socket net.PacketConn
+		if socket, err = net.ListenPacket("udp", loopback(port)); err != nil {
+			continue
+		}
+		if err = checkFree(port); err != nil {
+			socket.Close()
+			continue
+		}
+		reservations.Lock()
+		reservations.sockets = append(reservations.sockets, socket)
+		reservations.Unlock()
+		return port, nil
+	}
+	return 0, fmt.Errorf("no free port from %d to %d: %w", firstPort, lastPort, err)
+}
+
+func checkFree(port int) error {
+	listener, err := net.Listen("tcp", loopback(port))
+	if err != nil {
+		return fmt.Errorf("%w; choose another port", err)
+	}
+	return listener.Close()
+}
+
+func loopback(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
