@@ -1,0 +1,160 @@
+// Package progress shows how far a long command has come: a bar on a terminal,
+// and plain lines elsewhere.
+package progress
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/spillway/spillway/internal/text"
+)
+
+const (
+	redrawEvery = 200 * time.Millisecond
+	plainEvery  = 5 * time.Second
+
+	// eraseDown also clears the rows into which a narrowed terminal has folded the bar.
+	eraseDown = "\r\x1b[J"
+)
+
+// Step is where the work stands.
+type Step struct {
+	// Verb, such as "Draining", leads the line. A new one starts the rate afresh.
+	Verb string
+	// Total is 0 if it is unknown.
+	Done, Total int64
+	// Note says what the work is waiting for, if anything.
+	Note string
+}
+
+// Meter shows the latest Step. It is safe for concurrent use.
+type Meter struct {
+	w io.Writer
+	// columns is nil unless w is a terminal.
+	columns func() int
+	colour  bool
+
+	// mu is never held while writing, so a blocked terminal does not block Update.
+	mu      sync.Mutex
+	step    Step
+	started bool
+	pace    pace
+
+	writeMu sync.Mutex
+	closed  bool
+	stop    chan struct{}
+}
+
+// New returns a meter, which shows nothing before the first Update. It must be closed.
+func New(w io.Writer) *Meter {
+	f, ok := w.(*os.File)
+	if !ok || os.Getenv("TERM") == "dumb" || !term.IsTerminal(int(f.Fd())) || !enableEscapes(f) {
+		return start(w, nil)
+	}
+	return start(w, func() int {
+		if columns, _, err := term.GetSize(int(f.Fd())); err == nil && columns > 0 {
+			return columns
+		}
+		return 80
+	})
+}
+
+func start(w io.Writer, columns func() int) *Meter {
+	m := &Meter{w: w, columns: columns, colour: os.Getenv("NO_COLOR") == "", stop: make(chan struct{})}
+	every := plainEvery
+	if columns != nil {
+		every = redrawEvery
+	}
+	go func() {
+		ticker := time.NewTicker(every)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-m.stop:
+				return
+			case <-ticker.C:
+				m.tick()
+			}
+		}
+	}()
+	return m
+}
+
+// Update records where the work stands. It writes nothing itself.
+func (m *Meter) Update(s Step) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if s.Verb != m.step.Verb || s.Done < m.step.Done {
+		m.pace = pace{}
+	}
+	m.step, m.started = s, true
+	m.pace.add(time.Now(), s)
+}
+
+// Log writes a message above the bar, with any control codes but newlines escaped.
+func (m *Meter) Log(format string, args ...any) {
+	var message string
+	for line := range strings.SplitSeq(strings.TrimRight(fmt.Sprintf(format, args...), "\n"), "\n") {
+		message += text.Safe(line) + "\n"
+	}
+	m.writeMu.Lock()
+	defer m.writeMu.Unlock()
+	if r, ok := m.read(); ok && m.columns != nil && !m.closed {
+		message = eraseDown + message + m.bar(r)
+	}
+	m.write(message)
+}
+
+// Close writes the last line, and leaves the cursor below it. After it only Log writes.
+func (m *Meter) Close() {
+	m.writeMu.Lock()
+	defer m.writeMu.Unlock()
+	if m.closed {
+		return
+	}
+	m.closed = true
+	close(m.stop)
+	r, ok := m.read()
+	switch last := (reading{Step: r.Step}); { // A run that has ended has no rate and no time left.
+	case ok && m.columns != nil:
+		m.write(m.bar(last) + "\n")
+	case ok:
+		m.write(last.plain() + "\n")
+	}
+}
+
+func (m *Meter) tick() {
+	m.writeMu.Lock()
+	defer m.writeMu.Unlock()
+	switch r, ok := m.read(); {
+	case !ok || m.closed:
+	case m.columns != nil:
+		m.write(m.bar(r))
+	default:
+		m.write(r.plain() + "\n")
+	}
+}
+
+func (m *Meter) read() (reading, bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.started {
+		return reading{}, false
+	}
+	return m.pace.read(time.Now(), m.step), true
+}
+
+// bar leaves the cursor at the start of the line, where it stays however a
+// resize folds the rest. The last column stays free, as some terminals wrap there.
+func (m *Meter) bar(r reading) string {
+	return eraseDown + r.fit(m.columns()-1, m.colour) + "\r"
+}
+
+// write ignores errors: work does not stop because nobody is watching.
+func (m *Meter) write(s string) { _, _ = io.WriteString(m.w, s) }

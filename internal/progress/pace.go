@@ -1,0 +1,69 @@
+package progress
+
+import "time"
+
+const (
+	rateWindow  = 5 * time.Second
+	sampleEvery = 100 * time.Millisecond
+	// minSpan is the least time from which a rate is worked out.
+	minSpan = time.Second
+	// stallAfter is how long work may stand still before its rate means nothing.
+	stallAfter = 3 * time.Second
+	// maxLeft is the longest time left that is worth showing.
+	maxLeft = 1000 * 24 * time.Hour
+)
+
+type sample struct {
+	at    time.Time
+	done  int64
+	total int64
+}
+
+// pace remembers the last few seconds of a count.
+type pace struct {
+	samples []sample
+	// moved is the latest sample that changed the count.
+	moved sample
+}
+
+// reading is a Step with what is known of its pace. Zero means not known.
+type reading struct {
+	Step
+	rate          float64
+	left, stalled time.Duration
+}
+
+func (p *pace) add(now time.Time, s Step) {
+	latest := sample{now, s.Done, s.Total}
+	if len(p.samples) == 0 || s.Done != p.moved.done {
+		p.moved = latest
+	}
+	if len(p.samples) == 0 || now.Sub(p.samples[len(p.samples)-1].at) >= sampleEvery {
+		p.samples = append(p.samples, latest)
+	}
+	for len(p.samples) > 1 && now.Sub(p.samples[1].at) >= rateWindow {
+		p.samples = p.samples[1:]
+	}
+}
+
+func (p *pace) read(now time.Time, s Step) reading {
+	r := reading{Step: s}
+	first := p.samples[0]
+	span := now.Sub(first.at)
+	switch still := now.Sub(p.moved.at); {
+	case s.Total > 0 && s.Done == s.Total:
+	case still >= stallAfter:
+		r.stalled = still
+	case span >= minSpan:
+		r.rate = float64(s.Done-first.done) / span.Seconds()
+		// Work that arrives meanwhile puts the end off, perhaps for ever.
+		gain := r.rate
+		if first.total > 0 {
+			gain -= float64(max(s.Total-first.total, 0)) / span.Seconds()
+		}
+		if seconds := float64(s.Total-s.Done) / gain; gain > 0 && seconds > 0 && seconds < maxLeft.Seconds() {
+			r.left = max(time.Duration(seconds*float64(time.Second)).Round(time.Second), time.Second)
+		}
+	}
+	return r
+}

@@ -1,0 +1,119 @@
+package httptarget
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/spillway/spillway/replay/target"
+)
+
+// fixedHeader returns the headers that every request has.
+func fixedHeader(u *url.URL) http.Header {
+	h := http.Header{"User-Agent": {"spillway"}}
+	if u.User != nil {
+		h.Set("Authorization", "Basic "+basicCredentials(u.User))
+	}
+	return h
+}
+
+func basicCredentials(user *url.Userinfo) string {
+	password, _ := user.Password()
+	return base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
+}
+
+// request makes a request of one call's own headers and body.
+func (t *Target) request(ctx context.Context, header http.Header, body []byte) *http.Request {
+	header["Content-Type"] = contentType(body)
+	maps.Copy(header, t.header)
+	r := http.Request{Method: http.MethodPost, URL: t.url, Header: header, ContentLength: int64(len(body))}
+	if len(body) == 0 {
+		return r.WithContext(sendOnce(ctx))
+	}
+	r.Body = io.NopCloser(bytes.NewReader(body)) // Without GetBody, the transport cannot send it again.
+	return r.WithContext(ctx)
+}
+
+// recordHeader returns the headers that describe one record.
+func recordHeader(d *target.Delivery) http.Header {
+	values := make([]string, 0, 4+len(d.Headers))
+	h := make(http.Header, 8)
+	set := func(name, value string) {
+		values = append(values, value)
+		h[name] = values[len(values)-1 : len(values) : len(values)]
+	}
+	if d.IdempotencyKey != "" {
+		set("Idempotency-Key", percentEncode(d.IdempotencyKey, isVisible))
+	}
+	set("Spillway-Id", percentEncode(d.ID().String(), isVisible))
+	if d.Key != nil {
+		set("Spillway-Key", percentEncode(string(d.Key), isUnreserved))
+	}
+	switch {
+	case d.Key == nil && d.Value == nil:
+		set("Spillway-Null", "key, value")
+	case d.Key == nil:
+		set("Spillway-Null", "key")
+	case d.Value == nil:
+		set("Spillway-Null", "value")
+	}
+	own := values[len(values):]
+	for _, header := range d.Headers {
+		field := percentEncode(header.Key, isUnreserved)
+		if header.Value != nil {
+			field += "=" + percentEncode(string(header.Value), isUnreserved)
+		}
+		own = append(own, field)
+	}
+	if len(own) > 0 {
+		h["Spillway-Header"] = own
+	}
+	return h
+}
+
+func isVisible(c byte) bool { return ' ' < c && c <= '~' && c != '%' }
+
+// isUnreserved leaves out + and the comma, so that form decoders read the text
+// right, and so that it can be split again after a proxy has joined the headers.
+func isUnreserved(c byte) bool {
+	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '-' || c == '.' || c == '_' || c == '~'
+}
+
+func percentEncode(s string, keep func(byte) bool) string {
+	const hex = "0123456789ABCDEF"
+	var b strings.Builder
+	from := 0
+	for i := range len(s) {
+		if c := s[i]; !keep(c) {
+			b.WriteString(s[from:i])
+			b.Write([]byte{'%', hex[c>>4], hex[c&15]})
+			from = i + 1
+		}
+	}
+	if from == 0 {
+		return s
+	}
+	b.WriteString(s[from:])
+	return b.String()
+}
+
+var jsonType, binaryType = []string{"application/json"}, []string{"application/octet-stream"}
+
+// contentType judges an object or an array by its two ends: whether the inside
+// is sound is for the target to say.
+func contentType(body []byte) []string {
+	b := bytes.Trim(bytes.TrimPrefix(body, []byte("\uFEFF")), " \t\r\n")
+	if len(b) == 0 {
+		return binaryType
+	}
+	if first, last := b[0], b[len(b)-1]; first == '{' && last == '}' || first == '[' && last == ']' || json.Valid(b) {
+		return jsonType
+	}
+	return binaryType
+}
