@@ -1,0 +1,154 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
+)
+
+// stateDead is Kafka's word for a group that it does not know.
+const stateDead = "Dead"
+
+var errUndescribed = errors.New("the broker did not describe the group")
+
+// describe returns a group's state and members. Each group protocol has a
+// request of its own, which calls the groups of every other protocol unknown.
+func (s *Source) describe(ctx context.Context, group string) (string, []source.Member, error) {
+	state, members, err := s.describeClassic(ctx, group)
+	if errors.Is(err, kerr.GroupIDNotFound) {
+		state, members, err = s.describeNewer(ctx, group)
+	}
+	if errors.Is(err, kerr.GroupIDNotFound) {
+		return stateDead, nil, nil
+	}
+	for i := range members {
+		members[i].Host = strings.TrimPrefix(members[i].Host, "/") // Java's way to print an address
+		slices.SortFunc(members[i].Assigned, spillway.Partition.Compare)
+	}
+	slices.SortFunc(members, func(a, b source.Member) int { return cmp.Compare(a.ID, b.ID) })
+	return state, members, err
+}
+
+func (s *Source) describeClassic(ctx context.Context, group string) (string, []source.Member, error) {
+	req := kmsg.NewPtrDescribeGroupsRequest()
+	req.Groups = []string{group}
+	resp, err := req.RequestWith(ctx, s.client)
+	if err != nil || len(resp.Groups) != 1 {
+		return "", nil, cmp.Or(err, errUndescribed)
+	}
+	g := resp.Groups[0]
+	if err := kerr.ErrorForCode(g.ErrorCode); err != nil {
+		return "", nil, err
+	}
+	if g.State == stateDead {
+		return "", nil, kerr.GroupIDNotFound
+	}
+	var members []source.Member
+	for _, m := range g.Members {
+		member := source.Member{ID: m.MemberID, ClientID: m.ClientID, Host: m.ClientHost, InstanceID: orEmpty(m.InstanceID)}
+		// In a rebalance there is no assignment, and the member counts all the same.
+		var assignment kmsg.ConsumerMemberAssignment
+		if g.ProtocolType == "consumer" && assignment.ReadFrom(m.MemberAssignment) == nil {
+			for _, t := range assignment.Topics {
+				member.Assigned = appendPartitions(member.Assigned, t.Topic, t.Partitions)
+			}
+		}
+		members = append(members, member)
+	}
+	return g.State, members, nil
+}
+
+// describeNewer tries the protocols of Kafka 4 that the cluster speaks.
+func (s *Source) describeNewer(ctx context.Context, group string) (string, []source.Member, error) {
+	req := kmsg.NewPtrApiVersionsRequest()
+	req.ClientSoftwareName, req.ClientSoftwareVersion = "spillway", "1"
+	versions, err := req.RequestWith(ctx, s.client)
+	if err == nil {
+		err = kerr.ErrorForCode(versions.ErrorCode)
+	}
+	if err != nil {
+		return "", nil, err
+	}
+	for _, protocol := range []struct {
+		key      kmsg.Key
+		describe func(context.Context, string) (string, []source.Member, error)
+	}{
+		{kmsg.ConsumerGroupDescribe, s.describeConsumer},
+		{kmsg.StreamsGroupDescribe, s.describeStreams},
+	} {
+		if !slices.ContainsFunc(versions.ApiKeys, func(k kmsg.ApiVersionsResponseApiKey) bool { return k.ApiKey == protocol.key.Int16() }) {
+			continue
+		}
+		state, members, err := protocol.describe(ctx, group)
+		if errors.Is(err, kerr.TopicAuthorizationFailed) {
+			return "", nil, final{fmt.Errorf("this user lacks the Describe right on a topic that group %s reads: have it granted on each of the group's topics", text.Safe(group))}
+		}
+		if !errors.Is(err, kerr.GroupIDNotFound) && !errors.Is(err, kerr.UnsupportedVersion) {
+			return state, members, err
+		}
+	}
+	return "", nil, kerr.GroupIDNotFound
+}
+
+// describeConsumer describes a group of KIP-848.
+func (s *Source) describeConsumer(ctx context.Context, group string) (string, []source.Member, error) {
+	req := kmsg.NewPtrConsumerGroupDescribeRequest()
+	req.Groups = []string{group}
+	resp, err := req.RequestWith(ctx, s.client)
+	if err != nil || len(resp.Groups) != 1 {
+		return "", nil, cmp.Or(err, errUndescribed)
+	}
+	g := resp.Groups[0]
+	var members []source.Member
+	for _, m := range g.Members {
+		member := source.Member{ID: m.MemberID, ClientID: m.ClientID, Host: m.ClientHost, InstanceID: orEmpty(m.InstanceID)}
+		for _, t := range m.Assignment.TopicPartitions {
+			member.Assigned = appendPartitions(member.Assigned, t.Topic, t.Partitions)
+		}
+		members = append(members, member)
+	}
+	return g.State, members, kerr.ErrorForCode(g.ErrorCode)
+}
+
+// describeStreams describes a group of KIP-1071. Its members are assigned
+// tasks, not partitions, so they come without assignments.
+func (s *Source) describeStreams(ctx context.Context, group string) (string, []source.Member, error) {
+	find := kmsg.NewPtrFindCoordinatorRequest()
+	find.CoordinatorKey = group
+	coordinator, err := find.RequestWith(ctx, s.client)
+	if err == nil {
+		err = kerr.ErrorForCode(coordinator.ErrorCode)
+	}
+	if err != nil {
+		return "", nil, err
+	}
+	req := kmsg.NewPtrStreamsGroupDescribeRequest()
+	req.Groups = []string{group}
+	resp, err := req.RequestWith(ctx, s.client.Broker(int(coordinator.NodeID)))
+	if err != nil || len(resp.Groups) != 1 {
+		return "", nil, cmp.Or(err, errUndescribed)
+	}
+	g := resp.Groups[0]
+	var members []source.Member
+	for _, m := range g.Members {
+		members = append(members, source.Member{ID: m.MemberID, ClientID: m.ClientID, Host: m.ClientHost, InstanceID: orEmpty(m.InstanceID)})
+	}
+	return g.State, members, kerr.ErrorForCode(g.ErrorCode)
+}
+
+func appendPartitions(to []spillway.Partition, topic string, numbers []int32) []spillway.Partition {
+	for _, n := range numbers {
+		to = append(to, spillway.Partition{Topic: topic, Number: n})
+	}
+	return to
+}

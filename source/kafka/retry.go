@@ -1,0 +1,93 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/spillway/spillway/internal/kafkaconn"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
+)
+
+const (
+	firstPause = 50 * time.Millisecond
+	longPause  = time.Second
+	askTimeout = 10 * time.Second
+)
+
+// final is an error that no retry cures, already in a person's words.
+type final struct{ error }
+
+// finalIfLasting is an error that a change of leader can cause for a moment,
+// and that is final if it outlasts the retries.
+type finalIfLasting struct{ error }
+
+// retry calls attempt until it succeeds, fails for good, or has been failing
+// for s.patience. what completes "cannot ...".
+func (s *Source) retry(ctx context.Context, what string, attempt func(context.Context) error) error {
+	start := time.Now()
+	for pause := firstPause; ; pause = min(2*pause, longPause) {
+		err := attempt(ctx)
+		if err == nil {
+			return nil
+		}
+		if f, ok := errors.AsType[final](err); ok {
+			return f.error
+		}
+		switch {
+		case ctx.Err() != nil:
+			return fmt.Errorf("%s: %w", what, ctx.Err())
+		case !mayPass(err):
+			return fmt.Errorf("cannot %s at %s: %w", what, s.Address(), err)
+		case time.Since(start) >= s.patience:
+			if f, ok := errors.AsType[finalIfLasting](err); ok {
+				return f.error
+			}
+			// The cause is only text, so that an attempt's time-out does not pass for the caller's.
+			return fmt.Errorf("cannot %s at %s: %w (%s)", what, s.Address(), source.ErrUnavailable, text.Safe(err.Error()))
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("%s: %w", what, ctx.Err())
+		case <-time.After(pause):
+		}
+	}
+}
+
+// ask is retry for small requests, which a silent broker must not hold up for long.
+func (s *Source) ask(ctx context.Context, what string, attempt func(context.Context) error) error {
+	return s.retry(ctx, what, func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, askTimeout)
+		defer cancel()
+		return attempt(ctx)
+	})
+}
+
+func mayPass(err error) bool {
+	if e, ok := errors.AsType[*kerr.Error](err); ok {
+		return e.Retriable || errors.Is(e, kerr.BrokerNotAvailable)
+	}
+	return !errors.Is(err, kgo.ErrClientClosed) && !kafkaconn.Refused(err)
+}
+
+// refusal returns the error for a broker's code, if any. Where an ACL is to
+// blame it names the right that the request needs on the topic or the group.
+func refusal(code int16, right, topic, group string) error {
+	return nameRight(kerr.ErrorForCode(code), right, topic, group)
+}
+
+func nameRight(err error, right, topic, group string) error {
+	kind, name := "topic", topic
+	switch {
+	case errors.Is(err, kerr.GroupAuthorizationFailed):
+		kind, name = "group", group
+	case !errors.Is(err, kerr.TopicAuthorizationFailed):
+		return err
+	}
+	return final{kafkaconn.MissingRight(right, kind, name)}
+}

@@ -1,0 +1,140 @@
+// Package kafka reads Apache Kafka, and brokers that speak its protocol, as a
+// [source.Log].
+//
+// It reads partitions directly at read_committed. It joins no group and creates
+// no topic, and only [Source.Commit] changes anything on the broker.
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/kafkaconn"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
+)
+
+// The values that a zero in [Config] stands for.
+const (
+	DefaultFetchMinBytes = 1
+	DefaultFetchMaxBytes = 4 << 20
+	DefaultFetchMaxWait  = 500 * time.Millisecond
+)
+
+const (
+	mostFetchBytes = kafkaconn.MaxResponse / 2
+	mostFetchWait  = time.Minute
+)
+
+// Config says where and how a [Source] reads.
+type Config struct {
+	Connection
+	// FetchMinBytes is how much the broker gathers before it answers. A backlog
+	// fills every answer anyway, so more than the default only delays the end of
+	// each partition, by FetchMaxWait.
+	FetchMinBytes int
+	// FetchMaxBytes is the most, as compressed, that one fetch asks for: 128 MiB
+	// at most. More saves trips to a distant broker, and costs that much memory
+	// for each partition being read. A larger batch still comes, alone.
+	FetchMaxBytes int
+	// FetchMaxWait is how long the broker waits for FetchMinBytes: a minute at most.
+	FetchMaxWait time.Duration
+}
+
+func (c Config) withDefaults() (Config, error) {
+	c.FetchMinBytes = cmp.Or(c.FetchMinBytes, DefaultFetchMinBytes)
+	c.FetchMaxBytes = cmp.Or(c.FetchMaxBytes, DefaultFetchMaxBytes)
+	c.FetchMaxWait = cmp.Or(c.FetchMaxWait, DefaultFetchMaxWait)
+	switch {
+	case c.FetchMaxBytes < 0 || c.FetchMaxBytes > mostFetchBytes:
+		return c, fmt.Errorf("fetch max bytes is %s: choose from 1 B to %s", text.Bytes(int64(c.FetchMaxBytes)), text.Bytes(mostFetchBytes))
+	case c.FetchMinBytes < 0 || c.FetchMinBytes > c.FetchMaxBytes:
+		return c, fmt.Errorf("fetch min bytes is %s: choose from 1 B to fetch max bytes, which is %s", text.Bytes(int64(c.FetchMinBytes)), text.Bytes(int64(c.FetchMaxBytes)))
+	case c.FetchMaxWait < 0 || c.FetchMaxWait > mostFetchWait:
+		return c, fmt.Errorf("fetch max wait is %s: choose from 1ms to %s", text.Duration(c.FetchMaxWait), text.Duration(mostFetchWait))
+	}
+	return c, nil
+}
+
+// Source is a connection to a Kafka cluster.
+type Source struct {
+	config       Config
+	client       *kgo.Client
+	decompressor kgo.Decompressor
+	patience     time.Duration // how long a call rides out a fault
+
+	mu        sync.Mutex
+	topics    map[string]topicLayout
+	cursors   map[spillway.Partition]cursor
+	retention *time.Duration // nil until the broker has answered
+}
+
+var _ source.Log = (*Source)(nil)
+
+// Open connects to a cluster. If none of the brokers is a usable Kafka, it says
+// why within ten seconds. ctx bounds only the call.
+func Open(ctx context.Context, config Config) (*Source, error) {
+	config, err := config.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	settings := kafkaconn.Settings(config.Connection)
+	live, err := settings.Probe(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	// Later versions name topics by ID alone, and a failed look-up of a name
+	// would then pass for a missing offset.
+	versions := kversion.Stable()
+	versions.SetMaxKeyVersion(kmsg.OffsetFetch.Int16(), 9)
+	versions.SetMaxKeyVersion(kmsg.OffsetCommit.Int16(), 9)
+	client, err := settings.Reader(
+		kgo.SeedBrokers(live),
+		kgo.MaxVersions(versions),
+		kgo.RequestTimeoutOverhead(30*time.Second),
+		kgo.RequestRetries(4),
+		kgo.RetryBackoffFn(func(int) time.Duration { return firstPause }),
+	)
+	if err != nil {
+		return nil, fmt.Errorf("connect to Kafka at %s: %w", settings.Address(), err)
+	}
+	s := &Source{
+		config:       config,
+		client:       client,
+		decompressor: kgo.DefaultDecompressor(),
+		patience:     10 * time.Second,
+		topics:       map[string]topicLayout{},
+		cursors:      map[spillway.Partition]cursor{},
+	}
+	// The cluster is learnt from the broker that answered, so that a dead one in
+	// the list costs no time. The whole list is for when the cluster changes.
+	err = s.ask(ctx, "connect", func(ctx context.Context) error {
+		if _, err := s.metadata(ctx, []kmsg.MetadataRequestTopic{}); err != nil {
+			return err
+		}
+		return client.UpdateSeedBrokers(config.Brokers...)
+	})
+	if err != nil {
+		client.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// Address returns the brokers as host:port[,...], which [ParseAddress] reads.
+func (s *Source) Address() string { return kafkaconn.Settings(s.config.Connection).Address() }
+
+// Close closes every connection.
+func (s *Source) Close() error {
+	s.client.Close()
+	return nil
+}
