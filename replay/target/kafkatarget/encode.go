@@ -1,0 +1,134 @@
+package kafkatarget
+
+import (
+	"bytes"
+	"encoding/binary"
+	"hash/crc32"
+	"sync"
+	"time"
+
+	"github.com/pierrec/lz4/v4"
+	kafkago "github.com/segmentio/kafka-go"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/spillway/spillway/replay/target"
+)
+
+// Places in a record set: its size, and then one batch.
+const (
+	batchAt   = 4
+	lengthAt  = batchAt + 8
+	crcAt     = batchAt + 17
+	checkedAt = crcAt + 4
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// encoder holds the buffers that one batch after another is built in.
+type encoder struct {
+	record, records []byte
+	packed          bytes.Buffer
+	lz4             *lz4.Writer
+}
+
+var encoders = sync.Pool{New: func() any { return &encoder{lz4: lz4.NewWriter(nil)} }}
+
+// encode returns the chunk's records as a record set of one lz4 batch.
+// kafka-go's own encoder would turn timestamp 0 into now, and wrap those after
+// the year 2262.
+func encode(batch []*target.Delivery, chunk []int) ([]byte, error) {
+	e := encoders.Get().(*encoder)
+	header := kmsg.RecordBatch{
+		PartitionLeaderEpoch: -1, Magic: 2, Attributes: int16(kafkago.Lz4),
+		ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1,
+		LastOffsetDelta: int32(len(chunk) - 1), NumRecords: int32(len(chunk)),
+	}
+	now := time.Now().UnixMilli()
+	e.records = e.records[:0]
+	for n, i := range chunk {
+		millis := now
+		if !batch[i].Timestamp.IsZero() {
+			millis = batch[i].Timestamp.UnixMilli()
+		}
+		if n == 0 {
+			header.FirstTimestamp, header.MaxTimestamp = millis, millis
+		}
+		header.MaxTimestamp = max(header.MaxTimestamp, millis)
+		e.record = appendRecord(e.record[:0], batch[i], millis-header.FirstTimestamp, n)
+		e.records = appendSized(e.records, e.record)
+	}
+	if err := e.pack(); err != nil {
+		return nil, err
+	}
+	header.Records = e.packed.Bytes()
+
+	// The set is a new slice, since a request that timed out may still be reading it.
+	set := header.AppendTo(make([]byte, batchAt, 128+len(header.Records)))
+	binary.BigEndian.PutUint32(set, uint32(len(set)-batchAt))
+	binary.BigEndian.PutUint32(set[lengthAt:], uint32(len(set)-lengthAt-4))
+	binary.BigEndian.PutUint32(set[crcAt:], crc32.Checksum(set[checkedAt:], castagnoli))
+	if cap(e.records) <= 2*chunkBytes { // a huge record's buffers are not worth keeping
+		encoders.Put(e)
+	}
+	return set, nil
+}
+
+func (e *encoder) pack() error {
+	e.packed.Reset()
+	e.lz4.Reset(&e.packed)
+	// Java's block size: the broker and every consumer allocate a buffer that large.
+	if err := e.lz4.Apply(lz4.BlockSizeOption(lz4.Block64Kb), lz4.ChecksumOption(false)); err != nil {
+		return err
+	}
+	if _, err := e.lz4.Write(e.records); err != nil {
+		return err
+	}
+	return e.lz4.Close()
+}
+
+func appendRecord(b []byte, d *target.Delivery, timestampDelta int64, offsetDelta int) []byte {
+	b = append(b, 0) // attributes
+	b = binary.AppendVarint(b, timestampDelta)
+	b = binary.AppendVarint(b, int64(offsetDelta))
+	b = appendNullable(b, d.Key)
+	b = appendNullable(b, d.Value)
+
+	ours := make([][2]string, 0, 2)
+	if d.Topic != "" {
+		ours = append(ours, [2]string{HeaderID, d.ID().String()})
+	}
+	if d.IdempotencyKey != "" {
+		ours = append(ours, [2]string{HeaderIdempotencyKey, d.IdempotencyKey})
+	}
+	// Both go if either is new, so that an old key never stands beside a new ID.
+	replaced := func(name string) bool {
+		return len(ours) > 0 && (name == HeaderID || name == HeaderIdempotencyKey)
+	}
+	count := len(ours)
+	for _, h := range d.Headers {
+		if !replaced(h.Key) {
+			count++
+		}
+	}
+	b = binary.AppendVarint(b, int64(count))
+	for _, h := range d.Headers {
+		if !replaced(h.Key) {
+			b = appendNullable(appendSized(b, h.Key), h.Value)
+		}
+	}
+	for _, h := range ours {
+		b = appendSized(appendSized(b, h[0]), h[1])
+	}
+	return b
+}
+
+func appendSized[T string | []byte](b []byte, data T) []byte {
+	return append(binary.AppendVarint(b, int64(len(data))), data...)
+}
+
+func appendNullable(b, data []byte) []byte {
+	if data == nil {
+		return binary.AppendVarint(b, -1)
+	}
+	return appendSized(b, data)
+}

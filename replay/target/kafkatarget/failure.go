@@ -1,0 +1,57 @@
+package kafkatarget
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	kafkago "github.com/segmentio/kafka-go"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/kafkaconn"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/replay/target"
+)
+
+// recordFaults holds the broker's answers that blame a record.
+var recordFaults = map[kafkago.Error]spillway.Class{
+	kafkago.MessageSizeTooLarge: spillway.Rejected,
+	kafkago.RecordListTooLarge:  spillway.Rejected,
+	kafkago.InvalidTimestamp:    spillway.Rejected,
+	kafkago.InvalidRecord:       spillway.Rejected,
+	kafkago.InvalidMessage:      spillway.Failed, // an old broker's InvalidRecord, or damage on the way
+}
+
+func (t *Target) refusal(d *target.Delivery, code kafkago.Error, detail string) error {
+	switch code {
+	case kafkago.MessageSizeTooLarge, kafkago.RecordListTooLarge:
+		return fmt.Errorf("topic %s refused a record of %s as too large: raise the topic's max.message.bytes", t.topic, text.Bytes(int64(d.Size())))
+	case kafkago.InvalidTimestamp:
+		return fmt.Errorf("topic %s refused the record's timestamp, %s: widen the topic's message.timestamp.before.max.ms or message.timestamp.after.max.ms",
+			t.topic, d.Timestamp.UTC().Format(time.RFC3339))
+	}
+	if detail == "" {
+		detail = code.Title()
+	}
+	return fmt.Errorf("topic %s refused the record: %s", t.topic, text.Clip(text.Safe(detail), 300))
+}
+
+// failure gives a class to an error for which no record is to blame.
+func (t *Target) failure(err error) error {
+	if _, ok := errors.AsType[*spillway.Failure](err); ok {
+		return err
+	}
+	class := spillway.Unavailable
+	code, _ := errors.AsType[kafkago.Error](err)
+	switch code {
+	case kafkago.TopicAuthorizationFailed:
+		return spillway.Misconfigured.Wrap(kafkaconn.MissingRight("Write", "topic", t.topic))
+	case kafkago.ClusterAuthorizationFailed, kafkago.InvalidTopic, kafkago.InvalidRequiredAcks, kafkago.PolicyViolation,
+		kafkago.UnsupportedVersion, kafkago.UnsupportedForMessageFormat, kafkago.UnsupportedCompressionType:
+		class = spillway.Misconfigured
+	}
+	if kafkaconn.Refused(err) {
+		class = spillway.Misconfigured
+	}
+	return class.Wrap(fmt.Errorf("cannot write to topic %s at %s: %w", t.topic, t.settings.Address(), err))
+}

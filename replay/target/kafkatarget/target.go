@@ -1,0 +1,153 @@
+// Package kafkatarget delivers records to a Kafka topic, with acks=all.
+//
+// A record keeps its key, value, headers and timestamp, and a key lands in the
+// partition that the Java producer would choose. The topic is never created.
+// A write whose answer is lost is repeated, so consumers that must see a record
+// once go by [HeaderIdempotencyKey].
+package kafkatarget
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"regexp"
+	"sync"
+
+	kafkago "github.com/segmentio/kafka-go"
+
+	"github.com/spillway/spillway/internal/kafkaconn"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/replay/target"
+	"github.com/spillway/spillway/source/kafka"
+)
+
+// The headers that follow a record's own, and replace any of these names. A
+// delivery with no Topic has no ID, and one with no IdempotencyKey no key.
+const (
+	HeaderID             = "spillway.id"
+	HeaderIdempotencyKey = "spillway.idempotency-key"
+)
+
+const (
+	batchSize = 1000
+	// mostRequests bounds connections too, since kafka-go opens one for each request in flight.
+	mostRequests = 16
+)
+
+// Target writes to one topic.
+type Target struct {
+	settings kafkaconn.Settings
+	topic    string
+	requests chan struct{} // holds a token for each request in flight
+
+	turn   chan struct{} // holds a token while the fields below are in use
+	link   *link
+	closed bool
+}
+
+var (
+	_ target.Batcher = (*Target)(nil)
+	_ target.Checker = (*Target)(nil)
+)
+
+var topicName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
+
+// New returns a target for the topic. It connects on first use.
+func New(conn kafka.Connection, topic string) (*Target, error) {
+	if len(conn.Brokers) == 0 {
+		return nil, errors.New("no Kafka broker is named: give one as host:port")
+	}
+	if !topicName.MatchString(topic) || topic == "." || topic == ".." {
+		return nil, fmt.Errorf(`"%s" is not a topic's name: Kafka allows 1 to 249 letters, digits, dots, hyphens and underscores`, text.Clip(text.Safe(topic), 80))
+	}
+	return &Target{
+		settings: kafkaconn.Settings(conn),
+		topic:    topic,
+		requests: make(chan struct{}, mostRequests),
+		turn:     make(chan struct{}, 1),
+	}, nil
+}
+
+// Check fails unless the cluster can be reached and has the topic. It writes nothing.
+func (t *Target) Check(ctx context.Context) error {
+	_, err := t.route(ctx)
+	return err
+}
+
+// BatchSize is how many records a call should hold. DeliverBatch takes any number.
+func (t *Target) BatchSize() int { return batchSize }
+
+// Deliver returns nil once every in-sync replica has the record.
+func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
+	if errs := t.DeliverBatch(ctx, []*target.Delivery{d}); errs != nil {
+		return errs[0]
+	}
+	return nil
+}
+
+// DeliverBatch returns an error for each delivery, or nil if all succeeded. A
+// record that Kafka rejects fails alone. The records of one partition are
+// written in the order given, and a zero Timestamp stands for now.
+func (t *Target) DeliverBatch(ctx context.Context, batch []*target.Delivery) []error {
+	if len(batch) == 0 {
+		return nil
+	}
+	c := &call{target: t, batch: batch, errs: make([]error, len(batch))}
+	var err error
+	if c.route, err = t.route(ctx); err != nil {
+		for i := range c.errs {
+			c.errs[i] = err
+		}
+		return c.errs
+	}
+
+	var brokers sync.WaitGroup
+	for _, queues := range c.byLeader() {
+		brokers.Go(func() { c.send(ctx, queues) })
+	}
+	brokers.Wait()
+	for _, err := range c.errs {
+		if err != nil {
+			return c.errs
+		}
+	}
+	return nil
+}
+
+// byLeader sorts the records into a queue for each partition, and the queues by their leader.
+func (c *call) byLeader() map[int32][]*queue {
+	// Records without a key share one partition for the call, as with Java's sticky partitioner.
+	keyless := c.route.partitions
+	if len(c.route.led) > 0 {
+		keyless = c.route.led
+	}
+	sticky := keyless[rand.IntN(len(keyless))]
+
+	queues := map[int]*queue{}
+	byLeader := map[int32][]*queue{}
+	for i, d := range c.batch {
+		partition := sticky
+		if d.Key != nil { // an empty key is hashed like any other
+			partition = kafkago.Murmur2Balancer{}.Balance(kafkago.Message{Key: d.Key}, c.route.partitions...)
+		}
+		q := queues[partition]
+		if q == nil {
+			q = &queue{partition: int32(partition)}
+			queues[partition] = q
+			leader := c.route.leaders[partition]
+			byLeader[leader] = append(byLeader[leader], q)
+		}
+		q.add(i, d)
+	}
+	return byLeader
+}
+
+// Close closes the connections. Calls in flight finish; later ones fail.
+func (t *Target) Close() error {
+	t.turn <- struct{}{}
+	defer func() { <-t.turn }()
+	t.closed = true
+	t.unlink()
+	return nil
+}
