@@ -1,0 +1,137 @@
+package database
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/avast/retry-go/v4"
+
+	"github.com/spillway/spillway/internal/text"
+)
+
+// patience is how long a transaction is run again while the database is away.
+const patience = 2 * time.Minute
+
+// DB is a database. It is safe for concurrent use.
+type DB struct {
+	Adapter
+	// Notify, if set before the first use, hears when the database is away.
+	Notify func(message string)
+}
+
+// Error is a failure of the database itself, and not of the caller's function.
+type Error struct {
+	Location string
+	Advice   string
+	Err      error
+}
+
+func (e *Error) Error() string {
+	s := fmt.Sprintf("store %s: %s", e.Location, text.Safe(e.Err.Error()))
+	if e.Advice != "" {
+		s += ". " + e.Advice
+	}
+	return s
+}
+
+func (e *Error) Unwrap() error { return e.Err }
+
+// Explain returns an error of the database with its place and the next step.
+func (db *DB) Explain(err error) error {
+	if _, done := errors.AsType[*Error](err); done || err == nil || errors.Is(err, context.Canceled) {
+		return err
+	}
+	return &Error{Location: db.Location(), Advice: db.Advice(err), Err: err}
+}
+
+// Write runs fn in a transaction and commits it durably. After a passing fault
+// it runs fn again, even where the commit may have gone through: so fn must
+// decide from what it reads, and set its results rather than add to them.
+func (db *DB) Write(ctx context.Context, fn func(*Conn) error) error {
+	pool, _ := db.Pools()
+	return db.persist(ctx, func() error { return db.once(ctx, pool, db.Dialect().Begin, fn) })
+}
+
+// Statement is Write for a lone statement, which keeps no lock if the process freezes.
+func (db *DB) Statement(ctx context.Context, fn func(*Conn) error) error {
+	pool, _ := db.Pools()
+	return db.persist(ctx, func() error { return db.once(ctx, pool, "", fn) })
+}
+
+// Read runs fn outside a transaction, again after a passing fault.
+func (db *DB) Read(ctx context.Context, fn func(*Conn) error) error {
+	_, pool := db.Pools()
+	return db.persist(ctx, func() error { return db.once(ctx, pool, "", fn) })
+}
+
+// Snapshot is Read in which all queries see the same moment.
+func (db *DB) Snapshot(ctx context.Context, fn func(*Conn) error) error {
+	_, pool := db.Pools()
+	return db.persist(ctx, func() error { return db.once(ctx, pool, db.Dialect().BeginSnapshot, fn) })
+}
+
+// Close closes the connections.
+func (db *DB) Close() error {
+	write, read := db.Pools()
+	return errors.Join(read.Close(), write.Close())
+}
+
+func (db *DB) persist(ctx context.Context, try func() error) error {
+	var since time.Time
+	return retry.Do(try,
+		retry.Context(ctx), retry.Attempts(0), retry.LastErrorOnly(true),
+		retry.Delay(10*time.Millisecond), retry.MaxDelay(500*time.Millisecond), retry.MaxJitter(20*time.Millisecond),
+		retry.RetryIf(func(err error) bool {
+			if since.IsZero() {
+				since = time.Now()
+			}
+			e, ours := errors.AsType[*Error](err)
+			return ours && ctx.Err() == nil && db.Transient(e.Err) && time.Since(since) < patience
+		}),
+		retry.OnRetry(func(n uint, err error) {
+			if e, ours := errors.AsType[*Error](err); ours && n == 6 && db.Notify != nil {
+				db.Notify(fmt.Sprintf("The store %s does not answer (%s). Trying again for up to %s.",
+					e.Location, text.Safe(e.Err.Error()), text.Duration(patience)))
+			}
+		}))
+}
+
+func (db *DB) once(ctx context.Context, pool *sql.DB, begin string, fn func(*Conn) error) (err error) {
+	raw, err := pool.Conn(ctx)
+	if err != nil {
+		return db.Explain(err)
+	}
+	defer raw.Close()
+	conn := &Conn{Raw: raw, ctx: ctx, db: db, dialect: db.Dialect()}
+	if begin == "" {
+		return fn(conn)
+	}
+	committed := false
+	defer func() {
+		if !committed {
+			rollBack(ctx, raw)
+		}
+	}()
+	if _, err := raw.ExecContext(ctx, begin); err != nil {
+		return db.Explain(err)
+	}
+	if err := fn(conn); err != nil {
+		return err
+	}
+	_, err = raw.ExecContext(ctx, "COMMIT")
+	committed = err == nil
+	return db.Explain(err)
+}
+
+// rollBack makes sure that no open transaction goes back into the pool.
+func rollBack(ctx context.Context, conn *sql.Conn) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
+	if _, err := conn.ExecContext(ctx, "ROLLBACK"); err != nil {
+		_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // This answer closes the connection.
+	}
+}

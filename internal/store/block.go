@@ -1,0 +1,138 @@
+package store
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/database"
+)
+
+// These numbers are the store's format: the spillway_records view has them too.
+const (
+	blockSize = 1024
+	stateMask = 0x0f // The other bits of a cell are reserved.
+)
+
+// states gives each state its code. Code 0 is an offset without a record.
+var states = [...]spillway.State{
+	1: spillway.Unclaimed, 2: spillway.Released, 3: spillway.Pending, 4: spillway.Held,
+	5: spillway.Delivered, 6: spillway.Degraded, 7: spillway.Filtered, 8: spillway.Duplicate,
+	9: spillway.Superseded, 10: spillway.Dead, 11: spillway.Discarded,
+}
+
+// All is the range of every offset.
+var All = spillway.Range{From: 0, To: math.MaxInt64}
+
+func codeOf(s spillway.State) byte {
+	i := slices.Index(states[:], s)
+	if i <= 0 {
+		panic(fmt.Sprintf("store: %q is not a state", s))
+	}
+	return byte(i)
+}
+
+// kinds is a set of states: a bit for each code.
+type kinds int64
+
+func kindsOf(of []spillway.State) (k kinds) {
+	for _, s := range of {
+		k |= 1 << codeOf(s)
+	}
+	return k
+}
+
+func (k kinds) has(cell byte) bool { return k&(1<<(cell&stateMask)) != 0 }
+
+type blockKey struct{ part, number int64 }
+
+func keyOf(part, offset int64) blockKey { return blockKey{part, offset / blockSize} }
+
+// block holds a cell for each of 1,024 offsets.
+type block struct {
+	blockKey
+	cells [blockSize]byte
+	dirty bool
+}
+
+// each calls fn for the cells within r that hold one of the states, until fn returns false.
+func (b *block) each(r spillway.Range, of kinds, fn func(offset int64) bool) bool {
+	base := b.number * blockSize
+	for i := max(0, r.From-base); i < min(blockSize, r.To-base); i++ {
+		if of.has(b.cells[i]) && !fn(base+i) {
+			return false
+		}
+	}
+	return true
+}
+
+func readBlocks(c *database.Conn, where string, args ...any) (blocks []*block, err error) {
+	var key blockKey
+	var cells []byte
+	err = c.Query("SELECT part, block, states FROM spillway_blocks WHERE "+where, args, []any{&key.part, &key.number, &cells}, func() bool {
+		b := &block{blockKey: key}
+		copy(b.cells[:], cells)
+		blocks = append(blocks, b)
+		return true
+	})
+	return blocks, err
+}
+
+// findBlocks returns, in order, up to limit blocks that touch r and hold one of the states.
+func findBlocks(c *database.Conn, part int64, r spillway.Range, of kinds, limit int) ([]*block, error) {
+	return readBlocks(c, "part = ? AND block BETWEEN ? AND ? AND (kinds & ?) <> 0 ORDER BY block LIMIT ?",
+		part, r.From/blockSize, (r.To-1)/blockSize, int64(of), limit)
+}
+
+// Ref names a record by its partition's ID.
+type Ref struct{ Part, Offset int64 }
+
+// load reads the blocks of the records into the cache, where a block that the store lacks is empty.
+func load(c *database.Conn, cache map[blockKey]*block, refs []Ref) error {
+	wanted := map[int64][]int64{}
+	last := blockKey{-1, -1}
+	for _, ref := range refs {
+		if key := keyOf(ref.Part, ref.Offset); key != last {
+			if last = key; cache[key] == nil {
+				cache[key] = &block{blockKey: key}
+				wanted[key.part] = append(wanted[key.part], key.number)
+			}
+		}
+	}
+	var terms []string
+	for part, numbers := range wanted {
+		terms = append(terms, fmt.Sprintf("(part = %d AND block %s)", part, database.In(numbers)))
+	}
+	for some := range slices.Chunk(terms, 200) { // SQLite limits the depth of an expression.
+		blocks, err := readBlocks(c, strings.Join(some, " OR "))
+		if err != nil {
+			return err
+		}
+		for _, b := range blocks {
+			cache[b.blockKey] = b
+		}
+	}
+	return nil
+}
+
+var blockTable = database.Table{Name: "spillway_blocks", Keys: []string{"part", "block"}, Columns: []string{"kinds", "changed_at", "states"}}
+
+// saveBlocks writes the blocks that changed, and empties the cache.
+func (tx *Tx) saveBlocks() error {
+	var rows [][]any
+	for _, b := range tx.blocks {
+		if !b.dirty {
+			continue
+		}
+		var k kinds
+		for _, cell := range b.cells {
+			k |= 1 << (cell & stateMask)
+		}
+		rows = append(rows, []any{b.part, b.number, int64(k &^ 1), database.Now{}, bytes.TrimRight(b.cells[:], "\x00")})
+	}
+	clear(tx.blocks)
+	return tx.Conn.Insert(blockTable, rows)
+}

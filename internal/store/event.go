@@ -1,0 +1,54 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/spillway/spillway/internal/database"
+)
+
+// Event is one line of the audit trail.
+type Event struct {
+	ID int64     `json:"id"`
+	At time.Time `json:"at"`
+	// Who is user@host.
+	Who     string `json:"who"`
+	Command string `json:"command"`
+	// Action is one word, such as claim or redrive.
+	Action string          `json:"action"`
+	Detail json.RawMessage `json:"detail"`
+}
+
+// Audit adds an event that commits with the transaction, and returns its ID.
+// The detail is stored as JSON, and must hold no secret.
+func (tx *Tx) Audit(action string, detail any) (int64, error) {
+	return tx.Conn.InsertID("INSERT INTO spillway_events (spill, happened_at, who, command, action, detail) VALUES (?, {now}, ?, ?, ?, ?)",
+		tx.spill.ID, thisProcess().who(), tx.spill.store.command, action, toJSON(detail))
+}
+
+// Audit adds an event by itself.
+func (s *Spill) Audit(ctx context.Context, action string, detail any) (id int64, err error) {
+	err = s.Update(ctx, Lock{}, func(tx *Tx) error {
+		id, err = tx.Audit(action, detail)
+		return err
+	})
+	return id, err
+}
+
+// Events returns up to limit of the events after an ID, oldest first.
+func (s *Spill) Events(ctx context.Context, after int64, limit int) (events []Event, err error) {
+	err = s.db.Read(ctx, func(c *database.Conn) error {
+		events = nil
+		var e Event
+		var at int64
+		var detail string
+		return c.Query("SELECT id, happened_at, who, command, action, detail FROM spillway_events WHERE spill = ? AND id > ? ORDER BY id LIMIT ?",
+			[]any{s.ID, after, limit}, []any{&e.ID, &at, &e.Who, &e.Command, &e.Action, &detail}, func() bool {
+				e.At, e.Detail = time.UnixMilli(at).UTC(), json.RawMessage(detail)
+				events = append(events, e)
+				return true
+			})
+	})
+	return events, err
+}

@@ -1,0 +1,102 @@
+package store
+
+import (
+	"context"
+
+	"github.com/spillway/spillway/internal/database"
+)
+
+func (p *Partition) lease(role Role) *int64 {
+	if role == Drainer {
+		return &p.Drainer
+	}
+	return &p.Replayer
+}
+
+// Holds reports whether the worker had the partition's lease when p was read.
+func (w *Worker) Holds(p *Partition) bool { return *p.lease(w.role) == w.ID }
+
+// Balance moves the worker toward an even share of the partitions that have
+// work, which must come from snap. It returns the partitions that it has
+// taken, and those that it should finish with and then [Worker.Release].
+func (w *Worker) Balance(ctx context.Context, snap *Snapshot, busy []*Partition) (taken, surplus []*Partition, err error) {
+	live := max(1, len(snap.Live(w.role)))
+	return w.takeUpTo(ctx, snap, busy, (len(busy)+live-1)/live)
+}
+
+// Take leases those of the partitions, which must come from snap, that no live worker holds.
+func (w *Worker) Take(ctx context.Context, snap *Snapshot, parts []*Partition) ([]*Partition, error) {
+	taken, _, err := w.takeUpTo(ctx, snap, parts, len(parts))
+	return taken, err
+}
+
+func (w *Worker) takeUpTo(ctx context.Context, snap *Snapshot, parts []*Partition, share int) (taken, surplus []*Partition, err error) {
+	if err := w.Err(); err != nil {
+		return nil, nil, err
+	}
+	present, err := w.bury(ctx, snap)
+	if err != nil {
+		return nil, nil, err
+	}
+	if !present[w.ID] {
+		return nil, nil, Sentence(ErrLeaseLost, "another process has taken over from this %s", w.role)
+	}
+	var mine, free []*Partition
+	for _, p := range parts {
+		if w.Holds(p) {
+			mine = append(mine, p)
+		} else if !present[*p.lease(w.role)] {
+			free = append(free, p)
+		}
+	}
+	if len(mine) >= share || len(free) == 0 {
+		return nil, mine[min(share, len(mine)):], nil
+	}
+	free = free[:min(len(free), share-len(mine))]
+	err = w.spill.Update(ctx, Lock{Parts: IDs(free)}, func(tx *Tx) error {
+		taken = nil
+		for _, seen := range free {
+			p := tx.Partition(seen.ID)
+			if holder := p.lease(w.role); *holder == *seen.lease(w.role) || *holder == w.ID {
+				*holder = w.ID
+				taken = append(taken, p)
+			}
+		}
+		return nil
+	})
+	return taken, nil, err
+}
+
+// bury ends the workers that have expired, and returns those that remain. Once
+// ended, a worker's heartbeat fails, so it never again trusts its leases.
+func (w *Worker) bury(ctx context.Context, snap *Snapshot) (present map[int64]bool, err error) {
+	present = map[int64]bool{}
+	for _, other := range snap.Workers {
+		var ended int64
+		if !other.Live && other.ID != w.ID {
+			if err := w.spill.db.Statement(ctx, func(c *database.Conn) (err error) {
+				ended, err = c.Exec("UPDATE spillway_workers SET ended = 1 WHERE id = ? AND seen_at = ?", other.ID, other.Seen.UnixMilli())
+				return err
+			}); err != nil {
+				return nil, err
+			}
+		}
+		if present[other.ID] = ended == 0; ended > 0 && other.Process.Client != w.spill.db.Client() {
+			// Without the right to evict, its locks last until the database times its transaction out.
+			_ = w.spill.db.Evict(ctx, other.Process.Client)
+		}
+	}
+	return present, nil
+}
+
+// Release gives up the leases of partitions.
+func (w *Worker) Release(ctx context.Context, parts []int64) error {
+	return w.spill.Update(ctx, Lock{Parts: parts}, func(tx *Tx) error {
+		for _, p := range tx.Partitions {
+			if w.Holds(p) {
+				*p.lease(w.role) = 0
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,147 @@
+package store
+
+import (
+	"context"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/database"
+)
+
+// pageBlocks bounds the memory of a move over any number of records.
+const pageBlocks = 256
+
+// set is the one place where a record changes its state.
+func (p *Partition) set(b *block, offset int64, to byte) {
+	cell := &b.cells[offset%blockSize]
+	if from := *cell & stateMask; from != 0 {
+		p.counts[from]--
+	}
+	p.counts[to]++
+	*cell = *cell&^stateMask | to
+	b.dirty = true
+	if states[to] == spillway.Pending {
+		if offset < p.Offered {
+			p.Revision++
+		}
+		p.Offered = max(p.Offered, offset+1)
+	}
+}
+
+// Move puts those of the records that are in one of the from states into the
+// to state, and returns them. A caller other than the partition's replay that
+// takes records out of Pending must raise the partition's Revision.
+func (tx *Tx) Move(refs []Ref, to spillway.State, from ...spillway.State) (moved []Ref, err error) {
+	if err := load(tx.Conn, tx.blocks, refs); err != nil {
+		return nil, err
+	}
+	code, of := codeOf(to), kindsOf(from)
+	moved = make([]Ref, 0, len(refs))
+	for _, ref := range refs {
+		if b := tx.blocks[keyOf(ref.Part, ref.Offset)]; of.has(b.cells[ref.Offset%blockSize]) {
+			tx.Partition(ref.Part).set(b, ref.Offset, code)
+			moved = append(moved, ref)
+		}
+	}
+	return moved, nil
+}
+
+// MoveRange is Move for all records in a range, and returns how many moved.
+func (tx *Tx) MoveRange(p *Partition, r spillway.Range, to spillway.State, from ...spillway.State) (moved int64, err error) {
+	code, of := codeOf(to), kindsOf(from)
+	for r.Len() > 0 && p.Count(from...) > 0 {
+		if err := tx.saveBlocks(); err != nil {
+			return 0, err
+		}
+		blocks, err := findBlocks(tx.Conn, p.ID, r, of, pageBlocks)
+		if err != nil {
+			return 0, err
+		}
+		for _, b := range blocks {
+			tx.blocks[b.blockKey] = b
+			b.each(r, of, func(offset int64) bool {
+				p.set(b, offset, code)
+				moved++
+				return true
+			})
+		}
+		if len(blocks) < pageBlocks {
+			break
+		}
+		r.From = (blocks[len(blocks)-1].number + 1) * blockSize
+	}
+	return moved, nil
+}
+
+// States returns the state of each record, or "" for one that is not staged.
+// The partitions need not be locked.
+func (tx *Tx) States(refs []Ref) ([]spillway.State, error) { return statesOf(tx.Conn, tx.blocks, refs) }
+
+// States is [Tx.States] outside a transaction.
+func (s *Spill) States(ctx context.Context, refs []Ref) (result []spillway.State, err error) {
+	err = s.db.Read(ctx, func(c *database.Conn) error {
+		result, err = statesOf(c, map[blockKey]*block{}, refs)
+		return err
+	})
+	return result, err
+}
+
+func statesOf(c *database.Conn, cache map[blockKey]*block, refs []Ref) ([]spillway.State, error) {
+	if err := load(c, cache, refs); err != nil {
+		return nil, err
+	}
+	result := make([]spillway.State, len(refs))
+	for i, ref := range refs {
+		if code := int(cache[keyOf(ref.Part, ref.Offset)].cells[ref.Offset%blockSize] & stateMask); code < len(states) {
+			result[i] = states[code]
+		}
+	}
+	return result, nil
+}
+
+// Offsets returns, in order, the first limit offsets within r whose records are in one of the states.
+func (s *Spill) Offsets(ctx context.Context, part int64, r spillway.Range, limit int, of ...spillway.State) (offsets []int64, err error) {
+	err = s.db.Read(ctx, func(c *database.Conn) error {
+		offsets, err = findOffsets(c, part, r, limit, kindsOf(of))
+		return err
+	})
+	return offsets, err
+}
+
+// Offsets is [Spill.Offsets] within the transaction.
+func (tx *Tx) Offsets(part int64, r spillway.Range, limit int, of ...spillway.State) ([]int64, error) {
+	if err := tx.saveBlocks(); err != nil {
+		return nil, err
+	}
+	return findOffsets(tx.Conn, part, r, limit, kindsOf(of))
+}
+
+func findOffsets(c *database.Conn, part int64, r spillway.Range, limit int, of kinds) (offsets []int64, err error) {
+	for page := min(limit/blockSize+2, pageBlocks); r.Len() > 0; page = min(page*4, pageBlocks) {
+		blocks, err := findBlocks(c, part, r, of, page)
+		if err != nil {
+			return nil, err
+		}
+		for _, b := range blocks {
+			if !b.each(r, of, func(offset int64) bool {
+				offsets = append(offsets, offset)
+				return len(offsets) < limit
+			}) {
+				return offsets, nil
+			}
+		}
+		if len(blocks) < page {
+			break
+		}
+		r.From = (blocks[len(blocks)-1].number + 1) * blockSize
+	}
+	return offsets, nil
+}
+
+// Refs returns the offsets of one partition as references.
+func Refs(part int64, offsets []int64) []Ref {
+	refs := make([]Ref, len(offsets))
+	for i, offset := range offsets {
+		refs[i] = Ref{part, offset}
+	}
+	return refs
+}

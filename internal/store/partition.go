@@ -1,0 +1,168 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/database"
+	"github.com/spillway/spillway/internal/ranges"
+)
+
+// Partition is a spill's row for one partition. What a [Tx] changes in it is
+// saved at the commit.
+type Partition struct {
+	spillway.Partition
+	ID int64
+	Checkpoint
+	// Revision rises when someone changes what is pending below Offered, which
+	// tells a running replay to read the partition again.
+	Revision int64
+	// Offered is the offset after the last record that has ever been pending.
+	Offered int64
+	// Drainer and Replayer are the workers that hold the leases, or 0.
+	Drainer, Replayer int64
+	// Staged and Bytes count all that was ever staged.
+	Staged, Bytes int64
+
+	counts [len(states)]int64
+}
+
+// Checkpoint is how far a partition has been drained. It is stored as JSON.
+type Checkpoint struct {
+	TopicID string `json:"topic_id,omitempty"`
+	// Read holds the offsets that need not be read again: staged, empty or lost.
+	Read ranges.Set `json:"read,omitempty"`
+	// Lost holds the offsets that expired before they were read.
+	Lost ranges.Set `json:"lost,omitempty"`
+	// Intent is a move of the group that may or may not have been made.
+	Intent *Intent `json:"intent,omitempty"`
+	// Claim is the last move of the group that was confirmed.
+	Claim *Claim `json:"claim,omitempty"`
+}
+
+// Intent is a move of the group from one offset to another: forward for a claim, back for an undo.
+type Intent struct {
+	From int64 `json:"from"`
+	To   int64 `json:"to"`
+}
+
+// Claim is where and when Spillway left the group.
+type Claim struct {
+	Offset int64     `json:"offset"`
+	At     time.Time `json:"at"`
+	// Expires is when the broker forgets the offset if the group stays empty; zero if unknown.
+	Expires time.Time `json:"expires,omitzero"`
+}
+
+// Count returns the number of the partition's records in any of the states.
+func (p *Partition) Count(of ...spillway.State) (n int64) {
+	for _, state := range of {
+		n += p.counts[codeOf(state)]
+	}
+	return n
+}
+
+var partitionTable = func() database.Table {
+	t := database.Table{
+		Name: "spillway_partitions", Keys: []string{"spill", "topic", "number"},
+		Columns: []string{"id", "checkpoint", "revision", "offered", "drainer", "replayer", "staged", "bytes"},
+	}
+	for _, state := range states[1:] {
+		t.Columns = append(t.Columns, string(state))
+	}
+	return t
+}()
+
+// numbers returns the fields that follow id and checkpoint in partitionTable.
+func (p *Partition) numbers() []*int64 {
+	fields := []*int64{&p.Revision, &p.Offered, &p.Drainer, &p.Replayer, &p.Staged, &p.Bytes}
+	for i := range p.counts[1:] {
+		fields = append(fields, &p.counts[i+1])
+	}
+	return fields
+}
+
+func (p *Partition) row(spill int64) []any {
+	row := []any{spill, p.Topic, p.Number, p.ID, toJSON(p.Checkpoint)}
+	for _, n := range p.numbers() {
+		row = append(row, *n)
+	}
+	return row
+}
+
+// readPartitions returns the spill's partitions; rest follows the query's WHERE.
+func (s *Spill) readPartitions(c *database.Conn, rest string) (parts []*Partition, err error) {
+	var row Partition
+	var checkpoint string
+	dest := []any{&row.Topic, &row.Number, &row.ID, &checkpoint}
+	for _, n := range row.numbers() {
+		dest = append(dest, n)
+	}
+	var damaged error
+	query := "SELECT topic, number, " + strings.Join(partitionTable.Columns, ", ") + " FROM spillway_partitions WHERE spill = ?" + rest
+	if err := c.Query(query, []any{s.ID}, dest, func() bool {
+		p := row
+		parts = append(parts, &p)
+		damaged = s.fromJSON("the checkpoint of "+p.String(), checkpoint, &p.Checkpoint)
+		return damaged == nil
+	}); err != nil {
+		return nil, err
+	}
+	slices.SortFunc(parts, func(a, b *Partition) int { return a.Compare(b.Partition) })
+	return parts, damaged
+}
+
+// AddPartitions adds those that the spill lacks, and returns all that it has, in order.
+func (s *Spill) AddPartitions(ctx context.Context, add []spillway.Partition) (parts []*Partition, err error) {
+	err = s.db.Write(ctx, func(c *database.Conn) error {
+		if parts, err = s.readPartitions(c, ""); err != nil {
+			return err
+		}
+		var rows [][]any
+		for _, p := range add {
+			if _, have := slices.BinarySearchFunc(parts, p, (*Partition).Compare); !have {
+				rows = append(rows, []any{s.ID, p.Topic, p.Number, "{}"})
+			}
+		}
+		if len(rows) == 0 {
+			return nil
+		}
+		table := database.Table{Name: partitionTable.Name, Keys: partitionTable.Keys, Columns: []string{"checkpoint"}, Keep: true}
+		if err := c.Insert(table, rows); err != nil {
+			return err
+		}
+		parts, err = s.readPartitions(c, "")
+		return err
+	})
+	return parts, err
+}
+
+// IDs returns the partitions' IDs.
+func IDs(parts []*Partition) []int64 {
+	ids := make([]int64, len(parts))
+	for i, p := range parts {
+		ids[i] = p.ID
+	}
+	return ids
+}
+
+// toJSON is for this package's own types and for plain maps, which always encode.
+func toJSON(v any) string {
+	b, err := json.Marshal(v)
+	if err != nil {
+		panic(fmt.Sprintf("store: a %T has no JSON form: %v", v, err))
+	}
+	return string(b)
+}
+
+func (s *Spill) fromJSON(what, source string, into any) error {
+	if err := json.Unmarshal([]byte(source), into); err != nil {
+		return fmt.Errorf("store %s: %s in spill %s is damaged (%w). Restore the store from a backup", s.db.Location(), what, s.Name, err)
+	}
+	return nil
+}

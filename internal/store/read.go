@@ -1,0 +1,69 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/database"
+	"github.com/spillway/spillway/internal/jsonl"
+)
+
+// Records returns the staged records at the offsets, which must ascend. To stay
+// near maxBytes it may stop early, after at least one: covered is how many of
+// the offsets it has dealt with. An offset that has no row gives no record.
+// Each record owns its bytes, so keeping one keeps no other in memory.
+func (s *Spill) Records(ctx context.Context, p *Partition, offsets []int64, maxBytes int) (records []spillway.Record, covered int, err error) {
+	if len(offsets) == 0 {
+		return nil, 0, nil
+	}
+	if p.Bytes > 0 { // The database sends every row that is asked for, wanted or not.
+		offsets = offsets[:min(int64(len(offsets)), int64(maxBytes)/(p.Bytes/p.Staged+1)+1)]
+	}
+	var offset, millis int64
+	var key, value, headers, nativeID database.Blob
+	var damaged error
+	err = s.db.Read(ctx, func(c *database.Conn) error {
+		records, covered = make([]spillway.Record, 0, len(offsets)), len(offsets)
+		where, args := atOffsets(p.ID, offsets)
+		next, size := 0, 0
+		return c.Query("SELECT record_offset, record_time, record_key, record_value, headers, native_id FROM spillway_staged WHERE "+where,
+			args, []any{&offset, &millis, &key, &value, &headers, &nativeID}, func() bool {
+				for offsets[next] < offset {
+					next++
+				}
+				if offsets[next] != offset {
+					return true
+				}
+				r := spillway.Record{
+					Topic: p.Topic, Partition: p.Number, Offset: offset, Timestamp: time.UnixMilli(millis),
+					Key: key, Value: value, NativeID: string(nativeID),
+				}
+				if r.Headers, damaged = jsonl.ParseHeaders(headers); damaged != nil {
+					damaged = fmt.Errorf("store %s: the headers of record %s are damaged (%w). Check the spill with: spillway verify", s.db.Location(), r.ID(), damaged)
+					return false
+				}
+				records = append(records, r)
+				if size += r.Size(); size >= maxBytes {
+					covered = next + 1
+				}
+				return size < maxBytes
+			})
+	})
+	if err == nil {
+		err = damaged
+	}
+	return records, covered, err
+}
+
+// atOffsets returns a condition that finds, in order, at least the rows at the
+// ascending offsets, and none past the last. A range is cheaper than a list
+// where most of it is wanted.
+func atOffsets(part int64, offsets []int64) (where string, args []any) {
+	first, last := offsets[0], offsets[len(offsets)-1]
+	if last-first < 2*int64(len(offsets)) {
+		return "part = ? AND record_offset BETWEEN ? AND ? ORDER BY record_offset", []any{part, first, last}
+	}
+	return "part = ? AND record_offset " + database.In(offsets) + " ORDER BY record_offset", []any{part}
+}

@@ -1,0 +1,92 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/database"
+)
+
+// Settings are what a spill remembers for its replays. They are stored as JSON.
+type Settings struct {
+	// Rules is nil before the first replay.
+	Rules *Rules `json:"rules,omitempty"`
+	// Paused stops every replay from sending, also one that starts later.
+	Paused bool `json:"paused,omitempty"`
+	// Rate is the records a second of all replays together; 0 is no limit.
+	Rate float64 `json:"rate,omitempty"`
+	// Workers is for each replay; 0 is automatic.
+	Workers  int           `json:"workers,omitempty"`
+	SlowCall time.Duration `json:"slow_call,omitempty"`
+}
+
+// Rules decide which records are delivered, and in what order. All replays of a spill share them.
+type Rules struct {
+	Order     string `json:"order"`
+	OrderKey  string `json:"order_key,omitempty"`
+	Filter    string `json:"filter,omitempty"`
+	UniqueKey string `json:"unique_key,omitempty"`
+}
+
+// Snapshot is a spill as it stands.
+type Snapshot struct {
+	// Now is the database's clock.
+	Now        time.Time
+	Settings   Settings
+	Partitions []*Partition
+	// Workers are those that have not ended, oldest first. Some may have expired.
+	Workers []WorkerInfo
+}
+
+// Snapshot reads the spill's partitions and workers. Its cost does not depend on the number of records.
+func (s *Spill) Snapshot(ctx context.Context) (*Snapshot, error) {
+	var snap Snapshot
+	err := s.db.Read(ctx, func(c *database.Conn) (err error) {
+		if snap.Settings, snap.Now, err = s.readSettings(c, ""); err != nil {
+			return err
+		}
+		// Partitions first: a worker that holds one of them is then surely among the workers, or has ended.
+		if snap.Partitions, err = s.readPartitions(c, ""); err != nil {
+			return err
+		}
+		snap.Workers, err = s.readWorkers(c, " AND ended = 0 ORDER BY id")
+		return err
+	})
+	return &snap, err
+}
+
+// Count returns the number of the spill's records in any of the states.
+func (s *Snapshot) Count(of ...spillway.State) (n int64) {
+	for _, p := range s.Partitions {
+		n += p.Count(of...)
+	}
+	return n
+}
+
+// Live returns the workers in a role that have not expired.
+func (s *Snapshot) Live(role Role) (live []WorkerInfo) {
+	for _, w := range s.Workers {
+		if w.Role == role && w.Live {
+			live = append(live, w)
+		}
+	}
+	return live
+}
+
+func (s *Spill) readSettings(c *database.Conn, lock string) (settings Settings, now time.Time, err error) {
+	var source string
+	var millis int64
+	found, err := c.Row("SELECT settings, {now} FROM spillway_spills WHERE id = ?"+lock, []any{s.ID}, &source, &millis)
+	if err == nil && !found {
+		err = s.purged()
+	}
+	if err == nil {
+		err = s.fromJSON("the settings", source, &settings)
+	}
+	return settings, time.UnixMilli(millis), err
+}
+
+func (s *Spill) purged() error {
+	return Sentence(ErrNoSpill, "spill %s has been purged from store %s meanwhile", s.Name, s.db.Location())
+}

@@ -1,0 +1,159 @@
+// Package store is the mechanics of a store, the same on every database: staged
+// rows, the state of each record, dead letters, leases and the audit trail.
+// Package staging is its public face.
+//
+// Staged rows never change. A record's state is one byte in a block of 1,024
+// offsets, and changes only in a [Tx], under the lock of its partition's row,
+// together with that row's counters. So the ledger always adds up.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/spillway/spillway/internal/database"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/migrations"
+)
+
+// ErrNoSpill is in the chain of the error for a spill, or a store, that does not exist.
+var ErrNoSpill = errors.New("no such spill")
+
+// ErrWhichSpill is in the chain of the error for a store with several spills, where none was named.
+var ErrWhichSpill = errors.New("several spills")
+
+// Store is an open store. It is safe for concurrent use.
+type Store struct {
+	db      *database.DB
+	schema  database.Schema
+	command string
+}
+
+// Open connects to a store, and migrates one that an older release wrote. It
+// creates nothing: the first [Store.Create] does.
+func Open(ctx context.Context, adapter database.Adapter) (*Store, error) {
+	s := &Store{db: &database.DB{Adapter: adapter}}
+	if err := s.open(ctx); err != nil {
+		_ = s.db.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Store) open(ctx context.Context) (err error) {
+	if s.schema, err = database.ReadSchema(migrations.Files, s.db.Dialect().Name); err != nil {
+		return err
+	}
+	version, err := s.db.Version(ctx, s.schema)
+	if err != nil || version == 0 || version == len(s.schema) {
+		return err
+	}
+	return s.db.Migrate(ctx, s.schema)
+}
+
+// DB returns the database that the store is in.
+func (s *Store) DB() *database.DB { return s.db }
+
+// SetCommand sets what the audit trail gives as the command, before the first use. It must hold no secret.
+func (s *Store) SetCommand(line string) { s.command = text.Safe(line) }
+
+// Spill is one named piece of work in a store. Its fields never change.
+type Spill struct {
+	store *Store
+	db    *database.DB
+	ID    int64
+	Name  string
+	UUID  string
+	// Group is empty for a plain copy.
+	Group string
+	// Address is the broker's, without secrets.
+	Address string
+	Created time.Time
+}
+
+// Store returns the store that the spill is in.
+func (s *Spill) Store() *Store { return s.store }
+
+// Spills returns the spills in order of name; none where the store does not exist yet.
+func (s *Store) Spills(ctx context.Context) (spills []*Spill, err error) {
+	if exists, err := s.db.Exists(ctx); err == nil && !exists {
+		return nil, nil
+	}
+	err = s.db.Read(ctx, func(c *database.Conn) error {
+		spills = nil
+		row := Spill{store: s, db: s.db}
+		var created int64
+		return c.Query("SELECT id, name, uuid, group_name, address, created_at FROM spillway_spills ORDER BY name", nil,
+			[]any{&row.ID, &row.Name, &row.UUID, &row.Group, &row.Address, &created}, func() bool {
+				spill := row
+				spill.Created = time.UnixMilli(created)
+				spills = append(spills, &spill)
+				return true
+			})
+	})
+	return spills, err
+}
+
+// Spill returns the spill of that name; or, without a name, the store's only one.
+func (s *Store) Spill(ctx context.Context, name string) (*Spill, error) {
+	spills, err := s.Spills(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, spill := range spills {
+		if spill.Name == name || name == "" && len(spills) == 1 {
+			return spill, nil
+		}
+		names = append(names, text.Safe(spill.Name))
+	}
+	where := s.db.Location()
+	switch near := text.Near(name, names); {
+	case len(names) == 0:
+		return nil, Sentence(ErrNoSpill, "store %s holds no spill. Check --store, or stage a backlog first with: spillway drain -b BROKER -g GROUP", where)
+	case name == "":
+		return nil, Sentence(ErrWhichSpill, "store %s holds %s. Name one with --spill", where, text.List(names, 10))
+	case len(near) > 0:
+		return nil, Sentence(ErrNoSpill, "store %s has no spill %s. Did you mean --spill %s?", where, text.Safe(name), near[0])
+	default:
+		return nil, Sentence(ErrNoSpill, "store %s has no spill %s. It holds %s: name one with --spill", where, text.Safe(name), text.List(names, 10))
+	}
+}
+
+// Create returns the spill of that name, and first creates it, and the store,
+// if need be. A spill that exists keeps its own group and address.
+func (s *Store) Create(ctx context.Context, name, group, address string) (*Spill, error) {
+	if name == "" || len(name) > 255 || text.Safe(name) != name {
+		return nil, fmt.Errorf("%q cannot name a spill: give --spill a name of 1 to 255 printable characters", name)
+	}
+	if err := s.db.Migrate(ctx, s.schema); err != nil {
+		return nil, err
+	}
+	table := database.Table{
+		Name: "spillway_spills", Keys: []string{"name"}, Keep: true,
+		Columns: []string{"uuid", "group_name", "address", "created_at", "settings"},
+	}
+	if err := s.db.Write(ctx, func(c *database.Conn) error {
+		return c.Insert(table, [][]any{{name, uuid.NewString(), group, address, database.Now{}, "{}"}})
+	}); err != nil {
+		return nil, err
+	}
+	return s.Spill(ctx, name)
+}
+
+// Sentence returns an error that reads as the formatted text alone, and has kind in its chain.
+func Sentence(kind error, format string, args ...any) error {
+	return &sentence{kind, fmt.Sprintf(format, args...)}
+}
+
+type sentence struct {
+	kind error
+	text string
+}
+
+func (e *sentence) Error() string { return e.text }
+func (e *sentence) Unwrap() error { return e.kind }

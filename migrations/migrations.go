@@ -1,0 +1,14 @@
+// Package migrations holds the store's schema, as numbered SQL files in a folder
+// for each database. Spillway applies them by itself; they are exported for
+// teams that review what runs in their database.
+//
+// A released file never changes: a change to the schema is a new file, with the
+// same number in every folder.
+package migrations
+
+import "embed"
+
+// Files holds DATABASE/NNNN_name.sql. A statement ends with a semicolon at the end of a line.
+//
+//go:embed */*.sql
+var Files embed.FS

@@ -1,0 +1,46 @@
+package staging
+
+import (
+	"context"
+
+	"github.com/spillway/spillway"
+)
+
+// Ledger is the count of a spill's staged records in each state.
+type Ledger struct {
+	Spill  string `json:"spill"`
+	Staged int64  `json:"staged"`
+	// States has every state, and adds up to Staged.
+	States map[spillway.State]int64 `json:"states"`
+	// Lost is what expired at the broker before it could be staged.
+	Lost []Lost `json:"lost"`
+}
+
+// Lost is a range of offsets that expired before it was read.
+type Lost struct {
+	spillway.Partition
+	spillway.Range
+}
+
+// Ledger returns a spill's ledger at one moment. It takes no longer for more records.
+func (s *Store) Ledger(ctx context.Context, spill string) (Ledger, error) {
+	sp, err := s.inner().Spill(ctx, spill)
+	if err != nil {
+		return Ledger{}, err
+	}
+	snap, err := sp.Snapshot(ctx)
+	if err != nil {
+		return Ledger{}, err
+	}
+	ledger := Ledger{Spill: sp.Name, States: map[spillway.State]int64{}, Lost: []Lost{}}
+	for _, state := range spillway.States() {
+		ledger.States[state] = snap.Count(state)
+	}
+	for _, p := range snap.Partitions {
+		ledger.Staged += p.Staged
+		for _, r := range p.Lost {
+			ledger.Lost = append(ledger.Lost, Lost{p.Partition, r})
+		}
+	}
+	return ledger, nil
+}

@@ -1,0 +1,54 @@
+package postgres
+
+import (
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"io"
+	"net"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+func sqlState(err error) string {
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return e.Code
+	}
+	return ""
+}
+
+func (a *adapter) Transient(err error) bool {
+	switch code := sqlState(err); code {
+	case "":
+		_, network := errors.AsType[net.Error](err)
+		_, connect := errors.AsType[*pgconn.ConnectError](err)
+		return network || connect || pgconn.SafeToRetry(err) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
+			errors.Is(err, driver.ErrBadConn) || errors.Is(err, sql.ErrConnDone) || errors.Is(err, pgconn.ErrConnClosed)
+	case "40001", "40P01", // A conflict or a deadlock.
+		"57P01", "57P02", "57P03", "57P05", // The server is stopping or starting, or has ended the session.
+		"25P03", // The transaction was idle for too long.
+		"53300": // Too many connections.
+		return true
+	default:
+		return strings.HasPrefix(code, "08") // The connection failed.
+	}
+}
+
+func (a *adapter) Advice(err error) string {
+	switch sqlState(err) {
+	case "28P01", "28000":
+		return "Check the user and the password, which may come from the address, PGPASSWORD or ~/.pgpass"
+	case "3D000":
+		return "Create the database, or check its name in --store"
+	case "42501", "3F000":
+		return "The role needs a schema that it may create tables in: CREATE SCHEMA spillway AUTHORIZATION the_role, then add ?search_path=spillway to --store"
+	case "53100":
+		return "What was committed is safe: make room on the database's disk, then run the same command again"
+	case "25006":
+		return "This server is a standby: point --store at the primary"
+	case "":
+		return "Check the host and port in --store, and that the server is up; then run the same command again"
+	}
+	return ""
+}

@@ -1,0 +1,37 @@
+// Package staging is the store that drain fills and replay works off, and its
+// ledger. Open one with the package for its database, such as
+// [github.com/spillway/spillway/staging/sqlite].
+package staging
+
+import (
+	"context"
+
+	"github.com/spillway/spillway/internal/store"
+)
+
+// ErrNoSpill is in the chain of the error for a spill that the store does not have.
+var ErrNoSpill = store.ErrNoSpill
+
+// Store is an open store, which holds any number of spills. Opening one creates
+// nothing: the first drain does. It is safe for concurrent use.
+//
+// Wherever a spill is named, an empty name means the store's only spill.
+type Store store.Store
+
+func (s *Store) inner() *store.Store { return (*store.Store)(s) }
+
+// Location names the store for people, without secrets.
+func (s *Store) Location() string { return s.inner().DB().Location() }
+
+// Close closes the store's connections.
+func (s *Store) Close() error { return s.inner().DB().Close() }
+
+// Spills returns the names of the spills, in order.
+func (s *Store) Spills(ctx context.Context) ([]string, error) {
+	spills, err := s.inner().Spills(ctx)
+	names := make([]string, len(spills))
+	for i, spill := range spills {
+		names[i] = spill.Name
+	}
+	return names, err
+}
