@@ -48,14 +48,28 @@ func (c Class) Wrap(err error) error {
 	return &Failure{Class: c, Err: err}
 }
 
-// ClassOf returns the class of a delivery's error. Without a Failure in its
-// chain, a time-out or a cancellation is Unavailable and any other error is Failed.
+// ClassOf returns the class of a delivery's error, which is always one of the
+// four. Without a Failure that names one, a time-out or a cancellation is
+// Unavailable and any other error is Failed.
 func ClassOf(err error) Class {
 	if f, ok := errors.AsType[*Failure](err); ok {
-		return f.Class
+		switch f.Class {
+		case Rejected, Failed, Unavailable, Misconfigured:
+			return f.Class
+		}
+		return ClassOf(f.Err)
+	}
+	// A connection's time-out is no context.DeadlineExceeded.
+	if t, ok := errors.AsType[timeout](err); ok && t.Timeout() {
+		return Unavailable
 	}
 	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
 		return Unavailable
 	}
 	return Failed
+}
+
+type timeout interface {
+	error
+	Timeout() bool
 }
