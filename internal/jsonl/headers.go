@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/spillway/spillway"
 )
@@ -30,9 +29,8 @@ func ParseHeaders(b []byte) ([]spillway.Header, error) {
 	if len(b) == 0 || string(b) == "[]" {
 		return nil, nil
 	}
-	if !utf8.Valid(b) {
-		// encoding/json would replace the bytes without a word.
-		return nil, fmt.Errorf("read headers: %d bytes are not UTF-8, so not JSON", len(b))
+	if err := checkUnicode(b); err != nil {
+		return nil, fmt.Errorf("read headers: %w", err)
 	}
 	if h, ok := parsePlain(b); ok {
 		return h, nil
