@@ -36,7 +36,8 @@ var publicParameters = []string{
 // a password, a token in the place of the user, a fragment, and query values
 // other than those known to be harmless. The address need not parse. Where it
 // can be read in two ways, what is secret in either is masked. A secret in a
-// URL's path cannot be told from the rest, and stays.
+// URL's path cannot be told from the rest, and stays; so does the start of an
+// unescaped password that reads as a port and a query, as in 80?a=b.
 func RedactURL(s string) string {
 	isSettings := settings.MatchString(s)
 	if isSettings {
@@ -70,7 +71,7 @@ func redactUser(scheme, s string) string {
 			continue
 		}
 		if inQuery.MatchString(s[:i]) {
-			if wellFormed {
+			if wellFormed && at < 0 { // After credentials, even a good host may be a part of the password.
 				continue
 			}
 			return mask // What follows may be a host, or the rest of a secret value.
