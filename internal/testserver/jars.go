@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -102,6 +103,12 @@ func mavenProject(coordinates []string) (string, error) {
 	return pom.String(), nil
 }
 
+const (
+	jvmHeap = "-Xms128m -Xmx768m"
+	// No collector threads and no optimizing compiler, which would take the cores that the tests need.
+	jvmQuickStart = "-XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData"
+)
+
 // jvm runs classes from one class path, with flags that favour a quick start.
 type jvm struct{ path, classpath string }
 
@@ -114,10 +121,9 @@ func findJVM() (jvm, error) {
 }
 
 func (j jvm) command(ctx context.Context, logLevel, mainClass string, args ...string) *exec.Cmd {
-	return exec.CommandContext(ctx, j.path, append([]string{
-		"-Xms128m", "-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData",
+	return exec.CommandContext(ctx, j.path, slices.Concat(strings.Fields(jvmHeap), strings.Fields(jvmQuickStart), []string{
 		"-Djava.net.preferIPv4Stack=true",
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=" + logLevel,
 		"-cp", j.classpath, mainClass,
-	}, args...)...)
+	}, args)...)
 }

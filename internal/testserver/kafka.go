@@ -39,7 +39,9 @@ var sharedKafka shared[*KafkaServer]
 func Kafka(t testing.TB) *KafkaServer {
 	t.Helper()
 	skipIfShort(t, "Apache Kafka")
-	k, err := sharedKafka.get(func() (*KafkaServer, error) { return StartKafka(context.Background(), KafkaOptions{}) })
+	k, err := sharedKafka.get(func(inContainer bool) (*KafkaServer, error) {
+		return startKafka(context.Background(), KafkaOptions{}, inContainer)
+	})
 	must(t, err)
 	return k
 }
@@ -77,6 +79,10 @@ func Embedded(t testing.TB, opts ...kfake.Opt) *KafkaServer {
 // StartKafka starts an Apache Kafka and waits until it serves clients. The
 // caller closes it; ctx bounds only the start.
 func StartKafka(ctx context.Context, opts KafkaOptions) (*KafkaServer, error) {
+	return startKafka(ctx, opts, false)
+}
+
+func startKafka(ctx context.Context, opts KafkaOptions, inContainer bool) (*KafkaServer, error) {
 	layout, err := layOutKafka(opts)
 	if err != nil {
 		return nil, fmt.Errorf("start Kafka: %w", err)
@@ -86,7 +92,11 @@ func StartKafka(ctx context.Context, opts KafkaOptions) (*KafkaServer, error) {
 		k.Addrs = append(k.Addrs, loopback(n.port))
 	}
 	k.Addr = k.Addrs[0]
-	err = k.createProcesses(ctx, layout)
+	if inContainer {
+		k.nodes = []node{&container{request: kafkaContainer(layout)}}
+	} else {
+		err = k.createProcesses(ctx, layout)
+	}
 	if err == nil {
 		err = k.startAll(ctx)
 	}

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -19,6 +20,9 @@ const (
 	postgresUser = "spillway"
 	// The server demands a password, so that tests meet URLs that hold a secret.
 	postgresPassword = "test-only-password"
+
+	postgresInitFlags   = "--no-sync --encoding=UTF8 --locale=C"
+	postgresConnections = "max_connections=300"
 )
 
 // PostgresServer is a running PostgreSQL. It flushes each commit to disk, as
@@ -39,7 +43,9 @@ var sharedPostgres shared[*PostgresServer]
 func Postgres(t testing.TB) string {
 	t.Helper()
 	skipIfShort(t, "PostgreSQL")
-	p, err := sharedPostgres.get(func() (*PostgresServer, error) { return StartPostgres(context.Background(), 0) })
+	p, err := sharedPostgres.get(func(inContainer bool) (*PostgresServer, error) {
+		return startPostgres(context.Background(), 0, inContainer)
+	})
 	must(t, err)
 	database := uniqueName(t, "_")
 	quoted := pgx.Identifier{database}.Sanitize()
@@ -62,13 +68,21 @@ func NewPostgres(t testing.TB) *PostgresServer {
 // 0, and waits until it serves clients. The caller closes it; ctx bounds only
 // the start.
 func StartPostgres(ctx context.Context, port int) (*PostgresServer, error) {
+	return startPostgres(ctx, port, false)
+}
+
+func startPostgres(ctx context.Context, port int, inContainer bool) (*PostgresServer, error) {
 	port, err := reservePort(port)
 	if err != nil {
 		return nil, fmt.Errorf("start PostgreSQL: %w", err)
 	}
 	p := &PostgresServer{port: port}
 	p.URL = p.url("postgres")
-	err = p.createProcess(ctx)
+	if inContainer {
+		p.node = &container{request: postgresContainer(port)}
+	} else {
+		err = p.createProcess(ctx)
+	}
 	if err == nil {
 		err = p.start(ctx)
 	}
@@ -157,14 +171,17 @@ func (p *PostgresServer) createProcess(ctx context.Context) error {
 	if err := os.WriteFile(passwordFile, []byte(postgresPassword), 0o644); err != nil {
 		return err
 	}
-	if _, err := run(command(ctx, "initdb", "--no-sync", "--encoding=UTF8", "--locale=C",
-		"--auth=scram-sha-256", "--username="+postgresUser, "--pwfile="+passwordFile)); err != nil {
+	if err := os.Chmod(passwordFile, 0o644); err != nil { // A strict umask would hide it from dir's owner.
+		return err
+	}
+	flags := append(strings.Fields(postgresInitFlags), "--auth=scram-sha-256", "--username="+postgresUser, "--pwfile="+passwordFile)
+	if _, err := run(command(ctx, "initdb", flags...)); err != nil {
 		return err
 	}
 	p.node = &process{
 		command: func() *exec.Cmd {
 			return command(context.Background(), "postgres", "-h", "127.0.0.1", "-p", strconv.Itoa(p.port),
-				"-c", "unix_socket_directories=", "-c", "max_connections=300")
+				"-c", "unix_socket_directories=", "-c", postgresConnections)
 		},
 		log: filepath.Join(p.dir.path, "postgres.log"),
 		// Unlike SIGKILL, this also ends the back ends and frees shared memory.

@@ -1,6 +1,9 @@
 // Package testserver gives tests the real servers that Spillway talks to:
-// Apache Kafka and PostgreSQL, on loopback ports. They run in containers where
-// a local Docker engine answers, and as local processes otherwise.
+// Apache Kafka and PostgreSQL, on loopback ports. The shared ones run in
+// containers where a local Docker engine answers, and as local processes
+// otherwise; TEST_SERVERS=docker or local decides instead. A server that one
+// test has to itself is always a local process, so that it can read the test's
+// files and be killed.
 //
 // A test that needs one is skipped under -short and at no other time: if the
 // server cannot be had, the test fails and says what to install.
@@ -42,12 +45,15 @@ type shared[S interface{ Close() error }] struct {
 	err    error
 }
 
-func (s *shared[S]) get(start func() (S, error)) (S, error) {
+func (s *shared[S]) get(start func(inContainer bool) (S, error)) (S, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.tried {
 		s.tried = true
-		s.server, s.err = start()
+		var inContainer bool
+		if inContainer, s.err = inContainers(); s.err == nil {
+			s.server, s.err = start(inContainer)
+		}
 	}
 	return s.server, s.err
 }
