@@ -1,0 +1,54 @@
+# Each package with real servers runs a Kafka of its own, so few run at once.
+JOBS ?= 2
+# Per package.
+TIMEOUT ?= 12m
+PKG ?= ./...
+TESTFLAGS ?=
+
+LINT_VERSION := v2.15.0
+TOOLS := $(HOME)/.cache/spillway/bin
+
+# No test may ask a cloud for credentials.
+export AWS_EC2_METADATA_DISABLED := true
+
+.PHONY: help build test test-short lint cross servers docs setup linter
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build bin/spillway
+	CGO_ENABLED=0 go build -o bin/ ./cmd/spillway
+
+# Go's test cache does not know when a server has changed, hence -count=1.
+test: setup ## Run every test, on real servers; installs what they need
+	go test -count=1 -p $(JOBS) -timeout $(TIMEOUT) $(TESTFLAGS) $(PKG)
+
+test-short: ## Run the tests that need only Go
+	go test -short -timeout $(TIMEOUT) $(TESTFLAGS) $(PKG)
+
+lint: linter ## Run gofmt, golangci-lint and go vet
+	@files=$$(gofmt -l .) && test -z "$$files" || { echo "Run gofmt -w on:" $$files >&2; exit 1; }
+	"$(TOOLS)/golangci-lint" run $(PKG)
+	go vet $(PKG)
+
+cross: ## Check that code and tests compile for Windows and macOS
+	GOOS=windows go vet $(PKG)
+	GOOS=darwin go vet $(PKG)
+
+servers: setup ## Run Kafka (9092) and PostgreSQL (15432) until Ctrl-C
+	go run ./internal/testserver/cmd/servers
+
+# Through a second file, so that a failed build leaves the page as it was.
+docs: ## Generate docs/commands.md from the code
+	go run ./cmd/spillway reference > docs/commands.md.new || { rm -f docs/commands.md.new; exit 1; }
+	mv docs/commands.md.new docs/commands.md
+
+setup: ## Install the servers that tests run, and fetch Kafka
+	bash scripts/setup.sh
+	go run ./internal/testserver/cmd/servers -prepare
+
+linter: ## Install golangci-lint into ~/.cache/spillway/bin
+	@go version -m "$(TOOLS)/golangci-lint" 2>/dev/null | grep -q 'golangci-lint/v2.$(LINT_VERSION)' || { \
+		echo "Building golangci-lint $(LINT_VERSION); this takes a few minutes, once."; \
+		GOBIN="$(TOOLS)" GOGC=400 go install -ldflags='-s -w' \
+			github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION); }
