@@ -129,7 +129,7 @@ func explain(source string, names []name, err error) error {
 	}
 	message, place := err.Error(), ""
 	if e, ok := errors.AsType[*file.Error](err); ok {
-		e.Bind(file.NewSource(source))
+		e = e.Bind(file.NewSource(source))
 		message, place = e.Message, fmt.Sprintf(", column %d", e.Column+1)
 		if strings.Contains(source, "\n") {
 			place = fmt.Sprintf(", line %d%s", e.Line, place)

@@ -54,6 +54,7 @@ func (p *pace) read(now time.Time, s Step) reading {
 	case s.Total > 0 && s.Done == s.Total:
 	case still >= stallAfter:
 		r.stalled = still
+	case still >= minSpan && s.Note != "": // It waits for something, and nobody knows how long.
 	case span >= minSpan:
 		r.rate = float64(s.Done-first.done) / span.Seconds()
 		// Work that arrives meanwhile puts the end off, perhaps for ever.

@@ -83,14 +83,14 @@ func open(path string) (_ *output, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := o.prepare(path); err != nil {
+	if err := o.prepare(); err != nil {
 		_ = o.close()
 		return nil, err
 	}
 	return o, nil
 }
 
-func (o *output) prepare(path string) error {
+func (o *output) prepare() error {
 	info, err := o.file.Stat()
 	if err != nil {
 		return err
@@ -98,14 +98,15 @@ func (o *output) prepare(path string) error {
 	if o.regular = info.Mode().IsRegular(); !o.regular {
 		return nil
 	}
-	o.editor, err = os.OpenFile(path, os.O_RDWR, 0) //nolint:gosec // The user names the file.
 	if o.path == "" {
-		return nil // Not every system lets a redirected stream be read. It then goes unmended.
+		// Only Linux opens a redirected stream afresh, for reading. Elsewhere it goes unmended.
+		o.editor, _ = os.OpenFile(fmt.Sprintf("/proc/self/fd/%d", o.file.Fd()), os.O_RDWR, 0)
+		return nil
 	}
-	if err != nil {
+	if o.editor, err = os.OpenFile(o.path, os.O_RDWR, 0); err != nil {
 		return err
 	}
-	return syncFolder(filepath.Dir(path))
+	return syncFolder(filepath.Dir(o.path))
 }
 
 // write appends whole lines. The lock keeps another replay's write under way

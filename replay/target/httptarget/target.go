@@ -117,7 +117,9 @@ func (t *Target) Check(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	conn, err := t.transport.NewClientConn(ctx, t.url.Scheme, net.JoinHostPort(t.url.Hostname(), portOf(t.url)))
-	if err != nil {
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return fmt.Errorf("%w; check the address, and any firewall on the way", t.noAnswer(ctx, err))
+	} else if err != nil {
 		return t.noAnswer(ctx, err)
 	}
 	_ = conn.Close() // It has shown all that was asked.
