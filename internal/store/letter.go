@@ -1,0 +1,185 @@
+package store
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/database"
+	"github.com/spillway/spillway/internal/text"
+)
+
+// LetterState says whether a dead letter still needs a person.
+type LetterState string
+
+// The states of a dead letter. Where a redriven record stands now is in its block.
+const (
+	LetterDead      LetterState = "dead"
+	LetterRedriven  LetterState = "redriven"
+	LetterDiscarded LetterState = "discarded"
+)
+
+// Letter is a record's row in the dead-letter table. A record has one at most, however often it dies.
+type Letter struct {
+	Ref
+	State LetterState
+	// Class, Error and Cause are those of the last death. Cause is Error with its IDs and numbers masked.
+	Class spillway.Class
+	Error string
+	Cause string
+	// Attempts is the sum over all deaths.
+	Attempts    int
+	First, Last time.Time
+	// History holds the latest failed calls, oldest first.
+	History []Attempt
+	// Published says that the dead-letter topic has it.
+	Published bool
+	// Redrive is the ID of the event of its last redrive, or 0.
+	Redrive int64
+	// Correction counts how often a person has replaced the value; Corrected is the latest.
+	Correction int
+	Corrected  []byte
+	// Reason is why it was discarded.
+	Reason string
+}
+
+// Attempt is one failed call.
+type Attempt struct {
+	At    time.Time      `json:"at"`
+	Class spillway.Class `json:"class"`
+	Error string         `json:"error"`
+}
+
+// NewAttempt returns an attempt whose text any database can hold and any terminal can show.
+func NewAttempt(at time.Time, class spillway.Class, message string) Attempt {
+	const longest = 2000
+	return Attempt{at.UTC().Truncate(time.Millisecond), class, text.Clip(text.Safe(message[:min(len(message), 4*longest)]), longest)}
+}
+
+var variable = regexp.MustCompile(`[0-9A-Za-z_-]*[0-9][0-9A-Za-z_-]*`)
+
+// causeOf masks what differs between two errors of one cause.
+func causeOf(message string) string {
+	return text.Clip(variable.ReplaceAllString(message, "#"), 200)
+}
+
+var letterTable = database.Table{
+	Name: "spillway_dead_letters", Keys: []string{"part", "record_offset"},
+	Columns: []string{
+		"state", "class", "error", "cause", "attempts", "first_at", "last_at", "history",
+		"published", "redrive", "correction", "corrected_value", "reason",
+	},
+}
+
+// SaveLetters writes letters, in a transaction that has locked their partitions.
+func (tx *Tx) SaveLetters(letters []*Letter) error {
+	rows := make([][]any, len(letters))
+	for i, l := range letters {
+		rows[i] = []any{
+			l.Part, l.Offset, string(l.State), string(l.Class), l.Error, l.Cause, l.Attempts, l.First.UnixMilli(), l.Last.UnixMilli(),
+			toJSON(l.History), flag(l.Published), l.Redrive, l.Correction, l.Corrected, l.Reason,
+		}
+	}
+	return tx.Conn.Insert(letterTable, rows)
+}
+
+func flag(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+// Letters returns the letters that the records have, in any state.
+func (tx *Tx) Letters(refs []Ref) (map[Ref]*Letter, error) {
+	found := map[Ref]*Letter{}
+	for part, offsets := range byPart(refs) {
+		for some := range slices.Chunk(offsets, 1000) {
+			letters, err := tx.spill.readLetters(tx.Conn, "part = ? AND record_offset "+database.In(some), part)
+			if err != nil {
+				return nil, err
+			}
+			for _, l := range letters {
+				found[l.Ref] = l
+			}
+		}
+	}
+	return found, nil
+}
+
+// LetterQuery picks letters of one partition.
+type LetterQuery struct {
+	Part int64
+	spillway.Range
+	// State, if set, is the only one wanted.
+	State LetterState
+	// Unpublished leaves out those that the dead-letter topic has.
+	Unpublished bool
+	Limit       int
+}
+
+// Letters returns letters in order of offset.
+func (s *Spill) Letters(ctx context.Context, q LetterQuery) (letters []*Letter, err error) {
+	where, args := "part = ? AND record_offset >= ? AND record_offset < ?", []any{q.Part, q.From, q.To}
+	if q.State != "" {
+		where, args = where+" AND state = ?", append(args, string(q.State))
+	}
+	if q.Unpublished {
+		where += " AND published = 0"
+	}
+	err = s.db.Read(ctx, func(c *database.Conn) error {
+		letters, err = s.readLetters(c, where+" ORDER BY record_offset LIMIT ?", append(args, q.Limit)...)
+		return err
+	})
+	return letters, err
+}
+
+// Redriven returns, by offset, the letters of those of the records that have ever been redriven. The offsets must ascend.
+func (s *Spill) Redriven(ctx context.Context, part int64, offsets []int64) (map[int64]*Letter, error) {
+	found := map[int64]*Letter{}
+	if len(offsets) == 0 {
+		return found, nil
+	}
+	err := s.db.Read(ctx, func(c *database.Conn) error {
+		where, args := atOffsets(part, offsets)
+		letters, err := s.readLetters(c, "redrive > 0 AND "+where, args...)
+		for _, l := range letters {
+			found[l.Offset] = l
+		}
+		return err
+	})
+	return found, err
+}
+
+func (s *Spill) readLetters(c *database.Conn, where string, args ...any) (letters []*Letter, err error) {
+	var row Letter
+	var first, last, published int64
+	var history string
+	var corrected database.Blob
+	var damaged error
+	if err := c.Query("SELECT part, record_offset, "+strings.Join(letterTable.Columns, ", ")+" FROM spillway_dead_letters WHERE "+where, args,
+		[]any{
+			&row.Part, &row.Offset, &row.State, &row.Class, &row.Error, &row.Cause, &row.Attempts, &first, &last, &history,
+			&published, &row.Redrive, &row.Correction, &corrected, &row.Reason,
+		}, func() bool {
+			l := row
+			l.First, l.Last, l.Published, l.Corrected = time.UnixMilli(first).UTC(), time.UnixMilli(last).UTC(), published != 0, corrected
+			letters = append(letters, &l)
+			damaged = s.fromJSON("a dead letter's history", history, &l.History)
+			return damaged == nil
+		}); err != nil {
+		return nil, err
+	}
+	return letters, damaged
+}
+
+func byPart(refs []Ref) map[int64][]int64 {
+	parts := map[int64][]int64{}
+	for _, ref := range refs {
+		parts[ref.Part] = append(parts[ref.Part], ref.Offset)
+	}
+	return parts
+}

@@ -1,0 +1,120 @@
+package store
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/database"
+)
+
+// Outcome is what a replay has made of a pending record.
+type Outcome struct {
+	Ref
+	State spillway.State
+	// Holder is, for a held record, the offset of the dead letter that holds it.
+	Holder int64
+	// Death is set for a dead one.
+	Death *Death
+	// Unique is the unique key, if any, of a delivered record or a duplicate.
+	Unique *Unique
+}
+
+// Settle saves outcomes, all or none, for partitions that the worker holds.
+// Records that are no longer pending stay as they are. So do those whose death
+// would take the spill past maxDead dead letters, if that is positive, and
+// those whose holder is not dead: the partition's Revision then rises.
+func (w *Worker) Settle(ctx context.Context, outcomes []Outcome, maxDead int64) error {
+	if len(outcomes) == 0 {
+		return nil
+	}
+	lock := Lock{Worker: w}
+	parts := map[int64]bool{}
+	plain := map[spillway.State][]Ref{}
+	var deaths []*Death
+	var held, unique []Outcome
+	refs := make([]Ref, len(outcomes))
+	for i, o := range outcomes {
+		refs[i], parts[o.Part] = o.Ref, true
+		switch o.State {
+		case spillway.Dead:
+			deaths, lock.Spill = append(deaths, o.Death), maxDead > 0
+		case spillway.Held:
+			held = append(held, o)
+		default:
+			plain[o.State] = append(plain[o.State], o.Ref)
+		}
+		if o.Unique != nil {
+			unique = append(unique, o)
+		}
+	}
+	lock.Parts = slices.Collect(maps.Keys(parts))
+	return w.spill.Update(ctx, lock, func(tx *Tx) error {
+		if err := load(tx.Conn, tx.blocks, refs); err != nil {
+			return err
+		}
+		for state, refs := range plain {
+			if _, err := tx.Move(refs, state, spillway.Pending); err != nil {
+				return err
+			}
+		}
+		if err := tx.buryWithin(deaths, maxDead); err != nil {
+			return err
+		}
+		if err := tx.hold(held); err != nil {
+			return err
+		}
+		return tx.settleUnique(unique)
+	})
+}
+
+func (tx *Tx) buryWithin(deaths []*Death, maxDead int64) error {
+	if len(deaths) > 0 && maxDead > 0 {
+		var dead int64
+		if _, err := tx.Conn.Row("SELECT coalesce(sum(dead), 0) FROM spillway_partitions WHERE spill = ?", []any{tx.spill.ID}, &dead); err != nil {
+			return err
+		}
+		room := min(max(0, maxDead-dead), int64(len(deaths)))
+		for _, spared := range deaths[room:] {
+			tx.Partition(spared.Part).Revision++
+		}
+		deaths = deaths[:room]
+	}
+	_, err := tx.Bury(deaths, spillway.Pending)
+	return err
+}
+
+func (tx *Tx) hold(outcomes []Outcome) error {
+	holders := make([]Ref, len(outcomes))
+	for i, o := range outcomes {
+		holders[i] = Ref{o.Part, o.Holder}
+	}
+	states, err := tx.States(holders)
+	if err != nil {
+		return err
+	}
+	var rows [][]any
+	for i, o := range outcomes {
+		if states[i] != spillway.Dead {
+			tx.Partition(o.Part).Revision++
+			continue
+		}
+		moved, err := tx.Move([]Ref{o.Ref}, spillway.Held, spillway.Pending)
+		if err != nil {
+			return err
+		}
+		if len(moved) > 0 {
+			rows = append(rows, []any{o.Part, o.Holder, o.Offset})
+		}
+	}
+	return tx.Conn.Insert(heldTable, rows)
+}
+
+// MarkPublished notes that the dead-letter topic has these letters.
+func (w *Worker) MarkPublished(ctx context.Context, part int64, offsets []int64) error {
+	return w.spill.Update(ctx, Lock{Worker: w, Parts: []int64{part}}, func(tx *Tx) error {
+		_, err := tx.Conn.Exec("UPDATE spillway_dead_letters SET published = 1 WHERE part = ? AND record_offset "+database.In(offsets), part)
+		return err
+	})
+}

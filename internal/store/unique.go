@@ -1,0 +1,166 @@
+package store
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/database"
+)
+
+// Unique is a record's bid for a value of the unique key.
+//
+// A record reserves the value before it is sent, and takes it by being
+// delivered. A reservation lapses when its record is no longer pending.
+type Unique struct {
+	Ref
+	// Digest is a cryptographic hash of the expression and its value.
+	Digest [16]byte
+	// Lane identifies the record's key, and Payload its value.
+	Lane, Payload uint64
+
+	// Answer is set by [Worker.Reserve].
+	Answer Answer
+	// Taker is, for a duplicate whose payload differs, the record that took the value.
+	Taker *Ref
+}
+
+// Answer is what becomes of a bid.
+type Answer uint8
+
+// The answers to a bid.
+const (
+	// Wait means that another record has reserved the value, and may yet fail.
+	Wait Answer = iota
+	// Reserved means that the record may be sent.
+	Reserved
+	// Taken means that the record is a duplicate.
+	Taken
+)
+
+var (
+	uniqueTable = database.Table{
+		Name: "spillway_unique_keys", Keys: []string{"spill", "digest"},
+		Columns: []string{"part", "record_offset", "lane", "payload", "taken"},
+	}
+	conflictTable = database.Table{
+		Name: "spillway_conflicts", Keys: []string{"part", "record_offset"},
+		Columns: []string{"taker_part", "taker_offset"},
+	}
+)
+
+func (u *Unique) row(spill int64, taken bool) []any {
+	return []any{spill, u.Digest[:], u.Part, u.Offset, int64(u.Lane), int64(u.Payload), flag(taken)}
+}
+
+// Reserve answers the bids of records that are next in their lanes, in partitions that the worker holds.
+func (w *Worker) Reserve(ctx context.Context, bids []*Unique) error {
+	parts := map[int64]bool{}
+	for _, bid := range bids {
+		parts[bid.Part] = true
+	}
+	return w.spill.Update(ctx, Lock{Spill: true, Worker: w, Parts: slices.Collect(maps.Keys(parts))}, func(tx *Tx) error {
+		owners, err := tx.owners(bids)
+		if err != nil {
+			return err
+		}
+		reserved := map[[16]byte][]any{}
+		for _, bid := range bids {
+			switch owner := owners[bid.Digest]; {
+			case owner != nil && owner.Ref == bid.Ref:
+				bid.Answer = Reserved
+			case owner != nil && owner.Answer == Taken:
+				if bid.Answer = Taken; owner.Payload != bid.Payload {
+					bid.Taker = &owner.Ref
+				}
+			// An owner that is later in the bidder's own lane could never go first.
+			case owner == nil || owner.Part == bid.Part && owner.Lane == bid.Lane && owner.Offset > bid.Offset:
+				bid.Answer = Reserved
+				owners[bid.Digest], reserved[bid.Digest] = bid, bid.row(tx.spill.ID, false)
+			default:
+				bid.Answer = Wait
+			}
+		}
+		return tx.Conn.Insert(uniqueTable, slices.Collect(maps.Values(reserved)))
+	})
+}
+
+// owners returns the records that have taken or still reserve the bids' values, with Answer saying which.
+func (tx *Tx) owners(bids []*Unique) (map[[16]byte]*Unique, error) {
+	var found []*Unique
+	var refs []Ref
+	for some := range slices.Chunk(bids, 250) {
+		args := []any{tx.spill.ID}
+		for _, bid := range some {
+			args = append(args, bid.Digest[:])
+		}
+		var digest []byte
+		var ref Ref
+		var lane, payload, taken int64
+		if err := tx.Conn.Query("SELECT digest, part, record_offset, lane, payload, taken FROM spillway_unique_keys WHERE spill = ? AND digest IN (?"+
+			strings.Repeat(", ?", len(some)-1)+")", args, []any{&digest, &ref.Part, &ref.Offset, &lane, &payload, &taken}, func() bool {
+			owner := &Unique{Ref: ref, Lane: uint64(lane), Payload: uint64(payload), Answer: Reserved}
+			if copy(owner.Digest[:], digest); taken != 0 {
+				owner.Answer = Taken
+			}
+			found, refs = append(found, owner), append(refs, ref)
+			return true
+		}); err != nil {
+			return nil, err
+		}
+	}
+	states, err := tx.States(refs)
+	if err != nil {
+		return nil, err
+	}
+	owners := map[[16]byte]*Unique{}
+	for i, owner := range found {
+		if states[i] == spillway.Delivered {
+			owner.Answer = Taken
+		}
+		if owner.Answer == Taken || states[i] == spillway.Pending {
+			owners[owner.Digest] = owner
+		}
+	}
+	return owners, nil
+}
+
+// settleUnique marks values as taken, which outlasts the delivered record's own row.
+func (tx *Tx) settleUnique(outcomes []Outcome) error {
+	taken := map[[16]byte][]any{}
+	var conflicts [][]any
+	for _, o := range outcomes {
+		if u := o.Unique; o.State == spillway.Delivered {
+			taken[u.Digest] = u.row(tx.spill.ID, true)
+		} else if u.Taker != nil {
+			conflicts = append(conflicts, []any{u.Part, u.Offset, u.Taker.Part, u.Taker.Offset})
+		}
+	}
+	if err := tx.Conn.Insert(uniqueTable, slices.Collect(maps.Values(taken))); err != nil {
+		return err
+	}
+	return tx.Conn.Insert(conflictTable, conflicts)
+}
+
+// Conflict is a duplicate whose value differs from that of the record that took its unique key.
+type Conflict struct{ Duplicate, Taker spillway.ID }
+
+// Conflicts returns how many conflicts the spill has, and the first few.
+func (s *Spill) Conflicts(ctx context.Context, limit int) (total int64, first []Conflict, err error) {
+	const from = " FROM spillway_conflicts c JOIN spillway_partitions p ON p.id = c.part JOIN spillway_partitions t ON t.id = c.taker_part WHERE p.spill = ?"
+	err = s.db.Read(ctx, func(c *database.Conn) error {
+		if _, err := c.Row("SELECT count(*)"+from, []any{s.ID}, &total); err != nil || total == 0 {
+			return err
+		}
+		first = nil
+		var d, t spillway.ID
+		return c.Query("SELECT p.topic, p.number, c.record_offset, t.topic, t.number, c.taker_offset"+from+" ORDER BY c.part, c.record_offset LIMIT ?",
+			[]any{s.ID, limit}, []any{&d.Topic, &d.Partition, &d.Offset, &t.Topic, &t.Partition, &t.Offset}, func() bool {
+				first = append(first, Conflict{d, t})
+				return true
+			})
+	})
+	return total, first, err
+}
