@@ -44,7 +44,9 @@ func (s *Source) retry(ctx context.Context, what string, attempt func(context.Co
 			return fmt.Errorf("%s: %w", what, ctx.Err())
 		case !mayPass(err):
 			return fmt.Errorf("cannot %s at %s: %w", what, s.Address(), err)
-		case time.Since(start) >= s.patience:
+		}
+		s.reseed()
+		if time.Since(start) >= s.patience {
 			if f, ok := errors.AsType[finalIfLasting](err); ok {
 				return f.error
 			}

@@ -10,6 +10,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -69,7 +70,8 @@ type Source struct {
 	config       Config
 	client       *kgo.Client
 	decompressor kgo.Decompressor
-	patience     time.Duration // how long a call rides out a fault
+	patience     time.Duration          // how long a call rides out a fault
+	seed         atomic.Pointer[string] // the broker that the client starts from; nil during reseed
 
 	mu        sync.Mutex
 	topics    map[string]topicLayout
@@ -115,19 +117,27 @@ func Open(ctx context.Context, config Config) (*Source, error) {
 		topics:       map[string]topicLayout{},
 		cursors:      map[spillway.Partition]cursor{},
 	}
-	// The cluster is learnt from the broker that answered, so that a dead one in
-	// the list costs no time. The whole list is for when the cluster changes.
-	err = s.ask(ctx, "connect", func(ctx context.Context) error {
-		if _, err := s.metadata(ctx, []kmsg.MetadataRequestTopic{}); err != nil {
-			return err
-		}
-		return client.UpdateSeedBrokers(config.Brokers...)
-	})
-	if err != nil {
-		client.Close()
-		return nil, err
-	}
+	s.seed.Store(&live)
 	return s, nil
+}
+
+// reseed looks, in the background, for a broker of the list that answers. The
+// client is given just one, since it would keep returning to those that don't.
+func (s *Source) reseed() {
+	if len(s.config.Brokers) == 1 {
+		return
+	}
+	seed := s.seed.Swap(nil)
+	if seed == nil {
+		return
+	}
+	go func() {
+		live, err := kafkaconn.Settings(s.config.Connection).Probe(s.client.Context())
+		if err == nil && live != *seed && s.client.UpdateSeedBrokers(live) == nil {
+			seed = &live
+		}
+		s.seed.Store(seed)
+	}()
 }
 
 // Address returns the brokers as host:port[,...], which [ParseAddress] reads.
