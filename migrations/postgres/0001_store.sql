@@ -128,7 +128,10 @@ CREATE TABLE spillway_events (
 
 CREATE VIEW spillway_records AS
 SELECT s.name AS spill, p.topic, p.number AS "partition", r.record_offset AS "offset",
-    to_timestamp(r.record_time / 1000.0) AS "timestamp",
+    -- A producer may send any number, and one past the year 9999 must not fail the whole query.
+    CASE WHEN r.record_time BETWEEN -62135596800000 AND 253402300799999
+        THEN to_timestamp(r.record_time / 1000.0)
+    END AS "timestamp",
     r.record_key AS "key", r.record_value AS "value", r.headers, r.native_id,
     CASE get_byte(b.states, (r.record_offset % 1024)::integer) & 15
         WHEN 1 THEN 'unclaimed' WHEN 2 THEN 'released' WHEN 3 THEN 'pending' WHEN 4 THEN 'held'

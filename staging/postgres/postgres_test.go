@@ -1,0 +1,13 @@
+package postgres_test
+
+import (
+	"os"
+	"testing"
+
+	"github.com/spillway/spillway/internal/storetest"
+	"github.com/spillway/spillway/internal/testserver"
+)
+
+func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }
+
+func TestConformance(t *testing.T) { storetest.Run(t, storetest.Postgres) }
