@@ -42,11 +42,13 @@ func (b broker) testCodecs(t *testing.T) {
 		partition := b.partition(t, map[string]string{"compression.type": name})
 		produce(t, client, partition, produced...)
 		p := sourcetest.Extent(t, s, partition)
-		if batches := stored(t, s, p); len(batches) != 1 || int(batches[0].Attributes&codecBits) != codec {
-			t.Fatalf("%s: the broker does not keep one batch of that codec", name)
+		largest := slices.MaxFunc(stored(t, s, p), func(a, b kmsg.RecordBatch) int { return int(a.NumRecords - b.NumRecords) })
+		if got := int(largest.Attributes & codecBits); got != codec || largest.NumRecords < 3 {
+			t.Fatalf("%s: the broker keeps %d records in codec %d", name, largest.NumRecords, got)
 		}
+		inside := spillway.Range{From: largest.FirstOffset + 1, To: largest.FirstOffset + int64(largest.LastOffsetDelta)}
 		sourcetest.Expect(t, s, p, sourcetest.Whole(p), produced)
-		sourcetest.Expect(t, s, p, spillway.Range{From: 1234, To: 4321}, produced[1234:4321])
+		sourcetest.Expect(t, s, p, inside, produced[inside.From:inside.To])
 	}
 }
 

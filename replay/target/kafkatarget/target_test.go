@@ -28,6 +28,7 @@ func TestRealKafka(t *testing.T) {
 	t.Parallel()
 	secured := fmt.Sprint("127.0.0.1:", testserver.FreePort(t))
 	b := broker{testserver.NewKafka(t, testserver.KafkaOptions{Listeners: []string{"SASL_PLAINTEXT://" + secured}, Properties: map[string]string{
+		"listener.security.protocol.map":                      "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT",
 		"sasl.enabled.mechanisms":                             "PLAIN",
 		"listener.name.sasl_plaintext.plain.sasl.jaas.config": `org.apache.kafka.common.security.plain.PlainLoginModule required user_app="hunter2";`,
 
