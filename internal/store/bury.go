@@ -13,6 +13,8 @@ const historyLength = 20
 // Death is why a record becomes a dead letter.
 type Death struct {
 	Ref
+	// Lane identifies the record's key, for the replay's own use.
+	Lane uint64
 	// Attempts is how many calls were blamed on the record.
 	Attempts int
 	// History holds at least one failure, and ends with the one that killed it.

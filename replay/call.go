@@ -1,0 +1,128 @@
+package replay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/breaker"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/replay/internal/schedule"
+	"github.com/spillway/spillway/replay/target"
+)
+
+// call is one trip to the target, with one record or a batch.
+type call struct {
+	number int64
+	items  []*schedule.Item
+	// errs has an error for each item, or is nil if all were delivered.
+	errs   []error
+	ticket *breaker.Call
+	began  time.Time
+	took   time.Duration
+	room   [1]*schedule.Item
+}
+
+func (c *call) fail(i int, err error) {
+	if err == nil {
+		return
+	}
+	if c.errs == nil {
+		c.errs = make([]error, len(c.items))
+	}
+	c.errs[i] = err
+}
+
+// send makes the call. An item with a fault fails without reaching the target.
+func (s *session) send(c *call) {
+	ctx, cancel := context.WithTimeout(s.calls, s.opts.Timeout)
+	defer cancel()
+	var batch []*target.Delivery
+	var places []int
+	for i, it := range c.items {
+		switch {
+		case it.Fault != nil:
+			c.fail(i, it.Fault)
+		case s.batcher == nil:
+			c.fail(i, deliver(ctx, s.target, &it.Delivery))
+		default:
+			batch, places = append(batch, &it.Delivery), append(places, i)
+		}
+	}
+	if len(batch) > 0 {
+		for i, err := range deliverBatch(ctx, s.batcher, batch) {
+			c.fail(places[i], err)
+		}
+	}
+	c.took = time.Since(c.began)
+}
+
+func deliver(ctx context.Context, to target.Target, d *target.Delivery) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = panicked(p)
+		}
+	}()
+	return to.Deliver(ctx, d)
+}
+
+// deliverBatch returns an error for each delivery, or nil, whatever the target does.
+func deliverBatch(ctx context.Context, to target.Batcher, batch []*target.Delivery) (errs []error) {
+	defer func() {
+		var all error
+		if p := recover(); p != nil {
+			all = panicked(p)
+		} else if errs != nil && len(errs) != len(batch) {
+			all = spillway.Misconfigured.Wrap(fmt.Errorf("the target gave %d results for %d records", len(errs), len(batch)))
+		}
+		if all != nil {
+			errs = slices.Repeat([]error{all}, len(batch))
+		}
+	}()
+	return to.DeliverBatch(ctx, batch)
+}
+
+func panicked(p any) error { return spillway.Failed.Wrap(fmt.Errorf("panic: %v", p)) }
+
+// conclude tells the scheduler and the breaker how a call ended. The caller holds mu.
+func (s *session) conclude(c *call) {
+	var votes [breaker.Ignored + 1]int
+	for i, it := range c.items {
+		var err error
+		if c.errs != nil {
+			err = c.errs[i]
+		}
+		if err != nil {
+			s.noteFailure(it, err)
+		}
+		votes[s.sched.Done(it, c.number, err)]++
+	}
+	outcome := breaker.Ignored
+	if votes[breaker.Failure] > votes[breaker.Success] {
+		outcome = breaker.Failure
+	} else if votes[breaker.Success] > 0 {
+		outcome = breaker.Success
+	}
+	c.ticket.Done(outcome)
+	if votes[breaker.Success] > 0 {
+		s.failingSince = time.Time{}
+		s.gauge.observe(c.took)
+	}
+}
+
+func (s *session) noteFailure(it *schedule.Item, err error) {
+	now := time.Now()
+	s.result.LastError = text.Clip(text.Safe(err.Error()), 500)
+	if s.failingSince.IsZero() {
+		s.failingSince = now
+	}
+	if f, ok := errors.AsType[*spillway.Failure](err); ok && now.Add(f.RetryAfter).After(s.quietUntil) {
+		s.quietUntil = now.Add(f.RetryAfter)
+	}
+	if spillway.ClassOf(err) == spillway.Misconfigured {
+		s.stopLocked(fmt.Errorf("replay stopped at record %s, which stays pending with the rest: %w", text.Safe(it.ID().String()), err))
+	}
+}

@@ -1,0 +1,136 @@
+package replay
+
+import (
+	"time"
+
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/replay/internal/schedule"
+	"github.com/spillway/spillway/replay/target"
+)
+
+// pump starts all that can start now: calls, reads and a bid for unique keys. The caller holds mu.
+func (s *session) pump(now time.Time) {
+	if s.stopping {
+		return
+	}
+	for c := s.nextCall(now); c != nil; c = s.nextCall(now) {
+		go s.work(c)
+	}
+	want := 2 * max(s.opts.Batch, s.workers()*s.batchSize)
+	for s.sched.Reading() < readers {
+		r := s.sched.NextRead(want)
+		if r == nil {
+			break
+		}
+		l := *s.leases[r.Part]
+		s.helpers.Go(func() { s.read(r, l) })
+	}
+	if !s.bidding {
+		if items := s.sched.Bids(s.opts.Batch); len(items) > 0 {
+			s.bidding = true
+			s.helpers.Go(func() { s.bid(items) })
+		}
+	}
+}
+
+// changed follows each change to the scheduler that may have settled a record. It returns the time.
+func (s *session) changed() time.Time {
+	now := time.Now()
+	if s.untaken.IsZero() && s.sched.Unsaved() > 0 {
+		if s.untaken = now; s.unsaved.IsZero() {
+			s.unsaved = now
+		}
+	}
+	if s.sched.Unsaved() >= 50_000 || s.busy == 0 && s.sched.Unsaved() > 0 && s.sched.Idle() {
+		s.wakeLoop()
+	}
+	return now
+}
+
+// workers returns how many calls may be in flight.
+func (s *session) workers() int {
+	n := s.settings.Workers
+	if n == 0 {
+		n = 64
+	}
+	if limiter, ok := s.target.(target.Limiter); ok {
+		n = min(n, max(1, limiter.MaxWorkers()))
+	}
+	return n
+}
+
+// barrier returns what keeps every call from beginning, or "".
+func (s *session) barrier(now time.Time) string {
+	switch {
+	case s.settings.Paused:
+		return LimitedByPause
+	case now.Before(s.quietUntil):
+		return LimitedByRetryAfter
+	case !s.unsaved.IsZero() && now.Sub(s.unsaved) > maxUnsaved, !s.worker.Valid(now):
+		return LimitedByStore
+	}
+	return ""
+}
+
+// nextCall returns a call that may begin now, or nil.
+func (s *session) nextCall(now time.Time) *call {
+	if s.stopping || s.busy >= s.workers() || !s.sched.Ready() || s.barrier(now) != "" {
+		return nil
+	}
+	size := s.batchSize
+	if s.limiter != nil {
+		if size = min(size, int(s.limiter.TokensAt(now))); size < 1 {
+			s.gauge.throttled = now
+			return nil
+		}
+	}
+	ticket, allowed := s.breaker.Allow()
+	if !allowed {
+		return nil
+	}
+	c := &call{ticket: ticket, began: now}
+	c.items, c.number = s.sched.Take(c.room[:0], size)
+	if s.limiter != nil {
+		s.limiter.AllowN(now, len(c.items))
+	}
+	s.busy++
+	return c
+}
+
+// work makes calls for as long as there is one to make.
+func (s *session) work(c *call) {
+	for c != nil {
+		s.send(c)
+		s.mu.Lock()
+		s.busy--
+		if s.calls.Err() == nil { // Otherwise the session has ended, and the records stay pending.
+			s.conclude(c)
+		}
+		now := s.changed()
+		c = s.nextCall(now)
+		s.pump(now)
+		s.mu.Unlock()
+	}
+}
+
+// bid reserves the items' unique keys.
+func (s *session) bid(items []*schedule.Item) {
+	bids := make([]*store.Unique, len(items))
+	for i, it := range items {
+		bids[i] = it.Unique
+	}
+	err := s.worker.Reserve(s.calls, bids)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil {
+		if s.calls.Err() == nil {
+			s.stopLocked(err)
+		}
+		return
+	}
+	for _, it := range items {
+		s.sched.Answered(it)
+	}
+	s.bidding = false
+	s.pump(s.changed())
+}

@@ -1,0 +1,216 @@
+package schedule
+
+import (
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/breaker"
+	"github.com/spillway/spillway/internal/store"
+)
+
+const (
+	// fewRecords is the most records that are blamed without evidence, for want of others to compare with.
+	fewRecords = 20
+	// keptAttempts bounds the history of a record that fails for hours.
+	keptAttempts = 8
+)
+
+// The dead-letter budgets.
+const (
+	BudgetStreak = "max_dead_streak"
+	BudgetDead   = "max_dead"
+)
+
+// blame is the evidence of whose fault a failure is. Calls are numbered as they begin.
+type blame struct {
+	calls int64
+	// accepted is the latest call that the target has accepted.
+	accepted int64
+	// outage is the latest call that began before or during an outage.
+	outage int64
+	// unblamed counts the troubled items that have spent no attempt.
+	unblamed int
+	// streak counts deaths since the last delivery, and dead the spill's dead letters.
+	streak, dead int64
+	overBudget   bool
+}
+
+// trouble is what is known of an item that has failed.
+type trouble struct {
+	failures, attempts int
+	history            []store.Attempt
+	// suspect is the call that failed last, if that may have been the record's fault; otherwise 0.
+	suspect int64
+	// ended is the latest call that had begun when that one failed.
+	ended int64
+	// proven means that the record has failed while the target accepted others.
+	proven bool
+}
+
+// Done ends an item's call, and returns what that says of the target's health.
+func (s *Scheduler) Done(it *Item, call int64, err error) breaker.Outcome {
+	s.flying--
+	defer s.advance(it.lane)
+	if err == nil {
+		s.accepted, s.streak = max(s.accepted, call), 0
+		s.settle(it, store.Outcome{State: spillway.Delivered, Unique: it.Unique})
+		return breaker.Success
+	}
+	class := spillway.ClassOf(err)
+	if !s.fail(it, call, class, err) {
+		return breaker.Ignored
+	}
+	if class == spillway.Failed && it.trouble.attempts > 0 {
+		return breaker.Ignored // The record is already known to be at fault.
+	}
+	return breaker.Failure
+}
+
+// fail notes a failure, and reports whether the item now waits to be retried.
+func (s *Scheduler) fail(it *Item, call int64, class spillway.Class, err error) (waits bool) {
+	if it.withdrawn {
+		s.drop(it)
+		return false
+	}
+	if it.trouble == nil {
+		it.trouble = &trouble{}
+		s.troubled[it] = struct{}{}
+		s.unblamed++
+		s.used += waitCost
+	}
+	t := it.trouble
+	t.failures++
+	if len(t.history) == keptAttempts {
+		t.history = append(t.history[:1], t.history[2:]...) // The first shows when it began.
+	}
+	t.history = append(t.history, store.NewAttempt(s.now, class, err.Error()))
+	t.suspect, t.ended = 0, s.calls
+	if class == spillway.Failed {
+		t.suspect = call
+	}
+	if class == spillway.Rejected && s.kill(it, t.attempts+1) {
+		return false
+	}
+	it.phase = waiting
+	s.park(it.lane)
+	s.OnWait(it)
+	return true
+}
+
+// Wake ends the pause after a failure. Only now is the failure judged, since
+// the evidence is what the target has done with other records meanwhile.
+func (s *Scheduler) Wake(it *Item) {
+	if it.phase != waiting {
+		return
+	}
+	t := it.trouble
+	evidence := t.suspect > s.outage && s.accepted > t.ended
+	if evidence || t.suspect > 0 && s.alone() {
+		if t.attempts == 0 {
+			s.unblamed--
+		}
+		t.attempts++
+		t.proven = t.proven || evidence
+		if t.attempts >= s.Attempts && s.kill(it, t.attempts) {
+			s.advance(it.lane)
+			return
+		}
+	}
+	it.phase = ready
+	s.retries.push(it)
+}
+
+// alone reports whether there is nothing to compare a failure with: every
+// record that can be sent fails, and few of them are not known to be at fault.
+func (s *Scheduler) alone() bool {
+	if s.Patient || s.unblamed > fewRecords {
+		return false
+	}
+	if s.limitReached() {
+		for _, p := range s.parts {
+			for _, l := range p.lanes {
+				if l.head != nil && l.head.phase == flying && l.head.trouble == nil {
+					return false
+				}
+			}
+		}
+		return true
+	}
+	return s.allRead() && s.heads == len(s.troubled) && s.lanes-len(s.sleepers)-s.napping() == s.heads
+}
+
+// napping counts the lanes that have woken only to ask again for a unique key.
+func (s *Scheduler) napping() (n int) {
+	for _, p := range s.parts {
+		for _, l := range p.lanes {
+			if l.head == nil && l.naps > 1 && l.wake.IsZero() {
+				n++
+			}
+		}
+	}
+	return n
+}
+
+// kill makes a dead letter of a lane's head, if the budgets allow.
+func (s *Scheduler) kill(it *Item, attempts int) bool {
+	t := it.trouble
+	if s.MaxDead > 0 && s.dead >= s.MaxDead {
+		s.overBudget = true
+		return false
+	}
+	if !t.proven {
+		if s.MaxStreak > 0 && s.streak >= s.MaxStreak {
+			return false
+		}
+		s.streak++
+	}
+	s.dead++
+	s.overBudget = s.dead == s.MaxDead
+	l := it.lane
+	s.hold(l.part, l.id, it.Offset)
+	death := &store.Death{Ref: store.Ref{Part: l.part.id, Offset: it.Offset}, Lane: l.id, Attempts: attempts, History: t.history}
+	s.settle(it, store.Outcome{State: spillway.Dead, Death: death})
+	return true
+}
+
+func (s *Scheduler) untrouble(it *Item) {
+	if it.trouble.attempts == 0 {
+		s.unblamed--
+	}
+	delete(s.troubled, it)
+	s.used -= waitCost
+	s.OnLeave(it)
+}
+
+// Outage says that the breaker is open, or has been since the last call. No
+// failure of a call that has begun by now will count as evidence.
+func (s *Scheduler) Outage() { s.outage = s.calls }
+
+// SetDead gives the number of dead letters that the store has for the spill.
+func (s *Scheduler) SetDead(saved int64) {
+	for _, o := range s.outcomes {
+		if o.Death != nil {
+			saved++
+		}
+	}
+	s.overBudget = s.MaxDead > 0 && saved >= s.MaxDead && (s.overBudget || s.dead < s.MaxDead && s.calls > 0)
+	s.dead = saved
+}
+
+// Exceeded returns the budget that forbids another dead letter, or "".
+func (s *Scheduler) Exceeded() string {
+	switch {
+	case s.overBudget:
+		return BudgetDead
+	case s.MaxStreak > 0 && s.streak >= s.MaxStreak:
+		return BudgetStreak
+	}
+	return ""
+}
+
+// Budget returns the budget that stops the replay from sending, or "". A
+// delivery that is still in flight may yet end a streak.
+func (s *Scheduler) Budget() string {
+	if s.Patient {
+		return ""
+	}
+	return s.Exceeded()
+}

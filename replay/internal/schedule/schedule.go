@@ -1,0 +1,152 @@
+// Package schedule decides which record a replay sends next, and what becomes of
+// it. It is a plain state machine: it does no I/O, reads no clock and starts no
+// goroutine, and its owner must call it from one goroutine at a time.
+//
+// The records of one key form a lane. Only a lane's head can be sent, so a slow
+// or failing record stops its own key and no other. Records that wait behind a
+// head are kept in memory while there is room; otherwise only their offsets
+// are, and they are read again when their turn nears.
+package schedule
+
+import (
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/replay/target"
+)
+
+// What things cost in memory, beside a record's own bytes.
+const (
+	itemCost   = 320
+	headerCost = 48
+	laneCost   = 192
+	// waitCost is mostly the stack of the goroutine that times a retry.
+	waitCost = 5 << 10
+)
+
+// Config is what a Scheduler keeps to.
+type Config struct {
+	// Memory is the bytes that records and lanes may take.
+	Memory int
+	// Batch is the most records in one read.
+	Batch int
+	// Attempts is how many failed calls may be blamed on a record.
+	Attempts int
+	// MaxStreak and MaxDead are the dead-letter budgets, and Limit the most records to send. 0 is no limit.
+	MaxStreak, MaxDead, Limit int64
+	// Hold makes a dead letter hold the later records of its lane.
+	Hold bool
+	// Patient never stops for a budget, and never blames a record without evidence.
+	Patient bool
+	// OnWait is called each time an item has failed: the owner must call [Scheduler.Wake] after a pause.
+	OnWait func(*Item)
+	// OnLeave is called when an item that has ever waited is settled or dropped.
+	OnLeave func(*Item)
+}
+
+// Item is a pending record. Its owner fills in the exported fields.
+type Item struct {
+	target.Delivery
+	// Lane is the same for records that must keep their order. See [KeyLane] and [OwnLane].
+	Lane uint64
+	// Due, if set, is the earliest time to send it.
+	Due time.Time
+	// Drop, if set, is the state that it takes at once, without being sent.
+	Drop spillway.State
+	// Fault, if set, is why it cannot be sent. When its turn comes, the owner reports that as the call's error.
+	Fault error
+	// Unique, if set, must be reserved before it is sent.
+	Unique *store.Unique
+
+	lane    *lane
+	size    int
+	phase   phase
+	started bool // It counts against the limit.
+	// withdrawn means that it must not be sent again, since it is no longer this replay's to deliver.
+	withdrawn bool
+	trouble   *trouble
+}
+
+type phase uint8
+
+const (
+	following phase = iota // Behind its lane's head.
+	bidding                // For its unique key.
+	ready
+	flying
+	waiting // To be retried.
+	gone
+)
+
+// KeyLane returns the lane for the hash of a key.
+func KeyLane(hash uint64) uint64 { return hash >> 1 }
+
+// OwnLane returns a lane that no other record of the partition has.
+func OwnLane(offset int64) uint64 { return uint64(offset) | 1<<63 }
+
+// Scheduler holds the records that a replay is working on.
+type Scheduler struct {
+	Config
+	now   time.Time
+	parts []*part
+	turn  int // The index in parts of the next to read.
+
+	// Ready heads, apart so that none of the three kinds can starve another.
+	fresh, promoted, retries fifo[*Item]
+	picks                    uint
+	bids                     fifo[*Item]
+	sleepers                 sleepers
+	troubled                 map[*Item]struct{}
+
+	used, followerBytes int
+	lanes, heads        int
+	bidding, flying     int
+	reading             int
+	started             int64
+	outcomes            []store.Outcome
+
+	blame
+}
+
+// New returns a Scheduler without partitions.
+func New(c Config) *Scheduler {
+	return &Scheduler{Config: c, troubled: map[*Item]struct{}{}}
+}
+
+// Outcomes returns what has been settled since the last call, in order. The
+// owner must save them before it calls [Scheduler.Reset] or [Scheduler.SetDead].
+func (s *Scheduler) Outcomes() []store.Outcome {
+	outcomes := s.outcomes
+	s.outcomes = make([]store.Outcome, 0, len(outcomes)/2)
+	return outcomes
+}
+
+// Unsaved returns how many outcomes wait to be taken.
+func (s *Scheduler) Unsaved() int { return len(s.outcomes) }
+
+// Used returns the bytes of memory in use.
+func (s *Scheduler) Used() int { return s.used }
+
+// Idle reports whether all that is pending in the open partitions has been settled.
+func (s *Scheduler) Idle() bool { return s.lanes == 0 && s.allRead() }
+
+// fifo is a queue.
+type fifo[T any] struct {
+	items []T
+}
+
+func (q *fifo[T]) len() int { return len(q.items) }
+func (q *fifo[T]) push(v T) { q.items = append(q.items, v) }
+
+func (q *fifo[T]) pop() T {
+	var zero T
+	v := q.items[0]
+	q.items[0] = zero
+	if len(q.items) == 1 {
+		q.items = q.items[:0] // Keeps the room, for a queue that mostly holds one.
+	} else {
+		q.items = q.items[1:]
+	}
+	return v
+}

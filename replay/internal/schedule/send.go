@@ -1,0 +1,101 @@
+package schedule
+
+import (
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
+)
+
+func (s *Scheduler) limitReached() bool { return s.Limit > 0 && s.started >= s.Limit }
+
+// Ready reports whether [Scheduler.Take] would return an item.
+func (s *Scheduler) Ready() bool { return s.next() != nil }
+
+// next returns the queue whose turn it is. Retries get one turn in four while
+// others are ready, so that one broken shard of a target does not look like an outage of all.
+func (s *Scheduler) next() *fifo[*Item] {
+	if s.Budget() != "" {
+		return nil
+	}
+	order := [3]*fifo[*Item]{&s.fresh, &s.promoted, &s.retries}
+	switch s.picks % 4 {
+	case 1:
+		order[0], order[1] = order[1], order[0]
+	case 3:
+		order[0], order[2] = order[2], order[0]
+	}
+	for _, q := range order {
+		if q.len() > 0 && (q == &s.retries || !s.limitReached()) {
+			return q
+		}
+	}
+	return nil
+}
+
+// Take begins a call, and appends up to n items for it to dst, each of another
+// lane. It returns the call's number, which [Scheduler.Done] needs for each.
+func (s *Scheduler) Take(dst []*Item, n int) (items []*Item, call int64) {
+	s.calls++
+	for q := s.next(); q != nil && n > 0; q, n = s.next(), n-1 {
+		it := q.pop()
+		if !it.started {
+			it.started = true
+			s.started++
+		}
+		it.phase = flying
+		s.flying++
+		s.picks++
+		dst = append(dst, it)
+	}
+	return dst, s.calls
+}
+
+// Degraded ends an item's call to a fallback, which says nothing of the target or the record.
+func (s *Scheduler) Degraded(it *Item, err error) {
+	s.flying--
+	if err == nil {
+		s.settle(it, store.Outcome{State: spillway.Degraded})
+	} else {
+		s.fail(it, 0, spillway.Unavailable, err)
+	}
+	s.advance(it.lane)
+}
+
+// Bids returns up to n items whose unique keys the owner should reserve, and then pass to [Scheduler.Answered].
+func (s *Scheduler) Bids(n int) (items []*Item) {
+	for s.bids.len() > 0 && len(items) < n {
+		items = append(items, s.bids.pop())
+	}
+	return items
+}
+
+// Answered acts on the answer to an item's bid.
+func (s *Scheduler) Answered(it *Item) {
+	if it.phase != bidding {
+		return
+	}
+	switch l := it.lane; it.Unique.Answer {
+	case store.Reserved:
+		it.phase = ready
+		s.bidding--
+		if l.queue.len()+l.parked.n > 0 {
+			s.promoted.push(it)
+		} else {
+			s.fresh.push(it)
+		}
+	case store.Taken:
+		s.settle(it, store.Outcome{State: spillway.Duplicate, Unique: it.Unique})
+	case store.Wait:
+		s.sleep(l, s.now.Add(100*time.Millisecond<<l.naps))
+	}
+	s.advance(it.lane)
+}
+
+// Finished reports whether the limit has been reached, and all that was sent is settled.
+func (s *Scheduler) Finished() bool {
+	return s.limitReached() && s.flying == 0 && len(s.troubled) == 0
+}
+
+// Started returns how many records have been sent at least once.
+func (s *Scheduler) Started() int64 { return s.started }

@@ -1,0 +1,63 @@
+package schedule
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
+)
+
+// Stuck is a record that keeps failing.
+type Stuck struct {
+	ID       spillway.ID
+	Failures int
+	Since    time.Time
+	Last     store.Attempt
+}
+
+// Failing returns how many records have failed and are not yet settled.
+func (s *Scheduler) Failing() int { return len(s.troubled) }
+
+// Stuck returns up to n of the records that have failed more than once, those that began to first.
+func (s *Scheduler) Stuck(n int) (stuck []Stuck) {
+	for it := range s.troubled {
+		if t := it.trouble; t.failures > 1 {
+			one := Stuck{it.ID(), t.failures, t.history[0].At, t.history[len(t.history)-1]}
+			at, _ := slices.BinarySearchFunc(stuck, one, func(a, b Stuck) int {
+				return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.ID.Offset, b.ID.Offset))
+			})
+			if at < n {
+				stuck = slices.Insert(stuck, at, one)
+				stuck = stuck[:min(len(stuck), n)]
+			}
+		}
+	}
+	return stuck
+}
+
+// Longest returns the head of the lane with the most records behind it, and how
+// many those are, if all that is pending has been read. Its cost grows with the
+// number of lanes, which is small when workers stand idle for want of keys.
+func (s *Scheduler) Longest() (head *Item, behind int) {
+	if !s.allRead() {
+		return nil, 0
+	}
+	for _, p := range s.parts {
+		for _, l := range p.lanes {
+			if n := l.queue.len() + l.parked.n; l.head != nil && n > behind {
+				head, behind = l.head, n
+			}
+		}
+	}
+	return head, behind
+}
+
+// Asleep returns how many lanes wait for a delay or for a unique key, and when the first goes on.
+func (s *Scheduler) Asleep() (lanes int, next time.Time) {
+	if len(s.sleepers) == 0 {
+		return 0, time.Time{}
+	}
+	return len(s.sleepers), s.sleepers[0].wake
+}

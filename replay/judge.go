@@ -1,0 +1,135 @@
+package replay
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/google/uuid"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/expression"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/replay/internal/schedule"
+)
+
+// judge applies the rules to a record, before it is scheduled.
+type judge struct {
+	order                       Order
+	orderKey, filter, uniqueKey *expression.Program
+	decoder                     Decoder
+	spill                       uuid.UUID
+}
+
+func newJudge(rules store.Rules, o *Options, spill *store.Spill) (*judge, error) {
+	j := &judge{order: Order(rules.Order), decoder: o.Decoder}
+	var err error
+	if j.spill, err = uuid.Parse(spill.UUID); err != nil {
+		return nil, fmt.Errorf("the UUID of spill %s is damaged (%w). Restore the store from a backup", spill.Name, err)
+	}
+	for _, e := range []struct {
+		flag, source string
+		into         **expression.Program
+	}{
+		{"--order-key", rules.OrderKey, &j.orderKey},
+		{"--filter", rules.Filter, &j.filter},
+		{"--unique-key", rules.UniqueKey, &j.uniqueKey},
+	} {
+		if e.source == "" {
+			continue
+		}
+		if *e.into, err = expression.Compile(e.source); err == nil && e.into == &j.filter {
+			err = j.filter.CheckBool()
+		}
+		if err != nil {
+			return nil, usage("%s: %v", e.flag, err)
+		}
+	}
+	return j, nil
+}
+
+// item returns a record ready for the scheduler. What is wrong with the record
+// itself becomes the item's Fault; the error is for what is not its fault, such
+// as a schema registry that is away.
+func (j *judge) item(ctx context.Context, part int64, r spillway.Record, letter *store.Letter) (*schedule.Item, error) {
+	it := &schedule.Item{Lane: schedule.OwnLane(r.Offset)}
+	it.Record = r
+	correction := 0
+	if letter != nil && letter.Correction > 0 {
+		it.Value, correction = letter.Corrected, letter.Correction
+	}
+	it.IdempotencyKey = j.idempotencyKey(&r, correction)
+
+	var view *expression.View
+	if j.orderKey != nil || j.filter != nil || j.uniqueKey != nil {
+		view = expression.NewView(ctx, &it.Record, j.decoder)
+	}
+	err := j.assignLane(it, view)
+	if j.filter != nil {
+		switch pass, errFilter := j.filter.Bool(view); {
+		case errFilter != nil:
+			err = fmt.Errorf("--filter: %w", errFilter)
+		case !pass:
+			it.Drop = spillway.Filtered
+			return it, nil
+		}
+	}
+	if err == nil && j.uniqueKey != nil {
+		err = j.bid(it, part, view)
+	}
+	if err != nil && spillway.ClassOf(err) == spillway.Rejected {
+		it.Fault, err = err, nil
+	}
+	return it, err
+}
+
+func (j *judge) assignLane(it *schedule.Item, view *expression.View) (err error) {
+	key := it.Key
+	switch {
+	case j.order == OrderNone:
+		key = nil
+	case j.order == OrderPartition:
+		key = []byte{}
+	case j.orderKey != nil:
+		if key, err = j.orderKey.Bytes(view); err != nil {
+			return fmt.Errorf("--order-key: %w", err)
+		}
+	}
+	if key != nil {
+		it.Lane = schedule.KeyLane(xxhash.Sum64(key))
+	}
+	return nil
+}
+
+func (j *judge) bid(it *schedule.Item, part int64, view *expression.View) error {
+	value, err := j.uniqueKey.Bytes(view)
+	if err == nil && value == nil {
+		err = spillway.Rejected.Wrap(errors.New("the value is null"))
+	}
+	if err != nil {
+		return fmt.Errorf("--unique-key: %w", err)
+	}
+	digest := sha256.Sum256(append([]byte(j.uniqueKey.String()+"\x00"), value...))
+	it.Unique = &store.Unique{
+		Ref: store.Ref{Part: part, Offset: it.Offset}, Digest: [16]byte(digest[:16]),
+		Lane: it.Lane, Payload: xxhash.Sum64(it.Value),
+	}
+	return nil
+}
+
+// idempotencyKey returns a UUID made from the spill's, the record's ID and its
+// correction. Targets remember these keys, so the recipe must never change.
+func (j *judge) idempotencyKey(r *spillway.Record, correction int) string {
+	var room [128]byte
+	name := append(append(room[:0], j.spill[:]...), r.Topic...)
+	for _, n := range [...]int64{int64(r.Partition), r.Offset, int64(correction)} {
+		name = strconv.AppendInt(append(name, ':'), n, 10)
+	}
+	sum := sha256.Sum256(name)
+	id := uuid.UUID(sum[:16])
+	id[6], id[8] = id[6]&0x0f|0x80, id[8]&0x3f|0x80 // Version 8, and the standard variant.
+	return id.String()
+}

@@ -1,0 +1,85 @@
+package replay
+
+import (
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/replay/internal/schedule"
+)
+
+// load starts a partition afresh. All that it reads is newer than p, so a
+// change that it misses has raised the revision past p's.
+func (s *session) load(p *store.Partition) error {
+	s.mu.Lock()
+	kept := s.sched.Reset(p.ID)
+	s.mu.Unlock()
+
+	l := &lease{part: p}
+	holders, err := s.holders(p)
+	if err != nil {
+		return err
+	}
+	if s.opts.Redrive != 0 {
+		if l.only, err = s.redrivenLanes(p); err != nil {
+			return err
+		}
+	}
+	states, err := s.spill.States(s.storing, store.Refs(p.ID, kept))
+	if err != nil {
+		return err
+	}
+	var settled []int64
+	for i, state := range states {
+		if state != spillway.Pending {
+			settled = append(settled, kept[i])
+		}
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.leases[p.ID] = l
+	s.sched.Resume(p.ID, l.end(), holders, settled)
+	s.pump(time.Now())
+	return nil
+}
+
+// holders returns the offset of the first dead letter in each lane.
+func (s *session) holders(p *store.Partition) (map[uint64]int64, error) {
+	holders := map[uint64]int64{}
+	if s.opts.ContinueAfterDead {
+		return holders, nil
+	}
+	return holders, s.scan(s.storing, p, spillway.Dead, func(it *schedule.Item, _ *store.Letter) {
+		if _, held := holders[it.Lane]; !held && it.Lane != schedule.OwnLane(it.Offset) {
+			holders[it.Lane] = it.Offset
+		}
+	})
+}
+
+// redrivenLanes returns the lanes of the records that Options.Redrive made pending.
+func (s *session) redrivenLanes(p *store.Partition) (map[uint64]bool, error) {
+	lanes := map[uint64]bool{}
+	for query := (store.LetterQuery{Part: p.ID, Range: store.All, State: store.LetterRedriven, Limit: s.opts.Batch}); ; {
+		letters, err := s.spill.Letters(s.storing, query)
+		if err != nil || len(letters) == 0 {
+			return lanes, err
+		}
+		var offsets []int64
+		for _, letter := range letters {
+			if query.From = letter.Offset + 1; letter.Redrive == s.opts.Redrive {
+				offsets = append(offsets, letter.Offset)
+			}
+		}
+		for len(offsets) > 0 {
+			batch, err := s.items(s.storing, p, offsets, memory/32)
+			if err != nil {
+				return nil, err
+			}
+			for _, it := range batch.items {
+				lanes[it.Lane] = true
+			}
+			offsets = offsets[batch.covered:]
+		}
+	}
+}

@@ -1,0 +1,143 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/breaker"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/replay/target"
+)
+
+// ErrUsage is in the chain of an error in the options. Nothing has been changed.
+var ErrUsage = errors.New("wrong usage")
+
+// Order says which records are delivered one at a time, in order of offset.
+type Order string
+
+// The orders. None of them reaches across partitions.
+const (
+	OrderKey       Order = "key"       // Those of one key. A record without a key has no order.
+	OrderPartition Order = "partition" // All of a partition's.
+	OrderNone      Order = "none"
+)
+
+// The values that a zero in Options stands for.
+const (
+	DefaultBatch         = 1000
+	DefaultAttempts      = 3
+	DefaultTimeout       = 30 * time.Second
+	DefaultMaxOutage     = 30 * time.Minute
+	DefaultMaxDead       = 1000
+	DefaultMaxDeadStreak = 20
+)
+
+// NoLimit turns off MaxOutage, MaxDead or MaxDeadStreak.
+const NoLimit = -1
+
+// MaxWorkers is the most that Options.Workers may be.
+const MaxWorkers = 10_000
+
+// Options say what to replay, and how. The zero value suits a store with one spill.
+type Options struct {
+	// Spill may be left out where the store holds one.
+	Spill string
+	// Workers is how many calls may be in flight. At 0 it is found from the target's latency and errors.
+	Workers int
+	// Batch is how many records are read from the store at a time.
+	Batch int
+	// Rate is the most records a second, for all replays of the spill together.
+	Rate float64
+	// Limit ends the replay when so many records have been sent and settled.
+	Limit int64
+
+	// Order, OrderKey, Filter and UniqueKey are remembered by the spill: left
+	// empty they stay as they were, and changing one needs Force. The last three
+	// are expressions, and "none" removes one.
+	Order Order
+	// OrderKey stands in for the record's key.
+	OrderKey string
+	// Filter must be true for a record to be delivered.
+	Filter string
+	// UniqueKey has one record delivered for each of its values.
+	UniqueKey string
+	Force     bool
+
+	// Attempts is how many failed calls make a dead letter. Only calls that the
+	// record is shown to be at fault for count.
+	Attempts int
+	// Backoff holds the waits before each retry, of which the last repeats: 1 s, 2 s, 3 s by default.
+	Backoff []time.Duration
+	// Timeout bounds each call.
+	Timeout time.Duration
+	Breaker breaker.Config
+	// MaxOutage is how long to wait for a target that takes nothing.
+	MaxOutage time.Duration
+	// MaxDead stops the replay when the spill has so many dead letters, and
+	// MaxDeadStreak when so many die with no delivery between.
+	MaxDead, MaxDeadStreak int64
+	// ContinueAfterDead delivers the later records of a dead letter's key instead of holding them. It gives up order.
+	ContinueAfterDead bool
+	// DeadLetters, if set, also gets each dead letter once, after the store has
+	// it, with the error in headers whose names begin with "spillway.".
+	DeadLetters target.Target
+	// Redrive, if set, is the ID of a redrive: only its dead letters and the other records of their keys are delivered.
+	Redrive int64
+
+	// Decoder reads values that are not JSON, for expressions.
+	Decoder Decoder
+	// Progress, if set, is called a few times a second.
+	Progress func(Progress)
+	// Notify, if set, is told of what a person should know at once, such as an outage.
+	Notify func(message string)
+}
+
+// Decoder decodes values that are not plain JSON.
+type Decoder interface {
+	// Decode returns the record's value as maps, slices and scalars, or ok false
+	// to have it read as JSON. An error keeps its [spillway.Class].
+	Decode(ctx context.Context, r *spillway.Record) (value any, ok bool, err error)
+}
+
+func usage(format string, args ...any) error { return store.Sentence(ErrUsage, format, args...) }
+
+// complete checks the options, and fills in the defaults. After it, 0 means no limit.
+func (o *Options) complete() error {
+	switch {
+	case o.Workers < 0 || o.Workers > MaxWorkers:
+		return usage("--workers must be auto, or from 1 to %d", MaxWorkers)
+	case o.Batch < 0 || o.Batch > 100_000:
+		return usage("--batch must be from 1 to 100000")
+	case o.Rate < 0 || math.IsNaN(o.Rate) || math.IsInf(o.Rate, 0):
+		return usage("--rate must be a positive number of records a second")
+	case o.Limit < 0 || o.Attempts < 0 || o.Timeout < 0:
+		return usage("--limit, --attempts and --timeout cannot be negative")
+	case o.Breaker.Ratio < 0 || o.Breaker.Ratio > 1:
+		return usage("--breaker-ratio must be above 0 and at most 1")
+	}
+	for _, wait := range o.Backoff {
+		if wait <= 0 {
+			return usage("each wait in --backoff must be above 0, such as 1s,2s,3s")
+		}
+	}
+	if len(o.Backoff) == 0 {
+		o.Backoff = []time.Duration{time.Second, 2 * time.Second, 3 * time.Second}
+	}
+	o.Batch = cmp.Or(o.Batch, DefaultBatch)
+	o.Attempts = cmp.Or(o.Attempts, DefaultAttempts)
+	o.Timeout = cmp.Or(o.Timeout, DefaultTimeout)
+	o.MaxOutage = max(0, cmp.Or(o.MaxOutage, DefaultMaxOutage))
+	o.MaxDead = max(0, cmp.Or(o.MaxDead, DefaultMaxDead))
+	o.MaxDeadStreak = max(0, cmp.Or(o.MaxDeadStreak, DefaultMaxDeadStreak))
+	if o.Progress == nil {
+		o.Progress = func(Progress) {}
+	}
+	if o.Notify == nil {
+		o.Notify = func(string) {}
+	}
+	return nil
+}

@@ -1,0 +1,63 @@
+package replay
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/spillway/spillway/breaker"
+	"github.com/spillway/spillway/internal/text"
+)
+
+// watchBreaker tells the scheduler of an outage, and returns what a person should hear of it. The caller holds mu.
+func (s *session) watchBreaker(now time.Time) (news string) {
+	was := s.circuit
+	s.circuit = s.breaker.Status()
+	open := s.circuit.State != breaker.Closed
+	if open || s.circuit.Trips != was.Trips {
+		s.sched.Outage()
+	}
+	if s.settings.Paused {
+		s.gauge.paused = now
+	}
+	switch {
+	case open && s.circuit.Trips != was.Trips:
+		return "The breaker is open: " + s.whyOpen() + ". Nothing is dead-lettered for this. " + s.wayOut()
+	case !open && !was.Since.IsZero():
+		return "The breaker is closed again after " + text.Duration(now.Sub(was.Since)) + ", and replay goes on."
+	}
+	return ""
+}
+
+func (s *session) slowCall() time.Duration { return cmp.Or(s.settings.SlowCall, time.Second) }
+
+func (s *session) whyOpen() string {
+	c := s.circuit
+	if c.Slow > c.Failed {
+		return fmt.Sprintf("%s of %s calls took over %s", text.Count(int64(c.Slow)), text.Count(int64(c.Total)), text.Duration(s.slowCall()))
+	}
+	return fmt.Sprintf("%s of %s calls failed (%s)", text.Count(int64(c.Failed)), text.Count(int64(c.Total)), text.Clip(s.result.LastError, 200))
+}
+
+func (s *session) wayOut() string {
+	way := "Replay probes every " + text.Duration(cmp.Or(s.opts.Breaker.Wait, 5*time.Second)) + " and goes on by itself"
+	if s.opts.MaxOutage > 0 {
+		way += ", or gives up after " + text.Duration(s.opts.MaxOutage) + " (--max-outage)"
+	}
+	if s.circuit.Slow > s.circuit.Failed {
+		return way + ". If the target is always this slow, raise --slow-call."
+	}
+	return way + ". To go on despite the failures, raise --breaker-ratio."
+}
+
+// outage returns for how long the breaker has been open, or the target has taken nothing though it was asked to.
+func (s *session) outage(now time.Time) time.Duration {
+	since := s.circuit.Since
+	if s.sched.Failing() > 0 && !s.failingSince.IsZero() && (since.IsZero() || s.failingSince.Before(since)) {
+		since = s.failingSince
+	}
+	if since.IsZero() {
+		return 0
+	}
+	return min(now.Sub(since), now.Sub(s.gauge.paused))
+}

@@ -1,0 +1,149 @@
+package replay
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/breaker"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+)
+
+// What keeps a replay from going faster.
+const (
+	LimitedByTarget     = "target" // Every worker is busy.
+	LimitedByRate       = "rate"
+	LimitedByBreaker    = "breaker"
+	LimitedByRetryAfter = "retry_after"
+	LimitedByRetries    = "retries" // The records that are left have failed, and wait to be sent again.
+	LimitedByHotKey     = "hot_key" // Workers are idle, since the records that are left share a few keys.
+	LimitedByDelay      = "delay"
+	LimitedByPause      = "pause"
+	LimitedByStore      = "store"
+	LimitedByOthers     = "other_replays" // They hold the partitions that have work.
+)
+
+// Progress is where a replay stands. A running replay also keeps it in the store, for status.
+type Progress struct {
+	// Settled counts the records that any replay has settled since this one began. Pending is what the spill has left.
+	Settled int64 `json:"settled"`
+	Pending int64 `json:"pending"`
+	// Rate is the records settled a second, lately.
+	Rate float64 `json:"rate"`
+	// Workers is how many calls may be in flight, and Busy how many are.
+	Workers int `json:"workers"`
+	Busy    int `json:"busy"`
+	// LatencySeconds is the mean time of the latest calls that succeeded.
+	LatencySeconds float64       `json:"latency_seconds"`
+	Breaker        breaker.State `json:"breaker"`
+	// LimitedBy is one of the LimitedBy constants, or empty; Note says the same to a person.
+	LimitedBy string `json:"limited_by,omitempty"`
+	Note      string `json:"note,omitempty"`
+	// Failing counts the records that wait for a retry. Stuck names those that have failed longest.
+	Failing int     `json:"failing"`
+	Stuck   []Stuck `json:"stuck,omitempty"`
+}
+
+// Stuck is a record that keeps failing, and is not a dead letter.
+type Stuck struct {
+	ID       string         `json:"id"`
+	Failures int            `json:"failures"`
+	Since    time.Time      `json:"since"`
+	Class    spillway.Class `json:"class"`
+	Error    string         `json:"error"`
+}
+
+// gauge is what the session measures for its progress.
+type gauge struct {
+	counted                  bool
+	before, settled, pending int64
+	samples                  []sample
+	latency                  time.Duration
+	// elsewhere means that partitions with work are not this session's.
+	elsewhere bool
+	// throttled and paused are when the rate, or a pause, last held a call back.
+	throttled, paused time.Time
+}
+
+type sample struct {
+	at      time.Time
+	settled int64
+}
+
+func (g *gauge) count(snap *store.Snapshot) {
+	settled := snap.Count(spillway.Held, spillway.Delivered, spillway.Degraded, spillway.Filtered,
+		spillway.Duplicate, spillway.Superseded, spillway.Dead, spillway.Discarded)
+	if g.counted {
+		g.settled += max(0, settled-g.before) // A redrive takes records back, and they count again.
+	}
+	g.counted, g.before, g.pending = true, settled, snap.Count(spillway.Pending)
+	g.samples = append(g.samples, sample{time.Now(), g.settled})
+	for len(g.samples) > 2 && time.Since(g.samples[1].at) > 3*time.Second {
+		g.samples = g.samples[1:]
+	}
+}
+
+func (g *gauge) rate() float64 {
+	if len(g.samples) < 2 {
+		return 0
+	}
+	first, last := g.samples[0], g.samples[len(g.samples)-1]
+	return float64(last.settled-first.settled) / max(last.at.Sub(first.at), saveEvery).Seconds()
+}
+
+func (g *gauge) observe(took time.Duration) {
+	if g.latency == 0 {
+		g.latency = took
+	}
+	g.latency += (took - g.latency) / 16
+}
+
+// progress describes the session. The caller holds mu.
+func (s *session) progress(now time.Time) Progress {
+	p := Progress{
+		Settled: s.gauge.settled, Pending: s.gauge.pending, Rate: s.gauge.rate(), Workers: s.workers(), Busy: s.busy,
+		LatencySeconds: s.gauge.latency.Seconds(), Breaker: s.circuit.State, Failing: s.sched.Failing(),
+	}
+	p.LimitedBy, p.Note = s.limitedBy(now)
+	for _, r := range s.sched.Stuck(5) {
+		p.Stuck = append(p.Stuck, Stuck{r.ID.String(), r.Failures, r.Since, r.Last.Class, text.Clip(r.Last.Error, 300)})
+	}
+	return p
+}
+
+func (s *session) limitedBy(now time.Time) (code, note string) {
+	switch code = s.barrier(now); {
+	case code == LimitedByPause:
+		return code, "paused; go on with: spillway resume"
+	case code == LimitedByRetryAfter:
+		return code, "the target asked for a pause of " + text.Duration(s.quietUntil.Sub(now)) + " more"
+	case code == LimitedByStore:
+		return code, "waiting for the store"
+	case s.circuit.State != breaker.Closed:
+		return LimitedByBreaker, "breaker open for " + text.Duration(now.Sub(s.circuit.Since).Round(time.Second)) + ": " + s.whyOpen()
+	case s.limiter != nil && now.Sub(s.gauge.throttled) < saveEvery:
+		return LimitedByRate, fmt.Sprintf("held to --rate %g", s.settings.Rate)
+	case s.busy >= s.workers() || s.sched.Ready():
+		note = "limited by the target: " + text.Plural(int64(s.workers()), "worker")
+		if s.gauge.latency > 0 {
+			note += ", " + text.Duration(s.gauge.latency) + " a call"
+		}
+		return LimitedByTarget, note
+	case s.sched.Failing() > s.busy:
+		return LimitedByRetries, "retrying " + text.Plural(int64(s.sched.Failing()), "record") + ": " + text.Clip(s.result.LastError, 200)
+	}
+	if head, behind := s.sched.Longest(); behind > 10 && s.busy > 0 {
+		return LimitedByHotKey, fmt.Sprintf("limited by order: %s wait behind %s, key %s",
+			text.Plural(int64(behind), "record"), text.Safe(head.ID().String()), text.Clip(text.Safe(string(head.Key)), 40))
+	}
+	switch lanes, next := s.sched.Asleep(); {
+	case s.sched.Reading() > 0 || s.bidding:
+		return LimitedByStore, "limited by the store"
+	case lanes > 0:
+		return LimitedByDelay, text.Plural(int64(lanes), "key") + " not due; the next in " + text.Duration(max(0, next.Sub(now)))
+	case s.sched.Idle() && s.sched.Unsaved() == 0 && s.gauge.elsewhere:
+		return LimitedByOthers, "other replays hold the partitions that are left"
+	}
+	return "", ""
+}

@@ -1,0 +1,123 @@
+package replay
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/avast/retry-go/v4"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/replay/internal/schedule"
+)
+
+// readers is how many reads of the store may be in progress.
+const readers = 3
+
+// read answers one of the scheduler's reads.
+func (s *session) read(r *schedule.Read, l lease) {
+	items, next, err := s.fetch(r, l)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil {
+		if s.calls.Err() == nil {
+			s.stopLocked(err)
+		}
+		return
+	}
+	s.sched.Answer(r, items, next)
+	s.pump(s.changed())
+}
+
+func (s *session) fetch(r *schedule.Read, l lease) (items []*schedule.Item, next int64, err error) {
+	offsets := r.Offsets
+	if offsets == nil {
+		if offsets, err = s.spill.Offsets(s.calls, r.Part, r.Range, s.opts.Batch, spillway.Pending); err != nil {
+			return nil, 0, err
+		}
+	}
+	batch, err := s.items(s.calls, l.part, offsets, r.Bytes)
+	if err != nil {
+		return nil, 0, err
+	}
+	for i, offset := range offsets[:batch.covered] {
+		if i == len(batch.items) || batch.items[i].Offset != offset {
+			id := text.ShellQuote(spillway.ID{Topic: l.part.Topic, Partition: l.part.Number, Offset: offset}.String())
+			return nil, 0, fmt.Errorf("record %s is pending, but its row is gone from store %s. Find the damage with: spillway verify. To go on without it: spillway dlq add %[1]s",
+				id, s.spill.Store().DB().Location())
+		}
+		if it := batch.items[i]; l.only == nil || l.only[it.Lane] {
+			items = append(items, it)
+		}
+	}
+	if next = r.To; batch.covered < len(offsets) || len(offsets) == s.opts.Batch {
+		next = offsets[batch.covered-1] + 1
+	}
+	return items, next, nil
+}
+
+// judged is records as the scheduler takes them.
+type judged struct {
+	items []*schedule.Item
+	// covered is how many of the offsets that were asked for have been dealt with.
+	covered int
+	letters map[int64]*store.Letter
+}
+
+func (r *run) items(ctx context.Context, p *store.Partition, offsets []int64, maxBytes int) (judged, error) {
+	records, covered, err := r.spill.Records(ctx, p, offsets, maxBytes)
+	if err != nil {
+		return judged{}, err
+	}
+	batch := judged{items: make([]*schedule.Item, len(records)), covered: covered}
+	if batch.letters, err = r.spill.Redriven(ctx, p.ID, offsets[:covered]); err != nil {
+		return judged{}, err
+	}
+	for i, record := range records {
+		judge := func() (*schedule.Item, error) { return r.judge.item(ctx, p.ID, record, batch.letters[record.Offset]) }
+		if batch.items[i], err = judge(); err != nil {
+			batch.items[i], err = r.waitForDecoder(ctx, judge)
+		}
+		if err != nil {
+			return judged{}, fmt.Errorf("record %s stays pending: %w", text.Safe(record.ID().String()), err)
+		}
+	}
+	return batch, nil
+}
+
+// waitForDecoder treats a decoder's outage as it would the target's: no record is blamed for it.
+func (r *run) waitForDecoder(ctx context.Context, judge func() (*schedule.Item, error)) (*schedule.Item, error) {
+	if r.opts.MaxOutage > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, r.opts.MaxOutage)
+		defer cancel()
+	}
+	return retry.DoWithData(judge, r.retryOptions(ctx,
+		retry.WrapContextErrorWithLastError(true),
+		retry.RetryIf(func(err error) bool { return spillway.ClassOf(err) != spillway.Misconfigured }),
+		retry.OnRetry(func(n uint, err error) {
+			if n == 1 {
+				r.opts.Notify("Waiting to decode records: " + text.Safe(err.Error()))
+			}
+		}))...)
+}
+
+// scan calls each for every record of a partition that is in the state.
+func (r *run) scan(ctx context.Context, p *store.Partition, state spillway.State, each func(*schedule.Item, *store.Letter)) error {
+	for rest := store.All; p.Count(state) > 0; {
+		offsets, err := r.spill.Offsets(ctx, p.ID, rest, r.opts.Batch, state)
+		if err != nil || len(offsets) == 0 {
+			return err
+		}
+		batch, err := r.items(ctx, p, offsets, memory/32)
+		if err != nil {
+			return err
+		}
+		for _, it := range batch.items {
+			each(it, batch.letters[it.Offset])
+		}
+		rest.From = offsets[batch.covered-1] + 1
+	}
+	return nil
+}

@@ -1,0 +1,81 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+)
+
+// rulesFor returns the rules that a replay with these options has on a spill that remembers old.
+func rulesFor(o *Options, old *store.Rules) (store.Rules, error) {
+	rules := store.Rules{Order: string(OrderKey)}
+	if old != nil {
+		rules = *old
+	}
+	var changes []string
+	for _, field := range []struct {
+		flag, given string
+		value       *string
+	}{
+		{"--order", string(o.Order), &rules.Order},
+		{"--order-key", o.OrderKey, &rules.OrderKey},
+		{"--filter", o.Filter, &rules.Filter},
+		{"--unique-key", o.UniqueKey, &rules.UniqueKey},
+	} {
+		given := strings.TrimSpace(field.given)
+		if given == "" {
+			continue
+		}
+		if given == "none" && field.flag != "--order" {
+			given = ""
+		}
+		if given != *field.value {
+			changes = append(changes, field.flag+" "+text.ShellQuote(cmp.Or(*field.value, "none")))
+		}
+		*field.value = given
+	}
+	switch order := Order(rules.Order); {
+	case order != OrderKey && order != OrderPartition && order != OrderNone:
+		return rules, usage("--order must be key, partition or none, and not %s", text.ShellQuote(rules.Order))
+	case order != OrderKey && rules.OrderKey != "":
+		return rules, usage("--order-key works only with --order key. To remove the one that the spill remembers, add --order-key none")
+	case old != nil && len(changes) > 0 && !o.Force:
+		return rules, usage("this spill has been replayed with %s, and records that are settled will not be judged again. Leave that out to go on as before, or add --force to change it",
+			strings.Join(changes, " "))
+	}
+	return rules, nil
+}
+
+// adopt stores the replay's rules and controls with the spill, and returns the rules.
+func (r *run) adopt(ctx context.Context, snap *store.Snapshot) (rules store.Rules, err error) {
+	o := &r.opts
+	others := len(snap.Live(store.Replayer)) > 0
+	err = r.spill.Update(ctx, store.Lock{Spill: true, Parts: store.IDs(snap.Partitions)}, func(tx *store.Tx) error {
+		s, old := tx.Settings, tx.Settings.Rules
+		if rules, err = rulesFor(o, old); err != nil {
+			return err
+		}
+		if others && old != nil && *old != rules {
+			return usage("another replay of spill %s is running, and the two would follow different rules. Stop it before you change them", r.spill.Name)
+		}
+		reordered := old != nil && (old.Order != rules.Order || old.OrderKey != rules.OrderKey)
+		if reordered || o.ContinueAfterDead && o.Redrive == 0 {
+			for _, p := range tx.Partitions {
+				if _, err := tx.FreeAll(p); err != nil {
+					return err
+				}
+			}
+		}
+		if !others { // What tune has set lasts as long as the replays that it was meant for.
+			s.Rate, s.Workers, s.SlowCall = 0, 0, 0
+		}
+		s.Rules = &rules
+		s.Rate, s.Workers, s.SlowCall = cmp.Or(o.Rate, s.Rate), cmp.Or(o.Workers, s.Workers), cmp.Or(o.Breaker.SlowCall, s.SlowCall)
+		_, err := tx.Audit("replay", s)
+		return err
+	})
+	return rules, err
+}

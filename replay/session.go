@@ -1,0 +1,209 @@
+package replay
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/spillway/spillway/breaker"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/replay/internal/schedule"
+	"github.com/spillway/spillway/replay/target"
+)
+
+const (
+	// memory is the budget for records. The garbage collector needs as much again.
+	memory = 80 << 20
+	// saveEvery is how often progress is saved, and the store asked for news.
+	saveEvery = 200 * time.Millisecond
+	// maxUnsaved stops the sending while the store is slow, and so bounds what a crash repeats.
+	maxUnsaved = 900 * time.Millisecond
+	tickEvery  = 10 * time.Millisecond
+	// grace is how long the calls in flight get to end when the replay stops.
+	grace = 5 * time.Second
+)
+
+// session is a replay under one worker's leases.
+//
+// One goroutine, in loop, saves progress and follows the store. Calls, reads
+// and retries have goroutines of their own, which end by taking mu, telling the
+// scheduler, and starting whatever can start next.
+type session struct {
+	*run
+	worker *store.Worker
+	// calls ends the calls in flight, and storing the work on the store. Both outlast the caller's context.
+	calls, storing context.Context
+	helpers        sync.WaitGroup
+	nudge          chan struct{}
+	batcher        target.Batcher
+	batchSize      int
+	publisher      *publisher
+	// errSave is why a save failed. No later one is made, or a rerun would send the older records after the newer.
+	errSave error
+
+	mu       sync.Mutex
+	sched    *schedule.Scheduler
+	leases   map[int64]*lease
+	settings store.Settings
+	limiter  *rate.Limiter
+	retrying map[*schedule.Item]chan struct{}
+	busy     int // Calls in flight.
+	bidding  bool
+	// unsaved is when the oldest outcome that the store lacks came about, and untaken the same of those still in the scheduler.
+	unsaved, untaken time.Time
+	// quietUntil is when a Retry-After ends.
+	quietUntil time.Time
+	// failingSince is the first failure after the last delivery.
+	failingSince time.Time
+	circuit      breaker.Status
+	stopping     bool
+	err          error
+	gauge        gauge
+}
+
+func (r *run) session(ctx context.Context) error {
+	worker, err := r.spill.Join(ctx, store.Replayer)
+	if err != nil {
+		return err
+	}
+	defer worker.Leave()
+	s := &session{
+		run: r, worker: worker, nudge: make(chan struct{}, 1), batchSize: 1,
+		leases: map[int64]*lease{}, retrying: map[*schedule.Item]chan struct{}{},
+	}
+	if b, ok := r.target.(target.Batcher); ok && b.BatchSize() > 1 {
+		s.batcher, s.batchSize = b, b.BatchSize()
+	}
+	config := schedule.Config{
+		Memory: memory, Batch: r.opts.Batch, Attempts: r.opts.Attempts, Hold: !r.opts.ContinueAfterDead,
+		MaxStreak: r.opts.MaxDeadStreak, MaxDead: r.opts.MaxDead, OnWait: s.onWait, OnLeave: s.onLeave,
+	}
+	if r.opts.Limit > 0 {
+		if config.Limit = r.opts.Limit - r.result.Sent; config.Limit <= 0 {
+			r.result.Stopped = StoppedLimit
+			return nil
+		}
+	}
+	s.sched = schedule.New(config)
+	s.sched.Tick(time.Now())
+
+	var endCalls, endStoring context.CancelFunc
+	s.calls, endCalls = context.WithCancel(context.WithoutCancel(ctx))
+	s.storing, endStoring = context.WithCancel(context.WithoutCancel(ctx))
+	defer endStoring()
+	defer context.AfterFunc(ctx, func() {
+		s.stop(nil)
+		time.AfterFunc(3*grace, endStoring) // A store that is away must not keep the process from ending.
+	})()
+	s.publisher = &publisher{session: s}
+	s.helpers.Go(s.tick)
+
+	s.loop()
+	s.land()
+	endCalls()
+	s.helpers.Wait()
+	return s.finish(ctx)
+}
+
+// loop runs until there is nothing more to do, or a reason to stop.
+func (s *session) loop() {
+	ticker := time.NewTicker(saveEvery)
+	defer ticker.Stop()
+	for {
+		done, err := s.sync()
+		if done || err != nil {
+			s.stop(err)
+		}
+		s.mu.Lock()
+		stopping := s.stopping
+		s.mu.Unlock()
+		if stopping {
+			return
+		}
+		select {
+		case <-ticker.C:
+		case <-s.nudge:
+		}
+	}
+}
+
+// land waits for the calls in flight, and saves as they end.
+func (s *session) land() {
+	for deadline := time.Now().Add(grace); time.Now().Before(deadline); time.Sleep(tickEvery) {
+		s.mu.Lock()
+		busy, due := s.busy, !s.unsaved.IsZero() && time.Since(s.unsaved) > saveEvery
+		s.mu.Unlock()
+		if busy == 0 {
+			return
+		}
+		if due {
+			s.stop(s.save())
+		}
+	}
+}
+
+func (s *session) finish(ctx context.Context) error {
+	s.stop(s.save())
+	s.mu.Lock()
+	s.result.Sent += s.sched.Started()
+	err := s.err
+	s.mu.Unlock()
+	if err == nil && ctx.Err() == nil {
+		s.publisher.flush(ctx)
+	}
+	return err
+}
+
+// stop lets no more calls begin. The first error is the session's.
+func (s *session) stop(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stopLocked(err)
+}
+
+func (s *session) stopLocked(err error) {
+	if s.stopping = true; s.err == nil {
+		s.err = err
+	}
+	s.wakeLoop()
+}
+
+func (s *session) wakeLoop() {
+	select {
+	case s.nudge <- struct{}{}:
+	default:
+	}
+}
+
+// tick passes the time on to all that waits for it.
+func (s *session) tick() {
+	ticker := time.NewTicker(tickEvery)
+	defer ticker.Stop()
+	for n := 0; ; n++ {
+		select {
+		case <-s.calls.Done():
+			return
+		case <-ticker.C:
+		}
+		s.breaker.Tick()
+		s.mu.Lock()
+		now := time.Now()
+		s.sched.Tick(now)
+		news := s.watchBreaker(now)
+		s.pump(now)
+		var progress *Progress
+		if n%20 == 0 && !s.stopping {
+			progress = new(s.progress(now))
+		}
+		s.mu.Unlock()
+		if news != "" {
+			s.opts.Notify(news)
+		}
+		if progress != nil {
+			s.worker.Report(progress)
+			s.opts.Progress(*progress)
+		}
+	}
+}

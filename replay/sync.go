@@ -1,0 +1,185 @@
+package replay
+
+import (
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/replay/target"
+)
+
+// lease is a partition that the session holds.
+type lease struct {
+	// part is as it stood when it was last loaded or extended.
+	part *store.Partition
+	// leaving means that it is being handed to another replay.
+	leaving bool
+	// only, under Options.Redrive, holds the lanes to deliver.
+	only map[uint64]bool
+}
+
+// end returns the offset from which the partition holds nothing to deliver.
+func (l *lease) end() int64 {
+	if l.only != nil && len(l.only) == 0 {
+		return 0
+	}
+	return l.part.Offered
+}
+
+// sync saves progress, takes in what others have changed, and reports whether the work is done.
+func (s *session) sync() (done bool, err error) {
+	s.mu.Lock()
+	wasIdle := s.sched.Idle()
+	s.mu.Unlock()
+	if err := s.save(); err != nil {
+		return false, err
+	}
+	snap, err := s.spill.Snapshot(s.storing)
+	if err != nil {
+		return false, err
+	}
+	busy := slices.DeleteFunc(slices.Clone(snap.Partitions), func(p *store.Partition) bool { return p.Count(spillway.Pending) == 0 })
+	taken, surplus, err := s.worker.Balance(s.storing, snap, busy)
+	if err != nil {
+		return false, err
+	}
+	s.steer(snap, busy, len(taken))
+	if err := s.shed(surplus); err != nil {
+		return false, err
+	}
+	if err := s.follow(snap, taken); err != nil {
+		return false, err
+	}
+	s.publisher.poke(snap)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pump(time.Now())
+	if s.opts.Redrive != 0 && wasIdle && s.sched.Idle() && !s.gauge.elsewhere && len(taken) == 0 {
+		return true, nil
+	}
+	if len(busy) > 0 && !s.stopping {
+		s.result.Stopped = s.reasonToStop(time.Now())
+	}
+	return len(busy) == 0 || s.result.Stopped != "", nil
+}
+
+func (s *session) reasonToStop(now time.Time) string {
+	switch {
+	case s.sched.Budget() != "" && s.busy == 0:
+		return s.sched.Budget()
+	case s.sched.Finished():
+		return StoppedLimit
+	case s.opts.MaxOutage > 0 && s.outage(now) > s.opts.MaxOutage:
+		return StoppedMaxOutage
+	}
+	return ""
+}
+
+// save makes the outcomes so far durable: first at a target that buffers, then in the store.
+func (s *session) save() error {
+	s.mu.Lock()
+	outcomes := s.sched.Outcomes()
+	s.untaken = time.Time{}
+	s.mu.Unlock()
+	if syncer, ok := s.target.(target.Syncer); ok && len(outcomes) > 0 && s.errSave == nil {
+		s.errSave = syncer.Sync(s.storing)
+	}
+	if s.errSave == nil {
+		s.errSave = s.worker.Settle(s.storing, outcomes, s.opts.MaxDead)
+	}
+	if s.errSave != nil {
+		return s.errSave
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unsaved = s.untaken
+	for _, o := range outcomes {
+		switch o.State {
+		case spillway.Delivered:
+			s.result.Delivered++
+		case spillway.Dead:
+			s.result.Died++
+		}
+	}
+	return nil
+}
+
+// steer applies the spill's controls. Each replay gets the share of the rate that it has of the partitions.
+func (s *session) steer(snap *store.Snapshot, busy []*store.Partition, taken int) {
+	mine := taken
+	for _, p := range busy {
+		if s.worker.Holds(p) {
+			mine++
+		}
+	}
+	s.breaker.SetSlowCall(snap.Settings.SlowCall)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.settings = snap.Settings
+	s.sched.SetDead(snap.Count(spillway.Dead))
+	s.gauge.count(snap)
+	s.gauge.elsewhere = mine < len(busy)
+	if s.settings.Rate == 0 {
+		s.limiter = nil
+		return
+	}
+	share := s.settings.Rate * float64(max(mine, 1)) / float64(max(len(busy), 1))
+	burst := int(min(share*(3*tickEvery).Seconds(), 1e6)) + 1
+	if s.limiter == nil {
+		s.limiter = rate.NewLimiter(rate.Limit(share), burst)
+	}
+	s.limiter.SetLimit(rate.Limit(share))
+	s.limiter.SetBurst(burst)
+}
+
+// shed hands partitions to other replays, each once its calls have ended and are saved.
+func (s *session) shed(surplus []*store.Partition) error {
+	var free []int64
+	s.mu.Lock()
+	for _, p := range surplus {
+		if l := s.leases[p.ID]; l != nil {
+			l.leaving = true
+		}
+	}
+	for id, l := range s.leases {
+		if l.leaving && s.sched.Close(id) {
+			delete(s.leases, id)
+			free = append(free, id)
+		}
+	}
+	s.mu.Unlock()
+	if len(free) == 0 {
+		return nil
+	}
+	return s.worker.Release(s.storing, free)
+}
+
+// follow loads the partitions that are new or have been changed, and extends those that have grown.
+func (s *session) follow(snap *store.Snapshot, taken []*store.Partition) error {
+	stale := taken
+	s.mu.Lock()
+	for _, p := range snap.Partitions {
+		switch l := s.leases[p.ID]; {
+		case l == nil || l.leaving:
+		case !s.worker.Holds(p):
+			s.mu.Unlock()
+			return store.Sentence(store.ErrLeaseLost, "another process has taken over %s", p.Partition)
+		case p.Revision != l.part.Revision:
+			stale = append(stale, p)
+		default:
+			l.part = p
+			s.sched.Extend(p.ID, l.end())
+		}
+	}
+	s.mu.Unlock()
+	for _, p := range stale {
+		if err := s.load(p); err != nil {
+			return err
+		}
+	}
+	return nil
+}
