@@ -110,13 +110,13 @@ type Group struct {
 
 // Member is a live member of a group.
 type Member struct {
-	ID       string
-	ClientID string
-	Host     string
+	ID       string `json:"id"`
+	ClientID string `json:"client_id"`
+	Host     string `json:"host"`
 	// InstanceID is set for a static member, which stays in the group after its
 	// process has stopped, until its session times out.
-	InstanceID string
-	Assigned   []spillway.Partition
+	InstanceID string               `json:"instance_id,omitempty"`
+	Assigned   []spillway.Partition `json:"assigned,omitempty"`
 }
 
 // UnknownTopicError is the error for a topic that the broker does not have.

@@ -39,6 +39,11 @@ type Checkpoint struct {
 	Read ranges.Set `json:"read,omitempty"`
 	// Lost holds the offsets that expired before they were read.
 	Lost ranges.Set `json:"lost,omitempty"`
+	// Origin is where a drain starts if the group has no offset: where the group
+	// was last seen or left, or the lowest start that was asked for since.
+	Origin *int64 `json:"origin,omitempty"`
+	// Tail is the offset after the last staged record.
+	Tail int64 `json:"tail,omitempty"`
 	// Intent is a move of the group that may or may not have been made.
 	Intent *Intent `json:"intent,omitempty"`
 	// Claim is the last move of the group that was confirmed.

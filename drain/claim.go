@@ -1,0 +1,182 @@
+package drain
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/source"
+)
+
+// step is a moment of a claim after which a crash leaves something different behind.
+type step string
+
+const (
+	stepStaged    step = "staged"    // all is staged, and the group has been read again
+	stepIntended  step = "intended"  // the intents are in the store
+	stepCommitted step = "committed" // the broker has answered the commit
+	stepReadBack  step = "read-back" // the group has been read back
+	stepConfirmed step = "confirmed" // the store knows the outcome
+)
+
+func (r *run) at(s step) error {
+	if r.opts.atStep == nil {
+		return nil
+	}
+	return r.opts.atStep(s)
+}
+
+// obstacles is what kept partitions from being claimed.
+type obstacles struct {
+	// rewound means that a span has grown downward, and must be copied first.
+	rewound bool
+	// active means that the group has members. Some may have come and gone unseen.
+	active  bool
+	members []source.Member
+	// gaps and movedBack name partitions.
+	gaps, movedBack []string
+}
+
+// claim takes each span's partition in its turn, and claims what it can.
+func (r *logRun) claim(ctx context.Context) (found obstacles, err error) {
+	for left := slices.Clone(r.spans); len(left) > 0; {
+		snap, err := r.spill.Snapshot(ctx)
+		if err != nil {
+			return found, err
+		}
+		rows := byName(snap.Partitions)
+		var wanted []*store.Partition
+		for _, s := range left {
+			if rows[s.part.Partition] == nil {
+				return found, r.purged()
+			}
+			wanted = append(wanted, rows[s.part.Partition])
+		}
+		taken, err := r.worker.Take(ctx, snap, wanted)
+		if err != nil {
+			return found, err
+		}
+		var mine []*span
+		held := byName(taken)
+		left = slices.DeleteFunc(left, func(s *span) bool {
+			ours := held[s.part.Partition] != nil || r.worker.Holds(rows[s.part.Partition])
+			if ours {
+				mine = append(mine, s)
+			}
+			return ours
+		})
+		if len(mine) == 0 {
+			r.report(Progress{r.progress.Done, r.progress.Total, "waiting for another drain's partitions"})
+			if err := sleep(ctx, poll); err != nil {
+				return found, err
+			}
+			continue
+		}
+		before := found
+		if err := r.patiently(ctx, func() error {
+			found = before
+			return r.claimLeased(ctx, mine, &found)
+		}); err != nil {
+			return found, err
+		}
+		if len(left) > 0 || found.active { // Another drain may be waiting for these.
+			if err := r.worker.Release(ctx, idsOf(mine)); err != nil {
+				return found, err
+			}
+		}
+	}
+	return found, nil
+}
+
+// claimLeased makes one claim: intent, commit, read back, confirm.
+func (r *logRun) claimLeased(ctx context.Context, spans []*span, found *obstacles) error {
+	if err := r.checkAgain(ctx); err != nil {
+		return err
+	}
+	group, err := r.log.Group(ctx, r.opts.Group)
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(r.at(stepStaged), ctx.Err()); err != nil {
+		return err
+	}
+	// An interrupt from here on would leave an intent open for no good reason.
+	ctx, cancel := withGrace(ctx)
+	defer cancel()
+	bids, err := r.intend(ctx, spans, group, found)
+	if err != nil || len(bids) == 0 {
+		return err
+	}
+	if err := r.at(stepIntended); err != nil {
+		return err
+	}
+	if err := r.awaitValid(ctx); err != nil {
+		return err
+	}
+	offsets := map[spillway.Partition]int64{}
+	for _, b := range bids {
+		offsets[b.Partition] = b.After
+	}
+	failed := r.log.Commit(ctx, r.opts.Group, offsets)
+	if err := r.at(stepCommitted); err != nil {
+		return err
+	}
+	if group, err = r.readGroup(ctx); err != nil {
+		return inDoubt(cmp.Or(failed, err))
+	}
+	if err := r.at(stepReadBack); err != nil {
+		return err
+	}
+	refused := errors.Is(failed, source.ErrGroupActive)
+	short, err := r.conclude(ctx, bids, group, refused)
+	if err != nil {
+		return inDoubt(err)
+	}
+	switch {
+	case len(short) == 0:
+	case refused || failed == nil && len(group.Members) > 0:
+		found.active, found.members = true, group.Members
+	case failed == nil:
+		found.movedBack = append(found.movedBack, short...)
+	case errors.Is(failed, source.ErrUnavailable):
+		return failed
+	default:
+		return inDoubt(failed)
+	}
+	return r.at(stepConfirmed)
+}
+
+func inDoubt(err error) error {
+	return fmt.Errorf("the records are staged, but their claim is not confirmed, and stays open until this drain is run again: %w", err)
+}
+
+// checkAgain makes sure that the offsets about to be committed still name the staged records.
+func (r *logRun) checkAgain(ctx context.Context) error {
+	snap, err := r.spill.Snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	now, err := r.log.Partitions(ctx, r.opts.Topics)
+	if err != nil {
+		return err
+	}
+	if err := r.checkExtents(snap.Partitions, now); err != nil || r.waitEnds.IsZero() {
+		return err
+	}
+	return r.checkTails(ctx, snap.Partitions, now)
+}
+
+// awaitValid returns once no other drain can have taken this one's leases. The broker does not check them.
+func (r *run) awaitValid(ctx context.Context) error {
+	for !r.worker.Valid(time.Now()) {
+		if err := cmp.Or(r.worker.Err(), sleep(ctx, poll)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,67 @@
+package drain
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
+)
+
+// checkExtents refuses a spill whose topic was created again or cut back.
+// stored must have been read before now, since other drains go on staging.
+func (r *logRun) checkExtents(stored []*store.Partition, now []source.Partition) error {
+	extents := map[spillway.Partition]source.Partition{}
+	for _, p := range now {
+		extents[p.Partition] = p
+	}
+	for _, row := range stored {
+		switch p, exists := extents[row.Partition]; {
+		case !slices.Contains(r.opts.Topics, row.Topic):
+		case !exists:
+			return r.replaced("the broker no longer has partition %s, so its topic was deleted and created again", row.Partition)
+		case row.TopicID != "" && p.TopicID != "" && row.TopicID != p.TopicID:
+			return r.replaced("topic %s was deleted and created again, or %s is another cluster (the topic's ID was %s, and is %s)", row.Topic, r.address, row.TopicID, p.TopicID)
+		case p.Written < row.Read.End():
+			return r.replaced("%s was truncated or created again (it ends at offset %d, and was read up to %d)", row.Partition, p.Written, row.Read.End())
+		}
+	}
+	return nil
+}
+
+// checkTails refuses a spill whose partition was cut back and has grown again:
+// the last staged record is then no longer the broker's.
+func (r *logRun) checkTails(ctx context.Context, stored []*store.Partition, now []source.Partition) error {
+	rows := byName(stored)
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(readers)
+	for _, p := range now {
+		row := rows[p.Partition]
+		if row == nil || row.Tail <= p.Start || row.Tail > p.End {
+			continue
+		}
+		group.Go(func() error {
+			staged, _, err := r.spill.Records(ctx, row, []int64{row.Tail - 1}, 1)
+			if err != nil || len(staged) == 0 {
+				return err
+			}
+			return r.fetch(ctx, p, spillway.Range{From: row.Tail - 1, To: row.Tail}, func(b source.Batch) error {
+				if len(b.Records) > 0 && !b.Records[0].Equal(&staged[0]) { // Compaction may have removed it.
+					return r.replaced("%s was truncated or created again (the broker's record %s is not the one that was staged)", p.Partition, staged[0].ID())
+				}
+				return nil
+			})
+		})
+	}
+	return group.Wait()
+}
+
+func (r *logRun) replaced(format string, args ...any) error {
+	return fmt.Errorf("cannot go on with spill %s: %s. Its offsets name other records now. What is staged is safe; drain the topic into a new spill with --spill",
+		r.opts.Spill, text.Safe(fmt.Sprintf(format, args...)))
+}

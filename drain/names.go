@@ -1,0 +1,123 @@
+package drain
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
+)
+
+// findSpill names the spill. If that exists, it fills in the group and the
+// topics, and returns the spill's partitions.
+func (r *run) findSpill(ctx context.Context) ([]*store.Partition, error) {
+	o := &r.opts
+	named, isNew := o.Spill != "", o.Group != "" || len(o.Topics) > 0
+	o.Spill = cmp.Or(o.Spill, o.Group, strings.Join(o.Topics, "+"))
+	if len(o.Spill) > 255 || text.Safe(o.Spill) != o.Spill {
+		return nil, usage(`"%s" cannot name a spill: give --spill a name of 1 to 255 printable characters`, text.Clip(text.Safe(o.Spill), 60))
+	}
+	spill, err := r.store.Spill(ctx, o.Spill)
+	switch missing := errors.Is(err, store.ErrNoSpill); {
+	case missing && isNew:
+		return nil, nil
+	case missing && !named:
+		return nil, usage("nothing says what to drain: name the application's consumer group with --group, or for a plain copy give --topic and --from")
+	case missing || errors.Is(err, store.ErrWhichSpill):
+		return nil, usage("%s", err)
+	case err != nil:
+		return nil, err
+	}
+	// A plain copy whose topic happens to name a group's spill must not move that group.
+	if o.Group == "" && (named || !isNew) {
+		o.Group = spill.Group
+	}
+	if err := r.adopt(spill); err != nil {
+		return nil, err
+	}
+	snap, err := spill.Snapshot(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if len(o.Topics) == 0 {
+		for _, p := range snap.Partitions {
+			o.Topics = append(o.Topics, p.Topic)
+		}
+		o.Topics = slices.Compact(o.Topics)
+	}
+	return snap.Partitions, nil
+}
+
+func (r *run) adopt(spill *store.Spill) error {
+	if spill.Group != r.opts.Group {
+		return usage("spill %s is for %s, not for %s: name a new one with --spill", spill.Name, purpose(spill.Group), purpose(r.opts.Group))
+	}
+	r.spill, r.opts.Spill = spill, spill.Name
+	return nil
+}
+
+func purpose(group string) string {
+	if group == "" {
+		return "a plain copy"
+	}
+	return "group " + text.Safe(group)
+}
+
+// create makes the first change to the store, and returns the rows of the partitions.
+func (r *run) create(ctx context.Context, parts []spillway.Partition) (map[spillway.Partition]*store.Partition, error) {
+	spill, err := r.store.Create(ctx, r.opts.Spill, r.opts.Group, r.address)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.adopt(spill); err != nil {
+		return nil, err
+	}
+	r.started = true
+	rows, err := spill.AddPartitions(ctx, parts)
+	return byName(rows), err
+}
+
+func byName(rows []*store.Partition) map[spillway.Partition]*store.Partition {
+	m := make(map[spillway.Partition]*store.Partition, len(rows))
+	for _, p := range rows {
+		m[p.Partition] = p
+	}
+	return m
+}
+
+// topicsOf returns the topics that a group has offsets for, or that its members read.
+func topicsOf(g source.Group) []string {
+	topics := map[string]bool{}
+	for p := range g.Offsets {
+		topics[p.Topic] = true
+	}
+	for _, m := range g.Members {
+		for _, p := range m.Assigned {
+			topics[p.Topic] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(topics))
+}
+
+// unknown returns the error for a topic or group that the broker lacks, with the names that may be meant.
+func (r *run) unknown(ctx context.Context, kind, name string, list func(context.Context) ([]string, error)) error {
+	known, _ := list(ctx) // The name is wrong with or without a hint.
+	hint := "Check --" + kind + " and --broker"
+	if near := text.Near(name, known); len(near) > 0 {
+		for i := range near {
+			near[i] = "--" + kind + " " + text.ShellQuote(near[i])
+		}
+		hint = "Did you mean " + strings.Join(near, " or ") + "?"
+	} else if len(known) > 0 {
+		hint = "It has " + listOf(known) + ". " + hint
+	}
+	return usage("the broker at %s has no %s %s. %s", r.address, kind, text.Clip(text.Safe(name), 255), hint)
+}
+
+func listOf(names []string) string { return text.Safe(text.List(names, 10)) }

@@ -1,0 +1,123 @@
+package drain
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/source"
+	"github.com/spillway/spillway/staging"
+)
+
+// ErrUsage is in the chain of an error that other options would cure. Nothing has been changed.
+var ErrUsage = errors.New("wrong usage")
+
+func usage(format string, args ...any) error { return store.Sentence(ErrUsage, format, args...) }
+
+const defaultWriteBatch = 20_000
+
+// Options says what to drain. To go on with a spill, its name is enough.
+type Options struct {
+	// Spill is by default the group, or the topic of a plain copy, or else the store's only spill.
+	Spill string
+	// Group is the application's consumer group. A new spill without one is a plain copy.
+	Group string
+	// Topics may be left out where the spill exists, or the group has one topic.
+	Topics []string
+	// From is where to start in partitions for which the group has no offset, and
+	// is needed there. Elsewhere the later of the two counts, and a From past the
+	// group's offset leaves a gap that stops the claim.
+	From Position
+	// Until is the first position that is left alone. The default is the end as it stands at the start.
+	Until Position
+	// Partitions limits the drain to these partitions of each topic.
+	Partitions []int32
+	// MaxRecords limits the drain to the first so many records, shared evenly among
+	// the partitions. Those among them that are staged already count. 0 is no limit.
+	MaxRecords int64
+	// CopyOnly stages, and leaves the group where it is.
+	CopyOnly bool
+	// Wait is how long, once all is staged, to wait for the group's members to leave.
+	Wait time.Duration
+	// WriteBatch is the most records in one transaction: by default 20,000. Large records make it fewer.
+	WriteBatch int
+	// Progress is called a few times a second. Calls of it and of Notify never overlap.
+	Progress func(Progress)
+	// Notify hears what a person should know while the drain runs, in whole sentences.
+	Notify func(message string)
+
+	// atStep lets a test stop the drain at a step of a claim.
+	atStep func(step) error
+}
+
+// check refuses options that are wrong on any broker, and fills in the defaults.
+func (o *Options) check() error {
+	o.Topics = slices.Compact(slices.Sorted(slices.Values(o.Topics)))
+	o.WriteBatch = cmp.Or(o.WriteBatch, defaultWriteBatch)
+	switch {
+	case slices.Contains(o.Topics, ""):
+		return usage("--topic is empty: give it a topic's name")
+	case o.MaxRecords < 0:
+		return usage("--max-records is %d: give 1 or more, or leave it out", o.MaxRecords)
+	case o.WriteBatch < 0:
+		return usage("--write-batch is %d: give 1 or more, or leave it out", o.WriteBatch)
+	case o.Wait < 0:
+		return usage("--wait is negative: give a duration such as 5m")
+	case o.CopyOnly && o.Wait > 0:
+		return usage("--wait waits to claim, and --copy-only never claims: leave one out")
+	case o.Until.kind == atEarliest:
+		return usage("no record comes before --until earliest: give an offset or a time")
+	case o.From.kind != unset && o.From.kind == o.Until.kind && o.From.value >= o.Until.value:
+		return usage("no record lies between --from %s and --until %s: --until names the first that is left out, so it must be later", o.From, o.Until)
+	}
+	return nil
+}
+
+// Progress is how far the copy is, counted in offsets, with what earlier runs and other drains have staged.
+type Progress struct {
+	Done  int64 `json:"done"`
+	Total int64 `json:"total"`
+	// Note says what the drain is waiting for, if anything.
+	Note string `json:"note"`
+}
+
+// Result is the spill's ledger, and what one run did.
+type Result struct {
+	staging.Ledger
+	// Added, Claimed and Released count the records that this run staged, made
+	// pending by a claim, and left to the application because it had consumed them.
+	Added    int64 `json:"added"`
+	Claimed  int64 `json:"claimed"`
+	Released int64 `json:"released"`
+	// Group is empty for a plain copy.
+	Group  string   `json:"group"`
+	Topics []string `json:"topics"`
+	// Blocked is empty, or why some staged records were not claimed: one of the Blocked constants.
+	Blocked string `json:"blocked"`
+	// Members are those that were in the way, if Blocked is [BlockedLiveMembers].
+	Members []source.Member `json:"members"`
+	// Moves are the claims that this run confirmed.
+	Moves []Move `json:"moves"`
+}
+
+// The reasons why a drain did not claim.
+const (
+	// BlockedLiveMembers means that the application is still in its group.
+	BlockedLiveMembers = "live_members"
+	// BlockedUnstagedGap means that the group stands before records which the options kept from being staged.
+	BlockedUnstagedGap = "unstaged_gap"
+	// BlockedGroupMoved means that something else moved the group back during the
+	// claim, as a consumer does that assigns its partitions by hand.
+	BlockedGroupMoved = "group_moved"
+)
+
+// Move is a change of the group's offset in one partition.
+type Move struct {
+	spillway.Partition
+	// Before is -1 if the group had no offset.
+	Before int64 `json:"before"`
+	After  int64 `json:"after"`
+}

@@ -1,0 +1,156 @@
+package drain
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
+)
+
+// queueRun is a run on a [source.Queue]. Each queue is partition 0 of its topic.
+type queueRun struct {
+	*run
+	queue source.Queue
+	// left is how many messages each queue had at the start, less those taken since.
+	left     map[string]int64
+	progress Progress
+}
+
+func (r *run) drainQueue(ctx context.Context, queue source.Queue) error {
+	o := r.opts
+	for _, option := range []struct {
+		flag string
+		set  bool
+	}{
+		{"--group", o.Group != ""}, {"--from", o.From.kind != unset}, {"--until", o.Until.kind != unset},
+		{"--partition", len(o.Partitions) > 0}, {"--copy-only", o.CopyOnly}, {"--wait", o.Wait > 0},
+	} {
+		if option.set {
+			return usage("%s does not work with %s: a queue has no groups or offsets, and reading a message takes it. Leave it out", option.flag, r.address)
+		}
+	}
+	if len(o.Topics) == 0 {
+		return usage("spill %s has no queue yet: name one with --topic", o.Spill)
+	}
+	known, err := queue.Topics(ctx)
+	if err != nil {
+		return err
+	}
+	q := &queueRun{run: r, queue: queue, left: map[string]int64{}}
+	var parts []spillway.Partition
+	for _, topic := range o.Topics {
+		if !slices.Contains(known, topic) {
+			return r.unknown(ctx, "topic", topic, queue.Topics)
+		}
+		if q.left[topic], err = queue.Waiting(ctx, topic); err != nil {
+			return err
+		}
+		q.progress.Total += q.left[topic]
+		parts = append(parts, spillway.Partition{Topic: topic})
+	}
+	if o.MaxRecords > 0 {
+		q.progress.Total = min(q.progress.Total, o.MaxRecords)
+	}
+	if _, err := r.create(ctx, parts); err != nil {
+		return err
+	}
+	return r.asWorker(ctx, func(ctx context.Context) error {
+		for ; len(parts) > 0; parts = parts[1:] {
+			p, err := q.lease(ctx, parts[0])
+			if err != nil {
+				return err
+			}
+			if err := q.take(ctx, p); err != nil {
+				return err
+			}
+			if err := r.worker.Release(ctx, []int64{p.ID}); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// lease waits for the queue's lease: only one drain at a time can number its messages in order.
+func (q *queueRun) lease(ctx context.Context, name spillway.Partition) (*store.Partition, error) {
+	for {
+		snap, err := q.spill.Snapshot(ctx)
+		if err != nil {
+			return nil, err
+		}
+		p := byName(snap.Partitions)[name]
+		if p == nil {
+			return nil, q.purged()
+		}
+		if q.worker.Holds(p) {
+			return p, nil
+		}
+		taken, err := q.worker.Take(ctx, snap, []*store.Partition{p})
+		if err == nil && len(taken) == 0 {
+			q.report(Progress{q.progress.Done, q.progress.Total, "another drain holds the queue"})
+			err = sleep(ctx, poll)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+// take stages a queue's messages until it is empty, or as many are taken as waited at the start.
+func (q *queueRun) take(ctx context.Context, p *store.Partition) error {
+	next, heaviest := p.Read.End(), int64(1)
+	// A queue cannot be asked for so many bytes, so the count starts small and follows the sizes seen.
+	for limit := int64(1); ; limit = max(1, min(4*limit, writeBytes/heaviest, int64(q.opts.WriteBatch))) {
+		if most := q.opts.MaxRecords; most > 0 {
+			if limit = min(limit, most-q.progress.Done); limit <= 0 {
+				return nil
+			}
+		}
+		var records []spillway.Record
+		var acknowledge func(context.Context) error
+		if err := q.patiently(ctx, func() (err error) {
+			records, acknowledge, err = q.queue.Receive(ctx, p.Topic, int(limit))
+			return err
+		}); err != nil || len(records) == 0 {
+			return err
+		}
+		n := int64(len(records))
+		for i := range records {
+			records[i].Topic, records[i].Partition, records[i].Offset = p.Topic, p.Number, next+int64(i)
+			heaviest = max(heaviest, weigh(records[i:i+1]))
+		}
+		if err := q.keep(ctx, store.Batch{Part: p.ID, Range: spillway.Range{From: next, To: next + n}, Records: records}, acknowledge); err != nil {
+			return err
+		}
+		next += n
+		q.progress.Done += n
+		q.progress.Total = max(q.progress.Total, q.progress.Done)
+		q.report(q.progress)
+		// Where the broker counted none and yet has some, only an empty queue ends the drain.
+		if q.left[p.Topic] -= n; q.left[p.Topic] <= 0 && q.left[p.Topic]+n > 0 || ctx.Err() != nil {
+			return ctx.Err()
+		}
+	}
+}
+
+// keep stages a batch, and only then lets the broker forget it.
+func (q *queueRun) keep(ctx context.Context, batch store.Batch, acknowledge func(context.Context) error) error {
+	ctx, cancel := withGrace(ctx)
+	defer cancel()
+	if err := q.stage(ctx, []store.Batch{batch}, spillway.Pending); err != nil {
+		return err
+	}
+	if err := cmp.Or(q.at(stepStaged), ctx.Err()); err != nil {
+		return err
+	}
+	if err := q.patiently(ctx, func() error { return acknowledge(ctx) }); err != nil {
+		return fmt.Errorf("staged %s that the broker may deliver again, since it took no acknowledgement: %w", text.Plural(batch.Len(), "message"), err)
+	}
+	q.claimed += batch.Len()
+	return nil
+}
