@@ -85,11 +85,12 @@ func TestOnlyCommittedTransactionsAreStaged(t *testing.T) {
 	st := newStore(t)
 	wantLedger(t, mustRun(t, b.src, st, Options{Group: b.name, MaxRecords: 1}), "", counts{spillway.Pending: 1})
 	b.wantOffsets(3)
-	got := mustRun(t, b.src, st, Options{})
+	var told string
+	got := mustRun(t, b.src, st, Options{Notify: func(s string) { told += s }})
 	wantPending(t, st, want)
 	b.wantOffsets(9)
-	if len(got.Lost) > 0 {
-		t.Errorf("markers were reported as lost: %v", got.Lost)
+	if len(got.Lost) > 0 || !strings.Contains(told, "transaction is open in "+b.name+":0") {
+		t.Errorf("lost %v, told %q; want no loss, and word of the open transaction", got.Lost, told)
 	}
 
 	check(t, good.EndTransaction(t.Context(), kgo.TryCommit))
@@ -97,6 +98,30 @@ func TestOnlyCommittedTransactionsAreStaged(t *testing.T) {
 	mustRun(t, b.src, st, Options{})
 	wantPending(t, st, append(want, open...))
 	b.wantOffsets(12)
+}
+
+func TestCompactionGapsAreNotLoss(t *testing.T) {
+	server := testserver.NewKafka(t, testserver.KafkaOptions{Properties: map[string]string{"log.cleaner.backoff.ms": "100"}})
+	b := newBacklog(t, server, 1, map[string]string{"cleanup.policy": "compact", "segment.ms": "100", "min.cleanable.dirty.ratio": "0.001"})
+	producer := b.producer()
+	want := b.produce(producer, orders(0, 200)...)[150:] // The last of each of the 50 keys.
+	// A later timestamp closes the segment, and so lets the broker compact it.
+	want = append(want, b.produce(producer, &kgo.Record{Key: []byte("last"), Timestamp: time.Now().Add(time.Second)})...)
+	eventually(t, "the broker compacts", func() bool {
+		reader := server.Client(t, kgo.ConsumeTopics(b.name))
+		defer reader.Close()
+		first := reader.PollRecords(t.Context(), 1).Records()
+		return len(first) > 0 && first[0].Offset == 150
+	})
+	b.commit(3)
+	st := newStore(t)
+	wantLedger(t, mustRun(t, b.src, st, Options{Group: b.name, Until: position(t, "100")}), "", counts{})
+	b.wantOffsets(100)
+	got := mustRun(t, b.src, st, Options{})
+	wantPending(t, st, want)
+	if b.wantOffsets(201); len(got.Lost) > 0 {
+		t.Errorf("lost: %v", got.Lost)
+	}
 }
 
 func TestExpiredOffsetsAreLostAndClaimedPast(t *testing.T) {

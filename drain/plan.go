@@ -77,7 +77,26 @@ func (r *logRun) plan(ctx context.Context, stored []*store.Partition) error {
 	if err := r.checkTails(ctx, stored, all); err != nil {
 		return err
 	}
+	r.warn()
 	return r.limit(ctx)
+}
+
+// warn names the partitions where a drain that ends well still leaves the group away from the end.
+func (r *logRun) warn() {
+	var beyond, open []string
+	for _, s := range r.spans {
+		if s.origin > s.part.Written {
+			beyond = append(beyond, s.part.String())
+		} else if s.want.To == s.part.End && s.part.End < s.part.Written {
+			open = append(open, s.part.String())
+		}
+	}
+	if len(beyond) > 0 {
+		r.notify("The group's offset lies past the end of %s, so there is nothing to stage there. Check whether the topic was truncated.", listOf(beyond))
+	}
+	if len(open) > 0 {
+		r.notify("A transaction is open in %s. The drain stops before it: run it again later for the rest.", listOf(open))
+	}
 }
 
 // findGroup reads the group, if there is one, and fills in the topics from it.
