@@ -65,6 +65,15 @@ func (id ID) String() string {
 	return id.Topic + ":" + strconv.Itoa(int(id.Partition)) + ":" + strconv.FormatInt(id.Offset, 10)
 }
 
+// MarshalText makes an ID a string in JSON.
+func (id ID) MarshalText() ([]byte, error) { return []byte(id.String()), nil }
+
+// UnmarshalText is [ParseID].
+func (id *ID) UnmarshalText(b []byte) (err error) {
+	*id, err = ParseID(string(b))
+	return err
+}
+
 // ParseID reads the text of an ID. The topic may itself hold colons.
 func ParseID(s string) (ID, error) {
 	fields := strings.Split(strings.TrimSpace(s), ":")

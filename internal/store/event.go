@@ -52,3 +52,18 @@ func (s *Spill) Events(ctx context.Context, after int64, limit int) (events []Ev
 	})
 	return events, err
 }
+
+// Amend replaces an event's detail, so that work done in many transactions is
+// one event, whose counts are true wherever the work stops.
+func (tx *Tx) Amend(id int64, detail any) error {
+	_, err := tx.Conn.Exec("UPDATE spillway_events SET detail = ? WHERE id = ?", toJSON(detail), id)
+	return err
+}
+
+// Audited reports whether an event has this detail. It tells a transaction that
+// runs again whether its first run was committed.
+func (tx *Tx) Audited(id int64, detail any) (bool, error) {
+	var stored string
+	_, err := tx.Conn.Row("SELECT detail FROM spillway_events WHERE id = ? AND spill = ?", []any{id, tx.spill.ID}, &stored)
+	return stored == toJSON(detail), err
+}

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -57,13 +56,6 @@ type Attempt struct {
 func NewAttempt(at time.Time, class spillway.Class, message string) Attempt {
 	const longest = 2000
 	return Attempt{at.UTC().Truncate(time.Millisecond), class, text.Clip(text.Safe(message[:min(len(message), 4*longest)]), longest)}
-}
-
-var variable = regexp.MustCompile(`[0-9A-Za-z_-]*[0-9][0-9A-Za-z_-]*`)
-
-// causeOf masks what differs between two errors of one cause.
-func causeOf(message string) string {
-	return text.Clip(variable.ReplaceAllString(message, "#"), 200)
 }
 
 var letterTable = database.Table{

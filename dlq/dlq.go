@@ -1,0 +1,95 @@
+// Package dlq reads and resolves a spill's dead letters: the records that its
+// target would not take, and that wait for a person.
+//
+// It changes only the store, and may be used while replays run. Every change is
+// in the spill's audit trail.
+package dlq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/staging"
+)
+
+// ErrWrongState is in the chain of the error for an ID whose record is not
+// staged, or is not in the state that the call needs. Nothing has been changed.
+var ErrWrongState = errors.New("the record is in the wrong state")
+
+// Desk is the dead letters of one spill. It is safe for concurrent use.
+type Desk struct{ spill *store.Spill }
+
+// Open returns the desk of a spill; an empty name means the store's only one.
+func Open(ctx context.Context, s *staging.Store, spill string) (*Desk, error) {
+	sp, err := (*store.Store)(s).Spill(ctx, spill)
+	if err != nil {
+		return nil, err
+	}
+	return &Desk{sp}, nil
+}
+
+func partitionOf(id spillway.ID) spillway.Partition {
+	return spillway.Partition{Topic: id.Topic, Number: id.Partition}
+}
+
+func idOf(p *store.Partition, offset int64) spillway.ID {
+	return spillway.ID{Topic: p.Topic, Partition: p.Number, Offset: offset}
+}
+
+// locate returns the partition in which a record would be.
+func (d *Desk) locate(parts []*store.Partition, id spillway.ID) (*store.Partition, error) {
+	i, found := slices.BinarySearchFunc(parts, partitionOf(id), (*store.Partition).Compare)
+	if found && id.Offset >= 0 {
+		return parts[i], nil
+	}
+	names := make([]string, len(parts))
+	for i, p := range parts {
+		names[i] = text.Safe(p.String())
+	}
+	hint := "Check the ID and --spill"
+	if len(names) > 0 {
+		hint += ": its partitions are " + text.List(names, 8)
+	}
+	return nil, store.Sentence(ErrWrongState, "spill %s has no record %s. %s", d.spill.Name, text.Safe(id.String()), hint)
+}
+
+// require returns an error that names the records which are in none of the wanted states.
+func (d *Desk) require(tx *store.Tx, refs []store.Ref, next string, wanted ...spillway.State) error {
+	states, err := tx.States(refs)
+	if err != nil {
+		return err
+	}
+	var wrong []string
+	for i, ref := range refs {
+		if !slices.Contains(wanted, states[i]) {
+			wrong = append(wrong, stands(idOf(tx.Partition(ref.Part), ref.Offset), states[i]))
+		}
+	}
+	if len(wrong) == 0 {
+		return nil
+	}
+	return store.Sentence(ErrWrongState, "nothing was changed: in spill %s, %s. %s", d.spill.Name, text.List(wrong, 5), next)
+}
+
+func stands(id spillway.ID, state spillway.State) string {
+	if state == "" {
+		state = "not staged"
+	}
+	return fmt.Sprintf("%s is %s", text.Safe(id.String()), state)
+}
+
+const longestReason = 1000
+
+// cleanReason returns a reason that any database can hold and any terminal can show.
+func cleanReason(reason string) (string, error) {
+	if len(reason) > longestReason {
+		return "", fmt.Errorf("the reason has %s bytes: shorten it to %s", text.Count(int64(len(reason))), text.Count(longestReason))
+	}
+	return text.Safe(strings.TrimSpace(reason)), nil
+}

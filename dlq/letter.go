@@ -1,0 +1,159 @@
+package dlq
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+)
+
+// Letter is a dead letter. A record has one at most, however often it dies.
+type Letter struct {
+	ID spillway.ID `json:"id"`
+	// Class and Error are those of the last failure. Error is safe to print.
+	Class spillway.Class `json:"class"`
+	Error string         `json:"error"`
+	// Cause is Error with its IDs, numbers, times and quoted values masked, so
+	// that the letters of one problem share it.
+	Cause string `json:"cause"`
+	// Attempts counts the calls that were blamed on the record, over all its deaths.
+	Attempts int `json:"attempts"`
+	// First and Last are when it failed.
+	First time.Time `json:"first_at"`
+	Last  time.Time `json:"last_at"`
+	// Holds counts the later records of its key that wait behind it.
+	Holds int64 `json:"holds"`
+}
+
+// Detail is all that is known of a dead letter.
+type Detail struct {
+	Letter
+	// State is where the record stands now: no longer dead after a redrive or a discard.
+	State spillway.State `json:"state"`
+	// Reason is why it was discarded, if it was.
+	Reason string `json:"reason,omitempty"`
+	// History holds its latest 20 failures, oldest first.
+	History []Attempt `json:"history"`
+	// Held names the first 100 of the records that it holds.
+	Held []spillway.ID `json:"held"`
+	// Record is nil if its row has been deleted from the store.
+	Record *spillway.Record `json:"-"`
+}
+
+// Attempt is one failure.
+type Attempt struct {
+	At    time.Time      `json:"at"`
+	Class spillway.Class `json:"class"`
+	Error string         `json:"error"`
+}
+
+const heldNamed = 100
+
+func newLetter(p *store.Partition, l *store.Letter, holds int64) Letter {
+	return Letter{
+		ID: idOf(p, l.Offset), Class: l.Class, Error: l.Error, Cause: l.Cause,
+		Attempts: l.Attempts, First: l.First, Last: l.Last, Holds: holds,
+	}
+}
+
+// Get returns a dead letter, also one that has since been redriven or discarded.
+func (d *Desk) Get(ctx context.Context, id spillway.ID) (*Detail, error) {
+	snap, err := d.spill.Snapshot(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p, err := d.locate(snap.Partitions, id)
+	if err != nil {
+		return nil, err
+	}
+	ref, offsets := store.Ref{Part: p.ID, Offset: id.Offset}, []int64{id.Offset}
+	states, err := d.spill.States(ctx, []store.Ref{ref})
+	if err != nil {
+		return nil, err
+	}
+	letters, err := d.spill.Letters(ctx, store.LetterQuery{Part: p.ID, Range: spillway.Range{From: id.Offset, To: id.Offset + 1}, Limit: 1})
+	if err != nil {
+		return nil, err
+	}
+	if len(letters) == 0 {
+		return nil, store.Sentence(ErrWrongState, "in spill %s, %s, and has no dead letter. See those that there are with: spillway dlq list", d.spill.Name, stands(id, states[0]))
+	}
+	holds, err := d.spill.HeldCounts(ctx, p.ID, offsets)
+	if err != nil {
+		return nil, err
+	}
+	held, err := d.spill.HeldBy(ctx, ref, heldNamed)
+	if err != nil {
+		return nil, err
+	}
+	records, _, err := d.spill.Records(ctx, p, offsets, pageBytes)
+	if err != nil {
+		return nil, err
+	}
+	l := letters[0]
+	detail := &Detail{Letter: newLetter(p, l, holds[id.Offset]), State: states[0], Reason: l.Reason, Held: []spillway.ID{}}
+	for _, a := range l.History {
+		detail.History = append(detail.History, Attempt(a))
+	}
+	for _, offset := range held {
+		detail.Held = append(detail.Held, idOf(p, offset))
+	}
+	if len(records) > 0 {
+		detail.Record = &records[0]
+	}
+	return detail, nil
+}
+
+// ListOptions picks a page of dead letters.
+type ListOptions struct {
+	// After, unless it is zero, is the ID after which the page begins.
+	After spillway.ID
+	// Limit is the size of the page: 100 if it is 0, and 10,000 at most.
+	Limit int
+	// Where is as in a [Selection].
+	Where string
+}
+
+// Page is dead letters in order of ID: by topic, then partition, then offset.
+type Page struct {
+	Letters []Letter `json:"dead_letters"`
+	// Total counts all the spill's dead letters, whatever the options.
+	Total int64 `json:"total"`
+	// Next is the After of the next page, or zero on the last.
+	Next    spillway.ID `json:"next,omitzero"`
+	Skipped Skipped     `json:"skipped,omitzero"`
+}
+
+// List returns a page of the letters that are neither redriven nor discarded.
+func (d *Desk) List(ctx context.Context, opts ListOptions) (*Page, error) {
+	if opts.Limit < 0 || opts.Limit > mostAtOnce {
+		return nil, fmt.Errorf("a page cannot hold %s dead letters: give --limit a number from 1 to %s", text.Count(int64(opts.Limit)), text.Count(mostAtOnce))
+	}
+	if opts.Limit == 0 {
+		opts.Limit = 100
+	}
+	snap, err := d.spill.Snapshot(ctx)
+	if err != nil {
+		return nil, err
+	}
+	page := &Page{Letters: []Letter{}, Total: snap.Count(spillway.Dead)}
+	err = d.scan(ctx, snap.Partitions, opts.After, opts.Where, &page.Skipped, func(p *store.Partition, letters []*store.Letter) (bool, error) {
+		room := opts.Limit - len(page.Letters)
+		shown := letters[:min(room, len(letters))]
+		holds, err := d.spill.HeldCounts(ctx, p.ID, offsetsOf(shown))
+		for _, l := range shown {
+			page.Letters = append(page.Letters, newLetter(p, l, holds[l.Offset]))
+		}
+		if len(letters) > room {
+			page.Next = page.Letters[opts.Limit-1].ID
+		}
+		return len(letters) <= room, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return page, nil
+}

@@ -1,0 +1,84 @@
+package store
+
+import (
+	"context"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/database"
+)
+
+// SetAside makes dead letters of those of the records that are pending or held,
+// for a caller other than their replay, and returns them.
+func (tx *Tx) SetAside(refs []Ref, why Attempt) ([]Ref, error) {
+	deaths := make([]*Death, len(refs))
+	for i, ref := range refs {
+		deaths[i] = &Death{Ref: ref, History: []Attempt{why}}
+	}
+	buried, err := tx.Bury(deaths, spillway.Pending, spillway.Held)
+	if err != nil {
+		return nil, err
+	}
+	for part, offsets := range byPart(buried) {
+		tx.Partition(part).Revision++
+		if _, err := tx.Conn.Exec("DELETE FROM spillway_held WHERE part = ? AND record_offset "+database.In(offsets), part); err != nil {
+			return nil, err
+		}
+	}
+	return buried, nil
+}
+
+// Redrive makes pending those of the records that are dead, and what they hold,
+// and marks their letters with the redrive's event. It returns how many of each.
+func (tx *Tx) Redrive(refs []Ref, event int64) (letters, freed int64, err error) {
+	return tx.resolve(refs, spillway.Pending, "state = ?, redrive = ?", string(LetterRedriven), event)
+}
+
+// Discard gives up on those of the records that are dead, and makes pending
+// what they hold. It returns how many of each.
+func (tx *Tx) Discard(refs []Ref, reason string) (letters, freed int64, err error) {
+	return tx.resolve(refs, spillway.Discarded, "state = ?, reason = ?", string(LetterDiscarded), reason)
+}
+
+func (tx *Tx) resolve(refs []Ref, to spillway.State, set string, args ...any) (letters, freed int64, err error) {
+	moved, err := tx.Move(refs, to, spillway.Dead)
+	if err != nil {
+		return 0, 0, err
+	}
+	for part, offsets := range byPart(moved) {
+		// Also where nothing becomes pending: a running replay must stop holding these keys.
+		tx.Partition(part).Revision++
+		if _, err := tx.Conn.Exec("UPDATE spillway_dead_letters SET "+set+" WHERE part = ? AND record_offset "+database.In(offsets), append(args, part)...); err != nil {
+			return 0, 0, err
+		}
+	}
+	freed, err = tx.Free(moved)
+	return int64(len(moved)), freed, err
+}
+
+// HeldCounts returns, by offset, how many records each of the dead letters holds.
+func (s *Spill) HeldCounts(ctx context.Context, part int64, holders []int64) (counts map[int64]int64, err error) {
+	err = s.db.Read(ctx, func(c *database.Conn) error {
+		counts = map[int64]int64{}
+		var holder, n int64
+		return c.Query("SELECT holder, count(*) FROM spillway_held WHERE part = ? AND holder "+database.In(holders)+" GROUP BY holder",
+			[]any{part}, []any{&holder, &n}, func() bool {
+				counts[holder] = n
+				return true
+			})
+	})
+	return counts, err
+}
+
+// HeldBy returns the offsets of the first limit records that a dead letter holds.
+func (s *Spill) HeldBy(ctx context.Context, holder Ref, limit int) (offsets []int64, err error) {
+	err = s.db.Read(ctx, func(c *database.Conn) error {
+		offsets = nil
+		var offset int64
+		return c.Query("SELECT record_offset FROM spillway_held WHERE part = ? AND holder = ? ORDER BY record_offset LIMIT ?",
+			[]any{holder.Part, holder.Offset, limit}, []any{&offset}, func() bool {
+				offsets = append(offsets, offset)
+				return true
+			})
+	})
+	return offsets, err
+}
