@@ -14,16 +14,26 @@ import (
 // give a store of its own, which does not exist yet.
 func Run(t *testing.T, place func(testing.TB) Opener) {
 	for name, test := range map[string]func(*testing.T, Opener){
-		"ExactBytes":          exactBytes,
-		"ReadsInPages":        readsInPages,
-		"StagingTwice":        stagingTwice,
-		"StagingIsAtomic":     stagingIsAtomic,
-		"LostRanges":          lostRanges,
-		"MovesOverManyBlocks": movesOverManyBlocks,
-		"DeadLetterHistory":   deadLetterHistory,
-		"DeadBudget":          deadBudget,
-		"HoldAndFree":         holdAndFree,
-		"UniqueKeys":          uniqueKeys,
+		"ExactBytes":            exactBytes,
+		"ReadsInPages":          readsInPages,
+		"StagingTwice":          stagingTwice,
+		"StagingIsAtomic":       stagingIsAtomic,
+		"LostRanges":            lostRanges,
+		"MovesOverManyBlocks":   movesOverManyBlocks,
+		"DeadLetterHistory":     deadLetterHistory,
+		"DeadBudget":            deadBudget,
+		"HoldAndFree":           holdAndFree,
+		"RandomOperations":      randomOperations,
+		"LeasesBalance":         leasesBalance,
+		"Fencing":               fencing,
+		"LockedSettings":        lockedSettings,
+		"ReadingCreatesNothing": readingCreatesNothing,
+		"ConcurrentFirstWrites": concurrentFirstWrites,
+		"NamingASpill":          namingASpill,
+		"NewerRelease":          newerRelease,
+		"Migration":             migration,
+		"SizeAndReclaim":        sizeAndReclaim,
+		"UniqueKeys":            uniqueKeys,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"fmt"
 	"net"
+	"regexp"
 	"strconv"
 	"time"
 
@@ -21,12 +22,16 @@ import (
 
 const connections = 8
 
+// strayAt matches a URL whose password has a bare / or #. Parts of that password
+// would be taken for the host and the database, and be printed as such.
+var strayAt = regexp.MustCompile(`^postgres(ql)?://[^/?#]*[/#][^?]*@`)
+
 // Open opens the store in a database, where the first drain creates its
 // tables. The address is a URL or a libpq connection string; libpq's
 // environment variables and password file fill in what it leaves out.
 func Open(ctx context.Context, address string) (*staging.Store, error) {
 	config, err := pgx.ParseConfig(address)
-	if err != nil {
+	if err != nil || strayAt.MatchString(address) {
 		// pgx's own error may quote a password that it failed to find the end of.
 		return nil, fmt.Errorf("store %s is not a valid PostgreSQL address, or names a file that cannot be read. Write postgres://user@host:5432/database, with any special character in the password percent-encoded",
 			text.Safe(text.RedactURL(address)))
