@@ -1,0 +1,187 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/progress"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
+	"github.com/spillway/spillway/staging"
+)
+
+func init() { register(20, newDrain) }
+
+// drainFlags are those of every command that drains.
+type drainFlags struct {
+	drain.Options
+	fetch fetchFlags
+}
+
+func position(into *drain.Position) value[drain.Position] {
+	return value[drain.Position]{into, "position", drain.ParsePosition, drain.Position.String}
+}
+
+func (o *drainFlags) add(f *pflag.FlagSet) {
+	f.SortFlags = false
+	f.BoolVar(&o.CopyOnly, "copy-only", false, "stage, and leave the group where it is; safe while the application runs")
+	f.Var(duration(&o.Wait, 0), "wait", "how long to wait for the group's members to leave, once all is staged")
+	f.Var(position(&o.From), "from", "where to start without a committed offset: earliest, an offset, a time, or a duration ago")
+	f.Var(position(&o.Until), "until", "the first offset or time to leave alone (default: the end as it stands now)")
+	f.Int32SliceVar(&o.Partitions, "partition", nil, "only this `PARTITION`; may repeat")
+	f.Var(count(&o.MaxRecords, 0), "max-records", "only the first so many records")
+	f.Var(count(&o.WriteBatch, 0), "write-batch", "the most records in one transaction (default 20000)")
+	o.fetch.add(f)
+}
+
+func newDrain(a *app) *cobra.Command {
+	var flags drainFlags
+	cmd := &cobra.Command{
+		Use: "drain", GroupID: groupRecover, Args: cobra.NoArgs,
+		Short: "Stage a group's backlog in the store, then claim it",
+		Long: `Copy the records between the group's offsets and the end of its topics into the store, then
+claim them: move the group past them, so that they are Spillway's to deliver.
+
+The copy never joins the group, and is safe while the application runs. The claim needs the
+application stopped; otherwise drain exits 3 and leaves the offsets alone. Without -g it makes
+a plain copy, which is pending at once. After any interruption, run the same command again.`,
+		Example: `  spillway drain -b kafka:9092 -g order-service --copy-only
+  spillway drain -b kafka:9092 -g order-service --wait 5m
+  spillway drain -b kafka:9092 -t orders --from 2h --store postgres://db/spillway`,
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.drain(cmd.Context(), &flags) },
+	}
+	flags.add(cmd.Flags())
+	return cmd
+}
+
+// prepareDrain opens what a drain needs, and completes its options.
+func (a *app) prepareDrain(ctx context.Context, flags *drainFlags) (*staging.Store, source.Source, error) {
+	if err := a.positive("max-records", "write-batch", "fetch-max-bytes"); err != nil {
+		return nil, nil, err
+	}
+	st, err := a.openStore(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	src, err := a.openSourceFor(ctx, st, flags.fetch)
+	if err != nil {
+		return nil, nil, err
+	}
+	_, isQueue := src.(source.Queue)
+	claims := a.group != "" || isQueue
+	if sp, err := a.findSpill(ctx, st, a.spillName()); err == nil && (a.spill != "" || len(a.topics) == 0) {
+		claims = claims || sp.Group != ""
+	}
+	if claims && !flags.CopyOnly {
+		if err := a.checkStoreLasts(); err != nil {
+			return nil, nil, err
+		}
+	}
+	flags.Spill, flags.Group, flags.Topics, flags.Notify = a.spill, a.group, a.topics, a.notify
+	return st, src, nil
+}
+
+func (a *app) drain(ctx context.Context, flags *drainFlags) error {
+	st, src, err := a.prepareDrain(ctx, flags)
+	if err != nil {
+		return err
+	}
+	flags.Progress = func(p drain.Progress) {
+		a.meter.Update(progress.Step{Verb: "Draining", Done: p.Done, Total: p.Total, Note: p.Note})
+	}
+	began := time.Now()
+	result, err := drain.Run(ctx, src, st, flags.Options)
+	if result.Spill == "" || err != nil && !errors.Is(err, context.Canceled) {
+		return err
+	}
+	took := time.Since(began)
+	_, _ = a.findSpill(context.WithoutCancel(ctx), st, result.Spill) // Only to learn whether suggestions must name the spill.
+	steps := a.drainSteps(result, flags, err != nil)
+	if errPrint := a.print(struct {
+		drain.Result
+		Store string `json:"store"`
+		Next  []step `json:"next"`
+	}{result, st.Location(), steps}, func(w io.Writer) {
+		writeDrain(w, result, st.Location(), took)
+		writeSteps(w, steps)
+	}); err == nil {
+		err = errPrint
+	}
+	if err == nil && (result.Blocked != "" || len(result.Lost) > 0 || result.States[spillway.Unclaimed] > 0 && !flags.CopyOnly && !flags.partial()) {
+		return errAct
+	}
+	return err
+}
+
+// partial reports whether the flags ask for less than the whole backlog.
+func (o *drainFlags) partial() bool {
+	return o.MaxRecords > 0 || len(o.Partitions) > 0 || o.Until.String() != ""
+}
+
+func writeDrain(w io.Writer, r drain.Result, location string, took time.Duration) {
+	line := fmt.Sprintf("Staged %s of %s in %s.", text.Plural(r.Added, "new record"), text.Safe(text.List(r.Topics, 4)), text.Duration(took))
+	if r.Added == r.Staged {
+		line = fmt.Sprintf("Staged %s of %s in %s.", text.Plural(r.Added, "record"), text.Safe(text.List(r.Topics, 4)), text.Duration(took))
+	}
+	if r.Claimed > 0 {
+		line += fmt.Sprintf(" Claimed %s: group %s has moved past them.", text.Count(r.Claimed), text.Safe(r.Group))
+	}
+	if r.Released > 0 {
+		line += fmt.Sprintf(" The application had consumed %s meanwhile, which will not be replayed.", text.Count(r.Released))
+	}
+	say(w, "%s", line)
+	fmt.Fprintf(w, "\nSpill %s, in %s\n", r.Spill, location)
+	writeLedger(w, r.Ledger)
+}
+
+func (a *app) drainSteps(r drain.Result, flags *drainFlags, stopped bool) []step {
+	again, group := a.suggest(r.Spill, "drain", "--wait", "5m"), text.Safe(r.Group)
+	if flags.partial() {
+		again = "the same command, with --wait 5m"
+	}
+	switch {
+	case stopped:
+		return []step{{Why: "Stopped, with progress saved. To go on, run the same command again."}}
+	case r.Blocked == drain.BlockedLiveMembers:
+		return []step{{fmt.Sprintf("Not claimed: group %s has %s, and the broker lets only members move its offsets. Pausing them is not enough. Stop the application, then run:",
+			group, describeMembers(r.Members)), again}}
+	case r.Blocked == drain.BlockedUnstagedGap:
+		return []step{{fmt.Sprintf("Not claimed: group %s stands before records that were not staged, and a claim would skip them. Drain without --from:", group), a.suggest(r.Spill, "drain")}}
+	case r.Blocked != "":
+		return []step{{fmt.Sprintf("Not claimed: the offsets of group %s are moving though it has no members, as they do under a consumer that assigns its partitions by hand. Stop that consumer, then run:", group), again}}
+	case flags.CopyOnly && r.Group != "":
+		return []step{{"The group has not been moved. To claim the records, stop the application, then run:", again}}
+	case r.States[spillway.Pending] > 0:
+		next := a.pendingStep(r.Ledger)
+		if r.Group != "" {
+			next.Why = orderWarning + " " + next.Why
+		}
+		return []step{next}
+	}
+	return []step{{Why: "Nothing is pending."}}
+}
+
+func describeMembers(members []source.Member) string {
+	var names []string
+	static := false
+	for _, m := range members {
+		if name := text.Safe(m.ClientID + " on " + m.Host); !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+		static = static || m.InstanceID != ""
+	}
+	s := text.Plural(int64(len(members)), "live member") + " (" + text.List(names, 4) + ")"
+	if static {
+		s += ", some static, which stay until their session times out"
+	}
+	return s
+}

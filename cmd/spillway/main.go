@@ -1,0 +1,28 @@
+// Spillway drains a consumer's backlog into a SQL store, replays it in key
+// order, and accounts for every record. Run it without arguments for its commands.
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+)
+
+// softMemory makes the garbage collector work harder before the process reaches 256 MB.
+const softMemory = 190 << 20
+
+func main() {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(softMemory)
+	}
+	ctx, stop := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		stop(interrupted{<-signals})
+		os.Exit(interrupted{<-signals}.code()) // A second signal does not wait. That is as safe as any crash.
+	}()
+	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}

@@ -1,0 +1,57 @@
+package main
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/staging"
+)
+
+// statusSteps says what a spill needs, the most urgent first.
+func (a *app) statusSteps(s *status, snap *store.Snapshot, inDoubt bool) []step {
+	steps := s.Next
+	draining, replaying := len(snap.Live(store.Drainer)) > 0, len(snap.Live(store.Replayer)) > 0
+	if inDoubt && !draining {
+		steps = append(steps, step{"A move of the group was cut short, and may or may not have been made. Nothing is lost; to settle it:", a.suggest(s.Spill, "drain")})
+	}
+	if s.Paused {
+		steps = append(steps, step{"Replay is paused. To go on:", a.suggest(s.Spill, "resume")})
+	}
+	if len(s.Stuck) > 0 {
+		steps = append(steps, step{"If the target takes other records, and one of these is at fault, set it aside:", a.suggest(s.Spill, "dlq", "add", text.ShellQuote(s.Stuck[0].ID))})
+	}
+	if s.States[spillway.Pending] > 0 {
+		if s.Group != "" {
+			why := "The broker shows no lag for the pending records. " + orderWarning
+			if !s.OffsetsExpire.IsZero() {
+				why += fmt.Sprintf(" If the group stays empty, its offsets expire at %s.", s.OffsetsExpire.Format(time.RFC3339))
+			}
+			steps = append(steps, step{Why: why})
+		}
+		if !replaying {
+			steps = append(steps, a.pendingStep(s.Ledger))
+		}
+	}
+	if draining {
+		return append(append([]step{}, steps...), a.deadSteps(s.Ledger)...)
+	}
+	return a.restSteps(s.Ledger, steps)
+}
+
+// restSteps adds what to do about the records that are neither pending nor settled.
+func (a *app) restSteps(l staging.Ledger, steps []step) []step {
+	if n := l.States[spillway.Unclaimed]; n > 0 {
+		steps = append(steps, step{
+			text.Plural(n, "record") + verb(n, " is", " are") + " staged but not claimed, and will not be replayed. To claim, stop the application, then run:",
+			a.suggest(l.Spill, "drain", "--wait", "5m"),
+		})
+	}
+	steps = append(steps, a.deadSteps(l)...)
+	if l.States[spillway.Pending]+l.States[spillway.Unclaimed]+l.States[spillway.Dead]+l.States[spillway.Held] == 0 {
+		steps = append(steps, step{Why: "Every staged record is settled."})
+	}
+	return steps
+}

@@ -1,0 +1,91 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
+	"github.com/spillway/spillway/source/kafka"
+	"github.com/spillway/spillway/staging"
+)
+
+// sources opens a broker by the scheme of its address. An address without one is Kafka's.
+var sources = map[string]func(ctx context.Context, a *app, address string, fetch fetchFlags) (source.Source, error){
+	"kafka": openKafka,
+}
+
+// fetchFlags tune how a broker is read. The zero value gives the defaults.
+type fetchFlags struct {
+	minBytes, maxBytes int
+	maxWait            time.Duration
+}
+
+func (o *fetchFlags) add(f *pflag.FlagSet) {
+	f.Var(size(&o.minBytes, kafka.DefaultFetchMinBytes), "fetch-min-bytes", "how much the broker gathers before it answers")
+	f.Var(size(&o.maxBytes, kafka.DefaultFetchMaxBytes), "fetch-max-bytes", "the most that one fetch asks for; more helps with a distant broker")
+	f.Var(duration(&o.maxWait, kafka.DefaultFetchMaxWait), "fetch-max-wait", "how long the broker waits for --fetch-min-bytes")
+}
+
+func openKafka(ctx context.Context, a *app, address string, fetch fetchFlags) (source.Source, error) {
+	conn, err := a.kafkaConnection(address)
+	if err != nil {
+		return nil, err
+	}
+	return kafka.Open(ctx, kafka.Config{Connection: conn, FetchMinBytes: fetch.minBytes, FetchMaxBytes: fetch.maxBytes, FetchMaxWait: fetch.maxWait})
+}
+
+// kafkaConnection returns the settings for a Kafka cluster, whether it is read or written.
+func (a *app) kafkaConnection(address string) (kafka.Connection, error) {
+	conn, err := kafka.ParseAddress(address)
+	if err != nil {
+		return conn, usage("%v", err)
+	}
+	return conn, nil
+}
+
+// brokerOf returns the address in the flags, or else the one that the spill remembers. sp may be nil.
+func (a *app) brokerOf(sp *store.Spill) string {
+	if a.broker == "" && sp != nil {
+		return sp.Address
+	}
+	return strings.TrimSpace(a.broker)
+}
+
+// openSource connects to the broker in the flags, or else to the spill's. sp may be nil.
+func (a *app) openSource(ctx context.Context, sp *store.Spill, fetch fetchFlags) (source.Source, error) {
+	address, scheme := a.brokerOf(sp), "kafka"
+	if address == "" {
+		return nil, usage("name the broker with -b, such as -b kafka-1:9092")
+	}
+	if strings.Contains(address, "://") {
+		scheme = schemeOf(address)
+	}
+	open := sources[scheme]
+	if open == nil {
+		return nil, usage("-b %s is of no kind that Spillway knows. Give host:port for Kafka, or a URL that begins with one of: %s", text.RedactURL(address), schemes(sources))
+	}
+	src, err := open(ctx, a, address, fetch)
+	if err != nil {
+		return nil, err
+	}
+	a.keep(src)
+	return src, nil
+}
+
+// openSourceFor is openSource for a command that may begin a spill, or go on with one.
+func (a *app) openSourceFor(ctx context.Context, st *staging.Store, fetch fetchFlags) (source.Source, error) {
+	if a.broker != "" {
+		return a.openSource(ctx, nil, fetch)
+	}
+	sp, err := a.findSpill(ctx, st, a.spillName())
+	if err != nil && (a.spill != "" || !errors.Is(err, store.ErrNoSpill)) {
+		return nil, err
+	}
+	return a.openSource(ctx, sp, fetch)
+}

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"context"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/staging"
+	"github.com/spillway/spillway/staging/postgres"
+	"github.com/spillway/spillway/staging/sqlite"
+)
+
+// stores opens a store by the scheme of its address. An address without one is a SQLite file.
+var stores = map[string]func(context.Context, string) (*staging.Store, error){
+	"postgres":   postgres.Open,
+	"postgresql": postgres.Open,
+	"sqlite": func(ctx context.Context, address string) (*staging.Store, error) {
+		_, path, _ := strings.Cut(address, ":")
+		return sqlite.Open(ctx, strings.TrimPrefix(path, "//"))
+	},
+}
+
+// schemeOf returns what comes before an address's first colon, in lower case.
+func schemeOf(address string) string {
+	scheme, _, found := strings.Cut(address, ":")
+	if !found {
+		return ""
+	}
+	return strings.ToLower(scheme)
+}
+
+func schemes[T any](known map[string]T) string {
+	return strings.Join(slices.Sorted(maps.Keys(known)), ", ")
+}
+
+func (a *app) openStore(ctx context.Context) (*staging.Store, error) {
+	address := strings.TrimSpace(a.store)
+	open := stores[schemeOf(address)]
+	switch {
+	case open != nil:
+	case address == "" || address == ":memory:":
+		return nil, usage("--store must name a file or a database, since the records have to outlast this process")
+	case strings.Contains(address, ":/") && len(schemeOf(address)) > 1, strings.Contains(address, "password="), strings.Contains(address, "dbname="):
+		return nil, usage("--store %s is of no kind that Spillway knows. Give a SQLite file's name, or a URL that begins with one of: %s",
+			text.RedactURL(address), schemes(stores))
+	default:
+		open = sqlite.Open
+	}
+	st, err := open(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	a.keep(st)
+	inner := (*store.Store)(st)
+	inner.SetCommand(a.commandLine())
+	inner.DB().Notify = a.notify
+	return st, nil
+}
+
+// checkStoreLasts refuses to claim records into a file that may vanish with its container.
+func (a *app) checkStoreLasts() error {
+	if a.given("store") || !inContainer() {
+		return nil
+	}
+	return usage("this is a container, where the default store %s may vanish with it, and the claimed records too. Give --store a database, or a file on a volume that lasts", defaultStore)
+}
+
+func inContainer() bool {
+	for _, mark := range []string{"/.dockerenv", "/run/.containerenv"} {
+		if _, err := os.Stat(mark); err == nil {
+			return true
+		}
+	}
+	return os.Getenv("KUBERNETES_SERVICE_HOST") != "" || os.Getenv("container") != ""
+}
