@@ -16,11 +16,12 @@ import (
 
 const (
 	// readers is how many fetches run at once. Each holds one answer of the broker, beside the budget.
-	readers = 4
-	// budget bounds the bytes that are fetched and not yet written.
-	budget = 48 << 20
+	readers = 3
+	// budget bounds the bytes that are fetched and not yet written. They cost several
+	// times as much in resident memory: the collector doubles them, and the driver copies them.
+	budget = 24 << 20
 	// writeBytes bounds one transaction, and leaves room to fetch the next meanwhile.
-	writeBytes = budget / 4
+	writeBytes = budget / 3
 	// smallBatch is the weight under which a batch may be a small part of the answer that it came in.
 	smallBatch = 2 << 20
 	// What a record and a header weigh in memory beside their bytes.
