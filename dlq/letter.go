@@ -117,20 +117,29 @@ type ListOptions struct {
 	Where string
 }
 
+// Validate returns the error that any use of the options would, whatever the store holds.
+func (o ListOptions) Validate() error {
+	if o.Limit < 0 || o.Limit > mostAtOnce {
+		return fmt.Errorf("a page cannot hold %s dead letters: give --limit a number from 1 to %s", text.Count(int64(o.Limit)), text.Count(mostAtOnce))
+	}
+	_, err := compile(o.Where)
+	return err
+}
+
 // Page is dead letters in order of ID: by topic, then partition, then offset.
 type Page struct {
 	Letters []Letter `json:"dead_letters"`
 	// Total counts all the spill's dead letters, whatever the options.
 	Total int64 `json:"total"`
 	// Next is the After of the next page, or zero on the last.
-	Next    spillway.ID `json:"next,omitzero"`
+	Next    spillway.ID `json:"next_after,omitzero"`
 	Skipped Skipped     `json:"skipped,omitzero"`
 }
 
 // List returns a page of the letters that are neither redriven nor discarded.
 func (d *Desk) List(ctx context.Context, opts ListOptions) (*Page, error) {
-	if opts.Limit < 0 || opts.Limit > mostAtOnce {
-		return nil, fmt.Errorf("a page cannot hold %s dead letters: give --limit a number from 1 to %s", text.Count(int64(opts.Limit)), text.Count(mostAtOnce))
+	if err := opts.Validate(); err != nil {
+		return nil, err
 	}
 	if opts.Limit == 0 {
 		opts.Limit = 100

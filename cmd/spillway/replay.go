@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay"
@@ -63,10 +64,11 @@ func (a *app) replay(ctx context.Context, st *staging.Store, sp *store.Spill, to
 	steps = append(conflictSteps, steps...)
 	out := struct {
 		replay.Result
-		Conflicts int64  `json:"differing_duplicates"`
-		Next      []step `json:"next"`
-		Error     string `json:"error,omitempty"`
-	}{Result: result, Conflicts: conflicts, Next: steps}
+		Change    *dlq.Result `json:"change,omitempty"`
+		Conflicts int64       `json:"differing_duplicates"`
+		Next      []step      `json:"next"`
+		Error     string      `json:"error,omitempty"`
+	}{Result: result, Change: flags.redriven, Conflicts: conflicts, Next: steps}
 	if err != nil {
 		out.Error = err.Error()
 	}
@@ -99,8 +101,12 @@ func mustAct(r replay.Result, flags *replayFlags) bool {
 }
 
 func (a *app) replaySteps(r replay.Result, flags *replayFlags, err error) (steps []step) {
+	again := "the same command"
+	if flags.Redrive != 0 { // Its letters are pending now, so a second redrive would not find them.
+		again = "spillway replay"
+	}
 	if errors.Is(err, context.Canceled) {
-		return []step{{Why: "Stopped, with progress saved. To go on, run the same command again."}}
+		return []step{{Why: "Stopped, with progress saved. To go on, run " + again + " again."}}
 	}
 	if err != nil {
 		return []step{}
@@ -114,7 +120,7 @@ func (a *app) replaySteps(r replay.Result, flags *replayFlags, err error) (steps
 		if r.LastError != "" {
 			why += " The last error was: " + r.LastError + "."
 		}
-		steps = append(steps, step{Why: why + " Run the same command again when the target is back, or with a higher --max-outage or --slow-call."})
+		steps = append(steps, step{Why: why + " Run " + again + " again when the target is back, or with a higher --max-outage or --slow-call."})
 	case replay.StoppedMaxDeadStreak:
 		steps = append(steps, step{Why: fmt.Sprintf("Stopped, because %d records in a row died with no delivery between, which looks like a wrong target; %s. The last error was: %s. Check --to; if the records really are bad, raise --max-dead-streak.",
 			flags.MaxDeadStreak, rest, r.LastError)})
@@ -127,7 +133,7 @@ func (a *app) replaySteps(r replay.Result, flags *replayFlags, err error) (steps
 		}
 	}
 	if r.Unpublished != "" {
-		steps = append(steps, step{Why: "Some dead letters are in the store but not in --dlq-topic: " + r.Unpublished + ". The same command publishes them when it is run again."})
+		steps = append(steps, step{Why: "Some dead letters are in the store but not in --dlq-topic: " + r.Unpublished + ". To publish them, run " + again + " again."})
 	}
 	return a.restSteps(r.Ledger, steps)
 }

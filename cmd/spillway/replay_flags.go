@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/progress"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/replay"
@@ -16,6 +17,8 @@ import (
 type replayFlags struct {
 	replay.Options
 	to, order, afterDead, deadLetterTopic string
+	// redriven is what dlq redrive has changed before its replay.
+	redriven *dlq.Result
 }
 
 // add adds the flags for how records are delivered.

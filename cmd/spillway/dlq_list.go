@@ -1,0 +1,103 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/dlq"
+	"github.com/spillway/spillway/internal/text"
+)
+
+func newDLQList(a *app) *cobra.Command {
+	var opts dlq.ListOptions
+	var after string
+	cmd := &cobra.Command{
+		Use: "list", Args: cobra.NoArgs,
+		Short: "List the dead letters, and why each died",
+		Long: `List the dead letters that are neither redriven nor discarded, a page at a time, in order of
+topic, partition and offset. HOLDS counts the later records of its key that wait behind each.`,
+		Example: `  spillway dlq list
+  spillway dlq list --where 'error contains "422" && value.sku == "A17"'
+  spillway dlq list --json --limit 1000 --after orders:3:1042`,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if after != "" {
+				if opts.After, err = spillway.ParseID(after); err != nil {
+					return usage("--after: %v", err)
+				}
+			}
+			if err := a.positive("limit"); err != nil {
+				return err
+			}
+			if err := opts.Validate(); err != nil {
+				return usage("%v", err)
+			}
+			d, err := a.openDesk(cmd.Context())
+			if err != nil {
+				return err
+			}
+			page, err := d.List(cmd.Context(), opts)
+			if err != nil {
+				return err
+			}
+			return a.print(page, func(w io.Writer) {
+				writePage(w, d.spill.Name, page)
+				writeSteps(w, a.listSteps(d.spill.Name, page, opts))
+			})
+		},
+	}
+	f := cmd.Flags()
+	f.SortFlags = false
+	f.StringVar(&opts.Where, "where", "", whereHelp)
+	f.Var(count(&opts.Limit, 100), "limit", "dead letters on a page; at most 10,000")
+	f.StringVar(&after, "after", "", "begin the page after this `ID`")
+	return cmd
+}
+
+func writePage(w io.Writer, spill string, page *dlq.Page) {
+	switch shown, total := int64(len(page.Letters)), text.Plural(page.Total, "dead letter"); {
+	case page.Total == 0 && shown == 0:
+		fmt.Fprintf(w, "Spill %s has no dead letters.\n", spill)
+		return
+	case shown == 0:
+		fmt.Fprintf(w, "Spill %s has %s, but none that these flags pick.\n", spill, total)
+		return
+	case shown < page.Total:
+		fmt.Fprintf(w, "Spill %s has %s. This page shows %s.\n\n", spill, total, text.Count(shown))
+	default:
+		fmt.Fprintf(w, "Spill %s has %s.\n\n", spill, total)
+	}
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "ID\tDIED\tCLASS\tATTEMPTS\tHOLDS\tERROR")
+	for _, l := range page.Letters {
+		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%s\t%s\n", text.Safe(l.ID.String()), l.Last.Format(time.RFC3339), l.Class, l.Attempts,
+			text.Count(l.Holds), text.Clip(text.Safe(l.Error), 100))
+	}
+	_ = table.Flush() // As with every other line, a reader that has gone away is no error.
+}
+
+func (a *app) listSteps(spill string, page *dlq.Page, opts dlq.ListOptions) []step {
+	steps := skippedSteps(page.Skipped)
+	if len(page.Letters) == 0 {
+		return steps
+	}
+	pick, next := []string{"--all"}, []string{"dlq", "list", "--after", quoteID(page.Next)}
+	if opts.Where != "" {
+		pick = []string{"--where", text.ShellQuote(opts.Where)}
+		next = append(next, pick...)
+	}
+	if a.typed["limit"] {
+		next = append(next, "--limit", strconv.Itoa(opts.Limit))
+	}
+	if page.Next != (spillway.ID{}) {
+		steps = append(steps, step{"For the next page:", a.suggest(spill, next...)})
+	}
+	return append(steps,
+		step{"To see one, with its record and its history:", a.suggest(spill, "dlq", "show", quoteID(page.Letters[0].ID))},
+		step{"Once the cause is fixed, deliver them in order:", a.suggest(spill, append(append([]string{"dlq", "redrive"}, pick...), "--to", "URL")...)})
+}
