@@ -58,6 +58,12 @@ func (s *session) send(c *call) {
 		}
 	}
 	c.took = time.Since(c.began)
+	for i, err := range c.errs {
+		// A handler that was cut off may not say so in its error.
+		if err != nil && ctx.Err() != nil && spillway.ClassOf(err) == spillway.Failed {
+			c.errs[i] = spillway.Unavailable.Wrap(err)
+		}
+	}
 }
 
 func deliver(ctx context.Context, to target.Target, d *target.Delivery) (err error) {
@@ -116,7 +122,7 @@ func (s *session) conclude(c *call) {
 func (s *session) noteFailure(it *schedule.Item, err error) {
 	now := time.Now()
 	s.result.LastError = text.Clip(text.Safe(err.Error()), 500)
-	if s.failingSince.IsZero() {
+	if s.failingSince.IsZero() || s.sched.Failing() == 0 {
 		s.failingSince = now
 	}
 	if f, ok := errors.AsType[*spillway.Failure](err); ok && now.Add(f.RetryAfter).After(s.quietUntil) {

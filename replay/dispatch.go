@@ -25,9 +25,9 @@ func (s *session) pump(now time.Time) {
 		l := *s.leases[r.Part]
 		s.helpers.Go(func() { s.read(r, l) })
 	}
-	if !s.bidding {
+	if s.bidding == nil {
 		if items := s.sched.Bids(s.opts.Batch); len(items) > 0 {
-			s.bidding = true
+			s.bidding = items
 			s.helpers.Go(func() { s.bid(items) })
 		}
 	}
@@ -131,6 +131,6 @@ func (s *session) bid(items []*schedule.Item) {
 	for _, it := range items {
 		s.sched.Answered(it)
 	}
-	s.bidding = false
+	s.bidding = nil
 	s.pump(s.changed())
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"sync"
 	"time"
 
 	"github.com/spillway/spillway"
@@ -93,6 +94,7 @@ type Options struct {
 	// Progress, if set, is called a few times a second.
 	Progress func(Progress)
 	// Notify, if set, is told of what a person should know at once, such as an outage.
+	// Calls of Progress and Notify never overlap, and should return quickly.
 	Notify func(message string)
 }
 
@@ -133,11 +135,18 @@ func (o *Options) complete() error {
 	o.MaxOutage = max(0, cmp.Or(o.MaxOutage, DefaultMaxOutage))
 	o.MaxDead = max(0, cmp.Or(o.MaxDead, DefaultMaxDead))
 	o.MaxDeadStreak = max(0, cmp.Or(o.MaxDeadStreak, DefaultMaxDeadStreak))
-	if o.Progress == nil {
-		o.Progress = func(Progress) {}
-	}
-	if o.Notify == nil {
-		o.Notify = func(string) {}
-	}
+	var callbacks sync.Mutex
+	o.Progress, o.Notify = inTurn(&callbacks, o.Progress), inTurn(&callbacks, o.Notify)
 	return nil
+}
+
+// inTurn returns f, which may be nil, as a function that any goroutine may call.
+func inTurn[T any](mu *sync.Mutex, f func(T)) func(T) {
+	return func(v T) {
+		if f != nil {
+			mu.Lock()
+			defer mu.Unlock()
+			f(v)
+		}
+	}
 }

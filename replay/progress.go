@@ -138,7 +138,7 @@ func (s *session) limitedBy(now time.Time) (code, note string) {
 			text.Plural(int64(behind), "record"), text.Safe(head.ID().String()), text.Clip(text.Safe(string(head.Key)), 40))
 	}
 	switch lanes, next := s.sched.Asleep(); {
-	case s.sched.Reading() > 0 || s.bidding:
+	case s.sched.Reading() > 0 || s.bidding != nil:
 		return LimitedByStore, "limited by the store"
 	case lanes > 0:
 		return LimitedByDelay, text.Plural(int64(lanes), "key") + " not due; the next in " + text.Duration(max(0, next.Sub(now)))

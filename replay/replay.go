@@ -11,6 +11,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/breaker"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/replay/internal/schedule"
@@ -74,6 +75,9 @@ func Run(ctx context.Context, st *staging.Store, to target.Target, opts Options)
 	defer cancel()
 	var errLedger error
 	if r.result.Ledger, errLedger = st.Ledger(last, r.spill.Name); errLedger == nil {
+		if r.result.States[spillway.Pending] == 0 {
+			r.result.Stopped = "" // The last record may also be the one that reaches a limit.
+		}
 		_, errLedger = r.spill.Audit(last, "replay_end", r.result)
 	}
 	if err == nil {

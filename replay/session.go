@@ -49,8 +49,8 @@ type session struct {
 	settings store.Settings
 	limiter  *rate.Limiter
 	retrying map[*schedule.Item]chan struct{}
-	busy     int // Calls in flight.
-	bidding  bool
+	busy     int              // Calls in flight.
+	bidding  []*schedule.Item // Those whose unique keys are being reserved.
 	// unsaved is when the oldest outcome that the store lacks came about, and untaken the same of those still in the scheduler.
 	unsaved, untaken time.Time
 	// quietUntil is when a Retry-After ends.
@@ -102,7 +102,9 @@ func (r *run) session(ctx context.Context) error {
 
 	s.loop()
 	s.land()
-	endCalls()
+	s.mu.Lock()
+	endCalls() // Under mu, so that no call that ends now starts a helper.
+	s.mu.Unlock()
 	s.helpers.Wait()
 	return s.finish(ctx)
 }
@@ -129,13 +131,14 @@ func (s *session) loop() {
 	}
 }
 
-// land waits for the calls in flight, and saves as they end.
+// land waits for the calls in flight, and saves as they end. It waits for the
+// publisher too: a letter that is cut off on its way would be published twice.
 func (s *session) land() {
 	for deadline := time.Now().Add(grace); time.Now().Before(deadline); time.Sleep(tickEvery) {
 		s.mu.Lock()
 		busy, due := s.busy, !s.unsaved.IsZero() && time.Since(s.unsaved) > saveEvery
 		s.mu.Unlock()
-		if busy == 0 {
+		if busy == 0 && !s.publisher.running.Load() {
 			return
 		}
 		if due {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/replay/internal/schedule"
 	"github.com/spillway/spillway/replay/target"
 )
 
@@ -94,18 +95,37 @@ func (s *session) save() error {
 	if s.errSave != nil {
 		return s.errSave
 	}
+	delivered, died, err := s.tally(outcomes)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.unsaved = s.untaken
+	s.result.Delivered += delivered
+	s.result.Died += died
+	return err
+}
+
+// tally counts saved outcomes. It asks the store about deaths, since that
+// refuses those for which another replay has left no room in the budget.
+func (s *session) tally(outcomes []store.Outcome) (delivered, died int64, err error) {
+	var deaths []store.Ref
 	for _, o := range outcomes {
 		switch o.State {
 		case spillway.Delivered:
-			s.result.Delivered++
+			delivered++
 		case spillway.Dead:
-			s.result.Died++
+			deaths = append(deaths, o.Ref)
 		}
 	}
-	return nil
+	if len(deaths) == 0 {
+		return delivered, 0, nil
+	}
+	states, err := s.spill.States(s.storing, deaths)
+	for _, state := range states {
+		if state == spillway.Dead {
+			died++
+		}
+	}
+	return delivered, died, err
 }
 
 // steer applies the spill's controls. Each replay gets the share of the rate that it has of the partitions.
@@ -146,7 +166,9 @@ func (s *session) shed(surplus []*store.Partition) error {
 		}
 	}
 	for id, l := range s.leases {
-		if l.leaving && s.sched.Close(id) {
+		// A bid that reached the store after the release would take it for a lost lease.
+		bids := func(it *schedule.Item) bool { return it.Unique.Part == id }
+		if l.leaving && s.sched.Close(id) && !slices.ContainsFunc(s.bidding, bids) {
 			delete(s.leases, id)
 			free = append(free, id)
 		}

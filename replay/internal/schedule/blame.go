@@ -26,8 +26,8 @@ type blame struct {
 	accepted int64
 	// outage is the latest call that began before or during an outage.
 	outage int64
-	// unblamed counts the troubled items that have spent no attempt.
-	unblamed int
+	// unproven counts the troubled items that there is no evidence against.
+	unproven int
 	// streak counts deaths since the last delivery, and dead the spill's dead letters.
 	streak, dead int64
 	overBudget   bool
@@ -47,7 +47,7 @@ type trouble struct {
 
 // Done ends an item's call, and returns what that says of the target's health.
 func (s *Scheduler) Done(it *Item, call int64, err error) breaker.Outcome {
-	s.flying--
+	s.land(it)
 	defer s.advance(it.lane)
 	if err == nil {
 		s.accepted, s.streak = max(s.accepted, call), 0
@@ -73,7 +73,7 @@ func (s *Scheduler) fail(it *Item, call int64, class spillway.Class, err error) 
 	if it.trouble == nil {
 		it.trouble = &trouble{}
 		s.troubled[it] = struct{}{}
-		s.unblamed++
+		s.unproven++
 		s.used += waitCost
 	}
 	t := it.trouble
@@ -104,11 +104,11 @@ func (s *Scheduler) Wake(it *Item) {
 	t := it.trouble
 	evidence := t.suspect > s.outage && s.accepted > t.ended
 	if evidence || t.suspect > 0 && s.alone() {
-		if t.attempts == 0 {
-			s.unblamed--
+		if evidence && !t.proven {
+			t.proven = true
+			s.unproven--
 		}
 		t.attempts++
-		t.proven = t.proven || evidence
 		if t.attempts >= s.Attempts && s.kill(it, t.attempts) {
 			s.advance(it.lane)
 			return
@@ -121,32 +121,15 @@ func (s *Scheduler) Wake(it *Item) {
 // alone reports whether there is nothing to compare a failure with: every
 // record that can be sent fails, and few of them are not known to be at fault.
 func (s *Scheduler) alone() bool {
-	if s.Patient || s.unblamed > fewRecords {
+	switch {
+	case s.Patient || s.unproven > fewRecords:
 		return false
+	case s.limitReached():
+		return s.firstCalls == 0
+	case s.full() && s.unproven == 0:
+		return s.heads == len(s.troubled) // No other record can be read until some of these are gone.
 	}
-	if s.limitReached() {
-		for _, p := range s.parts {
-			for _, l := range p.lanes {
-				if l.head != nil && l.head.phase == flying && l.head.trouble == nil {
-					return false
-				}
-			}
-		}
-		return true
-	}
-	return s.allRead() && s.heads == len(s.troubled) && s.lanes-len(s.sleepers)-s.napping() == s.heads
-}
-
-// napping counts the lanes that have woken only to ask again for a unique key.
-func (s *Scheduler) napping() (n int) {
-	for _, p := range s.parts {
-		for _, l := range p.lanes {
-			if l.head == nil && l.naps > 1 && l.wake.IsZero() {
-				n++
-			}
-		}
-	}
-	return n
+	return s.allRead() && s.lanes-len(s.sleepers) == len(s.troubled)
 }
 
 // kill makes a dead letter of a lane's head, if the budgets allow.
@@ -172,8 +155,8 @@ func (s *Scheduler) kill(it *Item, attempts int) bool {
 }
 
 func (s *Scheduler) untrouble(it *Item) {
-	if it.trouble.attempts == 0 {
-		s.unblamed--
+	if !it.trouble.proven {
+		s.unproven--
 	}
 	delete(s.troubled, it)
 	s.used -= waitCost
@@ -185,14 +168,14 @@ func (s *Scheduler) untrouble(it *Item) {
 func (s *Scheduler) Outage() { s.outage = s.calls }
 
 // SetDead gives the number of dead letters that the store has for the spill.
+// A budget that others have used up stops this replay only at its own next death.
 func (s *Scheduler) SetDead(saved int64) {
 	for _, o := range s.outcomes {
 		if o.Death != nil {
 			saved++
 		}
 	}
-	s.overBudget = s.MaxDead > 0 && saved >= s.MaxDead && (s.overBudget || s.dead < s.MaxDead && s.calls > 0)
-	s.dead = saved
+	s.dead, s.overBudget = saved, s.overBudget && saved >= s.MaxDead
 }
 
 // Exceeded returns the budget that forbids another dead letter, or "".

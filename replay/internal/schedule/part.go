@@ -105,23 +105,21 @@ func (s *Scheduler) Close(id int64) (done bool) {
 }
 
 // withdraw drops the chosen heads of a partition that has been reset: now, or when their calls end.
+// One that was withdrawn and is no longer chosen has been redriven, and goes on.
 func (s *Scheduler) withdraw(p *part, chosen func(*Item) bool) {
 	for _, l := range p.lanes {
-		if it := l.head; chosen(it) {
-			if it.withdrawn = true; it.phase != flying {
-				s.drop(it)
-				s.advance(l)
-			}
+		it := l.head
+		if it.withdrawn = chosen(it); it.withdrawn && it.phase != flying {
+			s.drop(it)
+			s.advance(l)
 		}
 	}
 	s.sweep()
 }
 
-// drop forgets a head that stays pending. The caller then sweeps.
+// drop forgets a head without an outcome: if it is pending, it is read again. The caller then sweeps.
 func (s *Scheduler) drop(it *Item) {
-	if it.started {
-		s.started-- // It will count again when it is sent again.
-	}
+	delete(it.lane.part.skip, it.Offset)
 	s.forget(it)
 }
 

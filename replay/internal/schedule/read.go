@@ -32,11 +32,13 @@ type fed struct {
 
 func (s *Scheduler) readBytes() int { return s.Memory / 32 }
 
+func (s *Scheduler) full() bool { return s.used+s.reading*s.readBytes() >= s.Memory }
+
 // NextRead returns a read that the owner should begin, or nil. It reads ahead
 // until want records are ready to be sent.
 func (s *Scheduler) NextRead(want int) *Read {
 	// Whatever else fills the memory, lanes must be fed, or it would never empty.
-	full := s.used+s.reading*s.readBytes() >= s.Memory
+	full := s.full()
 	if full && s.heads > 0 || len(s.outcomes) >= maxUnsaved {
 		return nil
 	}

@@ -59,10 +59,9 @@ type Item struct {
 	// Unique, if set, must be reserved before it is sent.
 	Unique *store.Unique
 
-	lane    *lane
-	size    int
-	phase   phase
-	started bool // It counts against the limit.
+	lane  *lane
+	size  int
+	phase phase
 	// withdrawn means that it must not be sent again, since it is no longer this replay's to deliver.
 	withdrawn bool
 	trouble   *trouble
@@ -101,8 +100,8 @@ type Scheduler struct {
 
 	used, followerBytes int
 	lanes, heads        int
-	bidding, flying     int
-	reading             int
+	bidding, reading    int
+	firstCalls          int // Items in flight that have not failed before.
 	started             int64
 	outcomes            []store.Outcome
 

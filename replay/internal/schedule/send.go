@@ -36,24 +36,37 @@ func (s *Scheduler) next() *fifo[*Item] {
 // Take begins a call, and appends up to n items for it to dst, each of another
 // lane. It returns the call's number, which [Scheduler.Done] needs for each.
 func (s *Scheduler) Take(dst []*Item, n int) (items []*Item, call int64) {
+	probe := s.outage > 0 && s.outage == s.calls
 	s.calls++
 	for q := s.next(); q != nil && n > 0; q, n = s.next(), n-1 {
+		if probe && q != &s.retries {
+			// Poison comes in runs, and probes that worked through one in order would take minutes.
+			far := uint64(s.calls) * 0x9e3779b97f4a7c15 >> 32 % uint64(q.len())
+			q.items[0], q.items[far] = q.items[far], q.items[0]
+		}
 		it := q.pop()
-		if !it.started {
-			it.started = true
-			s.started++
+		if it.trouble == nil {
+			s.firstCalls++
+			if it.Fault == nil {
+				s.started++
+			}
 		}
 		it.phase = flying
-		s.flying++
 		s.picks++
 		dst = append(dst, it)
 	}
 	return dst, s.calls
 }
 
+func (s *Scheduler) land(it *Item) {
+	if it.trouble == nil {
+		s.firstCalls--
+	}
+}
+
 // Degraded ends an item's call to a fallback, which says nothing of the target or the record.
 func (s *Scheduler) Degraded(it *Item, err error) {
-	s.flying--
+	s.land(it)
 	if err == nil {
 		s.settle(it, store.Outcome{State: spillway.Degraded})
 	} else {
@@ -94,7 +107,7 @@ func (s *Scheduler) Answered(it *Item) {
 
 // Finished reports whether the limit has been reached, and all that was sent is settled.
 func (s *Scheduler) Finished() bool {
-	return s.limitReached() && s.flying == 0 && len(s.troubled) == 0
+	return s.limitReached() && s.firstCalls == 0 && len(s.troubled) == 0
 }
 
 // Started returns how many records have been sent at least once.
