@@ -3,6 +3,7 @@ package database
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -146,4 +147,14 @@ func In(numbers []int64) string {
 	}
 	b[len(b)-1] = ')'
 	return string(b)
+}
+
+// Among returns a condition that a column holds one of the numbers. It names
+// their range too: without that, PostgreSQL reads a whole partition of a table
+// that has just been filled, and of which it has no statistics yet.
+func Among(column string, numbers []int64) string {
+	if len(numbers) == 0 {
+		return column + " " + In(nil)
+	}
+	return fmt.Sprintf("%s BETWEEN %d AND %d AND %[1]s %[4]s", column, slices.Min(numbers), slices.Max(numbers), In(numbers))
 }

@@ -104,7 +104,7 @@ func load(c *database.Conn, cache map[blockKey]*block, refs []Ref) error {
 	}
 	var terms []string
 	for part, numbers := range wanted {
-		terms = append(terms, fmt.Sprintf("(part = %d AND block %s)", part, database.In(numbers)))
+		terms = append(terms, fmt.Sprintf("(part = %d AND %s)", part, database.Among("block", numbers)))
 	}
 	for some := range slices.Chunk(terms, 200) { // SQLite limits the depth of an expression.
 		blocks, err := readBlocks(c, strings.Join(some, " OR "))

@@ -64,7 +64,7 @@ func (tx *Tx) Free(holders []Ref) (freed int64, err error) {
 		if tx.Partition(part).Count(spillway.Held) == 0 {
 			continue
 		}
-		where := " FROM spillway_held WHERE part = ? AND holder " + database.In(offsets)
+		where := " FROM spillway_held WHERE part = ? AND " + database.Among("holder", offsets)
 		for holder, offset, more := int64(-1), int64(-1), true; more; {
 			var refs []Ref
 			if err := tx.Conn.Query("SELECT holder, record_offset"+where+" AND (holder, record_offset) > (?, ?) ORDER BY holder, record_offset LIMIT ?",

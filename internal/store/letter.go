@@ -90,7 +90,7 @@ func (tx *Tx) Letters(refs []Ref) (map[Ref]*Letter, error) {
 	found := map[Ref]*Letter{}
 	for part, offsets := range byPart(refs) {
 		for some := range slices.Chunk(offsets, 1000) {
-			letters, err := tx.spill.readLetters(tx.Conn, "part = ? AND record_offset "+database.In(some), part)
+			letters, err := tx.spill.readLetters(tx.Conn, "part = ? AND "+database.Among("record_offset", some), part)
 			if err != nil {
 				return nil, err
 			}

@@ -65,5 +65,5 @@ func atOffsets(part int64, offsets []int64) (where string, args []any) {
 	if last-first < 2*int64(len(offsets)) {
 		return "part = ? AND record_offset BETWEEN ? AND ? ORDER BY record_offset", []any{part, first, last}
 	}
-	return "part = ? AND record_offset " + database.In(offsets) + " ORDER BY record_offset", []any{part}
+	return "part = ? AND " + database.Among("record_offset", offsets) + " ORDER BY record_offset", []any{part}
 }

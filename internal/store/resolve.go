@@ -20,7 +20,7 @@ func (tx *Tx) SetAside(refs []Ref, why Attempt) ([]Ref, error) {
 	}
 	for part, offsets := range byPart(buried) {
 		tx.Partition(part).Revision++
-		if _, err := tx.Conn.Exec("DELETE FROM spillway_held WHERE part = ? AND record_offset "+database.In(offsets), part); err != nil {
+		if _, err := tx.Conn.Exec("DELETE FROM spillway_held WHERE part = ? AND "+database.Among("record_offset", offsets), part); err != nil {
 			return nil, err
 		}
 	}
@@ -47,7 +47,7 @@ func (tx *Tx) resolve(refs []Ref, to spillway.State, set string, args ...any) (l
 	for part, offsets := range byPart(moved) {
 		// Also where nothing becomes pending: a running replay must stop holding these keys.
 		tx.Partition(part).Revision++
-		if _, err := tx.Conn.Exec("UPDATE spillway_dead_letters SET "+set+" WHERE part = ? AND record_offset "+database.In(offsets), append(args, part)...); err != nil {
+		if _, err := tx.Conn.Exec("UPDATE spillway_dead_letters SET "+set+" WHERE part = ? AND "+database.Among("record_offset", offsets), append(args, part)...); err != nil {
 			return 0, 0, err
 		}
 	}
@@ -60,7 +60,7 @@ func (s *Spill) HeldCounts(ctx context.Context, part int64, holders []int64) (co
 	err = s.db.Read(ctx, func(c *database.Conn) error {
 		counts = map[int64]int64{}
 		var holder, n int64
-		return c.Query("SELECT holder, count(*) FROM spillway_held WHERE part = ? AND holder "+database.In(holders)+" GROUP BY holder",
+		return c.Query("SELECT holder, count(*) FROM spillway_held WHERE part = ? AND "+database.Among("holder", holders)+" GROUP BY holder",
 			[]any{part}, []any{&holder, &n}, func() bool {
 				counts[holder] = n
 				return true

@@ -114,7 +114,7 @@ func (tx *Tx) hold(outcomes []Outcome) error {
 // MarkPublished notes that the dead-letter topic has these letters.
 func (w *Worker) MarkPublished(ctx context.Context, part int64, offsets []int64) error {
 	return w.spill.Update(ctx, Lock{Worker: w, Parts: []int64{part}}, func(tx *Tx) error {
-		_, err := tx.Conn.Exec("UPDATE spillway_dead_letters SET published = 1 WHERE part = ? AND record_offset "+database.In(offsets), part)
+		_, err := tx.Conn.Exec("UPDATE spillway_dead_letters SET published = 1 WHERE part = ? AND "+database.Among("record_offset", offsets), part)
 		return err
 	})
 }
