@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/expression"
@@ -84,21 +85,28 @@ func (d *Desk) scan(ctx context.Context, parts []*store.Partition, after spillwa
 		return err
 	}
 	for _, p := range parts {
-		q := store.LetterQuery{Part: p.ID, Range: store.All, State: store.LetterDead, Limit: pageLetters}
-		order := p.Compare(partitionOf(after))
+		rest, order := store.All, p.Compare(partitionOf(after))
 		if order < 0 || p.Count(spillway.Dead) == 0 {
 			continue
 		}
 		if order == 0 {
-			q.From = min(after.Offset, q.To-1) + 1
+			rest.From = min(after.Offset, rest.To-1) + 1
 		}
-		for full := true; full; {
-			letters, err := d.spill.Letters(ctx, q)
+		for {
+			// The blocks give the page's end. Without one, PostgreSQL may sort all the
+			// rest for each page, until it has statistics of a table that has just filled.
+			offsets, err := d.spill.Offsets(ctx, p.ID, rest, pageLetters, spillway.Dead)
 			if err != nil {
 				return err
 			}
-			if full = len(letters) == pageLetters; full {
-				q.From = letters[pageLetters-1].Offset + 1
+			if len(offsets) == 0 {
+				break
+			}
+			rest.From = offsets[len(offsets)-1] + 1
+			page := spillway.Range{From: offsets[0], To: rest.From}
+			letters, err := d.spill.Letters(ctx, store.LetterQuery{Part: p.ID, Range: page, State: store.LetterDead, Limit: math.MaxInt32})
+			if err != nil {
+				return err
 			}
 			if program != nil {
 				if letters, err = d.filter(ctx, p, letters, program, skipped); err != nil {

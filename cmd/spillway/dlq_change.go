@@ -141,8 +141,18 @@ func (a *app) redriveNow(ctx context.Context, d desk, which dlq.Selection, flags
 	flags.Redrive, flags.redriven = result.Event, &result
 	if err = a.replay(ctx, d.store, d.spill, to, flags); err != nil && !errors.Is(err, errAct) {
 		return fmt.Errorf("%w\nWhat is left of this redrive is pending now, and no longer dead. Deliver it with: %s", err, a.suggest(d.spill.Name, "replay", "--to", "URL"))
+	} else if err != nil {
+		return err
 	}
-	return err
+	after, err := d.spill.Snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	if n := after.Count(spillway.Held) - (snap.Count(spillway.Held) - result.Freed); n > 0 {
+		a.notify("Not all was delivered: an earlier dead letter of the same key holds " + text.Plural(n, "record") + ". Redrive or discard that one too.")
+		return errAct
+	}
+	return nil
 }
 
 func changed(did string, r dlq.Result) string {
@@ -171,7 +181,7 @@ func (a *app) reportChange(ctx context.Context, d desk, did string, result dlq.R
 	}
 	steps := skippedSteps(result.Skipped)
 	if n := ledger.States[spillway.Pending]; n > 0 && len(snap.Live(store.Replayer)) > 0 {
-		steps = append(steps, step{Why: "A replay is running, and takes the " + text.Plural(n, "pending record") + "."})
+		steps = append(steps, step{"A replay is running. To follow it:", a.suggest(ledger.Spill, "status", "--watch")})
 	} else if n > 0 {
 		steps = append(steps, a.pendingStep(ledger))
 	}
