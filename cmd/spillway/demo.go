@@ -1,0 +1,56 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spillway/spillway/internal/demo"
+)
+
+func init() { register(0, newDemo) }
+
+func newDemo(a *app) *cobra.Command {
+	var c demo.Config
+	cmd := &cobra.Command{
+		Use: "demo", Args: cobra.NoArgs,
+		Short: "Play a whole incident on an embedded broker and store",
+		Long: `Start an embedded Kafka-protocol broker with a backlog, and an inventory service that slows
+down, fails and recovers. Then run the real commands, showing each: drain, replay through the
+outage, look at the dead letters, redrive. At the end, check the service's stock against the
+orders produced, and exit 1 if they differ.
+
+It takes about 30 s, listens only on 127.0.0.1, ignores your own broker and store settings,
+and removes its files when it ends. With --json the story goes to standard error.`,
+		Example: `  spillway demo
+  spillway demo --records 1.2M
+  spillway demo --keep`,
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.demo(cmd.Context(), c) },
+	}
+	cmd.Flags().Var(count(&c.Records, demo.DefaultRecords), "records", "the size of the backlog, from 100 to 5M")
+	cmd.Flags().BoolVar(&c.Keep, "keep", false, "leave it all running until Ctrl-C, and print commands to try")
+	return cmd
+}
+
+func (a *app) demo(ctx context.Context, c demo.Config) (err error) {
+	for _, flag := range []string{"broker", "group", "topic", "store", "spill"} {
+		if a.typed[flag] {
+			return usage("the demo uses only a broker and a store of its own: leave out --%s", flag)
+		}
+	}
+	if err := demo.CheckRecords(c.Records); err != nil {
+		return usage("%v", err)
+	}
+	if c.Executable, err = os.Executable(); err != nil {
+		return fmt.Errorf("find this program, which the demo runs for each command: %w", err)
+	}
+	c.Story, c.Log = a.stdout, a.stderr
+	if a.json {
+		c.Story = a.stderr
+	}
+	c.Done = func(r *demo.Result) error { return a.print(r, func(io.Writer) {}) }
+	return demo.Run(ctx, c)
+}

@@ -1,0 +1,96 @@
+package demo
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spillway/spillway/internal/text"
+)
+
+// The exit codes that the story expects.
+const (
+	exitDone    = 0
+	exitMustAct = 3
+)
+
+// Command is one command that the demo showed and ran.
+type Command struct {
+	Line    string  `json:"command"`
+	Exit    int     `json:"exit"`
+	Seconds float64 `json:"seconds"`
+}
+
+func (in *incident) storePath() string { return filepath.Join(in.dir, storeFile) }
+
+// command prepares a run on the demo's store. The user's own SPILLWAY_ settings
+// are left out, since they may name a real broker, store or target. A context
+// that ends kills the process: the store is about to be removed anyway.
+func (in *incident) command(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, in.Executable, slices.Concat(args, []string{"--store", storeFile})...)
+	cmd.Dir = in.dir
+	cmd.Env = slices.DeleteFunc(cmd.Environ(), func(setting string) bool {
+		return strings.HasPrefix(strings.ToUpper(setting), "SPILLWAY_")
+	})
+	return cmd
+}
+
+// run shows a command and its output, and fails unless it exits as the story expects.
+func (in *incident) run(ctx context.Context, want int, args ...string) error {
+	cmd := in.command(ctx, args...)
+	cmd.Stdout, cmd.Stderr = in.tell.output(in.Story), in.tell.output(in.Log)
+	line := commandLine("spillway", cmd.Args[1:]...)
+	in.tell.line("\n" + in.tell.paint(green, "$ ") + in.tell.paint(bold, line))
+
+	start := time.Now()
+	if err := cmd.Run(); cmd.ProcessState == nil {
+		return fmt.Errorf("run %s: %w", line, err)
+	}
+	exit := cmd.ProcessState.ExitCode()
+	in.result.Commands = append(in.result.Commands, Command{line, exit, seconds(start)})
+	if exit != want {
+		sleep(ctx, 250*time.Millisecond) // Ctrl-C may reach the command before it reaches the demo.
+		return fmt.Errorf("the demo expected exit status %d of `%s`, but it ended with %s. Its output above says why", want, line, cmd.ProcessState)
+	}
+	return nil
+}
+
+// ask runs a command unseen, and decodes its JSON into answer.
+func (in *incident) ask(ctx context.Context, answer any, args ...string) error {
+	output, err := in.command(ctx, append(args, "--json")...).Output()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		err = fmt.Errorf("%w: %s", err, strings.TrimSpace(string(exit.Stderr)))
+	} else if err == nil {
+		err = json.Unmarshal(output, answer)
+	}
+	if err != nil {
+		return fmt.Errorf("run %s: %w", commandLine("spillway", args...), err)
+	}
+	return nil
+}
+
+func commandLine(program string, args ...string) string {
+	line := text.ShellQuote(program)
+	for _, arg := range args {
+		line += " " + text.ShellQuote(arg)
+	}
+	return line
+}
+
+// onPath reports whether typing "spillway" runs this very binary.
+func (in *incident) onPath() bool {
+	path, err := exec.LookPath("spillway")
+	if err != nil {
+		return false
+	}
+	found, errFound := os.Stat(path)
+	self, errSelf := os.Stat(in.Executable)
+	return errFound == nil && errSelf == nil && os.SameFile(found, self)
+}

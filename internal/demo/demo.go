@@ -1,0 +1,168 @@
+// Package demo plays a whole incident on one machine: an embedded broker with a
+// backlog, a service that fails, and the real commands that get the orders through.
+package demo
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kfake"
+
+	"github.com/spillway/spillway/internal/orders"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source/kafka"
+)
+
+// The sizes of a backlog.
+const (
+	DefaultRecords = 100_000
+	minRecords     = 100
+	maxRecords     = 5_000_000
+)
+
+const (
+	topic      = "orders"
+	group      = "order-service"
+	partitions = 8
+	// storeFile is not the default name, which a claim refuses in a container.
+	storeFile = "demo.db"
+)
+
+// Config says what to play, and where to tell it.
+type Config struct {
+	// Records is the size of the backlog.
+	Records int64
+	// Executable is the spillway binary that runs the commands.
+	Executable string
+	// Story gets the narration and the commands' standard output; Log gets their standard error.
+	Story, Log io.Writer
+	// Keep leaves the servers running after the story, until the context ends.
+	Keep bool
+	// Done, if not nil, is given the result when the story ends well, before Keep waits.
+	Done func(*Result) error
+}
+
+// Result is the outcome of a demo whose check passed.
+type Result struct {
+	Records  int64     `json:"records"`
+	Seconds  float64   `json:"seconds"`
+	Broker   string    `json:"broker"`
+	Store    string    `json:"store"`
+	Service  string    `json:"service"`
+	Commands []Command `json:"commands"`
+	// Produced and Applied also count the orders consumed before the incident.
+	Produced orders.Tally  `json:"produced"`
+	Applied  orders.Counts `json:"applied"`
+	// Refused counts the calls that met the outage.
+	Refused int64 `json:"refused"`
+}
+
+// CheckRecords says why a backlog of n records makes no demo, or returns nil.
+func CheckRecords(n int64) error {
+	switch {
+	case n < minRecords:
+		return fmt.Errorf("a backlog of %s is too small to have an outage in the middle: give --records %d or more", text.Plural(n, "record"), minRecords)
+	case n > maxRecords:
+		return fmt.Errorf("the demo's broker keeps its records in memory, and %s are too many: give --records %s or fewer", text.Count(n), text.Count(maxRecords))
+	}
+	return nil
+}
+
+// incident is a demo in progress.
+type incident struct {
+	Config
+	tell    *narrator
+	dir     string
+	topic   orders.Topic
+	service *orders.Service
+	// consumed is how many orders the application got through before the backlog.
+	consumed int64
+	result   Result
+}
+
+// Run plays the demo. However it ends, it leaves no process and no file behind.
+func Run(ctx context.Context, c Config) (err error) {
+	if err := CheckRecords(c.Records); err != nil {
+		return err
+	}
+	// A closed terminal or pipe would otherwise end the process before it has cleaned up.
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP)
+	defer stop()
+	brokenPipe := make(chan os.Signal, 1)
+	signal.Notify(brokenPipe, syscall.SIGPIPE)
+	defer signal.Stop(brokenPipe)
+
+	in := &incident{Config: c, tell: newNarrator(c.Story), consumed: c.Records / 10}
+	if in.dir, err = os.MkdirTemp("", "spillway-demo-"); err != nil {
+		return fmt.Errorf("make a folder for the demo's store: %w. Set TMPDIR to a folder that you can write to", err)
+	}
+	defer func() {
+		left := os.RemoveAll(in.dir)
+		if err = errors.Join(err, left); left == nil && ctx.Err() != nil {
+			in.tell.aside("Stopped the demo, and removed its files.")
+		}
+	}()
+	broker, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(partitions, topic))
+	if err != nil {
+		return fmt.Errorf("start the demo's broker: %w", err)
+	}
+	defer broker.Close()
+	if in.service, err = orders.Serve(0); err != nil {
+		return err
+	}
+	defer in.service.Close()
+	in.topic = orders.Topic{Connection: kafka.Connection{Brokers: broker.ListenAddrs()}, Name: topic, Orders: orders.NewGenerator(in.spec())}
+	in.result = Result{Records: c.Records, Broker: broker.ListenAddrs()[0], Store: in.storePath(), Service: in.service.URL}
+
+	if err := in.play(ctx); err != nil {
+		return cmp.Or(ctx.Err(), err)
+	}
+	return nil
+}
+
+// spec gives each customer about 20 orders, so that a dead letter has some to
+// hold. The poison comes after the outage, which keeps the two stories apart.
+func (in *incident) spec() orders.Spec {
+	const every = time.Second / 2000
+	at := func(percent int64) int64 { return in.consumed + in.Records*percent/100 }
+	return orders.Spec{
+		Keys:   int(max(in.Records/20, 25)),
+		Poison: []int64{at(55), at(65), at(75)},
+		Start:  time.Now().Add(-time.Duration(at(100)) * every),
+		Every:  every,
+	}
+}
+
+func (in *incident) play(ctx context.Context) error {
+	start := time.Now()
+	in.introduce()
+	for i, chapter := range chapters {
+		if err := in.tell.pause(ctx); err != nil {
+			return err
+		}
+		in.tell.heading(fmt.Sprintf("%d/%d  %s", i+1, len(chapters), chapter.title))
+		if err := chapter.play(in, ctx); err != nil {
+			return err
+		}
+	}
+	in.result.Seconds = seconds(start)
+	if in.Done != nil {
+		if err := in.Done(&in.result); err != nil {
+			return err
+		}
+	}
+	if in.Keep {
+		return in.keep(ctx)
+	}
+	in.conclude()
+	return nil
+}
+
+func seconds(since time.Time) float64 { return float64(time.Since(since).Milliseconds()) / 1000 }

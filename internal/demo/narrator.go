@@ -1,0 +1,130 @@
+package demo
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/term"
+)
+
+const (
+	maxColumns = 80
+	// readingTime lets a person take in one chapter before the next scrolls it away.
+	readingTime = 1800 * time.Millisecond
+
+	bold, dim, green, yellow, cyan = "1", "2", "1;32", "33", "1;36"
+)
+
+// narrator writes the story. It is also where a command's output goes when
+// that is no file, so it is safe for concurrent use.
+type narrator struct {
+	mu      sync.Mutex
+	w       io.Writer
+	failure error
+
+	columns                   int
+	terminal, escapes, colour bool
+}
+
+func newNarrator(w io.Writer) *narrator {
+	n := &narrator{w: w, columns: maxColumns}
+	if f, ok := w.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
+		n.terminal = true
+		// Of the consoles of Windows, only Windows Terminal is sure to know escapes.
+		n.escapes = os.Getenv("TERM") != "dumb" && (runtime.GOOS != "windows" || os.Getenv("WT_SESSION") != "")
+		n.colour = n.escapes && os.Getenv("NO_COLOR") == ""
+		if columns, _, err := term.GetSize(int(f.Fd())); err == nil && columns > 0 {
+			n.columns = min(columns, maxColumns)
+		}
+	}
+	return n
+}
+
+func (n *narrator) Write(b []byte) (int, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	written, err := n.w.Write(b)
+	if err != nil {
+		n.failure = fmt.Errorf("write the demo's output: %w", err)
+	}
+	return written, err
+}
+
+// output returns what a command must write to so that it reaches w. A file is
+// handed over as it is, so that the command can tell a terminal.
+func (n *narrator) output(w io.Writer) io.Writer {
+	if _, isFile := w.(*os.File); !isFile && w == n.w {
+		return n
+	}
+	return w
+}
+
+func (n *narrator) paint(style, s string) string {
+	if !n.colour {
+		return s
+	}
+	return "\x1b[" + style + "m" + s + "\x1b[0m"
+}
+
+func (n *narrator) line(s string) { fmt.Fprintln(n, s) }
+
+func (n *narrator) heading(title string) {
+	rule := strings.Repeat("-", max(n.columns-len(title)-5, 2))
+	n.line("\n" + n.paint(dim, "-- ") + n.paint(cyan, title) + n.paint(dim, " "+rule))
+}
+
+// say writes a paragraph.
+func (n *narrator) say(format string, args ...any) {
+	n.line(wrap(fmt.Sprintf(format, args...), n.columns-1))
+}
+
+// aside writes a line while a command may be drawing its bar, which it will draw again below.
+func (n *narrator) aside(s string) {
+	s = n.paint(yellow, s)
+	if n.escapes {
+		s = "\r\x1b[J" + s
+	}
+	n.line(s)
+}
+
+// pause waits if a person is reading. It fails once nobody can read any more.
+func (n *narrator) pause(ctx context.Context) error {
+	n.mu.Lock()
+	failure := n.failure
+	n.mu.Unlock()
+	if failure != nil {
+		return failure
+	}
+	if n.terminal {
+		sleep(ctx, readingTime)
+	}
+	return ctx.Err()
+}
+
+// sleep reports whether it slept for all of d.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func wrap(paragraph string, columns int) string {
+	var lines []string
+	for word := range strings.FieldsSeq(paragraph) {
+		if last := len(lines) - 1; last >= 0 && len(lines[last])+1+len(word) <= columns {
+			lines[last] += " " + word
+		} else {
+			lines = append(lines, word)
+		}
+	}
+	return strings.Join(lines, "\n")
+}
