@@ -42,6 +42,8 @@ type session struct {
 	publisher      *publisher
 	// errSave is why a save failed. No later one is made, or a rerun would send the older records after the newer.
 	errSave error
+	// saved is when outcomes last reached the store.
+	saved time.Time
 
 	mu       sync.Mutex
 	sched    *schedule.Scheduler
@@ -156,7 +158,24 @@ func (s *session) finish(ctx context.Context) error {
 	if err == nil && ctx.Err() == nil {
 		s.publisher.flush(ctx)
 	}
+	if err == nil {
+		s.reportEnd()
+	}
 	return err
+}
+
+// reportEnd gives the last Progress, which stays on the screen: it counts all that was saved, and waits for nothing.
+func (s *session) reportEnd() {
+	snap, err := s.spill.Snapshot(s.storing)
+	if err != nil {
+		return // Run reads the ledger next, and reports a store that is away.
+	}
+	s.mu.Lock()
+	s.gauge.count(snap)
+	last := s.progress(time.Now())
+	s.mu.Unlock()
+	last.LimitedBy, last.Note = "", ""
+	s.opts.Progress(last)
 }
 
 // stop lets no more calls begin. The first error is the session's.

@@ -55,17 +55,28 @@ func (s *session) sync() (done bool, err error) {
 		return false, err
 	}
 	s.publisher.poke(snap)
+	if s.opts.Redrive != 0 && len(taken) == 0 && s.redriven(wasIdle) {
+		return true, nil
+	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.pump(time.Now())
-	if s.opts.Redrive != 0 && wasIdle && s.sched.Idle() && !s.gauge.elsewhere && len(taken) == 0 {
-		return true, nil
-	}
 	if len(busy) > 0 && !s.stopping {
 		s.result.Stopped = s.reasonToStop(time.Now())
 	}
 	return len(busy) == 0 || s.result.Stopped != "", nil
+}
+
+// redriven reports whether Options.Redrive has nothing left that it can deliver.
+func (s *session) redriven(wasIdle bool) bool {
+	s.mu.Lock()
+	idle, outbid, elsewhere := wasIdle && s.sched.Idle(), s.sched.Outbid(s.saved), s.gauge.elsewhere
+	s.mu.Unlock()
+	if outbid && !elsewhere {
+		s.opts.Notify("Some redriven records stay pending: they share a value of --unique-key with records that are not part of this redrive. Deliver them all with: spillway replay")
+	}
+	return (idle || outbid) && !elsewhere
 }
 
 func (s *session) reasonToStop(now time.Time) string {
@@ -94,6 +105,9 @@ func (s *session) save() error {
 	}
 	if s.errSave != nil {
 		return s.errSave
+	}
+	if len(outcomes) > 0 {
+		s.saved = time.Now()
 	}
 	delivered, died, err := s.tally(outcomes)
 	s.mu.Lock()

@@ -24,6 +24,8 @@ type lane struct {
 	// wake is when a lane that sleeps goes on; zero if it is awake.
 	wake time.Time
 	naps uint8
+	// asked is when its first record began to bid for a unique key, or zero.
+	asked time.Time
 }
 
 // admit takes the next pending record of a partition.
@@ -78,7 +80,7 @@ func (s *Scheduler) changeParked(l *lane, change func()) {
 
 // lead makes it the lane's head, unless it must be held or is not due.
 func (s *Scheduler) lead(l *lane, it *Item, queue *fifo[*Item]) {
-	l.head = it
+	l.head, l.asked = it, time.Time{}
 	s.heads++
 	switch holder, held := l.part.holders[l.id]; {
 	case held && holder < it.Offset:
@@ -86,7 +88,7 @@ func (s *Scheduler) lead(l *lane, it *Item, queue *fifo[*Item]) {
 	case it.Due.After(s.now):
 		s.sleep(l, it.Due)
 	case it.Unique != nil && it.Fault == nil:
-		it.phase = bidding
+		it.phase, l.asked = bidding, s.now
 		s.bidding++
 		s.bids.push(it)
 	default:

@@ -61,3 +61,10 @@ func (s *Scheduler) Asleep() (lanes int, next time.Time) {
 	}
 	return len(s.sleepers), s.sleepers[0].wake
 }
+
+// Outbid reports whether all that is left waits for unique keys, and has been
+// refused them since the owner last saved: so records outside the scheduler reserve them.
+func (s *Scheduler) Outbid(saved time.Time) bool {
+	return s.lanes > 0 && s.lanes == len(s.sleepers) && len(s.outcomes) == 0 && s.allRead() &&
+		!slices.ContainsFunc(s.sleepers, func(l *lane) bool { return !l.asked.After(saved) })
+}

@@ -1,0 +1,285 @@
+package schedule
+
+import (
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
+)
+
+// row is a record in the model's store, and what the model's target makes of it.
+type row struct {
+	store.Ref
+	lane   uint64
+	size   int
+	due    time.Time
+	drop   bool
+	unique byte           // 0 is none.
+	poison spillway.Class // It always fails so, until it is redriven.
+	flaky  int            // So many calls find the target unavailable.
+
+	state  spillway.State
+	holder int64
+	// landed means that the target has it, and that no crash has lost that news.
+	landed bool
+	failed bool // In any call so far.
+}
+
+type flight struct {
+	it   *Item
+	row  *row
+	call int64
+	err  error
+}
+
+// model plays the session, the store and the target, and takes their steps in random order.
+type model struct {
+	t      *rapid.T
+	rnd    *rand.Rand
+	config Config
+	s      *Scheduler
+	now    time.Time
+
+	parts  [][]*row
+	stale  map[int64]bool // The revision has risen.
+	owners map[byte]*row
+	// meddled holds the lanes in which a person has set a record aside, which the replay hears of late.
+	meddled map[[2]uint64]bool
+
+	workers  int
+	down     spillway.Class
+	fallback bool
+	flights  []flight
+	reads    []*Read
+	bids     []*Item
+	waits    map[*Item]time.Time
+	loading  map[int64][]int64 // What Reset kept, until Resume.
+	closing  map[int64]bool
+}
+
+var padding = make([]byte, 4000)
+
+func (m *model) row(ref store.Ref) *row { return m.parts[ref.Part][ref.Offset] }
+func (m *model) rowOf(it *Item) *row    { return m.parts[it.Partition][it.Offset] }
+func (m *model) rows() []*row           { return slices.Concat(m.parts...) }
+
+func (m *model) count(state spillway.State) (n int64) {
+	for _, r := range m.rows() {
+		if r.state == state {
+			n++
+		}
+	}
+	return n
+}
+
+// start is also a crash: all that the store lacks is forgotten.
+func (m *model) start() {
+	m.flights, m.reads, m.bids = nil, nil, nil
+	m.waits, m.loading, m.closing, m.stale = map[*Item]time.Time{}, map[int64][]int64{}, map[int64]bool{}, map[int64]bool{}
+	m.config.OnWait = func(it *Item) { m.waits[it] = m.now.Add(time.Second) }
+	m.config.OnLeave = func(it *Item) { delete(m.waits, it) }
+	m.s = New(m.config)
+	m.s.Tick(m.now)
+	for id := range m.parts {
+		m.stale[int64(id)] = true
+	}
+	for _, r := range m.rows() {
+		r.landed = r.landed && r.state != spillway.Pending
+	}
+}
+
+// sync goes on with loading partitions if it has begun to, and otherwise saves and follows the store.
+func (m *model) sync() {
+	if len(m.loading) > 0 {
+		for id := range int64(len(m.parts)) {
+			if kept, ok := m.loading[id]; ok {
+				m.resume(id, kept)
+			}
+		}
+		return
+	}
+	m.save()
+	m.s.SetDead(m.count(spillway.Dead))
+	for id := range int64(len(m.parts)) {
+		if m.closing[id] {
+			done := m.s.Close(id)
+			m.closing[id], m.stale[id] = !done, done
+		} else if m.stale[id] {
+			m.loading[id], m.stale[id] = m.s.Reset(id), false
+		}
+	}
+}
+
+func (m *model) resume(id int64, kept []int64) {
+	holders := map[uint64]int64{}
+	for _, r := range slices.Backward(m.parts[id]) {
+		if r.state == spillway.Dead {
+			holders[r.lane] = r.Offset
+		}
+	}
+	settled := slices.DeleteFunc(kept, func(offset int64) bool { return m.parts[id][offset].state == spillway.Pending })
+	m.s.Resume(id, int64(len(m.parts[id])), holders, settled)
+	delete(m.loading, id)
+}
+
+func (m *model) save() {
+	for _, o := range m.s.Outcomes() {
+		switch r := m.row(o.Ref); {
+		case r.state != spillway.Pending:
+			r.landed = r.landed && r.state != spillway.Dead // It was set aside, and a redrive may repeat it.
+		case o.State == spillway.Held && m.parts[o.Part][o.Holder].state != spillway.Dead:
+			m.stale[o.Part] = true
+		default:
+			r.state, r.holder = o.State, o.Holder
+			m.checkOutcome(r)
+		}
+	}
+}
+
+func (m *model) item(r *row) *Item {
+	it := &Item{Lane: r.lane, Due: r.due}
+	it.Partition, it.Offset, it.Value = int32(r.Part), r.Offset, padding[:r.size]
+	if r.drop {
+		it.Drop = spillway.Filtered
+	} else if r.unique != 0 {
+		it.Unique = &store.Unique{Ref: r.Ref}
+	}
+	return it
+}
+
+func (m *model) answer(r *Read) {
+	offsets := r.Offsets
+	for offset := r.From; offset < r.To; offset++ {
+		if m.parts[r.Part][offset].state == spillway.Pending {
+			offsets = append(offsets, offset)
+		}
+	}
+	var items []*Item
+	next, bytes := r.To, 0
+	for _, offset := range offsets {
+		if len(items) == m.config.Batch || bytes >= r.Bytes {
+			next = offset
+			break
+		}
+		it := m.item(m.parts[r.Part][offset])
+		items, bytes = append(items, it), bytes+it.Size()
+	}
+	m.s.Answer(r, items, next)
+}
+
+func (m *model) reserve() {
+	for _, it := range m.bids {
+		r := m.rowOf(it)
+		switch owner := m.owners[r.unique]; {
+		case owner != nil && owner != r && owner.state == spillway.Delivered:
+			it.Unique.Answer = store.Taken
+		case owner == nil || owner == r || owner.state != spillway.Pending ||
+			owner.Part == r.Part && owner.lane == r.lane && owner.Offset > r.Offset:
+			it.Unique.Answer, m.owners[r.unique] = store.Reserved, r
+		default:
+			it.Unique.Answer = store.Wait
+		}
+		m.s.Answered(it)
+	}
+	m.bids = nil
+}
+
+func (m *model) pump() {
+	for len(m.flights) < m.workers && m.s.Ready() {
+		items, call := m.s.Take(nil, 1+m.rnd.IntN(2))
+		for _, it := range items {
+			r := m.rowOf(it)
+			m.checkSend(r)
+			class := r.poison
+			if m.down != "" {
+				class = m.down
+			} else if r.flaky > 0 {
+				r.flaky--
+				class = spillway.Unavailable
+			}
+			f := flight{it: it, row: r, call: call}
+			if r.landed = class == ""; !r.landed {
+				f.err, r.failed = class.Wrap(errors.New("no")), true
+			}
+			m.flights = append(m.flights, f)
+		}
+	}
+	for m.s.Reading() < 3 {
+		r := m.s.NextRead(2 * max(m.config.Batch, m.workers))
+		if r == nil {
+			break
+		}
+		m.reads = append(m.reads, r)
+	}
+	if m.bids == nil {
+		m.bids = m.s.Bids(m.config.Batch)
+	}
+}
+
+func pick[T any](rnd *rand.Rand, from *[]T) T {
+	i := rnd.IntN(len(*from))
+	v := (*from)[i]
+	*from = slices.Delete(*from, i, i+1)
+	return v
+}
+
+func (m *model) tick() {
+	m.now = m.now.Add(time.Duration(m.rnd.IntN(700)) * time.Millisecond)
+	if m.s.Tick(m.now); m.down != "" {
+		m.s.Outage()
+	}
+	var due []*Item
+	for it, at := range m.waits {
+		if !at.After(m.now) {
+			due = append(due, it)
+		}
+	}
+	slices.SortFunc(due, func(a, b *Item) int { return int(a.Offset-b.Offset)*8 + int(a.Partition-b.Partition) })
+	for _, it := range due {
+		delete(m.waits, it)
+		m.s.Wake(it)
+	}
+}
+
+func (m *model) step() {
+	switch n := m.rnd.IntN(20); {
+	case n < 12 && len(m.flights) > 0:
+		if f := pick(m.rnd, &m.flights); m.fallback && n == 0 {
+			m.s.Degraded(f.it, f.err)
+		} else {
+			m.s.Done(f.it, f.call, f.err)
+		}
+	case n < 16 && len(m.reads) > 0:
+		m.answer(pick(m.rnd, &m.reads))
+	case n < 17 && m.bids != nil:
+		m.reserve()
+	case n%2 == 0:
+		m.tick()
+	default:
+		m.sync()
+	}
+	m.pump()
+	m.checkMemory()
+}
+
+// redrive makes a dead letter, cured, and what it holds pending.
+func (m *model) redrive(letter *row) {
+	letter.state, letter.poison, m.stale[letter.Part] = spillway.Pending, "", true
+	for _, r := range m.parts[letter.Part] {
+		if r.state == spillway.Held && r.holder == letter.Offset {
+			r.state = spillway.Pending
+		}
+	}
+}
+
+func (m *model) setAside(r *row) {
+	if r.state == spillway.Pending {
+		r.state, m.stale[r.Part] = spillway.Dead, true
+		m.meddled[[2]uint64{uint64(r.Part), r.lane}] = true
+	}
+}
