@@ -3,7 +3,10 @@ package main
 import (
 	"fmt"
 	"io"
+	"os"
 	"strings"
+
+	"golang.org/x/term"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/text"
@@ -63,23 +66,15 @@ func writeSteps(w io.Writer, steps []step) {
 	}
 }
 
-// say writes a paragraph, folded at 100 columns.
+// say writes a paragraph, folded at 100 columns or the width of a narrower terminal.
 func say(w io.Writer, format string, args ...any) {
-	column := 0
-	for word := range strings.SplitSeq(fmt.Sprintf(format, args...), " ") {
-		switch {
-		case column == 0:
-		case column+1+len(word) > 100:
-			fmt.Fprintln(w)
-			column = 0
-		default:
-			fmt.Fprint(w, " ")
-			column++
+	columns := 100
+	if f, ok := w.(*os.File); ok {
+		if width, _, err := term.GetSize(int(f.Fd())); err == nil && width > 0 {
+			columns = min(columns, width-1)
 		}
-		fmt.Fprint(w, word)
-		column += len(word)
 	}
-	fmt.Fprintln(w)
+	fmt.Fprintln(w, text.Wrap(fmt.Sprintf(format, args...), columns))
 }
 
 // pendingStep says how to deliver what is pending.

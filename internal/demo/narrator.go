@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/term"
+
+	"github.com/spillway/spillway/internal/text"
 )
 
 const (
@@ -81,7 +83,7 @@ func (n *narrator) heading(title string) {
 
 // say writes a paragraph.
 func (n *narrator) say(format string, args ...any) {
-	n.line(wrap(fmt.Sprintf(format, args...), n.columns-1))
+	n.line(text.Wrap(fmt.Sprintf(format, args...), n.columns-1))
 }
 
 // aside writes a line while a command may be drawing its bar, which it will draw again below.
@@ -115,16 +117,4 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	case <-ctx.Done():
 		return false
 	}
-}
-
-func wrap(paragraph string, columns int) string {
-	var lines []string
-	for word := range strings.FieldsSeq(paragraph) {
-		if last := len(lines) - 1; last >= 0 && len(lines[last])+1+len(word) <= columns {
-			lines[last] += " " + word
-		} else {
-			lines = append(lines, word)
-		}
-	}
-	return strings.Join(lines, "\n")
 }

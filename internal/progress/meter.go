@@ -101,7 +101,11 @@ func (m *Meter) Update(s Step) {
 func (m *Meter) Log(format string, args ...any) {
 	var message string
 	for line := range strings.SplitSeq(strings.TrimRight(fmt.Sprintf(format, args...), "\n"), "\n") {
-		message += text.Safe(line) + "\n"
+		// A folded command could not be pasted.
+		if line = text.Safe(line); m.columns != nil && !strings.Contains(line, "spillway ") {
+			line = text.Wrap(line, m.columns()-1)
+		}
+		message += line + "\n"
 	}
 	m.writeMu.Lock()
 	defer m.writeMu.Unlock()

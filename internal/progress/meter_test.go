@@ -101,6 +101,8 @@ func TestTerminal(t *testing.T) {
 			m.Close()
 			m.Log("after")
 			assert.Equal(t, eraseDown+"Draining 50%  5 of 10\r\nafter\n", out.take())
+			m.Log("The breaker is open: 11 of 20 calls failed.\nGo on with: spillway resume --spill orders")
+			assert.Equal(t, "The breaker is open: 11\nof 20 calls failed.\nGo on with: spillway resume --spill orders\n", out.take())
 		})
 	}
 }

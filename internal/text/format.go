@@ -105,3 +105,23 @@ func List(items []string, most int) string {
 	last := len(items) - 1
 	return strings.Join(items[:last], ", ") + " and " + items[last]
 }
+
+// Wrap folds a paragraph at its spaces into lines of at most so many bytes. A longer word stays whole.
+func Wrap(paragraph string, columns int) string {
+	var b strings.Builder
+	column := 0
+	for i, word := range strings.Split(paragraph, " ") {
+		switch {
+		case i == 0:
+		case column > 0 && column+1+len(word) > columns:
+			b.WriteByte('\n')
+			column = 0
+		default:
+			b.WriteByte(' ')
+			column++
+		}
+		b.WriteString(word)
+		column += len(word)
+	}
+	return b.String()
+}
