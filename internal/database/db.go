@@ -6,6 +6,8 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/avast/retry-go/v4"
@@ -31,11 +33,17 @@ type Error struct {
 }
 
 func (e *Error) Error() string {
-	s := fmt.Sprintf("store %s: %s", e.Location, text.Safe(e.Err.Error()))
+	s := fmt.Sprintf("store %s: %s", e.Location, e.cause())
 	if e.Advice != "" {
 		s += ". " + e.Advice
 	}
 	return s
+}
+
+// cause returns the driver's error on one line. pgx gives a line for each try, and often the same one twice.
+func (e *Error) cause() string {
+	lines := slices.Compact(strings.Split(e.Err.Error(), "\n\t"))
+	return text.Safe(strings.ReplaceAll(strings.Join(lines, "; "), ":; ", ": "))
 }
 
 func (e *Error) Unwrap() error { return e.Err }
@@ -95,7 +103,7 @@ func (db *DB) persist(ctx context.Context, try func() error) error {
 		retry.OnRetry(func(n uint, err error) {
 			if e, ours := errors.AsType[*Error](err); ours && n == 6 && db.Notify != nil {
 				db.Notify(fmt.Sprintf("The store %s does not answer (%s). Trying again for up to %s.",
-					e.Location, text.Safe(e.Err.Error()), text.Duration(patience)))
+					e.Location, e.cause(), text.Duration(patience)))
 			}
 		}))
 }

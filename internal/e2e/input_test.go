@@ -32,6 +32,9 @@ func (s *shell) wantRefusal(want string, args ...string) {
 	if p.took > 15*time.Second {
 		s.t.Errorf("it took %v: %s", p.took, p)
 	}
+	if strings.Contains(message, `\n`) {
+		s.t.Errorf("the message holds an escaped line break: %s", p)
+	}
 	wantText(s.t, message, want)
 	s.t.Logf("exit %d: %s", p.exit, message)
 }
