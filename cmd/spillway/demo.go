@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math"
 	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -46,6 +48,9 @@ func (a *app) demo(ctx context.Context, c demo.Config) (err error) {
 	}
 	if c.Executable, err = os.Executable(); err != nil {
 		return fmt.Errorf("find this program, which the demo runs for each command: %w", err)
+	}
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(math.MaxInt64) // This process is the broker, and holds the whole backlog.
 	}
 	c.Story, c.Log = a.stdout, a.stderr
 	if a.json {

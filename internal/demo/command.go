@@ -47,7 +47,11 @@ func (in *incident) run(ctx context.Context, want int, args ...string) error {
 	cmd := in.command(ctx, args...)
 	cmd.Stdout, cmd.Stderr = in.tell.output(in.Story), in.tell.output(in.Log)
 	line := commandLine("spillway", cmd.Args[1:]...)
-	in.tell.line("\n" + in.tell.paint(green, "$ ") + in.tell.paint(bold, line))
+	shown := line
+	if len("$ "+line) > in.tell.columns {
+		shown = strings.Replace(line, " --store", " \\\n    --store", 1)
+	}
+	in.tell.line("\n" + in.tell.paint(green, "$ ") + in.tell.paint(bold, shown))
 
 	start := time.Now()
 	if err := cmd.Run(); cmd.ProcessState == nil {

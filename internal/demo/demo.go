@@ -22,7 +22,7 @@ import (
 
 // The sizes of a backlog.
 const (
-	DefaultRecords = 100_000
+	DefaultRecords = 50_000
 	minRecords     = 100
 	maxRecords     = 5_000_000
 )

@@ -1,0 +1,30 @@
+package demo
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/spillway/spillway/internal/orders"
+)
+
+// The whole story is played in package e2e, where it cannot be made to lose an order.
+func TestCheckFailsWhenAnOrderIsMissing(t *testing.T) {
+	var story strings.Builder
+	in := &incident{
+		tell:    newNarrator(&story),
+		topic:   orders.Topic{Orders: orders.NewGenerator(orders.Spec{})},
+		service: &orders.Service{Inventory: orders.NewInventory()},
+	}
+	if err := in.service.Apply("first", in.topic.Orders.Next().Value); err != nil {
+		t.Fatal(err)
+	}
+	in.topic.Orders.Next()
+
+	err := in.check(t.Context())
+	if err == nil || !strings.Contains(err.Error(), "applied 1 of 2 orders") {
+		t.Errorf("got %v, want the missing order", err)
+	}
+	if s := story.String(); !strings.Contains(s, "DIFFERS") || strings.Contains(s, "matches") {
+		t.Errorf("the story hides it:\n%s", s)
+	}
+}
