@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/storetest"
@@ -102,7 +103,7 @@ func TestTombstoneDiesOfAnErrorThatIsNotText(t *testing.T) {
 		equal(t, "the record is unchanged", letter.Record.Equal(&records[0]), true)
 		equal(t, "the published value is null", topic.accepted()[0].Value == nil, true)
 		for _, message := range []string{letter.Error, result.LastError} {
-			if strings.ContainsAny(message, "\x00\xff\x1b") || !strings.HasSuffix(message, " end") {
+			if !utf8.ValidString(message) || strings.ContainsAny(message, "\x00\x1b") || !strings.HasSuffix(message, " end") {
 				t.Fatalf("the error is %q", message)
 			}
 		}

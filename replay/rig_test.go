@@ -86,7 +86,7 @@ func orders(partitions int32, n, keys int64) (records []spillway.Record) {
 
 func id(offset int64) spillway.ID { return spillway.ID{Topic: "orders", Offset: offset} }
 
-func laneOf(r *spillway.Record) string { return fmt.Sprint(r.Partition, r.Key, r.Key == nil) }
+func laneOf(r *spillway.Record) string { return fmt.Sprintf("%d %#v", r.Partition, r.Key) }
 
 func (r *rig) elapsed() time.Duration { return time.Since(r.began) }
 

@@ -60,6 +60,7 @@ type model struct {
 	waits    map[*Item]time.Time
 	loading  map[int64][]int64 // What Reset kept, until Resume.
 	closing  map[int64]bool
+	saved    bool
 }
 
 var padding = make([]byte, 4000)
@@ -93,7 +94,7 @@ func (m *model) start() {
 	}
 }
 
-// sync goes on with loading partitions if it has begun to, and otherwise saves and follows the store.
+// sync takes the next of the session's three steps, between which calls may end: save, reset, resume.
 func (m *model) sync() {
 	if len(m.loading) > 0 {
 		for id := range int64(len(m.parts)) {
@@ -103,7 +104,10 @@ func (m *model) sync() {
 		}
 		return
 	}
-	m.save()
+	if m.saved = !m.saved; m.saved {
+		m.save()
+		return
+	}
 	m.s.SetDead(m.count(spillway.Dead))
 	for id := range int64(len(m.parts)) {
 		if m.closing[id] {

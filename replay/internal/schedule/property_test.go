@@ -144,10 +144,11 @@ func (m *model) upset() {
 		if len(m.flights) > 0 && m.flights[0].row.state == spillway.Pending {
 			r = m.flights[0].row
 			m.setAside(r)
-			for range 3 {
-				m.sync()
+			for i := range 10 {
+				if m.sync(); i == 4 && r.state == spillway.Dead {
+					m.redrive(r)
+				}
 			}
-			m.redrive(r)
 		}
 	default:
 		if i := slices.IndexFunc(rows, func(r *row) bool { return r.state == spillway.Dead }); i >= 0 {
@@ -158,56 +159,62 @@ func (m *model) upset() {
 
 func TestGuaranteesHoldThroughAnyFaults(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
-		m := newModel(t, rapid.IntRange(1, 40).Draw(t, "keys"), rapid.IntRange(1, 120))
-		m.config.Memory = rapid.SampledFrom([]int{2 << 10, 20 << 10, 1 << 24}).Draw(t, "memory")
-		m.config.Hold = rapid.IntRange(0, 4).Draw(t, "hold") < 4
-		m.fallback = rapid.Bool().Draw(t, "fallback")
-		unique, delays := rapid.Bool().Draw(t, "unique"), rapid.Bool().Draw(t, "delays")
-		poison := 0
-		for _, r := range m.rows() {
-			switch n := m.rnd.IntN(40); {
-			case n == 0:
-				r.poison = spillway.Rejected
-			case n == 1 && poison < fewRecords:
-				r.poison = spillway.Failed
-				poison++
-			case n < 6:
-				r.flaky = n
-			case n == 6:
-				r.drop = true
-			case n < 15 && delays:
-				r.due = m.now.Add(time.Duration(m.rnd.IntN(30)) * time.Second)
-			}
-			if unique {
-				r.unique = byte(1 + m.rnd.IntN(150))
-			}
-		}
-		m.start()
-		for range rapid.IntRange(0, 60).Draw(t, "upsets") {
-			for range m.rnd.IntN(30) {
-				m.step()
-			}
-			m.upset()
-		}
-		m.down = ""
-		if m.config.Memory < 1<<24 { // Failures that fill the memory look like an outage, and wait for a person.
-			for _, r := range m.rows() {
-				if r.poison == spillway.Failed {
-					r.poison = spillway.Rejected
-				}
-			}
-		}
-		for m.finish(); m.count(spillway.Dead) > 0; m.finish() {
-			for _, r := range m.rows() {
-				if r.state == spillway.Dead {
-					m.redrive(r)
-				}
-			}
-		}
-		if held := m.count(spillway.Held); held > 0 {
-			t.Fatalf("%d records are held by no dead letter", held)
+		for range 10 {
+			replayThroughFaults(t)
 		}
 	})
+}
+
+func replayThroughFaults(t *rapid.T) {
+	m := newModel(t, rapid.IntRange(1, 40).Draw(t, "keys"), rapid.IntRange(1, 120))
+	m.config.Memory = rapid.SampledFrom([]int{2 << 10, 20 << 10, 1 << 24}).Draw(t, "memory")
+	m.config.Hold = rapid.IntRange(0, 4).Draw(t, "hold") < 4
+	m.fallback = rapid.Bool().Draw(t, "fallback")
+	unique, delays := rapid.Bool().Draw(t, "unique"), rapid.Bool().Draw(t, "delays")
+	poison := 0
+	for _, r := range m.rows() {
+		switch n := m.rnd.IntN(40); {
+		case n == 0:
+			r.poison = spillway.Rejected
+		case n == 1 && poison < fewRecords:
+			r.poison = spillway.Failed
+			poison++
+		case n < 6:
+			r.flaky = n
+		case n == 6:
+			r.drop = true
+		case n < 15 && delays:
+			r.due = m.now.Add(time.Duration(m.rnd.IntN(30)) * time.Second)
+		}
+		if unique {
+			r.unique = byte(1 + m.rnd.IntN(150))
+		}
+	}
+	m.start()
+	for range rapid.IntRange(0, 60).Draw(t, "upsets") {
+		for range m.rnd.IntN(30) {
+			m.step()
+		}
+		m.upset()
+	}
+	m.down = ""
+	if m.config.Memory < 1<<24 { // Failures that fill the memory look like an outage, and wait for a person.
+		for _, r := range m.rows() {
+			if r.poison == spillway.Failed {
+				r.poison = spillway.Rejected
+			}
+		}
+	}
+	for m.finish(); m.count(spillway.Dead) > 0; m.finish() {
+		for _, r := range m.rows() {
+			if r.state == spillway.Dead {
+				m.redrive(r)
+			}
+		}
+	}
+	if held := m.count(spillway.Held); held > 0 {
+		t.Fatalf("%d records are held by no dead letter", held)
+	}
 }
 
 func TestOutagesAloneKillNothing(t *testing.T) {
