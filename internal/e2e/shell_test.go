@@ -93,8 +93,11 @@ func (s *shell) start(args ...string) *process {
 
 func (p *process) watch() {
 	defer close(p.ended)
-	start, exited := time.Now(), make(chan error)
-	go func() { exited <- p.cmd.Wait() }()
+	start, exited := time.Now(), make(chan struct{})
+	go func() {
+		_ = p.cmd.Wait() // ProcessState tells how it ended.
+		close(exited)
+	}()
 	for running := true; running; {
 		select {
 		case <-exited:
