@@ -43,7 +43,7 @@ func writeLedger(w io.Writer, l staging.Ledger) {
 	var offsets int64
 	for _, lost := range l.Lost {
 		offsets += lost.Len()
-		ranges = append(ranges, fmt.Sprintf("%s offsets %d to %d", text.Safe(lost.Partition.String()), lost.From, lost.To-1))
+		ranges = append(ranges, fmt.Sprintf("%s offsets %d to %d", text.Safe(lost.String()), lost.From, lost.To-1))
 	}
 	fmt.Fprintln(w)
 	say(w, "LOST: %s expired at the broker before they could be staged: %s. Only their producer can send those records again.",
