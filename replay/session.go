@@ -33,6 +33,7 @@ const (
 type session struct {
 	*run
 	worker *store.Worker
+	target target.Target
 	// calls ends the calls in flight, and storing the work on the store. Both outlast the caller's context.
 	calls, storing context.Context
 	helpers        sync.WaitGroup
@@ -75,7 +76,10 @@ func (r *run) session(ctx context.Context) error {
 		run: r, worker: worker, nudge: make(chan struct{}, 1), batchSize: 1,
 		leases: map[int64]*lease{}, retrying: map[*schedule.Item]chan struct{}{},
 	}
-	if b, ok := r.target.(target.Batcher); ok && b.BatchSize() > 1 {
+	if s.target, err = r.exactlyOnce(ctx, worker); err != nil {
+		return err
+	}
+	if b, ok := s.target.(target.Batcher); ok && b.BatchSize() > 1 {
 		s.batcher, s.batchSize = b, b.BatchSize()
 	}
 	config := schedule.Config{

@@ -15,6 +15,11 @@ check() {
 	need "Java 17 or later" "openjdk-21-jdk-headless openjdk-17-jdk-headless default-jdk-headless" has_java 17
 	need "Maven" maven command -v mvn
 	need "PostgreSQL's server (initdb)" postgresql has_postgres
+	local more
+	for more in "$(dirname "$0")"/needs/*.sh; do
+		# shellcheck source=/dev/null
+		[[ ! -f $more ]] || . "$more"
+	done
 }
 
 has_java() { [[ $(java -version 2>&1) =~ version\ \"([0-9]+) ]] && ((BASH_REMATCH[1] >= $1)); }

@@ -28,6 +28,9 @@ type app struct {
 	topics        []string
 	store, spill  string
 	json          bool
+	security      securityFlags
+	delivery      targetFlags
+	schemas       schemaFlags
 
 	cmd *cobra.Command
 	// typed holds the flags that were on the command line, and not only in the environment.
@@ -48,6 +51,7 @@ func (a *app) globalFlags(f *pflag.FlagSet) {
 	f.StringVar(&a.store, "store", defaultStore, "the `STORE`: a SQLite file, or postgres://user@host/database")
 	f.StringVar(&a.spill, "spill", "", "the spill's `NAME`: by default the group, or the store's only spill")
 	f.BoolVar(&a.json, "json", false, "print one JSON document")
+	a.security.add(f)
 }
 
 // begin runs between the parsing of the command line and the command.

@@ -110,7 +110,7 @@ A record that dies again is still one dead letter, with a longer history.`,
 		},
 	}
 	which.add(cmd.Flags())
-	flags.add(cmd.Flags())
+	flags.add(a, cmd.Flags())
 	return cmd
 }
 

@@ -46,7 +46,7 @@ and a second of progress, with the same idempotency keys.`,
 			return a.replay(cmd.Context(), st, sp, to, &flags)
 		},
 	}
-	flags.add(cmd.Flags())
+	flags.add(a, cmd.Flags())
 	flags.addRules(cmd.Flags())
 	return cmd
 }

@@ -22,7 +22,7 @@ type replayFlags struct {
 }
 
 // add adds the flags for how records are delivered.
-func (o *replayFlags) add(f *pflag.FlagSet) {
+func (o *replayFlags) add(a *app, f *pflag.FlagSet) {
 	f.SortFlags = false
 	f.StringVar(&o.to, "to", "", "the `TARGET`: http(s)://..., kafka://host:port/topic or file:PATH")
 	f.Var(workers(&o.Workers), "workers", "calls in flight: a number, or auto to find it from latency and errors")
@@ -39,6 +39,10 @@ func (o *replayFlags) add(f *pflag.FlagSet) {
 	f.Var(count(&o.MaxDeadStreak, replay.DefaultMaxDeadStreak), "max-dead-streak", "stop when so many die with no delivery between; 0 is no limit")
 	f.StringVar(&o.afterDead, "after-dead", "hold", "`hold` or continue the later records of a dead letter's key")
 	f.StringVar(&o.deadLetterTopic, "dlq-topic", "", "also publish dead letters to this `TOPIC` on the spill's broker, or to kafka://host:port/topic")
+	a.delivery.add(f)
+	a.security.addTargets(f)
+	a.schemas.add(f)
+	a.schemas.addTargets(f)
 }
 
 // addRules adds the flags for which records are delivered.
@@ -67,6 +71,15 @@ func (a *app) prepareReplay(sp *store.Spill, flags *replayFlags) (to target.Targ
 		return nil, usage("--after-dead must be hold or continue")
 	}
 	if to, err = a.openTarget("--to", flags.to); err != nil {
+		return nil, err
+	}
+	if err := a.checkTarget(a.cmd.Context(), sp, to, flags.Force); err != nil {
+		return nil, err
+	}
+	if flags.Decoder, err = a.decoder(); err != nil {
+		return nil, err
+	}
+	if to, err = a.decodeFor(to); err != nil {
 		return nil, err
 	}
 	if flags.deadLetterTopic != "" {

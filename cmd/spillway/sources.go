@@ -33,20 +33,11 @@ func (o *fetchFlags) add(f *pflag.FlagSet) {
 }
 
 func openKafka(ctx context.Context, a *app, address string, fetch fetchFlags) (source.Source, error) {
-	conn, err := a.kafkaConnection(address)
+	conn, err := a.kafkaConnection("--broker", address)
 	if err != nil {
 		return nil, err
 	}
 	return kafka.Open(ctx, kafka.Config{Connection: conn, FetchMinBytes: fetch.minBytes, FetchMaxBytes: fetch.maxBytes, FetchMaxWait: fetch.maxWait})
-}
-
-// kafkaConnection returns the settings for a Kafka cluster, whether it is read or written.
-func (a *app) kafkaConnection(address string) (kafka.Connection, error) {
-	conn, err := kafka.ParseAddress(address)
-	if err != nil {
-		return conn, usage("%v", err)
-	}
-	return conn, nil
 }
 
 // brokerOf returns the address in the flags, or else the one that the spill remembers. sp may be nil.

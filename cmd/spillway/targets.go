@@ -12,7 +12,7 @@ import (
 )
 
 // targets makes a target by the scheme of its address. None of them connects yet.
-var targets = map[string]func(a *app, address string) (target.Target, error){
+var targets = map[string]func(a *app, flag, address string) (target.Target, error){
 	"http":  newHTTPTarget,
 	"https": newHTTPTarget,
 	"kafka": newKafkaTarget,
@@ -26,7 +26,7 @@ func (a *app) openTarget(flag, address string) (target.Target, error) {
 	if open == nil {
 		return nil, usage("%s must be an address such as http://inventory/orders, kafka://host:9092/topic or file:out.jsonl. It may begin with: %s", flag, schemes(targets))
 	}
-	to, err := open(a, address)
+	to, err := open(a, flag, address)
 	if err != nil {
 		return nil, usage("%s: %v", flag, err)
 	}
@@ -48,24 +48,24 @@ func (a *app) openDeadLetterTopic(sp *store.Spill, topic string) (target.Target,
 	return a.openTarget("--dlq-topic", topic)
 }
 
-func newHTTPTarget(_ *app, address string) (target.Target, error) {
+func newHTTPTarget(_ *app, _, address string) (target.Target, error) {
 	return httptarget.New(httptarget.Config{URL: address})
 }
 
-func newKafkaTarget(a *app, address string) (target.Target, error) {
+func newKafkaTarget(a *app, flag, address string) (target.Target, error) {
 	_, rest, _ := strings.Cut(address, "://")
 	brokers, topic, _ := strings.Cut(rest, "/")
 	if topic == "" {
 		return nil, usage("name the topic too, as in kafka://host:9092/topic")
 	}
-	conn, err := a.kafkaConnection(brokers)
+	conn, err := a.kafkaConnection(flag, brokers)
 	if err != nil {
 		return nil, err
 	}
 	return kafkatarget.New(conn, topic)
 }
 
-func newFileTarget(a *app, address string) (target.Target, error) {
+func newFileTarget(a *app, _, address string) (target.Target, error) {
 	path := strings.TrimPrefix(address[len("file:"):], "//")
 	if path == "-" {
 		path = "/dev/stdout"

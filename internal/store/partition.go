@@ -44,10 +44,19 @@ type Checkpoint struct {
 	Origin *int64 `json:"origin,omitempty"`
 	// Tail is the offset after the last staged record.
 	Tail int64 `json:"tail,omitempty"`
+	// Pruned is the settled records whose rows and states have been deleted. The counters still hold them.
+	Pruned Pruned `json:"pruned,omitzero"`
 	// Intent is a move of the group that may or may not have been made.
 	Intent *Intent `json:"intent,omitempty"`
 	// Claim is the last move of the group that was confirmed.
 	Claim *Claim `json:"claim,omitempty"`
+}
+
+// Pruned is what is left of deleted records.
+type Pruned struct {
+	Offsets ranges.Set               `json:"offsets"`
+	States  map[spillway.State]int64 `json:"states"`
+	Bytes   int64                    `json:"bytes"`
 }
 
 // Intent is a move of the group from one offset to another: forward for a claim, back for an undo.

@@ -60,3 +60,11 @@ type Checker interface {
 	Target
 	Check(ctx context.Context) error
 }
+
+// Previewer is a Target that can show a call without making it.
+type Previewer interface {
+	Target
+	// Preview returns what one call with these deliveries would send, as lines
+	// that are safe for a terminal and hold no secret.
+	Preview(ctx context.Context, batch []*Delivery) (string, error)
+}
