@@ -83,12 +83,12 @@ type change struct {
 
 // detail is what the audit trail keeps of a change.
 type detail struct {
-	IDs     []spillway.ID `json:"ids,omitempty"`
-	All     bool          `json:"all,omitempty"`
-	Where   string        `json:"where,omitempty"`
-	Reason  string        `json:"reason,omitempty"`
-	Letters int64         `json:"letters"`
-	Freed   int64         `json:"freed"`
+	IDs []spillway.ID `json:"ids,omitempty"`
+	All bool          `json:"all,omitempty"`
+	Filter
+	Reason  string `json:"reason,omitempty"`
+	Letters int64  `json:"letters"`
+	Freed   int64  `json:"freed"`
 }
 
 func (d *Desk) change(ctx context.Context, which Selection, c *change) (Result, error) {
@@ -99,12 +99,12 @@ func (d *Desk) change(ctx context.Context, which Selection, c *change) (Result, 
 	if err != nil {
 		return Result{}, err
 	}
-	c.detail.IDs, c.detail.All, c.detail.Where = which.IDs, which.All, which.Where
+	c.detail.IDs, c.detail.All, c.detail.Filter = which.IDs, which.All, which.Filter
 	var skipped Skipped
 	if len(which.IDs) > 0 {
 		err = d.changeNamed(ctx, snap.Partitions, c)
 	} else {
-		err = d.scan(ctx, snap.Partitions, spillway.ID{}, which.Where, &skipped, func(p *store.Partition, letters []*store.Letter) (bool, error) {
+		err = d.scan(ctx, snap.Partitions, spillway.ID{}, which.Filter, &skipped, func(p *store.Partition, letters []*store.Letter) (bool, error) {
 			return true, d.commit(ctx, []int64{p.ID}, store.Refs(p.ID, offsetsOf(letters)), c)
 		})
 	}

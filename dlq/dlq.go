@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/expression"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/staging"
@@ -23,7 +24,16 @@ import (
 var ErrWrongState = errors.New("the record is in the wrong state")
 
 // Desk is the dead letters of one spill. It is safe for concurrent use.
-type Desk struct{ spill *store.Spill }
+type Desk struct {
+	spill   *store.Spill
+	decoder Decoder
+}
+
+// Decoder decodes values that are not plain JSON. It is the same as replay's.
+type Decoder = expression.Decoder
+
+// WithDecoder returns the same desk, whose expressions see values as decoder gives them.
+func (d *Desk) WithDecoder(decoder Decoder) *Desk { return &Desk{d.spill, decoder} }
 
 // Open returns the desk of a spill; an empty name means the store's only one.
 func Open(ctx context.Context, s *staging.Store, spill string) (*Desk, error) {
@@ -31,7 +41,7 @@ func Open(ctx context.Context, s *staging.Store, spill string) (*Desk, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Desk{sp}, nil
+	return &Desk{spill: sp}, nil
 }
 
 func partitionOf(id spillway.ID) spillway.Partition {

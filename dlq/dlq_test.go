@@ -47,6 +47,8 @@ func ids(texts ...string) (all []spillway.ID) {
 	return all
 }
 
+func where(source string) dlq.Filter { return dlq.Filter{Where: source} }
+
 func listed(page *dlq.Page) (all []spillway.ID) {
 	for _, l := range page.Letters {
 		all = append(all, l.ID)
@@ -99,7 +101,7 @@ func TestListAndGet(t *testing.T) {
 		page = must(desk.List(ctx, dlq.ListOptions{Limit: 1, After: page.Next}))
 		same(t, "the last page", []any{listed(page), page.Next == spillway.ID{}}, "[[orders:10:4] true]")
 
-		page = must(desk.List(ctx, dlq.ListOptions{Where: `error contains "422" && value.n == 1`}))
+		page = must(desk.List(ctx, dlq.ListOptions{Filter: where(`error contains "422" && value.n == 1`)}))
 		same(t, "matches, and skipped letters", []any{listed(page), page.Skipped.Count, page.Skipped.First}, "[[orders:2:1] 1 orders:10:1]")
 
 		detail := must(desk.Get(ctx, ids("orders:10:1")[0]))
@@ -121,7 +123,7 @@ func TestRedriveAndDiscard(t *testing.T) {
 		parts := storetest.Partitions(t, sp)
 		same(t, "the letter has the event", must(sp.Redriven(ctx, parts[0].ID, []int64{1}))[1].Redrive, fmt.Sprint(result.Event))
 
-		must(desk.Discard(ctx, dlq.Selection{Where: `error contains "400"`}, " a test\x00 "))
+		must(desk.Discard(ctx, dlq.Selection{Filter: where(`error contains "400"`)}, " a test\x00 "))
 		same(t, "a running replay notices", storetest.Partitions(t, sp)[1].Revision > parts[1].Revision, "true")
 		detail := must(desk.Get(ctx, ids("orders:10:4")[0]))
 		same(t, "the discarded letter", []any{detail.State, detail.Reason}, `[discarded a test\x00]`)
@@ -154,8 +156,8 @@ func TestBadInputChangesNothing(t *testing.T) {
 			refused(t, err, dlq.ErrWrongState, words)
 		}
 		for words, which := range map[string]dlq.Selection{
-			"no dead letters are picked": {}, "only one of": {All: true, Where: "false"}, "eror": {Where: `eror == ""`},
-			"--where": {Where: "attempts + 1"}, "too many": {IDs: make([]spillway.ID, 10_001)},
+			"no dead letters are picked": {}, "only one of": {All: true, Filter: where("false")}, "eror": {Filter: where(`eror == ""`)},
+			"--where": {Filter: where("attempts + 1")}, "too many": {IDs: make([]spillway.ID, 10_001)},
 		} {
 			_, err := desk.Discard(ctx, which, "")
 			refused(t, err, nil, words)
@@ -179,7 +181,7 @@ func TestAdd(t *testing.T) {
 		detail := must(desk.Get(ctx, ids("orders:2:5")[0]))
 		same(t, "the letter without a row", []any{detail.State, detail.Class, detail.Error, detail.Record == nil}, "[dead rejected set aside by hand: it hangs true]")
 		same(t, "what its former holder holds", must(desk.Get(ctx, ids("orders:2:1")[0])).Held, "[orders:2:3]")
-		same(t, "discarded", must(desk.Discard(ctx, dlq.Selection{Where: `error contains "hangs"`}, "")).Letters, "2")
+		same(t, "discarded", must(desk.Discard(ctx, dlq.Selection{Filter: where(`error contains "hangs"`)}, "")).Letters, "2")
 		same(t, "the audit trail", trail(t, sp)[0], `add {"ids":["orders:2:5","orders:2:2"],"reason":"it hangs","letters":2,"freed":0}`)
 	})
 }
@@ -201,7 +203,7 @@ func TestManyPagesAreOneEvent(t *testing.T) {
 			seen, opts.After, more = append(seen, listed(page)...), page.Next, page.Next != spillway.ID{}
 		}
 		same(t, "the pages hold each letter once, in order", slices.Equal(seen, all), "true")
-		must(desk.Redrive(ctx, dlq.Selection{Where: "value.n % 4 == 0"}))
+		must(desk.Redrive(ctx, dlq.Selection{Filter: where("value.n % 4 == 0")}))
 		must(desk.Discard(ctx, dlq.Selection{All: true}, ""))
 		storetest.WantLedger(t, sp, storetest.Counts{spillway.Pending: 550, spillway.Discarded: 1650})
 		same(t, "the audit trail", trail(t, sp)[1:], `[redrive {"where":"value.n % 4 == 0","letters":550,"freed":0} discard {"all":true,"letters":1650,"freed":0}]`)

@@ -18,7 +18,8 @@ type Letter struct {
 	Error string         `json:"error"`
 	// Cause is Error with its IDs, numbers, times and quoted values masked, so
 	// that the letters of one problem share it.
-	Cause string `json:"cause"`
+	Cause   string `json:"cause"`
+	CauseID string `json:"cause_id"`
 	// Attempts counts the calls that were blamed on the record, over all its deaths.
 	Attempts int `json:"attempts"`
 	// First and Last are when it failed.
@@ -54,7 +55,7 @@ const heldNamed = 100
 
 func newLetter(p *store.Partition, l *store.Letter, holds int64) Letter {
 	return Letter{
-		ID: idOf(p, l.Offset), Class: l.Class, Error: l.Error, Cause: l.Cause,
+		ID: idOf(p, l.Offset), Class: l.Class, Error: l.Error, Cause: l.Cause, CauseID: causeName(store.CauseID(l.Cause)),
 		Attempts: l.Attempts, First: l.First, Last: l.Last, Holds: holds,
 	}
 }
@@ -113,8 +114,7 @@ type ListOptions struct {
 	After spillway.ID
 	// Limit is the size of the page: 100 if it is 0, and 10,000 at most.
 	Limit int
-	// Where is as in a [Selection].
-	Where string
+	Filter
 }
 
 // Validate returns the error that any use of the options would, whatever the store holds.
@@ -122,8 +122,7 @@ func (o ListOptions) Validate() error {
 	if o.Limit < 0 || o.Limit > mostAtOnce {
 		return fmt.Errorf("a page cannot hold %s dead letters: give --limit a number from 1 to %s", text.Count(int64(o.Limit)), text.Count(mostAtOnce))
 	}
-	_, err := compile(o.Where)
-	return err
+	return o.Filter.Validate()
 }
 
 // Page is dead letters in order of ID: by topic, then partition, then offset.
@@ -149,7 +148,7 @@ func (d *Desk) List(ctx context.Context, opts ListOptions) (*Page, error) {
 		return nil, err
 	}
 	page := &Page{Letters: []Letter{}, Total: snap.Count(spillway.Dead)}
-	err = d.scan(ctx, snap.Partitions, opts.After, opts.Where, &page.Skipped, func(p *store.Partition, letters []*store.Letter) (bool, error) {
+	err = d.scan(ctx, snap.Partitions, opts.After, opts.Filter, &page.Skipped, func(p *store.Partition, letters []*store.Letter) (bool, error) {
 		room := opts.Limit - len(page.Letters)
 		shown := letters[:min(room, len(letters))]
 		holds, err := d.spill.HeldCounts(ctx, p.ID, offsetsOf(shown))

@@ -1,6 +1,8 @@
 package store
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
 	"regexp"
 	"strings"
 
@@ -29,6 +31,12 @@ var (
 // times and quoted values. It keeps what tells causes apart: an HTTP status, a
 // SQLSTATE, the name of a constraint, and the keys and messages of a JSON answer.
 func causeOf(message string) string { return text.Clip(mask(message), causeLength) }
+
+// CauseID names a cause in 48 bits. People keep these in scripts, so the recipe must never change.
+func CauseID(cause string) int64 {
+	sum := sha256.Sum256([]byte(cause))
+	return int64(binary.BigEndian.Uint64(sum[:]) >> 16)
+}
 
 func mask(s string) string {
 	var b strings.Builder

@@ -62,7 +62,7 @@ var letterTable = database.Table{
 	Name: "spillway_dead_letters", Keys: []string{"part", "record_offset"},
 	Columns: []string{
 		"state", "class", "error", "cause", "attempts", "first_at", "last_at", "history",
-		"published", "redrive", "correction", "corrected_value", "reason",
+		"published", "redrive", "correction", "corrected_value", "reason", "cause_id",
 	},
 }
 
@@ -72,7 +72,7 @@ func (tx *Tx) SaveLetters(letters []*Letter) error {
 	for i, l := range letters {
 		rows[i] = []any{
 			l.Part, l.Offset, string(l.State), string(l.Class), l.Error, l.Cause, l.Attempts, l.First.UnixMilli(), l.Last.UnixMilli(),
-			toJSON(l.History), flag(l.Published), l.Redrive, l.Correction, l.Corrected, l.Reason,
+			toJSON(l.History), flag(l.Published), l.Redrive, l.Correction, l.Corrected, l.Reason, CauseID(l.Cause),
 		}
 	}
 	return tx.Conn.Insert(letterTable, rows)
@@ -148,14 +148,14 @@ func (s *Spill) Redriven(ctx context.Context, part int64, offsets []int64) (map[
 
 func (s *Spill) readLetters(c *database.Conn, where string, args ...any) (letters []*Letter, err error) {
 	var row Letter
-	var first, last, published int64
+	var first, last, published, causeID int64
 	var history string
 	var corrected database.Blob
 	var damaged error
 	if err := c.Query("SELECT part, record_offset, "+strings.Join(letterTable.Columns, ", ")+" FROM spillway_dead_letters WHERE "+where, args,
 		[]any{
 			&row.Part, &row.Offset, &row.State, &row.Class, &row.Error, &row.Cause, &row.Attempts, &first, &last, &history,
-			&published, &row.Redrive, &row.Correction, &corrected, &row.Reason,
+			&published, &row.Redrive, &row.Correction, &corrected, &row.Reason, &causeID,
 		}, func() bool {
 			l := row
 			l.First, l.Last, l.Published, l.Corrected = time.UnixMilli(first).UTC(), time.UnixMilli(last).UTC(), published != 0, corrected

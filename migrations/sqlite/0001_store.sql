@@ -67,6 +67,7 @@ CREATE TABLE spillway_dead_letters (
     class text NOT NULL,
     error text NOT NULL,
     cause text NOT NULL,
+    cause_id integer NOT NULL,
     attempts integer NOT NULL,
     first_at integer NOT NULL,
     last_at integer NOT NULL,
@@ -78,6 +79,9 @@ CREATE TABLE spillway_dead_letters (
     reason text NOT NULL,
     PRIMARY KEY (part, record_offset)
 ) WITHOUT ROWID;
+
+-- A summary reads this alone, and not the wide rows.
+CREATE INDEX spillway_dead_letters_by_cause ON spillway_dead_letters (part, cause_id, record_offset, state, first_at, last_at);
 
 CREATE TABLE spillway_held (
     part integer NOT NULL,

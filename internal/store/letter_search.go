@@ -1,0 +1,101 @@
+package store
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/spillway/spillway/internal/database"
+)
+
+// LetterFilter is the conditions on a dead letter that the database can test. Each may be zero.
+type LetterFilter struct {
+	Cause *int64
+	Key   []byte
+	// Since and Until bound the last death; Until is excluded.
+	Since, Until time.Time
+}
+
+// DeadAmong returns, in order, the first limit dead letters at the ascending offsets that pass the filter.
+func (s *Spill) DeadAmong(ctx context.Context, part int64, offsets []int64, f LetterFilter, limit int) (letters []*Letter, err error) {
+	err = s.db.Read(ctx, func(c *database.Conn) error {
+		letters = nil
+		wanted := offsets
+		if f.Key != nil {
+			if wanted, err = withKey(c, part, offsets, f.Key); err != nil || len(wanted) == 0 {
+				return err
+			}
+		}
+		where, args := "state = ?", []any{string(LetterDead)}
+		if f.Cause != nil {
+			where, args = where+" AND cause_id = ?", append(args, *f.Cause)
+		}
+		if !f.Since.IsZero() {
+			where, args = where+" AND last_at >= ?", append(args, f.Since.UnixMilli())
+		}
+		if !f.Until.IsZero() {
+			where, args = where+" AND last_at < ?", append(args, f.Until.UnixMilli())
+		}
+		if f.Key != nil {
+			where += " AND " + database.Among("record_offset", wanted)
+		}
+		letters, err = s.readLetters(c, where+" AND part = ? AND record_offset BETWEEN ? AND ? ORDER BY record_offset LIMIT ?",
+			append(args, part, wanted[0], wanted[len(wanted)-1], limit)...)
+		return err
+	})
+	return letters, err
+}
+
+func withKey(c *database.Conn, part int64, offsets []int64, key []byte) (found []int64, err error) {
+	var offset int64
+	where, args := atOffsets(part, offsets)
+	err = c.Query("SELECT record_offset FROM spillway_staged WHERE record_key = ? AND "+where, append([]any{database.Bytes(key)}, args...),
+		[]any{&offset}, func() bool {
+			if _, wanted := slices.BinarySearch(offsets, offset); wanted {
+				found = append(found, offset)
+			}
+			return true
+		})
+	return found, err
+}
+
+// Tally is the dead letters that one cause has in one partition.
+type Tally struct {
+	Cause          int64
+	Letters, Holds int64
+	// Example is the lowest of their offsets.
+	Example     int64
+	First, Last time.Time
+}
+
+// Tallies counts a partition's dead letters by cause.
+func (s *Spill) Tallies(ctx context.Context, part int64) (tallies []Tally, err error) {
+	err = s.db.Read(ctx, func(c *database.Conn) error {
+		tallies = nil
+		var t Tally
+		var first, last int64
+		return c.Query("SELECT cause_id, count(*), min(record_offset), min(first_at), max(last_at) FROM spillway_dead_letters WHERE part = ? AND state = ? GROUP BY cause_id",
+			[]any{part, string(LetterDead)}, []any{&t.Cause, &t.Letters, &t.Example, &first, &last}, func() bool {
+				t.First, t.Last = time.UnixMilli(first).UTC(), time.UnixMilli(last).UTC()
+				tallies = append(tallies, t)
+				return true
+			})
+	})
+	return tallies, err
+}
+
+// HeldByCause counts the records that a partition's dead letters hold, by the letters' cause.
+func (s *Spill) HeldByCause(ctx context.Context, part int64) (held map[int64]int64, err error) {
+	// A subquery and not a join, whose plan would depend on statistics that a new table lacks.
+	const query = `SELECT coalesce((SELECT cause_id FROM spillway_dead_letters l WHERE l.part = ? AND l.record_offset = h.holder), -1), h.n
+FROM (SELECT holder, count(*) AS n FROM spillway_held WHERE part = ? GROUP BY holder) h`
+	err = s.db.Read(ctx, func(c *database.Conn) error {
+		held = map[int64]int64{}
+		var cause, n int64
+		return c.Query(query, []any{part, part}, []any{&cause, &n}, func() bool {
+			held[cause] += n
+			return true
+		})
+	})
+	return held, err
+}
