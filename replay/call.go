@@ -16,6 +16,7 @@ import (
 
 // call is one trip to the target, with one record or a batch.
 type call struct {
+	outlet *outlet
 	number int64
 	items  []*schedule.Item
 	// errs has an error for each item, or is nil if all were delivered.
@@ -46,14 +47,14 @@ func (s *session) send(c *call) {
 		switch {
 		case it.Fault != nil:
 			c.fail(i, it.Fault)
-		case s.batcher == nil:
-			c.fail(i, deliver(ctx, s.target, &it.Delivery))
+		case c.outlet.batcher == nil:
+			c.fail(i, deliver(ctx, c.outlet.target, &it.Delivery))
 		default:
 			batch, places = append(batch, &it.Delivery), append(places, i)
 		}
 	}
 	if len(batch) > 0 {
-		for i, err := range deliverBatch(ctx, s.batcher, batch) {
+		for i, err := range deliverBatch(ctx, c.outlet.batcher, batch) {
 			c.fail(places[i], err)
 		}
 	}
@@ -104,7 +105,16 @@ func (s *session) conclude(c *call) {
 		if err != nil {
 			s.noteFailure(it, err)
 		}
-		votes[s.sched.Done(it, c.number, err)]++
+		switch {
+		case c.outlet == s.main || it.Fault != nil:
+			votes[s.sched.Done(it, c.number, err)]++
+		case err == nil:
+			s.sched.Degraded(it, nil)
+			votes[breaker.Success]++
+		default:
+			s.sched.Degraded(it, fmt.Errorf("the fallback: %w", err))
+			votes[breaker.Failure]++
+		}
 	}
 	outcome := breaker.Ignored
 	if votes[breaker.Failure] > votes[breaker.Success] {
@@ -113,7 +123,12 @@ func (s *session) conclude(c *call) {
 		outcome = breaker.Success
 	}
 	c.ticket.Done(outcome)
-	if votes[breaker.Success] > 0 {
+	if outcome != breaker.Ignored {
+		c.outlet.auto.Observe(breaker.Observation{
+			End: c.began.Add(c.took), Took: c.took, Done: votes[breaker.Success], Busy: c.outlet.busy + 1, Slow: 2*c.took > slowCall(&s.settings),
+		})
+	}
+	if votes[breaker.Success] > 0 && c.outlet == s.main {
 		s.failingSince = time.Time{}
 		s.gauge.observe(c.took)
 	}

@@ -1,11 +1,12 @@
 package replay
 
 import (
+	"math"
 	"time"
 
+	"github.com/spillway/spillway/breaker"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/replay/internal/schedule"
-	"github.com/spillway/spillway/replay/target"
 )
 
 // pump starts all that can start now: calls, reads and a bid for unique keys. The caller holds mu.
@@ -16,7 +17,7 @@ func (s *session) pump(now time.Time) {
 	for c := s.nextCall(now); c != nil; c = s.nextCall(now) {
 		go s.work(c)
 	}
-	want := 2 * max(s.opts.Batch, s.workers()*s.batchSize)
+	want := 2 * max(s.opts.Batch, s.workers()*s.main.size)
 	for s.sched.Reading() < readers {
 		r := s.sched.NextRead(want)
 		if r == nil {
@@ -48,16 +49,7 @@ func (s *session) changed() time.Time {
 }
 
 // workers returns how many calls may be in flight.
-func (s *session) workers() int {
-	n := s.settings.Workers
-	if n == 0 {
-		n = 64
-	}
-	if limiter, ok := s.target.(target.Limiter); ok {
-		n = min(n, max(1, limiter.MaxWorkers()))
-	}
-	return n
-}
+func (s *session) workers() int { return s.main.workers(s.settings.Workers) }
 
 // barrier returns what keeps every call from beginning, or "".
 func (s *session) barrier(now time.Time) string {
@@ -74,22 +66,31 @@ func (s *session) barrier(now time.Time) string {
 
 // nextCall returns a call that may begin now, or nil.
 func (s *session) nextCall(now time.Time) *call {
-	if s.stopping || s.busy >= s.workers() || !s.sched.Ready() || s.barrier(now) != "" {
+	// Calls that hang must not keep probes back, when it is they that brought an automatic limit down.
+	open := s.circuit.State != breaker.Closed
+	room := s.main.busy < s.workers() || open && s.settings.Workers == 0 && s.main.busy < s.main.most && s.breaker.Status().State == breaker.HalfOpen
+	spare := open && s.fallback != nil && s.fallback.busy < s.fallback.workers(s.settings.Workers)
+	if s.stopping || !room && !spare || !s.sched.Ready() || s.barrier(now) != "" {
 		return nil
 	}
-	size := s.batchSize
+	tokens := math.MaxInt32
 	if s.limiter != nil {
-		if size = min(size, int(s.limiter.TokensAt(now))); size < 1 {
+		if tokens = int(s.limiter.TokensAt(now)); tokens < 1 {
 			s.gauge.throttled = now
 			return nil
 		}
 	}
-	ticket, allowed := s.breaker.Allow()
-	if !allowed {
+	var c *call
+	if room {
+		c = s.main.begin(now)
+	}
+	if c == nil && spare {
+		c = s.fallback.begin(now)
+	}
+	if c == nil {
 		return nil
 	}
-	c := &call{ticket: ticket, began: now}
-	c.items, c.number = s.sched.Take(c.room[:0], size)
+	c.items, c.number = s.sched.Take(c.room[:0], min(c.outlet.size, tokens))
 	if s.limiter != nil {
 		s.limiter.AllowN(now, len(c.items))
 	}
@@ -103,6 +104,7 @@ func (s *session) work(c *call) {
 		s.send(c)
 		s.mu.Lock()
 		s.busy--
+		c.outlet.busy--
 		if s.calls.Err() == nil { // Otherwise the session has ended, and the records stay pending.
 			s.conclude(c)
 		}

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/google/uuid"
@@ -13,6 +15,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/expression"
 	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/internal/schedule"
 )
 
@@ -20,15 +23,27 @@ import (
 type judge struct {
 	order                       Order
 	orderKey, filter, uniqueKey *expression.Program
-	decoder                     Decoder
-	spill                       uuid.UUID
+	// A record is delayed by what delayBy gives, or else by delay.
+	delayBy *expression.Program
+	delay   time.Duration
+	decoder Decoder
+	spill   uuid.UUID
 }
 
-func newJudge(rules store.Rules, o *Options, spill *store.Spill) (*judge, error) {
-	j := &judge{order: Order(rules.Order), decoder: o.Decoder}
-	var err error
-	if j.spill, err = uuid.Parse(spill.UUID); err != nil {
-		return nil, fmt.Errorf("the UUID of spill %s is damaged (%w). Restore the store from a backup", spill.Name, err)
+// newJudge compiles the rules. The spill is nil where they are only to be checked.
+func newJudge(rules store.Rules, o *Options, spill *store.Spill) (j *judge, err error) {
+	j = &judge{order: Order(rules.Order), decoder: o.Decoder}
+	if spill != nil {
+		if j.spill, err = uuid.Parse(spill.UUID); err != nil {
+			return nil, fmt.Errorf("the UUID of spill %s is damaged (%w). Restore the store from a backup", spill.Name, err)
+		}
+	}
+	delayBy := ""
+	if j.delay, err = text.ParseDuration(o.Delay); err != nil {
+		if _, errNumber := strconv.ParseFloat(strings.TrimSpace(o.Delay), 64); errNumber == nil {
+			return nil, usage("--delay: %v", err)
+		}
+		delayBy = strings.TrimSpace(o.Delay)
 	}
 	for _, e := range []struct {
 		flag, source string
@@ -37,6 +52,7 @@ func newJudge(rules store.Rules, o *Options, spill *store.Spill) (*judge, error)
 		{"--order-key", rules.OrderKey, &j.orderKey},
 		{"--filter", rules.Filter, &j.filter},
 		{"--unique-key", rules.UniqueKey, &j.uniqueKey},
+		{"--delay", delayBy, &j.delayBy},
 	} {
 		if e.source == "" {
 			continue
@@ -64,7 +80,7 @@ func (j *judge) item(ctx context.Context, part int64, r spillway.Record, letter 
 	it.IdempotencyKey = j.idempotencyKey(&r, correction)
 
 	var view *expression.View
-	if j.orderKey != nil || j.filter != nil || j.uniqueKey != nil {
+	if j.orderKey != nil || j.filter != nil || j.uniqueKey != nil || j.delayBy != nil {
 		view = expression.NewView(ctx, &it.Record, j.decoder)
 	}
 	err := j.assignLane(it, view)
@@ -76,6 +92,9 @@ func (j *judge) item(ctx context.Context, part int64, r spillway.Record, letter 
 			it.Drop = spillway.Filtered
 			return it, nil
 		}
+	}
+	if err == nil {
+		err = j.setDue(it, view)
 	}
 	if err == nil && j.uniqueKey != nil {
 		err = j.bid(it, part, view)
@@ -100,6 +119,19 @@ func (j *judge) assignLane(it *schedule.Item, view *expression.View) (err error)
 	}
 	if key != nil {
 		it.Lane = schedule.KeyLane(xxhash.Sum64(key))
+	}
+	return nil
+}
+
+func (j *judge) setDue(it *schedule.Item, view *expression.View) (err error) {
+	delay := j.delay
+	if j.delayBy != nil {
+		if delay, err = j.delayBy.Duration(view); err != nil {
+			return fmt.Errorf("--delay: %w", err)
+		}
+	}
+	if delay > 0 {
+		it.Due = it.Timestamp.Add(delay)
 	}
 	return nil
 }

@@ -50,11 +50,14 @@ func (s *session) holders(p *store.Partition) (map[uint64]int64, error) {
 	if s.opts.ContinueAfterDead {
 		return holders, nil
 	}
-	return holders, s.scan(s.storing, p, spillway.Dead, func(it *schedule.Item, _ *store.Letter) {
-		if _, held := holders[it.Lane]; !held && it.Lane != schedule.OwnLane(it.Offset) {
-			holders[it.Lane] = it.Offset
+	return holders, s.scan(s.storing, p, store.All, func(batch judged) error {
+		for _, it := range batch.items {
+			if _, held := holders[it.Lane]; !held && it.Lane != schedule.OwnLane(it.Offset) {
+				holders[it.Lane] = it.Offset
+			}
 		}
-	})
+		return nil
+	}, spillway.Dead)
 }
 
 // redrivenLanes returns the lanes of the records that Options.Redrive made pending.

@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/breaker"
 	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
 )
 
@@ -68,6 +69,19 @@ type Options struct {
 	UniqueKey string
 	Force     bool
 
+	// Include makes the spill's filtered, superseded or degraded records pending again.
+	Include []spillway.State
+	// SkipSuperseded leaves out a record that a later one of its key and partition replaces. It is for topics that carry state.
+	SkipSuperseded bool
+	// Delay is a duration, or an expression that gives one: no record is sent until so long after its timestamp.
+	Delay string
+	// Fallback, if set, takes the records while the breaker is open. They count as degraded.
+	Fallback target.Target
+	// Feeding, if set, says that more records will be staged until it is closed. Until
+	// then the replay does not end when nothing is pending, and waits where it would
+	// stop for a budget or blame a record without evidence. MaxOutage has no default then.
+	Feeding <-chan struct{}
+
 	// Attempts is how many failed calls make a dead letter. Only calls that the
 	// record is shown to be at fault for count.
 	Attempts int
@@ -109,13 +123,19 @@ func usage(format string, args ...any) error { return store.Sentence(ErrUsage, f
 
 // complete checks the options, and fills in the defaults. After it, 0 means no limit.
 func (o *Options) complete() error {
+	if err := checkControls(o.Rate, o.Workers); err != nil {
+		return err
+	}
+	for _, state := range o.Include {
+		if state != spillway.Filtered && state != spillway.Superseded && state != spillway.Degraded {
+			return usage("--include takes filtered, superseded or degraded, and not %s. For dead letters: spillway dlq redrive", text.ShellQuote(string(state)))
+		}
+	}
 	switch {
-	case o.Workers < 0 || o.Workers > MaxWorkers:
-		return usage("--workers must be auto, or from 1 to %d", MaxWorkers)
+	case o.SkipSuperseded && slices.Contains(o.Include, spillway.Superseded):
+		return usage("--skip-superseded would drop again what --include superseded brings back: leave one out")
 	case o.Batch < 0 || o.Batch > 100_000:
 		return usage("--batch must be from 1 to 100000")
-	case o.Rate < 0 || math.IsNaN(o.Rate) || math.IsInf(o.Rate, 0):
-		return usage("--rate must be a positive number of records a second")
 	case o.Limit < 0 || o.Attempts < 0 || o.Timeout < 0:
 		return usage("--limit, --attempts and --timeout cannot be negative")
 	case o.Breaker.Ratio < 0 || o.Breaker.Ratio > 1:
@@ -132,7 +152,10 @@ func (o *Options) complete() error {
 	o.Batch = cmp.Or(o.Batch, DefaultBatch)
 	o.Attempts = cmp.Or(o.Attempts, DefaultAttempts)
 	o.Timeout = cmp.Or(o.Timeout, DefaultTimeout)
-	o.MaxOutage = max(0, cmp.Or(o.MaxOutage, DefaultMaxOutage))
+	if o.MaxOutage == 0 && o.Feeding == nil {
+		o.MaxOutage = DefaultMaxOutage
+	}
+	o.MaxOutage = max(0, o.MaxOutage)
 	o.MaxDead = max(0, cmp.Or(o.MaxDead, DefaultMaxDead))
 	o.MaxDeadStreak = max(0, cmp.Or(o.MaxDeadStreak, DefaultMaxDeadStreak))
 	var callbacks sync.Mutex

@@ -6,13 +6,18 @@ import (
 	"time"
 
 	"github.com/spillway/spillway/breaker"
+	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/replay/internal/schedule"
 )
 
 // watchBreaker tells the scheduler of an outage, and returns what a person should hear of it. The caller holds mu.
 func (s *session) watchBreaker(now time.Time) (news string) {
 	was := s.circuit
-	s.circuit = s.breaker.Status()
+	s.circuit = s.main.tick()
+	if s.fallback != nil {
+		s.fallback.tick()
+	}
 	open := s.circuit.State != breaker.Closed
 	if open || s.circuit.Trips != was.Trips {
 		s.sched.Outage()
@@ -22,25 +27,51 @@ func (s *session) watchBreaker(now time.Time) (news string) {
 	}
 	switch {
 	case open && s.circuit.Trips != was.Trips:
+		s.audit("breaker_open", map[string]any{"why": s.whyOpen()})
 		return "The breaker is open: " + s.whyOpen() + ". Nothing is dead-lettered for this. " + s.wayOut()
 	case !open && !was.Since.IsZero():
+		s.audit("breaker_closed", map[string]any{"open_seconds": now.Sub(was.Since).Seconds()})
 		return "The breaker is closed again after " + text.Duration(now.Sub(was.Since)) + ", and replay goes on."
 	}
 	return ""
 }
 
-func (s *session) slowCall() time.Duration { return cmp.Or(s.settings.SlowCall, time.Second) }
+// audit adds an event in the background. The replay does not depend on it.
+func (s *session) audit(action string, detail any) {
+	s.helpers.Go(func() { _, _ = s.spill.Audit(s.storing, action, detail) })
+}
+
+// watchBudget says once that a replay which never stops has reached a budget. The caller holds mu.
+func (s *session) watchBudget() (news string) {
+	was := s.exceeded
+	if s.exceeded = s.sched.Exceeded(); !s.sched.Patient || s.exceeded == was {
+		return ""
+	}
+	switch s.exceeded {
+	case schedule.BudgetDead:
+		return "The spill has reached --max-dead. Records that would die stay pending and are tried again, until you redrive or discard dead letters."
+	case schedule.BudgetStreak:
+		return "Records die with no delivery between, which looks like a fault of the target (" + text.Clip(s.result.LastError, 200) +
+			"). The rest stay pending and are tried again, until it takes one."
+	}
+	return ""
+}
+
+func slowCall(s *store.Settings) time.Duration { return cmp.Or(s.SlowCall, time.Second) }
 
 func (s *session) whyOpen() string {
 	c := s.circuit
 	if c.Slow > c.Failed {
-		return fmt.Sprintf("%s of %s calls took over %s", text.Count(int64(c.Slow)), text.Count(int64(c.Total)), text.Duration(s.slowCall()))
+		return fmt.Sprintf("%s of %s calls took over %s", text.Count(int64(c.Slow)), text.Count(int64(c.Total)), text.Duration(slowCall(&s.settings)))
 	}
 	return fmt.Sprintf("%s of %s calls failed (%s)", text.Count(int64(c.Failed)), text.Count(int64(c.Total)), text.Clip(s.result.LastError, 200))
 }
 
 func (s *session) wayOut() string {
 	way := "Replay probes every " + text.Duration(cmp.Or(s.opts.Breaker.Wait, 5*time.Second)) + " and goes on by itself"
+	if s.fallback != nil {
+		way = "The fallback takes the records meanwhile. " + way
+	}
 	if s.opts.MaxOutage > 0 {
 		way += ", or gives up after " + text.Duration(s.opts.MaxOutage) + " (--max-outage)"
 	}

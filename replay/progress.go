@@ -102,7 +102,7 @@ func (g *gauge) observe(took time.Duration) {
 // progress describes the session. The caller holds mu.
 func (s *session) progress(now time.Time) Progress {
 	p := Progress{
-		Settled: s.gauge.settled, Pending: s.gauge.pending, Rate: s.gauge.rate(), Workers: s.workers(), Busy: s.busy,
+		Settled: s.gauge.settled, Pending: s.gauge.pending, Rate: s.gauge.rate(), Workers: s.workers(), Busy: s.main.busy,
 		LatencySeconds: s.gauge.latency.Seconds(), Breaker: s.circuit.State, Failing: s.sched.Failing(),
 	}
 	p.LimitedBy, p.Note = s.limitedBy(now)
@@ -124,7 +124,7 @@ func (s *session) limitedBy(now time.Time) (code, note string) {
 		return LimitedByBreaker, "breaker open for " + text.Duration(now.Sub(s.circuit.Since).Round(time.Second)) + ": " + s.whyOpen()
 	case s.limiter != nil && now.Sub(s.gauge.throttled) < saveEvery:
 		return LimitedByRate, fmt.Sprintf("held to --rate %g", s.settings.Rate)
-	case s.busy >= s.workers() || s.sched.Ready():
+	case s.main.busy >= s.workers() || s.sched.Ready():
 		note = "limited by the target: " + text.Plural(int64(s.workers()), "worker")
 		if s.gauge.latency > 0 {
 			note += ", " + text.Duration(s.gauge.latency) + " a call"

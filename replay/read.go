@@ -62,7 +62,6 @@ type judged struct {
 	items []*schedule.Item
 	// covered is how many of the offsets that were asked for have been dealt with.
 	covered int
-	letters map[int64]*store.Letter
 }
 
 func (r *run) items(ctx context.Context, p *store.Partition, offsets []int64, maxBytes int) (judged, error) {
@@ -71,11 +70,12 @@ func (r *run) items(ctx context.Context, p *store.Partition, offsets []int64, ma
 		return judged{}, err
 	}
 	batch := judged{items: make([]*schedule.Item, len(records)), covered: covered}
-	if batch.letters, err = r.spill.Redriven(ctx, p.ID, offsets[:covered]); err != nil {
+	letters, err := r.spill.Redriven(ctx, p.ID, offsets[:covered])
+	if err != nil {
 		return judged{}, err
 	}
 	for i, record := range records {
-		judge := func() (*schedule.Item, error) { return r.judge.item(ctx, p.ID, record, batch.letters[record.Offset]) }
+		judge := func() (*schedule.Item, error) { return r.judge.item(ctx, p.ID, record, letters[record.Offset]) }
 		if batch.items[i], err = judge(); err != nil {
 			batch.items[i], err = r.waitForDecoder(ctx, judge)
 		}
@@ -103,21 +103,21 @@ func (r *run) waitForDecoder(ctx context.Context, judge func() (*schedule.Item, 
 		}))...)
 }
 
-// scan calls each for every record of a partition that is in the state.
-func (r *run) scan(ctx context.Context, p *store.Partition, state spillway.State, each func(*schedule.Item, *store.Letter)) error {
-	for rest := store.All; p.Count(state) > 0; {
-		offsets, err := r.spill.Offsets(ctx, p.ID, rest, r.opts.Batch, state)
+// scan calls each, in order, with the records within a range of a partition that are in one of the states.
+func (r *run) scan(ctx context.Context, p *store.Partition, within spillway.Range, each func(judged) error, states ...spillway.State) error {
+	for p.Count(states...) > 0 {
+		offsets, err := r.spill.Offsets(ctx, p.ID, within, r.opts.Batch, states...)
 		if err != nil || len(offsets) == 0 {
 			return err
 		}
 		batch, err := r.items(ctx, p, offsets, memory/32)
+		if err == nil {
+			err = each(batch)
+		}
 		if err != nil {
 			return err
 		}
-		for _, it := range batch.items {
-			each(it, batch.letters[it.Offset])
-		}
-		rest.From = offsets[batch.covered-1] + 1
+		within.From = offsets[batch.covered-1] + 1
 	}
 	return nil
 }

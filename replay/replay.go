@@ -86,9 +86,14 @@ func Run(ctx context.Context, st *staging.Store, to target.Target, opts Options)
 	return r.result, err
 }
 
-// Check returns the error with which Run would refuse to start. It changes nothing.
+// Check returns the error with which Run would refuse to start. It changes
+// nothing. With Options.Feeding, the spill need not exist yet.
 func Check(ctx context.Context, st *staging.Store, to target.Target, opts Options) error {
-	_, err := (&run{opts: opts, target: to}).check(ctx, (*store.Store)(st))
+	r := &run{opts: opts, target: to}
+	_, err := r.check(ctx, (*store.Store)(st))
+	if errors.Is(err, store.ErrNoSpill) && opts.Feeding != nil {
+		return r.checkWith(ctx, nil)
+	}
 	return err
 }
 
@@ -102,21 +107,30 @@ func (r *run) check(ctx context.Context, st *store.Store) (snap *store.Snapshot,
 	if snap, err = r.spill.Snapshot(ctx); err != nil {
 		return nil, err
 	}
-	rules, err := rulesFor(&r.opts, snap.Settings.Rules)
+	return snap, r.checkWith(ctx, snap.Settings.Rules)
+}
+
+func (r *run) checkWith(ctx context.Context, remembered *store.Rules) error {
+	rules, err := rulesFor(&r.opts, remembered)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if _, err := newJudge(rules, &r.opts, r.spill); err != nil {
-		return nil, err
+	if r.judge, err = newJudge(rules, &r.opts, r.spill); err != nil {
+		return err
 	}
-	for _, t := range []target.Target{r.target, r.opts.DeadLetters} {
-		if checker, ok := t.(target.Checker); ok {
-			if err := checker.Check(ctx); err != nil {
-				return nil, err
-			}
+	for i, t := range []target.Target{r.target, r.opts.Fallback, r.opts.DeadLetters} {
+		checker, ok := t.(target.Checker)
+		if !ok {
+			continue
+		}
+		err := checker.Check(ctx)
+		if i == 0 && r.opts.Fallback != nil && err != nil && spillway.ClassOf(err) == spillway.Unavailable {
+			r.opts.Notify("The target does not answer, so the fallback may get every record: " + err.Error())
+		} else if err != nil {
+			return err
 		}
 	}
-	return snap, nil
+	return nil
 }
 
 func (r *run) prepare(ctx context.Context, st *store.Store) error {

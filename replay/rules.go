@@ -5,6 +5,7 @@ import (
 	"context"
 	"strings"
 
+	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 )
@@ -42,6 +43,8 @@ func rulesFor(o *Options, old *store.Rules) (store.Rules, error) {
 		return rules, usage("--order must be key, partition or none, and not %s", text.ShellQuote(rules.Order))
 	case order != OrderKey && rules.OrderKey != "":
 		return rules, usage("--order-key works only with --order key. To remove the one that the spill remembers, add --order-key none")
+	case o.SkipSuperseded && rules.UniqueKey != "":
+		return rules, usage("--skip-superseded cannot go with a unique key: a duplicate could supersede a record, and neither would be delivered")
 	case old != nil && len(changes) > 0 && !o.Force:
 		return rules, usage("this spill has been replayed with %s, and records that are settled will not be judged again. Leave that out to go on as before, or add --force to change it",
 			strings.Join(changes, " "))
@@ -67,6 +70,11 @@ func (r *run) adopt(ctx context.Context, snap *store.Snapshot) (rules store.Rule
 				if _, err := tx.FreeAll(p); err != nil {
 					return err
 				}
+			}
+		}
+		for _, p := range tx.Partitions {
+			if _, err := tx.MoveRange(p, store.All, spillway.Pending, o.Include...); err != nil {
+				return err
 			}
 		}
 		if !others { // What tune has set lasts as long as the replays that it was meant for.

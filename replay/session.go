@@ -2,6 +2,7 @@ package replay
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -10,7 +11,6 @@ import (
 	"github.com/spillway/spillway/breaker"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/replay/internal/schedule"
-	"github.com/spillway/spillway/replay/target"
 )
 
 const (
@@ -33,13 +33,12 @@ const (
 type session struct {
 	*run
 	worker *store.Worker
-	target target.Target
+	// main is the target. The fallback is nil without one.
+	main, fallback *outlet
 	// calls ends the calls in flight, and storing the work on the store. Both outlast the caller's context.
 	calls, storing context.Context
 	helpers        sync.WaitGroup
 	nudge          chan struct{}
-	batcher        target.Batcher
-	batchSize      int
 	publisher      *publisher
 	// errSave is why a save failed. No later one is made, or a rerun would send the older records after the newer.
 	errSave error
@@ -52,7 +51,7 @@ type session struct {
 	settings store.Settings
 	limiter  *rate.Limiter
 	retrying map[*schedule.Item]chan struct{}
-	busy     int              // Calls in flight.
+	busy     int              // Calls in flight, to either outlet.
 	bidding  []*schedule.Item // Those whose unique keys are being reserved.
 	// unsaved is when the oldest outcome that the store lacks came about, and untaken the same of those still in the scheduler.
 	unsaved, untaken time.Time
@@ -61,6 +60,7 @@ type session struct {
 	// failingSince is the first failure after the last delivery.
 	failingSince time.Time
 	circuit      breaker.Status
+	exceeded     string // The budget that a person has been told of.
 	stopping     bool
 	err          error
 	gauge        gauge
@@ -73,14 +73,16 @@ func (r *run) session(ctx context.Context) error {
 	}
 	defer worker.Leave()
 	s := &session{
-		run: r, worker: worker, nudge: make(chan struct{}, 1), batchSize: 1,
+		run: r, worker: worker, nudge: make(chan struct{}, 1),
 		leases: map[int64]*lease{}, retrying: map[*schedule.Item]chan struct{}{},
 	}
-	if s.target, err = r.exactlyOnce(ctx, worker); err != nil {
+	to, err := r.exactlyOnce(ctx, worker)
+	if err != nil {
 		return err
 	}
-	if b, ok := s.target.(target.Batcher); ok && b.BatchSize() > 1 {
-		s.batcher, s.batchSize = b, b.BatchSize()
+	s.main, s.circuit = newOutlet(to, r.breaker), r.breaker.Status()
+	if r.opts.Fallback != nil {
+		s.fallback = newOutlet(r.opts.Fallback, breaker.New(r.opts.Breaker))
 	}
 	config := schedule.Config{
 		Memory: memory, Batch: r.opts.Batch, Attempts: r.opts.Attempts, Hold: !r.opts.ContinueAfterDead,
@@ -213,19 +215,18 @@ func (s *session) tick() {
 			return
 		case <-ticker.C:
 		}
-		s.breaker.Tick()
 		s.mu.Lock()
 		now := time.Now()
 		s.sched.Tick(now)
-		news := s.watchBreaker(now)
+		news := slices.DeleteFunc([]string{s.watchBreaker(now), s.watchBudget()}, func(s string) bool { return s == "" })
 		s.pump(now)
 		var progress *Progress
 		if n%20 == 0 && !s.stopping {
 			progress = new(s.progress(now))
 		}
 		s.mu.Unlock()
-		if news != "" {
-			s.opts.Notify(news)
+		for _, message := range news {
+			s.opts.Notify(message)
 		}
 		if progress != nil {
 			s.worker.Report(progress)

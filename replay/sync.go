@@ -9,7 +9,6 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/replay/internal/schedule"
-	"github.com/spillway/spillway/replay/target"
 )
 
 // lease is a partition that the session holds.
@@ -33,7 +32,8 @@ func (l *lease) end() int64 {
 // sync saves progress, takes in what others have changed, and reports whether the work is done.
 func (s *session) sync() (done bool, err error) {
 	s.mu.Lock()
-	wasIdle := s.sched.Idle()
+	wasIdle, fed := s.sched.Idle(), s.feeding() // Before the snapshot, which then has all that was fed.
+	s.sched.Patient = fed
 	s.mu.Unlock()
 	if err := s.save(); err != nil {
 		return false, err
@@ -42,7 +42,7 @@ func (s *session) sync() (done bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	busy := slices.DeleteFunc(slices.Clone(snap.Partitions), func(p *store.Partition) bool { return p.Count(spillway.Pending) == 0 })
+	busy := slices.DeleteFunc(slices.Clone(snap.Partitions), func(p *store.Partition) bool { return !fed && p.Count(spillway.Pending) == 0 })
 	taken, surplus, err := s.worker.Balance(s.storing, snap, busy)
 	if err != nil {
 		return false, err
@@ -65,7 +65,17 @@ func (s *session) sync() (done bool, err error) {
 	if len(busy) > 0 && !s.stopping {
 		s.result.Stopped = s.reasonToStop(time.Now())
 	}
-	return len(busy) == 0 || s.result.Stopped != "", nil
+	return len(busy) == 0 && !fed || s.result.Stopped != "", nil
+}
+
+// feeding reports whether more records may yet be staged.
+func (r *run) feeding() bool {
+	select {
+	case <-r.opts.Feeding:
+		return false
+	default:
+		return r.opts.Feeding != nil
+	}
 }
 
 // redriven reports whether Options.Redrive has nothing left that it can deliver.
@@ -97,8 +107,10 @@ func (s *session) save() error {
 	outcomes := s.sched.Outcomes()
 	s.untaken = time.Time{}
 	s.mu.Unlock()
-	if syncer, ok := s.target.(target.Syncer); ok && len(outcomes) > 0 && s.errSave == nil {
-		s.errSave = syncer.Sync(s.storing)
+	for _, o := range []*outlet{s.main, s.fallback} {
+		if o != nil && len(outcomes) > 0 && s.errSave == nil {
+			s.errSave = o.sync(s.storing)
+		}
 	}
 	if s.errSave == nil {
 		s.errSave = s.worker.Settle(s.storing, outcomes, s.opts.MaxDead)
@@ -196,22 +208,32 @@ func (s *session) shed(surplus []*store.Partition) error {
 
 // follow loads the partitions that are new or have been changed, and extends those that have grown.
 func (s *session) follow(snap *store.Snapshot, taken []*store.Partition) error {
-	stale := taken
-	s.mu.Lock()
-	for _, p := range snap.Partitions {
-		switch l := s.leases[p.ID]; {
-		case l == nil || l.leaving:
-		case !s.worker.Holds(p):
-			s.mu.Unlock()
-			return store.Sentence(store.ErrLeaseLost, "another process has taken over %s", p.Partition)
-		case p.Revision != l.part.Revision:
-			stale = append(stale, p)
-		default:
-			l.part = p
-			s.sched.Extend(p.ID, l.end())
+	for _, p := range taken {
+		if err := s.thin(p, 0); err != nil {
+			return err
 		}
 	}
-	s.mu.Unlock()
+	stale := taken
+	for _, p := range snap.Partitions {
+		l := s.leases[p.ID] // Only this goroutine changes the leases.
+		if l == nil || l.leaving {
+			continue
+		}
+		if !s.worker.Holds(p) {
+			return store.Sentence(store.ErrLeaseLost, "another process has taken over %s", p.Partition)
+		}
+		if err := s.thin(p, l.part.Offered); err != nil {
+			return err
+		}
+		if p.Revision != l.part.Revision {
+			stale = append(stale, p)
+			continue
+		}
+		s.mu.Lock()
+		l.part = p
+		s.sched.Extend(p.ID, l.end())
+		s.mu.Unlock()
+	}
 	for _, p := range stale {
 		if err := s.load(p); err != nil {
 			return err

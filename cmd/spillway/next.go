@@ -50,7 +50,13 @@ func (a *app) restSteps(l staging.Ledger, steps []step) []step {
 		})
 	}
 	steps = append(steps, a.deadSteps(l)...)
-	if l.States[spillway.Pending]+l.States[spillway.Unclaimed]+l.States[spillway.Dead]+l.States[spillway.Held] == 0 {
+	if n := l.States[spillway.Degraded]; n > 0 {
+		steps = append(steps, step{
+			"The fallback took " + text.Plural(n, "record") + " that the target has not seen. To deliver those, after the later records of their keys:",
+			a.suggest(l.Spill, "replay", "--include", "degraded", "--to", "URL"),
+		})
+	}
+	if l.States[spillway.Degraded]+l.States[spillway.Pending]+l.States[spillway.Unclaimed]+l.States[spillway.Dead]+l.States[spillway.Held] == 0 {
 		steps = append(steps, step{Why: "Every staged record is settled."})
 	}
 	return steps

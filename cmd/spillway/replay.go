@@ -22,6 +22,7 @@ func init() { register(21, newReplay) }
 
 func newReplay(a *app) *cobra.Command {
 	var flags replayFlags
+	var dryRun bool
 	cmd := &cobra.Command{
 		Use: "replay", GroupID: groupRecover, Args: cobra.NoArgs,
 		Short: "Deliver the pending records to a target, in key order",
@@ -43,11 +44,16 @@ and a second of progress, with the same idempotency keys.`,
 			if err != nil {
 				return err
 			}
+			if dryRun {
+				return a.previewReplay(cmd.Context(), st, to, flags.Options)
+			}
 			return a.replay(cmd.Context(), st, sp, to, &flags)
 		},
 	}
 	flags.add(a, cmd.Flags())
 	flags.addRules(cmd.Flags())
+	cmd.Flags().Var(count(&flags.Limit, 0), "limit", "stop after sending so many records, as a canary")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "print the first requests (--limit of them, or 3), and send nothing")
 	return cmd
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/progress"
 	"github.com/spillway/spillway/internal/store"
@@ -16,7 +17,8 @@ import (
 // replayFlags are those of every command that delivers.
 type replayFlags struct {
 	replay.Options
-	to, order, afterDead, deadLetterTopic string
+	to, fallback, order, afterDead, deadLetterTopic string
+	include                                         []string
 	// redriven is what dlq redrive has changed before its replay.
 	redriven *dlq.Result
 }
@@ -24,7 +26,7 @@ type replayFlags struct {
 // add adds the flags for how records are delivered.
 func (o *replayFlags) add(a *app, f *pflag.FlagSet) {
 	f.SortFlags = false
-	f.StringVar(&o.to, "to", "", "the `TARGET`: http(s)://..., kafka://host:port/topic or file:PATH")
+	f.StringVar(&o.to, "to", "", "the `TARGET`: http(s)://..., kafka://host:port/topic, a database with --sql, exec:COMMAND or file:PATH")
 	f.Var(workers(&o.Workers), "workers", "calls in flight: a number, or auto to find it from latency and errors")
 	f.Var(perSecond(&o.Rate), "rate", "the most records a second, for all replays of the spill together")
 	f.Var(count(&o.Batch, replay.DefaultBatch), "batch", "records read from the store at a time")
@@ -47,12 +49,15 @@ func (o *replayFlags) add(a *app, f *pflag.FlagSet) {
 
 // addRules adds the flags for which records are delivered.
 func (o *replayFlags) addRules(f *pflag.FlagSet) {
-	f.Var(count(&o.Limit, 0), "limit", "stop after sending so many records, as a canary")
 	f.StringVar(&o.order, "order", "", "deliver in order by `key`, by partition, or none (default: as before, or key)")
 	f.StringVar(&o.OrderKey, "order-key", "", "order by this `EXPR` instead of the key, within a partition")
 	f.StringVar(&o.Filter, "filter", "", "deliver only records for which `EXPR` is true")
 	f.StringVar(&o.UniqueKey, "unique-key", "", "deliver one record for each value of `EXPR`")
-	f.BoolVar(&o.Force, "force", false, "change the order, filter or unique key that the spill remembers; none removes one")
+	f.BoolVar(&o.SkipSuperseded, "skip-superseded", false, "leave out a record that a later one of its key replaces; for topics that carry state")
+	f.StringSliceVar(&o.include, "include", nil, "make the records in a `STATE` pending again: filtered, superseded or degraded")
+	f.StringVar(&o.Delay, "delay", "", "send no record until this `DURATION` after its timestamp; may be an expression")
+	f.StringVar(&o.fallback, "fallback", "", "a `TARGET` that takes the records while the breaker is open; they count as degraded")
+	f.BoolVar(&o.Force, "force", false, "change the order, filter or unique key that the spill remembers, or deliver into its own topic")
 }
 
 // prepareReplay makes the targets, and completes the options. It changes nothing.
@@ -81,6 +86,17 @@ func (a *app) prepareReplay(sp *store.Spill, flags *replayFlags) (to target.Targ
 	}
 	if to, err = a.decodeFor(to); err != nil {
 		return nil, err
+	}
+	if flags.fallback != "" {
+		if flags.Fallback, err = a.openTarget("--fallback", flags.fallback); err != nil {
+			return nil, err
+		}
+		if err := a.checkTarget(a.cmd.Context(), sp, flags.Fallback, flags.Force); err != nil {
+			return nil, err
+		}
+	}
+	for _, state := range flags.include {
+		flags.Include = append(flags.Include, spillway.State(strings.ToLower(strings.TrimSpace(state))))
 	}
 	if flags.deadLetterTopic != "" {
 		if flags.DeadLetters, err = a.openDeadLetterTopic(sp, flags.deadLetterTopic); err != nil {

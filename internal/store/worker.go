@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -51,12 +52,12 @@ type Worker struct {
 	report atomic.Pointer[string]
 	failed atomic.Pointer[error]
 	stop   context.CancelFunc
-	done   chan struct{}
+	tasks  sync.WaitGroup
 }
 
 // Join adds a worker to the spill. The caller must call [Worker.Leave].
 func (s *Spill) Join(ctx context.Context, role Role) (*Worker, error) {
-	w := &Worker{spill: s, role: role, epoch: time.Now(), done: make(chan struct{})}
+	w := &Worker{spill: s, role: role, epoch: time.Now()}
 	w.Report(struct{}{})
 	process := thisProcess()
 	process.Client = s.db.Client()
@@ -69,12 +70,12 @@ func (s *Spill) Join(ctx context.Context, role Role) (*Worker, error) {
 		return nil, err
 	}
 	ctx, w.stop = context.WithCancel(context.WithoutCancel(ctx))
-	go w.beat(ctx)
+	w.tasks.Go(func() { w.beat(ctx) })
+	w.tasks.Go(func() { w.keepSampling(ctx) })
 	return w, nil
 }
 
 func (w *Worker) beat(ctx context.Context) {
-	defer close(w.done)
 	ticker := time.NewTicker(heartbeat)
 	defer ticker.Stop()
 	for {
@@ -119,7 +120,7 @@ func (w *Worker) Report(v any) { w.report.Store(new(toJSON(v))) }
 // Leave ends the worker, which frees its leases. If the store is away they expire instead.
 func (w *Worker) Leave() {
 	w.stop()
-	<-w.done
+	w.tasks.Wait()
 	w.until.Store(0)
 	ctx, cancel := context.WithTimeout(context.Background(), leaseTime)
 	defer cancel()
@@ -127,6 +128,7 @@ func (w *Worker) Leave() {
 		_, err := c.Exec("UPDATE spillway_workers SET seen_at = {now}, ended = 1, report = ? WHERE id = ?", *w.report.Load(), w.ID)
 		return err
 	})
+	w.sample(ctx)
 }
 
 // LastWorker returns the worker in a role that joined last, or nil.

@@ -130,6 +130,13 @@ CREATE TABLE spillway_events (
     detail text NOT NULL
 );
 
+CREATE TABLE spillway_samples (
+    spill integer NOT NULL,
+    taken_at bigint NOT NULL,
+    sample text NOT NULL,
+    PRIMARY KEY (spill, taken_at)
+);
+
 CREATE VIEW spillway_records AS
 SELECT s.name AS spill, p.topic, p.number AS "partition", r.record_offset AS "offset",
     -- A producer may send any number, and one past the year 9999 must not fail the whole query.

@@ -130,6 +130,13 @@ CREATE TABLE spillway_events (
     detail text NOT NULL
 );
 
+CREATE TABLE spillway_samples (
+    spill integer NOT NULL,
+    taken_at integer NOT NULL,
+    sample text NOT NULL,
+    PRIMARY KEY (spill, taken_at)
+) WITHOUT ROWID;
+
 CREATE VIEW spillway_records AS
 SELECT s.name AS spill, p.topic, p.number AS "partition", r.record_offset AS "offset",
     strftime('%Y-%m-%dT%H:%M:%fZ', r.record_time / 1000.0, 'unixepoch') AS "timestamp",

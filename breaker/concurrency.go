@@ -1,0 +1,174 @@
+package breaker
+
+import (
+	"math"
+	"time"
+)
+
+const (
+	// A step multiplies or divides the limit by so much.
+	smallStep, largeStep = 1.1, 1.5
+	// worthwhile is the least gain in throughput, as a share of the rise in concurrency, for which to keep that rise.
+	worthwhile = 0.25
+	// restRounds is how long the limit stays where it did best, before the next trial.
+	restRounds = 3
+	// A round lasts until its mean latency is known to 2%, within these bounds.
+	shortestRound, longestRound = 100 * time.Millisecond, 2 * time.Second
+)
+
+// Concurrency finds how many calls at a time a target can bear. It tries a
+// higher or a lower limit, measures the throughput, and keeps the change only
+// if it paid. So it needs no notion of the target's normal latency, and
+// follows when that changes. A rise in failures lowers the limit at once.
+//
+// It reads no clock, and is not safe for concurrent use.
+type Concurrency struct {
+	limit, most int
+	round       round
+	// last is the previous round, against which a trial is judged.
+	last struct {
+		limit      int
+		throughput float64
+	}
+	up   bool
+	step float64
+	rest int
+	// failing is the share of calls that fail whatever the limit, as when one shard is down.
+	failing float64
+}
+
+// Observation is one call that has ended.
+type Observation struct {
+	End  time.Time
+	Took time.Duration
+	// Done is how many records the target took: 0 if the call failed.
+	Done int
+	// Busy is how many calls were in flight, with this one.
+	Busy int
+	// Slow means that the call came near the time at which it would count against the breaker.
+	Slow bool
+}
+
+// round is the calls under one limit.
+type round struct {
+	// warmUp is how many calls are still to end that began under the last limit.
+	warmUp          int
+	ended, failed   int
+	began           time.Time
+	calls, done     int
+	busy, slow      int
+	seconds, square float64
+}
+
+// NewConcurrency returns a limit that starts at initial, and never passes most.
+func NewConcurrency(initial, most int) *Concurrency {
+	c := &Concurrency{most: max(most, 1)}
+	c.Restart(initial)
+	return c
+}
+
+// Limit returns how many calls may be in flight.
+func (c *Concurrency) Limit() int { return c.limit }
+
+// Restart climbs again from a low limit, as a target needs that has just recovered.
+func (c *Concurrency) Restart(limit int) {
+	*c = Concurrency{most: c.most, up: true, step: largeStep}
+	c.set(limit, 0)
+}
+
+func (c *Concurrency) set(limit, busy int) {
+	c.limit = min(max(limit, 1), c.most)
+	c.round = round{warmUp: busy}
+}
+
+// Observe takes in a call, and may change the limit. Leave out calls that say nothing of the target, such as rejected ones.
+func (c *Concurrency) Observe(o Observation) {
+	r := &c.round
+	if r.ended++; o.Done == 0 {
+		r.failed++
+		// Of those that have begun, since failures often end sooner than successes.
+		if share := float64(r.failed) / float64(r.ended+o.Busy); r.failed >= 3 && share > 1.5*c.failing+0.05 {
+			c.failing += (share - c.failing) / 4
+			c.up, c.step, c.rest, c.last.limit = true, smallStep, restRounds, 0
+			c.set(min(c.limit, o.Busy+1)*85/100, o.Busy)
+			return
+		}
+	}
+	if r.warmUp > 0 {
+		r.warmUp--
+		return
+	}
+	if r.calls == 0 {
+		r.began = o.End
+	}
+	took := o.Took.Seconds()
+	r.calls, r.done, r.busy, r.seconds, r.square = r.calls+1, r.done+o.Done, r.busy+o.Busy, r.seconds+took, r.square+took*took
+	if o.Slow {
+		r.slow++
+	}
+	if r.complete(o.End, c.limit) {
+		c.judge(o.Busy)
+	}
+}
+
+func (r *round) complete(now time.Time, limit int) bool {
+	lasted := now.Sub(r.began)
+	if r.calls < max(limit, 4) || lasted < shortestRound {
+		return false
+	}
+	n := float64(r.calls)
+	mean := r.seconds / n
+	return lasted >= longestRound || r.calls >= 8 && (r.square/n-mean*mean)/n <= 0.02*0.02*mean*mean
+}
+
+func (c *Concurrency) judge(busy int) {
+	r := c.round
+	c.failing = float64(r.failed) / float64(r.ended)
+	if float64(r.busy) < 0.75*float64(r.calls*c.limit) || r.done == 0 || r.seconds == 0 {
+		c.last.limit = 0 // Something else held the calls back, so the round says nothing of this limit.
+		c.set(c.limit, 0)
+		return
+	}
+	// By Little's law, which unlike a count is not thrown by calls that end in waves.
+	throughput, last := float64(c.limit*r.done)/r.seconds, c.last
+	c.last.limit, c.last.throughput = c.limit, throughput
+	switch {
+	case last.limit == 0:
+	case last.limit == c.limit:
+		if change := throughput / last.throughput; change < 0.75 || change > 1/0.75 { // The target is not what it was.
+			c.up, c.step, c.rest = change > 1, math.Sqrt(largeStep), 0
+		}
+	default:
+		least := worthwhile
+		if 2*r.slow > r.calls {
+			least = 0.9 // More latency would open the breaker.
+		}
+		gain := math.Log(throughput/last.throughput) / math.Log(float64(c.limit)/float64(last.limit))
+		if (gain > least) != c.up {
+			c.last, c.up, c.step, c.rest = last, !c.up, smallStep, restRounds
+			c.set(last.limit, busy)
+			return
+		}
+		if c.step = min(1+(c.step-1)*1.5, largeStep); c.up && gain < 0.75 {
+			c.step = smallStep // The knee is near.
+		}
+	}
+	if c.rest > 0 {
+		c.rest--
+		c.set(c.limit, 0)
+		return
+	}
+	c.try(busy)
+}
+
+// try takes a step, and turns round at either end.
+func (c *Concurrency) try(busy int) {
+	if c.up && c.limit == c.most || !c.up && c.limit == 1 {
+		c.up, c.step, c.rest = !c.up, smallStep, 2*restRounds
+		c.set(c.limit, 0)
+	} else if c.up {
+		c.set(int(math.Ceil(float64(c.limit)*c.step)), busy)
+	} else {
+		c.set(int(float64(c.limit)/c.step), busy)
+	}
+}
