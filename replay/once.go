@@ -8,4 +8,6 @@ import (
 )
 
 // exactlyOnce returns the target through which a worker's session delivers.
-func (r *run) exactlyOnce(context.Context, *store.Worker) (target.Target, error) { return r.target, nil }
+func (r *run) exactlyOnce(context.Context, *store.Worker) (target.Target, error) {
+	return r.target, nil
+}
