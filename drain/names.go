@@ -1,7 +1,6 @@
 package drain
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -19,7 +18,7 @@ import (
 func (r *run) findSpill(ctx context.Context) ([]*store.Partition, error) {
 	o := &r.opts
 	named, isNew := o.Spill != "", o.Group != "" || len(o.Topics) > 0
-	o.Spill = cmp.Or(o.Spill, o.Group, strings.Join(o.Topics, "+"))
+	o.Spill = store.NameFor(o.Spill, o.Group, o.Topics)
 	if len(o.Spill) > 255 || text.Safe(o.Spill) != o.Spill {
 		return nil, usage(`"%s" cannot name a spill: give --spill a name of 1 to 255 printable characters`, text.Clip(text.Safe(o.Spill), 60))
 	}
@@ -78,7 +77,12 @@ func (r *run) create(ctx context.Context, parts []spillway.Partition) (map[spill
 	if err := r.adopt(spill); err != nil {
 		return nil, err
 	}
-	r.started = true
+	if !r.started {
+		r.started = true
+		if _, err := spill.Audit(ctx, "drain", map[string]any{"group": r.opts.Group, "topics": r.opts.Topics}); err != nil {
+			return nil, err
+		}
+	}
 	rows, err := spill.AddPartitions(ctx, parts)
 	return byName(rows), err
 }
