@@ -1,0 +1,110 @@
+//go:build unix
+
+package faulttest
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// produce starts to write n records. Most share a few hundred keys, some have one hot key, and some none.
+func (w *world) produce(n int) {
+	for range n {
+		w.sent++
+		r := &kgo.Record{Topic: w.topic, Value: fmt.Appendf(nil, "record %d %x", w.sent, w.data.Uint64())}
+		if share := w.data.IntN(100); share >= 3 {
+			r.Key = fmt.Append(nil, "key-", w.data.IntN(300))
+		} else if share > 0 {
+			r.Key = []byte("hot")
+		}
+		w.producer.Produce(context.Background(), r, func(r *kgo.Record, err error) {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			if err != nil {
+				w.errProduce = err
+				return
+			}
+			w.history.Produced[ID{r.Partition, r.Offset}] = Record{string(r.Key), string(r.Value)}
+		})
+	}
+}
+
+// flush waits until the broker has all that was produced.
+func (w *world) flush() {
+	w.t.Helper()
+	ctx, cancel := context.WithTimeout(w.t.Context(), patience)
+	defer cancel()
+	must(w.t, w.producer.Flush(ctx))
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	must(w.t, w.errProduce)
+}
+
+// application is a member of the group. It is slow, and gets stuck after a number of records.
+type application struct {
+	handled atomic.Int64
+	stop    context.CancelFunc
+	left    chan struct{}
+}
+
+// startApplication returns once the application has handled a record, so the group must have a backlog.
+func (w *world) startApplication() {
+	w.t.Helper()
+	client, err := kgo.NewClient(kgo.SeedBrokers(w.broker.proxy.Addr), kgo.ConsumerGroup(w.group), kgo.ConsumeTopics(w.topic),
+		kgo.DisableAutoCommit(), kgo.SessionTimeout(6*time.Second), kgo.HeartbeatInterval(time.Second), kgo.FetchMaxWait(100*time.Millisecond))
+	must(w.t, err)
+	ctx, stop := context.WithCancel(w.t.Context())
+	app, limit := &application{stop: stop, left: make(chan struct{})}, 10+w.random.Int64N(100)
+	go func() {
+		defer close(app.left)
+		defer client.Close()
+		for app.handled.Load() < limit && ctx.Err() == nil {
+			if records := client.PollRecords(ctx, 10).Records(); len(records) > 0 {
+				w.consume(client, records)
+				app.handled.Add(int64(len(records)))
+				time.Sleep(20 * time.Millisecond)
+			}
+		}
+		<-ctx.Done()
+	}()
+	w.application = app
+	w.until("the application to handle a record", func() bool { return app.handled.Load() > 0 })
+}
+
+// consume handles records, and then commits them. A commit that fails is the application's own repeat.
+func (w *world) consume(client *kgo.Client, records []*kgo.Record) {
+	at, committed := time.Now(), false
+	ends := map[int32]kgo.EpochOffset{}
+	for _, r := range records {
+		ends[r.Partition] = kgo.EpochOffset{Epoch: r.LeaderEpoch, Offset: r.Offset + 1}
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	client.CommitOffsetsSync(ctx, map[string]map[int32]kgo.EpochOffset{w.topic: ends},
+		func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, err error) {
+			if committed = err == nil && len(response.Topics) == 1 && len(response.Topics[0].Partitions) == len(ends); committed {
+				for _, p := range response.Topics[0].Partitions {
+					committed = committed && kerr.ErrorForCode(p.ErrorCode) == nil
+				}
+			}
+		})
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, r := range records {
+		w.history.Consumed = append(w.history.Consumed, Consumption{ID{r.Partition, r.Offset}, at, committed})
+	}
+}
+
+func (w *world) stopApplication() {
+	if app := w.application; app != nil {
+		app.stop()
+		<-app.left
+		w.application = nil
+	}
+}
