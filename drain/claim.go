@@ -24,6 +24,9 @@ const (
 	stepConfirmed step = "confirmed" // the store knows the outcome
 )
 
+// promptRefusal is too short for a client to have timed a commit out and sent it again.
+const promptRefusal = 2 * time.Second
+
 func (r *run) at(s step) error {
 	if r.opts.atStep == nil {
 		return nil
@@ -38,6 +41,8 @@ type obstacles struct {
 	// active means that the group has members. Some may have come and gone unseen.
 	active  bool
 	members []source.Member
+	// restless means that the group must be watched for longer: see [watch].
+	restless bool
 	// gaps and movedBack name partitions.
 	gaps, movedBack []string
 }
@@ -71,20 +76,16 @@ func (r *logRun) claim(ctx context.Context) (found obstacles, err error) {
 			return ours
 		})
 		if len(mine) == 0 {
-			r.report(Progress{r.progress.Done, r.progress.Total, "waiting for another drain's partitions"})
+			r.note("waiting for another drain's partitions")
 			if err := sleep(ctx, poll); err != nil {
 				return found, err
 			}
 			continue
 		}
-		before := found
-		if err := r.patiently(ctx, func() error {
-			found = before
-			return r.claimLeased(ctx, mine, &found)
-		}); err != nil {
+		if err := r.claimPatiently(ctx, mine, &found); err != nil {
 			return found, err
 		}
-		if len(left) > 0 || found.active { // Another drain may be waiting for these.
+		if len(left) > 0 || found.active || found.restless { // Another drain may be waiting for these.
 			if err := r.worker.Release(ctx, idsOf(mine)); err != nil {
 				return found, err
 			}
@@ -93,15 +94,25 @@ func (r *logRun) claim(ctx context.Context) (found obstacles, err error) {
 	return found, nil
 }
 
+func (r *logRun) claimPatiently(ctx context.Context, spans []*span, found *obstacles) error {
+	before := *found
+	return r.patiently(ctx, func() error {
+		*found = before
+		return r.claimLeased(ctx, spans, found)
+	})
+}
+
 // claimLeased makes one claim: intent, commit, read back, confirm.
 func (r *logRun) claimLeased(ctx context.Context, spans []*span, found *obstacles) error {
-	if err := r.checkAgain(ctx); err != nil {
+	snap, err := r.checkAgain(ctx)
+	if err != nil {
 		return err
 	}
 	group, err := r.log.Group(ctx, r.opts.Group)
 	if err != nil {
 		return err
 	}
+	r.watch.observe(group, spans, byName(snap.Partitions))
 	if err := cmp.Or(r.at(stepStaged), ctx.Err()); err != nil {
 		return err
 	}
@@ -122,7 +133,11 @@ func (r *logRun) claimLeased(ctx context.Context, spans []*span, found *obstacle
 	for _, b := range bids {
 		offsets[b.Partition] = b.After
 	}
+	sent := time.Now()
 	failed := r.log.Commit(ctx, r.opts.Group, offsets)
+	refused := errors.Is(failed, source.ErrGroupActive)
+	// The refusal may be that of a second try, and the first can still land.
+	void := refused && !errors.Is(failed, source.ErrUnavailable) && time.Since(sent) < promptRefusal
 	if err := r.at(stepCommitted); err != nil {
 		return err
 	}
@@ -132,8 +147,7 @@ func (r *logRun) claimLeased(ctx context.Context, spans []*span, found *obstacle
 	if err := r.at(stepReadBack); err != nil {
 		return err
 	}
-	refused := errors.Is(failed, source.ErrGroupActive)
-	short, err := r.conclude(ctx, bids, group, refused)
+	short, err := r.conclude(ctx, bids, group, void)
 	if err != nil {
 		return inDoubt(err)
 	}
@@ -143,6 +157,7 @@ func (r *logRun) claimLeased(ctx context.Context, spans []*span, found *obstacle
 		found.active, found.members = true, group.Members
 	case failed == nil:
 		found.movedBack = append(found.movedBack, short...)
+		r.watch.sign()
 	case errors.Is(failed, source.ErrUnavailable):
 		return failed
 	default:
@@ -156,19 +171,23 @@ func inDoubt(err error) error {
 }
 
 // checkAgain makes sure that the offsets about to be committed still name the staged records.
-func (r *logRun) checkAgain(ctx context.Context) error {
+func (r *logRun) checkAgain(ctx context.Context) (*store.Snapshot, error) {
 	snap, err := r.spill.Snapshot(ctx)
-	if err != nil {
-		return err
+	if err != nil || r.opts.Follow { // Each of its rounds begins with the same checks.
+		return snap, err
 	}
 	now, err := r.log.Partitions(ctx, r.opts.Topics)
 	if err != nil {
-		return err
+		return nil, err
+	}
+	if added := r.unseen(now); len(added) > 0 && !r.toldAdded {
+		r.toldAdded = true
+		r.notify("The broker has gained %s meanwhile, which this drain leaves to the application. To take that too, run it again.", listOf(added))
 	}
 	if err := r.checkExtents(snap.Partitions, now); err != nil || r.waitEnds.IsZero() {
-		return err
+		return snap, err
 	}
-	return r.checkTails(ctx, snap.Partitions, now)
+	return snap, r.checkTails(ctx, snap.Partitions, now)
 }
 
 // awaitValid returns once no other drain can have taken this one's leases. The broker does not check them.

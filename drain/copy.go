@@ -2,7 +2,9 @@ package drain
 
 import (
 	"context"
+	"math/rand/v2"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -40,7 +42,7 @@ func (r *logRun) copy(ctx context.Context) error {
 		switch {
 		case len(busy) == 0:
 			return nil
-		case len(mine) == 0:
+		case len(mine) == 0 || r.full():
 			err = sleep(ctx, poll)
 		default:
 			err = r.copyShare(ctx, mine, len(snap.Live(store.Drainer)))
@@ -57,7 +59,7 @@ func (r *logRun) look(ctx context.Context) (snap *store.Snapshot, busy []*store.
 		return nil, nil, err
 	}
 	rows := byName(snap.Partitions)
-	r.progress = Progress{}
+	var progress Progress
 	live, holding, elsewhere := snap.Live(store.Drainer), false, false
 	for _, s := range r.spans {
 		p := rows[s.part.Partition]
@@ -65,20 +67,26 @@ func (r *logRun) look(ctx context.Context) (snap *store.Snapshot, busy []*store.
 			return nil, nil, r.purged()
 		}
 		missing := p.Read.Missing(s.want).Len()
-		r.progress.Total += s.want.Len()
-		r.progress.Done += s.want.Len() - missing
+		total := spillway.Range{From: min(s.first, s.want.From), To: s.want.To}.Len()
+		progress.Total += total
+		progress.Done += total - missing
 		if missing > 0 {
 			busy = append(busy, p)
 			holding = holding || r.worker.Holds(p)
 			elsewhere = elsewhere || slices.ContainsFunc(live, func(w store.WorkerInfo) bool { return w.ID == p.Drainer })
 		}
 	}
-	if r.waiting.Load() > 0 {
-		r.progress.Note = "waiting for the broker"
-	} else if elsewhere && !holding {
-		r.progress.Note = "another drain holds the rest"
+	switch {
+	case r.waiting.Load() > 0:
+		progress.Note = noteBroker
+	case r.full() && len(busy) > 0:
+		progress.Note = noteFull
+	case r.standstill != "":
+		progress.Note = r.standstill
+	case elsewhere && !holding:
+		progress.Note = "another drain holds the rest"
 	}
-	r.report(r.progress)
+	r.report(progress)
 	return snap, busy, nil
 }
 
@@ -86,7 +94,8 @@ func (r *run) purged() error {
 	return store.Sentence(store.ErrNoSpill, "spill %s has been purged meanwhile", r.opts.Spill)
 }
 
-// copyShare copies leased partitions to their ends, or until a drain comes or goes and the shares change.
+// copyShare copies leased partitions to their ends, or until a drain comes or goes and the
+// shares change. Under Follow it also ends when a claim is due.
 func (r *logRun) copyShare(ctx context.Context, mine []*store.Partition, drains int) error {
 	rows := byName(mine)
 	var lanes []*lane
@@ -96,6 +105,13 @@ func (r *logRun) copyShare(ctx context.Context, mine []*store.Partition, drains 
 				lanes = append(lanes, &lane{span: s, missing: missing})
 			}
 		}
+	}
+	if len(lanes) == 0 {
+		return nil
+	}
+	began := time.Now()
+	if r.opts.Follow { // A round may end before each lane has had a turn.
+		rand.Shuffle(len(lanes), func(i, j int) { lanes[i], lanes[j] = lanes[j], lanes[i] })
 	}
 	state := spillway.Unclaimed
 	if r.opts.Group == "" {
@@ -114,7 +130,7 @@ func (r *logRun) copyShare(ctx context.Context, mine []*store.Partition, drains 
 			if err != nil {
 				return err
 			}
-			if len(snap.Live(store.Drainer)) != drains || r.worker.Err() != nil {
+			if len(snap.Live(store.Drainer)) != drains || r.worker.Err() != nil || r.opts.Follow && time.Since(began) >= claimEvery-poll {
 				pipe.stopping.Store(true)
 			}
 		}

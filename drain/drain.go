@@ -38,6 +38,7 @@ func Run(ctx context.Context, src source.Source, st *staging.Store, opts Options
 	if err != nil && ctx.Err() != nil {
 		err = ctx.Err()
 	}
+	err = r.startApplication(ctx, err)
 	result := Result{
 		Added: r.added.Load(), Claimed: r.claimed, Released: r.released,
 		Group: r.opts.Group, Topics: append([]string{}, r.opts.Topics...),
@@ -65,6 +66,7 @@ type run struct {
 	address string
 	spill   *store.Spill // nil until it exists
 	started bool         // the checks have passed
+	stopped bool         // Stop has been called
 	worker  *store.Worker
 
 	added             atomic.Int64
@@ -74,6 +76,8 @@ type run struct {
 	moves             []Move
 
 	telling sync.Mutex
+	told    Progress // the last report
+	asking  sync.Mutex
 	waiting atomic.Int32 // calls that wait for the broker to come back
 }
 
@@ -87,7 +91,7 @@ func (r *run) drain(ctx context.Context, src source.Source) error {
 	}
 	switch src := src.(type) {
 	case source.Log:
-		return (&logRun{run: r, log: src}).drain(ctx, stored)
+		return (&logRun{run: r, log: src, entries: map[string]entry{}}).drain(ctx, stored)
 	case source.Queue:
 		return r.drainQueue(ctx, src)
 	}
@@ -124,6 +128,23 @@ func (r *run) report(p Progress) {
 	if r.opts.Progress != nil {
 		r.telling.Lock()
 		defer r.telling.Unlock()
+		r.told = p
 		r.opts.Progress(p)
 	}
+}
+
+// note reports what the drain is waiting for.
+func (r *run) note(note string) {
+	r.telling.Lock()
+	p := r.told
+	r.telling.Unlock()
+	r.report(Progress{p.Done, p.Total, note})
+}
+
+const noteFull = "the store is full: staging no more for now"
+
+func (r *run) full() bool {
+	r.asking.Lock()
+	defer r.asking.Unlock()
+	return r.opts.Full != nil && r.opts.Full()
 }

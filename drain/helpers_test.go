@@ -18,7 +18,10 @@ import (
 	"github.com/spillway/spillway/staging/sqlite"
 )
 
-func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }
+func TestMain(m *testing.M) {
+	defaultQuiet = time.Millisecond // The tests of the watch set their own.
+	os.Exit(testserver.Main(m))
+}
 
 // tester is what testing.T and rapid.T share.
 type tester interface {

@@ -2,7 +2,6 @@ package drain
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/spillway/spillway"
@@ -20,45 +19,15 @@ func offsetOf(g source.Group, p spillway.Partition) int64 {
 	return noOffset
 }
 
+// rewinding reports whether an undo of the partition was cut short.
+func rewinding(p *store.Partition) bool { return p.Intent != nil && p.Intent.To < p.Intent.From }
+
 // bid is a move of the group whose intent is in the store.
 type bid struct {
 	Move
 	id int64
 	// earlier is the intent that was open before. Its commit may yet land, so no refusal of this one closes it.
 	earlier *store.Intent
-}
-
-// books is one transaction's changes to the ledger, as the audit trail shows them.
-type books struct {
-	tx    *store.Tx
-	group source.Group
-
-	Group    string `json:"group"`
-	Moves    []Move `json:"moves"`
-	Claimed  int64  `json:"claimed"`
-	Released int64  `json:"released"`
-}
-
-// keepBooks runs fn in a transaction under the partitions' leases, and adds what it did to the audit trail and the result.
-func (r *logRun) keepBooks(ctx context.Context, parts []int64, group source.Group, fn func(*books) error) error {
-	var done books
-	err := r.spill.Update(ctx, store.Lock{Parts: parts, Worker: r.worker}, func(tx *store.Tx) error {
-		b := books{tx: tx, group: group, Group: r.opts.Group, Moves: []Move{}}
-		if err := fn(&b); err != nil || len(b.Moves) == 0 && b.Released == 0 {
-			return err // A transaction that runs again after its commit ends here, and leaves done as it was.
-		}
-		done = b
-		action := "claim"
-		if len(b.Moves) == 0 {
-			action = "release"
-		}
-		_, err := tx.Audit(action, b)
-		return err
-	})
-	if err == nil {
-		r.claimed, r.released, r.moves = r.claimed+done.Claimed, r.released+done.Released, append(r.moves, done.Moves...)
-	}
-	return err
 }
 
 // confirm closes the partition's intent if the group stands at or past its end.
@@ -80,10 +49,10 @@ func (b *books) confirm(p *store.Partition, before int64) error {
 
 // follow brings a partition's records in line with where the group stands, and returns that place.
 func (b *books) follow(p *store.Partition) (stands int64, err error) {
+	if rewinding(p) { // That undo has released nothing, so the records are ours wherever it left the group.
+		p.Intent, b.UndoDropped = nil, true
+	}
 	if p.Intent != nil {
-		if p.Intent.To < p.Intent.From {
-			return 0, fmt.Errorf("cannot claim %s: a move of the group back to offset %d is not finished. Finish it with: spillway undo", p.Partition, p.Intent.To)
-		}
 		if err := b.confirm(p, p.Intent.From); err != nil {
 			return 0, err
 		}
@@ -109,6 +78,9 @@ func (r *logRun) intend(ctx context.Context, spans []*span, group source.Group, 
 	before := *found
 	err = r.keepBooks(ctx, idsOf(spans), group, func(b *books) error {
 		bids, *found = nil, before
+		if r.opts.Follow && len(group.Members) > 0 { // Also where they have left nothing to claim.
+			found.active, found.members = true, group.Members
+		}
 		for _, s := range spans {
 			p := b.tx.Partition(s.id)
 			stands, err := b.follow(p)
@@ -119,11 +91,15 @@ func (r *logRun) intend(ctx context.Context, spans []*span, group source.Group, 
 			if stands < s.floor && s.floor >= s.want.To { // The options ask for nothing here.
 				intent.To = stands
 			}
+			reach := p.Read.Reach(stands)
+			if r.opts.Follow && reach >= s.floor { // The rest is for the next round.
+				intent.To = min(intent.To, reach)
+			}
 			if open := p.Intent; open != nil {
 				intent = store.Intent{From: min(intent.From, open.From), To: max(intent.To, open.To)}
 			}
 			expired := offset == noOffset && p.Claim != nil && len(group.Members) == 0
-			switch reach := p.Read.Reach(stands); {
+			switch {
 			case intent.To == stands && !expired:
 			case reach < intent.To && reach >= s.floor:
 				s.want, found.rewound = spillway.Range{From: min(s.want.From, reach), To: intent.To}, true
@@ -131,6 +107,8 @@ func (r *logRun) intend(ctx context.Context, spans []*span, group source.Group, 
 				found.gaps = append(found.gaps, p.String())
 			case len(group.Members) > 0:
 				found.active, found.members = true, group.Members
+			case r.watch.restless():
+				found.restless = true
 			default:
 				bids = append(bids, bid{Move{p.Partition, offset, intent.To}, p.ID, p.Intent})
 				p.Intent = &intent
@@ -143,10 +121,11 @@ func (r *logRun) intend(ctx context.Context, spans []*span, group source.Group, 
 
 // conclude confirms the bids that the group now stands at or past, and names the
 // others. Their intents stay open, unless the commit surely moved nothing.
-func (r *logRun) conclude(ctx context.Context, bids []bid, group source.Group, refused bool) (short []string, err error) {
+func (r *logRun) conclude(ctx context.Context, bids []bid, group source.Group, void bool) (short []string, err error) {
 	var parts []int64
 	for _, bid := range bids {
 		parts = append(parts, bid.id)
+		r.watch.seen[bid.Partition] = offsetOf(group, bid.Partition)
 		if offsetOf(group, bid.Partition) < bid.After {
 			short = append(short, bid.String())
 		}
@@ -154,7 +133,7 @@ func (r *logRun) conclude(ctx context.Context, bids []bid, group source.Group, r
 	return short, r.keepBooks(ctx, parts, group, func(b *books) error {
 		for _, bid := range bids {
 			p := b.tx.Partition(bid.id)
-			if refused && offsetOf(group, p.Partition) == bid.Before {
+			if void && offsetOf(group, p.Partition) == bid.Before {
 				p.Intent = bid.earlier
 			} else if err := b.confirm(p, bid.Before); err != nil {
 				return err

@@ -1,13 +1,13 @@
 package drain
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
-	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
 
@@ -16,43 +16,54 @@ type logRun struct {
 	*run
 	log   source.Log
 	spans []*span
-	// waitEnds is zero until the run first waits for members to leave.
+	// widths is how many partitions each topic had when the spans were last worked out.
+	widths    map[string]int32
+	toldAdded bool
+	// waitEnds is zero until the run first waits for the application to stop.
 	waitEnds time.Time
-	progress Progress
+	watch    watch
+	// standstill says why Follow is not claiming, if it is not.
+	standstill string
+	// entries are the events, by action, that Follow is still adding to.
+	entries map[string]entry
 }
 
 func (r *logRun) drain(ctx context.Context, stored []*store.Partition) error {
 	if err := r.plan(ctx, stored); err != nil {
 		return err
 	}
-	if err := r.enrol(ctx); err != nil {
+	if err := r.enrol(ctx, r.spans); err != nil {
 		return err
+	}
+	if r.opts.Follow {
+		return r.asWorker(ctx, (&follower{logRun: r, checked: time.Now()}).follow)
 	}
 	return r.asWorker(ctx, r.copyAndClaim)
 }
 
 // enrol creates the spill if need be, and notes where each span comes from.
-func (r *logRun) enrol(ctx context.Context) error {
+func (r *logRun) enrol(ctx context.Context, spans []*span) error {
 	var names []spillway.Partition
 	var parts []source.Partition
-	for _, s := range r.spans {
+	for _, s := range spans {
 		names, parts = append(names, s.part.Partition), append(parts, s.part)
 	}
 	rows, err := r.create(ctx, names)
 	if err != nil {
 		return err
 	}
-	for _, s := range r.spans {
+	for _, s := range spans {
 		s.id = rows[s.part.Partition].ID
 	}
-	return r.spill.Update(ctx, store.Lock{Parts: idsOf(r.spans)}, func(tx *store.Tx) error {
-		for _, s := range r.spans {
+	return r.spill.Update(ctx, store.Lock{Parts: idsOf(spans)}, func(tx *store.Tx) error {
+		for _, s := range spans {
 			p := tx.Partition(s.id)
 			if p.TopicID == "" {
 				p.TopicID = s.part.TopicID
 			} else if s.part.TopicID != "" && s.part.TopicID != p.TopicID {
 				return r.checkExtents([]*store.Partition{p}, parts)
 			}
+			p.Width = cmp.Or(p.Width, r.widths[p.Topic])
 			if p.Origin == nil || s.origin < *p.Origin {
 				p.Origin = new(s.origin)
 			}
@@ -62,6 +73,11 @@ func (r *logRun) enrol(ctx context.Context) error {
 }
 
 func (r *logRun) copyAndClaim(ctx context.Context) error {
+	if r.opts.Stop != nil && !r.stopped {
+		if err := r.copyAndStop(ctx); err != nil {
+			return err
+		}
+	}
 	for {
 		if err := r.copy(ctx); err != nil || r.opts.Group == "" || r.opts.CopyOnly {
 			return err
@@ -73,47 +89,30 @@ func (r *logRun) copyAndClaim(ctx context.Context) error {
 		case found.rewound:
 			continue
 		case found.active:
-			gone, err := r.awaitEmpty(ctx, found.members)
+			gone, err := r.awaitEmpty(ctx)
 			if err != nil {
 				return err
 			} else if gone {
 				continue
 			}
 			r.blocked, r.members = BlockedLiveMembers, found.members
+		case found.restless:
+			again, err := r.keepWatching(ctx)
+			if err != nil {
+				return err
+			} else if again {
+				continue
+			}
+			r.blocked = BlockedGroupMoved
 		case len(found.movedBack) > 0:
 			r.blocked = BlockedGroupMoved
-			r.notify("Something moved group %s back in %s during the claim. Stop any consumer that assigns its partitions by hand, then run the same command again.",
-				text.Safe(r.opts.Group), listOf(found.movedBack))
 		case len(found.gaps) > 0:
 			r.blocked = BlockedUnstagedGap
-			r.notify("In %s, group %s stands before records that are not staged, and a claim would skip them. Drain again without --from and --max-records.",
-				listOf(found.gaps), text.Safe(r.opts.Group))
+		default:
+			return r.watchClaim(ctx)
 		}
 		return nil
 	}
-}
-
-// awaitEmpty waits, for as long as Wait allows, until the group has no members.
-func (r *logRun) awaitEmpty(ctx context.Context, members []source.Member) (gone bool, err error) {
-	if r.opts.Wait == 0 {
-		return false, nil
-	}
-	if r.waitEnds.IsZero() {
-		r.waitEnds = time.Now().Add(r.opts.Wait)
-		r.notify("All is staged. Waiting up to %s for the members of group %s to leave: stop the application now.",
-			text.Duration(r.opts.Wait), text.Safe(r.opts.Group))
-	}
-	for time.Now().Before(r.waitEnds) {
-		r.report(Progress{r.progress.Done, r.progress.Total, "waiting for " + text.Plural(int64(len(members)), "member") + " to leave"})
-		if err := sleep(ctx, min(2*poll, time.Until(r.waitEnds))); err != nil {
-			return false, err
-		}
-		group, err := r.readGroup(ctx)
-		if members = group.Members; err != nil || len(members) == 0 {
-			return err == nil, err
-		}
-	}
-	return false, nil
 }
 
 func (r *logRun) readGroup(ctx context.Context) (group source.Group, err error) {

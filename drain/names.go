@@ -54,6 +54,9 @@ func (r *run) findSpill(ctx context.Context) ([]*store.Partition, error) {
 }
 
 func (r *run) adopt(spill *store.Spill) error {
+	if spill.Imported != "" {
+		return usage("spill %s holds imported dead letters, which a drain must not mix with: add to it with spillway dlq import, or name a new one with --spill", spill.Name)
+	}
 	if spill.Group != r.opts.Group {
 		return usage("spill %s is for %s, not for %s: name a new one with --spill", spill.Name, purpose(spill.Group), purpose(r.opts.Group))
 	}

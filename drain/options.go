@@ -2,6 +2,7 @@ package drain
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"slices"
 	"time"
@@ -17,7 +18,11 @@ var ErrUsage = errors.New("wrong usage")
 
 func usage(format string, args ...any) error { return store.Sentence(ErrUsage, format, args...) }
 
-const defaultWriteBatch = 20_000
+const (
+	defaultWriteBatch = 20_000
+	// defaultWait outlasts a pod's shutdown and a static member's session, at their usual settings.
+	defaultWait = 5 * time.Minute
+)
 
 // Options says what to drain. To go on with a spill, its name is enough.
 type Options struct {
@@ -41,7 +46,20 @@ type Options struct {
 	// CopyOnly stages, and leaves the group where it is.
 	CopyOnly bool
 	// Wait is how long, once all is staged, to wait for the group's members to leave.
+	// With Stop it is 5 minutes by default. Follow without either waits for ever.
 	Wait time.Duration
+	// Follow goes on staging and claiming until the context ends. It claims at
+	// least every second, also within a backlog, but not while the application is back.
+	Follow bool
+	// Full is asked before each fetch: while it is true, no more is staged. It
+	// must be quick, and its calls never overlap. Only Follow claims meanwhile.
+	Full func() bool
+	// Stop stops the application. It is called once, when the copy has caught up
+	// or Follow is Full. What arrives until the members have left is staged too.
+	Stop func(context.Context) error
+	// Start starts the application. Once Stop has been called, Run calls Start
+	// before it returns, whatever has happened, with a context that does not end.
+	Start func(context.Context) error
 	// WriteBatch is the most records in one transaction: by default 20,000. Large records make it fewer.
 	WriteBatch int
 	// Progress is called a few times a second. Calls of it and of Notify never overlap.
@@ -51,13 +69,22 @@ type Options struct {
 
 	// atStep lets a test stop the drain at a step of a claim.
 	atStep func(step) error
+	// quiet lets a test replace [defaultQuiet].
+	quiet time.Duration
 }
 
 // check refuses options that are wrong on any broker, and fills in the defaults.
 func (o *Options) check() error {
 	o.Topics = slices.Compact(slices.Sorted(slices.Values(o.Topics)))
 	o.WriteBatch = cmp.Or(o.WriteBatch, defaultWriteBatch)
+	o.quiet = cmp.Or(o.quiet, defaultQuiet)
 	switch {
+	case o.Follow && (o.MaxRecords > 0 || o.Until.kind != unset):
+		return usage("--follow never ends, and --until and --max-records set an end: leave one out")
+	case o.CopyOnly && o.Stop != nil:
+		return usage("--stop-command stops the application for the claim, and --copy-only never claims: leave one out")
+	case o.Start != nil && o.Stop == nil:
+		return usage("--start-command runs only after --stop-command: give both")
 	case slices.Contains(o.Topics, ""):
 		return usage("--topic is empty: give it a topic's name")
 	case o.MaxRecords < 0:
@@ -99,7 +126,7 @@ type Result struct {
 	Blocked string `json:"blocked"`
 	// Members are those that were in the way, if Blocked is [BlockedLiveMembers].
 	Members []source.Member `json:"members"`
-	// Moves are the claims that this run confirmed.
+	// Moves are the claims that this run confirmed. Follow gives one for each partition, from first to last.
 	Moves []Move `json:"moves"`
 }
 
@@ -109,8 +136,9 @@ const (
 	BlockedLiveMembers = "live_members"
 	// BlockedUnstagedGap means that the group stands before records which the options kept from being staged.
 	BlockedUnstagedGap = "unstaged_gap"
-	// BlockedGroupMoved means that something else moved the group back during the
-	// claim, as a consumer does that assigns its partitions by hand.
+	// BlockedGroupMoved means that something without membership moves the group, as a
+	// consumer does that assigns its partitions by hand. If that showed only
+	// after the claim, the records are pending, and that consumer reads them too.
 	BlockedGroupMoved = "group_moved"
 )
 

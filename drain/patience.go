@@ -17,9 +17,12 @@ const (
 	patience = 2 * time.Minute
 	// poll is how often a drain looks at what others are doing.
 	poll = 250 * time.Millisecond
+
+	noteBroker = "waiting for the broker"
 )
 
-// patiently calls try until it ends other than with [source.ErrUnavailable], or patience runs out.
+// patiently calls try until it ends other than with [source.ErrUnavailable], or
+// patience runs out, which under Follow it never does.
 func (r *run) patiently(ctx context.Context, try func() error) error {
 	var since time.Time
 	err := retry.Do(try,
@@ -32,10 +35,15 @@ func (r *run) patiently(ctx context.Context, try func() error) error {
 			if since.IsZero() {
 				since = time.Now()
 				if r.waiting.Add(1) == 1 { // One outage is told once, however many calls meet it.
-					r.notify("Trying again for up to %s: %s.", text.Duration(patience), err)
+					limit := "for up to " + text.Duration(patience)
+					if r.opts.Follow {
+						limit = "until the broker is back"
+					}
+					r.notify("Trying again %s: %s.", limit, err)
+					r.note(noteBroker)
 				}
 			}
-			return time.Since(since) < patience
+			return r.opts.Follow || time.Since(since) < patience
 		}))
 	if !since.IsZero() {
 		r.waiting.Add(-1)

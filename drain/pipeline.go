@@ -85,7 +85,7 @@ func (p *pipeline) run(ctx context.Context, lanes []*lane) error {
 
 // read takes turns until no lane is free. The lanes left then each have a reader.
 func (p *pipeline) read(ctx context.Context, turns chan *lane) error {
-	for !p.stopping.Load() {
+	for !p.stopping.Load() && !p.full() {
 		var l *lane
 		select {
 		case l = <-turns:

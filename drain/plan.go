@@ -20,6 +20,8 @@ type span struct {
 	want   spillway.Range
 	// floor is how far down want may grow if the group is rewound.
 	floor int64
+	// first is where want began, from which progress is counted.
+	first int64
 }
 
 // plan checks the options against the broker and the spill, and works out the spans. It changes nothing.
@@ -51,11 +53,15 @@ func (r *logRun) plan(ctx context.Context, stored []*store.Partition) error {
 		return err
 	}
 	rows := byName(stored)
+	r.widths = widthsOf(all)
 	var unplaced []string
 	for _, p := range parts {
 		var known store.Checkpoint
 		if row := rows[p.Partition]; row != nil {
 			known = row.Checkpoint
+		}
+		if known.Origin == nil && from == nil && addedSince(stored, p.Partition) {
+			known.Origin = new(int64(0))
 		}
 		s := r.place(p, known, group.Offsets, from)
 		if s == nil {
@@ -77,6 +83,7 @@ func (r *logRun) plan(ctx context.Context, stored []*store.Partition) error {
 	if err := r.checkTails(ctx, stored, all); err != nil {
 		return err
 	}
+	r.watch.begin(group, o.quiet)
 	r.warn()
 	return r.limit(ctx)
 }
@@ -103,6 +110,9 @@ func (r *logRun) warn() {
 func (r *logRun) findGroup(ctx context.Context) (group source.Group, err error) {
 	o := &r.opts
 	if o.Group == "" {
+		if o.Stop != nil {
+			return group, usage("--stop-command stops the application for the claim, and a plain copy claims nothing: name the group with --group")
+		}
 		if len(o.Topics) == 0 {
 			err = usage("spill %s has no topic yet: name one with --topic", o.Spill)
 		}
@@ -172,6 +182,7 @@ func (r *logRun) place(p source.Partition, known store.Checkpoint, committed, fr
 	if known.Intent != nil && r.opts.MaxRecords > 0 { // A rerun finishes with those records, and does not take as many again.
 		s.want.From = max(min(s.origin, known.Intent.From), s.floor)
 	}
+	s.first = s.want.From
 	return s
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
@@ -59,57 +60,72 @@ func (r *run) drainQueue(ctx context.Context, queue source.Queue) error {
 	if _, err := r.create(ctx, parts); err != nil {
 		return err
 	}
+	if err := r.stopApplication(ctx); err != nil { // Taking a message is claiming it.
+		return err
+	}
 	return r.asWorker(ctx, func(ctx context.Context) error {
-		for ; len(parts) > 0; parts = parts[1:] {
-			p, err := q.lease(ctx, parts[0])
-			if err != nil {
-				return err
+		for len(parts) > 0 {
+			before := q.progress.Done
+			for _, name := range slices.Clone(parts) {
+				done, err := q.turn(ctx, name)
+				if err != nil {
+					return err
+				}
+				if done && !o.Follow {
+					parts = slices.DeleteFunc(parts, func(p spillway.Partition) bool { return p == name })
+				}
 			}
-			if err := q.take(ctx, p); err != nil {
-				return err
-			}
-			if err := r.worker.Release(ctx, []int64{p.ID}); err != nil {
-				return err
+			if len(parts) > 0 && q.progress.Done == before {
+				if err := sleep(ctx, poll); err != nil {
+					return err
+				}
 			}
 		}
 		return nil
 	})
 }
 
-// lease waits for the queue's lease: only one drain at a time can number its messages in order.
-func (q *queueRun) lease(ctx context.Context, name spillway.Partition) (*store.Partition, error) {
-	for {
-		snap, err := q.spill.Snapshot(ctx)
-		if err != nil {
-			return nil, err
-		}
-		p := byName(snap.Partitions)[name]
-		if p == nil {
-			return nil, q.purged()
-		}
-		if q.worker.Holds(p) {
-			return p, nil
-		}
-		taken, err := q.worker.Take(ctx, snap, []*store.Partition{p})
-		if err == nil && len(taken) == 0 {
-			q.report(Progress{q.progress.Done, q.progress.Total, "another drain holds the queue"})
-			err = sleep(ctx, poll)
-		}
-		if err != nil {
-			return nil, err
-		}
+// turn takes from a queue if its lease is free: only one drain at a time can number its messages in order.
+func (q *queueRun) turn(ctx context.Context, name spillway.Partition) (done bool, err error) {
+	snap, err := q.spill.Snapshot(ctx)
+	if err != nil {
+		return false, err
 	}
+	p := byName(snap.Partitions)[name]
+	if p == nil {
+		return false, q.purged()
+	}
+	if !q.worker.Holds(p) {
+		taken, err := q.worker.Take(ctx, snap, []*store.Partition{p})
+		if err != nil || len(taken) == 0 {
+			q.report(Progress{q.progress.Done, q.progress.Total, "another drain holds the queue"})
+			return false, err
+		}
+		p = taken[0]
+	}
+	if done, err = q.take(ctx, p); err != nil || len(snap.Live(store.Drainer)) == 1 {
+		return done, err
+	}
+	return done, q.worker.Release(ctx, []int64{p.ID})
 }
 
 // take stages a queue's messages until it is empty, or as many are taken as waited at the start.
-func (q *queueRun) take(ctx context.Context, p *store.Partition) error {
-	next, heaviest := p.Read.End(), int64(1)
+// It is not done if the store is full, or under Follow when the next queue's turn has come.
+func (q *queueRun) take(ctx context.Context, p *store.Partition) (done bool, err error) {
+	next, heaviest, began := p.Read.End(), int64(1), time.Now()
 	// A queue cannot be asked for so many bytes, so the count starts small and follows the sizes seen.
 	for limit := int64(1); ; limit = max(1, min(4*limit, writeBytes/heaviest, int64(q.opts.WriteBatch))) {
 		if most := q.opts.MaxRecords; most > 0 {
 			if limit = min(limit, most-q.progress.Done); limit <= 0 {
-				return nil
+				return true, nil
 			}
+		}
+		if q.full() {
+			q.report(Progress{q.progress.Done, q.progress.Total, noteFull})
+			return false, nil
+		}
+		if q.opts.Follow && time.Since(began) >= claimEvery {
+			return false, nil
 		}
 		var records []spillway.Record
 		var acknowledge func(context.Context) error
@@ -117,7 +133,8 @@ func (q *queueRun) take(ctx context.Context, p *store.Partition) error {
 			records, acknowledge, err = q.queue.Receive(ctx, p.Topic, int(limit))
 			return err
 		}); err != nil || len(records) == 0 {
-			return err
+			q.report(q.progress)
+			return true, err
 		}
 		n := int64(len(records))
 		for i := range records {
@@ -125,15 +142,15 @@ func (q *queueRun) take(ctx context.Context, p *store.Partition) error {
 			heaviest = max(heaviest, weigh(records[i:i+1]))
 		}
 		if err := q.keep(ctx, store.Batch{Part: p.ID, Range: spillway.Range{From: next, To: next + n}, Records: records}, acknowledge); err != nil {
-			return err
+			return false, err
 		}
 		next += n
 		q.progress.Done += n
 		q.progress.Total = max(q.progress.Total, q.progress.Done)
 		q.report(q.progress)
 		// Where the broker counted none and yet has some, only an empty queue ends the drain.
-		if q.left[p.Topic] -= n; q.left[p.Topic] <= 0 && q.left[p.Topic]+n > 0 || ctx.Err() != nil {
-			return ctx.Err()
+		if q.left[p.Topic] -= n; !q.opts.Follow && q.left[p.Topic] <= 0 && q.left[p.Topic]+n > 0 || ctx.Err() != nil {
+			return true, ctx.Err()
 		}
 	}
 }

@@ -54,7 +54,8 @@ type Log interface {
 	// Group returns a group's members and offsets. An unknown group is no error.
 	Group(ctx context.Context, name string) (Group, error)
 	// Commit moves the group to the offsets without joining it. After any error,
-	// some or all of the offsets may have been moved all the same.
+	// some or all of the offsets may have been moved all the same. A refusal that
+	// follows a try without an answer has both ErrGroupActive and ErrUnavailable in its chain.
 	Commit(ctx context.Context, group string, offsets map[spillway.Partition]int64) error
 }
 
@@ -99,10 +100,15 @@ type Group struct {
 	// Exists is false where the broker knows neither members nor offsets of the group.
 	Exists bool
 	// State is the broker's own word, such as Stable or Empty.
-	State   string
-	Members []Member
+	State string
+	// Rebalancing means that its partitions are changing hands.
+	Rebalancing bool
+	Members     []Member
 	// Offsets holds the next offset that the group will consume, for each partition that has one.
 	Offsets map[spillway.Partition]int64
+	// ByHand means that a consumer committed the offsets though none has ever
+	// joined the group: one that assigns its partitions by hand, and may be running.
+	ByHand bool
 	// OffsetRetention is how long the broker keeps the offsets of a group
 	// without members; zero if it would not say.
 	OffsetRetention time.Duration

@@ -24,21 +24,31 @@ func init() { register(20, newDrain) }
 // drainFlags are those of every command that drains.
 type drainFlags struct {
 	drain.Options
-	fetch fetchFlags
+	fetch                     fetchFlags
+	stopCommand, startCommand string
+	dryRun                    bool
 }
 
 func position(into *drain.Position) value[drain.Position] {
 	return value[drain.Position]{into, "position", drain.ParsePosition, drain.Position.String}
 }
 
+// addOneOff adds the flags that make no sense for a command that always follows.
+func (o *drainFlags) addOneOff(f *pflag.FlagSet) {
+	f.BoolVar(&o.CopyOnly, "copy-only", false, "stage, and leave the group where it is; safe while the application runs")
+	f.BoolVar(&o.Follow, "follow", false, "go on staging and claiming until interrupted")
+	f.Var(position(&o.Until), "until", "the first offset or time to leave alone (default: the end as it stands now)")
+	f.Var(count(&o.MaxRecords, 0), "max-records", "only the first so many records")
+}
+
 func (o *drainFlags) add(f *pflag.FlagSet) {
 	f.SortFlags = false
-	f.BoolVar(&o.CopyOnly, "copy-only", false, "stage, and leave the group where it is; safe while the application runs")
-	f.Var(duration(&o.Wait, 0), "wait", "how long to wait for the group's members to leave, once all is staged")
+	f.Var(duration(&o.Wait, 0), "wait", "how long to wait for the group's members to leave, once all is staged (with --stop-command, 5m)")
+	f.StringVar(&o.stopCommand, "stop-command", "", "a shell `COMMAND` that stops the application; runs once all is staged")
+	f.StringVar(&o.startCommand, "start-command", "", "a shell `COMMAND` that starts it again; runs at the end, also after a failure")
+	markSecret(f, "stop-command", "start-command")
 	f.Var(position(&o.From), "from", "where to start without a committed offset: earliest, an offset, a time, or a duration ago")
-	f.Var(position(&o.Until), "until", "the first offset or time to leave alone (default: the end as it stands now)")
 	f.Int32SliceVar(&o.Partitions, "partition", nil, "only this `PARTITION`; may repeat")
-	f.Var(count(&o.MaxRecords, 0), "max-records", "only the first so many records")
 	f.Var(count(&o.WriteBatch, 0), "write-batch", "the most records in one transaction (default 20000)")
 	o.fetch.add(f)
 }
@@ -59,6 +69,7 @@ a plain copy, which is pending at once. After any interruption, run the same com
   spillway drain -b kafka:9092 -t orders --from 2h --store postgres://db/spillway`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.drain(cmd.Context(), &flags) },
 	}
+	flags.addOneOff(cmd.Flags())
 	flags.add(cmd.Flags())
 	return cmd
 }
@@ -81,12 +92,13 @@ func (a *app) prepareDrain(ctx context.Context, flags *drainFlags) (*staging.Sto
 	if sp, err := a.findSpill(ctx, st, a.spillName()); err == nil && (a.spill != "" || len(a.topics) == 0) {
 		claims = claims || sp.Group != ""
 	}
-	if claims && !flags.CopyOnly {
+	if claims && !flags.CopyOnly && !flags.dryRun {
 		if err := a.checkStoreLasts(); err != nil {
 			return nil, nil, err
 		}
 	}
 	flags.Spill, flags.Group, flags.Topics, flags.Notify = a.spill, a.group, a.topics, a.notify
+	flags.Stop, flags.Start = a.hook("--stop-command", flags.stopCommand), a.hook("--start-command", flags.startCommand)
 	return st, src, nil
 }
 

@@ -65,7 +65,9 @@ func (t Topic) Consume(ctx context.Context, n int64, group string, inventory *In
 	admin := kadm.NewClient(client)
 	ends, err := admin.ListEndOffsets(ctx, t.Name)
 	if err = cmp.Or(err, ends.Error()); err == nil {
-		err = admin.CommitAllOffsets(ctx, group, ends.Offsets())
+		var offsets kadm.Offsets // With leader epochs they would look like those of a consumer that may still run.
+		ends.Each(func(end kadm.ListedOffset) { offsets.AddOffset(end.Topic, end.Partition, end.Offset, -1) })
+		err = admin.CommitAllOffsets(ctx, group, offsets)
 	}
 	if err != nil {
 		return fmt.Errorf("commit the offsets of group %s: %w", group, err)

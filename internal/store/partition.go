@@ -35,6 +35,8 @@ type Partition struct {
 // Checkpoint is how far a partition has been drained. It is stored as JSON.
 type Checkpoint struct {
 	TopicID string `json:"topic_id,omitempty"`
+	// Width is how many partitions the topic had when this one joined the spill.
+	Width int32 `json:"width,omitempty"`
 	// Read holds the offsets that need not be read again: staged, empty or lost.
 	Read ranges.Set `json:"read,omitempty"`
 	// Lost holds the offsets that expired before they were read.

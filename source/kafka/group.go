@@ -50,7 +50,10 @@ func (s *Source) Group(ctx context.Context, name string) (source.Group, error) {
 	err := s.ask(ctx, "read group "+text.Safe(name), func(ctx context.Context) (err error) {
 		// Members come first, so that the offsets of an empty group include its last commit.
 		if g.State, g.Members, err = s.describe(ctx, name); err == nil {
-			g.Offsets, err = s.committed(ctx, name)
+			g.Offsets, g.ByHand, err = s.committed(ctx, name)
+		}
+		if g.ByHand = g.ByHand && len(g.Members) == 0; g.ByHand && err == nil {
+			g.ByHand, err = s.neverJoined(ctx, name)
 		}
 		return nameRight(err, "Describe", "", name)
 	})
@@ -58,6 +61,7 @@ func (s *Source) Group(ctx context.Context, name string) (source.Group, error) {
 		return source.Group{}, err
 	}
 	g.Exists = len(g.Members) > 0 || len(g.Offsets) > 0
+	g.Rebalancing = slices.Contains([]string{"PreparingRebalance", "CompletingRebalance", "Assigning", "Reconciling"}, g.State)
 	g.OffsetRetention = s.offsetRetention(ctx)
 	return g, nil
 }
@@ -69,32 +73,45 @@ func checkGroupName(name string) error {
 	return nil
 }
 
-func (s *Source) committed(ctx context.Context, group string) (map[spillway.Partition]int64, error) {
+// committed returns a group's offsets. Consumers commit a leader epoch with them, and Kafka's tools do not.
+func (s *Source) committed(ctx context.Context, group string) (offsets map[spillway.Partition]int64, byConsumer bool, err error) {
 	req := kmsg.NewPtrOffsetFetchRequest()
 	req.Group = group
 	req.RequireStable = true
 	resp, err := req.RequestWith(ctx, s.client)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	if err := kerr.ErrorForCode(resp.ErrorCode); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return nil, err
+		return nil, false, err
 	}
-	offsets := map[spillway.Partition]int64{}
+	offsets = map[spillway.Partition]int64{}
 	for _, t := range resp.Topics {
 		for _, p := range t.Partitions {
 			partition := spillway.Partition{Topic: t.Topic, Number: p.Partition}
 			switch err := refusal(p.ErrorCode, "Describe", t.Topic, group); {
 			case errors.Is(err, kerr.UnstableOffsetCommit):
-				return nil, fmt.Errorf("its offset for %s is part of a transaction that is still open", partition)
+				return nil, false, fmt.Errorf("its offset for %s is part of a transaction that is still open", partition)
 			case err != nil:
-				return nil, err
+				return nil, false, err
 			case p.Offset >= 0:
-				offsets[partition] = p.Offset
+				offsets[partition], byConsumer = p.Offset, byConsumer || p.LeaderEpoch >= 0
 			}
 		}
 	}
-	return offsets, nil
+	return offsets, byConsumer, nil
+}
+
+// neverJoined reports whether a group only stores offsets: the first member would have given it a protocol.
+func (s *Source) neverJoined(ctx context.Context, group string) (bool, error) {
+	req := kmsg.NewPtrDescribeGroupsRequest()
+	req.Groups = []string{group}
+	resp, err := req.RequestWith(ctx, s.client)
+	if err != nil || len(resp.Groups) != 1 {
+		return false, cmp.Or(err, errUndescribed)
+	}
+	g := resp.Groups[0]
+	return g.ErrorCode == 0 && g.State == "Empty" && g.ProtocolType == "", nil
 }
 
 // offsetRetention returns zero if the broker will not say, as it won't without
@@ -160,7 +177,9 @@ func (s *Source) Commit(ctx context.Context, group string, offsets map[spillway.
 		topic := &req.Topics[len(req.Topics)-1]
 		topic.Partitions = append(topic.Partitions, part)
 	}
-	return s.ask(ctx, "move the offsets of group "+text.Safe(group), func(ctx context.Context) error {
+	tries := 0
+	err := s.ask(ctx, "move the offsets of group "+text.Safe(group), func(ctx context.Context) error {
+		tries++
 		resp, err := req.RequestWith(ctx, s.client)
 		if err != nil {
 			// Finding the coordinator takes only Describe, which Read includes.
@@ -179,6 +198,10 @@ func (s *Source) Commit(ctx context.Context, group string, offsets map[spillway.
 		}
 		return err
 	})
+	if tries > 1 && errors.Is(err, source.ErrGroupActive) {
+		return fmt.Errorf("%w (an earlier try may still land: %w)", err, source.ErrUnavailable)
+	}
+	return err
 }
 
 func commitError(code int16, group string, p spillway.Partition) error {

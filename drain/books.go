@@ -1,0 +1,91 @@
+package drain
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/source"
+)
+
+// entryEvery is for how long Follow adds its claims to one event of the audit trail.
+const entryEvery = time.Minute
+
+// books is one transaction's changes to the ledger, as the audit trail shows them.
+type books struct {
+	tx    *store.Tx
+	group source.Group
+
+	Group    string `json:"group"`
+	Moves    []Move `json:"moves"`
+	Claimed  int64  `json:"claimed"`
+	Released int64  `json:"released"`
+	// UndoDropped means that an undo had been cut short, and no longer counts.
+	UndoDropped bool `json:"undo_dropped,omitempty"`
+}
+
+// entry is an event of the audit trail.
+type entry struct {
+	id     int64
+	action string
+	began  time.Time
+	sum    books
+}
+
+// keepBooks runs fn in a transaction under the partitions' leases, and adds what it did to the audit trail and the result.
+func (r *logRun) keepBooks(ctx context.Context, parts []int64, group source.Group, fn func(*books) error) error {
+	var done books
+	var written entry
+	err := r.spill.Update(ctx, store.Lock{Parts: parts, Worker: r.worker}, func(tx *store.Tx) (err error) {
+		b := books{tx: tx, group: group, Group: r.opts.Group, Moves: []Move{}}
+		if err := fn(&b); err != nil || len(b.Moves) == 0 && b.Released == 0 && !b.UndoDropped {
+			return err // A transaction that runs again after its commit ends here, and leaves done as it was.
+		}
+		done = b
+		written, err = r.enter(b)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	r.claimed, r.released = r.claimed+done.Claimed, r.released+done.Released
+	if r.opts.Follow {
+		r.moves = merge(r.moves, done.Moves)
+		r.entries[written.action] = written
+	} else {
+		r.moves = append(r.moves, done.Moves...)
+	}
+	if done.UndoDropped {
+		r.notify("An undo of this spill was cut short, and had given nothing back. Its records stay Spillway's to deliver; to give them back, run undo again.")
+	}
+	return nil
+}
+
+// enter writes the books into the audit trail: as a new event, or into a recent one of Follow.
+func (r *logRun) enter(b books) (e entry, err error) {
+	action := "claim"
+	if len(b.Moves) == 0 {
+		action = "release"
+	}
+	if e = r.entries[action]; e.id != 0 && time.Since(e.began) < entryEvery && !b.UndoDropped {
+		e.sum.Moves, e.sum.Claimed, e.sum.Released = merge(e.sum.Moves, b.Moves), e.sum.Claimed+b.Claimed, e.sum.Released+b.Released
+		return e, b.tx.Amend(e.id, e.sum)
+	}
+	e = entry{action: action, began: time.Now(), sum: b}
+	e.id, err = b.tx.Audit(action, b)
+	return e, err
+}
+
+// merge returns one move for each partition, from where the earlier began to where the later ended.
+func merge(earlier, later []Move) []Move {
+	moves := append([]Move{}, earlier...)
+	for _, m := range later {
+		if i, found := slices.BinarySearchFunc(moves, m, func(a, b Move) int { return a.Compare(b.Partition) }); found {
+			moves[i].After = m.After
+		} else {
+			moves = slices.Insert(moves, i, m)
+		}
+	}
+	return moves
+}
