@@ -12,14 +12,16 @@ const (
 	worthwhile = 0.25
 	// restRounds is how long the limit stays where it did best, before the next trial.
 	restRounds = 3
-	// A round lasts until its mean latency is known to 2%, within these bounds.
+	// shedding is the share of failures at which the limit is lowered at once.
+	shedding = 0.45
+	// A round lasts until it can tell whether a step paid, within these bounds.
 	shortestRound, longestRound = 100 * time.Millisecond, 2 * time.Second
 )
 
 // Concurrency finds how many calls at a time a target can bear. It tries a
 // higher or a lower limit, measures the throughput, and keeps the change only
 // if it paid. So it needs no notion of the target's normal latency, and
-// follows when that changes. A rise in failures lowers the limit at once.
+// follows when that changes. A burst of failures lowers the limit at once.
 //
 // It reads no clock, and is not safe for concurrent use.
 type Concurrency struct {
@@ -33,8 +35,10 @@ type Concurrency struct {
 	up   bool
 	step float64
 	rest int
-	// failing is the share of calls that fail whatever the limit, as when one shard is down.
+	// failing is the share of the latest calls that failed.
 	failing float64
+	// lowered is when failures last lowered the limit.
+	lowered time.Time
 }
 
 // Observation is one call that has ended.
@@ -84,15 +88,11 @@ func (c *Concurrency) set(limit, busy int) {
 // Observe takes in a call, and may change the limit. Leave out calls that say nothing of the target, such as rejected ones.
 func (c *Concurrency) Observe(o Observation) {
 	r := &c.round
-	if r.ended++; o.Done == 0 {
-		r.failed++
-		// Of those that have begun, since failures often end sooner than successes.
-		if share := float64(r.failed) / float64(r.ended+o.Busy); r.failed >= 3 && share > 1.5*c.failing+0.05 {
-			c.failing += (share - c.failing) / 4
-			c.up, c.step, c.rest, c.last.limit = true, smallStep, restRounds, 0
-			c.set(min(c.limit, o.Busy+1)*85/100, o.Busy)
-			return
-		}
+	if c.overloaded(o) {
+		c.up, c.step, c.rest, c.last.limit, c.lowered = true, smallStep, 16*restRounds, 0, o.End
+		c.failing = 0.9 * shedding
+		c.set(min(c.limit, o.Busy+1)*85/100, o.Busy)
+		return
 	}
 	if r.warmUp > 0 {
 		r.warmUp--
@@ -106,24 +106,43 @@ func (c *Concurrency) Observe(o Observation) {
 	if o.Slow {
 		r.slow++
 	}
-	if r.complete(o.End, c.limit) {
+	if r.complete(o.End, c.limit, math.Log(c.step)/5) {
 		c.judge(o.Busy)
 	}
 }
 
-func (r *round) complete(now time.Time, limit int) bool {
+// overloaded reports whether so many of the latest calls have failed that the
+// breaker is about to open. A target that sheds load does that within moments,
+// since each call too many fails and makes room for the next. A steady share of
+// failures, as from one broken shard, does not, and fewer calls would not cure it.
+func (c *Concurrency) overloaded(o Observation) bool {
+	r, weight := &c.round, 1/float64(2*c.limit+32)
+	if r.ended++; o.Done > 0 {
+		c.failing -= c.failing * weight
+		return false
+	}
+	if !c.lowered.IsZero() && !o.End.Add(-o.Took).After(c.lowered) {
+		return false // The limit has been lowered for it already.
+	}
+	r.failed++
+	c.failing += (1 - c.failing) * weight
+	return c.failing > shedding
+}
+
+// complete reports whether the round's throughput is known to within the share given.
+func (r *round) complete(now time.Time, limit int, within float64) bool {
 	lasted := now.Sub(r.began)
 	if r.calls < max(limit, 4) || lasted < shortestRound {
 		return false
 	}
 	n := float64(r.calls)
 	mean := r.seconds / n
-	return lasted >= longestRound || r.calls >= 8 && (r.square/n-mean*mean)/n <= 0.02*0.02*mean*mean
+	variance := r.square/n/(mean*mean) - 1 + float64(r.failed)/float64(r.ended)
+	return lasted >= longestRound || r.calls >= 8 && variance/n <= within*within
 }
 
 func (c *Concurrency) judge(busy int) {
 	r := c.round
-	c.failing = float64(r.failed) / float64(r.ended)
 	if float64(r.busy) < 0.75*float64(r.calls*c.limit) || r.done == 0 || r.seconds == 0 {
 		c.last.limit = 0 // Something else held the calls back, so the round says nothing of this limit.
 		c.set(c.limit, 0)

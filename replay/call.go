@@ -123,7 +123,7 @@ func (s *session) conclude(c *call) {
 		outcome = breaker.Success
 	}
 	c.ticket.Done(outcome)
-	if outcome != breaker.Ignored {
+	if outcome != breaker.Ignored && (c.outlet != s.main || s.circuit.State == breaker.Closed) { // A probe says nothing of a limit.
 		c.outlet.auto.Observe(breaker.Observation{
 			End: c.began.Add(c.took), Took: c.took, Done: votes[breaker.Success], Busy: c.outlet.busy + 1, Slow: 2*c.took > slowCall(&s.settings),
 		})

@@ -31,6 +31,8 @@ type blame struct {
 	// streak counts deaths since the last delivery, and dead the spill's dead letters.
 	streak, dead int64
 	overBudget   bool
+	// failed is the latest call that had begun when one failed, other than by a rejection.
+	failed int64
 }
 
 // trouble is what is known of an item that has failed.
@@ -55,6 +57,9 @@ func (s *Scheduler) Done(it *Item, call int64, err error) breaker.Outcome {
 		return breaker.Success
 	}
 	class := spillway.ClassOf(err)
+	if class != spillway.Rejected {
+		s.failed = s.calls
+	}
 	if !s.fail(it, call, class, err) {
 		return breaker.Ignored
 	}

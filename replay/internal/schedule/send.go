@@ -36,11 +36,11 @@ func (s *Scheduler) next() *fifo[*Item] {
 // Take begins a call, and appends up to n items for it to dst, each of another
 // lane. It returns the call's number, which [Scheduler.Done] needs for each.
 func (s *Scheduler) Take(dst []*Item, n int) (items []*Item, call int64) {
-	probe := s.outage > 0 && s.outage == s.calls
+	scatter := s.failed > 0 && s.calls < max(s.failed, s.outage)+fewRecords
 	s.calls++
 	for q := s.next(); q != nil && n > 0; q, n = s.next(), n-1 {
-		if probe && q != &s.retries {
-			// Poison comes in runs, and probes that worked through one in order would take minutes.
+		if scatter && q != &s.retries {
+			// Poison comes in runs. Working through one in order would open the breaker, and then take minutes of probes.
 			far := uint64(s.calls) * 0x9e3779b97f4a7c15 >> 32 % uint64(q.len())
 			q.items[0], q.items[far] = q.items[far], q.items[0]
 		}
