@@ -1,13 +1,206 @@
 package lag
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"maps"
+	"slices"
+	"time"
 
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
 
-// Measure reports on one group. It takes about o.Sample.
+// Measure reports on one group, or on a broker's queues. It takes about o.Sample.
 func Measure(ctx context.Context, src source.Source, o Options) (*Report, error) {
-	return nil, errors.ErrUnsupported
+	s, err := measure(ctx, src, o)
+	if err != nil {
+		return nil, err
+	}
+	return s.report, nil
+}
+
+// measure returns the sample also with an error, for the topics that it had found by then.
+func measure(ctx context.Context, src source.Source, o Options) (*sample, error) {
+	s := &sample{}
+	if _, isLog := src.(source.Log); isLog {
+		if s.group = o.Group; s.group == "" {
+			return s, usage("name the application's consumer group with --group")
+		}
+	}
+	if err := watch(ctx, src, []*sample{s}, o); err != nil {
+		return s, err
+	}
+	describe(ctx, src, []*sample{s}, o)
+	return s, ctx.Err()
+}
+
+// MeasureAll reports on every group in one sample, the largest lag first. With o.Topics, it leaves
+// out the groups that read none of them. A group that cannot be read has only a note that says why.
+func MeasureAll(ctx context.Context, src source.Source, o Options) ([]*Report, error) {
+	names := []string{""}
+	if log, isLog := src.(source.Log); isLog {
+		var err error
+		if names, err = log.Groups(ctx); err != nil {
+			return nil, err
+		}
+	}
+	o.Group = ""
+	samples := make([]*sample, len(names))
+	for i, name := range names {
+		samples[i] = &sample{group: name}
+	}
+	if len(samples) == 0 {
+		o.Sample = 0
+	}
+	if err := watch(ctx, src, samples, o); err != nil {
+		return nil, err
+	}
+	samples = slices.DeleteFunc(samples, func(s *sample) bool { return s.failure == nil && len(s.topics) == 0 && len(o.Topics) > 0 })
+	describe(ctx, src, samples, o)
+	reports := make([]*Report, len(samples))
+	for i, s := range samples {
+		if reports[i] = s.report; s.failure != nil {
+			reports[i] = &Report{Group: s.group, Notes: []string{"Not measured: " + text.Safe(s.failure.Error())}}
+			reports[i].Total()
+		}
+	}
+	slices.SortStableFunc(reports, func(a, b *Report) int { return cmp.Compare(b.Lag, a.Lag) })
+	return reports, ctx.Err()
+}
+
+// describe makes each sample's report. What it adds to the offsets may be missing, and is then noted.
+func describe(ctx context.Context, src source.Source, samples []*sample, o Options) {
+	var topics []string
+	var partitions int
+	for _, s := range samples {
+		if s.failure == nil {
+			topics, partitions = append(topics, s.topics...), partitions+len(s.last().marks)
+		}
+	}
+	var limits map[string]source.Retention
+	retained := make(chan struct{})
+	go func() {
+		defer close(retained)
+		if retainer, ok := src.(source.Retainer); ok && len(topics) > 0 {
+			ctx, cancel := context.WithTimeout(ctx, patience)
+			defer cancel()
+			limits, _ = retainer.Retention(ctx, slices.Compact(slices.Sorted(slices.Values(topics)))) // A limit that is missing is noted below.
+		}
+	}()
+	wait := patience
+	if o.Sample == 0 && partitions > manyPartitions {
+		wait = hurry
+	}
+	deadline := time.Now().Add(wait)
+	each(samples, func(_ int, s *sample) {
+		s.tabulate()
+		s.findWorkers()
+		s.findRates()
+		s.findAges(ctx, src, deadline)
+		s.inspect(ctx, src)
+	})
+	<-retained
+	_, retains := src.(source.Retainer)
+	each(samples, func(_ int, s *sample) {
+		s.report.Total()
+		if retains {
+			s.addLimits(limits)
+		}
+		s.report.Notes = s.notes
+	})
+}
+
+// tabulate starts the report from the last reading.
+func (s *sample) tabulate() {
+	last := s.last()
+	r := &Report{Group: s.group, State: last.group.State, Members: last.group.Members}
+	s.report = r
+	if s.group != "" {
+		r.Consumers = new(len(r.Members))
+	}
+	owners := map[spillway.Partition]source.Member{}
+	for _, m := range r.Members {
+		for _, p := range m.Assigned {
+			owners[p] = m
+		}
+	}
+	var unplaced, ahead []string
+	var expired int64
+	for _, id := range slices.SortedFunc(maps.Keys(last.marks), spillway.Partition.Compare) {
+		m := last.marks[id]
+		p := Partition{Topic: id.Topic, Number: id.Number, Committed: m.committed, Lag: m.lag(), Member: owners[id].ID, Host: owners[id].Host}
+		if e := m.extent; e != nil {
+			p.Start, p.End = new(e.Start), new(e.Written)
+			if e.End < e.Written {
+				p.Stable = new(e.End)
+			}
+			switch {
+			case p.Lag == nil && e.Written > e.Start:
+				unplaced = append(unplaced, id.String())
+			case m.committed == nil:
+			case *m.committed > e.Written:
+				ahead = append(ahead, id.String())
+			default:
+				expired += max(0, e.Start-*m.committed)
+			}
+		}
+		if b := m.backlog; b != nil {
+			p.Ready, p.InFlight, p.Delayed = new(b.Ready), b.InFlight, b.Delayed
+			if s.group == "" && b.Consumers != nil {
+				r.Consumers = new(orZero(r.Consumers) + *b.Consumers)
+			} else if b.Consumers != nil {
+				r.Consumers = new(max(*r.Consumers, *b.Consumers))
+			}
+		}
+		r.Partitions = append(r.Partitions, p)
+	}
+	if len(unplaced) > 0 {
+		s.note("The group has no offset for %s. The records there are not counted as lag.", list(unplaced))
+	}
+	if len(ahead) > 0 {
+		s.note("The group's offset is past the end of %s. That counts as no lag.", list(ahead))
+	}
+	if expired > 0 {
+		s.note("LOST: the lag includes %s that the broker has already deleted.", text.Plural(expired, "offset"))
+	}
+}
+
+func list(names []string) string { return text.Safe(text.List(names, 5)) }
+
+func (s *sample) inspect(ctx context.Context, src source.Source) {
+	inspector, ok := src.(source.Inspector)
+	if !ok || len(s.topics) == 0 {
+		return
+	}
+	seen, err := inspector.Inspect(ctx, s.group, s.topics)
+	if err != nil {
+		s.note("The broker's own state was not checked: %s.", text.Safe(err.Error()))
+	}
+	s.report.Facts, s.found = seen.Facts, seen.Findings
+}
+
+func (s *sample) addLimits(limits map[string]source.Retention) {
+	var missing []string
+	for i := range s.report.Topics {
+		t := &s.report.Topics[i]
+		limit, ok := limits[t.Name]
+		if !ok {
+			missing = append(missing, t.Name)
+			continue
+		}
+		t.RetentionSeconds, t.RetentionBytes = new(limit.Time.Seconds()), new(max(limit.Bytes, Unlimited))
+		if limit.Time < 0 {
+			*t.RetentionSeconds = Unlimited
+		}
+	}
+	for i, p := range s.report.Partitions {
+		if size, ok := limits[p.Topic].Stored[p.Number]; ok {
+			s.report.Partitions[i].StoredBytes = &size
+		}
+	}
+	if len(missing) > 0 {
+		s.note("The broker did not give the retention of %s, so the risk of loss is not known. This user may lack the right to read settings.", list(missing))
+	}
 }

@@ -24,6 +24,8 @@ type Report struct {
 	ProduceRate *float64 `json:"produce_rate"`
 	// ConsumeRate is that of the whole group.
 	ConsumeRate *float64 `json:"consume_rate"`
+	// GrowthRate is how fast the lag grows. It is negative while the group catches up.
+	GrowthRate *float64 `json:"growth_rate"`
 	// Skew is the largest lag of a partition over the mean: 1 is even.
 	Skew *float64 `json:"skew"`
 	// RecordBytes is the mean size of some waiting records, not compressed.
@@ -92,6 +94,9 @@ type Options struct {
 	Topics []string
 	// Sample is how long to watch the offsets. Zero measures no rates.
 	Sample time.Duration
+	// Flags end each spillway command that a finding suggests, such as "-b kafka:9092".
+	// By default they name the source's address.
+	Flags string
 }
 
 // Total fills in what follows from the partitions: Lag, AgeSeconds, Skew and

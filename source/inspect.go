@@ -64,8 +64,6 @@ type Inspector interface {
 type Inspection struct {
 	Facts    []Fact
 	Findings []Finding
-	// Rebalancing means that the group's partitions are changing hands.
-	Rebalancing bool
 }
 
 // Fact is something that a broker says in its own terms, such as prefetch: 250.
@@ -82,12 +80,26 @@ type Finding struct {
 }
 
 // Adviser is a source that knows the commands of its broker's own tools.
-// Each method returns a line for a shell, or "" where there is none.
 type Adviser interface {
-	// RetentionCommand sets a topic's limits. A zero in to stays as it is.
+	// RetentionCommand returns a line for a shell that sets a topic's limits. A zero in to stays as it is.
 	RetentionCommand(topic string, to Retention) string
-	// TransactionsCommand shows who holds a transaction open in the partition.
-	TransactionsCommand(p spillway.Partition) string
+}
+
+// Transactor is a [Log] that says who holds a transaction open.
+type Transactor interface {
+	// OpenTransaction returns the oldest transaction that is open in p, or nil.
+	OpenTransaction(ctx context.Context, p spillway.Partition) (*Transaction, error)
+}
+
+// Transaction is an open transaction. What the broker would not say is zero.
+type Transaction struct {
+	// Producer names its owner, safe for a terminal.
+	Producer string
+	Started  time.Time
+	// Timeout is how long after its start the broker aborts it.
+	Timeout time.Duration
+	// Command is a line for a shell that shows more of it.
+	Command string
 }
 
 // Grower is a [Log] whose topics can be given more partitions.

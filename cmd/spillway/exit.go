@@ -10,6 +10,7 @@ import (
 	"github.com/spillway/spillway/drain"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/lag"
 	"github.com/spillway/spillway/replay"
 )
 
@@ -74,7 +75,7 @@ func (a *app) exit(ctx context.Context, err error) int {
 }
 
 func isUsage(err error) bool {
-	for _, kind := range []error{errUsage, drain.ErrUsage, replay.ErrUsage, store.ErrWhichSpill} {
+	for _, kind := range []error{errUsage, drain.ErrUsage, lag.ErrUsage, replay.ErrUsage, store.ErrWhichSpill} {
 		if errors.Is(err, kind) {
 			return true
 		}

@@ -2,7 +2,7 @@
 // [source.Log].
 //
 // It reads partitions directly at read_committed. It joins no group and creates
-// no topic, and only [Source.Commit] changes anything on the broker.
+// no topic, and only [Source.Commit] and [Source.Grow] change anything on the broker.
 package kafka
 
 import (

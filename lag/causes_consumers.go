@@ -1,0 +1,216 @@
+package lag
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
+)
+
+func (d *diagnosis) noConsumers() {
+	unplaced := slices.ContainsFunc(d.report.Partitions, func(p Partition) bool { return p.Lag == nil && orZero(p.End) > orZero(p.Start) })
+	if !d.deserted() || d.report.Lag == lagOf(d.phantoms) && !unplaced {
+		return
+	}
+	evidence := "Nothing is consuming"
+	if d.group != "" {
+		evidence = "Group " + text.Safe(d.group) + " has no members"
+		if d.span() >= longEnough {
+			evidence += ", and its offsets did not move in " + d.length()
+		}
+	}
+	if evidence += "."; d.report.Lag > 0 {
+		evidence += " " + d.backlog() + "."
+	}
+	if rate := orZero(d.report.ProduceRate); rate > 0 {
+		evidence += " More arrive at " + perSecond(rate) + "."
+	}
+	if d.group != "" && d.span() < longEnough {
+		d.note("An application that assigns itself partitions is no member. Only a sample of %s or more would see it commit.", text.Duration(longEnough))
+	}
+	d.add(WeightStopped+4, "no_consumers", evidence,
+		"Start the application, or find out from its log why it stopped. If it cannot take the backlog, stage that, to replay at your own pace:", d.command("drain"))
+}
+
+// upsets counts the readings at which the group was rebalancing or had changed, and the runs of them.
+func (d *diagnosis) upsets() (readings, runs int) {
+	same := func(a, b source.Member) bool { return a.ID == b.ID && slices.Equal(a.Assigned, b.Assigned) }
+	calm := true
+	for i, r := range d.readings {
+		upset := r.group.Rebalancing || i > 0 && !slices.EqualFunc(d.readings[i-1].group.Members, r.group.Members, same)
+		if upset {
+			readings++
+			if calm {
+				runs++
+			}
+		}
+		calm = !upset
+	}
+	return readings, runs
+}
+
+// settled reports whether the partitions kept their owners, without which no member can be blamed.
+func (d *diagnosis) settled() bool {
+	readings, _ := d.upsets()
+	return readings == 0
+}
+
+func (d *diagnosis) rebalancing() {
+	readings, runs := d.upsets()
+	if runs == 0 {
+		return
+	}
+	seen := map[string]bool{}
+	for _, r := range d.readings {
+		for _, m := range r.group.Members {
+			seen[m.ID] = true
+		}
+	}
+	evidence := "The group is rebalancing now. One look cannot tell whether it keeps doing so."
+	if len(d.readings) > 1 {
+		evidence = fmt.Sprintf("The group rebalanced %s in %s, and was unsettled at %d of %d looks. It had %s in that time, and has %d now.",
+			either(runs == 1, "once", fmt.Sprintf("%d times", runs)), d.length(), readings, len(d.readings), text.Plural(int64(len(seen)), "different member"), len(d.report.Members))
+	}
+	if runs == 1 && (2*readings < len(d.readings) || len(d.behind) == 0 && d.span() < longEnough) {
+		d.add(WeightNote+4, "rebalancing", evidence, "One rebalance is normal in a deployment. To see whether it goes on:", d.command("diagnose", "--sample", "1m"))
+		return
+	}
+	d.add(WeightStopped+5, "rebalancing", evidence,
+		"Find out why members leave: restarts, or a batch that outlasts the time allowed between polls (then take fewer records a poll). "+
+			"More consumers would make it worse. A consumer's log tells which:", d.command("diagnose", "--log", "FILE"))
+}
+
+func (d *diagnosis) owner(p *Partition) string {
+	if p.Member == "" {
+		return "its consumer"
+	}
+	return "member " + text.Clip(text.Safe(p.Member), 80) + either(p.Host == "", "", " on "+text.Safe(p.Host))
+}
+
+// stuckPartitions returns those that stand still for no good reason. A consumer
+// that is busy with another of its backlogs has one, since it takes them in turn.
+func (d *diagnosis) stuckPartitions() (stuck []*Partition) {
+	if d.span() < longEnough || !d.settled() || d.deserted() {
+		return nil
+	}
+	busy, stalled := map[string]bool{}, map[string]bool{}
+	for _, p := range d.behind {
+		busy[p.Member] = busy[p.Member] || d.consumedIn(p.id()) > 0
+	}
+	for _, p := range d.behind {
+		if !busy[p.Member] && p.Committed != nil && *p.Committed >= *p.Start {
+			stuck, stalled[p.Member] = append(stuck, p), true
+		}
+	}
+	// Where every one of several members stands still, what they share is to blame.
+	if len(stalled) > 1 && len(stalled) == len(d.workers) && orZero(d.report.ConsumeRate) == 0 {
+		return nil
+	}
+	slices.SortStableFunc(stuck, func(a, b *Partition) int { return cmp.Compare(orZero(b.AgeSeconds), orZero(a.AgeSeconds)) })
+	return stuck
+}
+
+func (d *diagnosis) stuck() {
+	stuck := d.stuckPartitions()
+	if len(stuck) == 0 {
+		return
+	}
+	p := stuck[0]
+	evidence := fmt.Sprintf("%s stayed at offset %d for all of %s, with a lag of %s.", text.Safe(p.id().String()), *p.Committed, d.length(), text.Count(*p.Lag))
+	if p.Member == "" && len(d.workers) > 1 {
+		d.add(WeightStopped, "stuck_partition", evidence+" No member is assigned to "+names(stuck)+".",
+			"Check that the application still subscribes to that topic, and to all its partitions. To leave an old topic out, name the others with -t.", "")
+		return
+	}
+	if p.Member != "" {
+		evidence += " Its owner is " + d.owner(p) + "."
+	}
+	if len(stuck) > 1 {
+		evidence += " So did " + names(stuck[1:]) + "."
+	}
+	if rate := orZero(d.report.ConsumeRate); rate > 0 {
+		evidence += " The rest of the group moves at " + perSecond(rate) + "."
+	}
+	evidence += " A batch that takes longer than the sample would look the same."
+	if head := d.heads[p.id()].Records; len(head) > 0 {
+		evidence += " The first record not committed is this one, and the culprit may be a little after it:\n" + quote(head[0])
+	}
+	d.add(WeightStopped-1, "stuck_partition", evidence,
+		"Look for that offset in the consumer's log. If a record keeps failing, stop the application and stage the partition: a replay sets that record aside, and delivers the rest.",
+		d.drainOf(p))
+}
+
+// slowHost compares the members that are behind with the others. One that keeps up can do at least what it has done.
+func (d *diagnosis) slowHost() {
+	if !d.troubled() || !d.settled() || len(d.workers) < 2 || d.workers[""] != nil {
+		return
+	}
+	behind := map[string]bool{}
+	for _, p := range d.behind {
+		behind[p.Member] = true
+	}
+	var rates []float64
+	for _, w := range d.workers {
+		var since float64
+		for _, p := range w.partitions {
+			since += d.sinceOnset(p, p.Committed)
+		}
+		if w.rate == nil {
+			return
+		}
+		if behind[w.member] {
+			since = 0
+		}
+		rates = append(rates, max(*w.rate, since))
+	}
+	slices.Sort(rates)
+	usual := rates[len(rates)/2]
+	slow, fast := map[string]bool{}, map[string]bool{}
+	var slowest *worker
+	var lag int64
+	for _, id := range slices.Sorted(maps.Keys(d.workers)) {
+		w := d.workers[id]
+		if !behind[id] || *w.rate == 0 || *w.rate > usual/2.5 {
+			fast[w.host] = true
+			continue
+		}
+		if slow[w.host], lag = true, lag+lagOf(w.partitions); slowest == nil || *w.rate < *slowest.rate {
+			slowest = w
+		}
+	}
+	if slowest == nil {
+		return
+	}
+	evidence := fmt.Sprintf("The slowest is %s, with %s: it consumes %s, where another manages %s. Slow members hold %s of the lag.",
+		d.owner(slowest.partitions[0]), names(slowest.partitions), perSecond(*slowest.rate), perSecond(usual), percent(float64(lag)/float64(d.report.Lag)))
+	if fast[slowest.host] {
+		evidence += " Another member on that host is not slow, so suspect the process, or its records."
+	} else {
+		evidence += " Slow hosts: " + list(slices.Sorted(maps.Keys(slow))) + "."
+	}
+	d.add(WeightCause-4, "slow_host", evidence,
+		"Restart that consumer, or stop it so that the others take its partitions. To see first what it waits for, run on its host:", "spillway diagnose --pid PID")
+}
+
+func (d *diagnosis) idleConsumers() {
+	var idle []string
+	for _, m := range d.report.Members {
+		if len(m.Assigned) == 0 {
+			idle = append(idle, text.Clip(cmp.Or(m.ClientID, m.ID), 60)+either(m.Host == "", "", " on "+m.Host))
+		}
+	}
+	if len(idle) == 0 || len(idle) == len(d.report.Members) || !d.settled() {
+		return
+	}
+	evidence := fmt.Sprintf("%d of the %d members %s no partition, and so no work: %s. The group reads %s.",
+		len(idle), len(d.report.Members), either(len(idle) == 1, "has", "have"), list(idle), text.Plural(int64(len(d.report.Partitions)), "partition"))
+	if !d.troubled() {
+		d.add(WeightNote, "idle_consumers", evidence, "They do no harm, but more consumers would add no speed.", "")
+		return
+	}
+	d.add(WeightCause-8, "idle_consumers", evidence+" "+d.backlog()+".",
+		"More consumers will not help, and new partitions would take none of the waiting records. A drain and replay can work on many keys of one partition at once. To compare the options:", d.command("plan"))
+}

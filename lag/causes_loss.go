@@ -1,0 +1,187 @@
+package lag
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
+)
+
+// The shares of retention at which a backlog is a warning and a danger, and the time left that is a danger too.
+const (
+	retentionWarning = 0.6
+	retentionDanger  = 0.8
+	littleTime       = time.Hour
+)
+
+func (d *diagnosis) dataLost() {
+	var ranges []string
+	var ahead []*Partition
+	var lost int64
+	for i, p := range d.report.Partitions {
+		switch {
+		case p.Committed == nil:
+		case *p.Committed < *p.Start:
+			lost += *p.Start - *p.Committed
+			ranges = append(ranges, fmt.Sprintf("%s offsets %d to %d", p.id(), *p.Committed, *p.Start-1))
+		case *p.Committed > *p.End:
+			ahead = append(ahead, &d.report.Partitions[i])
+		}
+	}
+	if lost > 0 {
+		d.add(WeightLoss+5, "data_lost",
+			fmt.Sprintf("The broker deleted %s before the group had committed them: %s.", text.Plural(lost, "offset"), list(ranges)),
+			"Only their producer can send those records again. A consumer that finds its offset gone may jump to the end, and skip the rest too. "+
+				"Copy the rest now, which moves no offset and records what was lost:", d.command("drain", "--copy-only"))
+	}
+	if len(ahead) > 0 {
+		p := ahead[0]
+		d.add(WeightLoss+4, "data_lost",
+			fmt.Sprintf("The group's offset is past the end of %s: in %s it is %d, and the log ends at %d. The log was cut back or created again, or the offset was set by mistake.",
+				names(ahead), text.Safe(p.id().String()), *p.Committed, *p.End),
+			"Records written below that offset may never be consumed. Stop the application, and reset the group's offsets to where it should go on.", "")
+	}
+}
+
+// exposure is how near one partition's oldest waiting record is to being deleted.
+type exposure struct {
+	partition *Partition
+	// used is the share of the limit, and left the seconds until the first loss, or infinity.
+	used, left float64
+	says       string
+	raised     source.Retention
+}
+
+func (e exposure) weight() int {
+	switch {
+	case e.used >= retentionDanger || e.left < littleTime.Seconds() && e.used >= retentionWarning/2:
+		return WeightLoss
+	case e.used >= retentionWarning:
+		return WeightStopped + 6
+	case e.left < littleTime.Seconds():
+		return WeightSymptom + 1
+	}
+	return 0
+}
+
+func (d *diagnosis) exposures(p *Partition, t Topic) (all []exposure) {
+	// slip is the share of each second by which the oldest record ages.
+	slip, growth := 0.0, orZero(p.ProduceRate)-orZero(p.ConsumeRate)
+	switch {
+	case d.deserted() || p.ConsumeRate != nil && *p.ConsumeRate == 0 && orZero(d.workers[p.Member].rate) == 0:
+		slip = 1
+	case orZero(d.report.GrowthRate) > 0 && orZero(d.report.ProduceRate) > 0:
+		slip = *d.report.GrowthRate / *d.report.ProduceRate
+	}
+	if limit := orZero(t.RetentionSeconds); limit > 0 && p.AgeSeconds != nil {
+		e := exposure{partition: p, used: *p.AgeSeconds / limit, left: math.Inf(1)}
+		if slip > 0 {
+			e.left = max(0, limit-*p.AgeSeconds) / slip
+		}
+		e.says = fmt.Sprintf("The oldest waiting record of %s is %s old, and records are kept for %s", text.Safe(p.id().String()), seconds(*p.AgeSeconds), seconds(limit))
+		e.raised.Time = time.Duration(min(9e9, math.Ceil(max(2*limit, 2**p.AgeSeconds, limit+24*3600)))) * time.Second
+		all = append(all, e)
+	}
+	if limit := orZero(t.RetentionBytes); limit > 0 && p.StoredBytes != nil && p.End != nil && *p.End > *p.Start {
+		each := float64(*p.StoredBytes) / float64(*p.End-*p.Start)
+		bytes := each * float64(min(*p.Lag, *p.End-*p.Start))
+		e := exposure{partition: p, used: bytes / float64(limit), left: math.Inf(1)}
+		if slip > 0 && growth > 0 {
+			e.left = max(0, float64(limit)-bytes) / (each * growth)
+		}
+		e.says = fmt.Sprintf("About %s wait in %s, and a partition keeps %s", text.Bytes(int64(bytes)), text.Safe(p.id().String()), text.Bytes(limit))
+		e.raised.Bytes = int64(min(4*max(float64(limit), bytes), 1<<62))
+		all = append(all, e)
+	}
+	return all
+}
+
+func (d *diagnosis) retentionRisk() {
+	limits := map[string]Topic{}
+	for _, t := range d.report.Topics {
+		limits[t.Name] = t
+	}
+	var worst exposure
+	for _, p := range append(d.unsure[:len(d.unsure):len(d.unsure)], d.behind...) {
+		for _, e := range d.exposures(p, limits[p.Topic]) {
+			if e.weight() > 0 && (worst.partition == nil || e.weight() > worst.weight() || e.weight() == worst.weight() && e.used > worst.used) {
+				worst = e
+			}
+		}
+	}
+	if worst.partition == nil {
+		return
+	}
+	evidence := worst.says + ": " + percent(worst.used) + " of the limit."
+	switch {
+	case worst.used >= 1:
+		evidence += " The broker may delete waiting records at any moment."
+	case !math.IsInf(worst.left, 1):
+		evidence += " At these rates the broker may start to delete waiting records in " + seconds(worst.left) + "."
+	}
+	next, command := "Copy the backlog now, which moves no offset and lets the application run:", d.command("drain", "--copy-only")
+	if _, isLog := d.src.(source.Log); !isLog {
+		next, command = "Raise the queue's retention, or stage the backlog now:", d.command("drain")
+	}
+	if adviser, ok := d.src.(source.Adviser); ok {
+		next = "Buy time first. If the broker's disks are full, stage the backlog with spillway drain. If they have room, raise the retention:"
+		command = adviser.RetentionCommand(worst.partition.Topic, worst.raised)
+	}
+	d.add(worst.weight(), "retention_risk", evidence, next, command)
+}
+
+// openTransaction looks for a transaction that holds the group up. Short ones are open all the time, and do no harm.
+func (d *diagnosis) openTransaction(ctx context.Context) {
+	var held []*Partition
+	var worst *Partition
+	for i := range d.report.Partitions {
+		p := &d.report.Partitions[i]
+		// A group that is past the stable offset reads uncommitted records, and does not wait.
+		if first := d.first().marks[p.id()].extent; p.Stable != nil && first != nil && first.End == *p.Stable && first.Written > first.End && orZero(p.Committed) <= *p.Stable {
+			if held = append(held, p); worst == nil || *p.End-*p.Stable > *worst.End-*worst.Stable {
+				worst = p
+			}
+		}
+	}
+	if worst == nil {
+		return
+	}
+	open := &source.Transaction{}
+	if transactor, ok := d.src.(source.Transactor); ok {
+		found, err := transactor.OpenTransaction(ctx, worst.id())
+		switch {
+		case err != nil:
+			d.note("The owner of the open transaction is not known: %s.", text.Safe(err.Error()))
+		case found == nil:
+			return // It has just ended.
+		default:
+			open = found
+		}
+	}
+	lasted, atLeast := d.span(), "at least "
+	if !open.Started.IsZero() && time.Since(open.Started) > lasted {
+		lasted, atLeast = time.Since(open.Started), ""
+	}
+	var blocked int64
+	for _, p := range held {
+		blocked += *p.End - *p.Stable
+	}
+	if lasted < longEnough {
+		d.unsure = append(d.unsure, held...)
+		return
+	}
+	evidence := fmt.Sprintf("A transaction%s has been open in %s for %s%s, from offset %d. Consumers that read only committed records cannot reach %s in %s.",
+		either(open.Producer == "", "", " of "+open.Producer), text.Safe(worst.id().String()), atLeast, seconds(lasted.Seconds()), *worst.Stable, text.Plural(blocked, "later offset"), names(held))
+	next := "Have its producer commit or abort, or restart it. Neither more consumers nor a drain can pass it."
+	if open.Timeout > 0 {
+		next += " The broker aborts it " + text.Duration(open.Timeout) + " after its start."
+	}
+	weight := WeightStopped + 7
+	if 2*blocked < d.report.Lag { // Most of the lag has another cause.
+		weight = WeightNote + 5
+	}
+	d.add(weight, "open_transaction", evidence, next+either(open.Command == "", "", " To see it:"), open.Command)
+}

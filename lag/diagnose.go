@@ -1,0 +1,227 @@
+package lag
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
+)
+
+const (
+	// rareCommits is a little over the longest time between commits that is common: the 30 s of Kafka Streams.
+	rareCommits = 35 * time.Second
+	// soon is a catch-up that is over before anyone could act.
+	soon = 30 * time.Second
+)
+
+// Diagnose measures one group, or a broker's queues, and returns what it finds, the likeliest
+// cause first. There is always a finding. The report is nil if the broker can explain why it
+// cannot be measured, as when a partition has no leader.
+func Diagnose(ctx context.Context, src source.Source, o Options) ([]Finding, *Report, error) {
+	s, err := measure(ctx, src, o)
+	if errors.Is(err, source.ErrUnavailable) && len(s.topics) > 0 {
+		s.report = &Report{}
+		s.inspect(ctx, src)
+		if slices.ContainsFunc(s.found, func(f source.Finding) bool { return f.Stops }) {
+			return Rank(brokerFindings(s.found)), nil, nil
+		}
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	d := &diagnosis{sample: s, src: src, flags: cmp.Or(o.Flags, "-b "+text.ShellQuote(src.Address())), named: o.Topics, findings: brokerFindings(s.found)}
+	d.sortPartitions()
+	d.readMore(ctx)
+	d.openTransaction(ctx)
+	for _, rule := range []func(){
+		d.dataLost, d.retentionRisk, d.rebalancing, d.noConsumers, d.stuck, d.oversized,
+		d.producerRetries, d.hotPartition, d.producerSpike, d.slowHost, d.idleConsumers, d.verdict,
+	} {
+		rule()
+	}
+	s.report.Notes = s.notes
+	return Rank(d.findings), s.report, ctx.Err()
+}
+
+func brokerFindings(found []source.Finding) (findings []Finding) {
+	for _, f := range found {
+		weight := WeightCause - 10
+		if f.Stops {
+			weight = WeightStopped + 8
+		}
+		findings = append(findings, Finding{f.Cause, f.Evidence, f.Next, f.Command, weight})
+	}
+	return findings
+}
+
+// diagnosis is a sample being judged. Each rule is a method that may add a finding.
+type diagnosis struct {
+	*sample
+	src   source.Source
+	flags string
+	named []string
+
+	// behind are the partitions in which the group does not keep up, the largest lag first.
+	// unsure are those of which the sample cannot tell, and phantoms those whose lag holds no record.
+	behind, unsure, phantoms []*Partition
+	history
+	findings []Finding
+}
+
+func (d *diagnosis) add(weight int, cause, evidence, next, command string) {
+	d.findings = append(d.findings, Finding{cause, evidence, next, command, weight})
+}
+
+func (d *diagnosis) has(causes ...string) bool {
+	return slices.ContainsFunc(d.findings, func(f Finding) bool { return f.Weight >= WeightSymptom && slices.Contains(causes, f.Cause) })
+}
+
+// sortPartitions finds where the group is behind. Lag alone does not show that, since a busy group
+// always has some. It is behind where, at the end of the sample, it has not consumed what waited at the start.
+func (d *diagnosis) sortPartitions() {
+	brisk := false // Some member commits often, and so the others should.
+	for _, w := range d.workers {
+		brisk = brisk || len(w.commits) >= 2
+	}
+	var open []*Partition
+	var level int
+	for i := range d.report.Partitions {
+		p := &d.report.Partitions[i]
+		switch {
+		case p.Lag == nil:
+		case d.phantom(p):
+			d.phantoms = append(d.phantoms, p)
+		case *p.Lag == 0:
+			level += int(min(1, orZero(p.Committed)))
+		case !d.keptUp(p):
+			open = append(open, p)
+		}
+	}
+	for _, p := range open {
+		commits := len(d.workers[p.Member].commits)
+		alone := len(open) == 1 && level > 0 && *p.Lag >= 10
+		counted := p.Committed == nil && d.span() >= time.Second
+		if commits >= 2 || counted || orZero(p.AgeSeconds) >= rareCommits.Seconds() || d.span() >= rareCommits ||
+			d.span() >= longEnough && (commits == 1 || brisk || alone) || d.deserted() {
+			d.behind = append(d.behind, p)
+		} else {
+			d.unsure = append(d.unsure, p)
+		}
+	}
+	slices.SortStableFunc(d.behind, func(a, b *Partition) int { return cmp.Compare(*b.Lag, *a.Lag) })
+}
+
+func (d *diagnosis) keptUp(p *Partition) bool {
+	first, last := d.first().marks[p.id()], d.last().marks[p.id()]
+	if last.backlog == nil {
+		return first.extent != nil && *last.committed >= first.extent.End
+	}
+	for _, r := range d.readings {
+		if b := r.marks[p.id()].backlog; b != nil && b.Ready == 0 && (last.consumed() == nil || orZero(b.InFlight) == 0) {
+			return true
+		}
+	}
+	return first.backlog != nil && d.consumedIn(p.id()) >= max(1, first.backlog.Ready)
+}
+
+// deserted reports whether the group had no member at any time in the sample, and did not move.
+func (d *diagnosis) deserted() bool {
+	if d.report.Consumers == nil || *d.report.Consumers > 0 || d.workers[""] != nil && len(d.workers[""].commits) > 0 {
+		return false
+	}
+	return !slices.ContainsFunc(d.readings, func(r reading) bool { return len(r.group.Members) > 0 })
+}
+
+// command returns a spillway command on the same broker and group.
+func (d *diagnosis) command(name string, more ...string) string {
+	return d.commandOn(d.named, name, more...)
+}
+
+// drainOf returns the command that drains one partition.
+func (d *diagnosis) drainOf(p *Partition) string {
+	return d.commandOn([]string{p.Topic}, "drain", "--partition", fmt.Sprint(p.Number), "--wait", "5m")
+}
+
+func (d *diagnosis) commandOn(topics []string, name string, more ...string) string {
+	words := []string{"spillway", name, d.flags}
+	if d.group != "" {
+		words = append(words, "-g", text.ShellQuote(d.group))
+	}
+	if len(topics) == 0 && name != "diagnose" && name != "lag" && (len(d.topics) > 1 || d.group == "") { // These guess no topic.
+		for _, t := range d.report.Topics {
+			if t.Lag > 0 {
+				topics = append(topics, t.Name)
+			}
+		}
+	}
+	for _, topic := range topics {
+		words = append(words, "-t", text.ShellQuote(topic))
+	}
+	return strings.Join(append(words, more...), " ")
+}
+
+// backlog says how much waits: "1,200 records wait, the oldest for 3m".
+func (d *diagnosis) backlog() string {
+	s := text.Plural(d.report.Lag, "record") + " " + either(d.report.Lag == 1, "waits", "wait")
+	if d.report.AgeSeconds != nil {
+		s += ", the oldest for " + seconds(*d.report.AgeSeconds)
+	}
+	return s
+}
+
+// catchUp returns the seconds until the lag is gone, which is infinite if it does not fall.
+func (d *diagnosis) catchUp() float64 {
+	if growth := orZero(d.report.GrowthRate); growth < 0 {
+		return float64(d.report.Lag) / -growth
+	}
+	return math.Inf(1)
+}
+
+// troubled reports whether the group is behind, and not about to catch up.
+func (d *diagnosis) troubled() bool { return len(d.behind) > 0 && d.catchUp() > soon.Seconds() }
+
+func either(condition bool, yes, no string) string {
+	if condition {
+		return yes
+	}
+	return no
+}
+
+func seconds(s float64) string {
+	d := time.Duration(min(s, 9e9) * float64(time.Second))
+	if d > time.Second {
+		d = d.Round(time.Second)
+	}
+	return text.Duration(d)
+}
+
+func perSecond(rate float64) string {
+	if rate > 0 && rate < 9.95 {
+		return fmt.Sprintf("%.2g/s", rate)
+	}
+	return text.Count(int64(math.Round(rate))) + "/s"
+}
+
+func percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }
+
+func names(partitions []*Partition) string {
+	all := make([]string, len(partitions))
+	for i, p := range partitions {
+		all[i] = p.id().String()
+	}
+	return list(all)
+}
+
+func lagOf(partitions []*Partition) (lag int64) {
+	for _, p := range partitions {
+		lag += orZero(p.Lag)
+	}
+	return lag
+}

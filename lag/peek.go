@@ -1,0 +1,130 @@
+package lag
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
+)
+
+const (
+	// patience bounds each look that only adds to the offsets.
+	patience = 10 * time.Second
+	// hurry takes its place for a quick look at more than manyPartitions, whose oldest records may weigh gigabytes.
+	hurry          = time.Second
+	manyPartitions = 100
+	// headRecords is about how many records are read for their mean size.
+	headRecords = 200
+)
+
+// peek is [source.Peeker.Peek] for any log. marks holds the extents of the partitions.
+func peek(ctx context.Context, log source.Log, marks map[spillway.Partition]mark, want map[spillway.Partition]spillway.Range, limit int) (map[spillway.Partition]source.Batch, error) {
+	if peeker, ok := log.(source.Peeker); ok {
+		return peeker.Peek(ctx, want, limit)
+	}
+	errEnough := errors.New("enough")
+	got := map[spillway.Partition]source.Batch{}
+	var mu sync.Mutex
+	var g errgroup.Group
+	g.SetLimit(atOnce)
+	for p, r := range want {
+		g.Go(func() error {
+			err := log.Fetch(ctx, *marks[p].extent, r, func(b source.Batch) error {
+				if len(b.Records) > limit {
+					b.To, b.Records = b.Records[limit].Offset, b.Records[:limit]
+				}
+				b.Records = slices.Clone(b.Records)
+				for i, r := range b.Records { // Copies, so that the rest of the fetch can be freed.
+					b.Records[i].Key, b.Records[i].Value = slices.Clone(r.Key), slices.Clone(r.Value)
+				}
+				mu.Lock()
+				defer mu.Unlock()
+				if !b.Lost {
+					got[p] = b
+				}
+				return errEnough
+			})
+			if errors.Is(err, errEnough) {
+				return nil
+			}
+			return err
+		})
+	}
+	return got, g.Wait()
+}
+
+// findAges reads the oldest waiting records, for their age and their size.
+func (s *sample) findAges(ctx context.Context, src source.Source, deadline time.Time) {
+	last := s.last()
+	want := map[spillway.Partition]spillway.Range{}
+	for p, m := range last.marks {
+		if m.waiting().Len() > 0 {
+			want[p] = m.waiting()
+		}
+	}
+	why := "the broker does not say"
+	if log, ok := src.(source.Log); ok && len(want) > 0 {
+		ctx, cancel := context.WithDeadline(ctx, deadline)
+		defer cancel()
+		var err error
+		if s.heads, err = peek(ctx, log, last.marks, want, max(1, headRecords/len(want))); ctx.Err() != nil {
+			why = "reading the records took too long"
+		} else if err != nil {
+			why = text.Safe(err.Error())
+		}
+	}
+	var records, bytes, unmeasured int64
+	for i := range s.report.Partitions {
+		p := &s.report.Partitions[i]
+		m, head := last.marks[p.id()], s.heads[p.id()]
+		for _, r := range head.Records {
+			records, bytes = records+1, bytes+int64(r.Size())
+		}
+		switch {
+		case p.Lag == nil:
+		case *p.Lag == 0 || s.phantom(p):
+			p.AgeSeconds = new(0.0)
+		case m.backlog != nil && !m.backlog.Oldest.IsZero():
+			p.AgeSeconds = s.ageOf(m.backlog.Oldest)
+		case len(head.Records) > 0:
+			p.AgeSeconds = s.ageOf(head.Records[0].Timestamp)
+		case p.Stable != nil && head.Len() == m.waiting().Len():
+			s.note("Some of the lag is behind an open transaction, where records cannot be read, and so have no age.")
+		case m.committed == nil || m.waiting().Len() > 0:
+			unmeasured++
+		}
+	}
+	if records > 0 {
+		s.report.RecordBytes = new(float64(bytes) / float64(records))
+	}
+	if unmeasured > 0 {
+		s.note("The age was not measured in %s, where older records may wait: %s.", text.Plural(unmeasured, "partition"), why)
+	}
+}
+
+func (s *sample) ageOf(sent time.Time) *float64 {
+	age := float64(s.last().endsAt.UnixMilli()-sent.UnixMilli()) / 1000
+	switch {
+	case sent.UnixMilli() <= 0:
+		s.note("Some waiting records have no timestamp, and so no age.")
+		return nil
+	case age < -time.Minute.Seconds():
+		s.note("Some waiting records have a timestamp in the future, and so no age. Check the producers' clocks, and this machine's.")
+		return nil
+	}
+	return new(max(0, age))
+}
+
+// phantom reports whether a partition's lag is known to hold no record.
+func (s *sample) phantom(p *Partition) bool {
+	m := s.last().marks[p.id()]
+	head, ok := s.heads[p.id()]
+	return ok && len(head.Records) == 0 && head.From == *m.committed && head.To >= m.extent.Written && m.backlog == nil
+}

@@ -1,0 +1,166 @@
+package lag
+
+import (
+	"slices"
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/text"
+)
+
+const (
+	// commitEvery is how often consumers usually commit, and longEnough is a sample that cannot miss such a commit.
+	commitEvery = 5 * time.Second
+	longEnough  = 6 * time.Second
+	// goodSample sees two commits, which give a rate that does not depend on when it began.
+	goodSample = 12 * time.Second
+)
+
+func (p Partition) id() spillway.Partition {
+	return spillway.Partition{Topic: p.Topic, Number: p.Number}
+}
+
+// worker is a member and its partitions, or all the partitions that have no known owner.
+// Rates are found for a worker as a whole, since it may stay on one partition for a long time.
+type worker struct {
+	member, host string
+	partitions   []*Partition
+	// commits are the times at which its offsets were seen to have moved, and steps by how much.
+	commits []time.Time
+	steps   []int64
+	rate    *float64
+}
+
+// moved returns how far a running total went up between two readings. One that was reset counts nothing.
+func moved(from, to *int64) int64 {
+	if from == nil || to == nil {
+		return 0
+	}
+	return max(0, *to-*from)
+}
+
+// findWorkers groups the report's partitions by owner, and finds when each owner committed.
+func (s *sample) findWorkers() {
+	s.workers = map[string]*worker{}
+	for i := range s.report.Partitions {
+		p := &s.report.Partitions[i]
+		if s.workers[p.Member] == nil {
+			s.workers[p.Member] = &worker{member: p.Member, host: p.Host}
+		}
+		s.workers[p.Member].partitions = append(s.workers[p.Member].partitions, p)
+	}
+	for _, w := range s.workers {
+		for i, r := range s.readings[1:] {
+			var step int64
+			for _, p := range w.partitions {
+				step += moved(s.readings[i].marks[p.id()].consumed(), r.marks[p.id()].consumed())
+			}
+			if step > 0 {
+				w.commits, w.steps = append(w.commits, r.at), append(w.steps, step)
+			}
+		}
+	}
+}
+
+// consumedIn returns how many records of a partition were consumed in the sample.
+func (s *sample) consumedIn(p spillway.Partition) (n int64) {
+	for i, r := range s.readings[1:] {
+		n += moved(s.readings[i].marks[p].consumed(), r.marks[p].consumed())
+	}
+	return n
+}
+
+func sum(numbers []int64) (total int64) {
+	for _, n := range numbers {
+		total += n
+	}
+	return total
+}
+
+// rateOf returns a worker's rate, or nil if the sample cannot tell. Offsets move in steps, and a step
+// more or less in the sample would sway the rate, so it is taken from commit to commit where they are regular.
+func (s *sample) rateOf(w *worker) *float64 {
+	span, n := s.span(), len(w.commits)
+	var counted, stepwise, waiting bool
+	for _, p := range w.partitions {
+		m := s.last().marks[p.id()]
+		counted = counted || m.consumed() != nil
+		stepwise = stepwise || m.extent != nil
+		waiting = waiting || orZero(p.Lag) > 0
+	}
+	plain := new(float64(sum(w.steps)) / span.Seconds())
+	if !counted {
+		return nil
+	}
+	if n == 0 || !stepwise {
+		if stepwise && waiting && span < longEnough && w.member != "" {
+			return nil
+		}
+		return plain
+	}
+	quiet := max(w.commits[0].Sub(s.first().at), s.last().at.Sub(w.commits[n-1]))
+	if n == 1 {
+		switch {
+		case span < commitEvery && waiting:
+			return nil
+		case span >= goodSample || !waiting:
+			return plain
+		}
+		s.note("The consume rate rests on one commit, taken to cover %s. For a better one, use --sample %s.", text.Duration(commitEvery), text.Duration(goodSample))
+		return new(float64(w.steps[0]) / max(commitEvery, quiet).Seconds())
+	}
+	between := w.commits[n-1].Sub(w.commits[0])
+	if quiet > between/time.Duration(n-1)*3/2 {
+		return plain
+	}
+	return new(float64(sum(w.steps[1:])) / between.Seconds())
+}
+
+// findRates fills in the rates of the partitions and of the group.
+func (s *sample) findRates() {
+	r, first, last := s.report, s.first(), s.last()
+	if len(s.readings) == 1 || len(r.Partitions) == 0 {
+		return
+	}
+	r.SampleSeconds = s.span().Round(time.Millisecond).Seconds()
+	var growth int64
+	for i := range r.Partitions {
+		p := &r.Partitions[i]
+		from, to := first.marks[p.id()], last.marks[p.id()]
+		if from.produced() != nil && to.produced() != nil {
+			p.ProduceRate = new(float64(moved(from.produced(), to.produced())) / last.endsAt.Sub(first.endsAt).Seconds())
+			r.ProduceRate = new(orZero(r.ProduceRate) + *p.ProduceRate)
+		}
+		if from.lag() != nil && to.lag() != nil {
+			growth += *to.lag() - *from.lag()
+		}
+	}
+	untold := false
+	for _, w := range s.workers {
+		w.rate = s.rateOf(w)
+		for _, p := range w.partitions {
+			switch {
+			case last.marks[p.id()].consumed() == nil:
+			case w.rate == nil:
+				untold = true
+			default:
+				p.ConsumeRate = new(*w.rate * float64(s.consumedIn(p.id())) / float64(max(1, sum(w.steps))))
+				r.ConsumeRate = new(orZero(r.ConsumeRate) + *p.ConsumeRate)
+			}
+		}
+	}
+	switch {
+	case untold:
+		r.ConsumeRate = nil
+		s.note("A sample of %s is too short to tell the consume rate, since commits usually come every %s. Use --sample %s.",
+			s.length(), text.Duration(commitEvery), text.Duration(goodSample))
+	case r.ProduceRate != nil && r.ConsumeRate != nil:
+		r.GrowthRate = new(*r.ProduceRate - *r.ConsumeRate)
+	case slices.ContainsFunc(r.Partitions, func(p Partition) bool { return last.marks[p.id()].backlog != nil }):
+		r.GrowthRate = new(float64(growth) / s.span().Seconds())
+		s.note("This broker does not count both what is produced and what is consumed: the growth is that of the backlog itself.")
+	}
+}
+
+// length returns how long the sample was, for people.
+func (s *sample) length() string { return text.Duration(s.span().Round(time.Second / 2)) }

@@ -1,0 +1,106 @@
+package lag
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/spillway/spillway/internal/text"
+)
+
+// verdict is the last rule. It says what the rates alone show.
+func (d *diagnosis) verdict() {
+	r := d.report
+	switch {
+	case d.has("no_consumers"):
+	case d.troubled() && r.GrowthRate == nil:
+		d.inconclusive(WeightSymptom, d.backlog()+".")
+	case d.troubled():
+		d.slowConsumers()
+	case len(d.behind) > 0:
+		d.add(WeightClear, "healthy", fmt.Sprintf("%s, but the group is catching up: %s. That takes about %s more.", d.backlog(), d.rates(), seconds(d.catchUp())),
+			"Wait. To follow it:", d.command("lag", "--watch"))
+	case len(d.unsure) > 0:
+		d.inconclusive(WeightNote+9, d.backlog()+".")
+	case r.Lag > 0 && r.Lag == lagOf(d.phantoms):
+		d.add(WeightClear, "phantom_lag",
+			fmt.Sprintf("The lag of %s in %s holds no record: those offsets are transaction markers, or aborted or compacted records.", text.Count(r.Lag), names(d.phantoms)),
+			"Nothing waits, and there is nothing to drain. If this set off an alert, raise its threshold, or alert on age.", "")
+	case !slices.ContainsFunc(r.Partitions, func(p Partition) bool { return p.Lag != nil }) && len(r.Partitions) > 0:
+		d.add(WeightNote+9, "inconclusive", "The group has committed no offset there, so the broker cannot tell how far it has read.",
+			"It may be new, or stuck in its first batch, or keep its offsets elsewhere. A consumer's log tells which:", d.command("diagnose", "--log", "FILE"))
+	default:
+		d.healthy()
+	}
+}
+
+func (d *diagnosis) rates() string {
+	r := d.report
+	switch {
+	case r.ProduceRate != nil && r.ConsumeRate != nil:
+		return fmt.Sprintf("it consumes %s while %s arrive", perSecond(*r.ConsumeRate), perSecond(*r.ProduceRate))
+	case *r.GrowthRate < 0:
+		return "the backlog falls by " + perSecond(-*r.GrowthRate)
+	case *r.GrowthRate > 0:
+		return "the backlog grows by " + perSecond(*r.GrowthRate)
+	}
+	return "the backlog does not fall"
+}
+
+func (d *diagnosis) healthy() {
+	evidence := "Nothing waits."
+	switch r := d.report; {
+	case r.Lag > 0 && d.group == "":
+		evidence = "The consumers keep up: the " + text.Plural(r.Lag, "message") + " there now are new, in flight or delayed."
+	case r.Lag > 0:
+		evidence = "The group keeps up: it has consumed all that it could read " + d.length() + " ago. Its lag is " + text.Count(r.Lag) + "."
+	case d.deserted():
+		evidence = "Nothing waits, but nothing is consuming either."
+	}
+	if orZero(d.report.ProduceRate) > 0 {
+		evidence += " Records arrive at " + perSecond(*d.report.ProduceRate) + "."
+	}
+	d.add(WeightClear, "healthy", evidence, "There is nothing to do.", "")
+}
+
+func (d *diagnosis) inconclusive(weight int, known string) {
+	if d.has("open_transaction", "rebalancing") {
+		return
+	}
+	why := fmt.Sprintf("A sample of %s is too short to tell whether the group keeps up, since commits usually come every %s.", d.length(), text.Duration(commitEvery))
+	longer := goodSample
+	switch {
+	case len(d.readings) == 1:
+		why = "One look is too short a sample to tell whether the consumers keep up."
+	case d.span() >= longEnough:
+		why = fmt.Sprintf("Those offsets did not move in %s. That is too short to tell a stall from an application that commits every 30s, as some do.", d.length())
+		longer = rareCommits + commitEvery
+	}
+	d.add(weight, "inconclusive", known+" "+why, "Watch for longer:", d.command("diagnose", "--sample", text.Duration(longer)))
+}
+
+func (d *diagnosis) slowConsumers() {
+	r := d.report
+	if stuck := d.stuckPartitions(); len(stuck) == len(d.behind) {
+		return
+	}
+	evidence := fmt.Sprintf("%s. %s: %s", d.backlog(), either(d.group == "", "The consumers are behind", "The group is behind"), d.rates())
+	if catchUp := d.catchUp(); math.IsInf(catchUp, 1) {
+		evidence += ", so at these rates it never catches up."
+	} else {
+		evidence += ", so it catches up in about " + seconds(catchUp) + "."
+	}
+	switch working := len(d.workers); {
+	case r.ConsumeRate == nil:
+	case *r.ConsumeRate == 0:
+		evidence += " Nothing was committed in " + d.length() + ": the consumers have stalled, or a batch takes them longer than that."
+	case d.workers[""] == nil && d.settled():
+		evidence += fmt.Sprintf(" With %s at work, each takes about %s a record.", text.Plural(int64(working), "member"), seconds(float64(working) / *r.ConsumeRate))
+	}
+	if d.earlierRate > 0 && !d.has("producer_spike") {
+		evidence += " Before the backlog, " + perSecond(d.earlierRate) + " arrived in " + text.Safe(d.topic) + "."
+	}
+	d.add(WeightSymptom+3, "slow_consumers", evidence,
+		"Find out what they wait for: diagnose --pid, --threads, --log and --probe each help. If it is a slow dependency, more consumers only add to its load. "+
+			"To compare waiting, more consumers and a drain:", d.command("plan"))
+}

@@ -1,0 +1,129 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
+)
+
+var (
+	_ source.Retainer = (*Source)(nil)
+	_ source.Adviser  = (*Source)(nil)
+)
+
+// topicSettings returns the named settings of those of the topics that the user may ask about.
+func (s *Source) topicSettings(ctx context.Context, topics []string, names ...string) (map[string]map[string]string, error) {
+	req := kmsg.NewPtrDescribeConfigsRequest()
+	for _, topic := range topics {
+		req.Resources = append(req.Resources, kmsg.DescribeConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic, ConfigNames: names})
+	}
+	settings := map[string]map[string]string{}
+	err := s.ask(ctx, "read the settings of "+text.Safe(text.List(topics, 3)), func(ctx context.Context) error {
+		resp, err := req.RequestWith(ctx, s.client)
+		if err != nil {
+			return err
+		}
+		for _, resource := range resp.Resources {
+			if resource.ErrorCode == 0 {
+				settings[resource.ResourceName] = map[string]string{}
+				for _, c := range resource.Configs {
+					settings[resource.ResourceName][c.Name] = orEmpty(c.Value)
+				}
+			}
+		}
+		return nil
+	})
+	return settings, err
+}
+
+// Retention returns the topics' limits. It needs the DescribeConfigs right on
+// each topic, and for the sizes Describe on the cluster. A topic that is only
+// compacted has no limit.
+func (s *Source) Retention(ctx context.Context, topics []string) (map[string]source.Retention, error) {
+	settings, err := s.topicSettings(ctx, topics, "retention.ms", "retention.bytes", "cleanup.policy")
+	limits := map[string]source.Retention{}
+	var sized []string
+	for topic, set := range settings {
+		millis, errTime := strconv.ParseInt(set["retention.ms"], 10, 64)
+		bytes, errBytes := strconv.ParseInt(set["retention.bytes"], 10, 64)
+		switch policy, ok := set["cleanup.policy"]; {
+		case ok && !strings.Contains(policy, "delete"):
+			millis, bytes = -1, -1
+		case errTime != nil || errBytes != nil:
+			continue
+		case millis > math.MaxInt64/int64(time.Millisecond): // a common way to write "for ever"
+			millis = -1
+		}
+		limits[topic] = source.Retention{Time: time.Duration(millis) * time.Millisecond, Bytes: bytes, Stored: map[int32]int64{}}
+		if bytes >= 0 {
+			sized = append(sized, topic)
+		}
+	}
+	if len(sized) > 0 {
+		err = s.addSizes(ctx, sized, limits)
+	}
+	return limits, err
+}
+
+// addSizes gives each partition the size of its largest replica.
+func (s *Source) addSizes(ctx context.Context, topics []string, limits map[string]source.Retention) error {
+	layouts, err := s.lookUp(ctx, topics...)
+	if err != nil {
+		return err
+	}
+	req := kmsg.NewPtrDescribeLogDirsRequest()
+	for topic, layout := range layouts {
+		t := kmsg.DescribeLogDirsRequestTopic{Topic: topic}
+		for number := range layout.leaders {
+			t.Partitions = append(t.Partitions, int32(number))
+		}
+		req.Topics = append(req.Topics, t)
+	}
+	resp, err := req.RequestWith(ctx, s.client)
+	if resp == nil { // With a broker down, the others have still answered.
+		return err
+	}
+	for _, dir := range resp.Dirs {
+		for _, t := range dir.Topics {
+			for _, p := range t.Partitions {
+				if stored := limits[t.Topic].Stored; stored != nil {
+					stored[p.Partition] = max(stored[p.Partition], p.Size)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// RetentionCommand returns the call of kafka-configs.sh that sets a topic's limits.
+func (s *Source) RetentionCommand(topic string, to source.Retention) string {
+	var settings []string
+	if to.Time != 0 {
+		millis := to.Time.Milliseconds()
+		if to.Time < 0 {
+			millis = -1
+		}
+		settings = append(settings, fmt.Sprintf("retention.ms=%d", millis))
+	}
+	if to.Bytes != 0 {
+		settings = append(settings, fmt.Sprintf("retention.bytes=%d", max(-1, to.Bytes)))
+	}
+	return s.toolCommand("kafka-configs.sh", "--alter", "--topic", topic, "--add-config", strings.Join(settings, ","))
+}
+
+// toolCommand returns a line for a shell that runs one of Kafka's own tools on this cluster.
+func (s *Source) toolCommand(tool string, args ...string) string {
+	line := tool + " --bootstrap-server " + text.ShellQuote(s.Address())
+	for _, arg := range args {
+		line += " " + text.ShellQuote(arg)
+	}
+	return line
+}
