@@ -70,15 +70,11 @@ func (d *Desk) locate(parts []*store.Partition, id spillway.ID) (*store.Partitio
 }
 
 // require returns an error that names the records which are in none of the wanted states.
-func (d *Desk) require(tx *store.Tx, refs []store.Ref, next string, wanted ...spillway.State) error {
-	states, err := tx.States(refs)
-	if err != nil {
-		return err
-	}
+func (d *Desk) require(ids []spillway.ID, states []spillway.State, next string, wanted ...spillway.State) error {
 	var wrong []string
-	for i, ref := range refs {
+	for i, id := range ids {
 		if !slices.Contains(wanted, states[i]) {
-			wrong = append(wrong, stands(idOf(tx.Partition(ref.Part), ref.Offset), states[i]))
+			wrong = append(wrong, stands(id, states[i]))
 		}
 	}
 	if len(wrong) == 0 {

@@ -27,6 +27,8 @@ type Letter struct {
 	Last  time.Time `json:"last_at"`
 	// Holds counts the later records of its key that wait behind it.
 	Holds int64 `json:"holds"`
+	// Corrections counts how often a person has given it a new value.
+	Corrections int `json:"corrections,omitempty"`
 }
 
 // Detail is all that is known of a dead letter.
@@ -42,6 +44,10 @@ type Detail struct {
 	Held []spillway.ID `json:"held"`
 	// Record is nil if its row has been deleted from the store.
 	Record *spillway.Record `json:"-"`
+	// Corrected is the value that is sent in the place of the record's, if there are Corrections.
+	Corrected []byte `json:"-"`
+	// Origin is set if the record has the headers of a dead-letter topic.
+	Origin *Origin `json:"origin,omitempty"`
 }
 
 // Attempt is one failure.
@@ -56,7 +62,7 @@ const heldNamed = 100
 func newLetter(p *store.Partition, l *store.Letter, holds int64) Letter {
 	return Letter{
 		ID: idOf(p, l.Offset), Class: l.Class, Error: l.Error, Cause: l.Cause, CauseID: causeName(store.CauseID(l.Cause)),
-		Attempts: l.Attempts, First: l.First, Last: l.Last, Holds: holds,
+		Attempts: l.Attempts, First: l.First, Last: l.Last, Holds: holds, Corrections: l.Correction,
 	}
 }
 
@@ -95,7 +101,7 @@ func (d *Desk) Get(ctx context.Context, id spillway.ID) (*Detail, error) {
 		return nil, err
 	}
 	l := letters[0]
-	detail := &Detail{Letter: newLetter(p, l, holds[id.Offset]), State: states[0], Reason: l.Reason, Held: []spillway.ID{}}
+	detail := &Detail{Letter: newLetter(p, l, holds[id.Offset]), State: states[0], Reason: l.Reason, Corrected: l.Corrected, Held: []spillway.ID{}}
 	for _, a := range l.History {
 		detail.History = append(detail.History, Attempt(a))
 	}
@@ -103,7 +109,7 @@ func (d *Desk) Get(ctx context.Context, id spillway.ID) (*Detail, error) {
 		detail.Held = append(detail.Held, idOf(p, offset))
 	}
 	if len(records) > 0 {
-		detail.Record = &records[0]
+		detail.Record, detail.Origin = &records[0], originOf(&records[0])
 	}
 	return detail, nil
 }

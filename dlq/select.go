@@ -61,13 +61,7 @@ func (s *Skipped) note(id spillway.ID, err error) error {
 
 // Validate returns the error that any use of the selection would, whatever the store holds.
 func (s Selection) Validate() error {
-	ways := 0
-	for _, set := range []bool{len(s.IDs) > 0, s.All, s.Filter != Filter{}} {
-		if set {
-			ways++
-		}
-	}
-	switch {
+	switch ways := ways(len(s.IDs) > 0, s.All, s.Filter != Filter{}); {
 	case ways == 0:
 		return errors.New("no dead letters are picked: give their IDs, --cause ID, --where EXPR or --all")
 	case ways > 1:
@@ -76,6 +70,15 @@ func (s Selection) Validate() error {
 		return fmt.Errorf("%s IDs are too many: give at most %s at a time", text.Count(int64(len(s.IDs))), text.Count(mostAtOnce))
 	}
 	return s.Filter.Validate()
+}
+
+func ways(given ...bool) (n int) {
+	for _, is := range given {
+		if is {
+			n++
+		}
+	}
+	return n
 }
 
 // Validate returns the error that any use of the filter would, whatever the store holds.

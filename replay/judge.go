@@ -24,15 +24,16 @@ type judge struct {
 	order                       Order
 	orderKey, filter, uniqueKey *expression.Program
 	// A record is delayed by what delayBy gives, or else by delay.
-	delayBy *expression.Program
-	delay   time.Duration
-	decoder Decoder
-	spill   uuid.UUID
+	delayBy  *expression.Program
+	delay    time.Duration
+	decoder  Decoder
+	rewriter func(context.Context, *spillway.Record) ([]byte, []spillway.Header, error)
+	spill    uuid.UUID
 }
 
 // newJudge compiles the rules. The spill is nil where they are only to be checked.
 func newJudge(rules store.Rules, o *Options, spill *store.Spill) (j *judge, err error) {
-	j = &judge{order: Order(rules.Order), decoder: o.Decoder}
+	j = &judge{order: Order(rules.Order), decoder: o.Decoder, rewriter: o.Rewrite}
 	if spill != nil {
 		if j.spill, err = uuid.Parse(spill.UUID); err != nil {
 			return nil, fmt.Errorf("the UUID of spill %s is damaged (%w). Restore the store from a backup", spill.Name, err)
@@ -83,7 +84,7 @@ func (j *judge) item(ctx context.Context, part int64, r spillway.Record, letter 
 	if j.orderKey != nil || j.filter != nil || j.uniqueKey != nil || j.delayBy != nil {
 		view = expression.NewView(ctx, &it.Record, j.decoder)
 	}
-	err := j.assignLane(it, view)
+	err := j.place(ctx, it, view, r, correction > 0)
 	if j.filter != nil {
 		switch pass, errFilter := j.filter.Bool(view); {
 		case errFilter != nil:
@@ -98,6 +99,9 @@ func (j *judge) item(ctx context.Context, part int64, r spillway.Record, letter 
 	}
 	if err == nil && j.uniqueKey != nil {
 		err = j.bid(it, part, view)
+	}
+	if err == nil {
+		err = j.rewrite(ctx, it)
 	}
 	if err != nil && spillway.ClassOf(err) == spillway.Rejected {
 		it.Fault, err = err, nil

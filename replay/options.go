@@ -105,6 +105,9 @@ type Options struct {
 
 	// Decoder reads values that are not JSON, for expressions.
 	Decoder Decoder
+	// Rewrite, if set, gives the value and headers that the target gets of a record,
+	// after the rules have seen it. It must not change r. Its errors count as a Decoder's do.
+	Rewrite func(ctx context.Context, r *spillway.Record) (value []byte, headers []spillway.Header, err error)
 	// Progress, if set, is called a few times a second.
 	Progress func(Progress)
 	// Notify, if set, is told of what a person should know at once, such as an outage.

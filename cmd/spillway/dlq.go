@@ -2,14 +2,13 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/dlq"
+	"github.com/spillway/spillway/internal/progress"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/staging"
@@ -23,10 +22,11 @@ func newDLQ(a *app) *cobra.Command {
 		Short: "Inspect dead letters, and redrive or discard them",
 		Long: `A dead letter is a record that the target would not take. It waits in the store, and holds the
 later records of its key, until it is redriven or discarded. Its ID is topic:partition:offset.`,
-		Example: `  spillway dlq list
+		Example: `  spillway dlq summary
   spillway dlq show orders:3:1042
-  spillway dlq redrive --all --to http://inventory/orders`,
-	}, newDLQList(a), newDLQShow(a), newDLQAdd(a), newDLQRedrive(a), newDLQDiscard(a))
+  spillway dlq redrive --all --to http://inventory/orders
+  spillway dlq import -b kafka:9092 -t orders-dlt`,
+	}, newDLQSummary(a), newDLQList(a), newDLQShow(a), newDLQAdd(a), newDLQRedrive(a), newDLQDiscard(a), newDLQExport(a), newDLQImport(a))
 }
 
 // desk is the dead letters of the spill that the flags name.
@@ -37,8 +37,18 @@ type desk struct {
 }
 
 func (a *app) openDesk(ctx context.Context) (d desk, err error) {
-	if d.store, d.spill, err = a.openSpill(ctx); err == nil {
-		d.Desk, err = dlq.Open(ctx, d.store, d.spill.Name)
+	if err := a.checkFilter(); err != nil {
+		return d, err
+	}
+	decoder, err := a.decoder()
+	if err != nil {
+		return d, err
+	}
+	if d.store, d.spill, err = a.openSpill(ctx); err != nil {
+		return d, err
+	}
+	if d.Desk, err = dlq.Open(ctx, d.store, d.spill.Name); err == nil {
+		d.Desk = d.WithDecoder(decoder)
 	}
 	return d, err
 }
@@ -57,31 +67,7 @@ func parseIDs(args []string) (ids []spillway.ID, err error) {
 
 func quoteID(id spillway.ID) string { return text.ShellQuote(id.String()) }
 
-const whereHelp = "only the dead letters for which `EXPR` is true; it sees the record, and error, class and attempts"
-
-// selection is the flags and arguments that pick dead letters.
-type selection struct{ dlq.Selection }
-
-func (s *selection) add(f *pflag.FlagSet) {
-	f.SortFlags = false
-	f.BoolVar(&s.All, "all", false, "every dead letter of the spill")
-	f.StringVar(&s.Where, "where", "", whereHelp)
-}
-
-func (s *selection) parse(args []string) (err error) {
-	if s.IDs, err = parseIDs(args); err != nil {
-		return err
-	}
-	if err := s.Validate(); err != nil {
-		return usage("%v", err)
-	}
-	return nil
-}
-
-func skippedSteps(s dlq.Skipped) []step {
-	if s.Count == 0 {
-		return []step{}
-	}
-	return []step{{Why: fmt.Sprintf("Left out %s on which --where failed. The first is %s: %s",
-		text.Plural(s.Count, "dead letter"), text.Safe(s.First.String()), text.Clip(s.Error, 300))}}
+// counting returns a function that shows how many dead letters have been dealt with.
+func (a *app) counting(verb string) func(int64) {
+	return func(n int64) { a.meter.Update(progress.Step{Verb: verb, Done: n}) }
 }

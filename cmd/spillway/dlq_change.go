@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -14,7 +13,6 @@ import (
 	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
-	"github.com/spillway/spillway/replay"
 	"github.com/spillway/spillway/staging"
 )
 
@@ -40,7 +38,7 @@ holds the later records of its key. If an ID is neither pending nor held, nothin
 				return err
 			}
 			result, err := d.Add(cmd.Context(), ids, reason)
-			return a.reportChange(cmd.Context(), d, "Added", result, err)
+			return a.reportChange(cmd.Context(), d, added, result, err)
 		},
 	}
 	cmd.Flags().StringVar(&reason, "reason", "", "why, as `TEXT` for the dead letter and the audit trail")
@@ -50,14 +48,15 @@ holds the later records of its key. If an ID is neither pending nor held, nothin
 func newDLQDiscard(a *app) *cobra.Command {
 	var which selection
 	var reason string
+	var rate float64
 	cmd := &cobra.Command{
 		Use:   "discard [ID...]",
 		Short: "Give up on dead letters, and free the records that they hold",
 		Long: `Give up on dead letters: they are never delivered, and cannot be redriven. The records that they
 hold become pending. Their bytes stay in the store, where dlq show finds them. If an ID is not a
-dead letter, nothing is changed. Try an expression with dlq list --where first.`,
+dead letter, nothing is changed. Try it with --dry-run first.`,
 		Example: `  spillway dlq discard orders:3:1042 --reason "a test order"
-  spillway dlq discard --where 'error contains "410"'`,
+  spillway dlq discard --cause 3f9a1c07be52 --reason "cancelled by the customer" --dry-run`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := which.parse(args); err != nil {
 				return err
@@ -66,108 +65,69 @@ dead letter, nothing is changed. Try an expression with dlq list --where first.`
 			if err != nil {
 				return err
 			}
-			result, err := d.Discard(cmd.Context(), which.Selection, reason)
-			return a.reportChange(cmd.Context(), d, "Discarded", result, err)
+			result, err := d.Discard(cmd.Context(), which.Selection, reason, append(a.changeOptions("Discarding", which), dlq.Rate(rate))...)
+			return a.reportChange(cmd.Context(), d, discarded, result, err)
 		},
 	}
 	which.add(cmd.Flags())
 	cmd.Flags().StringVar(&reason, "reason", "", "why, as `TEXT` for the dead letters and the audit trail")
+	cmd.Flags().Var(perSecond(&rate), "rate", "the most dead letters a second, so that a running replay gets what they hold by degrees")
+	a.schemas.add(cmd.Flags())
 	return cmd
 }
 
-func newDLQRedrive(a *app) *cobra.Command {
-	var which selection
-	var flags replayFlags
-	cmd := &cobra.Command{
-		Use:   "redrive [ID...]",
-		Short: "Try dead letters again, with the records that they hold",
-		Long: `Make dead letters, and the records that they hold, pending for a running replay or the next one.
-With --to, deliver them now, in order, with the other pending records of their keys and no more;
-the flags after --to are replay's. If an ID is not a dead letter, nothing is changed.
-
-A record that dies again is still one dead letter, with a longer history.`,
-		Example: `  spillway dlq redrive --all --to http://inventory/orders
-  spillway dlq redrive orders:3:1042 orders:5:77
-  spillway dlq redrive --where 'class == "failed"' --to http://inventory/orders --rate 50`,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := which.parse(args); err != nil {
-				return err
-			}
-			for name := range a.typed {
-				if !a.given("to") && name != "all" && name != "where" && cmd.InheritedFlags().Lookup(name) == nil {
-					return usage("--%s needs --to. Without it, a redrive only makes the dead letters pending", name)
-				}
-			}
-			d, err := a.openDesk(cmd.Context())
-			if err != nil {
-				return err
-			}
-			if a.given("to") {
-				return a.redriveNow(cmd.Context(), d, which.Selection, &flags)
-			}
-			result, err := d.Redrive(cmd.Context(), which.Selection)
-			return a.reportChange(cmd.Context(), d, "Redrove", result, err)
-		},
+func (a *app) changeOptions(verb string, which selection) []dlq.Option {
+	if which.dryRun {
+		return []dlq.Option{dlq.DryRun(), dlq.Progress(a.counting("Counting"))}
 	}
-	which.add(cmd.Flags())
-	flags.add(a, cmd.Flags())
-	return cmd
+	return []dlq.Option{dlq.Progress(a.counting(verb))}
 }
 
-func (a *app) redriveNow(ctx context.Context, d desk, which dlq.Selection, flags *replayFlags) error {
-	to, err := a.prepareReplay(d.spill, flags)
-	if err != nil {
-		return err
-	}
-	if err := replay.Check(ctx, d.store, to, flags.Options); err != nil {
-		return err
-	}
-	snap, err := d.spill.Snapshot(ctx)
-	if err != nil {
-		return err
-	}
-	if live := snap.Live(store.Replayer); len(live) > 0 {
-		return usage("a replay of spill %s is running (%s), and would send these records to its own target. Leave out --to to let it do so, or stop it first",
-			d.spill.Name, live[0].Process)
-	}
-	result, err := d.Redrive(ctx, which)
-	if err != nil || result.Letters == 0 { // A replay of no redrive would send all that is pending.
-		return a.reportChange(ctx, d, "Redrove", result, err)
-	}
-	a.notify(changed("Redrove", result))
-	for _, s := range skippedSteps(result.Skipped) {
-		a.notify(s.Why)
-	}
-	flags.Redrive, flags.redriven = result.Event, &result
-	if err = a.replay(ctx, d.store, d.spill, to, flags); err != nil && !errors.Is(err, errAct) {
-		return fmt.Errorf("%w\nWhat is left of this redrive is pending now, and no longer dead. Deliver it with: %s", err, a.suggest(d.spill.Name, "replay", "--to", "URL"))
-	} else if err != nil {
-		return err
-	}
-	after, err := d.spill.Snapshot(ctx)
-	if err != nil {
-		return err
-	}
-	if n := after.Count(spillway.Held) - (snap.Count(spillway.Held) - result.Freed); n > 0 {
-		a.notify("Not all was delivered: an earlier dead letter of the same key holds " + text.Plural(n, "record") + ". Redrive or discard that one too.")
-		return errAct
-	}
-	return nil
-}
+// deed is what a command does to dead letters, as a dry run and a real one say it.
+type deed struct{ would, did string }
 
-func changed(did string, r dlq.Result) string {
-	line := did + " " + text.Plural(r.Letters, "dead letter")
+var (
+	added     = deed{"Would add", "Added"}
+	redrove   = deed{"Would redrive", "Redrove"}
+	discarded = deed{"Would discard", "Discarded"}
+)
+
+func (d deed) line(r dlq.Result) string {
+	line := d.did
+	if r.DryRun {
+		line = d.would
+	}
+	line += " " + text.Plural(r.Letters, "dead letter")
+	if r.Corrected > 0 {
+		line += ", " + text.Count(r.Corrected) + " with a corrected value"
+	}
 	if r.Freed > 0 {
 		line += ", which frees " + text.Plural(r.Freed, "held record")
 	}
 	return line + "."
 }
 
+func leftOut(r dlq.Result) []step {
+	return append(skippedSteps(r.Skipped), leftOutSteps(r.Uncorrected, "that cannot be corrected")...)
+}
+
+func writeSamples(w io.Writer, r dlq.Result) {
+	for _, s := range r.Samples {
+		fmt.Fprintf(w, "  %s\n", text.Safe(s.ID.String()))
+		if s.Before+s.After != "" {
+			fmt.Fprintf(w, "    before  %s\n    after   %s\n", s.Before, s.After)
+		}
+	}
+	if more := r.Letters - int64(len(r.Samples)); more > 0 {
+		fmt.Fprintf(w, "  and %s more\n", text.Count(more))
+	}
+}
+
 // reportChange prints what a command did to dead letters, also where it failed part of the way.
-func (a *app) reportChange(ctx context.Context, d desk, did string, result dlq.Result, err error) error {
+func (a *app) reportChange(ctx context.Context, d desk, did deed, result dlq.Result, err error) error {
 	if err != nil {
-		if result.Letters > 0 {
-			a.notify(changed(did, result) + " Then it stopped: run the same command again for the rest.")
+		if result.Letters > 0 && !result.DryRun {
+			a.notify(did.line(result) + " Then it stopped: run the same command again for the rest.")
 		}
 		return err
 	}
@@ -176,10 +136,10 @@ func (a *app) reportChange(ctx context.Context, d desk, did string, result dlq.R
 	ledger, errLedger := d.store.Ledger(ctx, d.spill.Name)
 	snap, errSnap := d.spill.Snapshot(ctx)
 	if err := cmp.Or(errLedger, errSnap); err != nil {
-		a.notify(changed(did, result))
+		a.notify(did.line(result))
 		return err
 	}
-	steps := skippedSteps(result.Skipped)
+	steps := leftOut(result)
 	if n := ledger.States[spillway.Pending]; n > 0 && len(snap.Live(store.Replayer)) > 0 {
 		steps = append(steps, step{"A replay is running. To follow it:", a.suggest(ledger.Spill, "status", "--watch")})
 	} else if n > 0 {
@@ -190,13 +150,25 @@ func (a *app) reportChange(ctx context.Context, d desk, did string, result dlq.R
 		Change dlq.Result `json:"change"`
 		Next   []step     `json:"next"`
 	}{ledger, result, a.restSteps(ledger, steps)}
-	return a.print(out, func(w io.Writer) {
-		line := changed(did, result)
-		if result.Letters == 0 {
-			line = "Found no such dead letters, and changed nothing."
+	if result.DryRun {
+		out.Next = append(leftOut(result), step{Why: "Nothing was changed, because of --dry-run."})
+	}
+	err = a.print(out, func(w io.Writer) {
+		if result.Letters+result.Uncorrected.Count == 0 {
+			fmt.Fprintln(w, "Found no such dead letters, and changed nothing.")
+		} else {
+			fmt.Fprintln(w, did.line(result))
 		}
-		fmt.Fprintf(w, "%s\n\nSpill %s\n", line, ledger.Spill)
-		writeLedger(w, ledger)
+		if result.DryRun {
+			writeSamples(w, result)
+		} else {
+			fmt.Fprintf(w, "\nSpill %s\n", ledger.Spill)
+			writeLedger(w, ledger)
+		}
 		writeSteps(w, out.Next)
 	})
+	if err == nil && result.Uncorrected.Count > 0 && !result.DryRun {
+		return errAct
+	}
+	return err
 }

@@ -23,6 +23,7 @@ func newDLQList(a *app) *cobra.Command {
 		Long: `List the dead letters that are neither redriven nor discarded, a page at a time, in order of
 topic, partition and offset. HOLDS counts the later records of its key that wait behind each.`,
 		Example: `  spillway dlq list
+  spillway dlq list --cause 3f9a1c07be52 --since 2h
   spillway dlq list --where 'error contains "422" && value.sku == "A17"'
   spillway dlq list --json --limit 1000 --after orders:3:1042`,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
@@ -47,15 +48,15 @@ topic, partition and offset. HOLDS counts the later records of its key that wait
 			}
 			return a.print(page, func(w io.Writer) {
 				writePage(w, d.spill.Name, page)
-				writeSteps(w, a.listSteps(d.spill.Name, page, opts))
+				writeSteps(w, a.listSteps(d, page, opts))
 			})
 		},
 	}
 	f := cmd.Flags()
-	f.SortFlags = false
-	f.StringVar(&opts.Where, "where", "", whereHelp)
+	addFilter(f, &opts.Filter)
 	f.Var(count(&opts.Limit, 100), "limit", "dead letters on a page; at most 10,000")
 	f.StringVar(&after, "after", "", "begin the page after this `ID`")
+	a.schemas.add(f)
 	return cmd
 }
 
@@ -81,23 +82,23 @@ func writePage(w io.Writer, spill string, page *dlq.Page) {
 	_ = table.Flush() // As with every other line, a reader that has gone away is no error.
 }
 
-func (a *app) listSteps(spill string, page *dlq.Page, opts dlq.ListOptions) []step {
+func (a *app) listSteps(d desk, page *dlq.Page, opts dlq.ListOptions) []step {
 	steps := skippedSteps(page.Skipped)
 	if len(page.Letters) == 0 {
 		return steps
 	}
-	pick, next := []string{"--all"}, []string{"dlq", "list", "--after", quoteID(page.Next)}
-	if opts.Where != "" {
-		pick = []string{"--where", text.ShellQuote(opts.Where)}
-		next = append(next, pick...)
+	spill, pick := d.spill.Name, a.filterWords()
+	next := append([]string{"list", "--after", quoteID(page.Next)}, pick...)
+	if pick == nil {
+		pick = []string{"--all"}
 	}
 	if a.typed["limit"] {
 		next = append(next, "--limit", strconv.Itoa(opts.Limit))
 	}
 	if page.Next != (spillway.ID{}) {
-		steps = append(steps, step{"For the next page:", a.suggest(spill, next...)})
+		steps = append(steps, step{"For the next page:", a.suggestOnDesk(spill, next...)})
 	}
 	return append(steps,
-		step{"To see one, with its record and its history:", a.suggest(spill, "dlq", "show", quoteID(page.Letters[0].ID))},
-		step{"Once the cause is fixed, deliver them in order:", a.suggest(spill, append(append([]string{"dlq", "redrive"}, pick...), "--to", "URL")...)})
+		step{"To see one, with its record and its history:", a.suggestOnDesk(spill, "show", quoteID(page.Letters[0].ID))},
+		step{"Once the cause is fixed, deliver them in order:", a.suggestOnDesk(spill, append(append([]string{"redrive"}, pick...), "--to", likelyTarget(d.spill))...)})
 }

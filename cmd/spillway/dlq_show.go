@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,18 +15,12 @@ import (
 	"github.com/spillway/spillway/internal/text"
 )
 
-// shownBytes and shownHeaders keep a large record from flooding the terminal.
-const (
-	shownBytes   = 4096
-	shownHeaders = 50
-)
-
 func newDLQShow(a *app) *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "show ID",
 		Short: "Show a dead letter: its record, its failures and what it holds",
-		Long: `Show a dead letter, also one that has since been redriven or discarded. Bytes that are not
-printable are escaped, and a value is cut after 4 KiB. --json gives the whole record, exactly.`,
+		Long: `Show a dead letter, also one that has since been redriven or discarded. JSON is indented, a value
+with a schema is decoded, binary is in hex, and what is long is cut. --json gives the whole record.`,
 		Example: `  spillway dlq show orders:3:1042
   spillway dlq show orders:3:1042 --json | jq -r .record.value`,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -44,22 +39,33 @@ printable are escaped, and a value is cut after 4 KiB. --json gives the whole re
 			if err != nil {
 				return err
 			}
-			out := struct {
-				*dlq.Detail
-				Record json.RawMessage `json:"record"`
-			}{Detail: l}
-			if l.Record != nil && a.json {
-				out.Record = jsonl.AppendRecord(nil, l.Record)
+			out := shownLetter{Detail: l}
+			if l.Record != nil {
+				out.Record, out.Decoded = jsonl.AppendRecord(nil, l.Record), a.readingOf(cmd.Context(), l.Record.Value)
+			}
+			if l.Corrections > 0 {
+				out.Correction, out.DecodedCorrection = &jsonl.Correction{Number: l.Corrections, Value: l.Corrected}, a.readingOf(cmd.Context(), l.Corrected)
 			}
 			return a.print(out, func(w io.Writer) {
-				writeLetter(w, l)
-				writeSteps(w, a.letterSteps(d.spill.Name, l))
+				writeLetter(w, out)
+				writeSteps(w, a.letterSteps(d, l))
 			})
 		},
 	}
+	a.schemas.add(cmd.Flags())
+	return cmd
 }
 
-func writeLetter(w io.Writer, l *dlq.Detail) {
+type shownLetter struct {
+	*dlq.Detail
+	Record            json.RawMessage   `json:"record"`
+	Decoded           reading           `json:"decoded,omitzero"`
+	Correction        *jsonl.Correction `json:"correction,omitempty"`
+	DecodedCorrection reading           `json:"decoded_correction,omitzero"`
+}
+
+func writeLetter(w io.Writer, shown shownLetter) {
+	l := shown.Detail
 	line := func(name, value string) { fmt.Fprintf(w, "  %-10s %s\n", name, value) }
 	fmt.Fprintf(w, "Dead letter %s\n", text.Safe(l.ID.String()))
 	line("state", string(l.State))
@@ -68,6 +74,17 @@ func writeLetter(w io.Writer, l *dlq.Detail) {
 	}
 	line("class", string(l.Class))
 	line("error", text.Safe(l.Error))
+	line("cause", l.CauseID)
+	if o := l.Origin; o != nil && o.Topic != "" {
+		from := o.Topic
+		if o.Partition >= 0 && o.Offset >= 0 {
+			from += fmt.Sprintf(":%d:%d", o.Partition, o.Offset)
+		}
+		if o.Consumer != "" {
+			from += ", read by " + o.Consumer
+		}
+		line("origin", from+" ("+o.Writer+")")
+	}
 	line("attempts", text.Count(int64(l.Attempts)))
 	if len(l.Held) > 0 {
 		line("holds", text.Plural(l.Holds, "later record")+" of its key, from "+text.Safe(l.Held[0].String()))
@@ -85,39 +102,35 @@ func writeLetter(w io.Writer, l *dlq.Detail) {
 		}
 		line("key", printable(r.Key))
 		for _, h := range r.Headers[:min(len(r.Headers), shownHeaders)] {
-			line("header", printable([]byte(h.Key))+": "+printable(h.Value))
+			if strings.HasSuffix(h.Key, "stacktrace") && len(h.Value) > 0 && !isBinary(h.Value) {
+				line("header", printable([]byte(h.Key))+":")
+				writeLines(w, strings.Repeat(" ", 15), string(h.Value), 8)
+			} else {
+				line("header", printable([]byte(h.Key))+": "+printable(h.Value))
+			}
 		}
 		if more := len(r.Headers) - shownHeaders; more > 0 {
 			line("header", fmt.Sprintf("(%s more; --json gives all)", text.Count(int64(more))))
 		}
-		line("value", printable(r.Value))
+		writeValue(w, "Value", shown.Decoded)
+	}
+	if l.Corrections > 0 {
+		writeValue(w, fmt.Sprintf("Correction %d, which is sent in its place", l.Corrections), shown.DecodedCorrection)
 	}
 
 	fmt.Fprintln(w, "\nLatest failures")
 	for _, f := range l.History {
-		fmt.Fprintf(w, "  %s  %-11s %s\n", f.At.Format(time.RFC3339), f.Class, text.Clip(text.Safe(f.Error), 200))
+		fmt.Fprintf(w, "  %s  %-11s %s\n", f.At.Format(time.RFC3339), f.Class, text.Clip(text.Safe(f.Error), 500))
 	}
 }
 
-// printable returns a record's bytes as one line for a terminal.
-func printable(b []byte) string {
-	switch {
-	case b == nil:
-		return "(null)"
-	case len(b) == 0:
-		return "(empty)"
-	case len(b) > shownBytes:
-		return fmt.Sprintf("%s… (%s in all; --json gives it whole)", text.Safe(string(b[:shownBytes])), text.Bytes(int64(len(b))))
-	}
-	return text.Safe(string(b))
-}
-
-func (a *app) letterSteps(spill string, l *dlq.Detail) (steps []step) {
+func (a *app) letterSteps(d desk, l *dlq.Detail) (steps []step) {
+	spill := d.spill.Name
 	if l.State != spillway.Dead {
 		return nil
 	}
 	if l.Record != nil {
-		steps = append(steps, step{"Once the cause is fixed, deliver it:", a.suggest(spill, "dlq", "redrive", quoteID(l.ID), "--to", "URL")})
+		steps = append(steps, step{"Once the cause is fixed, deliver it:", a.suggestOnDesk(spill, "redrive", quoteID(l.ID), "--to", likelyTarget(d.spill))})
 	}
 	return append(steps, step{"To give up on it, and let the later records of its key go on:", a.suggest(spill, "dlq", "discard", quoteID(l.ID))})
 }

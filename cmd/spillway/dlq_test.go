@@ -103,7 +103,7 @@ func TestDLQListAndShow(t *testing.T) {
 	r.dlq([]string{"list", "--json", "--after", "orders:0:0"}, 0, `{"dead_letters":[{"id":"orders:0:3","class":"rejected","error":"HTTP 410",`, `"attempts":1`)
 	r.dlq([]string{"list", "--json", "--where", "offset > 5"}, 0, `{"dead_letters":[],"total":2}`)
 	r.dlq([]string{"list", "--where", "value.n == 3"}, 0, "Left out 1 dead letter", "dlq redrive --where 'value.n == 3'")
-	r.dlq([]string{"show", "orders:0:0"}, 0, `\x00\xff\x1b]0;title`, `null\x1b: (null)`, "empty: (empty)", "2 later records", "dlq discard orders:0:0")
+	r.dlq([]string{"show", "orders:0:0"}, 0, "00 ff 1b 5d 30 3b", `null\x1b: (null)`, "empty: (empty)", "2 later records", "dlq discard orders:0:0")
 	r.dlq([]string{"show", "orders:0:0", "--json"}, 0, `"held":["orders:0:1","orders:0:2"]`, `"record":`+string(jsonl.AppendRecord(nil, &r.records[0])))
 }
 
@@ -165,7 +165,7 @@ func TestDLQBadInputChangesNothing(t *testing.T) {
 	r.dlq([]string{"discard", "--where", ""}, 2, "--all")
 	r.dlq([]string{"discard", "orders:0:0", "--all"}, 2, "only one")
 	r.dlq([]string{"redrive", "orders:0:0", "orders:0:1", "--to", r.url}, 1, "orders:0:1 is held")
-	r.dlq([]string{"redrive", "--all", "--rate", "5"}, 2, "--rate needs --to")
+	r.dlq([]string{"redrive", "--all", "--workers", "5"}, 2, "--workers needs --to")
 	r.dlq([]string{"redrive", "--all", "--to", ""}, 2, "say where to deliver")
 	r.dlq([]string{"redrive", "--all", "--to", closed}, 1, "127.0.0.1")
 	r.dlq([]string{"redrive", "--where", "offset > 5", "--to", r.url}, 0, "changed nothing")

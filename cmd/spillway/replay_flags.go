@@ -75,16 +75,13 @@ func (a *app) prepareReplay(sp *store.Spill, flags *replayFlags) (to target.Targ
 	default:
 		return nil, usage("--after-dead must be hold or continue")
 	}
-	if to, err = a.openTarget("--to", flags.to); err != nil {
+	if to, err = a.openDestination(sp, flags); err != nil {
 		return nil, err
 	}
 	if err := a.checkTarget(a.cmd.Context(), sp, to, flags.Force); err != nil {
 		return nil, err
 	}
 	if flags.Decoder, err = a.decoder(); err != nil {
-		return nil, err
-	}
-	if to, err = a.decodeFor(to); err != nil {
 		return nil, err
 	}
 	if flags.fallback != "" {

@@ -1,22 +1,74 @@
 package main
 
 import (
+	"context"
+	"os"
+
 	"github.com/spf13/pflag"
 
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/envelope"
+	"github.com/spillway/spillway/internal/schema"
 	"github.com/spillway/spillway/replay"
-	"github.com/spillway/spillway/replay/target"
 )
 
 // schemaFlags say how to decode values that are not plain JSON.
-type schemaFlags struct{}
+type schemaFlags struct {
+	schema.Config
+	decode bool
+	codec  *schema.Codec
+}
 
-func (o *schemaFlags) add(*pflag.FlagSet) {}
+func (o *schemaFlags) add(f *pflag.FlagSet) {
+	f.StringVar(&o.Registry, "schema-registry", "", "read Avro, Protobuf and JSON Schema values with the registry at this `URL`; user:password is in SPILLWAY_SCHEMA_REGISTRY_AUTH")
+	f.StringArrayVar(&o.Files, "schema-file", nil, "read them with an .avsc, .proto or .json file, as `[ID=]PATH`; may repeat")
+	markSecret(f, "schema-registry")
+}
 
 // addTargets adds the flags for what a target gets of such values.
-func (o *schemaFlags) addTargets(*pflag.FlagSet) {}
+func (o *schemaFlags) addTargets(f *pflag.FlagSet) {
+	f.BoolVar(&o.decode, "decode", false, "send values that have a schema as JSON, and not as their bytes")
+}
+
+// codec returns the codec that the flags ask for, or nil.
+func (a *app) codec() (_ *schema.Codec, err error) {
+	o := &a.schemas
+	if o.codec == nil && (o.Registry != "" || len(o.Files) > 0) {
+		o.Auth = os.Getenv("SPILLWAY_SCHEMA_REGISTRY_AUTH")
+		if o.codec, err = schema.New(a.cmd.Context(), o.Config); err != nil {
+			return nil, usage("%v", err)
+		}
+	}
+	return o.codec, nil
+}
 
 // decoder returns the decoder that the flags ask for, or nil.
-func (a *app) decoder() (replay.Decoder, error) { return nil, nil }
+func (a *app) decoder() (replay.Decoder, error) {
+	codec, err := a.codec()
+	if codec == nil {
+		return nil, err
+	}
+	return codec, nil
+}
 
-// decodeFor returns the target, with values turned into JSON on their way if the flags ask for that.
-func (a *app) decodeFor(to target.Target) (target.Target, error) { return to, nil }
+// setRewrite has records sent as JSON if the flags ask for that, and without their error headers if strip is set.
+func (a *app) setRewrite(opts *replay.Options, strip bool) error {
+	codec, err := a.codec()
+	decode := a.schemas.decode
+	if err == nil && decode && codec == nil {
+		err = usage("--decode needs the schemas: give --schema-registry URL or --schema-file PATH")
+	}
+	if err != nil || !decode && !strip {
+		return err
+	}
+	opts.Rewrite = func(ctx context.Context, r *spillway.Record) (value []byte, headers []spillway.Header, err error) {
+		if value, headers = r.Value, r.Headers; strip {
+			headers = envelope.Strip(headers)
+		}
+		if decode && schema.Framed(value) {
+			value, _, err = codec.ToJSON(ctx, value)
+		}
+		return value, headers, err
+	}
+	return nil
+}

@@ -86,11 +86,22 @@ func flag(b bool) int {
 }
 
 // Letters returns the letters that the records have, in any state.
-func (tx *Tx) Letters(refs []Ref) (map[Ref]*Letter, error) {
+func (tx *Tx) Letters(refs []Ref) (map[Ref]*Letter, error) { return tx.spill.lettersOf(tx.Conn, refs) }
+
+// LettersAt is [Tx.Letters] outside a transaction.
+func (s *Spill) LettersAt(ctx context.Context, part int64, offsets []int64) (found map[Ref]*Letter, err error) {
+	err = s.db.Read(ctx, func(c *database.Conn) error {
+		found, err = s.lettersOf(c, Refs(part, offsets))
+		return err
+	})
+	return found, err
+}
+
+func (s *Spill) lettersOf(c *database.Conn, refs []Ref) (map[Ref]*Letter, error) {
 	found := map[Ref]*Letter{}
 	for part, offsets := range byPart(refs) {
 		for some := range slices.Chunk(offsets, 1000) {
-			letters, err := tx.spill.readLetters(tx.Conn, "part = ? AND "+database.Among("record_offset", some), part)
+			letters, err := s.readLetters(c, "part = ? AND "+database.Among("record_offset", some), part)
 			if err != nil {
 				return nil, err
 			}

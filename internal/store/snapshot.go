@@ -10,6 +10,8 @@ import (
 
 // Settings are what a spill remembers for its replays. They are stored as JSON.
 type Settings struct {
+	// Imported is [FromTopic] or [FromFile] in a spill of imported dead letters. It never changes.
+	Imported string `json:"imported,omitempty"`
 	// Rules is nil before the first replay.
 	Rules *Rules `json:"rules,omitempty"`
 	// Paused stops every replay from sending, also one that starts later.

@@ -75,6 +75,8 @@ type Spill struct {
 	// Address is the broker's, without secrets.
 	Address string
 	Created time.Time
+	// Imported is empty for a spill that is drained. See [Settings.Imported].
+	Imported string
 }
 
 // Store returns the store that the spill is in.
@@ -89,10 +91,11 @@ func (s *Store) Spills(ctx context.Context) (spills []*Spill, err error) {
 		spills = nil
 		row := Spill{store: s, db: s.db}
 		var created int64
-		return c.Query("SELECT id, name, uuid, group_name, address, created_at FROM spillway_spills ORDER BY name", nil,
-			[]any{&row.ID, &row.Name, &row.UUID, &row.Group, &row.Address, &created}, func() bool {
+		var settings []byte
+		return c.Query("SELECT id, name, uuid, group_name, address, created_at, settings FROM spillway_spills ORDER BY name", nil,
+			[]any{&row.ID, &row.Name, &row.UUID, &row.Group, &row.Address, &created, &settings}, func() bool {
 				spill := row
-				spill.Created = time.UnixMilli(created)
+				spill.Created, spill.Imported = time.UnixMilli(created), importedFrom(settings)
 				spills = append(spills, &spill)
 				return true
 			})
@@ -134,6 +137,10 @@ func NameFor(given, group string, topics []string) string {
 // Create returns the spill of that name, and first creates it, and the store,
 // if need be. A spill that exists keeps its own group and address.
 func (s *Store) Create(ctx context.Context, name, group, address string) (*Spill, error) {
+	return s.create(ctx, name, group, address, Settings{})
+}
+
+func (s *Store) create(ctx context.Context, name, group, address string, settings Settings) (*Spill, error) {
 	if name == "" || len(name) > 255 || text.Safe(name) != name {
 		return nil, fmt.Errorf("%q cannot name a spill: give --spill a name of 1 to 255 printable characters", name)
 	}
@@ -145,7 +152,7 @@ func (s *Store) Create(ctx context.Context, name, group, address string) (*Spill
 		Columns: []string{"uuid", "group_name", "address", "created_at", "settings"},
 	}
 	if err := s.db.Write(ctx, func(c *database.Conn) error {
-		return c.Insert(table, [][]any{{name, uuid.NewString(), group, address, database.Now{}, "{}"}})
+		return c.Insert(table, [][]any{{name, uuid.NewString(), group, address, database.Now{}, toJSON(settings)}})
 	}); err != nil {
 		return nil, err
 	}

@@ -14,8 +14,6 @@ import (
 	"regexp"
 	"sync"
 
-	kafkago "github.com/segmentio/kafka-go"
-
 	"github.com/spillway/spillway/internal/kafkaconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
@@ -90,6 +88,11 @@ func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
 // record that Kafka rejects fails alone. The records of one partition are
 // written in the order given, and a zero Timestamp stands for now.
 func (t *Target) DeliverBatch(ctx context.Context, batch []*target.Delivery) []error {
+	return t.deliver(ctx, batch, nil)
+}
+
+// deliver takes, unless wanted is nil, the partition for each record if it has no key.
+func (t *Target) deliver(ctx context.Context, batch []*target.Delivery, wanted []int32) []error {
 	if len(batch) == 0 {
 		return nil
 	}
@@ -103,7 +106,7 @@ func (t *Target) DeliverBatch(ctx context.Context, batch []*target.Delivery) []e
 	}
 
 	var brokers sync.WaitGroup
-	for _, queues := range c.byLeader() {
+	for _, queues := range c.byLeader(wanted) {
 		brokers.Go(func() { c.send(ctx, queues) })
 	}
 	brokers.Wait()
@@ -116,7 +119,7 @@ func (t *Target) DeliverBatch(ctx context.Context, batch []*target.Delivery) []e
 }
 
 // byLeader sorts the records into a queue for each partition, and the queues by their leader.
-func (c *call) byLeader() map[int32][]*queue {
+func (c *call) byLeader(wanted []int32) map[int32][]*queue {
 	// Records without a key share one partition for the call, as with Java's sticky partitioner.
 	keyless := c.route.partitions
 	if len(c.route.led) > 0 {
@@ -129,7 +132,9 @@ func (c *call) byLeader() map[int32][]*queue {
 	for i, d := range c.batch {
 		partition := sticky
 		if d.Key != nil { // an empty key is hashed like any other
-			partition = kafkago.Murmur2Balancer{}.Balance(kafkago.Message{Key: d.Key}, c.route.partitions...)
+			partition = c.route.partitionOf(d.Key)
+		} else if wanted != nil && wanted[i] >= 0 && int(wanted[i]) < len(c.route.partitions) {
+			partition = int(wanted[i])
 		}
 		q := queues[partition]
 		if q == nil {

@@ -1,0 +1,235 @@
+package dlq
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+)
+
+const (
+	mostSamples = 5
+	// mostCorrected bounds the new values of letters named by ID, which share a transaction.
+	mostCorrected = 64 << 20
+)
+
+// change is an add, a redrive or a discard on its way through the letters.
+type change struct {
+	entry
+	// from are the states in which records named by ID must be, and next is the advice if one is not.
+	from  []spillway.State
+	next  string
+	apply func(tx *store.Tx, refs []store.Ref, event int64) (letters, freed int64, err error)
+
+	*Desk
+	options
+	pacer     pacer
+	corrector *corrector
+	result    Result
+
+	// picked waits for the next flush, and has so many bytes of new values.
+	picked []pick
+	bytes  int
+}
+
+// pick is a record to change, with its new value if it gets one.
+type pick struct {
+	ref store.Ref
+	fix *store.Correction
+}
+
+func (d *Desk) change(ctx context.Context, which Selection, opts []Option, c *change) (_ Result, err error) {
+	c.Desk = d
+	for _, opt := range opts {
+		opt(&c.options)
+	}
+	if err := which.Validate(); err != nil {
+		return Result{}, err
+	}
+	if c.pacer, err = c.options.pacer(); err != nil {
+		return Result{}, err
+	}
+	if c.correction != nil {
+		if c.action != "redrive" {
+			return Result{}, errors.New("only a redrive can correct a value")
+		}
+		if c.corrector, err = c.correction.compile(which); err != nil {
+			return Result{}, err
+		}
+		c.detail.Correction = c.correction.note()
+	}
+	snap, err := d.spill.Snapshot(ctx)
+	if err != nil {
+		return Result{}, err
+	}
+	c.detail.IDs, c.detail.All, c.detail.Filter = which.IDs, which.All, which.Filter
+	if len(which.IDs) > 0 {
+		err = c.named(ctx, snap.Partitions)
+	} else {
+		err = d.scan(ctx, snap.Partitions, spillway.ID{}, which.Filter, &c.result.Skipped, func(p *store.Partition, letters []*store.Letter) (bool, error) {
+			if err := c.take(ctx, p, letters); err != nil {
+				return false, err
+			}
+			return true, c.flush(ctx)
+		})
+	}
+	r := c.result
+	r.Event, r.Letters, r.Freed, r.Corrected, r.DryRun = c.event, c.detail.Letters, c.detail.Freed, c.detail.Corrected, c.dryRun
+	return r, err
+}
+
+// named checks and corrects all the records before it changes any.
+func (c *change) named(ctx context.Context, parts []*store.Partition) error {
+	ids := slices.Compact(slices.SortedFunc(slices.Values(c.detail.IDs), func(a, b spillway.ID) int {
+		return cmp.Or(partitionOf(a).Compare(partitionOf(b)), cmp.Compare(a.Offset, b.Offset))
+	}))
+	refs, offsets := make([]store.Ref, len(ids)), map[int64][]int64{}
+	for i, id := range ids {
+		p, err := c.locate(parts, id)
+		if err != nil {
+			return err
+		}
+		refs[i], offsets[p.ID] = store.Ref{Part: p.ID, Offset: id.Offset}, append(offsets[p.ID], id.Offset)
+	}
+	states, err := c.spill.States(ctx, refs)
+	if err != nil {
+		return err
+	}
+	if err := c.require(ids, states, c.next, c.from...); err != nil {
+		return err
+	}
+	for _, p := range parts {
+		for some := range slices.Chunk(offsets[p.ID], pageLetters) {
+			found, err := c.spill.LettersAt(ctx, p.ID, some)
+			if err != nil {
+				return err
+			}
+			letters := make([]*store.Letter, len(some))
+			for i, offset := range some {
+				ref := store.Ref{Part: p.ID, Offset: offset}
+				letters[i] = cmp.Or(found[ref], &store.Letter{Ref: ref}) // A record to set aside has none yet.
+			}
+			if err := c.take(ctx, p, letters); err != nil {
+				return err
+			}
+		}
+	}
+	return c.flush(ctx)
+}
+
+// take picks letters, and works out their new values.
+func (c *change) take(ctx context.Context, p *store.Partition, letters []*store.Letter) error {
+	if c.corrector == nil {
+		for _, l := range letters {
+			c.picked = append(c.picked, pick{ref: l.Ref})
+			if c.wantsSample() {
+				c.result.Samples = append(c.result.Samples, Sample{ID: idOf(p, l.Offset)})
+			}
+		}
+		return nil
+	}
+	named := len(c.detail.IDs) > 0
+	return c.eachRecord(ctx, p, letters, func(l *store.Letter, stored *spillway.Record) error {
+		r := current(p, l, stored)
+		value, err := []byte(nil), errNoRecord
+		if stored != nil {
+			value, err = c.corrector.correct(ctx, c.Desk, r, l)
+		}
+		if err != nil && named {
+			return fmt.Errorf("nothing was changed: cannot correct %s: %w", text.Safe(r.ID().String()), err)
+		} else if err != nil {
+			return c.result.Uncorrected.note(r.ID(), err)
+		}
+		next := pick{ref: l.Ref}
+		if r.Value == nil || string(value) != string(r.Value) {
+			next.fix, c.bytes = &store.Correction{Ref: l.Ref, After: l.Correction, Value: value}, c.bytes+len(value)
+		}
+		c.picked = append(c.picked, next)
+		if c.wantsSample() {
+			c.result.Samples = append(c.result.Samples, Sample{r.ID(), c.glimpse(ctx, r.Value), c.glimpse(ctx, value)})
+		}
+		if named && c.bytes > mostCorrected {
+			return fmt.Errorf("nothing was changed: the new values are larger than %s together. Name fewer IDs at a time", text.Bytes(mostCorrected))
+		} else if !named && c.bytes > pageBytes {
+			return c.flush(ctx)
+		}
+		return nil
+	})
+}
+
+func (c *change) wantsSample() bool { return c.dryRun && len(c.result.Samples) < mostSamples }
+
+// flush changes what has been picked.
+func (c *change) flush(ctx context.Context) error {
+	picked := c.picked
+	c.picked, c.bytes = nil, 0
+	for some := range slices.Chunk(picked, c.pacer.size) {
+		var refs []store.Ref
+		var fixes []store.Correction
+		offsets, parts := map[int64][]int64{}, []int64{}
+		for _, p := range some {
+			refs, parts, offsets[p.ref.Part] = append(refs, p.ref), append(parts, p.ref.Part), append(offsets[p.ref.Part], p.ref.Offset)
+			if p.fix != nil {
+				fixes = append(fixes, *p.fix)
+			}
+		}
+		err := c.pacer.wait(ctx, len(some))
+		if err == nil && c.dryRun {
+			err = c.pretend(ctx, offsets, len(fixes))
+		} else if err == nil {
+			err = c.commit(ctx, slices.Compact(parts), &c.entry, func(tx *store.Tx, event int64, counts *detail) error {
+				return c.work(tx, refs, fixes, event, counts)
+			})
+		}
+		if err != nil {
+			return err
+		}
+		if c.progress != nil {
+			c.progress(c.detail.Letters)
+		}
+	}
+	return nil
+}
+
+func (c *change) work(tx *store.Tx, refs []store.Ref, fixes []store.Correction, event int64, counts *detail) error {
+	if len(c.detail.IDs) > 0 && c.event == 0 { // Someone may have come between the check and the lock.
+		states, err := tx.States(refs)
+		if err != nil {
+			return err
+		}
+		ids := make([]spillway.ID, len(refs))
+		for i, ref := range refs {
+			ids[i] = idOf(tx.Partition(ref.Part), ref.Offset)
+		}
+		if err := c.require(ids, states, c.next, c.from...); err != nil {
+			return err
+		}
+	}
+	corrected, err := tx.Correct(fixes)
+	if err != nil {
+		return err
+	}
+	letters, freed, err := c.apply(tx, refs, event)
+	counts.Letters, counts.Freed, counts.Corrected = counts.Letters+letters, counts.Freed+freed, counts.Corrected+corrected
+	return err
+}
+
+func (c *change) pretend(ctx context.Context, offsets map[int64][]int64, corrected int) error {
+	for part, some := range offsets {
+		holds, err := c.spill.HeldCounts(ctx, part, some)
+		if err != nil {
+			return err
+		}
+		for _, n := range holds {
+			c.detail.Freed += n
+		}
+		c.detail.Letters += int64(len(some))
+	}
+	c.detail.Corrected += int64(corrected)
+	return nil
+}

@@ -1,0 +1,56 @@
+package dlq
+
+import (
+	"context"
+	"errors"
+	"math"
+
+	"golang.org/x/time/rate"
+)
+
+// Option changes how a redrive or a discard is made.
+type Option func(*options)
+
+type options struct {
+	dryRun     bool
+	rate       float64
+	correction *Correction
+	progress   func(letters int64)
+}
+
+// DryRun makes a call return what it would do, and change nothing.
+func DryRun() Option { return func(o *options) { o.dryRun = true } }
+
+// Rate changes at most so many letters a second; 0 is no limit. Letters named
+// by ID are then checked together, but changed a few at a time.
+func Rate(perSecond float64) Option { return func(o *options) { o.rate = perSecond } }
+
+// Correct makes a redrive give each letter a new value.
+func Correct(c Correction) Option { return func(o *options) { o.correction = &c } }
+
+// Progress has f called with the count so far, after each transaction.
+func Progress(f func(letters int64)) Option { return func(o *options) { o.progress = f } }
+
+// pacer spreads letters over time, a tenth of a second's worth to a transaction.
+type pacer struct {
+	size    int
+	limiter *rate.Limiter
+}
+
+func (o options) pacer() (pacer, error) {
+	if o.rate < 0 || math.IsNaN(o.rate) {
+		return pacer{}, errors.New("--rate must be a positive number of dead letters a second")
+	}
+	if o.rate == 0 || o.dryRun {
+		return pacer{size: mostAtOnce}, nil
+	}
+	size := int(min(max(1, o.rate/10), pageLetters))
+	return pacer{size, rate.NewLimiter(rate.Limit(o.rate), size)}, nil
+}
+
+func (p pacer) wait(ctx context.Context, letters int) error {
+	if p.limiter == nil {
+		return nil
+	}
+	return p.limiter.WaitN(ctx, letters)
+}

@@ -1,0 +1,80 @@
+package jsonl
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"unicode"
+
+	"github.com/spillway/spillway/internal/text"
+)
+
+// largestObject holds Kafka's largest record in base64.
+const largestObject = 160 << 20
+
+// Scanner splits text into JSON objects. Beside one to a line, it takes what
+// editors and jq make of that: any of [text.NewReader]'s encodings, blank
+// lines, indented objects, and an array of them.
+type Scanner struct {
+	r      *bufio.Reader
+	object []byte
+	at     int
+	// Line is where the last object, or the fault, began.
+	Line int
+}
+
+// NewScanner returns a scanner of r.
+func NewScanner(r io.Reader) *Scanner {
+	return &Scanner{r: bufio.NewReaderSize(text.NewReader(r), 64<<10), at: 1}
+}
+
+// Next returns the next object, which is good until the next call; or io.EOF.
+// It finds only where the object ends, and not whether it is valid.
+func (s *Scanner) Next() ([]byte, error) {
+	for {
+		s.Line = s.at
+		switch c, _, err := s.r.ReadRune(); {
+		case err != nil:
+			return nil, err
+		case c == '{':
+			return s.rest()
+		case c == '\n':
+			s.at++
+		case !unicode.IsSpace(c) && c != '[' && c != ']' && c != ',' && c != '\uFEFF' && c != '\u200B' && c != '\x1a':
+			return nil, fmt.Errorf("it has %q where a JSON object should begin with {. The form is JSON Lines, and not CSV", c)
+		}
+	}
+}
+
+func (s *Scanner) rest() ([]byte, error) {
+	s.object = append(s.object[:0], '{')
+	inString, escaped := false, false
+	for depth := 1; depth > 0; {
+		c, err := s.r.ReadByte()
+		switch {
+		case errors.Is(err, io.EOF), c == '{' && s.object[len(s.object)-1] == '\n':
+			return nil, errors.New("its object is cut short: it has no closing brace")
+		case err != nil:
+			return nil, err
+		case len(s.object) == largestObject:
+			return nil, fmt.Errorf("its object is larger than the limit of %s", text.Bytes(largestObject))
+		case c == '\n' && inString:
+			return nil, errors.New("a line ends inside a string: it was cut short, or wrapped when it was copied")
+		case c == '\n':
+			s.at++
+		case escaped:
+			escaped = false
+		case inString:
+			inString, escaped = c != '"', c == '\\'
+		case c == '"':
+			inString = true
+		case c == '{':
+			depth++
+		case c == '}':
+			depth--
+		}
+		s.object = append(s.object, c)
+	}
+	return s.object, nil
+}

@@ -1,0 +1,131 @@
+package kafkatarget
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/envelope"
+	"github.com/spillway/spillway/internal/kafkaconn"
+	"github.com/spillway/spillway/replay/target"
+	"github.com/spillway/spillway/source/kafka"
+)
+
+// Origin writes each record of a dead-letter topic back to the topic that its
+// headers name, without the error and retry headers. A record without a key
+// goes to its original partition, if the topic still has that.
+type Origin struct {
+	conn kafka.Connection
+
+	mu     sync.Mutex
+	topics map[string]*Target
+}
+
+var (
+	_ target.Batcher   = (*Origin)(nil)
+	_ target.Checker   = (*Origin)(nil)
+	_ target.Previewer = (*Origin)(nil)
+)
+
+// NewOrigin returns a target for the topics of a cluster. It connects on first use.
+func NewOrigin(conn kafka.Connection) (*Origin, error) {
+	if len(conn.Brokers) == 0 {
+		return nil, errors.New("no Kafka broker is named: give one as host:port")
+	}
+	return &Origin{conn: conn, topics: map[string]*Target{}}, nil
+}
+
+// Check fails unless the cluster can be reached. It writes nothing.
+func (o *Origin) Check(ctx context.Context) error {
+	settings := kafkaconn.Settings(o.conn)
+	_, err := settings.Probe(ctx)
+	return err
+}
+
+// BatchSize is how many records a call should hold.
+func (o *Origin) BatchSize() int { return batchSize }
+
+// Deliver returns nil once every in-sync replica has the record.
+func (o *Origin) Deliver(ctx context.Context, d *target.Delivery) error {
+	return o.DeliverBatch(ctx, []*target.Delivery{d})[0]
+}
+
+// DeliverBatch returns an error, or nil, for each delivery. One that names no topic is rejected.
+func (o *Origin) DeliverBatch(ctx context.Context, batch []*target.Delivery) []error {
+	type share struct {
+		batch      []*target.Delivery
+		places     []int
+		partitions []int32
+	}
+	errs, shares := make([]error, len(batch)), map[*Target]*share{}
+	for i, d := range batch {
+		e := envelope.Read(d.Headers)
+		t, err := o.targetFor(d, e.Topic)
+		if err != nil {
+			errs[i] = spillway.Rejected.Wrap(err)
+			continue
+		}
+		if shares[t] == nil {
+			shares[t] = &share{}
+		}
+		s, bare := shares[t], *d
+		bare.Headers = envelope.Strip(d.Headers)
+		s.batch, s.places, s.partitions = append(s.batch, &bare), append(s.places, i), append(s.partitions, e.Partition)
+	}
+	for t, s := range shares {
+		for i, err := range t.deliver(ctx, s.batch, s.partitions) {
+			errs[s.places[i]] = err
+		}
+	}
+	return errs
+}
+
+// Preview returns the records as they would be written.
+func (o *Origin) Preview(ctx context.Context, batch []*target.Delivery) (string, error) {
+	var shown []string
+	for _, d := range batch {
+		e, bare := envelope.Read(d.Headers), *d
+		t, err := o.targetFor(d, e.Topic)
+		if err != nil {
+			return "", spillway.Rejected.Wrap(err)
+		}
+		bare.Headers = envelope.Strip(d.Headers)
+		lines, err := t.Preview(ctx, []*target.Delivery{&bare})
+		if err != nil {
+			return "", err
+		}
+		if d.Key == nil && e.Partition >= 0 {
+			lines = strings.Replace(lines, "any partition", fmt.Sprintf("partition %d if it has that", e.Partition), 1)
+		}
+		shown = append(shown, lines)
+	}
+	return strings.Join(shown, "\n"), nil
+}
+
+func (o *Origin) targetFor(d *target.Delivery, topic string) (t *Target, err error) {
+	if topic == "" || topic == d.Topic {
+		return nil, errors.New("its headers name no original topic: redrive it with --to kafka://host:port/topic")
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if t = o.topics[topic]; t == nil {
+		if t, err = New(o.conn, topic); err != nil {
+			return nil, fmt.Errorf("its original topic: %w", err)
+		}
+		o.topics[topic] = t
+	}
+	return t, nil
+}
+
+// Close closes the connections.
+func (o *Origin) Close() (err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, t := range o.topics {
+		err = errors.Join(err, t.Close())
+	}
+	return err
+}
