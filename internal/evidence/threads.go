@@ -1,0 +1,182 @@
+package evidence
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/lag"
+)
+
+// ErrNoConsumers means that the dumps have no thread to judge.
+var ErrNoConsumers = errors.New("no thread in the dumps is a consumer's")
+
+var nextFor = map[string]string{
+	causeIdle:     "These threads are not the bottleneck. If there is lag, look at other instances, the assignment of partitions, rebalances and the fetch settings.",
+	causeSleeping: "Remove or shorten the sleep. If it is a retry's back-off, find what fails with --log.",
+	causeLocked:   "More threads will not help. Shorten the work under the lock, or speed up the thread that is waited for: --thread-pattern shows what it does.",
+	causeIO:       "Look at that dependency first: more consumers add to its load. Give its calls a time-out, and batch them. If it stays slow, drain the backlog and replay it later.",
+	causeBusy:     "Profile that frame. If the host has no CPU to spare, add instances, up to the number of partitions.",
+	causeDeadlock: "A deadlock never ends by itself. Keep this dump, restart the application, and make it take these locks in one order.",
+}
+
+// sighting is a consumer's thread in one dump.
+type sighting struct {
+	*thread
+	activity
+	holder *thread
+}
+
+// Threads says what the consumers' threads do in the dumps. If pattern is not
+// nil, it picks the threads by their names or frames.
+func Threads(dumps []Dump, pattern *regexp.Regexp) ([]lag.Finding, error) {
+	dumps = distinct(dumps)
+	keys, guessed := consumers(dumps, pattern)
+	byCause, history, total := map[string][]sighting{}, map[string][]*thread{}, 0
+	var findings []lag.Finding
+	for _, d := range dumps {
+		holders, ring := d.holders(), d.deadlocked()
+		inRing, stopped := map[*thread]bool{}, 0
+		for _, t := range ring {
+			inRing[t] = true
+		}
+		for _, t := range d.threads {
+			if !keys[t.key()] {
+				continue
+			}
+			s := sighting{t, t.activity(), holders[t.wants]}
+			if inRing[t] || inRing[s.holder] {
+				s.cause = causeDeadlock
+				stopped++
+			}
+			byCause[s.cause], history[t.key()] = append(byCause[s.cause], s), append(history[t.key()], t)
+			total++
+		}
+		if len(ring) > 0 {
+			findings = []lag.Finding{deadlock(ring, holders, stopped)}
+		}
+	}
+	if total == 0 && findings == nil {
+		return nil, ErrNoConsumers
+	}
+	for _, cause := range []string{causeLocked, causeIO, causeSleeping, causeBusy, causeIdle} {
+		if seen := byCause[cause]; len(seen) > 0 {
+			findings = append(findings, summarize(seen, history, len(dumps), float64(len(seen))/float64(total), guessed))
+		}
+	}
+	return findings, nil
+}
+
+// distinct leaves out a dump that was given twice, in which every thread would seem stuck.
+func distinct(dumps []Dump) (kept []Dump) {
+	for _, d := range dumps[max(0, len(dumps)-MaxDumps):] {
+		if !slices.ContainsFunc(kept, func(k Dump) bool {
+			return slices.EqualFunc(k.threads, d.threads, func(a, b *thread) bool {
+				return a.elapsed != "" && a.elapsed == b.elapsed && a.key() == b.key()
+			})
+		}) {
+			kept = append(kept, d)
+		}
+	}
+	return kept
+}
+
+func summarize(seen []sighting, history map[string][]*thread, dumps int, share float64, guessed bool) lag.Finding {
+	places, threads := map[string]int{}, map[string]bool{}
+	var unmoved []string
+	frozen := true
+	for _, s := range seen {
+		places[s.doing+s.where()]++
+		past := history[s.key()]
+		if !threads[s.key()] && len(past) > 1 && !slices.ContainsFunc(past, func(t *thread) bool { return !slices.Equal(t.frames, s.frames) }) {
+			unmoved = append(unmoved, s.label())
+			frozen = frozen && s.cpu != "" && past[0].cpu == past[len(past)-1].cpu
+		}
+		threads[s.key()] = true
+	}
+	typical := slices.MaxFunc(seen, func(a, b sighting) int { return cmp.Compare(places[a.doing+a.where()], places[b.doing+b.where()]) })
+	whose := "consumer thread"
+	if guessed {
+		whose = "application thread"
+	}
+	var b strings.Builder
+	fmt.Fprintf(&b, "%d of %s", len(threads), plural(len(history), whose))
+	if dumps > 1 {
+		fmt.Fprintf(&b, " (%.0f%% of the sightings in %d dumps)", share*100, dumps)
+	}
+	if len(places) > 1 {
+		b.WriteString(", most often")
+	} else {
+		b.WriteString(":")
+	}
+	fmt.Fprintf(&b, " %s at %s.", typical.doing, typical.where())
+	if h := typical.holder; h != nil && typical.cause == causeLocked {
+		fmt.Fprintf(&b, " The lock, a %s, is held by %s, which is %s at %s.", typical.wantsClass, h.label(), h.activity().doing, h.where())
+	} else if typical.doing == "waiting for a lock" {
+		b.WriteString(" The dump does not name its holder; jstack -l does for a ReentrantLock.")
+	}
+	stuck := len(unmoved) > 0 && typical.cause != causeIdle
+	switch {
+	case stuck && frozen:
+		fmt.Fprintf(&b, " Never moved, and used no CPU, between the dumps: %s.", text.List(unmoved, 3))
+	case stuck:
+		fmt.Fprintf(&b, " Never moved from that stack in any dump: %s.", text.List(unmoved, 3))
+	case dumps == 1:
+		b.WriteString(" One dump is one moment: give three, some seconds apart.")
+	}
+	if guessed {
+		b.WriteString(" No thread could be told to be a consumer's: name them with --thread-pattern.")
+	}
+	f := lag.Finding{Cause: typical.cause, Evidence: b.String() + typical.stack(), Next: nextFor[typical.cause], Weight: lag.WeightNote}
+	switch {
+	case f.Cause == causeIdle:
+		f.Weight += 10
+	case share >= 1.0/3 || stuck: // A healthy consumer is caught at work now and then.
+		f.Weight = lag.WeightCause + int(share*10)
+	}
+	return f
+}
+
+func deadlock(ring []*thread, holders map[string]*thread, stopped int) lag.Finding {
+	f := lag.Finding{Cause: causeDeadlock, Next: nextFor[causeDeadlock], Weight: lag.WeightStopped + 5}
+	f.Evidence = fmt.Sprintf("%s wait for each other's locks, which stops %s.", plural(len(ring), "thread"), plural(stopped, "consumer thread"))
+	if stopped == 0 {
+		f.Evidence = plural(len(ring), "thread") + " wait for each other's locks. No consumer thread is seen to wait for them."
+		f.Weight = lag.WeightSymptom
+	}
+	for _, t := range ring[:min(len(ring), 6)] {
+		f.Evidence += fmt.Sprintf("\n%s at %s", t.label(), t.where())
+		if h := holders[t.wants]; h != nil {
+			f.Evidence += fmt.Sprintf("\n  wants the %s that %s holds", t.wantsClass, h.label())
+		}
+	}
+	return f
+}
+
+// label is the thread's name. Some clients name a thread after the URL that it calls.
+func (t *thread) label() string {
+	words := strings.Split(t.name, " ")
+	for i, word := range words {
+		if strings.Contains(word, "://") || strings.ContainsAny(word, "=?") {
+			words[i] = "..."
+		}
+	}
+	return `"` + text.Safe(text.Clip(strings.Join(words, " "), 100)) + `"`
+}
+
+// stack quotes the innermost frame, and the application's own with its neighbours.
+func (t *thread) stack() string {
+	quoted, own, skipped := "\n"+t.label(), t.own()%len(t.frames), false
+	for i, frame := range t.frames[:min(own+2, len(t.frames))] {
+		if i == 0 || i >= own-1 {
+			quoted += "\n  at " + frame
+		} else if !skipped {
+			quoted, skipped = quoted+"\n  ...", true
+		}
+	}
+	return quoted
+}
