@@ -28,7 +28,7 @@ func sized[T any](small, large T) T {
 }
 
 // patience bounds each command and each wait.
-func patience() time.Duration { return sized(3*time.Minute, 20*time.Minute) }
+func patience() time.Duration { return sized(3*time.Minute, 30*time.Minute) }
 
 var binDir string
 

@@ -1,0 +1,99 @@
+package relay
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+)
+
+const (
+	// shortRound is a round after which so little has arrived that the application can take it.
+	shortRound = 5 * time.Second
+	// stall is how long a round waits for records that do not settle.
+	stall = 15 * time.Second
+)
+
+// catchUp drains in rounds, each to the end as it then stands, for as long as
+// that gains on the producers. The last round's end is where the group is left.
+func (r *run) catchUp(ctx context.Context, opts drain.Options) error {
+	for before := int64(math.MaxInt64); ; {
+		began := time.Now()
+		round, err := drain.Run(ctx, r.src, r.store, opts)
+		claimed, total := round.Claimed, r.result.Drain
+		round.Added, round.Claimed, round.Released = total.Added+round.Added, total.Claimed+round.Claimed, total.Released+round.Released
+		if r.result.Drain = round; err != nil || round.Blocked != "" {
+			return err
+		}
+		opts.Stop = nil
+		settling, err := r.awaitReplay(ctx, round.Spill)
+		if err != nil || !settling || time.Since(began) < shortRound {
+			return err
+		}
+		if claimed = max(claimed, round.States[spillway.Pending]); claimed >= before {
+			r.Replay.Notify("The target is no faster than the producers, so the backlog cannot shrink further. Handing back now; the application starts with some lag.")
+			return nil
+		}
+		before = claimed
+	}
+}
+
+// awaitReplay waits until nothing is pending, or reports that what is left does not settle.
+func (r *run) awaitReplay(ctx context.Context, spill string) (settling bool, err error) {
+	ticker := time.NewTicker(100 * time.Millisecond)
+	defer ticker.Stop()
+	least, since := int64(math.MaxInt64), time.Now()
+	for {
+		ledger, err := r.store.Ledger(ctx, spill)
+		pending := ledger.States[spillway.Pending]
+		if err != nil || pending == 0 {
+			return true, err
+		}
+		if p := r.progress.Load(); pending < least || p != nil && p.Breaker != "closed" && pending > int64(p.Failing) {
+			least, since = min(least, pending), time.Now() // An outage is waited out.
+		} else if time.Since(since) > stall {
+			return false, nil
+		}
+		select {
+		case <-ctx.Done():
+			return false, ctx.Err()
+		case <-ticker.C:
+		}
+	}
+}
+
+// handBack starts the application, if all that is below its offsets is settled and nothing else will move them.
+func (r *run) handBack(ctx context.Context) error {
+	snap, err := r.spill.Snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	if r.result.Drain.Blocked != "" || r.result.Stopped != "" || snap.Count(spillway.Pending, spillway.Dead, spillway.Held) > 0 {
+		return nil
+	}
+	if others := snap.Live(store.Drainer); len(others) > 0 {
+		return fmt.Errorf("the application has not been started, since another drain of spill %s is running (%s) and would claim more. Stop it, then run the same command again",
+			r.spill.Name, text.Safe(others[0].Process.String()))
+	}
+	offsets := map[string]int64{}
+	for _, p := range snap.Partitions {
+		if p.Claim != nil {
+			offsets[p.String()] = p.Claim.Offset
+		}
+	}
+	if _, err := r.spill.Audit(ctx, "hand_back", map[string]any{"offsets": offsets}); err != nil {
+		return err
+	}
+	if r.Drain.Start != nil {
+		if err := r.Drain.Start(ctx); err != nil {
+			return fmt.Errorf("all is settled, and the application can go on in order, but it did not start: %w", err)
+		}
+	}
+	r.result.HandedBack = true
+	return nil
+}

@@ -1,0 +1,176 @@
+// Package relay runs a drain and a replay together, as an asynchronous consumer:
+// each record is staged before the group moves past it, and is then delivered
+// at the pace that the target can bear.
+package relay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/replay"
+	"github.com/spillway/spillway/replay/target"
+	"github.com/spillway/spillway/source"
+	"github.com/spillway/spillway/staging"
+)
+
+// The values that a zero in Options stands for.
+const (
+	DefaultKeep     = time.Hour
+	DefaultMaxStore = 10 << 30
+)
+
+// Options say what to relay.
+type Options struct {
+	// Drain names the spill. Relay sets its Follow and Full. Its Start runs only at the end of a hand-back.
+	Drain drain.Options
+	// Replay says how to deliver. Relay sets its Spill and Feeding.
+	Replay replay.Options
+	// Keep is how long the rows of settled records stay in the store. A negative one keeps none.
+	Keep time.Duration
+	// MaxStore is the bytes of records in the spill at which the drain pauses. A negative
+	// one is no limit, and a hand-back has none: it stages the whole backlog before it claims.
+	MaxStore int64
+	// HandBack ends the relay once the backlog is worked off, with all settled
+	// that is below the group's offsets, so that the application can go on in order.
+	HandBack bool
+}
+
+// Result is the spill's ledger, and what one relay did.
+type Result struct {
+	replay.Result
+	// Drain is the outcome of the last drain, with the records that all of them added, claimed and released.
+	Drain drain.Result `json:"drain"`
+	// HandedBack means that the application can go on in order, and that Drain.Start, if set, has run.
+	HandedBack bool `json:"handed_back"`
+}
+
+type run struct {
+	Options
+	src   source.Source
+	store *staging.Store
+	spill *store.Spill
+	// staged is closed at the drain's first progress.
+	staged   chan struct{}
+	full     atomic.Bool
+	progress atomic.Pointer[replay.Progress]
+	result   Result
+}
+
+// Run relays until ctx ends, and then returns the result with ctx's error. It
+// ends sooner for a hand-back, for an error that waiting cannot cure, or at
+// Replay.MaxOutage, if that is set. Several processes may relay one spill.
+func Run(ctx context.Context, src source.Source, st *staging.Store, to target.Target, opts Options) (Result, error) {
+	r := &run{Options: opts, src: src, store: st, staged: make(chan struct{})}
+	feeding := make(chan struct{})
+	r.complete(feeding)
+	if err := replay.Check(ctx, st, to, r.Replay); err != nil {
+		return Result{}, err
+	}
+
+	// An interrupt reaches both. A failed drain ends the replay, and a replay that has ended ends the drain.
+	draining, endDrain := context.WithCancel(ctx)
+	replaying, endReplay := context.WithCancel(ctx)
+	defer endDrain()
+	defer endReplay()
+	var errDrain error
+	drained := make(chan struct{})
+	go func() {
+		defer close(drained)
+		if errDrain = r.drain(draining); errDrain != nil {
+			endReplay()
+		}
+		close(feeding)
+	}()
+	errReplay := r.replay(replaying, to, drained)
+	endDrain()
+	<-drained
+
+	if ctx.Err() == nil { // Each has then only been cancelled for the other's sake.
+		errDrain, errReplay = unlessCancelled(errDrain), unlessCancelled(errReplay)
+	}
+	err := cmp.Or(errDrain, errReplay)
+	if r.spill != nil {
+		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+		defer cancel()
+		var errLedger error
+		r.result.Ledger, errLedger = st.Ledger(last, r.spill.Name)
+		err = cmp.Or(err, errLedger)
+	}
+	if err == nil && r.HandBack {
+		err = r.handBack(ctx)
+	}
+	return r.result, err
+}
+
+func unlessCancelled(err error) error {
+	if errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return err
+}
+
+func (r *run) complete(feeding <-chan struct{}) {
+	r.Keep, r.MaxStore = max(0, cmp.Or(r.Keep, DefaultKeep)), cmp.Or(r.MaxStore, DefaultMaxStore)
+	if r.HandBack {
+		r.MaxStore = -1
+	}
+	r.Replay.Spill, r.Replay.Feeding = store.NameFor(r.Drain.Spill, r.Drain.Group, r.Drain.Topics), feeding
+	if r.Replay.Notify == nil {
+		r.Replay.Notify = func(string) {}
+	}
+	onDrain, onReplay, begun := r.Drain.Progress, r.Replay.Progress, sync.OnceFunc(func() { close(r.staged) })
+	r.Drain.Progress = func(p drain.Progress) {
+		if begun(); onDrain != nil {
+			onDrain(p)
+		}
+	}
+	r.Replay.Progress = func(p replay.Progress) {
+		if r.progress.Store(&p); onReplay != nil {
+			onReplay(p)
+		}
+	}
+}
+
+func (r *run) drain(ctx context.Context) (err error) {
+	opts := r.Drain
+	if opts.Follow, opts.Full, opts.Start = false, nil, nil; r.HandBack {
+		return r.catchUp(ctx, opts)
+	}
+	opts.Follow, opts.Full = true, r.full.Load
+	r.result.Drain, err = drain.Run(ctx, r.src, r.store, opts)
+	return err
+}
+
+// awaitSpill waits until the drain has passed its checks and made the spill. A drain that fails ends ctx.
+func (r *run) awaitSpill(ctx context.Context, drained <-chan struct{}) (err error) {
+	select {
+	case <-r.staged:
+	case <-drained:
+	}
+	for ctx.Err() == nil {
+		if r.spill, err = (*store.Store)(r.store).Spill(ctx, r.Replay.Spill); !errors.Is(err, store.ErrNoSpill) {
+			return err
+		}
+		time.Sleep(50 * time.Millisecond)
+	}
+	return ctx.Err()
+}
+
+func (r *run) replay(ctx context.Context, to target.Target, drained <-chan struct{}) (err error) {
+	if err := r.awaitSpill(ctx, drained); err != nil {
+		return err
+	}
+	tidying, stop := context.WithCancel(ctx)
+	var tidier sync.WaitGroup
+	tidier.Go(func() { r.tidy(tidying) })
+	defer tidier.Wait()
+	defer stop()
+	r.result.Result, err = replay.Run(ctx, r.store, to, r.Replay)
+	return err
+}

@@ -1,0 +1,60 @@
+package relay
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/text"
+)
+
+const (
+	weighEvery = 250 * time.Millisecond
+	pruneEvery = 2 * time.Second
+)
+
+// tidy keeps the store bounded until ctx ends: it deletes old settled rows, and pauses the drain while too many others remain.
+func (r *run) tidy(ctx context.Context) {
+	ticker := time.NewTicker(weighEvery)
+	defer ticker.Stop()
+	var pruned time.Time
+	warned := false
+	for {
+		err := r.weigh(ctx)
+		if err == nil && time.Since(pruned) >= pruneEvery {
+			_, err = r.spill.Prune(ctx, r.Keep)
+			pruned = time.Now()
+		}
+		if err != nil && ctx.Err() == nil && !warned {
+			r.Replay.Notify("Cannot delete settled rows, and will try again: " + err.Error())
+		}
+		warned = err != nil
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+	}
+}
+
+func (r *run) weigh(ctx context.Context) error {
+	snap, err := r.spill.Snapshot(ctx)
+	if err != nil || r.MaxStore < 0 {
+		return err
+	}
+	var kept int64
+	for _, p := range snap.Partitions {
+		kept += p.Kept()
+	}
+	switch full := r.full.Load(); {
+	case !full && kept >= r.MaxStore:
+		r.full.Store(true)
+		r.Replay.Notify(fmt.Sprintf("The drain pauses: the spill holds %s of records, and --max-store is %s. %s pending, and settled rows stay for %s (--keep). The rest waits at the broker: mind its retention.",
+			text.Bytes(kept), text.Bytes(r.MaxStore), text.Count(snap.Count(spillway.Pending)), text.Duration(r.Keep)))
+	case full && kept < r.MaxStore-r.MaxStore/10:
+		r.full.Store(false)
+		r.Replay.Notify("The drain goes on: the spill is down to " + text.Bytes(kept) + " of records.")
+	}
+	return nil
+}
