@@ -1,18 +1,77 @@
 package main
 
 import (
-	"context"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/spf13/pflag"
 
-	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/replay/target"
+	"github.com/spillway/spillway/replay/target/httptarget"
+	"github.com/spillway/spillway/replay/target/sqltarget"
 )
 
-// targetFlags shape what a target is sent.
-type targetFlags struct{}
+// targetFlags shape what --to is sent. No other target sees them, so that no secret goes to another host.
+type targetFlags struct {
+	http        httptarget.Config
+	batch       int
+	batchFormat string
+	sql         string
+	// opened has the flag that named each target.
+	opened map[target.Target]string
+}
 
-func (o *targetFlags) add(*pflag.FlagSet) {}
+var httpFlags = []string{"method", "header", "body", "ok-status", "to-cert", "to-key", "to-ca", "to-batch-bytes", "to-batch-format"}
 
-// checkTarget refuses a target that would do harm to the spill's source, unless forced.
-func (a *app) checkTarget(context.Context, *store.Spill, target.Target, bool) error { return nil }
+func (o *targetFlags) add(f *pflag.FlagSet) {
+	f.StringVar(&o.http.Method, "method", "POST", "the HTTP `METHOD`")
+	f.StringArrayVar(&o.http.Headers, "header", nil, "an HTTP `HEADER`, such as 'Authorization: Bearer ${env:TOKEN}' or ${file:PATH}; may repeat")
+	f.StringVar(&o.http.Body, "body", "", "send the result of `EXPR` as the HTTP body, in the place of the value")
+	f.Var(value[[]int]{into: &o.http.OKStatus, kind: "STATUS", parse: o.moreStatuses, show: showStatuses}, "ok-status", "an HTTP status that also means delivered, such as 409; may repeat")
+	f.StringVar(&o.http.CertFile, "to-cert", "", "a client certificate for an https:// target, as a PEM `FILE`")
+	f.StringVar(&o.http.KeyFile, "to-key", "", "the PEM `FILE` of its key, unless that is in --to-cert")
+	f.StringVar(&o.http.CAFile, "to-ca", "", "the PEM `FILE` of the authorities to trust for an https:// target")
+	f.Var(count(&o.batch, 0), "to-batch", "the most records in an HTTP request (default: one, bare) or a SQL transaction (default 100)")
+	f.Var(size(&o.http.BatchBytes, 0), "to-batch-bytes", "the largest body of an HTTP batch (default 1MB)")
+	f.StringVar(&o.batchFormat, "to-batch-format", "", "an HTTP batch is a JSON `array` (the default), or lines")
+	f.StringVar(&o.sql, "sql", "", "the `STATEMENTS` to run for each record; an {expression} is a parameter")
+	markSecret(f, "header")
+}
+
+func (o *targetFlags) moreStatuses(list string) ([]int, error) {
+	statuses := o.http.OKStatus
+	for word := range strings.SplitSeq(list, ",") {
+		status, err := strconv.Atoi(strings.TrimSpace(word))
+		if err != nil {
+			return nil, usage("write numbers, such as 409 or 200,202")
+		}
+		statuses = append(statuses, status)
+	}
+	return statuses, nil
+}
+
+func showStatuses(statuses []int) string {
+	words := make([]string, len(statuses))
+	for i, status := range statuses {
+		words[i] = strconv.Itoa(status)
+	}
+	return strings.Join(words, ",")
+}
+
+// checkShape refuses a flag that a --to of this scheme would ignore.
+func (a *app) checkShape(scheme string) error {
+	isHTTP, isSQL := scheme == "http" || scheme == "https", slices.Contains(sqltarget.Schemes(), scheme)
+	for _, flag := range httpFlags {
+		if a.given(flag) && !isHTTP {
+			return usage("--%s is for an HTTP target, and --to begins with %s: leave it out", flag, scheme)
+		}
+	}
+	switch {
+	case a.given("sql") && !isSQL:
+		return usage("--sql is for a database, and --to begins with %s: leave it out, or give a --to that begins with one of: %s", scheme, strings.Join(sqltarget.Schemes(), ", "))
+	case a.given("to-batch") && !isHTTP && !isSQL:
+		return usage("--to-batch is for an HTTP target or a database, and --to begins with %s: leave it out", scheme)
+	}
+	return a.positive("to-batch", "to-batch-bytes")
+}

@@ -5,10 +5,13 @@ import (
 	"strings"
 
 	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
+	"github.com/spillway/spillway/replay/target/exectarget"
 	"github.com/spillway/spillway/replay/target/filetarget"
 	"github.com/spillway/spillway/replay/target/httptarget"
 	"github.com/spillway/spillway/replay/target/kafkatarget"
+	"github.com/spillway/spillway/replay/target/sqltarget"
 )
 
 // targets makes a target by the scheme of its address. None of them connects yet.
@@ -17,6 +20,13 @@ var targets = map[string]func(a *app, flag, address string) (target.Target, erro
 	"https": newHTTPTarget,
 	"kafka": newKafkaTarget,
 	"file":  newFileTarget,
+	"exec":  newExecTarget,
+}
+
+func init() {
+	for _, scheme := range sqltarget.Schemes() {
+		targets[scheme] = newSQLTarget
+	}
 }
 
 // openTarget returns the target at an address that the flag has given.
@@ -26,10 +36,21 @@ func (a *app) openTarget(flag, address string) (target.Target, error) {
 	if open == nil {
 		return nil, usage("%s must be an address such as http://inventory/orders, kafka://host:9092/topic or file:out.jsonl. It may begin with: %s", flag, schemes(targets))
 	}
+	if flag == "--to" {
+		if err := a.checkShape(schemeOf(address)); err != nil {
+			return nil, err
+		}
+	}
 	to, err := open(a, flag, address)
-	if err != nil {
+	if err != nil && strings.HasPrefix(err.Error(), "--") { // It names its own flag.
+		return nil, usage("%v", err)
+	} else if err != nil {
 		return nil, usage("%s: %v", flag, err)
 	}
+	if a.delivery.opened == nil {
+		a.delivery.opened = map[target.Target]string{}
+	}
+	a.delivery.opened[to] = flag
 	if c, ok := to.(io.Closer); ok {
 		a.keep(c)
 	}
@@ -45,11 +66,56 @@ func (a *app) openDeadLetterTopic(sp *store.Spill, topic string) (target.Target,
 		}
 		topic = strings.TrimSuffix(broker, "/") + "/" + topic
 	}
-	return a.openTarget("--dlq-topic", topic)
+	to, err := a.openTarget("--dlq-topic", topic)
+	if err != nil {
+		return nil, err
+	}
+	force, _ := a.cmd.Flags().GetBool("force") // A command without the flag cannot be forced.
+	return to, a.checkTarget(a.cmd.Context(), sp, to, force)
 }
 
-func newHTTPTarget(_ *app, _, address string) (target.Target, error) {
-	return httptarget.New(httptarget.Config{URL: address})
+func newHTTPTarget(a *app, flag, address string) (_ target.Target, err error) {
+	var c httptarget.Config
+	if flag == "--to" {
+		c = a.delivery.http
+		c.Batch = a.delivery.batch
+		switch strings.ToLower(a.delivery.batchFormat) {
+		case "", "array":
+		case "lines":
+			c.BatchLines = true
+		default:
+			return nil, usage("--to-batch-format must be array or lines")
+		}
+		if a.given("to-batch-format") && c.Batch == 0 {
+			return nil, usage("--to-batch-format needs the size of a batch, such as --to-batch 100")
+		}
+	}
+	c.URL = address
+	if c.Decoder, err = a.decoder(); err != nil {
+		return nil, err
+	}
+	return httptarget.New(c)
+}
+
+func newSQLTarget(a *app, flag, address string) (_ target.Target, err error) {
+	if flag != "--to" {
+		return nil, usage("only --to can be a database: give a file, a topic, a URL or a program")
+	}
+	c := sqltarget.Config{Address: address, SQL: a.delivery.sql, Batch: a.delivery.batch}
+	if c.Decoder, err = a.decoder(); err != nil {
+		return nil, err
+	}
+	return sqltarget.New(c)
+}
+
+func newExecTarget(a *app, flag, address string) (target.Target, error) {
+	c := exectarget.Config{Command: address[len("exec:"):], Stderr: a.notify}
+	if f := a.cmd.Flags().Lookup("workers"); f != nil && flag == "--to" {
+		if n, err := text.ParseCount(f.Value.String()); err == nil { // Otherwise it is auto.
+			c.Workers = int(n)
+		}
+	}
+	return exectarget.New(c)
 }
 
 func newKafkaTarget(a *app, flag, address string) (target.Target, error) {

@@ -23,7 +23,10 @@ const (
 // parseJSON decodes s. encoding/json would turn bytes that are not UTF-8 and
 // lone surrogates into U+FFFD, which makes different unique keys equal, and has
 // no limit on the memory that it takes. Strings in the result share memory with s.
-func parseJSON(s string) (any, error) {
+func parseJSON(s string) (any, error) { return parse(s, false) }
+
+// parse is parseJSON that, if exact, keeps a decimal that a float64 would round as a json.Number.
+func parse(s string, exact bool) (any, error) {
 	switch {
 	case s == "":
 		return nil, errors.New("not JSON: it is empty")
@@ -34,7 +37,7 @@ func parseJSON(s string) (any, error) {
 	case s[0] == 0:
 		return nil, errors.New("not JSON: it starts with a zero byte, as values written with a schema registry do")
 	}
-	p := parser{s: s, at: len(s) - len(strings.TrimPrefix(s, byteOrderMark))}
+	p := parser{s: s, exact: exact, at: len(s) - len(strings.TrimPrefix(s, byteOrderMark))}
 	value := p.value(0)
 	if p.skipSpace(); p.at < len(s) {
 		p.unexpected()
@@ -48,6 +51,7 @@ func parseJSON(s string) (any, error) {
 // parser keeps its first error, and then stands at the end of the input.
 type parser struct {
 	s         string
+	exact     bool
 	at, items int
 	err       error
 }
@@ -180,7 +184,7 @@ func (p *parser) number() any {
 	if point == p.at || strings.Trim(p.s[point:p.at], ".0") == "" {
 		return integer(p.s[from:point])
 	}
-	if f, err := strconv.ParseFloat(p.s[from:p.at], 64); err == nil {
+	if f, err := strconv.ParseFloat(p.s[from:p.at], 64); err == nil && (!p.exact || holds(f, p.s[from:p.at])) {
 		return f
 	}
 	return json.Number(p.s[from:p.at])

@@ -38,6 +38,9 @@ type View struct {
 	errText  string
 	class    spillway.Class
 	attempts int
+
+	idempotencyKey string
+	exact          bool
 }
 
 // NewView returns a view of r, which must not change while the view is in use.
@@ -84,7 +87,7 @@ func (v *View) decode() (any, error) {
 			return value, err
 		}
 	}
-	value, err := parseJSON(v.rawText())
+	value, err := parse(v.rawText(), v.exact)
 	return value, spillway.Rejected.Wrap(err)
 }
 

@@ -68,3 +68,9 @@ type Previewer interface {
 	// that are safe for a terminal and hold no secret.
 	Preview(ctx context.Context, batch []*Delivery) (string, error)
 }
+
+// Decoder decodes values that are not plain JSON, for a target's expressions.
+// It has the method of replay.Decoder, so that one value serves both.
+type Decoder interface {
+	Decode(ctx context.Context, r *spillway.Record) (value any, ok bool, err error)
+}

@@ -34,7 +34,8 @@ func Open(ctx context.Context, path string) (*staging.Store, error) {
 		RawQuery: "mode=rw&_pragma=busy_timeout(200)&_pragma=synchronous(FULL)&_pragma=fullfsync(1)&_pragma=journal_size_limit(67108864)",
 	}
 	a := &adapter{path: path, client: uuid.NewString()}
-	if a.write, err = sql.Open("sqlite", address.String()+"&_pragma=cache_size(-16000)&_pragma=wal_autocheckpoint(2000)"); err != nil {
+	// The store has no foreign keys, but a SQL target's statements run on this connection too.
+	if a.write, err = sql.Open("sqlite", address.String()+"&_pragma=foreign_keys(1)&_pragma=cache_size(-16000)&_pragma=wal_autocheckpoint(2000)"); err != nil {
 		return nil, err
 	}
 	if a.read, err = sql.Open("sqlite", address.String()); err != nil {

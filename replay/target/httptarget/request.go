@@ -5,38 +5,71 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"net/http"
 	"net/url"
 	"strings"
 
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/expression"
 	"github.com/spillway/spillway/replay/target"
+	"github.com/spillway/spillway/replay/target/internal/shape"
 )
-
-// fixedHeader returns the headers that every request has.
-func fixedHeader(u *url.URL) http.Header {
-	h := http.Header{"User-Agent": {"spillway"}}
-	if u.User != nil {
-		h.Set("Authorization", "Basic "+basicCredentials(u.User))
-	}
-	return h
-}
 
 func basicCredentials(user *url.Userinfo) string {
 	password, _ := user.Password()
 	return base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
 }
 
-// request makes a request of one call's own headers and body.
-func (t *Target) request(ctx context.Context, header http.Header, body []byte) *http.Request {
-	header["Content-Type"] = contentType(body)
-	maps.Copy(header, t.header)
-	r := http.Request{Method: http.MethodPost, URL: t.url, Header: header, ContentLength: int64(len(body))}
-	if len(body) == 0 {
+// message is what one request carries.
+type message struct {
+	url    *url.URL
+	header http.Header
+	body   []byte
+	// records is how many records a batch holds, and 0 for a record that is sent bare.
+	records int
+}
+
+// single returns the message for one record.
+func (t *Target) single(ctx context.Context, d *target.Delivery) (m message, err error) {
+	m = message{url: t.url, header: recordHeader(d)}
+	if t.method != http.MethodGet && t.method != http.MethodHead && t.method != http.MethodDelete {
+		m.body = d.Value
+	}
+	if t.template != nil || t.body != nil {
+		view := shape.View(ctx, d, t.decoder)
+		if t.template != nil {
+			m.url, err = t.template.fill(t.url, view)
+		}
+		if t.body != nil && err == nil {
+			m.body, err = t.shapedBody(view)
+		}
+	}
+	m.header["Content-Type"] = contentType(m.body)
+	return m, err
+}
+
+func (t *Target) shapedBody(view *expression.View) ([]byte, error) {
+	body, err := t.body.Bytes(view)
+	if err == nil && body == nil {
+		err = spillway.Rejected.Wrap(errors.New("the result is null"))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("--body: %w", err)
+	}
+	return body, nil
+}
+
+func (t *Target) request(ctx context.Context, m message) *http.Request {
+	maps.Copy(m.header, t.header)
+	r := http.Request{Method: t.method, URL: m.url, Host: t.header.Get("Host"), Header: m.header, ContentLength: int64(len(m.body))}
+	if len(m.body) == 0 {
 		return r.WithContext(sendOnce(ctx))
 	}
-	r.Body = io.NopCloser(bytes.NewReader(body)) // Without GetBody, the transport cannot send it again.
+	r.Body = io.NopCloser(bytes.NewReader(m.body)) // Without GetBody, the transport cannot send it again.
 	return r.WithContext(ctx)
 }
 

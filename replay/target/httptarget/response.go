@@ -6,6 +6,7 @@ import (
 	"io"
 	"math"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -21,13 +22,13 @@ const (
 	maxBodyWait  = 500 * time.Millisecond
 )
 
-// outcome closes the response, and returns nil if it says that the target has the record.
-func (t *Target) outcome(r *http.Response) error {
+// outcome closes the response, and returns nil if it says that the target has the records.
+func (t *Target) outcome(r *http.Response, records int) error {
 	defer r.Body.Close() //nolint:errcheck // The status is all that counts.
 	if r.Body != http.NoBody {
 		defer time.AfterFunc(maxBodyWait, func() { _ = r.Body.Close() }).Stop()
 	}
-	if r.StatusCode/100 == 2 {
+	if t.accepts(r.StatusCode, records) {
 		if r.Body != http.NoBody {
 			_, _ = io.CopyN(io.Discard, r.Body, maxBodyBytes)
 		}
@@ -39,7 +40,7 @@ func (t *Target) outcome(r *http.Response) error {
 		answer = t.secrets.trimPartial(answer)
 	}
 
-	failure := &spillway.Failure{Class: classOf(r.StatusCode)}
+	failure := &spillway.Failure{Class: t.classOf(r.StatusCode, records)}
 	message := statusName(r.StatusCode)
 	if excerpt := t.secrets.excerpt(answer); excerpt != "" {
 		message += ": " + excerpt
@@ -55,6 +56,28 @@ func (t *Target) outcome(r *http.Response) error {
 	}
 	failure.Err = errors.New(message)
 	return failure
+}
+
+// accepts reports whether a status says that the target has all the records. A
+// 409 for a batch may be about one of them, and a 207 says that they fared differently.
+func (t *Target) accepts(status, records int) bool {
+	switch named := slices.Contains(t.okStatus, status); {
+	case status/100 != 2:
+		return named && records <= 1
+	case slices.ContainsFunc(t.okStatus, func(s int) bool { return s/100 == 2 }):
+		return named
+	}
+	return status != http.StatusMultiStatus || records == 0
+}
+
+func (t *Target) classOf(status, records int) spillway.Class {
+	switch {
+	case slices.Contains(t.okStatus, status), status == http.StatusMultiStatus && records > 0:
+		return spillway.Failed // The batch is split.
+	case status == http.StatusUnsupportedMediaType && (records > 0 || t.header["Content-Type"] != nil):
+		return spillway.Misconfigured // No record has chosen the type.
+	}
+	return classOf(status)
 }
 
 // classOf returns the class of any status but a success. 415 is the record's
@@ -98,6 +121,10 @@ func (t *Target) advice(r *http.Response) string {
 	switch status, location := r.StatusCode, r.Header.Get("Location"); {
 	case status/100 == 3 && location != "":
 		return "redirects are not followed; if it is the right address, deliver to " + t.secrets.excerpt(text.RedactURL(location))
+	case status/100 == 2:
+		return "if that means success, add it to --ok-status"
+	case status == http.StatusUnsupportedMediaType:
+		return "give the type that it takes with --header 'Content-Type: ...'"
 	case status == http.StatusBadRequest:
 		return "use https://"
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
@@ -105,7 +132,7 @@ func (t *Target) advice(r *http.Response) string {
 	case status == http.StatusProxyAuthRequired:
 		return "check the credentials in HTTP_PROXY"
 	}
-	return "check that the URL is the one that takes a POST of a record"
+	return "check that the URL is the one that takes a " + t.method + " of a record"
 }
 
 // retryAfter reads Retry-After, in seconds or as a date. A date is measured

@@ -2,6 +2,8 @@ package httptarget
 
 import (
 	"cmp"
+	"encoding/json"
+	"html"
 	"net/url"
 	"slices"
 	"strings"
@@ -10,6 +12,7 @@ import (
 )
 
 const (
+	masked        = "xxxxx"
 	excerptLength = 200
 	// A query value shorter than this is masked only after its name: masking every
 	// 1 for the sake of ?v=1 would ruin the excerpt.
@@ -22,10 +25,17 @@ const (
 // quote the request in their answer.
 type secrets []string
 
-func secretsOf(u *url.URL) secrets {
+// secretsOf returns the URL's secrets and the others, each in the forms that an answer may quote it in.
+func secretsOf(u *url.URL, others ...string) secrets {
 	var s secrets
 	add := func(secret string) {
-		s = append(s, secret, url.QueryEscape(secret), url.PathEscape(secret), strings.ReplaceAll(secret, "/", `\/`))
+		inJSON, _ := json.Marshal(secret) // Text always encodes.
+		quoted := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(secret)
+		s = append(s, secret, url.QueryEscape(secret), url.PathEscape(secret), percentEncode(secret, isUnreserved), html.EscapeString(secret),
+			string(inJSON[1:len(inJSON)-1]), quoted, strings.ReplaceAll(quoted, "/", `\/`), strings.ReplaceAll(quoted, "=", `\u003d`))
+	}
+	for _, secret := range others {
+		add(secret)
 	}
 	if u.User != nil {
 		password, _ := u.User.Password()
@@ -58,12 +68,16 @@ func secretsOf(u *url.URL) secrets {
 	return slices.Compact(s)
 }
 
+func (s secrets) mask(in string) string {
+	for _, secret := range s {
+		in = strings.ReplaceAll(in, secret, masked)
+	}
+	return in
+}
+
 // excerpt returns the start of an answer on one line, without secrets or control codes.
 func (s secrets) excerpt(answer string) string {
-	for _, secret := range s {
-		answer = strings.ReplaceAll(answer, secret, "xxxxx")
-	}
-	words := strings.Fields(text.Clip(answer, 20*excerptLength))
+	words := strings.Fields(text.Clip(s.mask(answer), 20*excerptLength))
 	return text.Clip(text.Safe(strings.Join(words, " ")), excerptLength)
 }
 

@@ -1,5 +1,5 @@
-// Package httptarget delivers each record as one HTTP POST, whose body is the
-// record's value, byte for byte. The headers are:
+// Package httptarget delivers records over HTTP. Unless [Config] says otherwise,
+// each is one POST, whose body is the record's value, byte for byte. The headers are:
 //
 //	Idempotency-Key  the same on every attempt and in every run
 //	Spillway-Id      topic:partition:offset
@@ -13,56 +13,115 @@
 package httptarget
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
 	"unicode"
 
+	"github.com/spillway/spillway/internal/expression"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
+	"github.com/spillway/spillway/replay/target/internal/shape"
 )
 
 const checkTimeout = 10 * time.Second
 
-// Config says where to deliver.
+// Config says where and how to deliver. Only the URL is needed.
 type Config struct {
-	// URL starts with http:// or https://.
+	// URL starts with http:// or https://. Its path and query may hold expressions
+	// in braces, whose results are percent-encoded.
 	URL string
+	// Method is POST by default. GET, HEAD and DELETE have no body unless Body gives one.
+	Method string
+	// Headers are lines such as "Authorization: Bearer ${env:TOKEN}". New replaces
+	// ${env:NAME} and ${file:PATH}. Their values stay out of errors and previews.
+	Headers []string
+	// Body is an expression whose result is sent in the place of the value.
+	Body string
+	// OKStatus are more statuses that mean delivered. If any is a 2xx, no other 2xx does.
+	OKStatus []int
+	// CertFile and KeyFile are a client certificate and its key, in PEM, and may be
+	// one file. CAFile holds the authorities to trust in the place of the system's.
+	CertFile, KeyFile, CAFile string
+	// Batch, if positive, puts up to so many records in a request, as a JSON array:
+	// each in its JSON Lines form with its idempotency_key, or as Body makes it.
+	Batch int
+	// BatchBytes bounds the body of a batch of several records. The default is 1 MB.
+	BatchBytes int
+	// BatchLines sends JSON Lines in the place of an array.
+	BatchLines bool
+	// Decoder reads values that are not JSON, for expressions.
+	Decoder target.Decoder
 }
 
 // Target is an HTTP endpoint. It sets no time limit on a delivery: the context does.
 type Target struct {
-	url *url.URL
+	// url lacks what the template, if there is one, fills in.
+	url      *url.URL
+	template *template
 	// name stands for the URL in errors. It has no path, which may hold a secret.
 	name      string
+	method    string
 	header    http.Header
+	body      *expression.Program
+	decoder   target.Decoder
+	okStatus  []int
+	batch     batching
 	secrets   secrets
 	transport *http.Transport
 	// answered is whether the other end has ever spoken HTTP.
 	answered atomic.Bool
 }
 
-var _ target.Checker = (*Target)(nil)
+var (
+	_ target.Batcher   = (*Target)(nil)
+	_ target.Checker   = (*Target)(nil)
+	_ target.Previewer = (*Target)(nil)
+)
 
-// New returns a target. It connects to nothing.
+// New returns a target. It reads the files that c names, and connects to nothing.
 func New(c Config) (*Target, error) {
-	u, err := parseURL(c.URL)
+	t := &Target{
+		method: cmp.Or(strings.ToUpper(strings.TrimSpace(c.Method)), http.MethodPost), decoder: c.Decoder,
+		okStatus: slices.Clone(c.OKStatus), transport: newTransport(http.ProxyFromEnvironment),
+	}
+	fixed, template, err := parseTemplate(strings.TrimSpace(c.URL))
 	if err != nil {
+		return nil, err
+	}
+	if t.url, err = parseURL(fixed); err != nil {
 		return nil, fmt.Errorf("target URL %q %w: write it like https://host:8443/path", text.Clip(text.RedactURL(c.URL), 200), err)
 	}
-	t := &Target{
-		url:       u,
-		name:      u.Scheme + "://" + u.Host,
-		header:    fixedHeader(u),
-		secrets:   secretsOf(u),
-		transport: newTransport(http.ProxyFromEnvironment),
+	t.template, t.name = template, t.url.Scheme+"://"+t.url.Host
+	var hidden []string
+	if t.header, hidden, err = fixedHeader(t.url, c.Headers); err != nil {
+		return nil, err
+	}
+	t.secrets = secretsOf(t.url, hidden...)
+	if !isToken(t.method) || t.method == http.MethodConnect {
+		return nil, fmt.Errorf("--method %q cannot carry a record: use POST, PUT, PATCH, DELETE or GET", text.Clip(c.Method, 40))
+	}
+	for _, status := range c.OKStatus {
+		if status < 200 || status > 599 {
+			return nil, fmt.Errorf("--ok-status %d is no final HTTP status: give numbers from 200 to 599", status)
+		}
+	}
+	if c.Body != "" {
+		if t.body, err = expression.CompileDelivery(c.Body); err != nil {
+			return nil, fmt.Errorf("--body: %w", err)
+		}
+	}
+	if err := errors.Join(t.setBatching(c), t.setCertificates(c)); err != nil {
+		return nil, err
 	}
 	return t, nil
 }
@@ -101,14 +160,25 @@ func portOf(u *url.URL) string {
 
 // Deliver sends d in one request, and never in a second.
 func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
-	response, err := t.transport.RoundTrip(t.request(ctx, recordHeader(d), d.Value))
+	if t.batch.records > 0 {
+		return shape.Only(t.DeliverBatch(ctx, []*target.Delivery{d}))
+	}
+	m, err := t.single(ctx, d)
+	if err != nil {
+		return err
+	}
+	return t.send(ctx, m)
+}
+
+func (t *Target) send(ctx context.Context, m message) error {
+	response, err := t.transport.RoundTrip(t.request(ctx, m))
 	if err != nil {
 		return t.noAnswer(ctx, err)
 	}
 	if !t.answered.Load() {
 		t.answered.Store(true)
 	}
-	return t.outcome(response)
+	return t.outcome(response, m.records)
 }
 
 // Check connects, with the TLS handshake if there is one, and sends no request.

@@ -82,11 +82,11 @@ func (t *Target) noAnswer(ctx context.Context, err error) error {
 	case isFailure:
 		class = failure.Class
 	case is[*tls.CertificateVerificationError](err):
-		class, why = spillway.Misconfigured, why+"; check the host's name, or name its authority's certificate in SSL_CERT_FILE"
+		class, why = spillway.Misconfigured, why+"; check the host's name, or name its authority's certificate in --to-ca or SSL_CERT_FILE"
 	case is[tls.RecordHeaderError](err) && !t.answered.Load():
 		class, why = spillway.Misconfigured, "it does not speak TLS; check the port, or use http://"
 	case isOp && op.Op == "remote error" && refusesHandshake(op.Err.Error()):
-		class, why = spillway.Misconfigured, why+"; it may want a client certificate, or another version of TLS"
+		class, why = spillway.Misconfigured, why+"; it may want a client certificate (--to-cert), or another version of TLS"
 	case strings.Contains(err.Error(), "malformed HTTP") && !t.answered.Load():
 		class, why = spillway.Misconfigured, why+"; it does not speak HTTP/1.1, so check the port and the scheme"
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):

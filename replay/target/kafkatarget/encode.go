@@ -11,6 +11,7 @@ import (
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/replay/target"
 )
 
@@ -93,33 +94,33 @@ func appendRecord(b []byte, d *target.Delivery, timestampDelta int64, offsetDelt
 	b = appendNullable(b, d.Key)
 	b = appendNullable(b, d.Value)
 
-	ours := make([][2]string, 0, 2)
-	if d.Topic != "" {
-		ours = append(ours, [2]string{HeaderID, d.ID().String()})
-	}
-	if d.IdempotencyKey != "" {
-		ours = append(ours, [2]string{HeaderIdempotencyKey, d.IdempotencyKey})
-	}
-	// Both go if either is new, so that an old key never stands beside a new ID.
-	replaced := func(name string) bool {
-		return len(ours) > 0 && (name == HeaderID || name == HeaderIdempotencyKey)
-	}
-	count := len(ours)
-	for _, h := range d.Headers {
-		if !replaced(h.Key) {
-			count++
-		}
-	}
-	b = binary.AppendVarint(b, int64(count))
-	for _, h := range d.Headers {
-		if !replaced(h.Key) {
-			b = appendNullable(appendSized(b, h.Key), h.Value)
-		}
-	}
-	for _, h := range ours {
-		b = appendSized(appendSized(b, h[0]), h[1])
+	headers := headersOf(d)
+	b = binary.AppendVarint(b, int64(len(headers)))
+	for _, h := range headers {
+		b = appendNullable(appendSized(b, h.Key), h.Value)
 	}
 	return b
+}
+
+// headersOf returns the record's own headers, and then ours.
+func headersOf(d *target.Delivery) []spillway.Header {
+	if d.Topic == "" && d.IdempotencyKey == "" {
+		return d.Headers
+	}
+	headers := make([]spillway.Header, 0, len(d.Headers)+2)
+	for _, h := range d.Headers {
+		// Both go if either is new, so that an old key never stands beside a new ID.
+		if h.Key != HeaderID && h.Key != HeaderIdempotencyKey {
+			headers = append(headers, h)
+		}
+	}
+	if d.Topic != "" {
+		headers = append(headers, spillway.Header{Key: HeaderID, Value: []byte(d.ID().String())})
+	}
+	if d.IdempotencyKey != "" {
+		headers = append(headers, spillway.Header{Key: HeaderIdempotencyKey, Value: []byte(d.IdempotencyKey)})
+	}
+	return headers
 }
 
 func appendSized[T string | []byte](b []byte, data T) []byte {

@@ -103,6 +103,10 @@ type route struct {
 	leaders    []int32 // by partition; -1 for none
 }
 
+func (r route) partitionOf(key []byte) int {
+	return kafkago.Murmur2Balancer{}.Balance(kafkago.Message{Key: key}, r.partitions...)
+}
+
 func (t *Target) route(ctx context.Context) (route, error) {
 	l, err := t.connect(ctx)
 	if err != nil {

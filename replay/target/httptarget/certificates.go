@@ -1,0 +1,72 @@
+package httptarget
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spillway/spillway/internal/text"
+)
+
+const maxPEMBytes = 4 << 20
+
+func (t *Target) setCertificates(c Config) error {
+	switch {
+	case c.CAFile == "" && c.CertFile == "" && c.KeyFile == "":
+		return nil
+	case t.url.Scheme != "https":
+		return errors.New("--to-ca, --to-cert and --to-key are for TLS: begin the URL with https://")
+	case c.KeyFile != "" && c.CertFile == "":
+		return errors.New("--to-key needs its certificate: add --to-cert")
+	}
+	config := t.transport.TLSClientConfig
+	if c.CAFile != "" {
+		authorities, err := readPEM("--to-ca", c.CAFile, "CERTIFICATE")
+		if err != nil {
+			return err
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(authorities) {
+			return fmt.Errorf("--to-ca: the certificates in %s are damaged: fetch the file again", text.Safe(c.CAFile))
+		}
+	}
+	if c.CertFile == "" {
+		return nil
+	}
+	chain, err := readPEM("--to-cert", c.CertFile, "CERTIFICATE")
+	if err != nil {
+		return err
+	}
+	key, err := readPEM("--to-key", cmp.Or(c.KeyFile, c.CertFile), "PRIVATE KEY")
+	if err != nil {
+		return err
+	}
+	if strings.Contains(string(key), "ENCRYPTED") {
+		return errors.New("--to-key is encrypted: write a copy without a passphrase, with: openssl pkey -in KEY -out COPY")
+	}
+	pair, err := tls.X509KeyPair(chain, key)
+	if err != nil {
+		return fmt.Errorf("--to-cert and --to-key cannot be used (%w): check that they are a pair", err)
+	}
+	// Go would withhold a certificate whose authority the server does not list, and the server would then say that none came.
+	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil }
+	return nil
+}
+
+// readPEM returns a file that must hold a block of this kind. Lines may be indented, as they are when cut from YAML.
+func readPEM(flag, path, kind string) ([]byte, error) {
+	content, err := text.ReadFile(path, maxPEMBytes)
+	if err != nil {
+		return nil, fmt.Errorf("%s takes a PEM file: %w", flag, err)
+	}
+	if !strings.Contains(content, kind+"-----") {
+		return nil, fmt.Errorf("%s: %s holds no %s in PEM: name a file with a line like -----BEGIN %s-----", flag, text.Safe(path), strings.ToLower(kind), kind)
+	}
+	var pem []byte
+	for _, line := range strings.FieldsFunc(content, func(r rune) bool { return r == '\n' || r == '\r' }) {
+		pem = append(append(pem, strings.TrimSpace(line)...), '\n')
+	}
+	return pem, nil
+}

@@ -1,0 +1,39 @@
+package kafkatarget
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spillway/spillway/replay/target"
+	"github.com/spillway/spillway/replay/target/internal/shape"
+)
+
+var _ target.Previewer = (*Target)(nil)
+
+// Preview returns the records as they would be written. It asks the cluster for the topic's partitions.
+func (t *Target) Preview(ctx context.Context, batch []*target.Delivery) (string, error) {
+	route, err := t.route(ctx)
+	if err != nil {
+		return "", err
+	}
+	var lines []string
+	for _, d := range batch {
+		partition := "any partition"
+		if d.Key != nil {
+			partition = fmt.Sprint("partition ", route.partitionOf(d.Key))
+		}
+		lines = append(lines, "Write to topic "+t.topic+", "+partition, "  key: "+shown(d.Key), "  value: "+shown(d.Value))
+		for _, h := range headersOf(d) {
+			lines = append(lines, "  header "+shape.Shown(h.Key)+": "+shown(h.Value))
+		}
+	}
+	return strings.Join(lines, "\n"), nil
+}
+
+func shown(b []byte) string {
+	if b == nil {
+		return "(null)"
+	}
+	return shape.Shown(string(b))
+}
