@@ -1,0 +1,72 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spillway/spillway/internal/report"
+	"github.com/spillway/spillway/internal/text"
+)
+
+func init() { register(45, newReport) }
+
+func newReport(a *app) *cobra.Command {
+	var out string
+	var force bool
+	cmd := &cobra.Command{
+		Use: "report", GroupID: groupAfter, Args: cobra.NoArgs,
+		Short: "Write the incident's timeline, chart, ledger and causes to one file",
+		Long: `Write one file for the post-mortem: the timeline, a chart, the ledger, the causes of all dead letters
+and who did what. It is HTML or Markdown by the ending of --out, and needs no other file. It only
+reads the store, so write it before you purge the spill.`,
+		Example: `  spillway report
+  spillway report --spill order-service --out post-mortem.md`,
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.writeReport(cmd.Context(), out, force) },
+	}
+	cmd.Flags().StringVar(&out, "out", "spillway-report.html", "the `FILE` to write: .html or .md, or - for Markdown on standard output")
+	cmd.Flags().BoolVar(&force, "force", false, "replace the file if it exists")
+	return cmd
+}
+
+func (a *app) writeReport(ctx context.Context, out string, force bool) error {
+	format, render := "markdown", (*report.Report).Markdown
+	switch ending := strings.ToLower(filepath.Ext(out)); {
+	case out == "-" && a.json:
+		return usage("--out - and --json both want standard output: give --out a file")
+	case ending == ".html" || ending == ".htm":
+		format, render = "html", (*report.Report).HTML
+	case ending != ".md" && ending != ".markdown" && out != "-":
+		return usage("--out %s must end in .html or .md, which says what to write", text.ShellQuote(out))
+	}
+	if _, err := os.Stat(out); err == nil && !force && out != "-" { // It may be a post-mortem that someone has added to.
+		return usage("%s exists. Add --force to replace it, or give another --out", out)
+	}
+	_, sp, err := a.openSpill(ctx)
+	if err != nil {
+		return err
+	}
+	r, err := report.Read(ctx, sp, meaning)
+	if err != nil {
+		return err
+	}
+	if out == "-" {
+		return render(r, a.stdout)
+	}
+	var b bytes.Buffer
+	if err := render(r, &b); err != nil {
+		return err
+	}
+	if err := os.WriteFile(out, b.Bytes(), 0o666); err != nil {
+		return fmt.Errorf("write the report: %w. Check --out", err)
+	}
+	return a.print(map[string]any{"spill": sp.Name, "out": out, "format": format, "bytes": b.Len()}, func(w io.Writer) {
+		fmt.Fprintf(w, "Wrote the report of spill %s to %s (%s).\n", sp.Name, text.Safe(out), text.Bytes(int64(b.Len())))
+	})
+}

@@ -1,0 +1,134 @@
+package console
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"mime"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/spillway/spillway/internal/report"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/replay"
+	"github.com/spillway/spillway/staging"
+)
+
+const (
+	maxBody = 1 << 20
+	maxName = 60
+)
+
+// consent is in the body of every change.
+type consent struct {
+	Confirm bool `json:"confirm"`
+	// By is a name for the audit trail. Nothing proves it.
+	By string `json:"by"`
+}
+
+func (c consent) given() consent { return c }
+
+type body interface{ given() consent }
+
+// change answers a request that changes a spill. Once begun, it goes on though the client leaves.
+func change[B body](s *Server, apply func(context.Context, call, B) (any, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if s.config.ReadOnly {
+			refuse(w, http.StatusForbidden, "read_only", "this console is read-only. Use the command line, or start spillway serve without --read-only")
+			return
+		}
+		// No page of another site can send this type without asking first.
+		if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind != "application/json" {
+			refuse(w, http.StatusUnsupportedMediaType, "bad_request", "a change needs the header Content-Type: application/json")
+			return
+		}
+		source, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
+		if _, large := errors.AsType[*http.MaxBytesError](err); large {
+			refuse(w, http.StatusRequestEntityTooLarge, "too_large", "a request may have "+text.Bytes(maxBody)+" at most")
+			return
+		}
+		var b B
+		var c call
+		var v any
+		if err == nil {
+			err = decode(source, &b)
+		}
+		if err == nil {
+			c, err = s.begin(r.Context(), r)
+		}
+		if err == nil {
+			v, err = apply(s.life, c.signed(b.given().By), b)
+		}
+		respond(w, v, err)
+	}
+}
+
+func decode[B body](source []byte, b *B) error {
+	decoder := json.NewDecoder(text.NewReader(bytes.NewReader(source)))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(b)
+	if kind, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && kind.Field != "" {
+		return wrong("the field %s cannot be a JSON %s", kind.Field[strings.LastIndex(kind.Field, ".")+1:], text.Clip(kind.Value, 40))
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		return wrong("the body is not the JSON object that this route takes: %s", text.Clip(strings.TrimPrefix(err.Error(), "json: "), 200))
+	}
+	switch _, rest := decoder.Token(); {
+	case !errors.Is(rest, io.EOF):
+		return wrong("the body goes on after its JSON object")
+	case !(*b).given().Confirm:
+		return wrong(`nothing was changed: a change needs "confirm": true in its body`)
+	case utf8.RuneCountInString((*b).given().By) > maxName:
+		return wrong("the name in by may have %d characters at most", maxName)
+	}
+	return nil
+}
+
+// signed returns the call with a handle on the same store, whose audit events say who asked.
+func (c call) signed(name string) call {
+	address, _, _ := net.SplitHostPort(c.RemoteAddr) // A listener's own addresses always split.
+	own := *(*store.Store)(c.store)
+	own.SetCommand(report.ConsoleCommand(name, address))
+	c.store = (*staging.Store)(&own)
+	return c
+}
+
+func pause(ctx context.Context, c call, _ consent) (any, error) {
+	return replay.Pause(ctx, c.store, c.spill.Name)
+}
+
+func resume(ctx context.Context, c call, _ consent) (any, error) {
+	return replay.Resume(ctx, c.store, c.spill.Name)
+}
+
+// tuning is what can be tuned. Zero is no limit, automatic, and the default.
+type tuning struct {
+	Rate     *float64 `json:"rate"`
+	Workers  *int     `json:"workers"`
+	SlowCall *float64 `json:"slow_call_seconds"`
+}
+
+type tuneBody struct {
+	consent
+	tuning
+}
+
+func tune(ctx context.Context, c call, b tuneBody) (any, error) {
+	if b.tuning == (tuning{}) {
+		return nil, wrong("nothing was changed: give a new rate, workers or slow_call_seconds")
+	}
+	t := replay.Tuning{Rate: b.Rate, Workers: b.Workers}
+	if b.SlowCall != nil {
+		if *b.SlowCall < 0 || *b.SlowCall > 86400 {
+			return nil, wrong("slow_call_seconds must be from 0 to 86400")
+		}
+		t.SlowCall = new(time.Duration(*b.SlowCall * float64(time.Second)))
+	}
+	return replay.Tune(ctx, c.store, c.spill.Name, t)
+}

@@ -1,0 +1,48 @@
+import { remembered } from './dom.js';
+
+// The token goes in a header and never in a cookie, so no other site can make a browser send it.
+let token = remembered('sessionStorage', 'token');
+
+export function setToken(value) {
+  token = remembered('sessionStorage', 'token', value);
+}
+
+const failure = (code, message) => Object.assign(new Error(message), { code });
+
+async function call(path, options) {
+  let response, body;
+  try {
+    const headers = { ...options.headers, ...(token && { Authorization: `Bearer ${token}` }) };
+    response = await fetch(`api/v1/${path}`, { ...options, headers });
+    body = await (response.ok && options.file ? response.blob() : response.json());
+  } catch {
+    throw failure('no_server', options.method
+      ? 'The connection to spillway serve was lost, so this may or may not have been done. Check the timeline before you try again.'
+      : 'Check that spillway serve is still running, and that you can reach it.');
+  }
+  if (!response.ok) throw failure(body.code, body.error ?? `The server answered ${response.status}.`);
+  return body;
+}
+
+export function query(values) {
+  const text = new URLSearchParams(Object.entries(values).filter(([, v]) => v != null && v !== '')).toString();
+  return text && `?${text}`;
+}
+
+export const get = (path, values = {}, seconds = 10) => call(path + query(values), { signal: AbortSignal.timeout(seconds * 1000) });
+
+export const getFile = (path) => call(path, { file: true });
+
+export const post = (path, body) =>
+  call(path, { method: 'POST', headers: { 'Content-Type': 'application/json' }, body: JSON.stringify({ ...body, confirm: true }) });
+
+// at is a spill's place, both in the API and after the # of the page's address.
+export const at = (spill, ...rest) => ['spills', ...[spill, ...rest].map(encodeURIComponent)].join('/');
+
+// every calls work now, and again so many seconds after each call has ended, until signal aborts.
+export async function every(seconds, signal, work) {
+  while (!signal.aborted) {
+    await work();
+    await new Promise((resolve) => setTimeout(resolve, seconds * 1000));
+  }
+}

@@ -1,0 +1,136 @@
+import { at, get, query } from './api.js';
+import { bar, card, field, h, notice, patch, svg, table, tile } from './dom.js';
+import { bytes, count, duration, percent, rate, sentence, short, unknown } from './format.js';
+
+// The figures have the names of the plan command's flags. The server does all the arithmetic.
+const inputs = [
+  ['lag', 'Lag', 'Records that wait, such as 1.2M'],
+  ['produce-rate', 'Produce rate', 'Records that arrive a second'],
+  ['consumer-rate', 'Consumer rate', 'A second, for one consumer'],
+  ['consumers', 'Consumers', 'How many there are'],
+  ['partitions', 'Partitions', 'Empty sets no ceiling'],
+  ['within', 'Catch up within', 'Such as 30m'],
+  ['headroom', 'Headroom', 'Spare capacity, such as 20%'],
+  ['retention', 'Retention', 'Such as 7d; 0 is for ever'],
+  ['retention-bytes', 'Retention by size', 'For each partition, if any'],
+  ['message-size', 'Message size', 'Such as 1KB'],
+  ['rebalance-pause', 'Rebalance pause', 'Such as 30s'],
+];
+const tones = { healthy: 'good', warning: 'warn', danger: 'bad' };
+const options = { wait: 'Wait', add_consumers: 'Add consumers', raise_retention: 'Raise retention', drain: 'Drain' };
+
+export function calculator(root, { params, lastSpill, signal }, live) {
+  const system = h('select', { name: 'system' });
+  const form = h('form.inputs', { onsubmit: () => false, oninput: () => { chosen = origin = null; calculate(); } },
+    h('label.field', h('span', 'System'), system), inputs.map(([name, label, hint]) => field(label, { name }, hint)));
+  const [starts, result] = [h('div.stack'), h('div.stack')];
+  root.append(h('div', h('h1', 'Calculator'), h('p.note', 'When a group catches up, and whether retention gets there first. The rates are taken to stay as they are.')),
+    h('div.calculator', card('Figures', starts, form), result));
+
+  let presets, loading, chosen, origin, plan, error;
+  let asked = 0;
+
+  function fill(name, figures, from) {
+    [chosen, origin] = [name, from];
+    for (const [input] of inputs) form.elements[input].value = figures[input] ?? '';
+    if (figures.system) system.value = figures.system;
+    calculate();
+  }
+  const fromPreset = (p) => fill(p.name, p.figures, `The preset ${p.name} is only an example: change it to fit.`);
+
+  async function fromBroker() {
+    const lag = await get(at(lastSpill, 'lag')).catch((e) => ({ error: e.message }));
+    if (lag.figures) return fill(lastSpill, lag.figures, 'Measured at the broker, without staged work. What is empty could not be measured.');
+    origin = lag.error ? `Not measured. ${sentence(lag.error)}` : lag.state === 'no_group' ? 'That spill has no group.' : 'Still measuring: try again in a few seconds.';
+    draw();
+  }
+
+  async function calculate() {
+    const figures = Object.fromEntries(new FormData(form));
+    const mine = ++asked;
+    const answer = await get('plan', figures).then((p) => [p, null], (e) => [null, e]);
+    if (mine !== asked || signal.aborted) return;
+    [plan, error] = answer;
+    if (plan) history.replaceState(null, '', `#/calculator${query(figures)}`);
+    draw();
+  }
+
+  async function load() {
+    loading = true;
+    try {
+      const answer = await get('presets');
+      presets = answer.presets;
+      patch(system, answer.systems.map((name) => h('option', name)));
+      if (params.lag) fill(null, params);
+      else fromPreset(presets[0]);
+    } catch (e) {
+      error = e;
+    }
+    loading = false;
+  }
+
+  function draw() {
+    const choice = (name, label, onclick) => h('button', { type: 'button', 'aria-pressed': String(chosen === name), onclick }, label);
+    patch(starts, h('div.choice', { role: 'group', 'aria-label': 'Start from' },
+      presets?.map((p) => choice(p.name, p.name, () => fromPreset(p))), lastSpill && choice(lastSpill, 'Measure the spill’s group', fromBroker)),
+    origin && h('p.note', origin));
+    patch(result, plan ? outcome(plan, result.clientWidth - 34)
+      : error ? notice(error.code === 'bad_request' ? 'warn' : 'bad', 'No plan.', sentence(error.message)) : h('p.note', 'Loading…'));
+  }
+
+  return () => {
+    if (!presets && !loading) load();
+    else if (error?.code === 'no_server' && !live.stale) calculate();
+    draw();
+  };
+}
+
+function outcome(p, width) {
+  const never = p.catch_up_seconds == null;
+  const meter = (label, value, tone, share) =>
+    h('div.meter', h('div.spread', h('b', label), h('span', value)), bar(`${label}: ${value}`, [[tone, Math.min(1, share)]]));
+  const retention = p.retention_seconds == null ? ['No limit in reach', 'good', 0]
+    : p.retention_used == null ? [never ? 'Never catches up' : 'Not known', tones[p.risk], never ? 1 : 0]
+      : [`${percent(p.retention_used)} of ${duration(p.retention_seconds)}`, tones[p.risk], p.retention_used];
+  const needed = p.needed_consumers;
+  return [
+    h(`div.headline.${tones[p.risk]}`, { role: 'status' }, h('strong', p.risk.replace(/^./, (c) => c.toUpperCase())), h('span', p.verdict)),
+    h('div.tiles.three',
+      tile('Catches up in', never ? 'Never' : duration(p.catch_up_seconds), `Net drain ${rate(p.net_drain_rate)}`, never ? 'bad' : ''),
+      tile('Consumers needed', count(needed), p.exceeds_partitions ? `More than the ${count(p.partitions)} partitions can feed` : `There are ${count(p.consumers)}`, p.exceeds_partitions ? 'warn' : ''),
+      tile('Age of the lag', duration(p.lag_age_seconds), p.backlog_bytes != null && `${bytes(p.backlog_bytes)} of records`)),
+    h('section.card',
+      meter('Retention used', ...retention),
+      meter('Capacity taken by new records', `${rate(p.produce_rate)} of ${rate(p.consume_rate)}`, p.net_drain_rate > 0 ? 'busy' : 'bad', p.consume_rate ? p.produce_rate / p.consume_rate : 1),
+      needed != null && meter('Consumers at work, of those needed', `${count(p.effective_consumers)} of ${count(needed)}`,
+        p.effective_consumers >= needed ? 'good' : 'warn', needed ? p.effective_consumers / needed : 1)),
+    p.curve.some((point) => point.lag > 0) && card(['Lag from now on', h('small', ' records')], curve(p, width)),
+    card('Options', table(['Option', 'Catches up in', 'Risk', 'How'], p.options.map((o) => [
+      h('span.whole', options[o.name] ?? o.name), o.catch_up_seconds != null ? duration(o.catch_up_seconds) : o.name === 'drain' ? unknown : 'never',
+      h(`span.pill.${tones[o.risk]}`, o.risk), o.detail]))),
+    p.warnings.length + p.advice.length > 0 && card('Worth knowing', h('ul.steps', [...p.warnings, ...p.advice].map((s) => h('li', s)))),
+  ];
+}
+
+function curve({ curve: points, retention_lag: limit, risk }, width) {
+  const [left, right, top, floor] = [52, width - 12, 10, 146];
+  const span = points.at(-1).seconds;
+  const peak = Math.max(...points.map((p) => p.lag));
+  const limited = limit != null && limit <= 2 * peak;
+  const most = limited ? Math.max(peak, limit) : peak;
+  const x = (seconds) => left + (seconds / span) * (right - left);
+  const y = (lag) => floor - (lag / most) * (floor - top);
+  const line = points.map((p) => `${x(p.seconds)},${y(p.lag)}`).join('L');
+  return h('div.plot', svg('svg', { width, height: 168, role: 'img', 'aria-label': `The lag goes from ${count(points[0].lag)} to ${count(points.at(-1).lag)} in ${duration(span)}` },
+    [0, 0.5, 1].map((share, i) => [
+      svg('line', { class: 'grid', x1: left, x2: right, y1: y(most * share), y2: y(most * share) }),
+      svg('text', { x: left - 7, y: y(most * share) + 4, 'text-anchor': 'end' }, short(most * share)),
+      svg('text', { x: x(span * share), y: 164, 'text-anchor': ['start', 'middle', 'end'][i] }, i ? `in ${duration(span * share)}` : 'now'),
+    ]),
+    svg('path', { class: `area ${tones[risk]}`, d: `M${left},${floor}L${line}V${floor}` }),
+    svg('path', { class: `line ${tones[risk]}`, d: `M${line}` }),
+    limited && [
+      svg('line', { class: 'cursor', x1: left, x2: right, y1: y(limit), y2: y(limit) }),
+      svg('text', { x: left + 6, y: y(limit) + 14 }, 'Above this, records expire unread'),
+    ]));
+}

@@ -1,0 +1,113 @@
+package console
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"net/http"
+	"time"
+
+	"github.com/spillway/spillway/internal/report"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/staging"
+)
+
+func (s *Server) spills(ctx context.Context, c call) (any, error) {
+	names, err := c.store.Spills(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ledgers := []staging.Ledger{}
+	for _, name := range names {
+		switch ledger, err := c.store.Ledger(ctx, name); {
+		case errors.Is(err, store.ErrNoSpill): // Purged meanwhile.
+		case err != nil:
+			return nil, err
+		default:
+			ledgers = append(ledgers, ledger)
+		}
+	}
+	return map[string]any{"store": c.store.Location(), "exists": c.exists, "read_only": s.config.ReadOnly, "spills": ledgers}, nil
+}
+
+func (s *Server) spill(ctx context.Context, c call) (any, error) {
+	status, err := s.config.Status(ctx, c.store, c.spill)
+	if err != nil {
+		return nil, err
+	}
+	snap, err := c.spill.Snapshot(ctx)
+	if err != nil {
+		return nil, err
+	}
+	set := snap.Settings
+	return map[string]any{
+		"now": snap.Now.UTC(), "read_only": s.config.ReadOnly, "status": status, "meanings": s.config.Meanings,
+		"tuning": tuning{Rate: &set.Rate, Workers: &set.Workers, SlowCall: new(set.SlowCall.Seconds())},
+	}, nil
+}
+
+func (s *Server) samples(ctx context.Context, c call) (any, error) {
+	query, err := parameters(c.Request, "after")
+	if err != nil {
+		return nil, err
+	}
+	var after time.Time
+	if query.Get("after") != "" {
+		if after, err = time.Parse(time.RFC3339, query.Get("after")); err != nil {
+			return nil, wrong("after must be a time such as 2026-12-25T03:00:00Z")
+		}
+	}
+	samples, err := c.spill.Samples(ctx, after)
+	return map[string]any{"samples": report.History(samples)}, err
+}
+
+func (s *Server) events(ctx context.Context, c call) (any, error) {
+	query, err := parameters(c.Request, "after", "limit")
+	if err != nil {
+		return nil, err
+	}
+	after, errAfter := whole(query, "after", math.MaxInt64)
+	limit, errLimit := whole(query, "limit", 1000)
+	if err := cmp.Or(errAfter, errLimit); err != nil {
+		return nil, err
+	}
+	type described struct {
+		store.Event
+		Text string `json:"text"`
+	}
+	stored, err := c.spill.Events(ctx, after, int(cmp.Or(limit, 100)))
+	events := make([]described, len(stored))
+	for i, e := range stored {
+		events[i] = described{e, report.Describe(e)}
+		events[i].Who, events[i].Command = report.Who(e), report.Command(e)
+	}
+	return map[string]any{"events": events}, err
+}
+
+func (s *Server) report(ctx context.Context, c call) (any, error) {
+	r, err := report.Read(ctx, c.spill, s.config.Meanings)
+	if err != nil {
+		return nil, err
+	}
+	var b bytes.Buffer
+	err = r.HTML(&b)
+	return file(b.Bytes()), err
+}
+
+// plan and presets do not need the store, so the calculator works while that is away.
+func (s *Server) plan(w http.ResponseWriter, r *http.Request) {
+	var result any
+	figures, err := parameters(r)
+	if err == nil {
+		if result, err = s.config.Calculator.Plan(figures); err != nil {
+			err = wrong("%v", err)
+		}
+	}
+	respond(w, result, err)
+}
+
+func (s *Server) presets(w http.ResponseWriter, _ *http.Request) {
+	respond(w, s.config.Calculator.Presets(), nil)
+}

@@ -1,0 +1,102 @@
+package report
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+)
+
+// detail holds the fields of all the events that Describe has words for.
+type detail struct {
+	Group, Reason, Cause, Where, Why, Stopped string
+	Topics, IDs                               []string
+	Failed                                    bool
+	Claimed, Released, Letters, Freed         int64
+	Delivered, Died, Workers                  int64
+	Rate                                      float64
+	States                                    map[spillway.State]int64
+	SlowCall                                  float64 `json:"slow_call_seconds"`
+	OpenSeconds                               float64 `json:"open_seconds"`
+}
+
+var sentences = map[string]func(detail) string{
+	"drain": func(d detail) string {
+		return "A drain began" + clause(" of ", text.List(d.Topics, 4)) + clause(", for group ", d.Group)
+	},
+	"claim": func(d detail) string {
+		s := "Claimed " + text.Plural(d.Claimed, "record") + clause(" of group ", d.Group)
+		if d.Released > 0 {
+			s += ", and released " + text.Count(d.Released) + " that the application had consumed"
+		}
+		return s
+	},
+	"release": func(d detail) string {
+		return "Released " + text.Plural(d.Released, "record") + " that the application had consumed"
+	},
+	"stop": func(detail) string { return "Ran the command that stops the application" },
+	"start": func(d detail) string {
+		if d.Failed {
+			return "The command that starts the application failed"
+		}
+		return "Ran the command that starts the application"
+	},
+	"hand_back": func(detail) string { return "Handed the group back to the application" },
+	"replay":    func(detail) string { return "A replay began" },
+	"replay_end": func(d detail) string {
+		return fmt.Sprintf("A replay ended: it delivered %s, made %s and left %s pending%s", text.Plural(d.Delivered, "record"),
+			text.Plural(d.Died, "dead letter"), text.Count(d.States[spillway.Pending]), clause(". It stopped at --", strings.ReplaceAll(d.Stopped, "_", "-")))
+	},
+	"breaker_open":   func(d detail) string { return "The breaker opened" + clause(": ", d.Why) },
+	"breaker_closed": func(d detail) string { return "The breaker closed after " + seconds(d.OpenSeconds) },
+	"pause":          func(detail) string { return "Paused replay" },
+	"resume":         func(detail) string { return "Resumed replay" },
+	"tune": func(d detail) string {
+		rate, workers := "no limit of rate", "automatic workers"
+		if d.Rate > 0 {
+			rate = text.Rate(d.Rate)
+		}
+		if d.Workers > 0 {
+			workers = text.Plural(d.Workers, "worker")
+		}
+		return fmt.Sprintf("Tuned replay to %s, %s, and a slow call of %s", rate, workers, seconds(d.SlowCall))
+	},
+	"add":     func(d detail) string { return "Set aside " + d.letters() },
+	"redrive": func(d detail) string { return "Redrove " + d.letters() },
+	"discard": func(d detail) string { return "Discarded " + d.letters() },
+}
+
+// Describe says what an event was, on one line that is safe to print. An action
+// that it has no words for is given as it is stored, so that none goes untold.
+func Describe(e store.Event) string {
+	var d detail
+	if say := sentences[e.Action]; say != nil && json.Unmarshal(e.Detail, &d) == nil {
+		return text.Safe(strings.TrimSuffix(say(d), ".") + ".")
+	}
+	return text.Safe(e.Action + ": " + text.Clip(string(e.Detail), 300))
+}
+
+func (d detail) letters() string {
+	s := text.Plural(d.Letters, "dead letter")
+	if which := cmp.Or(text.List(d.IDs, 3), strings.TrimSpace(clause("cause ", d.Cause)+clause(" where ", text.Clip(d.Where, 200)))); which != "" {
+		s += " (" + which + ")"
+	}
+	if d.Freed > 0 {
+		s += ", which freed " + text.Plural(d.Freed, "held record")
+	}
+	return s + clause(". Reason: ", d.Reason)
+}
+
+func clause(lead, s string) string {
+	if s == "" {
+		return ""
+	}
+	return lead + s
+}
+
+func seconds(s float64) string { return text.Duration(time.Duration(s * float64(time.Second))) }

@@ -1,0 +1,59 @@
+package report
+
+import (
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
+)
+
+// Point is a sample as a chart needs it. What was not measured is nil.
+type Point struct {
+	At     time.Time                `json:"at"`
+	States map[spillway.State]int64 `json:"states"`
+	// Rate is the records settled a second since the point before.
+	Rate           *float64 `json:"rate"`
+	LatencySeconds *float64 `json:"latency_seconds"`
+	BreakerOpen    bool     `json:"breaker_open"`
+	// AfterGap means that nothing ran between the point before and this one.
+	AfterGap bool `json:"after_gap"`
+}
+
+// History turns samples, oldest first, into points.
+func History(samples []store.Sample) []Point {
+	points := make([]Point, len(samples))
+	base := 0
+	for i, s := range samples {
+		p := Point{At: s.At, States: s.States, BreakerOpen: s.BreakerOpen, AfterGap: gapBefore(samples, i)}
+		if p.AfterGap || i > 0 && samples[i-1].Replays == 0 && s.Replays == 0 {
+			base = i
+		}
+		// Samples that are nearly at one moment would make a spike of one commit.
+		switch took := s.At.Sub(samples[base].At); {
+		case took >= time.Second:
+			p.Rate, base = new(float64(max(0, settled(s)-settled(samples[base])))/took.Seconds()), i
+		case base < i:
+			p.Rate = points[i-1].Rate
+		}
+		if s.LatencySeconds > 0 && (p.Rate == nil || *p.Rate > 0) { // A replay repeats its last latency while no call succeeds.
+			p.LatencySeconds = &s.LatencySeconds
+		}
+		points[i] = p
+	}
+	return points
+}
+
+func settled(s store.Sample) int64 {
+	return s.Staged - s.States[spillway.Pending] - s.States[spillway.Unclaimed] - s.States[spillway.Released]
+}
+
+// gapBefore tells a silence from a stretch that has been thinned out, whose samples are evenly apart.
+func gapBefore(samples []store.Sample, i int) bool {
+	before := func(i int) time.Duration {
+		if i < 1 || i >= len(samples) {
+			return 0
+		}
+		return samples[i].At.Sub(samples[i-1].At)
+	}
+	return before(i) > max(10*time.Second, 3*before(i-1), 3*before(i+1))
+}

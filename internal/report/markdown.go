@@ -1,0 +1,86 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/text"
+)
+
+// plain keeps text from becoming markup, a cell's end, a link or a mention. It uses
+// entities where not every dialect of Markdown honours a backslash.
+var plain = strings.NewReplacer(
+	`\`, `\\`, "`", "\\`", "*", `\*`, "_", `\_`, "[", `\[`, "]", `\]`, "#", `\#`,
+	"&", "&amp;", "<", "&lt;", ">", "&gt;", "|", "&#124;", "~", "&#126;", "$", "&#36;",
+	"://", "&#58;//", "www.", "www&#46;", "@", "&#64;",
+).Replace
+
+// Markdown writes the report as GitHub's Markdown.
+func (r *Report) Markdown(w io.Writer) error {
+	var b strings.Builder
+	fmt.Fprintf(&b, "# %s\n", plain(r.title()))
+	for _, s := range r.sections() {
+		fmt.Fprintf(&b, "\n## %s\n", s.Title)
+		for _, p := range s.Paragraphs {
+			fmt.Fprintf(&b, "\n%s\n", plain(p))
+		}
+		if s.Charted {
+			fmt.Fprintf(&b, "\n```text\n%s```\n", r.bars())
+		}
+		if len(s.Rows) == 0 {
+			continue
+		}
+		head, rule := "\n|", "\n|"
+		for _, c := range s.Columns {
+			head, rule = head+" "+c.Title+" |", rule+"---"
+			if c.Class == "number" {
+				rule += ":"
+			}
+			rule += "|"
+		}
+		b.WriteString(head + rule + "\n")
+		for _, row := range s.Rows {
+			for _, cell := range row {
+				b.WriteString("| " + plain(cell) + " ")
+			}
+			b.WriteString("|\n")
+		}
+	}
+	_, err := io.WriteString(w, b.String())
+	return err
+}
+
+// bars draws the history as text, which needs no renderer: a row for each of some points, evenly picked.
+func (r *Report) bars() string {
+	const rows, width = 24, 30
+	most := int64(1)
+	for _, p := range r.points {
+		most = max(most, p.States[spillway.Pending])
+	}
+	var b strings.Builder
+	line := func(cells ...any) {
+		b.WriteString(strings.TrimRight(fmt.Sprintf("%-19s  %-30s %11s %9s %8s  %s", cells...), " ") + "\n")
+	}
+	line("UTC", "", "pending", "settled", "latency", "")
+	n, next := min(rows, len(r.points)), 0
+	for row := range n {
+		i := row * (len(r.points) - 1) / (n - 1)
+		p, rate, latency, note := r.points[i], "-", "-", ""
+		for _, passed := range r.points[next : i+1] {
+			if passed.BreakerOpen {
+				note = "breaker open"
+			}
+		}
+		if next = i + 1; p.Rate != nil {
+			rate = text.Rate(*p.Rate)
+		}
+		if p.LatencySeconds != nil {
+			latency = seconds(*p.LatencySeconds)
+		}
+		pending := p.States[spillway.Pending]
+		line(moment(p.At), strings.Repeat("#", int((pending*width+most-1)/most)), text.Count(pending), rate, latency, note)
+	}
+	return b.String()
+}

@@ -1,0 +1,115 @@
+// Package report tells a spill's story from what its store holds: as one file
+// for a post-mortem, and in the pieces that the console shows.
+package report
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/database"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/staging"
+)
+
+const (
+	// keptEvents is how many events the timeline has from each end of the audit trail.
+	keptEvents = 2000
+	keptCauses = 50
+)
+
+// Report is a spill's incident so far. It holds no record's key or value.
+type Report struct {
+	spill    *store.Spill
+	snap     *store.Snapshot
+	ledger   staging.Ledger
+	meanings map[spillway.State]string
+	points   []Point
+
+	events []store.Event
+	// omitted counts the events between the two ends.
+	omitted int64
+	deeds   []*deed
+
+	causes     []*cause
+	moreCauses bool
+	everDead   int64
+}
+
+// deed is how often one person did one thing.
+type deed struct {
+	who, action string
+	times       int64
+	first, last time.Time
+}
+
+// cause is the records that last died of one error, whatever became of them.
+type cause struct {
+	text                   string
+	count, dead, discarded int64
+	first, last            int64
+}
+
+// Read gathers a report. meanings says what each state is, to a newcomer.
+func Read(ctx context.Context, sp *store.Spill, meanings map[spillway.State]string) (r *Report, err error) {
+	r = &Report{spill: sp, meanings: meanings}
+	if r.snap, err = sp.Snapshot(ctx); err != nil {
+		return nil, err
+	}
+	if r.ledger, err = (*staging.Store)(sp.Store()).Ledger(ctx, sp.Name); err != nil {
+		return nil, err
+	}
+	samples, err := sp.Samples(ctx, time.Time{})
+	if err != nil {
+		return nil, err
+	}
+	r.points = History(samples)
+	if err := r.readEvents(ctx); err != nil {
+		return nil, err
+	}
+	return r, r.readCauses(ctx)
+}
+
+func (r *Report) readEvents(ctx context.Context) error {
+	deeds := map[[2]string]*deed{}
+	for after := int64(0); ; {
+		page, err := r.spill.Events(ctx, after, 500)
+		if err != nil || len(page) == 0 {
+			return err
+		}
+		for _, e := range page {
+			key := [2]string{Who(e), e.Action}
+			if deeds[key] == nil {
+				deeds[key] = &deed{who: key[0], action: e.Action, first: e.At}
+				r.deeds = append(r.deeds, deeds[key])
+			}
+			deeds[key].times++
+			deeds[key].last = e.At
+		}
+		after, r.events = page[len(page)-1].ID, append(r.events, page...)
+		if over := len(r.events) - 2*keptEvents; over > 0 {
+			r.events, r.omitted = slices.Delete(r.events, keptEvents, keptEvents+over), r.omitted+int64(over)
+		}
+	}
+}
+
+// readCauses also counts the letters that have been resolved: by the post-mortem, that is all of them.
+func (r *Report) readCauses(ctx context.Context) error {
+	const from = " FROM spillway_dead_letters WHERE part IN (SELECT id FROM spillway_partitions WHERE spill = ?)"
+	return r.spill.Store().DB().Snapshot(ctx, func(c *database.Conn) error {
+		r.causes, r.moreCauses = nil, false
+		if _, err := c.Row("SELECT count(*)"+from, []any{r.spill.ID}, &r.everDead); err != nil {
+			return err
+		}
+		var row cause
+		return c.Query("SELECT cause, count(*), count(CASE WHEN state = ? THEN 1 END), count(CASE WHEN state = ? THEN 1 END), min(first_at), max(last_at)"+
+			from+" GROUP BY cause ORDER BY 2 DESC, 1 LIMIT ?", []any{string(store.LetterDead), string(store.LetterDiscarded), r.spill.ID, keptCauses + 1},
+			[]any{&row.text, &row.count, &row.dead, &row.discarded, &row.first, &row.last}, func() bool {
+				if r.moreCauses = len(r.causes) == keptCauses; !r.moreCauses {
+					r.causes = append(r.causes, new(row))
+				}
+				return true
+			})
+	})
+}
