@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"time"
 
 	"github.com/spillway/spillway/internal/database"
 )
@@ -34,7 +35,7 @@ func (w *Worker) takeUpTo(ctx context.Context, snap *Snapshot, parts []*Partitio
 	if err := w.Err(); err != nil {
 		return nil, nil, err
 	}
-	present, err := w.bury(ctx, snap)
+	present, err := w.spill.bury(ctx, snap.Workers, func(other WorkerInfo) bool { return other.ID == w.ID })
 	if err != nil {
 		return nil, nil, err
 	}
@@ -69,24 +70,47 @@ func (w *Worker) takeUpTo(ctx context.Context, snap *Snapshot, parts []*Partitio
 
 // bury ends the workers that have expired, and returns those that remain. Once
 // ended, a worker's heartbeat fails, so it never again trusts its leases.
-func (w *Worker) bury(ctx context.Context, snap *Snapshot) (present map[int64]bool, err error) {
+func (s *Spill) bury(ctx context.Context, workers []WorkerInfo, spare func(WorkerInfo) bool) (present map[int64]bool, err error) {
 	present = map[int64]bool{}
-	for _, other := range snap.Workers {
+	for _, other := range workers {
 		var ended int64
-		if !other.Live && other.ID != w.ID {
-			if err := w.spill.db.Statement(ctx, func(c *database.Conn) (err error) {
+		if !other.Live && !spare(other) {
+			if err := s.db.Statement(ctx, func(c *database.Conn) (err error) {
 				ended, err = c.Exec("UPDATE spillway_workers SET ended = 1 WHERE id = ? AND seen_at = ?", other.ID, other.Seen.UnixMilli())
 				return err
 			}); err != nil {
 				return nil, err
 			}
 		}
-		if present[other.ID] = ended == 0; ended > 0 && other.Process.Client != w.spill.db.Client() {
+		if present[other.ID] = ended == 0; ended > 0 && other.Process.Client != s.db.Client() {
 			// Without the right to evict, its locks last until the database times its transaction out.
-			_ = w.spill.db.Evict(ctx, other.Process.Client)
+			_ = s.db.Evict(ctx, other.Process.Client)
 		}
 	}
 	return present, nil
+}
+
+// buryWhileWaiting buries the expired workers of other processes until done is
+// called. One that froze in a transaction may hold the lock that the caller waits for.
+func (s *Spill) buryWhileWaiting(ctx context.Context) (done func()) {
+	finished := make(chan struct{})
+	timer := time.AfterFunc(heartbeat, func() {
+		for {
+			// After a failure the wait goes on, and so does this.
+			if snap, err := s.Snapshot(ctx); err == nil {
+				_, _ = s.bury(ctx, snap.Workers, func(w WorkerInfo) bool { return w.Process.Client == s.db.Client() })
+			}
+			select {
+			case <-finished:
+				return
+			case <-time.After(heartbeat):
+			}
+		}
+	})
+	return func() {
+		timer.Stop()
+		close(finished)
+	}
 }
 
 // Release gives up the leases of partitions.

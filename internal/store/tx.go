@@ -42,7 +42,9 @@ type Tx struct {
 func (s *Spill) Update(ctx context.Context, lock Lock, fn func(*Tx) error) error {
 	return s.db.Write(ctx, func(c *database.Conn) error {
 		tx := &Tx{Conn: c, spill: s, byID: map[int64]*Partition{}, blocks: map[blockKey]*block{}}
-		if err := tx.lock(lock); err != nil {
+		locked := s.buryWhileWaiting(ctx)
+		err := tx.lock(lock)
+		if locked(); err != nil {
 			return err
 		}
 		settings := toJSON(tx.Settings)
