@@ -55,6 +55,10 @@ func freeze(w *world, f *Fault, victim *process, release func()) bool {
 		w.visit() // A commit that the drain made after its thaw would now move the group back.
 		time.Sleep(time.Until(f.Began.Add(lease + time.Second/2)))
 	}
+	// Generous, and yet less than the database takes to time out a frozen transaction.
+	if took := time.Since(f.Began); took > 10*lease {
+		w.t.Errorf("%s: it took %s to get past the frozen process", f.Kind, took)
+	}
 	f.Lifted, f.Over = time.Now(), time.Now()
 	return victim.signal(syscall.SIGCONT)
 }

@@ -34,6 +34,8 @@ func (w *world) start(gate string, args ...string) *process {
 	p.cmd = w.command(args...)
 	p.cmd.Env = append(p.cmd.Env, "FAULT_GATE="+gate)
 	p.cmd.Stdout, p.cmd.Stderr = log, log
+	// A frozen process gets SIGHUP if its group is an orphan, as that of a test run in the background may be.
+	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	p.gate, err = p.cmd.StdinPipe()
 	must(w.t, err)
 	must(w.t, p.cmd.Start())
