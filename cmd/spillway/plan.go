@@ -66,7 +66,7 @@ overrides a preset. The rates are taken to stay as they are.`,
 	f.StringVar(&o.System, "system", "", "the `SYSTEM`: "+strings.Join(plan.Systems(), ", ")+" (default: the broker's, or kafka)")
 	f.StringVar(&o.preset, "preset", "", "start from an example `WORKLOAD`: "+strings.Join(plan.Presets(), ", "))
 	f.StringVar(&o.file, "from-file", "", "read kafka-consumer-groups.sh --describe or mqadmin consumerProgress output from a `FILE`, or - for standard input")
-	f.Var(duration(&o.sample, 10*time.Second), "sample", "how long to watch a live group for its rates")
+	f.Var(duration(&o.sample, 12*time.Second), "sample", "how long to watch a live group for its rates")
 	return cmd
 }
 

@@ -116,6 +116,9 @@ func (a *app) planFromBroker(ctx context.Context, o *planFlags, f *planFigures) 
 	}
 	f.live = true
 	f.take(report)
+	if !slices.ContainsFunc([]string{"lag", "produce-rate", "consumer-rate"}, a.given) {
+		f.excuseCommits(report)
+	}
 	return nil
 }
 
@@ -145,10 +148,8 @@ func (f *planFigures) take(r *lag.Report) {
 		now, _ := plan.Calculate(plan.Input{System: f.System, Consumers: working, Partitions: f.Partitions, Within: time.Hour})
 		f.ConsumerRate = max(0, *r.ConsumeRate) / float64(max(now.EffectiveConsumers, 1))
 		f.know("consumer-rate")
-		if float64(r.Lag) <= *r.ConsumeRate*keepingUp {
-			f.note("The lag is under %d s of work, as commits alone can cause. A group that keeps up shows the rate of what arrives, "+
-				"not what it could do, so its catch-up and risk say little: give --consumer-rate.", keepingUp)
-		}
+	} else if growth := r.GrowthRate; growth != nil && *growth < 0 {
+		f.note("The backlog itself falls by %s, and at that pace is gone in %s.", text.Rate(-*growth), text.Span(float64(r.Lag)/-*growth))
 	}
 	if r.RecordBytes != nil {
 		f.MessageSize = int64(math.Ceil(*r.RecordBytes))
@@ -163,8 +164,17 @@ func (f *planFigures) take(r *lag.Report) {
 	}
 }
 
-// keepingUp is the seconds of work that lie between two commits, and then some.
-const keepingUp = 10
+// excuseCommits takes the lag between two commits as none. A group that keeps up consumes
+// just what arrives, and the formulas would have it never catch up.
+func (f *planFigures) excuseCommits(r *lag.Report) {
+	const secondsOfWork, noise = 6, 0.1
+	produce, consume := orZero(r.ProduceRate), orZero(r.ConsumeRate)
+	if produce > 0 && float64(r.Lag) <= consume*secondsOfWork && math.Abs(consume-produce) <= produce*noise {
+		f.Lag, f.Hottest, f.ConsumerRate = 0, nil, f.ConsumerRate*produce/consume
+		f.note("The lag of %s is no more than lies between two commits, and is taken as none. A group that keeps up shows "+
+			"the rate of what arrives, not what it could do: for that, give --consumer-rate.", text.Count(r.Lag))
+	}
+}
 
 // takeRetention uses the strictest limits of the topics that have a backlog.
 func (f *planFigures) takeRetention(r *lag.Report) {

@@ -13,7 +13,11 @@ import (
 func writePlan(w io.Writer, p planned, f *planFigures) {
 	// A verdict on a rate that nobody gave would be a false alarm.
 	judged := f.known["consumer-rate"] || f.known["consumers"] && f.Consumers == 0
-	say(w, "%s\n", planVerdict(p, judged))
+	verdict := planVerdict(p, judged)
+	if judged && !f.known["produce-rate"] && p.CatchUpSeconds != nil {
+		verdict += " That is if nothing more arrives."
+	}
+	say(w, "%s\n", verdict)
 	row := func(name, format string, args ...any) {
 		fmt.Fprintf(w, "  %-18s %s\n", name, fmt.Sprintf(format, args...))
 	}
@@ -62,7 +66,7 @@ func planVerdict(p planned, judged bool) string {
 	case p.CatchUpSeconds == nil:
 		return who + " never catches up at these rates."
 	case p.Lag == 0:
-		return who + " has no lag, and keeps up."
+		return who + " has no backlog, and keeps up."
 	case p.Hottest != nil && p.Hottest.CatchUpSeconds == nil:
 		return who + " is fast enough in all, but its hottest partition never catches up at these rates."
 	case p.Hottest != nil && *p.Hottest.CatchUpSeconds > *p.CatchUpSeconds*1.1:

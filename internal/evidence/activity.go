@@ -40,17 +40,17 @@ var (
 		com.fasterxml. com.google. com.zaxxer. com.alibaba.druid. com.alibaba.fastjson com.mchange. org.mybatis. org.aspectj. org.eclipse. net.bytebuddy.`)
 	polling = strings.Fields(`org.apache.kafka.clients.consumer.KafkaConsumer.poll org.apache.kafka.clients.consumer.KafkaShareConsumer.poll
 		org.apache.rocketmq.client.consumer.DefaultLitePullConsumer.poll`)
-	frameworks = strings.Fields(`org.apache.kafka.clients.consumer.KafkaConsumer. org.springframework.kafka.listener. org.apache.kafka.streams.processor.internals.StreamThread.
+	frameworks = strings.Fields(`org.apache.kafka.clients.consumer.KafkaConsumer. org.apache.kafka.clients.consumer.KafkaShareConsumer.
+		org.apache.rocketmq.client.consumer.DefaultLitePullConsumer.poll org.springframework.kafka.listener. org.apache.kafka.streams.processor.internals.StreamThread.
 		org.apache.kafka.connect.runtime.WorkerSinkTask. org.apache.rocketmq.client.impl.consumer.ConsumeMessage`)
 	sockets = strings.Fields(`java.net.Socket java.net.PlainSocketImpl. java.net.Inet sun.nio.ch.NioSocketImpl. sun.nio.ch.Socket sun.nio.ch.Net. sun.nio.ch.SelectorImpl.`)
 	files   = strings.Fields(`java.io.FileInputStream.read java.io.FileOutputStream.write java.io.RandomAccessFile. java.io.FileDescriptor.sync sun.nio.ch.FileChannelImpl.`)
 
-	consumerName = regexp.MustCompile(`ConsumeMessageThread|KafkaListenerEndpointContainer.*-C-\d+$|-StreamThread-\d+$`)
-	// consumerHint marks a plain client's thread, whose stack shows nothing of Kafka while it handles a record.
-	consumerHint = regexp.MustCompile(`(?i)consum|kafka`)
-	queueTake    = regexp.MustCompile(`^java\.util\.concurrent\.(\w+(Queue|Deque)\.(take|poll)|ThreadPoolExecutor\.getTask|ForkJoinPool\.awaitWork)`)
-	queuePut     = regexp.MustCompile(`^java\.util\.concurrent\.\w+(Queue|Deque)\.(put|offer)`)
-	lockClass    = regexp.MustCompile(`Lock(\$\w+)?$|Semaphore`)
+	consumerName  = regexp.MustCompile(`ConsumeMessageThread|KafkaListenerEndpointContainer.*-C-\d+$|-StreamThread-\d+$`)
+	consumerClass = regexp.MustCompile(`Consumer[\w$]*\.[\w$]+\(`)
+	queueTake     = regexp.MustCompile(`^java\.util\.concurrent\.(\w+(Queue|Deque)\.(take|poll)|ThreadPoolExecutor\.getTask|ForkJoinPool\.awaitWork)`)
+	queuePut      = regexp.MustCompile(`^java\.util\.concurrent\.\w+(Queue|Deque)\.(put|offer)`)
+	lockClass     = regexp.MustCompile(`Lock(\$\w+)?$|Semaphore`)
 )
 
 func startsWithAny(prefixes []string) func(string) bool {
@@ -83,15 +83,9 @@ func (t *thread) own() int {
 // where is the application's innermost frame, or else the innermost of all.
 func (t *thread) where() string { return t.frames[t.own()%len(t.frames)] }
 
-// entry is the application's outermost method, or "".
-func (t *thread) entry() string {
-	for _, frame := range slices.Backward(t.frames) {
-		if isApplication(frame) {
-			method, _, _ := strings.Cut(frame, "(")
-			return method
-		}
-	}
-	return ""
+func methodOf(frame string) string {
+	method, _, _ := strings.Cut(frame, "(")
+	return method
 }
 
 func (t *thread) activity() activity {
@@ -151,22 +145,25 @@ func consumers(dumps []Dump, pattern *regexp.Regexp) (keys map[string]bool, gues
 		})
 		return keys, false
 	}
-	entries := map[string]bool{}
+	// A plain client's thread shows nothing of Kafka while it handles a record. It
+	// is known by the method that others poll from, or by a name.
+	loops := map[string]bool{}
 	pick(func(t *thread) bool {
-		if slices.ContainsFunc(t.frames, startsWithAny(polling)) {
-			entries[t.entry()] = true
-			return true
+		if i := slices.IndexFunc(t.frames, startsWithAny(polling)); i >= 0 {
+			if caller := slices.IndexFunc(t.frames[i:], isApplication); caller >= 0 {
+				loops[methodOf(t.frames[i+caller])] = true
+			}
 		}
 		return consumerName.MatchString(t.name) || slices.ContainsFunc(t.frames, startsWithAny(frameworks))
 	})
 	// A main thread that only waits for the others to end does none of the work.
 	works := func(t *thread) bool {
-		return t.entry() != "" && (t.name != "main" || t.activity().doing != "waiting for another thread")
+		return t.own() < len(t.frames) && (t.name != "main" || t.activity().doing != "waiting for another thread")
 	}
 	pick(func(t *thread) bool {
-		entry := t.entry()
-		class := entry[strings.LastIndexByte(entry[:max(0, strings.LastIndexByte(entry, '.'))], '.')+1:]
-		return works(t) && (entries[entry] || consumerHint.MatchString(t.name) || t.name != "main" && consumerHint.MatchString(class))
+		return works(t) && (strings.Contains(strings.ToLower(t.name), "consum") || slices.ContainsFunc(t.frames, func(frame string) bool {
+			return loops[methodOf(frame)] || t.name != "main" && consumerClass.MatchString(frame) && isApplication(frame)
+		}))
 	})
 	if len(keys) > 0 {
 		return keys, false

@@ -36,8 +36,9 @@ var (
 	logTime       = regexp.MustCompile(`(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)`)
 	exceptionName = regexp.MustCompile(`(?:^|[\s"'\[(:])((?:[a-z][a-z0-9_]{0,40}\.){1,12}(?:[A-Z][\w$]{0,60})?(?:Exception|Error)|[A-Z][A-Za-z]{1,60}Exception)(?:$|[:,;"')\]\\]|\s[^=])`)
 	generation    = regexp.MustCompile(`generation (?:generation\{generationid=)?(\d+)|local epoch (\d+)`)
+	thousands     = regexp.MustCompile(`^\d{1,3}(,\d{3})+(\.\d+)?$`)
 	groupID       = regexp.MustCompile(`groupid=[^\],]*`)
-	costTime      = regexp.MustCompile(`cost[_ -]?time(?:[_ (]?(ms|millis)\)?)?[\\"]*\s*[=:：]?\s*[\\"\[]*(\d{1,3}(?:,\d{3})+\b|\d{1,12}(?:\.\d+)?)(?:\]?\s?(ms|millis\w*|ns|[uµμ]s|s|secs?|seconds?)\b)?`)
+	costTime      = regexp.MustCompile(`cost[_ -]?time(?:[_ (]?(ms|millis)\)?)?[\\"]*\s*[=:：]?\s*[\\"\[]*(\d{1,19}(?:,\d{1,19})*(?:\.\d+)?)(?:\]?\s?(ms|millis\w*|ns|[uµμ]s|s|secs?|seconds?)\b)?`)
 )
 
 // ParseLog reads a consumer's log, as text or as a JSON object on each line.
@@ -94,7 +95,11 @@ func (l *Log) line(line string) {
 	}
 	if i := strings.Index(lower, "cost"); i >= 0 {
 		if m := costTime.FindStringSubmatch(lower[i:]); m != nil {
-			n, _ := strconv.ParseFloat(strings.ReplaceAll(m[2], ",", ""), 64) // The pattern admits only numbers.
+			number, _, _ := strings.Cut(m[2], ",")
+			if thousands.MatchString(m[2]) {
+				number = strings.ReplaceAll(m[2], ",", "")
+			}
+			n, _ := strconv.ParseFloat(number, 64) // The pattern admits only numbers.
 			switch unit := cmp.Or(m[3], "ms"); unit[0] {
 			case 'm':
 			case 's':

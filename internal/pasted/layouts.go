@@ -65,7 +65,7 @@ func (l kafkaLayout) fromTopic(words []string) (r row, ok bool) {
 	}
 	if slices.ContainsFunc(words[:numbers+3], func(w string) bool { return w != "-" }) {
 		p, ok := offsets(words[1], words[numbers], words[numbers+1], words[numbers+2])
-		if !ok || !topicName.MatchString(words[0]) {
+		if _, isEpoch := cell(words[2]); !ok || !isEpoch || !topicName.MatchString(words[0]) {
 			return r, false
 		}
 		p.Topic, r.partition = words[0], &p
