@@ -65,6 +65,18 @@ func (s *session) send(c *call) {
 			c.errs[i] = spillway.Unavailable.Wrap(err)
 		}
 	}
+	for i, it := range c.items {
+		if s.opts.Observe != nil && it.Fault == nil {
+			s.opts.Observe(Call{ID: it.ID(), Took: c.took, Err: c.err(i), Retry: it.HasFailed(), Fallback: c.outlet != s.main})
+		}
+	}
+}
+
+func (c *call) err(i int) error {
+	if c.errs == nil {
+		return nil
+	}
+	return c.errs[i]
 }
 
 func deliver(ctx context.Context, to target.Target, d *target.Delivery) (err error) {
@@ -98,10 +110,7 @@ func panicked(p any) error { return spillway.Failed.Wrap(fmt.Errorf("panic: %v",
 func (s *session) conclude(c *call) {
 	var votes [breaker.Ignored + 1]int
 	for i, it := range c.items {
-		var err error
-		if c.errs != nil {
-			err = c.errs[i]
-		}
+		err := c.err(i)
 		if err != nil {
 			s.noteFailure(it, err)
 		}

@@ -110,9 +110,21 @@ type Options struct {
 	Rewrite func(ctx context.Context, r *spillway.Record) (value []byte, headers []spillway.Header, err error)
 	// Progress, if set, is called a few times a second.
 	Progress func(Progress)
+	// Observe, if set, is called after each send of a record, from many goroutines at once.
+	Observe func(Call)
 	// Notify, if set, is told of what a person should know at once, such as an outage.
 	// Calls of Progress and Notify never overlap, and should return quickly.
 	Notify func(message string)
+}
+
+// Call is one send of one record.
+type Call struct {
+	ID   spillway.ID
+	Took time.Duration
+	// Err is nil if the record was taken.
+	Err error
+	// Retry means that the record had failed before, and Fallback that it went to Options.Fallback.
+	Retry, Fallback bool
 }
 
 // Decoder decodes values that are not plain JSON.

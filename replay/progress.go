@@ -34,6 +34,8 @@ type Progress struct {
 	// Workers is how many calls may be in flight, and Busy how many are.
 	Workers int `json:"workers"`
 	Busy    int `json:"busy"`
+	// QueueRoom is how many more records of the spill's mean size fit in memory. At 0, no more are read.
+	QueueRoom int `json:"queue_room"`
 	// LatencySeconds is the mean time of the latest calls that succeeded.
 	LatencySeconds float64       `json:"latency_seconds"`
 	Breaker        breaker.State `json:"breaker"`
@@ -58,6 +60,7 @@ type Stuck struct {
 type gauge struct {
 	counted                  bool
 	before, settled, pending int64
+	meanSize                 int
 	samples                  []sample
 	latency                  time.Duration
 	// elsewhere means that partitions with work are not this session's.
@@ -78,6 +81,11 @@ func (g *gauge) count(snap *store.Snapshot) {
 		g.settled += max(0, settled-g.before) // A redrive takes records back, and they count again.
 	}
 	g.counted, g.before, g.pending = true, settled, snap.Count(spillway.Pending)
+	var bytes int64
+	for _, p := range snap.Partitions {
+		bytes += p.Bytes
+	}
+	g.meanSize = int(bytes / max(1, snap.Count(spillway.States()...)))
 	g.samples = append(g.samples, sample{time.Now(), g.settled})
 	for len(g.samples) > 2 && time.Since(g.samples[1].at) > 3*time.Second {
 		g.samples = g.samples[1:]
@@ -104,6 +112,7 @@ func (s *session) progress(now time.Time) Progress {
 	p := Progress{
 		Settled: s.gauge.settled, Pending: s.gauge.pending, Rate: s.gauge.rate(), Workers: s.workers(), Busy: s.main.busy,
 		LatencySeconds: s.gauge.latency.Seconds(), Breaker: s.circuit.State, Failing: s.sched.Failing(),
+		QueueRoom: s.sched.Room(s.gauge.meanSize),
 	}
 	p.LimitedBy, p.Note = s.limitedBy(now)
 	for _, r := range s.sched.Stuck(5) {

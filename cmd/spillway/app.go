@@ -27,9 +27,11 @@ type app struct {
 	broker, group string
 	topics        []string
 	store, spill  string
+	config        string
 	json          bool
 	security      securityFlags
 	delivery      targetFlags
+	observer      observer
 	schemas       schemaFlags
 
 	cmd *cobra.Command
@@ -51,6 +53,8 @@ func (a *app) globalFlags(f *pflag.FlagSet) {
 	f.StringVar(&a.store, "store", defaultStore, "the `STORE`: a SQLite file, or postgres://user@host/database")
 	f.StringVar(&a.spill, "spill", "", "the spill's `NAME`: by default the group, or the store's only spill")
 	f.BoolVar(&a.json, "json", false, "print one JSON document")
+	f.StringVar(&a.config, "config", "", "a YAML `FILE` of settings; the environment and the command line override it")
+	a.observer.addLogs(f)
 	a.security.add(f)
 }
 
@@ -61,12 +65,14 @@ func (a *app) begin(cmd *cobra.Command) error {
 	if err := readEnvironment(cmd); err != nil {
 		return err
 	}
+	if err := readConfig(cmd, a.config); err != nil {
+		return err
+	}
 	if err := cmd.ValidateFlagGroups(); err != nil {
 		return err
 	}
-	a.meter = progress.New(a.stderr)
 	a.began = true
-	return nil
+	return a.beginObserving()
 }
 
 // given reports whether a flag has been set, in any way.
@@ -128,7 +134,11 @@ func (a *app) findSpill(ctx context.Context, st *staging.Store, name string) (*s
 		return nil, err
 	}
 	a.alone = len(names) == 1
-	return (*store.Store)(st).Spill(ctx, name)
+	sp, err := (*store.Store)(st).Spill(ctx, name)
+	if err == nil {
+		a.security.spill = sp
+	}
+	return sp, err
 }
 
 // suggest returns a command on the spill, ready to paste: words, and then the flags that find the spill.
@@ -140,5 +150,5 @@ func (a *app) suggest(spill string, words ...string) string {
 	if a.typed["store"] {
 		line = append(line, "--store", text.ShellQuote(text.RedactURL(a.store)))
 	}
-	return strings.Join(line, " ")
+	return strings.Join(append(line, a.typedSettings()...), " ")
 }

@@ -64,7 +64,9 @@ func (a *app) exit(ctx context.Context, err error) int {
 	if a.json && !a.printed {
 		_ = a.print(map[string]string{"error": err.Error()}, nil) // The error below is the one that matters.
 	}
-	if code <= exitUsage {
+	if code <= exitUsage && a.observer.structured() {
+		a.observer.log.Error(err.Error(), "exit", code)
+	} else if code <= exitUsage {
 		lines := strings.Split(strings.TrimSpace(err.Error()), "\n")
 		for i, line := range lines {
 			lines[i] = text.Safe(strings.ReplaceAll(line, "\t", "  "))

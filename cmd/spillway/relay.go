@@ -53,6 +53,7 @@ start the application.`,
 	flags.drain.add(f)
 	flags.replay.add(a, f)
 	flags.replay.addRules(f)
+	a.observer.addMetrics(f)
 	flags.replay.MaxOutage, f.Lookup("max-outage").DefValue = 0, "0"
 	f.Lookup("start-command").Usage = "a shell `COMMAND` that starts the application, at the end of a hand-back"
 	return cmd
@@ -71,7 +72,7 @@ func (a *app) relay(ctx context.Context, flags *relayFlags) error {
 	}
 	sp, err := a.findSpill(ctx, st, store.NameFor(a.spill, a.group, a.topics))
 	if errors.Is(err, store.ErrNoSpill) { // The targets are checked before the drain makes it.
-		sp, err = &store.Spill{Group: a.group, Address: src.Address()}, nil
+		sp, err = &store.Spill{Name: store.NameFor(a.spill, a.group, a.topics), Group: a.group, Address: src.Address()}, nil
 	}
 	if err != nil {
 		return err
@@ -87,6 +88,7 @@ func (a *app) relay(ctx context.Context, flags *relayFlags) error {
 		}
 	}
 	a.showRelay(&flags.Options)
+	a.observeReplay(&flags.Replay, sp.Name)
 
 	began := time.Now()
 	result, err := relay.Run(ctx, src, st, to, flags.Options)

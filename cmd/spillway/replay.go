@@ -52,6 +52,7 @@ and a second of progress, with the same idempotency keys.`,
 	}
 	flags.add(a, cmd.Flags())
 	flags.addRules(cmd.Flags())
+	a.observer.addMetrics(cmd.Flags())
 	cmd.Flags().Var(count(&flags.Limit, 0), "limit", "stop after sending so many records, as a canary")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "print the first requests (--limit of them, or 3), and send nothing")
 	return cmd
@@ -60,6 +61,7 @@ and a second of progress, with the same idempotency keys.`,
 // replay runs a replay, and reports it.
 func (a *app) replay(ctx context.Context, st *staging.Store, sp *store.Spill, to target.Target, flags *replayFlags) error {
 	began := time.Now()
+	a.observeReplay(&flags.Options, sp.Name)
 	result, err := replay.Run(ctx, st, to, flags.Options)
 	if result.Spill == "" {
 		return err

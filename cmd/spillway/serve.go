@@ -68,6 +68,11 @@ func (a *app) serve(ctx context.Context, o *serveFlags) error {
 	}
 	server := console.New(config)
 	defer server.Close()
+	exporter := a.newExporter(server.Store)
+	defer exporter.Close()
+	for _, route := range []string{"GET /metrics", "GET /healthz", "GET /readyz"} {
+		server.Handle(route, exporter)
+	}
 
 	if _, err := server.Store(ctx); err != nil {
 		if _, away := errors.AsType[*database.Error](err); !away {

@@ -5,6 +5,7 @@ package progress
 import (
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"strings"
 	"sync"
@@ -47,6 +48,7 @@ type Meter struct {
 	pace    pace
 
 	writeMu sync.Mutex
+	logger  *slog.Logger // If set, it takes the place of w.
 	closed  bool
 	stop    chan struct{}
 }
@@ -109,7 +111,9 @@ func (m *Meter) Log(format string, args ...any) {
 	}
 	m.writeMu.Lock()
 	defer m.writeMu.Unlock()
-	if r, ok := m.read(); ok && m.columns != nil && !m.closed {
+	if m.logger != nil {
+		m.logger.Info(strings.TrimSuffix(message, "\n"))
+	} else if r, ok := m.read(); ok && m.columns != nil && !m.closed {
 		message = eraseDown + message + m.bar(r)
 	}
 	m.write(message)
@@ -129,7 +133,7 @@ func (m *Meter) Close() {
 	case ok && m.columns != nil:
 		m.write(m.bar(last) + "\n")
 	case ok:
-		m.write(last.plain() + "\n")
+		m.writePlain(last)
 	}
 }
 
@@ -141,7 +145,7 @@ func (m *Meter) tick() {
 	case m.columns != nil:
 		m.write(m.bar(r))
 	default:
-		m.write(r.plain() + "\n")
+		m.writePlain(r)
 	}
 }
 

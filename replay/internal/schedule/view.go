@@ -68,3 +68,9 @@ func (s *Scheduler) Outbid(saved time.Time) bool {
 	return s.lanes > 0 && s.lanes == len(s.sleepers) && len(s.outcomes) == 0 && s.allRead() &&
 		!slices.ContainsFunc(s.sleepers, func(l *lane) bool { return !l.asked.After(saved) })
 }
+
+// HasFailed reports whether an earlier call with the item has failed. It may be asked while the item is in flight.
+func (it *Item) HasFailed() bool { return it.trouble != nil }
+
+// Room returns how many more records of a size the memory has room for.
+func (s *Scheduler) Room(size int) int { return max(0, s.Memory-s.used) / (size + itemCost + laneCost) }
