@@ -91,7 +91,7 @@ func (c *Codec) Decode(ctx context.Context, r *spillway.Record) (value any, ok b
 	if !ok || err != nil {
 		return nil, ok, err
 	}
-	value, err = expression.ParseJSON(document)
+	value, err = expression.ParseDecoded(ctx, document)
 	return value, true, spillway.Rejected.Wrap(err)
 }
 
