@@ -129,7 +129,7 @@ func (d *diagnosis) stuck() {
 		evidence += " Its owner is " + d.owner(p) + "."
 	}
 	if len(stuck) > 1 {
-		evidence += " So did " + names(stuck[1:]) + "."
+		evidence += " Also at a standstill: " + names(stuck[1:]) + "."
 	}
 	if rate := orZero(d.report.ConsumeRate); rate > 0 {
 		evidence += " The rest of the group moves at " + perSecond(rate) + "."

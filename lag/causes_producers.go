@@ -65,8 +65,8 @@ func (d *diagnosis) oversized() {
 		}
 	}
 	d.add(weight, "oversized_messages",
-		fmt.Sprintf("The largest of %s read is %s, with %s. Their mean is %s.%s", text.Plural(int64(len(records)), "waiting record"),
-			text.Safe(largest.ID().String()), text.Bytes(int64(largest.Size())), text.Bytes(int64(mean)), blocks),
+		fmt.Sprintf("Record %s has %s. The mean of %s read is %s.%s", text.Safe(largest.ID().String()), text.Bytes(int64(largest.Size())),
+			text.Plural(int64(len(records)), "waiting record"), text.Bytes(int64(mean)), blocks),
 		"Check that the consumer's fetch limits and memory, and whatever it calls, can take that size, and take fewer records a poll. "+
 			"Have the producer send a reference in place of the data. To check the consumer's settings:", d.command("diagnose", "--consumer-config", "FILE"))
 }
@@ -189,7 +189,11 @@ func topKeys(records []spillway.Record) string {
 	var lines strings.Builder
 	fmt.Fprintf(&lines, " The commonest keys of %s read there:", text.Plural(int64(len(records)), "waiting record"))
 	for _, key := range keys[:min(3, len(keys))] {
-		fmt.Fprintf(&lines, "\n%4s  %s", percent(float64(counts[key])/float64(len(records))), key)
+		if share := float64(counts[key]) / float64(len(records)); share >= 0.01 {
+			fmt.Fprintf(&lines, "\n%4s  %s", percent(share), key)
+		} else if key == keys[0] {
+			return " No key there has even 1% of the records that were read, so look at the producer's partitioner."
+		}
 	}
 	return lines.String()
 }

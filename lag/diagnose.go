@@ -14,12 +14,8 @@ import (
 	"github.com/spillway/spillway/source"
 )
 
-const (
-	// rareCommits is a little over the longest time between commits that is common: the 30 s of Kafka Streams.
-	rareCommits = 35 * time.Second
-	// soon is a catch-up that is over before anyone could act.
-	soon = 30 * time.Second
-)
+// soon is a catch-up that is over before anyone could act.
+const soon = 30 * time.Second
 
 // Diagnose measures one group, or a broker's queues, and returns what it finds, the likeliest
 // cause first. There is always a finding. The report is nil if the broker can explain why it
@@ -81,62 +77,6 @@ func (d *diagnosis) add(weight int, cause, evidence, next, command string) {
 
 func (d *diagnosis) has(causes ...string) bool {
 	return slices.ContainsFunc(d.findings, func(f Finding) bool { return f.Weight >= WeightSymptom && slices.Contains(causes, f.Cause) })
-}
-
-// sortPartitions finds where the group is behind. Lag alone does not show that, since a busy group
-// always has some. It is behind where, at the end of the sample, it has not consumed what waited at the start.
-func (d *diagnosis) sortPartitions() {
-	brisk := false // Some member commits often, and so the others should.
-	for _, w := range d.workers {
-		brisk = brisk || len(w.commits) >= 2
-	}
-	var open []*Partition
-	var level int
-	for i := range d.report.Partitions {
-		p := &d.report.Partitions[i]
-		switch {
-		case p.Lag == nil:
-		case d.phantom(p):
-			d.phantoms = append(d.phantoms, p)
-		case *p.Lag == 0:
-			level += int(min(1, orZero(p.Committed)))
-		case !d.keptUp(p):
-			open = append(open, p)
-		}
-	}
-	for _, p := range open {
-		commits := len(d.workers[p.Member].commits)
-		alone := len(open) == 1 && level > 0 && *p.Lag >= 10
-		counted := p.Committed == nil && d.span() >= time.Second
-		if commits >= 2 || counted || orZero(p.AgeSeconds) >= rareCommits.Seconds() || d.span() >= rareCommits ||
-			d.span() >= longEnough && (commits == 1 || brisk || alone) || d.deserted() {
-			d.behind = append(d.behind, p)
-		} else {
-			d.unsure = append(d.unsure, p)
-		}
-	}
-	slices.SortStableFunc(d.behind, func(a, b *Partition) int { return cmp.Compare(*b.Lag, *a.Lag) })
-}
-
-func (d *diagnosis) keptUp(p *Partition) bool {
-	first, last := d.first().marks[p.id()], d.last().marks[p.id()]
-	if last.backlog == nil {
-		return first.extent != nil && *last.committed >= first.extent.End
-	}
-	for _, r := range d.readings {
-		if b := r.marks[p.id()].backlog; b != nil && b.Ready == 0 && (last.consumed() == nil || orZero(b.InFlight) == 0) {
-			return true
-		}
-	}
-	return first.backlog != nil && d.consumedIn(p.id()) >= max(1, first.backlog.Ready)
-}
-
-// deserted reports whether the group had no member at any time in the sample, and did not move.
-func (d *diagnosis) deserted() bool {
-	if d.report.Consumers == nil || *d.report.Consumers > 0 || d.workers[""] != nil && len(d.workers[""].commits) > 0 {
-		return false
-	}
-	return !slices.ContainsFunc(d.readings, func(r reading) bool { return len(r.group.Members) > 0 })
 }
 
 // command returns a spillway command on the same broker and group.

@@ -3,6 +3,7 @@ package lag_test
 import (
 	"context"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/spillway/spillway"
@@ -62,7 +63,7 @@ func (f flow) end(at time.Duration) int64 { return int64(f.in * (fakePast + at.S
 
 func (f flow) committed(at time.Duration) int64 {
 	at = (at + f.phase).Truncate(f.every) - f.phase
-	return min(f.end(at), f.end(0)-f.lag+int64(f.out*at.Seconds()))
+	return min(f.end(at), f.end(0)-f.lag+int64(math.Ceil(f.out*at.Seconds())))
 }
 
 func orders(i int) spillway.Partition { return spillway.Partition{Topic: "orders", Number: int32(i)} }

@@ -70,6 +70,8 @@ func TestALogNeedsNoOptionalInterface(t *testing.T) {
 	for says, flows := range map[string][]flow{
 		"slow_consumers: never catches up":       {slow, slow},
 		"slow_consumers: Nothing was committed":  {stalled, stalled},
+		"slow_consumers: consumes 20/s":          {{in: 200, out: 20, every: s}},
+		"stuck_partition: orders:0 stayed":       {{in: 100, every: s}, well},
 		"slow_host: Slow hosts: 10.0.0.1.":       {well, slow, well},
 		"stuck_partition: orders:1 stayed":       {well, stalled},
 		"hot_partition: orders:0 got 90%":        {{in: 900, out: 100, lag: 50_000, every: s}, well},

@@ -100,6 +100,9 @@ func describe(ctx context.Context, src source.Source, samples []*sample, o Optio
 		s.findRates()
 		s.findAges(ctx, src, deadline)
 		s.inspect(ctx, src)
+		if len(samples) > 1 {
+			s.heads = nil // Only a diagnosis needs them, and those of many groups would fill the memory.
+		}
 	})
 	<-retained
 	_, retains := src.(source.Retainer)
@@ -182,7 +185,7 @@ func (s *sample) inspect(ctx context.Context, src source.Source) {
 }
 
 func (s *sample) addLimits(limits map[string]source.Retention) {
-	var missing []string
+	var missing, unsized []string
 	for i := range s.report.Topics {
 		t := &s.report.Topics[i]
 		limit, ok := limits[t.Name]
@@ -194,11 +197,17 @@ func (s *sample) addLimits(limits map[string]source.Retention) {
 		if limit.Time < 0 {
 			*t.RetentionSeconds = Unlimited
 		}
+		if limit.Bytes >= 0 && len(limit.Stored) == 0 {
+			unsized = append(unsized, t.Name)
+		}
 	}
 	for i, p := range s.report.Partitions {
 		if size, ok := limits[p.Topic].Stored[p.Number]; ok {
 			s.report.Partitions[i].StoredBytes = &size
 		}
+	}
+	if len(unsized) > 0 {
+		s.note("The broker did not give the size of %s, so the risk of loss to its limit by size is not known.", list(unsized))
 	}
 	if len(missing) > 0 {
 		s.note("The broker did not give the retention of %s, so the risk of loss is not known. This user may lack the right to read settings.", list(missing))

@@ -1,0 +1,99 @@
+package lag
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+const (
+	// rareCommits is a little over the longest time between commits that is common: the 30 s of Kafka Streams.
+	rareCommits = 35 * time.Second
+	// inHand is how far a commit may trail the log's end in a consumer that keeps up.
+	inHand = 3 * time.Second
+)
+
+// sortPartitions finds where the group is behind. Lag alone does not show that, since a busy group
+// always has some. It is behind where, at the end of the sample, it has not consumed what waited at
+// the start, or is slipping.
+func (d *diagnosis) sortPartitions() {
+	brisk := false // Some member commits often, and so the others should.
+	for _, w := range d.workers {
+		brisk = brisk || len(w.commits) >= 2
+	}
+	var open []*Partition
+	var level int
+	for i := range d.report.Partitions {
+		p := &d.report.Partitions[i]
+		switch {
+		case p.Lag == nil:
+		case d.phantom(p):
+			d.phantoms = append(d.phantoms, p)
+		case *p.Lag == 0:
+			level += int(min(1, orZero(p.Committed)))
+		case !d.keptUp(p):
+			open = append(open, p)
+		}
+	}
+	for _, p := range open {
+		commits := len(d.workers[p.Member].commits)
+		alone := len(open) == 1 && level > 0 && *p.Lag >= 10
+		counted := p.Committed == nil && d.span() >= time.Second
+		if commits >= 2 || counted || orZero(p.AgeSeconds) >= rareCommits.Seconds() || d.span() >= rareCommits ||
+			d.span() >= longEnough && (commits == 1 || brisk || alone) || d.deserted() {
+			d.behind = append(d.behind, p)
+		} else {
+			d.unsure = append(d.unsure, p)
+		}
+	}
+	slices.SortStableFunc(d.behind, func(a, b *Partition) int { return cmp.Compare(*b.Lag, *a.Lag) })
+}
+
+func (d *diagnosis) keptUp(p *Partition) bool {
+	first, last := d.first().marks[p.id()], d.last().marks[p.id()]
+	if last.backlog == nil {
+		position := *last.committed
+		if head := d.heads[p.id()].Records; len(head) > 0 { // A consumer does not commit past a marker until a record follows it.
+			position = head[0].Offset
+		}
+		return first.extent != nil && position >= first.extent.End && !d.slipping(p, position)
+	}
+	for _, r := range d.readings {
+		if b := r.marks[p.id()].backlog; b != nil && b.Ready == 0 && (last.consumed() == nil || orZero(b.InFlight) == 0) {
+			return true
+		}
+	}
+	return first.backlog != nil && d.consumedIn(p.id()) >= max(1, first.backlog.Ready)
+}
+
+// deserted reports whether the group had no member at any time in the sample, and did not move.
+func (d *diagnosis) deserted() bool {
+	if d.report.Consumers == nil || *d.report.Consumers > 0 || d.workers[""] != nil && len(d.workers[""].commits) > 0 {
+		return false
+	}
+	return !slices.ContainsFunc(d.readings, func(r reading) bool { return len(r.group.Members) > 0 })
+}
+
+// slipping reports whether a partition fell behind in the sample itself: its
+// commits trail the end by more and more, or they have stopped while records came.
+func (d *diagnosis) slipping(p *Partition, position int64) bool {
+	end := func(r reading) int64 { return orZero(r.marks[p.id()].extent).End }
+	// trails reports whether a record that was there some time before t is still waiting.
+	trails := func(t time.Time, by time.Duration) bool {
+		return slices.ContainsFunc(d.readings, func(r reading) bool { return !r.endsAt.After(t.Add(-by)) && end(r) > position })
+	}
+	lagAt := func(t time.Time) int64 {
+		r := d.readings[slices.IndexFunc(d.readings, func(r reading) bool { return r.at.Equal(t) })]
+		return end(r) - orZero(r.marks[p.id()].committed)
+	}
+	commits, now := d.workers[p.Member].commits, d.last().at
+	switch len(commits) {
+	case 0:
+		return trails(now, longEnough)
+	case 1:
+		return trails(commits[0], longEnough)
+	}
+	first, last := commits[0], commits[len(commits)-1]
+	usual := last.Sub(first) / time.Duration(len(commits)-1)
+	return trails(last, inHand) && 4*lagAt(last) > 5*lagAt(first) || now.Sub(last) > 3*usual && trails(now, longEnough)
+}
