@@ -28,6 +28,9 @@ func (a *app) openDestination(sp *store.Spill, flags *replayFlags) (target.Targe
 	case a.brokerOf(sp) == "":
 		return nil, usage("spill %s came from a file: name the broker of the original topics with -b", sp.Name)
 	}
+	if err := a.checkShape(origin); err != nil {
+		return nil, err
+	}
 	conn, err := a.kafkaConnection("--broker", a.brokerOf(sp))
 	if err != nil {
 		return nil, err

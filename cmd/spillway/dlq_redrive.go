@@ -67,6 +67,7 @@ gets a new idempotency key. A record that dies again is still one dead letter, w
 	fix.add(cmd.Flags())
 	cmd.Flags().VisitAll(func(f *pflag.Flag) { withoutTarget = append(withoutTarget, f.Name) })
 	flags.add(a, cmd.Flags())
+	cmd.Flags().BoolVar(&flags.Force, "force", false, "deliver even into the spill's own source topic")
 	cmd.Flags().Lookup("to").Usage += "; or origin, for imported dead letters"
 	cmd.Flags().Lookup("rate").Usage = "the most records a second to deliver; without --to, dead letters to make pending"
 	return cmd

@@ -2,33 +2,33 @@ package main
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
+	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/replay/target/kafkatarget"
+	"github.com/spillway/spillway/source"
 )
 
 // checkTarget refuses a target that is a topic which the spill was drained from, unless forced.
 func (a *app) checkTarget(ctx context.Context, sp *store.Spill, to target.Target, force bool) error {
 	topic, isKafka := to.(*kafkatarget.Target)
-	if force || !isKafka || strings.Contains(sp.Address, "://") && schemeOf(sp.Address) != "kafka" {
+	// Dead letters from a file bear the name of their original topic, to which they may go back.
+	if force || !isKafka || sp.Imported == store.FromFile || strings.Contains(sp.Address, "://") && schemeOf(sp.Address) != "kafka" {
 		return nil
 	}
-	snap, err := sp.Snapshot(ctx)
-	if err != nil {
+	drained, found, err := a.sourceTopic(ctx, sp, topic.Topic())
+	if err != nil || !found {
 		return err
-	}
-	at := slices.IndexFunc(snap.Partitions, func(p *store.Partition) bool { return p.Topic == topic.Topic() })
-	if at < 0 {
-		return nil
 	}
 	there, err := topic.Identify(ctx)
 	if err != nil {
 		return err
 	}
-	flag, drained := a.delivery.opened[to], snap.Partitions[at].TopicID
+	flag := a.delivery.opened[to]
 	bothHaveIDs := drained != "" && there.TopicID != ""
 	if !bothHaveIDs || drained != there.TopicID { // It may still be the same cluster, with the topic created again.
 		cluster, err := a.clusterOf(ctx, sp, topic.Topic())
@@ -46,17 +46,50 @@ func (a *app) checkTarget(ctx context.Context, sp *store.Spill, to target.Target
 		flag, topic.Topic())
 }
 
+// sourceTopic reports whether the spill has a topic of this name, or a relay is
+// about to drain one into it, and returns that topic's ID if the store knows it.
+func (a *app) sourceTopic(ctx context.Context, sp *store.Spill, name string) (id string, found bool, err error) {
+	if sp.ID != 0 { // A relay checks its targets before it makes the spill.
+		snap, err := sp.Snapshot(ctx)
+		if err != nil {
+			return "", false, err
+		}
+		for _, p := range snap.Partitions {
+			if p.Topic == name {
+				return p.TopicID, true, nil
+			}
+		}
+		if len(snap.Partitions) > 0 && len(a.topics) == 0 {
+			return "", false, nil
+		}
+	}
+	if len(a.topics) > 0 || sp.Group == "" {
+		return "", slices.Contains(a.topics, name), nil
+	}
+	src, err := a.openSource(ctx, sp, fetchFlags{})
+	log, isLog := src.(source.Log)
+	if err != nil || !isLog {
+		return "", false, err
+	}
+	group, err := log.Group(ctx, sp.Group)
+	partitions := slices.Collect(maps.Keys(group.Offsets))
+	for _, member := range group.Members {
+		partitions = append(partitions, member.Assigned...)
+	}
+	return "", slices.ContainsFunc(partitions, func(p spillway.Partition) bool { return p.Topic == name }), err
+}
+
 // clusterOf returns the ID of the cluster that the spill was drained from.
 func (a *app) clusterOf(ctx context.Context, sp *store.Spill, topic string) (string, error) {
 	conn, err := a.kafkaConnection("--broker", a.brokerOf(sp))
 	if err != nil {
 		return "", err
 	}
-	source, err := kafkatarget.New(conn, topic)
+	drained, err := kafkatarget.New(conn, topic)
 	if err != nil {
 		return "", err
 	}
-	defer source.Close()
-	id, err := source.Identify(ctx)
+	defer drained.Close()
+	id, err := drained.Identify(ctx)
 	return id.ClusterID, err
 }

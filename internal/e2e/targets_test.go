@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -132,9 +133,16 @@ func TestOwnTopicIsRefused(t *testing.T) {
 	for range 3 {
 		must(t, k.Client(t).ProduceSync(t.Context(), &kgo.Record{Topic: topic, Value: []byte("{}")}).FirstErr())
 	}
-	sh.run(0, "drain", "-b", k.Addr, "-t", topic, "--from", "earliest")
-
 	alias := "kafka://" + testserver.Proxy(t, k.Addr).Addr + "/" + topic
+
+	// A relay has no spill yet, and would feed itself for ever.
+	var start kadm.Offsets
+	start.AddOffset(topic, 0, 0, -1)
+	must(t, k.Admin(t).CommitAllOffsets(t.Context(), topic+"-group", start))
+	wantText(t, sh.run(2, "relay", "-b", k.Addr, "-g", topic+"-group", "--to", alias).text(), "own source topic")
+	wantText(t, sh.run(2, "relay", "-b", k.Addr, "-t", topic, "--from", "earliest", "--to", alias).text(), "own source topic")
+
+	sh.run(0, "drain", "-b", k.Addr, "-t", topic, "--from", "earliest")
 	wantText(t, sh.run(2, "replay", "--to", alias).text(), "--to is the spill's own source topic", "--force")
 	wantText(t, sh.run(2, "replay", "--to", "file:out", "--dlq-topic", topic).text(), "--dlq-topic is the spill's own")
 	wantText(t, sh.run(2, "replay", "--to", "file:out", "--fallback", alias).text(), "--fallback is the spill's own")
@@ -154,4 +162,10 @@ func TestOwnTopicIsRefused(t *testing.T) {
 	old := shellWithPending(t, sqliteStore(t), spillway.Record{Topic: topic})
 	wantText(t, old.run(2, "replay", "-b", k.Addr, "--to", alias).text(), "own source topic")
 	old.run(0, "replay", "-b", k.Addr, "--to", "kafka://"+namesake.Addr+"/"+topic)
+
+	imported := shellWithPending(t, sqliteStore(t), spillway.Record{Topic: topic})
+	line := fmt.Sprintf(`{"topic":%q,"partition":0,"offset":1,"timestamp":"2026-01-01T00:00:00.000Z","value":"{}"}`, topic)
+	must(t, os.WriteFile(filepath.Join(imported.dir, "letters.jsonl"), []byte(line), 0o600))
+	imported.run(0, "dlq", "import", "letters.jsonl", "--spill", "letters")
+	imported.run(0, "dlq", "redrive", "--all", "--spill", "letters", "-b", k.Addr, "--to", alias)
 }

@@ -1,6 +1,7 @@
 package expression
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strconv"
@@ -23,7 +24,18 @@ func CompileDelivery(source string) (*Program, error) {
 // json.Number, on which arithmetic fails. Call it before v is shared.
 func (v *View) Delivery(idempotencyKey string) *View {
 	v.idempotencyKey, v.exact = idempotencyKey, true
+	if v.decoder != nil {
+		v.ctx = context.WithValue(v.ctx, exactKey{}, true)
+	}
 	return v
+}
+
+type exactKey struct{}
+
+// ParseDecoded is [ParseJSON] for a Decoder, with the context that Decode was
+// given. That tells whether the view is a delivery's, and must keep every digit.
+func ParseDecoded(ctx context.Context, document []byte) (any, error) {
+	return parse(string(document), ctx.Value(exactKey{}) != nil)
 }
 
 // holds reports whether f is written with the same digits as the number that it was read from.
