@@ -95,6 +95,10 @@ func (r *run) drain(ctx context.Context, src source.Source) error {
 	case source.Queue:
 		return r.drainQueue(ctx, src)
 	}
+	return r.neither(src)
+}
+
+func (r *run) neither(src source.Source) error {
 	return fmt.Errorf("cannot drain %s: a %T is neither a source.Log nor a source.Queue", r.address, src)
 }
 

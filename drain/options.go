@@ -142,6 +142,20 @@ const (
 	BlockedGroupMoved = "group_moved"
 )
 
+// The further reasons why an undo or a purge did nothing.
+const (
+	// BlockedRunning means that a drain or a replay of the spill is running.
+	BlockedRunning = "running"
+	// BlockedOpenIntent means that a move of the group was cut short. A drain settles it.
+	BlockedOpenIntent = "open_intent"
+	// BlockedGone means that the broker no longer has some of the undelivered records.
+	BlockedGone = "gone"
+	// BlockedRepeats means that the application would see records twice, which takes Force.
+	BlockedRepeats = "repeats"
+	// BlockedUnsettled means that records are pending, held, dead or degraded.
+	BlockedUnsettled = "unsettled"
+)
+
 // Move is a change of the group's offset in one partition.
 type Move struct {
 	spillway.Partition

@@ -22,7 +22,8 @@ type queueRun struct {
 	progress Progress
 }
 
-func (r *run) drainQueue(ctx context.Context, queue source.Queue) error {
+// checkQueue checks the options against the broker, and returns how many messages wait in each queue.
+func (r *run) checkQueue(ctx context.Context, queue source.Queue) (map[string]int64, error) {
 	o := r.opts
 	for _, option := range []struct {
 		flag string
@@ -32,26 +33,37 @@ func (r *run) drainQueue(ctx context.Context, queue source.Queue) error {
 		{"--partition", len(o.Partitions) > 0}, {"--copy-only", o.CopyOnly}, {"--wait", o.Wait > 0},
 	} {
 		if option.set {
-			return usage("%s does not work with %s: a queue has no groups or offsets, and reading a message takes it. Leave it out", option.flag, r.address)
+			return nil, usage("%s does not work with %s: a queue has no groups or offsets, and reading a message takes it. Leave it out", option.flag, r.address)
 		}
 	}
 	if len(o.Topics) == 0 {
-		return usage("spill %s has no queue yet: name one with --topic", o.Spill)
+		return nil, usage("spill %s has no queue yet: name one with --topic", o.Spill)
 	}
 	known, err := queue.Topics(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	q := &queueRun{run: r, queue: queue, left: map[string]int64{}}
-	var parts []spillway.Partition
+	waiting := map[string]int64{}
 	for _, topic := range o.Topics {
 		if !slices.Contains(known, topic) {
-			return r.unknown(ctx, "topic", topic, queue.Topics)
+			return nil, r.unknown(ctx, "topic", topic, queue.Topics)
 		}
-		if q.left[topic], err = queue.Waiting(ctx, topic); err != nil {
-			return err
+		if waiting[topic], err = queue.Waiting(ctx, topic); err != nil {
+			return nil, err
 		}
-		q.progress.Total += q.left[topic]
+	}
+	return waiting, nil
+}
+
+func (r *run) drainQueue(ctx context.Context, queue source.Queue) error {
+	waiting, err := r.checkQueue(ctx, queue)
+	if err != nil {
+		return err
+	}
+	o, q := r.opts, &queueRun{run: r, queue: queue, left: waiting}
+	var parts []spillway.Partition
+	for _, topic := range o.Topics {
+		q.progress.Total += waiting[topic]
 		parts = append(parts, spillway.Partition{Topic: topic})
 	}
 	if o.MaxRecords > 0 {

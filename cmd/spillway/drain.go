@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -35,6 +34,7 @@ func position(into *drain.Position) value[drain.Position] {
 
 // addOneOff adds the flags that make no sense for a command that always follows.
 func (o *drainFlags) addOneOff(f *pflag.FlagSet) {
+	f.BoolVar(&o.dryRun, "dry-run", false, "show what would be staged and claimed, and change nothing")
 	f.BoolVar(&o.CopyOnly, "copy-only", false, "stage, and leave the group where it is; safe while the application runs")
 	f.BoolVar(&o.Follow, "follow", false, "go on staging and claiming until interrupted")
 	f.Var(position(&o.Until), "until", "the first offset or time to leave alone (default: the end as it stands now)")
@@ -64,13 +64,18 @@ claim them: move the group past them, so that they are Spillway's to deliver.
 The copy never joins the group, and is safe while the application runs. The claim needs the
 application stopped; otherwise drain exits 3 and leaves the offsets alone. Without -g it makes
 a plain copy, which is pending at once. After any interruption, run the same command again.`,
-		Example: `  spillway drain -b kafka:9092 -g order-service --copy-only
+		Example: `  spillway drain -b kafka:9092 -g order-service --dry-run
+  spillway drain -b kafka:9092 -g order-service --copy-only
   spillway drain -b kafka:9092 -g order-service --wait 5m
+  spillway drain -b kafka:9092 -g order-service --partition 3 --max-records 1 \
+    --stop-command 'kubectl scale deploy/orders --replicas=0' \
+    --start-command 'kubectl scale deploy/orders --replicas=8'
   spillway drain -b kafka:9092 -t orders --from 2h --store postgres://db/spillway`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.drain(cmd.Context(), &flags) },
 	}
 	flags.addOneOff(cmd.Flags())
 	flags.add(cmd.Flags())
+	a.observer.addMetrics(cmd.Flags())
 	return cmd
 }
 
@@ -107,17 +112,19 @@ func (a *app) drain(ctx context.Context, flags *drainFlags) error {
 	if err != nil {
 		return err
 	}
-	flags.Progress = func(p drain.Progress) {
-		a.meter.Update(progress.Step{Verb: "Draining", Done: p.Done, Total: p.Total, Note: p.Note})
+	if flags.dryRun {
+		return a.previewDrain(ctx, src, st, flags)
 	}
+	flags.Progress = a.progressAs("Draining")
 	began := time.Now()
 	result, err := drain.Run(ctx, src, st, flags.Options)
-	if result.Spill == "" || err != nil && !errors.Is(err, context.Canceled) {
+	stopped := errors.Is(err, context.Canceled)
+	if result.Spill == "" || err != nil && !stopped && result.Claimed == 0 {
 		return err
 	}
 	took := time.Since(began)
 	_, _ = a.findSpill(context.WithoutCancel(ctx), st, result.Spill) // Only to learn whether suggestions must name the spill.
-	steps := a.drainSteps(result, flags, err != nil)
+	steps := a.drainSteps(result, flags, stopped)
 	if errPrint := a.print(struct {
 		drain.Result
 		Store string `json:"store"`
@@ -128,15 +135,10 @@ func (a *app) drain(ctx context.Context, flags *drainFlags) error {
 	}); err == nil {
 		err = errPrint
 	}
-	if err == nil && (result.Blocked != "" || len(result.Lost) > 0 || result.States[spillway.Unclaimed] > 0 && !flags.CopyOnly && !flags.partial()) {
+	if err == nil && (result.Blocked != "" || len(result.Lost) > 0 || result.States[spillway.Unclaimed] > 0 && !flags.CopyOnly) {
 		return errAct
 	}
 	return err
-}
-
-// partial reports whether the flags ask for less than the whole backlog.
-func (o *drainFlags) partial() bool {
-	return o.MaxRecords > 0 || len(o.Partitions) > 0 || o.Until.String() != ""
 }
 
 func writeDrain(w io.Writer, r drain.Result, location string, took time.Duration) {
@@ -155,45 +157,9 @@ func writeDrain(w io.Writer, r drain.Result, location string, took time.Duration
 	writeLedger(w, r.Ledger)
 }
 
-func (a *app) drainSteps(r drain.Result, flags *drainFlags, stopped bool) []step {
-	again, group := a.suggest(r.Spill, "drain", "--wait", "5m"), text.Safe(r.Group)
-	if flags.partial() {
-		again = "the same command, with --wait 5m"
+// progressAs shows a command's progress under a verb.
+func (a *app) progressAs(verb string) func(drain.Progress) {
+	return func(p drain.Progress) {
+		a.meter.Update(progress.Step{Verb: verb, Done: p.Done, Total: p.Total, Note: p.Note})
 	}
-	switch {
-	case stopped:
-		return []step{{Why: "Stopped, with progress saved. To go on, run the same command again."}}
-	case r.Blocked == drain.BlockedLiveMembers:
-		return []step{{fmt.Sprintf("Not claimed: group %s has %s, and the broker lets only members move its offsets. Pausing them is not enough. Stop the application, then run:",
-			group, describeMembers(r.Members)), again}}
-	case r.Blocked == drain.BlockedUnstagedGap:
-		return []step{{fmt.Sprintf("Not claimed: group %s stands before records that were not staged, and a claim would skip them. Drain without --from:", group), a.suggest(r.Spill, "drain")}}
-	case r.Blocked != "":
-		return []step{{fmt.Sprintf("Not claimed: the offsets of group %s are moving though it has no members, as they do under a consumer that assigns its partitions by hand. Stop that consumer, then run:", group), again}}
-	case flags.CopyOnly && r.Group != "":
-		return []step{{"The group has not been moved. To claim the records, stop the application, then run:", again}}
-	case r.States[spillway.Pending] > 0:
-		next := a.pendingStep(r.Ledger)
-		if r.Group != "" {
-			next.Why = orderWarning + " " + next.Why
-		}
-		return []step{next}
-	}
-	return []step{{Why: "Nothing is pending."}}
-}
-
-func describeMembers(members []source.Member) string {
-	var names []string
-	static := false
-	for _, m := range members {
-		if name := text.Safe(m.ClientID + " on " + m.Host); !slices.Contains(names, name) {
-			names = append(names, name)
-		}
-		static = static || m.InstanceID != ""
-	}
-	s := text.Plural(int64(len(members)), "live member") + " (" + text.List(names, 4) + ")"
-	if static {
-		s += ", some static, which stay until their session times out"
-	}
-	return s
 }

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
+)
+
+// selection returns the flags that choose the records, so that a suggested command takes the same ones and no more.
+func (o *drainFlags) selection() (words []string) {
+	for _, topic := range o.Topics {
+		words = append(words, "-t", text.ShellQuote(topic))
+	}
+	words = append(words, partitionFlags(o.Partitions)...)
+	if from := o.From.String(); from != "" {
+		words = append(words, "--from", from)
+	}
+	if until := o.Until.String(); until != "" {
+		words = append(words, "--until", until)
+	}
+	if o.MaxRecords > 0 {
+		words = append(words, "--max-records", strconv.FormatInt(o.MaxRecords, 10))
+	}
+	if o.Follow {
+		words = append(words, "--follow")
+	}
+	return words
+}
+
+func partitionFlags(numbers []int32) (words []string) {
+	for _, n := range numbers {
+		words = append(words, "--partition", strconv.Itoa(int(n)))
+	}
+	return words
+}
+
+func (a *app) drainSteps(r drain.Result, flags *drainFlags, stopped bool) []step {
+	again, group := a.suggest(r.Spill, slices.Concat([]string{"drain"}, flags.selection(), []string{"--wait", "5m"})...), text.Safe(r.Group)
+	const byHand = "as they do under a consumer that assigns its partitions by hand"
+	switch {
+	case stopped:
+		return []step{{Why: "Stopped, with progress saved. To go on, run the same command again."}}
+	case r.Blocked == drain.BlockedLiveMembers:
+		why := "Pausing them is not enough. Stop the application, then run:"
+		if flags.Stop != nil {
+			why = "They had not left when the wait after --stop-command ended. Stop every one of them, then run:"
+		}
+		return []step{{fmt.Sprintf("Not claimed: group %s has %s, and the broker lets only members move its offsets. %s", group, describeMembers(r.Members), why), again}}
+	case r.Blocked == drain.BlockedUnstagedGap:
+		wider := *flags
+		wider.From = drain.Position{}
+		return []step{{
+			fmt.Sprintf("Not claimed: group %s stands before records that were not staged, and a claim would skip them. Drain from where it stands:", group),
+			a.suggest(r.Spill, append([]string{"drain"}, wider.selection()...)...),
+		}}
+	case r.Blocked != "" && r.Claimed > 0:
+		return []step{{fmt.Sprintf("The claim did not last: the offsets of group %s move though it has no members, %s. That consumer and a replay would both deliver the pending records. Stop it, then run:", group, byHand), again}}
+	case r.Blocked != "":
+		return []step{{fmt.Sprintf("Not claimed: the offsets of group %s move though it has no members, %s. Stop that consumer, then run:", group, byHand), again}}
+	case flags.CopyOnly && r.Group != "":
+		return []step{{"The group has not been moved. To claim the records, stop the application, then run:", again}}
+	}
+	var steps []step
+	if n := r.States[spillway.Unclaimed]; n > 0 {
+		steps = append(steps, step{
+			text.Plural(n, "staged record") + verb(n, " is", " are") + " not claimed, and still the application's. To claim all the backlog, with the application stopped:",
+			a.suggest(r.Spill, "drain", "--wait", "5m"),
+		})
+	}
+	if r.States[spillway.Pending] == 0 {
+		return append(steps, step{Why: "Nothing is pending."})
+	}
+	next := a.pendingStep(r.Ledger)
+	if r.Group != "" {
+		next.Why = orderWarning + " " + next.Why
+	}
+	return append(steps, next)
+}
+
+func describeMembers(members []source.Member) string {
+	var names []string
+	static := false
+	for _, m := range members {
+		if name := text.Safe(m.ClientID + " on " + m.Host); !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+		static = static || m.InstanceID != ""
+	}
+	s := text.Plural(int64(len(members)), "live member") + " (" + text.List(names, 4) + ")"
+	if static {
+		s += ", some static, which stay until their session times out"
+	}
+	return s
+}

@@ -1,0 +1,143 @@
+package drain
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/staging"
+)
+
+// PurgeOptions says what to purge.
+type PurgeOptions struct {
+	// Spill may be left out where the store holds one.
+	Spill string
+	// Confirm sees what would be deleted, before anything is. Its error ends the purge.
+	Confirm func(PurgeResult) error
+	// Progress counts deleted records.
+	Progress func(Progress)
+}
+
+// PurgeResult is the spill's last ledger, and what the purge did.
+type PurgeResult struct {
+	// Ledger names no spill if all that was left to do was the rest of an earlier purge.
+	staging.Ledger
+	// Blocked is empty, or why nothing was deleted: [BlockedRunning], [BlockedOpenIntent] or [BlockedUnsettled].
+	Blocked string `json:"blocked"`
+	// Filter is the expression that dropped the filtered records, and Filtered names the first of those.
+	Filter   string   `json:"filter"`
+	Filtered []string `json:"filtered"`
+	// Purged means that the spill is gone, though an interrupt may have left some of its rows.
+	Purged  bool  `json:"purged"`
+	Deleted int64 `json:"deleted"`
+	// BytesBefore and BytesAfter are the size of the whole store.
+	BytesBefore int64 `json:"bytes_before"`
+	BytesAfter  int64 `json:"bytes_after"`
+}
+
+const namedFiltered = 10
+
+var errBlocked = errors.New("blocked")
+
+// Purge deletes a spill whose records are all settled, keeps its audit trail,
+// and gives the space back. The spill vanishes at once, and its rows follow in
+// small transactions. If that is cut short, any later Purge finishes it.
+func Purge(ctx context.Context, st *staging.Store, opts PurgeOptions) (result PurgeResult, err error) {
+	s := (*store.Store)(st)
+	result.Filtered = []string{}
+	unswept, err := s.Unswept(ctx)
+	if err != nil {
+		return result, err
+	}
+	spill, err := s.Spill(ctx, opts.Spill)
+	// Without a name, a rerun must not take the store's next spill for the one that was meant.
+	if unswept && (opts.Spill == "" || errors.Is(err, store.ErrNoSpill)) {
+		spill, err = nil, nil
+	}
+	if err != nil {
+		return result, err
+	}
+	if result.BytesBefore, err = s.DB().Size(ctx); err != nil {
+		return result, s.DB().Explain(err)
+	}
+	if result.BytesAfter = result.BytesBefore; spill != nil {
+		if err := result.retire(ctx, st, spill, opts.Confirm); err != nil || result.Blocked != "" {
+			return result, err
+		}
+	}
+	result.Purged = true
+	if result.Deleted, err = s.Sweep(ctx, func(done, total int64) {
+		if opts.Progress != nil {
+			opts.Progress(Progress{Done: done, Total: total})
+		}
+	}); err != nil {
+		return result, err
+	}
+	if err = s.DB().Reclaim(ctx); err == nil {
+		result.BytesAfter, err = s.DB().Size(ctx)
+	}
+	return result, s.DB().Explain(err)
+}
+
+func (r *PurgeResult) retire(ctx context.Context, st *staging.Store, spill *store.Spill, confirm func(PurgeResult) error) error {
+	snap, err := spill.Snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	if r.Ledger, err = st.Ledger(ctx, spill.Name); err != nil {
+		return err
+	}
+	if r.Blocked = keepsFromPurge(snap); r.Blocked != "" {
+		return nil
+	}
+	if rules := snap.Settings.Rules; rules != nil {
+		r.Filter = rules.Filter
+	}
+	for _, p := range snap.Partitions {
+		if left := namedFiltered - len(r.Filtered); left > 0 && p.Count(spillway.Filtered) > 0 {
+			offsets, err := spill.Offsets(ctx, p.ID, store.All, left, spillway.Filtered)
+			if err != nil {
+				return err
+			}
+			for _, offset := range offsets {
+				r.Filtered = append(r.Filtered, spillway.ID{Topic: p.Topic, Partition: p.Number, Offset: offset}.String())
+			}
+		}
+	}
+	if confirm != nil {
+		if err := confirm(*r); err != nil {
+			return err
+		}
+	}
+	err = spill.Retire(ctx, func(now *store.Snapshot) (any, error) {
+		if r.Blocked = keepsFromPurge(now); r.Blocked != "" {
+			return nil, errBlocked
+		}
+		if slices.ContainsFunc(spillway.States(), func(s spillway.State) bool { return now.Count(s) != r.States[s] }) {
+			return nil, errors.New("the spill changed while the purge waited, so nothing was deleted. Run it again")
+		}
+		return r.Ledger, nil
+	})
+	if errors.Is(err, errBlocked) {
+		r.Ledger, err = st.Ledger(ctx, spill.Name)
+	}
+	return err
+}
+
+func keepsFromPurge(snap *store.Snapshot) string {
+	switch {
+	case anyRunning(snap):
+		return BlockedRunning
+	case slices.ContainsFunc(snap.Partitions, func(p *store.Partition) bool { return p.Intent != nil }):
+		return BlockedOpenIntent
+	case snap.Count(store.Undelivered...) > 0:
+		return BlockedUnsettled
+	}
+	return ""
+}
+
+func anyRunning(snap *store.Snapshot) bool {
+	return slices.ContainsFunc(snap.Workers, func(w store.WorkerInfo) bool { return w.Live })
+}

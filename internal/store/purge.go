@@ -1,0 +1,159 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"github.com/spillway/spillway/internal/database"
+)
+
+// The bounds of one transaction of a sweep.
+const (
+	sweepRows  = 20_000
+	sweepBytes = 32 << 20
+)
+
+// Retire removes a spill in one small transaction, if allow agrees with how it
+// then stands. Its partitions get the negative of its ID, which hides them from
+// all but [Store.Sweep]. Its events stay, and the last has allow's detail,
+// which must give the spill's name as "spill".
+func (s *Spill) Retire(ctx context.Context, allow func(*Snapshot) (detail any, err error)) error {
+	allowed := false
+	err := s.Update(ctx, Lock{Spill: true}, func(tx *Tx) (err error) {
+		snap := Snapshot{Settings: *tx.Settings}
+		if snap.Partitions, err = s.readPartitions(tx.Conn, " ORDER BY id"+tx.Conn.ForUpdate()); err != nil {
+			return err
+		}
+		if snap.Workers, err = s.readWorkers(tx.Conn, " AND ended = 0 ORDER BY id"); err != nil {
+			return err
+		}
+		detail, err := allow(&snap)
+		if err != nil {
+			return err
+		}
+		if _, err := tx.Audit("purge", detail); err != nil {
+			return err
+		}
+		if _, err := tx.Conn.Exec("UPDATE spillway_partitions SET spill = ? WHERE spill = ?", -s.ID, s.ID); err != nil {
+			return err
+		}
+		_, err = tx.Conn.Exec("DELETE FROM spillway_spills WHERE id = ?", s.ID)
+		allowed = err == nil
+		return err
+	})
+	if allowed && errors.Is(err, ErrNoSpill) { // It ran again after its commit.
+		return nil
+	}
+	return err
+}
+
+type retired struct{ id, spill, staged, bytes int64 }
+
+func (s *Store) retired(ctx context.Context) (parts []retired, err error) {
+	if exists, err := s.db.Exists(ctx); err != nil || !exists {
+		return nil, err
+	}
+	err = s.db.Read(ctx, func(c *database.Conn) error {
+		parts = nil
+		var p retired
+		return c.Query("SELECT id, -spill, staged, bytes FROM spillway_partitions WHERE spill < 0 ORDER BY id", nil, []any{&p.id, &p.spill, &p.staged, &p.bytes}, func() bool {
+			parts = append(parts, p)
+			return true
+		})
+	})
+	return parts, err
+}
+
+// Unswept reports whether a retired spill still has rows.
+func (s *Store) Unswept(ctx context.Context) (bool, error) {
+	parts, err := s.retired(ctx)
+	return len(parts) > 0, err
+}
+
+// Sweep deletes what retired spills have left, a little at a time, and returns
+// how many records that was. It can be stopped, and run again.
+func (s *Store) Sweep(ctx context.Context, progress func(done, total int64)) (records int64, err error) {
+	parts, err := s.retired(ctx)
+	if err != nil {
+		return 0, err
+	}
+	var total int64
+	for _, p := range parts {
+		total += p.staged
+	}
+	for _, p := range parts {
+		rows := min(sweepRows, sweepBytes/(p.bytes/max(1, p.staged)+1)+1)
+		if err := s.deleteAll(ctx, "spillway_staged", "part", "record_offset", p.id, rows, func(n int64) {
+			records += n
+			progress(records, total)
+		}); err != nil {
+			return records, err
+		}
+		for _, t := range []struct {
+			table, owner, order string
+			id                  int64
+		}{
+			{"spillway_blocks", "part", "block", p.id},
+			{"spillway_dead_letters", "part", "record_offset", p.id},
+			{"spillway_held", "part", "holder", p.id},
+			{"spillway_conflicts", "part", "record_offset", p.id},
+			{"spillway_unique_keys", "spill", "digest", p.spill},
+			{"spillway_workers", "spill", "id", p.spill},
+			{"spillway_partitions", "id", "id", p.id}, // Last, since it is what leads to the others.
+		} {
+			if err := s.deleteAll(ctx, t.table, t.owner, t.order, t.id, sweepRows, func(int64) {}); err != nil {
+				return records, err
+			}
+		}
+	}
+	return records, nil
+}
+
+// deleteAll deletes an owner's rows in order, about so many in each statement.
+func (s *Store) deleteAll(ctx context.Context, table, owner, order string, id, rows int64, deleted func(int64)) error {
+	// Each step begins where the last ended, or it would read past all that is deleted.
+	where, args := " FROM "+table+" WHERE "+owner+" = ?", []any{id}
+	after := where + " AND " + order + " > ?"
+	for more := true; more; {
+		var last any
+		var n int64
+		if err := s.db.Statement(ctx, func(c *database.Conn) (err error) {
+			if more, err = c.Row("SELECT "+order+where+" ORDER BY "+order+" LIMIT 1 OFFSET ?", append(slices.Clip(args), rows-1), &last); err != nil {
+				return err
+			}
+			if more {
+				n, err = c.Exec("DELETE"+where+" AND "+order+" <= ?", append(slices.Clip(args), last)...)
+			} else {
+				n, err = c.Exec("DELETE"+where, args...)
+			}
+			return err
+		}); err != nil {
+			return err
+		}
+		deleted(n)
+		where, args = after, []any{id, last}
+	}
+	return nil
+}
+
+// Purged returns the spills that are gone, oldest first. They have only an ID, a name and [Spill.Events].
+func (s *Store) Purged(ctx context.Context) (spills []*Spill, err error) {
+	if exists, err := s.db.Exists(ctx); err != nil || !exists {
+		return nil, err
+	}
+	err = s.db.Read(ctx, func(c *database.Conn) error {
+		spills = nil
+		var id int64
+		var detail string
+		return c.Query("SELECT spill, detail FROM spillway_events WHERE action = 'purge' ORDER BY id", nil, []any{&id, &detail}, func() bool {
+			var was struct{ Spill string }
+			if json.Unmarshal([]byte(detail), &was) == nil {
+				spills = append(spills, &Spill{store: s, db: s.db, ID: id, Name: was.Spill})
+			}
+			return true
+		})
+	})
+	return spills, err
+}

@@ -1,0 +1,193 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/database"
+	"github.com/spillway/spillway/internal/jsonl"
+	"github.com/spillway/spillway/internal/ranges"
+)
+
+// The bounds of a [Page].
+const (
+	scanBlocks = 8
+	scanBytes  = 4 << 20
+)
+
+// Page is all that the store has in a range of offsets at one moment, whether or not it fits together.
+type Page struct {
+	spillway.Range
+	Rows []spillway.Record
+	// Damaged holds the offsets of rows whose headers cannot be read.
+	Damaged map[int64]bool
+	// Cells are the offsets that have a state, in order.
+	Cells  []Cell
+	Pruned ranges.Set
+}
+
+// Cell is a record's state.
+type Cell struct {
+	Offset int64
+	State  spillway.State
+}
+
+// Scan returns a page that begins where r does, and ends within it. r must not be empty.
+func (s *Spill) Scan(ctx context.Context, part int64, r spillway.Range) (page Page, err error) {
+	err = s.db.Snapshot(ctx, func(c *database.Conn) error {
+		p, err := s.readPartition(c, part)
+		if err != nil {
+			return err
+		}
+		page = Page{Range: r, Pruned: p.Pruned.Offsets, Damaged: map[int64]bool{}}
+		blocks, err := readBlocks(c, "part = ? AND block BETWEEN ? AND ? ORDER BY block LIMIT ?", part, r.From/blockSize, (r.To-1)/blockSize, scanBlocks)
+		if err != nil {
+			return err
+		}
+		if len(blocks) == scanBlocks {
+			page.To = min(page.To, (blocks[scanBlocks-1].number+1)*blockSize)
+		}
+		if err := page.readRows(c, p); err != nil {
+			return err
+		}
+		for _, b := range blocks {
+			b.each(page.Range, kindsOf(states[1:]), func(offset int64) bool {
+				page.Cells = append(page.Cells, Cell{offset, states[b.cells[offset%blockSize]&stateMask]})
+				return true
+			})
+		}
+		return nil
+	})
+	return page, err
+}
+
+// readRows ends the page early where its rows would be too many.
+func (page *Page) readRows(c *database.Conn, p *Partition) error {
+	limit := min(scanBlocks*blockSize, scanBytes/(max(0, p.Bytes)/max(1, p.Staged)+1)+1)
+	var offset, millis int64
+	var key, value, headers, nativeID database.Blob
+	size := 0
+	return c.Query("SELECT record_offset, record_time, record_key, record_value, headers, native_id FROM spillway_staged"+
+		" WHERE part = ? AND record_offset >= ? AND record_offset < ? ORDER BY record_offset LIMIT ?",
+		[]any{p.ID, page.From, page.To, limit}, []any{&offset, &millis, &key, &value, &headers, &nativeID}, func() bool {
+			r := spillway.Record{
+				Topic: p.Topic, Partition: p.Number, Offset: offset, Timestamp: time.UnixMilli(millis),
+				Key: key, Value: value, NativeID: string(nativeID),
+			}
+			var err error
+			if r.Headers, err = jsonl.ParseHeaders(headers); err != nil {
+				page.Damaged[offset] = true
+			}
+			page.Rows = append(page.Rows, r)
+			if size += r.Size(); size < scanBytes && int64(len(page.Rows)) < limit {
+				return true
+			}
+			page.To = offset + 1
+			return false
+		})
+}
+
+func (s *Spill) readPartition(c *database.Conn, id int64) (*Partition, error) {
+	parts, err := s.readPartitions(c, " AND id "+database.In([]int64{id}))
+	if err != nil {
+		return nil, err
+	}
+	if len(parts) == 0 {
+		return nil, s.purged()
+	}
+	return parts[0], nil
+}
+
+// Recount counts a partition's states, dead letters and held rows at one moment,
+// and returns a phrase for each way in which its counters differ.
+func (s *Spill) Recount(ctx context.Context, part int64) (faults []string, err error) {
+	err = s.db.Snapshot(ctx, func(c *database.Conn) error {
+		faults = nil
+		p, err := s.readPartition(c, part)
+		if err != nil {
+			return err
+		}
+		differ := func(what string, counter, found int64) {
+			if counter != found {
+				faults = append(faults, fmt.Sprintf("the ledger counts %d %s, and the store holds %d", counter, what, found))
+			}
+		}
+		found, hidden, err := countCells(c, part)
+		if err != nil {
+			return err
+		}
+		var total int64
+		for code, state := range states {
+			if code > 0 {
+				n := found[code] + p.Pruned.States[state]
+				differ(string(state), p.counts[code], n)
+				total += n
+			}
+		}
+		differ("staged", p.Staged, total)
+		if hidden > 0 {
+			faults = append(faults, fmt.Sprintf("%d of its blocks list their states wrongly, so a replay may pass over records", hidden))
+		}
+		var letters, held int64
+		if _, err := c.Row("SELECT count(*) FROM spillway_dead_letters WHERE part = ? AND state = ?", []any{part, string(LetterDead)}, &letters); err != nil {
+			return err
+		}
+		if _, err := c.Row("SELECT count(*) FROM spillway_held WHERE part = ?", []any{part}, &held); err != nil {
+			return err
+		}
+		differ("rows in spillway_dead_letters", p.Count(spillway.Dead), letters)
+		differ("rows in spillway_held", p.Count(spillway.Held), held)
+		return nil
+	})
+	return faults, err
+}
+
+// countCells counts cells by their code, and the blocks whose kinds are not those of their cells.
+func countCells(c *database.Conn, part int64) (found [stateMask + 1]int64, wrong int64, err error) {
+	var listed int64
+	var cells []byte
+	err = c.Query("SELECT kinds, states FROM spillway_blocks WHERE part = ?", []any{part}, []any{&listed, &cells}, func() bool {
+		var have int64
+		for _, cell := range cells {
+			found[cell&stateMask]++
+			have |= 1 << (cell & stateMask)
+		}
+		if have&^1 != listed {
+			wrong++
+		}
+		return true
+	})
+	return found, wrong, err
+}
+
+// CountIn counts the records within r by state. Pruned ones are left out.
+func (s *Spill) CountIn(ctx context.Context, part int64, r spillway.Range) (counts map[spillway.State]int64, err error) {
+	every := kindsOf(states[1:])
+	err = s.db.Read(ctx, func(c *database.Conn) error {
+		var found [stateMask + 1]int64
+		for left := r; left.Len() > 0; {
+			blocks, err := findBlocks(c, part, left, every, pageBlocks)
+			if err != nil {
+				return err
+			}
+			for _, b := range blocks {
+				b.each(r, every, func(offset int64) bool {
+					found[b.cells[offset%blockSize]&stateMask]++
+					return true
+				})
+			}
+			if len(blocks) < pageBlocks {
+				break
+			}
+			left.From = (blocks[len(blocks)-1].number + 1) * blockSize
+		}
+		counts = map[spillway.State]int64{}
+		for i, state := range states[1:] {
+			counts[state] = found[i+1]
+		}
+		return nil
+	})
+	return counts, err
+}
