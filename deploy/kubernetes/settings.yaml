@@ -1,0 +1,12 @@
+# The password is in a Secret of the same name:
+#   kubectl create secret generic spillway --from-file=PGPASSWORD=./password
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: spillway
+data:
+  SPILLWAY_BROKER: kafka:9092
+  SPILLWAY_GROUP: order-service
+  SPILLWAY_STORE: postgres://spillway@postgres/spillway
+  SPILLWAY_REPLAY_TO: http://inventory/orders
+  SPILLWAY_RELAY_TO: http://inventory/orders

@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+need "Prometheus" prometheus command -v prometheus
+need "promtool" "promtool prometheus" command -v promtool
