@@ -84,7 +84,9 @@ type incident struct {
 	service *orders.Service
 	// consumed is how many orders the application got through before the backlog.
 	consumed int64
-	result   Result
+	// halfway is the time of the order in the middle of the backlog.
+	halfway time.Time
+	result  Result
 }
 
 // Run plays the demo. However it ends, it leaves no process and no file behind.
@@ -118,7 +120,9 @@ func Run(ctx context.Context, c Config) (err error) {
 		return err
 	}
 	defer in.service.Close()
-	in.topic = orders.Topic{Connection: kafka.Connection{Brokers: broker.ListenAddrs()}, Name: topic, Orders: orders.NewGenerator(in.spec())}
+	spec := in.spec()
+	in.halfway = spec.Start.Add(time.Duration(in.consumed+in.Records/2) * spec.Every)
+	in.topic = orders.Topic{Connection: kafka.Connection{Brokers: broker.ListenAddrs()}, Name: topic, Orders: orders.NewGenerator(spec)}
 	in.result = Result{Records: c.Records, Broker: broker.ListenAddrs()[0], Store: in.storePath(), Service: in.service.URL}
 
 	if err := in.play(ctx); err != nil {
@@ -130,12 +134,12 @@ func Run(ctx context.Context, c Config) (err error) {
 // spec gives each customer about 20 orders, so that a dead letter has some to
 // hold. The poison comes after the outage, which keeps the two stories apart.
 func (in *incident) spec() orders.Spec {
-	const every = time.Second / 2000
+	every := in.orderEvery()
 	at := func(percent int64) int64 { return in.consumed + in.Records*percent/100 }
 	return orders.Spec{
 		Keys:   int(max(in.Records/20, 25)),
 		Poison: []int64{at(55), at(65), at(75)},
-		Start:  time.Now().Add(-time.Duration(at(100)) * every),
+		Start:  time.Now().Add(-time.Duration(at(100)-in.arriving()) * every),
 		Every:  every,
 	}
 }

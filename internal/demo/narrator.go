@@ -18,7 +18,7 @@ import (
 const (
 	maxColumns = 80
 	// readingTime lets a person take in one chapter before the next scrolls it away.
-	readingTime = 1800 * time.Millisecond
+	readingTime = 1400 * time.Millisecond
 
 	bold, dim, green, yellow, cyan = "1", "2", "1;32", "33", "1;36"
 )

@@ -18,6 +18,7 @@ var chapters = []struct {
 	play  func(*incident, context.Context) error
 }{
 	{"The backlog", (*incident).pileUp},
+	{"Find the cause, and make a plan", (*incident).findCause},
 	{"Drain it into a store", (*incident).drain},
 	{"Replay it, through an outage", (*incident).replay},
 	{"Look at the dead letters", (*incident).inspect},
@@ -41,13 +42,26 @@ func (in *incident) pileUp(ctx context.Context) error {
 	if err := in.topic.Consume(ctx, in.consumed, group, in.service.Inventory); err != nil {
 		return err
 	}
-	meter, step := progress.New(in.tell.output(in.Log)), progress.Step{Verb: "Producing", Total: in.Records}
-	err := in.topic.Produce(ctx, in.Records, func(spillway.Record) {
+	meter, step := progress.New(in.tell.output(in.Log)), progress.Step{Verb: "Producing", Total: in.Records - in.arriving()}
+	err := in.topic.Produce(ctx, step.Total, func(spillway.Record) {
 		if step.Done++; step.Done%1000 == 0 || step.Done == step.Total {
 			meter.Update(step)
 		}
 	})
 	meter.Close()
+	return err
+}
+
+func (in *incident) findCause(ctx context.Context) error {
+	in.tell.say("The lag alert goes off. Diagnose watches the group and reads some of the waiting orders. Plan then works out whether waiting, or more consumers, would do.")
+	err := in.whileFallingBehind(ctx, func() error {
+		for _, command := range []string{"diagnose", "plan"} {
+			if err := in.run(ctx, exitDone, command, "-b", in.result.Broker, "-g", group, "--sample", "1.5s"); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 	if err != nil {
 		return err
 	}
@@ -130,7 +144,7 @@ func (in *incident) conclude() {
 	in.tell.heading("Next")
 	in.tell.line("  spillway demo --keep           leaves it all running, for you to try")
 	in.tell.line("  spillway demo --records 1.2M   the incident at full size")
-	in.tell.line("  spillway drain --help          for a backlog of your own")
+	in.tell.line("  spillway diagnose --help       for a backlog of your own")
 }
 
 // keep leaves a new backlog to practise on, and waits for the context to end.
@@ -147,6 +161,7 @@ func (in *incident) keep(ctx context.Context) error {
 	}
 	in.tell.line("  " + commandLine("cd", in.dir))
 	for _, args := range [][]string{
+		{"lag", "-b", in.result.Broker, "-g", group, "--sample", "0"},
 		{"drain", "-b", in.result.Broker, "-g", group},
 		{"status"},
 		{"replay", "--to", in.service.URL, "--limit", "10"},

@@ -25,7 +25,7 @@ func TestDemoTellsTheWholeIncident(t *testing.T) {
 		t.Errorf("result: %+v", result)
 	}
 	story := p.stderr.String()
-	for _, part := range []string{"$ spillway drain", "$ spillway status", "$ spillway replay", "slows down: each", "fails: each", "recovers.",
+	for _, part := range []string{"$ spillway diagnose", "Next: ", "$ spillway plan", "$ spillway drain", "$ spillway status", "$ spillway replay", "slows down: each", "fails: each", "recovers.",
 		"$ spillway dlq list", "unknown SKU", "$ spillway dlq show", "$ spillway dlq redrive", "The stock matches."} {
 		var found bool
 		if _, story, found = strings.Cut(story, part); !found {
@@ -61,7 +61,7 @@ func TestDemoKeepsRunningForTheCommandsThatItSuggests(t *testing.T) {
 
 func TestDemoCleansUpWhenStopped(t *testing.T) {
 	t.Parallel()
-	for _, moment := range []string{"The backlog", "$ spillway drain", "slows down: each"} {
+	for _, moment := range []string{"The backlog", "$ spillway plan", "$ spillway drain", "slows down: each"} {
 		s := newShell(t)
 		p := s.start("demo", "--records", "1k")
 		p.until(moment, func() bool { return strings.Contains(p.stdout.String(), moment) })
