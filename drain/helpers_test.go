@@ -19,7 +19,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	defaultQuiet = time.Millisecond // The tests of the watch set their own.
+	defaultQuiet = time.Nanosecond // The tests of the watch set their own.
 	os.Exit(testserver.Main(m))
 }
 

@@ -25,6 +25,7 @@ type world struct {
 	spill    string
 	consumed [2]ranges.Set
 	late     []func() error // commits that timed out, and may still land
+	undoes   bool           // so records are released without having been consumed
 }
 
 func (w *world) upTo(n int64, label string) int64 { return rapid.Int64Range(0, n).Draw(w.T, label) }
@@ -62,13 +63,16 @@ func (w *world) meddle() {
 }
 
 func (w *world) commit(apply func() error) error {
-	switch w.upTo(5, "commit") {
+	switch w.upTo(6, "commit") {
 	case 1:
 		w.late = append(w.late, apply)
 		return source.ErrUnavailable
 	case 2:
 		w.late = append(w.late, apply)
 		return errCrash
+	case 4: // It hangs, and the source's own retry is refused.
+		w.late, w.log.members = append(w.late, apply), application
+		return errors.Join(source.ErrGroupActive, source.ErrUnavailable)
 	case 3: // It lands, its answer is lost, and the source's own retry is refused.
 		_ = apply()
 		w.log.members = application
@@ -77,16 +81,18 @@ func (w *world) commit(apply func() error) error {
 	return apply()
 }
 
+func (w *world) disturb(step) error {
+	for range w.upTo(2, "events") {
+		w.meddle()
+	}
+	if w.upTo(5, "crash") == 5 {
+		return errCrash
+	}
+	return nil
+}
+
 func (w *world) drain() {
-	opts := Options{Spill: w.spill, atStep: func(step) error {
-		for range w.upTo(2, "events") {
-			w.meddle()
-		}
-		if w.upTo(5, "crash") == 5 {
-			return errCrash
-		}
-		return nil
-	}}
+	opts := Options{Spill: w.spill, atStep: w.disturb}
 	for range w.upTo(2, "options") {
 		switch w.upTo(4, "option") {
 		case 0:
@@ -136,7 +142,7 @@ func (w *world) verify() {
 		if gap := safe.Missing(spillway.Range{To: w.log.offsets[p.Partition]}); len(gap) > 0 {
 			w.Fatalf("%s: the group is past %v, which nobody will deliver", p.Partition, gap)
 		}
-		if wrong := released[n].Without(w.consumed[n]); len(wrong) > 0 {
+		if wrong := released[n].Without(w.consumed[n]); len(wrong) > 0 && !w.undoes {
 			w.Fatalf("%s: %v is released, and was never consumed", p.Partition, wrong)
 		}
 		if p.Lost.End() > w.log.parts[n].Start {
