@@ -209,7 +209,8 @@ func (t *Target) failure(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		v = verdict{advice: "See whether the database is up, and whether something holds a lock there"}
 	}
-	message := text.Clip(text.Safe(strings.Join(strings.Fields(cause(err).Error()), " ")), 500)
+	lines := slices.Compact(strings.Split(cause(err).Error(), "\n\t")) // pgx gives a line for each try, and often the same one twice.
+	message := text.Clip(text.Safe(strings.Join(lines, " ")), 500)
 	if v.advice != "" {
 		message += ". " + v.advice
 	}
