@@ -21,6 +21,8 @@ type process struct {
 	gate  io.Closer
 	log   string
 	ended chan struct{}
+	// exposed means that it was running when a fault began.
+	exposed bool
 }
 
 // start runs a command on the spill. A drain waits at the step of a claim that gate names, if any.
@@ -93,6 +95,11 @@ func (p *process) String() string {
 func (w *world) wait(p *process, codes ...int) {
 	w.t.Helper()
 	w.until(fmt.Sprintf("%s %d to end", p.cmd.Args[1], p.number), func() bool { return !p.running() })
+	// A server that cannot be reached at the start is an error at once. The process is simply run again.
+	if p.cmd.ProcessState.ExitCode() == 1 && p.exposed && w.workers(p, "") == 0 {
+		w.t.Log("could not start during a fault:", p)
+		return
+	}
 	if !p.killed() && !slices.Contains(codes, p.cmd.ProcessState.ExitCode()) {
 		w.t.Fatalf("%s, want one of %v, from %s", p.cmd.ProcessState, codes, p)
 	}

@@ -52,7 +52,7 @@ func duringDrain(at string, hit blow) func(*world, *Fault) bool {
 				p.gate.Close()
 			}
 		}
-		f.Began = time.Now()
+		w.begin(f)
 		landed := victim.running() && hit(w, f, victim, release)
 		release()
 
@@ -94,8 +94,16 @@ func duringReplay(hit blow) func(*world, *Fault) bool {
 		held, release := w.target.holdNext(victim.number)
 		defer release()
 		w.until("a call of the replay", func() bool { return held() || !victim.running() })
-		f.Process, f.Began = victim.number, time.Now()
+		f.Process = victim.number
+		w.begin(f)
 		return victim.running() && hit(w, f, victim, release)
+	}
+}
+
+func (w *world) begin(f *Fault) {
+	f.Began = time.Now()
+	for _, p := range w.processes {
+		p.exposed = p.exposed || p.running()
 	}
 }
 

@@ -62,11 +62,13 @@ func (w *world) count(expression string) (n int64) {
 }
 
 // joined reports whether the store takes the process for one of its workers.
-func (w *world) joined(p *process) bool {
+func (w *world) joined(p *process) bool { return w.workers(p, " AND ended = 0") > 0 }
+
+// workers returns how many workers the process has been, of those that meet the condition.
+func (w *world) workers(p *process, condition string) (n int) {
 	w.t.Helper()
-	var n int
-	w.query(fmt.Sprintf(`SELECT count(*) FROM spillway_workers WHERE ended = 0 AND process LIKE '%%"pid":%d,%%'`, p.cmd.Process.Pid), &n)
-	return n > 0
+	w.query(fmt.Sprintf(`SELECT count(*) FROM spillway_workers WHERE process LIKE '%%"pid":%d,%%'%s`, p.cmd.Process.Pid, condition), &n)
+	return n
 }
 
 // query tries a few times, since a restart leaves dead connections in the pool.
