@@ -84,6 +84,11 @@ func (s *Server) letter(ctx context.Context, c call) (any, error) {
 	}{Detail: l}
 	if l.Record != nil {
 		out.Shown = showRecord(ctx, l.Record, s.config.Decoder)
+		if l.Corrections > 0 {
+			corrected := *l.Record
+			corrected.Value = l.Corrected
+			out.Shown.Correction = new(showValue(ctx, &corrected, s.config.Decoder))
+		}
 		if query.Get("exact") == "true" {
 			out.Record = jsonl.AppendRecord(nil, l.Record)
 		}

@@ -26,11 +26,13 @@ const (
 
 // shownRecord is a record for a person to read.
 type shownRecord struct {
-	Time        *string       `json:"timestamp"`
-	Key         shown         `json:"key"`
-	Value       shown         `json:"value"`
-	Headers     []shownHeader `json:"headers"`
-	MoreHeaders int           `json:"more_headers"`
+	Time    *string       `json:"timestamp"`
+	Key     shown         `json:"key"`
+	Value   shown         `json:"value"`
+	Headers []shownHeader `json:"headers"`
+	// Correction is the value that is sent in the place of Value, if a person has given one.
+	Correction  *shown `json:"correction,omitempty"`
+	MoreHeaders int    `json:"more_headers"`
 }
 
 type shownHeader struct {

@@ -14,20 +14,20 @@ import (
 
 // detail holds the fields of all the events that Describe has words for.
 type detail struct {
-	Group, Reason, Cause, Where, Why, Stopped string
-	Topics, IDs                               []string
-	Failed                                    bool
-	Claimed, Released, Letters, Freed         int64
-	Delivered, Died, Workers                  int64
-	Rate                                      float64
-	States                                    map[spillway.State]int64
-	SlowCall                                  float64 `json:"slow_call_seconds"`
-	OpenSeconds                               float64 `json:"open_seconds"`
+	Group, Reason, Cause, Where, Key, Why, Stopped, From string
+	Topics, IDs                                          []string
+	Failed                                               bool
+	Claimed, Released, Letters, Freed                    int64
+	Delivered, Died, Workers, Corrected                  int64
+	Rate                                                 float64
+	States                                               map[spillway.State]int64
+	SlowCall                                             float64 `json:"slow_call_seconds"`
+	OpenSeconds                                          float64 `json:"open_seconds"`
 }
 
 var sentences = map[string]func(detail) string{
 	"drain": func(d detail) string {
-		return "A drain began" + clause(" of ", text.List(d.Topics, 4)) + clause(", for group ", d.Group)
+		return "A drain" + clause(" of ", text.List(d.Topics, 4)) + " began" + clause(", for group ", d.Group)
 	},
 	"claim": func(d detail) string {
 		s := "Claimed " + text.Plural(d.Claimed, "record") + clause(" of group ", d.Group)
@@ -66,6 +66,11 @@ var sentences = map[string]func(detail) string{
 		}
 		return fmt.Sprintf("Tuned replay to %s, %s, and a slow call of %s", rate, workers, seconds(d.SlowCall))
 	},
+	"undo_begin": func(d detail) string { return "Began to move group " + d.Group + " back" },
+	"undo": func(d detail) string {
+		return "Gave " + text.Plural(d.Released, "record") + " back to group " + d.Group
+	},
+	"import":  func(d detail) string { return "Imported " + d.letters() + clause(" from ", d.From) },
 	"add":     func(d detail) string { return "Set aside " + d.letters() },
 	"redrive": func(d detail) string { return "Redrove " + d.letters() },
 	"discard": func(d detail) string { return "Discarded " + d.letters() },
@@ -83,8 +88,11 @@ func Describe(e store.Event) string {
 
 func (d detail) letters() string {
 	s := text.Plural(d.Letters, "dead letter")
-	if which := cmp.Or(text.List(d.IDs, 3), strings.TrimSpace(clause("cause ", d.Cause)+clause(" where ", text.Clip(d.Where, 200)))); which != "" {
+	if which := cmp.Or(text.List(d.IDs, 3), strings.TrimSpace(clause("cause ", d.Cause)+clause(" key ", text.Clip(d.Key, 100))+clause(" where ", text.Clip(d.Where, 200)))); which != "" {
 		s += " (" + which + ")"
+	}
+	if d.Corrected > 0 {
+		s += ", " + text.Count(d.Corrected) + " of them corrected"
 	}
 	if d.Freed > 0 {
 		s += ", which freed " + text.Plural(d.Freed, "held record")

@@ -34,8 +34,9 @@ export function chart({ title, unit, series, tick, exact, least }) {
     const points = shown.points.filter((p) => p.t >= from && series.some((s) => s.value(p) != null));
     const point = picked && points.length && points.reduce((a, b) => (Math.abs(b.t - picked) < Math.abs(a.t - picked) ? b : a));
     shown.visible = points;
+    const drawn = series.filter((s, i) => i === 0 || points.some((p) => s.value(p) > 0));
     patch(readout, point && h('span', clock(point.t)),
-      (point || series.length > 1) && series.map((s) => h('span', h(`i.swatch.${s.class}`),
+      (point || series.length > 1) && drawn.map((s) => h('span', h(`i.swatch.${s.class}`),
         series.length > 1 && `${s.name} `, point && h('b', s.value(point) == null ? unknown : exact(s.value(point))))));
     if (!points.length) return patch(plot, h('p.empty', empty));
 
@@ -58,11 +59,13 @@ export function chart({ title, unit, series, tick, exact, least }) {
       times.map((t) => svg('g', {},
         svg('line', { class: 'grid', x1: x(t), x2: x(t), y1: floor, y2: floor + 4 }),
         svg('text', { x: x(t), y: height - 4, 'text-anchor': 'middle' }, label(t)))),
-      series.map((s, i) => runs(points, s.value).map((run) => {
+      svg('path', { class: 'area dead', d: shown.points.map((p, i, all) => (p.breaker_open && p.t >= from && all[i + 1] && !all[i + 1].after_gap
+        ? `M${x(p.t)},${margin.top}H${x(all[i + 1].t)}V${floor}H${x(p.t)}Z` : '')).join('') }),
+      drawn.map((s, i) => runs(points, s.value).map((run) => {
         const line = run.map((p) => `${x(p.t).toFixed(1)},${y(s.value(p)).toFixed(1)}`).join('L');
         return [
           i === 0 && svg('path', { class: `area ${s.class}`, d: `M${x(run[0].t)},${floor}L${line}V${floor}` }),
-          svg('path', { class: `line ${s.class}`, d: `M${line}h0.1` }),
+          svg('path', { class: `line ${s.class}${run.length === 1 ? ' dot' : ''}`, d: `M${line}h0.1` }),
         ];
       })),
       point && svg('line', { class: 'cursor', x1: x(point.t), x2: x(point.t), y1: margin.top, y2: floor })));

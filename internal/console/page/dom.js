@@ -47,6 +47,9 @@ export const card = (title, ...children) => h('section.card', h('h2', title), ..
 
 export const notice = (tone, title, ...children) => h(`div.notice.${tone}`, h('strong', title), ' ', ...children);
 
+// command folds only at its spaces: a flag that is split at a hyphen is misread.
+export const command = (line) => h('pre.command', line.split(' ').map((word, i) => [i > 0 && ' ', h('span', word)]));
+
 export const tile = (label, value, note, tone = '') =>
   h(`div.tile.${tone}`, h('div.label', label), h('div.value', value), h('div.note', note));
 

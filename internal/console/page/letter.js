@@ -7,24 +7,31 @@ const facts = (pairs) => h('dl', pairs.filter(Boolean).map(([name, value]) => [h
 
 const inline = (b) => (b.form === 'null' || b.size === 0 ? h('i.note', b.form === 'null' ? 'null' : 'empty') : h('code', b.text, b.cut && '…'));
 
+const valueCard = (title, v) => card([title, h('small', ` ${v.form}, ${bytes(v.size)}`)],
+  v.note && h('p.note', sentence(v.note)),
+  v.size ? h('pre.value', { tabindex: 0 }, v.text) : inline(v),
+  v.cut && h('p.note', 'This is only its start. For all of it: spillway dlq show ID --json'));
+
 export function letter(root, { spill, id }, live) {
   let l, error, ledger;
-  const load = () => get(at(spill, 'dead-letters', id)).then((answer) => { [l, error] = [answer, null]; }, (e) => { [l, error] = [null, e]; }).then(draw);
+  const load = () => get(at(spill, 'dead-letters', id)).then((answer) => { [l, error] = [answer, null]; }, (e) => { error = e; }).then(draw);
 
   function draw() {
     // The record's state can only have changed if the ledger has.
     const now = live.stale ? null : JSON.stringify(live.data.status.states);
-    if (now !== ledger && (ledger = now)) load();
+    if (now && now !== ledger) load();
+    ledger = now;
     const r = l?.shown;
     patch(root,
       h('div.spread',
         h('div', h('h1', id, l && h(`span.pill.state.${l.state === 'dead' ? 'bad' : l.state === 'delivered' ? 'good' : ''}`, l.state)),
           h('a', { href: `#/${at(spill, 'dead-letters')}` }, `All dead letters of ${spill}`)),
         l?.state === 'dead' && resolvers(spill, live, { which: { ids: [id] }, what: id, kind: 'primary', after: load })),
-      error ? notice('bad', 'This dead letter cannot be read.', sentence(error.message)) : !l ? !live.error && h('p.note', 'Loading…') : [
+      error && !live.error ? notice('bad', 'This dead letter cannot be read.', sentence(error.message)) : !l ? h('p.note', live.error ? 'Not known.' : 'Loading…') : [
         h('div.pair',
           card('Why it died', facts([
             ['Error', h('code', l.error)], ['Class', l.class], ['Attempts', count(l.attempts)], l.reason && ['Discarded', l.reason],
+            l.origin?.topic && ['Came from', `${l.origin.topic} (${l.origin.writer})`],
             ['Holds', l.holds ? [`${plural(l.holds, 'later record')} of its key: `, h('code', l.held.slice(0, 10).join(', ')), l.holds > 10 && ' and more'] : 'No other record'],
           ])),
           card('Record', r ? facts([
@@ -32,11 +39,9 @@ export function letter(root, { spill, id }, live) {
             ...r.headers.map((header) => ['Header', [h('code', header.key), ': ', inline(header.value)]]),
             r.more_headers > 0 && ['Header', `and ${count(r.more_headers)} more`],
           ]) : h('p', 'Its record has been deleted from the store.'))),
-        r && card(['Value', h('small', ` ${r.value.form}, ${bytes(r.value.size)}`)],
-          r.value.note && h('p.note', sentence(r.value.note)),
-          r.value.size ? h('pre.value', { tabindex: 0 }, r.value.text) : inline(r.value),
-          r.value.cut && h('p.note', 'This is only its start. For all of it: spillway dlq show ID --json')),
-        card('Latest failures', table(['When (UTC)', 'Class', 'The target’s answer'], (l.history ?? []).map((a) => [h('time', moment(a.at)), a.class, a.error]))),
+        r?.correction && valueCard(`Correction ${l.corrections}, which is sent in the value’s place`, r.correction),
+        r && valueCard('Value', r.value),
+        card('Latest failures', table(['When (UTC)', 'Class', 'Error'], (l.history ?? []).map((a) => [h('time', moment(a.at)), a.class, a.error]))),
       ]);
   }
   return draw;

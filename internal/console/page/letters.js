@@ -19,7 +19,7 @@ export function letters(root, { spill, params }, live) {
   const listCard = h('section.card.stack', listTitle, search, list);
   root.append(head, causes, listCard);
 
-  let summary, page, readAt;
+  let summary, page, readAt, away;
   function load() {
     summary = page = null;
     readAt = Date.now();
@@ -27,14 +27,17 @@ export function letters(root, { spill, params }, live) {
     get(at(spill, 'causes'), { limit: cause ? 1000 : 50 }, 70).catch(failed).then((answer) => { summary = answer; draw(); });
     get(at(spill, 'dead-letters'), { cause, where, after, limit: 50 }, 70).catch(failed).then((answer) => { page = answer; draw(); });
   }
-  const pending = (answer, what) => (answer ? notice('bad', `${what} cannot be read.`, sentence(answer.error.message)) : h('p.note', 'Loading…'));
+  const pending = (answer, what) => (!answer ? h('p.note', 'Loading…') : live.error ? h('p.note', 'Not known.')
+    : notice('bad', `${what} cannot be read.`, sentence(answer.error.message)));
 
   function draw() {
+    if (away && !live.error) load();
+    away = Boolean(live.error);
     const dead = live.stale ? null : live.data.status.states.dead;
     const total = summary?.total;
     patch(head,
       h('div.spread',
-        h('div', h('h1', 'Dead letters'), h('p.note', `Of ${spill}, as read at ${clock(readAt)} UTC`)),
+        h('div', h('h1', 'Dead letters'), h('p.note', `Of ${spill}`, total != null && `, as read at ${clock(readAt)} UTC`)),
         h('div.actions', h('button', { onclick: load }, 'Refresh'),
           total > 0 && !cause && !where && resolvers(spill, live, { which: { all: true }, what: `all dead letters (${count(dead)} now)`, label: ' all', after: load }))),
       dead != null && total != null && dead !== total && notice('warn', `The spill now has ${plural(dead, 'dead letter')}.`, 'Refresh to see what has changed.'));
@@ -57,7 +60,7 @@ export function letters(root, { spill, params }, live) {
       resolvers(spill, live, { which: { cause, where }, what: 'every dead letter that matches, on all pages', detail: where, label: ' matches', after: load }));
     patch(list, !rows ? pending(page, 'The dead letters') : [
       page.skipped && notice('warn', `The expression failed on ${plural(page.skipped.count, 'dead letter')}.`, `The first is ${page.skipped.first}: ${page.skipped.error}`),
-      rows.length ? table(['Record', 'Class', 'Error', '#Attempts', '#Holds', 'Last failure'], rows.map((l) => [
+      rows.length ? table(['Record', 'Class', 'Error', '#Attempts', '#Holds', 'Last (UTC)'], rows.map((l) => [
         h('a.id', { href: `#/${at(spill, 'dead-letters', l.id)}` }, l.id), l.class, h('span.clip', l.error), count(l.attempts), count(l.holds), h('time', moment(l.last_at)),
       ])) : h('p.note', 'No dead letter matches.'),
       h('div.actions', after && h('a', { href: link({ cause, where }) }, 'First page'), page.next_after && h('a', { href: link({ cause, where, after: page.next_after }) }, 'Next page')),

@@ -1,6 +1,6 @@
 import { at, every, get } from './api.js';
 import { chart } from './chart.js';
-import { card, h, notice, patch, table, tile } from './dom.js';
+import { card, command, h, notice, patch, table, tile } from './dom.js';
 import { clock, count, duration, plural, rate, sentence, short, unknown } from './format.js';
 import { ledgerCard } from './ledger.js';
 import { controls } from './steer.js';
@@ -41,6 +41,10 @@ export function overview(root, { spill, signal }, live) {
     const { status, meanings } = live.data;
     const replays = status.running.filter((r) => r.role === 'replay');
     const [tone, headline, why] = live.stale ? ['', 'Unknown', 'Drains and replays do not depend on this console.'] : situation(status, replays);
+    // While something runs, the charts come first. Otherwise the next step does.
+    const books = h('div.pair', ledgerCard(status, meanings), card('What to do next', status.next.length
+      ? h('ul.steps', status.next.map((s) => h('li', s.why, s.command && command(s.command))))
+      : h('p.note', 'Nothing for now.')));
     patch(top,
       h('div.spread',
         h('div', h('h1', status.spill), h('p.note', `${status.group ? `Group ${status.group} on` : 'A plain copy of'} ${status.topics.join(', ')}`)),
@@ -49,23 +53,22 @@ export function overview(root, { spill, signal }, live) {
       h('div.stack.alerts', lostNotice(status), !live.stale && lag.state === 'unavailable' &&
         notice('warn', 'The lag cannot be measured.', `${sentence(lag.error)} Replay from the store does not depend on it.`)),
       h('div.tiles', tiles(spill, live, replays, lag)),
-      h('div.pair', ledgerCard(status, meanings), card('What to do next', status.next.length
-        ? h('ul.steps', status.next.map((s) => h('li', s.why, s.command && h('pre.command', s.command))))
-        : h('p.note', 'Nothing for now.'))));
+      !status.running.length && books);
 
-    patch(picker, h('p.note', history.note && history.points.length ? `The charts are not live. ${history.note}` : 'Times are in UTC.'),
+    patch(picker, h('p.note', history.note && history.points.length ? `The charts are not live. ${history.note}` : `Times are in UTC.${history.points.some((p) => p.breaker_open) ? ' Shaded: the breaker was open.' : ''}`),
       h('div.choice', { role: 'group', 'aria-label': 'The time that the charts span' }, spans.map(([label, value]) =>
         h('button', { 'aria-pressed': String(span === value), onclick: () => { span = value; draw(); } }, label))));
     const to = Date.parse(live.data.now) + Date.now() - live.at;
     const from = span < Infinity ? to - span : Math.min(to - 60e3, history.points[0]?.t ?? to, lag.history[0]?.t ?? to);
     work.draw({ from, to, points: history.points, empty: history.note ?? 'No drain or replay ran in this time.' });
-    for (const c of [speed, latency]) c.draw({ from, to, points: history.points, empty: history.note ?? 'No replay measured this in this time.' });
+    speed.draw({ from, to, points: history.points, empty: history.note ?? 'No replay ran for long in this time.' });
+    latency.draw({ from, to, points: history.points, empty: history.note ?? 'No call was timed in this time.' });
     behind.draw({ from, to, points: lag.history, empty: lagNotes[lag.state] ?? 'Not measured in this time.' });
 
-    patch(bottom,
+    patch(bottom, status.running.length > 0 && books,
       status.stuck.length > 0 && card('Records that keep failing', table(['Record', '#Failures', 'Since', 'Error'],
         status.stuck.map((s) => [h('code', s.id), count(s.failures), clock(s.since), s.error]))),
-      status.running.length > 0 && card('Running', table(['What', 'Where', 'Since', '#Workers busy', 'Breaker'],
+      status.running.length > 0 && card('Running', table(['What', 'Where', 'Since', 'Workers busy', 'Breaker'],
         status.running.map(({ role, process, since, progress: p }) => [role, process, clock(since), p ? `${p.busy} of ${p.workers}` : unknown, p?.breaker ?? unknown]))));
   };
 }
@@ -98,7 +101,7 @@ function timeLeft({ states, paused, running }, replays, speed) {
   if (!states.pending) return [unknown, 'Nothing is pending'];
   if (paused) return [unknown, 'Paused'];
   if (!replays.length) return [unknown, 'No replay is running'];
-  if (tripped(replays) || !speed) return [unknown, 'Nothing is getting through'];
+  if (tripped(replays) || !speed) return [unknown, 'Nothing gets through'];
   return [duration(Math.ceil(states.pending / speed)), running.length > replays.length ? 'For what is staged so far' : 'At the present rate'];
 }
 
@@ -116,7 +119,7 @@ function tiles(spill, live, replays, lag) {
   return [
     [count(pending), `of ${count(status.staged)} staged`],
     timeLeft(status, replays, speed),
-    [rate(speed), reports.length ? slowest > 0 && `${duration(slowest)} a call` : idle],
+    [rate(speed), reports.length ? speed > 0 && slowest > 0 && `${duration(slowest)} a call` : idle],
     open ? [open.breaker, 'Only probes are sent', 'bad'] : reports.length ? ['closed', 'Calls are allowed'] : [unknown, idle],
     [dead ? h('a', { href: `#/${at(spill, 'dead-letters')}` }, count(dead)) : '0', held > 0 && `holding ${count(held)} more`, dead ? 'bad' : ''],
     lag.state === 'measured' ? [count(lag.report.lag), `${count(lag.report.lag + pending + held + dead)} with staged work`] : [unknown, lagNotes[lag.state].replace(/\.$/, '')],

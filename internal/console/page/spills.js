@@ -1,5 +1,5 @@
 import { at } from './api.js';
-import { card, h, patch, table } from './dom.js';
+import { card, command, h, patch, table } from './dom.js';
 import { count } from './format.js';
 import { ledgerBar } from './ledger.js';
 
@@ -15,7 +15,7 @@ export function spills(root, { arriving }, live) {
       ])))
       : card(exists ? 'This store holds no spill' : 'This store does not exist yet',
         h('p', 'The first drain makes a spill, and it will appear here by itself. If you expected one, check the --store of spillway serve.'),
-        h('pre.command', 'spillway drain -b BROKER -g GROUP --store STORE'),
+        command('spillway drain -b BROKER -g GROUP --store STORE'),
         h('p', 'To see whether a backlog needs a drain at all, use the ', h('a', { href: '#/calculator' }, 'calculator'), '.')));
   };
 }
