@@ -181,7 +181,7 @@ func direction(r *lag.Report) string {
 	case *r.GrowthRate > 0:
 		return "growing by " + rateCell(r.GrowthRate) + "/s"
 	case *r.GrowthRate < 0:
-		return "falling by " + rateCell(new(-*r.GrowthRate)) + "/s, gone in " + ageCell(new(float64(r.Lag) / -*r.GrowthRate))
+		return "falling by " + rateCell(new(-*r.GrowthRate)) + "/s, gone in " + ageCell(new(float64(r.Lag)/-*r.GrowthRate))
 	}
 	return "level"
 }

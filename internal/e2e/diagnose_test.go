@@ -107,7 +107,9 @@ var brokerCauses = map[string]struct {
 	}},
 	"oversized_messages": {width: 1, says: []string{"900 KiB"}, stage: func(s *scene) {
 		s.members(1, taking(4*time.Second))
-		s.produce(40, func(_ int, r *kgo.Record) { r.Key, r.Value = nil, append(r.Value, make([]byte, 900<<10-len(r.Value))...) })
+		s.produce(40, func(_ int, r *kgo.Record) {
+			r.Key, r.Value = nil, append(r.Value, make([]byte, 900<<10-len(r.Value))...)
+		})
 	}},
 	"open_transaction": {width: 1, says: []string{"transactional.id billing-7", "from offset 0", "500 later offsets"}, stage: func(s *scene) {
 		s.members(1, taking(0))

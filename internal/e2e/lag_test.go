@@ -32,9 +32,12 @@ func TestLagAgreesWithKafkasOwnTool(t *testing.T) {
 	s.commit(offsets...)
 
 	var r lag.Report
-	p := s.run(0, s.args("lag", "--sample", "0", "--json")...)
-	p.decode(&r)
-	t.Logf("lag of %d partitions: %.2f s; notes: %q", width, p.took.Seconds(), r.Notes)
+	var p *process
+	for range sized(1, 5) {
+		p, r = s.run(0, s.args("lag", "--sample", "0", "--json")...), lag.Report{}
+		p.decode(&r)
+		t.Logf("lag of %d partitions: %.2f s, %d with an age", width, p.took.Seconds(), int(width)-strings.Count(p.stdout.String(), `"age_seconds":null,"produce_rate":null,"consume_rate":null,"start"`))
+	}
 	if len(r.Partitions) != int(width) || r.ProduceRate != nil || r.ConsumeRate != nil {
 		t.Fatalf("want every partition, and no rates: %s", p)
 	}
