@@ -11,8 +11,12 @@ import (
 	"github.com/spillway/spillway/source"
 )
 
-// selection returns the flags that choose the records, so that a suggested command takes the same ones and no more.
-func (o *drainFlags) selection() (words []string) {
+// drainAgain returns a drain of the spill that takes the same records as these flags, and no more.
+func (a *app) drainAgain(spill string, o *drainFlags, more ...string) string {
+	words := []string{"drain"}
+	if len(o.Topics) > 0 && a.alone { // A topic by itself would begin a plain copy.
+		words = append(words, "--spill", text.ShellQuote(spill))
+	}
 	for _, topic := range o.Topics {
 		words = append(words, "-t", text.ShellQuote(topic))
 	}
@@ -29,7 +33,7 @@ func (o *drainFlags) selection() (words []string) {
 	if o.Follow {
 		words = append(words, "--follow")
 	}
-	return words
+	return a.suggest(spill, append(words, more...)...)
 }
 
 func partitionFlags(numbers []int32) (words []string) {
@@ -40,7 +44,7 @@ func partitionFlags(numbers []int32) (words []string) {
 }
 
 func (a *app) drainSteps(r drain.Result, flags *drainFlags, stopped bool) []step {
-	again, group := a.suggest(r.Spill, slices.Concat([]string{"drain"}, flags.selection(), []string{"--wait", "5m"})...), text.Safe(r.Group)
+	again, group := a.drainAgain(r.Spill, flags, "--wait", "5m"), text.Safe(r.Group)
 	const byHand = "as they do under a consumer that assigns its partitions by hand"
 	switch {
 	case stopped:
@@ -56,7 +60,7 @@ func (a *app) drainSteps(r drain.Result, flags *drainFlags, stopped bool) []step
 		wider.From = drain.Position{}
 		return []step{{
 			fmt.Sprintf("Not claimed: group %s stands before records that were not staged, and a claim would skip them. Drain from where it stands:", group),
-			a.suggest(r.Spill, append([]string{"drain"}, wider.selection()...)...),
+			a.drainAgain(r.Spill, &wider),
 		}}
 	case r.Blocked != "" && r.Claimed > 0:
 		return []step{{fmt.Sprintf("The claim did not last: the offsets of group %s move though it has no members, %s. That consumer and a replay would both deliver the pending records. Stop it, then run:", group, byHand), again}}
