@@ -163,7 +163,7 @@ func (in *incident) play(ctx context.Context) error {
 		}
 	}
 	if in.Keep {
-		return in.keep(ctx)
+		return in.withConsole(ctx, in.keep)
 	}
 	in.conclude()
 	return nil
