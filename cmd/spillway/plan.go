@@ -109,8 +109,8 @@ func (a *app) runPlan(ctx context.Context, o *planFlags) error {
 	p := planned{figures.group, result, figures.assumptions()}
 	return a.print(p, func(w io.Writer) {
 		writePlan(w, p, figures)
-		if figures.live && result.Lag > 0 && (result.Risk != plan.Healthy || result.ExceedsPartitions) {
-			flags := "-b " + text.ShellQuote(text.RedactURL(a.broker))
+		if figures.broker != "" && result.Lag > 0 && (result.Risk != plan.Healthy || result.ExceedsPartitions) {
+			flags := figures.broker
 			if a.group != "" {
 				flags += " -g " + text.ShellQuote(a.group)
 			}

@@ -19,7 +19,8 @@ import (
 type planFigures struct {
 	plan.Input
 	group string
-	live  bool
+	// broker is the flags that reach the broker, if one was asked.
+	broker string
 	// known holds the flags whose values were given, measured or preset.
 	known map[string]bool
 	// hotShare is the hottest partition's measured share of what arrives, or nil.
@@ -93,7 +94,7 @@ func (a *app) planFromBroker(ctx context.Context, o *planFlags, f *planFigures) 
 		return err
 	}
 	if _, isLog := src.(source.Log); isLog && a.group == "" {
-		return usage("name the group with -g. To see all groups: spillway lag -b %s", text.ShellQuote(text.RedactURL(a.broker)))
+		return usage("name the group with -g. To see all groups: spillway lag %s", a.brokerFlags(src))
 	}
 	options := lag.Options{Group: a.group, Topics: a.topics, Sample: o.sample}
 	if a.given("produce-rate") && a.given("consumer-rate") && !a.given("sample") {
@@ -114,7 +115,7 @@ func (a *app) planFromBroker(ctx context.Context, o *planFlags, f *planFigures) 
 			}
 		}
 	}
-	f.live = true
+	f.broker = a.brokerFlags(src)
 	f.take(report)
 	if !slices.ContainsFunc([]string{"lag", "produce-rate", "consumer-rate"}, a.given) {
 		f.excuseCommits(report)

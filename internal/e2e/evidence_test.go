@@ -39,7 +39,7 @@ func stageJVM(t *testing.T, classpath string, args ...string) *stagedJVM {
 	must(t, j.cmd.Start())
 	t.Cleanup(func() {
 		input.Close()
-		_ = j.cmd.Wait() // The scene halts with any status.
+		_ = j.cmd.Wait() // The scene has already said if it failed.
 	})
 	eventually(t, "the scene", func() bool {
 		log := j.log.String()

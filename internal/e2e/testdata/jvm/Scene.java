@@ -2,11 +2,11 @@ package shop;
 
 import java.net.InetAddress;
 import java.net.ServerSocket;
-import java.net.Socket;
 import java.net.URI;
 import java.sql.DriverManager;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 import java.util.Properties;
@@ -21,7 +21,7 @@ public class Scene {
 
     static final Object stock = new Object(), prices = new Object();
     static final ReentrantLock ledger = new ReentrantLock();
-    static final CountDownLatch arrived = new CountDownLatch(2), held = new CountDownLatch(1);
+    static final CountDownLatch arrived = new CountDownLatch(2);
     static final List<Thread> threads = new ArrayList<>();
     static volatile Object sink;
 
@@ -32,7 +32,7 @@ public class Scene {
         start("housekeeping", () -> Thread.sleep(Long.MAX_VALUE));
         if (scene.equals("monitor") || scene.equals("reentrant")) {
             start("cache-refresh", () -> refresh(address));
-            held.await();
+            awaitRead(threads.get(1));
         }
         for (int i = 0; i < 2; i++) {
             boolean first = i == 0;
@@ -44,11 +44,9 @@ public class Scene {
                 start("ConsumeMessageThread_" + i, () -> handle(scene, address, first));
             }
         }
-        List<Socket> calls = new ArrayList<>();
         if (scene.equals("database") || scene.equals("http")) {
-            for (int i = 0; i < 2; i++) {
-                calls.add(silent.accept());
-                calls.get(i).getInputStream().read();
+            for (Thread t : threads.subList(1, 3)) {
+                awaitRead(t);
                 arrived.countDown();
             }
         }
@@ -64,7 +62,15 @@ public class Scene {
         Thread.sleep(300);
         System.out.println("ready");
         System.in.read();
-        Runtime.getRuntime().halt(calls.size());
+        silent.close();
+        Runtime.getRuntime().halt(0);
+    }
+
+    /** Waits until a thread reads from the server that never answers. */
+    static void awaitRead(Thread t) throws Exception {
+        while (Arrays.stream(t.getStackTrace()).noneMatch(f -> f.getClassName().endsWith("NioSocketImpl") && f.getMethodName().equals("read"))) {
+            Thread.sleep(50);
+        }
     }
 
     static void start(String name, Work work) {
@@ -115,7 +121,6 @@ public class Scene {
     static void refresh(String address) throws Exception {
         ledger.lock();
         synchronized (stock) {
-            held.countDown();
             reserve(address);
         }
     }
