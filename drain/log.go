@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/spillway/spillway"
@@ -24,6 +26,9 @@ type logRun struct {
 	watch    watch
 	// standstill says why Follow is not claiming, if it is not.
 	standstill string
+	// heavy means that a record of heavyRecord bytes has been seen. Fetches then take turns under single.
+	heavy  atomic.Bool
+	single sync.Mutex
 	// entries are the events, by action, that Follow is still adding to.
 	entries map[string]entry
 }
@@ -130,11 +135,18 @@ func (r *logRun) fetch(ctx context.Context, p source.Partition, want spillway.Ra
 		if want.Len() == 0 {
 			return nil
 		}
+		if r.heavy.Load() {
+			r.single.Lock()
+			defer r.single.Unlock()
+		}
 		from := want.From
 		err := r.log.Fetch(ctx, p, want, func(b source.Batch) error {
 			n := len(b.Records)
 			if b.From != want.From || b.To < b.From || b.To > want.To || n > 0 && (b.Records[0].Offset < b.From || b.Records[n-1].Offset >= b.To) {
 				return fmt.Errorf("cannot read %s: asked for offsets %d to %d, the source answered with others. Please report this as a bug", p.Partition, want.From, want.To)
+			}
+			if n > 0 && max(b.Records[0].Size(), b.Records[n-1].Size()) >= heavyRecord {
+				r.heavy.Store(true)
 			}
 			want.From = b.To
 			return emit(b)

@@ -22,6 +22,8 @@ const (
 	budget = 24 << 20
 	// writeBytes bounds one transaction, and leaves room to fetch the next meanwhile.
 	writeBytes = budget / 3
+	// heavyRecord is the size from which the answers that several readers hold would outweigh the budget.
+	heavyRecord = 4 << 20
 	// smallBatch is the weight under which a batch may be a small part of the answer that it came in.
 	smallBatch = 2 << 20
 	// What a record and a header weigh in memory beside their bytes.
