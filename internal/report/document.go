@@ -43,7 +43,7 @@ func (r *Report) summary() section {
 	}
 	l := r.ledger
 	s := section{Title: "Summary", Paragraphs: []string{
-		text.Safe(fmt.Sprintf("Spillway staged %s%s %s, and delivered %s. %s died at least once.", text.Plural(l.Staged, "record"),
+		text.Safe(fmt.Sprintf("Spillway staged %s%s %s, and delivered %s. In all, %s died at least once.", text.Plural(l.Staged, "record"),
 			clause(" of ", text.List(slices.Compact(topics), 8)), from, text.Count(l.States[spillway.Delivered]), text.Plural(r.everDead, "record"))),
 	}}
 	var open []string

@@ -72,7 +72,7 @@ export function calculator(root, { params, lastSpill, signal }, live) {
   function draw() {
     const choice = (name, label, onclick) => h('button', { type: 'button', 'aria-pressed': String(chosen === name), onclick }, label);
     patch(starts, h('div.choice', { role: 'group', 'aria-label': 'Start from' },
-      presets?.map((p) => choice(p.name, p.name, () => fromPreset(p))), lastSpill && choice(lastSpill, 'Measure the spill’s group', fromBroker)),
+      presets?.map((p) => choice(p.name, p.name, () => fromPreset(p))), presets && lastSpill && choice(lastSpill, 'Measure the spill’s group', fromBroker)),
     origin && h('p.note', origin));
     patch(result, plan ? outcome(plan, result.clientWidth - 34)
       : error ? notice(error.code === 'bad_request' ? 'warn' : 'bad', 'No plan.', sentence(error.message)) : h('p.note', 'Loading…'));

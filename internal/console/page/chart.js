@@ -61,7 +61,7 @@ export function chart({ title, unit, series, tick, exact, least }) {
         svg('text', { x: x(t), y: height - 4, 'text-anchor': 'middle' }, label(t)))),
       svg('path', { class: 'area dead', d: shown.points.map((p, i, all) => (p.breaker_open && p.t >= from && all[i + 1] && !all[i + 1].after_gap
         ? `M${x(p.t)},${margin.top}H${x(all[i + 1].t)}V${floor}H${x(p.t)}Z` : '')).join('') }),
-      drawn.map((s, i) => runs(points, s.value).map((run) => {
+      drawn.map((s, i) => runs(shown.points.filter((p) => p.t >= from), s.value).map((run) => {
         const line = run.map((p) => `${x(p.t).toFixed(1)},${y(s.value(p)).toFixed(1)}`).join('L');
         return [
           i === 0 && svg('path', { class: `area ${s.class}`, d: `M${x(run[0].t)},${floor}L${line}V${floor}` }),
