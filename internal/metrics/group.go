@@ -130,6 +130,9 @@ func (g *group) put(o out) {
 
 // retention returns the share of each of the topic's limits that each partition's lag has used, where that is known.
 func retention(t lag.Topic, parts []lag.Partition) (used []float64) {
+	if t.RetentionSeconds != nil && *t.RetentionSeconds == lag.Unlimited {
+		used = append(used, 0)
+	}
 	for _, p := range parts {
 		if p.Topic != t.Name {
 			continue
