@@ -44,7 +44,7 @@ func TestAnExportIsImportedWithoutLoss(t *testing.T) {
 		same(t, "indenting", json.Indent(&array, []byte("["+strings.ReplaceAll(strings.TrimSpace(clean), "\n", ",")+"]"), "", "  "), "<nil>")
 		windows := strings.ReplaceAll(clean, "\n", "\r\n")
 		for name, saved := range map[string]string{
-			"clean": clean, "notepad": "\uFEFF" + windows, "array": array.String(), "twice": "\uFEFF" + clean + "\uFEFF" + clean,
+			"clean": clean, "notepad": "\uFEFF" + windows, "array": array.String(), "fenced": "```json\n" + clean + "```", "twice": "\uFEFF" + clean + "\uFEFF" + clean,
 			"powershell": must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(windows)),
 			"pasted":     "\n  " + strings.TrimSpace(strings.ReplaceAll(clean, "\n", " \n\n\u00a0 ")),
 		} {

@@ -167,6 +167,12 @@ func (d *foreignDesk) check(writer, notJSON string, awaitLetters, stop func()) {
 		must(t, fetches.Err())
 		back = append(back, fetches.Records()...)
 	}
+	// The order to keep is the dead-letter topic's: Connect writes a batch's unreadable records before those that its sink reports.
+	place := map[string]int64{}
+	for _, r := range readTopic(t, d.kafka, d.dlt) {
+		place[string(r.Value)] = r.Offset
+	}
+	slices.SortStableFunc(d.bad, func(a, b *kgo.Record) int { return int(place[string(a.Value)] - place[string(b.Value)]) })
 	if got, want := byKey(back), byKey(d.bad); !slices.Equal(got, want) {
 		t.Fatalf("came back:\n%s\nwant:\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
 	}

@@ -41,6 +41,10 @@ func (s *Scanner) Next() ([]byte, error) {
 			return s.rest()
 		case c == '\n':
 			s.at++
+		case c == '`': // The fence around a paste from a chat, with the name of its language.
+			for next, _ := s.r.Peek(1); len(next) > 0 && next[0] != '\n' && next[0] != '{'; next, _ = s.r.Peek(1) {
+				_, _ = s.r.Discard(1) // It has been peeked.
+			}
 		case !unicode.IsSpace(c) && c != '[' && c != ']' && c != ',' && c != '\uFEFF' && c != '\u200B' && c != '\x1a':
 			return nil, fmt.Errorf("it has %q where a JSON object should begin with {. The form is JSON Lines, and not CSV", c)
 		}

@@ -44,6 +44,9 @@ func compileFile(ctx context.Context, path string) (f format, err error) {
 	if err != nil {
 		return nil, err
 	}
+	if strings.TrimSpace(content) == "" {
+		return nil, fmt.Errorf("%s is empty", text.Safe(path))
+	}
 	switch strings.ToLower(filepath.Ext(path)) {
 	case ".avsc":
 		f, err = compileAvro([]source{{text: content}})

@@ -196,7 +196,7 @@ func TestLocalFiles(t *testing.T) {
 	_, _, err := open(t, schema.Config{Files: []string{"2=" + proto}}).ToJSON(t.Context(), []byte(avroValue))
 	wantFailure(t, err, spillway.Misconfigured, "--schema-file 1=PATH")
 	for words, files := range map[string][]string{
-		"only one file": {avsc, proto}, "must end in": {file("order.txt", "")}, "missing.proto": {file("bad.proto", `import "missing.proto";`)},
+		"only one file": {avsc, proto}, "must end in": {file("order.txt", "{}")}, "is empty": {file("empty.avsc", "")}, "missing.proto": {file("bad.proto", `import "missing.proto";`)},
 		"jq -r .schema": {file("answer.json", `{"schema":"\"int\""}`)},
 	} {
 		_, err := schema.New(t.Context(), schema.Config{Files: files})
