@@ -91,7 +91,7 @@ func (c *config) parse(prefix, content string) error {
 	case err != nil && strings.Contains(err.Error(), "UTF-8"):
 		return errors.New("it is not UTF-8: save it as that")
 	case err != nil && !errors.Is(err, io.EOF):
-		return fmt.Errorf("it is not valid YAML%s. Write key: value, indent with spaces and not tabs, and put a value in single quotes if it has a colon or begins with a sign",
+		return fmt.Errorf("it is not valid YAML%s. Write key: value, use plain spaces and no tabs, and put a value in single quotes if it has a colon or begins with a sign",
 			strings.TrimSuffix(" near "+yamlLine.FindString(err.Error()), " near "))
 	case len(document.Content) == 0:
 		return nil
@@ -146,6 +146,7 @@ func (c *config) unknown(section, key string) string {
 	near := slices.DeleteFunc(slices.Clone(known), func(k string) bool { return k != key && !strings.HasSuffix(k, "."+key) })
 	if len(near) == 0 {
 		near = text.Near(typed, slices.AppendSeq(known, maps.Values(c.sections)))
+		near = slices.DeleteFunc(near, func(k string) bool { return k == section })
 	}
 	if len(near) == 0 {
 		return typed + " is no setting. The keys are the flags' names, and a command's own go under its name"

@@ -122,7 +122,7 @@ func (s Settings) explain(ctx context.Context, addr string, err error) fault {
 
 // detail drops the client's general description of a refused login, where the broker gave its own.
 func detail(cause string) string {
-	return strings.TrimSuffix(cause, ": "+kerr.SaslAuthenticationFailed.Error())
+	return strings.TrimPrefix(cause, kerr.SaslAuthenticationFailed.Error()+": ")
 }
 
 func explainCertificate(err error) (problem, fix string) {

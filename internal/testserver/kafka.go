@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"testing"
 
@@ -146,9 +147,13 @@ func (k *KafkaServer) createProcesses(ctx context.Context, layout kafkaLayout) e
 			return fmt.Errorf("format its storage (Kafka needs Java 17 or later): %w", err)
 		}
 		k.nodes = append(k.nodes, &process{
-			command: func() *exec.Cmd { return java.command(context.Background(), "warn", "kafka.Kafka", config) },
-			log:     data + ".log",
-			fatal:   syscall.SIGKILL,
+			command: func() *exec.Cmd {
+				cmd := java.command(context.Background(), "warn", "kafka.Kafka", config)
+				cmd.Args = slices.Insert(cmd.Args, 1, layout.JavaFlags...)
+				return cmd
+			},
+			log:   data + ".log",
+			fatal: syscall.SIGKILL,
 		})
 	}
 	return nil

@@ -16,7 +16,7 @@ const (
 
 // KafkaOptions describes a private Kafka. The zero value is like the shared one.
 type KafkaOptions struct {
-	// Version is a release of Apache Kafka 4. The default is 4.4.0.
+	// Version is a release of Apache Kafka, from 3.9 on. The default is 4.4.0.
 	Version string
 	// Brokers is how many brokers run; the default is 1. Several get a
 	// controller of their own, so that any of them can be killed, and keep up
@@ -24,6 +24,8 @@ type KafkaOptions struct {
 	Brokers int
 	// Properties are added to each node's server.properties, and override ours.
 	Properties map[string]string
+	// JavaFlags, such as -Dname=value, go to each node's JVM.
+	JavaFlags []string
 	// Listeners are added to the first broker's plaintext listener, which the
 	// helpers keep using. An example is "SASL_SSL://127.0.0.1:20123".
 	Listeners []string

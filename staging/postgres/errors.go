@@ -11,6 +11,10 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
+const checkPassword = "Check the user and the password, which may come from the address, PGPASSWORD or ~/.pgpass"
+
+var errPathIgnored = errors.New("the search_path in the address has not reached the server")
+
 func sqlState(err error) string {
 	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
 		return e.Code
@@ -36,12 +40,21 @@ func (a *adapter) Transient(err error) bool {
 }
 
 func (a *adapter) Advice(err error) string {
+	switch {
+	case errors.Is(err, errPathIgnored), strings.Contains(err.Error(), "unsupported startup parameter"):
+		return "A pooler such as PgBouncer does not pass settings on. Take them out of --store and PGOPTIONS, and put them on the role: ALTER ROLE the_role SET search_path = spillway"
+	case strings.Contains(err.Error(), "authentication failed"): // PgBouncer gives that no code of its own.
+		return checkPassword
+	}
 	switch sqlState(err) {
 	case "28P01", "28000":
-		return "Check the user and the password, which may come from the address, PGPASSWORD or ~/.pgpass"
+		return checkPassword
 	case "3D000":
 		return "Create the database, or check its name in --store"
 	case "42501", "3F000":
+		if strings.Contains(err.Error(), "for table") {
+			return "Have the owner of the store's tables grant this role SELECT, INSERT, UPDATE and DELETE on them"
+		}
 		return "The role needs a schema that it may create tables in: CREATE SCHEMA spillway AUTHORIZATION the_role, then add ?search_path=spillway to --store"
 	case "53100":
 		return "What was committed is safe: make room on the database's disk, then run the same command again"
