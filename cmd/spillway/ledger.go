@@ -93,7 +93,7 @@ func (a *app) deadSteps(l staging.Ledger) []step {
 		why += ", holding " + text.Plural(held, "later record")
 	}
 	return []step{
-		{why + ":", a.suggest(l.Spill, "dlq", "list")},
+		{why + ":", a.suggest(l.Spill, "dlq", "summary")},
 		{"Once the cause is fixed, deliver them in order:", a.suggest(l.Spill, "dlq", "redrive", "--all", "--to", "URL")},
 	}
 }
