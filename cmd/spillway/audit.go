@@ -46,6 +46,7 @@ func (a *app) commandLine() string {
 // withoutSecrets masks the parts of an address where a secret can be: also the
 // path of a web hook, and the arguments of a program.
 func withoutSecrets(value string) string {
+	value = strings.TrimSpace(value) // As a target's address is read.
 	scheme, rest, _ := strings.Cut(value, ":")
 	switch strings.ToLower(scheme) {
 	case "exec":
