@@ -3,6 +3,7 @@ package replay
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/spillway/spillway"
@@ -56,6 +57,7 @@ func rulesFor(o *Options, old *store.Rules) (store.Rules, error) {
 func (r *run) adopt(ctx context.Context, snap *store.Snapshot) (rules store.Rules, err error) {
 	o := &r.opts
 	others := len(snap.Live(store.Replayer)) > 0
+	var news []string
 	err = r.spill.Update(ctx, store.Lock{Spill: true, Parts: store.IDs(snap.Partitions)}, func(tx *store.Tx) error {
 		s, old := tx.Settings, tx.Settings.Rules
 		if rules, err = rulesFor(o, old); err != nil {
@@ -72,10 +74,8 @@ func (r *run) adopt(ctx context.Context, snap *store.Snapshot) (rules store.Rule
 				}
 			}
 		}
-		for _, p := range tx.Partitions {
-			if _, err := tx.MoveRange(p, store.All, spillway.Pending, o.Include...); err != nil {
-				return err
-			}
+		if news, err = include(tx, o.Include, old != nil && rules.Filter != "" && rules.Filter == old.Filter); err != nil {
+			return err
 		}
 		if !others { // What tune has set lasts as long as the replays that it was meant for.
 			s.Rate, s.Workers, s.SlowCall = 0, 0, 0
@@ -85,5 +85,36 @@ func (r *run) adopt(ctx context.Context, snap *store.Snapshot) (rules store.Rule
 		_, err := tx.Audit("replay", s)
 		return err
 	})
-	return rules, err
+	if err != nil {
+		return rules, err
+	}
+	for _, message := range news {
+		o.Notify(message)
+	}
+	return rules, nil
+}
+
+// include makes the records in the states pending again, and returns what a person should hear of that.
+func include(tx *store.Tx, states []spillway.State, sameFilter bool) (news []string, err error) {
+	for _, state := range slices.Compact(slices.Sorted(slices.Values(states))) {
+		var moved, deleted int64
+		for _, p := range tx.Partitions {
+			n, err := tx.MoveRange(p, store.All, spillway.Pending, state)
+			if err != nil {
+				return nil, err
+			}
+			moved, deleted = moved+n, deleted+p.Pruned.States[state]
+		}
+		message := "Made " + text.Plural(moved, string(state)+" record") + " pending again."
+		if moved == 0 {
+			message = "The store has no " + string(state) + " record to include."
+		} else if state == spillway.Filtered && sameFilter {
+			message += " The filter that the spill remembers judges them again: to get them past it, add --filter none --force."
+		}
+		if deleted > 0 {
+			message += " Relay has deleted " + text.Plural(deleted, string(state)+" record") + " (--keep), which the ledger still counts."
+		}
+		news = append(news, message)
+	}
+	return news, nil
 }
