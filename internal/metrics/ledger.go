@@ -21,12 +21,13 @@ var (
 func (e *Exporter) spills(ctx context.Context) ([]*store.Spill, error) {
 	e.mu.Lock()
 	st, err := e.config.Store(ctx)
+	only := e.config.Spill
 	e.mu.Unlock()
 	if err != nil {
 		return nil, err
 	}
 	spills, err := (*store.Store)(st).Spills(ctx)
-	return slices.DeleteFunc(spills, func(sp *store.Spill) bool { return e.config.Spill != "" && sp.Name != e.config.Spill }), err
+	return slices.DeleteFunc(spills, func(sp *store.Spill) bool { return only != "" && sp.Name != only }), err
 }
 
 func (e *Exporter) collect(o out) {

@@ -19,7 +19,11 @@ var (
 )
 
 // Replay returns the functions by which a replay of the spill reports. It may be called once.
+// From then on that spill is the one shown, whatever Config.Spill guessed.
 func (e *Exporter) Replay(spill string) (progress func(replay.Progress), observe func(replay.Call)) {
+	e.mu.Lock()
+	e.config.Spill = spill
+	e.mu.Unlock()
 	var last atomic.Pointer[replay.Progress]
 	labels := prometheus.Labels{"spill": spill}
 	sent := prometheus.NewCounterVec(prometheus.CounterOpts{
