@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -125,6 +126,11 @@ func (a *app) openSpill(ctx context.Context) (*staging.Store, *store.Spill, erro
 		return nil, nil, err
 	}
 	sp, err := a.findSpill(ctx, st, a.spillName())
+	if errors.Is(err, store.ErrWhichSpill) && len(a.topics) > 0 { // A plain copy bears the name of its topics.
+		if copied, errCopy := a.findSpill(ctx, st, store.NameFor("", "", a.topics)); !errors.Is(errCopy, store.ErrNoSpill) {
+			return st, copied, errCopy
+		}
+	}
 	return st, sp, err
 }
 

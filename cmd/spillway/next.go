@@ -36,7 +36,7 @@ func (a *app) statusSteps(s *status, snap *store.Snapshot, inDoubt bool) []step 
 		}
 	}
 	if draining {
-		return append(append([]step{}, steps...), a.deadSteps(s.Ledger)...)
+		return append(steps, a.deadSteps(s.Ledger)...)
 	}
 	return a.restSteps(s.Ledger, steps)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -40,6 +41,9 @@ and a second of progress, with the same idempotency keys.`,
 			if err != nil {
 				return err
 			}
+			if err := a.checkWholeSpill(cmd.Context(), sp); err != nil {
+				return err
+			}
 			to, err := a.prepareReplay(sp, &flags)
 			if err != nil {
 				return err
@@ -54,8 +58,26 @@ and a second of progress, with the same idempotency keys.`,
 	flags.addRules(cmd.Flags())
 	a.observer.addMetrics(cmd.Flags())
 	cmd.Flags().Var(count(&flags.Limit, 0), "limit", "stop after sending so many records, as a canary")
-	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "print the first requests (--limit of them, or 3), and send nothing")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "print the first requests (3, or --limit of them up to 100), and send nothing")
 	return cmd
+}
+
+// checkWholeSpill refuses a -t that leaves out one of the spill's topics, whose records would be sent all the same.
+func (a *app) checkWholeSpill(ctx context.Context, sp *store.Spill) error {
+	if !a.typed["topic"] {
+		return nil
+	}
+	snap, err := sp.Snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	for _, p := range snap.Partitions {
+		if !slices.Contains(a.topics, p.Topic) {
+			return usage("spill %s holds records of %s, and -t does not choose among them. Leave it out to deliver them all, or choose with --filter %s",
+				sp.Name, text.Safe(p.Topic), `'topic == "NAME"'`)
+		}
+	}
+	return nil
 }
 
 // replay runs a replay, and reports it.
@@ -67,16 +89,15 @@ func (a *app) replay(ctx context.Context, st *staging.Store, sp *store.Spill, to
 		return err
 	}
 	took := time.Since(began)
-	steps := a.replaySteps(result, flags, err)
-	conflicts, conflictSteps, errConflicts := a.conflictSteps(context.WithoutCancel(ctx), sp)
-	steps = append(conflictSteps, steps...)
+	conflicts, steps, errConflicts := a.conflictSteps(context.WithoutCancel(ctx), sp)
+	steps = append(steps, a.replaySteps(result, flags, err)...)
 	out := struct {
 		replay.Result
 		Change    *dlq.Result `json:"change,omitempty"`
 		Conflicts int64       `json:"differing_duplicates"`
 		Next      []step      `json:"next"`
 		Error     string      `json:"error,omitempty"`
-	}{Result: result, Change: flags.redriven, Conflicts: conflicts, Next: steps}
+	}{Result: result, Change: flags.redriven, Conflicts: conflicts, Next: append([]step{}, steps...)}
 	if err != nil {
 		out.Error = err.Error()
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -25,11 +26,18 @@ func newStatus(a *app) *cobra.Command {
 		Use: "status", GroupID: groupSteer, Args: cobra.NoArgs,
 		Short: "Show the ledger, what is running, and what to do next",
 		Long: `Show how many of a spill's records are in each state, the drains and replays that are running,
-and the next step. It only reads the store, and does not need the broker.`,
+and the next step. It only reads the store, and does not need the broker. Where the store holds
+several spills and none is named, it shows them all; --json needs one.`,
 		Example: `  spillway status
   spillway status --watch --store postgres://db/spillway --spill order-service`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			st, sp, err := a.openSpill(cmd.Context())
+			if errors.Is(err, store.ErrWhichSpill) && !a.json { // A script expects one ledger, and must not read its absence as zero.
+				return a.show(cmd.Context(), watch, time.Second, func(ctx context.Context) (any, func(io.Writer), error) {
+					write, err := a.statusOfAll(ctx, st)
+					return nil, write, err
+				})
+			}
 			if err != nil {
 				return err
 			}
@@ -85,7 +93,7 @@ func (a *app) status(ctx context.Context, st *staging.Store, sp *store.Spill) (*
 		if !slices.Contains(s.Topics, p.Topic) {
 			s.Topics = append(s.Topics, p.Topic)
 		}
-		s.Bytes += p.Bytes
+		s.Bytes += p.Kept()
 		inDoubt = inDoubt || p.Intent != nil
 		if c := p.Claim; c != nil && !c.Expires.IsZero() && (s.OffsetsExpire.IsZero() || c.Expires.Before(s.OffsetsExpire)) {
 			s.OffsetsExpire = c.Expires.UTC()
@@ -100,8 +108,29 @@ func (a *app) status(ctx context.Context, st *staging.Store, sp *store.Spill) (*
 	if s.Conflicts, s.Next, err = a.conflictSteps(ctx, sp); err != nil {
 		return nil, err
 	}
-	s.Next = a.statusSteps(s, snap, inDoubt)
+	s.Next = append([]step{}, a.statusSteps(s, snap, inDoubt)...)
 	return s, nil
+}
+
+// statusOfAll returns what writes the status of each spill in the store.
+func (a *app) statusOfAll(ctx context.Context, st *staging.Store) (func(io.Writer), error) {
+	spills, err := (*store.Store)(st).Spills(ctx)
+	if err != nil {
+		return nil, err
+	}
+	all := make([]*status, len(spills))
+	for i, sp := range spills {
+		if all[i], err = a.status(ctx, st, sp); err != nil {
+			return nil, err
+		}
+	}
+	return func(w io.Writer) {
+		fmt.Fprintf(w, "The store holds %s. To see one alone, name it with --spill.\n", text.Plural(int64(len(all)), "spill"))
+		for _, s := range all {
+			fmt.Fprint(w, "\n--- ")
+			s.write(w)
+		}
+	}, nil
 }
 
 // progressOf returns a replay's last report, or nil.
