@@ -27,12 +27,7 @@ const (
 	atTime
 )
 
-var (
-	offsetForm  = regexp.MustCompile(`^(\d+|\d{1,3}(,\d{3})+)$`)
-	timeLayouts = []string{
-		time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly,
-	}
-)
+var offsetForm = regexp.MustCompile(`^(\d+|\d{1,3}(,\d{3})+)$`)
 
 // ParsePosition reads earliest, an offset, a time, or a duration ago such as 2h.
 // A time is RFC 3339, or like 2026-12-25 03:00, which is in the local zone.
@@ -48,13 +43,8 @@ func ParsePosition(s string) (Position, error) {
 	if _, err := text.ParseCount(s); err == nil && strings.HasSuffix(s, "M") {
 		return Position{}, usage(`"%s" could be an offset or minutes ago: write an offset in full, and minutes with a small m`, shown)
 	}
-	if ago, err := text.ParseDuration(s); err == nil {
-		return positionAt(time.Now().Add(-ago)), nil
-	}
-	for _, layout := range timeLayouts {
-		if t, err := time.ParseInLocation(layout, strings.Replace(strings.ToUpper(s), " ", "T", 1), time.Local); err == nil {
-			return positionAt(t), nil
-		}
+	if t, ok := text.ParseMoment(s); ok {
+		return positionAt(t), nil
 	}
 	return Position{}, usage(`"%s" is not a position: write earliest, an offset, a time such as 2026-12-25T03:00:00Z, or a duration ago such as 2h`, shown)
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -36,14 +35,8 @@ func (a *app) checkFilter() error {
 // moment is a flag such as 2026-12-25T03:00:00Z, 2026-12-25 03:00 in the local zone, or 2h for so long ago.
 func moment(into *time.Time) value[time.Time] {
 	return value[time.Time]{into, "time", func(s string) (time.Time, error) {
-		if ago, err := text.ParseDuration(s); err == nil {
-			return time.Now().Add(-ago), nil
-		}
-		s = strings.Replace(strings.ToUpper(strings.TrimSpace(s)), " ", "T", 1)
-		for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-			if t, err := time.ParseInLocation(layout, s, time.Local); err == nil && t.Unix() > 0 && t.UTC().Year() <= 9999 {
-				return t, nil
-			}
+		if t, ok := text.ParseMoment(s); ok && t.Unix() > 0 && t.UTC().Year() <= 9999 {
+			return t, nil
 		}
 		return time.Time{}, errors.New("write a time such as 2026-12-25T03:00:00Z, or a duration ago such as 2h")
 	}, func(t time.Time) string {
