@@ -41,7 +41,7 @@ type Result struct {
 	// ExceedsPartitions means that the system cannot give work to that many.
 	ExceedsPartitions bool `json:"exceeds_partitions"`
 
-	// RetentionSeconds is the earlier limit, and RetentionLimit says which that is: time, size or none.
+	// RetentionSeconds is the tighter limit, and RetentionLimit says which that is: time, size or none.
 	RetentionSeconds *float64 `json:"retention_seconds"`
 	RetentionLimit   string   `json:"retention_limit"`
 	// RetentionLag is the lag at which records begin to expire. It is nil if lag cannot grow to a limit.
@@ -60,8 +60,8 @@ type Result struct {
 	Advice   []string `json:"advice"`
 
 	pause float64
-	// limitAge is the backlog's age as the earlier limit counts it.
-	limitAge float64
+	// limitAge is the backlog's age as RetentionLimit counts it, and left the seconds that it lacks to the nearest limit.
+	limitAge, left float64
 }
 
 // Hottest is the partition with the most lag, on a system that gives a partition to one consumer.
@@ -148,11 +148,19 @@ func catchUp(lag, net, pause float64) *float64 {
 	return nil
 }
 
-// findLimit picks the limit that the backlog reaches first.
+// findLimit picks the limit that the backlog reaches first. While none is reached and the group catches
+// up, it picks the one with the largest share used, so that a second limit never lowers the risk.
 func (r *Result) findLimit(in Input) {
 	r.RetentionLimit = "none"
 	consider := func(kind string, seconds, age float64) {
-		if r.RetentionSeconds == nil || seconds-age < *r.RetentionSeconds-r.limitAge {
+		worse := r.RetentionSeconds == nil || seconds-age < r.left
+		if worse {
+			r.left = seconds - age
+		}
+		if r.RetentionSeconds != nil && r.CatchUpSeconds != nil && r.left > 0 {
+			worse = (age+*r.CatchUpSeconds)/seconds > (r.limitAge+*r.CatchUpSeconds) / *r.RetentionSeconds
+		}
+		if worse {
 			r.RetentionLimit, r.RetentionSeconds, r.limitAge = kind, &seconds, age
 		}
 	}
@@ -172,12 +180,11 @@ func (r *Result) findLimit(in Input) {
 
 func (r *Result) judge() {
 	if limit := r.RetentionSeconds; limit != nil {
-		left := *limit - r.limitAge
 		if r.ProduceRate > 0 {
-			r.RetentionLag = new(max(0, float64(r.Lag)+left*r.ProduceRate))
+			r.RetentionLag = new(max(0, float64(r.Lag)+r.left*r.ProduceRate))
 		}
 		if r.NetDrainRate < 0 {
-			r.FirstLossSeconds = new(max(0, left) / (1 - r.ConsumeRate/r.ProduceRate))
+			r.FirstLossSeconds = new(max(0, r.left) / (1 - r.ConsumeRate/r.ProduceRate))
 		}
 		if r.CatchUpSeconds != nil {
 			r.RetentionUsed = new((r.limitAge + *r.CatchUpSeconds) / *limit)

@@ -36,6 +36,8 @@ func TestFormulas(t *testing.T) {
 		"size first":     {func(in *plan.Input) { in.RetentionBytes = 25e6 }, []string{`"retention_seconds":2000,"retention_limit":"size","retention_lag":2000000,"retention_used":0.6,`}},
 		"time first":     {func(in *plan.Input) { in.RetentionBytes = 1e12 }, []string{`"retention_seconds":10000,"retention_limit":"time"`}},
 		"no limit":       {func(in *plan.Input) { in.Retention = 0 }, []string{`"retention_limit":"none"`, `"retention_used":0,"risk":"healthy"`}},
+		"a second limit lowers no risk": {func(in *plan.Input) { in.Age, in.RetentionBytes = 8000*time.Second, 30e6 },
+			[]string{`"retention_limit":"time","retention_lag":2400000,"retention_used":0.86,"risk":"danger"`}},
 		"hot partition": {func(in *plan.Input) {
 			in.Hottest, in.RetentionBytes = &plan.Partition{Lag: 400_000, ProduceRate: 400}, 80e6
 		}, []string{`"catch_up_seconds":4000}`, "takes 1.1 h even with a consumer to itself", `"retention_seconds":2000,"retention_limit":"size"`}},
