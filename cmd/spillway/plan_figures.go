@@ -23,6 +23,8 @@ type planFigures struct {
 	broker string
 	// known holds the flags whose values were given, measured or preset.
 	known map[string]bool
+	// unplaced means that the group has no offset at all while records may wait, so that its lag of 0 is no count.
+	unplaced bool
 	// hotShare is the hottest partition's measured share of what arrives, or nil.
 	hotShare *float64
 	notes    []string
@@ -53,6 +55,9 @@ func (a *app) planFigures(ctx context.Context, o *planFlags) (*planFigures, erro
 	}
 	if err != nil {
 		return nil, err
+	}
+	if f.unplaced && !a.given("lag") {
+		return nil, usage("the group has committed no offset there, so its lag is not known. Check -g and -t, or give --lag")
 	}
 	for flag, override := range map[string]func(){
 		"lag":             func() { f.Lag, f.Age, f.Hottest = o.Lag, 0, nil },
@@ -127,6 +132,7 @@ func (a *app) planFromBroker(ctx context.Context, o *planFlags, f *planFigures) 
 func (f *planFigures) take(r *lag.Report) {
 	f.group, f.Lag, f.Partitions = r.Group, r.Lag, len(r.Partitions)
 	f.know("lag", "partitions")
+	f.unplaced = !measured(r) && slices.ContainsFunc(r.Partitions, func(p lag.Partition) bool { return p.End == nil || *p.End > orZero(p.Start) })
 	f.notes = append(f.notes, r.Notes...)
 	if r.AgeSeconds != nil {
 		f.Age = fromSeconds(*r.AgeSeconds)

@@ -78,3 +78,10 @@ func TestPlanOfAGroupThatKeepsUp(t *testing.T) {
 		}
 	}
 }
+
+func TestPlanDoesNotTakeAnUnknownLagForNone(t *testing.T) {
+	const header, args = "GROUP TOPIC PARTITION CURRENT-OFFSET LOG-END-OFFSET LAG\n", "--from-file - --produce-rate 0 --consumer-rate 10"
+	wantPlan(t, args, header+"shop orders 0 - 5000 -", 2, "its lag is not known")
+	wantPlan(t, args+" --lag 600", header+"shop orders 0 - 5000 -", 0, "catches up in")
+	wantPlan(t, args, header+"shop orders 0 - 0 -", 0, "has no backlog")
+}
