@@ -11,8 +11,7 @@ import (
 )
 
 func (d *diagnosis) noConsumers() {
-	unplaced := slices.ContainsFunc(d.report.Partitions, func(p Partition) bool { return p.Lag == nil && orZero(p.End) > orZero(p.Start) })
-	if !d.deserted() || d.report.Lag == lagOf(d.phantoms) && !unplaced {
+	if !d.deserted() || d.report.Lag == lagOf(d.phantoms) && len(d.unplaced()) == 0 {
 		return
 	}
 	evidence := "Nothing is consuming"

@@ -1,6 +1,7 @@
 package lag_test
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -80,6 +81,27 @@ func TestALogNeedsNoOptionalInterface(t *testing.T) {
 		findings, _ := diagnose(t, 12*time.Second, logOf(flows...))
 		if cause, evidence, _ := strings.Cut(says, ": "); findings[0].Cause != cause || !strings.Contains(findings[0].Evidence, evidence) {
 			t.Errorf("want %s, got %v", says, findings)
+		}
+	}
+}
+
+// partlyPlaced is a log whose group has never committed in its first partition.
+type partlyPlaced struct{ fakeLog }
+
+func (l partlyPlaced) Group(ctx context.Context, name string) (source.Group, error) {
+	g, err := l.fakeLog.Group(ctx, name)
+	delete(g.Offsets, orders(0))
+	return g, err
+}
+
+func TestRecordsWithoutAnOffsetAreNotHealthy(t *testing.T) {
+	well := flow{in: 100, out: 100, every: 5 * time.Second}
+	for cause, first := range map[string]flow{"inconclusive": well, "healthy": {every: well.every}} {
+		findings, _ := diagnose(t, 12*time.Second, func(now time.Time) source.Source {
+			return partlyPlaced{fakeLog{start: now, flows: []flow{first, well}}}
+		})
+		if f := findings[0]; f.Cause != cause || strings.Contains(f.Evidence, "no offset for orders:0") != (cause == "inconclusive") {
+			t.Errorf("want %s, got %v", cause, findings)
 		}
 	}
 }

@@ -29,9 +29,22 @@ func (d *diagnosis) verdict() {
 	case !slices.ContainsFunc(r.Partitions, func(p Partition) bool { return p.Lag != nil }) && len(r.Partitions) > 0:
 		d.add(WeightNote+9, "inconclusive", "The group has committed no offset there, so the broker cannot tell how far it has read.",
 			"It may be new, or stuck in its first batch, or keep its offsets elsewhere. A consumer's log tells which:", d.command("diagnose", "--log", "FILE"))
+	case len(d.unplaced()) > 0:
+		d.add(WeightNote+9, "inconclusive", "The group has committed no offset for "+names(d.unplaced())+", so the broker cannot tell whether the records there wait. It keeps up elsewhere.",
+			"A consumer may be stuck in its first batch there, or have begun after those records. Its log tells which:", d.command("diagnose", "--log", "FILE"))
 	default:
 		d.healthy()
 	}
+}
+
+// unplaced returns the partitions that have records, and no offset of the group.
+func (d *diagnosis) unplaced() (partitions []*Partition) {
+	for i, p := range d.report.Partitions {
+		if p.Lag == nil && orZero(p.End) > orZero(p.Start) {
+			partitions = append(partitions, &d.report.Partitions[i])
+		}
+	}
+	return partitions
 }
 
 func (d *diagnosis) rates() string {

@@ -155,7 +155,8 @@ func (a *app) openToLook(ctx context.Context) (src source.Source, st *staging.St
 	return src, st, err
 }
 
-// addStaged adds each group's spills. A report of queues gets the spills that have no group, and came from its broker.
+// addStaged adds each group's spills, which for queues are those without a group. One cluster has many
+// addresses, so a spill is matched by group and topic alone, and its broker is shown.
 func (a *app) addStaged(ctx context.Context, st *staging.Store, reports []*lag.Report) []groupLag {
 	var spills []*store.Spill
 	var failure error
