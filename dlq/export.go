@@ -117,8 +117,12 @@ func (d *Desk) appendRow(ctx context.Context, row []byte, l Letter, r *spillway.
 	} else if err != nil {
 		value = r.Value
 	}
+	timestamp := r.Timestamp.UTC().Format(time.RFC3339Nano)
+	if r.Timestamp.UnixMilli() == -1 { // The record has none.
+		timestamp = ""
+	}
 	for _, s := range []string{
-		l.ID.String(), r.Timestamp.UTC().Format(time.RFC3339Nano), string(r.Key), string(l.Class), l.CauseID, l.Cause, l.Error, strconv.Itoa(l.Attempts),
+		l.ID.String(), timestamp, string(r.Key), string(l.Class), l.CauseID, l.Cause, l.Error, strconv.Itoa(l.Attempts),
 		l.First.Format(time.RFC3339Nano), l.Last.Format(time.RFC3339Nano), strconv.FormatInt(l.Holds, 10), strconv.Itoa(l.Corrections),
 		string(value), string(jsonl.AppendHeaders(nil, r.Headers)),
 	} {

@@ -113,6 +113,15 @@ func TestCSVRunsNoFormula(t *testing.T) {
 	}
 }
 
+func TestCSVInventsNoTimestamp(t *testing.T) {
+	t.Parallel()
+	s := storetest.SQLite(t).Open(t)
+	const line = `{"topic":"t","partition":0,"offset":0,"timestamp":"1969-12-31T23:59:59.999Z","value":"v"}`
+	done := must(dlq.ImportFile(t.Context(), strings.NewReader(line), "f", s, dlq.ImportOptions{}))
+	rows := must(csv.NewReader(strings.NewReader(export(t, s, done.Spill, dlq.ExportOptions{CSV: true}))).ReadAll())
+	same(t, rows[0][1], rows[1][1], "")
+}
+
 func TestImportOfATopic(t *testing.T) {
 	t.Parallel()
 	ctx, s, k := t.Context(), storetest.SQLite(t).Open(t), testserver.Embedded(t)
