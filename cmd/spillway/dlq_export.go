@@ -74,21 +74,29 @@ dead letters hold are in neither.`,
 
 // writeNewFile gives a file its name only once it is whole and on disk, and never replaces one.
 func writeNewFile(path string, write func(io.Writer) error) error {
-	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) && err != nil {
-		return fmt.Errorf("--out: %w", err)
-	} else if err == nil {
-		return usage("%s exists, and may be the only copy of something: remove it, or give --out another name", text.Safe(path))
+	if err := checkFree(path); err != nil {
+		return err
 	}
 	f, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.partial")
 	if err != nil {
 		return fmt.Errorf("--out: %w", err)
 	}
-	if err = cmp.Or(write(f), f.Sync(), f.Close()); err == nil {
+	if err = cmp.Or(write(f), f.Sync(), f.Close(), checkFree(path)); err == nil { // A long export gives another time to take the name.
 		err = os.Rename(f.Name(), path)
 	}
 	if err != nil {
 		_ = os.Remove(f.Name()) // Its name says what it is.
 		return fmt.Errorf("%s was not written: %w", text.Safe(path), err)
+	}
+	return nil
+}
+
+func checkFree(path string) error {
+	switch _, err := os.Lstat(path); {
+	case err == nil:
+		return usage("%s exists, and may be the only copy of something: remove it, or give --out another name", text.Safe(path))
+	case !errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("--out: %w", err)
 	}
 	return nil
 }
