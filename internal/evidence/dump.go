@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// MaxDumps is how many dumps are compared. Of more, the last count.
-const MaxDumps = 20
+// maxDumps is how many dumps are compared. Of more, the last count.
+const maxDumps = 20
 
 const (
 	maxFrames  = 1024
@@ -149,7 +149,7 @@ func (p *dumpParser) end() {
 	threads := slices.DeleteFunc(p.threads, func(t *thread) bool { return len(t.frames) == 0 })
 	if len(threads) > 0 {
 		p.dumps = append(p.dumps, Dump{threads})
-		p.dumps = slices.Delete(p.dumps, 0, max(0, len(p.dumps)-MaxDumps))
+		p.dumps = slices.Delete(p.dumps, 0, max(0, len(p.dumps)-maxDumps))
 	}
 	*p = dumpParser{dumps: p.dumps, tooMany: p.tooMany}
 }

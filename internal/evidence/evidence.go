@@ -19,8 +19,8 @@ import (
 	"github.com/spillway/spillway/internal/text"
 )
 
-// MaxSize is the largest log or thread dump that is read.
-const MaxSize = 256 << 20
+// maxSize is the largest log or thread dump that is read.
+const maxSize = 256 << 20
 
 // maxLine is how much of a line is looked at.
 const maxLine = 16 << 10
@@ -28,7 +28,7 @@ const maxLine = 16 << 10
 // slow is the mean time of a record or a call from which it is named as a cause.
 const slow = 500 * time.Millisecond
 
-var errTooLarge = fmt.Errorf("it is larger than the limit of %s; give its end, as in: tail -c 200000000 FILE > end.log", text.Bytes(MaxSize))
+var errTooLarge = fmt.Errorf("it is larger than the limit of %s; give its end, as in: tail -c 200000000 FILE > end.log", text.Bytes(maxSize))
 
 // ReadFile hands the file at path to parse, or stdin if path is "-". Its error names the file.
 func ReadFile[T any](ctx context.Context, path string, stdin io.Reader, parse func(io.Reader) (T, error)) (result T, err error) {
@@ -55,7 +55,7 @@ func ReadFile[T any](ctx context.Context, path string, stdin io.Reader, parse fu
 		return result, err
 	case info.IsDir():
 		return result, errors.New("it is a folder; name a file in it")
-	case info.Size() > MaxSize:
+	case info.Size() > maxSize:
 		return result, errTooLarge
 	}
 	return parse(cancellable{ctx, f})
@@ -73,10 +73,23 @@ func (c cancellable) Read(p []byte) (int, error) {
 	return c.Reader.Read(p)
 }
 
+// loneReturns makes a line end of each CR. Otherwise a file with no other would be one line, and cut at maxLine.
+type loneReturns struct{ io.Reader }
+
+func (r loneReturns) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	for i, c := range p[:n] {
+		if c == '\r' {
+			p[i] = '\n'
+		}
+	}
+	return n, err
+}
+
 // eachLine calls f with the start of each line, trimmed.
 func eachLine(r io.Reader, f func(line string)) error {
-	limited := &io.LimitedReader{R: r, N: MaxSize + 1}
-	lines := bufio.NewReaderSize(text.NewReader(limited), maxLine)
+	limited := &io.LimitedReader{R: r, N: maxSize + 1}
+	lines := bufio.NewReaderSize(loneReturns{text.NewReader(limited)}, maxLine)
 	for continued := false; ; {
 		piece, more, err := lines.ReadLine()
 		switch {
@@ -87,9 +100,7 @@ func eachLine(r io.Reader, f func(line string)) error {
 		case err != nil:
 			return err
 		case !continued:
-			for line := range strings.SplitSeq(string(piece), "\r") {
-				f(strings.TrimSpace(strings.ReplaceAll(line, "\u00a0", " ")))
-			}
+			f(strings.TrimSpace(strings.ReplaceAll(string(piece), "\u00a0", " ")))
 		}
 		continued = more
 	}

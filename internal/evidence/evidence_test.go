@@ -68,7 +68,7 @@ func TestFilesOfAnotherKind(t *testing.T) {
 	}
 	for path, want := range map[string][2]string{
 		dir:                                {"folder", "folder"},
-		file("big", "", MaxSize+1):         {"limit of 256 MiB", "limit of 256 MiB"},
+		file("big", "", maxSize+1):         {"limit of 256 MiB", "limit of 256 MiB"},
 		file("gz", "\x1f\x8b\x08\x00", 99): {"binary", "binary"},
 		file("csv", "a,b\nhunter2,2", 0):   {"no Java thread dump", "does not look like a log"},
 	} {
@@ -192,6 +192,18 @@ func TestProbe(t *testing.T) {
 	for _, address := range []string{"inventory:8080", "postgres://ann:hunter2@db", "http://ann:hunter2", "http://ann:12/hunter2@inventory", "http:///x"} {
 		if _, err := ParseProbe(address); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: %v", address, err)
+		}
+	}
+}
+
+func TestALongLogIsReadWholeWithAnyLineEnd(t *testing.T) {
+	for _, end := range []string{"\n", "\r\n", "\r"} {
+		log, err := ParseLog(strings.NewReader(strings.Repeat("INFO costTime=5"+end, 5000)))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if log.lines != 5000 || len(log.costs) != 5000 {
+			t.Errorf("with %q: %d lines and %d costs, want 5000 of each", end, log.lines, len(log.costs))
 		}
 	}
 }

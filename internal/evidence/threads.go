@@ -73,7 +73,7 @@ func Threads(dumps []Dump, pattern *regexp.Regexp) ([]lag.Finding, error) {
 
 // distinct leaves out a dump that was given twice, in which every thread would seem stuck.
 func distinct(dumps []Dump) (kept []Dump) {
-	for _, d := range dumps[max(0, len(dumps)-MaxDumps):] {
+	for _, d := range dumps[max(0, len(dumps)-maxDumps):] {
 		if !slices.ContainsFunc(kept, func(k Dump) bool {
 			return slices.EqualFunc(k.threads, d.threads, func(a, b *thread) bool {
 				return a.elapsed != "" && a.elapsed == b.elapsed && a.key() == b.key()

@@ -12,15 +12,15 @@ import (
 	"github.com/spillway/spillway/internal/text"
 )
 
-// MaxSize is the largest file that ReadFile takes.
-const MaxSize = 1 << 20
+// maxSize is the largest file that ReadFile takes.
+const maxSize = 1 << 20
 
 // blank is all that Java counts as white space within a line.
 const blank = " \t\f"
 
 // ReadFile returns the settings of a file, which may be saved in any way that [text.ReadFile] reads.
 func ReadFile(path string) (map[string]string, error) {
-	content, err := text.ReadFile(path, MaxSize)
+	content, err := text.ReadFile(path, maxSize)
 	if err != nil {
 		return nil, err
 	}
