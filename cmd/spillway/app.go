@@ -131,7 +131,34 @@ func (a *app) openSpill(ctx context.Context) (*staging.Store, *store.Spill, erro
 			return st, copied, errCopy
 		}
 	}
+	if err == nil {
+		err = a.checkWholeSpill(ctx, sp)
+	}
 	return st, sp, err
+}
+
+// checkWholeSpill refuses a -t that leaves out one of the spill's topics, where the
+// command would send, discard or give back that topic's records all the same.
+func (a *app) checkWholeSpill(ctx context.Context, sp *store.Spill) error {
+	advice, changes := map[string]string{
+		"replay":  `, or choose with --filter 'topic == "NAME"'`,
+		"redrive": `, or choose with --where 'topic == "NAME"'`,
+		"discard": `, or choose with --where 'topic == "NAME"'`,
+		"undo":    "",
+	}[a.cmd.Name()]
+	if !changes || !a.typed["topic"] || sp.Name == store.NameFor("", "", a.topics) && sp.Group == "" {
+		return nil
+	}
+	snap, err := sp.Snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	for _, p := range snap.Partitions {
+		if !slices.Contains(a.topics, p.Topic) {
+			return usage("spill %s holds records of %s, and -t does not choose among a spill's topics. Leave it out to take them all%s", sp.Name, text.Safe(p.Topic), advice)
+		}
+	}
+	return nil
 }
 
 func (a *app) findSpill(ctx context.Context, st *staging.Store, name string) (*store.Spill, error) {

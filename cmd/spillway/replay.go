@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -41,9 +40,6 @@ and a second of progress, with the same idempotency keys.`,
 			if err != nil {
 				return err
 			}
-			if err := a.checkWholeSpill(cmd.Context(), sp); err != nil {
-				return err
-			}
 			to, err := a.prepareReplay(sp, &flags)
 			if err != nil {
 				return err
@@ -60,24 +56,6 @@ and a second of progress, with the same idempotency keys.`,
 	cmd.Flags().Var(count(&flags.Limit, 0), "limit", "stop after sending so many records, as a canary")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "print the first requests (3, or --limit of them up to 100), and send nothing")
 	return cmd
-}
-
-// checkWholeSpill refuses a -t that leaves out one of the spill's topics, whose records would be sent all the same.
-func (a *app) checkWholeSpill(ctx context.Context, sp *store.Spill) error {
-	if !a.typed["topic"] {
-		return nil
-	}
-	snap, err := sp.Snapshot(ctx)
-	if err != nil {
-		return err
-	}
-	for _, p := range snap.Partitions {
-		if !slices.Contains(a.topics, p.Topic) {
-			return usage("spill %s holds records of %s, and -t does not choose among them. Leave it out to deliver them all, or choose with --filter %s",
-				sp.Name, text.Safe(p.Topic), `'topic == "NAME"'`)
-		}
-	}
-	return nil
 }
 
 // replay runs a replay, and reports it.

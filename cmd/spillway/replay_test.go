@@ -75,10 +75,15 @@ func TestReplaySaysWhyFilteredRecordsDoNotComeBack(t *testing.T) {
 	r.run([]string{"status", "--json"}, 0, `"bytes":0,`)
 }
 
-func TestReplayRefusesATopicThatItWouldIgnore(t *testing.T) {
+func TestATopicThatWouldBeIgnoredIsRefused(t *testing.T) {
 	r := newStoreRig(t)
 	r.run([]string{"replay", "--to", r.to, "-t", "payments"}, 2, "holds records of orders", "--filter")
-	storetest.WantLedger(t, r.spill, storetest.Counts{spillway.Pending: 10})
+	r.run([]string{"dlq", "add", "orders:0:9"}, 0)
+	r.run([]string{"dlq", "discard", "--all", "--reason", "tests", "-t", "payments"}, 2, "holds records of orders", "--where")
+	r.run([]string{"dlq", "redrive", "--all", "-t", "payments"}, 2, "holds records of orders")
+	r.run([]string{"undo", "--yes", "-t", "payments"}, 2, "holds records of orders")
+	storetest.WantLedger(t, r.spill, storetest.Counts{spillway.Pending: 9, spillway.Dead: 1})
+	r.run([]string{"dlq", "redrive", "--all", "-t", "orders,payments"}, 0)
 	r.run([]string{"replay", "--to", r.to, "-t", "orders"}, 0, "Delivered 10 records")
 }
 
