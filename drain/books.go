@@ -39,7 +39,7 @@ func (r *logRun) keepBooks(ctx context.Context, parts []int64, group source.Grou
 	var written entry
 	err := r.spill.Update(ctx, store.Lock{Parts: parts, Worker: r.worker}, func(tx *store.Tx) (err error) {
 		b := books{tx: tx, group: group, Group: r.opts.Group, Moves: []Move{}}
-		if err := fn(&b); err != nil || len(b.Moves) == 0 && b.Released == 0 && !b.UndoDropped {
+		if err := fn(&b); err != nil || len(b.Moves) == 0 && b.Claimed+b.Released == 0 && !b.UndoDropped {
 			return err // A transaction that runs again after its commit ends here, and leaves done as it was.
 		}
 		done = b
@@ -65,7 +65,7 @@ func (r *logRun) keepBooks(ctx context.Context, parts []int64, group source.Grou
 // enter writes the books into the audit trail: as a new event, or into a recent one of Follow.
 func (r *logRun) enter(b books) (e entry, err error) {
 	action := "claim"
-	if len(b.Moves) == 0 {
+	if len(b.Moves) == 0 && b.Claimed == 0 {
 		action = "release"
 	}
 	if e = r.entries[action]; e.id != 0 && time.Since(e.began) < entryEvery && !b.UndoDropped {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spillway/spillway"
@@ -43,8 +44,8 @@ type obstacles struct {
 	members []source.Member
 	// restless means that the group must be watched for longer: see [watch].
 	restless bool
-	// gaps and movedBack name partitions.
-	gaps, movedBack []string
+	// gaps, movedBack and expired name partitions.
+	gaps, movedBack, expired []string
 }
 
 // claim takes each span's partition in its turn, and claims what it can.
@@ -112,7 +113,11 @@ func (r *logRun) claimLeased(ctx context.Context, spans []*span, found *obstacle
 	if err != nil {
 		return err
 	}
-	r.watch.observe(group, spans, byName(snap.Partitions))
+	rows := byName(snap.Partitions)
+	if err := r.readStarts(ctx, spans, group, rows); err != nil {
+		return err
+	}
+	r.watch.observe(group, spans, rows)
 	if err := cmp.Or(r.at(stepStaged), ctx.Err()); err != nil {
 		return err
 	}
@@ -148,7 +153,9 @@ func (r *logRun) claimLeased(ctx context.Context, spans []*span, found *obstacle
 		return err
 	}
 	short, err := r.conclude(ctx, bids, group, void)
-	if err != nil {
+	if errors.Is(err, store.ErrCommitsLost) {
+		return overLoss(err, bids)
+	} else if err != nil {
 		return inDoubt(err)
 	}
 	switch {
@@ -164,6 +171,15 @@ func (r *logRun) claimLeased(ctx context.Context, spans []*span, found *obstacle
 		return inDoubt(failed)
 	}
 	return r.at(stepConfirmed)
+}
+
+// overLoss names the moves, of which the store may no longer know.
+func overLoss(err error, bids []bid) error {
+	var moves []string
+	for _, b := range bids {
+		moves = append(moves, fmt.Sprintf("%s from %d to %d", b.Partition, b.Before, b.After))
+	}
+	return fmt.Errorf("%w. This drain has just asked the broker to move the group, which you must move back: %s", err, strings.Join(moves, ", "))
 }
 
 func inDoubt(err error) error {

@@ -47,8 +47,9 @@ func (b *books) confirm(p *store.Partition, before int64) error {
 	return err
 }
 
-// follow brings a partition's records in line with where the group stands, and returns that place.
-func (b *books) follow(p *store.Partition) (stands int64, err error) {
+// alignWithGroup brings a partition's records in line with where the group stands, and returns that place.
+func (r *logRun) alignWithGroup(b *books, s *span, found *obstacles) (stands int64, err error) {
+	p := b.tx.Partition(s.id)
 	if rewinding(p) { // That undo has released nothing, so the records are ours wherever it left the group.
 		p.Intent, b.UndoDropped = nil, true
 	}
@@ -62,11 +63,13 @@ func (b *books) follow(p *store.Partition) (stands int64, err error) {
 		if p.Intent != nil { // Within it, the group may stand where it does because of us.
 			consumed.To = min(offset, p.Intent.From)
 		}
-		n, err := b.tx.MoveRange(p, consumed, spillway.Released, spillway.Unclaimed)
+		inDoubt, err := b.passed(p, consumed, s.part.Start, r.opts.IfExpired)
 		if err != nil {
 			return 0, err
 		}
-		b.Released += n
+		if inDoubt {
+			found.expired = append(found.expired, p.String())
+		}
 		p.Origin = &offset
 	}
 	_, err = b.tx.MoveRange(p, spillway.Range{From: *p.Origin, To: store.All.To}, spillway.Unclaimed, spillway.Released)
@@ -83,7 +86,7 @@ func (r *logRun) intend(ctx context.Context, spans []*span, group source.Group, 
 		}
 		for _, s := range spans {
 			p := b.tx.Partition(s.id)
-			stands, err := b.follow(p)
+			stands, err := r.alignWithGroup(b, s, found)
 			if err != nil {
 				return err
 			}
@@ -116,6 +119,9 @@ func (r *logRun) intend(ctx context.Context, spans []*span, group source.Group, 
 		}
 		return nil
 	})
+	if err == nil {
+		r.tellExpired(found.expired)
+	}
 	return bids, err
 }
 

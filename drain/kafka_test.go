@@ -54,10 +54,11 @@ func TestBacklogIsStagedExactlyAndClaimed(t *testing.T) {
 		check(t, err)
 		events, err := spill.Events(t.Context(), 0, 10)
 		check(t, err)
+		claim := events[len(events)-1]
 		var audited Result
-		check(t, json.Unmarshal(events[0].Detail, &audited))
-		if len(events) != 1 || len(got.Moves) != 5 || !slices.Equal(audited.Moves, got.Moves) || got.Moves[0] != (Move{spillway.Partition{Topic: b.name}, 7, 3000}) {
-			t.Errorf("moves %v, audit trail %s", got.Moves, events[0].Detail)
+		check(t, json.Unmarshal(claim.Detail, &audited))
+		if len(events) != 2 || claim.Action != "claim" || len(got.Moves) != 5 || !slices.Equal(audited.Moves, got.Moves) || got.Moves[0] != (Move{spillway.Partition{Topic: b.name}, 7, 3000}) {
+			t.Errorf("moves %v, audit trail %s", got.Moves, claim.Detail)
 		}
 
 		again := mustRun(t, b.src, st, Options{})

@@ -19,8 +19,8 @@ type logRun struct {
 	log   source.Log
 	spans []*span
 	// widths is how many partitions each topic had when the spans were last worked out.
-	widths    map[string]int32
-	toldAdded bool
+	widths                 map[string]int32
+	toldAdded, toldExpired bool
 	// waitEnds is zero until the run first waits for the application to stop.
 	waitEnds time.Time
 	watch    watch
@@ -114,6 +114,9 @@ func (r *logRun) copyAndClaim(ctx context.Context) error {
 		case len(found.gaps) > 0:
 			r.blocked = BlockedUnstagedGap
 		default:
+			if len(found.expired) > 0 {
+				r.blocked = BlockedExpired
+			}
 			return r.watchClaim(ctx)
 		}
 		return nil

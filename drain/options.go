@@ -45,6 +45,10 @@ type Options struct {
 	MaxRecords int64
 	// CopyOnly stages, and leaves the group where it is.
 	CopyOnly bool
+	// IfExpired decides about staged records that the group has passed, where some have
+	// expired at the broker, so that the application may have skipped them:
+	// [ExpiredClaim] or [ExpiredRelease]. By default they stay unclaimed.
+	IfExpired string
 	// Wait is how long, once all is staged, to wait for the group's members to leave.
 	// With Stop it is 5 minutes by default. Follow without either waits for ever.
 	Wait time.Duration
@@ -91,6 +95,8 @@ func (o *Options) check() error {
 		return usage("--max-records is %d: give 1 or more, or leave it out", o.MaxRecords)
 	case o.WriteBatch < 0:
 		return usage("--write-batch is %d: give 1 or more, or leave it out", o.WriteBatch)
+	case o.IfExpired != "" && o.IfExpired != ExpiredClaim && o.IfExpired != ExpiredRelease:
+		return usage("--if-expired is %q: give claim or release", o.IfExpired)
 	case o.Wait < 0:
 		return usage("--wait is negative: give a duration such as 5m")
 	case o.CopyOnly && o.Wait > 0:
@@ -140,6 +146,9 @@ const (
 	// consumer does that assigns its partitions by hand. If that showed only
 	// after the claim, the records are pending, and that consumer reads them too.
 	BlockedGroupMoved = "group_moved"
+	// BlockedExpired means that the application may have skipped staged records. The
+	// rest is claimed, and those wait for [Options.IfExpired].
+	BlockedExpired = "expired"
 )
 
 // The further reasons why an undo or a purge did nothing.

@@ -169,7 +169,7 @@ func TestNoCrashOrMoveOfTheGroupLeavesAGap(t *testing.T) {
 
 		w.log.members, w.log.onCommit, w.log.onFetch = nil, nil, nil
 		before, _ := w.log.Group(t.Context(), "app")
-		got := mustRun(t, w.log, st, Options{Spill: w.spill})
+		got := mustRun(t, w.log, st, Options{Spill: w.spill, IfExpired: ExpiredClaim})
 		w.verify()
 		pending, parts := w.offsetsIn(spillway.Pending)
 		for n, p := range parts {

@@ -48,6 +48,7 @@ func (o *drainFlags) add(f *pflag.FlagSet) {
 	f.StringVar(&o.startCommand, "start-command", "", "a shell `COMMAND` that starts it again; runs at the end, also after a failure")
 	markSecret(f, "stop-command", "start-command")
 	f.Var(position(&o.From), "from", "where to start without a committed offset: earliest, an offset, a time, or a duration ago")
+	f.StringVar(&o.IfExpired, "if-expired", "", "the `CHOICE` for staged records that the application may have skipped when they expired: claim or release")
 	f.Int32SliceVar(&o.Partitions, "partition", nil, "only this `PARTITION`; may repeat")
 	f.Var(count(&o.WriteBatch, 0), "write-batch", "the most records in one transaction (default 20000)")
 	o.fetch.add(f)

@@ -30,6 +30,9 @@ func (a *app) drainAgain(spill string, o *drainFlags, more ...string) string {
 	if o.MaxRecords > 0 {
 		words = append(words, "--max-records", strconv.FormatInt(o.MaxRecords, 10))
 	}
+	if o.IfExpired != "" {
+		words = append(words, "--if-expired", o.IfExpired)
+	}
 	if o.Follow {
 		words = append(words, "--follow")
 	}
@@ -62,6 +65,13 @@ func (a *app) drainSteps(r drain.Result, flags *drainFlags, stopped bool) []step
 			fmt.Sprintf("Not claimed: group %s stands before records that were not staged, and a claim would skip them. Drain from where it stands:", group),
 			a.drainAgain(r.Spill, &wider),
 		}}
+	case r.Blocked == drain.BlockedExpired:
+		settle := drainFlags{Options: drain.Options{Topics: flags.Topics, Partitions: flags.Partitions}}
+		return []step{
+			{fmt.Sprintf("Group %s has passed records that have expired at the broker. The application either consumed the unclaimed ones in time, or skipped them, which its log shows as an offset reset. To have them replayed, with repeats at worst, and claim the rest of the backlog:", group),
+				a.drainAgain(r.Spill, &settle, "--if-expired", drain.ExpiredClaim)},
+			{"Or, if you know that it consumed them:", a.drainAgain(r.Spill, &settle, "--if-expired", drain.ExpiredRelease)},
+		}
 	case r.Blocked != "" && r.Claimed > 0:
 		return []step{{fmt.Sprintf("The claim did not last: the offsets of group %s move though it has no members, %s. That consumer and a replay would both deliver the pending records. Stop it, then run:", group, byHand), again}}
 	case r.Blocked != "":

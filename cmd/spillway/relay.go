@@ -147,7 +147,11 @@ func (a *app) relaySteps(r relay.Result, flags *relayFlags, err error) []step {
 	if r.Drain.Blocked != "" && err == nil {
 		steps = a.drainSteps(r.Drain, &flags.drain, false)
 		for i := range steps { // The next step is this command again, and not a drain.
-			steps[i].Command = "the same command, with --wait 5m or --stop-command"
+			with := "--wait 5m or --stop-command"
+			if _, choice, ok := strings.Cut(steps[i].Command, "--if-expired "); ok && r.Drain.Blocked == drain.BlockedExpired {
+				with = "--if-expired " + strings.Fields(choice)[0]
+			}
+			steps[i].Command = "the same command, with " + with
 		}
 	} else {
 		steps = a.replaySteps(r.Result, &flags.replay, err)

@@ -1,0 +1,83 @@
+package drain
+
+import (
+	"context"
+	"slices"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
+)
+
+// The values of [Options.IfExpired].
+const (
+	ExpiredClaim   = "claim"
+	ExpiredRelease = "release"
+)
+
+// passed settles the unclaimed records that the group has moved past by itself.
+//
+// That proves them consumed only if the broker still has them all. A consumer whose next
+// record has expired jumps ahead, by default to the very end, and commits as if it had read on.
+func (b *books) passed(p *store.Partition, behind spillway.Range, start int64, ifExpired string) (inDoubt bool, err error) {
+	jumped := false
+	if ifExpired != ExpiredRelease && p.Count(spillway.Unclaimed) > 0 {
+		if jumped, err = b.mayHaveJumped(p, behind, start); err != nil {
+			return false, err
+		}
+	}
+	to, count := spillway.Released, &b.Released
+	if jumped {
+		if ifExpired != ExpiredClaim {
+			return true, nil
+		}
+		to, count = spillway.Pending, &b.Claimed
+	}
+	n, err := b.tx.MoveRange(p, behind, to, spillway.Unclaimed)
+	*count += n
+	return false, err
+}
+
+// mayHaveJumped reports whether the first unclaimed record behind the group has expired, or is the first after a lost range.
+func (b *books) mayHaveJumped(p *store.Partition, behind spillway.Range, start int64) (bool, error) {
+	first, err := b.tx.Offsets(p.ID, behind, 1, spillway.Unclaimed)
+	if err != nil || len(first) == 0 {
+		return false, err
+	}
+	lost := p.Lost.Within(spillway.Range{To: first[0]})
+	if first[0] < start || len(lost) == 0 {
+		return first[0] < start, nil
+	}
+	between, err := b.tx.Offsets(p.ID, spillway.Range{From: lost.End(), To: first[0]}, 1, spillway.States()...)
+	return len(between) == 0, err
+}
+
+// readStarts brings the spans' starts up to date if the group has moved. Read
+// after the group, they show every expiry that can have made it jump.
+func (r *logRun) readStarts(ctx context.Context, spans []*span, group source.Group, rows map[spillway.Partition]*store.Partition) error {
+	if !slices.ContainsFunc(spans, func(s *span) bool {
+		p := rows[s.part.Partition]
+		return p != nil && p.Count(spillway.Unclaimed) > 0 && offsetOf(group, p.Partition) > *p.Origin
+	}) {
+		return nil
+	}
+	now, err := r.log.Partitions(ctx, r.opts.Topics)
+	starts := map[spillway.Partition]int64{}
+	for _, p := range now {
+		starts[p.Partition] = p.Start
+	}
+	for _, s := range spans {
+		s.part.Start = max(s.part.Start, starts[s.part.Partition])
+	}
+	return err
+}
+
+// tellExpired names, once, the partitions where the application may have skipped staged records.
+func (r *logRun) tellExpired(names []string) {
+	if len(names) > 0 && !r.toldExpired {
+		r.toldExpired = true
+		r.notify("Group %s has passed records of %s that have expired at the broker, so the application may have skipped staged ones. Those stay unclaimed until a drain with --if-expired claim or --if-expired release.",
+			text.Safe(r.opts.Group), listOf(names))
+	}
+}
