@@ -33,6 +33,7 @@ type UndoOptions struct {
 	Notify   func(message string)
 
 	atStep func(step) error
+	quiet  time.Duration
 }
 
 // UndoResult is the spill's ledger, and what an undo did or would do.
@@ -78,7 +79,7 @@ func (r UndoResult) Total() (sum Rewind) {
 func Undo(ctx context.Context, src source.Source, st *staging.Store, opts UndoOptions) (UndoResult, error) {
 	u := &undoing{UndoResult: UndoResult{Partitions: []Rewind{}, Members: []source.Member{}}, ask: opts}
 	r, snap, err := reopen(ctx, (*store.Store)(st), src, Options{
-		Spill: opts.Spill, Partitions: opts.Partitions, Progress: opts.Progress, Notify: opts.Notify, atStep: opts.atStep,
+		Spill: opts.Spill, Partitions: opts.Partitions, Progress: opts.Progress, Notify: opts.Notify, atStep: opts.atStep, quiet: opts.quiet,
 	})
 	switch {
 	case err != nil:
@@ -213,7 +214,10 @@ func (u *undoing) rewind(ctx context.Context, planned source.Group) error {
 	}); err != nil {
 		return err
 	}
-	if err := u.commit(ctx, offsets); err != nil {
+	if err = u.commit(ctx, offsets); err == nil {
+		err = u.watchMove(ctx)
+	}
+	if err != nil {
 		return fmt.Errorf("the undo is not finished, and the records are still Spillway's: %w. Run undo again, or spillway drain to keep them", err)
 	}
 	return u.release(ctx, moves)
@@ -242,6 +246,26 @@ func (u *undoing) commit(ctx context.Context, offsets map[spillway.Partition]int
 		}
 		return r.at(stepReadBack)
 	})
+}
+
+// watchMove returns nil if the move lasts. A consumer that assigns its partitions
+// by hand ignores it and commits its own place again, past the records about to be released.
+func (u *undoing) watchMove(ctx context.Context) error {
+	r := u.r
+	for ends := time.Now().Add(r.opts.quiet); time.Now().Before(ends); {
+		r.note(noteWatching)
+		if err := sleep(ctx, min(2*poll, r.opts.quiet)); err != nil {
+			return err
+		}
+		group, err := r.readGroup(ctx)
+		if err != nil || len(group.Members) > 0 { // They joined after the move, and so began there.
+			return err
+		}
+		if slices.ContainsFunc(u.Partitions, func(w Rewind) bool { return offsetOf(group, w.Partition) > w.After }) {
+			return errors.New("group " + text.Safe(u.Group) + " has moved forward again without members, as under a consumer that assigns its partitions by hand. Stop that consumer")
+		}
+	}
+	return nil
 }
 
 func (u *undoing) release(ctx context.Context, moves []Move) error {

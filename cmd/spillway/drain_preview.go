@@ -49,7 +49,7 @@ func writeDrainPreview(w io.Writer, plan drain.Plan, location string) {
 		expired += p.Expired
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t\n", text.Safe(p.String()), text.Count(p.Records), text.Bytes(p.Bytes), offsetText(p.Before), offsetText(p.After))
 	}
-	table.Flush()
+	_ = table.Flush() // As with every other line, a reader that has gone away is no error.
 	fmt.Fprintln(w)
 	group := fmt.Sprintf("Group %s (%s)", text.Safe(plan.Group), text.Safe(plan.State))
 	switch {

@@ -112,7 +112,7 @@ func writeUndo(w io.Writer, r drain.UndoResult) {
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t\n", text.Safe(p.String()), offsetText(p.Before), offsetText(p.After),
 			text.Count(p.Undelivered), text.Count(p.Twice), text.Count(p.Gone))
 	}
-	table.Flush()
+	_ = table.Flush() // As with every other line, a reader that has gone away is no error.
 }
 
 func (a *app) undoSteps(r drain.UndoResult, opts drain.UndoOptions) []step {
