@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/ranges"
@@ -156,6 +157,11 @@ func TestInterruptedPurgeLeavesNoSpillAndIsFinished(t *testing.T) {
 			got.BytesAfter = info.Size()
 		}
 		purged, err := (*store.Store)(st).Purged(t.Context())
+		for _, spill := range purged {
+			if samples, err := spill.Samples(t.Context(), time.Time{}); err != nil || len(samples) > 0 {
+				t.Errorf("%d samples are left (%v)", len(samples), err)
+			}
+		}
 		if check(t, err); got.BytesAfter > full/3 || len(purged) != 2 {
 			t.Errorf("the store went from %d to %d bytes, with %d trails", full, got.BytesAfter, len(purged))
 		}

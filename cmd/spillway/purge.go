@@ -78,6 +78,10 @@ func (a *app) purge(ctx context.Context, yes bool) error {
 // writePurged shows the ledger, and names what no target ever got.
 func writePurged(w io.Writer, r drain.PurgeResult) {
 	writeLedger(w, r.Ledger)
+	if n := r.States[spillway.Unclaimed]; n > 0 {
+		fmt.Fprintln(w)
+		say(w, "%s never claimed, and left to the application. Of any that have expired at the broker, this spill is the last copy.", text.Plural(n, "record")+verb(n, " was", " were"))
+	}
 	n := r.States[spillway.Filtered]
 	if n == 0 {
 		return
