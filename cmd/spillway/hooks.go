@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -12,6 +14,8 @@ import (
 // The command may hold a secret, so messages name only the flag, which is given with its dashes.
 func (a *app) runCommand(ctx context.Context, flag, command string) error {
 	flag = "--" + strings.TrimLeft(flag, "-")
+	// Ctrl-C also ends a tee that reads our output. Writing to it must not end this process with the application stopped.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	a.notify("Running " + flag + ".")
 	cmd := shellCommand(ctx, command)
 	cmd.Stdout, cmd.Stderr = a.stderr, a.stderr

@@ -24,5 +24,10 @@ func main() {
 		stop(interrupted{<-signals})
 		os.Exit(interrupted{<-signals}.code()) // A second signal does not wait. That is as safe as any crash.
 	}()
+	if !signal.Ignored(syscall.SIGHUP) { // A lost terminal stops a command cleanly, however often it says so.
+		hangups := make(chan os.Signal, 1)
+		signal.Notify(hangups, syscall.SIGHUP)
+		go func() { stop(interrupted{<-hangups}) }()
+	}
 	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
