@@ -4,6 +4,7 @@ JOBS ?= 2
 TIMEOUT ?= 12m
 PKG ?= ./...
 TESTFLAGS ?=
+BENCHFLAGS ?=
 
 LINT_VERSION := v2.15.0
 TOOLS := $(HOME)/.cache/spillway/bin
@@ -11,7 +12,7 @@ TOOLS := $(HOME)/.cache/spillway/bin
 # No test may ask a cloud for credentials.
 export AWS_EC2_METADATA_DISABLED := true
 
-.PHONY: help build test test-short lint cross servers docs setup linter
+.PHONY: help build test bench test-short lint cross servers docs setup linter
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -25,6 +26,9 @@ test: setup ## Run every test, on real servers; installs what they need
 
 test-short: ## Run the tests that need only Go
 	go test -short -timeout $(TIMEOUT) $(TESTFLAGS) $(PKG)
+
+bench: setup ## Measure Spillway beside its peers; see docs/performance.md
+	go run ./internal/bench $(BENCHFLAGS)
 
 lint: linter ## Run gofmt, golangci-lint and go vet
 	@files=$$(gofmt -l .) && test -z "$$files" || { echo "Run gofmt -w on:" $$files >&2; exit 1; }

@@ -1,0 +1,111 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"database/sql"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/cespare/xxhash/v2"
+	_ "github.com/jackc/pgx/v5/stdlib" // The driver "pgx".
+	_ "modernc.org/sqlite"             // The driver "sqlite".
+)
+
+// An order's value begins with idStart, and then its number in eight digits.
+const (
+	idStart = `{"orderId":"ORD-`
+	idEnd   = len(idStart) + 8
+)
+
+// census finds out whether each order came exactly once. It is safe for concurrent use.
+type census struct {
+	seen                      []atomic.Uint64
+	orders                    int
+	distinct, doubled, strays atomic.Int64
+	checksum                  atomic.Uint64
+	// hashed makes it check every byte, and not only the orders' numbers.
+	hashed bool
+}
+
+func newCensus(orders int, hashed bool) *census {
+	return &census{seen: make([]atomic.Uint64, orders/64+1), orders: orders, hashed: hashed}
+}
+
+// add returns how many distinct orders have come, or 0 if this is no new one.
+func (c *census) add(value []byte) int64 {
+	number := -1
+	if len(value) >= idEnd && bytes.HasPrefix(value, []byte(idStart)) {
+		number = leadingNumber(value[len(idStart):idEnd])
+	}
+	if number < 0 || number >= c.orders {
+		c.strays.Add(1)
+		return 0
+	}
+	if bit := uint64(1) << (number % 64); c.seen[number/64].Or(bit)&bit != 0 {
+		c.doubled.Add(1)
+		return 0
+	}
+	if c.hashed {
+		c.checksum.Add(xxhash.Sum64(value))
+	}
+	return c.distinct.Add(1)
+}
+
+// leadingNumber returns -1 if b does not begin with a digit.
+func leadingNumber(b []byte) int {
+	n := -1
+	for _, digit := range b {
+		if digit < '0' || digit > '9' {
+			break
+		}
+		n = max(n, 0)*10 + int(digit-'0')
+	}
+	return n
+}
+
+func (c *census) check(want content) error {
+	if c.distinct.Load() != want.Records || c.doubled.Load() > 0 || c.strays.Load() > 0 {
+		return fmt.Errorf("the output has %d of %d records, %d doubles and %d strays", c.distinct.Load(), want.Records, c.doubled.Load(), c.strays.Load())
+	}
+	if c.hashed && c.checksum.Load() != want.Checksum {
+		return fmt.Errorf("the output's %d records do not have the bytes that were produced", want.Records)
+	}
+	return nil
+}
+
+// hashLimit is the most records whose every byte is read back. That would take longer than their drain.
+const hashLimit = 2_000_000
+
+// checkTable checks the values in a table of a store.
+func checkTable(ctx context.Context, store, table string, t task) error {
+	driver, column := "sqlite", "record_value"
+	if isPostgres(store) {
+		driver = "pgx"
+	}
+	c := newCensus(t.Orders, t.Orders <= hashLimit)
+	if !c.hashed {
+		column = fmt.Sprintf("substr(record_value, 1, %d)", idEnd)
+	}
+	db, err := sql.Open(driver, store)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	rows, err := db.QueryContext(ctx, "SELECT "+column+" FROM "+table)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	var value sql.RawBytes
+	for rows.Next() {
+		if err := rows.Scan(&value); err != nil {
+			return err
+		}
+		c.add(value)
+	}
+	if err := rows.Err(); err != nil {
+		return err
+	}
+	return c.check(t.Want)
+}

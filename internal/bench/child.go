@@ -1,0 +1,134 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"runtime/pprof"
+	"time"
+
+	"github.com/spillway/spillway/replay"
+	"github.com/spillway/spillway/replay/target"
+	"github.com/spillway/spillway/source/kafka"
+	"github.com/spillway/spillway/staging"
+	"github.com/spillway/spillway/staging/postgres"
+	"github.com/spillway/spillway/staging/sqlite"
+)
+
+// jobVariable makes this program a child that does one job, so that its CPU time and memory are the job's own.
+const jobVariable = "BENCH_JOB"
+
+type job struct {
+	Kind               string
+	Task               task
+	Broker, Store, URL string
+	Connections        int
+	MinBytes, MaxBytes int
+	MaxWait            time.Duration
+}
+
+// jobs call begin once they are set up: what comes before is not measured.
+var jobs = map[string]func(ctx context.Context, j job, begin func()) error{
+	"poll": pollTopic, "fetch": fetchTopic, "select": readStore, "write": writeStore, "post": postOrders, "function": replayToNothing,
+}
+
+func (b *bench) child(ctx context.Context, j job) (sample, error) {
+	order, err := json.Marshal(j)
+	if err != nil {
+		return sample{}, err
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return sample{}, err
+	}
+	p, err := b.start(ctx, []string{jobVariable + "=" + string(order)}, self)
+	if err != nil {
+		return sample{}, err
+	}
+	s, err := p.wait()
+	if err != nil {
+		return s, err
+	}
+	out, err := os.ReadFile(p.log)
+	if err == nil {
+		_, err = fmt.Sscan(string(out), &s.Seconds, &s.CPU)
+	}
+	s.Records = j.Task.Want.Records
+	return s, err
+}
+
+func work(ctx context.Context, order string) error {
+	var j job
+	if err := json.Unmarshal([]byte(order), &j); err != nil || jobs[j.Kind] == nil {
+		return fmt.Errorf("%s holds no job: unset it", jobVariable)
+	}
+	if j.Task.Profile != "" {
+		file, err := os.Create(j.Task.Profile)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		if err := pprof.StartCPUProfile(file); err != nil {
+			return err
+		}
+		defer pprof.StopCPUProfile()
+	}
+	var began time.Time
+	var cpu float64
+	if err := jobs[j.Kind](ctx, j, func() { began, cpu = time.Now(), cpuSeconds(os.Getpid()) }); err != nil {
+		return err
+	}
+	fmt.Println(time.Since(began).Seconds(), cpuSeconds(os.Getpid())-cpu)
+	return nil
+}
+
+func (j job) fetchConfig() kafka.Config {
+	return kafka.Config{Connection: kafka.Connection{Brokers: []string{j.Broker}}, FetchMinBytes: j.MinBytes, FetchMaxBytes: j.MaxBytes, FetchMaxWait: j.MaxWait}
+}
+
+func openStore(ctx context.Context, address string) (*staging.Store, error) {
+	if isPostgres(address) {
+		return postgres.Open(ctx, address)
+	}
+	return sqlite.Open(ctx, address)
+}
+
+// replayToNothing only ticks each record off.
+func replayToNothing(ctx context.Context, j job, begin func()) error {
+	c := newCensus(j.Task.Orders, false)
+	begin()
+	st, err := openStore(ctx, j.Store)
+	if err != nil {
+		return err
+	}
+	defer st.Close()
+	if _, err := replay.Run(ctx, st, target.Func(func(_ context.Context, d *target.Delivery) error {
+		c.add(d.Value)
+		return nil
+	}), replay.Options{}); err != nil {
+		return err
+	}
+	return c.check(j.Task.Want)
+}
+
+// reading returns a runner for a job that reads, and checks what it has read.
+func (b *bench) reading(at func() place, j job) runner {
+	return func(ctx context.Context, t task) (sample, error) {
+		j.Task, j.Broker, j.Store = t, at().broker, at().store
+		return b.child(ctx, j)
+	}
+}
+
+func (b *bench) writing(at func() place, connections int) runner {
+	return func(ctx context.Context, t task) (sample, error) {
+		if err := b.empty(ctx); err != nil {
+			return sample{}, err
+		}
+		s, err := b.child(ctx, job{Kind: "write", Task: t, Store: at().store, Connections: connections})
+		if err != nil {
+			return s, err
+		}
+		return s, checkTable(ctx, at().store, "spillway_staged", t)
+	}
+}

@@ -1,0 +1,111 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/spillway/spillway"
+)
+
+// endpoint is the HTTP target. It costs little, since it shares the cores with what is measured.
+type endpoint struct {
+	*httptest.Server
+	task    task
+	latency time.Duration
+	census  *census
+	// sequences has the last order of each key.
+	sequences          []atomic.Int64
+	disorder, requests atomic.Int64
+	spent              atomic.Int64
+}
+
+// newEndpoint leaves the hot key out of its census, but not out of its check of order.
+func newEndpoint(t task, latency time.Duration) *endpoint {
+	e := &endpoint{task: t, latency: latency, census: newCensus(t.Orders, true), sequences: make([]atomic.Int64, t.Keys)}
+	e.Server = httptest.NewServer(e)
+	return e
+}
+
+func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	began := time.Now()
+	value := make([]byte, min(max(r.ContentLength, 0), 1<<20))
+	if _, err := io.ReadFull(r.Body, value); err != nil {
+		w.WriteHeader(http.StatusBadRequest)
+		return
+	}
+	_, rest, _ := bytes.Cut(value, []byte(`"customer-`))
+	key := leadingNumber(rest)
+	_, rest, _ = bytes.Cut(rest, []byte(`"sequence":`))
+	sequence := int64(leadingNumber(rest))
+	known := key >= 0 && key < len(e.sequences)
+	if !known || e.sequences[key].Load() != sequence-1 { // The one before must have been answered.
+		e.disorder.Add(1)
+	}
+	time.Sleep(e.latency)
+	if known {
+		e.sequences[key].Store(sequence)
+	}
+	e.requests.Add(1)
+	e.spent.Add(int64(time.Since(began)))
+	if !e.task.Hot || key != 0 {
+		e.census.add(value)
+	}
+	w.WriteHeader(http.StatusNoContent)
+}
+
+// receive follows a process until all has come, from the first request on.
+func (e *endpoint) receive(p *process) (sample, error) {
+	s, err := p.follow(e.task.Want.Records, 10*time.Millisecond, func() (int64, error) { return e.census.distinct.Load(), nil })
+	s.Latency = time.Duration(e.spent.Load() / max(1, e.requests.Load())).Seconds()
+	return s, err
+}
+
+func (e *endpoint) check() error {
+	if n := e.disorder.Load(); n > 0 {
+		return errors.Join(fmt.Errorf("%d records came out of their key's order", n), e.census.check(e.task.Want))
+	}
+	return e.census.check(e.task.Want)
+}
+
+// replayOverHTTP is timed as a peer is. With a hot key it is stopped once the other keys are done.
+func (b *bench) replayOverHTTP(latency time.Duration, flags ...string) runner {
+	return b.staged(func(ctx context.Context, t task) (s sample, err error) {
+		counted := t
+		if t.Hot {
+			counted.Others = true
+			if counted.Want, err = b.produce(ctx, counted.data); err != nil {
+				return s, err
+			}
+		}
+		e := newEndpoint(counted, latency)
+		defer e.Close()
+		p, err := b.spillway(ctx, t, append([]string{"replay", "--store", b.near().store, "--order", "key", "--to", e.URL}, flags...)...)
+		if err != nil {
+			return s, err
+		}
+		if s, err = e.receive(p); err != nil || t.Hot && !t.Others {
+			s.Peak = p.stop(os.Interrupt).Peak
+			return s, errors.Join(err, e.check())
+		}
+		whole, err := p.wait()
+		s.Peak = whole.Peak
+		return s, errors.Join(err, e.check(), checkLedger(ctx, b.near().store, spillway.Delivered, t))
+	})
+}
+
+func (b *bench) posting(connections int) runner {
+	return func(ctx context.Context, t task) (sample, error) {
+		e := newEndpoint(t, 0)
+		defer e.Close()
+		s, err := b.child(ctx, job{Kind: "post", Task: t, URL: e.URL, Connections: connections})
+		return s, errors.Join(err, e.census.check(t.Want))
+	}
+}

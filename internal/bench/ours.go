@@ -1,0 +1,180 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/staging"
+)
+
+// profiler is added to the binary under -profile, so that a release needs no such switch.
+const profiler = `package main
+import ("os"; "runtime/pprof")
+func init() {
+	if name := os.Getenv("BENCH_PROFILE"); name != "" {
+		file, err := os.Create(name)
+		if err != nil { panic(err) }
+		pprof.StartCPUProfile(file)
+	}
+}
+func exitProfiled(code int) { pprof.StopCPUProfile(); os.Exit(code) }
+`
+
+func (b *bench) build(ctx context.Context) error {
+	note("building spillway")
+	source, err := filepath.Abs(filepath.Join("cmd", "spillway"))
+	if err != nil {
+		return err
+	}
+	main, err := os.ReadFile(filepath.Join(source, "main.go"))
+	if err != nil {
+		return fmt.Errorf("%w; run this from the top of the repository", err)
+	}
+	b.binary = b.path("spillway")
+	args := []string{"build", "-o", b.binary}
+	if b.profiles != "" {
+		overlay, err1 := json.Marshal(map[string]any{"Replace": map[string]string{
+			filepath.Join(source, "main.go"): b.path("main.txt"), filepath.Join(source, "profiler.go"): b.path("profiler.txt"),
+		}})
+		b.profiles, err = filepath.Abs(b.profiles)
+		if err := errors.Join(err, err1, os.MkdirAll(b.profiles, 0o755), os.WriteFile(b.path("overlay.json"), overlay, 0o644),
+			os.WriteFile(b.path("main.txt"), bytes.ReplaceAll(main, []byte("os.Exit("), []byte("exitProfiled(")), 0o644),
+			os.WriteFile(b.path("profiler.txt"), []byte(profiler), 0o644)); err != nil {
+			return err
+		}
+		args = append(args, "-overlay", b.path("overlay.json"))
+	}
+	return tool(ctx, source, "go", args...)
+}
+
+func tool(ctx context.Context, dir, program string, args ...string) error {
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), "CGO_ENABLED=0", "GOWORK=off")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s could not build it: %w\n%s", program, err, out[max(0, len(out)-3000):])
+	}
+	return nil
+}
+
+var notInName = regexp.MustCompile(`[^a-z0-9]+`)
+
+func (b *bench) profileFile(name string) string {
+	if b.profiles == "" {
+		return ""
+	}
+	return filepath.Join(b.profiles, notInName.ReplaceAllString(strings.ToLower(name), "-")+".prof")
+}
+
+func (b *bench) spillway(ctx context.Context, t task, args ...string) (*process, error) {
+	return b.start(ctx, []string{"BENCH_PROFILE=" + t.Profile}, b.binary, args...)
+}
+
+// command times the binary from its start to its exit.
+func (b *bench) command(ctx context.Context, t task, args ...string) (sample, error) {
+	p, err := b.spillway(ctx, t, args...)
+	if err != nil {
+		return sample{}, err
+	}
+	s, err := p.wait()
+	s.Records = t.Want.Records
+	return s, err
+}
+
+func newGroup() string { return fmt.Sprint("bench-", time.Now().UnixNano()) }
+
+// stage drains and claims a topic, into an empty store.
+func (b *bench) stage(ctx context.Context, at place, t task, flags ...string) (sample, error) {
+	if err := b.empty(ctx); err != nil {
+		return sample{}, err
+	}
+	b.pending = t.topic()
+	return b.command(ctx, t, append([]string{"drain", "-b", at.broker, "-g", newGroup(), "-t", t.topic(), "--from", "earliest", "--store", at.store}, flags...)...)
+}
+
+func (b *bench) drain(at func() place, flags ...string) runner {
+	return func(ctx context.Context, t task) (sample, error) {
+		s, err := b.stage(ctx, at(), t, flags...)
+		if err != nil {
+			return s, err
+		}
+		return s, b.checkStaged(ctx, at(), t)
+	}
+}
+
+// drainAndCheckpoint also counts the writing that PostgreSQL has put off.
+func (b *bench) drainAndCheckpoint(ctx context.Context, t task) (sample, error) {
+	s, err := b.stage(ctx, b.near(), t)
+	if err != nil {
+		return s, err
+	}
+	began := time.Now()
+	err = execute(ctx, b.Postgres, "CHECKPOINT")
+	s.Seconds += time.Since(began).Seconds()
+	return s, errors.Join(err, b.checkStaged(ctx, b.near(), t))
+}
+
+func (b *bench) checkStaged(ctx context.Context, at place, t task) error {
+	if isPostgres(at.store) {
+		at = b.near()
+	}
+	return errors.Join(checkTable(ctx, at.store, "spillway_staged", t), checkLedger(ctx, at.store, spillway.Pending, t))
+}
+
+// checkLedger fails unless the store has the task's records, all in one state.
+func checkLedger(ctx context.Context, address string, state spillway.State, t task) error {
+	st, err := openStore(ctx, address)
+	if err != nil {
+		return err
+	}
+	defer st.Close()
+	var ledger staging.Ledger
+	if ledger, err = st.Ledger(ctx, ""); err == nil && (ledger.Staged != t.Want.Records || ledger.States[state] != t.Want.Records) {
+		err = fmt.Errorf("the ledger has %v, and should have %d %s", ledger.States, t.Want.Records, state)
+	}
+	return err
+}
+
+// staged runs next on a store in which the task's records are pending. It
+// drains them again, untimed, unless the turn before has left them so.
+func (b *bench) staged(next runner) runner {
+	return func(ctx context.Context, t task) (sample, error) {
+		if b.pending != t.topic() || checkLedger(ctx, b.near().store, spillway.Pending, t) != nil {
+			if _, err := b.stage(ctx, b.near(), task{data: t.data}); err != nil {
+				return sample{}, err
+			}
+		}
+		if err := execute(ctx, b.Postgres, "CHECKPOINT"); err != nil {
+			return sample{}, err
+		}
+		return next(ctx, t)
+	}
+}
+
+func (b *bench) status(ctx context.Context, t task) (sample, error) {
+	s, err := b.command(ctx, t, "status", "--json", "--store", b.near().store)
+	if out, _ := os.ReadFile(b.path("last.log")); err == nil && !regexp.MustCompile(fmt.Sprintf(`"staged":\s*%d\b`, t.Want.Records)).Match(out) {
+		err = fmt.Errorf("status does not show %d staged records\n%s", t.Want.Records, out)
+	}
+	s.Records = 0
+	return s, err
+}
+
+func (b *bench) replayToFunction(at func() place) runner {
+	return b.staged(func(ctx context.Context, t task) (sample, error) {
+		s, err := b.child(ctx, job{Kind: "function", Task: t, Store: at().store})
+		if err != nil {
+			return s, err
+		}
+		return s, checkLedger(ctx, b.near().store, spillway.Delivered, t)
+	})
+}

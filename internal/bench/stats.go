@@ -1,0 +1,60 @@
+package main
+
+import (
+	"slices"
+	"time"
+)
+
+// sample is one run of one contender.
+type sample struct {
+	// Records is how many were handled in Seconds.
+	Records int64   `json:"records"`
+	Seconds float64 `json:"seconds"`
+	// Steady is the rate between 30% and 90% of the records, where progress was followed.
+	Steady float64 `json:"steady_rate,omitempty"`
+	CPU    float64 `json:"cpu_seconds"`
+	Peak   int64   `json:"peak_bytes"`
+	// Latency is the mean time that the HTTP target took for a request.
+	Latency float64 `json:"latency_seconds,omitempty"`
+}
+
+func (s sample) rate() float64    { return float64(s.Records) / s.Seconds }
+func (s sample) best() float64    { return max(s.rate(), s.Steady) }
+func (s sample) seconds() float64 { return s.Seconds }
+
+type point struct {
+	at      time.Time
+	records int64
+}
+
+// timeCourse times a run from its first point. A run that was over by then is timed from its start.
+func timeCourse(course []point, began time.Time) sample {
+	first, last := course[0], course[len(course)-1]
+	if len(course) == 1 {
+		first = point{began, 0}
+	}
+	s := sample{Records: last.records - first.records, Seconds: last.at.Sub(first.at).Seconds()}
+	reach := func(percent int64) point {
+		return course[slices.IndexFunc(course, func(p point) bool { return p.records*100 >= last.records*percent })]
+	}
+	if from, to := reach(30), reach(90); to.at.After(from.at) {
+		s.Steady = float64(to.records-from.records) / to.at.Sub(from.at).Seconds()
+	}
+	return s
+}
+
+type spread struct{ low, median, high float64 }
+
+// spreadOf needs at least one sample.
+func spreadOf(samples []sample, figure func(sample) float64) spread {
+	var values []float64
+	for _, s := range samples {
+		values = append(values, figure(s))
+	}
+	slices.Sort(values)
+	n := len(values)
+	return spread{values[0], (values[(n-1)/2] + values[n/2]) / 2, values[n-1]}
+}
+
+// limit is the rate of reading and writing on cores that the two must share.
+func limit(read, write float64) float64 { return 1 / (1/read + 1/write) }
