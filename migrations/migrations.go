@@ -3,7 +3,9 @@
 // teams that review what runs in their database.
 //
 // A released file never changes: a change to the schema is a new file, with the
-// same number in every folder.
+// same number in every folder. MySQL commits each statement by itself, so there
+// a file may be run again from its start: a table, column or index that exists
+// is passed over, and any other statement must be safe to repeat.
 package migrations
 
 import "embed"

@@ -49,6 +49,11 @@ type Dialect struct {
 	BeginSnapshot string
 	// LockSchema keeps other processes from migrating until the transaction ends.
 	LockSchema string
+	// UnlockSchema is set where that lock outlasts the transaction.
+	UnlockSchema string
+	// Applied is set where a change of the schema commits by itself. It reports
+	// whether an error only says that an earlier try has made that change.
+	Applied func(err error) bool
 	// HasStore counts the tables named spillway_store.
 	HasStore string
 	// ForUpdate ends a SELECT that locks its rows.

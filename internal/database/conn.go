@@ -29,30 +29,41 @@ func (c *Conn) ForUpdate() string { return c.dialect.ForUpdate }
 
 // Exec runs a statement, and returns how many rows it matched.
 func (c *Conn) Exec(query string, args ...any) (int64, error) {
-	result, err := c.Raw.ExecContext(c.ctx, c.bind(query), args...)
+	result, err := c.exec(c.bind(query), args...)
 	if err != nil {
-		return 0, c.db.Explain(err)
+		return 0, err
 	}
 	n, err := result.RowsAffected()
 	return n, c.db.Explain(err)
 }
 
+// exec runs a statement as it is written.
+func (c *Conn) exec(statement string, args ...any) (result sql.Result, err error) {
+	err = c.db.watched(c.ctx, func(ctx context.Context) error {
+		result, err = c.Raw.ExecContext(ctx, statement, args...)
+		return err
+	})
+	return result, err
+}
+
 // Query calls each for every row, after scanning it into dest. It stops when each returns false.
 func (c *Conn) Query(query string, args, dest []any, each func() bool) error {
-	rows, err := c.Raw.QueryContext(c.ctx, c.bind(query), args...)
-	if err != nil {
-		return c.db.Explain(err)
-	}
-	defer rows.Close()
-	for rows.Next() {
-		if err := rows.Scan(dest...); err != nil {
-			return c.db.Explain(err)
+	return c.db.watched(c.ctx, func(ctx context.Context) error {
+		rows, err := c.Raw.QueryContext(ctx, c.bind(query), args...)
+		if err != nil {
+			return err
 		}
-		if !each() {
-			break
+		defer rows.Close()
+		for rows.Next() {
+			if err := rows.Scan(dest...); err != nil {
+				return err
+			}
+			if !each() {
+				break
+			}
 		}
-	}
-	return c.db.Explain(rows.Err())
+		return rows.Err()
+	})
 }
 
 // Row scans a query's first row into dest, and reports whether there was one.
@@ -67,7 +78,7 @@ func (c *Conn) InsertID(query string, args ...any) (id int64, err error) {
 		_, err = c.Row(query+" RETURNING id", args, &id)
 		return id, err
 	}
-	result, err := c.Raw.ExecContext(c.ctx, c.bind(query), args...)
+	result, err := c.exec(c.bind(query), args...)
 	if err == nil {
 		id, err = result.LastInsertId()
 	}
@@ -119,7 +130,9 @@ func (c *Conn) Insert(t Table, rows [][]any) error {
 }
 
 // Copy inserts staged rows by the database's fastest way.
-func (c *Conn) Copy(rows []Rows) error { return c.db.Explain(c.db.Copy(c.ctx, c.Raw, rows)) }
+func (c *Conn) Copy(rows []Rows) error {
+	return c.db.watched(c.ctx, func(ctx context.Context) error { return c.db.Copy(ctx, c.Raw, rows) })
+}
 
 func (c *Conn) bind(query string) string {
 	query = strings.ReplaceAll(query, "{now}", c.dialect.Now)

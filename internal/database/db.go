@@ -23,6 +23,8 @@ type DB struct {
 	Adapter
 	// Notify, if set before the first use, hears when the database is away.
 	Notify func(message string)
+	// Silence, if set before the first use, replaces how long a statement may go unanswered: see [Prober].
+	Silence time.Duration
 }
 
 // Error is a failure of the database itself, and not of the caller's function.
@@ -98,7 +100,7 @@ func (db *DB) persist(ctx context.Context, try func() error) error {
 				since = time.Now()
 			}
 			e, ours := errors.AsType[*Error](err)
-			return ours && ctx.Err() == nil && db.Transient(e.Err) && time.Since(since) < patience
+			return ours && ctx.Err() == nil && (db.Transient(e.Err) || errors.Is(e.Err, errSilent)) && time.Since(since) < patience
 		}),
 		retry.OnRetry(func(n uint, err error) {
 			if e, ours := errors.AsType[*Error](err); ours && n == 6 && db.Notify != nil {
@@ -109,9 +111,12 @@ func (db *DB) persist(ctx context.Context, try func() error) error {
 }
 
 func (db *DB) once(ctx context.Context, pool *sql.DB, begin string, fn func(*Conn) error) (err error) {
-	raw, err := pool.Conn(ctx)
-	if err != nil {
-		return db.Explain(err)
+	var raw *sql.Conn
+	if err := db.watched(ctx, func(ctx context.Context) error {
+		raw, err = pool.Conn(ctx)
+		return err
+	}); err != nil {
+		return err
 	}
 	defer raw.Close()
 	conn := &Conn{Raw: raw, ctx: ctx, db: db, dialect: db.Dialect()}
@@ -121,25 +126,25 @@ func (db *DB) once(ctx context.Context, pool *sql.DB, begin string, fn func(*Con
 	committed := false
 	defer func() {
 		if !committed {
-			rollBack(ctx, raw)
+			tidy(ctx, raw, "ROLLBACK")
 		}
 	}()
-	if _, err := raw.ExecContext(ctx, begin); err != nil {
-		return db.Explain(err)
+	if _, err := conn.exec(begin); err != nil {
+		return err
 	}
 	if err := fn(conn); err != nil {
 		return err
 	}
-	_, err = raw.ExecContext(ctx, "COMMIT")
+	_, err = conn.exec("COMMIT")
 	committed = err == nil
-	return db.Explain(err)
+	return err
 }
 
-// rollBack makes sure that no open transaction goes back into the pool.
-func rollBack(ctx context.Context, conn *sql.Conn) {
+// tidy runs a statement that must come before the connection goes back into the pool.
+func tidy(ctx context.Context, conn *sql.Conn, statement string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
-	if _, err := conn.ExecContext(ctx, "ROLLBACK"); err != nil {
+	if _, err := conn.ExecContext(ctx, statement); err != nil {
 		_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // This answer closes the connection.
 	}
 }

@@ -43,7 +43,8 @@ func (db *DB) Version(ctx context.Context, schema Schema) (version int, err erro
 	return version, err
 }
 
-// Migrate creates the store or brings it up to date, all or nothing.
+// Migrate creates the store or brings it up to date: all or nothing, or with
+// [Dialect.Applied] in steps that the next try takes up.
 func (db *DB) Migrate(ctx context.Context, schema Schema) error {
 	if ctx.Value(examining{}) != nil {
 		return nil
@@ -55,23 +56,29 @@ func (db *DB) Migrate(ctx context.Context, schema Schema) error {
 		return db.Explain(err)
 	}
 	return db.Write(ctx, func(c *Conn) error {
+		if c.dialect.UnlockSchema != "" {
+			defer tidy(ctx, c.Raw, c.dialect.UnlockSchema)
+		}
 		if c.dialect.LockSchema != "" {
 			if _, err := c.Exec(c.dialect.LockSchema); err != nil {
 				return err
 			}
 		}
 		version, err := c.version(schema)
-		if err != nil {
+		if err != nil || version == len(schema) {
 			return err
 		}
-		script := strings.Join(schema[version:], "\n") +
-			fmt.Sprintf("\nDELETE FROM spillway_store;\nINSERT INTO spillway_store (version) VALUES (%d);\n", len(schema))
+		stamp := "UPDATE spillway_store SET version = %d"
+		if version == 0 {
+			stamp = "INSERT INTO spillway_store (version) VALUES (%d)"
+		}
+		script := strings.Join(schema[version:], "\n") + "\n" + fmt.Sprintf(stamp, len(schema))
 		for statement := range strings.SplitSeq(script, ";\n") {
 			if strings.TrimSpace(statement) == "" {
 				continue
 			}
-			if _, err := c.Raw.ExecContext(ctx, statement); err != nil {
-				return db.Explain(err)
+			if _, err := c.exec(statement); err != nil && (c.dialect.Applied == nil || !c.dialect.Applied(err)) {
+				return err
 			}
 		}
 		return nil

@@ -16,7 +16,7 @@ import (
 var (
 	faults    = flag.Int("faults", 0, "how many faults must hit (default: one of each kind)")
 	seed      = flag.Uint64("seed", 1, "decides the records, the order of faults and their moments")
-	storeKind = flag.String("store", "", "test only this kind of store")
+	storeKind = flag.String("store", "postgres", "the kind of store to test, or empty for each")
 )
 
 // kind is a kind of fault. Each pass after the first holds it weight times.

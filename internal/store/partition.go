@@ -30,6 +30,7 @@ type Partition struct {
 	Staged, Bytes int64
 
 	counts [len(states)]int64
+	serial int64
 }
 
 // Checkpoint is how far a partition has been drained. It is stored as JSON.
@@ -104,7 +105,7 @@ func (p *Partition) numbers() []*int64 {
 }
 
 func (p *Partition) row(spill int64) []any {
-	row := []any{spill, p.Topic, p.Number, p.ID, toJSON(p.Checkpoint)}
+	row := []any{spill, p.Topic, p.Number, p.ID, toJSON(storedCheckpoint{&p.Checkpoint, p.serial})}
 	for _, n := range p.numbers() {
 		row = append(row, *n)
 	}
@@ -120,17 +121,23 @@ func (s *Spill) readPartitions(c *database.Conn, rest string) (parts []*Partitio
 		dest = append(dest, n)
 	}
 	var damaged error
+	began := s.store.serials.now()
 	query := "SELECT topic, number, " + strings.Join(partitionTable.Columns, ", ") + " FROM spillway_partitions WHERE spill = ?" + rest
 	if err := c.Query(query, []any{s.ID}, dest, func() bool {
 		p := row
 		parts = append(parts, &p)
-		damaged = s.fromJSON("the checkpoint of "+p.String(), checkpoint, &p.Checkpoint)
+		stored := storedCheckpoint{Checkpoint: &p.Checkpoint}
+		damaged = s.fromJSON("the checkpoint of "+p.String(), checkpoint, &stored)
+		p.serial = stored.Serial
 		return damaged == nil
 	}); err != nil {
 		return nil, err
 	}
 	slices.SortFunc(parts, func(a, b *Partition) int { return a.Compare(b.Partition) })
-	return parts, damaged
+	if damaged != nil {
+		return parts, damaged
+	}
+	return parts, s.witness(parts, began)
 }
 
 // AddPartitions adds those that the spill lacks, and returns all that it has, in order.

@@ -33,6 +33,7 @@ type Store struct {
 	db      *database.DB
 	schema  database.Schema
 	command string
+	serials serials
 }
 
 // Open connects to a store, and migrates one that an older release wrote. It

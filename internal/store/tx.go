@@ -40,8 +40,9 @@ type Tx struct {
 // Update runs fn in a transaction, and commits it durably. As with
 // [database.DB.Write], fn may run again after it has in fact been committed.
 func (s *Spill) Update(ctx context.Context, lock Lock, fn func(*Tx) error) error {
-	return s.db.Write(ctx, func(c *database.Conn) error {
-		tx := &Tx{Conn: c, spill: s, byID: map[int64]*Partition{}, blocks: map[blockKey]*block{}}
+	var tx *Tx
+	err := s.db.Write(ctx, func(c *database.Conn) error {
+		tx = &Tx{Conn: c, spill: s, byID: map[int64]*Partition{}, blocks: map[blockKey]*block{}}
 		locked := s.buryWhileWaiting(ctx)
 		err := tx.lock(lock)
 		if locked(); err != nil {
@@ -57,6 +58,10 @@ func (s *Spill) Update(ctx context.Context, lock Lock, fn func(*Tx) error) error
 		}
 		return tx.save(settings, before)
 	})
+	if err != nil {
+		return err
+	}
+	return s.witness(tx.Partitions, 0)
 }
 
 // Partition returns a locked partition.
@@ -104,8 +109,9 @@ func (tx *Tx) save(settings string, before [][]any) error {
 	}
 	var changed [][]any
 	for i, p := range tx.Partitions {
-		if row := p.row(tx.spill.ID); !slices.Equal(row, before[i]) {
-			changed = append(changed, row)
+		if !slices.Equal(p.row(tx.spill.ID), before[i]) {
+			p.serial++
+			changed = append(changed, p.row(tx.spill.ID))
 		}
 	}
 	if err := tx.Conn.Insert(partitionTable, changed); err != nil {

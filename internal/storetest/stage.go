@@ -83,7 +83,7 @@ func exactBytes(t *testing.T, open Opener) {
 	var key, value database.Blob
 	var other any
 	rows := 0
-	query(t, sp.Store(), `SELECT "key", "value", "timestamp", headers, native_id, state FROM spillway_records ORDER BY "offset"`, nil,
+	query(t, sp.Store(), `SELECT r.key, r.value, r.timestamp, headers, native_id, state FROM spillway_records r ORDER BY r.offset`, nil,
 		[]any{&key, &value, &other, &other, &other, &other}, func() {
 			r := got[rows]
 			if r.Key, r.Value = key, value; !r.Equal(&got[rows]) {

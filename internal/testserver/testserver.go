@@ -27,7 +27,7 @@ const patience = 3 * time.Minute
 //	func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }
 func Main(m *testing.M) int {
 	code := m.Run()
-	for _, stop := range []func() error{sharedKafka.close, sharedPostgres.close} {
+	for _, stop := range []func() error{sharedKafka.close, sharedPostgres.close, sharedMySQL.close} {
 		if err := stop(); err != nil {
 			fmt.Fprintln(os.Stderr, "testserver:", err)
 			code = max(code, 1)

@@ -29,6 +29,7 @@ var (
 var publicParameters = []string{
 	"application_name", "charset", "connect_timeout", "database", "db", "dbname", "host", "mode",
 	"pool_max_conns", "port", "region", "search_path", "ssl", "sslcert", "sslmode", "sslrootcert",
+	"allow-unflushed", "socket", "ssl-ca", "ssl-cert", "ssl-mode",
 	"target_session_attrs", "timeout", "tls", "user",
 }
 

@@ -7,11 +7,14 @@ import (
 	"fmt"
 	"net"
 	"regexp"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/spillway/spillway/internal/database"
@@ -41,12 +44,18 @@ func Open(ctx context.Context, address string) (*staging.Store, error) {
 		location: text.Safe("postgres://" + config.User + "@" + net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port))) + "/" + config.Database),
 	}
 	config.RuntimeParams["application_name"] = a.client
+	// Of several hosts the first that answers may be a standby, whose rows lag.
+	if config.ValidateConnect == nil && slices.ContainsFunc(config.Fallbacks, func(f *pgconn.FallbackConfig) bool {
+		return f.Host != config.Host || f.Port != config.Port
+	}) {
+		config.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsPrimary
+	}
 	// No named prepared statements, which a pooler in transaction mode would lose.
 	config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = 5 * time.Second
 	}
-	a.pool = stdlib.OpenDB(*config)
+	a.config, a.pool = config, stdlib.OpenDB(*config)
 	a.pool.SetMaxOpenConns(connections)
 	a.pool.SetMaxIdleConns(connections)
 	s, err := store.Open(ctx, a)
@@ -55,6 +64,7 @@ func Open(ctx context.Context, address string) (*staging.Store, error) {
 
 type adapter struct {
 	location, client string
+	config           *pgx.ConnConfig
 	pool             *sql.DB
 }
 
@@ -85,8 +95,31 @@ func (a *adapter) Exists(ctx context.Context) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, 12*time.Second)
 	defer cancel()
 	var tables int
-	err := a.pool.QueryRowContext(ctx, dialect.HasStore).Scan(&tables)
+	var path string
+	err := a.pool.QueryRowContext(ctx, "SELECT ("+dialect.HasStore+"), current_setting('search_path')").Scan(&tables, &path)
+	if asked := a.config.RuntimeParams["search_path"]; err == nil && asked != "" && bare(asked) != bare(path) {
+		return false, errPathIgnored // The tables would land in another schema.
+	}
 	return tables > 0, err
+}
+
+// bare takes off the quotes and spaces that a pooler may add to a search path.
+var bare = strings.NewReplacer(`"`, "", " ", "").Replace
+
+// Working also ends this client's sessions that are stuck in the middle of a
+// COPY or an answer. No timeout of the server would, and they hold locks.
+func (a *adapter) Working(ctx context.Context, since time.Duration) (working bool, err error) {
+	conn, err := pgx.ConnectConfig(ctx, a.config)
+	if err != nil {
+		return false, err
+	}
+	defer conn.Close(ctx)
+	err = conn.QueryRow(ctx, `SELECT coalesce(bool_or(CASE
+			WHEN wait_event_type IS DISTINCT FROM 'Client' THEN true
+			WHEN query_start < now() - $2 * interval '2 ms' THEN pg_terminate_backend(pid) IS NULL END), false)
+		FROM pg_stat_activity WHERE application_name = $1 AND state = 'active' AND query_start < now() - $2 * interval '1 ms'`,
+		a.client, float64(since.Milliseconds())).Scan(&working)
+	return working, err
 }
 
 func (a *adapter) Evict(ctx context.Context, client string) error {

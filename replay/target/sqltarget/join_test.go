@@ -14,6 +14,7 @@ import (
 	"github.com/spillway/spillway/internal/storetest"
 	"github.com/spillway/spillway/replay"
 	"github.com/spillway/spillway/staging"
+	"github.com/spillway/spillway/staging/mysql"
 	"github.com/spillway/spillway/staging/postgres"
 	"github.com/spillway/spillway/staging/sqlite"
 )
@@ -25,6 +26,8 @@ func (p place) replayTo(to *Target, spill string, want storetest.Counts, values 
 	var err error
 	if path, ok := strings.CutPrefix(p.address, "sqlite:"); ok {
 		st, err = sqlite.Open(p.Context(), path)
+	} else if strings.HasPrefix(p.address, "mysql:") {
+		st, err = mysql.Open(p.Context(), p.address)
 	} else {
 		st, err = postgres.Open(p.Context(), p.address)
 	}

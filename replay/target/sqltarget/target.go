@@ -32,7 +32,7 @@ const (
 
 // Config says where to run what.
 type Config struct {
-	// Address is postgres://user@host/database or sqlite:PATH. The database must exist.
+	// Address is postgres://user@host/database, mysql://user@host/database or sqlite:PATH. The database must exist.
 	Address string
 	// SQL is statements with semicolons between them. Each {expression} outside
 	// quotes and comments is sent as a parameter.

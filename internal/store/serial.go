@@ -1,0 +1,62 @@
+package store
+
+import (
+	"errors"
+	"sync"
+)
+
+// ErrCommitsLost is in the chain of the error for a store that has gone back in
+// time, as after a failover to a standby that lagged.
+var ErrCommitsLost = errors.New("the store has lost commits")
+
+// storedCheckpoint is the JSON of a partition's row.
+type storedCheckpoint struct {
+	*Checkpoint
+	// Serial rises with each change of the row, so a row that is older than one seen before proves a loss.
+	Serial int64 `json:"serial,omitempty"`
+}
+
+// serials remembers the highest serial that this process has seen committed in each partition.
+type serials struct {
+	mu    sync.Mutex
+	clock int64
+	seen  map[serialKey]sighting
+	// lost is kept for good: later commits would soon hide the gap.
+	lost error
+}
+
+type serialKey struct {
+	spill string
+	part  int64
+}
+
+type sighting struct{ serial, clock int64 }
+
+func (m *serials) now() int64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.clock
+}
+
+// witness notes committed rows. It fails if one is older than a row that was
+// seen before began, the time at which the query for them was sent.
+func (s *Spill) witness(parts []*Partition, began int64) error {
+	m := &s.store.serials
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.seen == nil {
+		m.seen = map[serialKey]sighting{}
+	}
+	m.clock++
+	for _, p := range parts {
+		key := serialKey{s.UUID, p.ID}
+		if last := m.seen[key]; p.serial > last.serial {
+			m.seen[key] = sighting{p.serial, m.clock}
+		} else if p.serial < last.serial && last.clock <= began && m.lost == nil {
+			m.lost = Sentence(ErrCommitsLost, "store %s has lost commits: %s of spill %s is older than it was, as after a failover to a standby that lagged. "+
+				"Claimed records may be missing, and delivered ones may be sent again. Before you run anything else, follow \"After a failover\" in docs/store.md",
+				s.db.Location(), p.Partition, s.Name)
+		}
+	}
+	return m.lost
+}

@@ -1,0 +1,156 @@
+package testserver
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/go-sql-driver/mysql"
+)
+
+const mysqlLogin = postgresUser + ":" + postgresPassword
+
+// MySQLServer is a running MariaDB, or the mysqld that TEST_MYSQLD names. Its
+// defaults are the worst for a store: Latin-1, MyISAM and no strict mode.
+type MySQLServer struct {
+	port int
+	node node
+	dir  *scratch
+}
+
+var sharedMySQL shared[*MySQLServer]
+
+// MySQL returns the URL of a new, empty database on the server that all tests
+// of this binary share. It is always a local process.
+func MySQL(t testing.TB) string {
+	t.Helper()
+	skipIfShort(t, "MariaDB")
+	m, err := sharedMySQL.get(func(bool) (*MySQLServer, error) { return startMySQL() })
+	must(t, err)
+	return m.Database(t)
+}
+
+// NewMySQL starts a server for this test alone, with more flags.
+func NewMySQL(t testing.TB, flags ...string) *MySQLServer {
+	t.Helper()
+	skipIfShort(t, "MariaDB")
+	m, err := startMySQL(flags...)
+	must(t, err)
+	closeAfter(t, m)
+	return m
+}
+
+// Database returns the URL of a new, empty database, for a user with all rights.
+func (m *MySQLServer) Database(t testing.TB) string {
+	t.Helper()
+	name := uniqueName(t, "_")
+	must(t, m.exec(context.Background(), "CREATE DATABASE `"+name+"`"))
+	return "mysql://" + mysqlLogin + "@" + loopback(m.port) + "/" + name
+}
+
+// Stop ends the server as a crash would.
+func (m *MySQLServer) Stop(t testing.TB) {
+	t.Helper()
+	must(t, m.node.kill())
+}
+
+// Start starts a stopped server on the same port and data, and waits for it.
+func (m *MySQLServer) Start(t testing.TB) {
+	t.Helper()
+	must(t, m.start())
+}
+
+// Close stops the server and removes its data.
+func (m *MySQLServer) Close() error {
+	var err error
+	if m.node != nil {
+		err = m.node.remove()
+	}
+	return errors.Join(err, m.dir.remove())
+}
+
+func (m *MySQLServer) exec(ctx context.Context, statement string) error {
+	config := mysql.NewConfig()
+	config.User, config.Passwd, config.Addr, config.Logger = postgresUser, postgresPassword, loopback(m.port), &mysql.NopLogger{}
+	connector, err := mysql.NewConnector(config)
+	if err != nil {
+		return err
+	}
+	db := sql.OpenDB(connector)
+	defer db.Close()
+	_, err = db.ExecContext(ctx, statement)
+	return err
+}
+
+func (m *MySQLServer) start() error {
+	if err := m.node.start(context.Background()); err != nil {
+		return err
+	}
+	return await(context.Background(), "MySQL at "+loopback(m.port), []node{m.node}, func(ctx context.Context) error { return m.exec(ctx, "DO 1") })
+}
+
+func startMySQL(flags ...string) (*MySQLServer, error) {
+	m := &MySQLServer{}
+	err := m.create(flags)
+	if err == nil {
+		err = m.start()
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("start MySQL: %w", err), m.Close())
+	}
+	return m, nil
+}
+
+func (m *MySQLServer) create(flags []string) error {
+	server, err := findDaemon(cmp.Or(os.Getenv("TEST_MYSQLD"), "mariadbd"))
+	if err != nil {
+		return err
+	}
+	if m.port, err = reservePort(0); err != nil {
+		return err
+	}
+	if m.dir, err = newScratch("", "mysql"); err != nil {
+		return err
+	}
+	in := func(name string) string { return filepath.Join(m.dir.path, name) }
+	// A server empties its tmpdir as it starts, so it shares that with no other.
+	common := []string{"--no-defaults", "--datadir=" + in("data"), "--tmpdir=" + m.dir.path, "--loose-innodb-log-file-size=32M", "--loose-innodb-use-native-aio=0"}
+	if os.Geteuid() == 0 {
+		common = append(common, "--user=root")
+	}
+	install := exec.Command(server, append(common, "--initialize-insecure")...)
+	if strings.Contains(filepath.Base(server), "mariadb") {
+		install = exec.Command("mariadb-install-db", append(common, "--skip-test-db", "--skip-name-resolve", "--force")...)
+	}
+	if _, err := run(install); err != nil {
+		return err
+	}
+	account := "CREATE USER IF NOT EXISTS " + postgresUser + " IDENTIFIED BY '" + postgresPassword + "';\nGRANT ALL ON *.* TO " + postgresUser + " WITH GRANT OPTION;\n"
+	if err := os.WriteFile(in("init.sql"), []byte(account), 0o600); err != nil {
+		return err
+	}
+	args := append(common, "--bind-address=127.0.0.1", "--port="+strconv.Itoa(m.port), "--socket="+in("socket"), "--init-file="+in("init.sql"),
+		"--loose-mysqlx=OFF", "--skip-name-resolve", "--max-connections=400", "--character-set-server=latin1", "--default-storage-engine=MyISAM", "--sql-mode=")
+	args = append(args, flags...)
+	m.node = &process{command: func() *exec.Cmd { return exec.Command(server, args...) }, log: in("server.log"), fatal: syscall.SIGKILL}
+	return nil
+}
+
+// findDaemon also looks in /usr/sbin, which Debian keeps off a user's PATH.
+func findDaemon(name string) (string, error) {
+	for _, place := range []string{name, "/usr/sbin/" + name} {
+		if path, err := exec.LookPath(place); err == nil {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("%s is neither on PATH nor in /usr/sbin; install it with: make setup", name)
+}

@@ -1,0 +1,90 @@
+package mysql
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"strings"
+
+	"github.com/spillway/spillway/internal/database"
+	"github.com/spillway/spillway/internal/jsonl"
+	"github.com/spillway/spillway/internal/text"
+)
+
+const (
+	columns        = 7
+	statementBytes = 1 << 20
+	// overhead is more than a row takes in a statement, beside its bytes.
+	overhead = 128
+)
+
+func insert(rows int) string {
+	return "INSERT INTO spillway_staged (" + database.StagedColumns + ") VALUES " +
+		strings.TrimSuffix(strings.Repeat("(?,?,?,?,?,?,?),", rows), ",")
+}
+
+// flushes reports whether a value of innodb_flush_log_at_trx_commit puts each commit on disk. 3 is MariaDB's.
+func flushes(setting int) bool { return setting == 1 || setting == 3 }
+
+// Copy asks for the server's settings each time: they may change, and so may the server.
+func (a *adapter) Copy(ctx context.Context, conn *sql.Conn, batches []database.Rows) error {
+	var packet, flush int
+	if err := conn.QueryRowContext(ctx, "SELECT @@max_allowed_packet, @@innodb_flush_log_at_trx_commit").Scan(&packet, &flush); err != nil {
+		return err
+	}
+	if !flushes(flush) && !a.server.AllowUnflushed {
+		return &refusal{fmt.Sprintf("innodb_flush_log_at_trx_commit is %d, so a crash could lose records that are already claimed", flush), fixFlush}
+	}
+	var args []any
+	room, used := min(statementBytes, packet-1024), 0
+	send := func() (err error) {
+		if len(args) > 0 {
+			_, err = conn.ExecContext(ctx, insert(len(args)/columns), args...)
+		}
+		args, used = args[:0], 0
+		return err
+	}
+	for _, batch := range batches {
+		for i := range batch.Records {
+			r := &batch.Records[i]
+			var headers, nativeID any
+			size := len(r.Key) + len(r.Value) + len(r.NativeID) + overhead
+			if len(r.Headers) > 0 {
+				encoded := jsonl.AppendHeaders(nil, r.Headers)
+				headers, size = string(encoded), size+len(encoded)
+			}
+			if r.NativeID != "" {
+				nativeID = r.NativeID
+			}
+			row := []any{batch.Part, r.Offset, r.Timestamp.UnixMilli(), database.Bytes(r.Key), database.Bytes(r.Value), headers, nativeID}
+			var err error
+			switch escaped := 2 * size; {
+			case size > packet:
+				return &refusal{fmt.Sprintf("record %s takes %s, and the server's max_allowed_packet is %s, so it is not staged",
+					r.ID(), text.Bytes(int64(size)), text.Bytes(int64(packet))), fixPacket}
+			case escaped > room:
+				err = insertLarge(ctx, conn, row)
+			case used+escaped > room:
+				err = send()
+				fallthrough
+			default:
+				args, used = append(args, row...), used+escaped
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return send()
+}
+
+// insertLarge sends a row's bytes as they are. Escaped, they might not fit a packet.
+func insertLarge(ctx context.Context, conn *sql.Conn, row []any) error {
+	statement, err := conn.PrepareContext(ctx, insert(1))
+	if err != nil {
+		return err
+	}
+	defer statement.Close()
+	_, err = statement.ExecContext(ctx, row...)
+	return err
+}
