@@ -13,11 +13,15 @@ import (
 //go:embed java/Application.java
 var applicationSource string
 
-// compileApplication returns a folder with the Java consumer's classes. It lies
-// beside the cached jars, so all test binaries share one run of javac.
 func compileApplication(ctx context.Context, classpath string) (string, error) {
+	return compileJava(ctx, classpath, "Application", applicationSource)
+}
+
+// compileJava returns a folder with a program's classes. It lies beside the
+// cached jars, so all test binaries share one run of javac.
+func compileJava(ctx context.Context, classpath, class, program string) (string, error) {
 	cache := filepath.Dir(filepath.Dir(classpath))
-	dir := filepath.Join(cache, fmt.Sprintf("application-%.6x", sha256.Sum256([]byte(classpath+applicationSource))))
+	dir := filepath.Join(cache, fmt.Sprintf("application-%.6x", sha256.Sum256([]byte(classpath+program))))
 	if _, err := os.Stat(dir); err == nil {
 		return dir, nil
 	}
@@ -30,12 +34,12 @@ func compileApplication(ctx context.Context, classpath string) (string, error) {
 		return "", err
 	}
 	defer func() { _ = work.remove() }()
-	source, classes := filepath.Join(work.path, "Application.java"), filepath.Join(work.path, "classes")
-	if err := os.WriteFile(source, []byte(applicationSource), 0o644); err != nil {
+	source, classes := filepath.Join(work.path, class+".java"), filepath.Join(work.path, "classes")
+	if err := os.WriteFile(source, []byte(program), 0o644); err != nil {
 		return "", err
 	}
 	if _, err := run(exec.CommandContext(ctx, javac, "-J-XX:TieredStopAtLevel=1", "-proc:none", "--release", "17", "-cp", classpath, "-d", classes, source)); err != nil {
-		return "", fmt.Errorf("compile the Java consumer: %w", err)
+		return "", fmt.Errorf("compile %s.java: %w", class, err)
 	}
 	if err := os.Rename(classes, dir); err != nil {
 		if _, missing := os.Stat(dir); missing != nil { // Otherwise another test got there first.

@@ -1,0 +1,88 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/replay/target"
+	"github.com/spillway/spillway/replay/target/rocketmqtarget"
+	"github.com/spillway/spillway/source"
+	"github.com/spillway/spillway/source/kafka"
+	"github.com/spillway/spillway/source/rocketmq"
+)
+
+const (
+	rocketAccessVariable = "SPILLWAY_ROCKETMQ_ACCESS_KEY"
+	rocketSecretVariable = "SPILLWAY_ROCKETMQ_SECRET_KEY"
+)
+
+func init() {
+	sources["rocketmq"] = openRocketMQ
+	targets["rocketmq"] = newRocketMQTarget
+}
+
+func openRocketMQ(ctx context.Context, a *app, address string, _ fetchFlags) (source.Source, error) {
+	conn, topic, err := rocketmq.ParseAddress(address)
+	if err != nil {
+		return nil, usage("%v", err)
+	} else if topic != "" {
+		return nil, usage("-b takes only the name servers: name the topic with -t")
+	}
+	if err := a.secureRocketMQ(&conn); err != nil {
+		return nil, err
+	}
+	return rocketmq.Open(ctx, conn)
+}
+
+// secureRocketMQ adds the source's TLS, and what the address leaves out of its login.
+func (a *app) secureRocketMQ(conn *rocketmq.Connection) error {
+	conn.AccessKey, conn.SecretKey = cmp.Or(conn.AccessKey, os.Getenv(rocketAccessVariable)), cmp.Or(conn.SecretKey, os.Getenv(rocketSecretVariable))
+	if (conn.AccessKey == "") != (conn.SecretKey == "") {
+		return usage("RocketMQ's login needs both keys: set %s and %s", rocketAccessVariable, rocketSecretVariable)
+	}
+	secured, err := secure(kafka.Connection{}, "--command-config", a.security.file, a.security.override)
+	if err == nil && secured.SASL != nil {
+		return usage("RocketMQ has no SASL: set %s and %s instead", rocketAccessVariable, rocketSecretVariable)
+	}
+	conn.TLS = secured.TLS
+	return err
+}
+
+func newRocketMQTarget(a *app, flag, address string) (target.Target, error) {
+	conn, topic, err := rocketmq.ParseAddress(address)
+	if err != nil {
+		return nil, err
+	}
+	o := &a.security
+	from, _, _ := rocketmq.ParseAddress(a.brokerOf(o.spill)) // A source of another kind has no name servers.
+	known := func(server string) bool { return slices.Contains(from.NameServers, server) }
+	if !slices.ContainsFunc(conn.NameServers, func(server string) bool { return !known(server) }) {
+		if conn.AccessKey == "" {
+			conn.AccessKey, conn.SecretKey = from.AccessKey, from.SecretKey
+		}
+		if err := a.secureRocketMQ(&conn); err != nil {
+			return nil, err
+		}
+	} else if conn.AccessKey == "" && os.Getenv(rocketAccessVariable) != "" || o.anyFlag() {
+		a.notify(fmt.Sprintf("%s names another address than the source's, so it gets neither the source's TLS nor its login.", flag))
+	}
+	if file := map[string]string{"--to": o.toFile, "--fallback": o.fallbackFile, "--dlq-topic": o.deadLetterFile}[flag]; file != "" {
+		secured, err := secure(kafka.Connection{}, "the settings for "+flag+" in", file, nil)
+		if err != nil {
+			return nil, err
+		}
+		conn.TLS = secured.TLS
+	}
+	if force, _ := a.cmd.Flags().GetBool("force"); !force && slices.ContainsFunc(conn.NameServers, known) { // A command without the flag cannot be forced.
+		if _, own, err := a.sourceTopic(a.cmd.Context(), cmp.Or(o.spill, &store.Spill{Group: a.group}), topic); err != nil {
+			return nil, err
+		} else if own {
+			return nil, fmt.Errorf("%s is the spill's own source topic %s. Messages written there would follow newer ones, and every other group would see them twice. Choose another topic, or add --force", flag, topic)
+		}
+	}
+	return rocketmqtarget.New(conn, topic)
+}

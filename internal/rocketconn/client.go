@@ -1,0 +1,187 @@
+package rocketconn
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha1" //nolint:gosec // The protocol prescribes HMAC-SHA1.
+	"crypto/tls"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
+)
+
+const (
+	dialTimeout   = 10 * time.Second
+	answerTimeout = 30 * time.Second
+)
+
+// The codes of answers that more than one caller tells apart.
+const (
+	systemError  = 1
+	systemBusy   = 2
+	notAvailable = 14
+	noPermission = 16
+	noTopic      = 17
+)
+
+// ErrDenied is in the chain of an error for a login or a right that a server refused.
+var ErrDenied = errors.New("access was refused")
+
+// Settings say how to reach a cluster.
+type Settings struct {
+	// NameServers holds one or more host:port. The brokers are learnt from them.
+	NameServers []string
+	// AccessKey and SecretKey, if set, sign every request.
+	AccessKey, SecretKey string
+	// TLS, if not nil, encrypts every connection.
+	TLS *tls.Config
+}
+
+// Address returns the URL without the login.
+func (s Settings) Address() string { return "rocketmq://" + strings.Join(s.NameServers, ",") }
+
+// Client keeps one connection to each server that it has called.
+type Client struct {
+	settings Settings
+
+	mu      sync.Mutex
+	servers map[string]*server // nil once closed
+	// answered is the index of the name server that answered last.
+	answered int
+}
+
+type server struct {
+	sync.Mutex
+	wire *wire
+}
+
+// New returns a client, which connects when it is first used.
+func New(s Settings) *Client { return &Client{settings: s, servers: map[string]*server{}} }
+
+// Address returns the URL without the login.
+func (c *Client) Address() string { return c.settings.Address() }
+
+// Close ends all calls.
+func (c *Client) Close() error {
+	c.mu.Lock()
+	servers := c.servers
+	c.servers = nil
+	c.mu.Unlock()
+	for _, s := range servers {
+		s.Lock()
+		if s.wire != nil {
+			s.wire.fail(net.ErrClosed)
+		}
+		s.Unlock()
+	}
+	return nil
+}
+
+func (c *Client) connect(ctx context.Context, addr string) (*wire, error) {
+	c.mu.Lock()
+	s := c.servers[addr]
+	if s == nil && c.servers != nil {
+		s = &server{}
+		c.servers[addr] = s
+	}
+	c.mu.Unlock()
+	if s == nil {
+		return nil, net.ErrClosed
+	}
+	// The time starts before the lock, so that callers in line for a silent server do not wait in turn.
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	s.Lock()
+	defer s.Unlock()
+	if s.wire == nil || s.wire.failed() {
+		dial := (&net.Dialer{}).DialContext
+		if c.settings.TLS != nil {
+			dial = (&tls.Dialer{Config: c.settings.TLS}).DialContext
+		}
+		conn, err := dial(ctx, "tcp", addr)
+		if err != nil {
+			return nil, err
+		}
+		s.wire = newWire(conn)
+	}
+	return s.wire, nil
+}
+
+// Call makes one request. An answer is an error unless its code is 0 or among
+// expected. An error that may pass has [source.ErrUnavailable] in its chain.
+func (c *Client) Call(ctx context.Context, addr string, code int, fields Fields, body []byte, expected ...int) (*Frame, error) {
+	var answer *Frame
+	w, err := c.connect(ctx, addr)
+	if err == nil {
+		answer, err = w.exchange(ctx, Frame{Code: code, Fields: c.sign(fields, body), Body: body})
+	}
+	addr = text.Safe(addr)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, plain := errors.AsType[tls.RecordHeaderError](err)
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return nil, ctx.Err()
+	case untrusted:
+		return nil, fmt.Errorf("%s: %s. Give its authority's certificate with --tls-ca", addr, text.Safe(err.Error()))
+	case plain:
+		return nil, fmt.Errorf("%s does not speak TLS: check the port, or leave out the --tls flags", addr)
+	case errors.Is(err, errProtocol), errors.Is(err, net.ErrClosed):
+		return nil, fmt.Errorf("%s: %w", addr, err)
+	case err != nil: // The cause is only text, so that a dial's time-out does not pass for the caller's.
+		return nil, fmt.Errorf("%w (%s: %s)", source.ErrUnavailable, addr, text.Safe(err.Error()))
+	case answer.Code == 0:
+		return answer, nil
+	}
+	// Before version 5, a refusal by the ACL has the code of any other exception.
+	denied := answer.Code == noPermission || strings.Contains(answer.Remark, "AclException")
+	answer.Remark = c.quote(answer.Remark)
+	switch {
+	case denied:
+		return nil, fmt.Errorf("%w by %s (%s). Check the access key, the secret key and the account's rights", ErrDenied, addr, answer.Remark)
+	case slices.Contains(expected, answer.Code):
+		return answer, nil
+	case answer.Code == systemError, answer.Code == systemBusy, answer.Code == notAvailable:
+		return nil, fmt.Errorf("%w (%s: %s)", source.ErrUnavailable, addr, answer.Remark)
+	}
+	return nil, fmt.Errorf("%s answered with code %d: %s", addr, answer.Code, answer.Remark)
+}
+
+// quote makes a server's remark fit to show. It may repeat the access key, and end in a Java stack.
+func (c *Client) quote(remark string) string {
+	for _, secret := range []string{c.settings.SecretKey, c.settings.AccessKey} {
+		if secret != "" {
+			remark = strings.ReplaceAll(remark, secret, "***")
+		}
+	}
+	remark, _, _ = strings.Cut(remark, "\n")
+	remark, _, _ = strings.Cut(remark, ", org.apache.")
+	if _, rest, ok := strings.Cut(remark, "AclException: "); ok {
+		remark = rest
+	}
+	return text.Clip(text.Safe(remark), 300)
+}
+
+func (c *Client) sign(fields Fields, body []byte) Fields {
+	signed := Fields{}
+	maps.Copy(signed, fields)
+	if c.settings.AccessKey == "" {
+		return signed
+	}
+	signed["AccessKey"] = c.settings.AccessKey
+	mac := hmac.New(sha1.New, []byte(c.settings.SecretKey))
+	for _, name := range slices.Sorted(maps.Keys(signed)) {
+		mac.Write([]byte(signed[name]))
+	}
+	mac.Write(body)
+	signed["Signature"] = base64.StdEncoding.EncodeToString(mac.Sum(nil))
+	return signed
+}

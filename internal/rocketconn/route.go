@@ -1,0 +1,144 @@
+package rocketconn
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spillway/spillway/source"
+)
+
+const (
+	getRoute   = 105
+	getCluster = 106
+	writable   = 2
+)
+
+// Broker is a broker name, and a topic's queues on it.
+type Broker struct {
+	Name string
+	// Master is its address, or empty while only replicas are up.
+	Master                  string
+	ReadQueues, WriteQueues int
+}
+
+type brokerData struct {
+	BrokerName  string
+	BrokerAddrs map[string]string
+}
+
+// AskNames makes a request of each name server in turn until one answers it, and
+// decodes the answer. It returns false if all that answered lack the topic.
+func (c *Client) AskNames(ctx context.Context, code int, fields Fields, into any) (found bool, err error) {
+	c.mu.Lock()
+	first := c.answered
+	c.mu.Unlock()
+	names, answered := c.settings.NameServers, false
+	err = errors.New("no name server is named")
+	for i := range names {
+		at := (first + i) % len(names)
+		var answer *Frame
+		if answer, err = c.Call(ctx, names[at], code, fields, nil, noTopic); err != nil {
+			continue
+		}
+		if answered = true; answer.Code == 0 { // One that has just started knows no topic yet.
+			c.mu.Lock()
+			c.answered = at
+			c.mu.Unlock()
+			return true, Decode(answer.Body, into)
+		}
+	}
+	if answered {
+		return false, nil
+	}
+	return false, err
+}
+
+// Brokers returns the brokers that the name servers know, by name.
+func (c *Client) Brokers(ctx context.Context) (brokers []Broker, err error) {
+	var cluster struct{ BrokerAddrTable map[string]brokerData }
+	_, err = c.AskNames(ctx, getCluster, nil, &cluster)
+	for name, b := range cluster.BrokerAddrTable {
+		brokers = append(brokers, Broker{Name: name, Master: b.BrokerAddrs["0"]})
+	}
+	slices.SortFunc(brokers, byName)
+	return brokers, err
+}
+
+// Route returns the brokers that hold a topic, by name.
+func (c *Client) Route(ctx context.Context, topic string) (brokers []Broker, err error) {
+	var route struct {
+		BrokerDatas []brokerData
+		QueueDatas  []struct {
+			BrokerName                          string
+			ReadQueueNums, WriteQueueNums, Perm int
+		}
+	}
+	if found, err := c.AskNames(ctx, getRoute, Fields{"topic": topic}, &route); err != nil {
+		return nil, err
+	} else if !found {
+		return nil, &source.UnknownTopicError{Topic: topic}
+	}
+	for _, q := range route.QueueDatas {
+		b := Broker{Name: q.BrokerName, ReadQueues: q.ReadQueueNums}
+		if q.Perm&writable != 0 {
+			b.WriteQueues = q.WriteQueueNums
+		}
+		for _, data := range route.BrokerDatas {
+			if data.BrokerName == b.Name {
+				b.Master = data.BrokerAddrs["0"]
+			}
+		}
+		brokers = append(brokers, b)
+	}
+	slices.SortFunc(brokers, byName)
+	return brokers, nil
+}
+
+func byName(a, b Broker) int { return strings.Compare(a.Name, b.Name) }
+
+// Decode reads the body of an answer. That is JSON, except that a key may be a
+// number or a flat object: either arrives as a string that holds its text.
+func Decode(body []byte, into any) error {
+	out := make([]byte, 0, len(body)+len(body)/4)
+	var opened []int // where in out the open objects start
+	start := 0       // where in out the latest value starts
+	for i := 0; i < len(body); i++ {
+		switch c := body[i]; c {
+		case '"':
+			end := i + 1
+			for ; end < len(body)-1 && body[end] != '"'; end++ {
+				if body[end] == '\\' {
+					end++
+				}
+			}
+			out, i = append(out, body[i:min(end+1, len(body))]...), end
+		case '{':
+			opened, out = append(opened, len(out)), append(out, c)
+			start = len(out)
+		case ',':
+			out = append(out, c)
+			start = len(out)
+		case '}':
+			if out = append(out, c); len(opened) > 0 {
+				start, opened = opened[len(opened)-1], opened[:len(opened)-1]
+			}
+		case ':':
+			if key := bytes.TrimSpace(out[start:]); len(key) > 0 && key[0] != '"' {
+				quoted, _ := json.Marshal(string(key)) // A string always has a form.
+				out = append(out[:start], quoted...)
+			}
+			out = append(out, c)
+		default:
+			out = append(out, c)
+		}
+	}
+	if err := json.Unmarshal(out, into); err != nil {
+		return fmt.Errorf("the server's answer cannot be read: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,158 @@
+// Package rocketconn speaks the little of RocketMQ's remoting protocol that the source and the target need.
+package rocketconn
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"time"
+)
+
+const (
+	// longestFrame is four times the servers' own default limit.
+	longestFrame = 64 << 20
+	// version is 4.9.4, as an index into RocketMQ's list of its releases.
+	version      = 401
+	responseFlag = 1
+)
+
+var errProtocol = errors.New("what listens there does not answer as RocketMQ does, in JSON headers: check the port (a name server's is usually 9876), and whether it needs --tls")
+
+// Fields are the named arguments of a request, or the named results of an answer.
+type Fields map[string]string
+
+// Frame is a request or an answer.
+type Frame struct {
+	Code     int    `json:"code"`
+	Language string `json:"language"`
+	Version  int    `json:"version"`
+	Opaque   int32  `json:"opaque"`
+	Flag     int    `json:"flag"`
+	Remark   string `json:"remark,omitempty"`
+	Fields   Fields `json:"extFields"`
+	Body     []byte `json:"-"`
+}
+
+// wire is one connection, on which many requests wait at once.
+type wire struct {
+	conn    net.Conn
+	writing sync.Mutex
+
+	mu      sync.Mutex
+	last    int32
+	waiting map[int32]chan *Frame
+
+	once   sync.Once
+	broken chan struct{}
+	cause  error // set before broken is closed
+}
+
+func newWire(conn net.Conn) *wire {
+	w := &wire{conn: conn, waiting: map[int32]chan *Frame{}, broken: make(chan struct{})}
+	go func() {
+		in := bufio.NewReaderSize(conn, 64<<10)
+		for {
+			f, err := readFrame(in)
+			if err != nil {
+				w.fail(err)
+				return
+			}
+			if f.Flag&responseFlag == 0 {
+				continue
+			}
+			w.mu.Lock()
+			if answer := w.waiting[f.Opaque]; answer != nil {
+				answer <- f
+				delete(w.waiting, f.Opaque)
+			}
+			w.mu.Unlock()
+		}
+	}()
+	return w
+}
+
+func (w *wire) fail(cause error) {
+	w.once.Do(func() {
+		w.cause = cause
+		close(w.broken)
+		_ = w.conn.Close() // The cause is what counts.
+	})
+}
+
+func (w *wire) failed() bool {
+	select {
+	case <-w.broken:
+		return true
+	default:
+		return false
+	}
+}
+
+func (w *wire) exchange(ctx context.Context, request Frame) (*Frame, error) {
+	answer := make(chan *Frame, 1)
+	w.mu.Lock()
+	w.last++
+	request.Opaque, request.Language, request.Version = w.last, "GO", version
+	w.waiting[request.Opaque] = answer
+	w.mu.Unlock()
+	defer func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		delete(w.waiting, request.Opaque)
+	}()
+
+	header, err := json.Marshal(request)
+	if err != nil {
+		return nil, err
+	}
+	out := make([]byte, 0, 8+len(header)+len(request.Body))
+	out = binary.BigEndian.AppendUint32(out, uint32(4+len(header)+len(request.Body)))
+	out = binary.BigEndian.AppendUint32(out, uint32(len(header)))
+	out = append(append(out, header...), request.Body...)
+	w.writing.Lock()
+	if err = w.conn.SetWriteDeadline(time.Now().Add(answerTimeout)); err == nil {
+		_, err = w.conn.Write(out)
+	}
+	w.writing.Unlock()
+	if err != nil {
+		w.fail(err)
+	}
+	silence := time.NewTimer(answerTimeout)
+	defer silence.Stop()
+	select {
+	case f := <-answer:
+		return f, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case <-silence.C:
+		w.fail(fmt.Errorf("no answer in %s", answerTimeout))
+	case <-w.broken:
+	}
+	return nil, w.cause
+}
+
+func readFrame(in io.Reader) (*Frame, error) {
+	var sizes [8]byte
+	if _, err := io.ReadFull(in, sizes[:]); err != nil {
+		return nil, err
+	}
+	whole, header := binary.BigEndian.Uint32(sizes[:]), binary.BigEndian.Uint32(sizes[4:])
+	if whole < 4 || whole > longestFrame || header > whole-4 {
+		return nil, errProtocol
+	}
+	rest := make([]byte, whole-4)
+	if _, err := io.ReadFull(in, rest); err != nil {
+		return nil, err
+	}
+	f := &Frame{Body: rest[header:]}
+	if json.Unmarshal(rest[:header], f) != nil {
+		return nil, errProtocol
+	}
+	return f, nil
+}

@@ -1,0 +1,145 @@
+// Package rocketmqtarget delivers records to a RocketMQ topic.
+package rocketmqtarget
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/rocketconn"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/replay/target"
+	"github.com/spillway/spillway/source"
+	"github.com/spillway/spillway/source/rocketmq"
+)
+
+const (
+	sendMessage = 10
+
+	flushTimeout   = 10
+	noReplica      = 11
+	replicaTimeout = 12
+	illegalMessage = 13
+)
+
+// Target writes to one topic, which must exist.
+type Target struct {
+	client *rocketconn.Client
+	topic  string
+
+	mu sync.Mutex
+	// queues is fixed at first use, so that a key keeps its queue while a broker is away.
+	queues  []queue
+	masters map[string]string // nil after a failure
+}
+
+type queue struct {
+	broker string
+	id     int
+}
+
+var _ target.Checker = (*Target)(nil)
+
+// New returns a target for the topic. It does not connect yet.
+func New(c rocketmq.Connection, topic string) (*Target, error) {
+	if topic == "" {
+		return nil, errors.New("name the topic too, as in rocketmq://nameserver:9876/topic")
+	}
+	return &Target{client: rocketconn.New(rocketconn.Settings(c)), topic: topic}, nil
+}
+
+// Close ends the connections.
+func (t *Target) Close() error { return t.client.Close() }
+
+// Check fails unless the topic exists and has a queue that can be written.
+func (t *Target) Check(ctx context.Context) error {
+	_, _, err := t.place(ctx, 0)
+	return t.failure(err)
+}
+
+func (t *Target) place(ctx context.Context, spread uint32) (addr string, id int, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.masters == nil {
+		brokers, err := t.client.Route(ctx, t.topic)
+		if _, unknown := errors.AsType[*source.UnknownTopicError](err); unknown && t.queues != nil {
+			return "", 0, fmt.Errorf("%w (none offers the topic now)", source.ErrUnavailable)
+		} else if unknown {
+			return "", 0, fmt.Errorf("%w: check the name, or create it with mqadmin updateTopic", err)
+		} else if err != nil {
+			return "", 0, err
+		}
+		var queues []queue
+		masters := map[string]string{}
+		for _, b := range brokers {
+			masters[b.Name] = b.Master
+			for id := range min(b.WriteQueues, b.ReadQueues) { // No consumer sees a queue past the readable ones.
+				queues = append(queues, queue{b.Name, id})
+			}
+		}
+		if t.queues == nil {
+			t.queues = queues
+		}
+		if t.queues == nil {
+			return "", 0, errors.New("it has no queue that can be written: give it perm 6 with mqadmin updateTopicPerm")
+		}
+		t.masters = masters
+	}
+	q := t.queues[spread%uint32(len(t.queues))]
+	if t.masters[q.broker] == "" {
+		return "", 0, fmt.Errorf("%w (broker %s has no master)", source.ErrUnavailable, text.Safe(q.broker))
+	}
+	return t.masters[q.broker], q.id, nil
+}
+
+// Deliver sends one message, and waits until the broker has stored it.
+func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
+	m, err := encode(d)
+	if err != nil {
+		return spillway.Rejected.Wrap(err)
+	}
+	spread := uint32(d.Partition) // A producer may have kept an order by choosing the queue alone.
+	if m.ordered {
+		spread = crc32.ChecksumIEEE(d.Key)
+	}
+	addr, id, err := t.place(ctx, spread)
+	if err != nil {
+		return t.failure(err)
+	}
+	answer, err := t.client.Call(ctx, addr, sendMessage, rocketconn.Fields{
+		"producerGroup": "spillway", "topic": t.topic, "queueId": strconv.Itoa(id),
+		// The broker creates a missing topic after the pattern of this one, so it creates none.
+		"defaultTopic": t.topic, "defaultTopicQueueNums": "1",
+		"sysFlag": strconv.FormatInt(m.system, 10), "flag": strconv.FormatInt(m.flag, 10),
+		"bornTimestamp": strconv.FormatInt(time.Now().UnixMilli(), 10), "properties": m.properties, "reconsumeTimes": "0",
+	}, d.Value, flushTimeout, noReplica, replicaTimeout, illegalMessage)
+	switch {
+	case err != nil:
+		return t.failure(err)
+	case answer.Code == illegalMessage:
+		return spillway.Rejected.Wrap(fmt.Errorf("topic %s refused a message of %s: %s", text.Safe(t.topic), text.Bytes(int64(d.Size())), answer.Remark))
+	case answer.Code != 0:
+		return t.failure(fmt.Errorf("%w (it could not flush or replicate the message in time)", source.ErrUnavailable))
+	}
+	return nil
+}
+
+// failure gives a class to an error for which no record is to blame.
+func (t *Target) failure(err error) error {
+	if err == nil {
+		return nil
+	}
+	class := spillway.Misconfigured
+	if errors.Is(err, source.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
+		class = spillway.Unavailable
+		t.mu.Lock()
+		t.masters = nil
+		t.mu.Unlock()
+	}
+	return class.Wrap(fmt.Errorf("cannot write to topic %s at %s: %w", text.Safe(t.topic), t.client.Address(), err))
+}
