@@ -95,7 +95,7 @@ func TestOneRecordIsLiftedBetweenStopAndStart(t *testing.T) {
 		t.Errorf("lag %d, and the trail:\n%s", in.lag(), trail)
 	}
 	in.run(0, in.drain("--copy-only")...)
-	wantText(t, in.run(3, append([]string{"drain"}, lift...)...).text(), "398 staged records are not claimed")
+	wantText(t, in.run(3, append([]string{"drain", "-g", in.group}, lift...)...).text(), "398 staged records are not claimed")
 }
 
 func TestLargeRecordsStayWithinMemory(t *testing.T) {
