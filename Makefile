@@ -6,8 +6,8 @@ PKG ?= ./...
 TESTFLAGS ?=
 BENCHFLAGS ?=
 
-LINT_VERSION := v2.15.0
-TOOLS := $(HOME)/.cache/spillway/bin
+LINT_VERSION := 2.12.2
+LINTER := $(HOME)/.cache/spillway/golangci-lint-$(LINT_VERSION)
 
 # No test may ask a cloud for credentials.
 export AWS_EC2_METADATA_DISABLED := true
@@ -32,7 +32,7 @@ bench: setup ## Measure Spillway beside its peers; see docs/performance.md
 
 lint: linter ## Run gofmt, golangci-lint and go vet
 	@files=$$(gofmt -l .) && test -z "$$files" || { echo "Run gofmt -w on:" $$files >&2; exit 1; }
-	"$(TOOLS)/golangci-lint" run $(PKG)
+	"$(LINTER)/bin/golangci-lint" run $(PKG)
 	go vet $(PKG)
 
 cross: ## Check that code and tests compile for Windows and macOS
@@ -51,8 +51,5 @@ setup: ## Install the servers that tests run, and fetch Kafka
 	bash scripts/setup.sh
 	go run ./internal/testserver/cmd/servers -prepare
 
-linter: ## Install golangci-lint into ~/.cache/spillway/bin
-	@go version -m "$(TOOLS)/golangci-lint" 2>/dev/null | grep -q 'golangci-lint/v2.$(LINT_VERSION)' || { \
-		echo "Building golangci-lint $(LINT_VERSION); this takes a few minutes, once."; \
-		GOBIN="$(TOOLS)" GOGC=400 go install -ldflags='-s -w' \
-			github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION); }
+linter: ## Install golangci-lint into ~/.cache/spillway
+	@bash scripts/linter.sh $(LINT_VERSION) "$(LINTER)"
