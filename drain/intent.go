@@ -58,19 +58,20 @@ func (r *logRun) alignWithGroup(b *books, s *span, found *obstacles) (stands int
 			return 0, err
 		}
 	}
-	if offset := offsetOf(b.group, p.Partition); offset != noOffset {
-		consumed := spillway.Range{To: offset}
-		if p.Intent != nil { // Within it, the group may stand where it does because of us.
-			consumed.To = min(offset, p.Intent.From)
-		}
-		inDoubt, err := b.passed(p, consumed, s.part.Start, r.opts.IfExpired)
-		if err != nil {
-			return 0, err
-		}
-		if inDoubt {
-			found.expired = append(found.expired, p.String())
-		}
+	offset := offsetOf(b.group, p.Partition)
+	if offset != noOffset {
 		p.Origin = &offset
+	}
+	behind := spillway.Range{To: *p.Origin}
+	if p.Intent != nil { // Within it, the group may stand where it does because of us.
+		behind.To = min(behind.To, p.Intent.From)
+	}
+	inDoubt, err := b.passed(p, behind, s.part.Start, r.opts.IfExpired)
+	if err != nil {
+		return 0, err
+	}
+	if inDoubt {
+		found.expired = append(found.expired, p.String())
 	}
 	_, err = b.tx.MoveRange(p, spillway.Range{From: *p.Origin, To: store.All.To}, spillway.Unclaimed, spillway.Released)
 	return *p.Origin, err

@@ -22,16 +22,18 @@ const (
 // record has expired jumps ahead, by default to the very end, and commits as if it had read on.
 func (b *books) passed(p *store.Partition, behind spillway.Range, start int64, ifExpired string) (inDoubt bool, err error) {
 	jumped := false
-	if ifExpired != ExpiredRelease && p.Count(spillway.Unclaimed) > 0 {
+	if p.Count(spillway.Unclaimed) > 0 {
 		if jumped, err = b.mayHaveJumped(p, behind, start); err != nil {
 			return false, err
 		}
 	}
 	to, count := spillway.Released, &b.Released
-	if jumped {
-		if ifExpired != ExpiredClaim {
-			return true, nil
-		}
+	switch {
+	case !jumped && offsetOf(b.group, p.Partition) == noOffset: // A missing offset shows nothing consumed.
+		return false, nil
+	case jumped && ifExpired == "":
+		return true, nil
+	case jumped && ifExpired == ExpiredClaim:
 		to, count = spillway.Pending, &b.Claimed
 	}
 	n, err := b.tx.MoveRange(p, behind, to, spillway.Unclaimed)
