@@ -120,3 +120,18 @@ func (b *bench) produce(ctx context.Context, d data) (want content, err error) {
 	}
 	return want, os.WriteFile(file, []byte(fmt.Sprint(want.Records)+" "+strconv.FormatUint(want.Checksum, 10)), 0o644)
 }
+
+// groupAtStart makes a group that has the whole topic as its backlog.
+func (b *bench) groupAtStart(ctx context.Context, d data) (string, error) {
+	client, err := kgo.NewClient(kgo.SeedBrokers(b.Kafka))
+	if err != nil {
+		return "", err
+	}
+	defer client.Close()
+	var offsets kadm.Offsets
+	for partition := range int32(d.Partitions) {
+		offsets.AddOffset(d.topic(), partition, 0, -1)
+	}
+	group := newGroup()
+	return group, kadm.NewClient(client).CommitAllOffsets(ctx, group, offsets)
+}

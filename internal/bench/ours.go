@@ -97,8 +97,12 @@ func (b *bench) stage(ctx context.Context, at place, t task, flags ...string) (s
 	if err := b.empty(ctx); err != nil {
 		return sample{}, err
 	}
+	group, err := b.groupAtStart(ctx, t.data)
+	if err != nil {
+		return sample{}, err
+	}
 	b.pending = t.topic()
-	return b.command(ctx, t, append([]string{"drain", "-b", at.broker, "-g", newGroup(), "-t", t.topic(), "--from", "earliest", "--store", at.store}, flags...)...)
+	return b.command(ctx, t, append([]string{"drain", "-b", at.broker, "-g", group, "--store", at.store}, flags...)...)
 }
 
 func (b *bench) drain(at func() place, flags ...string) runner {
