@@ -2,6 +2,7 @@ package mysql_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"net/url"
 	"os"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -104,6 +106,22 @@ func TestEvictFreesTheLocksOfAFrozenProcess(t *testing.T) {
 
 	storetest.Exec(t, admin, "REVOKE DELETE ON "+u.Path[1:]+".* FROM "+user+"; ALTER TABLE spillway_held ENGINE = MyISAM ROW_FORMAT = DEFAULT")
 	assert.Equal(t, []string{"Rights failed", "Engine failed"}, complaints(t, open(t, u.String())))
+}
+
+func TestALoginCutAtAnyMomentIsTriedAgain(t *testing.T) {
+	u := must(url.Parse(testserver.MySQL(t)))
+	proxy := testserver.Proxy(t, u.Host)
+	u.Host = proxy.Addr
+	db := open(t, u.String()).DB()
+	pool, _ := db.Pools()
+	pool.SetMaxIdleConns(0)
+	for i := range 40 { // Fewer than the failures after which a server blocks a host.
+		time.AfterFunc(time.Duration(i)*50*time.Microsecond, proxy.Cut)
+		if _, err := db.Exists(t.Context()); err != nil {
+			assert.True(t, db.Transient(err), "%v", err)
+		}
+	}
+	assert.True(t, db.Transient(errors.New("bad connection")), "what the driver says if the cut comes just before it writes")
 }
 
 func TestSilence(t *testing.T) {
