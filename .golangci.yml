@@ -36,7 +36,7 @@ linters:
               desc: drain and replay share only the store
         engines:
           files:
-            - "${config-path}/{breaker,dlq,drain,lag,replay,staging}/*.go"
+            - "${config-path}/{breaker,dlq,drain,lag,relay,replay,staging}/*.go"
             - "!$test"
           deny:
             - pkg: github.com/spillway/spillway/source/
