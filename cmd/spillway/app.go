@@ -51,7 +51,7 @@ func (a *app) globalFlags(f *pflag.FlagSet) {
 	f.StringVarP(&a.broker, "broker", "b", "", "the broker's `ADDRESS`: host:port[,...] for Kafka, or a URL (also --bootstrap-server)")
 	f.StringVarP(&a.group, "group", "g", "", "the application's consumer `GROUP`")
 	f.StringSliceVarP(&a.topics, "topic", "t", nil, "a `TOPIC`; may repeat, and may be left out where the group has one")
-	f.StringVar(&a.store, "store", defaultStore, "the `STORE`: a SQLite file, or postgres://user@host/database")
+	f.StringVar(&a.store, "store", defaultStore, "the `STORE`: a SQLite file, postgres://user@host/database or mysql://user@host/database")
 	f.StringVar(&a.spill, "spill", "", "the spill's `NAME`: by default the group, or the store's only spill")
 	f.BoolVar(&a.json, "json", false, "print one JSON document")
 	f.StringVar(&a.config, "config", "", "a YAML `FILE` of settings; the environment and the command line override it")

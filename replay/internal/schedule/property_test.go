@@ -15,7 +15,7 @@ import (
 
 func (m *model) isMeddled(r *row) bool { return m.meddled[[2]uint64{uint64(r.Part), r.lane}] }
 
-// checkSend holds G4 and G5 against a call that is about to begin.
+// checkSend holds order and at-least-once against a call that is about to begin.
 func (m *model) checkSend(r *row) {
 	for _, f := range m.flights {
 		if f.row.Part == r.Part && f.row.lane == r.lane {
@@ -67,7 +67,7 @@ func (m *model) checkOutcome(r *row) {
 	}
 }
 
-// checkMemory holds G7: the budget is passed only by the reads in progress and by the timers of retries.
+// checkMemory holds that the budget is passed only by the reads in progress and by the timers of retries.
 func (m *model) checkMemory() {
 	reads := 3 * (m.config.Memory/32 + len(padding) + m.config.Batch*(itemCost+laneCost))
 	if used := m.s.Used() - m.s.Failing()*waitCost; used < 0 || used > m.config.Memory+reads {
