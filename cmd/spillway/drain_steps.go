@@ -57,7 +57,7 @@ func (a *app) drainSteps(r drain.Result, flags *drainFlags, stopped bool) []step
 		if flags.Stop != nil {
 			why = "They had not left when the wait after --stop-command ended. Stop every one of them, then run:"
 		}
-		return []step{{fmt.Sprintf("Not claimed: group %s has %s, and the broker lets only members move its offsets. %s", group, describeMembers(r.Members), why), again}}
+		return []step{{fmt.Sprintf("Not claimed: group %s has %s, and a claim needs it to have none. %s", group, describeMembers(r.Members), why), again}}
 	case r.Blocked == drain.BlockedUnstagedGap:
 		wider := *flags
 		wider.From = drain.Position{}

@@ -145,6 +145,8 @@ func (c *Client) Call(ctx context.Context, addr string, code int, fields Fields,
 	denied := answer.Code == noPermission || strings.Contains(answer.Remark, "AclException")
 	answer.Remark = c.quote(answer.Remark)
 	switch {
+	case denied && c.settings.AccessKey == "":
+		return nil, fmt.Errorf("%w by %s (%s). If it needs a login, set SPILLWAY_ROCKETMQ_ACCESS_KEY and SPILLWAY_ROCKETMQ_SECRET_KEY, or put the keys in the address", ErrDenied, addr, answer.Remark)
 	case denied:
 		return nil, fmt.Errorf("%w by %s (%s). Check the access key, the secret key and the account's rights", ErrDenied, addr, answer.Remark)
 	case slices.Contains(expected, answer.Code):

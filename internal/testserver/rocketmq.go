@@ -93,6 +93,9 @@ func RocketMQ(t testing.TB) *RocketMQServer {
 // command runs a class with all its files in dir.
 func (s *RocketMQServer) command(dir, class string, args ...string) *exec.Cmd {
 	java := s.java
+	// RocketMQ's own log settings take a second to load. If this fails, they are used.
+	_ = os.MkdirAll(filepath.Join(dir, "extra"), 0o700)
+	_ = os.WriteFile(filepath.Join(dir, "extra", "rmq.logback-test.xml"), []byte(`<configuration><root level="OFF"/></configuration>`), 0o600)
 	java.classpath += string(os.PathListSeparator) + filepath.Join(dir, "extra")
 	cmd := java.command(context.Background(), "warn", class, args...)
 	cmd.Args = slices.Insert(cmd.Args, slices.Index(cmd.Args, "-cp"), "-Xms32m", "-Xmx384m", "-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote",

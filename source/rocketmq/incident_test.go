@@ -91,7 +91,7 @@ func (c *cluster) incident(t *testing.T) {
 	out, err := command("replay", "--to", "rocketmq://"+c.Addr+"/"+topic).CombinedOutput()
 	require.Error(t, err)
 	require.Contains(t, string(out), "own source topic")
-	spill("replay", "--to", "rocketmq://"+c.Addr+"/"+side)
+	spill("replay", "--to", "rocketmq://"+c.Addr+"/"+side, "--workers", "128")
 	last, ids := map[string]string{}, map[string]bool{}
 	copies := c.read(t, side, int(total))
 	for _, r := range copies {
