@@ -27,7 +27,7 @@ func Example() {
 	conn, stop := brokerWith("placed", "paid", "shipped")
 	defer stop()
 	folder := must(os.MkdirTemp("", "example"))
-	defer os.RemoveAll(folder)
+	defer func() { _ = os.RemoveAll(folder) }()
 
 	src := must(kafka.Open(ctx, kafka.Config{Connection: conn}))
 	defer src.Close()

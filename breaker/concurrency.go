@@ -151,9 +151,9 @@ func (c *Concurrency) judge(busy int) {
 	// By Little's law, which unlike a count is not thrown by calls that end in waves.
 	throughput, last := float64(c.limit*r.done)/r.seconds, c.last
 	c.last.limit, c.last.throughput = c.limit, throughput
-	switch {
-	case last.limit == 0:
-	case last.limit == c.limit:
+	switch last.limit {
+	case 0:
+	case c.limit:
 		if change := throughput / last.throughput; change < 0.75 || change > 1/0.75 { // The target is not what it was.
 			c.up, c.step, c.rest = change > 1, math.Sqrt(largeStep), 0
 		}
