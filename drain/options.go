@@ -55,7 +55,7 @@ type Options struct {
 	// Follow goes on staging and claiming until the context ends. It claims at
 	// least every second, also within a backlog, but not while the application is back.
 	Follow bool
-	// Full is asked before each fetch: while it is true, no more is staged. It
+	// Full is asked every few megabytes: while it is true, no more is staged. It
 	// must be quick, and its calls never overlap. Only Follow claims meanwhile.
 	Full func() bool
 	// Stop stops the application. It is called once, when the copy has caught up

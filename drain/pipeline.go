@@ -2,6 +2,7 @@ package drain
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync/atomic"
 
@@ -30,6 +31,9 @@ const (
 	recordWeight = 144
 	headerWeight = 40
 )
+
+// errFull ends a fetch early: the rest of one answer can be tens of megabytes.
+var errFull = errors.New("the store is full")
 
 // pipeline copies partitions: a few readers take turns over them, and hand what
 // they fetch to writers. A partition has one reader at a time and always the same
@@ -96,8 +100,11 @@ func (p *pipeline) read(ctx context.Context, turns chan *lane) error {
 		}
 		if err := p.fetch(ctx, l.part, l.missing[0], func(b source.Batch) error {
 			l.missing = l.missing.Without(ranges.Of(b.Range))
-			return p.send(ctx, l, b)
-		}); err != nil {
+			if err := p.send(ctx, l, b); err != nil || !p.full() {
+				return err
+			}
+			return errFull
+		}); err != nil && !errors.Is(err, errFull) {
 			return err
 		}
 		if len(l.missing) > 0 {

@@ -3,6 +3,7 @@ package relay
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/spillway/spillway"
@@ -14,20 +15,25 @@ const (
 	pruneEvery = 2 * time.Second
 )
 
-// tidy keeps the store bounded until ctx ends: it deletes old settled rows, and pauses the drain while too many others remain.
+// tidy keeps the store bounded until ctx ends: it deletes old settled rows, and
+// pauses the drain while too many others remain. A long deletion delays no pause.
 func (r *run) tidy(ctx context.Context) {
-	ticker := time.NewTicker(weighEvery)
+	var tasks sync.WaitGroup
+	tasks.Go(func() { r.repeat(ctx, weighEvery, "Cannot measure the store", r.weigh) })
+	r.repeat(ctx, pruneEvery, "Cannot delete settled rows", func(ctx context.Context) error {
+		_, err := r.spill.Prune(ctx, r.Keep)
+		return err
+	})
+	tasks.Wait()
+}
+
+func (r *run) repeat(ctx context.Context, every time.Duration, failure string, task func(context.Context) error) {
+	ticker := time.NewTicker(every)
 	defer ticker.Stop()
-	var pruned time.Time
-	warned := false
-	for {
-		err := r.weigh(ctx)
-		if err == nil && time.Since(pruned) >= pruneEvery {
-			_, err = r.spill.Prune(ctx, r.Keep)
-			pruned = time.Now()
-		}
+	for warned := false; ; {
+		err := task(ctx)
 		if err != nil && ctx.Err() == nil && !warned {
-			r.Replay.Notify("Cannot delete settled rows, and will try again: " + err.Error())
+			r.Replay.Notify(failure + ", and will try again: " + err.Error())
 		}
 		warned = err != nil
 		select {
