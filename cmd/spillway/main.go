@@ -11,7 +11,7 @@ import (
 )
 
 // softMemory makes the garbage collector work harder before the process reaches 256 MB.
-const softMemory = 190 << 20
+const softMemory = 150 << 20
 
 func main() {
 	if os.Getenv("GOMEMLIMIT") == "" {

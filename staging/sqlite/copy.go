@@ -15,8 +15,10 @@ const (
 	rowsPerInsert = 16
 )
 
+// insert says OR FAIL, since any error rolls the whole transaction back. Without
+// it, SQLite copies each page to a journal for the statement, a quarter of the work.
 func insert(rows int) string {
-	return "INSERT INTO spillway_staged (" + database.StagedColumns + ") VALUES " +
+	return "INSERT OR FAIL INTO spillway_staged (" + database.StagedColumns + ") VALUES " +
 		strings.TrimSuffix(strings.Repeat("(?,?,?,?,?,?,?),", rows), ",")
 }
 

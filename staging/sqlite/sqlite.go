@@ -35,7 +35,8 @@ func Open(ctx context.Context, path string) (*staging.Store, error) {
 	}
 	a := &adapter{path: path, client: uuid.NewString()}
 	// The store has no foreign keys, but a SQL target's statements run on this connection too.
-	if a.write, err = sql.Open("sqlite", address.String()+"&_pragma=foreign_keys(1)&_pragma=cache_size(-16000)&_pragma=wal_autocheckpoint(2000)"); err != nil {
+	// The cache is small since rows are only appended, and it takes over twice its size outside Go's memory limit.
+	if a.write, err = sql.Open("sqlite", address.String()+"&_pragma=foreign_keys(1)&_pragma=cache_size(-3000)&_pragma=wal_autocheckpoint(2000)"); err != nil {
 		return nil, err
 	}
 	if a.read, err = sql.Open("sqlite", address.String()); err != nil {
