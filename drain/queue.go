@@ -20,10 +20,14 @@ type queueRun struct {
 	// left is how many messages each queue had at the start, less those taken since.
 	left     map[string]int64
 	progress Progress
+	group    groupRun
 }
 
 // checkQueue checks the options against the broker, and returns how many messages wait in each queue.
 func (r *run) checkQueue(ctx context.Context, queue source.Queue) (map[string]int64, error) {
+	if grouped, ok := queue.(source.Grouped); ok {
+		return r.checkGrouped(ctx, grouped)
+	}
 	o := r.opts
 	for _, option := range []struct {
 		flag string
@@ -39,20 +43,34 @@ func (r *run) checkQueue(ctx context.Context, queue source.Queue) (map[string]in
 	if len(o.Topics) == 0 {
 		return nil, usage("spill %s has no queue yet: name one with --topic", o.Spill)
 	}
-	known, err := queue.Topics(ctx)
-	if err != nil {
-		return nil, err
-	}
+	known, unlisted := queue.Topics(ctx) // Some brokers count a queue that they cannot list.
 	waiting := map[string]int64{}
 	for _, topic := range o.Topics {
-		if !slices.Contains(known, topic) {
+		if unlisted == nil && !slices.Contains(known, topic) {
 			return nil, r.unknown(ctx, "topic", topic, queue.Topics)
 		}
-		if waiting[topic], err = queue.Waiting(ctx, topic); err != nil {
+		n, err := queue.Waiting(ctx, topic)
+		if err != nil {
 			return nil, err
 		}
+		waiting[topic] = n
 	}
 	return waiting, nil
+}
+
+// tellOfConsumers warns that a drain does not get what the application takes meanwhile.
+func (r *run) tellOfConsumers(ctx context.Context, queue source.Queue) {
+	counter, ok := queue.(source.Counter)
+	if !ok {
+		return
+	}
+	backlogs, _ := counter.Backlog(ctx, "", r.opts.Topics) // The drain itself reports a broker that fails.
+	for _, topic := range r.opts.Topics {
+		if n := backlogs[spillway.Partition{Topic: topic}].Consumers; n != nil && *n > 0 {
+			r.notify("Queue %s has %s. The drain shares the messages with the application, and cannot take those that it holds. Stop the application if order matters.",
+				text.Safe(topic), text.Plural(int64(*n), "live consumer"))
+		}
+	}
 }
 
 func (r *run) drainQueue(ctx context.Context, queue source.Queue) error {
@@ -75,6 +93,7 @@ func (r *run) drainQueue(ctx context.Context, queue source.Queue) error {
 	if err := r.stopApplication(ctx); err != nil { // Taking a message is claiming it.
 		return err
 	}
+	r.tellOfConsumers(ctx, queue)
 	return r.asWorker(ctx, func(ctx context.Context) error {
 		for len(parts) > 0 {
 			before := q.progress.Done
@@ -142,7 +161,7 @@ func (q *queueRun) take(ctx context.Context, p *store.Partition) (done bool, err
 		var records []spillway.Record
 		var acknowledge func(context.Context) error
 		if err := q.patiently(ctx, func() (err error) {
-			records, acknowledge, err = q.queue.Receive(ctx, p.Topic, int(limit))
+			records, acknowledge, err = q.receive(ctx, p, &next, int(limit))
 			return err
 		}); err != nil || len(records) == 0 {
 			q.report(q.progress)
@@ -160,8 +179,12 @@ func (q *queueRun) take(ctx context.Context, p *store.Partition) (done bool, err
 		q.progress.Done += n
 		q.progress.Total = max(q.progress.Total, q.progress.Done)
 		q.report(q.progress)
-		// Where the broker counted none and yet has some, only an empty queue ends the drain.
-		if q.left[p.Topic] -= n; !q.opts.Follow && q.left[p.Topic] <= 0 && q.left[p.Topic]+n > 0 || ctx.Err() != nil {
+		// Where the broker counted none and yet has some, it counts again: producers may never let the queue be empty.
+		counted := q.left[p.Topic] > 0
+		if q.left[p.Topic] -= n; !counted && !q.opts.Follow {
+			q.left[p.Topic], _ = q.queue.Waiting(ctx, p.Topic) // After a failure it is asked again.
+		}
+		if !q.opts.Follow && counted && q.left[p.Topic] <= 0 || ctx.Err() != nil {
 			return true, ctx.Err()
 		}
 	}

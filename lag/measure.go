@@ -28,6 +28,8 @@ func measure(ctx context.Context, src source.Source, o Options) (*sample, error)
 		if s.group = o.Group; s.group == "" {
 			return s, usage("name the application's consumer group with --group")
 		}
+	} else if _, grouped := src.(source.Grouped); grouped {
+		s.group = o.Group
 	}
 	if err := watch(ctx, src, []*sample{s}, o); err != nil {
 		return s, err

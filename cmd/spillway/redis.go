@@ -1,0 +1,112 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/redis/go-redis/v9/logging"
+
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/replay/target"
+	"github.com/spillway/spillway/replay/target/redistarget"
+	"github.com/spillway/spillway/source"
+	"github.com/spillway/spillway/source/kafka"
+	"github.com/spillway/spillway/source/redis"
+)
+
+const (
+	redisPasswordVariable = "SPILLWAY_REDIS_PASSWORD"
+	redisIdleVariable     = "SPILLWAY_REDIS_IDLE"
+)
+
+func init() {
+	logging.Disable() // The client would write over the progress line what its errors say anyway.
+	for _, scheme := range []string{"redis", "rediss"} {
+		sources[scheme], targets[scheme] = openRedis, newRedisTarget
+	}
+}
+
+func openRedis(ctx context.Context, a *app, address string, _ fetchFlags) (source.Source, error) {
+	conn, stream, err := redis.ParseAddress(address)
+	if err != nil {
+		return nil, usage("-b: %v", err)
+	} else if stream != "" {
+		return nil, usage("-b takes only the server and the database's number: name the stream with -t")
+	}
+	if err := a.secureRedis(&conn); err != nil {
+		return nil, err
+	}
+	c := redis.Config{Connection: conn}
+	if idle := os.Getenv(redisIdleVariable); idle != "" {
+		if c.Idle, err = time.ParseDuration(idle); err != nil || c.Idle < time.Millisecond {
+			return nil, usage("%s must be a length of time, such as 30s or 5m", redisIdleVariable)
+		}
+	}
+	return redis.Open(ctx, c)
+}
+
+// secureRedis adds the source's TLS, and the password if the address has none.
+func (a *app) secureRedis(conn *redis.Connection) error {
+	conn.Password = cmp.Or(conn.Password, os.Getenv(redisPasswordVariable))
+	if conn.User != "" && conn.Password == "" { // The client would go on as the default user.
+		return usage("the Redis address has a user and no password: set %s", redisPasswordVariable)
+	}
+	secured, err := secure(kafka.Connection{}, "--command-config", a.security.file, a.security.override)
+	if err == nil && secured.SASL != nil {
+		return usage("Redis has no SASL: put the user in the address, and set %s", redisPasswordVariable)
+	}
+	conn.TLS = cmp.Or(secured.TLS, conn.TLS)
+	return err
+}
+
+func newRedisTarget(a *app, flag, address string) (target.Target, error) {
+	conn, stream, err := redis.ParseAddress(address)
+	if err != nil {
+		return nil, err
+	}
+	o := &a.security
+	from, _, _ := redis.ParseAddress(a.brokerOf(o.spill)) // A source of another kind has no server.
+	if conn.Server == from.Server {
+		if conn.TLS = cmp.Or(conn.TLS, from.TLS); conn.Password == "" && (conn.User == "" || conn.User == from.User) {
+			conn.User, conn.Password = from.User, from.Password
+		}
+		if err := a.secureRedis(&conn); err != nil {
+			return nil, err
+		}
+	} else if conn.Password == "" && (conn.User != "" || os.Getenv(redisPasswordVariable) != "") || o.anyFlag() {
+		a.notify(fmt.Sprintf("%s names another address than the source's, so it gets neither the source's TLS nor its login.", flag))
+	}
+	if file := map[string]string{"--to": o.toFile, "--fallback": o.fallbackFile, "--dlq-topic": o.deadLetterFile}[flag]; file != "" {
+		secured, err := secure(kafka.Connection{}, "the settings for "+flag+" in", file, nil)
+		if err != nil {
+			return nil, err
+		}
+		conn.TLS = cmp.Or(secured.TLS, conn.TLS)
+	}
+	if force, _ := a.cmd.Flags().GetBool("force"); !force && conn.Server == from.Server && conn.DB == from.DB { // A command without the flag cannot be forced.
+		if own, err := a.readsStream(cmp.Or(o.spill, &store.Spill{Group: a.group}), stream); err != nil {
+			return nil, err
+		} else if own {
+			return nil, fmt.Errorf("%s is the spill's own source stream %s. Entries written there would follow newer ones, and every other group would see them twice. Choose another stream, or add --force", flag, stream)
+		}
+	}
+	return redistarget.New(conn, stream)
+}
+
+// readsStream reports whether the spill is drained from the stream, or is about to be.
+func (a *app) readsStream(sp *store.Spill, stream string) (bool, error) {
+	ctx := a.cmd.Context()
+	if _, own, err := a.sourceTopic(ctx, sp, stream); own || err != nil || sp.ID != 0 || len(a.topics) > 0 {
+		return own, err
+	}
+	src, err := a.openSource(ctx, sp, fetchFlags{})
+	counter, ok := src.(source.Counter)
+	if !ok || err != nil {
+		return false, err
+	}
+	backlogs, _ := counter.Backlog(ctx, sp.Group, []string{stream}) // It fails for a stream that lacks the group.
+	return len(backlogs) > 0, nil
+}

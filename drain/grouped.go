@@ -1,0 +1,130 @@
+package drain
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
+)
+
+// checkGrouped is checkQueue for a queue with groups. Without topics, it takes those that have the group.
+func (r *run) checkGrouped(ctx context.Context, queue source.Grouped) (_ map[string]int64, err error) {
+	o := &r.opts
+	if o.Group == "" || o.CopyOnly || o.From.kind != unset || o.Until.kind != unset || len(o.Partitions) > 0 {
+		return nil, usage("at %s, a drain takes a group's messages from the oldest on, and cannot copy without consuming. Give --group, and leave out --copy-only, --from, --until and --partition", r.address)
+	}
+	topics, named := o.Topics, len(o.Topics) > 0
+	if !named {
+		if topics, err = queue.Topics(ctx); err != nil {
+			return nil, err
+		}
+	}
+	backlogs, err := queue.Backlog(ctx, o.Group, topics)
+	if missing, ok := errors.AsType[*source.UnknownTopicError](err); ok {
+		return nil, r.unknown(ctx, "topic", missing.Topic, queue.Topics)
+	} else if err != nil {
+		return nil, err
+	}
+	waiting := map[string]int64{}
+	for _, topic := range topics {
+		b, ok := backlogs[spillway.Partition{Topic: topic}]
+		if !ok && named {
+			return nil, usage("%s has no group %s: leave out that --topic", text.Safe(topic), text.Safe(o.Group))
+		} else if !ok {
+			continue
+		}
+		if waiting[topic] = b.Ready; b.InFlight != nil {
+			waiting[topic] += *b.InFlight
+		}
+		if b.Consumers != nil && *b.Consumers > 0 && waiting[topic] > 0 && o.Stop == nil {
+			r.notify("The group has %s on %s. Nothing is taken until it has none.", text.Plural(int64(*b.Consumers), "live consumer"), text.Safe(topic))
+		}
+		if !named {
+			o.Topics = append(o.Topics, topic)
+		}
+	}
+	return waiting, nil
+}
+
+// groupRun is what a queueRun remembers of a queue with groups.
+type groupRun struct {
+	asked, said map[string]bool
+	// since is when live consumers were first in the way.
+	since time.Time
+}
+
+// receive takes the next messages. Those that the broker has lost are given numbers from next on, for the ledger to count.
+func (q *queueRun) receive(ctx context.Context, p *store.Partition, next *int64, limit int) ([]spillway.Record, func(context.Context) error, error) {
+	queue, ok := q.queue.(source.Grouped)
+	if !ok {
+		return q.queue.Receive(ctx, p.Topic, limit)
+	}
+	g := &q.group
+	if g.asked == nil {
+		g.asked, g.said = map[string]bool{}, map[string]bool{}
+	}
+	if !g.asked[p.Topic] { // A loss may lie past the last message that was counted.
+		g.asked[p.Topic] = true
+		q.left[p.Topic]++
+	}
+	for {
+		t, err := queue.Take(ctx, q.opts.Group, p.Topic, limit)
+		if err != nil {
+			return nil, nil, err
+		}
+		for _, note := range t.Notes {
+			if !g.said[note] && len(g.said) < 20 {
+				g.said[note] = true
+				q.notify("%s", note)
+			}
+		}
+		if len(t.Members) > 0 {
+			if again, err := q.outwait(ctx, t); !again {
+				return nil, nil, err
+			}
+			continue
+		}
+		if t.Lost == 0 {
+			return t.Records, t.Acknowledge, nil
+		}
+		lost := store.Batch{Part: p.ID, Range: spillway.Range{From: *next, To: *next + t.Lost}, Lost: true}
+		if err := q.stage(ctx, []store.Batch{lost}, spillway.Pending); err != nil {
+			return nil, nil, err
+		}
+		if *next += t.Lost; len(t.Records) > 0 {
+			return t.Records, t.Acknowledge, nil
+		}
+		if err := q.patiently(ctx, func() error { return t.Acknowledge(ctx) }); err != nil {
+			return nil, nil, err
+		}
+		limit = max(limit, min(4*limit, q.opts.WriteBatch, 64))
+		if most := q.opts.MaxRecords; most > 0 {
+			limit = min(limit, int(most-q.progress.Done))
+		}
+	}
+}
+
+// outwait waits a little for live consumers to stop, if the options allow it.
+func (q *queueRun) outwait(ctx context.Context, t source.Taken) (again bool, err error) {
+	if q.opts.Follow { // Its next turn comes anyway.
+		return false, nil
+	}
+	if q.group.since.IsZero() {
+		q.group.since = time.Now()
+	}
+	wait := q.opts.Wait
+	if q.stopped {
+		wait = max(wait, 2*t.Timeout)
+	}
+	if time.Since(q.group.since) >= wait {
+		q.blocked, q.members = BlockedLiveMembers, append(q.members, t.Members...)
+		return false, nil
+	}
+	q.note("waiting for the group's consumers to fall silent")
+	err = sleep(ctx, poll)
+	return err == nil, err
+}

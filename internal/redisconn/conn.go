@@ -1,0 +1,81 @@
+// Package redisconn is what the Redis source and target share: the client, its
+// errors, and how an entry's fields become a record and back.
+package redisconn
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
+)
+
+// Settings has the fields of the source's Connection.
+type Settings struct {
+	Server         string
+	DB             int
+	User, Password string
+	TLS            *tls.Config
+}
+
+// Address returns the URL without the password.
+func (s Settings) Address() string {
+	u := url.URL{Scheme: "redis", Host: s.Server, Path: "/" + strconv.Itoa(s.DB)}
+	if s.TLS != nil {
+		u.Scheme = "rediss"
+	}
+	if s.User != "" {
+		u.User = url.User(s.User)
+	}
+	return u.String()
+}
+
+// Client does not connect yet. It never repeats a command: a read whose answer was lost has taken entries all the same.
+func (s Settings) Client() *redis.Client {
+	return redis.NewClient(&redis.Options{
+		Addr: s.Server, DB: s.DB, Username: s.User, Password: s.Password, TLSConfig: s.TLS,
+		Protocol: 2, DisableIdentity: true, MaxRetries: -1, PoolSize: 64,
+		ContextTimeoutEnabled: true, ReadTimeout: 30 * time.Second,
+	})
+}
+
+// Explain adds the next step to an error of the client, and [source.ErrUnavailable] if it may pass.
+func (s Settings) Explain(err error) error {
+	if err == nil || errors.Is(err, context.Canceled) {
+		return err
+	}
+	said := text.Safe(err.Error())
+	if s.Password != "" { // A server that does not know a command quotes its arguments.
+		said = strings.ReplaceAll(said, "'"+s.Password+"'", "'xxxxx'")
+	}
+	switch code, _, _ := strings.Cut(said, " "); code {
+	case "NOAUTH", "WRONGPASS":
+		return fmt.Errorf("the login was refused (%s): check the user in the address, and the password there or in SPILLWAY_REDIS_PASSWORD", code)
+	case "NOPERM":
+		return fmt.Errorf("%s: grant it with ACL SETUSER", said)
+	case "MOVED", "ASK":
+		return fmt.Errorf("another node of the cluster has the stream (%s): give that node's address", said)
+	case "READONLY":
+		return errors.New("the server is a replica: give the primary's address")
+	case "LOADING", "BUSY", "TRYAGAIN", "CLUSTERDOWN", "MASTERDOWN", "NOREPLICAS", "OOM", "MISCONF":
+		return fmt.Errorf("%w (%s)", source.ErrUnavailable, said)
+	}
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return fmt.Errorf("%s: check the host's name, or give the certificate of its authority", said)
+	}
+	if _, ok := errors.AsType[net.Error](err); ok || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
+		errors.Is(err, redis.ErrPoolTimeout) || strings.Contains(said, "max number of clients") {
+		return fmt.Errorf("%w (%s): check the address, and whether it needs redis:// or rediss://", source.ErrUnavailable, said)
+	}
+	return errors.New(said)
+}

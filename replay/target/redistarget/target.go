@@ -1,0 +1,69 @@
+// Package redistarget delivers records to a Redis stream.
+package redistarget
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/redisconn"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/replay/target"
+	"github.com/spillway/spillway/source"
+	"github.com/spillway/spillway/source/redis"
+)
+
+// Target adds to one stream, which must exist.
+type Target struct {
+	client   *goredis.Client
+	settings redisconn.Settings
+	stream   string
+}
+
+var _ target.Checker = (*Target)(nil)
+
+var errNoStream = errors.New("there is no such stream: check the name, or create it with XGROUP CREATE and MKSTREAM")
+
+// New returns a target for the stream. It does not connect yet.
+func New(c redis.Connection, stream string) (*Target, error) {
+	if stream == "" {
+		return nil, errors.New("name the stream too, as in redis://host:6379/0/stream")
+	}
+	settings := redisconn.Settings(c)
+	return &Target{settings.Client(), settings, stream}, nil
+}
+
+// Close ends the connections.
+func (t *Target) Close() error { return t.client.Close() }
+
+// Check fails unless the stream exists.
+func (t *Target) Check(ctx context.Context) error {
+	kind, err := t.client.Type(ctx, t.stream).Result()
+	if err == nil && kind != "stream" {
+		err = errNoStream
+	}
+	return t.failure(err)
+}
+
+// Deliver adds one entry, under a new ID.
+func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
+	err := t.client.Do(ctx, append([]any{"XADD", t.stream, "NOMKSTREAM", "*"}, redisconn.Fields(&d.Record)...)...).Err()
+	if errors.Is(err, goredis.Nil) {
+		err = errNoStream
+	}
+	return t.failure(err)
+}
+
+func (t *Target) failure(err error) error {
+	if err = t.settings.Explain(err); err == nil {
+		return nil
+	}
+	class := spillway.Misconfigured
+	if errors.Is(err, source.ErrUnavailable) || errors.Is(err, context.Canceled) {
+		class = spillway.Unavailable
+	}
+	return class.Wrap(fmt.Errorf("cannot write to stream %s at %s: %w", text.Safe(t.stream), t.settings.Address(), err))
+}

@@ -1,0 +1,33 @@
+package source
+
+import (
+	"context"
+	"time"
+
+	"github.com/spillway/spillway"
+)
+
+// Grouped is a [Queue] that keeps a backlog for each of its groups. A drain calls
+// Take instead of Receive. Its Backlog leaves out the topics that lack the group,
+// and fails if all do.
+type Grouped interface {
+	Queue
+	Counter
+	// Take is Receive for one group, and creates neither the group nor the topic.
+	Take(ctx context.Context, group, topic string, limit int) (Taken, error)
+}
+
+// Taken is what one call of [Grouped.Take] found.
+type Taken struct {
+	Records []spillway.Record
+	// Lost counts the group's messages that were removed before it had finished with them.
+	Lost int64
+	// Acknowledge covers Records and Lost. It may be nil if there are neither.
+	Acknowledge func(context.Context) error
+	// Members are the live consumers because of which nothing was taken.
+	Members []Member
+	// Timeout is how long a consumer counts as live after it has stopped.
+	Timeout time.Duration
+	// Notes are sentences for the user, safe for a terminal.
+	Notes []string
+}

@@ -1,0 +1,139 @@
+package redis
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/redisconn"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
+)
+
+// Backlog counts new entries as ready, and pending ones as in flight.
+func (s *Source) Backlog(ctx context.Context, group string, topics []string) (map[spillway.Partition]source.Backlog, error) {
+	backlogs := map[spillway.Partition]source.Backlog{}
+	var known []string
+	for _, topic := range topics {
+		p, err := s.position(ctx, group, topic, nil)
+		if err != nil {
+			return nil, err
+		}
+		if known = append(known, p.groups...); !p.found {
+			continue
+		}
+		ready, err := s.ready(ctx, topic, p)
+		if err != nil {
+			return nil, err
+		}
+		_, live, err := s.consumers(ctx, group, topic)
+		if err != nil {
+			return nil, err
+		}
+		b := source.Backlog{Ready: ready, InFlight: &p.pending, Consumers: new(len(live)), Produced: &p.added}
+		if b.Consumed = new(p.added - ready - p.pending - p.trimmed()); p.read == nil && p.beforeAll() && p.added > p.length {
+			b.Consumed = nil // Otherwise trimming would pass for consuming.
+		}
+		oldest, err := s.oldest(ctx, group, topic, p)
+		if err != nil {
+			return nil, s.failed("find the oldest entry of "+topic, err)
+		}
+		if at := redisconn.Time(oldest); at.Year() > 2000 { // Earlier IDs are a producer's own numbers.
+			b.Oldest = at
+		}
+		backlogs[spillway.Partition{Topic: topic}] = b
+	}
+	if len(backlogs) > 0 {
+		return backlogs, nil
+	}
+	hint := "There are no groups: check the database's number in the address"
+	if slices.Sort(known); len(known) > 0 {
+		hint = "Give -g one of: " + text.Safe(text.List(slices.Compact(known), 10))
+	}
+	if group == "" {
+		return nil, fmt.Errorf("a stream has a backlog only for a group. %s", hint)
+	}
+	return nil, fmt.Errorf("found no group %s at %s. %s", text.Safe(group), s.Address(), hint)
+}
+
+// oldest returns the ID of the first entry of the backlog, or nothing.
+func (s *Source) oldest(ctx context.Context, group, topic string, p position) (string, error) {
+	if p.pending > 0 {
+		pending, err := s.client.XPending(ctx, topic, group).Result()
+		if err != nil {
+			return "", err
+		}
+		return pending.Lower, nil
+	}
+	if !p.hasNew() {
+		return "", nil
+	}
+	next, err := s.client.XRangeN(ctx, topic, "("+p.delivered, "+", 1).Result()
+	if len(next) == 0 {
+		return "", err
+	}
+	return next[0].ID, nil
+}
+
+// Inspect tells new entries from pending ones, and finds those that are stranded or gone.
+func (s *Source) Inspect(ctx context.Context, group string, topics []string) (in source.Inspection, err error) {
+	var fresh, busy, idle int64
+	var without []string
+	for _, topic := range topics {
+		p, err := s.position(ctx, group, topic, nil)
+		if err != nil {
+			return in, err
+		}
+		if !p.found {
+			without = append(without, topic)
+			continue
+		}
+		ready, err := s.ready(ctx, topic, p)
+		if err != nil {
+			return in, err
+		}
+		all, _, err := s.consumers(ctx, group, topic)
+		if err != nil {
+			return in, err
+		}
+		stranded := p.pending
+		for _, c := range all {
+			if c.Idle < s.idle {
+				stranded, busy = max(0, stranded-c.Pending), busy+c.Pending
+			}
+		}
+		fresh, idle = fresh+ready, idle+stranded
+		if stranded > 0 {
+			in.Findings = append(in.Findings, source.Finding{
+				Cause: "Pending entries are idle",
+				Evidence: fmt.Sprintf("%s of %s were delivered and not acknowledged, and belong to a drain or to consumers that have been silent for %s.",
+					text.Count(stranded), text.Safe(topic), text.Duration(s.idle)),
+				Next:    "Redis does not deliver them again by itself. Have the application call XAUTOCLAIM, or drain the group.",
+				Command: "redis-cli " + s.cliFlags() + " XINFO CONSUMERS " + text.Safe(text.ShellQuote(topic)+" "+text.ShellQuote(group)),
+			})
+		}
+		gone := source.Finding{Cause: "Entries may have been removed unread", Evidence: p.uncounted(topic), Next: "Raise the producers' MAXLEN or MINID, or drain the group before more are removed."}
+		if n := p.trimmed(); n > 0 {
+			gone.Cause, gone.Evidence = "Entries were removed unread", fmt.Sprintf("Stream %s lost %s before the group read them.", text.Safe(topic), text.Count(n))
+		}
+		if gone.Evidence != "" {
+			in.Findings = append(in.Findings, gone)
+		}
+	}
+	in.Facts = []source.Fact{
+		{Name: "new entries", Value: text.Count(fresh)},
+		{Name: "pending with live consumers", Value: text.Count(busy)},
+		{Name: "pending and idle", Value: text.Count(idle)},
+	}
+	if len(without) > 0 {
+		in.Facts = append(in.Facts, source.Fact{Name: "streams without the group", Value: text.Safe(text.List(without, 4))})
+	}
+	return in, nil
+}
+
+func (s *Source) cliFlags() string {
+	anonymous := s.settings
+	anonymous.User = ""
+	return "-u " + text.ShellQuote(anonymous.Address())
+}

@@ -1,0 +1,201 @@
+package redis_test
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"testing"
+	"time"
+
+	goredis "github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/require"
+
+	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/testserver"
+	"github.com/spillway/spillway/lag"
+	"github.com/spillway/spillway/source"
+	"github.com/spillway/spillway/source/redis"
+	"github.com/spillway/spillway/staging"
+	"github.com/spillway/spillway/staging/sqlite"
+)
+
+var full = flag.Bool("full", false, "drain 100,000 entries")
+
+const password, group = "hunter2-secret", "app"
+
+type server struct {
+	*goredis.Client
+	addr, secure, ca string
+}
+
+func TestRedis(t *testing.T) {
+	port, secure, dir := fmt.Sprint(testserver.FreePort(t)), fmt.Sprint(testserver.FreePort(t)), t.TempDir()
+	ca := testserver.NewCA(t, "authority")
+	cert := ca.Issue(t, "localhost")
+	for name, pem := range map[string]string{"ca": ca.PEM(), "cert": cert.PEM(), "key": cert.KeyPEM(t)} {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(pem), 0o600))
+	}
+	s := &server{addr: "127.0.0.1:" + port, secure: "127.0.0.1:" + secure, ca: filepath.Join(dir, "ca")}
+	testserver.Program(t, "Redis", s.addr, func(data string) *exec.Cmd {
+		return exec.Command("redis-server", "--bind", "127.0.0.1", "--port", port, "--dir", data, "--save", "", "--requirepass", password,
+			"--tls-port", secure, "--tls-cert-file", filepath.Join(dir, "cert"), "--tls-key-file", filepath.Join(dir, "key"), "--tls-auth-clients", "no")
+	})
+	s.Client = goredis.NewClient(&goredis.Options{Addr: s.addr, Password: password, Protocol: 2})
+	t.Cleanup(func() { require.NoError(t, s.Close()) })
+	t.Run("live", s.live)
+	t.Run("lost", s.lost)
+	t.Run("refusals", s.refusals)
+	t.Run("incident", s.incident)
+}
+
+func (s *server) do(t *testing.T, args ...any) any {
+	t.Helper()
+	answer, err := s.Do(t.Context(), args...).Result()
+	require.NoError(t, err)
+	return answer
+}
+
+// stream makes one with the group, and the entries 1-0 to n-0.
+func (s *server) stream(t *testing.T, name string, n int) {
+	s.do(t, "XGROUP", "CREATE", name, group, "0", "MKSTREAM")
+	pipe := s.Pipeline()
+	for i := 1; i <= n; i++ {
+		pipe.Do(t.Context(), "XADD", name, fmt.Sprint(i, "-0"), "z", "", "data", fmt.Sprintf("%0200d", i), "key", strconv.Itoa(i%200), "z", "\x00\xff")
+	}
+	_, err := pipe.Exec(t.Context())
+	require.NoError(t, err)
+}
+
+func (s *server) consume(t *testing.T, stream string, n int) {
+	s.do(t, "XREADGROUP", "GROUP", group, "worker", "COUNT", n, "STREAMS", stream, ">")
+}
+
+func (s *server) open(t *testing.T, idle time.Duration) *redis.Source {
+	src, err := redis.Open(t.Context(), redis.Config{Connection: redis.Connection{Server: s.addr, Password: password}, Idle: idle})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, src.Close()) })
+	return src
+}
+
+func newStore(t *testing.T) (*staging.Store, string) {
+	path := filepath.Join(t.TempDir(), "spillway.db")
+	st, err := sqlite.Open(t.Context(), path)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, st.Close()) })
+	return st, path
+}
+
+func (s *server) live(t *testing.T) {
+	s.stream(t, "live", 20)
+	s.consume(t, "live", 5)
+	s.do(t, "XACK", "live", group, "2-0")
+	src, o := s.open(t, time.Hour), drain.Options{Group: group, Topics: []string{"live"}}
+	report, err := lag.Measure(t.Context(), src, lag.Options{Group: group, Topics: o.Topics})
+	require.NoError(t, err)
+	require.EqualValues(t, 19, report.Lag)
+	require.Contains(t, report.Facts, source.Fact{Name: "pending with live consumers", Value: "4"})
+
+	st, _ := newStore(t)
+	result, err := drain.Run(t.Context(), src, st, o)
+	require.NoError(t, err)
+	require.Equal(t, drain.BlockedLiveMembers, result.Blocked)
+	require.Zero(t, result.Staged)
+	require.Equal(t, map[string]int64{"worker": 4}, s.XPending(t.Context(), "live", group).Val().Consumers)
+
+	// What is taken and never acknowledged comes again, before anything newer.
+	src = s.open(t, 200*time.Millisecond)
+	var taken source.Taken
+	require.Eventually(t, func() bool {
+		taken, err = src.Take(t.Context(), group, "live", 2)
+		return err != nil || len(taken.Records) > 0
+	}, time.Minute, 50*time.Millisecond)
+	taken, err = src.Take(t.Context(), group, "live", 3)
+	require.NoError(t, err)
+	require.Len(t, taken.Records, 3)
+	for i, id := range []string{"1-0", "3-0", "4-0"} {
+		require.Equal(t, id, taken.Records[i].NativeID)
+	}
+	s.consume(t, "live", 1)
+	o.Wait = time.Minute
+	result, err = drain.Run(t.Context(), src, st, o)
+	require.NoError(t, err)
+	require.Empty(t, result.Blocked)
+	require.Equal(t, []int64{19, 19}, []int64{result.Staged, result.Claimed})
+}
+
+func (s *server) lost(t *testing.T) {
+	src := s.open(t, time.Millisecond)
+	run := func(stream string) (staged, lost int64, said string) {
+		st, _ := newStore(t)
+		result, err := drain.Run(t.Context(), src, st, drain.Options{Group: group, Topics: []string{stream}, Wait: time.Minute, Notify: func(note string) { said += note }})
+		require.NoError(t, err)
+		for _, l := range result.Lost {
+			lost += l.Len()
+		}
+		require.Zero(t, s.XPending(t.Context(), stream, group).Val().Count)
+		return result.Staged, lost, said
+	}
+	s.stream(t, "trimmed", 30)
+	s.consume(t, "trimmed", 4)
+	s.do(t, "XTRIM", "trimmed", "MAXLEN", 20)
+	in, err := src.Inspect(t.Context(), group, []string{"trimmed"})
+	require.NoError(t, err)
+	require.Contains(t, fmt.Sprint(in.Findings), "lost 6 before")
+	staged, lost, _ := run("trimmed")
+	require.Equal(t, []int64{20, 10}, []int64{staged, lost})
+	s.do(t, "XTRIM", "trimmed", "MAXLEN", 0)
+	staged, lost, said := run("trimmed")
+	require.Equal(t, []any{int64(0), int64(0), ""}, []any{staged, lost, said}, "a loss is told once")
+
+	s.stream(t, "holes", 30)
+	s.consume(t, "holes", 4)
+	s.do(t, "XDEL", "holes", "2-0", "17-0")
+	report, err := lag.Measure(t.Context(), src, lag.Options{Group: group, Topics: []string{"holes"}})
+	require.NoError(t, err)
+	require.EqualValues(t, 29, report.Lag)
+	staged, lost, said = run("holes")
+	require.Equal(t, []int64{28, 1}, []int64{staged, lost})
+	require.Contains(t, said, "lost: 2-0")
+	require.Contains(t, said, "the last of them 17-0")
+
+	s.stream(t, "unread", 30)
+	s.do(t, "XTRIM", "unread", "MAXLEN", 20)
+	staged, _, said = run("unread")
+	require.EqualValues(t, 20, staged)
+	require.Contains(t, said, "has been trimmed")
+}
+
+func (s *server) refusals(t *testing.T) {
+	s.stream(t, "kept", 3)
+	src := s.open(t, 0)
+	st, _ := newStore(t)
+	for want, o := range map[string]drain.Options{
+		"one of: app":       {Group: "ap", Topics: []string{"kept"}},
+		"kepd":              {Group: group, Topics: []string{"kepd"}},
+		"without consuming": {Group: group, CopyOnly: true},
+	} {
+		_, err := drain.Run(t.Context(), src, st, o)
+		require.ErrorContains(t, err, want)
+	}
+	require.Zero(t, s.Exists(t.Context(), "kepd").Val())
+	require.Len(t, s.XInfoGroups(t.Context(), "kept").Val(), 1)
+
+	_, err := redis.Open(t.Context(), redis.Config{Connection: redis.Connection{Server: s.addr, Password: "mistyped"}})
+	require.ErrorContains(t, err, "login was refused")
+	require.NotContains(t, err.Error(), "mistyped")
+	for _, address := range []string{"redis://:mis/typed@host", "redis://u:12/typed@host", "redis://u:12#typed@host"} {
+		_, _, err = redis.ParseAddress(address)
+		require.ErrorContains(t, err, "percent-encode")
+		require.NotContains(t, err.Error(), "typed")
+	}
+
+	s.do(t, "ACL", "SETUSER", "reader", "on", ">pw", "~*", "+@all", "-xack")
+	reader, err := redis.Open(t.Context(), redis.Config{Connection: redis.Connection{Server: s.addr, User: "reader", Password: "pw"}})
+	require.NoError(t, err)
+	defer func() { require.NoError(t, reader.Close()) }()
+	require.Equal(t, source.Failed, reader.Examine(t.Context(), group, []string{"kept"})[2].Result)
+	require.Equal(t, source.Passed, src.Examine(t.Context(), group, []string{"kept"})[2].Result)
+}

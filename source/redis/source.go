@@ -1,0 +1,117 @@
+// Package redis drains the consumer groups of Redis Streams, from Redis 7.0 on.
+package redis
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/redisconn"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
+)
+
+// Connection says how to reach one server.
+type Connection struct {
+	// Server is host:port.
+	Server         string
+	DB             int
+	User, Password string
+	// TLS is nil for none.
+	TLS *tls.Config
+}
+
+// ParseAddress reads redis[s]://[user:password@]host[:port][/database][/stream].
+func ParseAddress(address string) (c Connection, stream string, err error) {
+	u, err := url.Parse(strings.TrimSpace(address))
+	if err != nil || u.Scheme != "redis" && u.Scheme != "rediss" || u.Hostname() == "" || strings.ContainsAny(address, "?#") || strings.Contains(u.EscapedPath(), "@") {
+		return c, "", errors.New("write the address as redis://user:password@host:6379/0, or rediss:// for TLS, with no options, and percent-encode any / ? # @ or % in a password or a name")
+	}
+	c.Server, c.User = net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "6379")), u.User.Username()
+	c.Password, _ = u.User.Password()
+	if u.Scheme == "rediss" {
+		c.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
+	}
+	stream = strings.TrimPrefix(u.Path, "/")
+	first, rest, _ := strings.Cut(stream, "/")
+	if db, err := strconv.ParseUint(first, 10, 31); err == nil {
+		c.DB, stream = int(db), rest
+	}
+	return c, stream, nil
+}
+
+// Config is a connection, and how to judge consumers.
+type Config struct {
+	Connection
+	// Idle is how long a consumer must have been silent to count as stopped. Zero is 30 seconds.
+	Idle time.Duration
+}
+
+// Source is a [source.Grouped] whose topics are streams.
+type Source struct {
+	client   *goredis.Client
+	settings redisconn.Settings
+	idle     time.Duration
+}
+
+var _ interface {
+	source.Grouped
+	source.Inspector
+	source.Examiner
+} = (*Source)(nil)
+
+// Open connects and logs in.
+func Open(ctx context.Context, c Config) (*Source, error) {
+	s := &Source{settings: redisconn.Settings(c.Connection), idle: cmp.Or(c.Idle, 30*time.Second)}
+	s.client = s.settings.Client()
+	if err := s.client.Ping(ctx).Err(); err != nil {
+		return nil, errors.Join(s.failed("connect", err), s.Close())
+	}
+	return s, nil
+}
+
+// Address returns the URL without the password.
+func (s *Source) Address() string { return s.settings.Address() }
+
+// Close ends the connections.
+func (s *Source) Close() error { return s.client.Close() }
+
+func (s *Source) failed(action string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("cannot %s at %s: %w", text.Safe(action), s.Address(), s.settings.Explain(err))
+}
+
+// Topics returns the streams. It scans the whole database for them.
+func (s *Source) Topics(ctx context.Context) ([]string, error) {
+	var streams []string
+	keys := s.client.ScanType(ctx, 0, "", 5000, "stream").Iterator()
+	for keys.Next(ctx) {
+		streams = append(streams, keys.Val())
+	}
+	slices.Sort(streams)
+	return slices.Compact(streams), s.failed("list the streams", keys.Err())
+}
+
+// Waiting returns the length of the stream, whichever groups have read it.
+func (s *Source) Waiting(ctx context.Context, topic string) (int64, error) {
+	p, err := s.position(ctx, "", topic, nil)
+	return p.length, err
+}
+
+// Receive fails: only a group has a backlog. See [Source.Take].
+func (s *Source) Receive(context.Context, string, int) ([]spillway.Record, func(context.Context) error, error) {
+	return nil, nil, errors.New("a stream is drained for a group: name one with --group")
+}
