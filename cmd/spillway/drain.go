@@ -147,7 +147,9 @@ func writeDrain(w io.Writer, r drain.Result, location string, took time.Duration
 	if r.Added == r.Staged {
 		line = fmt.Sprintf("Staged %s of %s in %s.", text.Plural(r.Added, "record"), text.Safe(text.List(r.Topics, 4)), text.Duration(took))
 	}
-	if r.Claimed > 0 {
+	if r.Claimed > 0 && r.Group == "" {
+		line += fmt.Sprintf(" Claimed %s: the queue no longer holds them.", text.Count(r.Claimed))
+	} else if r.Claimed > 0 {
 		line += fmt.Sprintf(" Claimed %s: group %s has moved past them.", text.Count(r.Claimed), text.Safe(r.Group))
 	}
 	if r.Released > 0 {

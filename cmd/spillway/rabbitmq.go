@@ -1,0 +1,82 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/replay/target"
+	"github.com/spillway/spillway/replay/target/rabbitmqtarget"
+	"github.com/spillway/spillway/source"
+	"github.com/spillway/spillway/source/kafka"
+	"github.com/spillway/spillway/source/rabbitmq"
+)
+
+const (
+	rabbitPasswordVariable   = "SPILLWAY_RABBITMQ_PASSWORD"
+	rabbitManagementVariable = "SPILLWAY_RABBITMQ_MANAGEMENT"
+)
+
+func init() {
+	for _, scheme := range []string{"amqp", "amqps"} {
+		sources[scheme], targets[scheme] = openRabbitMQ, newRabbitMQTarget
+	}
+}
+
+func openRabbitMQ(ctx context.Context, a *app, address string, _ fetchFlags) (source.Source, error) {
+	conn, _, err := rabbitmq.ParseAddress(address, false)
+	if err != nil {
+		return nil, usage("%v", err)
+	}
+	if err := a.secureRabbitMQ(&conn); err != nil {
+		return nil, err
+	}
+	conn.Management = strings.TrimSpace(os.Getenv(rabbitManagementVariable))
+	return rabbitmq.Open(ctx, conn)
+}
+
+// secureRabbitMQ adds the source's TLS, and the password if the address leaves it out.
+func (a *app) secureRabbitMQ(conn *rabbitmq.Connection) error {
+	conn.Password = cmp.Or(conn.Password, os.Getenv(rabbitPasswordVariable))
+	secured, err := secure(kafka.Connection{}, "--command-config", a.security.file, a.security.override)
+	if err == nil && secured.SASL != nil {
+		return usage("RabbitMQ takes no SASL settings: put the user in the address, and the password in %s", rabbitPasswordVariable)
+	}
+	conn.TLS = cmp.Or(secured.TLS, conn.TLS)
+	return err
+}
+
+func newRabbitMQTarget(a *app, flag, address string) (target.Target, error) {
+	conn, queue, err := rabbitmq.ParseAddress(address, true)
+	if err != nil {
+		return nil, err
+	}
+	o := &a.security
+	from, _, _ := rabbitmq.ParseAddress(a.brokerOf(o.spill), false) // A source of another kind has no host.
+	if from.Host == conn.Host && (conn.User == "" || conn.User == from.User) {
+		conn.User, conn.Password = from.User, cmp.Or(conn.Password, from.Password)
+		if err := a.secureRabbitMQ(&conn); err != nil {
+			return nil, err
+		}
+	} else if conn.Password == "" && os.Getenv(rabbitPasswordVariable) != "" || o.anyFlag() {
+		a.notify(fmt.Sprintf("%s names another address or user than the source's, so it gets neither the source's TLS nor its login.", flag))
+	}
+	if file := map[string]string{"--to": o.toFile, "--fallback": o.fallbackFile, "--dlq-topic": o.deadLetterFile}[flag]; file != "" {
+		secured, err := secure(kafka.Connection{}, "the settings for "+flag+" in", file, nil)
+		if err != nil {
+			return nil, err
+		}
+		conn.TLS = cmp.Or(secured.TLS, conn.TLS)
+	}
+	if force, _ := a.cmd.Flags().GetBool("force"); !force && from.Host == conn.Host && from.VirtualHost == conn.VirtualHost { // A command without the flag cannot be forced.
+		if _, own, err := a.sourceTopic(a.cmd.Context(), cmp.Or(o.spill, &store.Spill{}), queue); err != nil {
+			return nil, err
+		} else if own {
+			return nil, fmt.Errorf("%s is the spill's own source queue %s. Messages written there would follow newer ones, and a running drain would take them again. Choose another queue, or add --force", flag, queue)
+		}
+	}
+	return rabbitmqtarget.New(conn, queue)
+}

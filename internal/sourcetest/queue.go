@@ -1,0 +1,80 @@
+package sourcetest
+
+import (
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/spillway/spillway/source"
+)
+
+// QueueHarness is what the conformance suite of queues needs of a broker.
+type QueueHarness struct {
+	// Open returns a new connection, which may be closed twice.
+	Open func(t *testing.T) source.Queue
+	// Queue creates a queue that holds messages with these values, and returns its name.
+	Queue func(t *testing.T, values []string) string
+	// Shuffles means that messages which were not acknowledged come again in any order.
+	Shuffles bool
+}
+
+// RunQueue checks an adapter against what [source.Queue] promises.
+func RunQueue(t *testing.T, h QueueHarness) {
+	values := make([]string, 60)
+	for i := range values {
+		values[i] = strconv.Itoa(i / 2) // Equal messages are still two messages.
+	}
+	take := func(t *testing.T, q source.Queue, name string, n int) (got []string) {
+		t.Helper()
+		Await(t, "the messages", func() bool {
+			limit := min(25, n-len(got))
+			records, acknowledge, err := q.Receive(t.Context(), name, limit)
+			require.NoError(t, err)
+			require.LessOrEqual(t, len(records), limit)
+			for _, r := range records {
+				got = append(got, string(r.Value))
+			}
+			if len(records) > 0 {
+				require.NoError(t, acknowledge(t.Context()))
+			}
+			return len(got) == n
+		})
+		return got
+	}
+	waits := func(t *testing.T, q source.Queue, name string, want int) {
+		t.Helper()
+		Await(t, "a count of "+strconv.Itoa(want), func() bool {
+			n, err := q.Waiting(t.Context(), name)
+			require.NoError(t, err)
+			return n == int64(want)
+		})
+	}
+	t.Run("only acknowledged messages are gone, and the rest keep their order", func(t *testing.T) {
+		name, first, second := h.Queue(t, values), h.Open(t), h.Open(t)
+		waits(t, first, name, len(values))
+		require.Equal(t, values[:10], take(t, first, name, 10))
+		records, acknowledge, err := first.Receive(t.Context(), name, 20)
+		require.NoError(t, err)
+		require.NotEmpty(t, records)
+		require.NoError(t, first.Close())
+		require.Error(t, acknowledge(t.Context()))
+		waits(t, second, name, len(values)-10)
+		if rest := take(t, second, name, len(values)-10); h.Shuffles {
+			require.ElementsMatch(t, values[10:], rest)
+		} else {
+			require.Equal(t, values[10:], rest)
+		}
+		require.NoError(t, second.Close())
+		records, _, err = h.Open(t).Receive(t.Context(), name, 10)
+		require.NoError(t, err)
+		require.Empty(t, records)
+	})
+	t.Run("an unknown queue is not created", func(t *testing.T) {
+		q := h.Open(t)
+		_, _, err := q.Receive(t.Context(), "nowhere", 1)
+		require.ErrorAs(t, err, new(*source.UnknownTopicError))
+		_, err = q.Waiting(t.Context(), "nowhere")
+		require.ErrorAs(t, err, new(*source.UnknownTopicError))
+	})
+}

@@ -1,0 +1,99 @@
+package rabbitmq_test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/spillway/spillway/internal/sourcetest"
+	"github.com/spillway/spillway/internal/testserver"
+)
+
+// incident takes a backlog to a side queue, through a drain that is killed.
+func (b *broker) incident(t *testing.T) {
+	total, dir := 3000, t.TempDir()
+	if *full {
+		total = 100_000
+	}
+	testserver.Run(t, "go", "build", "-buildvcs=false", "-ldflags=-w", "-o", dir, "../../cmd/spillway")
+	src, queue, side := open(t, b.plain), b.queue(t, nil), b.queue(t, nil)
+	b.publish(t, queue, total, numbered)
+	st, path := newStore(t)
+	command := func(args ...string) *exec.Cmd {
+		cmd := exec.CommandContext(t.Context(), filepath.Join(dir, "spillway"), args...)
+		cmd.Dir, cmd.Env = dir, append(os.Environ(), "SPILLWAY_STORE="+path, "SPILLWAY_RABBITMQ_PASSWORD="+b.plain.Password, "SPILLWAY_RABBITMQ_MANAGEMENT="+b.Management)
+		return cmd
+	}
+	spill := func(succeeds bool, args ...string) string {
+		t.Helper()
+		out, err := command(args...).CombinedOutput()
+		require.Equal(t, succeeds, err == nil, "%v: %s", args, out)
+		require.NotContains(t, string(out), b.plain.Password)
+		t.Logf("spillway %s\n%s", args[0], out)
+		return string(out)
+	}
+	address := "amqp://" + b.plain.User + ":" + b.plain.Password + "@" + b.Addr
+	require.Contains(t, spill(true, "lag", "-b", address, "-t", queue, "--sample", "0s", "--json"), fmt.Sprint(total))
+	if *full {
+		for _, name := range []string{"diagnose", "plan"} {
+			out, _ := command(name, "-b", address, "-t", queue, "--sample", "1s").CombinedOutput() // A finding sets the exit code.
+			t.Logf("spillway %s\n%s", name, out)
+			assert.Contains(t, string(out), "100,000")
+		}
+	}
+	require.Contains(t, spill(true, "doctor", "-b", address, "-t", queue), "Management API")
+	require.Contains(t, spill(false, "drain", "-b", address, "-t", queue, "--copy-only"), "reading a message takes it")
+
+	// Following keeps this drain from finishing before it is killed.
+	doomed := command("drain", "-b", address, "-t", queue, "--follow", "--write-batch", "20")
+	require.NoError(t, doomed.Start())
+	sourcetest.Await(t, "the drain to stage some", func() bool {
+		ledger, _ := st.Ledger(t.Context(), queue) // At first there is no spill.
+		return ledger.Staged > 100
+	})
+	require.NoError(t, doomed.Process.Kill())
+	require.Error(t, doomed.Wait())
+	sourcetest.Await(t, "the broker to take its batch back", func() bool {
+		ledger, err := st.Ledger(t.Context(), queue)
+		require.NoError(t, err)
+		return int(ledger.Staged)+waiting(t, src, queue) >= total
+	})
+	left, began := waiting(t, src, queue), time.Now()
+	spill(true, "drain")
+	t.Logf("drained the %d left at %.0f a second", left, float64(left)/time.Since(began).Seconds())
+	require.Contains(t, spill(false, "undo"), "impossible")
+	require.Contains(t, spill(true, "verify"), "No record was compared")
+	require.Contains(t, spill(false, "replay", "--to", "amqp://"+b.Addr+"/"+queue), "own source queue")
+	spill(true, "replay", "--to", "amqp://"+b.Addr+"/"+side, "--workers", "256")
+
+	copies, deliveries := waiting(t, src, side), b.consume(t, side, 0)
+	last, seen := map[any]string{}, map[string]bool{}
+	for range copies {
+		d := <-deliveries
+		if key, body := d.Headers["spillway.key"], string(d.Body); !seen[body] {
+			require.Less(t, last[key], body, "the order of key %s", key)
+			last[key], seen[body] = body, true
+		}
+	}
+	require.Equal(t, total, len(seen))
+	require.LessOrEqual(t, copies, total+20, "only the batch at the kill may come twice")
+	t.Logf("%d came twice", copies-total)
+	for _, file := range []string{path, path + "-wal"} {
+		stored, err := os.ReadFile(file)
+		require.NoError(t, err)
+		require.NotContains(t, string(stored), b.plain.Password)
+	}
+	if *full {
+		require.Regexp(t, queue+`\s+0\s+0\s`, b.Control(t, "list_queues", "name", "messages_ready", "messages_unacknowledged"))
+	}
+	b.publish(t, queue, 1, func(int) (string, amqp.Publishing) { return "", amqp.Publishing{Body: []byte("new")} })
+	require.Equal(t, "new", string((<-b.consume(t, queue, 0)).Body))
+	require.Zero(t, waiting(t, src, queue))
+}
