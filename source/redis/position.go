@@ -62,7 +62,7 @@ func (s *Source) position(ctx context.Context, group, topic string, then func(go
 			err = c.Err()
 		}
 	}
-	if err != nil && (strings.Contains(err.Error(), "no such key") || goredis.HasErrorPrefix(err, "WRONGTYPE")) {
+	if noStream(err) {
 		return p, &source.UnknownTopicError{Topic: topic}
 	} else if err != nil && !errors.Is(err, goredis.Nil) {
 		return p, s.failed("read stream "+topic, err)
@@ -84,6 +84,10 @@ func (s *Source) position(ctx context.Context, group, topic string, then func(go
 		}
 	}
 	return p, nil
+}
+
+func noStream(err error) bool {
+	return err != nil && (strings.Contains(err.Error(), "no such key") || goredis.HasErrorPrefix(err, "WRONGTYPE"))
 }
 
 func (p position) hasNew() bool { return p.length > 0 && redisconn.Before(p.delivered, p.last) }

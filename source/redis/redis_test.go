@@ -45,6 +45,7 @@ func TestRedis(t *testing.T) {
 	})
 	s.Client = goredis.NewClient(&goredis.Options{Addr: s.addr, Password: password, Protocol: 2})
 	t.Cleanup(func() { require.NoError(t, s.Close()) })
+	t.Run("conformance", s.conformance)
 	t.Run("live", s.live)
 	t.Run("lost", s.lost)
 	t.Run("refusals", s.refusals)

@@ -17,6 +17,9 @@ const self = "spillway"
 // consumers returns the application's consumers, and those of them that are live.
 func (s *Source) consumers(ctx context.Context, group, topic string) (all []goredis.XInfoConsumer, live []source.Member, err error) {
 	listed, err := s.client.XInfoConsumers(ctx, topic, group).Result()
+	if noStream(err) {
+		return nil, nil, &source.UnknownTopicError{Topic: topic}
+	}
 	for _, c := range listed {
 		if c.Name == self {
 			continue

@@ -1,0 +1,50 @@
+package redis_test
+
+import (
+	"context"
+	"crypto/rand"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/sourcetest"
+	"github.com/spillway/spillway/source"
+	"github.com/spillway/spillway/source/redis"
+)
+
+// oneGroup is a group's backlog as a plain queue.
+type oneGroup struct{ *redis.Source }
+
+func (q oneGroup) Waiting(ctx context.Context, topic string) (int64, error) {
+	backlogs, err := q.Backlog(ctx, group, []string{topic})
+	if err != nil {
+		return 0, err
+	}
+	b := backlogs[spillway.Partition{Topic: topic}]
+	return b.Ready + *b.InFlight, nil
+}
+
+func (q oneGroup) Receive(ctx context.Context, topic string, limit int) ([]spillway.Record, func(context.Context) error, error) {
+	taken, err := q.Take(ctx, group, topic, limit)
+	return taken.Records, taken.Acknowledge, err
+}
+
+func (s *server) conformance(t *testing.T) {
+	sourcetest.RunQueue(t, sourcetest.QueueHarness{
+		Open: func(t *testing.T) source.Queue {
+			src, err := redis.Open(t.Context(), redis.Config{Connection: redis.Connection{Server: s.addr, Password: password}})
+			require.NoError(t, err)
+			t.Cleanup(func() { _ = src.Close() }) // The suite may have closed it.
+			return oneGroup{src}
+		},
+		Queue: func(t *testing.T, values []string) string {
+			name := rand.Text()
+			s.stream(t, name, 0)
+			for _, value := range values {
+				s.do(t, "XADD", name, "*", "value", value)
+			}
+			return name
+		},
+	})
+}
