@@ -97,12 +97,16 @@ func (s *Source) failed(action string, err error) error {
 // Topics returns the streams. It scans the whole database for them.
 func (s *Source) Topics(ctx context.Context) ([]string, error) {
 	var streams []string
-	keys := s.client.ScanType(ctx, 0, "", 5000, "stream").Iterator()
-	for keys.Next(ctx) {
-		streams = append(streams, keys.Val())
+	for cursor := uint64(0); ; {
+		page, next, err := s.client.ScanType(ctx, cursor, "", 5000, "stream").Result()
+		if err != nil {
+			return nil, s.failed("list the streams", err)
+		}
+		if streams, cursor = append(streams, page...), next; cursor == 0 {
+			slices.Sort(streams)
+			return slices.Compact(streams), nil
+		}
 	}
-	slices.Sort(streams)
-	return slices.Compact(streams), s.failed("list the streams", keys.Err())
 }
 
 // Waiting returns the length of the stream, whichever groups have read it.
