@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"strconv"
 
 	"github.com/spillway/spillway"
@@ -100,7 +101,7 @@ func describeMembers(members []source.Member) string {
 	var names []string
 	static := false
 	for _, m := range members {
-		if name := text.Safe(m.ClientID + " on " + m.Host); !slices.Contains(names, name) {
+		if name := text.Safe(strings.TrimSuffix(m.ClientID+" on "+m.Host, " on ")); !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 		static = static || m.InstanceID != ""
