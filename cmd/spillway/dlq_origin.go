@@ -31,7 +31,7 @@ func (a *app) openDestination(sp *store.Spill, flags *replayFlags) (target.Targe
 	if err := a.checkShape(origin); err != nil {
 		return nil, err
 	}
-	conn, err := a.kafkaConnection("--broker", a.brokerOf(sp))
+	conn, err := a.kafkaConnection("--to", a.brokerOf(sp))
 	if err != nil {
 		return nil, err
 	}

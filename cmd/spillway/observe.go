@@ -108,7 +108,7 @@ func (a *app) newExporter(open func(context.Context) (*staging.Store, error)) *m
 		Store: open, Spill: store.NameFor(a.spill, a.group, a.topics),
 		OpenSource: func(ctx context.Context, sp *store.Spill) (source.Source, error) {
 			own := opener
-			return own.openSource(ctx, sp, fetchFlags{})
+			return own.openSourceOf(ctx, sp)
 		},
 	})
 }

@@ -79,12 +79,8 @@ func newRedisTarget(a *app, flag, address string) (target.Target, error) {
 	} else if conn.Password == "" && (conn.User != "" || os.Getenv(redisPasswordVariable) != "") || o.anyFlag() {
 		a.notify(fmt.Sprintf("%s names another address than the source's, so it gets neither the source's TLS nor its login.", flag))
 	}
-	if file := map[string]string{"--to": o.toFile, "--fallback": o.fallbackFile, "--dlq-topic": o.deadLetterFile}[flag]; file != "" {
-		secured, err := secure(kafka.Connection{}, "the settings for "+flag+" in", file, nil)
-		if err != nil {
-			return nil, err
-		}
-		conn.TLS = cmp.Or(secured.TLS, conn.TLS)
+	if conn.TLS, err = o.targetTLS(flag, conn.TLS); err != nil {
+		return nil, err
 	}
 	if force, _ := a.cmd.Flags().GetBool("force"); !force && conn.Server == from.Server && conn.DB == from.DB { // A command without the flag cannot be forced.
 		if own, err := a.readsStream(cmp.Or(o.spill, &store.Spill{Group: a.group}), stream); err != nil {

@@ -70,12 +70,8 @@ func newRocketMQTarget(a *app, flag, address string) (target.Target, error) {
 	} else if conn.AccessKey == "" && os.Getenv(rocketAccessVariable) != "" || o.anyFlag() {
 		a.notify(fmt.Sprintf("%s names another address than the source's, so it gets neither the source's TLS nor its login.", flag))
 	}
-	if file := map[string]string{"--to": o.toFile, "--fallback": o.fallbackFile, "--dlq-topic": o.deadLetterFile}[flag]; file != "" {
-		secured, err := secure(kafka.Connection{}, "the settings for "+flag+" in", file, nil)
-		if err != nil {
-			return nil, err
-		}
-		conn.TLS = secured.TLS
+	if conn.TLS, err = o.targetTLS(flag, conn.TLS); err != nil {
+		return nil, err
 	}
 	if force, _ := a.cmd.Flags().GetBool("force"); !force && slices.ContainsFunc(conn.NameServers, known) { // A command without the flag cannot be forced.
 		if _, own, err := a.sourceTopic(a.cmd.Context(), cmp.Or(o.spill, &store.Spill{Group: a.group}), topic); err != nil {

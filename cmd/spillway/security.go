@@ -82,7 +82,7 @@ func (a *app) kafkaConnection(flag, address string) (kafka.Connection, error) {
 	}
 	o := &a.security
 	fileFlag := strings.TrimSuffix(flag, "-topic") + "-command-config"
-	file := map[string]string{"--to": o.toFile, "--fallback": o.fallbackFile, "--dlq-topic": o.deadLetterFile}[flag]
+	file := o.fileFor(flag)
 	switch {
 	case file != "":
 		return secure(conn, fileFlag, file, nil)
@@ -92,6 +92,11 @@ func (a *app) kafkaConnection(flag, address string) (kafka.Connection, error) {
 		a.notify(fmt.Sprintf("%s names another address than the source's, so it gets neither the source's TLS nor its login. If it needs them, add %s FILE.", flag, fileFlag))
 	}
 	return conn, nil
+}
+
+// fileFor returns the settings file for the target that a flag names.
+func (o *securityFlags) fileFor(flag string) string {
+	return map[string]string{"--to": o.toFile, "--fallback": o.fallbackFile, "--dlq-topic": o.deadLetterFile}[flag]
 }
 
 // isSource reports whether each of conn's brokers is one that the source was named by, and so may have its credentials.
@@ -155,6 +160,9 @@ func (o *securityFlags) override(settings map[string]string) error {
 			withTLS = withTLS || protocol == "" && strings.HasPrefix(key, "ssl.")
 			withLogin = withLogin || protocol == "" && strings.HasPrefix(key, "sasl.")
 		}
+		if protocol == "" && len(settings) > 0 && !withTLS {
+			return usage("--command-config has no security.protocol, so the login would go out unencrypted. Add security.protocol=SASL_SSL, or SASL_PLAINTEXT if that is meant")
+		}
 		if slices.Contains([]string{"", "PLAINTEXT", "SSL", "SASL_PLAINTEXT"}, protocol) {
 			settings["security.protocol"] = map[[2]bool]string{
 				{true, false}: "SSL", {false, true}: "SASL_PLAINTEXT", {true, true}: "SASL_SSL",
@@ -169,11 +177,14 @@ func (o *securityFlags) override(settings map[string]string) error {
 			settings[key] = value
 		}
 	}
-	set("ssl.truststore.location", o.ca, "ssl.truststore.certificates", "ssl.ca.location", "ssl.ca.pem")
+	set("ssl.truststore.location", o.ca, "ssl.truststore.certificates", "ssl.ca.location", "ssl.ca.pem", "enable.ssl.certificate.verification")
 	set("ssl.keystore.location", o.cert, "ssl.keystore.certificate.chain", "ssl.keystore.key", "ssl.certificate.location", "ssl.certificate.pem", "ssl.key.location", "ssl.key.pem")
 	set("ssl.key.location", o.key, "ssl.keystore.key", "ssl.key.pem")
 	if withTLS {
 		set("ssl.truststore.password", os.Getenv(caPasswordVariable))
+		if o.cert != "" { // The file's password is that of another key store.
+			set("ssl.key.password", os.Getenv(keyPasswordVariable), "ssl.keystore.password")
+		}
 		set("ssl.key.password", os.Getenv(keyPasswordVariable))
 	}
 	if withLogin {

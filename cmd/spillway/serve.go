@@ -61,7 +61,7 @@ func (a *app) serve(ctx context.Context, o *serveFlags) error {
 	config.OpenStore = opener.openStore
 	config.OpenSource = func(ctx context.Context, sp *store.Spill) (source.Source, error) {
 		own := sourceOpener
-		return own.openSource(ctx, sp, fetchFlags{})
+		return own.openSourceOf(ctx, sp)
 	}
 	config.Status = func(ctx context.Context, st *staging.Store, sp *store.Spill) (any, error) {
 		return a.status(ctx, st, sp)

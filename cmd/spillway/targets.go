@@ -41,6 +41,9 @@ func (a *app) openTarget(flag, address string) (target.Target, error) {
 			return nil, err
 		}
 	}
+	if a.security.fileFor(flag) != "" && sources[schemeOf(address)] == nil {
+		return nil, usage("%s is no broker, so its ...-command-config file would be ignored: leave that out. An HTTP target has --to-ca and --to-cert", flag)
+	}
 	to, err := open(a, flag, address)
 	if err != nil && strings.HasPrefix(err.Error(), "--") { // It names its own flag.
 		return nil, usage("%v", err)

@@ -1,5 +1,5 @@
 # The password is in a Secret of the same name:
-#   kubectl create secret generic spillway --from-file=PGPASSWORD=./password
+#   kubectl create secret generic spillway --from-file=PGPASSWORD=<(tr -d '\r\n' <password)
 apiVersion: v1
 kind: ConfigMap
 metadata:

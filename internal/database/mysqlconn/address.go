@@ -58,6 +58,11 @@ func parse(address string) (*Server, error) {
 	if slices.ContainsFunc(slices.Collect(maps.Keys(query)), func(name string) bool { return !slices.Contains(options, name) }) {
 		return nil, errors.New("its only options are " + strings.Join(options, ", "))
 	}
+	for name, values := range query {
+		if len(values) > 1 {
+			return nil, errors.New("it gives " + name + " more than once")
+		}
+	}
 	allow := strings.ToLower(query.Get("allow-unflushed"))
 	if allow != "" && allow != "true" && allow != "false" {
 		return nil, errors.New("allow-unflushed must be true or false")
