@@ -119,9 +119,11 @@ func (s *secured) allowed(t *testing.T, user string, st store, backlog int64, sp
 func TestSecuredKafka(t *testing.T) {
 	t.Parallel()
 	s := newSecured(t)
+	// Alone, since a token of five seconds can expire in the queue of a broker that is busy with the other logins.
+	t.Run("sessions end", s.testSessionsEnd)
 	for name, test := range map[string]func(*testing.T){
-		"sessions end": s.testSessionsEnd, "two clusters": s.testTwoClusters,
-		"doctor": s.testDoctor, "doctor on rights": s.testDoctorOnRights, "secrets": s.testSecrets,
+		"two clusters": s.testTwoClusters,
+		"doctor":       s.testDoctor, "doctor on rights": s.testDoctorOnRights, "secrets": s.testSecrets,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
