@@ -3,14 +3,12 @@ package drain
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
-	"strings"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/naming"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
-	"github.com/spillway/spillway/source"
 )
 
 // findSpill names the spill. If that exists, it fills in the group and the
@@ -98,33 +96,9 @@ func byName(rows []*store.Partition) map[spillway.Partition]*store.Partition {
 	return m
 }
 
-// topicsOf returns the topics that a group has offsets for, or that its members read.
-func topicsOf(g source.Group) []string {
-	topics := map[string]bool{}
-	for p := range g.Offsets {
-		topics[p.Topic] = true
-	}
-	for _, m := range g.Members {
-		for _, p := range m.Assigned {
-			topics[p.Topic] = true
-		}
-	}
-	return slices.Sorted(maps.Keys(topics))
-}
-
 // unknown returns the error for a topic or group that the broker lacks, with the names that may be meant.
 func (r *run) unknown(ctx context.Context, kind, name string, list func(context.Context) ([]string, error)) error {
-	known, _ := list(ctx) // The name is wrong with or without a hint.
-	hint := "Check --" + kind + " and --broker"
-	if near := text.Near(name, known); len(near) > 0 {
-		for i := range near {
-			near[i] = "--" + kind + " " + text.ShellQuote(near[i])
-		}
-		hint = "Did you mean " + strings.Join(near, " or ") + "?"
-	} else if len(known) > 0 {
-		hint = "It has " + listOf(known) + ". " + hint
-	}
-	return usage("the broker at %s has no %s %s. %s", r.address, kind, text.Clip(text.Safe(name), 255), hint)
+	return usage("%s", naming.Unknown(ctx, r.address, kind, name, list))
 }
 
 func listOf(names []string) string { return text.Safe(text.List(names, 10)) }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/naming"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
@@ -127,7 +128,7 @@ func (r *logRun) findGroup(ctx context.Context) (group source.Group, err error) 
 	if len(o.Topics) > 0 {
 		return group, nil
 	}
-	switch topics := topicsOf(group); len(topics) {
+	switch topics := naming.TopicsOf(group); len(topics) {
 	case 0:
 		err = usage("group %s has no offsets: name its topic with --topic, and where to start with --from", text.Safe(o.Group))
 	case 1:

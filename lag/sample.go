@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/naming"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -207,9 +208,9 @@ func chooseTopics(ctx context.Context, src source.Source, g source.Group, o Opti
 	case isLog && o.Group != "" && !g.Exists:
 		return nil, unknown(ctx, src, "group", o.Group, log.Groups)
 	case len(named) == 0:
-		return topicsOf(g), nil
+		return naming.TopicsOf(g), nil
 	case isLog && o.Group == "": // Of all groups, each is asked only about the topics that it reads.
-		return slices.DeleteFunc(topicsOf(g), func(t string) bool { return !slices.Contains(named, t) }), nil
+		return slices.DeleteFunc(naming.TopicsOf(g), func(t string) bool { return !slices.Contains(named, t) }), nil
 	}
 	return named, nil
 }
