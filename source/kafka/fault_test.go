@@ -1,10 +1,13 @@
 package kafka
 
 import (
+	"context"
 	"errors"
 	"maps"
+	"sync/atomic"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
@@ -101,4 +104,32 @@ func TestBrokerWithoutTopicIDs(t *testing.T) {
 	h := broker{testserver.Embedded(t, kfake.MaxVersions(kversion.V2_7_0()))}.harness()
 	h.Recreate = nil
 	sourcetest.Run(t, h)
+}
+
+type plainLogin struct{}
+
+func (plainLogin) Name() string { return "PLAIN" }
+
+func (plainLogin) Start(context.Context, string) ([]byte, func([]byte) ([]byte, bool, error), error) {
+	return []byte("\x00user\x00pass"), func([]byte) ([]byte, bool, error) { return nil, true, nil }, nil
+}
+
+// A broker answers so when a connection renews its login twice in a second.
+func TestLoginRenewedTooSoon(t *testing.T) {
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "orders"), kfake.EnableSASL(), kfake.Superuser("PLAIN", "user", "pass"))
+	must(t, err)
+	defer cluster.Close()
+	s, err := Open(t.Context(), Config{Connection: Connection{Brokers: cluster.ListenAddrs(), SASL: plainLogin{}}})
+	must(t, err)
+	defer s.Close()
+	var refused atomic.Bool
+	cluster.ControlKey(kmsg.SASLHandshake.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
+		resp := r.ResponseKind().(*kmsg.SASLHandshakeResponse)
+		resp.ErrorCode = kerr.IllegalSaslState.Code
+		refused.Store(true)
+		return resp, nil, true
+	})
+	if parts, err := s.Partitions(t.Context(), []string{"orders"}); len(parts) != 1 || !refused.Load() {
+		t.Errorf("got %v, %v; refused once: %t", parts, err, refused.Load())
+	}
 }

@@ -72,7 +72,9 @@ func (s *Source) ask(ctx context.Context, what string, attempt func(context.Cont
 
 func mayPass(err error) bool {
 	if e, ok := errors.AsType[*kerr.Error](err); ok {
-		return e.Retriable || errors.Is(e, kerr.BrokerNotAvailable)
+		// Open has logged in, so an illegal state is the broker's limit of one renewed
+		// login a second, which a token near its end runs into. A new connection has none.
+		return e.Retriable || errors.Is(e, kerr.BrokerNotAvailable) || errors.Is(e, kerr.IllegalSaslState)
 	}
 	return !errors.Is(err, kgo.ErrClientClosed) && !kafkaconn.Refused(err)
 }

@@ -24,6 +24,8 @@ const (
 	tokenTimeout = 4 * time.Second
 	// unknownLifetime is assumed of a token that does not say when it expires.
 	unknownLifetime = time.Minute
+	// shortestSession is the least that a kept token has left. With less it may expire on its way to the broker.
+	shortestSession = 3 * time.Second
 )
 
 // oauthErrors are the codes of RFC 6749. Nothing else of an answer is shown, since it may repeat the request.
@@ -54,7 +56,7 @@ func (i *issuer) token(ctx context.Context) (string, error) {
 	}
 	token, lifetime, err := i.fetch(ctx)
 	if err == nil {
-		i.current, i.renew, i.expires = token, now.Add(lifetime/5*4), now.Add(lifetime)
+		i.current, i.renew, i.expires = token, now.Add(lifetime-max(lifetime/5, shortestSession)), now.Add(lifetime)
 	} else if !time.Now().Before(i.expires) {
 		return "", err
 	}

@@ -72,3 +72,18 @@ func TestTokenFromAFile(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestTokenNearItsEndIsNotOffered(t *testing.T) {
+	var calls atomic.Int64
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintf(w, `{"access_token":"t%d","expires_in":5}`, calls.Add(1))
+	}))
+	defer server.Close()
+	i := issuerAt(t, server.URL, nil)
+	_, err := i.token(t.Context())
+	must(t, err)
+	i.renew = i.renew.Add(-2500 * time.Millisecond)
+	if got, err := i.token(t.Context()); got != "t2" {
+		t.Errorf("with 2.5 s left: got %q, %v; want a new token", got, err)
+	}
+}
