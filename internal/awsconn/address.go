@@ -1,0 +1,102 @@
+// Package awsconn is what the SQS and Kinesis adapters share: the form of an
+// address, the login, and the meaning of AWS's errors.
+package awsconn
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spillway/spillway/internal/text"
+)
+
+// Address is SCHEME://[REGION][/NAME][?endpoint=URL]. It holds no secret.
+type Address struct {
+	// Scheme is also the service's name: sqs or kinesis.
+	Scheme string
+	// Region and Endpoint, where empty, are left to AWS's own settings.
+	Region, Endpoint string
+	// Name is the queue or stream of a target.
+	Name string
+	// Options holds the other parameters that were allowed and given.
+	Options map[string]string
+}
+
+var regionPattern = regexp.MustCompile(`^[a-z]+(-[a-z]+)+-\d+$`)
+
+// Parse reads an address of the scheme. options names the parameters that it may have besides endpoint.
+// An error never repeats what might be a secret.
+func Parse(scheme, address string, options ...string) (Address, error) {
+	u, err := url.Parse(strings.TrimSpace(address))
+	if err != nil || u.Scheme != scheme || u.Opaque != "" || u.Fragment != "" {
+		return Address{}, fmt.Errorf("the address must read %s://REGION, such as %[1]s://eu-west-1, and holds no credentials", scheme)
+	}
+	if u.User != nil {
+		return Address{}, errors.New("the address takes no credentials: " + whereCredentialsGo)
+	}
+	a := Address{Scheme: scheme, Region: strings.ToLower(u.Host), Name: strings.Trim(u.Path, "/")}
+	if a.Region != "" && !regionPattern.MatchString(a.Region) {
+		return Address{}, fmt.Errorf("what follows %s:// must be an AWS region, such as %[1]s://eu-west-1. For an emulator or a VPC endpoint, add ?endpoint=URL", scheme)
+	}
+	query, err := url.ParseQuery(u.RawQuery)
+	if err != nil {
+		return Address{}, errors.New("the address's parameters must read ?name=value&name=value")
+	}
+	known := append([]string{"endpoint"}, options...)
+	for name, values := range query {
+		switch {
+		case !slices.Contains(known, name):
+			return Address{}, fmt.Errorf("the address has no parameter %s: it takes %s", text.Safe(text.Clip(name, 40)), strings.Join(known, ", "))
+		case len(values) > 1 || values[0] == "":
+			return Address{}, fmt.Errorf("give the address's parameter %s once, with a value", name)
+		case name == "endpoint":
+			if a.Endpoint, err = CleanEndpoint(values[0]); err != nil {
+				return Address{}, err
+			}
+		case a.Options == nil:
+			a.Options = map[string]string{name: values[0]}
+		default:
+			a.Options[name] = values[0]
+		}
+	}
+	return a, nil
+}
+
+// CleanEndpoint checks the URL of an endpoint, and returns it in one spelling.
+func CleanEndpoint(endpoint string) (string, error) {
+	u, err := url.Parse(endpoint)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
+		return "", errors.New("an endpoint must be a URL without a login or parameters, such as http://localhost:4566")
+	}
+	return u.Scheme + "://" + strings.ToLower(u.Host) + strings.TrimRight(u.EscapedPath(), "/"), nil
+}
+
+var readable = strings.NewReplacer("%3A", ":", "%2F", "/")
+
+// String returns the address without its Name, in a form that Parse reads back.
+func (a Address) String() string {
+	var query []string
+	add := func(name, value string) {
+		if value != "" {
+			query = append(query, name+"="+readable.Replace(url.QueryEscape(value)))
+		}
+	}
+	add("endpoint", a.Endpoint)
+	for _, name := range slices.Sorted(maps.Keys(a.Options)) {
+		add(name, a.Options[name])
+	}
+	return strings.TrimSuffix(a.Scheme+"://"+a.Region+"?"+strings.Join(query, "&"), "?")
+}
+
+// CLIFlags returns the flags that point the aws command at the same place.
+func (a Address) CLIFlags() string {
+	flags := "--region " + text.ShellQuote(a.Region)
+	if a.Endpoint != "" {
+		flags += " --endpoint-url " + text.ShellQuote(a.Endpoint)
+	}
+	return flags
+}

@@ -1,0 +1,108 @@
+package awsconn
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"github.com/aws/smithy-go"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
+)
+
+const whereCredentialsGo = "set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or run with an IAM role"
+
+// ErrDenied is in the chain of an explained error if the login is good and lacks a permission.
+var ErrDenied = errors.New("access denied")
+
+// explained has words of its own, and the SDK's error in its chain.
+type explained struct {
+	words string
+	chain []error
+}
+
+func (e *explained) Error() string   { return e.words }
+func (e *explained) Unwrap() []error { return e.chain }
+
+// Code returns AWS's name for an error, such as ResourceNotFoundException, or "".
+func Code(err error) string {
+	if api, ok := errors.AsType[smithy.APIError](err); ok {
+		return api.ErrorCode()
+	}
+	return ""
+}
+
+// Explain words the error of a call that needs an IAM action, such as sqs:ReceiveMessage.
+// Throttling and faults of the network or the service get [source.ErrUnavailable] in their chain.
+// It returns nil for nil, and a cancellation as it is.
+func Explain(action string, err error) error {
+	if err == nil || errors.Is(err, context.Canceled) {
+		return err
+	}
+	say := func(kind error, format string, args ...any) error {
+		return &explained{text.Safe(fmt.Sprintf(format, args...)), slices.DeleteFunc([]error{err, kind}, func(e error) bool { return e == nil })}
+	}
+	if c, ok := errors.AsType[*credentialsError](err); ok {
+		if strings.Contains(c.Error(), "no EC2 IMDS role found") { // The end of the chain.
+			return say(nil, "found no AWS credentials: %s", whereCredentialsGo)
+		}
+		var kind error
+		if _, ok := errors.AsType[*smithyhttp.RequestSendError](c.error); ok {
+			kind = source.ErrUnavailable
+		}
+		// A credential_process that prints bad JSON has its output, secrets and all, quoted after this.
+		cause, _, _ := strings.Cut(c.Error(), "parse failed of process output")
+		return say(kind, "cannot get AWS credentials (%s): log in again, as with aws sso login, or %s", text.Clip(cause, 400), whereCredentialsGo)
+	}
+	status, code, message := 0, Code(err), ""
+	if r, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && r.Response != nil && r.Response.Response != nil {
+		status = r.HTTPStatusCode()
+	}
+	if api, ok := errors.AsType[smithy.APIError](err); ok {
+		message = text.Clip(api.ErrorMessage(), 500)
+	}
+	_, throttled := retry.DefaultThrottleErrorCodes[code]
+	_, timedOut := retry.DefaultRetryableErrorCodes[code]
+	switch name := strings.TrimSuffix(code, "Exception"); {
+	case name == "ExpiredToken", name == "TokenRefreshRequired":
+		return say(nil, "the AWS session has expired: get new credentials, as with aws sso login, and run the command again")
+	case name == "InvalidClientTokenId", name == "UnrecognizedClient", name == "InvalidSecurity", name == "MissingAuthenticationToken":
+		return say(nil, "AWS does not know these credentials (%s): check the access key, its session token and the region", code)
+	case name == "SignatureDoesNotMatch", name == "InvalidSignature", name == "IncompleteSignature", name == "RequestExpired": // The message quotes the session token.
+		return say(nil, "AWS refused the request's signature (%s): check the secret key, and this machine's clock", code)
+	case strings.HasSuffix(name, "KmsAccessDenied"), strings.HasPrefix(name, "KMS") && strings.HasSuffix(name, "AccessDenied"):
+		return say(ErrDenied, "access to the encryption key is denied: allow kms:Decrypt, and kms:GenerateDataKey to write, on the KMS key (%s)", message)
+	case name == "AccessDenied", name == "NotAuthorized":
+		return say(ErrDenied, "access denied: allow %s to this IAM user or role (%s)", action, message)
+	case throttled, status == http.StatusTooManyRequests, strings.Contains(name, "Throttl"):
+		return say(source.ErrUnavailable, "AWS is throttling %s (%s: %s)", action, code, message)
+	case status >= http.StatusInternalServerError, timedOut:
+		return say(source.ErrUnavailable, "the service failed with HTTP %d (%s)", status, strings.Trim(code+": "+message, ": "))
+	case code != "" && code != "UnknownError":
+		return say(nil, "%s: %s", code, message)
+	}
+	if cert, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return say(nil, "the endpoint's certificate is not trusted (%v): name its authority's file in AWS_CA_BUNDLE", cert.Err)
+	}
+	if errors.Is(err, http.ErrSchemeMismatch) {
+		return say(nil, "the endpoint does not speak TLS: write it with http://")
+	}
+	if send, ok := errors.AsType[*smithyhttp.RequestSendError](err); ok {
+		return say(source.ErrUnavailable, "no answer (%v): check the region, the endpoint and the network", send.Err)
+	}
+	if _, isNetwork := errors.AsType[net.Error](err); isNetwork || strings.Contains(err.Error(), "unexpected EOF") {
+		return say(source.ErrUnavailable, "the answer did not come, or was cut short (%v)", err)
+	}
+	if status != 0 && status != http.StatusOK {
+		return say(nil, "the endpoint answered HTTP %d, and not as AWS does: check its URL", status)
+	}
+	return say(nil, "%s", text.Clip(err.Error(), 500))
+}
