@@ -181,7 +181,7 @@ func (a *app) suggest(spill string, words ...string) string {
 		line = append(line, "--spill", text.ShellQuote(spill))
 	}
 	if a.typed["store"] {
-		line = append(line, "--store", text.ShellQuote(text.RedactURL(a.store)))
+		line = append(line, "--store", pasteable("store", a.store))
 	}
 	return strings.Join(append(line, a.typedSettings()...), " ")
 }

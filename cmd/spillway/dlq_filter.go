@@ -60,7 +60,7 @@ func (a *app) filterWords() (words []string) {
 // suggestOnDesk is suggest for a dlq command, which must read values as this one does.
 func (a *app) suggestOnDesk(spill string, words ...string) string {
 	if a.schemas.Registry != "" {
-		words = append(words, "--schema-registry", text.ShellQuote(text.RedactURL(a.schemas.Registry)))
+		words = append(words, "--schema-registry", pasteable("schema-registry", a.schemas.Registry))
 	}
 	for _, file := range a.schemas.Files {
 		words = append(words, "--schema-file", text.ShellQuote(file))

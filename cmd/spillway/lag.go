@@ -113,7 +113,7 @@ func measureLag(ctx context.Context, src source.Source, o lag.Options, several b
 // sayWatching tells a person why nothing happens for a while.
 func (a *app) sayWatching(sample time.Duration, quiet bool) {
 	if sample > time.Second && !quiet && isTerminal(a.stderr) {
-		a.notify("Watching the offsets for " + text.Duration(sample) + "...")
+		a.notify("Watching the backlog for " + text.Duration(sample) + "...")
 	}
 }
 
@@ -203,7 +203,11 @@ func (a *app) stagedWork(ctx context.Context, sp *store.Spill, r *lag.Report) (s
 
 // brokerFlags returns the flags with which a suggested command reaches the same broker and store.
 func (a *app) brokerFlags(src source.Source) string {
-	words := []string{"-b", text.ShellQuote(text.RedactURL(cmp.Or(strings.TrimSpace(a.broker), src.Address())))}
+	address := strings.TrimSpace(a.broker)
+	if address == "" || text.RedactURL(address) != address {
+		address = src.Address()
+	}
+	words := []string{"-b", text.ShellQuote(address)}
 	a.cmd.Root().PersistentFlags().VisitAll(func(f *pflag.Flag) {
 		own := slices.Contains([]string{"broker", "group", "topic", "json"}, f.Name)
 		secret := slices.ContainsFunc([]string{"password", "secret", "token"}, func(word string) bool { return strings.HasSuffix(f.Name, word) })
@@ -212,7 +216,7 @@ func (a *app) brokerFlags(src source.Source) string {
 		case f.Value.Type() == "bool":
 			words = append(words, "--"+f.Name+"="+f.Value.String())
 		default:
-			words = append(words, "--"+f.Name, text.ShellQuote(text.RedactURL(f.Value.String())))
+			words = append(words, "--"+f.Name, pasteable(f.Name, f.Value.String()))
 		}
 	})
 	return strings.Join(words, " ")

@@ -31,6 +31,7 @@ func openRabbitMQ(ctx context.Context, a *app, address string, _ fetchFlags) (so
 	if err != nil {
 		return nil, usage("%v", err)
 	}
+	a.remindOfLogin(conn.Password, rabbitPasswordVariable)
 	if err := a.secureRabbitMQ(&conn); err != nil {
 		return nil, err
 	}
@@ -57,7 +58,7 @@ func newRabbitMQTarget(a *app, flag, address string) (target.Target, error) {
 	o := &a.security
 	from, _, _ := rabbitmq.ParseAddress(a.brokerOf(o.spill), false) // A source of another kind has no host.
 	if from.Host == conn.Host && (conn.User == "" || conn.User == from.User) {
-		conn.User, conn.Password = from.User, cmp.Or(conn.Password, from.Password)
+		conn.User, conn.Password, conn.TLS = from.User, cmp.Or(conn.Password, from.Password), cmp.Or(conn.TLS, from.TLS)
 		if err := a.secureRabbitMQ(&conn); err != nil {
 			return nil, err
 		}

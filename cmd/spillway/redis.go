@@ -36,6 +36,7 @@ func openRedis(ctx context.Context, a *app, address string, _ fetchFlags) (sourc
 	} else if stream != "" {
 		return nil, usage("-b takes only the server and the database's number: name the stream with -t")
 	}
+	a.remindOfLogin(conn.Password, redisPasswordVariable)
 	if err := a.secureRedis(&conn); err != nil {
 		return nil, err
 	}

@@ -32,6 +32,7 @@ func openRocketMQ(ctx context.Context, a *app, address string, _ fetchFlags) (so
 	} else if topic != "" {
 		return nil, usage("-b takes only the name servers: name the topic with -t")
 	}
+	a.remindOfLogin(conn.SecretKey, rocketAccessVariable, rocketSecretVariable)
 	if err := a.secureRocketMQ(&conn); err != nil {
 		return nil, err
 	}
