@@ -150,6 +150,8 @@ func choose(all []source.Partition, numbers []int32) ([]source.Partition, error)
 	for _, n := range numbers {
 		if n < 0 || n > last {
 			return nil, usage("there is no partition %d: give --partition a number from 0 to %d", n, last)
+		} else if !slices.ContainsFunc(all, func(p source.Partition) bool { return p.Number == n }) {
+			return nil, usage("there is no partition %d: spillway lag lists those that there are", n)
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(all), func(p source.Partition) bool { return !slices.Contains(numbers, p.Number) }), nil

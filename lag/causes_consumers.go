@@ -15,7 +15,9 @@ func (d *diagnosis) noConsumers() {
 		return
 	}
 	evidence := "Nothing is consuming"
-	if d.group != "" {
+	if d.group != "" && !d.logged() {
+		evidence = "Group " + text.Safe(d.group) + " has no live consumer"
+	} else if d.group != "" {
 		evidence = "Group " + text.Safe(d.group) + " has no members"
 		if d.span() >= longEnough {
 			evidence += ", and its offsets did not move in " + d.length()
@@ -27,7 +29,7 @@ func (d *diagnosis) noConsumers() {
 	if rate := orZero(d.report.ProduceRate); rate > 0 {
 		evidence += " More arrive at " + perSecond(rate) + "."
 	}
-	if d.group != "" && d.span() < longEnough {
+	if d.logged() && d.span() < longEnough {
 		d.note("An application that assigns itself partitions is no member. Only a sample of %s or more would see it commit.", text.Duration(longEnough))
 	}
 	d.add(WeightStopped+4, "no_consumers", evidence,

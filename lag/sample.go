@@ -106,6 +106,16 @@ func (s *sample) first() reading      { return s.readings[0] }
 func (s *sample) last() reading       { return s.readings[len(s.readings)-1] }
 func (s *sample) span() time.Duration { return s.last().at.Sub(s.first().at) }
 
+// logged reports whether the broker is a log, whose group has members and commits offsets.
+func (s *sample) logged() bool {
+	for _, m := range s.last().marks {
+		if m.extent == nil {
+			return false
+		}
+	}
+	return true
+}
+
 func (s *sample) note(format string, args ...any) {
 	if note := fmt.Sprintf(format, args...); !slices.Contains(s.notes, note) {
 		s.notes = append(s.notes, note)

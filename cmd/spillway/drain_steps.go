@@ -53,6 +53,8 @@ func (a *app) drainSteps(r drain.Result, flags *drainFlags, stopped bool) []step
 	switch {
 	case stopped:
 		return []step{{Why: "Stopped, with progress saved. To go on, run the same command again."}}
+	case r.Blocked == drain.BlockedLiveMembers && r.Group == "":
+		return []step{{"Nothing was taken: the application had not left the queue when the wait ended. Stop every consumer, then run:", again}}
 	case r.Blocked == drain.BlockedLiveMembers:
 		why := "Pausing them is not enough. Stop the application, then run:"
 		if flags.Stop != nil {
@@ -91,7 +93,7 @@ func (a *app) drainSteps(r drain.Result, flags *drainFlags, stopped bool) []step
 		return append(steps, step{Why: "Nothing is pending."})
 	}
 	next := a.pendingStep(r.Ledger)
-	if r.Group != "" {
+	if r.Group != "" || r.Claimed > 0 {
 		next.Why = orderWarning + " " + next.Why
 	}
 	return append(steps, next)

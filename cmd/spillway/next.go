@@ -24,7 +24,7 @@ func (a *app) statusSteps(s *status, snap *store.Snapshot, inDoubt bool) []step 
 		steps = append(steps, step{"If the target takes other records, and one of these is at fault, set it aside:", a.suggest(s.Spill, "dlq", "add", text.ShellQuote(s.Stuck[0].ID))})
 	}
 	if s.States[spillway.Pending] > 0 {
-		if s.Group != "" {
+		if s.Group != "" || s.taken {
 			why := "The broker shows no lag for the pending records. " + orderWarning
 			if !s.OffsetsExpire.IsZero() {
 				why += fmt.Sprintf(" If the group stays empty, its offsets expire at %s.", s.OffsetsExpire.Format(time.RFC3339))

@@ -67,6 +67,8 @@ type status struct {
 	// OffsetsExpire is when the broker forgets the claim, if the group stays empty until then.
 	OffsetsExpire time.Time `json:"offsets_expire,omitzero"`
 	Next          []step    `json:"next"`
+	// taken means that the records came from a queue, which no longer has them.
+	taken bool
 }
 
 // running is a live drain or replay.
@@ -88,6 +90,8 @@ func (a *app) status(ctx context.Context, st *staging.Store, sp *store.Spill) (*
 		return nil, err
 	}
 	s.Paused = snap.Settings.Paused
+	// A copy of a log notes where it began.
+	s.taken = sp.Address != "" && sp.Imported == "" && !slices.ContainsFunc(snap.Partitions, func(p *store.Partition) bool { return p.Origin != nil })
 	inDoubt := false
 	for _, p := range snap.Partitions {
 		if !slices.Contains(s.Topics, p.Topic) {
@@ -180,6 +184,8 @@ func (s *status) write(w io.Writer) {
 	from := "a plain copy of " + text.List(s.Topics, 4)
 	if s.Group != "" {
 		from = "group " + s.Group + " on " + text.List(s.Topics, 4)
+	} else if s.taken {
+		from = "messages taken out of " + text.List(s.Topics, 4)
 	}
 	fmt.Fprintf(w, "Spill %s: %s, from %s\nStore %s, %s of records\n", s.Spill, text.Safe(from), text.Safe(s.Broker), s.Store, text.Bytes(s.Bytes))
 	writeLedger(w, s.Ledger)

@@ -37,7 +37,7 @@ func (r *Report) summary() section {
 	for _, p := range r.snap.Partitions {
 		topics = append(topics, p.Topic)
 	}
-	from := "as a plain copy"
+	from := "without a group"
 	if r.spill.Group != "" {
 		from = "for group " + r.spill.Group
 	}
