@@ -42,7 +42,7 @@ func Run(ctx context.Context, src source.Source, st *staging.Store, opts Options
 	result := Result{
 		Added: r.added.Load(), Claimed: r.claimed, Released: r.released,
 		Group: r.opts.Group, Topics: append([]string{}, r.opts.Topics...),
-		Blocked: r.blocked, Members: append([]source.Member{}, r.members...), Moves: append([]Move{}, r.moves...),
+		Blocked: r.blocked, Members: append([]source.Member{}, r.members...), Moves: append([]Move{}, r.moves...), Gaps: r.gaps,
 	}
 	slices.SortStableFunc(result.Moves, func(a, b Move) int { return a.Compare(b.Partition) })
 	if r.started {
@@ -74,6 +74,8 @@ type run struct {
 	blocked           string
 	members           []source.Member
 	moves             []Move
+	gaps              []string
+	uncounted         bool // the broker counted only a part of the backlog
 
 	telling sync.Mutex
 	told    Progress // the last report

@@ -31,7 +31,7 @@ func (r *run) checkGrouped(ctx context.Context, queue source.Grouped) (_ map[str
 	}
 	waiting := map[string]int64{}
 	for _, topic := range topics {
-		b, ok := backlogs[spillway.Partition{Topic: topic}]
+		b, ok := backlogOf(topic, backlogs)
 		if !ok && named {
 			return nil, usage("%s has no group %s: leave out that --topic", text.Safe(topic), text.Safe(o.Group))
 		} else if !ok {
@@ -39,6 +39,10 @@ func (r *run) checkGrouped(ctx context.Context, queue source.Grouped) (_ map[str
 		}
 		if waiting[topic] = b.Ready; b.InFlight != nil {
 			waiting[topic] += *b.InFlight
+		}
+		if b.AtLeast {
+			r.uncounted = true
+			r.notify("At least %s wait in %s. The rest were not counted, since that takes reading them.", text.Plural(b.Ready, "record"), text.Safe(topic))
 		}
 		if b.Consumers != nil && *b.Consumers > 0 && waiting[topic] > 0 && o.Stop == nil {
 			r.notify("The group has %s on %s. Nothing is taken until it has none.", text.Plural(int64(*b.Consumers), "live consumer"), text.Safe(topic))
@@ -48,6 +52,26 @@ func (r *run) checkGrouped(ctx context.Context, queue source.Grouped) (_ map[str
 		}
 	}
 	return waiting, nil
+}
+
+// backlogOf adds up the counts of a topic's partitions.
+func backlogOf(topic string, backlogs map[spillway.Partition]source.Backlog) (all source.Backlog, found bool) {
+	var inFlight int64
+	var consumers int
+	for p, b := range backlogs {
+		if p.Topic != topic {
+			continue
+		}
+		found, all.Ready, all.AtLeast = true, all.Ready+b.Ready, all.AtLeast || b.AtLeast
+		if b.InFlight != nil {
+			inFlight += *b.InFlight
+		}
+		if b.Consumers != nil {
+			consumers = max(consumers, *b.Consumers)
+		}
+	}
+	all.InFlight, all.Consumers = &inFlight, &consumers
+	return all, found
 }
 
 // groupRun is what a queueRun remembers of a queue with groups.
@@ -87,6 +111,18 @@ func (q *queueRun) receive(ctx context.Context, p *store.Partition, next *int64,
 				return nil, nil, err
 			}
 			continue
+		}
+		for _, gap := range t.Gaps {
+			if _, err := q.spill.Audit(ctx, "gap", map[string]string{"why": gap}); err != nil {
+				return nil, nil, err
+			}
+			q.gaps = append(q.gaps, gap)
+			q.notify("%s", gap)
+		}
+		if t.More {
+			if q.left[p.Topic] = max(q.left[p.Topic], int64(len(t.Records))+1); len(t.Records) == 0 && t.Lost == 0 {
+				continue
+			}
 		}
 		if t.Lost == 0 {
 			return t.Records, t.Acknowledge, nil

@@ -134,6 +134,8 @@ type Result struct {
 	Members []source.Member `json:"members"`
 	// Moves are the claims that this run confirmed. Follow gives one for each partition, from first to last.
 	Moves []Move `json:"moves"`
+	// Gaps say where this run passed over records that may have expired unread, and that the broker cannot count for the ledger.
+	Gaps []string `json:"gaps,omitempty"`
 }
 
 // The reasons why a drain did not claim.

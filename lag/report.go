@@ -6,6 +6,7 @@
 package lag
 
 import (
+	"slices"
 	"time"
 
 	"github.com/spillway/spillway/source"
@@ -19,6 +20,8 @@ type Report struct {
 	State string `json:"state,omitempty"`
 	// Lag is the sum of the partitions' lags that are known.
 	Lag int64 `json:"lag"`
+	// AtLeast means that some partition's lag is only a lower bound, and so Lag too.
+	AtLeast bool `json:"at_least,omitempty"`
 	// AgeSeconds is the age of the oldest waiting record.
 	AgeSeconds  *float64 `json:"age_seconds"`
 	ProduceRate *float64 `json:"produce_rate"`
@@ -67,6 +70,8 @@ type Partition struct {
 	End *int64 `json:"end"`
 	// Lag is End less Committed, as the broker's own tools count it.
 	Lag *int64 `json:"lag"`
+	// AtLeast means that Lag was counted by reading, which stopped before the end.
+	AtLeast bool `json:"at_least,omitempty"`
 	// AgeSeconds is the age of the oldest waiting record, by its timestamp. It is 0 where none waits.
 	AgeSeconds  *float64 `json:"age_seconds"`
 	ProduceRate *float64 `json:"produce_rate"`
@@ -126,7 +131,7 @@ func (r *Report) Total() {
 			r.AgeSeconds = new(*p.AgeSeconds)
 		}
 	}
-	if r.Lag > 0 {
+	if r.AtLeast = slices.ContainsFunc(r.Partitions, func(p Partition) bool { return p.AtLeast }); r.Lag > 0 && !r.AtLeast {
 		r.Skew = new(float64(largest) * float64(known) / float64(r.Lag))
 	}
 	for _, p := range r.Partitions { // The zeros of the partitions without lag say nothing of those with it.

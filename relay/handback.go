@@ -27,6 +27,7 @@ func (r *run) catchUp(ctx context.Context, opts drain.Options) error {
 		round, err := drain.Run(ctx, r.src, r.store, opts)
 		claimed, total := round.Claimed, r.result.Drain
 		round.Added, round.Claimed, round.Released = total.Added+round.Added, total.Claimed+round.Claimed, total.Released+round.Released
+		round.Gaps = append(total.Gaps, round.Gaps...)
 		if r.result.Drain = round; err != nil || round.Blocked != "" {
 			return err
 		}

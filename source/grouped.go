@@ -22,7 +22,12 @@ type Taken struct {
 	Records []spillway.Record
 	// Lost counts the group's messages that were removed before it had finished with them.
 	Lost int64
-	// Acknowledge covers Records and Lost. It may be nil if there are neither.
+	// Gaps say, a sentence each, where messages may have been removed unread, and the broker cannot count them.
+	Gaps []string
+	// More means that the backlog goes on, whatever was counted, and even if this call found no record.
+	More bool
+	// Acknowledge covers Records and Lost. It may be nil if there are neither. Its
+	// error has [ErrGroupActive] in its chain if a consumer came back, and keeps the records.
 	Acknowledge func(context.Context) error
 	// Members are the live consumers because of which nothing was taken.
 	Members []Member

@@ -46,6 +46,8 @@ type Counter interface {
 type Backlog struct {
 	// Ready messages wait for a consumer.
 	Ready int64
+	// AtLeast means that Ready was counted by reading, which stopped before the end.
+	AtLeast bool
 	// InFlight messages are delivered and not acknowledged; Delayed ones are not due yet.
 	InFlight, Delayed *int64
 	Consumers         *int

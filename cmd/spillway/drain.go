@@ -136,7 +136,7 @@ func (a *app) drain(ctx context.Context, flags *drainFlags) error {
 	}); err == nil {
 		err = errPrint
 	}
-	if err == nil && (result.Blocked != "" || len(result.Lost) > 0 || result.States[spillway.Unclaimed] > 0 && !flags.CopyOnly) {
+	if err == nil && (result.Blocked != "" || len(result.Lost)+len(result.Gaps) > 0 || result.States[spillway.Unclaimed] > 0 && !flags.CopyOnly) {
 		return errAct
 	}
 	return err
@@ -158,6 +158,10 @@ func writeDrain(w io.Writer, r drain.Result, location string, took time.Duration
 	say(w, "%s", line)
 	fmt.Fprintf(w, "\nSpill %s, in %s\n", r.Spill, location)
 	writeLedger(w, r.Ledger)
+	for _, gap := range r.Gaps {
+		fmt.Fprintln(w)
+		say(w, "MAY BE LOST: %s", gap)
+	}
 }
 
 // progressAs shows a command's progress under a verb.

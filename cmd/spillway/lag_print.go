@@ -138,12 +138,12 @@ func (v *lagView) writeGroup(w io.Writer, g groupLag) {
 	case !measured(g.Report):
 		line("lag", "not known")
 	case g.Lag > 0 && g.AgeSeconds != nil:
-		line("lag", text.Count(g.Lag)+", and the oldest has waited "+ageCell(g.AgeSeconds))
+		line("lag", atLeast(g.AtLeast)+text.Count(g.Lag)+", and the oldest has waited "+ageCell(g.AgeSeconds))
 	default:
-		line("lag", text.Count(g.Lag))
+		line("lag", atLeast(g.AtLeast)+text.Count(g.Lag))
 	}
 	if len(g.Staged) > 0 {
-		line("staged", text.Count(g.Total-g.Lag)+" more in the store, which makes "+text.Count(g.Total))
+		line("staged", text.Count(g.Total-g.Lag)+" more in the store, which makes "+atLeast(g.AtLeast)+text.Count(g.Total))
 	}
 	if g.ProduceRate != nil || g.ConsumeRate != nil {
 		line("rates", strings.NewReplacer("-/s", "not known").Replace(fmt.Sprintf("in %s/s, out %s/s", rateCell(g.ProduceRate), rateCell(g.ConsumeRate))))
@@ -166,6 +166,13 @@ func (v *lagView) writeGroup(w io.Writer, g groupLag) {
 	writeSteps(w, stagedSteps(g.Staged))
 }
 
+func atLeast(bound bool) string {
+	if bound {
+		return "at least "
+	}
+	return ""
+}
+
 func stagedSteps(staged []stagedWork) (steps []step) {
 	for _, s := range staged {
 		steps = append(steps, step{fmt.Sprintf("Spill %s, from %s, has work that the broker no longer shows: %s pending, %s held, %s dead. For its next step:",
@@ -180,6 +187,8 @@ func direction(r *lag.Report) string {
 		return ""
 	case *r.GrowthRate > 0:
 		return "growing by " + rateCell(r.GrowthRate) + "/s"
+	case *r.GrowthRate < 0 && r.AtLeast:
+		return "falling by " + rateCell(new(-*r.GrowthRate)) + "/s"
 	case *r.GrowthRate < 0:
 		return "falling by " + rateCell(new(-*r.GrowthRate)) + "/s, gone in " + ageCell(new(float64(r.Lag)/-*r.GrowthRate))
 	}
@@ -195,7 +204,7 @@ func (v *lagView) writePartitions(w io.Writer, partitions []lag.Partition) {
 	t := lagTable{header: []string{"TOPIC", "PART", "COMMITTED", "END", "LAG", "READY", "IN FLIGHT", "DELAYED", "AGE", "IN/S", "OUT/S", "HOST"}, left: "TOPIC HOST"}
 	for _, p := range partitions {
 		t.rows = append(t.rows, []string{
-			p.Topic, fmt.Sprint(p.Number), offsetCell(p.Committed), offsetCell(p.End), countCell(p.Lag), countCell(p.Ready), countCell(p.InFlight), countCell(p.Delayed),
+			p.Topic, fmt.Sprint(p.Number), offsetCell(p.Committed), offsetCell(p.End), atLeast(p.AtLeast) + countCell(p.Lag), countCell(p.Ready), countCell(p.InFlight), countCell(p.Delayed),
 			ageCell(p.AgeSeconds), rateCell(p.ProduceRate), rateCell(p.ConsumeRate), p.Host,
 		})
 	}

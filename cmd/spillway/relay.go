@@ -136,7 +136,7 @@ func (a *app) reportRelay(r relay.Result, flags *relayFlags, took time.Duration,
 	if err == nil {
 		err = errPrint
 	}
-	if err == nil && (!r.HandedBack || len(r.Lost) > 0 || r.Unpublished != "") {
+	if err == nil && (!r.HandedBack || len(r.Lost)+len(r.Drain.Gaps) > 0 || r.Unpublished != "") {
 		return errAct
 	}
 	return err

@@ -87,7 +87,9 @@ func checkTopic(ctx context.Context, src source.Source, topic string) source.Che
 	case source.Queue:
 		var waiting int64
 		waiting, err = src.Waiting(ctx, topic)
-		check.Detail = "it holds " + text.Plural(waiting, "message")
+		if check.Detail = "it holds " + text.Plural(waiting, "message"); errors.Is(err, errors.ErrUnsupported) {
+			check.Detail, err = "it exists", nil
+		}
 	}
 	if err == nil {
 		return check

@@ -39,6 +39,7 @@ var sentences = map[string]func(detail) string{
 	"release": func(d detail) string {
 		return "Released " + text.Plural(d.Released, "record") + " that the application had consumed"
 	},
+	"gap":  func(d detail) string { return "Records may be lost" + clause(". ", d.Why) },
 	"stop": func(detail) string { return "Ran the command that stops the application" },
 	"start": func(d detail) string {
 		if d.Failed {
