@@ -40,6 +40,15 @@ func Code(err error) string {
 	return ""
 }
 
+// EntryError returns, for [Explain], the failure of one entry in a call that succeeded.
+func EntryError(code, message string, servicesFault bool) error {
+	e := &smithy.GenericAPIError{Code: code, Message: message, Fault: smithy.FaultClient}
+	if servicesFault {
+		e.Fault = smithy.FaultServer
+	}
+	return e
+}
+
 // Explain words the error of a call that needs an IAM action, such as sqs:ReceiveMessage.
 // Throttling and faults of the network or the service get [source.ErrUnavailable] in their chain.
 // It returns nil for nil, and a cancellation as it is.
@@ -62,12 +71,12 @@ func Explain(action string, err error) error {
 		cause, _, _ := strings.Cut(c.Error(), "parse failed of process output")
 		return say(kind, "cannot get AWS credentials (%s): log in again, as with aws sso login, or %s", text.Clip(cause, 400), whereCredentialsGo)
 	}
-	status, code, message := 0, Code(err), ""
+	status, code, message, fault := 0, Code(err), "", smithy.FaultUnknown
 	if r, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && r.Response != nil && r.Response.Response != nil {
 		status = r.HTTPStatusCode()
 	}
 	if api, ok := errors.AsType[smithy.APIError](err); ok {
-		message = text.Clip(api.ErrorMessage(), 500)
+		message, fault = text.Clip(api.ErrorMessage(), 500), api.ErrorFault()
 	}
 	_, throttled := retry.DefaultThrottleErrorCodes[code]
 	_, timedOut := retry.DefaultRetryableErrorCodes[code]
@@ -78,7 +87,7 @@ func Explain(action string, err error) error {
 		return say(nil, "AWS does not know these credentials (%s): check the access key, its session token and the region", code)
 	case name == "SignatureDoesNotMatch", name == "InvalidSignature", name == "IncompleteSignature", name == "RequestExpired": // The message quotes the session token.
 		return say(nil, "AWS refused the request's signature (%s): check the secret key, and this machine's clock", code)
-	case strings.HasSuffix(name, "KmsAccessDenied"), strings.HasPrefix(name, "KMS") && strings.HasSuffix(name, "AccessDenied"):
+	case strings.HasPrefix(strings.ToUpper(name), "KMS") && strings.HasSuffix(name, "AccessDenied"):
 		return say(ErrDenied, "access to the encryption key is denied: allow kms:Decrypt, and kms:GenerateDataKey to write, on the KMS key (%s)", message)
 	case name == "AccessDenied", name == "NotAuthorized":
 		return say(ErrDenied, "access denied: allow %s to this IAM user or role (%s)", action, message)
@@ -86,6 +95,8 @@ func Explain(action string, err error) error {
 		return say(source.ErrUnavailable, "AWS is throttling %s (%s: %s)", action, code, message)
 	case status >= http.StatusInternalServerError, timedOut:
 		return say(source.ErrUnavailable, "the service failed with HTTP %d (%s)", status, strings.Trim(code+": "+message, ": "))
+	case fault == smithy.FaultServer:
+		return say(source.ErrUnavailable, "the service failed (%s: %s)", code, message)
 	case code != "" && code != "UnknownError":
 		return say(nil, "%s: %s", code, message)
 	}

@@ -1,0 +1,201 @@
+package drain
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
+)
+
+// BlockedInFlight means that a queue counts waiting messages and hands none out, as it does
+// while others hold the messages before them. The rest is staged and claimed.
+const BlockedInFlight = "in_flight"
+
+const (
+	// overdue is how long after its time a hidden message is still waited for.
+	overdue = 3 * time.Second
+	// remembered is the least number of IDs that a recent keeps.
+	remembered = 50_000
+)
+
+// recent is a set that forgets its oldest members.
+type recent struct{ now, before map[string]bool }
+
+func (r *recent) has(id string) bool { return r.now[id] || r.before[id] }
+
+func (r *recent) add(records []spillway.Record) {
+	if r.now == nil || len(r.now) >= remembered {
+		r.now, r.before = map[string]bool{}, r.now
+	}
+	for i := range records {
+		if id := records[i].NativeID; id != "" {
+			r.now[id] = true
+		}
+	}
+}
+
+// loan is a run on one queue of a [source.Lender]. It stages a message that comes
+// twice once, and decides when the backlog has ended, which no single answer shows.
+type loan struct {
+	*queueRun
+	lender source.Lender
+	terms  source.Terms
+	topic  string
+	// began divides the backlog from new messages. moved is when some of the backlog last came.
+	began, moved time.Time
+	// What was in flight at the start is the application's, unless an earlier drain may have died with it.
+	theirs, orphans bool
+
+	// ours and inherited hold the IDs that this run and others staged last, before the offset known.
+	ours, inherited recent
+	known           int64
+	toldOfRepeats   bool
+}
+
+// borrow returns a loan for each queue, or nil for another kind of broker. resumed means that the spill is older than this run.
+func (q *queueRun) borrow(ctx context.Context, resumed bool) (map[string]*loan, error) {
+	lender, ok := q.queue.(source.Lender)
+	if !ok {
+		return nil, nil
+	}
+	loans := map[string]*loan{}
+	for _, topic := range q.opts.Topics {
+		l := &loan{queueRun: q, lender: lender, topic: topic, began: time.Now()}
+		var inFlight int64
+		if err := q.patiently(ctx, func() (err error) {
+			if _, inFlight, _, err = l.count(ctx); err == nil {
+				l.terms, err = lender.Terms(ctx, topic)
+			}
+			return err
+		}); err != nil {
+			return nil, err
+		}
+		if l.theirs, l.orphans = inFlight > 0 && !resumed, inFlight > 0 && resumed; l.theirs {
+			q.notify("Queue %s has about %s in flight, so the application may be running. The drain shares the messages with it, and cannot take those that it holds. If order matters, stop the application and give --wait.",
+				text.Safe(topic), text.Plural(inFlight, "message"))
+		}
+		loans[topic] = l
+	}
+	return loans, nil
+}
+
+// tellOfTerms passes on a lender's warnings.
+func (r *run) tellOfTerms(ctx context.Context, queue source.Queue) {
+	if lender, ok := queue.(source.Lender); ok {
+		for _, topic := range r.opts.Topics {
+			terms, _ := lender.Terms(ctx, topic) // The drain itself reports a broker that fails.
+			for _, warning := range terms.Warnings {
+				r.notify("%s", warning)
+			}
+		}
+	}
+}
+
+func (l *loan) count(ctx context.Context) (ready, inFlight, delayed int64, err error) {
+	backlogs, err := l.lender.Backlog(ctx, "", []string{l.topic})
+	b := backlogs[spillway.Partition{Topic: l.topic}]
+	if b.InFlight != nil {
+		inFlight = *b.InFlight
+	}
+	if b.Delayed != nil {
+		delayed = *b.Delayed
+	}
+	return b.Ready, inFlight, delayed, err
+}
+
+// inherit reads the IDs of the last batch that another run staged: only that one can be unacknowledged.
+func (l *loan) inherit(ctx context.Context, p *store.Partition, next int64) error {
+	var offsets []int64
+	for offset := max(l.known, next-int64(l.terms.Most)); offset < next; offset++ {
+		offsets = append(offsets, offset)
+	}
+	for len(offsets) > 0 {
+		records, covered, err := l.spill.Records(ctx, p, offsets, writeBytes)
+		if err != nil {
+			return err
+		}
+		l.inherited.add(records)
+		offsets = offsets[covered:]
+	}
+	l.known = next
+	return nil
+}
+
+// next returns messages that are not staged yet, to be numbered from next. Unless the run follows, none means the end.
+func (l *loan) next(ctx context.Context, p *store.Partition, next int64, limit int) ([]spillway.Record, func(context.Context) error, error) {
+	if err := l.inherit(ctx, p, next); err != nil {
+		return nil, nil, err
+	}
+	if l.moved.IsZero() {
+		l.moved = time.Now()
+	}
+	for {
+		// Taken before the receive, so that the last try begins after the wait has ended, however slow the machine.
+		late, orphansDue := time.Since(l.moved) > l.terms.Hidden+overdue, time.Since(l.began) > l.terms.Hidden+overdue
+		records, acknowledge, err := l.lender.Receive(ctx, l.topic, limit)
+		if err != nil {
+			return nil, nil, err
+		}
+		received := len(records)
+		records = slices.DeleteFunc(records, func(r spillway.Record) bool { return l.ours.has(r.NativeID) || l.inherited.has(r.NativeID) })
+		if len(records) < received && !l.toldOfRepeats {
+			l.toldOfRepeats = true
+			l.notify("Queue %s has delivered staged messages again. They are acknowledged, and not staged twice.", text.Safe(l.topic))
+		}
+		if len(records) > 0 {
+			old := slices.ContainsFunc(records, func(r spillway.Record) bool { return r.Timestamp.Before(l.began) })
+			if old {
+				l.moved = time.Now()
+			}
+			if old || l.orphans && !orphansDue { // The backlog goes on, whatever was counted.
+				l.left[l.topic] = max(l.left[l.topic], int64(len(records))+1)
+			}
+			return records, func(ctx context.Context) error {
+				l.ours.add(records) // Only now are they staged.
+				l.known = next + int64(len(records))
+				return acknowledge(ctx)
+			}, nil
+		}
+		if received > 0 {
+			if err := acknowledge(ctx); err != nil {
+				return nil, nil, err
+			}
+			if limit = max(limit, min(4*received, 64)); l.opts.MaxRecords > 0 {
+				limit = min(limit, int(l.opts.MaxRecords-l.progress.Done))
+			}
+			if !l.opts.Follow && time.Since(l.moved) < patience {
+				continue
+			}
+		}
+		if l.opts.Follow {
+			return nil, nil, nil
+		}
+		if ended, err := l.ended(ctx, late); ended || err != nil {
+			return nil, nil, err
+		}
+	}
+}
+
+// ended is asked after a receive that brought nothing new. It tells the user what stays in the queue.
+func (l *loan) ended(ctx context.Context, late bool) (bool, error) {
+	ready, inFlight, delayed, err := l.count(ctx)
+	if err != nil {
+		return false, err
+	}
+	if !late && (ready > 0 || inFlight > 0 && !l.theirs) {
+		l.note("waiting up to " + text.Duration(l.terms.Hidden+overdue) + " for hidden messages")
+		return false, sleep(ctx, poll)
+	}
+	if ready > 0 {
+		l.blocked = BlockedInFlight
+	}
+	if ready+inFlight+delayed > 0 {
+		l.notify("Queue %s hands out no more, and still counts about %s visible, %s in flight and %s delayed. Those stay in the queue, for the application or a later drain.",
+			text.Safe(l.topic), text.Count(ready), text.Count(inFlight), text.Count(delayed))
+	}
+	return true, nil
+}

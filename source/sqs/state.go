@@ -1,0 +1,149 @@
+package sqs
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	awssqs "github.com/aws/aws-sdk-go-v2/service/sqs"
+	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/sqsconn"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
+)
+
+// A drain hides messages for the queue's own visibility time-out, within these
+// bounds: long enough to renew, and short enough to wait for after a crash.
+const shortestLoan, longestLoan = 5 * time.Second, 30 * time.Second
+
+// state is what a queue's attributes showed at one look.
+type state struct {
+	visible, inFlight, delayed int64
+	visibility, retention      time.Duration
+	// deadLetters is where the redrive policy moves a message that has had mostReceives, or "".
+	deadLetters  string
+	mostReceives int64
+	// unserved is since when every look has found messages waiting, no fewer than before, and none in flight.
+	unserved time.Time
+}
+
+func (q state) loan() time.Duration { return min(max(q.visibility, shortestLoan), longestLoan) }
+
+func (s *Source) look(ctx context.Context, queue string) (q state, _ error) {
+	url, err := s.client.URL(ctx, queue)
+	if err != nil {
+		return q, s.failure("find", queue, err)
+	}
+	out, err := s.client.GetQueueAttributes(ctx, &awssqs.GetQueueAttributesInput{QueueUrl: url, AttributeNames: []types.QueueAttributeName{types.QueueAttributeNameAll}})
+	if err != nil {
+		return q, s.failure("count", queue, sqsconn.Explain("GetQueueAttributes", queue, err))
+	}
+	number := func(name types.QueueAttributeName) int64 {
+		n, bad := strconv.ParseInt(out.Attributes[string(name)], 10, 64)
+		if bad != nil && name != types.QueueAttributeNameMessageRetentionPeriod { // An emulator may have no retention.
+			err = fmt.Errorf("the answer lacks %s: check the endpoint", name)
+		}
+		return n
+	}
+	q = state{
+		visible:    number(types.QueueAttributeNameApproximateNumberOfMessages),
+		inFlight:   number(types.QueueAttributeNameApproximateNumberOfMessagesNotVisible),
+		delayed:    number(types.QueueAttributeNameApproximateNumberOfMessagesDelayed),
+		visibility: time.Duration(number(types.QueueAttributeNameVisibilityTimeout)) * time.Second,
+		retention:  time.Duration(number(types.QueueAttributeNameMessageRetentionPeriod)) * time.Second,
+	}
+	if err != nil {
+		return q, s.failure("count", queue, err)
+	}
+	var policy struct {
+		DeadLetterTargetArn string
+		MaxReceiveCount     json.Number
+	}
+	if json.Unmarshal([]byte(out.Attributes[string(types.QueueAttributeNameRedrivePolicy)]), &policy) == nil {
+		q.deadLetters = policy.DeadLetterTargetArn[strings.LastIndex(policy.DeadLetterTargetArn, ":")+1:]
+		q.mostReceives, _ = policy.MaxReceiveCount.Int64() // SQS has checked it.
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if last := s.seen[queue]; q.visible > 0 && q.inFlight == 0 {
+		if q.unserved = last.unserved; q.unserved.IsZero() || q.visible < last.visible {
+			q.unserved = time.Now()
+		}
+	}
+	s.seen[queue] = q
+	return q, nil
+}
+
+// known returns the last look at a queue, or else a new one.
+func (s *Source) known(ctx context.Context, queue string) (state, error) {
+	s.mu.Lock()
+	q, ok := s.seen[queue]
+	s.mu.Unlock()
+	if ok {
+		return q, nil
+	}
+	return s.look(ctx, queue)
+}
+
+// Waiting returns about how many messages are visible.
+func (s *Source) Waiting(ctx context.Context, topic string) (int64, error) {
+	q, err := s.look(ctx, topic)
+	return q.visible, err
+}
+
+// Backlog returns SQS's approximate counts. It knows neither consumers, nor running totals, nor ages.
+func (s *Source) Backlog(ctx context.Context, _ string, topics []string) (map[spillway.Partition]source.Backlog, error) {
+	states := make([]state, len(topics))
+	looks, ctx := errgroup.WithContext(ctx)
+	looks.SetLimit(mostCalls)
+	for i, topic := range topics {
+		looks.Go(func() (err error) {
+			states[i], err = s.look(ctx, topic)
+			return err
+		})
+	}
+	if err := looks.Wait(); err != nil {
+		return nil, err
+	}
+	all := map[spillway.Partition]source.Backlog{}
+	for i, q := range states {
+		all[spillway.Partition{Topic: topics[i]}] = source.Backlog{Ready: q.visible, InFlight: &q.inFlight, Delayed: &q.delayed}
+	}
+	return all, nil
+}
+
+// Retention returns each queue's MessageRetentionPeriod.
+func (s *Source) Retention(ctx context.Context, topics []string) (map[string]source.Retention, error) {
+	all := map[string]source.Retention{}
+	for _, topic := range topics {
+		q, err := s.known(ctx, topic)
+		if err != nil {
+			return all, err
+		}
+		if q.retention > 0 {
+			all[topic] = source.Retention{Time: q.retention, Bytes: -1}
+		}
+	}
+	return all, nil
+}
+
+// Terms warns of a redrive policy.
+func (s *Source) Terms(ctx context.Context, topic string) (source.Terms, error) {
+	q, err := s.known(ctx, topic)
+	terms := source.Terms{Hidden: q.loan(), Most: mostHeld}
+	if q.deadLetters != "" {
+		terms.Warnings = []string{fmt.Sprintf("Queue %s has a redrive policy: %s. Look there afterwards.", text.Safe(topic), q.redriveRisk())}
+	}
+	return terms, err
+}
+
+func (q state) redriveRisk() string {
+	return fmt.Sprintf("a drain's receive counts like any other, and a message that has had %s goes to queue %s instead of to the drain",
+		text.Plural(q.mostReceives, "receive"), text.Safe(q.deadLetters))
+}
