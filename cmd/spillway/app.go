@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -44,6 +45,8 @@ type app struct {
 	alone   bool
 	meter   *progress.Meter
 	closers []io.Closer
+	// told holds the messages of notifyOnce. Copies of the app share it.
+	told *sync.Map
 }
 
 func (a *app) globalFlags(f *pflag.FlagSet) {
@@ -61,7 +64,7 @@ func (a *app) globalFlags(f *pflag.FlagSet) {
 
 // begin runs between the parsing of the command line and the command.
 func (a *app) begin(cmd *cobra.Command) error {
-	a.cmd, a.typed = cmd, map[string]bool{}
+	a.cmd, a.typed, a.told = cmd, map[string]bool{}, new(sync.Map)
 	cmd.Flags().Visit(func(f *pflag.Flag) { a.typed[f.Name] = true })
 	if err := readEnvironment(cmd); err != nil {
 		return err
@@ -93,6 +96,13 @@ func (a *app) close() {
 
 // notify tells the person of something while the command runs.
 func (a *app) notify(message string) { a.meter.Log("%s", message) }
+
+// notifyOnce is notify for what a command may come across again.
+func (a *app) notifyOnce(message string) {
+	if _, told := a.told.LoadOrStore(message, true); !told {
+		a.notify(message)
+	}
+}
 
 // print writes the command's result: v with --json, and otherwise what human writes.
 func (a *app) print(v any, human func(w io.Writer)) error {

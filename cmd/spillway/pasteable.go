@@ -19,6 +19,6 @@ func pasteable(flag, value string) string {
 // remindOfLogin says what later commands need, where the secret is only in the broker's address.
 func (a *app) remindOfLogin(secret string, variables ...string) {
 	if secret != "" && a.typed["broker"] && os.Getenv(variables[len(variables)-1]) != secret {
-		a.notify("The secret in -b is neither stored nor shown. For the commands that follow, set " + strings.Join(variables, " and ") + ".")
+		a.notifyOnce("The secret in -b is neither stored nor shown. For the commands that follow, set " + strings.Join(variables, " and ") + ".")
 	}
 }

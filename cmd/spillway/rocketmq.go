@@ -36,7 +36,12 @@ func openRocketMQ(ctx context.Context, a *app, address string, _ fetchFlags) (so
 	if err := a.secureRocketMQ(&conn); err != nil {
 		return nil, err
 	}
-	return rocketmq.Open(ctx, conn)
+	src, err := rocketmq.Open(ctx, conn)
+	if err != nil {
+		return nil, err
+	}
+	a.notifyOnce(src.Coverage())
+	return src, nil
 }
 
 // secureRocketMQ adds the source's TLS, and what the address leaves out of its login.

@@ -31,6 +31,7 @@ const (
 	notAvailable = 14
 	noPermission = 16
 	noTopic      = 17
+	flowControl  = 215
 )
 
 // ErrDenied is in the chain of an error for a login or a right that a server refused.
@@ -151,7 +152,7 @@ func (c *Client) Call(ctx context.Context, addr string, code int, fields Fields,
 		return nil, fmt.Errorf("%w by %s (%s). Check the access key, the secret key and the account's rights", ErrDenied, addr, answer.Remark)
 	case slices.Contains(expected, answer.Code):
 		return answer, nil
-	case answer.Code == systemError, answer.Code == systemBusy, answer.Code == notAvailable:
+	case answer.Code == systemError, answer.Code == systemBusy, answer.Code == notAvailable, answer.Code == flowControl:
 		return nil, fmt.Errorf("%w (%s: %s)", source.ErrUnavailable, addr, answer.Remark)
 	}
 	return nil, fmt.Errorf("%s answered with code %d: %s", addr, answer.Code, answer.Remark)

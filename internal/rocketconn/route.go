@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/spillway/spillway/source"
 )
@@ -67,6 +68,30 @@ func (c *Client) Brokers(ctx context.Context) (brokers []Broker, err error) {
 	}
 	slices.SortFunc(brokers, byName)
 	return brokers, err
+}
+
+// PreferFullest has the name server that knows the most brokers asked first. They
+// do not talk to each other, and one that has just started learns of brokers one by one.
+func (c *Client) PreferFullest(ctx context.Context) {
+	if len(c.settings.NameServers) < 2 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	known := make([]int, len(c.settings.NameServers))
+	var asking sync.WaitGroup
+	for i, addr := range c.settings.NameServers {
+		asking.Go(func() {
+			var cluster struct{ BrokerAddrTable map[string]brokerData }
+			if answer, err := c.Call(ctx, addr, getCluster, nil, nil); err == nil && Decode(answer.Body, &cluster) == nil {
+				known[i] = 1 + len(cluster.BrokerAddrTable)
+			}
+		})
+	}
+	asking.Wait()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.answered = slices.Index(known, slices.Max(known))
 }
 
 // Route returns the brokers that hold a topic, by name.

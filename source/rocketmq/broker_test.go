@@ -3,6 +3,7 @@ package rocketmq_test
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/relaytest"
 	"github.com/spillway/spillway/internal/rocketconn"
 	"github.com/spillway/spillway/internal/sourcetest"
 	"github.com/spillway/spillway/internal/testserver"
@@ -110,7 +112,8 @@ func (c *cluster) tls(t *testing.T) {
 
 func (c *cluster) times(t *testing.T) {
 	src, p := c.started(t, 40)
-	time.Sleep(5 * time.Millisecond)
+	stored := c.read(t, p.Topic, 40)[39].Timestamp
+	sourcetest.Await(t, "the clock to move on", func() bool { return time.Since(stored) > 5*time.Millisecond })
 	c.produce(t, p, sourcetest.Numbered("b", 2)...)
 	all := c.read(t, p.Topic, 42)
 	for at, want := range map[time.Time]int64{time.UnixMilli(-1): 0, all[39].Timestamp.Add(time.Microsecond): 40, all[40].Timestamp: 40, time.Now().Add(time.Hour): 42} {
@@ -169,10 +172,10 @@ func (c *cluster) pendingReset(t *testing.T) {
 
 func (c *cluster) refusedRecords(t *testing.T) {
 	topic := c.topic(t, 1)
-	to := c.target(t, topic)
+	to, body := c.target(t, topic), []byte("body")
 	for i, r := range []spillway.Record{
-		{Value: make([]byte, 5<<20)}, {Value: make([]byte, 17<<20)}, {Key: []byte("\xff")}, {Key: []byte("a\x02DELAY\x013")},
-		{Headers: []spillway.Header{{Key: "a", Value: []byte("1")}, {Key: "a", Value: []byte("2")}}},
+		{}, {Value: make([]byte, 5<<20)}, {Value: make([]byte, 17<<20)}, {Value: body, Key: []byte("\xff")}, {Value: body, Key: []byte("a\x02DELAY\x013")},
+		{Value: body, Headers: []spillway.Header{{Key: "a", Value: []byte("1")}, {Key: "a", Value: []byte("2")}}},
 	} {
 		err := to.Deliver(t.Context(), &target.Delivery{Record: r})
 		require.Error(t, err, i)
@@ -186,4 +189,51 @@ func (c *cluster) refusedRecords(t *testing.T) {
 	err := c.target(t, "no-such-topic").Check(t.Context())
 	require.ErrorContains(t, err, "mqadmin updateTopic")
 	require.Equal(t, spillway.Misconfigured, spillway.ClassOf(err))
+}
+
+func (c *cluster) batches(t *testing.T) {
+	var batch []*target.Delivery
+	var want []spillway.Record
+	for i, size := range []int{1, 2, 200_000, 200_000, 5 << 20, 7, 300_000, 9, 9} {
+		r := spillway.Record{Key: fmt.Append(nil, i), Value: make([]byte, size), NativeID: fmt.Sprint("ID", i), Headers: []spillway.Header{{Key: "rocketmq.flag", Value: fmt.Append(nil, -1-i)}}}
+		if batch = append(batch, &target.Delivery{Record: r}); i != 4 {
+			want = append(want, r)
+		}
+	}
+	for _, topic := range []string{c.topic(t, 1), c.create(t, "%RETRY%batches", 1)} { // The second takes no batch.
+		for i, err := range c.target(t, topic).DeliverBatch(t.Context(), batch) {
+			if i == 4 {
+				require.Equal(t, spillway.Rejected, spillway.ClassOf(err))
+			} else {
+				require.NoError(t, err, i)
+			}
+		}
+		got := c.read(t, topic, len(want))
+		sourcetest.Same(t, got, want)
+		for i, r := range got {
+			require.Equal(t, want[i].NativeID, r.NativeID)
+		}
+	}
+}
+
+func (c *cluster) relay(t *testing.T) {
+	src, p := c.started(t, 0)
+	st, _ := newStore(t)
+	relaytest.Run(t, src, st, drain.Options{Group: p.Topic}, func(values []string) {
+		var records []spillway.Record
+		for _, v := range values {
+			records = append(records, spillway.Record{Key: []byte("key"), Value: []byte(v)})
+		}
+		c.produce(t, p, records...)
+	})
+}
+
+func (c *cluster) firstOffsets(t *testing.T) {
+	src, topic, start := open(t, c.login), c.topic(t, 8), offsets{}
+	for n := range int32(8) {
+		start[spillway.Partition{Topic: topic, Number: n}] = 0
+	}
+	for n := range 100 { // Commit reads each offset back.
+		require.NoError(t, src.Commit(t.Context(), fmt.Sprint(topic, "-", n), start))
+	}
 }

@@ -26,7 +26,13 @@ func (s *Source) Examine(ctx context.Context, group string, topics []string) (ch
 		return err == nil
 	}
 	brokers, err := s.masters(ctx)
-	check("Name server", err, "it knows "+text.Plural(int64(len(brokers)), "master broker"), "Check the login")
+	check("Name server", err, "it knows the masters of "+rosterOf(brokers), "Check the login")
+	if absent := absentFrom(s.listed); len(absent) > 0 {
+		checks = append(checks, source.Check{
+			Name: "Brokers that may be down", Result: source.Warning, Detail: text.Safe(text.List(absent, 20)),
+			Fix: "Start any that should be up: until then, lag and a drain leave its queues out", Command: s.mqadmin("clusterList"),
+		})
+	}
 	var reached []rocketconn.Broker
 	for _, b := range brokers {
 		_, err := s.client.Call(ctx, b.Master, getConnections, fields{"consumerGroup": readerGroup}, nil, consumerOffline)

@@ -22,10 +22,15 @@ import (
 
 // fake stands in for a broker in states that a real one takes days to reach. A nil answer to a pull cuts the connection.
 func fake(t *testing.T, pull func(from, count int64) *rocketconn.Frame) *rocketmq.Source {
+	return open(t, rocketmq.Connection{NameServers: []string{fakeServer(t, "", pull)}})
+}
+
+// fakeServer also lists the brokers of a table, and returns its address.
+func fakeServer(t *testing.T, brokers string, pull func(from, count int64) *rocketconn.Frame) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	t.Cleanup(func() { listener.Close() })
-	route := fmt.Appendf(nil, `{"brokerDatas":[{"brokerName":"broker-a","brokerAddrs":{0:%q}}],"queueDatas":[{"brokerName":"broker-a","readQueueNums":1}]}`, listener.Addr())
+	route := fmt.Appendf(nil, `{"brokerDatas":[{"brokerName":"broker-a","brokerAddrs":{0:%q}}],"queueDatas":[{"brokerName":"broker-a","readQueueNums":1}],"brokerAddrTable":{%s}}`, listener.Addr(), brokers)
 	serve := func(conn net.Conn) {
 		defer conn.Close()
 		for sizes := make([]byte, 8); ; {
@@ -59,7 +64,7 @@ func fake(t *testing.T, pull func(from, count int64) *rocketconn.Frame) *rocketm
 			go serve(conn)
 		}
 	}()
-	return open(t, rocketmq.Connection{NameServers: []string{listener.Addr().String()}})
+	return listener.Addr().String()
 }
 
 // stored returns a message whose body is its offset.
@@ -82,6 +87,8 @@ func TestShortPullsExpiryAndACutConnection(t *testing.T) {
 		n, answer := pulls.Add(1), &rocketconn.Frame{}
 		if n == 1 || n == 20 {
 			return nil
+		} else if n == 2 {
+			return &rocketconn.Frame{Code: 215} // flow control
 		} else if from < expired.To {
 			return &rocketconn.Frame{Code: 21, Fields: rocketconn.Fields{"minOffset": fmt.Sprint(expired.To)}}
 		}
@@ -107,4 +114,10 @@ func TestADamagedMessageIsNeverStaged(t *testing.T) {
 		src := fake(t, func(int64, int64) *rocketconn.Frame { return &rocketconn.Frame{Body: m} })
 		require.ErrorContains(t, src.Fetch(t.Context(), fakeQueue, spillway.Range{To: 1}, func(source.Batch) error { return nil }), "damaged")
 	}
+}
+
+func TestANameServerThatKnowsLessIsPassedOver(t *testing.T) {
+	const a, b = `"broker-a":{"brokerAddrs":{0:"127.0.0.1:1"}}`, `"broker-b":{"brokerAddrs":{0:"127.0.0.1:2"}}`
+	src := open(t, rocketmq.Connection{NameServers: []string{fakeServer(t, a, nil), fakeServer(t, a+","+b, nil)}})
+	require.Contains(t, src.Coverage(), "broker-b")
 }

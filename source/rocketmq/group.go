@@ -144,19 +144,38 @@ func (s *Source) Commit(ctx context.Context, group string, offsets map[spillway.
 			obstacle = fmt.Errorf("cannot move group %s: %w", text.Safe(group), source.ErrGroupActive)
 			return nil
 		}
-		return each(slices.Collect(maps.Keys(offsets)), func(_ int, p spillway.Partition) error {
+		move := func(_ int, p spillway.Partition) error {
 			q, err := s.locate(ctx, p)
 			if err != nil {
 				return err
 			}
 			sent.Store(true)
 			return s.move(ctx, group, q, offsets[p])
-		})
+		}
+		firsts, rest := firstOfEachTable(offsets)
+		if err := each(firsts, move); err != nil {
+			return err
+		}
+		return each(rest, move)
 	})
 	if obstacle != nil && sent.Load() {
 		return fmt.Errorf("%w, after a try in which %w", obstacle, source.ErrUnavailable)
 	}
 	return cmp.Or(err, obstacle)
+}
+
+// firstOfEachTable sets apart one queue of each topic on each broker. A broker makes a group's
+// table for a topic at its first offset, and of several first offsets at once it may keep only one.
+func firstOfEachTable(offsets map[spillway.Partition]int64) (firsts, rest []spillway.Partition) {
+	seen := map[spillway.Partition]bool{}
+	for p := range offsets {
+		if table := (spillway.Partition{Topic: p.Topic, Number: p.Number / perBroker}); seen[table] {
+			rest = append(rest, p)
+		} else {
+			seen[table], firsts = true, append(firsts, p)
+		}
+	}
+	return firsts, rest
 }
 
 func (s *Source) move(ctx context.Context, group string, q queue, to int64) error {

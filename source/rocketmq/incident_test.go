@@ -86,12 +86,15 @@ func (c *cluster) incident(t *testing.T) {
 	require.NoError(t, err)
 	t.Logf("killed with %d of %d staged", ledger.Staged, total)
 	kill()
-	spill("drain", "-b", "rocketmq://"+testserver.RocketMQAdmin+":"+testserver.RocketMQSecret+"@"+c.Addr, "--wait", "2m")
+	said := spill("drain", "-b", "rocketmq://"+testserver.RocketMQAdmin+":"+testserver.RocketMQSecret+"@"+c.Addr, "--wait", "2m")
+	require.Contains(t, said, "The name servers list broker-a.")
 
 	out, err := command("replay", "--to", "rocketmq://"+c.Addr+"/"+topic).CombinedOutput()
 	require.Error(t, err)
 	require.Contains(t, string(out), "own source topic")
-	spill("replay", "--to", "rocketmq://"+c.Addr+"/"+side, "--workers", "128")
+	began = time.Now()
+	spill("replay", "--to", "rocketmq://"+c.Addr+"/"+side)
+	t.Logf("replayed %.0f messages a second", float64(total)/time.Since(began).Seconds())
 	last, ids := map[string]string{}, map[string]bool{}
 	copies := c.read(t, side, int(total))
 	for _, r := range copies {

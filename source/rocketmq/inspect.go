@@ -48,6 +48,13 @@ func (s *Source) Inspect(ctx context.Context, group string, topics []string) (so
 	if err != nil {
 		return in.Inspection, err
 	}
+	listed, err := s.client.Brokers(ctx)
+	if err != nil {
+		return in.Inspection, err
+	}
+	if absent := absentFrom(listed); len(absent) > 0 {
+		in.fact("brokers that may be down, and are not counted", "%s", text.List(absent, 20))
+	}
 	named := map[string]bool{}
 	for _, q := range queues {
 		if !named[q.broker] {

@@ -58,6 +58,8 @@ type fields = rocketconn.Fields
 type Source struct {
 	client   *rocketconn.Client
 	settings rocketconn.Settings
+	// listed are the brokers that the name servers knew at the start.
+	listed []rocketconn.Broker
 
 	mu     sync.Mutex
 	routes map[string]route
@@ -74,7 +76,9 @@ func Open(ctx context.Context, c Connection) (*Source, error) {
 		client: rocketconn.New(rocketconn.Settings(c)), settings: rocketconn.Settings(c),
 		routes: map[string]route{}, seen: map[string]map[string]time.Time{}, reports: map[[2]string]report{},
 	}
-	if _, err := s.client.Brokers(ctx); err != nil {
+	s.client.PreferFullest(ctx)
+	var err error
+	if s.listed, err = s.client.Brokers(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot reach a name server at %s: %w", s.Address(), err), s.Close())
 	}
 	return s, nil

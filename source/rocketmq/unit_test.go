@@ -1,6 +1,7 @@
 package rocketmq
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -54,5 +55,20 @@ func TestConsumeTimeAgainstThreads(t *testing.T) {
 		in.threads([]report{r}, []string{"t"}, 1000)
 		require.Contains(t, in.Facts, source.Fact{Name: "consume time", Value: "200.0 ms"})
 		require.Len(t, in.Findings, findings)
+	}
+}
+
+func TestBrokersThatMayBeDown(t *testing.T) {
+	for names, want := range map[string]string{
+		"broker-a broker-b": "", "broker-1 broker-2 other": "", "broker-0": "", "broker-b broker-d": "broker-a broker-c", "broker-0 broker-2": "broker-1", "east west!": "west!",
+	} {
+		var listed []rocketconn.Broker
+		for name := range strings.FieldsSeq(names) {
+			if listed = append(listed, rocketconn.Broker{Name: name}); !strings.HasSuffix(name, "!") {
+				listed[len(listed)-1].Master = "up:1"
+			}
+		}
+		require.Equal(t, want, strings.Join(absentFrom(listed), " "), names)
+		require.Equal(t, want != "", strings.Contains((&Source{listed: listed}).Coverage(), "POSSIBLY DOWN"), names)
 	}
 }

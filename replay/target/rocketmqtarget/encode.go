@@ -2,7 +2,10 @@ package rocketmqtarget
 
 import (
 	"bytes"
+	"encoding/binary"
+	"errors"
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"slices"
 	"strconv"
@@ -18,6 +21,7 @@ const (
 	// A broker cuts the connection at a frame of 16 MiB, which would look like an outage for ever.
 	largestBody       = 15 << 20
 	largestProperties = 32767
+	batchOverhead     = 22
 )
 
 // spent are properties that told a broker how to deliver the original. On the copy they would delay it, hold it back or send it elsewhere.
@@ -31,14 +35,29 @@ var spent = []string{
 type message struct {
 	properties   string
 	flag, system int64
-	// ordered means that the record's key is an ordering key, and not only its KEYS.
-	ordered bool
+	body         []byte
+	// spread chooses the queue.
+	spread uint32
+}
+
+func (m message) size() int { return len(m.body) + len(m.properties) }
+
+// appendTo adds the message to the body of a batch. The broker fills in the format and the checksum.
+func (m message) appendTo(b []byte) []byte {
+	for _, n := range []int{batchOverhead + m.size(), 0, 0, int(m.flag), len(m.body)} {
+		b = binary.BigEndian.AppendUint32(b, uint32(n))
+	}
+	return append(binary.BigEndian.AppendUint16(append(b, m.body...), uint16(len(m.properties))), m.properties...)
 }
 
 func encode(d *target.Delivery) (m message, err error) {
 	if len(d.Value) > largestBody {
 		return m, fmt.Errorf("a value of %s is too large for RocketMQ", text.Bytes(int64(len(d.Value))))
 	}
+	if len(d.Value) == 0 { // The broker answers as if it were failing, which would be waited out for ever.
+		return m, errors.New("RocketMQ takes no message with an empty body")
+	}
+	m.body, m.spread = d.Value, uint32(d.Partition) // A producer may have kept an order by choosing the queue alone.
 	all := map[string][]byte{}
 	for _, h := range d.Headers {
 		switch old, repeated := all[h.Key]; {
@@ -62,7 +81,9 @@ func encode(d *target.Delivery) (m message, err error) {
 		if !inGo && !bytes.Equal(d.Key, all[rocketconn.PropertyKeys]) {
 			all[rocketconn.PropertyOrderingKey] = d.Key
 		}
-		m.ordered = inGo || all[rocketconn.PropertyOrderingKey] != nil
+		if inGo || all[rocketconn.PropertyOrderingKey] != nil { // It is an ordering key, and not only its KEYS.
+			m.spread = crc32.ChecksumIEEE(d.Key)
+		}
 	}
 	if d.NativeID != "" {
 		all[rocketconn.PropertyID] = []byte(d.NativeID)

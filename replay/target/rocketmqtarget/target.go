@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"strconv"
 	"sync"
 	"time"
@@ -43,7 +42,10 @@ type queue struct {
 	id     int
 }
 
-var _ target.Checker = (*Target)(nil)
+var (
+	_ target.Checker = (*Target)(nil)
+	_ target.Batcher = (*Target)(nil)
+)
 
 // New returns a target for the topic. It does not connect yet.
 func New(c rocketmq.Connection, topic string) (*Target, error) {
@@ -58,21 +60,33 @@ func (t *Target) Close() error { return t.client.Close() }
 
 // Check fails unless the topic exists and has a queue that can be written.
 func (t *Target) Check(ctx context.Context) error {
-	_, _, err := t.place(ctx, 0)
+	_, err := t.routes(ctx)
 	return t.failure(err)
 }
 
-func (t *Target) place(ctx context.Context, spread uint32) (addr string, id int, err error) {
+// place is a queue, and the address of its broker.
+type place struct {
+	addr string
+	id   int
+}
+
+// routes is the topic's queues, and the masters of their brokers. Neither is changed once made.
+type routes struct {
+	queues  []queue
+	masters map[string]string
+}
+
+func (t *Target) routes(ctx context.Context) (routes, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.masters == nil {
 		brokers, err := t.client.Route(ctx, t.topic)
 		if _, unknown := errors.AsType[*source.UnknownTopicError](err); unknown && t.queues != nil {
-			return "", 0, fmt.Errorf("%w (none offers the topic now)", source.ErrUnavailable)
+			return routes{}, fmt.Errorf("%w (none offers the topic now)", source.ErrUnavailable)
 		} else if unknown {
-			return "", 0, fmt.Errorf("%w: check the name, or create it with mqadmin updateTopic", err)
+			return routes{}, fmt.Errorf("%w: check the name, or create it with mqadmin updateTopic", err)
 		} else if err != nil {
-			return "", 0, err
+			return routes{}, err
 		}
 		var queues []queue
 		masters := map[string]string{}
@@ -86,43 +100,40 @@ func (t *Target) place(ctx context.Context, spread uint32) (addr string, id int,
 			t.queues = queues
 		}
 		if t.queues == nil {
-			return "", 0, errors.New("it has no queue that can be written: give it perm 6 with mqadmin updateTopicPerm")
+			return routes{}, errors.New("it has no queue that can be written: give it perm 6 with mqadmin updateTopicPerm")
 		}
 		t.masters = masters
 	}
-	q := t.queues[spread%uint32(len(t.queues))]
-	if t.masters[q.broker] == "" {
-		return "", 0, fmt.Errorf("%w (broker %s has no master)", source.ErrUnavailable, text.Safe(q.broker))
+	return routes{t.queues, t.masters}, nil
+}
+
+func (r routes) place(spread uint32) (place, error) {
+	q := r.queues[spread%uint32(len(r.queues))]
+	if r.masters[q.broker] == "" {
+		return place{}, fmt.Errorf("%w (broker %s has no master)", source.ErrUnavailable, text.Safe(q.broker))
 	}
-	return t.masters[q.broker], q.id, nil
+	return place{r.masters[q.broker], q.id}, nil
 }
 
 // Deliver sends one message, and waits until the broker has stored it.
 func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
-	m, err := encode(d)
-	if err != nil {
-		return spillway.Rejected.Wrap(err)
-	}
-	spread := uint32(d.Partition) // A producer may have kept an order by choosing the queue alone.
-	if m.ordered {
-		spread = crc32.ChecksumIEEE(d.Key)
-	}
-	addr, id, err := t.place(ctx, spread)
-	if err != nil {
-		return t.failure(err)
-	}
-	answer, err := t.client.Call(ctx, addr, sendMessage, rocketconn.Fields{
-		"producerGroup": "spillway", "topic": t.topic, "queueId": strconv.Itoa(id),
+	return t.DeliverBatch(ctx, []*target.Delivery{d})[0]
+}
+
+// send makes one request. With batch, the body holds several messages.
+func (t *Target) send(ctx context.Context, to place, m message, batch bool) error {
+	answer, err := t.client.Call(ctx, to.addr, sendMessage, rocketconn.Fields{
+		"producerGroup": "spillway", "topic": t.topic, "queueId": strconv.Itoa(to.id), "batch": strconv.FormatBool(batch),
 		// The broker creates a missing topic after the pattern of this one, so it creates none.
 		"defaultTopic": t.topic, "defaultTopicQueueNums": "1",
 		"sysFlag": strconv.FormatInt(m.system, 10), "flag": strconv.FormatInt(m.flag, 10),
 		"bornTimestamp": strconv.FormatInt(time.Now().UnixMilli(), 10), "properties": m.properties, "reconsumeTimes": "0",
-	}, d.Value, flushTimeout, noReplica, replicaTimeout, illegalMessage)
+	}, m.body, flushTimeout, noReplica, replicaTimeout, illegalMessage)
 	switch {
 	case err != nil:
 		return t.failure(err)
 	case answer.Code == illegalMessage:
-		return spillway.Rejected.Wrap(fmt.Errorf("topic %s refused a message of %s: %s", text.Safe(t.topic), text.Bytes(int64(d.Size())), answer.Remark))
+		return spillway.Rejected.Wrap(fmt.Errorf("topic %s refused a message of %s: %s", text.Safe(t.topic), text.Bytes(int64(m.size())), answer.Remark))
 	case answer.Code != 0:
 		return t.failure(fmt.Errorf("%w (it could not flush or replicate the message in time)", source.ErrUnavailable))
 	}

@@ -1,0 +1,57 @@
+package rocketmq
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/spillway/spillway/internal/rocketconn"
+	"github.com/spillway/spillway/internal/text"
+)
+
+// Coverage says, for a terminal, which brokers were listed when the source was opened. A name
+// server forgets one that is down, so only a person can tell for sure that none is left out.
+func (s *Source) Coverage() string {
+	said := "The name servers list " + rosterOf(s.listed) + "."
+	if absent := absentFrom(s.listed); len(absent) > 0 {
+		return said + " POSSIBLY DOWN: " + text.Safe(text.List(absent, 20)) + ". The queues of a broker that is down are left out."
+	}
+	return said + " A broker that is down is not listed, and its queues are left out."
+}
+
+func rosterOf(brokers []rocketconn.Broker) string {
+	names := make([]string, len(brokers))
+	for i, b := range brokers {
+		names[i] = b.Name
+	}
+	if len(names) == 0 {
+		return "no broker"
+	}
+	return text.Safe(text.List(names, 20))
+}
+
+// absentFrom names the brokers that have no master, or that leave a gap in the usual names: broker-a onward, or broker-1.
+func absentFrom(brokers []rocketconn.Broker) (absent []string) {
+	var usual []string
+	for letter := 'a'; letter <= 'z'; letter++ {
+		usual = append(usual, fmt.Sprintf("broker-%c", letter))
+	}
+	letters := len(usual)
+	for n := 1; n < 100; n++ {
+		usual = append(usual, fmt.Sprint("broker-", n))
+	}
+	for _, b := range brokers {
+		if b.Master == "" {
+			absent = append(absent, b.Name)
+		}
+		first, at := 0, slices.Index(usual, b.Name)
+		if at >= letters {
+			first = letters
+		}
+		for _, name := range usual[first:max(first, at)] {
+			if !slices.ContainsFunc(brokers, func(other rocketconn.Broker) bool { return other.Name == name }) {
+				absent = append(absent, name)
+			}
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(absent)))
+}
