@@ -3,6 +3,7 @@ package drain
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -21,6 +22,9 @@ type queueRun struct {
 	left     map[string]int64
 	progress Progress
 	group    groupRun
+	loans    map[string]*loan
+	// acknowledged means that the broker took the last acknowledgement.
+	acknowledged bool
 }
 
 // checkQueue checks the options against the broker, and returns how many messages wait in each queue.
@@ -34,7 +38,7 @@ func (r *run) checkQueue(ctx context.Context, queue source.Queue) (map[string]in
 		set  bool
 	}{
 		{"--group", o.Group != ""}, {"--from", o.From.kind != unset}, {"--until", o.Until.kind != unset},
-		{"--partition", len(o.Partitions) > 0}, {"--copy-only", o.CopyOnly}, {"--wait", o.Wait > 0},
+		{"--partition", len(o.Partitions) > 0}, {"--copy-only", o.CopyOnly}, {"--wait", r.cannotWait(ctx, queue)},
 	} {
 		if option.set {
 			return nil, usage("%s does not work with %s: a queue has no groups or offsets, and reading a message takes it. Leave it out", option.flag, r.address)
@@ -55,7 +59,7 @@ func (r *run) checkQueue(ctx context.Context, queue source.Queue) (map[string]in
 		}
 		waiting[topic] = n
 	}
-	return waiting, nil
+	return waiting, r.checkLender(ctx, queue)
 }
 
 // tellOfConsumers warns that a drain does not get what the application takes meanwhile.
@@ -67,7 +71,7 @@ func (r *run) tellOfConsumers(ctx context.Context, queue source.Queue) {
 	backlogs, _ := counter.Backlog(ctx, "", r.opts.Topics) // The drain itself reports a broker that fails.
 	for _, topic := range r.opts.Topics {
 		if n := backlogs[spillway.Partition{Topic: topic}].Consumers; n != nil && *n > 0 {
-			r.notify("Queue %s has %s. The drain shares the messages with the application, and cannot take those that it holds. Stop the application if order matters.",
+			r.notify("Queue %s has %s. The drain shares the messages with the application, and cannot take those that it holds. If order matters, stop the application and give --wait.",
 				text.Safe(topic), text.Plural(int64(*n), "live consumer"))
 		}
 	}
@@ -87,13 +91,24 @@ func (r *run) drainQueue(ctx context.Context, queue source.Queue) error {
 	if o.MaxRecords > 0 {
 		q.progress.Total = min(q.progress.Total, o.MaxRecords)
 	}
+	if r.uncounted {
+		q.progress.Total = 0
+	}
+	resumed := r.spill != nil
 	if _, err := r.create(ctx, parts); err != nil {
 		return err
 	}
 	if err := r.stopApplication(ctx); err != nil { // Taking a message is claiming it.
 		return err
 	}
+	if gone, err := q.awaitConsumers(ctx); !gone || err != nil {
+		return err
+	}
 	r.tellOfConsumers(ctx, queue)
+	if q.loans, err = q.borrow(ctx, resumed); err != nil {
+		return err
+	}
+	defer q.group.release()
 	return r.asWorker(ctx, func(ctx context.Context) error {
 		for len(parts) > 0 {
 			before := q.progress.Done
@@ -137,6 +152,7 @@ func (q *queueRun) turn(ctx context.Context, name spillway.Partition) (done bool
 	if done, err = q.take(ctx, p); err != nil || len(snap.Live(store.Drainer)) == 1 {
 		return done, err
 	}
+	q.group.release()
 	return done, q.worker.Release(ctx, []int64{p.ID})
 }
 
@@ -161,7 +177,11 @@ func (q *queueRun) take(ctx context.Context, p *store.Partition) (done bool, err
 		var records []spillway.Record
 		var acknowledge func(context.Context) error
 		if err := q.patiently(ctx, func() (err error) {
-			records, acknowledge, err = q.receive(ctx, p, &next, int(limit))
+			if l := q.loans[p.Topic]; l != nil {
+				records, acknowledge, err = l.next(ctx, p, next, int(limit))
+			} else {
+				records, acknowledge, err = q.receive(ctx, p, &next, int(limit))
+			}
 			return err
 		}); err != nil || len(records) == 0 {
 			q.report(q.progress)
@@ -177,7 +197,9 @@ func (q *queueRun) take(ctx context.Context, p *store.Partition) (done bool, err
 		}
 		next += n
 		q.progress.Done += n
-		q.progress.Total = max(q.progress.Total, q.progress.Done)
+		if !q.uncounted {
+			q.progress.Total = max(q.progress.Total, q.progress.Done)
+		}
 		q.report(q.progress)
 		// Where the broker counted none and yet has some, it counts again: producers may never let the queue be empty.
 		counted := q.left[p.Topic] > 0
@@ -200,9 +222,20 @@ func (q *queueRun) keep(ctx context.Context, batch store.Batch, acknowledge func
 	if err := cmp.Or(q.at(stepStaged), ctx.Err()); err != nil {
 		return err
 	}
-	if err := q.patiently(ctx, func() error { return acknowledge(ctx) }); err != nil {
-		return fmt.Errorf("staged %s that the broker may deliver again, since it took no acknowledgement: %w", text.Plural(batch.Len(), "message"), err)
+	if err := q.patiently(ctx, func() error { return acknowledge(ctx) }); errors.Is(err, source.ErrGroupActive) {
+		q.notify("Staged %s that the application may get as well: %s.", text.Plural(batch.Len(), "message"), err)
+		return nil
+	} else if err != nil {
+		err = fmt.Errorf("staged %s that the broker may deliver again, since it took no acknowledgement: %w", text.Plural(batch.Len(), "message"), err)
+		// Follow outlives a cut connection, but not a broker that always refuses: it would stage the same messages for ever.
+		if !q.opts.Follow || !q.acknowledged || ctx.Err() != nil {
+			return err
+		}
+		q.acknowledged = false
+		q.notify("The drain %s. It goes on.", err)
+		return nil
 	}
+	q.acknowledged = true
 	q.claimed += batch.Len()
 	return nil
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/source"
 )
 
 // fakeQueue is the queue jobs. It hands out again whatever was not acknowledged.
@@ -86,4 +88,70 @@ func TestQueueRefusesWhatItCannotHonour(t *testing.T) {
 			t.Errorf("%s left %v (%v)", word, spills, err)
 		}
 	}
+}
+
+// sharedQueue has a consumer, which holds some messages until it leaves.
+type sharedQueue struct {
+	fakeQueue
+	held []spillway.Record
+	// looks is how many more counts see the consumer. It stays if that is negative.
+	looks int
+}
+
+func (q *sharedQueue) Backlog(context.Context, string, []string) (map[spillway.Partition]source.Backlog, error) {
+	if q.looks == 0 {
+		q.waiting, q.held = slices.Concat(q.held, q.waiting), nil
+	}
+	q.looks--
+	return map[spillway.Partition]source.Backlog{{Topic: "jobs"}: {Consumers: new(min(1, len(q.held)))}}, nil
+}
+
+func TestQueueIsTakenOnlyOnceTheApplicationHasLeft(t *testing.T) {
+	q, st := &sharedQueue{looks: -1}, newStore(t)
+	q.send(20)
+	q.held, q.waiting = q.waiting[:5], q.waiting[5:]
+	wantLedger(t, mustRun(t, q, st, Options{Topics: []string{"jobs"}, Wait: time.Millisecond}), BlockedLiveMembers, counts{})
+	stop := func(context.Context) error { q.looks = 1; return nil } // It returns before the consumer has left.
+	wantLedger(t, mustRun(t, q, st, Options{Stop: stop}), "", counts{spillway.Pending: 20})
+	records, _ := contents(t, st, "jobs", spillway.Pending)
+	for i, r := range records {
+		if r.NativeID != strconv.Itoa(i) {
+			t.Fatalf("record %d is %+v", i, r)
+		}
+	}
+}
+
+// deafQueue takes only the acknowledgements that hears allows, by their number.
+type deafQueue struct {
+	fakeQueue
+	asked int
+	hears func(n int) bool
+}
+
+func (q *deafQueue) Receive(ctx context.Context, topic string, limit int) ([]spillway.Record, func(context.Context) error, error) {
+	records, acknowledge, err := q.fakeQueue.Receive(ctx, topic, limit)
+	return records, func(ctx context.Context) error {
+		if q.asked++; !q.hears(q.asked) {
+			return errCrash
+		}
+		return acknowledge(ctx)
+	}, err
+}
+
+func TestFollowOutlivesOneLostAcknowledgementButNotTwoInARow(t *testing.T) {
+	q := &deafQueue{hears: func(n int) bool { return n == 1 || n == 3 }}
+	q.send(10)
+	got, err := Run(t.Context(), q, newStore(t), Options{Topics: []string{"jobs"}, Follow: true, WriteBatch: 1})
+	if !errors.Is(err, errCrash) || got.Added != 5 || got.Claimed != 2 {
+		t.Errorf("added %d and claimed %d: %v", got.Added, got.Claimed, err)
+	}
+}
+
+func TestAPartitionThatIsNotListed(t *testing.T) {
+	listed := []source.Partition{{Partition: spillway.Partition{Topic: "jobs"}}, {Partition: spillway.Partition{Topic: "jobs", Number: 2000}}}
+	_, err := choose(listed, []int32{1000})
+	wantError(t, err, true, "no partition 1000")
+	r := &logRun{run: &run{opts: Options{Topics: []string{"jobs"}}}}
+	err = r.checkExtents([]*store.Partition{{Partition: spillway.Partition{Topic: "jobs", Number: 1000}}}, listed)
+	wantError(t, err, false, "jobs:1000", "If its broker is down")
 }

@@ -11,6 +11,8 @@ const (
 	rareCommits = 35 * time.Second
 	// inHand is how far a commit may trail the log's end in a consumer that keeps up.
 	inHand = 3 * time.Second
+	// Over fewHeld unacknowledged messages are a backlog, if they are more work than for longHeld.
+	fewHeld, longHeld = 1000, time.Minute
 )
 
 // sortPartitions finds where the group is behind. Lag alone does not show that, since a busy group
@@ -57,6 +59,13 @@ func (d *diagnosis) keptUp(p *Partition) bool {
 			position = head[0].Offset
 		}
 		return first.extent != nil && position >= first.extent.End && !d.slipping(p, position)
+	}
+	if p.AtLeast {
+		return false
+	}
+	// Consumers without a limit take in a whole backlog, and leave none of it ready.
+	if held := orZero(last.backlog.InFlight); held > fewHeld && last.consumed() != nil && float64(held) > orZero(p.ConsumeRate)*longHeld.Seconds() {
+		return false
 	}
 	for _, r := range d.readings {
 		if b := r.marks[p.id()].backlog; b != nil && b.Ready == 0 && (last.consumed() == nil || orZero(b.InFlight) == 0) {

@@ -110,6 +110,9 @@ func (d *diagnosis) commandOn(topics []string, name string, more ...string) stri
 // backlog says how much waits: "1,200 records wait, the oldest for 3m".
 func (d *diagnosis) backlog() string {
 	s := text.Plural(d.report.Lag, "record") + " " + either(d.report.Lag == 1, "waits", "wait")
+	if d.report.AtLeast {
+		s = "At least " + s
+	}
 	if d.report.AgeSeconds != nil {
 		s += ", the oldest for " + seconds(*d.report.AgeSeconds)
 	}
@@ -125,7 +128,9 @@ func (d *diagnosis) catchUp() float64 {
 }
 
 // troubled reports whether the group is behind, and not about to catch up.
-func (d *diagnosis) troubled() bool { return len(d.behind) > 0 && d.catchUp() > soon.Seconds() }
+func (d *diagnosis) troubled() bool {
+	return len(d.behind) > 0 && (d.catchUp() > soon.Seconds() || d.report.AtLeast)
+}
 
 func either(condition bool, yes, no string) string {
 	if condition {

@@ -128,7 +128,19 @@ func TestQueues(t *testing.T) {
 		"healthy: keep up": counting(func(s int64) source.Backlog {
 			return source.Backlog{Ready: 40, InFlight: new(int64(9)), Consumers: new(2), Produced: new(100 * s), Consumed: new(100 * s)}
 		}),
-		"healthy: delayed":       counting(func(int64) source.Backlog { return source.Backlog{Delayed: new(int64(9000)), Consumers: new(1)} }),
+		"healthy: delayed": counting(func(int64) source.Backlog {
+			return source.Backlog{InFlight: new(int64(0)), Delayed: new(int64(9000)), Consumers: new(1)}
+		}),
+		"inconclusive: was not counted": counting(func(int64) source.Backlog { return source.Backlog{Consumers: new(1)} }),
+		"slow_consumers: consumes 10/s": counting(func(s int64) source.Backlog {
+			return source.Backlog{InFlight: new(500_000 + 90*s), Consumers: new(1), Produced: new(100 * s), Consumed: new(10 * s)}
+		}),
+		"slow_consumers: Nothing was acknowledged": counting(func(int64) source.Backlog {
+			return source.Backlog{Ready: 50, InFlight: new(int64(1)), Consumers: new(1), Produced: new(int64(0)), Consumed: new(int64(0))}
+		}),
+		"healthy: falls": counting(func(s int64) source.Backlog { // The consumers reject most.
+			return source.Backlog{Ready: 2000 - 100*s, InFlight: new(int64(1)), Consumers: new(1), Produced: new(100 * s), Consumed: new(10 * s)}
+		}),
 		"healthy: Nothing waits": plain(func(int64) source.Backlog { return source.Backlog{} }),
 	} {
 		findings, _ := diagnose(t, 10*time.Second, open)

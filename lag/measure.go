@@ -152,7 +152,7 @@ func (s *sample) tabulate() {
 			}
 		}
 		if b := m.backlog; b != nil {
-			p.Ready, p.InFlight, p.Delayed = new(b.Ready), b.InFlight, b.Delayed
+			p.Ready, p.InFlight, p.Delayed, p.AtLeast = new(b.Ready), b.InFlight, b.Delayed, b.AtLeast
 			if s.group == "" && b.Consumers != nil {
 				r.Consumers = new(orZero(r.Consumers) + *b.Consumers)
 			} else if b.Consumers != nil {
@@ -166,6 +166,9 @@ func (s *sample) tabulate() {
 	}
 	if len(ahead) > 0 {
 		s.note("The group's offset is past the end of %s. That counts as no lag.", list(ahead))
+	}
+	if s.uncounted() {
+		s.note("The lag leaves out what the consumers hold unacknowledged, which was not counted.")
 	}
 	if expired > 0 {
 		s.note("LOST: the lag includes %s that the broker has already deleted.", text.Plural(expired, "offset"))
@@ -212,6 +215,7 @@ func (s *sample) addLimits(limits map[string]source.Retention) {
 		s.note("The broker did not give the size of %s, so the risk of loss to its limit by size is not known.", list(unsized))
 	}
 	if len(missing) > 0 {
-		s.note("The broker did not give the retention of %s, so the risk of loss is not known. This user may lack the right to read settings.", list(missing))
+		s.note("The broker did not give the retention of %s, so the risk of loss is not known. %s", list(missing),
+			either(s.logged(), "This user may lack the right to read settings.", "See spillway doctor."))
 	}
 }

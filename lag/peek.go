@@ -88,7 +88,7 @@ func (s *sample) findAges(ctx context.Context, src source.Source, deadline time.
 			records, bytes = records+1, bytes+int64(r.Size())
 		}
 		switch {
-		case p.Lag == nil:
+		case p.Lag == nil, p.AtLeast && *p.Lag == 0:
 		case *p.Lag == 0 || s.phantom(p):
 			p.AgeSeconds = new(0.0)
 		case m.backlog != nil && !m.backlog.Oldest.IsZero():
@@ -105,7 +105,7 @@ func (s *sample) findAges(ctx context.Context, src source.Source, deadline time.
 		s.report.RecordBytes = new(float64(bytes) / float64(records))
 	}
 	if unmeasured > 0 {
-		s.note("The age was not measured in %s, where older records may wait: %s.", text.Plural(unmeasured, "partition"), why)
+		s.note("The age was not measured in %s, where older records may wait: %s.", text.Plural(unmeasured, either(s.logged(), "partition", "queue")), why)
 	}
 }
 

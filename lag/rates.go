@@ -154,8 +154,11 @@ func (s *sample) findRates() {
 		r.ConsumeRate = nil
 		s.note("A sample of %s is too short to tell the consume rate, since commits usually come every %s. Use --sample %s.",
 			s.length(), text.Duration(commitEvery), text.Duration(goodSample))
+	case r.ProduceRate != nil && r.ConsumeRate != nil && s.group == "": // Messages also expire from a queue, or are rejected.
+		r.GrowthRate = new(float64(growth) / s.span().Seconds())
 	case r.ProduceRate != nil && r.ConsumeRate != nil:
 		r.GrowthRate = new(*r.ProduceRate - *r.ConsumeRate)
+	case slices.ContainsFunc(r.Partitions, func(p Partition) bool { return p.AtLeast }): // The growth of a lower bound says nothing.
 	case slices.ContainsFunc(r.Partitions, func(p Partition) bool { return last.marks[p.id()].backlog != nil }):
 		r.GrowthRate = new(float64(growth) / s.span().Seconds())
 		s.note("This broker does not count both what is produced and what is consumed: the growth is that of the backlog itself.")

@@ -32,9 +32,25 @@ func (d *diagnosis) verdict() {
 	case len(d.unplaced()) > 0:
 		d.add(WeightNote+9, "inconclusive", "The group has committed no offset for "+names(d.unplaced())+", so the broker cannot tell whether the records there wait. It keeps up elsewhere.",
 			"A consumer may be stuck in its first batch there, or have begun after those records. Its log tells which:", d.command("diagnose", "--log", "FILE"))
+	case r.AtLeast:
+		d.add(WeightNote+9, "inconclusive", "The count of the backlog stopped before the end, so more may wait than the "+text.Count(r.Lag)+" found.",
+			"Watch for longer:", d.command("diagnose", "--sample", "1m"))
+	case d.uncounted():
+		d.add(WeightNote+9, "inconclusive", "No backlog waits for a consumer, but what the consumers hold unacknowledged was not counted, and may be one.",
+			"To see what is missing for that count:", d.command("doctor"))
 	default:
 		d.healthy()
 	}
+}
+
+// uncounted reports whether a queue's consumers may hold messages that are no part of the lag.
+func (s *sample) uncounted() bool {
+	for _, m := range s.last().marks {
+		if b := m.backlog; b != nil && s.group == "" && b.InFlight == nil && orZero(b.Consumers) > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // unplaced returns the partitions that have records, and no offset of the group.
@@ -50,7 +66,7 @@ func (d *diagnosis) unplaced() (partitions []*Partition) {
 func (d *diagnosis) rates() string {
 	r := d.report
 	switch {
-	case r.ProduceRate != nil && r.ConsumeRate != nil:
+	case r.ProduceRate != nil && r.ConsumeRate != nil && (*r.ProduceRate > *r.ConsumeRate) == (*r.GrowthRate > 0):
 		return fmt.Sprintf("it consumes %s while %s arrive", perSecond(*r.ConsumeRate), perSecond(*r.ProduceRate))
 	case *r.GrowthRate < 0:
 		return "the backlog falls by " + perSecond(-*r.GrowthRate)
@@ -65,6 +81,8 @@ func (d *diagnosis) healthy() {
 	switch r := d.report; {
 	case r.Lag > 0 && d.group == "":
 		evidence = "The consumers keep up: the " + text.Plural(r.Lag, "message") + " there now are new, in flight or delayed."
+	case r.Lag > 0 && !d.logged():
+		evidence = "The group keeps up: the " + text.Plural(r.Lag, "message") + " there now are new or in flight."
 	case r.Lag > 0:
 		evidence = "The group keeps up: it has consumed all that it could read " + d.length() + " ago. Its lag is " + text.Count(r.Lag) + "."
 	case d.deserted():
@@ -85,6 +103,8 @@ func (d *diagnosis) inconclusive(weight int, known string) {
 	switch {
 	case len(d.readings) == 1:
 		why = "One look is too short a sample to tell whether the consumers keep up."
+	case !d.logged():
+		why = "A sample of " + d.length() + " is too short to tell whether the consumers keep up."
 	case d.span() >= longEnough:
 		why = fmt.Sprintf("Those offsets did not move in %s. That is too short to tell a stall from an application that commits every 30s, as some do.", d.length())
 		longer = rareCommits + commitEvery
@@ -101,12 +121,12 @@ func (d *diagnosis) slowConsumers() {
 	if catchUp := d.catchUp(); math.IsInf(catchUp, 1) {
 		evidence += ", so at these rates it never catches up."
 	} else {
-		evidence += ", so it catches up in about " + seconds(catchUp) + "."
+		evidence += ", so it catches up in " + either(r.AtLeast, "no less than ", "about ") + seconds(catchUp) + "."
 	}
 	switch working := len(d.workers); {
 	case r.ConsumeRate == nil:
 	case *r.ConsumeRate == 0:
-		evidence += " Nothing was committed in " + d.length() + ": the consumers have stalled, or a batch takes them longer than that."
+		evidence += " Nothing was " + either(d.logged(), "committed", "acknowledged") + " in " + d.length() + ": the consumers have stalled, or a batch takes them longer than that."
 	case d.workers[""] == nil && d.settled():
 		evidence += fmt.Sprintf(" With %s at work, each takes about %s a record.", text.Plural(int64(working), "member"), seconds(float64(working) / *r.ConsumeRate))
 	}

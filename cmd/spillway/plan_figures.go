@@ -106,7 +106,7 @@ func (a *app) planFromBroker(ctx context.Context, o *planFlags, f *planFigures) 
 		options.Sample = 0
 	}
 	if options.Sample > 0 {
-		a.notify("Watching the offsets for " + text.Duration(options.Sample) + ".")
+		a.notify("Watching the backlog for " + text.Duration(options.Sample) + ".")
 	}
 	report, err := lag.Measure(ctx, src, options)
 	if err != nil {
@@ -122,6 +122,23 @@ func (a *app) planFromBroker(ctx context.Context, o *planFlags, f *planFigures) 
 	}
 	f.broker = a.brokerFlags(src)
 	f.take(report)
+	if !f.known["retention"] && !a.given("retention") && (f.System == "rabbitmq" || f.System == "redis") { // These keep a message for ever, unless told otherwise.
+		f.Retention = 0
+		f.know("retention")
+		f.note("No limit by time or length was measured, and none is taken to apply. If waiting messages can expire or be trimmed, give --retention.")
+	}
+	if report.AtLeast && !a.given("lag") {
+		rate := orZero(report.ProduceRate)
+		if a.given("produce-rate") {
+			rate = o.ProduceRate
+		}
+		if rate <= 0 {
+			return usage("at least %s wait, and the broker does not count the rest. Give --lag, or the --produce-rate at which they arrived", text.Plural(report.Lag, "record"))
+		}
+		f.Lag, f.Hottest = max(report.Lag, int64(min(rate*f.Age.Seconds(), 1<<62))), nil
+		f.note("The lag is an estimate: the produce rate times the oldest record's age, and no less than the %s that were counted. If you know it, give --lag.", text.Count(report.Lag))
+		return nil
+	}
 	if !slices.ContainsFunc([]string{"lag", "produce-rate", "consumer-rate"}, a.given) {
 		f.excuseCommits(report)
 	}
