@@ -117,7 +117,7 @@ func (r *logRun) copyShare(ctx context.Context, mine []*store.Partition, drains 
 	if r.opts.Group == "" {
 		state = spillway.Pending
 	}
-	pipe := newPipeline(r, state)
+	pipe := &pipeline{logRun: r, state: state}
 	group, ctx := errgroup.WithContext(ctx)
 	watching, done := context.WithCancel(ctx)
 	group.Go(func() error {

@@ -18,11 +18,11 @@ import (
 const (
 	// readers is how many fetches run at once. Each holds one answer of the broker, beside the budget.
 	readers = 3
-	// budget bounds the bytes that are fetched and not yet written. They cost several
-	// times as much in resident memory: the collector doubles them, and the driver copies them.
-	budget = 24 << 20
+	// budget bounds the bytes that are fetched for one writer and not yet written. They cost
+	// several times as much in resident memory: the collector doubles them, and the driver copies them.
+	budget = 16 << 20
 	// writeBytes bounds one transaction, and leaves room to fetch the next meanwhile.
-	writeBytes = budget / 3
+	writeBytes = budget / 2
 	// heavyRecord is the size from which the answers that several readers hold would outweigh the budget.
 	heavyRecord = 4 << 20
 	// smallBatch is the weight under which a batch may be a small part of the answer that it came in.
@@ -35,54 +35,46 @@ const (
 // errFull ends a fetch early: the rest of one answer can be tens of megabytes.
 var errFull = errors.New("the store is full")
 
-// pipeline copies partitions: a few readers take turns over them, and hand what
-// they fetch to writers. A partition has one reader at a time and always the same
-// writer, so its records commit in order.
+// pipeline copies partitions: a few readers take turns over them, and each hands
+// what it fetches to its writer.
 type pipeline struct {
 	*logRun
-	state spillway.State
-	room  *semaphore.Weighted
+	state   spillway.State
+	turns   turns
+	writers []*writer
 	// stopping lets what is fetched be written, and starts no more.
 	stopping atomic.Bool
 }
 
-// lane is a partition in the pipeline.
-type lane struct {
-	*span
-	missing ranges.Set
-	writer  chan<- parcel
+// writer has a budget of its own, so that one large answer of the broker does not leave the others idle.
+type writer struct {
+	in   chan parcel
+	room *semaphore.Weighted
 }
 
 // parcel is a batch, and its share of the budget.
 type parcel struct {
 	store.Batch
+	lane   *lane
 	weight int64
-}
-
-func newPipeline(r *logRun, state spillway.State) *pipeline {
-	return &pipeline{logRun: r, state: state, room: semaphore.NewWeighted(budget)}
 }
 
 func (p *pipeline) run(ctx context.Context, lanes []*lane) error {
 	group, ctx := errgroup.WithContext(ctx)
-	writers := make([]chan parcel, min(len(lanes), max(1, p.store.DB().Dialect().Writers)))
-	for i := range writers {
-		writers[i] = make(chan parcel, 1024)
-		group.Go(func() error { return p.write(ctx, writers[i]) })
-	}
-	turns := make(chan *lane, len(lanes))
-	for i, l := range lanes {
-		l.writer = writers[i%len(writers)]
-		turns <- l
+	p.turns.waiting = lanes
+	for range min(len(lanes), max(1, p.store.DB().Dialect().Writers)) {
+		w := &writer{in: make(chan parcel, 1024), room: semaphore.NewWeighted(budget)}
+		p.writers = append(p.writers, w)
+		group.Go(func() error { return p.write(ctx, w) })
 	}
 	group.Go(func() error {
 		reading, ctx := errgroup.WithContext(ctx)
-		for range readers {
-			reading.Go(func() error { return p.read(ctx, turns) })
+		for i := range readers {
+			reading.Go(func() error { return p.read(ctx, p.writers[i%len(p.writers)]) })
 		}
 		err := reading.Wait()
-		for _, w := range writers {
-			close(w)
+		for _, w := range p.writers {
+			close(w.in)
 		}
 		return err
 	})
@@ -90,13 +82,14 @@ func (p *pipeline) run(ctx context.Context, lanes []*lane) error {
 }
 
 // read takes turns until no lane is free. The lanes left then each have a reader.
-func (p *pipeline) read(ctx context.Context, turns chan *lane) error {
+func (p *pipeline) read(ctx context.Context, w *writer) error {
 	for !p.stopping.Load() && !p.full() {
-		var l *lane
-		select {
-		case l = <-turns:
-		default:
-			return nil
+		if p.heavy.Load() { // Each writer would hold such a record, however large.
+			w = p.writers[0]
+		}
+		l, err := p.turns.take(ctx, w)
+		if l == nil {
+			return err
 		}
 		if err := p.fetch(ctx, l.part, l.missing[0], func(b source.Batch) error {
 			l.missing = l.missing.Without(ranges.Of(b.Range))
@@ -108,7 +101,7 @@ func (p *pipeline) read(ctx context.Context, turns chan *lane) error {
 			return err
 		}
 		if len(l.missing) > 0 {
-			turns <- l
+			p.turns.putBack(l)
 		}
 	}
 	return nil
@@ -120,17 +113,18 @@ func (p *pipeline) send(ctx context.Context, l *lane, b source.Batch) error {
 		detach(b.Records)
 	}
 	for more := true; more; {
-		next := parcel{Batch: store.Batch{Part: l.id, Range: b.Range, Records: b.Records, Lost: b.Lost}}
+		next := parcel{Batch: store.Batch{Part: l.id, Range: b.Range, Records: b.Records, Lost: b.Lost}, lane: l}
 		if more = len(b.Records) > p.opts.WriteBatch; more {
 			next.Records, b.Records = b.Records[:p.opts.WriteBatch], b.Records[p.opts.WriteBatch:]
 			next.To, b.From = b.Records[0].Offset, b.Records[0].Offset
 		}
 		next.weight = min(weigh(next.Records), budget) // A larger record goes alone.
-		if err := p.room.Acquire(ctx, next.weight); err != nil {
+		if err := l.writer.room.Acquire(ctx, next.weight); err != nil {
 			return err
 		}
+		l.unwritten.Add(1)
 		select {
-		case l.writer <- next:
+		case l.writer.in <- next:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -139,17 +133,19 @@ func (p *pipeline) send(ctx context.Context, l *lane, b source.Batch) error {
 }
 
 // write stages parcels until there are no more, as many at a time as are ready and fit.
-func (p *pipeline) write(ctx context.Context, in <-chan parcel) error {
-	next, open := <-in
+func (p *pipeline) write(ctx context.Context, w *writer) error {
+	next, open := <-w.in
 	for open {
 		var batches []store.Batch
+		var lanes []*lane
 		var records int
 		var weight int64
 		ready := true
 		for ready && open && (len(batches) == 0 || records+len(next.Records) <= p.opts.WriteBatch && weight+next.weight <= writeBytes) {
-			batches, records, weight = append(batches, next.Batch), records+len(next.Records), weight+next.weight
+			batches, lanes = append(batches, next.Batch), append(lanes, next.lane)
+			records, weight = records+len(next.Records), weight+next.weight
 			select {
-			case next, open = <-in:
+			case next, open = <-w.in:
 			default:
 				next, ready = parcel{}, false
 			}
@@ -157,9 +153,12 @@ func (p *pipeline) write(ctx context.Context, in <-chan parcel) error {
 		if err := p.stage(ctx, batches, p.state); err != nil {
 			return err
 		}
-		p.room.Release(weight)
+		for _, l := range lanes {
+			l.unwritten.Add(-1)
+		}
+		w.room.Release(weight)
 		if !ready {
-			next, open = <-in
+			next, open = <-w.in
 		}
 	}
 	return nil
