@@ -10,7 +10,7 @@ package migrations
 
 import "embed"
 
-// Files holds DATABASE/NNNN_name.sql. A statement ends with a semicolon at the end of a line.
+// Files holds DATABASE/NNNN_name.sql. For MySQL, a statement ends with a semicolon at the end of a line.
 //
 //go:embed */*.sql
 var Files embed.FS

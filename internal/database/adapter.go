@@ -66,6 +66,10 @@ type Dialect struct {
 	Returning bool
 	// Arguments is the best number of placeholders for an INSERT of many rows.
 	Arguments int
+	// Unprepared, if set, is a first argument that has the driver send a statement
+	// in one trip, where it would otherwise first ask the server about each new text.
+	// The answer comes as text, so it is not for columns of bytes.
+	Unprepared any
 	// Writers is the number of transactions that can usefully stage at once.
 	Writers int
 	// Upsert returns the end of an INSERT that, where a row with the keys

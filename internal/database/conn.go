@@ -29,12 +29,28 @@ func (c *Conn) ForUpdate() string { return c.dialect.ForUpdate }
 
 // Exec runs a statement, and returns how many rows it matched.
 func (c *Conn) Exec(query string, args ...any) (int64, error) {
-	result, err := c.exec(c.bind(query), args...)
+	result, err := c.exec(c.bind(query), c.inOneTrip(args)...)
 	if err != nil {
 		return 0, err
 	}
 	n, err := result.RowsAffected()
 	return n, c.db.Explain(err)
+}
+
+// inOneTrip returns the arguments with [Dialect.Unprepared].
+func (c *Conn) inOneTrip(args []any) []any {
+	if c.dialect.Unprepared == nil || len(args) == 0 {
+		return args
+	}
+	return append([]any{c.dialect.Unprepared}, args...)
+}
+
+func holdsBytes(dest any) bool {
+	switch dest.(type) {
+	case *[]byte, sql.Scanner:
+		return true
+	}
+	return false
 }
 
 // exec runs a statement as it is written.
@@ -48,6 +64,9 @@ func (c *Conn) exec(statement string, args ...any) (result sql.Result, err error
 
 // Query calls each for every row, after scanning it into dest. It stops when each returns false.
 func (c *Conn) Query(query string, args, dest []any, each func() bool) error {
+	if !slices.ContainsFunc(dest, holdsBytes) {
+		args = c.inOneTrip(args)
+	}
 	return c.db.watched(c.ctx, func(ctx context.Context) error {
 		rows, err := c.Raw.QueryContext(ctx, c.bind(query), args...)
 		if err != nil {

@@ -73,11 +73,15 @@ func (db *DB) Migrate(ctx context.Context, schema Schema) error {
 			stamp = "INSERT INTO spillway_store (version) VALUES (%d)"
 		}
 		script := strings.Join(schema[version:], "\n") + "\n" + fmt.Sprintf(stamp, len(schema))
+		if c.dialect.Applied == nil {
+			_, err := c.exec(script)
+			return err
+		}
 		for statement := range strings.SplitSeq(script, ";\n") {
 			if strings.TrimSpace(statement) == "" {
 				continue
 			}
-			if _, err := c.exec(statement); err != nil && (c.dialect.Applied == nil || !c.dialect.Applied(err)) {
+			if _, err := c.exec(statement); err != nil && !c.dialect.Applied(err) {
 				return err
 			}
 		}

@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -102,12 +103,19 @@ func load(c *database.Conn, cache map[blockKey]*block, refs []Ref) error {
 			}
 		}
 	}
-	var terms []string
-	for part, numbers := range wanted {
-		terms = append(terms, fmt.Sprintf("(part = %d AND %s)", part, database.Among("block", numbers)))
-	}
-	for some := range slices.Chunk(terms, 200) { // SQLite limits the depth of an expression.
-		blocks, err := readBlocks(c, strings.Join(some, " OR "))
+	for parts := range slices.Chunk(slices.Collect(maps.Keys(wanted)), 200) { // SQLite limits the depth of an expression.
+		var terms []string
+		var args []any
+		for _, part := range parts {
+			numbers := wanted[part]
+			// An unbroken run keeps the statement's text the same, which saves a trip to the server.
+			if low, high := slices.Min(numbers), slices.Max(numbers); high-low+1 == int64(len(numbers)) {
+				terms, args = append(terms, "(part = ? AND block BETWEEN ? AND ?)"), append(args, part, low, high)
+			} else {
+				terms, args = append(terms, "(part = ? AND "+database.Among("block", numbers)+")"), append(args, part)
+			}
+		}
+		blocks, err := readBlocks(c, strings.Join(terms, " OR "), args...)
 		if err != nil {
 			return err
 		}

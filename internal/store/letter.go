@@ -148,7 +148,7 @@ func (s *Spill) Redriven(ctx context.Context, part int64, offsets []int64) (map[
 	}
 	err := s.db.Read(ctx, func(c *database.Conn) error {
 		where, args := atOffsets(part, offsets)
-		letters, err := s.readLetters(c, "redrive > 0 AND "+where, args...)
+		letters, err := s.readLetters(c, "redrive > 0 AND "+where, database.Args(args)...)
 		for _, l := range letters {
 			found[l.Offset] = l
 		}

@@ -49,7 +49,7 @@ func (s *Spill) DeadAmong(ctx context.Context, part int64, offsets []int64, f Le
 func withKey(c *database.Conn, part int64, offsets []int64, key []byte) (found []int64, err error) {
 	var offset int64
 	where, args := atOffsets(part, offsets)
-	err = c.Query("SELECT record_offset FROM spillway_staged WHERE record_key = ? AND "+where, append([]any{database.Bytes(key)}, args...),
+	err = c.Query("SELECT record_offset FROM spillway_staged WHERE record_key = ? AND "+where, append([]any{database.Bytes(key)}, database.Args(args)...),
 		[]any{&offset}, func() bool {
 			if _, wanted := slices.BinarySearch(offsets, offset); wanted {
 				found = append(found, offset)

@@ -49,8 +49,10 @@ func (tx *Tx) Move(refs []Ref, to spillway.State, from ...spillway.State) (moved
 func (tx *Tx) MoveRange(p *Partition, r spillway.Range, to spillway.State, from ...spillway.State) (moved int64, err error) {
 	code, of := codeOf(to), kindsOf(from)
 	for r.Len() > 0 && p.Count(from...) > 0 {
-		if err := tx.saveBlocks(); err != nil {
-			return 0, err
+		if len(tx.blocks) >= pageBlocks || tx.caches(p.ID) {
+			if err := tx.saveBlocks(); err != nil {
+				return 0, err
+			}
 		}
 		blocks, err := findBlocks(tx.Conn, p.ID, r, of, pageBlocks)
 		if err != nil {
@@ -70,6 +72,16 @@ func (tx *Tx) MoveRange(p *Partition, r spillway.Range, to spillway.State, from 
 		r.From = (blocks[len(blocks)-1].number + 1) * blockSize
 	}
 	return moved, nil
+}
+
+// caches reports whether the transaction has blocks of a partition, which may be newer than the store's.
+func (tx *Tx) caches(part int64) bool {
+	for key := range tx.blocks {
+		if key.part == part {
+			return true
+		}
+	}
+	return false
 }
 
 // States returns the state of each record, or "" for one that is not staged.

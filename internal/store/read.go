@@ -21,35 +21,29 @@ func (s *Spill) Records(ctx context.Context, p *Partition, offsets []int64, maxB
 	if p.Bytes > 0 { // The database sends every row that is asked for, wanted or not.
 		offsets = offsets[:min(int64(len(offsets)), int64(maxBytes)/(p.Bytes/p.Staged+1)+1)]
 	}
-	var offset, millis int64
-	var key, value, headers, nativeID database.Blob
 	var damaged error
 	err = s.db.Read(ctx, func(c *database.Conn) error {
 		records, covered = make([]spillway.Record, 0, len(offsets)), len(offsets)
 		where, args := atOffsets(p.ID, offsets)
 		next, size := 0, 0
-		return c.Query("SELECT record_offset, record_time, record_key, record_value, headers, native_id FROM spillway_staged WHERE "+where,
-			args, []any{&offset, &millis, &key, &value, &headers, &nativeID}, func() bool {
-				for offsets[next] < offset {
-					next++
-				}
-				if offsets[next] != offset {
-					return true
-				}
-				r := spillway.Record{
-					Topic: p.Topic, Partition: p.Number, Offset: offset, Timestamp: time.UnixMilli(millis),
-					Key: key, Value: value, NativeID: string(nativeID),
-				}
-				if r.Headers, damaged = jsonl.ParseHeaders(headers); damaged != nil {
-					damaged = fmt.Errorf("store %s: the headers of record %s are damaged (%w). Check the spill with: spillway verify", s.db.Location(), r.ID(), damaged)
-					return false
-				}
-				records = append(records, r)
-				if size += r.Size(); size >= maxBytes {
-					covered = next + 1
-				}
-				return size < maxBytes
-			})
+		return c.Staged(where, args, func(row *database.StagedRow) bool {
+			for offsets[next] < row.Offset {
+				next++
+			}
+			if offsets[next] != row.Offset {
+				return true
+			}
+			r, err := p.record(row)
+			if err != nil {
+				damaged = fmt.Errorf("store %s: the headers of record %s are damaged (%w). Check the spill with: spillway verify", s.db.Location(), r.ID(), err)
+				return false
+			}
+			records = append(records, r)
+			if size += r.Size(); size >= maxBytes {
+				covered = next + 1
+			}
+			return size < maxBytes
+		})
 	})
 	if err == nil {
 		err = damaged
@@ -57,13 +51,27 @@ func (s *Spill) Records(ctx context.Context, p *Partition, offsets []int64, maxB
 	return records, covered, err
 }
 
+// record returns a row as a record with bytes of its own. An error means that its headers are damaged.
+func (p *Partition) record(row *database.StagedRow) (r spillway.Record, err error) {
+	r = spillway.Record{Topic: p.Topic, Partition: p.Number, Offset: row.Offset, Timestamp: time.UnixMilli(row.Millis), NativeID: string(row.NativeID)}
+	own, cut := append(append(make([]byte, 0, len(row.Key)+len(row.Value)), row.Key...), row.Value...), len(row.Key)
+	if row.Key != nil {
+		r.Key = own[:cut:cut]
+	}
+	if row.Value != nil {
+		r.Value = own[cut:]
+	}
+	r.Headers, err = jsonl.ParseHeaders(row.Headers)
+	return r, err
+}
+
 // atOffsets returns a condition that finds, in order, at least the rows at the
 // ascending offsets, and none past the last. A range is cheaper than a list
 // where most of it is wanted.
-func atOffsets(part int64, offsets []int64) (where string, args []any) {
+func atOffsets(part int64, offsets []int64) (where string, args []int64) {
 	first, last := offsets[0], offsets[len(offsets)-1]
 	if last-first < 2*int64(len(offsets)) {
-		return "part = ? AND record_offset BETWEEN ? AND ? ORDER BY record_offset", []any{part, first, last}
+		return "part = ? AND record_offset BETWEEN ? AND ? ORDER BY record_offset", []int64{part, first, last}
 	}
-	return "part = ? AND " + database.Among("record_offset", offsets) + " ORDER BY record_offset", []any{part}
+	return "part = ? AND " + database.Among("record_offset", offsets) + " ORDER BY record_offset", []int64{part}
 }

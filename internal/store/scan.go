@@ -3,11 +3,9 @@ package store
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database"
-	"github.com/spillway/spillway/internal/jsonl"
 	"github.com/spillway/spillway/internal/ranges"
 )
 
@@ -66,25 +64,18 @@ func (s *Spill) Scan(ctx context.Context, part int64, r spillway.Range) (page Pa
 // readRows ends the page early where its rows would be too many.
 func (page *Page) readRows(c *database.Conn, p *Partition) error {
 	limit := min(scanBlocks*blockSize, scanBytes/(max(0, p.Bytes)/max(1, p.Staged)+1)+1)
-	var offset, millis int64
-	var key, value, headers, nativeID database.Blob
 	size := 0
-	return c.Query("SELECT record_offset, record_time, record_key, record_value, headers, native_id FROM spillway_staged"+
-		" WHERE part = ? AND record_offset >= ? AND record_offset < ? ORDER BY record_offset LIMIT ?",
-		[]any{p.ID, page.From, page.To, limit}, []any{&offset, &millis, &key, &value, &headers, &nativeID}, func() bool {
-			r := spillway.Record{
-				Topic: p.Topic, Partition: p.Number, Offset: offset, Timestamp: time.UnixMilli(millis),
-				Key: key, Value: value, NativeID: string(nativeID),
-			}
-			var err error
-			if r.Headers, err = jsonl.ParseHeaders(headers); err != nil {
-				page.Damaged[offset] = true
+	return c.Staged("part = ? AND record_offset >= ? AND record_offset < ? ORDER BY record_offset LIMIT ?",
+		[]int64{p.ID, page.From, page.To, limit}, func(row *database.StagedRow) bool {
+			r, err := p.record(row)
+			if err != nil {
+				page.Damaged[r.Offset] = true
 			}
 			page.Rows = append(page.Rows, r)
 			if size += r.Size(); size < scanBytes && int64(len(page.Rows)) < limit {
 				return true
 			}
-			page.To = offset + 1
+			page.To = r.Offset + 1
 			return false
 		})
 }

@@ -23,12 +23,13 @@ type Settings struct {
 	SlowCall time.Duration `json:"slow_call,omitempty"`
 }
 
-// Rules decide which records are delivered, and in what order. All replays of a spill share them.
+// Rules decide which records are delivered, when and in what order. All replays of a spill share them.
 type Rules struct {
 	Order     string `json:"order"`
 	OrderKey  string `json:"order_key,omitempty"`
 	Filter    string `json:"filter,omitempty"`
 	UniqueKey string `json:"unique_key,omitempty"`
+	Delay     string `json:"delay,omitempty"`
 }
 
 // Snapshot is a spill as it stands.

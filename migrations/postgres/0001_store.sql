@@ -51,6 +51,13 @@ CREATE TABLE spillway_staged (
     PRIMARY KEY (part, record_offset)
 );
 
+-- The default compression takes most of a drain's time on large values. Servers before 14, and some builds, have no other.
+DO $$
+BEGIN
+    EXECUTE 'ALTER TABLE spillway_staged ALTER record_value SET COMPRESSION lz4';
+EXCEPTION WHEN syntax_error OR feature_not_supported THEN NULL;
+END $$;
+
 CREATE TABLE spillway_blocks (
     part integer NOT NULL,
     block bigint NOT NULL,

@@ -119,3 +119,11 @@ func TestSilence(t *testing.T) {
 	t.Parallel()
 	storetest.Silence(t, testserver.Postgres(t), at, "SELECT pg_sleep(5)")
 }
+
+func TestLargeValuesAreCompressedTheQuickWay(t *testing.T) {
+	address := testserver.Postgres(t)
+	records := storetest.Orders(0, 0, 1)
+	records[0].Value = []byte(strings.Repeat("order ", 2000))
+	storetest.Pending(t, at(address).Open(t), "spill", records...)
+	assert.Equal(t, "lz4", ask(connect(t, address), "SELECT pg_column_compression(record_value) FROM spillway_staged"))
+}

@@ -81,6 +81,7 @@ var dialect = database.Dialect{
 	Numbered:      true,
 	Returning:     true,
 	Arguments:     4000,
+	Unprepared:    pgx.QueryExecModeExec,
 	Writers:       3,
 	Upsert:        database.OnConflict,
 }
