@@ -22,6 +22,7 @@ type call struct {
 	// errs has an error for each item, or is nil if all were delivered.
 	errs   []error
 	ticket *breaker.Call
+	limit  *deadline
 	began  time.Time
 	took   time.Duration
 	room   [1]*schedule.Item
@@ -39,8 +40,7 @@ func (c *call) fail(i int, err error) {
 
 // send makes the call. An item with a fault fails without reaching the target.
 func (s *session) send(c *call) {
-	ctx, cancel := context.WithTimeout(s.calls, s.opts.Timeout)
-	defer cancel()
+	ctx := c.limit.ctx
 	var batch []*target.Delivery
 	var places []int
 	for i, it := range c.items {

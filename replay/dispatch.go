@@ -17,7 +17,7 @@ func (s *session) pump(now time.Time) {
 	for c := s.nextCall(now); c != nil; c = s.nextCall(now) {
 		go s.work(c)
 	}
-	want := 2 * max(s.opts.Batch, s.workers()*s.main.size)
+	want := max(readers*s.opts.Batch, 2*s.workers()*s.main.size)
 	for s.sched.Reading() < readers {
 		r := s.sched.NextRead(want)
 		if r == nil {
@@ -94,6 +94,7 @@ func (s *session) nextCall(now time.Time) *call {
 	if s.limiter != nil {
 		s.limiter.AllowN(now, len(c.items))
 	}
+	c.limit = s.joinDeadline(now)
 	s.busy++
 	return c
 }
@@ -105,6 +106,7 @@ func (s *session) work(c *call) {
 		s.mu.Lock()
 		s.busy--
 		c.outlet.busy--
+		c.limit.leave()
 		if s.calls.Err() == nil { // Otherwise the session has ended, and the records stay pending.
 			s.conclude(c)
 		}

@@ -40,11 +40,11 @@ func newJudge(rules store.Rules, o *Options, spill *store.Spill) (j *judge, err 
 		}
 	}
 	delayBy := ""
-	if j.delay, err = text.ParseDuration(o.Delay); err != nil {
-		if _, errNumber := strconv.ParseFloat(strings.TrimSpace(o.Delay), 64); errNumber == nil {
+	if j.delay, err = text.ParseDuration(rules.Delay); err != nil {
+		if _, errNumber := strconv.ParseFloat(strings.TrimSpace(rules.Delay), 64); errNumber == nil {
 			return nil, usage("--delay: %v", err)
 		}
-		delayBy = strings.TrimSpace(o.Delay)
+		delayBy = strings.TrimSpace(rules.Delay)
 	}
 	for _, e := range []struct {
 		flag, source string

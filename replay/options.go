@@ -73,7 +73,8 @@ type Options struct {
 	Include []spillway.State
 	// SkipSuperseded leaves out a record that a later one of its key and partition replaces. It is for topics that carry state.
 	SkipSuperseded bool
-	// Delay is a duration, or an expression that gives one: no record is sent until so long after its timestamp.
+	// Delay is a duration, or an expression that gives one: no record is sent until so long after
+	// its timestamp. The spill remembers it, until "none".
 	Delay string
 	// Fallback, if set, takes the records while the breaker is open. They count as degraded.
 	Fallback target.Target

@@ -12,8 +12,9 @@ import (
 	"github.com/spillway/spillway/replay/internal/schedule"
 )
 
-// readers is how many reads of the store may be in progress.
-const readers = 3
+// readers is how many reads of the store may be in progress. Each takes three
+// trips, so a distant store needs many; two of its eight connections stay free.
+const readers = 6
 
 // read answers one of the scheduler's reads.
 func (s *session) read(r *schedule.Read, l lease) {

@@ -26,6 +26,7 @@ func rulesFor(o *Options, old *store.Rules) (store.Rules, error) {
 		{"--order-key", o.OrderKey, &rules.OrderKey},
 		{"--filter", o.Filter, &rules.Filter},
 		{"--unique-key", o.UniqueKey, &rules.UniqueKey},
+		{"--delay", o.Delay, &rules.Delay},
 	} {
 		given := strings.TrimSpace(field.given)
 		if given == "" {
@@ -34,7 +35,7 @@ func rulesFor(o *Options, old *store.Rules) (store.Rules, error) {
 		if given == "none" && field.flag != "--order" {
 			given = ""
 		}
-		if given != *field.value {
+		if given != *field.value && field.value != &rules.Delay { // A delay has settled nothing, so it changes freely.
 			changes = append(changes, field.flag+" "+text.ShellQuote(cmp.Or(*field.value, "none")))
 		}
 		*field.value = given

@@ -50,6 +50,7 @@ type session struct {
 	leases   map[int64]*lease
 	settings store.Settings
 	limiter  *rate.Limiter
+	deadline *deadline // The one that new calls join.
 	retrying map[*schedule.Item]chan struct{}
 	busy     int              // Calls in flight, to either outlet.
 	bidding  []*schedule.Item // Those whose unique keys are being reserved.

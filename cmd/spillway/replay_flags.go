@@ -55,7 +55,7 @@ func (o *replayFlags) addRules(f *pflag.FlagSet) {
 	f.StringVar(&o.UniqueKey, "unique-key", "", "deliver one record for each value of `EXPR`")
 	f.BoolVar(&o.SkipSuperseded, "skip-superseded", false, "leave out a record that a later one of its key replaces; for topics that carry state")
 	f.StringSliceVar(&o.include, "include", nil, "make the records in a `STATE` pending again: filtered, superseded or degraded")
-	f.StringVar(&o.Delay, "delay", "", "send no record until this `DURATION` after its timestamp; may be an expression")
+	f.StringVar(&o.Delay, "delay", "", "send no record until this `DURATION` after its timestamp; may be an expression, and the spill remembers it")
 	f.StringVar(&o.fallback, "fallback", "", "a `TARGET` that takes the records while the breaker is open; they count as degraded")
 	f.BoolVar(&o.Force, "force", false, "change the order, filter or unique key that the spill remembers, or deliver into its own topic")
 }

@@ -117,7 +117,7 @@ func New(c Config) *Scheduler {
 // owner must save them before it calls [Scheduler.Reset] or [Scheduler.SetDead].
 func (s *Scheduler) Outcomes() []store.Outcome {
 	outcomes := s.outcomes
-	s.outcomes = make([]store.Outcome, 0, len(outcomes)/2)
+	s.outcomes = make([]store.Outcome, 0, len(outcomes)+len(outcomes)/8)
 	return outcomes
 }
 
