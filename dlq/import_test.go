@@ -137,7 +137,7 @@ func TestImportOfATopic(t *testing.T) {
 		return dlq.ImportTopics(ctx, log, s, []string{topic}, dlq.ImportOptions{Spill: spill})
 	}
 	_, err := dlq.ImportTopics(ctx, log, s, []string{topic + "x"}, dlq.ImportOptions{})
-	refused(t, err, nil, "It has "+topic)
+	refused(t, err, nil, "Did you mean --topic "+topic)
 	same(t, "spills after a misspelt topic", must(s.Spills(ctx)), "[]")
 
 	produce(3)

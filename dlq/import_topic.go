@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/naming"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
@@ -73,11 +74,7 @@ func withNearTopics(ctx context.Context, log source.Log, err error) error {
 	if !ok {
 		return err
 	}
-	names, _ := log.Topics(ctx) // Without the list there is only no hint.
-	if near := text.Near(unknown.Topic, names); len(near) > 0 {
-		return fmt.Errorf("%w. It has %s", err, text.Safe(text.List(near, 0)))
-	}
-	return fmt.Errorf("%w. Check --topic and --broker", err)
+	return store.Sentence(err, "%s", naming.Unknown(ctx, log.Address(), "topic", unknown.Topic, log.Topics))
 }
 
 // checkSame refuses a partition whose offsets name other records than they did.
