@@ -22,6 +22,9 @@ func main() {
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	classpath, err := testserver.KafkaClasspath(ctx, "")
+	if err == nil && *prepare {
+		_, err = testserver.NodePackages(ctx)
+	}
 	if err == nil && !*prepare {
 		err = serve(ctx, *kafkaPort, *postgresPort, classpath)
 	}

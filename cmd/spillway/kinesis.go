@@ -1,0 +1,74 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spillway/spillway/internal/awsconn"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/replay/target"
+	"github.com/spillway/spillway/replay/target/kinesistarget"
+	"github.com/spillway/spillway/source"
+	"github.com/spillway/spillway/source/kinesis"
+)
+
+const (
+	kinesisIdleVariable  = "SPILLWAY_KINESIS_IDLE"
+	kinesisStartVariable = "SPILLWAY_KINESIS_START"
+	kinesisLogin         = "Kinesis takes its login from AWS's own settings, and its authority from AWS_CA_BUNDLE"
+)
+
+func init() { sources["kinesis"], targets["kinesis"] = openKinesis, newKinesisTarget }
+
+func openKinesis(ctx context.Context, a *app, address string, _ fetchFlags) (source.Source, error) {
+	if a.security.anyFlag() || a.security.file != "" {
+		return nil, usage("%s: leave out --command-config and the --tls and --sasl flags", kinesisLogin)
+	}
+	c := kinesis.Config{Address: address, Start: os.Getenv(kinesisStartVariable)}
+	if idle := os.Getenv(kinesisIdleVariable); idle != "" {
+		var err error
+		if c.Idle, err = text.ParseDuration(idle); err != nil || c.Idle < time.Millisecond {
+			return nil, usage("%s must be a length of time, such as 20s or 2m", kinesisIdleVariable)
+		}
+	}
+	src, err := kinesis.Open(ctx, c)
+	if err != nil { // It has called no server.
+		return nil, usage("%v", err)
+	}
+	return src, nil
+}
+
+func newKinesisTarget(a *app, flag, address string) (target.Target, error) {
+	if a.security.fileFor(flag) != "" {
+		return nil, fmt.Errorf("%s: leave out its ...-command-config file", kinesisLogin)
+	}
+	ctx := a.cmd.Context()
+	to, err := kinesistarget.New(ctx, kinesistarget.Config{Address: address, Notify: a.notify})
+	if force, _ := a.cmd.Flags().GetBool("force"); force || err != nil { // A command without the flag cannot be forced.
+		return to, err
+	}
+	// One region has many endpoints, and the address names no account, so a stream of the same name there is taken to be the same.
+	sp := a.security.spill
+	if there, from := kinesisAt(ctx, address), kinesisAt(ctx, a.brokerOf(sp)); there.Region == from.Region {
+		if own, err := a.readsStream(cmp.Or(sp, &store.Spill{Group: a.group}), there.Name); err != nil {
+			return nil, err
+		} else if own {
+			return nil, fmt.Errorf("%s is the spill's own source stream %s. Records written there would follow newer ones of their keys, and every other application would see them twice. Choose another stream, or add --force", flag, there.Name)
+		}
+	}
+	return to, nil
+}
+
+// kinesisAt returns an address with its region filled in, or nothing if it is another broker's.
+func kinesisAt(ctx context.Context, address string) awsconn.Address {
+	if parsed, err := awsconn.Parse("kinesis", address, "lease-endpoint"); err == nil {
+		if conn, err := awsconn.Load(ctx, parsed, nil); err == nil {
+			return conn.Address
+		}
+	}
+	return awsconn.Address{}
+}

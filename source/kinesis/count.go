@@ -1,0 +1,219 @@
+package kinesis
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
+)
+
+// Kinesis counts nothing, so a backlog is counted by reading it. That takes from the application's share of each shard, and is bounded.
+const (
+	defaultCountFor = 5 * time.Second
+	mostCounted     = 500_000
+	countEvery      = 500 * time.Millisecond
+	// blindFor is how long the consumed total is withheld once a checkpoint has jumped over records that were not counted.
+	blindFor = time.Minute
+)
+
+// counting is what a group knows of its backlog.
+type counting struct {
+	tallies map[string]*tally
+	// todo and expired are those of the last count.
+	todo       []task
+	expired    []lease
+	blindUntil time.Time
+}
+
+// tally counts one shard from its checkpoint on. Later counts read only what is new.
+type tally struct {
+	head       *cursor
+	checkpoint position
+	// waiting holds the user records from the checkpoint to head. The time of each is its arrival.
+	waiting            []position
+	consumed, produced int64
+	// tip counts what arrives in a shard that head has not caught up with.
+	tip *cursor
+}
+
+// Backlog counts each unfinished shard's user records, for five seconds at most. A partition's number is that in its shard's ID.
+// The first call watches leases that have an owner, for up to a fifth of [Config.Idle], to tell whether that is alive.
+func (s *Source) Backlog(ctx context.Context, group string, topics []string) (map[spillway.Partition]source.Backlog, error) {
+	topics, err := s.readBy(ctx, group, topics)
+	if err != nil {
+		return nil, err
+	}
+	backlogs := map[spillway.Partition]source.Backlog{}
+	for _, topic := range topics {
+		g := s.group(group, topic)
+		err := g.count(ctx)
+		if err == nil {
+			g.report(backlogs)
+		}
+		if g.busy.Unlock(); err != nil {
+			return nil, err
+		}
+	}
+	return backlogs, nil
+}
+
+// readBy returns those of the streams that the application reads, and fails if that is none, or cannot be told.
+func (s *Source) readBy(ctx context.Context, table string, streams []string) ([]string, error) {
+	if len(streams) == 1 && table != "" {
+		return streams, nil
+	}
+	leases, err := s.leases(ctx, table)
+	if err != nil {
+		return nil, err
+	}
+	read := slices.DeleteFunc(slices.Clone(streams), func(stream string) bool {
+		return !slices.ContainsFunc(leases, func(l lease) bool { named, _ := streamOf(l); return named == stream })
+	})
+	switch named, _ := streamOf(leases[0]); {
+	case len(read) > 0:
+		return read, nil
+	case len(streams) == 0:
+		return nil, fmt.Errorf("%s has no stream: check the region", s.Address())
+	case named == "":
+		return nil, fmt.Errorf("lease table %s is for one stream, and does not say which. Give -t one of: %s", text.Safe(table), text.Safe(text.List(streams, 10)))
+	}
+	return nil, fmt.Errorf("table %s has no lease for %s: check -t and the region", text.Safe(table), text.Safe(text.List(streams, 10)))
+}
+
+// glance is how long leases are watched for a report. By default that is over one of the KCL's renewals; a drain waits for several.
+func (s *Source) glance() time.Duration { return s.idle / 5 }
+
+// watch looks at the leases until each owner has renewed one, or has had the time to.
+func (g *group) watch(ctx context.Context) (map[string]lease, error) {
+	for {
+		leases, err := g.look(ctx)
+		if _, unsure, _ := g.workers.judge(g.glance()); err != nil || len(unsure) == 0 {
+			return leases, err
+		}
+		if err := sleep(ctx, g.lookEvery()/2); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// survey returns what the application has left to do.
+func (g *group) survey(ctx context.Context) (todo []task, expired []lease, err error) {
+	leases, errLeases := g.watch(ctx)
+	if errLeases != nil && !errors.Is(errLeases, errNotRead) {
+		return nil, nil, errLeases
+	}
+	shards, _, err := g.shards(ctx, g.stream)
+	if err != nil {
+		return nil, nil, err
+	} else if errLeases != nil {
+		return nil, nil, errLeases
+	}
+	return g.tasks(shards, leases)
+}
+
+func (g *group) count(ctx context.Context) (err error) {
+	c := &g.counting
+	if c.todo, c.expired, err = g.survey(ctx); err != nil {
+		return err
+	}
+	deadline, most := time.Now().Add(g.countFor), mostCounted/max(1, len(c.todo))
+	tallies, jumped := map[string]*tally{}, make([]bool, len(c.todo))
+	var counts errgroup.Group
+	counts.SetLimit(4 * atOnce)
+	for i, job := range c.todo {
+		t := c.tallies[job.id]
+		if t == nil {
+			t = &tally{}
+		}
+		tallies[job.id] = t
+		counts.Go(func() (err error) {
+			jumped[i], err = t.update(ctx, g, job, deadline, most)
+			return err
+		})
+	}
+	if err = counts.Wait(); slices.Contains(jumped, true) {
+		c.blindUntil = time.Now().Add(blindFor)
+	}
+	c.tallies = tallies
+	return err
+}
+
+// update moves the tally to the task's checkpoint, and reads on. jumped means that the checkpoint has gone where it cannot follow.
+func (t *tally) update(ctx context.Context, g *group, job task, deadline time.Time, most int) (jumped bool, err error) {
+	fresh := t.head == nil
+	if !fresh && job.from != t.checkpoint {
+		back := !job.from.numbered() || !job.from.after(t.checkpoint)
+		jumped = back || !t.head.level && job.from.after(t.head.at)
+		t.head.gap = ""
+	}
+	if fresh || jumped {
+		t.head, t.waiting = g.cursor(job.shard, job.from, countEvery), nil
+	}
+	t.head.shard, t.checkpoint = job.shard, job.from
+	t.drop()
+	// A head that is behind only has to stay well ahead of the checkpoint.
+	wanted := most
+	if !fresh && !t.head.level {
+		wanted = min(most, pageRecords)
+	}
+	if !fresh && t.head.level && len(t.waiting) >= most {
+		t.head.level = t.head.ended
+	}
+	for first := true; !t.head.ended && len(t.waiting) < wanted && (first || !t.head.level); first = false {
+		if !first && time.Now().After(deadline) || t.head.due.After(deadline) {
+			t.head.level = false
+			break
+		}
+		entries, err := t.head.read(ctx)
+		if err != nil {
+			return jumped, err
+		}
+		for _, e := range entries {
+			t.waiting = append(t.waiting, position{e.sequence, e.sub, e.record.Timestamp})
+		}
+		if t.drop(); t.tip == nil {
+			t.produced += int64(len(entries))
+		}
+	}
+	if t.tip == nil && !t.head.level {
+		if t.tip = g.cursor(job.shard, position{sequence: latest}, countEvery); !fresh {
+			jumped = true // What arrived since the last count is not all in the total.
+		}
+	}
+	if t.tip == nil || job.closed || t.tip.ended || t.tip.due.After(deadline) {
+		return jumped, nil
+	}
+	entries, err := t.tip.read(ctx)
+	t.produced += int64(len(entries))
+	return jumped, err
+}
+
+// drop counts the records up to the checkpoint as consumed.
+func (t *tally) drop() {
+	n := slices.IndexFunc(t.waiting, func(p position) bool { return p.after(t.checkpoint) })
+	if n < 0 {
+		n = len(t.waiting)
+	}
+	t.waiting, t.consumed = t.waiting[n:], t.consumed+int64(n)
+}
+
+func (g *group) report(into map[spillway.Partition]source.Backlog) {
+	live, _, _ := g.workers.judge(g.glance())
+	for id, t := range g.counting.tallies {
+		b := source.Backlog{Ready: int64(len(t.waiting)), AtLeast: !t.head.level, Consumers: new(len(live))}
+		if time.Now().After(g.counting.blindUntil) {
+			b.Produced, b.Consumed = new(t.produced), new(t.consumed)
+		}
+		if len(t.waiting) > 0 {
+			b.Oldest = t.waiting[0].at
+		}
+		into[spillway.Partition{Topic: g.stream, Number: number(id)}] = b
+	}
+}

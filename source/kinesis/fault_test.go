@@ -1,0 +1,145 @@
+package kinesis_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/lag"
+	"github.com/spillway/spillway/source/kinesis"
+)
+
+// edited changes the JSON of an answer.
+func edited(t *testing.T, forward func() (int, string), edit func(map[string]any)) (int, string) {
+	status, answer := forward()
+	var fields map[string]any
+	if assert.NoError(t, json.Unmarshal([]byte(answer), &fields)) && status == http.StatusOK {
+		edit(fields)
+	}
+	changed, _ := json.Marshal(fields) // It came from JSON.
+	return status, string(changed)
+}
+
+func emptyPage(request []byte, behind time.Duration) (int, string) {
+	var in struct{ ShardIterator string }
+	_ = json.Unmarshal(request, &in) // Without an iterator the test fails anyway.
+	return http.StatusOK, fmt.Sprintf(`{"Records":[],"NextShardIterator":%q,"MillisBehindLatest":%d}`, in.ShardIterator, behind.Milliseconds())
+}
+
+// faults does to a drain what Kinesis does and the emulator does not, while a producer never lets the shard be empty.
+func (e *emulator) faults(t *testing.T) {
+	a, m := e.app(t, 1), numbered(0, 20, 1)
+	a.put(t, aggregate(m[:10]...))
+	a.put(t, m[10:]...)
+	var mu sync.Mutex
+	var reads, writes int
+	url := e.through(t, func(operation string, body []byte, forward func() (int, string)) (int, string) {
+		mu.Lock()
+		defer mu.Unlock()
+		switch operation {
+		case "GetRecords":
+			switch reads++; reads {
+			case 1, 2:
+				return emptyPage(body, time.Hour)
+			case 3:
+				return refusal("ProvisionedThroughputExceededException")
+			case 4:
+				return forward()
+			case 5:
+				return refusal("ExpiredIteratorException")
+			case 6:
+				return http.StatusInternalServerError, "{}"
+			}
+			more := numbered(len(m), len(m)+1, 1)
+			m = append(m, more...)
+			a.put(t, more...)
+		case "UpdateItem":
+			if writes++; writes == 1 { // It works, and the answer is lost.
+				forward()
+				return http.StatusInternalServerError, "{}"
+			}
+		}
+		return 0, ""
+	})
+	began := time.Now()
+	records, _ := a.takeAll(t, e.open(t, kinesis.Config{Address: address(url)}))
+	mu.Lock()
+	defer mu.Unlock()
+	require.Greater(t, len(records), 20, "the pass has outlasted the faults")
+	require.Equal(t, m[:len(records)], messagesOf(records))
+	require.LessOrEqual(t, float64(reads-2), 5*time.Since(began).Seconds(), "a shard gives five calls a second")
+}
+
+// expiry hides a shard's first records, and then a whole shard, as retention would.
+func (e *emulator) expiry(t *testing.T) {
+	a := e.app(t, 1)
+	sequences := a.put(t, numbered(0, 10, 1)...)
+	a.lease(t, shardID(0), row{"checkpoint": sequences[2]})
+	var shardGone atomic.Bool
+	c := kinesis.Config{Address: address(e.through(t, func(operation string, body []byte, forward func() (int, string)) (int, string) {
+		switch {
+		case operation == "GetRecords":
+			return edited(t, forward, func(page map[string]any) {
+				if records := page["Records"].([]any); len(records) == 8 {
+					page["Records"] = records[4:]
+				}
+			})
+		case operation == "ListShards" && shardGone.Load():
+			return edited(t, forward, func(list map[string]any) { list["Shards"] = list["Shards"].([]any)[1:] })
+		}
+		return 0, ""
+	}))}
+	findings, _, err := lag.Diagnose(t.Context(), e.open(t, c), lag.Options{Group: a.name, Topics: []string{a.name}})
+	require.NoError(t, err)
+	require.Contains(t, fmt.Sprint(findings), "Records may have expired unread")
+	st, _ := newStore(t)
+	run := func(claimed int64) string {
+		t.Helper()
+		result, err := drain.Run(t.Context(), e.open(t, c), st, a.options())
+		require.NoError(t, err)
+		require.Equal(t, claimed, result.Claimed)
+		require.Empty(t, result.Lost, "there is no count to give")
+		return strings.Join(result.Gaps, "\n")
+	}
+	require.Regexp(t, `^The record at the checkpoint of shardId-0+ of \S+ has expired, and the oldest that is left arrived at .*$`, run(4))
+	require.Empty(t, run(0))
+
+	a.split(t, 0)
+	a.put(t, numbered(10, 15, 5)...)
+	shardGone.Store(true)
+	require.Regexp(t, `^shardId-0+ has expired from stream .*$`, run(5))
+	require.Equal(t, "SHARD_END", a.leases(t)[shardID(0)]["checkpoint"])
+}
+
+// boundedCount gives pages of five records, and a count no time for a second.
+func (e *emulator) boundedCount(t *testing.T) {
+	a := e.app(t, 1)
+	a.put(t, numbered(0, 20, 1)...)
+	url := e.through(t, func(operation string, body []byte, forward func() (int, string)) (int, string) {
+		if operation != "GetRecords" {
+			return 0, ""
+		}
+		copy(body[strings.Index(string(body), `"Limit":10000`):], `"Limit":    5`)
+		return edited(t, forward, func(page map[string]any) { page["MillisBehindLatest"] = 1000 * len(page["Records"].([]any)) })
+	})
+	c := kinesis.Config{Address: address(url)}.CountingFor(time.Nanosecond)
+	findings, report, err := lag.Diagnose(t.Context(), e.open(t, c), lag.Options{Group: a.name, Topics: []string{a.name}})
+	require.NoError(t, err)
+	require.Equal(t, []any{int64(5), true}, []any{report.Lag, report.AtLeast})
+	require.NotNil(t, report.AgeSeconds)
+	require.Contains(t, findings[0].Evidence, "At least 5 records wait")
+
+	st, _ := newStore(t)
+	result, err := drain.Run(t.Context(), e.open(t, c), st, a.options())
+	require.NoError(t, err)
+	require.EqualValues(t, 20, result.Claimed, "a drain goes past the count")
+}

@@ -1,0 +1,285 @@
+package kinesis
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
+)
+
+const (
+	// heldBytes is the memory above which no further page is read. Each of those being read may have 10 MiB.
+	heldBytes = 32 << 20
+	// entryBytes is about what an entry takes besides its key and value.
+	entryBytes = 256
+)
+
+// taking is what a group has read and not yet checkpointed. It goes through the stream
+// in passes, each to the end as it stood when the pass began.
+type taking struct {
+	feeds map[string]*feed
+	// shards and until are those of the pass. shards is nil between passes.
+	shards []shard
+	until  time.Time
+	// told holds the gaps that were reported.
+	told map[string]bool
+}
+
+// feed is one shard's part.
+type feed struct {
+	*cursor
+	// checkpoint is what the lease must say for held to be what follows it.
+	checkpoint position
+	held       []entry
+	// done means that the pass needs no more of the shard.
+	done bool
+}
+
+// Take returns the records that follow the checkpoints, of the shards whose parents are finished.
+// It returns none, and no More, once it has reached the end as it stood at the first call; the next
+// call begins anew. While a worker renews a lease of the stream, it takes nothing.
+func (s *Source) Take(ctx context.Context, group, topic string, limit int) (source.Taken, error) {
+	if err := s.checkOpen(); err != nil {
+		return source.Taken{}, err
+	}
+	g := s.group(group, topic)
+	defer g.busy.Unlock()
+	t, err := g.take(ctx, limit)
+	if errors.Is(err, source.ErrGroupActive) { // The next look tells who it was.
+		return source.Taken{More: true}, nil
+	}
+	if err != nil || !t.More {
+		g.taking.shards = nil
+	}
+	return t, err
+}
+
+func (g *group) take(ctx context.Context, limit int) (t source.Taken, err error) {
+	leases, err := g.look(ctx)
+	if err != nil {
+		return t, err
+	}
+	switch live, unsure, _ := g.workers.judge(g.idle); {
+	case len(live) > 0:
+		return source.Taken{Members: members(live), Timeout: g.idle, Notes: []string{fmt.Sprintf(
+			"Leaving the records of %s while the application has a live worker: one that has renewed a lease within %s.", text.Safe(g.stream), text.Duration(g.idle))}}, nil
+	case len(unsure) > 0:
+		g.taking.shards = nil
+		return source.Taken{More: true, Notes: []string{fmt.Sprintf(
+			"Leases in %s still have an owner. The drain begins once they have gone %s without being renewed.", text.Safe(g.table), text.Duration(g.idle))}}, sleep(ctx, g.lookEvery())
+	}
+	todo, expired, err := g.pass(ctx, leases)
+	if err != nil {
+		return t, err
+	}
+	t = source.Taken{More: true, Notes: g.sayLatest(todo)}
+	if len(expired) > 0 {
+		if t.Gaps = g.untold(g.sayExpired(expired[0])); t.Gaps != nil {
+			return t, nil
+		}
+		return t, g.finish(ctx, expired[0], expired[0].key[len(g.prefix):], leases)
+	}
+	todo = slices.DeleteFunc(todo, func(job task) bool { return job.blocked })
+	if err := g.fill(ctx, todo); err != nil {
+		return t, err
+	}
+	return g.handOver(ctx, t, todo, leases, limit)
+}
+
+// lookEvery is how often leases are read while their owners are watched.
+func (s *Source) lookEvery() time.Duration { return min(s.idle/10, 500*time.Millisecond) }
+
+// pass begins a pass if none is under way, and returns its tasks. The shards are listed after the leases were read, so they hold all that these name.
+func (g *group) pass(ctx context.Context, leases map[string]lease) (todo []task, expired []lease, err error) {
+	k := &g.taking
+	if k.shards != nil {
+		if todo, expired, err = g.tasks(k.shards, leases); err == nil {
+			return todo, expired, nil
+		}
+	}
+	if k.shards, k.until, err = g.shards(ctx, g.stream); err != nil {
+		return nil, nil, err
+	}
+	for _, sh := range k.shards {
+		if f := k.feeds[sh.id]; f != nil {
+			f.shard, f.done = sh, false
+		}
+	}
+	return g.tasks(k.shards, leases)
+}
+
+// untold returns the gap if it has not been reported. A gap is reported by one call and passed by a later one, when the caller has recorded it.
+func (g *group) untold(gap string) []string {
+	if gap == "" || g.taking.told[gap] {
+		return nil
+	}
+	if g.taking.told == nil {
+		g.taking.told = map[string]bool{}
+	}
+	g.taking.told[gap] = true
+	return []string{gap}
+}
+
+// fill gives each task a feed, and reads a page for those that have nothing. It waits for a call to be due only if there is nothing else to do.
+func (g *group) fill(ctx context.Context, todo []task) error {
+	feeds, size := map[string]*feed{}, 0
+	var hungry []*feed
+	for _, job := range todo {
+		f, checkpoint := g.taking.feeds[job.id], position{sequence: trimHorizon}
+		if job.lease != nil {
+			checkpoint = job.lease.checkpoint
+		}
+		if f == nil || f.checkpoint != checkpoint {
+			f = &feed{cursor: g.cursor(job.shard, job.from, callEvery), checkpoint: checkpoint}
+		}
+		if feeds[job.id] = f; len(f.held) == 0 && !f.done && !f.ended {
+			hungry = append(hungry, f)
+		}
+		for i := range f.held {
+			size += entryBytes + f.held[i].record.Size()
+		}
+	}
+	g.taking.feeds = feeds
+	if len(hungry) == 0 || size > heldBytes {
+		return nil
+	}
+	slices.SortStableFunc(hungry, func(a, b *feed) int { return a.due.Compare(b.due) })
+	soon := time.Now()
+	if size == 0 && hungry[0].due.After(soon) {
+		soon = hungry[0].due.Add(callEvery / 4)
+	}
+	var reads errgroup.Group
+	for _, f := range hungry[:min(len(hungry), atOnce)] {
+		if !f.due.After(soon) {
+			reads.Go(func() (err error) {
+				f.held, err = f.read(ctx)
+				// Only an empty page at the tip proves the end. A closed shard is read to its own.
+				f.done = !f.shard.closed && (f.level && len(f.held) == 0 || f.reached.After(g.taking.until))
+				return err
+			})
+		}
+	}
+	return reads.Wait()
+}
+
+// move is a checkpoint that an acknowledgement makes.
+type move struct {
+	task
+	feed *feed
+	to   position
+}
+
+// handOver puts what the feeds hold into t, and finishes the shards that are all staged.
+func (g *group) handOver(ctx context.Context, t source.Taken, todo []task, leases map[string]lease, limit int) (source.Taken, error) {
+	for _, job := range todo {
+		f := g.taking.feeds[job.id]
+		if t.Notes, f.notes = append(t.Notes, f.notes...), nil; len(f.held) > 0 || f.ended {
+			t.Gaps = append(t.Gaps, g.untold(f.gap)...)
+		} else if f.gap != "" { // An idle shard looks just so, and its checkpoint stays.
+			t.Notes = append(t.Notes, f.gap)
+		}
+	}
+	if len(t.Gaps) > 0 {
+		return t, nil
+	}
+	var moves []move
+	t.More = false
+	for _, job := range todo {
+		f := g.taking.feeds[job.id]
+		if f.ended && len(f.held) == 0 {
+			return source.Taken{More: true, Notes: t.Notes}, g.finish(ctx, job.leaseOrNew(g.prefix), job.id, leases)
+		}
+		t.More = t.More || len(f.held) > 0 || !f.done
+		part := f.held[:min(len(f.held), limit-len(t.Records))]
+		for _, e := range part {
+			t.Records = append(t.Records, e.record)
+		}
+		if len(part) > 0 {
+			moves = append(moves, move{job, f, part[len(part)-1].position})
+		}
+	}
+	if len(moves) > 0 {
+		t.Acknowledge = func(ctx context.Context) error { return g.acknowledge(ctx, moves) }
+	}
+	return t, nil
+}
+
+// leaseOrNew returns the task's lease, or that which [group.create] makes at TRIM_HORIZON.
+func (t task) leaseOrNew(prefix string) lease {
+	if t.lease != nil {
+		return *t.lease
+	}
+	return lease{key: prefix + t.id, checkpoint: position{sequence: trimHorizon}}
+}
+
+// acknowledge moves the checkpoints. It may be called again after a failure.
+func (g *group) acknowledge(ctx context.Context, moves []move) error {
+	if err := g.checkOpen(); err != nil {
+		return err
+	}
+	g.busy.Lock()
+	defer g.busy.Unlock()
+	var writes errgroup.Group
+	writes.SetLimit(atOnce)
+	for _, m := range moves {
+		if m.feed.checkpoint == m.to {
+			continue
+		}
+		writes.Go(func() error {
+			if m.lease == nil { // It is created where it belongs: a crash must not leave it before the start that was given.
+				if err := g.create(ctx, m.shard, m.to); err != nil {
+					return err
+				}
+			}
+			if err := g.checkpoint(ctx, m.leaseOrNew(g.prefix), m.to); err != nil {
+				return err
+			}
+			f := m.feed
+			f.checkpoint, f.gap = m.to, ""
+			f.held = slices.DeleteFunc(f.held, func(e entry) bool { return !e.after(m.to) })
+			return nil
+		})
+	}
+	return writes.Wait()
+}
+
+// finish marks a shard as ended, once all of it is staged. The leases of its children come first, as in the KCL:
+// a worker that finds the parent ended does not create them. A merged child waits for its last parent.
+func (g *group) finish(ctx context.Context, l lease, id string, leases map[string]lease) error {
+	shards, _, err := g.shards(ctx, g.stream) // It may have closed during the pass.
+	if err != nil {
+		return err
+	}
+	g.taking.shards = shards
+	ended, done := maps.Clone(leases), l
+	done.checkpoint = position{sequence: shardEnd}
+	ended[id] = done
+	todo, _, err := g.tasks(shards, ended)
+	if err != nil {
+		return err
+	}
+	if _, leased := leases[id]; !leased {
+		at := slices.IndexFunc(shards, func(sh shard) bool { return sh.id == id })
+		if at < 0 { // It has just expired.
+			return nil
+		}
+		if err := g.create(ctx, shards[at], l.checkpoint); err != nil {
+			return err
+		}
+	}
+	for _, child := range todo {
+		if child.lease == nil && !child.blocked && slices.Contains(child.parents, id) {
+			if err := g.create(ctx, child.shard, child.from); err != nil {
+				return err
+			}
+		}
+	}
+	return g.checkpoint(ctx, l, done.checkpoint)
+}
