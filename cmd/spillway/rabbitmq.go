@@ -3,11 +3,13 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
 
 	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/replay/target/rabbitmqtarget"
 	"github.com/spillway/spillway/source"
@@ -36,7 +38,32 @@ func openRabbitMQ(ctx context.Context, a *app, address string, _ fetchFlags) (so
 		return nil, err
 	}
 	conn.Management = strings.TrimSpace(os.Getenv(rabbitManagementVariable))
-	return rabbitmq.Open(ctx, conn)
+	src, err := rabbitmq.Open(ctx, conn)
+	if err != nil {
+		return nil, err
+	}
+	if err := a.guardAutoDelete(ctx, src); err != nil {
+		return nil, errors.Join(err, src.Close())
+	}
+	return src, nil
+}
+
+// guardAutoDelete keeps a drain from having the application stopped, where that would delete the backlog.
+func (a *app) guardAutoDelete(ctx context.Context, src *rabbitmq.Source) error {
+	if a.cmd.Flags().Lookup("stop-command") == nil {
+		return nil
+	}
+	for _, queue := range a.topics {
+		if !src.AutoDeletes(ctx, queue) {
+			continue
+		}
+		danger := "queue " + text.Safe(queue) + " is auto-delete, so the broker deletes it with its messages when its last consumer leaves"
+		if a.given("stop-command") || a.given("wait") {
+			return usage("%s. Drain it while the application runs, without --stop-command or --wait", danger)
+		}
+		a.notifyOnce("DO NOT STOP THE APPLICATION until the drain has ended: " + danger + ".")
+	}
+	return nil
 }
 
 // secureRabbitMQ adds the source's TLS, and the password if the address leaves it out.

@@ -105,7 +105,7 @@ func (c *Client) connect(ctx context.Context) (*amqp.Connection, net.Conn, error
 		secured := tls.Client(socket, config)
 		if err := secured.HandshakeContext(ctx); err != nil {
 			_ = socket.Close()
-			return nil, nil, fmt.Errorf("TLS failed: %w. Check that the port speaks TLS, and which authority is trusted", err)
+			return nil, nil, fmt.Errorf("TLS failed: %w. Check that the port speaks TLS, and give its authority's certificate with --tls-ca", err)
 		}
 		stream = secured
 	}
@@ -116,6 +116,9 @@ func (c *Client) connect(ctx context.Context) (*amqp.Connection, net.Conn, error
 	})
 	if err != nil {
 		_ = socket.Close()
+		if Code(err) == amqp.FrameError || errors.Is(err, amqp.ErrClosed) {
+			err = fmt.Errorf("%w: check the port, and whether it needs amqp:// or amqps://", err)
+		}
 		return nil, nil, cmp.Or(ctx.Err(), err)
 	}
 	c.conn, c.socket = conn, socket

@@ -76,7 +76,7 @@ func Record(d *amqp.Delivery) spillway.Record {
 // Publishing undoes [Record], for a connection of this user. Another broker's record becomes a persistent message.
 func Publishing(r *spillway.Record, user string) (amqp.Publishing, error) {
 	p := amqp.Publishing{Body: r.Value, DeliveryMode: amqp.Persistent, MessageId: r.NativeID, Headers: amqp.Table{}}
-	properties, kinds := texts(&p), map[string]string{}
+	properties, kinds, values := texts(&p), map[string]string{}, map[string][]any{}
 	for _, h := range r.Headers {
 		if name, ok := strings.CutPrefix(h.Key, typeOf); ok {
 			kinds[name] = string(h.Value)
@@ -104,6 +104,9 @@ func Publishing(r *spillway.Record, user string) (amqp.Publishing, error) {
 			if p.Headers[name], err = restore(kinds[name], value); len(name) > longest {
 				err = fmt.Errorf("its name is over %d bytes", longest)
 			}
+			if values[name] = append(values[name], p.Headers[name]); len(values[name]) > 1 { // Other brokers let a name repeat.
+				p.Headers[name] = values[name]
+			}
 		}
 		if err != nil {
 			return p, fmt.Errorf("header %s cannot be sent: %w", text.Safe(text.Clip(h.Key, 60)), err)
@@ -114,7 +117,7 @@ func Publishing(r *spillway.Record, user string) (amqp.Publishing, error) {
 			return p, fmt.Errorf("its %s is over %d bytes", name, longest)
 		}
 	}
-	if r.Key != nil {
+	if _, moved := p.Headers["spillway.key"]; r.Key != nil && !moved { // After a first move, the key is only a side queue's name.
 		p.Headers["spillway.key"] = string(r.Key)
 	}
 	if p.UserId != "" && p.UserId != user { // The broker would refuse it.

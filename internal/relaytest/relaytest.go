@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
 	"github.com/spillway/spillway/internal/sourcetest"
 	"github.com/spillway/spillway/lag"
@@ -62,7 +63,8 @@ func Run(t *testing.T, src source.Source, st *staging.Store, opts drain.Options,
 			t.Fatalf("the relay ended: %v", err)
 		default:
 		}
-		return len(delivered()) >= len(sent) && noLag()
+		ledger, _ := st.Ledger(t.Context(), "") // At first there is no spill.
+		return ledger.States[spillway.Delivered] >= int64(len(sent)) && noLag()
 	}
 	sourcetest.Await(t, "the backlog", caughtUp)
 	send()

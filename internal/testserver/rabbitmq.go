@@ -17,6 +17,9 @@ const rabbitPrograms = "/usr/lib/rabbitmq/bin/"
 type RabbitMQServer struct {
 	// Addr is AMQP's host:port, and Management a URL.
 	Addr, Management string
+	// Secure is AMQP over TLS, with a certificate that CA has signed.
+	Secure string
+	CA     Certificate
 
 	env []string
 }
@@ -24,17 +27,20 @@ type RabbitMQServer struct {
 // RabbitMQ starts a node for this test alone, with a port mapper of its own. All listens on loopback.
 func RabbitMQ(t testing.TB) *RabbitMQServer {
 	t.Helper()
-	mapper, web := FreePort(t), FreePort(t)
-	s := &RabbitMQServer{Addr: loopback(FreePort(t)), Management: "http://" + loopback(web)}
+	mapper, web, secure := FreePort(t), FreePort(t), FreePort(t)
+	s := &RabbitMQServer{Addr: loopback(FreePort(t)), Management: "http://" + loopback(web), Secure: loopback(secure), CA: NewCA(t, "RabbitMQ")}
 	Program(t, "epmd", loopback(mapper), func(string) *exec.Cmd {
 		return exec.Command("epmd", "-address", "127.0.0.1", "-port", fmt.Sprint(mapper))
 	})
 	Program(t, "RabbitMQ", s.Addr, func(dir string) *exec.Cmd {
 		config, plugins := filepath.Join(dir, "rabbitmq.config"), filepath.Join(dir, "plugins")
+		certificate, pem := s.CA.Issue(t, "broker"), filepath.Join(dir, "server.pem")
+		must(t, os.WriteFile(pem, []byte(certificate.PEM()+certificate.KeyPEM(t)), 0o600))
 		must(t, os.WriteFile(plugins, []byte("[rabbitmq_management].\n"), 0o600))
 		must(t, os.WriteFile(config, fmt.Appendf(nil, `[{rabbit, [{tcp_listeners, [{"127.0.0.1", %s}]}, {default_user, <<%q>>}, {default_pass, <<%q>>},
+{ssl_listeners, [{"127.0.0.1", %d}]}, {ssl_options, [{certfile, %q}]},
 {collect_statistics_interval, 500}, {max_message_size, 1048576}]}, {rabbitmq_management, [{tcp_config, [{ip, "127.0.0.1"}, {port, %d}]}]}].
-`, s.Addr[len("127.0.0.1:"):], RabbitMQUser, RabbitMQPassword, web), 0o600))
+`, s.Addr[len("127.0.0.1:"):], RabbitMQUser, RabbitMQPassword, secure, pem, web), 0o600))
 		const erlang = "+S 2:2 +sbwt none +sbwtdcpu none +sbwtdio none -start_epmd false -kernel inet_dist_use_interface {127,0,0,1}"
 		s.env = append(os.Environ(), "HOME="+dir, "LANG=C.UTF-8", fmt.Sprint("ERL_EPMD_PORT=", mapper), "ERL_EPMD_ADDRESS=127.0.0.1", "ERL_CRASH_DUMP_SECONDS=0",
 			"RABBITMQ_NODENAME=spillway@localhost", fmt.Sprint("RABBITMQ_DIST_PORT=", FreePort(t)),

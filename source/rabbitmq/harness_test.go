@@ -52,6 +52,7 @@ func TestBroker(t *testing.T) {
 	tests := map[string]func(*testing.T){
 		"incident": b.incident, "properties": b.properties, "failures": b.failures, "live": b.live,
 		"auto-delete": b.autoDelete, "producers": b.producers, "login": b.login, "requeues": b.requeues,
+		"tls": b.tls, "relay": b.relay, "single active consumer": b.singleActive, "limits": b.limits, "second move": b.secondMove,
 	}
 	for _, kind := range []string{"classic", "quorum"} {
 		for how, conn := range map[string]rabbitmq.Connection{"plain": b.plain, "managed": b.managed} {

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/sourcetest"
 	"github.com/spillway/spillway/internal/testserver"
 )
@@ -23,7 +23,7 @@ func (b *broker) incident(t *testing.T) {
 		total = 100_000
 	}
 	testserver.Run(t, "go", "build", "-buildvcs=false", "-ldflags=-w", "-o", dir, "../../cmd/spillway")
-	src, queue, side := open(t, b.plain), b.queue(t, nil), b.queue(t, nil)
+	src, queue, side := open(t, b.managed), b.queue(t, nil), b.queue(t, nil)
 	b.publish(t, queue, total, numbered)
 	st, path := newStore(t)
 	command := func(args ...string) *exec.Cmd {
@@ -41,15 +41,13 @@ func (b *broker) incident(t *testing.T) {
 	}
 	address := "amqp://" + b.plain.User + ":" + b.plain.Password + "@" + b.Addr
 	require.Contains(t, spill(true, "lag", "-b", address, "-t", queue, "--sample", "0s", "--json"), fmt.Sprint(total))
-	if *full {
-		for _, name := range []string{"diagnose", "plan"} {
-			out, _ := command(name, "-b", address, "-t", queue, "--sample", "1s").CombinedOutput() // A finding sets the exit code.
-			t.Logf("spillway %s\n%s", name, out)
-			assert.Contains(t, string(out), "100,000")
-		}
-	}
+	require.Contains(t, spill(true, "diagnose", "-b", address, "-t", queue, "--sample", "0s"), "spillway drain -b amqp://"+b.plain.User+"@"+b.Addr)
+	require.Contains(t, spill(true, "plan", "-b", address, "-t", queue, "--produce-rate", "1", "--consumer-rate", "5"), "no limit")
 	require.Contains(t, spill(true, "doctor", "-b", address, "-t", queue), "Management API")
 	require.Contains(t, spill(false, "drain", "-b", address, "-t", queue, "--copy-only"), "reading a message takes it")
+
+	fleeting := b.queue(t, amqp.Table{"auto-delete": true})
+	require.Contains(t, spill(false, "drain", "-b", address, "-t", fleeting, "--stop-command", "true"), "is auto-delete")
 
 	// Following keeps this drain from finishing before it is killed.
 	doomed := command("drain", "-b", address, "-t", queue, "--follow", "--write-batch", "20")
@@ -63,15 +61,21 @@ func (b *broker) incident(t *testing.T) {
 	sourcetest.Await(t, "the broker to take its batch back", func() bool {
 		ledger, err := st.Ledger(t.Context(), queue)
 		require.NoError(t, err)
-		return int(ledger.Staged)+waiting(t, src, queue) >= total
+		backlogs, err := src.Backlog(t.Context(), "", []string{queue})
+		require.NoError(t, err)
+		left := backlogs[spillway.Partition{Topic: queue}]
+		return ledger.Staged+left.Ready >= int64(total) && *left.Consumers == 0 && left.InFlight != nil && *left.InFlight == 0
 	})
 	left, began := waiting(t, src, queue), time.Now()
-	spill(true, "drain")
+	require.Contains(t, spill(true, "drain"), "If the application starts before the replay ends")
 	t.Logf("drained the %d left at %.0f a second", left, float64(left)/time.Since(began).Seconds())
+	require.Contains(t, spill(true, "status"), "messages taken out of "+queue)
 	require.Contains(t, spill(false, "undo"), "impossible")
 	require.Contains(t, spill(true, "verify"), "No record was compared")
 	require.Contains(t, spill(false, "replay", "--to", "amqp://"+b.Addr+"/"+queue), "own source queue")
-	spill(true, "replay", "--to", "amqp://"+b.Addr+"/"+side, "--workers", "256")
+	ca := filepath.Join(dir, "ca.pem")
+	require.NoError(t, os.WriteFile(ca, []byte(b.CA.PEM()), 0o600))
+	spill(true, "replay", "-b", "amqps://"+b.plain.User+"@"+b.Secure, "--tls-ca", ca, "--to", "amqps://"+b.Secure+"/"+side, "--workers", "256")
 
 	copies, deliveries := waiting(t, src, side), b.consume(t, side, 0)
 	last, seen := map[any]string{}, map[string]bool{}

@@ -1,17 +1,18 @@
 package rabbitmq
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
 
-// Backlog counts ready messages and consumers, and with the management API unacknowledged messages.
-// It gives no running totals: the broker's move in steps of seconds, which would make a short sample's rates false.
+// Backlog counts ready messages and consumers, and with the management API unacknowledged messages and the flow.
 func (s *Source) Backlog(ctx context.Context, _ string, topics []string) (map[spillway.Partition]source.Backlog, error) {
 	all := map[spillway.Partition]source.Backlog{}
 	for _, topic := range topics {
@@ -20,7 +21,12 @@ func (s *Source) Backlog(ctx context.Context, _ string, topics []string) (map[sp
 			return nil, s.failure("count", topic, err)
 		}
 		d, _ := s.details(ctx, topic) // Inspect says why there are none.
-		all[spillway.Partition{Topic: topic}] = source.Backlog{Ready: int64(q.Messages), Consumers: &q.Consumers, InFlight: d.Unacknowledged}
+		b := source.Backlog{Ready: int64(q.Messages), Consumers: &q.Consumers, InFlight: d.Unacknowledged}
+		s.mu.Lock()
+		s.flows[topic] = cmp.Or(s.flows[topic], &flow{})
+		b.Produced, b.Consumed = s.flows[topic].advance(time.Now(), d)
+		s.mu.Unlock()
+		all[spillway.Partition{Topic: topic}] = b
 	}
 	return all, nil
 }
@@ -73,6 +79,10 @@ func (s *Source) Inspect(ctx context.Context, _ string, topics []string) (seen s
 		if err != nil {
 			return seen, err
 		}
+		seen.Findings = append(seen.Findings, d.lengths(name, ready, fact)...)
+		if d.AutoDelete != nil && *d.AutoDelete {
+			fact("auto-delete", "yes: stopping the application deletes the queue with its messages")
+		}
 		if !unlimited && window > 0 && d.Unacknowledged != nil && *d.Unacknowledged >= window && ready > 0 {
 			seen.Findings = append(seen.Findings, source.Finding{
 				Cause: "prefetch_full", Evidence: fmt.Sprintf("The consumers of queue %s hold all that their prefetch allows (%d), and acknowledge %.1f a second.", name, window, acknowledged),
@@ -99,6 +109,9 @@ func (s *Source) Examine(ctx context.Context, _ string, topics []string) []sourc
 		if q.Consumers > 0 {
 			check.Result, check.Detail = source.Warning, "it has "+text.Plural(int64(q.Consumers), "live consumer")
 			check.Fix = "A drain would share the messages with them. Stop the application first if order matters"
+		}
+		if q.Consumers > 0 && s.AutoDeletes(ctx, topic) {
+			check.Fix = "Drain it while the application runs: the queue is auto-delete, and goes with its last consumer"
 		}
 		checks = append(checks, check)
 	}

@@ -20,11 +20,14 @@ type rate struct {
 
 // details is what the management API says of a queue. Its counts are some seconds old, and absent at first.
 type details struct {
-	Name           string         `json:"name"`
-	Type           string         `json:"type"`
-	AutoDelete     *bool          `json:"auto_delete"`
-	Arguments      map[string]any `json:"arguments"`
-	Unacknowledged *int64         `json:"messages_unacknowledged"`
+	Name       string         `json:"name"`
+	Type       string         `json:"type"`
+	AutoDelete *bool          `json:"auto_delete"`
+	Arguments  map[string]any `json:"arguments"`
+	// Policy is an empty list where there is none.
+	Policy         any    `json:"effective_policy_definition"`
+	Unacknowledged *int64 `json:"messages_unacknowledged"`
+	ReadyBytes     int64  `json:"message_bytes_ready"`
 	Consumers      []struct {
 		Prefetch int64 `json:"prefetch_count"`
 	} `json:"consumer_details"`
@@ -32,7 +35,38 @@ type details struct {
 		Published    *rate `json:"publish_details"`
 		Acknowledged *rate `json:"ack_details"`
 		Redelivered  *rate `json:"redeliver_details"`
+		// Sent and Fetched need no acknowledgement.
+		Sent    *rate `json:"deliver_no_ack_details"`
+		Fetched *rate `json:"get_no_ack_details"`
 	} `json:"message_stats"`
+}
+
+func (r *rate) value() float64 {
+	if r == nil {
+		return 0
+	}
+	return r.Rate
+}
+
+// consumed returns how many messages a second the consumers are done with.
+func (d details) consumed() float64 {
+	return d.Stats.Acknowledged.value() + d.Stats.Sent.value() + d.Stats.Fetched.value()
+}
+
+// settings returns what the queue's arguments and its policy say of a setting, in that order.
+func (d details) settings(name string) []any {
+	policy, _ := d.Policy.(map[string]any)
+	return []any{d.Arguments["x-"+name], policy[name]}
+}
+
+// limit returns the stricter of the queue's own limit and its policy's.
+func (d details) limit(name string) (least int64, set bool) {
+	for _, setting := range d.settings(name) {
+		if n, ok := setting.(float64); ok && (!set || int64(n) < least) {
+			least, set = int64(n), true
+		}
+	}
+	return least, set
 }
 
 func (s *Source) details(ctx context.Context, queue string) (d details, err error) {

@@ -68,7 +68,8 @@ type Source struct {
 
 	mu sync.Mutex
 	// held has the channel of each queue's last batch.
-	held map[string]*amqp.Channel
+	held  map[string]*amqp.Channel
+	flows map[string]*flow
 	// silence is why the management API gave no answer. It is not asked again until retry.
 	silence error
 	retry   time.Time
@@ -79,12 +80,13 @@ var (
 	_ source.Counter   = (*Source)(nil)
 	_ source.Inspector = (*Source)(nil)
 	_ source.Examiner  = (*Source)(nil)
+	_ source.Retainer  = (*Source)(nil)
 )
 
 // Open connects, and logs in.
 func Open(ctx context.Context, c Connection) (*Source, error) {
 	s := &Source{
-		client: rabbitconn.New(rabbitconn.Settings(c)), held: map[string]*amqp.Channel{},
+		client: rabbitconn.New(rabbitconn.Settings(c)), held: map[string]*amqp.Channel{}, flows: map[string]*flow{},
 		web: &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{TLSClientConfig: c.TLS.Clone()}},
 	}
 	if err := s.client.Do(ctx, func(*amqp.Connection) error { return nil }); err != nil {

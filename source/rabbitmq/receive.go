@@ -3,6 +3,7 @@ package rabbitmq
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -27,13 +28,32 @@ func (s *Source) Receive(ctx context.Context, topic string, limit int) ([]spillw
 	if last != nil && !last.IsClosed() {
 		_ = s.client.Do(ctx, func(*amqp.Connection) error { return last.Close() }) // A lost channel gives them back too.
 	}
-	ready, err := s.Waiting(ctx, topic)
+	q, err := s.client.Count(ctx, topic)
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, s.failure("count", topic, err)
 	}
-	b := &batch{queue: topic, want: min(limit, mostHeld, max(1, int(ready)))}
-	subscribe := b.want > 1 && s.maySubscribe(ctx, topic)
-	if err := s.client.Do(ctx, func(conn *amqp.Connection) error { return b.fill(conn, subscribe) }); err != nil {
+	b := &batch{queue: topic, want: min(limit, mostHeld, max(1, q.Messages))}
+	ways := []func() error{b.get}
+	if b.want > 1 && s.maySubscribe(ctx, topic) {
+		ways = []func() error{b.subscribe, b.get}
+	}
+	err = s.client.Do(ctx, func(conn *amqp.Connection) error {
+		err := b.fill(conn, ways...)
+		switch { // Only a quorum queue refuses so, and none is auto-delete.
+		case rabbitconn.Code(err) != amqp.ResourceLocked || !strings.Contains(err.Error(), "single active consumer"):
+			return err
+		case q.Messages == 0:
+			return nil
+		}
+		if err := b.fill(conn, b.subscribe); err != nil || len(b.records) > 0 {
+			return err
+		}
+		if now, err := s.client.Count(ctx, topic); err == nil && now.Consumers > 0 { // The first count may hold the drain's own last subscription.
+			return errors.New("its single active consumer gets all its messages: stop the application, and give --wait")
+		}
+		return &amqp.Error{Code: amqp.ChannelError, Reason: "it counts messages, and sent none"}
+	})
+	if err != nil {
 		return nil, nil, s.failure("read", topic, err)
 	}
 	s.mu.Lock()
@@ -46,6 +66,12 @@ func (s *Source) Receive(ctx context.Context, topic string, limit int) ([]spillw
 		}
 		return nil
 	}, nil
+}
+
+// AutoDeletes reports whether the queue is known to be deleted, with its messages, when its last consumer leaves.
+func (s *Source) AutoDeletes(ctx context.Context, queue string) bool {
+	d, err := s.details(ctx, queue)
+	return err == nil && d.AutoDelete != nil && *d.AutoDelete
 }
 
 // maySubscribe reports whether the faster way to read is known to be safe. The broker deletes an auto-delete
@@ -63,15 +89,15 @@ type batch struct {
 	records []spillway.Record
 }
 
-func (b *batch) fill(conn *amqp.Connection, subscribe bool) (err error) {
+// fill tries one way to read after another, until one brings messages.
+func (b *batch) fill(conn *amqp.Connection, ways ...func() error) (err error) {
 	if b.channel, err = conn.Channel(); err != nil {
 		return err
 	}
-	if subscribe {
-		err = b.subscribe()
-	}
-	if err == nil && len(b.records) == 0 {
-		err = b.get()
+	for _, read := range ways {
+		if err = read(); err != nil || len(b.records) > 0 {
+			break
+		}
 	}
 	if err != nil || len(b.records) == 0 {
 		_ = b.channel.Close() // A lost channel gives its messages back too.
@@ -110,6 +136,7 @@ func (b *batch) subscribe() error {
 	if err != nil {
 		return err
 	}
+	late := time.After(gatherFor)
 	for waiting := true; waiting && len(b.records) < b.want; {
 		select {
 		case d, open := <-deliveries:
@@ -119,7 +146,7 @@ func (b *batch) subscribe() error {
 			if err := b.add(&d); err != nil {
 				return err
 			}
-		case <-time.After(gatherFor): // Other consumers took the rest.
+		case <-late: // Other consumers took the rest, or the network is slow.
 			waiting = false
 		}
 	}

@@ -2,10 +2,13 @@ package rabbitmq_test
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
@@ -13,8 +16,10 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/relaytest"
 	"github.com/spillway/spillway/internal/sourcetest"
 	"github.com/spillway/spillway/internal/testserver"
+	"github.com/spillway/spillway/lag"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/source/rabbitmq"
 )
@@ -78,10 +83,16 @@ func (b *broker) live(t *testing.T) {
 	}
 	sourcetest.Await(t, "the statistics", func() bool { return b.finds(t, queue, "prefetch_full") })
 	src, topics := open(t, b.managed), []string{queue}
+	sourcetest.Await(t, "the rates", func() bool {
+		report, err := lag.Measure(t.Context(), src, lag.Options{Topics: topics, Sample: time.Millisecond})
+		require.NoError(t, err)
+		return report.ProduceRate != nil && report.ConsumeRate != nil && *report.ConsumeRate == 0
+	})
 	backlogs, err := src.Backlog(t.Context(), "", topics)
 	require.NoError(t, err)
 	require.Len(t, backlogs, 1)
 	for _, got := range backlogs {
+		got.Produced, got.Consumed = nil, nil
 		require.Equal(t, source.Backlog{Ready: 95, InFlight: new(int64(5)), Consumers: new(1)}, got)
 	}
 	seen, err := open(t, b.plain).Inspect(t.Context(), "", topics)
@@ -91,7 +102,10 @@ func (b *broker) live(t *testing.T) {
 
 	st, _ := newStore(t)
 	var told []string
-	result, err := drain.Run(t.Context(), src, st, drain.Options{Topics: topics, Notify: func(s string) { told = append(told, s) }})
+	result, err := drain.Run(t.Context(), src, st, drain.Options{Topics: topics, Wait: time.Millisecond})
+	require.NoError(t, err)
+	require.Equal(t, []any{drain.BlockedLiveMembers, int64(0)}, []any{result.Blocked, result.Staged})
+	result, err = drain.Run(t.Context(), src, st, drain.Options{Topics: topics, Notify: func(s string) { told = append(told, s) }})
 	require.NoError(t, err)
 	require.EqualValues(t, 95, result.Claimed)
 	require.Contains(t, strings.Join(told, "\n"), "1 live consumer")
@@ -140,4 +154,55 @@ type refilled struct {
 func (r *refilled) Receive(ctx context.Context, topic string, limit int) ([]spillway.Record, func(context.Context) error, error) {
 	r.refill()
 	return r.Queue.Receive(ctx, topic, limit)
+}
+
+func (b *broker) tls(t *testing.T) {
+	conn := b.plain
+	conn.Host, conn.TLS = b.Secure, &tls.Config{RootCAs: x509.NewCertPool()}
+	_, err := rabbitmq.Open(t.Context(), conn)
+	require.ErrorContains(t, err, "--tls-ca")
+	require.NotErrorIs(t, err, source.ErrUnavailable)
+	conn.TLS.RootCAs.AddCert(b.CA.Certificate)
+	queue := b.queue(t, nil)
+	b.publish(t, queue, 3, numbered)
+	require.Equal(t, 3, waiting(t, open(t, conn), queue))
+	conn.TLS = nil
+	_, err = rabbitmq.Open(t.Context(), conn)
+	require.ErrorContains(t, err, "amqps://")
+}
+
+func (b *broker) relay(t *testing.T) {
+	queue := b.queue(t, amqp.Table{"x-queue-type": "quorum"})
+	st, _ := newStore(t)
+	relaytest.Run(t, open(t, b.managed), st, drain.Options{Topics: []string{queue}}, func(values []string) {
+		b.publish(t, queue, len(values), func(i int) (string, amqp.Publishing) { return "", amqp.Publishing{Body: []byte(values[i])} })
+	})
+}
+
+// singleActive drains a quorum queue of that kind, which refuses to hand out messages one by one.
+func (b *broker) singleActive(t *testing.T) {
+	queue, src := b.queue(t, amqp.Table{"x-queue-type": "quorum", "x-single-active-consumer": true}), open(t, b.plain)
+	b.publish(t, queue, 30, numbered)
+	app := b.channel(t)
+	require.NoError(t, app.Qos(1, 0, false))
+	deliveries, err := app.Consume(queue, "", false, false, false, false, nil)
+	require.NoError(t, err)
+	<-deliveries
+	st, _ := newStore(t)
+	o := drain.Options{Topics: []string{queue}}
+	_, err = drain.Run(t.Context(), src, st, o)
+	require.ErrorContains(t, err, "stop the application")
+	o.Stop = func(context.Context) error { return app.Close() }
+	result, err := drain.Run(t.Context(), src, st, o)
+	require.NoError(t, err)
+	require.EqualValues(t, 30, result.Claimed)
+}
+
+func (b *broker) limits(t *testing.T) {
+	queue, free := b.queue(t, amqp.Table{"x-max-length": 10, "x-message-ttl": 3_600_000}), b.queue(t, nil)
+	b.publish(t, queue, 12, numbered)
+	sourcetest.Await(t, "the queue to be full", func() bool { return b.finds(t, queue, "queue_full") })
+	kept, err := open(t, b.managed).Retention(t.Context(), []string{queue, free})
+	require.NoError(t, err)
+	require.Equal(t, map[string]source.Retention{queue: {Time: time.Hour, Bytes: -1}, free: {Time: -1, Bytes: -1}}, kept)
 }

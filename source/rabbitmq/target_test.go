@@ -76,3 +76,11 @@ func (b *broker) failures(t *testing.T) {
 	require.Empty(t, class(to, header("amqp.user-id", []byte("another"))))
 	require.Equal(t, spillway.Unavailable, class(to, spillway.Record{}))
 }
+
+func (b *broker) secondMove(t *testing.T) {
+	side := b.queue(t, nil)
+	require.NoError(t, b.target(t, side).Deliver(t.Context(), &target.Delivery{Record: spillway.Record{Key: []byte("first-side-queue"), Headers: []spillway.Header{
+		{Key: "spillway.key", Value: []byte("eu.order")}, {Key: "via", Value: []byte("a")}, {Key: "via", Value: []byte("b")},
+	}}}))
+	require.Equal(t, amqp.Table{"spillway.key": "eu.order", "via": []any{"a", "b"}}, (<-b.consume(t, side, 0)).Headers)
+}

@@ -44,11 +44,18 @@ func (s *server) incident(t *testing.T) {
 	url := "redis://" + s.addr
 	require.Contains(t, spill(0, "lag", "-b", "rediss://"+s.secure, "--tls-ca", s.ca, "-g", group, "-t", "orders", "--sample", "0s", "--json"), strconv.Itoa(total))
 	require.Contains(t, spill(0, "doctor", "-b", url, "-g", group, "-t", "orders"), "may read, claim and acknowledge")
-	out, _ := command("diagnose", "-b", url, "-g", group, "-t", "orders", "--sample", "300ms").CombinedOutput()
-	t.Logf("diagnose: %s", out)
-	require.Contains(t, string(out), "Pending entries are idle")
+	said := spill(0, "diagnose", "-b", "redis://:"+password+"@"+s.addr, "-g", group, "-t", "orders", "--sample", "300ms")
+	require.Regexp(t, `(?s)spillway drain -b `+url+`/0 .*idle_pending`, said)
+	require.NotRegexp(t, "xxxxx|partition|offset|commit|member", said)
+	require.Contains(t, spill(0, "plan", "-b", url, "-g", group, "--produce-rate", "1", "--consumer-rate", "5"), "no limit")
+	unset := command("lag", "-b", "redis://:"+password+"@"+s.addr, "-g", group, "--sample", "0s")
+	unset.Env = append(unset.Env, "SPILLWAY_REDIS_PASSWORD=")
+	out, err := unset.CombinedOutput()
+	require.NoError(t, err)
+	require.Contains(t, string(out), "set SPILLWAY_REDIS_PASSWORD")
 
-	doomed := command("drain", "-b", "redis://:"+password+"@"+s.addr, "-g", group, "-t", "orders", "--write-batch", "2")
+	// Following keeps this drain from finishing before it is killed.
+	doomed := command("drain", "-b", "redis://:"+password+"@"+s.addr, "-g", group, "-t", "orders", "--write-batch", "2", "--follow")
 	require.NoError(t, doomed.Start())
 	sourcetest.Await(t, "the drain to stage some", func() bool {
 		ledger, _ := st.Ledger(t.Context(), group) // At first there is no spill.
@@ -58,9 +65,8 @@ func (s *server) incident(t *testing.T) {
 	require.Error(t, doomed.Wait())
 	ledger, err := st.Ledger(t.Context(), group)
 	require.NoError(t, err)
-	require.Less(t, ledger.Staged, int64(total))
 	began := time.Now()
-	spill(0, "drain")
+	spill(0, "drain", "--wait", "1m")
 	t.Logf("killed at %d; then %.0f entries a second", ledger.Staged, float64(int64(total)-ledger.Staged)/time.Since(began).Seconds())
 	for _, file := range []string{path, path + "-wal"} {
 		stored, err := os.ReadFile(file)

@@ -106,16 +106,16 @@ func (s *Source) Inspect(ctx context.Context, group string, topics []string) (in
 		fresh, idle = fresh+ready, idle+stranded
 		if stranded > 0 {
 			in.Findings = append(in.Findings, source.Finding{
-				Cause: "Pending entries are idle",
-				Evidence: fmt.Sprintf("%s of %s were delivered and not acknowledged, and belong to a drain or to consumers that have been silent for %s.",
-					text.Count(stranded), text.Safe(topic), text.Duration(s.idle)),
+				Cause: "idle_pending",
+				Evidence: fmt.Sprintf("Stream %s has %s pending with a drain, or with consumers that have been silent for %s.",
+					text.Safe(topic), text.Count(stranded), text.Duration(s.idle)),
 				Next:    "Redis does not deliver them again by itself. Have the application call XAUTOCLAIM, or drain the group.",
 				Command: "redis-cli " + s.cliFlags() + " XINFO CONSUMERS " + text.Safe(text.ShellQuote(topic)+" "+text.ShellQuote(group)),
 			})
 		}
-		gone := source.Finding{Cause: "Entries may have been removed unread", Evidence: p.uncounted(topic), Next: "Raise the producers' MAXLEN or MINID, or drain the group before more are removed."}
+		gone := source.Finding{Cause: "entries_removed", Evidence: p.uncounted(topic), Next: "Raise the producers' MAXLEN or MINID, or drain the group before more are removed."}
 		if n := p.trimmed(); n > 0 {
-			gone.Cause, gone.Evidence = "Entries were removed unread", fmt.Sprintf("Stream %s lost %s before the group read them.", text.Safe(topic), text.Count(n))
+			gone.Cause, gone.Evidence = "data_lost", fmt.Sprintf("Stream %s lost %s before the group read them.", text.Safe(topic), text.Count(n))
 		}
 		if gone.Evidence != "" {
 			in.Findings = append(in.Findings, gone)

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/relaytest"
 	"github.com/spillway/spillway/internal/testserver"
 	"github.com/spillway/spillway/lag"
 	"github.com/spillway/spillway/source"
@@ -49,6 +50,7 @@ func TestRedis(t *testing.T) {
 	t.Run("live", s.live)
 	t.Run("lost", s.lost)
 	t.Run("refusals", s.refusals)
+	t.Run("relay", s.relay)
 	t.Run("incident", s.incident)
 }
 
@@ -199,4 +201,14 @@ func (s *server) refusals(t *testing.T) {
 	defer func() { require.NoError(t, reader.Close()) }()
 	require.Equal(t, source.Failed, reader.Examine(t.Context(), group, []string{"kept"})[2].Result)
 	require.Equal(t, source.Passed, src.Examine(t.Context(), group, []string{"kept"})[2].Result)
+}
+
+func (s *server) relay(t *testing.T) {
+	s.stream(t, "relayed", 0)
+	st, _ := newStore(t)
+	relaytest.Run(t, s.open(t, 0), st, drain.Options{Group: group, Topics: []string{"relayed"}}, func(values []string) {
+		for _, v := range values {
+			s.do(t, "XADD", "relayed", "*", "key", "one", "value", v)
+		}
+	})
 }

@@ -227,13 +227,3 @@ func (c *cluster) relay(t *testing.T) {
 		c.produce(t, p, records...)
 	})
 }
-
-func (c *cluster) firstOffsets(t *testing.T) {
-	src, topic, start := open(t, c.login), c.topic(t, 8), offsets{}
-	for n := range int32(8) {
-		start[spillway.Partition{Topic: topic, Number: n}] = 0
-	}
-	for n := range 100 { // Commit reads each offset back.
-		require.NoError(t, src.Commit(t.Context(), fmt.Sprint(topic, "-", n), start))
-	}
-}

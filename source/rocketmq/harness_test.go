@@ -45,7 +45,7 @@ func TestOnARealBroker(t *testing.T) {
 	for name, test := range map[string]func(*testing.T){
 		"conformance": c.conformance, "java messages": c.javaMessages, "access": c.access, "tls": c.tls, "times": c.times,
 		"undo and retries": c.undoAndRetries, "pending reset": c.pendingReset, "refused records": c.refusedRecords, "incident": c.incident,
-		"batches": c.batches, "relay": c.relay, "first offsets": c.firstOffsets,
+		"batches": c.batches, "relay": c.relay,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -1,12 +1,16 @@
 package rocketmq
 
 import (
+	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/rocketconn"
 	"github.com/spillway/spillway/source"
 )
@@ -71,4 +75,18 @@ func TestBrokersThatMayBeDown(t *testing.T) {
 		require.Equal(t, want, strings.Join(absentFrom(listed), " "), names)
 		require.Equal(t, want != "", strings.Contains((&Source{listed: listed}).Coverage(), "POSSIBLY DOWN"), names)
 	}
+}
+
+func TestOneOffsetOfEachTopicAndBrokerGoesAhead(t *testing.T) {
+	offsets := map[spillway.Partition]int64{}
+	for _, n := range []int32{0, 1, 2, 1000, 1001} {
+		offsets[spillway.Partition{Topic: "a", Number: n}], offsets[spillway.Partition{Topic: "b", Number: n}] = 1, 1
+	}
+	firsts, rest := firstOfEachTable(offsets)
+	require.ElementsMatch(t, slices.Collect(maps.Keys(offsets)), slices.Concat(firsts, rest))
+	var tables []string
+	for _, p := range firsts {
+		tables = append(tables, fmt.Sprint(p.Topic, p.Number/perBroker))
+	}
+	require.ElementsMatch(t, []string{"a0", "a1", "b0", "b1"}, tables)
 }
