@@ -45,7 +45,7 @@ type loan struct {
 	lender source.Lender
 	terms  source.Terms
 	topic  string
-	// began divides the backlog from new messages. moved is when some of the backlog last came.
+	// began divides the backlog from new messages. moved is when some of the backlog was last taken.
 	began, moved time.Time
 	// What was in flight at the start is the application's, unless an earlier drain may have died with it.
 	theirs, orphans bool
@@ -83,16 +83,25 @@ func (q *queueRun) borrow(ctx context.Context, resumed bool) (map[string]*loan, 
 	return loans, nil
 }
 
-// tellOfTerms passes on a lender's warnings.
-func (r *run) tellOfTerms(ctx context.Context, queue source.Queue) {
-	if lender, ok := queue.(source.Lender); ok {
-		for _, topic := range r.opts.Topics {
-			terms, _ := lender.Terms(ctx, topic) // The drain itself reports a broker that fails.
-			for _, warning := range terms.Warnings {
-				r.notify("%s", warning)
-			}
+// checkLender passes on a lender's warnings. It refuses a spill from another address, since queues have only names to tell them apart.
+func (r *run) checkLender(ctx context.Context, queue source.Queue) error {
+	lender, ok := queue.(source.Lender)
+	if !ok {
+		return nil
+	}
+	if r.spill != nil && r.spill.Address != r.address {
+		return usage("spill %s came from %s, not from %s: name a new one with --spill", r.spill.Name, text.Safe(r.spill.Address), text.Safe(r.address))
+	}
+	for _, topic := range r.opts.Topics {
+		terms, err := lender.Terms(ctx, topic)
+		if err != nil {
+			return err
+		}
+		for _, warning := range terms.Warnings {
+			r.notify("%s", warning)
 		}
 	}
+	return nil
 }
 
 func (l *loan) count(ctx context.Context) (ready, inFlight, delayed int64, err error) {
@@ -148,16 +157,17 @@ func (l *loan) next(ctx context.Context, p *store.Partition, next int64, limit i
 		}
 		if len(records) > 0 {
 			old := slices.ContainsFunc(records, func(r spillway.Record) bool { return r.Timestamp.Before(l.began) })
-			if old {
-				l.moved = time.Now()
-			}
 			if old || l.orphans && !orphansDue { // The backlog goes on, whatever was counted.
 				l.left[l.topic] = max(l.left[l.topic], int64(len(records))+1)
 			}
 			return records, func(ctx context.Context) error {
 				l.ours.add(records) // Only now are they staged.
 				l.known = next + int64(len(records))
-				return acknowledge(ctx)
+				err := acknowledge(ctx)
+				if old {
+					l.moved = time.Now()
+				}
+				return err
 			}, nil
 		}
 		if received > 0 {

@@ -17,8 +17,8 @@ func (r *run) occupied(ctx context.Context, queue source.Queue) (occupied, count
 	}
 	backlogs, err := counter.Backlog(ctx, "", r.opts.Topics)
 	for _, b := range backlogs {
-		if b.Consumers != nil {
-			occupied, counted = occupied || *b.Consumers > 0 || b.InFlight != nil && *b.InFlight > 0, true
+		if _, lends := queue.(source.Lender); lends || b.Consumers != nil { // A lender's consumers show only by what they hold.
+			occupied, counted = occupied || b.Consumers != nil && *b.Consumers > 0 || b.InFlight != nil && *b.InFlight > 0, true
 		}
 	}
 	return occupied, counted, err

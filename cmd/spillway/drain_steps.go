@@ -61,6 +61,8 @@ func (a *app) drainSteps(r drain.Result, flags *drainFlags, stopped bool) []step
 			why = "They had not left when the wait after --stop-command ended. Stop every one of them, then run:"
 		}
 		return []step{{fmt.Sprintf("Not claimed: group %s has %s, and a claim needs it to have none. %s", group, describeMembers(r.Members), why), again}}
+	case r.Blocked == drain.BlockedInFlight:
+		return []step{{"Not all was taken: a FIFO group waits while a consumer holds one of its messages, and a count can be a minute old. Stop every consumer, then run:", again}}
 	case r.Blocked == drain.BlockedUnstagedGap:
 		wider := *flags
 		wider.From = drain.Position{}

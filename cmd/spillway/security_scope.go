@@ -46,6 +46,9 @@ func (a *app) openSourceOf(ctx context.Context, sp *store.Spill) (source.Source,
 }
 
 func hostsOf(address string) []string {
+	if scheme := schemeOf(address); scheme == "sqs" || scheme == "kinesis" { // A region is no host: the service and the endpoint count too.
+		return []string{strings.ToLower(strings.TrimSpace(address))}
+	}
 	if _, rest, found := strings.Cut(address, "://"); found {
 		address = rest
 	}

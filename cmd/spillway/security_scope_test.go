@@ -36,6 +36,18 @@ func TestSecuritySettingsAreRefusedRatherThanIgnored(t *testing.T) {
 	}
 }
 
+func TestAWSAddressesOfOneRegionAreToldApart(t *testing.T) {
+	seen := map[string]bool{}
+	for _, address := range []string{"sqs://eu-west-1", "kinesis://eu-west-1", "sqs://eu-west-1?endpoint=http://127.0.0.1:1", "sqs://eu-west-1?endpoint=http://127.0.0.1:2"} {
+		for _, host := range hostsOf(address) {
+			seen[host] = true
+		}
+	}
+	if len(seen) != 4 {
+		t.Errorf("four addresses are taken for %v", seen)
+	}
+}
+
 func TestOneBrokersLoginGoesToNoOther(t *testing.T) {
 	st := (*store.Store)(storetest.SQLite(t).Open(t))
 	var other *store.Spill

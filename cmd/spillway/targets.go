@@ -67,7 +67,9 @@ func (a *app) openDeadLetterTopic(sp *store.Spill, topic string) (target.Target,
 		if !strings.Contains(broker, "://") {
 			broker = "kafka://" + broker
 		}
-		topic = strings.TrimSuffix(broker, "/") + "/" + topic
+		scheme, rest, _ := strings.Cut(broker, "://")
+		place, query, _ := strings.Cut(rest, "?")
+		topic = strings.TrimSuffix(scheme+"://"+strings.TrimSuffix(place, "/")+"/"+topic+"?"+query, "?")
 	}
 	to, err := a.openTarget("--dlq-topic", topic)
 	if err != nil {

@@ -20,6 +20,8 @@ var (
 	hosts = regexp.MustCompile(`^((\[[^\]]*\]|\w+\([^)]*\)|[^:,\[]*)(:\d*)?(,|\s*$|;.*))*$`)
 	// localName matches what names a file or a program, where @ and : are ordinary.
 	localName = regexp.MustCompile(`^(file:|sqlite:|exec:|[/.~]|[A-Za-z]:\\)`)
+	// plainEndpoint matches a URL with no place for a secret.
+	plainEndpoint = regexp.MustCompile(`^https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?/?$`)
 	// inQuery matches an address up to a point inside a named query value.
 	inQuery = regexp.MustCompile(`(?s)\?(.*&)?[\w.-]+=[^&]*$`)
 )
@@ -27,7 +29,7 @@ var (
 // publicParameters are the query parameters whose values are shown. Any other
 // may be a secret under a name that nobody foresaw.
 var publicParameters = []string{
-	"application_name", "charset", "connect_timeout", "database", "db", "dbname", "host", "mode",
+	"account", "application_name", "charset", "connect_timeout", "database", "db", "dbname", "host", "mode",
 	"pool_max_conns", "port", "region", "search_path", "ssl", "sslcert", "sslmode", "sslrootcert",
 	"allow-unflushed", "socket", "ssl-ca", "ssl-cert", "ssl-mode",
 	"target_session_attrs", "timeout", "tls", "user",
@@ -121,6 +123,7 @@ func redactTail(s string) string {
 		case p == "":
 		case !named || strings.Trim(value, "=") == "" || strings.Contains(name, "#"): // A bare token, perhaps in base64.
 			p = mask
+		case name == "endpoint" && plainEndpoint.MatchString(value):
 		case !slices.Contains(publicParameters, strings.ToLower(name)) || strings.ContainsAny(value, "=#?:"):
 			p = name + "=" + mask
 		}

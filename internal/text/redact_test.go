@@ -14,6 +14,7 @@ func TestRedactURLLeavesWhatHoldsNoSecret(t *testing.T) {
 	for _, s := range []string{
 		"", "spillway.db", "localhost:9092,[::1]:9093", "kafka://a:9092,b:9092/orders", "file:out@2.jsonl", `C:\spills\a@b.db`,
 		"postgres://app@db:5432/shop?sslmode=require", "https://shop.example/users/@me", "host=db user=app", "exec:./deliver --fast",
+		"sqs://eu-west-1/orders?endpoint=http://localhost:4566&account=123456789012",
 	} {
 		if got := RedactURL(s); got != s {
 			t.Errorf("RedactURL(%q) = %q", s, got)
@@ -26,6 +27,7 @@ func TestRedactURLMasksOnlyTheSecret(t *testing.T) {
 		"postgres://app:SECRET@db:5432/shop?sslmode=disable",
 		"postgres://db/shop?user=app&password=SECRET",
 		"postgres://app:SECRET/shop",
+		"sqs://eu-west-1?endpoint=SECRET",
 		"redis://:SECRET@cache:6379",
 		"https://SECRET@shop.example/orders",
 		"https://shop.example/orders?unforeseen=SECRET&timeout=5",
