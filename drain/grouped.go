@@ -77,8 +77,18 @@ func backlogOf(topic string, backlogs map[spillway.Partition]source.Backlog) (al
 // groupRun is what a queueRun remembers of a queue with groups.
 type groupRun struct {
 	asked, said map[string]bool
+	repeats     map[string]*repeats
 	// since is when live consumers were first in the way.
 	since time.Time
+	holds map[string]func()
+}
+
+// release makes way for the application, or for another drain.
+func (g *groupRun) release() {
+	for _, release := range g.holds {
+		release()
+	}
+	clear(g.holds)
 }
 
 // receive takes the next messages. Those that the broker has lost are given numbers from next on, for the ledger to count.
@@ -89,16 +99,22 @@ func (q *queueRun) receive(ctx context.Context, p *store.Partition, next *int64,
 	}
 	g := &q.group
 	if g.asked == nil {
-		g.asked, g.said = map[string]bool{}, map[string]bool{}
+		g.asked, g.said, g.holds = map[string]bool{}, map[string]bool{}, map[string]func(){}
+	}
+	if g.repeats == nil {
+		g.repeats = map[string]*repeats{}
 	}
 	if !g.asked[p.Topic] { // A loss may lie past the last message that was counted.
-		g.asked[p.Topic] = true
+		g.asked[p.Topic], g.repeats[p.Topic] = true, &repeats{}
 		q.left[p.Topic]++
 	}
 	for {
 		t, err := queue.Take(ctx, q.opts.Group, p.Topic, limit)
 		if err != nil {
 			return nil, nil, err
+		}
+		if t.Release != nil {
+			g.holds[p.Topic] = t.Release
 		}
 		for _, note := range t.Notes {
 			if !g.said[note] && len(g.said) < 20 {
@@ -124,20 +140,31 @@ func (q *queueRun) receive(ctx context.Context, p *store.Partition, next *int64,
 				continue
 			}
 		}
-		if t.Lost == 0 {
+		if t.Lost == 0 && len(t.Records) == 0 {
+			return nil, nil, nil
+		}
+		if t.Lost > 0 {
+			lost := store.Batch{Part: p.ID, Range: spillway.Range{From: *next, To: *next + t.Lost}, Lost: true}
+			if err := q.stage(ctx, []store.Batch{lost}, spillway.Pending); err != nil {
+				return nil, nil, err
+			}
+			*next += t.Lost
+		}
+		// Where nothing is left to stage, the next batch is larger, as far as the sizes seen allow.
+		room := 64
+		if t.Unique && len(t.Records) > 0 {
+			room = int(writeBytes / (weigh(t.Records)/int64(len(t.Records)) + 1))
+			if err := g.repeats[p.Topic].drop(ctx, q, p, *next, &t); err != nil {
+				return nil, nil, err
+			}
+		}
+		if len(t.Records) > 0 {
 			return t.Records, t.Acknowledge, nil
 		}
-		lost := store.Batch{Part: p.ID, Range: spillway.Range{From: *next, To: *next + t.Lost}, Lost: true}
-		if err := q.stage(ctx, []store.Batch{lost}, spillway.Pending); err != nil {
+		if err := q.patiently(ctx, func() error { return t.Acknowledge(ctx) }); err != nil && !errors.Is(err, source.ErrGroupActive) {
 			return nil, nil, err
 		}
-		if *next += t.Lost; len(t.Records) > 0 {
-			return t.Records, t.Acknowledge, nil
-		}
-		if err := q.patiently(ctx, func() error { return t.Acknowledge(ctx) }); err != nil {
-			return nil, nil, err
-		}
-		limit = max(limit, min(4*limit, q.opts.WriteBatch, 64))
+		limit = max(limit, min(4*limit, q.opts.WriteBatch, room))
 		if most := q.opts.MaxRecords; most > 0 {
 			limit = min(limit, int(most-q.progress.Done))
 		}

@@ -24,11 +24,15 @@ type Taken struct {
 	Lost int64
 	// Gaps say, a sentence each, where messages may have been removed unread, and the broker cannot count them.
 	Gaps []string
+	// Unique means that no two of the topic's messages ever have the same NativeID, so a drain need not stage one twice.
+	Unique bool
 	// More means that the backlog goes on, whatever was counted, and even if this call found no record.
 	More bool
 	// Acknowledge covers Records and Lost. It may be nil if there are neither. Its
 	// error has [ErrGroupActive] in its chain if a consumer came back, and keeps the records.
 	Acknowledge func(context.Context) error
+	// Release, unless nil, ends the hold on the group that Take keeps between calls. A later Take may begin another.
+	Release func()
 	// Members are the live consumers because of which nothing was taken.
 	Members []Member
 	// Timeout is how long a consumer counts as live after it has stopped.
