@@ -1,6 +1,7 @@
 package sourcetest
 
 import (
+	"slices"
 	"strconv"
 	"testing"
 
@@ -17,6 +18,8 @@ type QueueHarness struct {
 	Queue func(t *testing.T, values []string) string
 	// Shuffles means that messages which were not acknowledged come again in any order.
 	Shuffles bool
+	// Unordered means that the queue has no order at all.
+	Unordered bool
 }
 
 // RunQueue checks an adapter against what [source.Queue] promises.
@@ -53,15 +56,16 @@ func RunQueue(t *testing.T, h QueueHarness) {
 	t.Run("only acknowledged messages are gone, and the rest keep their order", func(t *testing.T) {
 		name, first, second := h.Queue(t, values), h.Open(t), h.Open(t)
 		waits(t, first, name, len(values))
-		require.Equal(t, values[:10], take(t, first, name, 10))
+		head := take(t, first, name, 10)
+		require.True(t, h.Unordered || slices.Equal(values[:10], head), "the first are %v", head)
 		records, acknowledge, err := first.Receive(t.Context(), name, 20)
 		require.NoError(t, err)
 		require.NotEmpty(t, records)
 		require.NoError(t, first.Close())
 		require.Error(t, acknowledge(t.Context()))
 		waits(t, second, name, len(values)-10)
-		if rest := take(t, second, name, len(values)-10); h.Shuffles {
-			require.ElementsMatch(t, values[10:], rest)
+		if rest := take(t, second, name, len(values)-10); h.Shuffles || h.Unordered {
+			require.ElementsMatch(t, values, append(head, rest...))
 		} else {
 			require.Equal(t, values[10:], rest)
 		}

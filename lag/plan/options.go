@@ -88,7 +88,7 @@ func (s system) drain(in Input, now Result) Option {
 	if in.Lag == 0 {
 		return option("drain", now, "Nothing waits.")
 	}
-	detail := fmt.Sprintf("Stop the group, and stage the backlog out of retention's reach. To end within %s, a replay must deliver %s.",
+	detail := fmt.Sprintf("Stop the consumers, and stage the backlog out of retention's reach. To end within %s, a replay must deliver %s.",
 		text.Duration(in.Within), text.Rate(float64(in.Lag)/in.Within.Seconds()))
 	in.Lag, in.Hottest = 0, nil
 	after := s.figures(in)

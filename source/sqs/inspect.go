@@ -50,18 +50,18 @@ func (s *Source) Inspect(ctx context.Context, _ string, topics []string) (seen s
 				})
 			}
 		}
-		seen.Findings = append(seen.Findings, s.findings(topic, q)...)
+		seen.Findings = append(seen.Findings, findings(topic, q)...)
 	}
 	return seen, nil
 }
 
-func (s *Source) findings(topic string, q state) (found []source.Finding) {
+func findings(topic string, q state) (found []source.Finding) {
 	name := text.Safe(topic)
-	if lasted := time.Since(q.unserved); !q.unserved.IsZero() && lasted >= longUnserved {
+	if q.unserved >= longUnserved {
 		found = append(found, source.Finding{
 			Cause: "no_consumers", Stops: true,
 			Evidence: fmt.Sprintf("Nothing seems to consume queue %s: it has about %s, and in %s none was seen in flight and the count never fell.",
-				name, text.Plural(q.visible, "visible message"), text.Duration(lasted.Truncate(time.Second))),
+				name, text.Plural(q.visible, "visible message"), text.Duration(q.unserved.Truncate(time.Second))),
 			Next: "Start the application or its Lambda trigger, or find out from its log why it stopped. If it cannot take the backlog, stage that with spillway drain.",
 		})
 	}

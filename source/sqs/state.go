@@ -29,8 +29,9 @@ type state struct {
 	// deadLetters is where the redrive policy moves a message that has had mostReceives, or "".
 	deadLetters  string
 	mostReceives int64
-	// unserved is since when every look has found messages waiting, no fewer than before, and none in flight.
-	unserved time.Time
+	// at is the time of the look. For unserved before it, every look found messages waiting, no fewer than before, and none in flight.
+	at       time.Time
+	unserved time.Duration
 }
 
 func (q state) loan() time.Duration { return min(max(q.visibility, shortestLoan), longestLoan) }
@@ -71,10 +72,9 @@ func (s *Source) look(ctx context.Context, queue string) (q state, _ error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if last := s.seen[queue]; q.visible > 0 && q.inFlight == 0 {
-		if q.unserved = last.unserved; q.unserved.IsZero() || q.visible < last.visible {
-			q.unserved = time.Now()
-		}
+	q.at = time.Now()
+	if last := s.seen[queue]; last.visible > 0 && q.visible >= last.visible && last.inFlight+q.inFlight == 0 {
+		q.unserved = last.unserved + q.at.Sub(last.at)
 	}
 	s.seen[queue] = q
 	return q, nil

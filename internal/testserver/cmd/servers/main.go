@@ -25,6 +25,12 @@ func main() {
 	if err == nil && *prepare {
 		_, err = testserver.NodePackages(ctx)
 	}
+	if err == nil && *prepare {
+		_, err = testserver.PulsarClasspath(ctx)
+	}
+	if err == nil && *prepare {
+		_, err = testserver.ElasticMQClasspath(ctx)
+	}
 	if err == nil && !*prepare {
 		err = serve(ctx, *kafkaPort, *postgresPort, classpath)
 	}

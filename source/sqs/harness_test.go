@@ -1,0 +1,197 @@
+package sqs_test
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	awssqs "github.com/aws/aws-sdk-go-v2/service/sqs"
+	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+	"github.com/stretchr/testify/require"
+
+	"github.com/spillway/spillway/internal/sourcetest"
+	"github.com/spillway/spillway/internal/testserver"
+	"github.com/spillway/spillway/source"
+	"github.com/spillway/spillway/source/sqs"
+	"github.com/spillway/spillway/staging"
+	"github.com/spillway/spillway/staging/sqlite"
+)
+
+const secret = "not-a-real-secret"
+
+func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }
+
+type emulator struct {
+	endpoint, address string
+	app               *awssqs.Client
+	queues            atomic.Int64
+	program           string
+}
+
+func newEmulator(t testing.TB) *emulator {
+	testserver.AWSLogin(t, secret)
+	e := &emulator{endpoint: testserver.ElasticMQ(t)}
+	e.address = addressOf(e.endpoint, "")
+	e.app = awssqs.New(awssqs.Options{Region: "eu-west-1", BaseEndpoint: &e.endpoint, Credentials: credentials.NewStaticCredentialsProvider("app", secret, "")})
+	return e
+}
+
+func addressOf(endpoint, queue string) string {
+	return strings.TrimSuffix("sqs://eu-west-1/"+queue, "/") + "?endpoint=" + endpoint
+}
+
+func TestEmulator(t *testing.T) {
+	e := newEmulator(t)
+	e.program = filepath.Join(t.TempDir(), "spillway")
+	testserver.Run(t, "go", "build", "-buildvcs=false", "-ldflags=-w", "-o", e.program, "../../cmd/spillway")
+	tests := map[string]func(*testing.T){
+		"incident": e.incident, "commands": e.commands, "live": e.live, "held group": e.heldGroup, "renewal": e.renewal, "short polls": e.shortPolls,
+		"failed deletes": e.failedDeletes, "low counts": e.lowCounts, "producers": e.producers, "relay": e.relay,
+		"round trip": e.roundTrip, "foreign records": e.foreignRecords, "refusals": e.refusals,
+	}
+	for _, kind := range []string{"", ".fifo"} {
+		tests["conformance"+kind] = func(t *testing.T) {
+			sourcetest.RunQueue(t, sourcetest.QueueHarness{
+				Unordered: kind == "",
+				Open:      func(t *testing.T) source.Queue { return open(t, e.address) },
+				Queue: func(t *testing.T, values []string) string {
+					name := e.queue(t, kind, nil)
+					e.send(t, name, 1, values...)
+					return name
+				},
+			})
+		}
+	}
+	// Most of them wait for a time-out of the queue's, so they all run at once, whatever the number of cores.
+	done := make(chan bool)
+	for name, test := range tests {
+		go func() { done <- t.Run(name, test) }()
+	}
+	for range tests {
+		<-done
+	}
+}
+
+// queue creates a queue whose name ends in kind, which is "" or ".fifo".
+func (e *emulator) queue(t testing.TB, kind string, attributes map[string]string) string {
+	t.Helper()
+	name, all := fmt.Sprint("orders-", e.queues.Add(1), kind), map[string]string{"VisibilityTimeout": "5"}
+	if maps.Copy(all, attributes); kind != "" {
+		all["FifoQueue"] = "true"
+	}
+	_, err := e.app.CreateQueue(t.Context(), &awssqs.CreateQueueInput{QueueName: &name, Attributes: all})
+	require.NoError(t, err)
+	return name
+}
+
+func (e *emulator) url(queue string) *string {
+	return aws.String(e.endpoint + "/000000000000/" + queue)
+}
+
+var sent atomic.Int64
+
+// send deals the bodies out to so many groups, if the queue has groups.
+func (e *emulator) send(t testing.TB, queue string, groups int, bodies ...string) {
+	t.Helper()
+	i := 0
+	for some := range slices.Chunk(bodies, 10) {
+		in := &awssqs.SendMessageBatchInput{QueueUrl: e.url(queue)}
+		for _, body := range some {
+			entry := types.SendMessageBatchRequestEntry{Id: aws.String(strconv.Itoa(i)), MessageBody: &body}
+			if strings.HasSuffix(queue, ".fifo") {
+				entry.MessageGroupId, entry.MessageDeduplicationId = aws.String(fmt.Sprint("group-", i%groups)), aws.String(fmt.Sprint(sent.Add(1)))
+			}
+			in.Entries, i = append(in.Entries, entry), i+1
+		}
+		out, err := e.app.SendMessageBatch(t.Context(), in)
+		require.NoError(t, err)
+		require.Empty(t, out.Failed)
+	}
+}
+
+func numbered(from, to int) (bodies []string) {
+	for i := from; i < to; i++ {
+		bodies = append(bodies, fmt.Sprintf("%0200d", i))
+	}
+	return bodies
+}
+
+// hold receives as the application would, and keeps the messages for an hour.
+func (e *emulator) hold(t *testing.T, queue string, most int32) []types.Message {
+	t.Helper()
+	out, err := e.app.ReceiveMessage(t.Context(), &awssqs.ReceiveMessageInput{
+		QueueUrl: e.url(queue), MaxNumberOfMessages: most, VisibilityTimeout: 3600,
+		MessageAttributeNames: []string{"All"}, MessageSystemAttributeNames: []types.MessageSystemAttributeName{"All"},
+	})
+	require.NoError(t, err)
+	return out.Messages
+}
+
+func (e *emulator) delete(t *testing.T, queue string, messages []types.Message) {
+	t.Helper()
+	in := &awssqs.DeleteMessageBatchInput{QueueUrl: e.url(queue)}
+	for i, m := range messages {
+		in.Entries = append(in.Entries, types.DeleteMessageBatchRequestEntry{Id: aws.String(strconv.Itoa(i)), ReceiptHandle: m.ReceiptHandle})
+	}
+	out, err := e.app.DeleteMessageBatch(t.Context(), in)
+	require.NoError(t, err)
+	require.Empty(t, out.Failed)
+}
+
+// consume receives and deletes all that is visible.
+func (e *emulator) consume(t *testing.T, queue string) (all []types.Message) {
+	t.Helper()
+	for {
+		messages := e.hold(t, queue, 10)
+		if len(messages) == 0 {
+			return all
+		}
+		e.delete(t, queue, messages)
+		all = append(all, messages...)
+	}
+}
+
+// backlog is the emulator's own count of visible, hidden and delayed messages.
+func (e *emulator) backlog(t *testing.T, queue string) (total int) {
+	t.Helper()
+	out, err := e.app.GetQueueAttributes(t.Context(), &awssqs.GetQueueAttributesInput{QueueUrl: e.url(queue), AttributeNames: []types.QueueAttributeName{"All"}})
+	require.NoError(t, err)
+	for _, name := range []string{"", "NotVisible", "Delayed"} {
+		n, err := strconv.Atoi(out.Attributes["ApproximateNumberOfMessages"+name])
+		require.NoError(t, err)
+		total += n
+	}
+	return total
+}
+
+func bodiesOf(messages []types.Message) (bodies []string) {
+	for _, m := range messages {
+		bodies = append(bodies, *m.Body)
+	}
+	return bodies
+}
+
+func open(t testing.TB, address string) *sqs.Source {
+	t.Helper()
+	src, err := sqs.Open(t.Context(), sqs.Config{Address: address})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, src.Close()) })
+	return src
+}
+
+func newStore(t testing.TB) (*staging.Store, string) {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "spillway.db")
+	st, err := sqlite.Open(t.Context(), path)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, st.Close()) })
+	return st, path
+}
