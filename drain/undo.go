@@ -84,6 +84,8 @@ func Undo(ctx context.Context, src source.Source, st *staging.Store, opts UndoOp
 	switch {
 	case err != nil:
 		return u.UndoResult, err
+	case r.log == nil && src != nil && r.opts.Group != "":
+		return u.UndoResult, usage("undo is impossible with %s: Spillway cannot move a group back on this kind of broker. Deliver the records with spillway replay", r.address)
 	case r.log == nil && src != nil:
 		return u.UndoResult, usage("undo is impossible with %s: a queue forgets a message once it is claimed. Deliver the records with spillway replay", r.address)
 	case r.log == nil || r.opts.Group == "":

@@ -53,6 +53,8 @@ func (a *app) verify(ctx context.Context, storeOnly bool) error {
 		noLog = "--store-only leaves the broker out"
 	} else if sp.Imported != "" {
 		noLog = "they were imported, not drained"
+	} else if sp.Group != "" {
+		noLog = "Spillway drains this kind of broker as a queue, and cannot read it again"
 	}
 	if err := a.print(struct {
 		drain.VerifyResult

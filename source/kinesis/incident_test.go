@@ -17,7 +17,7 @@ import (
 
 // TestIncident takes a dead application's backlog across a split to a side stream, through a drain that is killed between a commit and its checkpoint.
 func TestIncident(t *testing.T) {
-	const consumed, total, keys, batch = 100, 10_000, 200, 50
+	const consumed, total, keys = 100, 10_000, 200
 	e, dir := newEmulator(t), t.TempDir()
 	testserver.Run(t, "go", "build", "-buildvcs=false", "-ldflags=-w", "-o", dir, "../../cmd/spillway")
 	a, side, m := e.app(t, 1), e.stream(t, 2), numbered(0, consumed+total, keys)
@@ -97,12 +97,8 @@ func TestIncident(t *testing.T) {
 	require.Contains(t, spill(1, to("missing")...), "no such stream")
 	spill(0, to(side.name)...)
 	copies := append(side.read(t, shardID(0), "TRIM_HORIZON"), side.read(t, shardID(1), "TRIM_HORIZON")...)
-	require.Len(t, copies, total+batch, "the batch in hand is staged twice")
-	seen := map[message]bool{}
-	require.Equal(t, byKey(m[consumed:]), byKey(slices.DeleteFunc(copies, func(c message) bool {
-		defer func() { seen[c] = true }()
-		return seen[c]
-	})))
+	require.Len(t, copies, total, "the batch in hand is not staged again")
+	require.Equal(t, byKey(m[consumed:]), byKey(copies))
 
 	require.Zero(t, measure())
 	fresh, leases := numbered(0, 10, 10), a.leases(t)

@@ -206,7 +206,7 @@ func (g *group) handOver(ctx context.Context, t source.Taken, todo []task, lease
 		}
 	}
 	if len(moves) > 0 {
-		t.Acknowledge = func(ctx context.Context) error { return g.acknowledge(ctx, moves) }
+		t.Unique, t.Acknowledge = true, func(ctx context.Context) error { return g.acknowledge(ctx, moves) }
 	}
 	return t, nil
 }

@@ -83,6 +83,10 @@ func (e *emulator) workerReturns(t *testing.T) {
 	require.Equal(t, []any{drain.BlockedLiveMembers, int64(1), int64(0)}, []any{result.Blocked, result.Staged, result.Claimed})
 	require.Contains(t, said, "the application may get as well")
 	require.Equal(t, "TRIM_HORIZON", a.leases(t)[shardID(0)]["checkpoint"])
+
+	result, err = drain.Run(t.Context(), e.open(t, kinesis.Config{Idle: time.Millisecond}), st, a.options())
+	require.NoError(t, err)
+	require.Equal(t, []int64{20, 19}, []int64{result.Staged, result.Added}, "the first is not staged again")
 }
 
 func (e *emulator) doctor(t *testing.T) {
