@@ -97,6 +97,8 @@ func (b *broker) incident(t *testing.T) {
 	if *full {
 		require.Regexp(t, queue+`\s+0\s+0\s`, b.Control(t, "list_queues", "name", "messages_ready", "messages_unacknowledged"))
 	}
+	b.publish(t, queue, 1, numbered)
+	require.Regexp(t, `(?s)delivered 1 in.*Handed back`, spill(true, "relay", "--hand-back", "--to", "amqp://"+b.Addr+"/"+side))
 	b.publish(t, queue, 1, func(int) (string, amqp.Publishing) { return "", amqp.Publishing{Body: []byte("new")} })
 	require.Equal(t, "new", string((<-b.consume(t, queue, 0)).Body))
 	require.Zero(t, waiting(t, src, queue))

@@ -99,7 +99,8 @@ func (s *server) incident(t *testing.T) {
 	require.Equal(t, []any{[]any{"orders", []any{}}}, s.do(t, "XREADGROUP", "GROUP", group, "worker", "STREAMS", "orders", "0"))
 	require.Equal(t, []any{[]any{"orders", []any{[]any{fresh, []any{"data", "new"}}}}}, s.do(t, "XREADGROUP", "GROUP", group, "worker", "STREAMS", "orders", ">"))
 
-	require.Contains(t, spill(0, "verify"), "queue")
+	require.Regexp(t, `(?s)delivered 1 in.*Handed back`, spill(0, "relay", "--hand-back", "--wait", "1m", "--to", url+"/side"))
+	require.Contains(t, spill(0, "verify"), "No record was compared")
 	out, err = command("undo").CombinedOutput()
 	require.Error(t, err)
 	require.Contains(t, string(out), "undo is impossible")
