@@ -142,7 +142,7 @@ func (l *loan) next(ctx context.Context, p *store.Partition, next int64, limit i
 	if l.moved.IsZero() {
 		l.moved = time.Now()
 	}
-	for {
+	for called := time.Now(); ; {
 		// Taken before the receive, so that the last try begins after the wait has ended, however slow the machine.
 		late, orphansDue := time.Since(l.moved) > l.terms.Hidden+overdue, time.Since(l.began) > l.terms.Hidden+overdue
 		records, acknowledge, err := l.lender.Receive(ctx, l.topic, limit)
@@ -177,7 +177,7 @@ func (l *loan) next(ctx context.Context, p *store.Partition, next int64, limit i
 			if limit = max(limit, min(4*received, 64)); l.opts.MaxRecords > 0 {
 				limit = min(limit, int(l.opts.MaxRecords-l.progress.Done))
 			}
-			if !l.opts.Follow && time.Since(l.moved) < patience {
+			if time.Since(called) < claimEvery || !l.opts.Follow && time.Since(l.moved) < patience {
 				continue
 			}
 		}

@@ -25,7 +25,7 @@ func (r *run) findSpill(ctx context.Context) ([]*store.Partition, error) {
 	case missing && isNew:
 		return nil, nil
 	case missing && !named:
-		return nil, usage("nothing says what to drain: name the application's consumer group with --group, or for a plain copy give --topic and --from")
+		return nil, usage("nothing says what to drain: name the application's consumer group with --group, or for a plain copy give --topic and --from. For a queue, give only --topic")
 	case missing || errors.Is(err, store.ErrWhichSpill):
 		return nil, usage("%s", err)
 	case err != nil:

@@ -21,13 +21,15 @@ const (
 func (s *Source) Inspect(ctx context.Context, _ string, topics []string) (seen source.Inspection, _ error) {
 	seen.Facts = []source.Fact{
 		{Name: "counts", Value: "approximate, and up to a minute old"},
-		{Name: "consumers", Value: "not known to SQS"},
-		{Name: "age and rates", Value: "only in CloudWatch (ApproximateAgeOfOldestMessage, NumberOfMessagesSent, NumberOfMessagesDeleted)"},
+		{Name: "unknown", Value: "consumers, rates and age (see ApproximateAgeOfOldestMessage in CloudWatch)"},
 	}
 	for _, topic := range topics {
 		q, err := s.known(ctx, topic)
 		if err != nil {
 			return seen, err
+		}
+		if len(topics) > 1 && q.visible+q.inFlight+q.delayed == 0 { // An account may have hundreds.
+			continue
 		}
 		name := text.Safe(topic)
 		fact := func(what, value string) {
