@@ -40,6 +40,8 @@ type Plan struct {
 	Estimated bool `json:"estimated"`
 	// Queue means that the source is one, of which only the number of waiting messages is known.
 	Queue bool `json:"queue"`
+	// AtLeast means that the broker counted only a part of them.
+	AtLeast bool `json:"at_least,omitempty"`
 }
 
 // PartitionPlan is what a drain would do in one partition. Its Move is as it would be once the group is empty.
@@ -91,6 +93,7 @@ func (r *run) previewQueue(ctx context.Context, queue source.Queue, plan *Plan) 
 	}
 	plan.Queue = true
 	left := r.opts.MaxRecords
+	defer func() { plan.AtLeast = r.uncounted && (r.opts.MaxRecords == 0 || left > 0) }()
 	for _, topic := range r.opts.Topics {
 		n := waiting[topic]
 		if r.opts.MaxRecords > 0 {

@@ -185,6 +185,9 @@ func poll(ctx context.Context, src source.Source, samples []*sample, o Options) 
 		}
 		r.group.Offsets = nil
 		if s.failure = count(ctx, src, s, r.marks); s.failure == nil {
+			if !isLog { // A count may take seconds, which are no part of the sample.
+				r.at, r.endsAt = time.Now(), time.Now()
+			}
 			s.readings = append(s.readings, r)
 		}
 	})

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -30,7 +31,11 @@ func (a *app) previewDrain(ctx context.Context, src source.Source, st *staging.S
 
 func writeDrainPreview(w io.Writer, plan drain.Plan, location string) {
 	topics := text.Safe(text.List(plan.Topics, 4))
-	if plan.Queue {
+	if plan.Queue && plan.Group != "" {
+		say(w, "Would take %s%s of group %s from %s into spill %s, in %s. Their size was not measured. The group moves past each batch once that is staged, and undo cannot move it back.",
+			cmp.Or(atLeast(plan.AtLeast), "about "), text.Plural(plan.Records, "record"), text.Safe(plan.Group), topics, plan.Spill, location)
+		return
+	} else if plan.Queue {
 		say(w, "Would take about %s from %s into spill %s, in %s. A queue cannot be read without taking from it, so their size is unknown. What is taken cannot be given back, or compared with the broker.",
 			text.Plural(plan.Records, "message"), topics, plan.Spill, location)
 		return

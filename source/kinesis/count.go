@@ -17,6 +17,7 @@ import (
 // Kinesis counts nothing, so a backlog is counted by reading it. That takes from the application's share of each shard, and is bounded.
 const (
 	defaultCountFor = 5 * time.Second
+	recountFor      = time.Second
 	mostCounted     = 500_000
 	countEvery      = 500 * time.Millisecond
 	// blindFor is how long the consumed total is withheld once a checkpoint has jumped over records that were not counted.
@@ -43,7 +44,7 @@ type tally struct {
 	tip *cursor
 }
 
-// Backlog counts each unfinished shard's user records, for five seconds at most. A partition's number is that in its shard's ID.
+// Backlog counts each unfinished shard's user records, for about five seconds at most. A partition's number is that in its shard's ID.
 // The first call watches leases that have an owner, for up to a fifth of [Config.Idle], to tell whether that is alive.
 func (s *Source) Backlog(ctx context.Context, group string, topics []string) (map[spillway.Partition]source.Backlog, error) {
 	topics, err := s.readBy(ctx, group, topics)
@@ -118,12 +119,23 @@ func (g *group) survey(ctx context.Context) (todo []task, expired []lease, err e
 	return g.tasks(shards, leases)
 }
 
-func (g *group) count(ctx context.Context) (err error) {
+// count brings the tallies up to now. After a first count that took a while, the checkpoints and the ends are no longer of one moment.
+func (g *group) count(ctx context.Context) error {
+	if g.counting.tallies == nil {
+		began := time.Now()
+		if err := g.countUpTo(ctx, g.countFor); err != nil || time.Since(began) < recountFor {
+			return err
+		}
+	}
+	return g.countUpTo(ctx, min(g.countFor, recountFor))
+}
+
+func (g *group) countUpTo(ctx context.Context, limit time.Duration) (err error) {
 	c := &g.counting
 	if c.todo, c.expired, err = g.survey(ctx); err != nil {
 		return err
 	}
-	deadline, most := time.Now().Add(g.countFor), mostCounted/max(1, len(c.todo))
+	deadline, most := time.Now().Add(limit), mostCounted/max(1, len(c.todo))
 	tallies, jumped := map[string]*tally{}, make([]bool, len(c.todo))
 	var counts errgroup.Group
 	counts.SetLimit(4 * atOnce)
@@ -167,8 +179,7 @@ func (t *tally) update(ctx context.Context, g *group, job task, deadline time.Ti
 		t.head.level = t.head.ended
 	}
 	for first := true; !t.head.ended && len(t.waiting) < wanted && (first || !t.head.level); first = false {
-		if !first && time.Now().After(deadline) || t.head.due.After(deadline) {
-			t.head.level = false
+		if !t.head.level && (!first && time.Now().After(deadline) || t.head.due.After(deadline)) {
 			break
 		}
 		entries, err := t.head.read(ctx)
@@ -187,7 +198,7 @@ func (t *tally) update(ctx context.Context, g *group, job task, deadline time.Ti
 			jumped = true // What arrived since the last count is not all in the total.
 		}
 	}
-	if t.tip == nil || job.closed || t.tip.ended || t.tip.due.After(deadline) {
+	if t.tip == nil || job.closed || t.tip.ended {
 		return jumped, nil
 	}
 	entries, err := t.tip.read(ctx)

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
 	"github.com/spillway/spillway/lag"
 	"github.com/spillway/spillway/source/kinesis"
@@ -120,6 +121,26 @@ func (e *emulator) expiry(t *testing.T) {
 	require.Equal(t, "SHARD_END", a.leases(t)[shardID(0)]["checkpoint"])
 }
 
+// rates moves a checkpoint and adds records between two counts.
+func (e *emulator) rates(t *testing.T) {
+	a := e.app(t, 1)
+	sequences := a.put(t, aggregate(numbered(0, 10, 1)...), aggregate(numbered(10, 20, 1)...))
+	src := e.open(t, kinesis.Config{})
+	count := func() []int64 {
+		backlogs, err := src.Backlog(t.Context(), a.name, []string{a.name})
+		require.NoError(t, err)
+		b := backlogs[spillway.Partition{Topic: a.name}]
+		return []int64{b.Ready, *b.Produced, *b.Consumed}
+	}
+	require.Equal(t, []int64{20, 20, 0}, count())
+	a.lease(t, shardID(0), row{"checkpoint": sequences[1], "checkpointSubSequenceNumber": "2"})
+	a.put(t, numbered(20, 25, 1)...)
+	require.Equal(t, []int64{12, 25, 13}, count())
+	sequences = a.put(t, numbered(25, 30, 1)...)
+	a.lease(t, shardID(0), row{"checkpoint": sequences[3]})
+	require.Equal(t, []int64{1, 30, 29}, count())
+}
+
 // boundedCount gives pages of five records, and a count no time for a second.
 func (e *emulator) boundedCount(t *testing.T) {
 	a := e.app(t, 1)
@@ -134,11 +155,15 @@ func (e *emulator) boundedCount(t *testing.T) {
 	c := kinesis.Config{Address: address(url)}.CountingFor(time.Nanosecond)
 	findings, report, err := lag.Diagnose(t.Context(), e.open(t, c), lag.Options{Group: a.name, Topics: []string{a.name}})
 	require.NoError(t, err)
-	require.Equal(t, []any{int64(5), true}, []any{report.Lag, report.AtLeast})
+	require.True(t, report.AtLeast)
+	require.Contains(t, []int64{5, 10}, report.Lag, "a slow count is made twice")
 	require.NotNil(t, report.AgeSeconds)
-	require.Contains(t, findings[0].Evidence, "At least 5 records wait")
+	require.Contains(t, findings[0].Evidence, fmt.Sprint("At least ", report.Lag, " records wait"))
 
 	st, _ := newStore(t)
+	plan, err := drain.Preview(t.Context(), e.open(t, c), st, a.options())
+	require.NoError(t, err)
+	require.True(t, plan.AtLeast)
 	result, err := drain.Run(t.Context(), e.open(t, c), st, a.options())
 	require.NoError(t, err)
 	require.EqualValues(t, 20, result.Claimed, "a drain goes past the count")

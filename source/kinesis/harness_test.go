@@ -66,7 +66,7 @@ func TestKinesis(t *testing.T) {
 	for name, test := range map[string]func(*testing.T){
 		"conformance": e.conformance, "checkpoints": e.checkpoints, "resharding": e.resharding, "multi-stream": e.multiStream, "refusals": e.refusals,
 		"live worker": e.liveWorker, "worker returns": e.workerReturns, "faults": e.faults, "expiry": e.expiry, "bounded count": e.boundedCount,
-		"doctor": e.doctor, "relay": e.relay, "target": e.target,
+		"rates": e.rates, "doctor": e.doctor, "relay": e.relay, "target": e.target,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

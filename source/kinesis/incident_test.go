@@ -1,6 +1,7 @@
 package kinesis_test
 
 import (
+	"context"
 	"encoding/json"
 	"os"
 	"os/exec"
@@ -64,11 +65,13 @@ func TestIncident(t *testing.T) {
 	require.Contains(t, spill(3, on(a.worker(t, shardID(0), &alive), "drain", "--spill", "blocked")...), "worker-1")
 
 	var writes atomic.Int32
-	reached, killed := make(chan struct{}), make(chan struct{})
+	reached := make(chan struct{})
+	killed, release := context.WithCancel(t.Context())
+	defer release()
 	doomed := command(on(address(e.through(t, func(operation string, _ []byte, _ func() (int, string)) (int, string) {
 		if operation == "UpdateItem" && writes.Add(1) == 12 {
 			close(reached)
-			<-killed
+			<-killed.Done()
 			return refusal("Killed")
 		}
 		return 0, ""
@@ -83,7 +86,7 @@ func TestIncident(t *testing.T) {
 	}
 	require.NoError(t, doomed.Process.Kill())
 	require.Error(t, <-ended)
-	close(killed)
+	release()
 	ledger, err := st.Ledger(t.Context(), a.name)
 	require.NoError(t, err)
 	began := time.Now()
