@@ -36,7 +36,8 @@ func (a *app) openSourceOf(ctx context.Context, sp *store.Spill) (source.Source,
 		return nil, err
 	}
 	mixed := slices.ContainsFunc(all, func(other *store.Spill) bool { return other.Address != sp.Address })
-	login := a.security.anyFlag() || cmp.Or(a.security.file, os.Getenv(redisPasswordVariable), os.Getenv(rabbitPasswordVariable), os.Getenv(rocketAccessVariable)) != ""
+	login := a.security.anyFlag() || cmp.Or(a.security.file, os.Getenv(redisPasswordVariable), os.Getenv(rabbitPasswordVariable), os.Getenv(rocketAccessVariable),
+		os.Getenv(pulsarTokenVariable), os.Getenv(pulsarTokenFileVariable), os.Getenv(pulsarAdminVariable)) != ""
 	switch {
 	case !mixed || sp.Name == store.NameFor(a.spill, a.group, a.topics), a.broker == "" && !login:
 	case !slices.ContainsFunc(hostsOf(a.broker), func(host string) bool { return slices.Contains(hostsOf(sp.Address), host) }):

@@ -38,7 +38,7 @@ var systems = map[string]system{
 	"pulsar": {name: "pulsar", retention: "the namespace's message TTL and backlog quota", advice: []string{
 		"This plan is for a Shared or Key_Shared subscription. Exclusive and Failover ones have one active consumer a partition: plan those with the system kafka.",
 		"Key_Shared sends a hot key to one consumer, however many there are.",
-		"A consumer of a shared subscription gets nothing more once 50,000 messages are unacknowledged (the default limit). msgBacklog counts batches, not messages.",
+		"A consumer of a shared subscription gets nothing more once 50,000 messages are unacknowledged (the default limit). msgBacklog counts batches, not messages, so a measured lag of batches is an estimate.",
 	}},
 	"rabbitmq": {name: "rabbitmq", retention: "the queue's message-ttl, max-length and max-length-bytes", advice: []string{
 		"Set a prefetch count, such as 100. At 1 a consumer waits for each round trip; with no limit the first consumer takes the backlog and new ones get none of it.",

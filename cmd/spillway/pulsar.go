@@ -1,0 +1,154 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spillway/spillway/internal/pulsarconn"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/replay/target"
+	"github.com/spillway/spillway/replay/target/pulsartarget"
+	"github.com/spillway/spillway/source"
+	"github.com/spillway/spillway/source/kafka"
+	"github.com/spillway/spillway/source/pulsar"
+)
+
+const (
+	pulsarTokenVariable       = "SPILLWAY_PULSAR_TOKEN"
+	pulsarTokenFileVariable   = "SPILLWAY_PULSAR_TOKEN_FILE"
+	pulsarAdminVariable       = "SPILLWAY_PULSAR_ADMIN"
+	pulsarTargetAdminVariable = "SPILLWAY_PULSAR_TARGET_ADMIN"
+)
+
+func init() {
+	for _, scheme := range []string{"pulsar", "pulsar+ssl"} {
+		sources[scheme], targets[scheme] = openPulsar, newPulsarTarget
+	}
+}
+
+func openPulsar(ctx context.Context, a *app, address string, _ fetchFlags) (source.Source, error) {
+	conn, topic, err := pulsar.ParseAddress(address)
+	if err != nil {
+		return nil, usage("-b: %v", err)
+	} else if topic != "" {
+		return nil, usage("-b takes only the brokers, and perhaps /tenant/namespace: name the topic with -t")
+	}
+	a.remindOfLogin(conn.Token, pulsarTokenVariable)
+	if err := a.securePulsar(&conn); err != nil {
+		return nil, err
+	}
+	if err := a.announcePulsarLogin(conn); err != nil {
+		return nil, err
+	}
+	return pulsar.Open(ctx, conn)
+}
+
+// securePulsar adds the source's admin API and TLS, and its token if the address has none.
+func (a *app) securePulsar(conn *pulsar.Connection) error {
+	token, file := strings.TrimSpace(os.Getenv(pulsarTokenVariable)), os.Getenv(pulsarTokenFileVariable)
+	if token != "" && file != "" {
+		return usage("set only one of %s and %s", pulsarTokenVariable, pulsarTokenFileVariable)
+	}
+	conn.Token, conn.TokenFile, conn.Admin = cmp.Or(conn.Token, token), file, strings.TrimSpace(os.Getenv(pulsarAdminVariable))
+	secured, err := secure(kafka.Connection{}, "--command-config", a.security.file, a.security.override)
+	if err == nil && secured.SASL != nil {
+		return usage("Spillway logs in to Pulsar with a token or a client certificate, not with SASL: set %s", pulsarTokenVariable)
+	}
+	conn.TLS = cmp.Or(secured.TLS, conn.TLS)
+	return err
+}
+
+// announcePulsarLogin says where a token goes that the address does not show: to another host, or out of TLS.
+func (a *app) announcePulsarLogin(conn pulsar.Connection) error {
+	settings := pulsarconn.Settings(conn)
+	admin, err := settings.AdminURL()
+	if err != nil {
+		return usage("%v", err)
+	}
+	if conn.Token == "" && conn.TokenFile == "" {
+		return nil
+	}
+	var open []string
+	if conn.TLS == nil {
+		open = append(open, settings.Address())
+	}
+	if admin.Scheme != "https" {
+		open = append(open, admin.String())
+	}
+	if len(open) > 0 {
+		a.notifyOnce(fmt.Sprintf("The Pulsar token goes in clear text to %s.", text.Safe(strings.Join(open, " and "))))
+	}
+	if admin.Scheme == "https" && !slices.ContainsFunc(conn.Servers, func(server string) bool {
+		host, _, _ := net.SplitHostPort(server) // ParseAddress has joined them.
+		return strings.EqualFold(host, admin.Hostname())
+	}) {
+		a.notifyOnce(fmt.Sprintf("The Pulsar token also goes to the admin API at %s.", text.Safe(admin.String())))
+	}
+	return nil
+}
+
+func newPulsarTarget(a *app, flag, address string) (target.Target, error) {
+	conn, topic, err := pulsar.ParseAddress(address)
+	if err != nil {
+		return nil, err
+	}
+	o := &a.security
+	from, _, _ := pulsar.ParseAddress(a.brokerOf(o.spill)) // A source of another kind has no servers.
+	known := func(server string) bool { return slices.Contains(from.Servers, server) }
+	if !slices.ContainsFunc(conn.Servers, func(server string) bool { return !known(server) }) {
+		conn.Token, conn.TLS = cmp.Or(conn.Token, from.Token), cmp.Or(conn.TLS, from.TLS)
+		if err := a.securePulsar(&conn); err != nil {
+			return nil, err
+		}
+	} else {
+		conn.Admin = strings.TrimSpace(os.Getenv(pulsarTargetAdminVariable))
+		if conn.Token == "" && cmp.Or(from.Token, os.Getenv(pulsarTokenVariable), os.Getenv(pulsarTokenFileVariable)) != "" || o.anyFlag() {
+			a.notify(fmt.Sprintf("%s names another address than the source's, so it gets neither the source's TLS nor its login.", flag))
+		}
+	}
+	if conn.TLS, err = o.targetTLS(flag, conn.TLS); err != nil {
+		return nil, err
+	}
+	if force, _ := a.cmd.Flags().GetBool("force"); !force && topic != "" && slices.ContainsFunc(conn.Servers, known) { // A command without the flag cannot be forced.
+		to, err := pulsarconn.Settings(conn).Topic(topic)
+		if err != nil {
+			return nil, err
+		}
+		if own, err := a.readsPulsarTopic(cmp.Or(o.spill, &store.Spill{Group: a.group}), pulsarconn.Settings(from), to.Whole()); err != nil {
+			return nil, err
+		} else if own {
+			return nil, fmt.Errorf("%s is the spill's own source topic %s. Messages written there would follow newer ones, and every other subscription would see them twice. Choose another topic, or add --force", flag, topic)
+		}
+	}
+	if err := a.announcePulsarLogin(conn); err != nil {
+		return nil, err
+	}
+	return pulsartarget.New(conn, topic)
+}
+
+// readsPulsarTopic reports whether the spill is drained from the topic, under any of its names, or is about to be.
+func (a *app) readsPulsarTopic(sp *store.Spill, from pulsarconn.Settings, topic pulsarconn.Topic) (bool, error) {
+	names := slices.Clone(a.topics)
+	if sp.ID != 0 { // A relay checks its targets before it makes the spill.
+		snap, err := sp.Snapshot(a.cmd.Context())
+		if err != nil {
+			return false, err
+		}
+		for _, p := range snap.Partitions {
+			names = append(names, p.Topic)
+		}
+	}
+	if len(names) == 0 {
+		return a.readsStream(sp, string(topic))
+	}
+	return slices.ContainsFunc(names, func(name string) bool {
+		read, _ := from.Topic(name) // The drain refuses a name that is none.
+		return read.Whole() == topic
+	}), nil
+}

@@ -1,0 +1,161 @@
+package pulsarconn
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spillway/spillway/internal/text"
+)
+
+// Answers of the admin API that callers tell apart.
+var (
+	ErrNotFound  = errors.New("not found")
+	ErrForbidden = errors.New("the login was refused, or lacks the right")
+)
+
+const adminHint = "check that this is Pulsar's admin API, and if not set SPILLWAY_PULSAR_ADMIN (for a target on another cluster, SPILLWAY_PULSAR_TARGET_ADMIN)"
+
+// Admin reads from the admin API. None of its calls changes or creates anything.
+type Admin struct {
+	settings Settings
+	base     *url.URL
+	client   *http.Client
+}
+
+// NewAdmin does not connect yet.
+func NewAdmin(s Settings) (*Admin, error) {
+	base, err := s.AdminURL()
+	if err != nil {
+		return nil, err
+	}
+	return &Admin{s, base, &http.Client{
+		Timeout:       time.Minute,
+		Transport:     &http.Transport{TLSClientConfig: s.TLS.Clone(), MaxIdleConnsPerHost: 8, IdleConnTimeout: 20 * time.Second},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}, nil
+}
+
+// URL returns the API's address.
+func (a *Admin) URL() string { return a.base.String() }
+
+// Close ends the connections.
+func (a *Admin) Close() { a.client.CloseIdleConnections() }
+
+// Get decodes the answer at a path below /admin/v2/. An empty one leaves into as it is.
+func (a *Admin) Get(ctx context.Context, path string, into any) error {
+	response, err := a.get(ctx, path)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, 256<<20))
+	if err != nil {
+		return a.said(unreachable(ctx, err, adminHint))
+	}
+	if len(body) > 0 && json.Unmarshal(body, into) != nil {
+		return a.said(errors.New("the answer is not what Pulsar gives: " + adminHint))
+	}
+	return nil
+}
+
+// Peek describes an entry of a subscription's backlog, the oldest being 1. It consumes nothing.
+func (a *Admin) Peek(ctx context.Context, t Topic, subscription string, position int64) (Summary, error) {
+	response, err := a.get(ctx, t.Path("subscription", subscription, "position", fmt.Sprint(position)))
+	if err != nil {
+		return Summary{}, err
+	}
+	defer response.Body.Close()
+	_, _ = io.CopyN(io.Discard, response.Body, 64<<10) // Only so that the connection can be used again.
+	return summarize(response.Header), nil
+}
+
+// Partitions returns how many the topic has: 0 if it is not partitioned, or does not exist.
+func (a *Admin) Partitions(ctx context.Context, t Topic) (int, error) {
+	var metadata struct{ Partitions int }
+	if err := a.Get(ctx, t.Path("partitions")+"?checkAllowAutoCreation=false", &metadata); !errors.Is(err, ErrNotFound) {
+		return metadata.Partitions, err
+	}
+	return 0, nil
+}
+
+// Topics returns the short names of the topics in the address's namespace, without the broker's own.
+func (a *Admin) Topics(ctx context.Context) (names []string, _ error) {
+	namespace := Topic(a.settings.namespace())
+	var partitioned, all []Topic
+	if err := cmp.Or(a.Get(ctx, namespace.Path("partitioned"), &partitioned), a.Get(ctx, namespace.Path(), &all)); err != nil {
+		return nil, fmt.Errorf("cannot list the topics of namespace %s: %w. Check the namespace in the address, or name a topic with -t", text.Safe(string(namespace)), err)
+	}
+	for _, t := range slices.Concat(partitioned, all) {
+		name := strings.TrimPrefix(string(t), namespace.URL()+"/")
+		if !strings.HasPrefix(name, "__") && (t == t.Whole() || !slices.Contains(partitioned, t.Whole())) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), nil
+}
+
+// get follows the cluster to the broker that owns a topic, with the login, but never out of TLS.
+func (a *Admin) get(ctx context.Context, path string) (*http.Response, error) {
+	token, err := a.settings.token()
+	if err != nil {
+		return nil, err
+	}
+	address := a.URL() + "/admin/v2/" + path
+	for range 10 {
+		request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+		if err != nil {
+			return nil, err
+		}
+		if token != "" {
+			request.Header.Set("Authorization", "Bearer "+token)
+		}
+		response, err := a.client.Do(request)
+		if err != nil {
+			return nil, a.said(unreachable(ctx, err, adminHint))
+		}
+		if response.StatusCode < http.StatusMultipleChoices {
+			return response, nil
+		}
+		body, _ := io.ReadAll(io.LimitReader(response.Body, 4096)) // The status says enough without it.
+		_ = response.Body.Close()
+		next, err := response.Location()
+		if err != nil || response.StatusCode != http.StatusTemporaryRedirect {
+			return nil, a.said(refusal(response.StatusCode, body, token))
+		}
+		if request.URL.Scheme == "https" && next.Scheme != "https" {
+			return nil, a.said(fmt.Errorf("it redirects to %s, without TLS: give every broker a webServicePortTls", text.Safe(next.Host)))
+		}
+		address = next.String()
+	}
+	return nil, a.said(Passing("its brokers keep redirecting to each other"))
+}
+
+func (a *Admin) said(err error) error { return fmt.Errorf("the admin API at %s: %w", a.URL(), err) }
+
+func refusal(status int, body []byte, token string) error {
+	var answer struct{ Reason string }
+	_ = json.Unmarshal(body, &answer) // A page of HTML has no reason.
+	if token != "" {
+		answer.Reason = strings.ReplaceAll(answer.Reason, token, "xxxxx")
+	}
+	reason := text.Clip(text.Safe(cmp.Or(answer.Reason, http.StatusText(status))), 200)
+	switch {
+	case status == http.StatusNotFound:
+		return fmt.Errorf("%w (%s)", ErrNotFound, reason)
+	case status == http.StatusUnauthorized || status == http.StatusForbidden:
+		return fmt.Errorf("%w (%s): %s, and the role's permissions", ErrForbidden, reason, loginHint)
+	case status >= http.StatusInternalServerError || status == http.StatusTooManyRequests:
+		return Passing("HTTP %d (%s)", status, reason)
+	}
+	return fmt.Errorf("HTTP %d (%s)", status, reason)
+}

@@ -1,0 +1,128 @@
+package pulsarconn
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/apache/pulsar-client-go/pulsar/log"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/spillway/spillway/internal/text"
+)
+
+// Client is a connection to the brokers.
+type Client struct {
+	pulsar.Client
+	// inboxes holds an *Inbox by the consumer's name.
+	inboxes sync.Map
+	// empties holds the *Summary of an empty message by its ID, until the library has given it up.
+	empties sync.Map
+	// refused is why a broker last refused the handshake, which the library only logs.
+	refused atomic.Pointer[string]
+}
+
+// Dial reaches a server before the library does, which would try in silence for half a minute and then not say why it failed.
+func Dial(ctx context.Context, s Settings) (*Client, error) {
+	if err := s.probe(ctx); err != nil {
+		return nil, err
+	}
+	c := &Client{}
+	options := pulsar.ClientOptions{
+		URL: s.serviceURL(), TLSConfig: s.TLS, Logger: logger{Logger: log.DefaultNopLogger(), client: c}, ConnectionTimeout: 10 * time.Second,
+		MetricsRegisterer: prometheus.NewRegistry(), MemoryLimitBytes: -1, Description: "spillway",
+	}
+	if s.Token != "" || s.TokenFile != "" {
+		options.Authentication = pulsar.NewAuthenticationTokenFromSupplier(s.token)
+	} else if s.TLS != nil && len(s.TLS.Certificates) > 0 {
+		options.Authentication = pulsar.NewAuthenticationFromTLSCertSupplier(func() (*tls.Certificate, error) { return &s.TLS.Certificates[0], nil })
+	}
+	var err error
+	c.Client, err = pulsar.NewClient(options)
+	return c, err
+}
+
+func (s Settings) probe(ctx context.Context) error {
+	dialer := &net.Dialer{Timeout: 10 * time.Second}
+	dial := dialer.DialContext
+	if s.TLS != nil {
+		dial = (&tls.Dialer{NetDialer: dialer, Config: s.TLS}).DialContext
+	}
+	err := errors.New("there is no server")
+	for _, server := range s.Servers {
+		var conn net.Conn
+		if conn, err = dial(ctx, "tcp", server); err == nil {
+			_ = conn.Close()
+			return nil
+		}
+	}
+	return unreachable(ctx, err, addressHint)
+}
+
+const addressHint = "check the address, and whether it needs pulsar:// or pulsar+ssl://"
+
+// Call waits for a call of the library, which takes no context, and explains its
+// error. If ctx ends first, undo gets what the call made, unless it is nil.
+func Call[T any](ctx context.Context, c *Client, call func() (T, error), undo func(T)) (zero T, _ error) {
+	type result struct {
+		made T
+		err  error
+	}
+	done := make(chan result)
+	go func() {
+		made, err := call()
+		select {
+		case done <- result{made, err}:
+		case <-ctx.Done():
+			if err == nil && undo != nil {
+				undo(made)
+			}
+		}
+	}()
+	select {
+	case r := <-done:
+		return r.made, c.Explain(r.err)
+	case <-ctx.Done():
+		return zero, ctx.Err()
+	}
+}
+
+// Explain adds the next step to an error of the library, and marks one that may pass. The library has only text for the broker's errors.
+func (c *Client) Explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	if many, ok := errors.AsType[pulsar.AckError](err); ok {
+		for _, one := range many {
+			err = one
+		}
+	}
+	said := err.Error()
+	if why := c.refused.Swap(nil); why != nil {
+		said += "; " + *why
+	}
+	said = text.Clip(text.Safe(said), 400)
+	for _, final := range []struct{ mark, next string }{
+		{"Authoriz", "grant the role the right, with pulsar-admin namespaces grant-permission"},
+		{"uthenticat", loginHint},
+		{"IncompatibleSchema", "the topic enforces a schema, and Spillway sends plain bytes: choose another topic"},
+		{"NotAllowed", "a policy of the namespace forbids it"},
+		{"erminated", "choose another topic"},
+		{"TopicNotFound", "check the topic's name"},
+	} {
+		if strings.Contains(said, final.mark) {
+			return fmt.Errorf("%s: %s", said, final.next)
+		}
+	}
+	if strings.Contains(said, "connection error") {
+		return Passing("%s: %s, and that the addresses which the brokers advertise can be reached from here", said, addressHint)
+	}
+	return Passing("%s", said)
+}

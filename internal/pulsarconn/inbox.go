@@ -1,0 +1,151 @@
+package pulsarconn
+
+import (
+	"context"
+	"crypto/rand"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/apache/pulsar-client-go/pulsar/crypto"
+)
+
+// Entry is what the broker stores and forgets as one: a message, or a batch of them.
+type Entry struct {
+	Ledger, Number int64
+	// Messages leaves out those of a batch that the broker knows to be acknowledged.
+	Messages []pulsar.Message
+
+	size int
+	// unread is why the library could not read the entry, and empty what it says if it is an empty message.
+	unread string
+	empty  *Summary
+}
+
+// ID acknowledges the whole entry, whether or not the broker keeps track of the parts of batches.
+func (e *Entry) ID() pulsar.MessageID {
+	if len(e.Messages) > 0 && e.Messages[0].ID().BatchSize() <= 1 {
+		return e.Messages[0].ID() // That of a chunked message covers every chunk.
+	}
+	return pulsar.NewMessageID(e.Ledger, e.Number, -1, 0)
+}
+
+// Inbox is a consumer of one partition that receives whole entries, and acknowledges nothing by itself.
+// It does not reconnect: that could create a subscription, or join consumers that have come back.
+type Inbox struct {
+	pulsar.Consumer
+	client *Client
+	name   string
+	wake   chan struct{}
+	// held was received, and waits for the unread entries before it.
+	held pulsar.Message
+
+	mu      sync.Mutex
+	entries []*Entry
+}
+
+// Subscribe joins the subscription, and creates it and the topic if the broker allows that: make sure of them first.
+func (c *Client) Subscribe(ctx context.Context, o pulsar.ConsumerOptions) (*Inbox, error) {
+	in := &Inbox{client: c, name: "spillway-" + rand.Text()[:8], wake: make(chan struct{}, 1)}
+	o.Name, o.Interceptors, o.AckWithResponse, o.MaxReconnectToBroker = in.name, pulsar.ConsumerInterceptors{watcher{in}}, true, new(uint(0))
+	o.MessageChannel, o.ExpireTimeOfIncompleteChunk = make(chan pulsar.ConsumerMessage, min(o.ReceiverQueueSize, 100)), 10*time.Minute
+	o.Decryption = &pulsar.MessageDecryptionInfo{ConsumerCryptoFailureAction: crypto.ConsumerCryptoFailureActionConsume}
+	c.inboxes.Store(in.name, in)
+	defer c.inboxes.Delete(in.name)
+	var err error
+	in.Consumer, err = Call(ctx, c, func() (pulsar.Consumer, error) { return c.Client.Subscribe(o) }, pulsar.Consumer.Close)
+	return in, err
+}
+
+// watcher sees all the messages of an entry before the first can be received, which is how the entry's end is known.
+type watcher struct{ *Inbox }
+
+func (watcher) OnAcknowledge(pulsar.Consumer, pulsar.MessageID)        {}
+func (watcher) OnNegativeAcksSend(pulsar.Consumer, []pulsar.MessageID) {}
+func (w watcher) BeforeConsume(m pulsar.ConsumerMessage) {
+	w.arrived(Entry{Ledger: m.ID().LedgerID(), Number: m.ID().EntryID()})
+}
+
+func (in *Inbox) arrived(e Entry) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if n := len(in.entries); n == 0 || in.entries[n-1].Ledger != e.Ledger || in.entries[n-1].Number != e.Number {
+		in.entries = append(in.entries, &Entry{Ledger: e.Ledger, Number: e.Number})
+	}
+	last := in.entries[len(in.entries)-1]
+	last.size, last.unread, last.empty = last.size+1, e.unread, e.empty
+	select {
+	case in.wake <- struct{}{}:
+	default:
+	}
+}
+
+// pop returns the oldest entry if the test passes.
+func (in *Inbox) pop(test func(*Entry) bool) (e *Entry) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if len(in.entries) > 0 && test(in.entries[0]) {
+		e, in.entries[0], in.entries = in.entries[0], nil, in.entries[1:]
+	}
+	return e
+}
+
+// Next returns the next entry, or nil if none comes within wait. After an error the inbox is of no more use.
+func (in *Inbox) Next(ctx context.Context, wait time.Duration) (*Entry, error) {
+	timeout := time.NewTimer(wait)
+	defer timeout.Stop()
+	for {
+		if e := in.pop(func(e *Entry) bool { return e.unread != "" }); e != nil {
+			return e, nil
+		}
+		if first := in.held; first != nil {
+			in.held = nil
+			return in.complete(ctx, first)
+		}
+		select {
+		case m := <-in.Chan():
+			in.held = m.Message
+		case <-in.wake:
+		case <-timeout.C:
+			return nil, nil
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// complete receives the rest of the entry that begins with a message.
+func (in *Inbox) complete(ctx context.Context, first pulsar.Message) (*Entry, error) {
+	if first.GetEncryptionContext() != nil { // The watcher is not shown these.
+		return &Entry{Ledger: first.ID().LedgerID(), Number: first.ID().EntryID(), unread: "end-to-end encryption"}, nil
+	}
+	e := in.pop(func(e *Entry) bool { return e.Ledger == first.ID().LedgerID() && e.Number == first.ID().EntryID() })
+	if e == nil {
+		return nil, Passing("the consumer lost its place")
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, time.Minute, Passing("the consumer stopped in the middle of a batch"))
+	defer cancel()
+	for e.Messages = append(make([]pulsar.Message, 0, e.size), first); len(e.Messages) < e.size; {
+		select {
+		case m := <-in.Chan():
+			e.Messages = append(e.Messages, m.Message)
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+	return e, nil
+}
+
+// Acknowledge returns once the broker has confirmed.
+func (in *Inbox) Acknowledge(ctx context.Context, ids []pulsar.MessageID) error {
+	_, err := Call(ctx, in.client, func() (struct{}, error) { return struct{}{}, in.AckIDList(ids) }, nil)
+	return err
+}
+
+// Return puts back an unread entry that Next has just returned.
+func (in *Inbox) Return(e *Entry) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.entries = slices.Insert(in.entries, 0, e)
+}

@@ -1,0 +1,98 @@
+package pulsarconn
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar/log"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+)
+
+// logger prints nothing. It listens for what the library tells only its log, so the
+// tests on a real broker must be run for each new version of the library.
+type logger struct {
+	log.Logger
+	client *Client
+	inbox  *Inbox
+}
+
+func (l logger) SubLogger(fields log.Fields) log.Logger {
+	if name, ok := fields["name"].(string); ok {
+		if inbox, ok := l.client.inboxes.Load(name); ok {
+			l.inbox = inbox.(*Inbox)
+		}
+	}
+	return l
+}
+
+func (l logger) Warnf(format string, args ...any) {
+	if strings.HasPrefix(format, "Failed to establish connection") {
+		l.client.refused.Store(new(fmt.Sprintf(format, args...)))
+	}
+}
+
+// Debugf keeps what a message without payload or properties says, such as a tombstone: the library takes it for corrupt.
+func (l logger) Debugf(format string, args ...any) {
+	if !strings.HasPrefix(format, "Received command") || len(args) != 2 {
+		return
+	}
+	command, isCommand := args[0].(proto.Message)
+	frame, isFrame := args[1].(interface{ ReadableSlice() []byte })
+	if isCommand && isFrame {
+		if empty := emptyMessage(frame.ReadableSlice()); empty != nil {
+			id := get(get(command.ProtoReflect(), "message").Message(), "message_id").Message()
+			l.client.empties.Store(id.Interface(), empty)
+		}
+	}
+}
+
+// WithFields keeps the library from acknowledging an entry that it cannot read. It has no option for
+// that, but logs the ID just before it sends it: so the ID is noted, and changed to one before all entries.
+func (l logger) WithFields(fields log.Fields) log.Entry {
+	id, isID := fields["msgID"].(proto.Message)
+	if why, discards := fields["validationError"]; discards && isID && l.inbox != nil {
+		m := id.ProtoReflect()
+		e := Entry{Ledger: int64(get(m, "ledgerId").Uint()), Number: int64(get(m, "entryId").Uint()), unread: fmt.Sprint(why)}
+		if empty, ok := l.client.empties.LoadAndDelete(id); ok && e.unread == "BatchDeSerializeError" { // Its checksum is right.
+			e.empty = empty.(*Summary)
+		}
+		for _, name := range []protoreflect.Name{"ledgerId", "entryId"} {
+			m.Set(m.Descriptor().Fields().ByName(name), protoreflect.ValueOfUint64(math.MaxUint64))
+		}
+		l.inbox.arrived(e)
+	}
+	return l.Logger.WithFields(fields)
+}
+
+// get reads a field of one of the library's messages, whose Go types it does not export.
+func get(m protoreflect.Message, name protoreflect.Name) protoreflect.Value {
+	return m.Get(m.Descriptor().Fields().ByName(name))
+}
+
+// emptyMessage returns nil unless the frame is a message that has neither payload nor properties, and is not null.
+func emptyMessage(frame []byte) *Summary {
+	const brokerMetadata, checksum, head = 0x0e02, 0x0e01, 10
+	if len(frame) >= head && binary.BigEndian.Uint16(frame) == brokerMetadata {
+		frame = frame[min(int64(len(frame)), 6+int64(binary.BigEndian.Uint32(frame[2:]))):]
+	}
+	if len(frame) < head || binary.BigEndian.Uint16(frame) != checksum || int64(binary.BigEndian.Uint32(frame[6:])) != int64(len(frame)-head) {
+		return nil
+	}
+	kind, err := protoregistry.GlobalTypes.FindMessageByName("pulsar.proto.MessageMetadata")
+	if err != nil {
+		return nil
+	}
+	m := kind.New()
+	if proto.Unmarshal(frame[head:], m.Interface()) != nil || get(m, "properties").List().Len() > 0 || get(m, "null_value").Bool() || get(m, "num_messages_in_batch").Int() > 1 {
+		return nil
+	}
+	return &Summary{
+		Messages: 1, Key: get(m, "partition_key").String(), OrderingKey: string(get(m, "ordering_key").Bytes()),
+		Published: time.UnixMilli(int64(get(m, "publish_time").Uint())), Event: time.UnixMilli(int64(get(m, "event_time").Uint())),
+	}
+}

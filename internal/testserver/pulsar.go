@@ -1,0 +1,158 @@
+package testserver
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+// PulsarAdmin is the role that may do everything at a [PulsarServer]. Any other has no rights until it is granted some.
+const PulsarAdmin = "admin"
+
+const pulsarSigningKey = "a key that signs the tokens of tests only"
+
+// Topics and subscriptions are created on first use, as they are by default, so that tests notice an accident.
+const pulsarSettings = `clusterName=standalone
+bindAddress=127.0.0.1
+advertisedAddress=127.0.0.1
+allowLoopback=true
+managedLedgerDefaultEnsembleSize=1
+managedLedgerDefaultWriteQuorum=1
+managedLedgerDefaultAckQuorum=1
+managedLedgerCacheSizeMB=16
+defaultNumberOfNamespaceBundles=1
+loadBalancerEnabled=false
+brokerDeleteInactiveTopicsEnabled=false
+activeConsumerFailoverDelayTimeMillis=100
+webSocketServiceEnabled=false
+maxMessageSize=1048576
+journalSyncData=false
+journalPreAllocSizeMB=1
+journalRemoveFromPageCache=false
+diskUsageThreshold=0.999
+diskUsageWarnThreshold=0.998
+diskUsageLwmThreshold=0.998
+dbStorage_writeCacheMaxSizeMb=16
+dbStorage_readAheadCacheMaxSizeMb=16
+dbStorage_rocksDB_blockCacheSize=8388608
+tlsCertificateFilePath=server.pem
+tlsKeyFilePath=server.key
+tlsTrustCertsFilePath=ca.pem
+authenticationEnabled=true
+authorizationEnabled=true
+authenticationProviders=org.apache.pulsar.broker.authentication.AuthenticationProviderToken,org.apache.pulsar.broker.authentication.AuthenticationProviderTls
+brokerClientAuthenticationPlugin=org.apache.pulsar.client.impl.auth.AuthenticationToken
+superUserRoles=` + PulsarAdmin + "\n"
+
+// PulsarServer is a standalone Apache Pulsar. It needs a login: a token, or a certificate that names the role.
+type PulsarServer struct {
+	// Addr and Web are the ports of the broker and of its admin API. SecureAddr and SecureWeb are the same with TLS.
+	Addr, Web, SecureAddr, SecureWeb string
+	// CA has signed the server's certificate, and is trusted to sign those of clients.
+	CA Certificate
+}
+
+// PulsarClasspath returns the broker's jars, which Maven fetches once.
+func PulsarClasspath(ctx context.Context) (string, error) {
+	return fetchJars(ctx, "pulsar", []string{"org.apache.pulsar:pulsar-broker:4.0.7", "org.slf4j:slf4j-simple:2.0.13"})
+}
+
+// Pulsar starts a server for this test alone, with more lines for its broker.conf.
+func Pulsar(t testing.TB, settings ...string) *PulsarServer {
+	t.Helper()
+	skipIfShort(t, "Java and Maven")
+	jars, err := PulsarClasspath(t.Context())
+	must(t, err)
+	java, err := findJVM()
+	must(t, err)
+	java.classpath = jars
+
+	s := &PulsarServer{CA: NewCA(t, "Pulsar")}
+	for name, addr := range map[string]*string{
+		"brokerServicePort": &s.Addr, "webServicePort": &s.Web, "brokerServicePortTls": &s.SecureAddr, "webServicePortTls": &s.SecureWeb,
+	} {
+		port := FreePort(t)
+		*addr, settings = loopback(port), append(settings, fmt.Sprint(name, "=", port))
+	}
+	interfaces, err := net.Interfaces()
+	must(t, err)
+	for _, i := range interfaces {
+		if i.Flags&net.FlagLoopback != 0 { // Otherwise the bookie listens on all.
+			settings = append(settings, "listeningInterface="+i.Name)
+			break
+		}
+	}
+	settings = append(settings, "brokerClientAuthenticationParameters=token:"+s.Token(PulsarAdmin))
+	certificate, bookie := s.CA.Issue(t, "broker"), FreePort(t)
+	Program(t, "Pulsar", s.Addr, func(dir string) *exec.Cmd {
+		for name, content := range map[string]string{
+			"broker.conf": pulsarSettings + strings.Join(settings, "\n") + "\ntokenSecretKey=data:;base64," + base64.StdEncoding.EncodeToString([]byte(pulsarSigningKey)),
+			"server.pem":  certificate.PEM(), "server.key": certificate.KeyPEM(t), "ca.pem": s.CA.PEM(),
+		} {
+			must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
+		}
+		cmd := java.command(context.Background(), "warn", "org.apache.pulsar.PulsarStandaloneStarter",
+			"--config", "broker.conf", "-nfw", "-nss", "--advertised-address", "127.0.0.1", "--bookkeeper-port", strconv.Itoa(bookie))
+		cmd.Args = slices.Insert(cmd.Args, slices.Index(cmd.Args, "-cp"), "-Xmx512m", "-XX:MaxDirectMemorySize=512m",
+			"-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote", "-Djava.io.tmpdir="+dir,
+			"-Dslf4j.provider=org.slf4j.simple.SimpleServiceProvider", "-Dio.netty.tryReflectionSetAccessible=true",
+			"--add-opens=java.base/java.io=ALL-UNNAMED", "--add-opens=java.base/java.nio=ALL-UNNAMED", "--add-opens=java.base/sun.net=ALL-UNNAMED",
+			"--add-opens=java.base/java.util.zip=ALL-UNNAMED", "--add-opens=java.base/jdk.internal.misc=ALL-UNNAMED",
+			"--add-opens=java.management/sun.management=ALL-UNNAMED", "--add-opens=java.base/jdk.internal.platform=ALL-UNNAMED")
+		cmd.Dir = dir
+		return cmd
+	})
+	must(t, await(t.Context(), "Pulsar's default namespace", nil, func(ctx context.Context) error {
+		_, err := s.call(ctx, http.MethodGet, "persistent/public/default", "")
+		return err
+	}))
+	return s
+}
+
+// Token returns a login for the role.
+func (s *PulsarServer) Token(role string) string {
+	encode := base64.RawURLEncoding.EncodeToString
+	claims := encode([]byte(`{"alg":"HS256"}`)) + "." + encode(fmt.Appendf(nil, `{"sub":%q}`, role))
+	signature := hmac.New(sha256.New, []byte(pulsarSigningKey))
+	signature.Write([]byte(claims))
+	return claims + "." + encode(signature.Sum(nil))
+}
+
+// Admin calls the admin API at a path below /admin/v2/, and returns its answer. The test fails if it is refused.
+func (s *PulsarServer) Admin(t testing.TB, method, path, body string) string {
+	t.Helper()
+	answer, err := s.call(t.Context(), method, path, body)
+	must(t, err)
+	return answer
+}
+
+func (s *PulsarServer) call(ctx context.Context, method, path, body string) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, method, "http://"+s.Web+"/admin/v2/"+path, strings.NewReader(body))
+	if err != nil {
+		return "", err
+	}
+	request.Header.Set("Authorization", "Bearer "+s.Token(PulsarAdmin))
+	request.Header.Set("Content-Type", "application/json")
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	answer, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode >= http.StatusMultipleChoices {
+		err = fmt.Errorf("%s %s: %s: %s", method, path, response.Status, answer)
+	}
+	return string(answer), err
+}

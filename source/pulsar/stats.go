@@ -1,0 +1,145 @@
+package pulsar
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/spillway/spillway/internal/pulsarconn"
+	"github.com/spillway/spillway/source"
+)
+
+// atOnce is how many calls of the admin API are in flight.
+const atOnce = 8
+
+// cursor names a subscription on a topic, or on one of its partitions.
+type cursor struct {
+	topic pulsarconn.Topic
+	group string
+}
+
+// partition is the broker's statistics of one partition, or of a topic that has none.
+type partition struct {
+	topic pulsarconn.Topic
+	// number is -1 in a topic without partitions.
+	number int
+
+	MsgInCounter, BacklogSize int64
+	Subscriptions             map[string]*subscription
+}
+
+type subscription struct {
+	Type string
+	// MsgBacklog and MsgDelayed count entries, and UnackedMessages counts messages.
+	MsgBacklog, MsgDelayed, UnackedMessages int64
+	BacklogSize, TotalMsgExpired            int64
+	BlockedSubscriptionOnUnackedMsgs        bool
+	IsDurable, IsReplicated                 bool
+	Consumers                               []consumer
+}
+
+type consumer struct {
+	ConsumerName, Address        string
+	UnackedMessages              int64
+	BlockedConsumerOnUnackedMsgs bool
+	LastAckedTimestamp           int64
+	ConnectedSince               time.Time
+}
+
+// The types of subscription. One that has had no consumer since its topic was loaded has none of them.
+const (
+	exclusive = "Exclusive"
+	failover  = "Failover"
+	shared    = "Shared"
+	keyShared = "Key_Shared"
+)
+
+// due is the entries that a consumer could be given now.
+func (s *subscription) due() int64 { return max(0, s.MsgBacklog-s.MsgDelayed) }
+
+// partitions reads the topic's statistics. A partition that no client has used yet has none, and is left out.
+func (s *Source) partitions(ctx context.Context, name string) ([]*partition, error) {
+	topic, err := s.settings.Topic(name)
+	if err != nil {
+		return nil, err
+	}
+	n, err := s.admin.Partitions(ctx, topic)
+	if err != nil {
+		return nil, s.failed("look up "+name, err)
+	}
+	found := make([]*partition, max(1, n))
+	err = each(ctx, len(found), func(ctx context.Context, i int) error {
+		p := &partition{topic: topic, number: -1}
+		if n > 0 {
+			p.topic, p.number = pulsarconn.Topic(fmt.Sprintf("%s-partition-%d", topic, i)), i
+		}
+		// The backlog that is not precise also counts what was acknowledged past the cursor.
+		switch err := s.admin.Get(ctx, p.topic.Path("stats")+"?getPreciseBacklog=true&subscriptionBacklogSize=true&excludePublishers=true", p); {
+		case errors.Is(err, pulsarconn.ErrNotFound) && n == 0:
+			return &source.UnknownTopicError{Topic: name}
+		case errors.Is(err, pulsarconn.ErrNotFound):
+			return nil
+		case err != nil:
+			return err
+		}
+		// A reader's subscription ends with the reader, and has no backlog to claim.
+		maps.DeleteFunc(p.Subscriptions, func(_ string, sub *subscription) bool { return sub == nil || !sub.IsDurable })
+		found[i] = p
+		return nil
+	})
+	if err != nil {
+		return nil, s.failed("read the statistics of "+name, err)
+	}
+	return slices.DeleteFunc(found, func(p *partition) bool { return p == nil }), nil
+}
+
+// having returns the partitions on which the subscription exists.
+func having(group string, partitions []*partition) []*partition {
+	return slices.DeleteFunc(slices.Clone(partitions), func(p *partition) bool { return p.Subscriptions[group] == nil })
+}
+
+func subscriptionsOf(partitions []*partition) (names []string) {
+	for _, p := range partitions {
+		names = slices.AppendSeq(names, maps.Keys(p.Subscriptions))
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// members returns the subscription's consumers, each once however many partitions it has.
+func members(group string, partitions []*partition, except func(*partition, consumer) bool) []source.Member {
+	seen := map[[2]string]source.Member{}
+	for _, p := range having(group, partitions) {
+		for _, c := range p.Subscriptions[group].Consumers {
+			if except == nil || !except(p, c) {
+				seen[[2]string{c.ConsumerName, c.Address}] = source.Member{ID: c.ConsumerName, ClientID: c.ConsumerName, Host: c.host()}
+			}
+		}
+	}
+	return slices.SortedFunc(maps.Values(seen), func(a, b source.Member) int { return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(a.Host, b.Host)) })
+}
+
+func (c consumer) host() string {
+	address := strings.TrimPrefix(c.Address, "/")
+	if host, _, err := net.SplitHostPort(address); err == nil {
+		return host
+	}
+	return address
+}
+
+func each(ctx context.Context, n int, f func(context.Context, int) error) error {
+	g, ctx := errgroup.WithContext(ctx)
+	g.SetLimit(atOnce)
+	for i := range n {
+		g.Go(func() error { return f(ctx, i) })
+	}
+	return g.Wait()
+}

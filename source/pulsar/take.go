@@ -1,0 +1,295 @@
+package pulsar
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	client "github.com/apache/pulsar-client-go/pulsar"
+
+	"github.com/spillway/spillway/internal/pulsarconn"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
+)
+
+const (
+	// lull is how long a partition may be silent before the next is tried, and stall how long before that is told.
+	lull  = 100 * time.Millisecond
+	stall = 20 * time.Second
+	// takeBytes bounds one Take, and about what the consumers of a topic fetch ahead.
+	takeBytes = 16 << 20
+	// keepAlive is how long a broker takes, by default, to notice a consumer whose host is gone.
+	keepAlive = time.Minute
+)
+
+// claim is a drain's hold on one subscription.
+type claim struct {
+	group, topic string
+	inboxes      map[pulsarconn.Topic]*inbox
+	// left is how many entries of each partition waited when they were counted, less those taken since.
+	left map[pulsarconn.Topic]int64
+	// open means that what was taken last is not acknowledged.
+	open bool
+}
+
+type inbox struct {
+	*pulsarconn.Inbox
+	// listed means that the admin API has shown this consumer.
+	listed bool
+	// silent is since when entries have been due and none has come, or zero.
+	silent time.Time
+}
+
+// leave closes the consumers. The broker then delivers what they held again, from the oldest on.
+func (c *claim) leave() {
+	var closing sync.WaitGroup
+	for _, in := range c.inboxes {
+		closing.Go(in.Close)
+	}
+	closing.Wait()
+	c.inboxes, c.open = map[pulsarconn.Topic]*inbox{}, false
+}
+
+func (c *claim) owns(p *partition, other consumer) bool {
+	in := c.inboxes[p.topic]
+	return in != nil && in.Name() == other.ConsumerName
+}
+
+func (c *claim) more() bool {
+	for _, n := range c.left {
+		if n > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// Take returns the subscription's oldest messages, in each partition's order, and nothing while it has
+// another consumer. It goes past the limit to finish a batch, since a broker may forget only whole ones.
+func (s *Source) Take(ctx context.Context, group, topic string, limit int) (source.Taken, error) {
+	full, err := s.settings.Topic(topic)
+	if err != nil {
+		return source.Taken{}, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c := s.claims[cursor{full, group}]
+	if c == nil {
+		c = &claim{group: group, topic: topic, inboxes: map[pulsarconn.Topic]*inbox{}, left: map[pulsarconn.Topic]int64{}}
+		s.claims[cursor{full, group}] = c
+	}
+	if c.open {
+		c.leave()
+	}
+	t, err := s.take(ctx, c, limit)
+	if err != nil {
+		c.leave()
+		return source.Taken{}, err
+	}
+	t.Release = func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		c.leave()
+		clear(c.left)
+	}
+	return t, nil
+}
+
+func (s *Source) take(ctx context.Context, c *claim, limit int) (t source.Taken, _ error) {
+	for {
+		partitions, err := s.subscribed(ctx, c)
+		if err != nil {
+			return t, err
+		}
+		due := slices.DeleteFunc(slices.Clone(partitions), func(p *partition) bool { return p.Subscriptions[c.group].due() == 0 })
+		if others := members(c.group, partitions, c.owns); len(others) > 0 {
+			c.leave()
+			if clear(c.left); len(due) > 0 {
+				t.Members, t.Timeout = others, keepAlive
+				t.Notes = []string{fmt.Sprintf("Leaving the messages of %s while subscription %s has a consumer.", text.Safe(c.topic), text.Safe(c.group))}
+			}
+			return t, nil
+		}
+		if err := s.checkConnected(c, partitions); err != nil {
+			return t, err
+		}
+		if t.Notes = c.recount(partitions); len(due) == 0 {
+			return t, nil
+		}
+		joined := len(c.inboxes)
+		for _, p := range due {
+			if err := s.join(ctx, c, p, len(partitions)); err != nil {
+				return t, err
+			}
+		}
+		if len(c.inboxes) > joined { // Another consumer may have come in the same moment.
+			continue
+		}
+		if err := s.gather(ctx, c, due, limit, &t); err != nil || len(t.Records) > 0 {
+			return t, err
+		}
+	}
+}
+
+// subscribed returns the partitions that have the subscription, at least one.
+func (s *Source) subscribed(ctx context.Context, c *claim) ([]*partition, error) {
+	all, err := s.partitions(ctx, c.topic)
+	partitions := having(c.group, all)
+	if err == nil && len(partitions) == 0 {
+		err = s.noSubscription(c.group, subscriptionsOf(all))
+	}
+	return partitions, err
+}
+
+// checkConnected finds a consumer that the broker has dropped, as it does when a topic moves.
+func (s *Source) checkConnected(c *claim, partitions []*partition) error {
+	for _, p := range partitions {
+		switch in := c.inboxes[p.topic]; {
+		case in == nil:
+		case len(p.Subscriptions[c.group].Consumers) > 0:
+			in.listed = true
+		case in.listed:
+			return pulsarconn.Passing("the broker has dropped the drain's consumer of %s", text.Safe(string(p.topic)))
+		default:
+			return pulsarconn.Passing("the admin API at %s does not show the consumer that has just joined %s: check that it belongs to the cluster at %s",
+				s.admin.URL(), text.Safe(string(p.topic)), s.Address())
+		}
+	}
+	return nil
+}
+
+// recount lowers what is left to what is due. Once nothing is left, it counts afresh.
+func (c *claim) recount(partitions []*partition) (notes []string) {
+	before, afresh := c.left, !c.more()
+	c.left = map[pulsarconn.Topic]int64{}
+	for _, p := range partitions {
+		sub := p.Subscriptions[c.group]
+		if c.left[p.topic] = sub.due(); !afresh {
+			c.left[p.topic] = min(before[p.topic], sub.due())
+		}
+		if in := c.inboxes[p.topic]; in != nil && sub.due() == 0 {
+			in.silent = time.Time{}
+		}
+		if sub.MsgDelayed > 0 {
+			notes = []string{fmt.Sprintf("Delayed messages of %s that are not due yet stay in the subscription.", text.Safe(c.topic))}
+		}
+	}
+	return notes
+}
+
+// join subscribes with the subscription's own type, so that it stays what it was. Where the
+// broker has forgotten that, Shared is the one that hands out no delayed message early.
+func (s *Source) join(ctx context.Context, c *claim, p *partition, of int) error {
+	if c.inboxes[p.topic] != nil {
+		return nil
+	}
+	sub := p.Subscriptions[c.group]
+	kind, known := map[string]client.SubscriptionType{exclusive: client.Exclusive, failover: client.Failover, keyShared: client.KeyShared}[sub.Type]
+	if !known {
+		kind = client.Shared
+	}
+	connection, err := s.dial(ctx)
+	if err != nil {
+		return s.failed("connect", err)
+	}
+	in, err := connection.Subscribe(ctx, client.ConsumerOptions{
+		Topic: p.topic.URL(), SubscriptionName: c.group, Type: kind, ReplicateSubscriptionState: sub.IsReplicated,
+		ReceiverQueueSize: int(max(2, min(takeBytes/s.messageBytes(c.group, p)/int64(of), 5000))),
+	})
+	if err == nil {
+		c.inboxes[p.topic] = &inbox{Inbox: in}
+	}
+	return s.failed("join subscription "+c.group+" of "+string(p.topic), err)
+}
+
+// gather takes first from the partitions that still have some of what was counted, so that producers cannot starve one.
+func (s *Source) gather(ctx context.Context, c *claim, due []*partition, limit int, t *source.Taken) error {
+	slices.SortStableFunc(due, func(a, b *partition) int { return cmp.Compare(c.left[b.topic], c.left[a.topic]) })
+	ids, size := map[pulsarconn.Topic][]client.MessageID{}, 0
+	var stalled []error
+	for _, p := range due {
+		in, waiting := c.inboxes[p.topic], p.Subscriptions[c.group].due()
+		for ; waiting > 0 && len(t.Records) < limit && size < takeBytes; waiting-- {
+			entry, err := in.Next(ctx, lull)
+			if err != nil {
+				return s.failed("read "+string(p.topic), err)
+			}
+			if entry == nil {
+				stalled = append(stalled, in.stalled(p.topic, waiting))
+				break
+			}
+			records, err := entry.Records(p.number)
+			if err != nil && len(t.Records) > 0 { // What came before it is staged first.
+				in.Return(entry)
+				break
+			} else if err != nil {
+				return s.failed("drain "+string(p.topic), err)
+			}
+			for i := range records {
+				size += records[i].Size()
+			}
+			t.Records, ids[p.topic], in.silent = append(t.Records, records...), append(ids[p.topic], entry.ID()), time.Time{}
+			c.left[p.topic]--
+		}
+	}
+	if len(t.Records) > 0 {
+		c.open, t.More, t.Acknowledge = true, c.more(), s.acknowledge(c, ids)
+		return nil
+	}
+	if slices.Contains(stalled, nil) {
+		return nil
+	}
+	return cmp.Or(stalled...)
+}
+
+// stalled notes a silence, and returns an error once it is long.
+func (in *inbox) stalled(topic pulsarconn.Topic, entries int64) error {
+	if in.silent.IsZero() {
+		in.silent = time.Now()
+	}
+	if time.Since(in.silent) < stall {
+		return nil
+	}
+	return pulsarconn.Passing("the broker delivers nothing of %s, though its msgBacklog is %s. An open transaction, a dispatch limit or the "+
+		"chunks of a message that was never finished can do that: see pulsar-admin topics peek-messages", text.Safe(string(topic)), text.Count(entries))
+}
+
+// acknowledge joins again if it must, since an entry's ID outlasts the consumer that received it.
+func (s *Source) acknowledge(c *claim, ids map[pulsarconn.Topic][]client.MessageID) func(context.Context) error {
+	return func(ctx context.Context) error {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if !c.open && len(ids) > 0 {
+			defer c.leave() // The new consumers are sent the same entries again.
+			partitions, err := s.subscribed(ctx, c)
+			if err != nil {
+				return err
+			}
+			if len(members(c.group, partitions, c.owns)) > 0 {
+				return fmt.Errorf("the drain lost its connection to %s, and %w", text.Safe(c.topic), source.ErrGroupActive)
+			}
+			for _, p := range slices.DeleteFunc(partitions, func(p *partition) bool { return ids[p.topic] == nil }) {
+				if err := s.join(ctx, c, p, len(ids)); err != nil {
+					return err
+				}
+			}
+		}
+		for topic := range ids {
+			err := errors.New("the subscription is gone")
+			if in := c.inboxes[topic]; in != nil {
+				err = in.Acknowledge(ctx, ids[topic])
+			}
+			if err != nil {
+				c.leave()
+				return s.failed("acknowledge messages of "+string(topic), err)
+			}
+			delete(ids, topic)
+		}
+		c.open = false
+		return nil
+	}
+}
