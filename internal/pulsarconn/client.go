@@ -104,7 +104,7 @@ func (c *Client) Explain(err error) error {
 			err = one
 		}
 	}
-	said := err.Error()
+	said := strings.TrimPrefix(err.Error(), context.DeadlineExceeded.Error()+"\n") // The library puts that before the cause.
 	if why := c.refused.Swap(nil); why != nil {
 		said += "; " + *why
 	}
