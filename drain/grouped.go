@@ -105,7 +105,7 @@ func (q *queueRun) receive(ctx context.Context, p *store.Partition, next *int64,
 		g.repeats = map[string]*repeats{}
 	}
 	if !g.asked[p.Topic] { // A loss may lie past the last message that was counted.
-		g.asked[p.Topic], g.repeats[p.Topic] = true, &repeats{}
+		g.asked[p.Topic], g.repeats[p.Topic] = true, &repeats{spill: q.spill, most: max(q.opts.WriteBatch, defaultWriteBatch)}
 		q.left[p.Topic]++
 	}
 	for {
@@ -154,7 +154,7 @@ func (q *queueRun) receive(ctx context.Context, p *store.Partition, next *int64,
 		room := 64
 		if t.Unique && len(t.Records) > 0 {
 			room = int(writeBytes / (weigh(t.Records)/int64(len(t.Records)) + 1))
-			if err := g.repeats[p.Topic].drop(ctx, q, p, *next, &t); err != nil {
+			if t.Records, t.Acknowledge, err = g.repeats[p.Topic].drop(ctx, p, *next, t.Records, t.Acknowledge); err != nil {
 				return nil, nil, err
 			}
 		}

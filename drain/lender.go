@@ -15,28 +15,8 @@ import (
 // while others hold the messages before them. The rest is staged and claimed.
 const BlockedInFlight = "in_flight"
 
-const (
-	// overdue is how long after its time a hidden message is still waited for.
-	overdue = 3 * time.Second
-	// remembered is the least number of IDs that a recent keeps.
-	remembered = 50_000
-)
-
-// recent is a set that forgets its oldest members.
-type recent struct{ now, before map[string]bool }
-
-func (r *recent) has(id string) bool { return r.now[id] || r.before[id] }
-
-func (r *recent) add(records []spillway.Record) {
-	if r.now == nil || len(r.now) >= remembered {
-		r.now, r.before = map[string]bool{}, r.now
-	}
-	for i := range records {
-		if id := records[i].NativeID; id != "" {
-			r.now[id] = true
-		}
-	}
-}
+// overdue is how long after its time a hidden message, or a true count, is still waited for.
+const overdue = 3 * time.Second
 
 // loan is a run on one queue of a [source.Lender]. It stages a message that comes
 // twice once, and decides when the backlog has ended, which no single answer shows.
@@ -50,10 +30,8 @@ type loan struct {
 	// What was in flight at the start is the application's, unless an earlier drain may have died with it.
 	theirs, orphans bool
 
-	// ours and inherited hold the IDs that this run and others staged last, before the offset known.
-	ours, inherited recent
-	known           int64
-	toldOfRepeats   bool
+	repeats       repeats
+	toldOfRepeats bool
 }
 
 // borrow returns a loan for each queue, or nil for another kind of broker. resumed means that the spill is older than this run.
@@ -74,9 +52,14 @@ func (q *queueRun) borrow(ctx context.Context, resumed bool) (map[string]*loan, 
 		}); err != nil {
 			return nil, err
 		}
-		if l.theirs, l.orphans = inFlight > 0 && !resumed, inFlight > 0 && resumed; l.theirs {
-			q.notify("Queue %s has about %s in flight, so the application may be running. The drain shares the messages with it, and cannot take those that it holds. If order matters, stop the application and give --wait.",
-				text.Safe(topic), text.Plural(inFlight, "message"))
+		l.repeats = repeats{spill: q.spill, most: l.terms.Most}
+		if l.theirs, l.orphans = inFlight > 0 && !resumed, inFlight > 0 && resumed; inFlight > 0 {
+			unless := ""
+			if resumed {
+				unless = ", unless another drain received them"
+			}
+			q.notify("Queue %s has about %s in flight, so the application may be running%s. The drain shares the messages with it, and cannot take those that it holds. If order matters, stop the application and give --wait.",
+				text.Safe(topic), text.Plural(inFlight, "message"), unless)
 		}
 		loans[topic] = l
 	}
@@ -116,41 +99,22 @@ func (l *loan) count(ctx context.Context) (ready, inFlight, delayed int64, err e
 	return b.Ready, inFlight, delayed, err
 }
 
-// inherit reads the IDs of the last batch that another run staged: only that one can be unacknowledged.
-func (l *loan) inherit(ctx context.Context, p *store.Partition, next int64) error {
-	var offsets []int64
-	for offset := max(l.known, next-int64(l.terms.Most)); offset < next; offset++ {
-		offsets = append(offsets, offset)
-	}
-	for len(offsets) > 0 {
-		records, covered, err := l.spill.Records(ctx, p, offsets, writeBytes)
-		if err != nil {
-			return err
-		}
-		l.inherited.add(records)
-		offsets = offsets[covered:]
-	}
-	l.known = next
-	return nil
-}
-
 // next returns messages that are not staged yet, to be numbered from next. Unless the run follows, none means the end.
 func (l *loan) next(ctx context.Context, p *store.Partition, next int64, limit int) ([]spillway.Record, func(context.Context) error, error) {
-	if err := l.inherit(ctx, p, next); err != nil {
-		return nil, nil, err
-	}
 	if l.moved.IsZero() {
 		l.moved = time.Now()
 	}
-	for called := time.Now(); ; {
+	for called, empty := time.Now(), 0; ; {
 		// Taken before the receive, so that the last try begins after the wait has ended, however slow the machine.
-		late, orphansDue := time.Since(l.moved) > l.terms.Hidden+overdue, time.Since(l.began) > l.terms.Hidden+overdue
+		idle, orphansDue := time.Since(l.moved), time.Since(l.began) > l.terms.Hidden+overdue
 		records, acknowledge, err := l.lender.Receive(ctx, l.topic, limit)
 		if err != nil {
 			return nil, nil, err
 		}
 		received := len(records)
-		records = slices.DeleteFunc(records, func(r spillway.Record) bool { return l.ours.has(r.NativeID) || l.inherited.has(r.NativeID) })
+		if records, acknowledge, err = l.repeats.drop(ctx, p, next, records, acknowledge); err != nil {
+			return nil, nil, err
+		}
 		if len(records) < received && !l.toldOfRepeats {
 			l.toldOfRepeats = true
 			l.notify("Queue %s has delivered staged messages again. They are acknowledged, and not staged twice.", text.Safe(l.topic))
@@ -161,8 +125,6 @@ func (l *loan) next(ctx context.Context, p *store.Partition, next int64, limit i
 				l.left[l.topic] = max(l.left[l.topic], int64(len(records))+1)
 			}
 			return records, func(ctx context.Context) error {
-				l.ours.add(records) // Only now are they staged.
-				l.known = next + int64(len(records))
 				err := acknowledge(ctx)
 				if old {
 					l.moved = time.Now()
@@ -170,7 +132,8 @@ func (l *loan) next(ctx context.Context, p *store.Partition, next int64, limit i
 				return err
 			}, nil
 		}
-		if received > 0 {
+		if empty++; received > 0 {
+			empty = 0
 			if err := acknowledge(ctx); err != nil {
 				return nil, nil, err
 			}
@@ -184,20 +147,28 @@ func (l *loan) next(ctx context.Context, p *store.Partition, next int64, limit i
 		if l.opts.Follow {
 			return nil, nil, nil
 		}
-		if ended, err := l.ended(ctx, late); ended || err != nil {
+		if empty == 1 { // One answer can be empty by chance, while the counts are too old to show it.
+			continue
+		}
+		if ended, err := l.ended(ctx, idle); ended || err != nil {
 			return nil, nil, err
 		}
 	}
 }
 
-// ended is asked after a receive that brought nothing new. It tells the user what stays in the queue.
-func (l *loan) ended(ctx context.Context, late bool) (bool, error) {
+// ended is asked after a receive that brought nothing new, and began when the backlog had not
+// moved for idle. It tells the user what stays in the queue.
+func (l *loan) ended(ctx context.Context, idle time.Duration) (bool, error) {
 	ready, inFlight, delayed, err := l.count(ctx)
 	if err != nil {
 		return false, err
 	}
-	if !late && (ready > 0 || inFlight > 0 && !l.theirs) {
-		l.note("waiting up to " + text.Duration(l.terms.Hidden+overdue) + " for hidden messages")
+	wait, what := l.terms.Hidden+overdue, "hidden messages"
+	if inFlight == 0 || !l.theirs && !l.orphans { // Nobody is known to hold any, so those counted may be the drain's own, and long deleted.
+		wait, what = max(l.terms.Hidden, l.terms.CountAge)+overdue, "the queue's counts to settle"
+	}
+	if idle <= wait && (ready > 0 || inFlight > 0 && !l.theirs) {
+		l.note("waiting up to " + text.Duration(wait) + " for " + what)
 		return false, sleep(ctx, poll)
 	}
 	if ready > 0 {
@@ -208,4 +179,10 @@ func (l *loan) ended(ctx context.Context, late bool) (bool, error) {
 			text.Safe(l.topic), text.Count(ready), text.Count(inFlight), text.Count(delayed))
 	}
 	return true, nil
+}
+
+// overtaken tells the user why a drain ends though messages still come.
+func (l *loan) overtaken() {
+	l.notify("The drain has taken as many messages as queue %s counted, and the last were sent after its start, so it ends. Older ones may remain, since the count is approximate and new messages can pass them. To see what is left, run lag.",
+		text.Safe(l.topic))
 }

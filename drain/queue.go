@@ -207,6 +207,9 @@ func (q *queueRun) take(ctx context.Context, p *store.Partition) (done bool, err
 			q.left[p.Topic], _ = q.queue.Waiting(ctx, p.Topic) // After a failure it is asked again.
 		}
 		if !q.opts.Follow && counted && q.left[p.Topic] <= 0 || ctx.Err() != nil {
+			if l := q.loans[p.Topic]; l != nil && ctx.Err() == nil {
+				l.overtaken()
+			}
 			return true, ctx.Err()
 		}
 	}

@@ -19,6 +19,8 @@ type Lender interface {
 type Terms struct {
 	// Hidden is the longest that a batch stays hidden after its receiver has died.
 	Hidden time.Duration
+	// CountAge is how old a count can be.
+	CountAge time.Duration
 	// Most is the size of the largest batch.
 	Most int
 	// Warnings are what to know before a drain: sentences that are safe for a terminal.

@@ -120,7 +120,7 @@ func (e *Entry) addHeaders(headers []spillway.Header, fromSQS bool) {
 		for _, h := range own {
 			_, taken := e.MessageAttributes[h.Key]
 			if taken || len(e.MessageAttributes) == room || len(h.Value) == 0 || len(h.Key) > 256 || !attributePattern.MatchString(h.Key) ||
-				reservedPattern.MatchString(h.Key) && !fromSQS || room < mostAttributes && h.Key == overflowName {
+				reservedPattern.MatchString(h.Key) || room < mostAttributes && h.Key == overflowName {
 				overflow = append(overflow, h)
 			} else {
 				e.MessageAttributes[h.Key] = attribute(kinds[h.Key], h.Value)

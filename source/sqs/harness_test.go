@@ -55,6 +55,7 @@ func TestEmulator(t *testing.T) {
 	tests := map[string]func(*testing.T){
 		"incident": e.incident, "commands": e.commands, "live": e.live, "held group": e.heldGroup, "renewal": e.renewal, "short polls": e.shortPolls,
 		"failed deletes": e.failedDeletes, "low counts": e.lowCounts, "producers": e.producers, "relay": e.relay,
+		"old counts": e.oldCounts, "empty by chance": e.emptyByChance,
 		"round trip": e.roundTrip, "foreign records": e.foreignRecords, "refusals": e.refusals,
 	}
 	for _, kind := range []string{"", ".fifo"} {

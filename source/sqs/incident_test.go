@@ -114,9 +114,9 @@ func (e *emulator) commands(t *testing.T) {
 
 	require.Regexp(t, `"retention_seconds": ?7200.*"ready": ?500, ?"in_flight": ?0, ?"delayed": ?1`, sh.run(0, on("lag", "--sample", "0s", "--json")...))
 	require.Regexp(t, "approximate.*45s", sh.run(0, on("lag", "--sample", "0s")...))
-	require.Contains(t, sh.run(0, on("plan", "--sample", "0s", "--produce-rate", "1", "--consumer-rate", "2", "--consumers", "1")...), "2 h")
+	require.Regexp(t, "^The application catches up.*2 h", sh.run(0, on("plan", "--sample", "0s", "--produce-rate", "1", "--consumer-rate", "2", "--consumers", "1")...))
 	require.Regexp(t, "Nothing seems to consume.*dead-letter queue", sh.run(0, on("diagnose", "--sample", "2s")...))
-	require.Contains(t, sh.run(0, on("doctor")...), "has had 5 receives")
+	require.Regexp(t, "has had 5 receives.*Queue "+queue+": it has 500 waiting", sh.run(0, on("doctor")...))
 	require.Contains(t, sh.run(0, on("drain", "--dry-run")...), "has had 5 receives")
 	require.Contains(t, sh.run(2, on("drain", "--copy-only")...), "reading a message takes it")
 	require.Contains(t, sh.run(2, "drain", "-b", p.address, "-t", queue+"x"), "Did you mean --topic "+queue)

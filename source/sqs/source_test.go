@@ -96,6 +96,7 @@ func (e *emulator) heldGroup(t *testing.T) {
 	result, said := drainOf(t, src, st, queue)
 	require.Equal(t, drain.BlockedInFlight, result.Blocked)
 	require.EqualValues(t, 20, result.Staged)
+	require.Contains(t, said, "the application may be running", "the spill is older than this run")
 	require.Contains(t, said, "19 visible, 1 in flight")
 	e.delete(t, queue, held)
 	result, _ = drainOf(t, src, st, queue)
@@ -189,13 +190,51 @@ func (e *emulator) lowCounts(t *testing.T) {
 					attributes["ApproximateNumberOfMessages"] = "1"
 				}
 			})
-		} else if c.action == "ReceiveMessage" && receives.Add(1) == 2 {
+		} else if c.action == "ReceiveMessage" && slices.Contains([]int64{2, 3}, receives.Add(1)) {
 			c.reply(http.StatusOK, "{}")
 		}
 	})
 	st, _ := newStore(t)
 	result, _ := drainOf(t, open(t, p.address), st, queue)
 	require.EqualValues(t, 100, result.Staged)
+}
+
+// oldCounts has SQS count deleted messages for longer than a batch stays hidden.
+func (e *emulator) oldCounts(t *testing.T) {
+	queue, p := e.queue(t, "", nil), e.proxy(t)
+	e.send(t, queue, 1, numbered(0, 20)...)
+	var firstDelete atomic.Pointer[time.Time]
+	p.set(func(c *call) {
+		if c.action == "DeleteMessageBatch" {
+			firstDelete.CompareAndSwap(nil, new(time.Now()))
+		} else if at := firstDelete.Load(); c.action == "GetQueueAttributes" && at != nil && time.Since(*at) < 12*time.Second {
+			c.edit(func(attributes map[string]any) {
+				attributes["ApproximateNumberOfMessages"], attributes["ApproximateNumberOfMessagesNotVisible"] = "15", "5"
+			})
+		}
+	})
+	st, _ := newStore(t)
+	result, said := drainOf(t, open(t, p.address), st, queue)
+	require.EqualValues(t, 20, result.Staged)
+	require.Empty(t, result.Blocked)
+	require.NotContains(t, said, "stay in the queue")
+}
+
+// emptyByChance has SQS count none of the messages yet, and answer a long poll with nothing.
+func (e *emulator) emptyByChance(t *testing.T) {
+	queue, p := e.queue(t, "", nil), e.proxy(t)
+	e.send(t, queue, 1, numbered(0, 20)...)
+	var receives atomic.Int64
+	p.set(func(c *call) {
+		if c.action == "GetQueueAttributes" {
+			c.edit(func(attributes map[string]any) { attributes["ApproximateNumberOfMessages"] = "0" })
+		} else if c.action == "ReceiveMessage" && receives.Add(1) == 1 {
+			c.reply(http.StatusOK, "{}")
+		}
+	})
+	st, _ := newStore(t)
+	result, _ := drainOf(t, open(t, p.address), st, queue)
+	require.EqualValues(t, 20, result.Staged)
 }
 
 // producers never let the queue be empty.
@@ -209,7 +248,8 @@ func (e *emulator) producers(t *testing.T) {
 		}
 	})
 	st, _ := newStore(t)
-	drainOf(t, open(t, p.address), st, queue)
+	_, said := drainOf(t, open(t, p.address), st, queue)
+	require.Contains(t, said, "Older ones may remain")
 	require.Subset(t, replayed(t, st, queue), numbered(0, 50))
 	require.NotZero(t, e.backlog(t, queue))
 }
