@@ -23,6 +23,8 @@ func init() { register(20, newDrain) }
 // drainFlags are those of every command that drains.
 type drainFlags struct {
 	drain.Options
+	// onQueue is no flag: it means that the source is a [source.Queue].
+	onQueue                   bool
 	fetch                     fetchFlags
 	stopCommand, startCommand string
 	dryRun                    bool
@@ -93,8 +95,8 @@ func (a *app) prepareDrain(ctx context.Context, flags *drainFlags) (*staging.Sto
 	if err != nil {
 		return nil, nil, err
 	}
-	_, isQueue := src.(source.Queue)
-	claims := a.group != "" || isQueue
+	_, flags.onQueue = src.(source.Queue)
+	claims := a.group != "" || flags.onQueue
 	if sp, err := a.findSpill(ctx, st, a.spillName()); err == nil && (a.spill != "" || len(a.topics) == 0) {
 		claims = claims || sp.Group != ""
 	}

@@ -56,9 +56,11 @@ func (a *app) drainSteps(r drain.Result, flags *drainFlags, stopped bool) []step
 	case r.Blocked == drain.BlockedLiveMembers && r.Group == "":
 		return []step{{"Nothing was taken: the application had not left the queue when the wait ended. Stop every consumer, then run:", again}}
 	case r.Blocked == drain.BlockedLiveMembers:
-		why := "Pausing them is not enough. Stop the application, then run:"
+		why := "Stop the application, then run:"
 		if flags.Stop != nil {
 			why = "They had not left when the wait after --stop-command ended. Stop every one of them, then run:"
+		} else if !flags.onQueue {
+			why = "Pausing them is not enough. " + why
 		}
 		return []step{{fmt.Sprintf("Not claimed: group %s has %s, and a claim needs it to have none. %s", group, describeMembers(r.Members), why), again}}
 	case r.Blocked == drain.BlockedInFlight:

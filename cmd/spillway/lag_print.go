@@ -133,7 +133,11 @@ func (v *lagView) writeGroup(w io.Writer, g groupLag) {
 	if len(about) > 0 {
 		fmt.Fprintln(w, strings.Join(about, ", "))
 	}
-	line := func(name, value string) { fmt.Fprintf(w, "  %-8s %s\n", name, value) }
+	width := 8
+	for _, f := range g.Facts {
+		width = max(width, utf8.RuneCountInString(text.Safe(f.Name)))
+	}
+	line := func(name, value string) { fmt.Fprintf(w, "  %-*s %s\n", width, name, value) }
 	switch {
 	case !measured(g.Report):
 		line("lag", "not known")

@@ -52,7 +52,7 @@ func writePlan(w io.Writer, p planned, f *planFigures) {
 }
 
 func planVerdict(p planned, judged bool) string {
-	who := "The group"
+	who := "The application"
 	if p.Group != "" {
 		who = "Group " + text.Safe(p.Group)
 	}

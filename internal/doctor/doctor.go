@@ -90,6 +90,9 @@ func checkTopic(ctx context.Context, src source.Source, topic string) source.Che
 		if check.Detail = "it holds " + text.Plural(waiting, "message"); errors.Is(err, errors.ErrUnsupported) {
 			check.Detail, err = "it exists", nil
 		}
+		if _, grouped := src.(source.Grouped); !grouped { // Its count leaves out what consumers hold.
+			check.Name, check.Detail = "Queue "+text.Safe(topic), "it has "+text.Plural(waiting, "waiting message")
+		}
 	}
 	if err == nil {
 		return check

@@ -93,7 +93,7 @@ func (s system) drain(in Input, now Result) Option {
 	in.Lag, in.Hottest = 0, nil
 	after := s.figures(in)
 	if after.NetDrainRate < 0 {
-		detail += " The group then falls behind again, unless it gets faster."
+		detail += " The consumers then fall behind again, unless they get faster."
 	}
 	after.CatchUpSeconds = nil
 	return option("drain", after, "%s", detail)
