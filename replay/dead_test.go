@@ -175,6 +175,22 @@ func TestRedriveDeliversOnlyItsKeys(t *testing.T) {
 	})
 }
 
+func TestARedriveLeavesTheSpillItsDelay(t *testing.T) {
+	records := orders(1, 3, 3)
+	for i := range records {
+		records[i].Timestamp = time.UnixMilli(0) // Long due.
+	}
+	simulate(t, records, func(t *testing.T, r *rig) {
+		r.fail(errRejected, 1)
+		r.run(replay.Options{Delay: "20s"})
+		r.answer = nil
+		r.run(replay.Options{Redrive: r.redrive(1), Delay: "none"})
+		var told string
+		r.run(replay.Options{Notify: func(s string) { told += s }})
+		equal(t, "the next replay has the delay", strings.Contains(told, "--delay 20s"), true)
+	})
+}
+
 func TestSetAsideAndRedriveDuringARun(t *testing.T) {
 	simulate(t, orders(1, 100, 10), func(t *testing.T, r *rig) {
 		r.answer = func(_ context.Context, d *target.Delivery) error {

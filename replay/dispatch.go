@@ -18,7 +18,7 @@ func (s *session) pump(now time.Time) {
 		go s.work(c)
 	}
 	want := max(readers*s.opts.Batch, 2*s.workers()*s.main.size)
-	for s.sched.Reading() < readers {
+	for s.sched.Reading() < s.readers {
 		r := s.sched.NextRead(want)
 		if r == nil {
 			break

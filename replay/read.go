@@ -12,9 +12,17 @@ import (
 	"github.com/spillway/spillway/replay/internal/schedule"
 )
 
-// readers is how many reads of the store may be in progress. Each takes three
-// trips, so a distant store needs many; two of its eight connections stay free.
+// readers is how many reads of the store may be in progress. Each takes three trips, so a distant store needs many.
 const readers = 6
+
+// readersFor returns fewer where records are large, since a read brings at least one whatever the budget.
+func readersFor(parts []*store.Partition) int {
+	var mean int64
+	for _, p := range parts {
+		mean = max(mean, p.Bytes/max(p.Staged, 1))
+	}
+	return int(max(1, min(readers, memory/4/(mean+1))))
+}
 
 // read answers one of the scheduler's reads.
 func (s *session) read(r *schedule.Read, l lease) {

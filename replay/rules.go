@@ -35,7 +35,7 @@ func rulesFor(o *Options, old *store.Rules) (store.Rules, error) {
 		if given == "none" && field.flag != "--order" {
 			given = ""
 		}
-		if given != *field.value && field.value != &rules.Delay { // A delay has settled nothing, so it changes freely.
+		if given != *field.value && field.value != &rules.Delay { // It says only when, so it changes freely.
 			changes = append(changes, field.flag+" "+text.ShellQuote(cmp.Or(*field.value, "none")))
 		}
 		*field.value = given
@@ -64,7 +64,11 @@ func (r *run) adopt(ctx context.Context, snap *store.Snapshot) (rules store.Rule
 		if rules, err = rulesFor(o, old); err != nil {
 			return err
 		}
-		if others && old != nil && *old != rules {
+		kept := rules
+		if o.Redrive != 0 && old != nil { // A redrive's delay is for its own records alone.
+			kept.Delay = old.Delay
+		}
+		if others && old != nil && *old != kept {
 			return usage("another replay of spill %s is running, and the two would follow different rules. Stop it before you change them", r.spill.Name)
 		}
 		reordered := old != nil && (old.Order != rules.Order || old.OrderKey != rules.OrderKey)
@@ -81,13 +85,16 @@ func (r *run) adopt(ctx context.Context, snap *store.Snapshot) (rules store.Rule
 		if !others { // What tune has set lasts as long as the replays that it was meant for.
 			s.Rate, s.Workers, s.SlowCall = 0, 0, 0
 		}
-		s.Rules = &rules
+		s.Rules = &kept
 		s.Rate, s.Workers, s.SlowCall = cmp.Or(o.Rate, s.Rate), cmp.Or(o.Workers, s.Workers), cmp.Or(o.Breaker.SlowCall, s.SlowCall)
 		_, err := tx.Audit("replay", s)
 		return err
 	})
 	if err != nil {
 		return rules, err
+	}
+	if rules.Delay != "" && strings.TrimSpace(o.Delay) == "" {
+		news = append(news, "The spill remembers --delay "+text.ShellQuote(rules.Delay)+". To go without it, add --delay none.")
 	}
 	for _, message := range news {
 		o.Notify(message)

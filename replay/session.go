@@ -52,6 +52,7 @@ type session struct {
 	limiter  *rate.Limiter
 	deadline *deadline // The one that new calls join.
 	retrying map[*schedule.Item]chan struct{}
+	readers  int              // How many reads may be in progress.
 	busy     int              // Calls in flight, to either outlet.
 	bidding  []*schedule.Item // Those whose unique keys are being reserved.
 	// unsaved is when the oldest outcome that the store lacks came about, and untaken the same of those still in the scheduler.

@@ -62,7 +62,9 @@ func TestDelayKeepsOrderAndOutlastsARestart(t *testing.T) {
 		equal(t, "the error", err, context.DeadlineExceeded)
 		equal(t, "progress names the delay", strings.Contains(limit, replay.LimitedByDelay), true)
 		r.want(counts{pending: 15})
-		r.run(replay.Options{}) // The spill remembers it.
+		var told string
+		r.run(replay.Options{Notify: func(s string) { told += s }})
+		equal(t, "it tells of the remembered delay", strings.Contains(told, "--delay value.wait"), true)
 		r.wantOnceInOrder(15)
 		within(t, "both runs", r.elapsed(), 60*time.Second, 71*time.Second)
 	})

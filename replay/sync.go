@@ -165,7 +165,7 @@ func (s *session) steer(snap *store.Snapshot, busy []*store.Partition, taken int
 	s.breaker.SetSlowCall(snap.Settings.SlowCall)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.settings = snap.Settings
+	s.settings, s.readers = snap.Settings, readersFor(busy)
 	s.sched.SetDead(snap.Count(spillway.Dead))
 	s.gauge.count(snap)
 	s.gauge.elsewhere = mine < len(busy)

@@ -17,7 +17,8 @@ import (
 	"github.com/spillway/spillway/staging"
 )
 
-const connections = 8
+// connections is enough for a relay's reads, writes and heartbeats at once. Each is opened when first needed.
+const connections = 14
 
 // Open opens the store in a database, where the first drain creates its tables.
 // The address is mysql://user:password@host:3306/database, and MYSQL_PWD may

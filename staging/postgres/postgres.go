@@ -23,7 +23,8 @@ import (
 	"github.com/spillway/spillway/staging"
 )
 
-const connections = 8
+// connections is enough for a relay's reads, writes and heartbeats at once. Each is opened when first needed.
+const connections = 14
 
 // strayAt matches a URL whose password has a bare / or #. Parts of that password
 // would be taken for the host and the database, and be printed as such.
