@@ -46,6 +46,9 @@ func (d data) topic() string {
 }
 
 func (d data) String() string {
+	if d.Hot {
+		return "the other keys' half of " + text.Count(int64(d.Orders))
+	}
 	if d.Of > 0 {
 		return "first " + text.Count(int64(d.Orders)) + " of " + text.Count(int64(d.Of))
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"math"
+	"slices"
 )
 
 // goal judges a row's result by one target.
@@ -15,8 +16,10 @@ type verdict struct {
 	met                       bool
 }
 
-func (v verdict) cells() string {
+func (v verdict) cells(r rowResult) string {
 	switch {
+	case math.IsNaN(v.figure) && slices.ContainsFunc(r.Entries, func(e *entry) bool { return e.Failed != "" }):
+		return fmt.Sprintf("%s | %s | | no figure: a contender **failed**", v.against, v.target)
 	case math.IsNaN(v.figure):
 		return fmt.Sprintf("%s | %s | | not run", v.against, v.target)
 	case v.met:

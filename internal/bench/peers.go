@@ -105,7 +105,7 @@ func (b *bench) unpack(name, to string, settings []string) error {
 	return os.WriteFile(b.path(to), []byte(filled), 0o600)
 }
 
-func (b *bench) startPeer(ctx context.Context, name string, t task, threads int, endpoint string) (*process, error) {
+func (b *bench) startPeer(ctx context.Context, name string, t task, setting int, endpoint string) (*process, error) {
 	database, err1 := url.Parse(b.near().store)
 	port, err2 := testserver.ReservePort()
 	if err := errors.Join(err1, err2); err != nil {
@@ -113,7 +113,8 @@ func (b *bench) startPeer(ctx context.Context, name string, t task, threads int,
 	}
 	password, _ := database.User.Password()
 	settings := []string{
-		"BROKER=" + b.Kafka, "TOPIC=" + t.topic(), "GROUP=" + newGroup(), fmt.Sprint("THREADS=", threads), fmt.Sprint("PORT=", port), "URL=" + endpoint,
+		"BROKER=" + b.Kafka, "TOPIC=" + t.topic(), "GROUP=" + newGroup(), fmt.Sprint("PORT=", port), "URL=" + endpoint,
+		fmt.Sprint("THREADS=", setting), fmt.Sprint("BATCH=", setting), fmt.Sprint("UNACKNOWLEDGED=", 4*setting),
 		"DATABASE=" + database.String(), "DATABASE_USER=" + database.User.Username(), "DATABASE_PASSWORD=" + password,
 		"JDBC=jdbc:postgresql://" + database.Host + database.RequestURI(),
 	}
@@ -128,7 +129,7 @@ func (b *bench) startPeer(ctx context.Context, name string, t task, threads int,
 
 // peerDrain follows each partition's highest offset, which costs the database
 // next to nothing. The clock thus stops a little early, to the peer's advantage.
-func (b *bench) peerDrain(name string, threads int) runner {
+func (b *bench) peerDrain(name string, setting int) runner {
 	return func(ctx context.Context, t task) (s sample, err error) {
 		if err := errors.Join(b.empty(ctx), execute(ctx, b.near().store, peerTable)); err != nil {
 			return s, err
@@ -148,7 +149,7 @@ func (b *bench) peerDrain(name string, threads int) runner {
 				return n, err
 			}
 		}
-		p, err := b.startPeer(ctx, name, t, threads, "")
+		p, err := b.startPeer(ctx, name, t, setting, "")
 		if err != nil {
 			return s, err
 		}

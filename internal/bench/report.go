@@ -113,7 +113,7 @@ func (r row) markdown(result rowResult) string {
 		out.WriteString("\n| Against | Target | Measured | |\n|---|---|---|---|\n")
 	}
 	for _, judge := range r.targets {
-		fmt.Fprintf(&out, "| %s |\n", judge(result).cells())
+		fmt.Fprintf(&out, "| %s |\n", judge(result).cells(result))
 	}
 	fmt.Fprintf(&out, "\n`-only %s` took %.0f s.\n", r.name, result.Seconds)
 	return out.String()
@@ -128,7 +128,7 @@ func (b *bench) summary(all results) string {
 			title += " (at another size)"
 		}
 		for _, judge := range r.targets {
-			fmt.Fprintf(&out, "| %s | %s |\n", title, judge(all[r.name]).cells())
+			fmt.Fprintf(&out, "| %s | %s |\n", title, judge(all[r.name]).cells(all[r.name]))
 			title = ""
 		}
 	}

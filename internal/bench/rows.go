@@ -50,7 +50,7 @@ func (b *bench) drainRows(whole data) []row {
 			[]contender{{name: ours, data: whole, run: b.drain(b.near)}}, reading,
 			variants(contender{name: write, data: whole}, "connections", func(n int) runner { return b.writing(b.near, n) }, 1, 2, 3, 4, 8),
 			peer(connect, "connect", "tasks", 400_000, 2, 4),
-			[]contender{{name: benthos, peer: "benthos", data: b.prefix(whole, 200_000), run: b.peerDrain("benthos", 0)}},
+			peer(benthos, "benthos", "batch", 400_000, 500, 1000, 5000),
 			peer(playbook, "Playbook", "threads", 80_000, 20, 50),
 		),
 		targets: []goal{ofTheLimit, timesPeer(connect, 5), timesPeer(benthos, 3), timesPeer(playbook, 20)},

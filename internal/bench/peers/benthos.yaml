@@ -11,9 +11,9 @@ input:
     consumer_group: ${GROUP}
     start_from_oldest: true
     # Room for several batches of each partition to be in flight.
-    checkpoint_limit: 4096
+    checkpoint_limit: ${UNACKNOWLEDGED}
     batching:
-      count: 1000
+      count: ${BATCH}
       period: 100ms
 output:
   sql_insert:
