@@ -170,14 +170,18 @@ func TestReplacedLogIsRefused(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f, st := newFake(100, 10, 10), newStore(t)
 			f.parts[0].TopicID, f.members = "first", application
+			cause := "name other records now"
+			if name == "fewer partitions" { // Its broker may only be down.
+				cause = "does not list partition orders:1"
+			}
 			// First while the drain waits to claim, and then between two runs.
 			_, err := Run(t.Context(), f, st, Options{Group: "app", Wait: time.Minute, Notify: func(string) {
 				f.members = nil
 				replace(f)
 			}})
-			wantError(t, err, false, "name other records now", "--spill")
+			wantError(t, err, false, cause, "--spill")
 			_, err = Run(t.Context(), f, st, Options{CopyOnly: true})
-			wantError(t, err, false, "name other records now", "--spill")
+			wantError(t, err, false, cause, "--spill")
 			if f.offsets[part(0)] != 10 {
 				t.Errorf("the group was moved to %v", f.offsets)
 			}
