@@ -47,7 +47,7 @@ docs: ## Generate docs/commands.md from the code
 	go run ./cmd/spillway reference > docs/commands.md.new || { rm -f docs/commands.md.new; exit 1; }
 	mv docs/commands.md.new docs/commands.md
 
-setup: ## Install the servers that tests run, and fetch Kafka
+setup: ## Install the servers that tests run, and fetch the brokers
 	bash scripts/setup.sh
 	go run ./internal/testserver/cmd/servers -prepare
 

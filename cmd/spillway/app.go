@@ -51,7 +51,7 @@ type app struct {
 
 func (a *app) globalFlags(f *pflag.FlagSet) {
 	f.SortFlags = false
-	f.StringVarP(&a.broker, "broker", "b", "", "the broker's `ADDRESS`: host:port[,...] for Kafka, or a URL (also --bootstrap-server)")
+	f.StringVarP(&a.broker, "broker", "b", "", "the broker's `ADDRESS`: host:port[,...] for Kafka, or rocketmq://, pulsar://, amqp://, redis://, sqs:// or kinesis:// (also --bootstrap-server)")
 	f.StringVarP(&a.group, "group", "g", "", "the application's consumer `GROUP`")
 	f.StringSliceVarP(&a.topics, "topic", "t", nil, "a `TOPIC`; may repeat, and may be left out where the group has one")
 	f.StringVar(&a.store, "store", defaultStore, "the `STORE`: a SQLite file, postgres://user@host/database or mysql://user@host/database")
@@ -148,13 +148,14 @@ func (a *app) openSpill(ctx context.Context) (*staging.Store, *store.Spill, erro
 }
 
 // checkWholeSpill refuses a -t that leaves out one of the spill's topics, where the
-// command would send, discard or give back that topic's records all the same.
+// command would send, discard, give back or delete that topic's records all the same.
 func (a *app) checkWholeSpill(ctx context.Context, sp *store.Spill) error {
 	advice, changes := map[string]string{
 		"replay":  `, or choose with --filter 'topic == "NAME"'`,
 		"redrive": `, or choose with --where 'topic == "NAME"'`,
 		"discard": `, or choose with --where 'topic == "NAME"'`,
 		"undo":    "",
+		"purge":   "",
 	}[a.cmd.Name()]
 	if !changes || !a.typed["topic"] || sp.Name == store.NameFor("", "", a.topics) && sp.Group == "" {
 		return nil

@@ -37,7 +37,11 @@ func (a *app) purge(ctx context.Context, yes bool) error {
 	if err != nil {
 		return err
 	}
-	_, _ = a.findSpill(ctx, st, a.spillName()) // Only to learn whether suggestions must name the spill.
+	if sp, err := a.findSpill(ctx, st, a.spillName()); err == nil { // Without a spill there may be an earlier purge to finish.
+		if err := a.checkWholeSpill(ctx, sp); err != nil {
+			return err
+		}
+	}
 	result, err := drain.Purge(ctx, st, drain.PurgeOptions{Spill: a.spillName(), Progress: a.progressAs("Purging"), Confirm: func(r drain.PurgeResult) error {
 		if !yes {
 			fmt.Fprintf(a.stderr, "Spill %s, in %s\n", r.Spill, st.Location())

@@ -26,7 +26,7 @@ type replayFlags struct {
 // add adds the flags for how records are delivered.
 func (o *replayFlags) add(a *app, f *pflag.FlagSet) {
 	f.SortFlags = false
-	f.StringVar(&o.to, "to", "", "the `TARGET`: http(s)://..., kafka://host:port/topic, a database with --sql, exec:COMMAND or file:PATH")
+	f.StringVar(&o.to, "to", "", "the `TARGET`: http(s)://..., kafka://host:port/topic or another broker's, a database with --sql, exec:COMMAND or file:PATH")
 	f.Var(workers(&o.Workers), "workers", "calls in flight: a number, or auto to find it from latency and errors")
 	f.Var(perSecond(&o.Rate), "rate", "the most records a second, for all replays of the spill together")
 	f.Var(count(&o.Batch, replay.DefaultBatch), "batch", "records read from the store at a time")

@@ -82,6 +82,7 @@ func TestATopicThatWouldBeIgnoredIsRefused(t *testing.T) {
 	r.run([]string{"dlq", "discard", "--all", "--reason", "tests", "-t", "payments"}, 2, "holds records of orders", "--where")
 	r.run([]string{"dlq", "redrive", "--all", "-t", "payments"}, 2, "holds records of orders")
 	r.run([]string{"undo", "--yes", "-t", "payments"}, 2, "holds records of orders")
+	r.run([]string{"purge", "--yes", "-t", "payments"}, 2, "holds records of orders")
 	storetest.WantLedger(t, r.spill, storetest.Counts{spillway.Pending: 9, spillway.Dead: 1})
 	r.run([]string{"dlq", "redrive", "--all", "-t", "orders,payments"}, 0)
 	r.run([]string{"replay", "--to", r.to, "-t", "orders"}, 0, "Delivered 10 records")
