@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	awssqs "github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway/internal/sourcetest"
@@ -99,22 +101,33 @@ func (e *emulator) url(queue string) *string {
 
 var sent atomic.Int64
 
+// callers is how many calls the application makes at once, to a queue with many groups.
+const callers = 10
+
 // send deals the bodies out to so many groups, if the queue has groups.
 func (e *emulator) send(t testing.TB, queue string, groups int, bodies ...string) {
 	t.Helper()
-	i := 0
-	for some := range slices.Chunk(bodies, 10) {
-		in := &awssqs.SendMessageBatchInput{QueueUrl: e.url(queue)}
-		for _, body := range some {
-			entry := types.SendMessageBatchRequestEntry{Id: aws.String(strconv.Itoa(i)), MessageBody: &body}
-			if strings.HasSuffix(queue, ".fifo") {
-				entry.MessageGroupId, entry.MessageDeduplicationId = aws.String(fmt.Sprint("group-", i%groups)), aws.String(fmt.Sprint(sent.Add(1)))
-			}
-			in.Entries, i = append(in.Entries, entry), i+1
+	var lanes [callers][]types.SendMessageBatchRequestEntry
+	for i, body := range bodies {
+		entry := types.SendMessageBatchRequestEntry{Id: aws.String(strconv.Itoa(i)), MessageBody: &body}
+		if strings.HasSuffix(queue, ".fifo") {
+			entry.MessageGroupId, entry.MessageDeduplicationId = aws.String(fmt.Sprint("group-", i%groups)), aws.String(fmt.Sprint(sent.Add(1)))
 		}
-		out, err := e.app.SendMessageBatch(t.Context(), in)
-		require.NoError(t, err)
-		require.Empty(t, out.Failed)
+		lanes[i%groups%callers] = append(lanes[i%groups%callers], entry)
+	}
+	var senders sync.WaitGroup
+	for _, lane := range lanes {
+		senders.Go(func() {
+			for some := range slices.Chunk(lane, 10) {
+				out, err := e.app.SendMessageBatch(t.Context(), &awssqs.SendMessageBatchInput{QueueUrl: e.url(queue), Entries: some})
+				if !assert.NoError(t, err) || !assert.Empty(t, out.Failed) {
+					return
+				}
+			}
+		})
+	}
+	if senders.Wait(); t.Failed() {
+		t.FailNow()
 	}
 }
 
@@ -147,17 +160,24 @@ func (e *emulator) delete(t *testing.T, queue string, messages []types.Message) 
 	require.Empty(t, out.Failed)
 }
 
-// consume receives and deletes all that is visible.
+// consume receives and deletes all that is visible, and returns each group's messages in the order in which they came.
 func (e *emulator) consume(t *testing.T, queue string) (all []types.Message) {
 	t.Helper()
-	for {
-		messages := e.hold(t, queue, 10)
-		if len(messages) == 0 {
-			return all
+	var mu sync.Mutex
+	consumer := func(t *testing.T) {
+		for messages := e.hold(t, queue, 10); len(messages) > 0; messages = e.hold(t, queue, 10) {
+			mu.Lock()
+			all = append(all, messages...)
+			mu.Unlock()
+			e.delete(t, queue, messages)
 		}
-		e.delete(t, queue, messages)
-		all = append(all, messages...)
 	}
+	var consumers sync.WaitGroup
+	for range callers {
+		consumers.Go(func() { t.Run("consumer", consumer) })
+	}
+	consumers.Wait()
+	return all
 }
 
 // backlog is the emulator's own count of visible, hidden and delayed messages.
