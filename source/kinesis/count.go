@@ -20,7 +20,7 @@ const (
 	recountFor      = time.Second
 	mostCounted     = 500_000
 	countEvery      = 500 * time.Millisecond
-	// blindFor is how long the consumed total is withheld once a checkpoint has jumped over records that were not counted.
+	// blindFor is how long the totals are withheld once records have been consumed or produced that were not counted.
 	blindFor = time.Minute
 )
 
@@ -201,9 +201,18 @@ func (t *tally) update(ctx context.Context, g *group, job task, deadline time.Ti
 	if t.tip == nil || job.closed || t.tip.ended {
 		return jumped, nil
 	}
-	entries, err := t.tip.read(ctx)
-	t.produced += int64(len(entries))
-	return jumped, err
+	whole, err := t.readTip(ctx, time.Now().Add(g.countFor))
+	return jumped || !whole && !fresh, err
+}
+
+// readTip counts what has arrived since the last count, and reports whether that was all: it may be many pages.
+func (t *tally) readTip(ctx context.Context, deadline time.Time) (whole bool, err error) {
+	for {
+		entries, err := t.tip.read(ctx)
+		if t.produced += int64(len(entries)); err != nil || t.tip.level || t.tip.due.After(deadline) {
+			return t.tip.level, err
+		}
+	}
 }
 
 // drop counts the records up to the checkpoint as consumed.

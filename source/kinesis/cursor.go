@@ -54,6 +54,8 @@ type cursor struct {
 	futile  int
 	// throttled means that Kinesis has refused a call.
 	throttled bool
+	// doubted is where the shard last seemed to end, though Kinesis named no children.
+	doubted position
 
 	// ended means that the shard is closed and all read, and level that the last call left nothing to read.
 	ended, level bool
@@ -116,6 +118,10 @@ func (c *cursor) read(ctx context.Context) ([]entry, error) {
 	}
 	c.due = c.due.Add(max(0, time.Duration(size)*time.Second/bytesPerSecond-c.every))
 	c.iterator, c.ended = out.NextShardIterator, out.NextShardIterator == nil
+	if c.ended && len(out.ChildShards) == 0 && c.doubted != c.at { // The KCL takes such an answer for a fault. An emulator gives no other, so it counts the second time.
+		c.ended, c.doubted = false, c.at
+		return entries, nil
+	}
 	behind := time.Duration(aws.ToInt64(out.MillisBehindLatest)) * time.Millisecond
 	c.level = c.ended || behind == 0 && len(out.Records) < pageRecords && !c.shard.closed
 	if len(out.Records) > 0 {

@@ -16,6 +16,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
 	"github.com/spillway/spillway/lag"
+	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/source/kinesis"
 )
 
@@ -34,6 +35,12 @@ func emptyPage(request []byte, behind time.Duration) (int, string) {
 	var in struct{ ShardIterator string }
 	_ = json.Unmarshal(request, &in) // Without an iterator the test fails anyway.
 	return http.StatusOK, fmt.Sprintf(`{"Records":[],"NextShardIterator":%q,"MillisBehindLatest":%d}`, in.ShardIterator, behind.Milliseconds())
+}
+
+// shortPage gives five records at most, and says that more follow unless it is empty.
+func shortPage(t *testing.T, request []byte, forward func() (int, string)) (int, string) {
+	copy(request[strings.Index(string(request), `"Limit":10000`):], `"Limit":    5`)
+	return edited(t, forward, func(page map[string]any) { page["MillisBehindLatest"] = 1000 * len(page["Records"].([]any)) })
 }
 
 // faults does to a drain what Kinesis does and the emulator does not, while a producer never lets the shard be empty.
@@ -117,6 +124,11 @@ func (e *emulator) expiry(t *testing.T) {
 	a.split(t, 0)
 	a.put(t, numbered(10, 15, 5)...)
 	shardGone.Store(true)
+	before := a.leases(t)
+	_, err = drain.Run(t.Context(), e.open(t, c), st, a.options())
+	require.ErrorContains(t, err, "has none of the shards", "a wrong stream looks the same")
+	require.Equal(t, before, a.leases(t))
+	c.Start = "earliest"
 	require.Regexp(t, `^shardId-0+ has expired from stream .*$`, run(5))
 	require.Equal(t, "SHARD_END", a.leases(t)[shardID(0)]["checkpoint"])
 }
@@ -149,8 +161,7 @@ func (e *emulator) boundedCount(t *testing.T) {
 		if operation != "GetRecords" {
 			return 0, ""
 		}
-		copy(body[strings.Index(string(body), `"Limit":10000`):], `"Limit":    5`)
-		return edited(t, forward, func(page map[string]any) { page["MillisBehindLatest"] = 1000 * len(page["Records"].([]any)) })
+		return shortPage(t, body, forward)
 	})
 	c := kinesis.Config{Address: address(url)}.CountingFor(time.Nanosecond)
 	findings, report, err := lag.Diagnose(t.Context(), e.open(t, c), lag.Options{Group: a.name, Topics: []string{a.name}})
@@ -167,4 +178,72 @@ func (e *emulator) boundedCount(t *testing.T) {
 	result, err := drain.Run(t.Context(), e.open(t, c), st, a.options())
 	require.NoError(t, err)
 	require.EqualValues(t, 20, result.Claimed, "a drain goes past the count")
+}
+
+// falseEnd leaves out the next iterator once, in the middle of a closed shard.
+func (e *emulator) falseEnd(t *testing.T) {
+	a, m := e.app(t, 1), numbered(0, 12, 1)
+	a.put(t, m[:10]...)
+	a.split(t, 0)
+	a.put(t, m[10:]...)
+	var cut atomic.Bool
+	url := e.through(t, func(operation string, _ []byte, forward func() (int, string)) (int, string) {
+		if operation != "GetRecords" || cut.Swap(true) {
+			return 0, ""
+		}
+		return edited(t, forward, func(page map[string]any) {
+			page["Records"], page["NextShardIterator"] = page["Records"].([]any)[:4], nil
+		})
+	})
+	records, _ := a.takeAll(t, e.open(t, kinesis.Config{Address: address(url)}))
+	require.Equal(t, m, messagesOf(records))
+	require.Equal(t, "SHARD_END", a.leases(t)[shardID(0)]["checkpoint"])
+}
+
+// openShardEnds gives no next iterator for a shard that has no children.
+func (e *emulator) openShardEnds(t *testing.T) {
+	a := e.app(t, 1)
+	var mended atomic.Bool
+	src := e.open(t, kinesis.Config{Address: address(e.through(t, func(operation string, _ []byte, _ func() (int, string)) (int, string) {
+		if operation != "GetRecords" || mended.Load() {
+			return 0, ""
+		}
+		return http.StatusOK, `{"Records":[],"MillisBehindLatest":0}`
+	}))})
+	var err error
+	for taken := (source.Taken{More: true}); taken.More && err == nil; {
+		taken, err = src.Take(t.Context(), a.name, a.name, 1)
+	}
+	require.ErrorIs(t, err, source.ErrUnavailable)
+	require.Equal(t, "TRIM_HORIZON", a.leases(t)[shardID(0)]["checkpoint"])
+	mended.Store(true)
+	a.put(t, numbered(0, 3, 1)...)
+	records, _ := a.takeAll(t, src)
+	require.Len(t, records, 3)
+}
+
+// busyTip adds more than a page between two counts of a shard whose end they do not reach.
+func (e *emulator) busyTip(t *testing.T) {
+	a := e.app(t, 1)
+	a.put(t, numbered(0, 50, 1)...)
+	url := e.through(t, func(operation string, body []byte, forward func() (int, string)) (int, string) {
+		if operation != "GetRecords" {
+			return 0, ""
+		}
+		return shortPage(t, body, forward)
+	})
+	src := e.open(t, kinesis.Config{Address: address(url)}.CountingFor(time.Nanosecond))
+	produced := func() *int64 {
+		backlogs, err := src.Backlog(t.Context(), a.name, []string{a.name})
+		require.NoError(t, err)
+		return backlogs[spillway.Partition{Topic: a.name}].Produced
+	}
+	before := produced()
+	require.NotNil(t, before)
+	src.CountFor(time.Minute)
+	a.put(t, numbered(50, 62, 1)...)
+	require.Equal(t, new(*before+12), produced())
+	src.CountFor(time.Nanosecond)
+	a.put(t, numbered(62, 74, 1)...)
+	require.Nil(t, produced(), "a total that lacks some would give too low a rate")
 }

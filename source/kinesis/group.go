@@ -174,6 +174,11 @@ func (g *group) tasks(shards []shard, leases map[string]lease) (todo []task, exp
 			expired = append(expired, l)
 		}
 	}
+	// Any stream that was resharded long ago looks so, and to finish these leases would stop the application on its own stream.
+	if len(expired) > 0 && g.prefix == "" && g.start.sequence == "" && !slices.ContainsFunc(shards, func(sh shard) bool { _, leased := leases[sh.id]; return leased }) {
+		return nil, nil, fmt.Errorf("stream %s has none of the shards in table %s. Check -g and -t. If they are right, those shards have expired, and any unread records with them: to go on with the rest, set SPILLWAY_KINESIS_START to earliest",
+			text.Safe(g.stream), text.Safe(g.table))
+	}
 	return todo, expired, nil
 }
 

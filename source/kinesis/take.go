@@ -258,6 +258,11 @@ func (g *group) finish(ctx context.Context, l lease, id string, leases map[strin
 		return err
 	}
 	g.taking.shards = shards
+	at := slices.IndexFunc(shards, func(sh shard) bool { return sh.id == id })
+	if at >= 0 && !slices.ContainsFunc(shards, func(sh shard) bool { return slices.Contains(sh.parents, id) }) { // The application would never read those keys again.
+		delete(g.taking.feeds, id)
+		return fmt.Errorf("%s of %s seemed to end, but Kinesis lists no shard after it: %w", text.Safe(id), text.Safe(g.stream), source.ErrUnavailable)
+	}
 	ended, done := maps.Clone(leases), l
 	done.checkpoint = position{sequence: shardEnd}
 	ended[id] = done
@@ -266,7 +271,6 @@ func (g *group) finish(ctx context.Context, l lease, id string, leases map[strin
 		return err
 	}
 	if _, leased := leases[id]; !leased {
-		at := slices.IndexFunc(shards, func(sh shard) bool { return sh.id == id })
 		if at < 0 { // It has just expired.
 			return nil
 		}

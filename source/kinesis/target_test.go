@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -62,6 +63,15 @@ func (e *emulator) target(t *testing.T) {
 	errs = open(a.name, partial).DeliverBatch(t.Context(), []*target.Delivery{delivery("a", []byte("1")), delivery("b", []byte("2")), delivery("c", []byte("3"))})
 	require.Equal(t, []spillway.Class{"", spillway.Unavailable, ""}, classes(errs))
 	require.Contains(t, fmt.Sprint(errs[1]), "Rate exceeded")
+
+	small := e.through(t, func(_ string, body []byte, _ func() (int, string)) (int, string) {
+		if len(body) > 1000 {
+			return http.StatusRequestEntityTooLarge, ""
+		}
+		return 0, ""
+	})
+	errs = open(a.name, small).DeliverBatch(t.Context(), []*target.Delivery{delivery("a", make([]byte, 1000)), delivery("b", []byte("2"))})
+	require.Equal(t, []spillway.Class{spillway.Rejected, ""}, classes(errs))
 
 	missing := open("nowhere", e.url)
 	require.Equal(t, []spillway.Class{spillway.Misconfigured, spillway.Misconfigured}, classes([]error{missing.Check(t.Context()), missing.Deliver(t.Context(), delivery("a", nil))}))

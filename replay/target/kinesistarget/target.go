@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"sync"
 	"unicode/utf8"
@@ -13,6 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis/types"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/awsconn"
@@ -164,7 +166,10 @@ func (t *Target) failure(err error) error {
 		return nil
 	}
 	code, class := awsconn.Code(err), spillway.Misconfigured
+	answer, answered := errors.AsType[*smithyhttp.ResponseError](err)
 	switch err = awsconn.Explain("kinesis:PutRecords", err); {
+	case answered && answer.Response != nil && answer.Response.Response != nil && answer.HTTPStatusCode() == http.StatusRequestEntityTooLarge:
+		class, err = spillway.Rejected, errors.New("the record is too large (HTTP 413)")
 	case code == "ResourceNotFoundException":
 		err = errors.New("there is no such stream: check its name and the region")
 	case code == "ValidationException" || code == "InvalidArgumentException":
