@@ -3,6 +3,7 @@ package pulsarconn
 import (
 	"context"
 	"crypto/rand"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -38,6 +39,9 @@ type Inbox struct {
 	client *Client
 	name   string
 	wake   chan struct{}
+	// connected ends when the broker has dropped the consumer, or the connection is lost.
+	connected context.Context
+	drop      context.CancelFunc
 	// held was received, and waits for the unread entries before it.
 	held pulsar.Message
 
@@ -48,14 +52,28 @@ type Inbox struct {
 // Subscribe joins the subscription, and creates it and the topic if the broker allows that: make sure of them first.
 func (c *Client) Subscribe(ctx context.Context, o pulsar.ConsumerOptions) (*Inbox, error) {
 	in := &Inbox{client: c, name: "spillway-" + rand.Text()[:8], wake: make(chan struct{}, 1)}
+	in.connected, in.drop = context.WithCancel(context.Background())
 	o.Name, o.Interceptors, o.AckWithResponse, o.MaxReconnectToBroker = in.name, pulsar.ConsumerInterceptors{watcher{in}}, true, new(uint(0))
-	o.MessageChannel, o.ExpireTimeOfIncompleteChunk = make(chan pulsar.ConsumerMessage, min(o.ReceiverQueueSize, 100)), 10*time.Minute
+	o.MessageChannel = make(chan pulsar.ConsumerMessage, min(o.ReceiverQueueSize, 100))
+	// The library acknowledges the chunks that expire, even where the rest only wait for room in a consumer that is not being read.
+	o.ExpireTimeOfIncompleteChunk = math.MaxInt64
 	o.Decryption = &pulsar.MessageDecryptionInfo{ConsumerCryptoFailureAction: crypto.ConsumerCryptoFailureActionConsume}
 	c.inboxes.Store(in.name, in)
-	defer c.inboxes.Delete(in.name)
 	var err error
-	in.Consumer, err = Call(ctx, c, func() (pulsar.Consumer, error) { return c.Client.Subscribe(o) }, pulsar.Consumer.Close)
+	in.Consumer, err = Call(ctx, c, func() (pulsar.Consumer, error) {
+		defer c.inboxes.Delete(in.name)
+		return c.Client.Subscribe(o)
+	}, pulsar.Consumer.Close)
 	return in, err
+}
+
+// Close leaves the subscription. Once dropped it does not wait, since the library may still await an answer that never comes.
+func (in *Inbox) Close() {
+	if in.connected.Err() != nil {
+		go in.Consumer.Close()
+		return
+	}
+	in.Consumer.Close()
 }
 
 // watcher sees all the messages of an entry before the first can be received, which is how the entry's end is known.
@@ -137,9 +155,18 @@ func (in *Inbox) complete(ctx context.Context, first pulsar.Message) (*Entry, er
 	return e, nil
 }
 
-// Acknowledge returns once the broker has confirmed.
+// Acknowledge returns once the broker has confirmed. A broker gives a consumer that it has dropped no answer.
 func (in *Inbox) Acknowledge(ctx context.Context, ids []pulsar.MessageID) error {
-	_, err := Call(ctx, in.client, func() (struct{}, error) { return struct{}{}, in.AckIDList(ids) }, nil)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(in.connected, cancel)()
+	err := in.connected.Err()
+	if err == nil {
+		_, err = Call(ctx, in.client, func() (struct{}, error) { return struct{}{}, in.AckIDList(ids) }, nil)
+	}
+	if err != nil && in.connected.Err() != nil {
+		return Passing("the broker has dropped the drain's consumer")
+	}
 	return err
 }
 

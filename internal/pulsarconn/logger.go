@@ -30,6 +30,12 @@ func (l logger) SubLogger(fields log.Fields) log.Logger {
 	return l
 }
 
+func (l logger) Debug(args ...any) {
+	if l.inbox != nil && len(args) == 1 && args[0] == "connection closed and send to connectClosedCh" {
+		l.inbox.drop()
+	}
+}
+
 func (l logger) Warnf(format string, args ...any) {
 	if strings.HasPrefix(format, "Failed to establish connection") {
 		l.client.refused.Store(new(fmt.Sprintf(format, args...)))
@@ -55,7 +61,7 @@ func (l logger) Debugf(format string, args ...any) {
 // that, but logs the ID just before it sends it: so the ID is noted, and changed to one before all entries.
 func (l logger) WithFields(fields log.Fields) log.Entry {
 	id, isID := fields["msgID"].(proto.Message)
-	if why, discards := fields["validationError"]; discards && isID && l.inbox != nil {
+	if why, discards := fields["validationError"]; discards && isID {
 		m := id.ProtoReflect()
 		e := Entry{Ledger: int64(get(m, "ledgerId").Uint()), Number: int64(get(m, "entryId").Uint()), unread: fmt.Sprint(why)}
 		if empty, ok := l.client.empties.LoadAndDelete(id); ok && e.unread == "BatchDeSerializeError" { // Its checksum is right.
@@ -64,7 +70,9 @@ func (l logger) WithFields(fields log.Fields) log.Entry {
 		for _, name := range []protoreflect.Name{"ledgerId", "entryId"} {
 			m.Set(m.Descriptor().Fields().ByName(name), protoreflect.ValueOfUint64(math.MaxUint64))
 		}
-		l.inbox.arrived(e)
+		if l.inbox != nil {
+			l.inbox.arrived(e)
+		}
 	}
 	return l.Logger.WithFields(fields)
 }

@@ -44,7 +44,7 @@ func (s *Source) Backlog(ctx context.Context, group string, topics []string) (ma
 		for _, c := range counts {
 			b := source.Backlog{Ready: c.messages, Consumers: new(len(c.sub.Consumers)), Produced: &c.MsgInCounter, Consumed: &c.consumed, Oldest: c.oldest}
 			if c.sub.Type == shared || c.sub.Type == keyShared { // The broker keeps neither count for the other types.
-				delayed := min(c.sub.MsgDelayed, c.messages)
+				delayed := min(c.sub.delayed(), c.messages)
 				b.Delayed, b.InFlight = &delayed, new(max(0, min(c.sub.UnackedMessages, c.messages-delayed)))
 				b.Ready -= delayed + *b.InFlight
 			}

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -180,6 +181,17 @@ func (b *broker) moved(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, numbers(100)[10:], replayed(t, st))
 
+	// What was taken and never acknowledged is counted again.
+	b.produce(t, "moved", 1, ofOneKey(numbers(3)...)...)
+	_, err = src.Take(t.Context(), group, "moved", 2)
+	require.NoError(t, err)
+	for i := range 3 {
+		taken, err = src.Take(t.Context(), group, "moved", 1)
+		require.NoError(t, err)
+		require.Equal(t, i < 2, taken.More)
+		require.NoError(t, taken.Acknowledge(t.Context()))
+	}
+
 	// An acknowledgement outlasts the consumer that received the messages.
 	b.produce(t, "moved", 10, ofOneKey(numbers(20)...)...)
 	taken, err = src.Take(t.Context(), group, "moved", 1)
@@ -187,6 +199,24 @@ func (b *broker) moved(t *testing.T) {
 	taken.Release()
 	require.NoError(t, taken.Acknowledge(t.Context()))
 	require.Equal(t, 1, b.stats(t, "moved/stats").MsgBacklog)
+}
+
+// unloaded moves a topic between a Take and its acknowledgement, which the broker then never answers.
+func (b *broker) unloaded(t *testing.T) {
+	b.topic(t, "unloaded", 0)
+	b.produce(t, "unloaded", 10, ofOneKey(numbers(100)...)...)
+	src := b.open(t)
+	taken, err := src.Take(t.Context(), group, "unloaded", 1)
+	require.NoError(t, err)
+	b.Admin(t, "PUT", topics+"unloaded/unload", "")
+	err = taken.Acknowledge(t.Context())
+	require.ErrorIs(t, err, source.ErrUnavailable)
+	require.ErrorContains(t, err, "has dropped the drain's consumer")
+	require.NoError(t, taken.Acknowledge(t.Context()))
+	st, _ := newStore(t)
+	_, err = drain.Run(t.Context(), src, st, of("unloaded"))
+	require.NoError(t, err)
+	require.Equal(t, numbers(100)[10:], replayed(t, st))
 }
 
 // shapes takes every kind of message through the store to another topic.
@@ -238,6 +268,26 @@ func (b *broker) shapes(t *testing.T) {
 	}
 }
 
+// unkept has targets that would confirm every message, and keep none.
+func (b *broker) unkept(t *testing.T) {
+	check := func(topic string) error {
+		to, err := pulsartarget.New(b.connection(), topic)
+		require.NoError(t, err)
+		defer func() { require.NoError(t, to.Close()) }()
+		return to.Check(t.Context())
+	}
+	b.Admin(t, "PUT", topics+"unkept", "")
+	b.Admin(t, "PUT", topics+"unkept-parts/partitions", "2")
+	for _, topic := range []string{"unkept", "unkept-parts"} {
+		require.ErrorContains(t, check(topic), "create-subscription")
+		b.Admin(t, "PUT", topics+topic+"/subscription/"+group, "")
+		require.NoError(t, check(topic))
+	}
+	b.Admin(t, "PUT", "namespaces/public/retained", `{"retention_policies":{"retentionTimeInMinutes":60,"retentionSizeInMB":-1}}`)
+	b.Admin(t, "PUT", "persistent/public/retained/log", "")
+	require.NoError(t, check("public/retained/log"))
+}
+
 // sealed marks messages as encrypted.
 type sealed struct{ crypto.MessageCrypto }
 
@@ -276,6 +326,37 @@ func (b *broker) delayed(t *testing.T) {
 	require.Equal(t, []string{"now", "also now"}, replayed(t, st))
 	require.Contains(t, said, "not due yet")
 	require.Equal(t, 1, b.stats(t, "delayed/stats").MsgBacklog)
+}
+
+// overdue has the broker count messages as delayed that are not: it corrects that count only for a consumer.
+func (b *broker) overdue(t *testing.T) {
+	b.topic(t, "overdue", 0)
+	messages := ofOneKey(numbers(3)...)
+	for _, m := range messages {
+		m.DeliverAfter = 24 * time.Hour
+	}
+	b.produce(t, "overdue", 1, messages...)
+	app := b.subscribe(t, "overdue", client.Shared)
+	sourcetest.Await(t, "the delays to be seen", func() bool {
+		return strings.Contains(b.Admin(t, "GET", topics+"overdue/stats", ""), `"msgDelayed":3`)
+	})
+	src := b.open(t)
+	taken, err := src.Take(t.Context(), group, "overdue", 1)
+	require.NoError(t, err)
+	require.Len(t, taken.Members, 1)
+	b.stop(t, app, "overdue/stats")
+	b.Admin(t, "POST", topics+"overdue/subscription/"+group+"/skip/2", "")
+	b.produce(t, "overdue", 1, ofOneKey("due", "also due")...)
+	require.Contains(t, b.Admin(t, "GET", topics+"overdue/stats", ""), `"msgDelayed":3`)
+
+	backlogs, err := src.Backlog(t.Context(), group, []string{"overdue"})
+	require.NoError(t, err)
+	require.EqualValues(t, 3, backlogs[spillway.Partition{Topic: "overdue"}].Ready)
+	st, _ := newStore(t)
+	_, err = drain.Run(t.Context(), src, st, of("overdue"))
+	require.NoError(t, err)
+	require.Equal(t, []string{"due", "also due"}, replayed(t, st))
+	require.Equal(t, 1, b.stats(t, "overdue/stats").MsgBacklog)
 }
 
 func (b *broker) relay(t *testing.T) {

@@ -62,8 +62,16 @@ const (
 	keyShared = "Key_Shared"
 )
 
-// due is the entries that a consumer could be given now.
-func (s *subscription) due() int64 { return max(0, s.MsgBacklog-s.MsgDelayed) }
+// delayed is the entries known not to be due. Without a consumer the broker goes on counting those that have come due, or are gone.
+func (s *subscription) delayed() int64 {
+	if len(s.Consumers) == 0 {
+		return 0
+	}
+	return min(s.MsgDelayed, s.MsgBacklog)
+}
+
+// due is the entries that a consumer may be given now.
+func (s *subscription) due() int64 { return s.MsgBacklog - s.delayed() }
 
 // partitions reads the topic's statistics. A partition that no client has used yet has none, and is left out.
 func (s *Source) partitions(ctx context.Context, name string) ([]*partition, error) {

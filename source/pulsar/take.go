@@ -44,7 +44,7 @@ type inbox struct {
 	silent time.Time
 }
 
-// leave closes the consumers. The broker then delivers what they held again, from the oldest on.
+// leave closes the consumers. The broker then delivers what they held again, from the oldest on, so it must be counted afresh.
 func (c *claim) leave() {
 	var closing sync.WaitGroup
 	for _, in := range c.inboxes {
@@ -52,6 +52,7 @@ func (c *claim) leave() {
 	}
 	closing.Wait()
 	c.inboxes, c.open = map[pulsarconn.Topic]*inbox{}, false
+	clear(c.left)
 }
 
 func (c *claim) owns(p *partition, other consumer) bool {
@@ -94,7 +95,6 @@ func (s *Source) Take(ctx context.Context, group, topic string, limit int) (sour
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		c.leave()
-		clear(c.left)
 	}
 	return t, nil
 }
@@ -105,10 +105,10 @@ func (s *Source) take(ctx context.Context, c *claim, limit int) (t source.Taken,
 		if err != nil {
 			return t, err
 		}
-		due := slices.DeleteFunc(slices.Clone(partitions), func(p *partition) bool { return p.Subscriptions[c.group].due() == 0 })
 		if others := members(c.group, partitions, c.owns); len(others) > 0 {
 			c.leave()
-			if clear(c.left); len(due) > 0 {
+			// Not only what is due: a consumer that is stuck lets the count of delayed messages grow stale.
+			if slices.ContainsFunc(partitions, func(p *partition) bool { return p.Subscriptions[c.group].MsgBacklog > 0 }) {
 				t.Members, t.Timeout = others, keepAlive
 				t.Notes = []string{fmt.Sprintf("Leaving the messages of %s while subscription %s has a consumer.", text.Safe(c.topic), text.Safe(c.group))}
 			}
@@ -117,6 +117,7 @@ func (s *Source) take(ctx context.Context, c *claim, limit int) (t source.Taken,
 		if err := s.checkConnected(c, partitions); err != nil {
 			return t, err
 		}
+		due := slices.DeleteFunc(slices.Clone(partitions), func(p *partition) bool { return p.Subscriptions[c.group].due() == 0 })
 		if t.Notes = c.recount(partitions); len(due) == 0 {
 			return t, nil
 		}
@@ -174,7 +175,7 @@ func (c *claim) recount(partitions []*partition) (notes []string) {
 		if in := c.inboxes[p.topic]; in != nil && sub.due() == 0 {
 			in.silent = time.Time{}
 		}
-		if sub.MsgDelayed > 0 {
+		if sub.delayed() > 0 {
 			notes = []string{fmt.Sprintf("Delayed messages of %s that are not due yet stay in the subscription.", text.Safe(c.topic))}
 		}
 	}

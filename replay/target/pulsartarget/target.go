@@ -16,7 +16,7 @@ import (
 	"github.com/spillway/spillway/source/pulsar"
 )
 
-// Target publishes to one topic, which must exist.
+// Target publishes to one topic, which must exist and keep what it is sent.
 type Target struct {
 	settings pulsarconn.Settings
 	admin    *pulsarconn.Admin
@@ -73,7 +73,7 @@ func (t *Target) connect(ctx context.Context) (_ *pulsarconn.Client, _ client.Pr
 	if t.producer != nil {
 		return t.client, t.producer, nil
 	}
-	if err := t.exists(ctx); err != nil {
+	if err := t.keeps(ctx); err != nil {
 		return nil, nil, err
 	}
 	if t.client == nil {
@@ -92,16 +92,34 @@ func (t *Target) connect(ctx context.Context) (_ *pulsarconn.Client, _ client.Pr
 	return c, producer, err
 }
 
-// exists asks the admin API, since a producer would create the topic.
-func (t *Target) exists(ctx context.Context) error {
-	if n, err := t.admin.Partitions(ctx, t.topic); err != nil || n > 0 {
+// keeps asks the admin API, since a producer would create the topic, and a broker confirms a message that it keeps for nobody.
+func (t *Target) keeps(ctx context.Context) error {
+	partitions, err := t.admin.Partitions(ctx, t.topic)
+	if err != nil {
 		return err
 	}
-	err := t.admin.Get(ctx, t.topic.Path("stats"), &struct{}{})
-	if errors.Is(err, pulsarconn.ErrNotFound) {
-		return errors.New("there is no such topic: check the name, or create it and a subscription with pulsar-admin topics")
+	path := t.topic.Path("stats")
+	if partitions > 0 {
+		path = t.topic.Path("partitioned-stats") + "?perPartition=false"
 	}
-	return err
+	var stats struct{ Subscriptions map[string]struct{} }
+	switch err := t.admin.Get(ctx, path, &stats); {
+	case errors.Is(err, pulsarconn.ErrNotFound) && partitions == 0:
+		return errors.New("there is no such topic: check the name, or create it and a subscription with pulsar-admin topics")
+	case err != nil && !errors.Is(err, pulsarconn.ErrNotFound):
+		return err
+	case len(stats.Subscriptions) > 0:
+		return nil
+	}
+	var retention struct{ RetentionTimeInMinutes, RetentionSizeInMB int64 }
+	if err := t.admin.Get(ctx, t.topic.Whole().Path("retention")+"?applied=true", &retention); errors.Is(err, source.ErrUnavailable) || ctx.Err() != nil {
+		return err
+	}
+	if retention.RetentionTimeInMinutes != 0 && retention.RetentionSizeInMB != 0 {
+		return nil
+	}
+	return fmt.Errorf("it has no subscription, and no retention that this login can see, so the broker may discard what it is sent. First run: "+
+		"pulsar-admin topics create-subscription --subscription NAME %s", text.Safe(text.ShellQuote(t.topic.URL())))
 }
 
 // Deliver returns once the broker has stored the message.
