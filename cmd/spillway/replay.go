@@ -47,6 +47,7 @@ and a second of progress, with the same idempotency keys.`,
 			if dryRun {
 				return a.previewReplay(cmd.Context(), st, to, flags.Options)
 			}
+			collectLessOften()
 			return a.replay(cmd.Context(), st, sp, to, &flags)
 		},
 	}
