@@ -25,6 +25,8 @@ type Client struct {
 	inboxes sync.Map
 	// empties holds the *Summary of an empty message by its ID, until the library has given it up.
 	empties sync.Map
+	// blanks has the ledger and number of an entry whose payload is empty but compressed, until the library has read it.
+	blanks sync.Map
 	// refused is why a broker last refused the handshake, which the library only logs.
 	refused atomic.Pointer[string]
 }

@@ -22,6 +22,8 @@ type Entry struct {
 	// unread is why the library could not read the entry, and empty what it says if it is an empty message.
 	unread string
 	empty  *Summary
+	// blank means that the payload is empty, whatever the library gives.
+	blank bool
 }
 
 // ID acknowledges the whole entry, whether or not the broker keeps track of the parts of batches.
@@ -82,7 +84,9 @@ type watcher struct{ *Inbox }
 func (watcher) OnAcknowledge(pulsar.Consumer, pulsar.MessageID)        {}
 func (watcher) OnNegativeAcksSend(pulsar.Consumer, []pulsar.MessageID) {}
 func (w watcher) BeforeConsume(m pulsar.ConsumerMessage) {
-	w.arrived(Entry{Ledger: m.ID().LedgerID(), Number: m.ID().EntryID()})
+	e := Entry{Ledger: m.ID().LedgerID(), Number: m.ID().EntryID()}
+	_, e.blank = w.client.blanks.LoadAndDelete([2]int64{e.Ledger, e.Number})
+	w.arrived(e)
 }
 
 func (in *Inbox) arrived(e Entry) {
@@ -92,7 +96,7 @@ func (in *Inbox) arrived(e Entry) {
 		in.entries = append(in.entries, &Entry{Ledger: e.Ledger, Number: e.Number})
 	}
 	last := in.entries[len(in.entries)-1]
-	last.size, last.unread, last.empty = last.size+1, e.unread, e.empty
+	last.size, last.unread, last.empty, last.blank = last.size+1, e.unread, e.empty, e.blank
 	select {
 	case in.wake <- struct{}{}:
 	default:

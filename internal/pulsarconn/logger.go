@@ -43,17 +43,29 @@ func (l logger) Warnf(format string, args ...any) {
 }
 
 // Debugf keeps what a message without payload or properties says, such as a tombstone: the library takes it for corrupt.
+// It also notes an empty payload that was compressed, which the library hands over as it is.
 func (l logger) Debugf(format string, args ...any) {
 	if !strings.HasPrefix(format, "Received command") || len(args) != 2 {
 		return
 	}
 	command, isCommand := args[0].(proto.Message)
 	frame, isFrame := args[1].(interface{ ReadableSlice() []byte })
-	if isCommand && isFrame {
-		if empty := emptyMessage(frame.ReadableSlice()); empty != nil {
-			id := get(get(command.ProtoReflect(), "message").Message(), "message_id").Message()
-			l.client.empties.Store(id.Interface(), empty)
-		}
+	if !isCommand || !isFrame {
+		return
+	}
+	m, payload := smallMessage(frame.ReadableSlice())
+	if m == nil || get(m, "null_value").Bool() || get(m, "num_messages_in_batch").Int() > 1 {
+		return
+	}
+	id := get(get(command.ProtoReflect(), "message").Message(), "message_id").Message()
+	switch {
+	case payload == 0 && get(m, "properties").List().Len() == 0:
+		l.client.empties.Store(id.Interface(), &Summary{
+			Messages: 1, Key: get(m, "partition_key").String(), OrderingKey: string(get(m, "ordering_key").Bytes()),
+			Published: time.UnixMilli(int64(get(m, "publish_time").Uint())), Event: time.UnixMilli(int64(get(m, "event_time").Uint())),
+		})
+	case payload > 0 && get(m, "compression").Enum() != 0 && get(m, "uncompressed_size").Uint() == 0:
+		l.client.blanks.Store([2]int64{int64(get(id, "ledgerId").Uint()), int64(get(id, "entryId").Uint())}, nil)
 	}
 }
 
@@ -82,25 +94,27 @@ func get(m protoreflect.Message, name protoreflect.Name) protoreflect.Value {
 	return m.Get(m.Descriptor().Fields().ByName(name))
 }
 
-// emptyMessage returns nil unless the frame is a message that has neither payload nor properties, and is not null.
-func emptyMessage(frame []byte) *Summary {
-	const brokerMetadata, checksum, head = 0x0e02, 0x0e01, 10
+// smallMessage returns the metadata and the payload's size, or nil if the frame is no message or its payload cannot be an empty one.
+func smallMessage(frame []byte) (protoreflect.Message, int64) {
+	const brokerMetadata, checksum, head, compressedNothing = 0x0e02, 0x0e01, 10, 32
 	if len(frame) >= head && binary.BigEndian.Uint16(frame) == brokerMetadata {
 		frame = frame[min(int64(len(frame)), 6+int64(binary.BigEndian.Uint32(frame[2:]))):]
 	}
-	if len(frame) < head || binary.BigEndian.Uint16(frame) != checksum || int64(binary.BigEndian.Uint32(frame[6:])) != int64(len(frame)-head) {
-		return nil
+	if len(frame) < head || binary.BigEndian.Uint16(frame) != checksum {
+		return nil, 0
+	}
+	end := head + int64(binary.BigEndian.Uint32(frame[6:]))
+	payload := int64(len(frame)) - end
+	if payload < 0 || payload > compressedNothing {
+		return nil, 0
 	}
 	kind, err := protoregistry.GlobalTypes.FindMessageByName("pulsar.proto.MessageMetadata")
 	if err != nil {
-		return nil
+		return nil, 0
 	}
 	m := kind.New()
-	if proto.Unmarshal(frame[head:], m.Interface()) != nil || get(m, "properties").List().Len() > 0 || get(m, "null_value").Bool() || get(m, "num_messages_in_batch").Int() > 1 {
-		return nil
+	if proto.Unmarshal(frame[head:end], m.Interface()) != nil {
+		return nil, 0
 	}
-	return &Summary{
-		Messages: 1, Key: get(m, "partition_key").String(), OrderingKey: string(get(m, "ordering_key").Bytes()),
-		Published: time.UnixMilli(int64(get(m, "publish_time").Uint())), Event: time.UnixMilli(int64(get(m, "event_time").Uint())),
-	}
+	return m, payload
 }

@@ -44,6 +44,9 @@ func (e *Entry) Records(partition int) ([]spillway.Record, error) {
 		if r.NativeID, r.Timestamp, r.Value = id, m.PublishTime(), m.Payload(); m.ID().BatchSize() > 1 {
 			r.NativeID += ":" + strconv.Itoa(int(m.ID().BatchIdx()))
 		}
+		if e.blank {
+			r.Value = []byte{}
+		}
 		properties := m.Properties()
 		for _, name := range slices.Sorted(maps.Keys(properties)) {
 			h := spillway.Header{Key: name, Value: []byte(properties[name])}

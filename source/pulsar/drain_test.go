@@ -236,6 +236,10 @@ func (b *broker) shapes(t *testing.T) {
 	sent := slices.Concat(plain, []*client.ProducerMessage{{Key: "k", Payload: large}}, plain)
 	b.produce(t, "shapes", 1, sent[:6]...)
 	b.produceWith(t, client.ProducerOptions{Topic: "shapes", CompressionType: client.ZSTD, BatchingMaxPublishDelay: time.Hour}, plain...)
+	for _, compression := range []client.CompressionType{client.LZ4, client.ZLib, client.ZSTD} { // The library does not decompress an empty payload.
+		b.produceWith(t, client.ProducerOptions{Topic: "shapes", CompressionType: compression, DisableBatching: true}, plain...)
+		sent = append(sent, plain...)
+	}
 
 	src, entries := b.open(t), b.stats(t, "shapes/stats").MsgBacklog
 	sourcetest.Await(t, "the empty messages", func() bool {
