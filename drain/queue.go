@@ -168,6 +168,7 @@ func (q *queueRun) take(ctx context.Context, p *store.Partition) (done bool, err
 			}
 		}
 		if q.full() {
+			q.group.release() // The wait may be long, and a hold would keep the application out.
 			q.report(Progress{q.progress.Done, q.progress.Total, noteFull})
 			return false, nil
 		}
