@@ -130,8 +130,12 @@ func (r *logRun) copyShare(ctx context.Context, mine []*store.Partition, drains 
 			if err != nil {
 				return err
 			}
-			if len(snap.Live(store.Drainer)) != drains || r.worker.Err() != nil || r.opts.Follow && time.Since(began) >= claimEvery-poll {
+			now := len(snap.Live(store.Drainer))
+			if now != drains || r.worker.Err() != nil || r.opts.Follow && time.Since(began) >= claimEvery-poll {
 				pipe.stopping.Store(true)
+			}
+			if now > drains { // On a slow store, the newcomer would wait long for its share.
+				pipe.yielding.Store(true)
 			}
 		}
 		return nil

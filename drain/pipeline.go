@@ -44,6 +44,8 @@ type pipeline struct {
 	writers []*writer
 	// stopping lets what is fetched be written, and starts no more.
 	stopping atomic.Bool
+	// yielding also drops what is fetched, for whoever gets its partition to read again.
+	yielding atomic.Bool
 }
 
 // writer has a budget of its own, so that one large answer of the broker does not leave the others idle.
@@ -150,8 +152,10 @@ func (p *pipeline) write(ctx context.Context, w *writer) error {
 				next, ready = parcel{}, false
 			}
 		}
-		if err := p.stage(ctx, batches, p.state); err != nil {
-			return err
+		if !p.yielding.Load() {
+			if err := p.stage(ctx, batches, p.state); err != nil {
+				return err
+			}
 		}
 		for _, l := range lanes {
 			l.unwritten.Add(-1)

@@ -61,8 +61,14 @@ func TestThreeDrainsShareASpillAndOneIsKilled(t *testing.T) {
 	address.Host = proxy.Addr
 	in.run(0, in.drain("--copy-only", "--max-records", "1")...)
 	args := in.drain("--store", address.String(), "--write-batch", "20")
-	drains := []*process{in.start(args...), in.start(args...), in.start(args...)}
-	db := s.open(t)
+	drains, db := []*process{in.start(args...)}, s.open(t)
+	// The others come when the first has fetched all that it can hold.
+	drains[0].until("the first commits", func() bool {
+		var staged int
+		must(t, db.QueryRow(`SELECT count(*) FROM spillway_staged`).Scan(&staged))
+		return staged > 100
+	})
+	drains = append(drains, in.start(args...), in.start(args...))
 	drains[0].until("each drain to hold partitions", func() bool { return holders(t, db, "drainer") == 3 })
 	drains[0].signal(syscall.SIGKILL)
 	drains[0].wait(-int(syscall.SIGKILL))

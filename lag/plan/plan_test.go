@@ -31,7 +31,7 @@ func TestFormulas(t *testing.T) {
 		"idle consumers":     {func(in *plan.Input) { in.Consumers = 11 }, []string{`"effective_consumers":8,"idle_consumers":3,`, "3 of 11 consumers get no work"}},
 		"too few partitions": {func(in *plan.Input) { in.Within = time.Minute }, []string{`"needed_consumers":22,"exceeds_partitions":true`, "from 4 to 8, the most"}},
 		"falling behind": {func(in *plan.Input) { in.Consumers = 1 }, []string{`"catch_up_seconds":null,"needed`, `"retention_used":null,"risk":"danger","first_loss_seconds":18800,`,
-			"falls behind again"}},
+			"fall behind again"}},
 		"past the limit": {func(in *plan.Input) { in.Consumers, in.Retention = 1, time.Minute }, []string{`"first_loss_seconds":0,`, "already past"}},
 		"size first":     {func(in *plan.Input) { in.RetentionBytes = 25e6 }, []string{`"retention_seconds":2000,"retention_limit":"size","retention_lag":2000000,"retention_used":0.6,`}},
 		"time first":     {func(in *plan.Input) { in.RetentionBytes = 1e12 }, []string{`"retention_seconds":10000,"retention_limit":"time"`}},
