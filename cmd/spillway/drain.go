@@ -74,7 +74,10 @@ a plain copy, which is pending at once. After any interruption, run the same com
     --stop-command 'kubectl scale deploy/orders --replicas=0' \
     --start-command 'kubectl scale deploy/orders --replicas=8'
   spillway drain -b kafka:9092 -t orders --from 2h --store postgres://db/spillway`,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.drain(cmd.Context(), &flags) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			collectLessOften()
+			return a.drain(cmd.Context(), &flags)
+		},
 	}
 	flags.addOneOff(cmd.Flags())
 	flags.add(cmd.Flags())

@@ -13,8 +13,8 @@ import (
 // softMemory makes the garbage collector work harder before the process reaches 256 MB.
 const softMemory = 150 << 20
 
-// collectLessOften spends some of the room below softMemory on speed. A replay's heap is
-// small and its garbage plentiful, so it would otherwise be collected many times a second.
+// collectLessOften spends some of the room below softMemory on speed. A drain's or a replay's
+// heap is small and its garbage plentiful, so it would otherwise be collected many times a second.
 func collectLessOften() {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(400)

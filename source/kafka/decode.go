@@ -30,6 +30,7 @@ type decoder struct {
 	want      spillway.Range
 	aborted   abortedTransactions
 	unpacker  unpacker
+	scratch   scratch
 	emit      func(source.Batch) error
 
 	next  int64 // every offset before it is emitted, or in piece
@@ -70,7 +71,7 @@ func (d *decoder) run(ctx context.Context, data []byte) error {
 
 func (d *decoder) add(raw []byte) error {
 	// Every record is asked for, so that each lines up with its timestamp.
-	opts := kgo.ProcessFetchPartitionOpts{KeepControlRecords: true}
+	opts := kgo.ProcessFetchPartitionOpts{KeepControlRecords: true, Pools: []kgo.Pool{&d.scratch}}
 	decoded, end := kgo.ProcessFetchPartition(opts, &kmsg.FetchResponseTopicPartition{RecordBatches: raw}, &d.unpacker, nil)
 	if decoded.Err != nil {
 		return d.damaged(decoded.Err)
@@ -196,6 +197,17 @@ func (u *unpacker) Decompress(src []byte, codec kgo.CompressionCodecType) (_ []b
 	u.last, err = u.Decompressor.Decompress(src, codec)
 	return u.last, err
 }
+
+// scratch is the room for franz-go's form of a batch's records, which are copied out before the next batch.
+type scratch []kgo.Record
+
+func (s *scratch) GetRecords(n int) []kgo.Record {
+	clear(*s)
+	*s = slices.Grow((*s)[:0], n)[:n]
+	return *s
+}
+
+func (s *scratch) PutRecords([]kgo.Record) {}
 
 // restoreTimestamps reads the records' timestamps again. franz-go counts them
 // in nanoseconds, which wraps after the year 2262, and a producer that writes
