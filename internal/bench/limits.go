@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"runtime"
+	"runtime/debug"
 	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
@@ -120,6 +121,7 @@ func writeStore(ctx context.Context, j job, begin func()) error {
 		last.Records = append(last.Records, r)
 		n++
 	})
+	debug.SetGCPercent(10) // Or its garbage would spread over as much fresh memory again as the rows take.
 	runtime.GC()
 	begin()
 	return share(len(batches), j.Connections, func(i int) error {

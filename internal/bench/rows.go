@@ -45,12 +45,12 @@ func (b *bench) drainRows(whole data) []row {
 		return variants(contender{name: label, peer: name, data: b.prefix(whole, records)}, unit, func(n int) runner { return b.peerDrain(name, n) }, numbers...)
 	}
 	return []row{{
-		name: "drain-postgres", title: "Drain to PostgreSQL",
+		name: "drain-postgres", title: "Drain to PostgreSQL", warmUp: true,
 		contenders: slices.Concat(
 			[]contender{{name: ours, data: whole, run: b.drain(b.near)}}, reading,
 			variants(contender{name: write, data: whole}, "connections", func(n int) runner { return b.writing(b.near, n) }, 1, 2, 3, 4, 8),
 			peer(connect, "connect", "tasks", 400_000, 2, 4),
-			peer(benthos, "benthos", "batch", 400_000, 500, 1000, 5000),
+			peer(benthos, "benthos", "batch", 400_000, 250, 500, 1000, 5000),
 			peer(playbook, "Playbook", "threads", 80_000, 20, 50),
 		),
 		targets: []goal{ofTheLimit, timesPeer(connect, 5), timesPeer(benthos, 3), timesPeer(playbook, 20)},

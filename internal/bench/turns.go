@@ -14,6 +14,8 @@ type row struct {
 	name, title string
 	contenders  []contender
 	targets     []goal
+	// warmUp runs the first contender once untimed, so that it alone does not pay for servers that have just started.
+	warmUp bool
 }
 
 // contender is one way to do a row's work. Those of one name differ in a
@@ -58,6 +60,9 @@ func (b *bench) runRow(ctx context.Context, r row) (result rowResult, err error)
 		if tasks[i].Want, err = b.produce(ctx, c.data); err != nil {
 			return result, err
 		}
+	}
+	if first := result.Entries[0]; r.warmUp && !b.prepare && first.NotRun == "" {
+		_, _ = r.contenders[0].run(ctx, tasks[0]) // A failure shows again in the rounds.
 	}
 	for round := 0; round < b.runs && !b.prepare; round++ {
 		for i, c := range r.contenders {
