@@ -179,10 +179,7 @@ func TestRecreatedTopicIsRefused(t *testing.T) {
 	mustRun(t, b.src, st, Options{Topics: []string{b.name}, From: position(t, "earliest")})
 	_, err := b.admin.DeleteTopic(t.Context(), b.name)
 	check(t, err)
-	eventually(t, "the topic is created again", func() bool {
-		_, err := b.admin.CreateTopic(t.Context(), 1, 1, nil, b.name)
-		return err == nil
-	})
+	b.server.CreateTopic(t, b.name, 1, nil)
 	b.produce(b.producer(), orders(0, 20)...)
 	_, err = Run(t.Context(), openKafka(t, b.server.Addr), st, Options{})
 	wantError(t, err, false, "deleted and created again", "--spill")

@@ -33,8 +33,7 @@ func newForeignDesk(t *testing.T, s store) *foreignDesk {
 	k := testserver.Kafka(t)
 	d := &foreignDesk{shell: newShell(t), kafka: k, topic: k.Topic(t, 3, nil), client: k.Client(t, kgo.RecordPartitioner(keyOrGiven{}))}
 	d.env, d.dlt = append(d.env, "SPILLWAY_STORE="+s.address), d.topic+"-dlt"
-	_, err := k.Admin(t).CreateTopic(t.Context(), 3, 1, nil, d.dlt)
-	must(t, err)
+	k.CreateTopic(t, d.dlt, 3, nil)
 	return d
 }
 

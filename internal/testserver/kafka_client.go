@@ -37,6 +37,8 @@ func (k *KafkaServer) newClient(opts ...kgo.Opt) (*kgo.Client, error) {
 		kgo.SeedBrokers(k.Addrs...),
 		// kadm answers from metadata this old, and a test wants to see its own changes.
 		kgo.MetadataMinAge(10 * time.Millisecond),
+		// At that age, the usual four tries are spent before a busy broker has opened a new partition.
+		kgo.UnknownTopicRetries(100),
 	}, k.ClientOptions, opts)...)
 }
 
@@ -44,30 +46,40 @@ func (k *KafkaServer) newClient(opts ...kgo.Opt) (*kgo.Client, error) {
 // every partition's leader answers.
 func (k *KafkaServer) Topic(t testing.TB, partitions int, configs map[string]string) string {
 	t.Helper()
+	topic := uniqueName(t, "-")
+	k.CreateTopic(t, topic, partitions, configs)
+	return topic
+}
+
+// CreateTopic is Topic with a given name, which may be that of a topic that has just been deleted.
+func (k *KafkaServer) CreateTopic(t testing.TB, topic string, partitions int, configs map[string]string) {
+	t.Helper()
 	client, err := k.newClient()
 	must(t, err)
 	defer client.Close()
 	admin := kadm.NewClient(client)
 	admin.SetTimeoutMillis(int32(patience.Milliseconds()))
 
-	topic := uniqueName(t, "-")
 	values := make(map[string]*string, len(configs))
 	for key, value := range configs {
 		values[key] = &value
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	if created, err := admin.CreateTopic(ctx, int32(partitions), -1, values, topic); err != nil {
+	created, err := admin.CreateTopic(ctx, int32(partitions), -1, values, topic)
+	if err != nil {
 		t.Fatalf("testserver: create topic %s: %v %s", topic, err, created.ErrMessage)
 	}
 	must(t, await(ctx, "the leaders of "+topic, k.nodes, func(ctx context.Context) error {
+		if listed, err := admin.ListTopics(ctx, topic); err != nil || listed[topic].ID != created.ID {
+			return errors.Join(err, errors.New("the broker has not heard of it from the controller"))
+		}
 		ends, err := admin.ListEndOffsets(ctx, topic)
 		if err == nil && len(ends[topic]) < partitions {
 			err = fmt.Errorf("%d of %d partitions are known", len(ends[topic]), partitions)
 		}
 		return errors.Join(err, ends.Error())
 	}))
-	return topic
 }
 
 var (

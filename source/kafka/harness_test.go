@@ -63,15 +63,9 @@ func (b broker) harness() sourcetest.Harness {
 			must(t, errors.Join(err, deleted.Error()))
 		},
 		Recreate: func(t *testing.T, topic string) {
-			admin := b.Admin(t)
-			_, err := admin.DeleteTopic(t.Context(), topic)
+			_, err := b.Admin(t).DeleteTopic(t.Context(), topic)
 			must(t, err)
-			created, err := admin.CreateTopic(t.Context(), 1, 1, nil, topic)
-			must(t, err)
-			sourcetest.Await(t, "the new topic", func() bool {
-				topics, err := admin.ListTopics(t.Context(), topic)
-				return err == nil && topics[topic].ID == created.ID
-			})
+			b.CreateTopic(t, topic, 1, nil)
 		},
 		Begin: func(t *testing.T, p spillway.Partition, records ...spillway.Record) func(bool) {
 			client := b.transactor(t)
