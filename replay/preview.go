@@ -48,6 +48,7 @@ func DryRun(ctx context.Context, st *staging.Store, to target.Target, opts Optio
 	if err != nil {
 		return preview, err
 	}
+	defer r.tellWarnings()
 	want := int(min(cmp.Or(opts.Limit, defaultPreviews), maxPreviews))
 	for _, p := range snap.Partitions {
 		err = r.scan(ctx, p, store.All, func(batch judged) error {

@@ -9,6 +9,7 @@ package replay
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/spillway/spillway"
@@ -50,6 +51,7 @@ type run struct {
 	judge   *judge
 	breaker *breaker.Breaker
 	result  Result
+	warned  sync.Map // The targets' warnings that have been told.
 }
 
 // Run delivers until no record of the spill is pending, or a limit in opts is
@@ -63,6 +65,8 @@ func Run(ctx context.Context, st *staging.Store, to target.Target, opts Options)
 	if err := r.prepare(ctx, (*store.Store)(st)); err != nil {
 		return Result{}, err
 	}
+	r.tellWarnings()
+	defer r.tellWarnings()
 	err := r.session(ctx)
 	for errors.Is(err, store.ErrLeaseLost) && ctx.Err() == nil {
 		r.opts.Notify("Starting over with the partitions that are free: " + err.Error() + ".")
@@ -118,7 +122,7 @@ func (r *run) checkWith(ctx context.Context, remembered *store.Rules) error {
 	if r.judge, err = newJudge(rules, &r.opts, r.spill); err != nil {
 		return err
 	}
-	for i, t := range []target.Target{r.target, r.opts.Fallback, r.opts.DeadLetters} {
+	for i, t := range r.targets() {
 		checker, ok := t.(target.Checker)
 		if !ok {
 			continue

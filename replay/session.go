@@ -231,6 +231,7 @@ func (s *session) tick() {
 			s.opts.Notify(message)
 		}
 		if progress != nil {
+			s.tellWarnings()
 			s.worker.Report(progress)
 			s.opts.Progress(*progress)
 		}

@@ -1,9 +1,6 @@
 package main
 
 import (
-	"fmt"
-	"time"
-
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
@@ -25,16 +22,13 @@ func (a *app) statusSteps(s *status, snap *store.Snapshot, inDoubt bool) []step 
 	}
 	if s.States[spillway.Pending] > 0 {
 		if s.Group != "" || s.taken {
-			why := "The broker shows no lag for the pending records. " + orderWarning
-			if !s.OffsetsExpire.IsZero() {
-				why += fmt.Sprintf(" If the group stays empty, its offsets expire at %s.", s.OffsetsExpire.Format(time.RFC3339))
-			}
-			steps = append(steps, step{Why: why})
+			steps = append(steps, step{Why: "The broker shows no lag for the pending records. " + orderWarning})
 		}
 		if !replaying {
 			steps = append(steps, a.pendingStep(s.Ledger))
 		}
 	}
+	steps = append(steps, a.expirySteps(s)...)
 	if draining {
 		return append(steps, a.deadSteps(s.Ledger)...)
 	}

@@ -64,9 +64,8 @@ type status struct {
 	// Stuck are records that kept failing in the running replays, or in the last one.
 	Stuck     []replay.Stuck `json:"stuck"`
 	Conflicts int64          `json:"differing_duplicates"`
-	// OffsetsExpire is when the broker forgets the claim, if the group stays empty until then.
-	OffsetsExpire time.Time `json:"offsets_expire,omitzero"`
-	Next          []step    `json:"next"`
+	offsetsExpiry
+	Next []step `json:"next"`
 	// taken means that the records came from a queue, which no longer has them.
 	taken bool
 }
@@ -89,7 +88,7 @@ func (a *app) status(ctx context.Context, st *staging.Store, sp *store.Spill) (*
 	if err != nil {
 		return nil, err
 	}
-	s.Paused = snap.Settings.Paused
+	s.Paused, s.offsetsExpiry = snap.Settings.Paused, offsetsExpiryOf(snap)
 	// A copy of a log notes where it began.
 	s.taken = sp.Address != "" && sp.Imported == "" && !slices.ContainsFunc(snap.Partitions, func(p *store.Partition) bool { return p.Origin != nil })
 	inDoubt := false
@@ -99,9 +98,6 @@ func (a *app) status(ctx context.Context, st *staging.Store, sp *store.Spill) (*
 		}
 		s.Bytes += p.Kept()
 		inDoubt = inDoubt || p.Intent != nil
-		if c := p.Claim; c != nil && !c.Expires.IsZero() && (s.OffsetsExpire.IsZero() || c.Expires.Before(s.OffsetsExpire)) {
-			s.OffsetsExpire = c.Expires.UTC()
-		}
 	}
 	for _, w := range slices.Concat(snap.Live(store.Drainer), snap.Live(store.Replayer)) {
 		s.Running = append(s.Running, running{w.Role, w.Process.String(), w.Started.UTC(), progressOf(&w)})

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database"
@@ -53,27 +52,6 @@ type Checkpoint struct {
 	Intent *Intent `json:"intent,omitempty"`
 	// Claim is the last move of the group that was confirmed.
 	Claim *Claim `json:"claim,omitempty"`
-}
-
-// Pruned is what is left of deleted records.
-type Pruned struct {
-	Offsets ranges.Set               `json:"offsets"`
-	States  map[spillway.State]int64 `json:"states"`
-	Bytes   int64                    `json:"bytes"`
-}
-
-// Intent is a move of the group from one offset to another: forward for a claim, back for an undo.
-type Intent struct {
-	From int64 `json:"from"`
-	To   int64 `json:"to"`
-}
-
-// Claim is where and when Spillway left the group.
-type Claim struct {
-	Offset int64     `json:"offset"`
-	At     time.Time `json:"at"`
-	// Expires is when the broker forgets the offset if the group stays empty; zero if unknown.
-	Expires time.Time `json:"expires,omitzero"`
 }
 
 // Count returns the number of the partition's records in any of the states.

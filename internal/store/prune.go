@@ -6,11 +6,19 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database"
+	"github.com/spillway/spillway/internal/ranges"
 )
 
 // prunable are the states whose rows nothing needs. A released record may be
 // claimed again, and a person may still want to see a discarded one.
 var prunable = kindsOf([]spillway.State{spillway.Delivered, spillway.Duplicate, spillway.Filtered, spillway.Superseded})
+
+// Pruned is what is left of deleted records.
+type Pruned struct {
+	Offsets ranges.Set               `json:"offsets"`
+	States  map[spillway.State]int64 `json:"states"`
+	Bytes   int64                    `json:"bytes"`
+}
 
 // Kept returns about how many bytes of records the partition still has rows for.
 func (p *Partition) Kept() int64 { return p.Bytes - p.Pruned.Bytes }

@@ -61,6 +61,16 @@ type Checker interface {
 	Check(ctx context.Context) error
 }
 
+// Warner is a Target that can learn of a risk which is no reason to fail, such
+// as a destination that does not keep order. Replay asks after Check, while it
+// runs and at its end, and tells each warning once.
+type Warner interface {
+	Target
+	// Warnings returns the few that hold so far, as sentences that are safe for a
+	// terminal and say what to do. It must be quick, and make no call to the target.
+	Warnings() []string
+}
+
 // Previewer is a Target that can show a call without making it.
 type Previewer interface {
 	Target
