@@ -101,7 +101,7 @@ func TestDLQReadsAndCorrectsAvro(t *testing.T) {
 
 func TestDLQImportsItsOwnTopic(t *testing.T) {
 	r, k := newAvroRig(t), testserver.Embedded(t)
-	topic := k.Topic(t, 1, nil)
+	topic := k.Topic(t, 1, testserver.AnyRecords())
 	r.replay(3, "--dlq-topic", "kafka://"+k.Addr+"/"+topic)
 	r.dlq([]string{"redrive", "--all", "--to", "origin"}, 2, "was drained")
 	r.dlq([]string{"import", "-b", k.Addr, "-t", topic, "--spill", "orders"}, 2, "must not mix")

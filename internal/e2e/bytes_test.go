@@ -36,7 +36,7 @@ type copied struct {
 
 func copyAwkwardRecords(t *testing.T, s store) *copied {
 	k := testserver.Kafka(t)
-	topic, awkward := k.Topic(t, 1, map[string]string{"retention.ms": "-1"}), []byte(awkwardText)
+	topic, awkward := k.Topic(t, 1, testserver.AnyRecords()), []byte(awkwardText)
 	records := []*kgo.Record{
 		{Key: awkward, Value: awkward, Headers: []kgo.RecordHeader{{Key: "h\x00\x1b[2J", Value: awkward}}},
 		{Key: nil, Value: nil},
@@ -116,7 +116,7 @@ func TestDeadLettersKeepEveryByte(t *testing.T) {
 		}))
 		defer rejecter.Close()
 
-		deadTopic := c.kafka.Topic(t, 1, nil)
+		deadTopic := c.kafka.Topic(t, 1, testserver.AnyRecords())
 		printed := []*process{c.run(3, "replay", "--to", rejecter.URL, "--dlq-topic", deadTopic), c.run(0, "status"), c.run(0, "dlq", "list")}
 		var inTable []spillway.Record
 		for _, r := range c.records {
@@ -141,7 +141,7 @@ func TestKafkaTargetKeepsEveryByte(t *testing.T) {
 	t.Parallel()
 	onEachStore(t, func(t *testing.T, s store) {
 		c := copyAwkwardRecords(t, s)
-		topic := c.kafka.Topic(t, 3, map[string]string{"retention.ms": "-1"})
+		topic := c.kafka.Topic(t, 3, testserver.AnyRecords())
 		c.run(0, "replay", "--to", "kafka://"+c.kafka.Addr+"/"+topic).measure()
 		c.want("the topic", c.inTopic(topic))
 	})

@@ -41,7 +41,7 @@ func newScene(t *testing.T, k *testserver.KafkaServer, width int32, configs map[
 
 func (s *scene) newProducer(opts ...kgo.Opt) *kgo.Client {
 	return s.kafka.Client(s.t, append(opts, kgo.DefaultProduceTopic(s.topic), kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerBatchMaxBytes(4<<20), kgo.ProducerBatchCompression(kgo.NoCompression()))...)
+		kgo.ProducerBatchCompression(kgo.NoCompression()))...)
 }
 
 // commit sets the offsets of the first partitions. A negative one is left out.

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -164,7 +165,7 @@ func TestOwnTopicIsRefused(t *testing.T) {
 	old.run(0, "replay", "-b", k.Addr, "--to", "kafka://"+namesake.Addr+"/"+topic)
 
 	imported := shellWithPending(t, sqliteStore(t), spillway.Record{Topic: topic})
-	line := fmt.Sprintf(`{"topic":%q,"partition":0,"offset":1,"timestamp":"2026-01-01T00:00:00.000Z","value":"{}"}`, topic)
+	line := fmt.Sprintf(`{"topic":%q,"partition":0,"offset":1,"timestamp":%q,"value":"{}"}`, topic, time.Now().Format(time.RFC3339))
 	must(t, os.WriteFile(filepath.Join(imported.dir, "letters.jsonl"), []byte(line), 0o600))
 	imported.run(0, "dlq", "import", "letters.jsonl", "--spill", "letters")
 	imported.run(0, "dlq", "redrive", "--all", "--spill", "letters", "-b", k.Addr, "--to", alias)

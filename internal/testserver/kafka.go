@@ -59,7 +59,7 @@ func NewKafka(t testing.TB, opts KafkaOptions) *KafkaServer {
 
 // Embedded starts a Kafka-protocol broker inside the test binary, so it works
 // under -short. Unless opts say otherwise it is one node that, like the real
-// one, creates topics on demand and takes records of 20 MB.
+// one, creates topics on demand and has the default limits.
 func Embedded(t testing.TB, opts ...kfake.Opt) *KafkaServer {
 	t.Helper()
 	cluster, err := kfake.NewCluster(append([]kfake.Opt{
@@ -67,7 +67,6 @@ func Embedded(t testing.TB, opts ...kfake.Opt) *KafkaServer {
 		kfake.AllowAutoTopicCreation(),
 		kfake.DefaultNumPartitions(1),
 		kfake.BrokerConfigs(map[string]string{
-			"message.max.bytes":            maxMessageBytes,
 			"group.min.session.timeout.ms": kafkaSettings["group.min.session.timeout.ms"],
 		}),
 	}, opts...)...)

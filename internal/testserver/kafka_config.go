@@ -9,9 +9,8 @@ import (
 )
 
 const (
-	kafkaVersion    = "4.4.0"
-	kafkaClusterID  = "c3BpbGx3YXktdGVzdGluZw" // any 16 bytes, in base64
-	maxMessageBytes = "20971520"
+	kafkaVersion   = "4.4.0"
+	kafkaClusterID = "c3BpbGx3YXktdGVzdGluZw" // any 16 bytes, in base64
 )
 
 // KafkaOptions describes a private Kafka. The zero value is like the shared one.
@@ -34,7 +33,8 @@ type KafkaOptions struct {
 }
 
 // kafkaSettings holds only what makes tests quick, or possible on one node.
-// All else, the automatic creation of topics included, is as a user has it.
+// All else is as a user has it: the limits, the retention, and the automatic
+// creation of topics. A test that needs more asks for it on its own topic.
 var kafkaSettings = map[string]string{
 	"controller.listener.names":  "CONTROLLER",
 	"inter.broker.listener.name": "PLAINTEXT",
@@ -55,15 +55,17 @@ var kafkaSettings = map[string]string{
 	"broker.heartbeat.interval.ms": "500",
 	"broker.session.timeout.ms":    "6000",
 
-	// With checks this frequent, the usual week of retention would remove a
-	// record with an old timestamp before its test could read it.
-	"log.retention.ms":                "-1",
+	// A record that is past its retention goes within a second, and not within five minutes.
 	"log.retention.check.interval.ms": "500",
 	"log.initial.task.delay.ms":       "500",
 	"log.cleaner.backoff.ms":          "200",
 	"log.cleaner.dedupe.buffer.size":  "16777216",
+}
 
-	"message.max.bytes": maxMessageBytes,
+// AnyRecords returns the configs of a topic that takes records of up to 20 MiB,
+// with any timestamp, and keeps them for ever.
+func AnyRecords() map[string]string {
+	return map[string]string{"max.message.bytes": "20971520", "retention.ms": "-1", "message.timestamp.after.max.ms": "9223372036854775807"}
 }
 
 // kafkaNode is one node's place in a cluster.

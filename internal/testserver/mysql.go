@@ -34,7 +34,8 @@ var sharedMySQL shared[*MySQLServer]
 func MySQL(t testing.TB) string {
 	t.Helper()
 	skipIfShort(t, "MariaDB")
-	m, err := sharedMySQL.get(func(bool) (*MySQLServer, error) { return startMySQL() })
+	// Tests that run at once share its connections. A server of one test's own has the default.
+	m, err := sharedMySQL.get(func(bool) (*MySQLServer, error) { return startMySQL("--max-connections=400") })
 	must(t, err)
 	return m.Database(t)
 }
@@ -139,7 +140,7 @@ func (m *MySQLServer) create(flags []string) error {
 		return err
 	}
 	args := append(common, "--bind-address=127.0.0.1", "--port="+strconv.Itoa(m.port), "--socket="+in("socket"), "--init-file="+in("init.sql"),
-		"--loose-mysqlx=OFF", "--skip-name-resolve", "--max-connections=400", "--character-set-server=latin1", "--default-storage-engine=MyISAM", "--sql-mode=")
+		"--loose-mysqlx=OFF", "--skip-name-resolve", "--character-set-server=latin1", "--default-storage-engine=MyISAM", "--sql-mode=")
 	args = append(args, flags...)
 	m.node = &process{command: func() *exec.Cmd { return exec.Command(server, args...) }, log: in("server.log"), fatal: syscall.SIGKILL}
 	return nil

@@ -21,7 +21,8 @@ const (
 	// The server demands a password, so that tests meet URLs that hold a secret.
 	postgresPassword = "test-only-password"
 
-	postgresInitFlags   = "--no-sync --encoding=UTF8 --locale=C"
+	postgresInitFlags = "--no-sync --encoding=UTF8 --locale=C"
+	// Tests that run at once share a server's connections. A server of one test's own has the default.
 	postgresConnections = "max_connections=300"
 )
 
@@ -44,7 +45,7 @@ func Postgres(t testing.TB) string {
 	t.Helper()
 	skipIfShort(t, "PostgreSQL")
 	p, err := sharedPostgres.get(func(inContainer bool) (*PostgresServer, error) {
-		return startPostgres(context.Background(), 0, inContainer)
+		return startPostgres(context.Background(), 0, inContainer, "-c", postgresConnections)
 	})
 	must(t, err)
 	database := uniqueName(t, "_")
@@ -71,7 +72,7 @@ func StartPostgres(ctx context.Context, port int) (*PostgresServer, error) {
 	return startPostgres(ctx, port, false)
 }
 
-func startPostgres(ctx context.Context, port int, inContainer bool) (*PostgresServer, error) {
+func startPostgres(ctx context.Context, port int, inContainer bool, flags ...string) (*PostgresServer, error) {
 	port, err := reservePort(port)
 	if err != nil {
 		return nil, fmt.Errorf("start PostgreSQL: %w", err)
@@ -81,7 +82,7 @@ func startPostgres(ctx context.Context, port int, inContainer bool) (*PostgresSe
 	if inContainer {
 		p.node = &container{request: postgresContainer(port)}
 	} else {
-		err = p.createProcess(ctx)
+		err = p.createProcess(ctx, flags)
 	}
 	if err == nil {
 		err = p.start(ctx)
@@ -148,7 +149,7 @@ func (p *PostgresServer) start(ctx context.Context) error {
 	})
 }
 
-func (p *PostgresServer) createProcess(ctx context.Context) error {
+func (p *PostgresServer) createProcess(ctx context.Context, serverFlags []string) error {
 	bin, err := findPostgres()
 	if err != nil {
 		return err
@@ -180,8 +181,8 @@ func (p *PostgresServer) createProcess(ctx context.Context) error {
 	}
 	p.node = &process{
 		command: func() *exec.Cmd {
-			return command(context.Background(), "postgres", "-h", "127.0.0.1", "-p", strconv.Itoa(p.port),
-				"-c", "unix_socket_directories=", "-c", postgresConnections)
+			listen := []string{"-h", "127.0.0.1", "-p", strconv.Itoa(p.port), "-c", "unix_socket_directories="}
+			return command(context.Background(), "postgres", append(listen, serverFlags...)...)
 		},
 		log: filepath.Join(p.dir.path, "postgres.log"),
 		// Unlike SIGKILL, this also ends the back ends and frees shared memory.

@@ -2,12 +2,16 @@ package testserver
 
 import (
 	"context"
+	"errors"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -43,9 +47,22 @@ func TestKafkaRealAndEmbedded(t *testing.T) {
 	} {
 		t.Run(name+"/large record", func(t *testing.T) {
 			k := start(t)
-			topic, value := k.Topic(t, 3, nil), strings.Repeat("x", 15<<20)
+			topic, value := k.Topic(t, 3, AnyRecords()), strings.Repeat("x", 15<<20)
 			produce(t, k, topic, value, kgo.ProducerBatchMaxBytes(16<<20), kgo.ProducerBatchCompression(kgo.NoCompression()))
 			expect(t, k, topic, value)
+		})
+		t.Run(name+"/default limits", func(t *testing.T) {
+			k := start(t)
+			topic := k.Topic(t, 1, nil)
+			client := k.Client(t, kgo.ProducerBatchMaxBytes(16<<20), kgo.ProducerBatchCompression(kgo.NoCompression()))
+			if err := client.ProduceSync(patient(t), &kgo.Record{Topic: topic, Value: make([]byte, 2<<20)}).FirstErr(); !errors.Is(err, kerr.MessageTooLarge) {
+				t.Errorf("a record of 2 MiB got %v, want it refused as too large", err)
+			}
+			described, err := k.Admin(t).DescribeTopicConfigs(patient(t), topic)
+			must(t, err)
+			if !slices.ContainsFunc(described[0].Configs, func(c kadm.Config) bool { return c.Key == "retention.ms" && c.MaybeValue() == "604800000" }) {
+				t.Error("the topic's retention is not seven days")
+			}
 		})
 		t.Run(name+"/transaction", func(t *testing.T) {
 			k := start(t)

@@ -126,7 +126,7 @@ func wantClass(t *testing.T, err error, class spillway.Class, words string) {
 }
 
 func (b broker) testExactRecords(t *testing.T) {
-	topic := b.Topic(t, 1, map[string]string{"message.timestamp.after.max.ms": "9223372036854775807"})
+	topic := b.Topic(t, 1, testserver.AnyRecords())
 	records := append(sourcetest.Awkward(), spillway.Record{Value: noise(10 << 20)})
 	for i, millis := range []int64{0, -1, 1, 1_700_000_000_123, 1_700_000_000_123_456, 5, 0} {
 		records[i].Timestamp = time.UnixMilli(millis)
