@@ -69,32 +69,38 @@ func (r *run) awaitReplay(ctx context.Context, spill string) (settling bool, err
 }
 
 // handBack starts the application, if all that is below its offsets is settled and nothing else will move them.
+// Of the relays that work on a spill at one time, only one gets that far.
 func (r *run) handBack(ctx context.Context) error {
-	snap, err := r.spill.Snapshot(ctx)
-	if err != nil {
-		return err
-	}
-	if r.result.Drain.Blocked != "" || r.result.Stopped != "" || snap.Count(spillway.Pending, spillway.Dead, spillway.Held) > 0 {
+	if r.result.Drain.Blocked != "" || r.result.Stopped != "" {
 		return nil
 	}
-	if others := snap.Live(store.Drainer); len(others) > 0 {
-		return fmt.Errorf("the application has not been started, since another drain of spill %s is running (%s) and would claim more. Stop it, then run the same command again",
-			r.spill.Name, text.Safe(others[0].Process.String()))
-	}
-	offsets := map[string]int64{}
-	for _, p := range snap.Partitions {
-		if p.Claim != nil {
-			offsets[p.String()] = p.Claim.Offset
-		}
-	}
-	if _, err := r.spill.Audit(ctx, "hand_back", map[string]any{"offsets": offsets}); err != nil {
+	handed, err := r.spill.HandBack(ctx, r.readyToHandBack)
+	if !handed {
 		return err
 	}
 	if r.Drain.Start != nil {
-		if err := r.Drain.Start(ctx); err != nil {
-			return fmt.Errorf("all is settled, and the application can go on in order, but it did not start: %w", err)
+		// The hand-back stands in the store, so an interrupt must not leave the application half started.
+		if err := r.Drain.Start(context.WithoutCancel(ctx)); err != nil {
+			return fmt.Errorf("THE APPLICATION MAY STILL BE STOPPED: the backlog is worked off, but %w. Start it by hand", err)
 		}
 	}
 	r.result.HandedBack = true
 	return nil
+}
+
+func (r *run) readyToHandBack(snap *store.Snapshot) (bool, error) {
+	if snap.Count(spillway.Pending, spillway.Dead, spillway.Held) > 0 {
+		return false, nil
+	}
+	if others := snap.Live(store.Drainer); len(others) > 0 {
+		return false, fmt.Errorf("the application has not been started, since another drain of spill %s is running (%s) and would claim more. Stop it, then run the same command again",
+			r.spill.Name, text.Safe(others[0].Process.String()))
+	}
+	for _, p := range snap.Partitions {
+		if p.Intent != nil {
+			return false, fmt.Errorf("the application has not been started, since another process was interrupted while it committed the group's offset in %s, and the application might skip records there. Run the same command again",
+				text.Safe(p.String()))
+		}
+	}
+	return true, nil
 }

@@ -46,7 +46,8 @@ type Result struct {
 	replay.Result
 	// Drain is the outcome of the last drain, with the records that all of them added, claimed and released.
 	Drain drain.Result `json:"drain"`
-	// HandedBack means that the application can go on in order, and that Drain.Start, if set, has run.
+	// HandedBack means that the application can go on, and that Drain.Start, if set, has run. It
+	// goes on in order unless the ledger has degraded records, which the target has not seen.
 	HandedBack bool `json:"handed_back"`
 }
 
@@ -64,7 +65,10 @@ type run struct {
 
 // Run relays until ctx ends, and then returns the result with ctx's error. It
 // ends sooner for a hand-back, for an error that waiting cannot cure, or at
-// Replay.MaxOutage, if that is set. Several processes may relay one spill.
+// Replay.MaxOutage, if that is set. Several processes may relay one spill. Once
+// one of them has handed it back, the others end with an error.
+//
+// Calls of the Progress and Notify functions of both halves never overlap.
 func Run(ctx context.Context, src source.Source, st *staging.Store, to target.Target, opts Options) (Result, error) {
 	r := &run{Options: opts, src: src, store: st, staged: make(chan struct{})}
 	feeding := make(chan struct{})
@@ -74,7 +78,8 @@ func Run(ctx context.Context, src source.Source, st *staging.Store, to target.Ta
 	}
 
 	// An interrupt reaches both. A failed drain ends the replay, and a replay that has ended ends the drain.
-	draining, endDrain := context.WithCancel(ctx)
+	fenced := store.WithFence(ctx) // One fence for all rounds of a hand-back, which may be overtaken between two.
+	draining, endDrain := context.WithCancel(fenced)
 	replaying, endReplay := context.WithCancel(ctx)
 	defer endDrain()
 	defer endReplay()
@@ -95,15 +100,15 @@ func Run(ctx context.Context, src source.Source, st *staging.Store, to target.Ta
 		errDrain, errReplay = unlessCancelled(errDrain), unlessCancelled(errReplay)
 	}
 	err := cmp.Or(errDrain, errReplay)
+	if err == nil && r.HandBack {
+		err = r.handBack(fenced)
+	}
 	if r.spill != nil {
 		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 		defer cancel()
 		var errLedger error
 		r.result.Ledger, errLedger = st.Ledger(last, r.spill.Name)
 		err = cmp.Or(err, errLedger)
-	}
-	if err == nil && r.HandBack {
-		err = r.handBack(ctx)
 	}
 	return r.result, err
 }
@@ -121,19 +126,29 @@ func (r *run) complete(feeding <-chan struct{}) {
 		r.MaxStore = -1
 	}
 	r.Replay.Spill, r.Replay.Feeding = store.NameFor(r.Drain.Spill, r.Drain.Group, r.Drain.Topics), feeding
-	if r.Replay.Notify == nil {
-		r.Replay.Notify = func(string) {}
-	}
-	onDrain, onReplay, begun := r.Drain.Progress, r.Replay.Progress, sync.OnceFunc(func() { close(r.staged) })
+	var telling sync.Mutex
+	r.Drain.Notify, r.Replay.Notify = inTurn(&telling, r.Drain.Notify), inTurn(&telling, r.Replay.Notify)
+	onDrain, onReplay := inTurn(&telling, r.Drain.Progress), inTurn(&telling, r.Replay.Progress)
+	begun := sync.OnceFunc(func() { close(r.staged) })
 	r.Drain.Progress = func(p drain.Progress) {
-		if begun(); onDrain != nil {
-			onDrain(p)
-		}
+		begun()
+		onDrain(p)
 	}
 	r.Replay.Progress = func(p replay.Progress) {
-		if r.progress.Store(&p); onReplay != nil {
-			onReplay(p)
-		}
+		r.progress.Store(&p)
+		onReplay(p)
+	}
+}
+
+// inTurn returns a function that calls tell, which may be nil, under a lock.
+func inTurn[T any](lock *sync.Mutex, tell func(T)) func(T) {
+	if tell == nil {
+		return func(T) {}
+	}
+	return func(news T) {
+		lock.Lock()
+		defer lock.Unlock()
+		tell(news)
 	}
 }
 

@@ -23,6 +23,7 @@ const defaultStore = "spillway.db"
 
 // app is one run of the program: the flags that every command has, and what it has opened.
 type app struct {
+	args           []string
 	stdin          io.Reader
 	stdout, stderr io.Writer
 
@@ -76,7 +77,12 @@ func (a *app) begin(cmd *cobra.Command) error {
 		return err
 	}
 	a.began = true
-	return a.beginObserving()
+	outlastReader(cmd)
+	if err := a.beginObserving(); err != nil {
+		return err
+	}
+	a.tellRepeatedFlags()
+	return nil
 }
 
 // given reports whether a flag has been set, in any way.

@@ -174,7 +174,7 @@ func setFlag(f *pflag.Flag, node *yaml.Node) error {
 		}
 	}
 	// Of the flags that don't repeat, only addresses and waits are lists, with commas.
-	if _, isList := f.Value.(pflag.SliceValue); !isList && !strings.Contains(f.Usage, "may repeat") && len(values) > 1 {
+	if !mayRepeat(f) && len(values) > 1 {
 		if f.Name != "broker" && f.Value.Type() != "durations" {
 			return errors.New("expected one value, and not a list")
 		}

@@ -4,9 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 	"time"
 )
 
@@ -14,11 +12,11 @@ import (
 // The command may hold a secret, so messages name only the flag, which is given with its dashes.
 func (a *app) runCommand(ctx context.Context, flag, command string) error {
 	flag = "--" + strings.TrimLeft(flag, "-")
-	// Ctrl-C also ends a tee that reads our output. Writing to it must not end this process with the application stopped.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	a.notify("Running " + flag + ".")
 	cmd := shellCommand(ctx, command)
-	cmd.Stdout, cmd.Stderr = a.stderr, a.stderr
+	output, flush := forwardTo(a.stderr)
+	defer flush()
+	cmd.Stdout, cmd.Stderr = output, output
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
 	cmd.WaitDelay = 5 * time.Second // Then it is killed.
 	if err := cmd.Run(); err != nil && (cmd.ProcessState == nil || !cmd.ProcessState.Success()) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"io"
 	"os/exec"
 	"syscall"
 )
@@ -12,3 +13,6 @@ func shellCommand(ctx context.Context, command string) *exec.Cmd {
 	cmd.SysProcAttr = &syscall.SysProcAttr{CmdLine: `cmd.exe /S /C "` + command + `"`}
 	return cmd
 }
+
+// forwardTo returns w itself: Windows does not end a process for writing to a closed pipe.
+func forwardTo(w io.Writer) (output io.Writer, flush func()) { return w, func() {} }

@@ -156,7 +156,15 @@ func (a *app) relaySteps(r relay.Result, flags *relayFlags, err error) []step {
 	} else {
 		steps = a.replaySteps(r.Result, &flags.replay, err)
 	}
-	switch {
+	switch degraded := r.States[spillway.Degraded]; {
+	case errors.Is(err, store.ErrHandedBack): // The other relay has dealt with the application.
+	case r.HandedBack && degraded > 0:
+		application := "Start the application now."
+		if flags.Drain.Start != nil {
+			application = "The application has been started."
+		}
+		steps = append(steps, step{Why: "Handed back, but key order is NOT kept: the fallback took " + text.Plural(degraded, "record") +
+			", and the application gets the later records of their keys before the target has seen those. " + application})
 	case r.HandedBack && flags.Drain.Start != nil:
 		steps = append(steps, step{Why: "Handed back: the application has been started, and goes on in order."})
 	case r.HandedBack:

@@ -21,6 +21,8 @@ type Settings struct {
 	// Workers is for each replay; 0 is automatic.
 	Workers  int           `json:"workers,omitempty"`
 	SlowCall time.Duration `json:"slow_call,omitempty"`
+	// HandBack is zero until a relay has handed the spill back. See [WithFence].
+	HandBack HandBack `json:"hand_back,omitzero"`
 }
 
 // Rules decide which records are delivered, when and in what order. All replays of a spill share them.

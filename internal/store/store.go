@@ -8,11 +8,9 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -128,11 +126,6 @@ func (s *Store) Spill(ctx context.Context, name string) (*Spill, error) {
 	default:
 		return nil, Sentence(ErrNoSpill, "store %s has no spill %s. It holds %s: name one with --spill", where, text.Safe(name), text.List(names, 10))
 	}
-}
-
-// NameFor returns the name of the spill for a drain: the one given, or else its group, or else its topics.
-func NameFor(given, group string, topics []string) string {
-	return cmp.Or(given, group, strings.Join(topics, "+"))
 }
 
 // Create returns the spill of that name, and first creates it, and the store,

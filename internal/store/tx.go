@@ -48,6 +48,9 @@ func (s *Spill) Update(ctx context.Context, lock Lock, fn func(*Tx) error) error
 		if locked(); err != nil {
 			return err
 		}
+		if err := tx.checkFence(ctx); err != nil {
+			return err
+		}
 		settings := toJSON(tx.Settings)
 		before := make([][]any, len(tx.Partitions))
 		for i, p := range tx.Partitions {

@@ -1,0 +1,95 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/spillway/spillway/internal/text"
+)
+
+// ErrHandedBack is in the chain of the error of fenced work that a hand-back has overtaken.
+var ErrHandedBack = errors.New("the spill has been handed back")
+
+// HandBack is the last time that a relay gave the spill's work back to its application.
+type HandBack struct {
+	// Event is its ID in the audit trail. IDs only rise, so it is also the fencing token.
+	Event int64     `json:"event"`
+	At    time.Time `json:"at"`
+	By    string    `json:"by"`
+}
+
+// fence holds the token that its work first saw.
+type fence struct{ seen atomic.Pointer[int64] }
+
+type fenceKey struct{}
+
+// WithFence returns a context for work on one spill that must not go on beside the
+// application. Once the spill has been handed back since the work's first transaction,
+// each later one fails with [ErrHandedBack]. A lease cannot do that, since a process
+// that has lost one joins again. Work within fenced work shares its fence.
+func WithFence(ctx context.Context) context.Context {
+	if ctx.Value(fenceKey{}) != nil {
+		return ctx
+	}
+	return context.WithValue(ctx, fenceKey{}, new(fence))
+}
+
+// checkFence runs once the transaction has its locks. A hand-back takes them all, so it is wholly before or after.
+func (tx *Tx) checkFence(ctx context.Context) error {
+	f, fenced := ctx.Value(fenceKey{}).(*fence)
+	if !fenced {
+		return nil
+	}
+	settings, _, err := tx.spill.readSettings(tx.Conn, "")
+	if err != nil {
+		return err
+	}
+	last := settings.HandBack
+	f.seen.CompareAndSwap(nil, &last.Event)
+	if *f.seen.Load() == last.Event {
+		return nil
+	}
+	return Sentence(ErrHandedBack, "another relay (%s) handed spill %s back to its application at %s, so this process has stopped, and claims nothing more. Run it again only to take the work from the application once more",
+		last.By, tx.spill.Name, last.At.Format(time.RFC3339))
+}
+
+// HandBack records a hand-back, if ready finds nothing against it in the spill as it
+// stands under all its locks. That fences all work that has begun, the caller's too.
+func (s *Spill) HandBack(ctx context.Context, ready func(*Snapshot) (bool, error)) (handed bool, err error) {
+	snap, err := s.Snapshot(ctx)
+	if err != nil {
+		return false, err
+	}
+	var made HandBack
+	err = s.Update(context.WithValue(ctx, fenceKey{}, nil), Lock{Spill: true, Parts: IDs(snap.Partitions)}, func(tx *Tx) (err error) {
+		if made.Event != 0 && tx.Settings.HandBack.Event == made.Event && tx.Settings.HandBack.At.Equal(made.At) {
+			return nil // This is a second try, and the first was committed.
+		}
+		if err := tx.checkFence(ctx); err != nil {
+			return err
+		}
+		now := &Snapshot{Settings: *tx.Settings}
+		if now.Partitions, err = s.readPartitions(tx.Conn, ""); err != nil {
+			return err
+		}
+		if now.Workers, err = s.readWorkers(tx.Conn, " AND ended = 0 ORDER BY id"); err != nil {
+			return err
+		}
+		if handed, err = ready(now); !handed || err != nil {
+			return err
+		}
+		offsets := map[string]int64{}
+		for _, p := range now.Partitions {
+			if p.Claim != nil {
+				offsets[p.String()] = p.Claim.Offset
+			}
+		}
+		made = HandBack{At: time.Now().UTC(), By: text.Safe(thisProcess().String())}
+		made.Event, err = tx.Audit("hand_back", map[string]any{"offsets": offsets})
+		tx.Settings.HandBack = made
+		return err
+	})
+	return handed && err == nil, err
+}
