@@ -27,6 +27,8 @@ type Report struct {
 	ProduceRate *float64 `json:"produce_rate"`
 	// ConsumeRate is that of the whole group.
 	ConsumeRate *float64 `json:"consume_rate"`
+	// ConsumeRateRough means that the sample saw too few commits, so that ConsumeRate, and GrowthRate with it, may be off several times over.
+	ConsumeRateRough bool `json:"consume_rate_rough,omitempty"`
 	// GrowthRate is how fast the lag grows. It is negative while the group catches up.
 	GrowthRate *float64 `json:"growth_rate"`
 	// Skew is the largest lag of a partition over the mean: 1 is even.
