@@ -140,8 +140,9 @@ func (d *diagnosis) stuck() {
 		evidence += " The first record not committed is this one, and the culprit may be a little after it:\n" + quote(head[0])
 	}
 	d.add(WeightStopped-1, "stuck_partition", evidence,
-		"Look for that offset in the consumer's log. If a record keeps failing, stop the application and stage the partition: a replay sets that record aside, and delivers the rest.",
-		d.drainOf(p))
+		"Look for that offset in the consumer's log. If that record keeps failing, stop the application and move just that record into the store; the application then goes on with the next. "+
+			"Later records of its key overtake it. If the culprit is further on, raise --max-records to reach it.",
+		d.drainOf(p, "--max-records", "1"))
 }
 
 // slowHost compares the members that are behind with the others. One that keeps up can do at least what it has done.
@@ -186,7 +187,7 @@ func (d *diagnosis) slowHost() {
 		return
 	}
 	evidence := fmt.Sprintf("The slowest is %s, with %s: it consumes %s, where another manages %s. Slow members hold %s of the lag.",
-		d.owner(slowest.partitions[0]), names(slowest.partitions), perSecond(*slowest.rate), perSecond(usual), percent(float64(lag)/float64(d.report.Lag)))
+		d.owner(slowest.partitions[0]), names(slowest.partitions), either(slowest.rough, "roughly ", "")+perSecond(*slowest.rate), perSecond(usual), percent(float64(lag)/float64(d.report.Lag)))
 	if fast[slowest.host] {
 		evidence += " Another member on that host is not slow, so suspect the process, or its records."
 	} else {

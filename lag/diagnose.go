@@ -85,8 +85,8 @@ func (d *diagnosis) command(name string, more ...string) string {
 }
 
 // drainOf returns the command that drains one partition.
-func (d *diagnosis) drainOf(p *Partition) string {
-	return d.commandOn([]string{p.Topic}, "drain", "--partition", fmt.Sprint(p.Number), "--wait", "5m")
+func (d *diagnosis) drainOf(p *Partition, more ...string) string {
+	return d.commandOn([]string{p.Topic}, "drain", slices.Concat([]string{"--partition", fmt.Sprint(p.Number)}, more, []string{"--wait", "5m"})...)
 }
 
 func (d *diagnosis) commandOn(topics []string, name string, more ...string) string {

@@ -14,6 +14,8 @@ const (
 	longEnough  = 6 * time.Second
 	// goodSample sees two commits, which give a rate that does not depend on when it began.
 	goodSample = 12 * time.Second
+	// fewSteps is how many equal steps a sample needs before one more or less does not matter much.
+	fewSteps = 4
 )
 
 func (p Partition) id() spillway.Partition {
@@ -29,6 +31,8 @@ type worker struct {
 	commits []time.Time
 	steps   []int64
 	rate    *float64
+	// rough means that one commit more or less in the sample would have changed rate a lot.
+	rough bool
 }
 
 // moved returns how far a running total went up between two readings. One that was reset counts nothing.
@@ -79,41 +83,55 @@ func sum(numbers []int64) (total int64) {
 
 // rateOf returns a worker's rate, or nil if the sample cannot tell. Offsets move in steps, and a step
 // more or less in the sample would sway the rate, so it is taken from commit to commit where they are regular.
-func (s *sample) rateOf(w *worker) *float64 {
+// Otherwise it is rough, unless the steps are small beside their sum.
+func (s *sample) rateOf(w *worker) (rate *float64, rough bool) {
 	span, n := s.span(), len(w.commits)
-	var counted, stepwise, waiting bool
+	var counted, stepwise, waiting, backlog bool
 	for _, p := range w.partitions {
 		m := s.last().marks[p.id()]
 		counted = counted || m.consumed() != nil
 		stepwise = stepwise || m.extent != nil
 		waiting = waiting || orZero(p.Lag) > 0
+		// A lag of 1 may be a transaction's marker, which no consumer commits past.
+		backlog = backlog || orZero(p.Lag) > 1 && orZero(s.first().marks[p.id()].lag()) > 1
 	}
 	plain := new(float64(sum(w.steps)) / span.Seconds())
 	if !counted {
-		return nil
+		return nil, false
 	}
-	if n == 0 || !stepwise {
+	if n == 0 {
 		if stepwise && waiting && span < longEnough && w.member != "" {
-			return nil
+			return nil, false
 		}
-		return plain
+		return plain, backlog && (w.member != "" || len(s.workers) == 1 && orZero(s.report.Consumers) > 0)
+	}
+	coarse := backlog && slices.Max(w.steps)*fewSteps > sum(w.steps)
+	if !stepwise {
+		return plain, coarse
 	}
 	quiet := max(w.commits[0].Sub(s.first().at), s.last().at.Sub(w.commits[n-1]))
 	if n == 1 {
 		switch {
 		case span < commitEvery && waiting:
-			return nil
+			return nil, false
 		case span >= goodSample || !waiting:
-			return plain
+			return plain, coarse
 		}
-		s.note("The consume rate rests on one commit, taken to cover %s. For a better one, use --sample %s.", text.Duration(commitEvery), text.Duration(goodSample))
-		return new(float64(w.steps[0]) / max(commitEvery, quiet).Seconds())
+		return new(float64(w.steps[0]) / max(commitEvery, quiet).Seconds()), true
 	}
 	between := w.commits[n-1].Sub(w.commits[0])
 	if quiet > between/time.Duration(n-1)*3/2 {
-		return plain
+		return plain, coarse
 	}
-	return new(float64(sum(w.steps[1:])) / between.Seconds())
+	return new(float64(sum(w.steps[1:])) / between.Seconds()), false
+}
+
+// longerSample returns a sample that is likely to see the commits that this one lacks.
+func (s *sample) longerSample() string {
+	if s.span() < 2*commitEvery {
+		return text.Duration(goodSample)
+	}
+	return text.Duration(min(longestSample, max(2*time.Minute, 5*s.span().Round(time.Minute))))
 }
 
 // findRates fills in the rates of the partitions and of the group.
@@ -137,7 +155,8 @@ func (s *sample) findRates() {
 	}
 	untold := false
 	for _, w := range s.workers {
-		w.rate = s.rateOf(w)
+		w.rate, w.rough = s.rateOf(w)
+		r.ConsumeRateRough = r.ConsumeRateRough || w.rough
 		for _, p := range w.partitions {
 			switch {
 			case last.marks[p.id()].consumed() == nil:
@@ -148,6 +167,11 @@ func (s *sample) findRates() {
 				r.ConsumeRate = new(orZero(r.ConsumeRate) + *p.ConsumeRate)
 			}
 		}
+	}
+	r.ConsumeRateRough = r.ConsumeRateRough && !untold
+	if r.ConsumeRateRough {
+		s.note("The consume rate is rough, and may be several times too high or too low: some consumers %s too seldom for a sample of %s, as they do when one batch takes long. For a better one, use --sample %s.",
+			either(s.logged(), "commit", "acknowledge"), s.length(), s.longerSample())
 	}
 	switch {
 	case untold:

@@ -67,14 +67,17 @@ func (d *diagnosis) rates() string {
 	r := d.report
 	switch {
 	case r.ProduceRate != nil && r.ConsumeRate != nil && (*r.ProduceRate > *r.ConsumeRate) == (*r.GrowthRate > 0):
-		return fmt.Sprintf("it consumes %s while %s arrive", perSecond(*r.ConsumeRate), perSecond(*r.ProduceRate))
+		return fmt.Sprintf("it consumes %s while %s arrive", d.roughly()+perSecond(*r.ConsumeRate), perSecond(*r.ProduceRate))
 	case *r.GrowthRate < 0:
-		return "the backlog falls by " + perSecond(-*r.GrowthRate)
+		return "the backlog falls by " + d.roughly() + perSecond(-*r.GrowthRate)
 	case *r.GrowthRate > 0:
-		return "the backlog grows by " + perSecond(*r.GrowthRate)
+		return "the backlog grows by " + d.roughly() + perSecond(*r.GrowthRate)
 	}
 	return "the backlog does not fall"
 }
+
+// roughly goes before a rate that follows from the consume rate.
+func (d *diagnosis) roughly() string { return either(d.report.ConsumeRateRough, "roughly ", "") }
 
 func (d *diagnosis) healthy() {
 	evidence := "Nothing waits."
@@ -127,6 +130,8 @@ func (d *diagnosis) slowConsumers() {
 	case r.ConsumeRate == nil:
 	case *r.ConsumeRate == 0:
 		evidence += " Nothing was " + either(d.logged(), "committed", "acknowledged") + " in " + d.length() + ": the consumers have stalled, or a batch takes them longer than that."
+	case r.ConsumeRateRough:
+		evidence += " The sample was too short to be sure of that."
 	case d.workers[""] == nil && d.settled():
 		evidence += fmt.Sprintf(" With %s at work, each takes about %s a record.", text.Plural(int64(working), "member"), seconds(float64(working) / *r.ConsumeRate))
 	}

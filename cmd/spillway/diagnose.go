@@ -44,6 +44,8 @@ it finds.`,
 type diagnosed struct {
 	Group    string        `json:"group,omitempty"`
 	Findings []lag.Finding `json:"findings"`
+	// Rough means that the consume rate in the findings rests on too few commits.
+	Rough bool `json:"consume_rate_rough,omitempty"`
 	// Notes say what could not be checked.
 	Notes  []string     `json:"notes,omitempty"`
 	Staged []stagedWork `json:"staged,omitempty"`
@@ -96,7 +98,7 @@ func (a *app) diagnoseBroker(ctx context.Context, sample time.Duration, d *diagn
 		return err
 	}
 	d.Group, d.Staged = report.Group, a.addStaged(ctx, st, []*lag.Report{report})[0].Staged
-	d.Notes = append(d.Notes, report.Notes...)
+	d.Notes, d.Rough = append(d.Notes, report.Notes...), report.ConsumeRateRough
 	for i, f := range d.Findings {
 		if f.Weight == lag.WeightClear && len(d.Staged) > 0 {
 			d.Findings[i].Next, d.Findings[i].Command = "But staged work still waits in the store:", d.Staged[0].Next

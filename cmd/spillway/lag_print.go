@@ -150,7 +150,11 @@ func (v *lagView) writeGroup(w io.Writer, g groupLag) {
 		line("staged", text.Count(g.Total-g.Lag)+" more in the store, which makes "+atLeast(g.AtLeast)+text.Count(g.Total))
 	}
 	if g.ProduceRate != nil || g.ConsumeRate != nil {
-		line("rates", strings.NewReplacer("-/s", "not known").Replace(fmt.Sprintf("in %s/s, out %s/s", rateCell(g.ProduceRate), rateCell(g.ConsumeRate))))
+		out := rateCell(g.ConsumeRate)
+		if g.ConsumeRateRough {
+			out = "roughly " + out
+		}
+		line("rates", strings.NewReplacer("-/s", "not known").Replace(fmt.Sprintf("in %s/s, out %s/s", rateCell(g.ProduceRate), out)))
 	}
 	if trend := strings.TrimSpace(sparkline(v.trends[g.Group]) + " " + direction(g.Report)); trend != "" {
 		line("trend", trend)

@@ -27,6 +27,8 @@ type planFlags struct {
 type planned struct {
 	Group string `json:"group,omitempty"`
 	plan.Result
+	// Rough means that the consume rate, and all that follows from it, rests on too few commits.
+	Rough bool `json:"consume_rate_rough,omitempty"`
 	// Assumptions say what was neither given nor measured.
 	Assumptions []string `json:"assumptions"`
 }
@@ -106,7 +108,7 @@ func (a *app) runPlan(ctx context.Context, o *planFlags) error {
 	if err != nil {
 		return usage("%v", err)
 	}
-	p := planned{figures.group, result, figures.assumptions()}
+	p := planned{figures.group, result, figures.rough, figures.assumptions()}
 	return a.print(p, func(w io.Writer) {
 		writePlan(w, p, figures)
 		if figures.broker != "" && result.Lag > 0 && (result.Risk != plan.Healthy || result.ExceedsPartitions) {

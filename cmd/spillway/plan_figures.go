@@ -25,6 +25,8 @@ type planFigures struct {
 	known map[string]bool
 	// unplaced means that the group has no offset at all while records may wait, so that its lag of 0 is no count.
 	unplaced bool
+	// rough means that the consumer rate comes from too few commits.
+	rough bool
 	// hotShare is the hottest partition's measured share of what arrives, or nil.
 	hotShare *float64
 	notes    []string
@@ -62,7 +64,7 @@ func (a *app) planFigures(ctx context.Context, o *planFlags) (*planFigures, erro
 	for flag, override := range map[string]func(){
 		"lag":             func() { f.Lag, f.Age, f.Hottest = o.Lag, 0, nil },
 		"produce-rate":    func() { f.ProduceRate = o.ProduceRate },
-		"consumer-rate":   func() { f.ConsumerRate = o.ConsumerRate },
+		"consumer-rate":   func() { f.ConsumerRate, f.rough = o.ConsumerRate, false },
 		"consumers":       func() { f.Consumers = o.Consumers },
 		"partitions":      func() { f.Partitions = o.Partitions },
 		"within":          func() { f.Within = o.Within },
@@ -171,6 +173,7 @@ func (f *planFigures) take(r *lag.Report) {
 		// The system's own ceiling says how many of them share the measured rate.
 		now, _ := plan.Calculate(plan.Input{System: f.System, Consumers: working, Partitions: f.Partitions, Within: time.Hour})
 		f.ConsumerRate = max(0, *r.ConsumeRate) / float64(max(now.EffectiveConsumers, 1))
+		f.rough = r.ConsumeRateRough
 		f.know("consumer-rate")
 	} else if growth := r.GrowthRate; growth != nil && *growth < 0 {
 		f.note("The backlog itself falls by %s, and at that pace is gone in %s.", text.Rate(-*growth), text.Span(float64(r.Lag)/-*growth))

@@ -17,6 +17,11 @@ func writePlan(w io.Writer, p planned, f *planFigures) {
 	if judged && !f.known["produce-rate"] && p.CatchUpSeconds != nil {
 		verdict += " That is if nothing more arrives."
 	}
+	consumed := text.Rate(p.ConsumeRate)
+	if p.Rough {
+		consumed = "roughly " + consumed
+		verdict += " That is rough, since the sample saw too few commits: give a longer --sample, or --consumer-rate."
+	}
 	say(w, "%s\n", verdict)
 	row := func(name, format string, args ...any) {
 		fmt.Fprintf(w, "  %-18s %s\n", name, fmt.Sprintf(format, args...))
@@ -31,7 +36,7 @@ func writePlan(w io.Writer, p planned, f *planFigures) {
 		row("produced", "%s", text.Rate(p.ProduceRate))
 	}
 	if judged {
-		row("consumed", "%s: %s at %s", text.Rate(p.ConsumeRate), text.Plural(int64(p.EffectiveConsumers), "working consumer"), text.Rate(p.ConsumerRate))
+		row("consumed", "%s: %s at %s", consumed, text.Plural(int64(p.EffectiveConsumers), "working consumer"), text.Rate(p.ConsumerRate))
 		row("catch-up", "%s", spanOr(p.CatchUpSeconds, "never"))
 		if hot := p.Hottest; hot != nil {
 			row("hottest partition", "%s", strings.TrimSpace(fmt.Sprintf("%s lag %s; catch-up alone: %s", text.Safe(hot.Name), text.Count(hot.Lag), spanOr(hot.CatchUpSeconds, "never"))))

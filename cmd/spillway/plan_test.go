@@ -85,3 +85,17 @@ func TestPlanDoesNotTakeAnUnknownLagForNone(t *testing.T) {
 	wantPlan(t, args+" --lag 600", header+"shop orders 0 - 5000 -", 0, "catches up in")
 	wantPlan(t, args, header+"shop orders 0 - 0 -", 0, "has no backlog")
 }
+
+func TestPlanCallsARoughRateRough(t *testing.T) {
+	f := &planFigures{Input: plan.Input{Within: time.Hour}, known: map[string]bool{}}
+	f.take(&lag.Report{Lag: 9000, Partitions: make([]lag.Partition, 1), Consumers: new(1), ProduceRate: new(1.0), ConsumeRate: new(1.67), ConsumeRateRough: true})
+	result, err := plan.Calculate(f.Input)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var out strings.Builder
+	writePlan(&out, planned{Result: result, Rough: f.rough}, f)
+	if got := strings.Join(strings.Fields(out.String()), " "); !strings.Contains(got, "That is rough") || !strings.Contains(got, "consumed roughly 1.67/s") {
+		t.Errorf("got:\n%s", &out)
+	}
+}

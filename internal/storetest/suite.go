@@ -26,6 +26,7 @@ func Run(t *testing.T, place func(testing.TB) Opener) {
 		"RandomOperations":      randomOperations,
 		"LeasesBalance":         leasesBalance,
 		"Fencing":               fencing,
+		"HandBackFences":        handBackFences,
 		"LockedSettings":        lockedSettings,
 		"ReadingCreatesNothing": readingCreatesNothing,
 		"ConcurrentFirstWrites": concurrentFirstWrites,
