@@ -32,7 +32,9 @@ const grace = 5 * time.Second
 // checked. If it staged but could not claim, the error is nil and
 // [Result.Blocked] says why. After any other failure, or when ctx ends, the
 // result holds the ledger so far, if there is one and the store answers.
+// A drain ends with an error if a relay hands the spill back to its application meanwhile.
 func Run(ctx context.Context, src source.Source, st *staging.Store, opts Options) (Result, error) {
+	ctx = store.WithFence(ctx)
 	r := &run{opts: opts, store: (*store.Store)(st), address: src.Address()}
 	err := r.drain(ctx, src)
 	if err != nil && ctx.Err() != nil {
@@ -42,7 +44,7 @@ func Run(ctx context.Context, src source.Source, st *staging.Store, opts Options
 	result := Result{
 		Added: r.added.Load(), Claimed: r.claimed, Released: r.released,
 		Group: r.opts.Group, Topics: append([]string{}, r.opts.Topics...),
-		Blocked: r.blocked, Members: append([]source.Member{}, r.members...), Moves: append([]Move{}, r.moves...), Gaps: r.gaps,
+		Blocked: r.blocked, Members: append([]source.Member{}, r.members...), Moves: append([]Move{}, r.moves...), Gaps: r.gaps, Counts: r.counts,
 	}
 	slices.SortStableFunc(result.Moves, func(a, b Move) int { return a.Compare(b.Partition) })
 	if r.started {
@@ -75,7 +77,10 @@ type run struct {
 	members           []source.Member
 	moves             []Move
 	gaps              []string
-	uncounted         bool // the broker counted only a part of the backlog
+	counts            []Count
+	// counted has a group's backlog in each topic, for as long as no consumer can have changed it.
+	counted   map[string]source.Backlog
+	uncounted bool // the broker counted only a part of the backlog
 
 	telling sync.Mutex
 	told    Progress // the last report

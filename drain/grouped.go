@@ -30,6 +30,7 @@ func (r *run) checkGrouped(ctx context.Context, queue source.Grouped) (_ map[str
 		return nil, err
 	}
 	waiting := map[string]int64{}
+	r.counted = map[string]source.Backlog{}
 	for _, topic := range topics {
 		b, ok := backlogOf(topic, backlogs)
 		if !ok && named {
@@ -39,6 +40,9 @@ func (r *run) checkGrouped(ctx context.Context, queue source.Grouped) (_ map[str
 		}
 		if waiting[topic] = b.Ready; b.InFlight != nil {
 			waiting[topic] += *b.InFlight
+		}
+		if *b.Consumers == 0 && o.Stop == nil {
+			r.counted[topic] = b
 		}
 		if b.AtLeast {
 			r.uncounted = true
@@ -54,9 +58,10 @@ func (r *run) checkGrouped(ctx context.Context, queue source.Grouped) (_ map[str
 	return waiting, nil
 }
 
-// backlogOf adds up the counts of a topic's partitions.
+// backlogOf adds up the counts of a topic's partitions. Of those that may be unknown, only Produced is left nil.
 func backlogOf(topic string, backlogs map[spillway.Partition]source.Backlog) (all source.Backlog, found bool) {
-	var inFlight int64
+	var inFlight, delayed, produced int64
+	totalled := true
 	var consumers int
 	for p, b := range backlogs {
 		if p.Topic != topic {
@@ -66,11 +71,24 @@ func backlogOf(topic string, backlogs map[spillway.Partition]source.Backlog) (al
 		if b.InFlight != nil {
 			inFlight += *b.InFlight
 		}
+		if b.Delayed != nil {
+			delayed += *b.Delayed
+		}
+		if b.Produced != nil {
+			produced += *b.Produced
+		}
+		all.Estimated, totalled = all.Estimated || b.Estimated, totalled && b.Produced != nil
+		if !b.Oldest.IsZero() && (all.Oldest.IsZero() || b.Oldest.Before(all.Oldest)) {
+			all.Oldest = b.Oldest
+		}
 		if b.Consumers != nil {
 			consumers = max(consumers, *b.Consumers)
 		}
 	}
-	all.InFlight, all.Consumers = &inFlight, &consumers
+	all.InFlight, all.Delayed, all.Consumers = &inFlight, &delayed, &consumers
+	if found && totalled {
+		all.Produced = &produced
+	}
 	return all, found
 }
 
@@ -95,9 +113,10 @@ func (g *groupRun) release() {
 func (q *queueRun) receive(ctx context.Context, p *store.Partition, next *int64, limit int) ([]spillway.Record, func(context.Context) error, error) {
 	queue, ok := q.queue.(source.Grouped)
 	if !ok {
-		return q.queue.Receive(ctx, p.Topic, limit)
+		records, acknowledge, err := q.queue.Receive(ctx, p.Topic, limit)
+		return records, q.received(p.Topic, records, acknowledge), err
 	}
-	g := &q.group
+	g, tally := &q.group, q.tallies[p.Topic]
 	if g.asked == nil {
 		g.asked, g.said, g.holds = map[string]bool{}, map[string]bool{}, map[string]func(){}
 	}
@@ -123,26 +142,28 @@ func (q *queueRun) receive(ctx context.Context, p *store.Partition, next *int64,
 			}
 		}
 		if len(t.Members) > 0 {
+			tally.shared = tally.shared || tally.begun
+			delete(q.counted, p.Topic)
 			if again, err := q.outwait(ctx, t); !again {
 				return nil, nil, err
 			}
 			continue
 		}
 		for _, gap := range t.Gaps {
-			if _, err := q.spill.Audit(ctx, "gap", map[string]string{"why": gap}); err != nil {
+			if err := q.gap(ctx, gap); err != nil {
 				return nil, nil, err
 			}
-			q.gaps = append(q.gaps, gap)
-			q.notify("%s", gap)
 		}
 		if t.More {
 			if q.left[p.Topic] = max(q.left[p.Topic], int64(len(t.Records))+1); len(t.Records) == 0 && t.Lost == 0 {
 				continue
 			}
 		}
+		q.begin(ctx, tally) // Only a Take shows that the consumers have gone. A group's backlog includes what that holds.
 		if t.Lost == 0 && len(t.Records) == 0 {
 			return nil, nil, nil
 		}
+		t.Acknowledge, tally.lost = q.received(p.Topic, t.Records, t.Acknowledge), tally.lost+t.Lost
 		if t.Lost > 0 {
 			lost := store.Batch{Part: p.ID, Range: spillway.Range{From: *next, To: *next + t.Lost}, Lost: true}
 			if err := q.stage(ctx, []store.Batch{lost}, spillway.Pending); err != nil {

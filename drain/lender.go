@@ -112,6 +112,7 @@ func (l *loan) next(ctx context.Context, p *store.Partition, next int64, limit i
 			return nil, nil, err
 		}
 		received := len(records)
+		acknowledge = l.received(l.topic, records, acknowledge)
 		if records, acknowledge, err = l.repeats.drop(ctx, p, next, records, acknowledge); err != nil {
 			return nil, nil, err
 		}

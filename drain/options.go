@@ -49,6 +49,9 @@ type Options struct {
 	// expired at the broker, so that the application may have skipped them:
 	// [ExpiredClaim] or [ExpiredRelease]. By default they stay unclaimed.
 	IfExpired string
+	// IfTruncated decides what a truncation of the log leaves in doubt: [TruncatedClaim] or [TruncatedIgnore].
+	// By default the drain stops, and says what is in doubt.
+	IfTruncated string
 	// Wait is how long, once all is staged, to wait for the group's members to leave.
 	// With Stop it is 5 minutes by default. Follow without either waits for ever.
 	Wait time.Duration
@@ -134,8 +137,10 @@ type Result struct {
 	Members []source.Member `json:"members"`
 	// Moves are the claims that this run confirmed. Follow gives one for each partition, from first to last.
 	Moves []Move `json:"moves"`
-	// Gaps say where this run passed over records that may have expired unread, and that the broker cannot count for the ledger.
+	// Gaps say where records may be lost that the ledger cannot count: they expired unread, or left a queue without being staged.
 	Gaps []string `json:"gaps,omitempty"`
+	// Counts has an entry for each queue that this run took from, or found empty. A log has none.
+	Counts []Count `json:"counts,omitempty"`
 }
 
 // The reasons why a drain did not claim.

@@ -23,12 +23,18 @@ type queueRun struct {
 	progress Progress
 	group    groupRun
 	loans    map[string]*loan
+	tallies  map[string]*tally
+	// unfinished are the queues that still get turns.
+	unfinished []spillway.Partition
 	// acknowledged means that the broker took the last acknowledgement.
 	acknowledged bool
 }
 
 // checkQueue checks the options against the broker, and returns how many messages wait in each queue.
 func (r *run) checkQueue(ctx context.Context, queue source.Queue) (map[string]int64, error) {
+	if r.opts.IfExpired != "" || r.opts.IfTruncated != "" {
+		return nil, usage("--if-expired and --if-truncated decide about records that are staged and not claimed, and at %s a drain claims each as it stages it: leave them out", r.address)
+	}
 	if grouped, ok := queue.(source.Grouped); ok {
 		return r.checkGrouped(ctx, grouped)
 	}
@@ -59,6 +65,10 @@ func (r *run) checkQueue(ctx context.Context, queue source.Queue) (map[string]in
 		}
 		waiting[topic] = n
 	}
+	if err := r.checkFragile(ctx, queue); err != nil {
+		return nil, err
+	}
+	r.tellAdvice(ctx, queue)
 	return waiting, r.checkLender(ctx, queue)
 }
 
@@ -71,8 +81,8 @@ func (r *run) tellOfConsumers(ctx context.Context, queue source.Queue) {
 	backlogs, _ := counter.Backlog(ctx, "", r.opts.Topics) // The drain itself reports a broker that fails.
 	for _, topic := range r.opts.Topics {
 		if n := backlogs[spillway.Partition{Topic: topic}].Consumers; n != nil && *n > 0 {
-			r.notify("Queue %s has %s. The drain shares the messages with the application, and cannot take those that it holds. If order matters, stop the application and give --wait.",
-				text.Safe(topic), text.Plural(int64(*n), "live consumer"))
+			r.notify("Queue %s has %s. The drain shares the messages with the application, and cannot take those that it holds. %s",
+				text.Safe(topic), text.Plural(int64(*n), "live consumer"), orderAdvice(ctx, queue, topic))
 		}
 	}
 }
@@ -82,10 +92,11 @@ func (r *run) drainQueue(ctx context.Context, queue source.Queue) error {
 	if err != nil {
 		return err
 	}
-	o, q := r.opts, &queueRun{run: r, queue: queue, left: waiting}
+	o, q := r.opts, &queueRun{run: r, queue: queue, left: waiting, tallies: map[string]*tally{}}
 	var parts []spillway.Partition
 	for _, topic := range o.Topics {
 		q.progress.Total += waiting[topic]
+		q.tallies[topic] = &tally{balance: balance{topic: topic}}
 		parts = append(parts, spillway.Partition{Topic: topic})
 	}
 	if o.MaxRecords > 0 {
@@ -109,26 +120,36 @@ func (r *run) drainQueue(ctx context.Context, queue source.Queue) error {
 		return err
 	}
 	defer q.group.release()
+	q.unfinished = parts
 	return r.asWorker(ctx, func(ctx context.Context) error {
-		for len(parts) > 0 {
-			before := q.progress.Done
-			for _, name := range slices.Clone(parts) {
-				done, err := q.turn(ctx, name)
-				if err != nil {
-					return err
-				}
-				if done && !o.Follow {
-					parts = slices.DeleteFunc(parts, func(p spillway.Partition) bool { return p == name })
-				}
+		err := q.takeAll(ctx)
+		if errors.Is(err, store.ErrLeaseLost) {
+			return err
+		}
+		return cmp.Or(err, q.compareCounts(ctx, err)) // While the leases keep other drains from changing the counts.
+	})
+}
+
+// takeAll gives the queues turns until each is done.
+func (q *queueRun) takeAll(ctx context.Context) error {
+	for len(q.unfinished) > 0 {
+		before := q.progress.Done
+		for _, name := range slices.Clone(q.unfinished) {
+			done, err := q.turn(ctx, name)
+			if err != nil {
+				return err
 			}
-			if len(parts) > 0 && q.progress.Done == before {
-				if err := sleep(ctx, poll); err != nil {
-					return err
-				}
+			if done && !q.opts.Follow {
+				q.unfinished = slices.DeleteFunc(q.unfinished, func(p spillway.Partition) bool { return p == name })
 			}
 		}
-		return nil
-	})
+		if len(q.unfinished) > 0 && q.progress.Done == before {
+			if err := sleep(ctx, poll); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // turn takes from a queue if its lease is free: only one drain at a time can number its messages in order.
@@ -144,6 +165,7 @@ func (q *queueRun) turn(ctx context.Context, name spillway.Partition) (done bool
 	if !q.worker.Holds(p) {
 		taken, err := q.worker.Take(ctx, snap, []*store.Partition{p})
 		if err != nil || len(taken) == 0 {
+			delete(q.counted, p.Topic)
 			q.report(Progress{q.progress.Done, q.progress.Total, "another drain holds the queue"})
 			return false, err
 		}
@@ -153,6 +175,7 @@ func (q *queueRun) turn(ctx context.Context, name spillway.Partition) (done bool
 		return done, err
 	}
 	q.group.release()
+	q.tallies[p.Topic].shared = true // The other drain takes its turn.
 	return done, q.worker.Release(ctx, []int64{p.ID})
 }
 
@@ -160,6 +183,12 @@ func (q *queueRun) turn(ctx context.Context, name spillway.Partition) (done bool
 // It is not done if the store is full, or under Follow when the next queue's turn has come.
 func (q *queueRun) take(ctx context.Context, p *store.Partition) (done bool, err error) {
 	next, heaviest, began := p.Read.End(), int64(1), time.Now()
+	tally := q.tallies[p.Topic]
+	tally.shared = tally.shared || tally.begun && next != tally.next
+	defer func() { tally.next = next }()
+	if _, grouped := q.queue.(source.Grouped); !grouped {
+		q.begin(ctx, tally)
+	}
 	// A queue cannot be asked for so many bytes, so the count starts small and follows the sizes seen.
 	for limit := int64(1); ; limit = max(1, min(4*limit, writeBytes/heaviest, int64(q.opts.WriteBatch))) {
 		if most := q.opts.MaxRecords; most > 0 {
@@ -175,6 +204,7 @@ func (q *queueRun) take(ctx context.Context, p *store.Partition) (done bool, err
 		if q.opts.Follow && time.Since(began) >= claimEvery {
 			return false, nil
 		}
+		q.lookForConsumers(ctx, tally)
 		var records []spillway.Record
 		var acknowledge func(context.Context) error
 		if err := q.patiently(ctx, func() (err error) {
@@ -186,6 +216,9 @@ func (q *queueRun) take(ctx context.Context, p *store.Partition) (done bool, err
 			return err
 		}); err != nil || len(records) == 0 {
 			q.report(q.progress)
+			if err == nil && q.opts.Follow {
+				err = q.emptied(ctx, tally)
+			}
 			return true, err
 		}
 		n := int64(len(records))
@@ -196,6 +229,7 @@ func (q *queueRun) take(ctx context.Context, p *store.Partition) (done bool, err
 		if err := q.keep(ctx, store.Batch{Part: p.ID, Range: spillway.Range{From: next, To: next + n}, Records: records}, acknowledge); err != nil {
 			return false, err
 		}
+		q.tellAdvice(ctx, q.queue)
 		next += n
 		q.progress.Done += n
 		if !q.uncounted {

@@ -78,6 +78,7 @@ func TestQueueRefusesWhatItCannotHonour(t *testing.T) {
 	for word, opts := range map[string]Options{
 		"--group": {Group: "app"}, "--from": {From: position(t, "0")}, "--until": {Until: position(t, "9")},
 		"--partition": {Partitions: []int32{0}}, "--copy-only": {CopyOnly: true}, "--wait": {Wait: time.Second},
+		"--if-expired": {IfExpired: ExpiredClaim}, "--if-truncated": {IfTruncated: "claim"},
 		"--topic jobs?": {Topics: []string{"job"}},
 	} {
 		st := newStore(t)

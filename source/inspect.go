@@ -48,6 +48,8 @@ type Backlog struct {
 	Ready int64
 	// AtLeast means that Ready was counted by reading, which stopped before the end.
 	AtLeast bool
+	// Estimated means that the counts may be too high or too low, so that a drain which takes another number proves no loss.
+	Estimated bool
 	// InFlight messages are delivered and not acknowledged; Delayed ones are not due yet.
 	InFlight, Delayed *int64
 	Consumers         *int

@@ -23,6 +23,8 @@ type Terms struct {
 	CountAge time.Duration
 	// Most is the size of the largest batch.
 	Most int
+	// DeadLetters is the queue to which the broker moves a message that has been received too often, or empty.
+	DeadLetters string
 	// Warnings are what to know before a drain: sentences that are safe for a terminal.
 	Warnings []string
 }

@@ -51,6 +51,7 @@ func (o *drainFlags) add(f *pflag.FlagSet) {
 	markSecret(f, "stop-command", "start-command")
 	f.Var(position(&o.From), "from", "where to start without a committed offset: earliest, an offset, a time, or a duration ago")
 	f.StringVar(&o.IfExpired, "if-expired", "", "the `CHOICE` for staged records that the application may have skipped when they expired: claim or release")
+	f.StringVar(&o.IfTruncated, "if-truncated", "", "the `CHOICE` for records that a truncation of a Kafka log leaves in doubt: claim or ignore")
 	f.Int32SliceVar(&o.Partitions, "partition", nil, "only this `PARTITION`; may repeat")
 	f.Var(count(&o.WriteBatch, 0), "write-batch", "the most records in one transaction (default 20000)")
 	o.fetch.add(f)
@@ -125,7 +126,7 @@ func (a *app) drain(ctx context.Context, flags *drainFlags) error {
 	began := time.Now()
 	result, err := drain.Run(ctx, src, st, flags.Options)
 	stopped := errors.Is(err, context.Canceled)
-	if result.Spill == "" || err != nil && !stopped && result.Claimed == 0 {
+	if result.Spill == "" || err != nil && !stopped && result.Claimed == 0 && len(result.Gaps) == 0 {
 		return err
 	}
 	took := time.Since(began)
@@ -152,9 +153,13 @@ func writeDrain(w io.Writer, r drain.Result, location string, took time.Duration
 	if r.Added == r.Staged {
 		line = fmt.Sprintf("Staged %s of %s in %s.", text.Plural(r.Added, "record"), text.Safe(text.List(r.Topics, 4)), text.Duration(took))
 	}
-	if r.Claimed > 0 && r.Group == "" {
+	switch {
+	case r.Claimed == 0:
+	case !claimShown(r):
+		line += fmt.Sprintf(" Claimed %s.", text.Count(r.Claimed))
+	case r.Group == "":
 		line += fmt.Sprintf(" Claimed %s: the queue no longer holds them.", text.Count(r.Claimed))
-	} else if r.Claimed > 0 {
+	default:
 		line += fmt.Sprintf(" Claimed %s: group %s has moved past them.", text.Count(r.Claimed), text.Safe(r.Group))
 	}
 	if r.Released > 0 {
@@ -166,6 +171,27 @@ func writeDrain(w io.Writer, r drain.Result, location string, took time.Duration
 	for _, gap := range r.Gaps {
 		fmt.Fprintln(w)
 		say(w, "MAY BE LOST: %s", gap)
+	}
+	writeCounts(w, r.Counts)
+}
+
+// claimShown reports whether the broker's counts bear out the claim. A log's claim is read back, and has none.
+func claimShown(r drain.Result) bool {
+	for _, c := range r.Counts {
+		if c.Verdict != drain.CountsAgree && (r.Group == "" || c.After == nil || *c.After > 0) {
+			return false
+		}
+	}
+	return r.Group != "" || len(r.Counts) > 0
+}
+
+// writeCounts tells where the broker's counts do not bear out a drain. Those that show a loss are among its gaps.
+func writeCounts(w io.Writer, counts []drain.Count) {
+	for _, c := range counts {
+		if c.Detail != "" && c.Verdict != drain.CountsMissing {
+			fmt.Fprintln(w)
+			say(w, "%s", c.Detail)
+		}
 	}
 }
 

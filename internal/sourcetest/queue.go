@@ -22,6 +22,9 @@ type QueueHarness struct {
 	Unordered bool
 }
 
+// many is the size of the large backlog. A broker may treat a batch of thousands otherwise than one of dozens.
+const many = 5000
+
 // RunQueue checks an adapter against what [source.Queue] promises.
 func RunQueue(t *testing.T, h QueueHarness) {
 	values := make([]string, 60)
@@ -30,19 +33,21 @@ func RunQueue(t *testing.T, h QueueHarness) {
 	}
 	take := func(t *testing.T, q source.Queue, name string, n int) (got []string) {
 		t.Helper()
-		Await(t, "the messages", func() bool {
-			limit := min(25, n-len(got))
-			records, acknowledge, err := q.Receive(t.Context(), name, limit)
-			require.NoError(t, err)
-			require.LessOrEqual(t, len(records), limit)
-			for _, r := range records {
-				got = append(got, string(r.Value))
-			}
-			if len(records) > 0 {
-				require.NoError(t, acknowledge(t.Context()))
-			}
-			return len(got) == n
-		})
+		for len(got) < n {
+			Await(t, "the messages", func() bool {
+				limit := n - len(got)
+				records, acknowledge, err := q.Receive(t.Context(), name, limit)
+				require.NoError(t, err)
+				require.LessOrEqual(t, len(records), limit)
+				for _, r := range records {
+					got = append(got, string(r.Value))
+				}
+				if len(records) > 0 {
+					require.NoError(t, acknowledge(t.Context()))
+				}
+				return len(records) > 0
+			})
+		}
 		return got
 	}
 	waits := func(t *testing.T, q source.Queue, name string, want int) {
@@ -73,6 +78,30 @@ func RunQueue(t *testing.T, h QueueHarness) {
 		records, _, err = h.Open(t).Receive(t.Context(), name, 10)
 		require.NoError(t, err)
 		require.Empty(t, records)
+	})
+	t.Run("every acknowledgement of a large batch holds", func(t *testing.T) {
+		const part = 3000
+		backlog := make([]string, many)
+		for i := range backlog {
+			backlog[i] = strconv.Itoa(i)
+		}
+		name, first, second := h.Queue(t, backlog), h.Open(t), h.Open(t)
+		waits(t, first, name, many)
+		got := take(t, first, name, part)
+		require.NoError(t, first.Close()) // At once: an acknowledgement that has returned must not need the connection.
+		waits(t, second, name, many-part)
+		got = append(got, take(t, second, name, many-part)...)
+		require.NoError(t, second.Close())
+		if h.Unordered {
+			slices.Sort(got)
+			slices.Sort(backlog)
+		}
+		require.True(t, slices.Equal(backlog, got), "not each message came once, and in order")
+		third := h.Open(t)
+		waits(t, third, name, 0)
+		records, _, err := third.Receive(t.Context(), name, many)
+		require.NoError(t, err)
+		require.Zero(t, len(records))
 	})
 	t.Run("an unknown queue is not created", func(t *testing.T) {
 		q := h.Open(t)

@@ -82,6 +82,12 @@ func testLargeRecord(s suite) {
 	Expect(s.T, s.log, p, Whole(p), produced)
 }
 
+func testLargeBacklog(s suite) {
+	produced := Numbered("a", many)
+	p := s.filled(produced...)
+	Expect(s.T, s.log, p, Whole(p), produced)
+}
+
 func testConcurrentFetches(s suite) {
 	topic := s.h.Topic(s.T, 4)
 	for n := range int32(4) {

@@ -51,6 +51,7 @@ func Run(t *testing.T, h Harness) {
 		{"partitions", true, testPartitions},
 		{"unknown topic", true, testUnknownTopic},
 		{"every range", true, testEveryRange},
+		{"large backlog", true, testLargeBacklog},
 		{"large record", true, testLargeRecord},
 		{"concurrent fetches", true, testConcurrentFetches},
 		{"stopped fetch", true, testStoppedFetch},

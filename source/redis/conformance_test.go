@@ -41,9 +41,12 @@ func (s *server) conformance(t *testing.T) {
 		Queue: func(t *testing.T, values []string) string {
 			name := rand.Text()
 			s.stream(t, name, 0)
+			pipe := s.Pipeline()
 			for _, value := range values {
-				s.do(t, "XADD", name, "*", "value", value)
+				pipe.Do(t.Context(), "XADD", name, "*", "value", value)
 			}
+			_, err := pipe.Exec(t.Context())
+			require.NoError(t, err)
 			return name
 		},
 	})

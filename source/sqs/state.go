@@ -136,7 +136,7 @@ func (s *Source) Retention(ctx context.Context, topics []string) (map[string]sou
 // Terms warns of a redrive policy.
 func (s *Source) Terms(ctx context.Context, topic string) (source.Terms, error) {
 	q, err := s.known(ctx, topic)
-	terms := source.Terms{Hidden: q.loan(), CountAge: time.Minute, Most: mostHeld}
+	terms := source.Terms{Hidden: q.loan(), CountAge: time.Minute, Most: mostHeld, DeadLetters: q.deadLetters}
 	if q.deadLetters != "" {
 		terms.Warnings = []string{fmt.Sprintf("Queue %s has a redrive policy: %s. Look there afterwards.", text.Safe(topic), q.redriveRisk())}
 	}
