@@ -3,6 +3,7 @@ JOBS ?= 2
 # Per package.
 TIMEOUT ?= 12m
 PKG ?= ./...
+RACE_PKG ?= ./breaker ./dlq ./drain ./lag/... ./relay ./replay ./replay/internal/... ./staging/... ./internal/store ./internal/database/... ./internal/console
 TESTFLAGS ?=
 BENCHFLAGS ?=
 
@@ -12,7 +13,7 @@ LINTER := $(HOME)/.cache/spillway/golangci-lint-$(LINT_VERSION)
 # No test may ask a cloud for credentials.
 export AWS_EC2_METADATA_DISABLED := true
 
-.PHONY: help build test bench test-short lint cross servers docs setup linter
+.PHONY: help build test bench test-short test-race api lint cross servers docs setup linter
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -26,6 +27,13 @@ test: setup ## Run every test, on real servers; installs what they need
 
 test-short: ## Run the tests that need only Go
 	go test -short -timeout $(TIMEOUT) $(TESTFLAGS) $(PKG)
+
+# The race detector needs cgo and a C compiler. The product needs neither.
+test-race: setup ## Run the tests of the engines, the store and the console under the race detector
+	CGO_ENABLED=1 go test -race -count=1 -p $(JOBS) -timeout $(TIMEOUT) $(TESTFLAGS) $(RACE_PKG)
+
+api: ## Check that the exported Go API still serves programs written against each release
+	bash scripts/apidiff.sh
 
 bench: setup ## Measure Spillway beside its peers; see docs/performance.md
 	go run ./internal/bench $(BENCHFLAGS)

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -27,6 +28,8 @@ type shell struct {
 	t   *testing.T
 	dir string
 	env []string
+	// program, if set, runs in the place of this checkout's binary.
+	program string
 }
 
 func newShell(t *testing.T) *shell {
@@ -74,7 +77,7 @@ func (s *shell) run(exit int, args ...string) *process {
 // start starts a command, which is killed when the test or its patience ends.
 func (s *shell) start(args ...string) *process {
 	s.t.Helper()
-	program := binary(s.t)
+	program := cmp.Or(s.program, binary(s.t))
 	ctx, cancel := context.WithTimeout(context.Background(), patience())
 	p := &process{t: s.t, cmd: exec.CommandContext(ctx, program, args...), ended: make(chan struct{})}
 	p.cmd.Dir, p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = s.dir, s.env, &p.stdout, &p.stderr
