@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"context"
 	"time"
 
 	"github.com/spillway/spillway"
@@ -21,7 +22,7 @@ func (s *session) load(p *store.Partition) error {
 		return err
 	}
 	if s.opts.Redrive != 0 {
-		if l.only, err = s.redrivenLanes(p); err != nil {
+		if l.only, err = s.redrivenLanes(s.storing, p); err != nil {
 			return err
 		}
 	}
@@ -61,21 +62,21 @@ func (s *session) holders(p *store.Partition) (map[uint64]int64, error) {
 }
 
 // redrivenLanes returns the lanes of the records that Options.Redrive made pending.
-func (s *session) redrivenLanes(p *store.Partition) (map[uint64]bool, error) {
+func (r *run) redrivenLanes(ctx context.Context, p *store.Partition) (map[uint64]bool, error) {
 	lanes := map[uint64]bool{}
-	for query := (store.LetterQuery{Part: p.ID, Range: store.All, State: store.LetterRedriven, Limit: s.opts.Batch}); ; {
-		letters, err := s.spill.Letters(s.storing, query)
+	for query := (store.LetterQuery{Part: p.ID, Range: store.All, State: store.LetterRedriven, Limit: r.opts.Batch}); ; {
+		letters, err := r.spill.Letters(ctx, query)
 		if err != nil || len(letters) == 0 {
 			return lanes, err
 		}
 		var offsets []int64
 		for _, letter := range letters {
-			if query.From = letter.Offset + 1; letter.Redrive == s.opts.Redrive {
+			if query.From = letter.Offset + 1; letter.Redrive == r.opts.Redrive {
 				offsets = append(offsets, letter.Offset)
 			}
 		}
 		for len(offsets) > 0 {
-			batch, err := s.items(s.storing, p, offsets, memory/32)
+			batch, err := r.items(ctx, p, offsets, memory/32)
 			if err != nil {
 				return nil, err
 			}

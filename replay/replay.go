@@ -111,7 +111,10 @@ func (r *run) check(ctx context.Context, st *store.Store) (snap *store.Snapshot,
 	if snap, err = r.spill.Snapshot(ctx); err != nil {
 		return nil, err
 	}
-	return snap, r.checkWith(ctx, snap.Settings.Rules)
+	if err := r.checkWith(ctx, snap.Settings.Rules); err != nil {
+		return nil, err
+	}
+	return snap, r.checkTimestamps(ctx, snap)
 }
 
 func (r *run) checkWith(ctx context.Context, remembered *store.Rules) error {

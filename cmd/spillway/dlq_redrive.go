@@ -16,7 +16,6 @@ import (
 	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
-	"github.com/spillway/spillway/replay"
 )
 
 func newDLQRedrive(a *app) *cobra.Command {
@@ -130,7 +129,7 @@ func (a *app) redriveNow(ctx context.Context, d desk, which selection, opts []dl
 	if err != nil {
 		return err
 	}
-	if err := replay.Check(ctx, d.store, to, flags.Options); err != nil {
+	if err := a.checkRedrive(ctx, d, which.Selection, to, flags.Options); err != nil {
 		return err
 	}
 	snap, err := d.spill.Snapshot(ctx)

@@ -17,8 +17,8 @@ import (
 // replayFlags are those of every command that delivers.
 type replayFlags struct {
 	replay.Options
-	to, fallback, order, afterDead, deadLetterTopic string
-	include                                         []string
+	to, fallback, order, afterDead, deadLetterTopic, timestamp string
+	include                                                    []string
 	// redriven is what dlq redrive has changed before its replay.
 	redriven *dlq.Result
 }
@@ -41,6 +41,7 @@ func (o *replayFlags) add(a *app, f *pflag.FlagSet) {
 	f.Var(count(&o.MaxDeadStreak, replay.DefaultMaxDeadStreak), "max-dead-streak", "stop when so many die with no delivery between; 0 is no limit")
 	f.StringVar(&o.afterDead, "after-dead", "hold", "`hold` or continue the later records of a dead letter's key")
 	f.StringVar(&o.deadLetterTopic, "dlq-topic", "", "also publish dead letters to this `TOPIC` on the spill's broker, or to kafka://host:port/topic")
+	f.StringVar(&o.timestamp, "timestamp", "original", "a Kafka topic gets each record with its `original` timestamp, if it would keep it; with now, and the original in a header; or unchecked")
 	a.delivery.add(f)
 	a.security.addTargets(f)
 	a.schemas.add(f)
@@ -99,6 +100,9 @@ func (a *app) prepareReplay(sp *store.Spill, flags *replayFlags) (to target.Targ
 		if flags.DeadLetters, err = a.openDeadLetterTopic(sp, flags.deadLetterTopic); err != nil {
 			return nil, err
 		}
+	}
+	if err := a.setTimestamps(to, flags); err != nil {
+		return nil, err
 	}
 	for _, limit := range []*int64{&flags.MaxDead, &flags.MaxDeadStreak, (*int64)(&flags.MaxOutage)} {
 		if *limit == 0 {

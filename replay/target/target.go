@@ -4,6 +4,7 @@ package target
 
 import (
 	"context"
+	"time"
 
 	"github.com/spillway/spillway"
 )
@@ -59,6 +60,18 @@ type Limiter interface {
 type Checker interface {
 	Target
 	Check(ctx context.Context) error
+}
+
+// TimestampChecker is a Target that refuses a record, or soon deletes it, if its
+// timestamp is too far from now. Replay checks all that is pending before it
+// sends any. More may be staged later, so the target must check in Deliver too.
+type TimestampChecker interface {
+	Target
+	// SafeTimestamps returns a span in which every timestamp would pass
+	// CheckTimestamp now. A zero time leaves that end open.
+	SafeTimestamps(ctx context.Context) (from, to time.Time, err error)
+	// CheckTimestamp returns an error that says what to do if the record must not be sent. It delivers nothing.
+	CheckTimestamp(ctx context.Context, d *Delivery) error
 }
 
 // Warner is a Target that can learn of a risk which is no reason to fail, such

@@ -27,7 +27,7 @@ func (t *Target) refusal(d *target.Delivery, code kafkago.Error, detail string) 
 	case kafkago.MessageSizeTooLarge, kafkago.RecordListTooLarge:
 		return fmt.Errorf("topic %s refused a record of %s as too large: raise the topic's max.message.bytes", t.topic, text.Bytes(int64(d.Size())))
 	case kafkago.InvalidTimestamp:
-		return fmt.Errorf("topic %s refused the record's timestamp, %s: widen the topic's message.timestamp.before.max.ms or message.timestamp.after.max.ms",
+		return fmt.Errorf("topic %s refused the record's timestamp, %s: redrive it with --timestamp now, or widen the topic's message.timestamp.before.max.ms or message.timestamp.after.max.ms",
 			t.topic, d.Timestamp.UTC().Format(time.RFC3339))
 	}
 	if detail == "" {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/envelope"
@@ -18,6 +19,9 @@ import (
 // headers name, without the error and retry headers. A record without a key
 // goes to its original partition, if the topic still has that.
 type Origin struct {
+	// Timestamps may be set before the first use.
+	Timestamps Timestamps
+
 	conn kafka.Connection
 
 	mu     sync.Mutex
@@ -28,6 +32,9 @@ var (
 	_ target.Batcher   = (*Origin)(nil)
 	_ target.Checker   = (*Origin)(nil)
 	_ target.Previewer = (*Origin)(nil)
+	_ target.Warner    = (*Origin)(nil)
+
+	_ target.TimestampChecker = (*Origin)(nil)
 )
 
 // NewOrigin returns a target for the topics of a cluster. It connects on first use.
@@ -43,6 +50,34 @@ func (o *Origin) Check(ctx context.Context) error {
 	settings := kafkaconn.Settings(o.conn)
 	_, err := settings.Probe(ctx)
 	return err
+}
+
+// SafeTimestamps returns an empty span where timestamps are checked, since each record names its own topic.
+func (o *Origin) SafeTimestamps(context.Context) (from, to time.Time, err error) {
+	if o.Timestamps != TimestampOriginal {
+		return from, to, nil
+	}
+	now := time.Now()
+	return now.Add(time.Second), now, nil
+}
+
+// CheckTimestamp is [Target.CheckTimestamp] for the record's original topic. A
+// record that names none passes, since it is rejected when it is delivered.
+func (o *Origin) CheckTimestamp(ctx context.Context, d *target.Delivery) error {
+	if t, err := o.targetFor(d, envelope.Read(d.Headers).Topic); err == nil {
+		return t.CheckTimestamp(ctx, d)
+	}
+	return nil
+}
+
+// Warnings returns those of each topic that a record has named so far.
+func (o *Origin) Warnings() (all []string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, t := range o.topics {
+		all = append(all, t.Warnings()...)
+	}
+	return all
 }
 
 // BatchSize is how many records a call should hold.
@@ -115,7 +150,7 @@ func (o *Origin) targetFor(d *target.Delivery, topic string) (t *Target, err err
 		if t, err = New(o.conn, topic); err != nil {
 			return nil, fmt.Errorf("its original topic: %w", err)
 		}
-		o.topics[topic] = t
+		t.Timestamps, o.topics[topic] = o.Timestamps, t
 	}
 	return t, nil
 }

@@ -17,13 +17,21 @@ func (t *Target) Preview(ctx context.Context, batch []*target.Delivery) (string,
 	if err != nil {
 		return "", err
 	}
+	if errs := t.checkAges(ctx, batch); errs != nil {
+		return "", errs[0]
+	}
 	var lines []string
-	for _, d := range batch {
+	for _, d := range t.stamped(batch) {
 		partition := "any partition"
 		if d.Key != nil {
 			partition = fmt.Sprint("partition ", route.partitionOf(d.Key))
 		}
 		lines = append(lines, "Write to topic "+t.topic+", "+partition, "  key: "+shown(d.Key), "  value: "+shown(d.Value))
+		timestamp := "the time of writing"
+		if !d.Timestamp.IsZero() {
+			timestamp = d.Timestamp.UTC().Format(timeLayout)
+		}
+		lines = append(lines, "  timestamp: "+timestamp)
 		for _, h := range headersOf(d) {
 			lines = append(lines, "  header "+shape.Shown(h.Key)+": "+shown(h.Value))
 		}

@@ -2,6 +2,7 @@
 //
 // A record keeps its key, value, headers and timestamp, and a key lands in the
 // partition that the Java producer would choose. The topic is never created.
+// A record that the topic would soon delete for its age is not written: see [Timestamps].
 // A write whose answer is lost is repeated, so consumers that must see a record
 // once go by [HeaderIdempotencyKey].
 package kafkatarget
@@ -13,6 +14,7 @@ import (
 	"math/rand/v2"
 	"regexp"
 	"sync"
+	"sync/atomic"
 
 	"github.com/spillway/spillway/internal/kafkaconn"
 	"github.com/spillway/spillway/internal/text"
@@ -35,6 +37,9 @@ const (
 
 // Target writes to one topic.
 type Target struct {
+	// Timestamps may be set before the first use.
+	Timestamps Timestamps
+
 	settings kafkaconn.Settings
 	topic    string
 	requests chan struct{} // holds a token for each request in flight
@@ -42,6 +47,10 @@ type Target struct {
 	turn   chan struct{} // holds a token while the fields below are in use
 	link   *link
 	closed bool
+
+	describing sync.Mutex // held while the topic's limits are read
+	lastLimits atomic.Pointer[limits]
+	warnings   sync.Map
 }
 
 var (
@@ -86,7 +95,8 @@ func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
 
 // DeliverBatch returns an error for each delivery, or nil if all succeeded. A
 // record that Kafka rejects fails alone. The records of one partition are
-// written in the order given, and a zero Timestamp stands for now.
+// written in the order given, and a zero Timestamp stands for now. If one is
+// too old for the topic, none is written.
 func (t *Target) DeliverBatch(ctx context.Context, batch []*target.Delivery) []error {
 	return t.deliver(ctx, batch, nil)
 }
@@ -96,13 +106,16 @@ func (t *Target) deliver(ctx context.Context, batch []*target.Delivery, wanted [
 	if len(batch) == 0 {
 		return nil
 	}
-	c := &call{target: t, batch: batch, errs: make([]error, len(batch))}
+	c := &call{target: t, batch: t.stamped(batch), errs: make([]error, len(batch))}
 	var err error
 	if c.route, err = t.route(ctx); err != nil {
 		for i := range c.errs {
 			c.errs[i] = err
 		}
 		return c.errs
+	}
+	if errs := t.checkAges(ctx, batch); errs != nil {
+		return errs
 	}
 
 	var brokers sync.WaitGroup

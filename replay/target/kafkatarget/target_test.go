@@ -38,6 +38,9 @@ func TestRealKafka(t *testing.T) {
 	b.runShared(t)
 	t.Run("partitions as Java does", b.testJavaPartitions)
 	t.Run("refused records", b.testRefusedRecords)
+	t.Run("old records", b.testOldRecords)
+	t.Run("limits on timestamps", b.testTimestampLimits)
+	t.Run("only the right to write", b.testOnlyTheRightToWrite)
 	t.Run("rights", b.testRights)
 	t.Run("login", func(t *testing.T) { b.testLogin(t, secured) })
 	t.Run("broker killed", func(t *testing.T) {

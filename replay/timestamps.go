@@ -1,0 +1,155 @@
+package replay
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/replay/target"
+)
+
+// timestampsAtOnce is how many records' timestamps the store compares in one query.
+const timestampsAtOnce = 50_000
+
+// timestampCheck is the check of one target that limits timestamps.
+type timestampCheck struct {
+	*run
+	checker target.TimestampChecker
+	// from and to bound the timestamps, in milliseconds, that need no closer look.
+	from, to int64
+	// forLetters means that the target is Options.DeadLetters.
+	forLetters bool
+}
+
+// checkTimestamps fails if any target would refuse or soon delete any of the
+// records that it may get. The store finds those outside the target's safe span,
+// and only they are read.
+func (r *run) checkTimestamps(ctx context.Context, snap *store.Snapshot) error {
+	for i, t := range r.targets() {
+		checker, ok := t.(target.TimestampChecker)
+		if !ok {
+			continue
+		}
+		c := timestampCheck{run: r, checker: checker, forLetters: i == len(r.targets())-1}
+		err := c.all(ctx, snap)
+		switch {
+		case err == nil:
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case i == 0 && r.opts.Fallback != nil && spillway.ClassOf(err) == spillway.Unavailable:
+			// The fallback is there for a target that is away, which checks each record when it is back.
+		default:
+			return fmt.Errorf("nothing was sent: %w", err)
+		}
+	}
+	return nil
+}
+
+func (c *timestampCheck) all(ctx context.Context, snap *store.Snapshot) error {
+	from, to, err := c.checker.SafeTimestamps(ctx)
+	if err != nil || from.IsZero() && to.IsZero() {
+		return err
+	}
+	c.from, c.to = math.MinInt64, math.MaxInt64
+	if !from.IsZero() {
+		c.from = from.UnixMilli()
+	}
+	if !to.IsZero() {
+		c.to = to.UnixMilli()
+	}
+	for _, p := range snap.Partitions {
+		if err := c.partition(ctx, p); err != nil {
+			return err
+		}
+		if c.forLetters && p.Count(spillway.Dead) > 0 {
+			if err := c.unpublished(ctx, p); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// states returns the states of the records that this replay may send.
+func (c *timestampCheck) states() []spillway.State {
+	states := append([]spillway.State{spillway.Pending}, c.opts.Include...)
+	if c.opts.ContinueAfterDead && c.opts.Redrive == 0 {
+		states = append(states, spillway.Held)
+	}
+	return states
+}
+
+func (c *timestampCheck) partition(ctx context.Context, p *store.Partition) (err error) {
+	states := c.states()
+	if p.Count(states...) == 0 {
+		return nil
+	}
+	var only map[uint64]bool
+	if c.opts.Redrive != 0 {
+		if only, err = c.redrivenLanes(ctx, p); err != nil || len(only) == 0 {
+			return err
+		}
+	}
+	for rest := store.All; ; {
+		offsets, err := c.spill.Offsets(ctx, p.ID, rest, timestampsAtOnce, states...)
+		if err != nil || len(offsets) == 0 {
+			return err
+		}
+		rest.From = offsets[len(offsets)-1] + 1
+		if offsets, err = c.suspects(ctx, p, offsets); err != nil {
+			return err
+		}
+		for len(offsets) > 0 {
+			batch, err := c.items(ctx, p, offsets[:min(len(offsets), c.opts.Batch)], memory/32)
+			if err != nil {
+				return err
+			}
+			for _, it := range batch.items {
+				if it.Drop != "" || it.Fault != nil && !c.forLetters || only != nil && !only[it.Lane] {
+					continue
+				}
+				if err := c.checker.CheckTimestamp(ctx, &it.Delivery); err != nil {
+					return err
+				}
+			}
+			offsets = offsets[batch.covered:]
+		}
+	}
+}
+
+// unpublished checks the dead letters that Options.DeadLetters has yet to get.
+func (c *timestampCheck) unpublished(ctx context.Context, p *store.Partition) error {
+	for query := (store.LetterQuery{Part: p.ID, Range: store.All, State: store.LetterDead, Unpublished: true, Limit: c.opts.Batch}); ; {
+		letters, err := c.spill.Letters(ctx, query)
+		if err != nil || len(letters) == 0 {
+			return err
+		}
+		offsets := make([]int64, len(letters))
+		for i, l := range letters {
+			offsets[i] = l.Offset
+		}
+		records, covered, err := c.spill.Records(ctx, p, offsets, memory/32)
+		if err != nil {
+			return err
+		}
+		for _, record := range records {
+			if err := c.checker.CheckTimestamp(ctx, &target.Delivery{Record: record}); err != nil {
+				return err
+			}
+		}
+		query.From = offsets[covered-1] + 1
+	}
+}
+
+// suspects returns those of the ascending offsets whose timestamps are outside the safe span.
+func (c *timestampCheck) suspects(ctx context.Context, p *store.Partition, offsets []int64) ([]int64, error) {
+	outside, err := c.spill.OffsetsOutside(ctx, p.ID, spillway.Range{From: offsets[0], To: offsets[len(offsets)-1] + 1}, c.from, c.to)
+	slices.Sort(outside)
+	return slices.DeleteFunc(outside, func(offset int64) bool {
+		_, wanted := slices.BinarySearch(offsets, offset)
+		return !wanted
+	}), err
+}
