@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/spillway/spillway"
@@ -28,6 +29,8 @@ func (r *run) catchUp(ctx context.Context, opts drain.Options) error {
 		claimed, total := round.Claimed, r.result.Drain
 		round.Added, round.Claimed, round.Released = total.Added+round.Added, total.Claimed+round.Claimed, total.Released+round.Released
 		round.Gaps = append(total.Gaps, round.Gaps...)
+		// A later round's counts replace an earlier one's, unless those showed a loss.
+		round.Counts = append(slices.DeleteFunc(total.Counts, func(c drain.Count) bool { return c.Verdict != drain.CountsMissing }), round.Counts...)
 		if r.result.Drain = round; err != nil || round.Blocked != "" {
 			return err
 		}
