@@ -52,6 +52,7 @@ type Checkpoint struct {
 	Intent *Intent `json:"intent,omitempty"`
 	// Claim is the last move of the group that was confirmed.
 	Claim *Claim `json:"claim,omitempty"`
+	LogMarks
 }
 
 // Count returns the number of the partition's records in any of the states.
