@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
+	"unsafe"
 
 	"github.com/spillway/spillway"
 )
@@ -39,14 +41,13 @@ func ParseHeaders(b []byte) ([]spillway.Header, error) {
 }
 
 // parsePlain reads the exact output of AppendHeaders for headers that needed
-// no escape and no base64, in three allocations.
+// no escape and no base64, in two allocations.
 func parsePlain(b []byte) ([]spillway.Header, bool) {
 	if b[0] != '[' || bytes.IndexByte(b, '\\') >= 0 {
 		return nil, false
 	}
-	s := string(b[1:])
+	s := stringOf(b[1:])
 	headers := make([]spillway.Header, 0, strings.Count(s, `{"key":"`))
-	values := make([]byte, 0, len(s))
 	for {
 		var h spillway.Header
 		var ok bool
@@ -56,22 +57,48 @@ func parsePlain(b []byte) ([]spillway.Header, bool) {
 		if rest, null := strings.CutPrefix(s, `,"value":null`); null {
 			s = rest
 		} else {
+			from := len(b) - len(s) + len(`,"value":"`)
 			var value string
 			if value, s, ok = cutString(s, `,"value":"`); !ok {
 				return nil, false
 			}
-			from := len(values)
-			values = append(values, value...)
-			h.Value = values[from:len(values):len(values)]
+			h.Value = b[from : from+len(value)]
 		}
 		headers = append(headers, h)
 		if s == "}]" {
-			return headers, true
+			return detach(headers), true
 		}
 		if s, ok = strings.CutPrefix(s, "},"); !ok {
 			return nil, false
 		}
 	}
+}
+
+// detach moves the headers' bytes into one allocation of their own. The JSON
+// around them would otherwise stay in memory, where no budget counts it.
+func detach(headers []spillway.Header) []spillway.Header {
+	size := 0
+	for _, h := range headers {
+		size += len(h.Key) + len(h.Value)
+	}
+	own := make([]byte, 0, size)
+	move := func(b []byte) []byte {
+		own = append(own, b...)
+		return own[len(own)-len(b) : len(own) : len(own)]
+	}
+	for i := range headers {
+		h := &headers[i]
+		h.Key = stringOf(move(bytesOf(h.Key)))
+		if h.Value != nil {
+			h.Value = move(h.Value)
+		}
+	}
+	return headers
+}
+
+// stringOf returns b as a string without copying it. The bytes must not change while that is in use.
+func stringOf(b []byte) string {
+	return unsafe.String(unsafe.SliceData(b), len(b)) //nolint:gosec // No slice that is handed out reaches these bytes.
 }
 
 // cutString returns what lies between prefix and the next quote, and what follows that.
@@ -92,7 +119,7 @@ func parseAny(b []byte) ([]spillway.Header, error) {
 	if err := json.Unmarshal(b, &fields); err != nil {
 		return nil, fmt.Errorf("read headers: %w", err)
 	}
-	var headers []spillway.Header
+	headers := slices.Grow([]spillway.Header(nil), len(fields))
 	for i, f := range fields {
 		if (f.Key == nil) == (f.KeyBase64 == nil) {
 			return nil, fmt.Errorf("read headers: header %d needs one of key and key_base64", i+1)
@@ -109,5 +136,5 @@ func parseAny(b []byte) ([]spillway.Header, error) {
 		}
 		headers = append(headers, h)
 	}
-	return headers, nil
+	return detach(headers), nil
 }

@@ -10,8 +10,14 @@ import (
 	"github.com/spillway/spillway/internal/jsonl"
 )
 
+// headerWeight is what a header takes in memory beside its bytes.
+const headerWeight = 48
+
+// Weight returns about the memory that a record's content takes. The ledger counts its Size, in which a small header is almost nothing.
+func Weight(r *spillway.Record) int { return r.Size() + headerWeight*len(r.Headers) }
+
 // Records returns the staged records at the offsets, which must ascend. To stay
-// near maxBytes it may stop early, after at least one: covered is how many of
+// near maxBytes of [Weight] it may stop early, after at least one: covered is how many of
 // the offsets it has dealt with. An offset that has no row gives no record.
 // Each record owns its bytes, so keeping one keeps no other in memory.
 func (s *Spill) Records(ctx context.Context, p *Partition, offsets []int64, maxBytes int) (records []spillway.Record, covered int, err error) {
@@ -39,7 +45,8 @@ func (s *Spill) Records(ctx context.Context, p *Partition, offsets []int64, maxB
 				return false
 			}
 			records = append(records, r)
-			if size += r.Size(); size >= maxBytes {
+			size += Weight(&r)
+			if size >= maxBytes {
 				covered = next + 1
 			}
 			return size < maxBytes

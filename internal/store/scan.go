@@ -72,7 +72,8 @@ func (page *Page) readRows(c *database.Conn, p *Partition) error {
 				page.Damaged[r.Offset] = true
 			}
 			page.Rows = append(page.Rows, r)
-			if size += r.Size(); size < scanBytes && int64(len(page.Rows)) < limit {
+			size += Weight(&r)
+			if size < scanBytes && int64(len(page.Rows)) < limit {
 				return true
 			}
 			page.To = r.Offset + 1
