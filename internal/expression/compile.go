@@ -20,6 +20,7 @@ import (
 	"github.com/expr-lang/expr"
 	"github.com/expr-lang/expr/builtin"
 	"github.com/expr-lang/expr/file"
+	syntax "github.com/expr-lang/expr/parser"
 	"github.com/expr-lang/expr/parser/lexer"
 	"github.com/expr-lang/expr/types"
 	"github.com/expr-lang/expr/vm"
@@ -39,6 +40,7 @@ type Program struct {
 	code   *vm.Program
 	// result is the type of every result, or nil if that depends on the record.
 	result reflect.Type
+	fields []Field
 }
 
 // Compile compiles an expression about a record. It may use key, raw, value,
@@ -97,7 +99,11 @@ func build(source string, names []name) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Program{code: code}
+	tree, err := syntax.Parse(source) // The compiled trees have been rewritten.
+	if err != nil {
+		return nil, err
+	}
+	p := &Program{code: code, fields: fieldsOf(tree.Node)}
 	if t := checked.Node().Type(); t != nil && t.Kind() != reflect.Interface {
 		p.result = t
 	}

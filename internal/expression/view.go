@@ -2,6 +2,7 @@ package expression
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
@@ -71,14 +72,24 @@ func (v *View) readRaw() any {
 type decodeError struct{ error }
 
 func (v *View) readValue() any {
-	v.valueOnce.Do(func() { v.value, v.valueErr = v.decode() })
-	if v.valueErr != nil {
-		panic(decodeError{v.valueErr}) // The machine reports every error by recovering it.
+	value, err := v.decoded()
+	if err != nil {
+		panic(decodeError{err}) // The machine reports every error by recovering it.
 	}
-	return v.value
+	return value
 }
 
-func (v *View) decode() (any, error) {
+func (v *View) decoded() (any, error) {
+	v.valueOnce.Do(func() { v.value, v.valueErr = v.decode() })
+	return v.value, v.valueErr
+}
+
+func (v *View) decode() (_ any, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = spillway.Rejected.Wrap(fmt.Errorf("panic: %v", p))
+		}
+	}()
 	if v.record.Value == nil {
 		return nil, nil
 	}
