@@ -139,7 +139,7 @@ func (s *session) conclude(c *call) {
 	}
 	if votes[breaker.Success] > 0 && c.outlet == s.main {
 		s.failingSince = time.Time{}
-		s.gauge.observe(c.took)
+		s.gauge.observe(c.began.Add(c.took), c.took)
 	}
 }
 

@@ -106,8 +106,9 @@ func (s *session) work(c *call) {
 		s.mu.Lock()
 		s.busy--
 		c.outlet.busy--
+		c.limit.calls--
 		c.limit.leave()
-		if s.calls.Err() == nil { // Otherwise the session has ended, and the records stay pending.
+		if s.calls.Err() == nil || c.errs == nil { // A call that fails once the session has ended leaves its records pending.
 			s.conclude(c)
 		}
 		now := s.changed()

@@ -24,16 +24,17 @@ type judge struct {
 	order                       Order
 	orderKey, filter, uniqueKey *expression.Program
 	// A record is delayed by what delayBy gives, or else by delay.
-	delayBy  *expression.Program
-	delay    time.Duration
-	decoder  Decoder
-	rewriter func(context.Context, *spillway.Record) ([]byte, []spillway.Header, error)
-	spill    uuid.UUID
+	delayBy      *expression.Program
+	delay        time.Duration
+	decoder      Decoder
+	rewriter     func(context.Context, *spillway.Record) ([]byte, []spillway.Header, error)
+	spill        uuid.UUID
+	sendPointers bool
 }
 
 // newJudge compiles the rules. The spill is nil where they are only to be checked.
 func newJudge(rules store.Rules, o *Options, spill *store.Spill) (j *judge, err error) {
-	j = &judge{order: Order(rules.Order), decoder: o.Decoder, rewriter: o.Rewrite}
+	j = &judge{order: Order(rules.Order), decoder: o.Decoder, rewriter: o.Rewrite, sendPointers: o.SendPointers}
 	if spill != nil {
 		if j.spill, err = uuid.Parse(spill.UUID); err != nil {
 			return nil, fmt.Errorf("the UUID of spill %s is damaged (%w). Restore the store from a backup", spill.Name, err)
@@ -69,8 +70,8 @@ func newJudge(rules store.Rules, o *Options, spill *store.Spill) (j *judge, err 
 }
 
 // item returns a record ready for the scheduler. What is wrong with the record
-// itself becomes the item's Fault; the error is for what is not its fault, such
-// as a schema registry that is away.
+// itself, or may be, becomes the item's Fault. The error is for what is not its fault,
+// such as a schema registry that is away, and for a failure that leaves its lane unknown.
 func (j *judge) item(ctx context.Context, part int64, r spillway.Record, letter *store.Letter) (*schedule.Item, error) {
 	it := &schedule.Item{Lane: schedule.OwnLane(r.Offset)}
 	it.Record = r
@@ -85,6 +86,13 @@ func (j *judge) item(ctx context.Context, part int64, r spillway.Record, letter 
 		view = expression.NewView(ctx, &it.Record, j.decoder)
 	}
 	err := j.place(ctx, it, view, r, correction > 0)
+	errPlace := err
+	if !j.sendPointers && (err == nil || spillway.ClassOf(err) == spillway.Rejected) {
+		it.Fault = refusePointer(&it.Record) // Before the filter, which would judge the pointer and not the payload.
+		if it.Fault != nil {
+			return it, nil
+		}
+	}
 	if j.filter != nil {
 		switch pass, errFilter := j.filter.Bool(view); {
 		case errFilter != nil:
@@ -93,6 +101,9 @@ func (j *judge) item(ctx context.Context, part int64, r spillway.Record, letter 
 			it.Drop = spillway.Filtered
 			return it, nil
 		}
+	}
+	if errPlace != nil && spillway.ClassOf(errPlace) != spillway.Rejected {
+		return it, errPlace
 	}
 	if err == nil {
 		err = j.setDue(it, view)
@@ -103,10 +114,19 @@ func (j *judge) item(ctx context.Context, part int64, r spillway.Record, letter 
 	if err == nil {
 		err = j.rewrite(ctx, it)
 	}
-	if err != nil && spillway.ClassOf(err) == spillway.Rejected {
+	switch {
+	case err == nil:
+	case spillway.ClassOf(err) == spillway.Rejected:
 		it.Fault, err = err, nil
+	case spillway.ClassOf(err) == spillway.Failed:
+		it.Fault, it.Again, err = err, j.again(part, r, letter), nil
 	}
 	return it, err
+}
+
+// again is apart from item so that only a record that has failed is copied to the heap.
+func (j *judge) again(part int64, r spillway.Record, letter *store.Letter) func(context.Context) (*schedule.Item, error) {
+	return func(ctx context.Context) (*schedule.Item, error) { return j.item(ctx, part, r, letter) }
 }
 
 func (j *judge) assignLane(it *schedule.Item, view *expression.View) (err error) {

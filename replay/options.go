@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -90,7 +91,10 @@ type Options struct {
 	Backoff []time.Duration
 	// Timeout bounds each call.
 	Timeout time.Duration
-	Breaker breaker.Config
+	// AbandonAfter, if positive, is how long Run waits at its end for calls that go on although
+	// their context is cancelled. It is for a process that then exits. At 0, Run waits until they return.
+	AbandonAfter time.Duration
+	Breaker      breaker.Config
 	// MaxOutage is how long to wait for a target that takes nothing.
 	MaxOutage time.Duration
 	// MaxDead stops the replay when the spill has so many dead letters, and
@@ -109,6 +113,9 @@ type Options struct {
 	// Rewrite, if set, gives the value and headers that the target gets of a record,
 	// after the rules have seen it. It must not change r. Its errors count as a Decoder's do.
 	Rewrite func(ctx context.Context, r *spillway.Record) (value []byte, headers []spillway.Header, err error)
+	// SendPointers delivers a record that only points to a payload in S3, as an extended client of SQS sends one.
+	// Otherwise it is a dead letter, unless the target and any fallback are a [target.PointerKeeper].
+	SendPointers bool
 	// Progress, if set, is called a few times a second.
 	Progress func(Progress)
 	// Observe, if set, is called after each send of a record, from many goroutines at once.
@@ -131,7 +138,9 @@ type Call struct {
 // Decoder decodes values that are not plain JSON.
 type Decoder interface {
 	// Decode returns the record's value as maps, slices and scalars, or ok false
-	// to have it read as JSON. An error keeps its [spillway.Class].
+	// to have it read as JSON. It is called from many goroutines at once.
+	// An error keeps its [spillway.Class]: a plain one is retried, and makes a
+	// dead letter after Options.Attempts if other records succeed meanwhile.
 	Decode(ctx context.Context, r *spillway.Record) (value any, ok bool, err error)
 }
 
@@ -154,7 +163,9 @@ func (o *Options) complete() error {
 		return usage("--batch must be from 1 to 100000")
 	case o.Limit < 0 || o.Attempts < 0 || o.Timeout < 0:
 		return usage("--limit, --attempts and --timeout cannot be negative")
-	case o.Breaker.Ratio < 0 || o.Breaker.Ratio > 1:
+	case o.Breaker.SlowCall < 0 || o.Breaker.Wait < 0:
+		return usage("--slow-call and --breaker-wait cannot be negative")
+	case o.Breaker.Ratio < 0 || o.Breaker.Ratio > 1 || math.IsNaN(o.Breaker.Ratio):
 		return usage("--breaker-ratio must be above 0 and at most 1")
 	}
 	for _, wait := range o.Backoff {

@@ -27,6 +27,8 @@ type Preview struct {
 	// Looked counts the records that were looked at to find them, and Filtered those that the filter would drop.
 	Looked   int64 `json:"looked_at"`
 	Filtered int64 `json:"filtered"`
+	// MissingField, if not empty, is why a replay would not begin: see [StoppedMissingField]. There are then no requests.
+	MissingField string `json:"missing_field,omitempty"`
 }
 
 // Request is what would be sent for one record, or why that record would be a dead letter.
@@ -42,6 +44,7 @@ var errEnough = errors.New("enough records")
 // records that pass the filter: Options.Limit of them, or three. It sends and
 // changes nothing, and does not work out which would be held, duplicates or superseded.
 func DryRun(ctx context.Context, st *staging.Store, to target.Target, opts Options) (Preview, error) {
+	opts.Feeding, opts.Progress = nil, nil
 	r := &run{opts: opts, target: to}
 	snap, err := r.check(ctx, (*store.Store)(st))
 	preview := Preview{Requests: []Request{}}
@@ -49,6 +52,9 @@ func DryRun(ctx context.Context, st *staging.Store, to target.Target, opts Optio
 		return preview, err
 	}
 	defer r.tellWarnings()
+	if preview.MissingField, err = r.checkFields(ctx, snap); err != nil || preview.MissingField != "" {
+		return preview, err
+	}
 	want := int(min(cmp.Or(opts.Limit, defaultPreviews), maxPreviews))
 	for _, p := range snap.Partitions {
 		err = r.scan(ctx, p, store.All, func(batch judged) error {
@@ -85,7 +91,7 @@ func (r *run) request(ctx context.Context, it *schedule.Item) (Request, error) {
 	} else if err == nil {
 		request.Text = text.Safe(string(jsonl.AppendRecord(nil, &it.Record)))
 	}
-	if err != nil && spillway.ClassOf(err) == spillway.Rejected {
+	if it.Fault != nil || err != nil && spillway.ClassOf(err) == spillway.Rejected {
 		request.Error, err = text.Safe(err.Error()), nil
 	}
 	return request, err

@@ -24,9 +24,13 @@ const (
 	LimitedByOthers     = "other_replays" // They hold the partitions that have work.
 )
 
+// hangAfter is the least time in flight after which progress tells of a call.
+const hangAfter = 750 * time.Millisecond
+
 // Progress is where a replay stands. A running replay also keeps it in the store, for status.
 type Progress struct {
-	// Settled counts the records that any replay has settled since this one began. Pending is what the spill has left.
+	// Settled counts the records that any replay has settled since this one began, less those
+	// that a redrive has taken back. Pending is what the spill has left.
 	Settled int64 `json:"settled"`
 	Pending int64 `json:"pending"`
 	// Rate is the records settled a second, lately.
@@ -36,7 +40,8 @@ type Progress struct {
 	Busy    int `json:"busy"`
 	// QueueRoom is how many more records of the spill's mean size fit in memory. At 0, no more are read.
 	QueueRoom int `json:"queue_room"`
-	// LatencySeconds is the mean time of the latest calls that succeeded.
+	// LatencySeconds is the mean time of the latest calls that succeeded. It is 0, for unknown,
+	// before the first, and while calls hang or fail and none succeeds.
 	LatencySeconds float64       `json:"latency_seconds"`
 	Breaker        breaker.State `json:"breaker"`
 	// LimitedBy is one of the LimitedBy constants, or empty; Note says the same to a person.
@@ -58,16 +63,28 @@ type Stuck struct {
 
 // gauge is what the session measures for its progress.
 type gauge struct {
-	counted                  bool
-	before, settled, pending int64
-	meanSize                 int
-	samples                  []sample
-	latency                  time.Duration
+	counted          bool
+	settled, pending int64
+	// Records are closed for good, or set aside until a person acts.
+	closed, aside tally
+	meanSize      int
+	// worked counts a record each time that it is settled, for the rate.
+	worked  int64
+	samples []sample
+	latency time.Duration
+	// answered is when a call last succeeded.
+	answered time.Time
 	// elsewhere means that partitions with work are not this session's.
 	elsewhere bool
 	// throttled and paused are when the rate, or a pause, last held a call back.
 	throttled, paused time.Time
 }
+
+// tally follows a count of the ledger. What it has gained is measured from its lowest, since records also leave it.
+type tally struct{ now, lowest int64 }
+
+func (t *tally) set(n int64)  { t.now, t.lowest = n, min(t.lowest, n) }
+func (t tally) gained() int64 { return t.now - t.lowest }
 
 type sample struct {
 	at      time.Time
@@ -75,18 +92,21 @@ type sample struct {
 }
 
 func (g *gauge) count(snap *store.Snapshot) {
-	settled := snap.Count(spillway.Held, spillway.Delivered, spillway.Degraded, spillway.Filtered,
-		spillway.Duplicate, spillway.Superseded, spillway.Dead, spillway.Discarded)
-	if g.counted {
-		g.settled += max(0, settled-g.before) // A redrive takes records back, and they count again.
+	closed := snap.Count(spillway.Delivered, spillway.Degraded, spillway.Filtered, spillway.Duplicate, spillway.Superseded, spillway.Discarded)
+	aside := snap.Count(spillway.Held, spillway.Dead)
+	if !g.counted {
+		g.counted, g.closed, g.aside = true, tally{closed, closed}, tally{aside, aside}
 	}
-	g.counted, g.before, g.pending = true, settled, snap.Count(spillway.Pending)
+	g.worked += max(0, closed+aside-g.closed.now-g.aside.now)
+	g.closed.set(closed)
+	g.aside.set(aside)
+	g.settled, g.pending = g.closed.gained()+g.aside.gained(), snap.Count(spillway.Pending)
 	var bytes int64
 	for _, p := range snap.Partitions {
 		bytes += p.Bytes
 	}
 	g.meanSize = int(bytes / max(1, snap.Count(spillway.States()...)))
-	g.samples = append(g.samples, sample{time.Now(), g.settled})
+	g.samples = append(g.samples, sample{time.Now(), g.worked})
 	for len(g.samples) > 2 && time.Since(g.samples[1].at) > 3*time.Second {
 		g.samples = g.samples[1:]
 	}
@@ -100,7 +120,8 @@ func (g *gauge) rate() float64 {
 	return float64(last.settled-first.settled) / max(last.at.Sub(first.at), saveEvery).Seconds()
 }
 
-func (g *gauge) observe(took time.Duration) {
+func (g *gauge) observe(end time.Time, took time.Duration) {
+	g.answered = end
 	if g.latency == 0 {
 		g.latency = took
 	}
@@ -111,10 +132,31 @@ func (g *gauge) observe(took time.Duration) {
 func (s *session) progress(now time.Time) Progress {
 	p := Progress{
 		Settled: s.gauge.settled, Pending: s.gauge.pending, Rate: s.gauge.rate(), Workers: s.workers(), Busy: s.main.busy,
-		LatencySeconds: s.gauge.latency.Seconds(), Breaker: s.circuit.State, Failing: s.sched.Failing(),
-		QueueRoom: s.sched.Room(s.gauge.meanSize),
+		Breaker: s.circuit.State, Failing: s.sched.Failing(), QueueRoom: s.sched.Room(s.gauge.meanSize),
 	}
+	overdue := max(hangAfter, 3*s.gauge.latency)
+	hung, longest := s.unanswered(now, overdue)
+	latency := s.gauge.latency
+	if now.Sub(s.gauge.answered) > overdue && (hung > 0 || !s.failingSince.IsZero()) {
+		latency = 0
+	}
+	p.LatencySeconds = latency.Seconds()
 	p.LimitedBy, p.Note = s.limitedBy(now)
+	switch {
+	case hung > 0:
+		silence := "1 call has had no answer for "
+		if hung > 1 {
+			silence = text.Count(int64(hung)) + " calls have had no answer for up to "
+		}
+		silence += text.Duration(max(time.Second, longest.Round(time.Second)))
+		if p.LimitedBy == "" || p.LimitedBy == LimitedByTarget {
+			p.LimitedBy, p.Note = LimitedByTarget, "waiting for the target: "+silence
+		} else {
+			p.Note = silence + "; " + p.Note
+		}
+	case p.LimitedBy == LimitedByTarget && latency > 0:
+		p.Note += ", " + text.Duration(latency) + " a call"
+	}
 	for _, r := range s.sched.Stuck(5) {
 		p.Stuck = append(p.Stuck, Stuck{r.ID.String(), r.Failures, r.Since, r.Last.Class, text.Clip(r.Last.Error, 300)})
 	}
@@ -134,11 +176,7 @@ func (s *session) limitedBy(now time.Time) (code, note string) {
 	case s.limiter != nil && now.Sub(s.gauge.throttled) < saveEvery:
 		return LimitedByRate, fmt.Sprintf("held to --rate %g", s.settings.Rate)
 	case s.main.busy >= s.workers() || s.sched.Ready():
-		note = "limited by the target: " + text.Plural(int64(s.workers()), "worker")
-		if s.gauge.latency > 0 {
-			note += ", " + text.Duration(s.gauge.latency) + " a call"
-		}
-		return LimitedByTarget, note
+		return LimitedByTarget, "limited by the target: " + text.Plural(int64(s.workers()), "worker")
 	case s.sched.Failing() > s.busy:
 		return LimitedByRetries, "retrying " + text.Plural(int64(s.sched.Failing()), "record") + ": " + text.Clip(s.result.LastError, 200)
 	}

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/avast/retry-go/v4"
-
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
@@ -74,6 +72,8 @@ type judged struct {
 }
 
 func (r *run) items(ctx context.Context, p *store.Partition, offsets []int64, maxBytes int) (judged, error) {
+	// The database sends every row that is asked for, and the ledger does not tell how many headers they have.
+	offsets = offsets[:min(int64(len(offsets)), int64(maxBytes)/(r.overhead.Load()+1)+1)]
 	records, covered, err := r.spill.Records(ctx, p, offsets, maxBytes)
 	if err != nil {
 		return judged{}, err
@@ -83,33 +83,39 @@ func (r *run) items(ctx context.Context, p *store.Partition, offsets []int64, ma
 	if err != nil {
 		return judged{}, err
 	}
-	for i, record := range records {
-		judge := func() (*schedule.Item, error) { return r.judge.item(ctx, p.ID, record, letters[record.Offset]) }
-		if batch.items[i], err = judge(); err != nil {
-			batch.items[i], err = r.waitForDecoder(ctx, judge)
+	var later []*unplaced
+	overhead := 0
+	for i := range records {
+		record, item := &records[i], &batch.items[i]
+		overhead += store.Weight(record) - record.Size()
+		*item, err = r.judge.item(ctx, p.ID, *record, letters[record.Offset])
+		if err == nil {
+			if r.judge.orderKey != nil && r.decodable.Load() == nil && (*item).Fault == nil && (*item).Drop == "" && record.Value != nil {
+				r.decodable.Store(new(*record))
+			}
+			continue
 		}
-		if err != nil {
+		again := r.judge.again(p.ID, *record, letters[record.Offset])
+		if spillway.ClassOf(err) == spillway.Unavailable {
+			err = r.waitForDecoder(ctx, func() (err error) {
+				*item, err = again(ctx)
+				return err
+			})
+		}
+		if err != nil && spillway.ClassOf(err) == spillway.Failed {
+			later = append(later, &unplaced{item: item, judge: again})
+		} else if err != nil {
 			return judged{}, fmt.Errorf("record %s stays pending: %w", text.Safe(record.ID().String()), err)
 		}
 	}
-	return batch, nil
-}
-
-// waitForDecoder treats a decoder's outage as it would the target's: no record is blamed for it.
-func (r *run) waitForDecoder(ctx context.Context, judge func() (*schedule.Item, error)) (*schedule.Item, error) {
-	if r.opts.MaxOutage > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, r.opts.MaxOutage)
-		defer cancel()
+	r.overhead.Store(int64(overhead / max(1, len(records))))
+	if len(later) == 0 {
+		return batch, nil
 	}
-	return retry.DoWithData(judge, r.retryOptions(ctx,
-		retry.WrapContextErrorWithLastError(true),
-		retry.RetryIf(func(err error) bool { return spillway.ClassOf(err) != spillway.Misconfigured }),
-		retry.OnRetry(func(n uint, err error) {
-			if n == 1 {
-				r.opts.Notify("Waiting to decode records: " + text.Safe(err.Error()))
-			}
-		}))...)
+	if err := r.placeAll(ctx, later); err != nil {
+		return judged{}, fmt.Errorf("the records of %s stay pending: %w", text.Safe(p.String()), err)
+	}
+	return batch, nil
 }
 
 // scan calls each, in order, with the records within a range of a partition that are in one of the states.

@@ -7,10 +7,11 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/breaker"
@@ -26,17 +27,25 @@ const (
 	StoppedMaxOutage     = "max_outage"
 	StoppedMaxDead       = schedule.BudgetDead
 	StoppedMaxDeadStreak = schedule.BudgetStreak
+	// StoppedMissingField means that the replay did not begin, and that its rules were not remembered: one of
+	// them cannot do its job, since it reads a field that no record has. Result.MissingField says which.
+	StoppedMissingField = "missing_field"
 )
 
 // Result is the spill's ledger after a replay, and what that replay did.
 type Result struct {
 	staging.Ledger
-	// Sent counts the records that this replay sent at least once. Delivered and Died count its outcomes.
+	// Sent counts the records that this replay sent at least once. Delivered and Died count
+	// its outcomes. A record that is redriven meanwhile counts once in each, and may be in both.
 	Sent      int64 `json:"sent"`
 	Delivered int64 `json:"delivered"`
 	Died      int64 `json:"died"`
+	// StillDead counts those of Died that are dead letters at the end.
+	StillDead int64 `json:"still_dead"`
 	// Stopped is one of the Stopped constants, or empty.
 	Stopped string `json:"stopped,omitempty"`
+	// MissingField, with StoppedMissingField, names the field and the way on, in sentences.
+	MissingField string `json:"missing_field,omitempty"`
 	// LastError is the latest failure of a call.
 	LastError string `json:"last_error,omitempty"`
 	// Unpublished, if not empty, is why some dead letters have not reached Options.DeadLetters. The store has them.
@@ -52,14 +61,26 @@ type run struct {
 	breaker *breaker.Breaker
 	result  Result
 	warned  sync.Map // The targets' warnings that have been told.
+	// remembered are the spill's rules as this run left them at its start.
+	remembered store.Rules
+	died       schedule.Set
+	// abandoned means that calls have outlasted Options.AbandonAfter.
+	abandoned bool
+	// overhead is the mean memory that headers took beyond their bytes, for each record of the last read.
+	overhead atomic.Int64
+	// decodable is a record whose order key has been read, by which to tell the Decoder's faults from a record's.
+	decodable atomic.Pointer[spillway.Record]
 }
 
 // Run delivers until no record of the spill is pending, or a limit in opts is
 // reached. Several processes may run it on one spill, and share the partitions.
 //
 // Dead letters are no error: see the result's ledger. When ctx ends, Run gives
-// the calls in flight a few seconds, saves its progress, and returns the
-// result with ctx's error.
+// the calls in flight five seconds, cancels their context, saves its progress,
+// and returns the result with ctx's error.
+//
+// Run returns only when every call of the target and of the functions in opts has.
+// So a handler that ignores its context keeps it waiting, unless Options.AbandonAfter is set.
 func Run(ctx context.Context, st *staging.Store, to target.Target, opts Options) (Result, error) {
 	r := &run{opts: opts, target: to, breaker: breaker.New(opts.Breaker)}
 	if err := r.prepare(ctx, (*store.Store)(st)); err != nil {
@@ -67,31 +88,30 @@ func Run(ctx context.Context, st *staging.Store, to target.Target, opts Options)
 	}
 	r.tellWarnings()
 	defer r.tellWarnings()
-	err := r.session(ctx)
-	for errors.Is(err, store.ErrLeaseLost) && ctx.Err() == nil {
-		r.opts.Notify("Starting over with the partitions that are free: " + err.Error() + ".")
-		err = r.session(ctx)
+	if r.result.MissingField != "" {
+		r.result.Stopped = StoppedMissingField
+		err := r.readLedger(ctx, nil)
+		return r.result, r.recordEnd(ctx, err)
 	}
-	if err == nil {
-		err = ctx.Err()
-	}
-	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
-	defer cancel()
-	var errLedger error
-	if r.result.Ledger, errLedger = st.Ledger(last, r.spill.Name); errLedger == nil {
-		if r.result.States[spillway.Pending] == 0 {
-			r.result.Stopped = "" // The last record may also be the one that reaches a limit.
+	for {
+		err := r.session(ctx)
+		if errors.Is(err, store.ErrLeaseLost) && ctx.Err() == nil && !r.abandoned {
+			r.opts.Notify("Starting over with the partitions that are free: " + err.Error() + ".")
+			continue
 		}
-		_, errLedger = r.spill.Audit(last, "replay_end", r.result)
+		err = r.readLedger(ctx, cmp.Or(err, ctx.Err()))
+		if r.result.Spill != "" && r.result.States[spillway.Pending] == 0 {
+			r.result.Stopped = "" // The last record may also be the one that reaches a limit.
+		} else if err == nil && r.result.Stopped == "" && r.opts.Redrive == 0 {
+			continue // A redrive or a claim has come since the session's last look.
+		}
+		return r.result, r.recordEnd(ctx, err)
 	}
-	if err == nil {
-		err = errLedger
-	}
-	return r.result, err
 }
 
 // Check returns the error with which Run would refuse to start. It changes
-// nothing. With Options.Feeding, the spill need not exist yet.
+// nothing. With Options.Feeding, the spill need not exist yet. It does not look
+// for the rules' fields in the records: [Run] and [DryRun] give that as a result.
 func Check(ctx context.Context, st *staging.Store, to target.Target, opts Options) error {
 	r := &run{opts: opts, target: to}
 	_, err := r.check(ctx, (*store.Store)(st))
@@ -118,6 +138,7 @@ func (r *run) check(ctx context.Context, st *store.Store) (snap *store.Snapshot,
 }
 
 func (r *run) checkWith(ctx context.Context, remembered *store.Rules) error {
+	r.opts.SendPointers = r.opts.SendPointers || keepPointers(r.target, r.opts.Fallback)
 	rules, err := rulesFor(&r.opts, remembered)
 	if err != nil {
 		return err
@@ -145,7 +166,10 @@ func (r *run) prepare(ctx context.Context, st *store.Store) error {
 	if err != nil {
 		return err
 	}
-	rules, err := r.adopt(ctx, snap)
+	if r.result.MissingField, err = r.checkFields(ctx, snap); err != nil || r.result.MissingField != "" {
+		return err
+	}
+	rules, err := r.adopt(ctx)
 	if err != nil {
 		return err
 	}

@@ -62,10 +62,23 @@ func (s *session) retry(it *schedule.Item, failed <-chan struct{}) {
 }
 
 func (s *session) wake(it *schedule.Item) {
+	var fresh *schedule.Item
+	var fault error
+	if it.Again != nil {
+		fresh, fault = s.judgeAgain(it)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.stopping {
-		s.sched.Wake(it)
-		s.pump(s.changed())
+	if s.stopping {
+		return
 	}
+	if fault != nil {
+		it.Fault, fresh = fault, nil
+	}
+	if fresh != nil {
+		s.sched.Replace(it, fresh)
+	} else {
+		s.sched.Wake(it)
+	}
+	s.pump(s.changed())
 }

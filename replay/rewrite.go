@@ -21,10 +21,15 @@ func (j *judge) place(ctx context.Context, it *schedule.Item, view *expression.V
 }
 
 // rewrite gives an item the value and headers of Options.Rewrite.
-func (j *judge) rewrite(ctx context.Context, it *schedule.Item) error {
+func (j *judge) rewrite(ctx context.Context, it *schedule.Item) (err error) {
 	if j.rewriter == nil {
 		return nil
 	}
+	defer func() {
+		if p := recover(); p != nil {
+			err = panicked(p)
+		}
+	}()
 	value, headers, err := j.rewriter(ctx, &it.Record)
 	if err == nil {
 		it.Value, it.Headers = value, headers

@@ -55,8 +55,12 @@ func rulesFor(o *Options, old *store.Rules) (store.Rules, error) {
 }
 
 // adopt stores the replay's rules and controls with the spill, and returns the rules.
-func (r *run) adopt(ctx context.Context, snap *store.Snapshot) (rules store.Rules, err error) {
+func (r *run) adopt(ctx context.Context) (rules store.Rules, err error) {
 	o := &r.opts
+	snap, err := r.spill.Snapshot(ctx)
+	if err != nil {
+		return rules, err
+	}
 	others := len(snap.Live(store.Replayer)) > 0
 	var news []string
 	err = r.spill.Update(ctx, store.Lock{Spill: true, Parts: store.IDs(snap.Partitions)}, func(tx *store.Tx) error {
@@ -85,7 +89,7 @@ func (r *run) adopt(ctx context.Context, snap *store.Snapshot) (rules store.Rule
 		if !others { // What tune has set lasts as long as the replays that it was meant for.
 			s.Rate, s.Workers, s.SlowCall = 0, 0, 0
 		}
-		s.Rules = &kept
+		s.Rules, r.remembered = &kept, kept
 		s.Rate, s.Workers, s.SlowCall = cmp.Or(o.Rate, s.Rate), cmp.Or(o.Workers, s.Workers), cmp.Or(o.Breaker.SlowCall, s.SlowCall)
 		_, err := tx.Audit("replay", s)
 		return err

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/spillway/spillway/breaker"
 	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/internal/schedule"
 )
 
@@ -39,7 +41,9 @@ type session struct {
 	calls, storing context.Context
 	helpers        sync.WaitGroup
 	nudge          chan struct{}
-	publisher      *publisher
+	// judging has a token for each record that is being judged again.
+	judging   chan struct{}
+	publisher *publisher
 	// errSave is why a save failed. No later one is made, or a rerun would send the older records after the newer.
 	errSave error
 	// saved is when outcomes last reached the store.
@@ -51,10 +55,12 @@ type session struct {
 	settings store.Settings
 	limiter  *rate.Limiter
 	deadline *deadline // The one that new calls join.
-	retrying map[*schedule.Item]chan struct{}
-	readers  int              // How many reads may be in progress.
-	busy     int              // Calls in flight, to either outlet.
-	bidding  []*schedule.Item // Those whose unique keys are being reserved.
+	// deadlines are those that may have calls in flight, oldest first.
+	deadlines []*deadline
+	retrying  map[*schedule.Item]chan struct{}
+	readers   int              // How many reads may be in progress.
+	busy      int              // Calls in flight, to either outlet.
+	bidding   []*schedule.Item // Those whose unique keys are being reserved.
 	// unsaved is when the oldest outcome that the store lacks came about, and untaken the same of those still in the scheduler.
 	unsaved, untaken time.Time
 	// quietUntil is when a Retry-After ends.
@@ -75,7 +81,7 @@ func (r *run) session(ctx context.Context) error {
 	}
 	defer worker.Leave()
 	s := &session{
-		run: r, worker: worker, nudge: make(chan struct{}, 1),
+		run: r, worker: worker, nudge: make(chan struct{}, 1), judging: make(chan struct{}, readers),
 		leases: map[int64]*lease{}, retrying: map[*schedule.Item]chan struct{}{},
 	}
 	to, err := r.exactlyOnce(ctx, worker)
@@ -116,7 +122,39 @@ func (r *run) session(ctx context.Context) error {
 	endCalls() // Under mu, so that no call that ends now starts a helper.
 	s.mu.Unlock()
 	s.helpers.Wait()
+	if s.inFlight() > 0 {
+		s.stop(s.save()) // The wait may be long, and the process may be ended in it.
+		s.awaitCalls()
+		var cancel context.CancelFunc
+		s.storing, cancel = context.WithTimeout(context.WithoutCancel(ctx), lastWork)
+		defer cancel()
+	}
 	return s.finish(ctx)
+}
+
+func (s *session) inFlight() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.busy
+}
+
+// awaitCalls waits for the calls whose context has been cancelled. The leases are
+// kept meanwhile, so that no other replay sends a record of the same key beside them.
+func (s *session) awaitCalls() {
+	for began, told := time.Now(), false; ; time.Sleep(tickEvery) {
+		n, waited := int64(s.inFlight()), time.Since(began)
+		switch {
+		case n == 0:
+			return
+		case s.opts.AbandonAfter > 0 && waited >= s.opts.AbandonAfter:
+			s.abandoned = true
+			s.opts.Notify("Gave up waiting for " + text.Plural(n, "call") + ". Those records stay pending, and may still reach the target.")
+			return
+		case !told && waited >= time.Second:
+			told = true
+			s.opts.Notify("Waiting for " + text.Plural(n, "call") + " that did not end on being cancelled.")
+		}
+	}
 }
 
 // loop runs until there is nothing more to do, or a reason to stop.
@@ -163,6 +201,9 @@ func (s *session) finish(ctx context.Context) error {
 	s.result.Sent += s.sched.Started()
 	err := s.err
 	s.mu.Unlock()
+	if s.errSave != nil && ctx.Err() != nil && errors.Is(err, context.Canceled) { // It must not pass for a clean stop.
+		err = errors.New("the replay was stopped, and its last progress could not be saved in time. Check the store and the target, and run it again: it repeats those records, with the same idempotency keys")
+	}
 	if err == nil && ctx.Err() == nil {
 		s.publisher.flush(ctx)
 	}

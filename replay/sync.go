@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -41,6 +42,10 @@ func (s *session) sync() (done bool, err error) {
 	snap, err := s.spill.Snapshot(s.storing)
 	if err != nil {
 		return false, err
+	}
+	// A replay that starts in the same moment, or while this one has lost its leases, does not see it.
+	if rules := snap.Settings.Rules; rules == nil || *rules != s.remembered {
+		return false, errors.New("another replay has changed the spill's order, filter, unique key or delay, so this one has stopped. To go on under the new rules, run it again without those flags")
 	}
 	busy := slices.DeleteFunc(slices.Clone(snap.Partitions), func(p *store.Partition) bool { return !fed && p.Count(spillway.Pending) == 0 })
 	taken, surplus, err := s.worker.Balance(s.storing, snap, busy)
@@ -146,8 +151,9 @@ func (s *session) tally(outcomes []store.Outcome) (delivered, died int64, err er
 		return delivered, 0, nil
 	}
 	states, err := s.spill.States(s.storing, deaths)
-	for _, state := range states {
-		if state == spillway.Dead {
+	for i, state := range states {
+		if state == spillway.Dead && !s.died.Has(deaths[i]) {
+			s.died.Add(deaths[i])
 			died++
 		}
 	}

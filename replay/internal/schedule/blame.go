@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// fewRecords is the most records that are blamed without evidence, for want of others to compare with.
-	fewRecords = 20
+	// FewRecords is the most records that are blamed without evidence, for want of others to compare with.
+	FewRecords = 20
 	// keptAttempts bounds the history of a record that fails for hours.
 	keptAttempts = 8
 )
@@ -123,11 +123,30 @@ func (s *Scheduler) Wake(it *Item) {
 	s.retries.push(it)
 }
 
+// Replace ends the pause of an item whose Fault has passed: fresh takes its place at the head of its lane.
+func (s *Scheduler) Replace(it, fresh *Item) {
+	l := it.lane
+	switch {
+	case it.phase != waiting:
+		return
+	case !l.part.open: // Resume must find the head that Reset kept, so it waits once more.
+		s.OnWait(it)
+		return
+	case fresh.Drop != "":
+		s.settle(it, store.Outcome{State: fresh.Drop})
+	default:
+		s.forget(it)
+		s.charge(l, fresh)
+		s.lead(l, fresh, &s.promoted)
+	}
+	s.advance(l)
+}
+
 // alone reports whether there is nothing to compare a failure with: every
 // record that can be sent fails, and few of them are not known to be at fault.
 func (s *Scheduler) alone() bool {
 	switch {
-	case s.Patient || s.unproven > fewRecords:
+	case s.Patient || s.unproven > FewRecords:
 		return false
 	case s.limitReached():
 		return s.firstCalls == 0
@@ -154,7 +173,10 @@ func (s *Scheduler) kill(it *Item, attempts int) bool {
 	s.overBudget = s.dead == s.MaxDead
 	l := it.lane
 	s.hold(l.part, l.id, it.Offset)
-	death := &store.Death{Ref: store.Ref{Part: l.part.id, Offset: it.Offset}, Lane: l.id, Attempts: attempts, History: t.history}
+	if it.Fault == nil {
+		s.sentDead.Add(it.ref())
+	}
+	death := &store.Death{Ref: it.ref(), Lane: l.id, Attempts: attempts, History: t.history}
 	s.settle(it, store.Outcome{State: spillway.Dead, Death: death})
 	return true
 }

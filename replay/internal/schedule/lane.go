@@ -56,7 +56,7 @@ func (s *Scheduler) hasRoom(l *lane) bool {
 }
 
 func (s *Scheduler) charge(l *lane, it *Item) {
-	it.lane, it.size = l, it.Size()+itemCost+headerCost*len(it.Headers)
+	it.lane, it.size = l, store.Weight(&it.Record)+itemCost
 	s.used += it.size
 }
 
@@ -131,7 +131,7 @@ func (s *Scheduler) appetite(l *lane) int {
 
 // settle records the outcome of a lane's head. The caller then advances the lane.
 func (s *Scheduler) settle(it *Item, o store.Outcome) {
-	o.Ref = store.Ref{Part: it.lane.part.id, Offset: it.Offset}
+	o.Ref = it.ref()
 	s.outcomes = append(s.outcomes, o)
 	it.lane.naps = 0
 	s.forget(it)

@@ -176,7 +176,7 @@ func replayThroughFaults(t *rapid.T) {
 		switch n := m.rnd.IntN(40); {
 		case n == 0:
 			r.poison = spillway.Rejected
-		case n == 1 && poison < fewRecords:
+		case n == 1 && poison < FewRecords:
 			r.poison = spillway.Failed
 			poison++
 		case n < 6:
@@ -226,7 +226,7 @@ func TestOutagesAloneKillNothing(t *testing.T) {
 		for m.count(spillway.Pending) > 0 {
 			// Only a patient replay can tell an outage from poison in its last few records.
 			unsent := slices.DeleteFunc(m.rows(), func(r *row) bool { return r.landed })
-			if m.config.Patient || len(unsent) > fewRecords {
+			if m.config.Patient || len(unsent) > FewRecords {
 				m.down = []spillway.Class{spillway.Failed, spillway.Unavailable}[m.rnd.IntN(2)]
 			}
 			for range m.rnd.IntN(500) {

@@ -9,6 +9,7 @@
 package schedule
 
 import (
+	"context"
 	"time"
 
 	"github.com/spillway/spillway"
@@ -18,9 +19,8 @@ import (
 
 // What things cost in memory, beside a record's own bytes.
 const (
-	itemCost   = 320
-	headerCost = 48
-	laneCost   = 192
+	itemCost = 320
+	laneCost = 192
 	// waitCost is mostly the stack of the goroutine that times a retry.
 	waitCost = 5 << 10
 )
@@ -56,6 +56,8 @@ type Item struct {
 	Drop spillway.State
 	// Fault, if set, is why it cannot be sent. When its turn comes, the owner reports that as the call's error.
 	Fault error
+	// Again, if set, makes the item afresh, since its Fault may pass. See [Scheduler.Replace].
+	Again func(context.Context) (*Item, error)
 	// Unique, if set, must be reserved before it is sent.
 	Unique *store.Unique
 
@@ -66,6 +68,8 @@ type Item struct {
 	withdrawn bool
 	trouble   *trouble
 }
+
+func (it *Item) ref() store.Ref { return store.Ref{Part: it.lane.part.id, Offset: it.Offset} }
 
 type phase uint8
 
@@ -104,6 +108,8 @@ type Scheduler struct {
 	firstCalls          int // Items in flight that have not failed before.
 	started             int64
 	outcomes            []store.Outcome
+	// sentDead are the records that were sent and died, which a redrive must not count as started again.
+	sentDead Set
 
 	blame
 }

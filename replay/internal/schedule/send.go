@@ -36,7 +36,7 @@ func (s *Scheduler) next() *fifo[*Item] {
 // Take begins a call, and appends up to n items for it to dst, each of another
 // lane. It returns the call's number, which [Scheduler.Done] needs for each.
 func (s *Scheduler) Take(dst []*Item, n int) (items []*Item, call int64) {
-	scatter := s.failed > 0 && s.calls < max(s.failed, s.outage)+fewRecords
+	scatter := s.failed > 0 && s.calls < max(s.failed, s.outage)+FewRecords
 	s.calls++
 	for q := s.next(); q != nil && n > 0; q, n = s.next(), n-1 {
 		if scatter && q != &s.retries {
@@ -47,7 +47,7 @@ func (s *Scheduler) Take(dst []*Item, n int) (items []*Item, call int64) {
 		it := q.pop()
 		if it.trouble == nil {
 			s.firstCalls++
-			if it.Fault == nil {
+			if it.Fault == nil && !s.sentDead.Has(it.ref()) {
 				s.started++
 			}
 		}

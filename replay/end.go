@@ -1,0 +1,100 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/staging"
+)
+
+// lastWork is how long each piece of work on the store may take once the replay has ended.
+const lastWork = 10 * time.Second
+
+// readLedger completes the result. It returns err, or else its own error.
+func (r *run) readLedger(ctx context.Context, err error) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWork)
+	defer cancel()
+	var errRead error
+	if r.result.Ledger, errRead = (*staging.Store)(r.spill.Store()).Ledger(ctx, r.spill.Name); errRead != nil {
+		return cmp.Or(err, errRead)
+	}
+	r.result.StillDead = min(r.result.Died, r.result.States[spillway.Dead])
+	if r.result.StillDead > 0 {
+		var n int64
+		if n, errRead = r.stillDead(ctx); errRead == nil {
+			r.result.StillDead = min(n, r.result.StillDead)
+		}
+	}
+	return cmp.Or(err, errRead)
+}
+
+// stillDead counts the dead letters that this run made.
+func (r *run) stillDead(ctx context.Context) (n int64, err error) {
+	const page = 50_000
+	snap, err := r.spill.Snapshot(ctx)
+	if err != nil {
+		return 0, err
+	}
+	for _, p := range snap.Partitions {
+		for rest := store.All; p.Count(spillway.Dead) > 0; {
+			offsets, err := r.spill.Offsets(ctx, p.ID, rest, page, spillway.Dead)
+			if err != nil {
+				return 0, err
+			}
+			for _, offset := range offsets {
+				if r.died.Has(store.Ref{Part: p.ID, Offset: offset}) {
+					n++
+				}
+			}
+			if len(offsets) < page {
+				break
+			}
+			rest.From = offsets[page-1] + 1
+		}
+	}
+	return n, nil
+}
+
+// recordEnd keeps the result and why the replay ended in the audit trail, where status finds them. It returns err, or else its own error.
+func (r *run) recordEnd(ctx context.Context, err error) error {
+	if r.result.Spill == "" {
+		return err // The store has just failed to answer.
+	}
+	end := struct {
+		Result
+		// Ended is done, interrupted, error, or one of the Stopped constants.
+		Ended string `json:"ended"`
+		Error string `json:"error,omitempty"`
+	}{Result: r.result, Ended: cmp.Or(r.result.Stopped, "done")}
+	if ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))) {
+		end.Ended = "interrupted"
+	} else if err != nil {
+		end.Ended, end.Error = "error", storable(err.Error())
+	}
+	end.LastError, end.Unpublished = storable(end.LastError), storable(end.Unpublished)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWork)
+	defer cancel()
+	_, errAudit := r.spill.Audit(ctx, "replay_end", end)
+	return cmp.Or(err, errAudit)
+}
+
+var (
+	address = regexp.MustCompile(`[a-zA-Z][\w+.-]*://[^\s"]*[^\s".,:;)]`)
+	webPath = regexp.MustCompile(`(?i)^(https?://[^/?#]*)[/?#].+`)
+)
+
+// storable returns an error's text without the secrets that an address can hold.
+// A target must keep them out itself, but an error of net/http, say, quotes the whole URL.
+func storable(message string) string {
+	message = address.ReplaceAllStringFunc(message, func(url string) string {
+		return webPath.ReplaceAllString(text.RedactURL(url), "$1/...")
+	})
+	return text.Clip(text.Safe(strings.Join(strings.Fields(message), " ")), 1000)
+}
