@@ -14,6 +14,9 @@ func (a *app) statusSteps(s *status, snap *store.Snapshot, inDoubt bool) []step 
 	if inDoubt && !draining {
 		steps = append(steps, step{"A move of the group was cut short, and may or may not have been made. Nothing is lost; to settle it:", a.suggest(s.Spill, "drain")})
 	}
+	if s.LastReplay != nil {
+		steps = append(steps, step{Why: s.LastReplay.String()})
+	}
 	if s.Paused {
 		steps = append(steps, step{"Replay is paused. To go on:", a.suggest(s.Spill, "resume")})
 	}
@@ -50,8 +53,18 @@ func (a *app) restSteps(l staging.Ledger, steps []step) []step {
 			a.suggest(l.Spill, "replay", "--include", "degraded", "--to", "URL"),
 		})
 	}
+	if n := l.States[spillway.Filtered]; n > 0 && n == l.Staged-l.States[spillway.Released]-l.States[spillway.Unclaimed] {
+		steps = append(steps, step{
+			"The filter has passed no record. If it was wrong, have them judged again by another:",
+			a.suggest(l.Spill, "replay", "--include", "filtered", "--filter", "EXPR", "--force", "--to", "URL"),
+		})
+	}
 	if l.States[spillway.Degraded]+l.States[spillway.Pending]+l.States[spillway.Unclaimed]+l.States[spillway.Dead]+l.States[spillway.Held] == 0 {
-		steps = append(steps, step{Why: "Every staged record is settled."})
+		settled := "Every staged record is settled."
+		if len(l.Lost) > 0 {
+			settled += " The offsets that were LOST were never staged, and still need their producer."
+		}
+		steps = append(steps, step{Why: settled})
 	}
 	return steps
 }

@@ -18,6 +18,9 @@ import (
 	"github.com/spillway/spillway/staging"
 )
 
+// abandonAfter keeps a target whose client library ignores a cancellation from delaying the exit.
+const abandonAfter = 2 * time.Second
+
 func init() { register(21, newReplay) }
 
 func newReplay(a *app) *cobra.Command {
@@ -62,6 +65,7 @@ and a second of progress, with the same idempotency keys.`,
 // replay runs a replay, and reports it.
 func (a *app) replay(ctx context.Context, st *staging.Store, sp *store.Spill, to target.Target, flags *replayFlags) error {
 	began := time.Now()
+	flags.AbandonAfter = abandonAfter
 	a.observeReplay(&flags.Options, sp.Name)
 	result, err := replay.Run(ctx, st, to, flags.Options)
 	if result.Spill == "" {
@@ -85,6 +89,12 @@ func (a *app) replay(ctx context.Context, st *staging.Store, sp *store.Spill, to
 		if result.Died > 0 {
 			line += "; " + text.Count(result.Died) + verb(result.Died, " became a dead letter", " became dead letters")
 		}
+		switch resolved := result.Died - result.StillDead; {
+		case resolved > 0 && result.StillDead == 0:
+			line += ", and " + verb(resolved, "has", "have") + " since been redriven or discarded"
+		case resolved > 0:
+			line += ", of which " + text.Count(resolved) + verb(resolved, " has", " have") + " since been redriven or discarded"
+		}
 		fmt.Fprintf(w, "%s.\n\nSpill %s\n", line, result.Spill)
 		writeLedger(w, result.Ledger)
 		writeSteps(w, steps)
@@ -100,7 +110,7 @@ func (a *app) replay(ctx context.Context, st *staging.Store, sp *store.Spill, to
 
 func mustAct(r replay.Result, flags *replayFlags) bool {
 	switch {
-	case r.Died > 0 || r.Unpublished != "" || r.Stopped != "" && r.Stopped != replay.StoppedLimit:
+	case r.StillDead > 0 || r.Unpublished != "" || r.Stopped != "" && r.Stopped != replay.StoppedLimit:
 		return true
 	case flags.Limit > 0 || flags.Redrive != 0: // These answer only for the records that they sent.
 		return false
@@ -121,6 +131,8 @@ func (a *app) replaySteps(r replay.Result, flags *replayFlags, err error) (steps
 	}
 	rest := text.Plural(r.States[spillway.Pending], "record") + verb(r.States[spillway.Pending], " stays", " stay") + " pending"
 	switch r.Stopped {
+	case replay.StoppedMissingField:
+		return []step{{Why: r.MissingField}}
 	case replay.StoppedLimit:
 		steps = append(steps, step{Why: "Stopped at --limit; " + rest + ". If the target did right by these, run the same command without --limit."})
 	case replay.StoppedMaxOutage:

@@ -21,7 +21,7 @@ func (a *app) previewReplay(ctx context.Context, st *staging.Store, to target.Ta
 	if err != nil {
 		return err
 	}
-	return a.print(struct {
+	err = a.print(struct {
 		staging.Ledger
 		replay.Preview
 	}{ledger, preview}, func(w io.Writer) {
@@ -35,7 +35,16 @@ func (a *app) previewReplay(ctx context.Context, st *staging.Store, to target.Ta
 		if preview.Filtered > 0 {
 			say(w, "The filter would drop %s of the first %s.", text.Count(preview.Filtered), text.Plural(preview.Looked, "record"))
 		}
-		fmt.Fprintf(w, "Nothing was sent or changed.\n\nSpill %s\n", ledger.Spill)
+		if preview.MissingField != "" {
+			say(w, "%s", preview.MissingField)
+		} else {
+			fmt.Fprintln(w, "Nothing was sent or changed.")
+		}
+		fmt.Fprintf(w, "\nSpill %s\n", ledger.Spill)
 		writeLedger(w, ledger)
 	})
+	if err == nil && preview.MissingField != "" {
+		return errAct
+	}
+	return err
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -45,9 +46,6 @@ func (a *app) writeReport(ctx context.Context, out string, force bool) error {
 	case ending != ".md" && ending != ".markdown" && out != "-":
 		return usage("--out %s must end in .html or .md, which says what to write", text.ShellQuote(out))
 	}
-	if _, err := os.Stat(out); err == nil && !force && out != "-" { // It may be a post-mortem that someone has added to.
-		return usage("%s exists. Add --force to replace it, or give another --out", out)
-	}
 	_, sp, err := a.openSpill(ctx)
 	if err != nil {
 		return err
@@ -63,10 +61,25 @@ func (a *app) writeReport(ctx context.Context, out string, force bool) error {
 	if err := render(r, &b); err != nil {
 		return err
 	}
-	if err := os.WriteFile(out, b.Bytes(), 0o666); err != nil {
+	if err := writeReportFile(out, b.Bytes(), force); errors.Is(err, os.ErrExist) { // It may be a post-mortem that someone has added to.
+		return usage("%s exists. Add --force to replace it, or give another --out", out)
+	} else if err != nil {
 		return fmt.Errorf("write the report: %w. Check --out", err)
 	}
 	return a.print(map[string]any{"spill": sp.Name, "out": out, "format": format, "bytes": b.Len()}, func(w io.Writer) {
 		fmt.Fprintf(w, "Wrote the report of spill %s to %s (%s).\n", sp.Name, text.Safe(out), text.Bytes(int64(b.Len())))
 	})
+}
+
+func writeReportFile(path string, content []byte, replace bool) error {
+	mode := os.O_EXCL
+	if replace {
+		mode = os.O_TRUNC
+	}
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|mode, 0o666)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(content)
+	return errors.Join(err, f.Close())
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/report"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay"
@@ -64,6 +65,8 @@ type status struct {
 	// Stuck are records that kept failing in the running replays, or in the last one.
 	Stuck     []replay.Stuck `json:"stuck"`
 	Conflicts int64          `json:"differing_duplicates"`
+	// LastReplay is why the last replay left records pending, where none runs.
+	LastReplay *report.Stop `json:"last_replay,omitempty"`
 	offsetsExpiry
 	Next []step `json:"next"`
 	// taken means that the records came from a queue, which no longer has them.
@@ -103,6 +106,9 @@ func (a *app) status(ctx context.Context, st *staging.Store, sp *store.Spill) (*
 		s.Running = append(s.Running, running{w.Role, w.Process.String(), w.Started.UTC(), progressOf(&w)})
 	}
 	if s.Stuck, err = stuckRecords(ctx, sp, snap); err != nil {
+		return nil, err
+	}
+	if s.LastReplay, err = report.LastStop(ctx, sp, snap); err != nil {
 		return nil, err
 	}
 	if s.Conflicts, s.Next, err = a.conflictSteps(ctx, sp); err != nil {

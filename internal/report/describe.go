@@ -10,11 +10,15 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/replay"
 )
 
 // detail holds the fields of all the events that Describe has words for.
 type detail struct {
 	Group, Reason, Cause, Where, Key, Why, Stopped, From string
+	Ended, Error                                         string
+	LastError                                            string `json:"last_error"`
+	MissingField                                         string `json:"missing_field"`
 	Topics, IDs                                          []string
 	Failed                                               bool
 	Claimed, Released, Letters, Freed                    int64
@@ -39,8 +43,9 @@ var sentences = map[string]func(detail) string{
 	"release": func(d detail) string {
 		return "Released " + text.Plural(d.Released, "record") + " that the application had consumed"
 	},
-	"gap":  func(d detail) string { return "Records may be lost" + clause(". ", d.Why) },
-	"stop": func(detail) string { return "Ran the command that stops the application" },
+	"gap":      func(d detail) string { return "Records may be lost" + clause(". ", d.Why) },
+	"receives": func(d detail) string { return d.Why },
+	"stop":     func(detail) string { return "Ran the command that stops the application" },
 	"start": func(d detail) string {
 		if d.Failed {
 			return "The command that starts the application failed"
@@ -50,8 +55,12 @@ var sentences = map[string]func(detail) string{
 	"hand_back": func(detail) string { return "Handed the group back to the application" },
 	"replay":    func(detail) string { return "A replay began" },
 	"replay_end": func(d detail) string {
+		reason, what, _ := d.ending()
+		if reason == replay.StoppedMissingField {
+			return "A replay " + what
+		}
 		return fmt.Sprintf("A replay ended: it delivered %s, made %s and left %s pending%s", text.Plural(d.Delivered, "record"),
-			text.Plural(d.Died, "dead letter"), text.Count(d.States[spillway.Pending]), clause(". It stopped at --", strings.ReplaceAll(d.Stopped, "_", "-")))
+			text.Plural(d.Died, "dead letter"), text.Count(d.States[spillway.Pending]), clause(". It ", what))
 	},
 	"breaker_open":   func(d detail) string { return "The breaker opened" + clause(": ", d.Why) },
 	"breaker_closed": func(d detail) string { return "The breaker closed after " + seconds(d.OpenSeconds) },

@@ -47,7 +47,7 @@ func (r *Report) summary() section {
 			clause(" of ", text.List(slices.Compact(topics), 8)), from, text.Count(l.States[spillway.Delivered]), text.Plural(r.everDead, "record"))),
 	}}
 	var open []string
-	for _, state := range []spillway.State{spillway.Unclaimed, spillway.Pending, spillway.Dead, spillway.Held} {
+	for _, state := range []spillway.State{spillway.Unclaimed, spillway.Pending, spillway.Dead, spillway.Held, spillway.Degraded} {
 		if n := l.States[state]; n > 0 {
 			open = append(open, text.Count(n)+" "+string(state))
 		}
@@ -71,7 +71,11 @@ func (r *Report) summary() section {
 		first, last := r.events[0].At, r.events[n-1].At
 		span = fmt.Sprintf("The first event was at %s, and the last %s later. ", moment(first), text.Duration(last.Sub(first)))
 	}
-	s.Paragraphs = append(s.Paragraphs, outcome, span+"This report was made at "+moment(r.snap.Now)+". All times are UTC.")
+	s.Paragraphs = append(s.Paragraphs, outcome)
+	if r.stop != nil {
+		s.Paragraphs = append(s.Paragraphs, r.stop.String())
+	}
+	s.Paragraphs = append(s.Paragraphs, span+"This report was made at "+moment(r.snap.Now)+". All times are UTC.")
 	return s
 }
 

@@ -26,6 +26,7 @@ type Report struct {
 	ledger   staging.Ledger
 	meanings map[spillway.State]string
 	points   []Point
+	stop     *Stop
 
 	events []store.Event
 	// omitted counts the events between the two ends.
@@ -58,6 +59,9 @@ func Read(ctx context.Context, sp *store.Spill, meanings map[spillway.State]stri
 		return nil, err
 	}
 	if r.ledger, err = (*staging.Store)(sp.Store()).Ledger(ctx, sp.Name); err != nil {
+		return nil, err
+	}
+	if r.stop, err = LastStop(ctx, sp, r.snap); err != nil {
 		return nil, err
 	}
 	samples, err := sp.Samples(ctx, time.Time{})

@@ -78,16 +78,18 @@ const lagNotes = { measuring: 'Asking the broker…', no_group: 'This spill has 
 const tripped = (replays) => replays.find((r) => r.progress && r.progress.breaker !== 'closed')?.progress;
 
 // situation is the one thing to know about a spill: a tone, a few words, and why.
-function situation({ states, paused, running, lost }, replays) {
+function situation({ states, paused, running, lost, last_replay: stop }, replays) {
   const note = replays.find((r) => r.progress?.note)?.progress.note;
   const dead = plural(states.dead, 'dead letter') + (states.held ? `, holding ${plural(states.held, 'later record')}` : '');
   if (paused) return ['warn', 'Paused', 'No replay sends anything until someone resumes it.'];
   if (tripped(replays)) return ['bad', 'The target is in trouble', sentence(tripped(replays).note ?? 'the breaker is open')];
   if (replays.length) return ['busy', 'Replaying', note ? sentence(note) : ''];
+  if (stop) return [['limit', 'interrupted'].includes(stop.reason) ? 'warn' : 'bad', 'The replay has stopped', `${stop.why} ${stop.next}`];
   if (running.length) return ['busy', 'Draining', 'Records are being staged. No replay is running.'];
   if (states.pending) return ['warn', 'No replay is running', `${plural(states.pending, 'record')} to deliver.`];
   if (states.dead + states.held) return ['bad', 'A person must act', `${dead}.`];
   if (states.unclaimed) return ['warn', 'Staged, but not claimed', `${plural(states.unclaimed, 'record')} that the application has yet to consume.`];
+  if (states.degraded) return ['warn', 'The fallback took some', `${plural(states.degraded, 'record')} that the target has not seen.`];
   return [lost.length ? 'warn' : 'good', 'Settled', 'Every staged record is settled.'];
 }
 

@@ -1,0 +1,113 @@
+package report
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"strings"
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/replay"
+)
+
+// endWithin is how long a replay that has left may take to record its end.
+const endWithin = 20 * time.Second
+
+// Stop is why the last replay left records pending.
+type Stop struct {
+	// Reason is error, interrupted, killed, unknown, or one of replay's Stopped constants.
+	Reason string    `json:"reason"`
+	At     time.Time `json:"at"`
+	// Why and Next are sentences, safe to print.
+	Why  string `json:"why"`
+	Next string `json:"next"`
+}
+
+// LastStop returns nil while a replay runs, where nothing is pending, and where the last replay finished its work.
+func LastStop(ctx context.Context, sp *store.Spill, snap *store.Snapshot) (*Stop, error) {
+	if len(snap.Live(store.Replayer)) > 0 || snap.Count(spillway.Pending) == 0 {
+		return nil, nil
+	}
+	e, err := sp.LastEvent(ctx, "replay", "replay_end")
+	if err != nil || e == nil {
+		return nil, err
+	}
+	if e.Action == "replay" {
+		return killed(ctx, sp, snap, e)
+	}
+	var d detail
+	if json.Unmarshal(e.Detail, &d) != nil {
+		d = detail{Ended: "unknown"}
+	}
+	reason, what, next := d.ending()
+	if reason == "" {
+		return nil, nil
+	}
+	return &Stop{reason, e.At, text.Safe("The last replay " + what), next}, nil
+}
+
+// killed returns the stop of a replay that began and recorded no end, unless it may be just starting or ending.
+func killed(ctx context.Context, sp *store.Spill, snap *store.Snapshot, began *store.Event) (*Stop, error) {
+	last, err := sp.LastWorker(ctx, store.Replayer)
+	if err != nil || last != nil && last.Live {
+		return nil, err
+	}
+	seen, expired := began.At, false
+	if last != nil && !last.Started.Before(began.At) {
+		seen = last.Seen.UTC()
+		for _, w := range snap.Workers {
+			expired = expired || w.ID == last.ID
+		}
+	}
+	if !expired && snap.Now.Sub(seen) < endWithin {
+		return nil, nil
+	}
+	return &Stop{
+		"killed", seen, "The last replay did not record its end: it was killed or is frozen, or it lost the store.",
+		"Run it again. It repeats at most what was in flight and a second of progress, with the same idempotency keys.",
+	}, nil
+}
+
+// ending says how a replay ended, as the rest of a sentence about it, and what to do. All are empty if it finished its work.
+func (d detail) ending() (reason, what, next string) {
+	lastError := clause(" The last error was: ", sentence(d.LastError))
+	switch reason = cmp.Or(d.Ended, d.Stopped); reason {
+	case "done":
+		return "", "", ""
+	case "error":
+		return reason, "stopped on an error: " + sentence(strings.TrimPrefix(d.Error, "replay stopped ")), "Fix that, then run it again."
+	case "interrupted":
+		return reason, "was interrupted, with its progress saved.", "To go on, run it again."
+	case replay.StoppedLimit:
+		return reason, "stopped at --limit.", "If the target did right by those records, run it again without --limit."
+	case replay.StoppedMaxOutage:
+		return reason, "stopped at --max-outage, since the target took nothing for so long." + lastError, "Run it again when the target is back."
+	case replay.StoppedMaxDead:
+		return reason, "stopped at --max-dead, the spill's budget of dead letters." + lastError, "Redrive or discard them, or raise --max-dead, then run it again."
+	case replay.StoppedMaxDeadStreak:
+		return reason, "stopped at --max-dead-streak, since records died with no delivery between." + lastError,
+			"Check --to; if the records really are bad, raise --max-dead-streak."
+	case replay.StoppedMissingField:
+		return reason, "did not begin: " + d.MissingField, ""
+	case "": // The first release recorded no reason but a limit.
+		if d.States[spillway.Pending] == 0 {
+			return "", "", ""
+		}
+	}
+	return "unknown", "left records pending, for a reason that is not on record." + lastError, "Look at what it printed, then run it again."
+}
+
+func sentence(s string) string {
+	if s == "" {
+		return ""
+	}
+	return strings.TrimSuffix(s, ".") + "."
+}
+
+// String returns the reason, its time and the next step as one paragraph.
+func (s *Stop) String() string {
+	return s.Why + clause(" ", s.Next) + " (" + moment(s.At) + " UTC)"
+}
