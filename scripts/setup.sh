@@ -42,8 +42,11 @@ first_offered() {
 	echo "$package"
 }
 
+# It comes last, so that a machine without micromamba still gets all the other programs.
+finish() { exec bash "$(dirname "$0")/rabbitmq4.sh"; }
+
 check
-((${#names[@]})) || exit 0
+((${#names[@]})) || finish
 
 command -v apt-get >/dev/null || give_up "This machine has no apt-get, so nothing was installed."
 apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120)
@@ -62,3 +65,4 @@ done
 
 check
 ((${#names[@]} == 0)) || give_up "apt-get installed ${chosen[*]}, but an older copy may come first on PATH."
+finish
