@@ -5,7 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"net/url"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spillway/spillway/internal/store"
@@ -42,28 +45,7 @@ func openRabbitMQ(ctx context.Context, a *app, address string, _ fetchFlags) (so
 	if err != nil {
 		return nil, err
 	}
-	if err := a.guardAutoDelete(ctx, src); err != nil {
-		return nil, errors.Join(err, src.Close())
-	}
 	return src, nil
-}
-
-// guardAutoDelete keeps a drain from having the application stopped, where that would delete the backlog.
-func (a *app) guardAutoDelete(ctx context.Context, src *rabbitmq.Source) error {
-	if a.cmd.Flags().Lookup("stop-command") == nil {
-		return nil
-	}
-	for _, queue := range a.topics {
-		if !src.AutoDeletes(ctx, queue) {
-			continue
-		}
-		danger := "queue " + text.Safe(queue) + " is auto-delete, so the broker deletes it with its messages when its last consumer leaves"
-		if a.given("stop-command") || a.given("wait") {
-			return usage("%s. Drain it while the application runs, without --stop-command or --wait", danger)
-		}
-		a.notifyOnce("DO NOT STOP THE APPLICATION until the drain has ended: " + danger + ".")
-	}
-	return nil
 }
 
 // secureRabbitMQ adds the source's TLS, and the password if the address leaves it out.
@@ -78,9 +60,14 @@ func (a *app) secureRabbitMQ(conn *rabbitmq.Connection) error {
 }
 
 func newRabbitMQTarget(a *app, flag, address string) (target.Target, error) {
-	conn, queue, err := rabbitmq.ParseAddress(address, true)
+	address, exchange, toExchange := strings.Cut(address, "?exchange=")
+	conn, queue, err := rabbitmq.ParseAddress(address, !toExchange)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w. A target's address ends in /vhost/queue, or in /vhost?exchange=name", err)
+	}
+	unescaped, err := url.PathUnescape(exchange)
+	if err != nil || strings.ContainsAny(exchange, "&#@") {
+		return nil, errors.New("nothing may follow the exchange's name: write & # @ % in it as %26 %23 %40 %25")
 	}
 	o := &a.security
 	from, _, _ := rabbitmq.ParseAddress(a.brokerOf(o.spill), false) // A source of another kind has no host.
@@ -95,12 +82,71 @@ func newRabbitMQTarget(a *app, flag, address string) (target.Target, error) {
 	if conn.TLS, err = o.targetTLS(flag, conn.TLS); err != nil {
 		return nil, err
 	}
-	if force, _ := a.cmd.Flags().GetBool("force"); !force && from.Host == conn.Host && from.VirtualHost == conn.VirtualHost { // A command without the flag cannot be forced.
-		if _, own, err := a.sourceTopic(a.cmd.Context(), cmp.Or(o.spill, &store.Spill{}), queue); err != nil {
-			return nil, err
-		} else if own {
-			return nil, fmt.Errorf("%s is the spill's own source queue %s. Messages written there would follow newer ones, and a running drain would take them again. Choose another queue, or add --force", flag, queue)
+	conn.Management = managementFor(conn, from)
+	var to *rabbitmqtarget.Target
+	if toExchange {
+		to, err = rabbitmqtarget.NewExchange(conn, unescaped)
+	} else {
+		to, err = rabbitmqtarget.New(conn, queue)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if force, _ := a.cmd.Flags().GetBool("force"); !force { // A command without the flag cannot be forced.
+		if err := a.refuseOwnQueue(a.cmd.Context(), flag, cmp.Or(o.spill, &store.Spill{}), to); err != nil {
+			return nil, errors.Join(err, to.Close())
 		}
 	}
-	return rabbitmqtarget.New(conn, queue)
+	return to, nil
+}
+
+// managementFor returns the management API's URL if it is the target's. It is the source's
+// where that is a RabbitMQ, and must neither get another broker's login nor answer for it.
+func managementFor(to, from rabbitmq.Connection) string {
+	management := strings.TrimSpace(os.Getenv(rabbitManagementVariable))
+	host, _, _ := net.SplitHostPort(to.Host) // ParseAddress has joined them.
+	api, err := url.Parse(management)
+	if strings.EqualFold(from.Host, to.Host) || from.Host == "" && err == nil && strings.EqualFold(api.Hostname(), host) {
+		return management
+	}
+	return ""
+}
+
+// refuseOwnQueue fails unless the target is known not to lead to a queue that the spill was drained from.
+func (a *app) refuseOwnQueue(ctx context.Context, flag string, sp *store.Spill, to *rabbitmqtarget.Target) error {
+	const harm = "Messages written there would follow newer ones, and a running drain would take them again"
+	// The spill's own address counts too, since -b may name another broker for the target's login.
+	for _, address := range slices.Compact([]string{a.brokerOf(sp), sp.Address}) {
+		from, _, err := rabbitmq.ParseAddress(address, false)
+		if err != nil { // The source is of another kind.
+			continue
+		}
+		queues, unlisted := to.Queues(ctx)
+		own, err := a.firstSourceQueue(ctx, sp, queues)
+		if err != nil || own == "" && unlisted == nil {
+			return err
+		}
+		if err := a.secureRabbitMQ(&from); err != nil {
+			return err
+		}
+		switch shares, unknown := to.SharesQueues(ctx, from); {
+		case unknown == nil && !shares:
+		case unlisted != nil:
+			return fmt.Errorf("%s may lead to the spill's own source queue, and that cannot be checked: %w. %s. If it does not, or you want that, add --force", flag, cmp.Or(unknown, unlisted), harm)
+		case unknown != nil:
+			return fmt.Errorf("%s leads to a queue with the name of the spill's own, %s, and whether it is on another cluster cannot be told: %w. If it is, add --force", flag, text.Safe(own), unknown)
+		default:
+			return fmt.Errorf("%s leads to the spill's own source queue %s. %s. Choose another target, or add --force", flag, text.Safe(own), harm)
+		}
+	}
+	return nil
+}
+
+func (a *app) firstSourceQueue(ctx context.Context, sp *store.Spill, queues []string) (string, error) {
+	for _, queue := range queues {
+		if _, own, err := a.sourceTopic(ctx, sp, queue); err != nil || own {
+			return queue, err
+		}
+	}
+	return "", nil
 }

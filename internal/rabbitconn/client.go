@@ -3,12 +3,14 @@
 package rabbitconn
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"net/url"
 	"strings"
 	"sync"
@@ -56,12 +58,15 @@ type Client struct {
 	mu     sync.Mutex
 	conn   *amqp.Connection
 	socket net.Conn
+	inbox  inbox
+	api    management
 }
 
 // New does not connect yet.
 func New(s Settings) *Client {
 	s.VirtualHost = cmp.Or(s.VirtualHost, "/")
-	return &Client{Settings: s}
+	web := &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{TLSClientConfig: s.TLS.Clone()}}
+	return &Client{Settings: s, api: management{web: web}}
 }
 
 // Do calls f with the connection. The library's calls cannot be cancelled, so
@@ -110,7 +115,8 @@ func (c *Client) connect(ctx context.Context) (*amqp.Connection, net.Conn, error
 		stream = secured
 	}
 	user, password := c.Login()
-	conn, err := amqp.Open(stream, amqp.Config{
+	c.inbox.reset()
+	conn, err := amqp.Open(&frames{Conn: stream, in: bufio.NewReaderSize(stream, 64<<10), inbox: &c.inbox}, amqp.Config{
 		SASL: []amqp.Authentication{&amqp.PlainAuth{Username: user, Password: password}}, Vhost: c.VirtualHost,
 		Heartbeat: 20 * time.Second, Locale: "en_US", Properties: amqp.Table{"connection_name": "spillway"},
 	})
@@ -150,31 +156,9 @@ func Code(err error) int {
 	return 0
 }
 
-// Count asks for a queue's ready messages and consumers. It creates nothing.
-func (c *Client) Count(ctx context.Context, queue string) (q amqp.Queue, err error) {
-	if queue == "" || len(queue) > 255 {
-		return q, &source.UnknownTopicError{Topic: queue}
-	}
-	err = c.Do(ctx, func(conn *amqp.Connection) error {
-		ch, err := conn.Channel()
-		if err != nil {
-			return err
-		}
-		defer ch.Close()
-		q, err = ch.QueueDeclarePassive(queue, false, false, false, false, nil)
-		return err
-	})
-	if Code(err) == amqp.NotFound {
-		if strings.Contains(err.Error(), "- no queue") { // A queue whose node is down has the same code.
-			return q, &source.UnknownTopicError{Topic: queue}
-		}
-		return q, fmt.Errorf("%w (%w)", source.ErrUnavailable, err)
-	}
-	return q, err
-}
-
 // Close ends the connection. The broker takes back what was not acknowledged.
 func (c *Client) Close() error {
+	c.api.web.CloseIdleConnections()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.conn != nil {

@@ -132,6 +132,30 @@ func Publishing(r *spillway.Record, user string) (amqp.Publishing, error) {
 	return p, nil
 }
 
+// RoutingKey returns the key with which a record's message was first published. That is the record's own,
+// unless a replay to a queue has put the queue's name in its place, which dead-lettering then keeps.
+func RoutingKey(r *spillway.Record) string {
+	var first string
+	var moved, toQueue bool
+	for _, h := range r.Headers {
+		switch h.Key {
+		case "spillway.key":
+			first, moved = string(h.Value), true
+		case own + "exchange", "x-first-death-exchange":
+			toQueue = toQueue || len(h.Value) == 0
+		}
+	}
+	if moved && toQueue {
+		return first
+	}
+	return string(r.Key)
+}
+
+// Expires reports whether a record's message has an expiration of its own.
+func Expires(r *spillway.Record) bool {
+	return slices.ContainsFunc(r.Headers, func(h spillway.Header) bool { return h.Key == own+"expiration" })
+}
+
 // HeaderSize returns no less than the bytes that a message's properties and headers take in their one frame.
 func HeaderSize(p *amqp.Publishing) int {
 	size := 64 + fieldSize(p.Headers)

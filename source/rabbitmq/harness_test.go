@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -28,12 +30,33 @@ type broker struct {
 	*testserver.RabbitMQServer
 	// plain lacks the management API.
 	plain, managed rabbitmq.Connection
-	app            *amqp.Connection
-	queues         atomic.Int64
+	// reader lacks the right to configure too.
+	reader rabbitmq.Connection
+	major  int
+	// program returns the path of the built command.
+	program func(*testing.T) string
+	app     *amqp.Connection
+	queues  atomic.Int64
 }
 
 func TestBroker(t *testing.T) {
-	b := &broker{RabbitMQServer: testserver.RabbitMQ(t)}
+	dir := t.TempDir()
+	var built sync.Once
+	program := func(t *testing.T) string {
+		built.Do(func() {
+			testserver.Run(t, "go", "build", "-buildvcs=false", "-ldflags=-w", "-o", dir, "../../cmd/spillway")
+		})
+		return filepath.Join(dir, "spillway")
+	}
+	for major, start := range map[int]func(testing.TB) *testserver.RabbitMQServer{3: testserver.RabbitMQ, 4: testserver.RabbitMQ4} {
+		t.Run(fmt.Sprint("v", major), func(t *testing.T) {
+			t.Parallel()
+			(&broker{RabbitMQServer: start(t), major: major, program: program}).run(t)
+		})
+	}
+}
+
+func (b *broker) run(t *testing.T) {
 	b.plain = rabbitmq.Connection{Host: b.Addr, User: testserver.RabbitMQUser, Password: testserver.RabbitMQPassword}
 	b.managed = b.plain
 	b.managed.Management = b.Management
@@ -49,10 +72,16 @@ func TestBroker(t *testing.T) {
 		return err == nil
 	})
 	t.Cleanup(func() { require.NoError(t, b.app.Close()) })
+	require.True(t, strings.HasPrefix(b.app.Properties["version"].(string), fmt.Sprint(b.major, ".")), "the version is %s", b.app.Properties["version"])
+	b.reader = rabbitmq.Connection{Host: b.Addr, User: "reader", Password: b.plain.Password}
+	b.put(t, "users/reader", `{"password":"`+b.reader.Password+`","tags":""}`)
+	b.put(t, "permissions/%2F/reader", `{"configure":"","write":"","read":".*"}`)
 	tests := map[string]func(*testing.T){
 		"incident": b.incident, "properties": b.properties, "failures": b.failures, "live": b.live,
 		"auto-delete": b.autoDelete, "producers": b.producers, "login": b.login, "requeues": b.requeues,
 		"tls": b.tls, "relay": b.relay, "single active consumer": b.singleActive, "limits": b.limits, "second move": b.secondMove,
+		"odd headers": b.oddHeaders, "broken reads": b.brokenReads, "spent deliveries": b.spentDeliveries, "acknowledgements": b.acknowledgements,
+		"stop guard": b.stopGuard, "amqp 1.0": b.amqp10, "exchange": b.exchange, "dead-letter routes": b.deadLetterRoutes,
 	}
 	for _, kind := range []string{"classic", "quorum"} {
 		for how, conn := range map[string]rabbitmq.Connection{"plain": b.plain, "managed": b.managed} {
@@ -75,6 +104,19 @@ func TestBroker(t *testing.T) {
 			test(t)
 		})
 	}
+}
+
+// put changes something through the management API.
+func (b *broker) put(t *testing.T, path, body string) {
+	t.Helper()
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPut, b.Management+"/api/"+path, strings.NewReader(body))
+	require.NoError(t, err)
+	request.SetBasicAuth(b.plain.User, b.plain.Password)
+	request.Header.Set("Content-Type", "application/json")
+	answer, err := http.DefaultClient.Do(request)
+	require.NoError(t, err)
+	require.NoError(t, answer.Body.Close())
+	require.Less(t, answer.StatusCode, 300, path)
 }
 
 func (b *broker) channel(t *testing.T) *amqp.Channel {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -13,7 +14,6 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/sourcetest"
-	"github.com/spillway/spillway/internal/testserver"
 )
 
 // incident takes a backlog to a side queue, through a drain that is killed.
@@ -22,12 +22,12 @@ func (b *broker) incident(t *testing.T) {
 	if *full {
 		total = 100_000
 	}
-	testserver.Run(t, "go", "build", "-buildvcs=false", "-ldflags=-w", "-o", dir, "../../cmd/spillway")
+	program := b.program(t)
 	src, queue, side := open(t, b.managed), b.queue(t, nil), b.queue(t, nil)
 	b.publish(t, queue, total, numbered)
 	st, path := newStore(t)
 	command := func(args ...string) *exec.Cmd {
-		cmd := exec.CommandContext(t.Context(), filepath.Join(dir, "spillway"), args...)
+		cmd := exec.CommandContext(t.Context(), program, args...)
 		cmd.Dir, cmd.Env = dir, append(os.Environ(), "SPILLWAY_STORE="+path, "SPILLWAY_RABBITMQ_PASSWORD="+b.plain.Password, "SPILLWAY_RABBITMQ_MANAGEMENT="+b.Management)
 		return cmd
 	}
@@ -48,6 +48,7 @@ func (b *broker) incident(t *testing.T) {
 
 	fleeting := b.queue(t, amqp.Table{"auto-delete": true})
 	require.Contains(t, spill(false, "drain", "-b", address, "-t", fleeting, "--stop-command", "true"), "is auto-delete")
+	require.Contains(t, spill(false, "relay", "-b", address, "-t", fleeting, "--stop-command", "true", "--to", "amqp://"+b.Addr+"/"+side), "is auto-delete")
 
 	// Following keeps this drain from finishing before it is killed.
 	doomed := command("drain", "-b", address, "-t", queue, "--follow", "--write-batch", "20")
@@ -73,6 +74,12 @@ func (b *broker) incident(t *testing.T) {
 	require.Contains(t, spill(false, "undo"), "impossible")
 	require.Contains(t, spill(true, "verify"), "No record was compared")
 	require.Contains(t, spill(false, "replay", "--to", "amqp://"+b.Addr+"/"+queue), "own source queue")
+	alias := strings.Replace(address, "127.0.0.1", "localhost", 1)
+	require.Contains(t, spill(false, "replay", "--to", alias+"/"+queue), "own source queue")
+	require.Contains(t, spill(false, "replay", "-b", alias, "--to", address+"/"+queue), "own source queue")
+	require.Contains(t, spill(false, "replay", "--to", "amqp://"+b.Addr+"?exchange="+queue), "own source queue "+queue)
+	require.Contains(t, spill(false, "replay", "--to", alias+"?exchange="+side), "cannot be checked")
+	require.Contains(t, spill(false, "relay", "--to", "amqp://"+b.Addr+"/%2F?exchange="+queue), "own source queue "+queue)
 	ca := filepath.Join(dir, "ca.pem")
 	require.NoError(t, os.WriteFile(ca, []byte(b.CA.PEM()), 0o600))
 	spill(true, "replay", "-b", "amqps://"+b.plain.User+"@"+b.Secure, "--tls-ca", ca, "--to", "amqps://"+b.Secure+"/"+side, "--workers", "256")
@@ -98,7 +105,7 @@ func (b *broker) incident(t *testing.T) {
 		require.Regexp(t, queue+`\s+0\s+0\s`, b.Control(t, "list_queues", "name", "messages_ready", "messages_unacknowledged"))
 	}
 	b.publish(t, queue, 1, numbered)
-	require.Regexp(t, `(?s)delivered 1 in.*Handed back`, spill(true, "relay", "--hand-back", "--to", "amqp://"+b.Addr+"/"+side))
+	require.Regexp(t, `(?s)delivered 1 in.*Handed back`, spill(true, "relay", "--hand-back", "--to", "amqp://"+b.Addr+"?exchange="+side))
 	b.publish(t, queue, 1, func(int) (string, amqp.Publishing) { return "", amqp.Publishing{Body: []byte("new")} })
 	require.Equal(t, "new", string((<-b.consume(t, queue, 0)).Body))
 	require.Zero(t, waiting(t, src, queue))

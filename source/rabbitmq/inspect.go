@@ -96,8 +96,8 @@ func (s *Source) Inspect(ctx context.Context, _ string, topics []string) (seen s
 // Examine checks the login, the management API and each queue's consumers. It takes no message.
 func (s *Source) Examine(ctx context.Context, _ string, topics []string) []source.Check {
 	api := source.Check{Name: "Management API", Result: source.Passed, Detail: "it lists the queues"}
-	if err := s.ask(ctx, "?columns=name", new([]details)); err != nil {
-		api.Result, api.Detail, api.Fix = source.Warning, "without it a drain is slower, a crash can reorder one batch of a quorum queue, and unacknowledged messages are not counted", text.Safe(err.Error())
+	if err := s.client.Ask(ctx, "queues", "?columns=name", new([]details)); err != nil {
+		api.Result, api.Detail, api.Fix = source.Warning, "without it a drain can be slower, a crash can reorder one batch of a quorum queue, and unacknowledged messages, delivery limits and dead-letter routes are not known", text.Safe(err.Error())
 	}
 	checks := []source.Check{{Name: "Connection", Result: source.Passed, Detail: "logged in at " + s.Address()}, api}
 	for _, topic := range topics {
@@ -108,10 +108,14 @@ func (s *Source) Examine(ctx context.Context, _ string, topics []string) []sourc
 		check := source.Check{Name: "Consumers of " + text.Safe(topic), Result: source.Passed, Detail: "it has none"}
 		if q.Consumers > 0 {
 			check.Result, check.Detail = source.Warning, "it has "+text.Plural(int64(q.Consumers), "live consumer")
-			check.Fix = "A drain would share the messages with them. Stop the application first if order matters"
-		}
-		if q.Consumers > 0 && s.AutoDeletes(ctx, topic) {
-			check.Fix = "Drain it while the application runs: the queue is auto-delete, and goes with its last consumer"
+			switch outlives, err := s.OutlivesConsumers(ctx, topic); {
+			case err != nil:
+				check.Fix = "Before you stop the application, see that the queue is not auto-delete: " + err.Error()
+			case outlives:
+				check.Fix = "A drain would share the messages with them. Stop the application first if order matters"
+			default:
+				check.Fix = "Drain it while the application runs: the queue is auto-delete, and goes with its last consumer"
+			}
 		}
 		checks = append(checks, check)
 	}

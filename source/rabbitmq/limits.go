@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/rabbitconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -24,17 +26,25 @@ func (s *Source) Retention(ctx context.Context, topics []string) (map[string]sou
 		}
 		kept := source.Retention{Time: -1, Bytes: -1}
 		if millis, set := d.limit("message-ttl"); set {
-			kept.Time = time.Duration(min(max(1, millis), 9e12)) * time.Millisecond
+			kept.Time = duration(millis)
 		}
 		all[topic] = kept
 	}
 	return all, nil
 }
 
+// Expires reports whether the message has an expiration of its own.
+func (s *Source) Expires(r *spillway.Record) bool { return rabbitconn.Expires(r) }
+
+// duration converts one of the broker's times, and keeps it above zero and within range.
+func duration(millis int64) time.Duration {
+	return time.Duration(min(max(1, millis), 9e12)) * time.Millisecond
+}
+
 // lengths tells of a queue's limits of length, and finds whether it has nearly reached one.
 func (d details) lengths(name string, ready int64, fact func(what, value string)) (found []source.Finding) {
 	then := "drops its oldest messages, or dead-letters them"
-	if slices.ContainsFunc(d.settings("overflow"), func(how any) bool { return strings.HasPrefix(fmt.Sprint(how), "reject-publish") }) {
+	if slices.ContainsFunc(d.Setting("overflow"), func(how any) bool { return strings.HasPrefix(fmt.Sprint(how), "reject-publish") }) {
 		then = "refuses new messages"
 	}
 	for _, l := range []struct {

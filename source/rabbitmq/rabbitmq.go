@@ -9,11 +9,9 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"net/url"
 	"strings"
 	"sync"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -64,19 +62,18 @@ func ParseAddress(address string, isTarget bool) (c Connection, queue string, er
 // Source is a connection to one virtual host. Its topics are queues.
 type Source struct {
 	client *rabbitconn.Client
-	web    *http.Client
 
-	mu sync.Mutex
-	// held has the channel of each queue's last batch.
-	held  map[string]*amqp.Channel
-	flows map[string]*flow
-	// silence is why the management API gave no answer. It is not asked again until retry.
-	silence error
-	retry   time.Time
+	mu           sync.Mutex
+	readings     map[string]*reading
+	declarations map[string]declaration
+	advice       map[string]*advice
+	flows        map[string]*flow
 }
 
 var (
 	_ source.Queue     = (*Source)(nil)
+	_ source.Fragile   = (*Source)(nil)
+	_ source.Advisor   = (*Source)(nil)
 	_ source.Counter   = (*Source)(nil)
 	_ source.Inspector = (*Source)(nil)
 	_ source.Examiner  = (*Source)(nil)
@@ -86,8 +83,8 @@ var (
 // Open connects, and logs in.
 func Open(ctx context.Context, c Connection) (*Source, error) {
 	s := &Source{
-		client: rabbitconn.New(rabbitconn.Settings(c)), held: map[string]*amqp.Channel{}, flows: map[string]*flow{},
-		web: &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{TLSClientConfig: c.TLS.Clone()}},
+		client: rabbitconn.New(rabbitconn.Settings(c)), flows: map[string]*flow{},
+		readings: map[string]*reading{}, declarations: map[string]declaration{}, advice: map[string]*advice{},
 	}
 	if err := s.client.Do(ctx, func(*amqp.Connection) error { return nil }); err != nil {
 		return nil, fmt.Errorf("cannot connect to RabbitMQ at %s: %w", s.Address(), err)
@@ -99,10 +96,7 @@ func Open(ctx context.Context, c Connection) (*Source, error) {
 func (s *Source) Address() string { return s.client.Address() }
 
 // Close ends the connection. The broker takes back what was not acknowledged.
-func (s *Source) Close() error {
-	s.web.CloseIdleConnections()
-	return s.client.Close()
-}
+func (s *Source) Close() error { return s.client.Close() }
 
 // Waiting returns how many messages are ready. It leaves out those that consumers hold.
 func (s *Source) Waiting(ctx context.Context, topic string) (int64, error) {

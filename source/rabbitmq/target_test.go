@@ -70,7 +70,7 @@ func (b *broker) failures(t *testing.T) {
 	require.Equal(t, spillway.Misconfigured, class(missing, spillway.Record{}))
 	require.ErrorContains(t, missing.Check(t.Context()), "no such queue")
 	to := b.target(t, b.queue(t, amqp.Table{"x-max-length": 1, "x-overflow": "reject-publish"}))
-	require.Equal(t, spillway.Rejected, class(to, spillway.Record{Value: make([]byte, 2<<20)}))
+	require.Equal(t, spillway.Rejected, class(to, spillway.Record{Value: make([]byte, map[int]int{3: 128, 4: 16}[b.major]<<20+1)}))
 	require.Equal(t, spillway.Rejected, class(to, header("big", make([]byte, 200_000))))
 	require.Equal(t, spillway.Failed, class(to, header("amqp.expiration", []byte("soon"))))
 	require.Empty(t, class(to, header("amqp.user-id", []byte("another"))))

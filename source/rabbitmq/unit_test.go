@@ -30,3 +30,45 @@ func TestTheStricterOfArgumentAndPolicyCounts(t *testing.T) {
 	require.Empty(t, d.lengths("q", 79, func(_, value string) { require.Equal(t, "100", value) }))
 	require.Contains(t, d.lengths("q", 80, func(_, _ string) {})[0].Evidence, "refuses new messages")
 }
+
+func TestFreshMessagesDoNotHideThoseThatWentBack(t *testing.T) {
+	var d deliveries
+	now, fresh := time.Unix(100, 0), &batch{want: 1}
+	for _, alone := range []bool{false, true} {
+		d.wentBack(&batch{want: 64, sent: 64}, "cut", now)
+		require.True(t, d.alone())
+		d.staged(fresh, now)
+		require.Equal(t, alone, d.alone())
+	}
+	require.NoError(t, d.refusal)
+	d.staged(fresh, now.Add(returnsWithin))
+	require.False(t, d.alone(), "other consumers have taken them")
+}
+
+func TestOnlyAQueueWithALimitEndsTheRetries(t *testing.T) {
+	for answer, tries := range map[string]int{
+		`{}`: 2, `{"type":"classic"}`: 30, `{"type":"quorum","delivery_limit":20}`: 2,
+		`{"type":"quorum","arguments":{"x-delivery-limit":-1},"effective_policy_definition":{"delivery-limit":1}}`: 1,
+	} {
+		var q details
+		var d deliveries
+		require.NoError(t, json.Unmarshal([]byte(answer), &q))
+		d.learn(q)
+		n := 0
+		for ; n < 30 && d.refusal == nil; n++ {
+			d.wentBack(&batch{want: 1, sent: 1}, "cut", time.Unix(100, 0))
+		}
+		require.Equal(t, tries, n, answer)
+	}
+}
+
+func TestAMessageThatIsOvertakenStillEndsTheRetries(t *testing.T) {
+	now, behind := time.Unix(100, 0), &batch{want: 1, redelivered: 1, mostSpent: 2, lastSpent: 2}
+	d := deliveries{known: true, limit: 20}
+	for range mostLostAlone {
+		require.NoError(t, d.refusal)
+		d.staged(behind, now)
+		d.wentBack(&batch{want: 1, sent: 1}, "cut", now)
+	}
+	require.ErrorContains(t, d.refusal, "20 here")
+}

@@ -1,4 +1,4 @@
-// Package rabbitmqtarget delivers records to a RabbitMQ queue.
+// Package rabbitmqtarget delivers records to a RabbitMQ queue or exchange.
 package rabbitmqtarget
 
 import (
@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -19,31 +20,48 @@ import (
 
 const mostLanes = 256
 
-// Target publishes to one queue, which must exist, through the default exchange. So no other queue gets a copy.
+// Target publishes to one queue or one exchange, which must exist.
 type Target struct {
 	client *rabbitconn.Client
-	queue  string
-	idle   chan *lane
+	// Either queue or exchange is set.
+	queue, exchange string
+	idle            chan *lane
+	warnings        atomic.Pointer[[]string]
 }
 
 // lane is a channel that carries one message at a time, so that a return or an error can only be that message's.
 type lane struct {
 	*amqp.Channel
+	client   *rabbitconn.Client
 	returned chan amqp.Return
 	closed   chan *amqp.Error
 }
 
 var (
 	_ target.Checker = (*Target)(nil)
+	_ target.Warner  = (*Target)(nil)
 	_ target.Limiter = (*Target)(nil)
 )
 
-// New returns a target for the queue. It does not connect yet.
+// errUnroutable means that the broker has returned a message, since no queue took it.
+var errUnroutable = errors.New("no queue took the message")
+
+// New returns a target for the queue. It publishes through the default exchange, so no other queue
+// gets a copy, and a message's routing key becomes the queue's name. It does not connect yet.
 func New(c rabbitmq.Connection, queue string) (*Target, error) {
 	if queue == "" || len(queue) > 255 {
 		return nil, errors.New("name the queue too, in up to 255 bytes, as in amqp://host:5672/vhost/queue")
 	}
 	return &Target{client: rabbitconn.New(rabbitconn.Settings(c)), queue: queue, idle: make(chan *lane, mostLanes)}, nil
+}
+
+// NewExchange returns a target for the exchange. A message keeps its first routing key, and
+// is delivered only if some queue takes it. It does not connect yet.
+func NewExchange(c rabbitmq.Connection, exchange string) (*Target, error) {
+	if exchange == "" || len(exchange) > 255 {
+		return nil, errors.New("name the exchange too, in up to 255 bytes, as in amqp://host:5672/vhost?exchange=orders")
+	}
+	return &Target{client: rabbitconn.New(rabbitconn.Settings(c)), exchange: exchange, idle: make(chan *lane, mostLanes)}, nil
 }
 
 // Close ends the connection.
@@ -52,18 +70,42 @@ func (t *Target) Close() error { return t.client.Close() }
 // MaxWorkers keeps the channels well within a broker's usual limit.
 func (t *Target) MaxWorkers() int { return mostLanes }
 
-// Check fails unless the queue exists.
-func (t *Target) Check(ctx context.Context) error {
-	_, err := t.client.Count(ctx, t.queue)
+// Check fails unless the queue or the exchange exists. It also finds the [Target.Warnings].
+func (t *Target) Check(ctx context.Context) (err error) {
+	warnings := t.queueWarnings
+	if t.exchange == "" {
+		_, err = t.client.Count(ctx, t.queue)
+	} else {
+		warnings, err = t.exchangeWarnings, t.client.Do(ctx, t.findExchange)
+	}
+	if err == nil {
+		t.warnings.Store(new(warnings(ctx)))
+	}
 	return t.failure(err)
 }
 
-// Deliver publishes one message, and waits until the broker confirms that the queue has it.
+func (t *Target) findExchange(conn *amqp.Connection) error {
+	ch, err := conn.Channel()
+	if err != nil {
+		return err
+	}
+	defer ch.Close()
+	return ch.ExchangeDeclarePassive(t.exchange, amqp.ExchangeDirect, false, false, false, false, nil) // Only the name counts.
+}
+
+// Deliver publishes one message, and waits until the broker confirms that a queue has it.
 func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
 	user, _ := t.client.Login()
 	m, err := rabbitconn.Publishing(&d.Record, user)
 	if err != nil {
 		return spillway.Rejected.Wrap(err)
+	}
+	key := t.queue
+	if t.exchange != "" {
+		key = rabbitconn.RoutingKey(&d.Record)
+	}
+	if len(key) > 255 {
+		return spillway.Rejected.Wrap(errors.New("its key is over 255 bytes, which is too long for a routing key"))
 	}
 	if d.Topic != "" {
 		m.Headers["spillway.id"] = d.ID().String()
@@ -79,7 +121,10 @@ func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
 		if err != nil {
 			return err
 		}
-		err = l.publish(ctx, t.queue, &m)
+		err = l.publish(ctx, t.exchange, key, &m)
+		if errors.Is(err, errUnroutable) && t.exchange != "" { // Other keys may have their bindings.
+			err = spillway.Failed.Wrap(fmt.Errorf(`%w: bind one with the routing key "%s"`, err, text.Safe(key)))
+		}
 		select {
 		case t.idle <- l:
 		default:
@@ -101,19 +146,19 @@ func (t *Target) lane(conn *amqp.Connection) (*lane, error) {
 			if err != nil {
 				return nil, spillway.Unavailable.Wrap(err)
 			}
-			return &lane{ch, ch.NotifyReturn(make(chan amqp.Return, 1)), ch.NotifyClose(make(chan *amqp.Error, 1))}, ch.Confirm(false)
+			return &lane{ch, t.client, ch.NotifyReturn(make(chan amqp.Return, 1)), ch.NotifyClose(make(chan *amqp.Error, 1))}, ch.Confirm(false)
 		}
 	}
 }
 
-func (l *lane) publish(ctx context.Context, queue string, m *amqp.Publishing) error {
-	confirmation, err := l.PublishWithDeferredConfirmWithContext(ctx, "", queue, true, false, *m)
+func (l *lane) publish(ctx context.Context, exchange, key string, m *amqp.Publishing) error {
+	confirmation, err := l.PublishWithDeferredConfirmWithContext(ctx, exchange, key, true, false, *m)
 	if err != nil {
 		return spillway.Unavailable.Wrap(err)
 	}
 	if !confirmation.Wait() {
 		if !l.IsClosed() {
-			return spillway.Unavailable.Wrap(errors.New("the queue refused the message, as it does when it is full"))
+			return spillway.Unavailable.Wrap(errors.New("a queue refused the message, as it does when it is full"))
 		}
 		if err := <-l.closed; err != nil {
 			return err
@@ -121,9 +166,10 @@ func (l *lane) publish(ctx context.Context, queue string, m *amqp.Publishing) er
 		return amqp.ErrClosed
 	}
 	select {
-	case _, open := <-l.returned: // A return comes before its confirmation.
+	case returned, open := <-l.returned: // A return comes before its confirmation.
 		if open {
-			return &source.UnknownTopicError{Topic: queue}
+			_, _ = l.client.Headers(returned.Headers) // The client holds them until they are asked for.
+			return errUnroutable
 		}
 	default:
 	}
@@ -146,8 +192,14 @@ func (t *Target) failure(err error) error {
 	case refused:
 		class = spillway.Failed
 	}
-	if _, unknown := errors.AsType[*source.UnknownTopicError](err); unknown {
-		err = errors.New("there is no such queue: check the name and the virtual host, or declare it")
+	kind, name := "queue", t.queue
+	_, unknown := errors.AsType[*source.UnknownTopicError](err)
+	unknown = unknown || errors.Is(err, errUnroutable)
+	if t.exchange != "" {
+		kind, name, unknown = "exchange", t.exchange, rabbitconn.Code(err) == amqp.NotFound
 	}
-	return class.Wrap(fmt.Errorf("cannot write to queue %s at %s: %w", text.Safe(t.queue), t.client.Address(), err))
+	if unknown {
+		err = fmt.Errorf("there is no such %s: check the name and the virtual host, or declare it", kind)
+	}
+	return class.Wrap(fmt.Errorf("cannot write to %s %s at %s: %w", kind, text.Safe(name), t.client.Address(), err))
 }
