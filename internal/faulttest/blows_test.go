@@ -3,64 +3,146 @@
 package faulttest
 
 import (
+	"slices"
 	"syscall"
 	"time"
 
 	"github.com/spillway/spillway/internal/testserver"
 )
 
-func kill(w *world, f *Fault, victim *process, _ func()) bool {
-	if w.isReplay(victim) {
-		f.Effect = ReplayHalted
+// A blow is a fault for a process that the test is holding back from the end
+// of its work. It calls release to let the process go on, and reports whether it hit.
+type blow func(w *world, f *Fault, victim *process, release func()) bool
+
+// strike deals the blow, if the victim is still there.
+func (w *world) strike(hit blow, f *Fault, victim *process, release func()) bool {
+	defer release()
+	f.Began, f.Process = time.Now(), victim.run.Process
+	for _, p := range w.processes {
+		p.exposed = p.exposed || p.running()
 	}
+	landed := victim.running() && hit(w, f, victim, release)
+	if f.Over.IsZero() && f.Effect != ReplayHalted {
+		f.Over = time.Now()
+	}
+	return landed
+}
+
+// halt notes what the death or the replacement of a process may cost.
+func halt(f *Fault, victim *process) {
+	if victim.delivers() {
+		f.Effect = ReplayHalted
+	} else {
+		f.Batches = 1
+	}
+}
+
+func kill(_ *world, f *Fault, victim *process, _ func()) bool {
+	halt(f, victim)
 	return victim.kill()
 }
 
-// killSoon lets a drain run on first, so that it also dies between two steps, or within a transaction.
-func killSoon(w *world, _ *Fault, victim *process, release func()) bool {
+// killSoon lets a process run on first, so that it also dies between two steps, or within a transaction.
+func killSoon(w *world, f *Fault, victim *process, release func()) bool {
 	release()
 	w.pause(4 * time.Millisecond)
-	return victim.kill() && w.count("unclaimed") > 0
+	if !kill(w, f, victim, release) {
+		return false
+	}
+	if w.kafka == nil {
+		return !w.allTaken()
+	}
+	return victim.run.Command != Drain || w.count("unclaimed") > 0
 }
 
 // killCutOff kills a replay that has been unable to save for longer than it may go on sending.
 func killCutOff(w *world, f *Fault, victim *process, release func()) bool {
-	w.store.proxy.SetDown(true)
+	letIn := w.shutOut()
 	release()
 	time.Sleep(progress + 600*time.Millisecond)
 	f.Effect, f.Lifted = StoreAway, time.Now()
 	killed := victim.kill()
-	w.store.proxy.SetDown(false)
+	letIn()
 	f.Over = time.Now()
 	// A call that the replay made just before it died may reach the target later.
-	w.history.Faults = append(w.history.Faults, Fault{Effect: ReplayHalted, Process: victim.number, Began: f.Lifted})
+	w.history.Faults = append(w.history.Faults, Fault{Effect: ReplayHalted, Process: f.Process, Began: f.Lifted})
 	return killed
 }
 
-// freeze stops a process until others have taken over its work and gone further, and then thaws it.
-func freeze(w *world, f *Fault, victim *process, release func()) bool {
-	if !victim.signal(syscall.SIGSTOP) {
-		return false
-	}
+// interrupt excuses no repeat.
+func interrupt(w *world, _ *Fault, victim *process, release func()) bool {
+	victim.signal(syscall.SIGTERM)
+	w.pause(100 * time.Millisecond)
 	release()
-	if w.isReplay(victim) {
-		f.Effect = ReplayHalted
-		w.keepReplaying()
-		w.until("the frozen replay to be replaced", func() bool { return !w.joined(victim) })
-		w.pause(time.Second / 2)
-	} else {
-		w.flush()
-		w.stopApplication()
-		w.wait(w.startDrain(""), 0, 3)
-		w.visit() // A commit that the drain made after its thaw would now move the group back.
-		time.Sleep(time.Until(f.Began.Add(lease + time.Second/2)))
+	w.wait(victim, 0, 3, terminated)
+	w.replays = slices.DeleteFunc(w.replays, func(p *process) bool { return p == victim })
+	return victim.run.Exit == terminated
+}
+
+// terminated is the exit code after SIGTERM.
+const terminated = 143
+
+// freeze stops a process past its lease, has others take over its work and go further, and then thaws it.
+// On SQLite it picks a moment between two writes, since nobody could take over otherwise.
+func freeze(takeOver func(w *world, victim *process)) blow {
+	return func(w *world, f *Fault, victim *process, release func()) bool {
+		halt(f, victim)
+		for victim.stop() && w.store.isFile() && w.fileLocked(time.Second) {
+			victim.signal(syscall.SIGCONT)
+			w.pause(50 * time.Millisecond)
+		}
+		if !victim.running() {
+			return false
+		}
+		release()
+		victim.frozen = time.Now()
+		takeOver(w, victim)
+		victim.outlastLease()
+		f.Lifted, f.Over = time.Now(), time.Now()
+		return victim.signal(syscall.SIGCONT)
 	}
-	// Generous, and yet less than the database takes to time out a frozen transaction.
-	if took := time.Since(f.Began); took > 10*lease {
-		w.t.Errorf("%s: it took %s to get past the frozen process", f.Kind, took)
+}
+
+func (p *process) outlastLease() { time.Sleep(time.Until(p.frozen.Add(lease + time.Second/2))) }
+
+// checkTakeOver has a limit that is generous, and yet less than the database takes to time out a frozen transaction.
+func (w *world) checkTakeOver(victim *process) {
+	since := Run{Began: victim.frozen, Ended: time.Now()}
+	if took := since.Ended.Sub(since.Began); took > 11*lease && !slices.ContainsFunc(w.outages(), func(f Fault) bool { return f.during(since) }) {
+		w.t.Errorf("it took %s to get past the frozen %s", took, victim)
 	}
+}
+
+// freezeInWrite stops a process while it holds SQLite's lock, which keeps all others from writing until their leases have run out too.
+func freezeInWrite(w *world, f *Fault, victim *process, release func()) bool {
+	release()
+	f.Effect = StoreAway
+	for caught := false; !caught; time.Sleep(time.Millisecond) {
+		if !victim.running() || time.Since(f.Began) > 2*lease {
+			return false
+		}
+		if w.fileLocked(0) && victim.stop() {
+			if caught = w.fileLocked(lease / 10); !caught {
+				victim.signal(syscall.SIGCONT)
+			}
+		}
+	}
+	blocked := w.fileLocked(lease)
 	f.Lifted, f.Over = time.Now(), time.Now()
-	return victim.signal(syscall.SIGCONT)
+	// The calls that it had begun reach the target after the thaw.
+	w.history.Faults = append(w.history.Faults, Fault{Effect: ReplayHalted, Process: f.Process, Began: f.Lifted, Lifted: f.Lifted, Over: f.Over})
+	return victim.signal(syscall.SIGCONT) && blocked
+}
+
+// lockStore is another program that writes to the SQLite file, at times for longer than a lease.
+func lockStore(w *world, f *Fault, _ *process, release func()) bool {
+	letIn := w.shutOut()
+	release()
+	time.Sleep(progress)
+	w.pause(lease)
+	f.Effect, f.Lifted = StoreAway, time.Now()
+	letIn()
+	return true
 }
 
 func restartStore(w *world, f *Fault, _ *process, release func()) bool {
@@ -69,37 +151,52 @@ func restartStore(w *world, f *Fault, _ *process, release func()) bool {
 	w.pause(time.Second)
 	f.Effect, f.Lifted = StoreAway, time.Now()
 	w.store.start(w.t)
-	f.Over = time.Now()
+	if time.Since(f.Began) > lease-2*time.Second { // A drain that has lost its lease is as good as dead.
+		f.Batches = 1
+	}
 	return true
 }
 
-func restartBroker(w *world, _ *Fault, _ *process, release func()) bool {
-	w.broker.Kill(w.t, 0)
+func restartQueue(w *world, f *Fault, _ *process, release func()) bool {
+	w.broker.stop()
 	release()
-	w.broker.Start(w.t, 0)
+	w.pause(time.Second)
+	w.broker.start()
+	if w.broker.restagesWhenCut {
+		f.Batches = 1
+	}
 	return true
 }
 
 func cutStore(w *world, f *Fault, _ *process, release func()) bool {
-	w.flap(w.store.proxy, release)
-	f.Effect, f.Lifted, f.Over = StoreAway, f.Began, time.Now()
+	w.flap(release, w.store.proxy)
+	f.Effect, f.Lifted = StoreAway, f.Began
 	return true
 }
 
-func cutBroker(w *world, _ *Fault, _ *process, release func()) bool {
-	w.flap(w.broker.proxy, release)
+func cutBroker(w *world, f *Fault, _ *process, release func()) bool {
+	w.flap(release, w.broker.proxies...)
+	if w.broker.restagesWhenCut {
+		f.Batches = cuts
+	}
 	return true
 }
+
+const cuts = 5
 
 // flap cuts all connections several times. They are slow meanwhile, so that a
 // cut often falls between a request that took effect and its answer.
-func (w *world) flap(proxy *testserver.ProxyServer, release func()) {
-	proxy.SetDelay(5 * time.Millisecond)
-	defer proxy.SetDelay(0)
+func (w *world) flap(release func(), proxies ...*testserver.ProxyServer) {
+	for _, proxy := range proxies {
+		proxy.SetDelay(5 * time.Millisecond)
+		defer proxy.SetDelay(0)
+	}
 	release()
-	for range 5 {
+	for range cuts {
 		w.pause(60 * time.Millisecond)
-		proxy.Cut()
+		for _, proxy := range proxies {
+			proxy.Cut()
+		}
 	}
 }
 

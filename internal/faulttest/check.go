@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Rule is a way to break the guarantees.
@@ -24,16 +25,29 @@ const (
 	Unsettled      Rule = "left neither delivered nor released"
 	WrongState     Rule = "in a state that is not what happened"
 	WrongLedger    Rule = "the ledger does not add up"
+	Overtaken      Rule = "first handled after a later record of the key, by the target or the application"
+	StagedTwice    Rule = "staged twice, beyond the batches that a fault explains"
+	WrongCount     Rule = "a command's count is not what happened"
+	FalseSuccess   Rule = "a command reported a success that was none"
+	WrongExit      Rule = "a command's exit code contradicts its words"
+	WrongStart     Rule = "the start command ran twice, too early, or not for a hand-back"
+	NotFenced      Rule = "a hand-back went on after another had handed back"
 )
 
 // Report is the verdict on a history.
 type Report struct {
-	// Broken holds the records that break each rule. For WrongLedger there are none.
+	// Broken holds the records that break each rule. For WrongLedger and the rules on commands there are none.
 	Broken map[Rule][]ID
+	// Details say which commands broke a rule, and how.
+	Details []string
+	// Understood counts the runs in whose words each phrase was found.
+	Understood map[Phrase]int
 	// Consumed, Delivered and Both count records, and Repeats calls.
 	Consumed, Delivered, Both, Repeats int
 	// WorstRepeats is the most calls of one replay that one fault repeated.
 	WorstRepeats int
+	// StallRepeats counts the repeats that only a stall explains, and Copies the messages of a queue that were staged again.
+	StallRepeats, Copies int
 }
 
 func (r *Report) add(rule Rule, ids ...ID) { r.Broken[rule] = append(r.Broken[rule], ids...) }
@@ -48,22 +62,28 @@ func (r *Report) String() string {
 		}
 		lines = append(lines, line)
 	}
-	return strings.Join(lines, "\n")
+	return strings.Join(append(lines, r.Details...), "\n")
 }
 
 // Check holds a finished history against the guarantees.
 func Check(h *History) *Report {
-	r := &Report{Broken: map[Rule][]ID{}}
-	delivered := r.checkCalls(h)
-	consumed := r.checkApplication(h, delivered)
+	r := &Report{Broken: map[Rule][]ID{}, Understood: map[Phrase]int{}}
+	o := outcomeOf(h)
+	rows := r.checkCalls(o)
+	r.checkApplication(o)
 	for id := range h.Produced {
-		if !consumed[id] && !delivered[id] {
+		if !o.consumed.has(id) && !o.delivered.has(id) {
 			r.add(Lost, id)
 		}
 	}
+	r.checkOrder(o)
 	r.checkRepeats(h)
-	r.checkLedger(h, consumed, delivered)
-	r.Consumed, r.Delivered, r.Repeats = len(consumed), len(delivered), len(h.Calls)-len(delivered)
+	r.checkCopies(o)
+	r.checkLedger(h, o.consumed, rows)
+	for _, run := range h.Runs {
+		r.checkRun(o, run)
+	}
+	r.Consumed, r.Delivered, r.Repeats = len(o.consumed), len(o.delivered), len(h.Calls)-len(rows)
 	for rule, ids := range r.Broken {
 		slices.SortFunc(ids, ID.compare)
 		r.Broken[rule] = slices.Compact(ids)
@@ -71,18 +91,15 @@ func Check(h *History) *Report {
 	return r
 }
 
-func (r *Report) checkCalls(h *History) (delivered map[ID]bool) {
-	type lane struct {
-		partition int32
-		key       string
-	}
-	delivered = map[ID]bool{}
-	keys, taken, newest := map[ID]string{}, map[string]bool{"": true}, map[lane]int64{}
-	for _, c := range h.Calls {
-		if produced, ok := h.Produced[c.ID]; !ok || produced != c.Record {
+// checkCalls returns the store's records that were delivered.
+func (r *Report) checkCalls(o *outcome) (rows firsts) {
+	rows = firsts{}
+	keys, taken := map[ID]string{}, map[string]bool{"": true}
+	for _, c := range o.Calls {
+		if id, ok := o.origin(c); !ok || o.Produced[id] != c.Record {
 			r.add(Altered, c.ID)
 		}
-		if delivered[c.ID] {
+		if rows.has(c.ID) {
 			if keys[c.ID] != c.IdempotencyKey {
 				r.add(KeyChanged, c.ID)
 			}
@@ -91,43 +108,71 @@ func (r *Report) checkCalls(h *History) (delivered map[ID]bool) {
 		if taken[c.IdempotencyKey] {
 			r.add(KeyShared, c.ID)
 		}
-		delivered[c.ID], keys[c.ID], taken[c.IdempotencyKey] = true, c.IdempotencyKey, true
-		if l := (lane{c.Partition, c.Key}); c.Offset >= newest[l] {
-			newest[l] = c.Offset
-		} else if c.Key != "" {
-			r.add(OutOfOrder, c.ID)
-		}
+		rows[c.ID], keys[c.ID], taken[c.IdempotencyKey] = c.At, c.IdempotencyKey, true
 	}
-	return delivered
+	return rows
 }
 
-func (r *Report) checkApplication(h *History, delivered map[ID]bool) (consumed map[ID]bool) {
-	consumed = map[ID]bool{}
-	committed := map[ID]bool{}
-	for _, c := range h.Consumed {
-		if committed[c.ID] {
+func (r *Report) checkOrder(o *outcome) {
+	var handled []Consumption
+	for _, c := range o.Calls {
+		if id, ok := o.origin(c); ok {
+			handled = append(handled, Consumption{ID: id, At: c.At})
+		}
+	}
+	r.checkLanes(o, OutOfOrder, handled)
+	if o.InOrder {
+		handled = append(handled, o.Consumed...)
+		slices.SortStableFunc(handled, func(a, b Consumption) int { return a.At.Compare(b.At) })
+		r.checkLanes(o, Overtaken, handled)
+	}
+}
+
+// checkLanes holds the first handling of each record to the order of its key.
+func (r *Report) checkLanes(o *outcome, rule Rule, handled []Consumption) {
+	type lane struct {
+		partition int32
+		key       string
+	}
+	seen, newest := map[ID]bool{}, map[lane]int64{}
+	for _, c := range handled {
+		l := lane{c.Partition, o.Produced[c.ID].Key}
+		if !seen[c.ID] && l.key != "" && c.Offset < newest[l] {
+			r.add(rule, c.ID)
+		}
+		seen[c.ID], newest[l] = true, max(newest[l], c.Offset)
+	}
+}
+
+func (r *Report) checkApplication(o *outcome) {
+	committed := map[ID]time.Time{}
+	for _, c := range o.Consumed {
+		if at, ok := committed[c.ID]; ok && !o.givenBack(c.ID, at, c.At) {
 			r.add(Rewound, c.ID)
 		}
-		if delivered[c.ID] && !consumed[c.ID] {
-			r.Both++
+		if !c.Committed {
+			continue
 		}
-		inDoubt := func(d Doubt) bool { return c.At.After(d.From) && c.At.Before(d.To) }
-		if delivered[c.ID] && c.Committed && !slices.ContainsFunc(h.Doubts, inDoubt) {
+		if at, ok := o.delivered[c.ID]; ok && !o.inDoubt(c.At) && !o.givenBack(c.ID, at, c.At) {
 			r.add(HandledTwice, c.ID)
 		}
-		consumed[c.ID], committed[c.ID] = true, committed[c.ID] || c.Committed
+		committed[c.ID] = c.At
 	}
-	return consumed
+	for id := range o.consumed {
+		if o.delivered.has(id) {
+			r.Both++
+		}
+	}
 }
 
-func (r *Report) checkLedger(h *History, consumed, delivered map[ID]bool) {
+func (r *Report) checkLedger(h *History, consumed, delivered firsts) {
 	rows := map[string]int64{}
 	for id, state := range h.Rows {
 		rows[state]++
 		switch {
 		case state != "delivered" && state != "released":
 			r.add(Unsettled, id)
-		case state == "delivered" && !delivered[id], state == "released" && !consumed[id]:
+		case state == "delivered" && !delivered.has(id), state == "released" && !consumed.has(id):
 			r.add(WrongState, id)
 		}
 	}

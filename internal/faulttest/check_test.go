@@ -54,11 +54,19 @@ func (h *History) consumed(offset int64) *History {
 	return h
 }
 
+func (h *History) stalled(process int) *History {
+	h.Stalls = append(h.Stalls, Fault{Effect: ReplayHalted, Process: process, Began: at(301), Lifted: at(301), Over: at(350)})
+	return h
+}
+
+// checkCase is a change to a sound history, and all the rules that it breaks.
+type checkCase struct {
+	change func(*History)
+	want   []Rule
+}
+
 func TestCheck(t *testing.T) {
-	for name, c := range map[string]struct {
-		change func(*History)
-		want   []Rule
-	}{
+	checkCases(t, sound, map[string]checkCase{
 		"nothing wrong":                   {func(*History) {}, nil},
 		"never staged":                    {func(h *History) { h.Produced[ID{1, 0}] = Record{} }, []Rule{Lost}},
 		"released, but not consumed":      {func(h *History) { h.Consumed = nil }, []Rule{Lost, WrongState}},
@@ -82,7 +90,13 @@ func TestCheck(t *testing.T) {
 		"the group was moved back":        {func(h *History) { h.consumed(0) }, []Rule{Rewound}},
 		"a dead letter":                   {func(h *History) { h.Rows[ID{0, 9}] = "dead" }, []Rule{Unsettled, WrongLedger}},
 		"a counter is off":                {func(h *History) { h.Ledger.Staged++ }, []Rule{WrongLedger}},
-	} {
+		"a stall repeats a second":        {func(h *History) { h.stalled(1).repeat(2, 200, 300) }, nil},
+		"a stall repeats more":            {func(h *History) { h.stalled(1).repeat(2, 190, 300) }, []Rule{TooManyRepeats}},
+	})
+}
+
+func checkCases(t *testing.T, sound func() *History, cases map[string]checkCase) {
+	for name, c := range cases {
 		h := sound()
 		c.change(h)
 		report := Check(h)

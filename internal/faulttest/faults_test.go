@@ -3,131 +3,127 @@
 package faulttest
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"maps"
-	"math/rand/v2"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 )
 
 var (
-	faults    = flag.Int("faults", 0, "how many faults must hit (default: one of each kind)")
-	seed      = flag.Uint64("seed", 1, "decides the records, the order of faults and their moments")
-	storeKind = flag.String("store", "postgres", "the kind of store to test, or empty for each")
+	faults     = flag.Int("faults", 0, "how many faults must hit, in all (default: each kind once)")
+	seed       = flag.Uint64("seed", 1, "decides the records, the order of faults and their moments")
+	atOnce     = flag.Int("worlds", 5*runtime.GOMAXPROCS(0), "how many worlds run side by side")
+	onlyStore  = flag.String("store", "", "only these stores, with commas: postgres, sqlite, mysql")
+	onlyBroker = flag.String("broker", "", "only these brokers, with commas: kafka, rabbitmq, redis")
+	onlyKind   = flag.String("kind", "", "only the kinds of fault whose names match this regular expression")
 )
 
-// kind is a kind of fault. Each pass after the first holds it weight times.
-type kind struct {
-	name   string
-	weight int
-	play   func(*world, *Fault) (hit bool)
-}
-
-func kinds() []kind {
-	all := []kind{
-		{"drain: kill -9 at a random moment", 4, duringDrain(anyMoment, killSoon)},
-		{"drain: frozen past its lease", 1, duringDrain(anyMoment, freeze)},
-		{"drain: broker restart", 1, duringDrain(anyMoment, restartBroker)},
-		{"drain: broker connections cut", 3, duringDrain(anyMoment, cutBroker)},
-		{"drain: database restart", 1, duringDrain(anyMoment, restartStore)},
-		{"drain: database connections cut", 3, duringDrain(anyMoment, cutStore)},
-		{"replay: kill -9 at a random moment", 5, duringReplay(kill)},
-		{"replay: kill -9 while cut off from the database", 1, duringReplay(killCutOff)},
-		{"replay: frozen past its lease", 1, duringReplay(freeze)},
-		{"replay: database restart", 1, duringReplay(restartStore)},
-		{"replay: database connections cut", 3, duringReplay(cutStore)},
-		{"replay: target connections cut", 2, duringReplay(cutTarget)},
+func TestFaults(t *testing.T) {
+	if testing.Short() {
+		t.Skip("needs brokers and databases; run without -short")
 	}
-	for _, step := range steps {
-		all = append(all, killAt(step))
+	worlds := plan(*faults)
+	if len(worlds) == 0 {
+		t.Fatal("no fault fits -store, -broker and -kind")
 	}
-	return all
-}
-
-func killAt(step string) kind {
-	return kind{"drain: kill -9 at the step " + step, 1, duringDrain(step, kill)}
-}
-
-// plan draws n faults, or one of each kind if that is more.
-func plan(n int) []kind {
-	random := rand.New(rand.NewPCG(*seed, 0))
-	var drawn []kind
-	for pass := kinds(); ; {
-		random.Shuffle(len(pass), func(i, j int) { pass[i], pass[j] = pass[j], pass[i] })
-		if drawn = append(drawn, pass...); len(drawn) >= n {
-			return drawn[:max(n, len(kinds()))]
-		}
-		pass = nil
-		for _, k := range kinds() {
-			pass = append(pass, slices.Repeat([]kind{k}, k.weight)...)
-		}
+	c, gated, sum := newCluster(t), compile(t, gatePatch), newSummary()
+	// The longest go first, so that none is left to run alone at the end.
+	settings := slices.SortedFunc(maps.Keys(worlds), func(a, b setting) int {
+		return cmp.Or(len(worlds[b])-len(worlds[a]), strings.Compare(a.String(), b.String()))
+	})
+	// The worlds mostly wait, so more of them run at once than t.Parallel would allow.
+	var running sync.WaitGroup
+	room := make(chan struct{}, max(1, *atOnce))
+	run := func(name string, test func(*testing.T)) {
+		room <- struct{}{}
+		running.Go(func() {
+			defer func() { <-room }()
+			t.Run(name, test)
+		})
+	}
+	for _, s := range settings {
+		run(s.String(), func(t *testing.T) { testGuarantees(newWorld(t, gated, c, s), s, worlds[s], sum) })
+	}
+	if *onlyKind+*onlyBroker+*onlyStore == "" {
+		run("a claim before the commit is caught", func(t *testing.T) {
+			_, err := gated() // The mutant's build then has only one package to compile.
+			must(t, err)
+			testMutant(newWorld(t, compile(t, gatePatch, mutantPatch), c, setting{draining, kafkaCluster, sqlite}))
+		})
+	}
+	running.Wait()
+	t.Log(sum.of(len(worlds)))
+	if *faults == 0 && *onlyKind == "" && sum.worlds == len(worlds) && sum.total.Repeats == 0 {
+		t.Error("the run proves too little: no fault made a call repeat")
 	}
 }
 
 // suffer plays a fault until it hits, and returns how often it missed.
 func (w *world) suffer(k kind) (missed int) {
 	w.t.Helper()
+	if k.needs&needsTurn != 0 {
+		w.kafka.turn.Lock()
+		defer w.kafka.turn.Unlock()
+	}
 	for ; missed < 10; missed++ {
-		f, began := Fault{Kind: k.name}, time.Now()
+		f, began, first := Fault{Kind: k.String()}, time.Now(), len(w.processes)+1
 		hit := k.play(w, &f)
-		w.t.Logf("%s: hit %t, %.1f s", k.name, hit, time.Since(began).Seconds())
+		w.t.Logf("%s: hit %t, %.1f s, processes %d to %d", k, hit, time.Since(began).Seconds(), first, len(w.processes))
+		w.history.Faults = append(w.history.Faults, f) // One that missed may still have cost something.
 		if hit {
-			w.history.Faults = append(w.history.Faults, f)
-			slices.SortStableFunc(w.history.Faults, func(a, b Fault) int { return a.Began.Compare(b.Began) })
 			return missed
 		}
 	}
-	w.t.Fatalf("%s missed %d times in a row", k.name, missed)
+	w.t.Fatalf("%s missed %d times in a row", k, missed)
 	return missed
 }
 
-func TestFaults(t *testing.T) {
-	if _, known := stores[*storeKind]; !known && *storeKind != "" {
-		t.Fatalf("-store must be one of %v", slices.Sorted(maps.Keys(stores)))
+func testGuarantees(w *world, s setting, drawn []kind, sum *summary) {
+	missed := 0
+	for _, k := range drawn {
+		missed += w.suffer(k)
 	}
-	b := newBroker(t)
-	gated := compile(t, gatePatch)
-	for _, name := range slices.Sorted(maps.Keys(stores)) {
-		if *storeKind == "" || *storeKind == name {
-			t.Run(name, func(t *testing.T) {
-				s := stores[name](t)
-				t.Run("the guarantees hold", func(t *testing.T) { testGuarantees(t, newWorld(t, gated, b, s)) })
-				t.Run("a claim before the commit is caught", func(t *testing.T) {
-					testMutant(t, newWorld(t, compile(t, gatePatch, mutantPatch), b, s))
-				})
-			})
+	report := w.finish()
+	sum.add(w, s, drawn, missed, report)
+	if len(report.Broken) > 0 {
+		w.t.Errorf("seed %d breaks the guarantees:\n%s\nledger: %+v", *seed, report, w.history.Ledger)
+		for _, p := range w.processes {
+			if strings.Contains(report.String(), fmt.Sprintf("%s %d, exit", p.run.Command, p.run.Process)) {
+				w.t.Log(p)
+			}
+		}
+	}
+	for _, phrase := range expected(w.history.Runs) {
+		if report.Understood[phrase] == 0 {
+			w.t.Errorf("no command said %q. If the message has changed, change its pattern in words.go", phrase)
 		}
 	}
 }
 
-func testGuarantees(t *testing.T, w *world) {
-	hits, missed, drawn := map[string]int{}, 0, plan(*faults)
-	for _, k := range drawn {
-		missed += w.suffer(k)
-		hits[k.name]++
+// expected returns the phrases that some of these runs must have said.
+func expected(runs []Run) []Phrase {
+	phrases := []Phrase{SaysStaged, SaysClaimed, SaysDelivered, SaysLedger, SaysSettled}
+	for _, r := range runs {
+		if r.Command == HandBack {
+			return append(phrases, SaysHandedBack)
+		}
+		// After an undo that was killed at its very end, the next has nothing to give back.
+		if r.Command == Undo && r.Exit == 0 && !maps.Equal(r.Group, runs[r.Process-2].Group) {
+			return append(phrases, SaysGave, SaysTwice)
+		}
 	}
-	report := w.finish()
-	var table strings.Builder
-	for _, name := range slices.Sorted(maps.Keys(hits)) {
-		fmt.Fprintf(&table, "%4d  %s\n", hits[name], name)
-	}
-	t.Logf("seed %d: %d faults hit, and %d that missed are not counted\n%s"+
-		"%d records produced: %d consumed, %d delivered, %d both\n%d calls repeated, at most %d of one replay by one fault; %d processes",
-		*seed, len(drawn), missed, &table, w.sent, report.Consumed, report.Delivered, report.Both, report.Repeats, report.WorstRepeats, len(w.processes))
-	if len(report.Broken) > 0 {
-		t.Errorf("seed %d breaks the guarantees:\n%s\nledger: %+v", *seed, report, w.history.Ledger)
-	}
-	if report.Consumed == 0 || report.Delivered == 0 || report.Repeats == 0 {
-		t.Error("the run proves too little: it needs consumed, delivered and repeated records")
-	}
+	return phrases
 }
 
-func testMutant(t *testing.T, w *world) {
-	sound := maps.Clone(w.history.Produced)
-	w.suffer(killAt("committed"))
+func testMutant(w *world) {
+	t, sound := w.t, maps.Clone(w.history.Produced)
+	w.suffer(kind{command: Drain, fault: "kill -9 after the mutant's commit", play: duringDrain("committed", kill)})
 	report := w.finish()
 	t.Logf("the checker says:\n%s", report)
 	lost := report.Broken[Lost]
@@ -138,5 +134,8 @@ func testMutant(t *testing.T, w *world) {
 		if _, early := sound[id]; early {
 			t.Fatalf("%s was lost before any fault, so the mutant is wrong in some other way", id)
 		}
+	}
+	if _, ok := report.Broken[FalseSuccess]; !ok {
+		t.Errorf("the checker believes the last replay's %q", SaysSettled)
 	}
 }

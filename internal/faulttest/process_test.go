@@ -10,39 +10,56 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
+	"time"
 )
 
 // process is a run of spillway.
 type process struct {
-	number int
-	cmd    *exec.Cmd
-	// gate lets a drain go on from its step when it is closed.
-	gate  io.Closer
-	log   string
+	// run gets its Ended and Exit before ended is closed, and the rest from [world.wait].
+	run Run
+	cmd *exec.Cmd
+	// gate lets it go on from its step when it is closed.
+	gate io.Closer
+	// files begins the names of its output, and of the marks that its stop and start commands leave.
+	files string
 	ended chan struct{}
 	// exposed means that it was running when a fault began.
 	exposed bool
+	// frozen is when it was stopped.
+	frozen time.Time
 }
 
-// start runs a command on the spill. A drain waits at the step of a claim that gate names, if any.
-func (w *world) start(gate string, args ...string) *process {
+// gate is where a process waits: the pass-th time that it comes to a step. The zero gate is nowhere.
+type gate struct {
+	step string
+	pass int
+}
+
+// start runs a command on the spill.
+func (w *world) start(command Command, at gate) *process {
 	w.t.Helper()
-	p := &process{number: len(w.processes) + 1, ended: make(chan struct{})}
-	p.log = filepath.Join(w.dir, fmt.Sprint(p.number, ".log"))
-	log, err := os.Create(p.log)
-	must(w.t, err)
-	defer log.Close()
-	p.cmd = w.command(args...)
-	p.cmd.Env = append(p.cmd.Env, "FAULT_GATE="+gate)
-	p.cmd.Stdout, p.cmd.Stderr = log, log
+	number := len(w.processes) + 1
+	p := &process{run: Run{Process: number, Command: command, Backlog: w.backlog()}, files: filepath.Join(w.dir, fmt.Sprint(number)), ended: make(chan struct{})}
+	p.cmd = w.command(w.arguments(command, number)...)
+	p.cmd.Env = append(p.cmd.Env, "FAULT_GATE="+at.step, fmt.Sprint("FAULT_PASS=", at.pass))
+	for suffix, stream := range map[string]*io.Writer{".out": &p.cmd.Stdout, ".log": &p.cmd.Stderr} {
+		file, err := os.Create(p.files + suffix)
+		must(w.t, err)
+		defer file.Close()
+		*stream = file
+	}
 	// A frozen process gets SIGHUP if its group is an orphan, as that of a test run in the background may be.
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	var err error
 	p.gate, err = p.cmd.StdinPipe()
 	must(w.t, err)
+	p.run.Began = time.Now()
 	must(w.t, p.cmd.Start())
 	go func() {
 		_ = p.cmd.Wait() // ProcessState tells how it ended.
+		p.run.Ended, p.run.Exit = time.Now(), p.cmd.ProcessState.ExitCode()
 		close(p.ended)
 	}()
 	w.processes = append(w.processes, p)
@@ -50,9 +67,22 @@ func (w *world) start(gate string, args ...string) *process {
 	return p
 }
 
+func (w *world) arguments(command Command, number int) []string {
+	drain := slices.Concat(w.broker.flags, []string{"--write-batch", fmt.Sprint(batch)})
+	replay := []string{
+		"--to", fmt.Sprint(w.targetURL, "/", number), "--workers", fmt.Sprint(workers),
+		"--backoff", "50ms", "--breaker-wait", "100ms", "--slow-call", "2m", "--timeout", "3m",
+	}
+	hooks := []string{"--stop-command", fmt.Sprintf("echo >> %d.stop", number), "--start-command", fmt.Sprintf("echo >> %d.start", number)}
+	return slices.Concat(strings.Fields(string(command)), map[Command][]string{
+		Drain: drain, Replay: replay, Canary: slices.Concat([]string{"100"}, replay), Undo: {"--yes", "--force"},
+		Relay: slices.Concat(drain, replay), HandBack: slices.Concat(drain, replay, hooks),
+	}[command])
+}
+
 func (w *world) command(args ...string) *exec.Cmd {
-	cmd := exec.Command(w.binary, append(args, "--store", w.store.address, "--spill", w.group)...)
-	cmd.Dir, cmd.Env = w.dir, []string{"HOME=" + w.dir, "TMPDIR=" + w.dir}
+	cmd := exec.Command(w.binary, append(args, "--store", w.store.address, "--spill", "faults")...)
+	cmd.Dir, cmd.Env = w.dir, append([]string{"HOME=" + w.dir, "TMPDIR=" + w.dir}, w.broker.env...)
 	return cmd
 }
 
@@ -65,12 +95,16 @@ func (p *process) running() bool {
 	}
 }
 
-func (p *process) output() []byte {
-	out, _ := os.ReadFile(p.log) // It was made before the process started.
-	return out
+// delivers reports whether the process calls the target.
+func (p *process) delivers() bool { return p.run.Command != Drain && p.run.Command != Undo }
+
+// read returns one of the process's files, or nothing if it has not been made.
+func (p *process) read(suffix string) []byte {
+	content, _ := os.ReadFile(p.files + suffix)
+	return content
 }
 
-func (p *process) atGate() bool { return bytes.Contains(p.output(), []byte("waiting at the gate")) }
+func (p *process) atGate() bool { return bytes.Contains(p.read(".log"), []byte("waiting at the gate")) }
 
 // signal reports whether the process was there to get it.
 func (p *process) signal(s syscall.Signal) bool { return p.cmd.Process.Signal(s) == nil }
@@ -86,21 +120,61 @@ func (p *process) killed() bool {
 	return p.cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() == syscall.SIGKILL
 }
 
-func (p *process) String() string {
-	out := p.output()
-	return fmt.Sprintf("%s %d:\n%s", p.cmd.Args[1], p.number, out[max(0, len(out)-3000):])
+// stop sends SIGSTOP. Where /proc tells, it returns only when every thread stands still.
+func (p *process) stop() bool {
+	moves := func(path string) bool {
+		stat, err := os.ReadFile(path)
+		return err == nil && !bytes.Contains(stat, []byte(") T "))
+	}
+	for p.signal(syscall.SIGSTOP) {
+		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", p.cmd.Process.Pid)) // The pattern is well formed.
+		if !slices.ContainsFunc(threads, moves) {
+			return true
+		}
+		time.Sleep(time.Millisecond)
+	}
+	return false
 }
 
-// wait fails the test unless the process ends with one of these exit codes, or was killed.
-func (w *world) wait(p *process, codes ...int) {
+func (p *process) String() string {
+	log := p.read(".log")
+	return fmt.Sprintf("%s %d:\n%s%s", p.run.Command, p.run.Process, log[max(0, len(log)-3000):], p.read(".out"))
+}
+
+// wait fails the test unless the process ends with one of these exit codes, was killed, or could not start.
+// It completes the process's Run, and reports whether the exit code is 0.
+func (w *world) wait(p *process, codes ...int) (succeeded bool) {
 	w.t.Helper()
-	w.until(fmt.Sprintf("%s %d to end", p.cmd.Args[1], p.number), func() bool { return !p.running() })
-	// A server that cannot be reached at the start is an error at once. The process is simply run again.
-	if p.cmd.ProcessState.ExitCode() == 1 && p.exposed && w.workers(p, "") == 0 {
-		w.t.Log("could not start during a fault:", p)
-		return
+	w.until(fmt.Sprintf("%s %d to end", p.run.Command, p.run.Process), func() bool { return !p.running() })
+	if p.run.Seen.IsZero() {
+		if p.run.Command.MovesGroup() {
+			p.run.Group = w.broker.offsets()
+		}
+		p.run.Seen, p.run.Words, p.run.Starts = time.Now(), string(p.read(".out")), len(p.read(".start"))
+		if mark, err := os.Stat(p.files + ".start"); err == nil {
+			p.run.Started = mark.ModTime().Add(20 * time.Millisecond) // A file's time is that of the kernel's last tick.
+		}
 	}
-	if !p.killed() && !slices.Contains(codes, p.cmd.ProcessState.ExitCode()) {
+	if p.killed() || slices.Contains(codes, p.run.Exit) {
+		return p.run.Exit == 0
+	}
+	// A server that cannot be reached at the start is an error at once, and an undo does not wait for the broker while it plans.
+	away := slices.ContainsFunc(w.outages(), func(f Fault) bool { return f.during(p.run) })
+	if p.run.Exit != 1 || !p.exposed && !away || w.workers(p, "") > 0 && p.run.Command != Undo {
 		w.t.Fatalf("%s, want one of %v, from %s", p.cmd.ProcessState, codes, p)
 	}
+	w.t.Log("could not start during a fault:", p)
+	return false
+}
+
+// complete runs a command, and again for as long as it cannot start.
+func (w *world) complete(command Command) {
+	w.t.Helper()
+	w.until("a "+string(command)+" that succeeds", func() bool {
+		if w.wait(w.start(command, gate{}), 0) {
+			return true
+		}
+		time.Sleep(time.Second)
+		return false
+	})
 }

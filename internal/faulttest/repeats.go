@@ -15,26 +15,31 @@ type blame struct{ fault, process int }
 func (r *Report) checkRepeats(h *History) {
 	unsaved, late := map[blame][]Call{}, map[blame][]Call{}
 	previous := map[ID]Call{}
+	faults := slices.Concat(h.Faults, h.Stalls)
 	for _, again := range h.Calls {
 		first, repeat := previous[again.ID]
 		previous[again.ID] = again
 		if !repeat || first.Cut {
 			continue
 		}
-		if i := slices.IndexFunc(h.Faults, func(f Fault) bool { return f.forgot(first, again) }); i >= 0 {
-			b := blame{i, first.Process}
-			unsaved[b] = append(unsaved[b], first)
-		} else if b, call, ok := landedLate(h.Faults, again, first); ok {
-			if !slices.Contains(late[b], call) {
-				late[b] = append(late[b], call)
+		b, call, isLate := explain(h.Faults, first, again)
+		if b.fault < 0 {
+			if b, call, isLate = explain(h.Stalls, first, again); b.fault < 0 {
+				r.add(Unexplained, again.ID)
+				continue
 			}
-		} else {
-			r.add(Unexplained, again.ID)
+			b.fault += len(h.Faults)
+			r.StallRepeats++
+		}
+		if !isLate {
+			unsaved[b] = append(unsaved[b], call)
+		} else if !slices.Contains(late[b], call) {
+			late[b] = append(late[b], call)
 		}
 	}
 	for b, calls := range unsaved {
 		r.WorstRepeats = max(r.WorstRepeats, len(calls))
-		if !withinProgress(h, b, calls) {
+		if !withinProgress(h, faults[b.fault], b.process, calls) {
 			r.addCalls(TooManyRepeats, calls)
 		}
 	}
@@ -57,16 +62,20 @@ func (f Fault) forgot(first, again Call) bool {
 	return reached && f.Began.Before(again.At) && (f.Over.IsZero() || first.At.Before(f.Over))
 }
 
-// landedLate looks among the calls for one that may have been on its way when its replay was last halted.
-func landedLate(faults []Fault, calls ...Call) (blame, Call, bool) {
+// explain finds the fault that kept the first call from being saved. Failing that, it looks for a
+// call that may have been on its way when its replay was last halted. Without either, the fault is -1.
+func explain(faults []Fault, first, again Call) (_ blame, _ Call, late bool) {
+	if i := slices.IndexFunc(faults, func(f Fault) bool { return f.forgot(first, again) }); i >= 0 {
+		return blame{i, first.Process}, first, false
+	}
 	for i, f := range slices.Backward(faults) {
-		for _, c := range calls {
+		for _, c := range []Call{again, first} {
 			if f.Effect == ReplayHalted && f.Process == c.Process && c.At.After(f.Began) {
 				return blame{i, c.Process}, c, true
 			}
 		}
 	}
-	return blame{}, Call{}, false
+	return blame{fault: -1}, Call{}, false
 }
 
 // withinProgress reports whether a replay stopped sending within a second of
@@ -75,18 +84,18 @@ func landedLate(faults []Fault, calls ...Call) (blame, Call, bool) {
 // The target cannot see when a replay read an answer, or began a call. But at
 // each end of that second at most Workers calls were in flight, so the bound
 // holds on a machine of any speed.
-func withinProgress(h *History, b blame, repeated []Call) bool {
+func withinProgress(h *History, f Fault, process int, repeated []Call) bool {
 	if len(repeated) <= h.Workers {
 		return true
 	}
 	slices.SortFunc(repeated, func(a, b Call) int { return a.At.Compare(b.At) })
-	end, lifted := repeated[h.Workers].At.Add(progress), h.Faults[b.fault].Lifted
+	end, lifted := repeated[h.Workers].At.Add(progress), f.Lifted
 	if last := repeated[len(repeated)-1].At; !lifted.IsZero() && last.After(lifted) {
 		lifted = last
 	}
 	beyond := 0
 	for _, c := range h.Calls {
-		if c.Process == b.process && c.At.After(end) && (lifted.IsZero() || !c.At.After(lifted)) {
+		if c.Process == process && c.At.After(end) && (lifted.IsZero() || !c.At.After(lifted)) {
 			beyond++
 		}
 	}

@@ -3,29 +3,66 @@
 package faulttest
 
 import (
-	"slices"
 	"time"
 )
 
-// steps are those of a claim, in order.
+// A scene is a stretch of work in which one process suffers a fault. It reports whether that hit.
+type scene func(*world, *Fault) bool
+
+// steps are those of a claim, and of an undo, in order.
 var steps = []string{"staged", "intended", "committed", "read-back", "confirmed"}
 
-// A blow is a fault for a process that the test is holding back from the end
-// of its work. It calls release to let the process go on, and reports whether it hit.
-type blow func(w *world, f *Fault, victim *process, release func()) bool
+const (
+	// anyMoment stands for a moment drawn from the seed: a step before the last, or one of the copy.
+	anyMoment = ""
+	// anyClaim stands for one of those steps.
+	anyClaim = "any step"
+	// inCall stands for a moment at which the target has a call of the process.
+	inCall = "in a call"
+	// backlog is how many records a scene begins with.
+	backlog = 600
+)
 
-// anyMoment stands for a moment of the copy or a step before the last, drawn from the seed.
-const anyMoment = ""
+// anyStep returns the step, or for anyMoment and anyClaim one before the last.
+func (w *world) anyStep(at string) gate {
+	if at == anyMoment || at == anyClaim {
+		at = steps[w.random.IntN(len(steps)-1)]
+	}
+	return gate{at, 1}
+}
+
+// hold returns once the victim waits at its gate or for the target, or has ended. It calls meanwhile as it waits.
+func (w *world) hold(victim *process, at gate, meanwhile func()) (release func()) {
+	w.t.Helper()
+	held, release := victim.atGate, func() { victim.gate.Close() }
+	if at.step == inCall {
+		held, release = w.target.holdNext(victim.run.Process)
+		w.t.Cleanup(release)
+	}
+	w.until("the "+string(victim.run.Command)+" to be "+at.step, func() bool {
+		if !victim.running() || held() {
+			return true
+		}
+		meanwhile()
+		return false
+	})
+	return release
+}
+
+// doubt notes that a move of the group may have been open from the fault until now.
+func (w *world) doubt(f *Fault) {
+	w.history.Doubts = append(w.history.Doubts, Doubt{f.Began, time.Now()})
+}
 
 // duringDrain returns a takeover of a new backlog, in which a drain suffers the blow at a step of its claim.
-func duringDrain(at string, hit blow) func(*world, *Fault) bool {
+func duringDrain(at string, hit blow) scene {
 	return func(w *world, f *Fault) bool {
-		const backlog = 600
-		gate, copying := at, at == anyMoment && w.toss()
+		if w.kafka == nil {
+			return w.drainQueue(f, hit)
+		}
+		stop, copying := w.anyStep(at), at == anyMoment && w.toss()
 		if copying {
-			gate = steps[0]
-		} else if at == anyMoment {
-			gate = steps[w.random.IntN(len(steps)-1)]
+			stop.step = steps[0]
 		}
 		w.produce(backlog)
 		w.flush()
@@ -34,9 +71,9 @@ func duringDrain(at string, hit blow) func(*world, *Fault) bool {
 		}
 		w.keepReplaying()
 		goal := w.count("staged") + w.random.Int64N(backlog/2)
-		drains := []*process{w.startDrain(gate)}
+		drains := []*process{w.start(Drain, stop)}
 		if copying && w.toss() {
-			drains = append(drains, w.startDrain(gate))
+			drains = append(drains, w.start(Drain, stop))
 		}
 		victim := drains[0]
 		w.until("the drain to begin", func() bool {
@@ -45,19 +82,16 @@ func duringDrain(at string, hit blow) func(*world, *Fault) bool {
 		w.produce(50)
 		if !copying {
 			w.stopApplication()
-			w.until("the step "+gate, func() bool { return !victim.running() || victim.atGate() })
+			w.hold(victim, stop, func() {})
 		}
-		release := func() {
+		landed := w.strike(hit, f, victim, func() {
 			for _, p := range drains {
 				p.gate.Close()
 			}
-		}
-		w.begin(f)
-		landed := victim.running() && hit(w, f, victim, release)
-		release()
+		})
 
 		// The application may come back before anyone has run the drain again.
-		if !victim.running() && w.application == nil && w.random.IntN(4) > 0 {
+		if !victim.running() && len(drains) == 1 && w.application == nil && w.random.IntN(4) > 0 {
 			w.visit()
 		}
 		w.stopApplication()
@@ -66,45 +100,56 @@ func duringDrain(at string, hit blow) func(*world, *Fault) bool {
 		}
 		w.takeOver()
 		if at != "staged" && at != "confirmed" { // There no intent is open.
-			w.history.Doubts = append(w.history.Doubts, Doubt{f.Began, time.Now()})
+			w.doubt(f)
 		}
 		return landed
 	}
 }
 
-// visit has the application come, handle some records and leave.
-func (w *world) visit() {
-	w.t.Helper()
+// drainQueue deals the blow to a drain that has staged a batch, and not acknowledged it yet.
+func (w *world) drainQueue(f *Fault, hit blow) bool {
+	w.produce(backlog)
+	w.keepReplaying()
+	stop := gate{steps[0], 2 + w.random.IntN(8)}
+	victim := w.start(Drain, stop)
+	release := w.hold(victim, stop, func() {})
 	w.produce(50)
+	landed := w.strike(hit, f, victim, release)
+	w.wait(victim, 0, 1, 3) // It says so and ends, if an acknowledgement is lost or the broker's counts differ from its own.
+	w.takeOver()
+	return landed
+}
+
+// drainAgain takes over from a frozen drain.
+func drainAgain(w *world, victim *process) {
 	w.flush()
-	w.startApplication()
 	w.stopApplication()
+	w.wait(w.start(Drain, gate{}), 0, 3)
+	w.checkTakeOver(victim)
+	if w.kafka != nil {
+		w.visit() // A commit that the drain made after its thaw would now move the group back.
+	}
 }
 
 // duringReplay returns a stretch of replaying, in which a replay suffers the blow while it has a call in flight.
-func duringReplay(hit blow) func(*world, *Fault) bool {
+func duringReplay(hit blow) scene {
 	return func(w *world, f *Fault) bool {
 		if w.count("pending") < 1000 {
-			w.produce(2500)
+			w.produce(2000)
 			w.takeOver()
 		}
 		w.keepReplaying()
 		w.pause(time.Second)
 		victim := w.replays[w.random.IntN(replays)]
-		held, release := w.target.holdNext(victim.number)
-		defer release()
-		w.until("a call of the replay", func() bool { return held() || !victim.running() })
-		f.Process = victim.number
-		w.begin(f)
-		return victim.running() && hit(w, f, victim, release)
+		return w.strike(hit, f, victim, w.hold(victim, gate{step: inCall}, func() {}))
 	}
 }
 
-func (w *world) begin(f *Fault) {
-	f.Began = time.Now()
-	for _, p := range w.processes {
-		p.exposed = p.exposed || p.running()
-	}
+func replayAgain(w *world, victim *process) {
+	w.keepReplaying()
+	w.until("the frozen replay to be replaced", func() bool {
+		return w.count("pending") == 0 || !w.joined(victim)
+	})
+	w.checkTakeOver(victim)
+	w.pause(time.Second / 2)
 }
-
-func (w *world) isReplay(p *process) bool { return slices.Contains(w.replays, p) }

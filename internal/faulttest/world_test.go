@@ -4,74 +4,76 @@ package faulttest
 
 import (
 	"encoding/json"
-	"fmt"
+	"hash/crc32"
 	"math/rand/v2"
 	"net/http/httptest"
 	"slices"
 	"sync"
 	"testing"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 const (
-	partitions = 6
-	replays    = 3
-	workers    = 4
+	replays = 3
+	workers = 4
+	batch   = 40
 	// patience bounds each wait.
-	patience = 3 * time.Minute
+	patience = 4 * time.Minute
 	// lease is how long a process may be silent before it is replaced.
 	lease = 5 * time.Second
 )
 
 // world is one spill, and all that works on it. Its methods are for the test's goroutine.
 type world struct {
-	t            *testing.T
-	binary, dir  string
-	broker       broker
-	store        store
-	topic, group string
+	t           *testing.T
+	binary, dir string
+	broker      broker
+	kafka       *kafka // nil for a queue
+	store       store
 	// random decides what happens, and data what the records hold.
 	random, data *rand.Rand
 
-	producer    *kgo.Client
-	sent        int
-	application *application
-	target      *target
-	targetURL   string
-	processes   []*process
-	replays     []*process
+	sent            int
+	application     *application
+	target          *target
+	targetURL       string
+	processes       []*process
+	replays, relays []*process
+	stalls          func() []Fault
 
 	mu         sync.Mutex // for what the producer and the application write
 	history    History
+	ends       Offsets
 	errProduce error
 }
 
-// newWorld returns a world that has been through one takeover without faults, so its spill exists.
-func newWorld(t *testing.T, built func() (string, error), b broker, s store) *world {
-	binary, err := built()
-	must(t, err)
+// newWorld returns a world that has been through one takeover and replay without faults, so its spill exists.
+func newWorld(t *testing.T, built func() (string, error), c *cluster, s setting) *world {
+	stream := uint64(crc32.ChecksumIEEE([]byte(s.String()))) << 1
 	w := &world{
-		t: t, binary: binary, dir: t.TempDir(), broker: b, store: s, topic: b.Topic(t, partitions, nil),
-		random: rand.New(rand.NewPCG(*seed, 1)), data: rand.New(rand.NewPCG(*seed, 2)),
-		producer: b.Client(t, kgo.UnknownTopicRetries(-1)), target: &target{delay: 25 * time.Millisecond},
-		history: History{Produced: map[ID]Record{}, Workers: workers},
+		t: t, dir: t.TempDir(), store: stores[s.store](t), target: &target{}, ends: Offsets{},
+		random: rand.New(rand.NewPCG(*seed, stream)), data: rand.New(rand.NewPCG(*seed, stream+1)),
+		history: History{Produced: map[ID]Record{}, Workers: workers, InOrder: s.family == handingBack},
 	}
-	w.group = w.topic + "-service"
+	w.broker = brokers[s.broker](w, c)
+	var err error
+	w.binary, err = built()
+	must(t, err)
 	server := httptest.NewServer(w.target)
 	w.targetURL = server.URL
 	t.Cleanup(server.Close)
 	t.Cleanup(w.stopApplication)
 	w.produce(300)
 	w.flush()
-	w.startApplication()
+	if w.kafka != nil {
+		w.startApplication()
+	} else {
+		w.history.Batch = batch
+	}
 	w.takeOver()
+	w.stalls = w.watchHeartbeats()
+	w.deliverAll()
 	return w
-}
-
-func (w *world) startDrain(gate string) *process {
-	return w.start(gate, "drain", "-b", w.broker.proxy.Addr, "-g", w.group, "-t", w.topic, "--from", "earliest", "--write-batch", "40", "--wait", "3m")
 }
 
 // takeOver stops the application, and claims all that has been produced.
@@ -79,7 +81,7 @@ func (w *world) takeOver() {
 	w.t.Helper()
 	w.flush()
 	w.stopApplication()
-	w.wait(w.startDrain(""), 0)
+	w.complete(Drain)
 }
 
 // keepReplaying replaces the replays that have ended. One ends with 3 if it sees records that are not claimed yet.
@@ -93,40 +95,51 @@ func (w *world) keepReplaying() {
 		return true
 	})
 	for len(w.replays) < replays {
-		w.replays = append(w.replays, w.startReplay())
+		w.replays = append(w.replays, w.start(Replay, gate{}))
 	}
 }
 
-func (w *world) startReplay() *process {
-	return w.start("", "replay", "--to", fmt.Sprint(w.targetURL, "/", len(w.processes)+1),
-		"--workers", fmt.Sprint(workers), "--backoff", "50ms", "--breaker-wait", "100ms", "--slow-call", "1m")
+// deliverAll replays what is pending, to a target that takes no time meanwhile.
+func (w *world) deliverAll() {
+	w.t.Helper()
+	w.target.with(func() { w.target.delay = 0 })
+	for _, p := range w.replays {
+		w.wait(p, 0, 3)
+	}
+	w.replays = nil
+	w.complete(Replay)
+	w.target.with(func() { w.target.delay = 25 * time.Millisecond })
 }
 
 // finish claims and delivers what is left, and returns the verdict.
 func (w *world) finish() *Report {
 	w.t.Helper()
-	w.target.with(func() { w.target.delay = 0 })
 	w.takeOver()
-	for _, p := range w.replays {
-		w.wait(p, 0, 3)
-	}
-	w.wait(w.startReplay(), 0)
+	w.deliverAll()
 
+	h := &w.history
 	status, err := w.command("status", "--json").Output()
 	must(w.t, err)
-	must(w.t, json.Unmarshal(status, &w.history.Ledger))
-	w.history.Rows = w.rows()
-	w.target.with(func() { w.history.Calls = slices.Clone(w.target.calls) })
-	if len(w.history.Produced) != w.sent {
-		w.t.Fatalf("the producer knows the offsets of %d of its %d records", len(w.history.Produced), w.sent)
+	must(w.t, json.Unmarshal(status, &h.Ledger))
+	h.Rows = w.rows()
+	w.target.with(func() { h.Calls = slices.Clone(w.target.calls) })
+	for _, p := range w.processes {
+		if p.run.Seen.IsZero() {
+			w.t.Fatalf("nothing has waited for %s", p)
+		}
+		h.Runs = append(h.Runs, p.run)
 	}
-	return Check(&w.history)
+	h.Faults = append(h.Faults, w.outages()...)
+	slices.SortStableFunc(h.Faults, func(a, b Fault) int { return a.Began.Compare(b.Began) })
+	h.Stalls = w.stalls()
+	return Check(h)
 }
 
+// until asks less often as time passes, since several worlds share the processors.
 func (w *world) until(what string, done func() bool) {
 	w.t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	for began := time.Now(); !done(); time.Sleep(min(5*time.Millisecond+time.Since(began)/20, 100*time.Millisecond)) {
+		if time.Since(began) > patience {
 			for _, p := range w.processes {
 				if p.running() {
 					w.t.Log("still running:", p)

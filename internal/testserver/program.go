@@ -11,9 +11,15 @@ import (
 	"testing"
 )
 
+// ProgramServer is a server from [Program].
+type ProgramServer struct {
+	name, addr string
+	process    *process
+}
+
 // Program starts a server for this test alone, and waits until it listens on
 // addr. The function makes its command, and may keep files in dir.
-func Program(t testing.TB, name, addr string, command func(dir string) *exec.Cmd) {
+func Program(t testing.TB, name, addr string, command func(dir string) *exec.Cmd) *ProgramServer {
 	t.Helper()
 	skipIfShort(t, name)
 	dir, err := newScratch("", "program")
@@ -23,11 +29,25 @@ func Program(t testing.TB, name, addr string, command func(dir string) *exec.Cmd
 		must(t, p.kill())
 		must(t, dir.remove())
 	})
-	if err := p.start(t.Context()); err != nil {
-		t.Fatalf("%v. Install %s with: make setup", err, name)
+	s := &ProgramServer{name, addr, p}
+	s.Start(t)
+	return s
+}
+
+// Kill ends the server as kill -9 does.
+func (s *ProgramServer) Kill(t testing.TB) {
+	t.Helper()
+	must(t, s.process.kill())
+}
+
+// Start starts a killed server again, in the same folder, and waits until it listens.
+func (s *ProgramServer) Start(t testing.TB) {
+	t.Helper()
+	if err := s.process.start(t.Context()); err != nil {
+		t.Fatalf("%v. Install %s with: make setup", err, s.name)
 	}
-	must(t, await(t.Context(), name, []node{p}, func(ctx context.Context) error {
-		conn, err := (&net.Dialer{}).DialContext(ctx, "tcp", addr)
+	must(t, await(t.Context(), s.name, []node{s.process}, func(ctx context.Context) error {
+		conn, err := (&net.Dialer{}).DialContext(ctx, "tcp", s.addr)
 		if err != nil {
 			return err
 		}

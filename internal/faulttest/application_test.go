@@ -4,7 +4,6 @@ package faulttest
 
 import (
 	"context"
-	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -12,39 +11,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
-
-// produce starts to write n records. Most share a few hundred keys, some have one hot key, and some none.
-func (w *world) produce(n int) {
-	for range n {
-		w.sent++
-		r := &kgo.Record{Topic: w.topic, Value: fmt.Appendf(nil, "record %d %x", w.sent, w.data.Uint64())}
-		if share := w.data.IntN(100); share >= 3 {
-			r.Key = fmt.Append(nil, "key-", w.data.IntN(300))
-		} else if share > 0 {
-			r.Key = []byte("hot")
-		}
-		w.producer.Produce(context.Background(), r, func(r *kgo.Record, err error) {
-			w.mu.Lock()
-			defer w.mu.Unlock()
-			if err != nil {
-				w.errProduce = err
-				return
-			}
-			w.history.Produced[ID{r.Partition, r.Offset}] = Record{string(r.Key), string(r.Value)}
-		})
-	}
-}
-
-// flush waits until the broker has all that was produced.
-func (w *world) flush() {
-	w.t.Helper()
-	ctx, cancel := context.WithTimeout(w.t.Context(), patience)
-	defer cancel()
-	must(w.t, w.producer.Flush(ctx))
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	must(w.t, w.errProduce)
-}
 
 // application is a member of the group. It is slow, and gets stuck after a number of records.
 type application struct {
@@ -56,7 +22,7 @@ type application struct {
 // startApplication returns once the application has handled a record, so the group must have a backlog.
 func (w *world) startApplication() {
 	w.t.Helper()
-	client, err := kgo.NewClient(kgo.SeedBrokers(w.broker.proxy.Addr), kgo.ConsumerGroup(w.group), kgo.ConsumeTopics(w.topic),
+	client, err := kgo.NewClient(kgo.SeedBrokers(w.kafka.Addrs...), kgo.ConsumerGroup(w.kafka.group), kgo.ConsumeTopics(w.kafka.topic),
 		kgo.DisableAutoCommit(), kgo.SessionTimeout(6*time.Second), kgo.HeartbeatInterval(time.Second), kgo.FetchMaxWait(100*time.Millisecond))
 	must(w.t, err)
 	ctx, stop := context.WithCancel(w.t.Context())
@@ -86,7 +52,7 @@ func (w *world) consume(client *kgo.Client, records []*kgo.Record) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
-	client.CommitOffsetsSync(ctx, map[string]map[int32]kgo.EpochOffset{w.topic: ends},
+	client.CommitOffsetsSync(ctx, map[string]map[int32]kgo.EpochOffset{w.kafka.topic: ends},
 		func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, err error) {
 			if committed = err == nil && len(response.Topics) == 1 && len(response.Topics[0].Partitions) == len(ends); committed {
 				for _, p := range response.Topics[0].Partitions {
@@ -106,5 +72,17 @@ func (w *world) stopApplication() {
 		app.stop()
 		<-app.left
 		w.application = nil
+		if w.t.Context().Err() == nil {
+			w.kafka.awaitEmpty(w)
+		}
 	}
+}
+
+// visit has the application come, handle some records and leave. Nothing may be claiming.
+func (w *world) visit() {
+	w.t.Helper()
+	w.produce(50)
+	w.flush()
+	w.startApplication()
+	w.stopApplication()
 }

@@ -1,0 +1,165 @@
+//go:build unix
+
+package faulttest
+
+import (
+	"maps"
+	"math/rand/v2"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// A family is the kinds of fault that can follow each other in one world.
+const draining, relaying, handingBack, undoing = "drain and replay", "relay", "hand-back", "undo"
+
+// setting is what a world is made of.
+type setting struct{ family, broker, store string }
+
+func (s setting) String() string { return s.family + "," + s.broker + "," + s.store }
+
+// kind is a kind of fault.
+type kind struct {
+	command Command
+	fault   string
+	// weight is how often each pass after the first holds it.
+	weight int
+	play   scene
+	needs  need
+}
+
+// need is what a kind asks of a world.
+type need int
+
+const (
+	needsLog need = 1 << iota
+	needsQueue
+	needsServer
+	needsFile
+	// needsTurn is that of killing one of Kafka's brokers.
+	needsTurn
+)
+
+func (k kind) String() string { return string(k.command) + ": " + k.fault }
+
+func (k kind) family() string {
+	return map[Command]string{Drain: draining, Replay: draining, Relay: relaying, HandBack: handingBack, Undo: undoing}[k.command]
+}
+
+func (k kind) fits(s setting) bool {
+	lacks := needsFile
+	if s.store == sqlite {
+		lacks = needsServer
+	}
+	if s.broker == kafkaCluster {
+		return k.needs&(lacks|needsQueue) == 0
+	}
+	return k.family() == draining && k.needs&(lacks|needsLog|needsTurn) == 0
+}
+
+func kinds() []kind {
+	var all []kind
+	for _, c := range []struct {
+		command  Command
+		during   func(string, blow) scene
+		takeOver func(*world, *process)
+	}{
+		{Drain, duringDrain, drainAgain},
+		{Replay, func(_ string, hit blow) scene { return duringReplay(hit) }, replayAgain},
+		{Relay, duringRelay, relayAgain},
+		{HandBack, duringHandBack, handBackAgain},
+		{Undo, duringUndo, undoAgain},
+	} {
+		add := func(fault string, weight int, needs need, at string, hit blow, only ...Command) {
+			if len(only) == 0 || slices.Contains(only, c.command) {
+				all = append(all, kind{c.command, fault, weight, c.during(at, hit), needs})
+			}
+		}
+		add("kill -9 at a random moment", 4, 0, anyMoment, killSoon, Drain, Relay, HandBack, Undo)
+		add("kill -9 with a call in flight", 4, 0, inCall, kill, Replay, Relay, HandBack)
+		add("kill -9 while cut off from the database", 1, 0, inCall, killCutOff, Replay, Relay)
+		add("kill -9 before an acknowledgement", 2, needsQueue, steps[0], kill, Drain)
+		for _, step := range steps {
+			add("kill -9 at the step "+step, 1, needsLog, step, kill, Drain, Undo)
+		}
+		add("SIGTERM", 1, 0, inCall, interrupt, Replay, HandBack)
+		add("frozen past its lease", 2, 0, anyMoment, freeze(c.takeOver), Drain, Replay, Relay, Undo)
+		add("frozen in a claim", 2, 0, anyClaim, freeze(c.takeOver), HandBack)
+		add("frozen in a call", 2, 0, inCall, freeze(c.takeOver), HandBack)
+		add("frozen in mid-write", 1, needsFile, inCall, freezeInWrite, Replay, Relay)
+		add("database locked", 1, needsFile, anyMoment, lockStore)
+		add("database restart", 1, needsServer, anyMoment, restartStore)
+		add("database connections cut", 2, needsServer, anyMoment, cutStore)
+		add("broker connections cut", 2, 0, anyMoment, cutBroker, Drain, Relay, HandBack, Undo)
+		add("broker restart", 1, needsQueue, anyMoment, restartQueue, Drain)
+		add("a leader killed", 1, needsTurn, anyMoment, killNode((*kafka).leader), Drain, Relay)
+		add("the coordinator killed", 1, needsTurn, anyMoment, killNode((*kafka).coordinator), Drain, HandBack, Undo)
+		add("target connections cut", 1, 0, inCall, cutTarget, Replay, Relay, HandBack)
+	}
+	return all
+}
+
+// draw is a fault, and where it is to be played.
+type draw struct {
+	kind
+	setting setting
+}
+
+// draws returns each kind in each setting that fits it and the flags.
+func draws() (all []draw) {
+	named := regexp.MustCompile(*onlyKind)
+	allows := func(list, name string) bool { return list == "" || slices.Contains(strings.Split(list, ","), name) }
+	for _, k := range kinds() {
+		for _, broker := range slices.Sorted(maps.Keys(brokers)) {
+			for _, store := range slices.Sorted(maps.Keys(stores)) {
+				s := setting{k.family(), broker, store}
+				if k.fits(s) && named.MatchString(k.String()) && allows(*onlyBroker, broker) && allows(*onlyStore, store) {
+					all = append(all, draw{k, s})
+				}
+			}
+		}
+	}
+	return all
+}
+
+// plan returns the faults of each world, in order: n in all, or the short form if n is 0.
+func plan(n int) map[setting][]kind {
+	random := rand.New(rand.NewPCG(*seed, 0))
+	shuffled := func(pass []draw) []draw {
+		random.Shuffle(len(pass), func(i, j int) { pass[i], pass[j] = pass[j], pass[i] })
+		return pass
+	}
+	drawn := shuffled(draws())
+	if n == 0 {
+		drawn = shortForm(drawn)
+		n = len(drawn)
+	}
+	for len(drawn) > 0 && len(drawn) < n {
+		var pass []draw
+		for _, d := range draws() {
+			pass = append(pass, slices.Repeat([]draw{d}, d.weight)...)
+		}
+		drawn = append(drawn, shuffled(pass)...)
+	}
+	worlds := map[setting][]kind{}
+	for _, d := range drawn[:min(n, len(drawn))] {
+		worlds[d.setting] = append(worlds[d.setting], d.kind)
+	}
+	return worlds
+}
+
+// shortForm keeps each kind once on Kafka. On each queue it keeps the drain's kinds and a replay's
+// death, with one store, since a replay never asks the broker. -store overrules the choice of stores.
+func shortForm(all []draw) []draw {
+	usual := map[string][]string{kafkaCluster: {postgres, sqlite}, rabbitMQ: {postgres}, redis: {sqlite}}
+	seen := map[string]bool{}
+	return slices.DeleteFunc(all, func(d draw) bool {
+		s, name := d.setting, d.String()+d.setting.broker
+		if seen[name] || *onlyStore == "" && !slices.Contains(usual[s.broker], s.store) ||
+			s.broker != kafkaCluster && d.command == Replay && !strings.Contains(d.fault, "in flight") {
+			return true
+		}
+		seen[name] = true
+		return false
+	})
+}

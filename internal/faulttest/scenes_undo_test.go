@@ -1,0 +1,48 @@
+//go:build unix
+
+package faulttest
+
+// duringUndo returns a claim that is taken back, at times after a canary, by an undo that suffers the blow at a step.
+// An undo that is cut short is finished by another, or dropped by a drain.
+func duringUndo(at string, hit blow) scene {
+	return func(w *world, f *Fault) bool {
+		w.produce(backlog)
+		w.takeOver()
+		if w.toss() {
+			w.complete(Canary)
+		}
+		stop := w.anyStep(at)
+		victim := w.start(Undo, stop)
+		landed := w.strike(hit, f, victim, w.hold(victim, stop, func() {}))
+
+		undone := w.wait(victim, 0, 1)
+		if !undone && w.toss() {
+			w.visit()
+		}
+		if !undone && w.random.IntN(4) > 0 {
+			w.complete(Undo)
+			undone = true
+		}
+		if !undone {
+			w.takeOver()
+		}
+		// Before the first step the group has not moved, and after the last the records are released.
+		if at != "staged" && at != "confirmed" {
+			w.doubt(f)
+		}
+		w.visit()
+		w.takeOver()
+		w.deliverAll()
+		return landed
+	}
+}
+
+// undoAgain finishes or drops a frozen undo. What that one did after its thaw would now move the group back, or release claimed records.
+func undoAgain(w *world, victim *process) {
+	victim.outlastLease()
+	if w.toss() {
+		w.complete(Undo)
+		w.visit()
+	}
+	w.takeOver()
+}
