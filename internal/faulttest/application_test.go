@@ -4,6 +4,7 @@ package faulttest
 
 import (
 	"context"
+	"math"
 	"sync/atomic"
 	"time"
 
@@ -20,13 +21,15 @@ type application struct {
 }
 
 // startApplication returns once the application has handled a record, so the group must have a backlog.
-func (w *world) startApplication() {
+func (w *world) startApplication() { w.startApplicationFor(10 + w.random.Int64N(100)) }
+
+func (w *world) startApplicationFor(limit int64) {
 	w.t.Helper()
 	client, err := kgo.NewClient(kgo.SeedBrokers(w.kafka.Addrs...), kgo.ConsumerGroup(w.kafka.group), kgo.ConsumeTopics(w.kafka.topic),
 		kgo.DisableAutoCommit(), kgo.SessionTimeout(6*time.Second), kgo.HeartbeatInterval(time.Second), kgo.FetchMaxWait(100*time.Millisecond))
 	must(w.t, err)
 	ctx, stop := context.WithCancel(w.t.Context())
-	app, limit := &application{stop: stop, left: make(chan struct{})}, 10+w.random.Int64N(100)
+	app := &application{stop: stop, left: make(chan struct{})}
 	go func() {
 		defer close(app.left)
 		defer client.Close()
@@ -84,5 +87,19 @@ func (w *world) visit() {
 	w.produce(50)
 	w.flush()
 	w.startApplication()
+	w.stopApplication()
+}
+
+// catchUp is a visit in which the application consumes until no more comes.
+func (w *world) catchUp() {
+	w.t.Helper()
+	w.produce(50)
+	w.flush()
+	w.startApplicationFor(math.MaxInt64)
+	w.until("the application to catch up", func() bool {
+		before := w.application.handled.Load()
+		time.Sleep(time.Second / 2)
+		return w.application.handled.Load() == before
+	})
 	w.stopApplication()
 }

@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	faults     = flag.Int("faults", 0, "how many faults must hit, in all (default: each kind once)")
+	faults     = flag.Int("faults", 0, "how many faults must hit, in all (default: the short form)")
 	seed       = flag.Uint64("seed", 1, "decides the records, the order of faults and their moments")
 	atOnce     = flag.Int("worlds", 5*runtime.GOMAXPROCS(0), "how many worlds run side by side")
 	onlyStore  = flag.String("store", "", "only these stores, with commas: postgres, sqlite, mysql")
@@ -67,11 +67,11 @@ func TestFaults(t *testing.T) {
 // suffer plays a fault until it hits, and returns how often it missed.
 func (w *world) suffer(k kind) (missed int) {
 	w.t.Helper()
-	if k.needs&needsTurn != 0 {
-		w.kafka.turn.Lock()
-		defer w.kafka.turn.Unlock()
-	}
+	defer w.endTurn()
 	for ; missed < 10; missed++ {
+		if k.needs&needsTurn != 0 {
+			w.awaitTurn()
+		}
 		f, began, first := Fault{Kind: k.String()}, time.Now(), len(w.processes)+1
 		hit := k.play(w, &f)
 		w.t.Logf("%s: hit %t, %.1f s, processes %d to %d", k, hit, time.Since(began).Seconds(), first, len(w.processes))

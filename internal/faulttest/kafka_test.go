@@ -54,6 +54,7 @@ type kafka struct {
 	topic, group string
 	client       *kgo.Client
 	admin        *kadm.Client
+	hasTurn      bool
 }
 
 func newKafka(w *world, c *cluster) broker {
@@ -131,9 +132,25 @@ func (k *kafka) coordinator(w *world) (node int32) {
 	return node
 }
 
+// awaitTurn comes before the scene, since a process cannot be held back for as long as other worlds may take.
+func (w *world) awaitTurn() {
+	if !w.kafka.hasTurn {
+		w.kafka.turn.Lock()
+		w.kafka.hasTurn = true
+	}
+}
+
+func (w *world) endTurn() {
+	if w.kafka != nil && w.kafka.hasTurn {
+		w.kafka.hasTurn = false
+		w.kafka.turn.Unlock()
+	}
+}
+
 // killNode kills a broker, and returns once it is back in step, so that the next one may die. The world must have the turn.
 func killNode(choose func(*kafka, *world) int32) blow {
 	return func(w *world, _ *Fault, _ *process, release func()) bool {
+		defer w.endTurn()
 		k := w.kafka
 		node := int(choose(k, w))
 		k.mu.Lock()

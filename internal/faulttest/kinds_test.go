@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"testing"
 )
 
 // A family is the kinds of fault that can follow each other in one world.
@@ -92,8 +93,9 @@ func kinds() []kind {
 		add("database connections cut", 2, needsServer, anyMoment, cutStore)
 		add("broker connections cut", 2, 0, anyMoment, cutBroker, Drain, Relay, HandBack, Undo)
 		add("broker restart", 1, needsQueue, anyMoment, restartQueue, Drain)
-		add("a leader killed", 1, needsTurn, anyMoment, killNode((*kafka).leader), Drain, Relay)
-		add("the coordinator killed", 1, needsTurn, anyMoment, killNode((*kafka).coordinator), Drain, HandBack, Undo)
+		// These come one at a time and hold up all worlds, so only the first pass has them.
+		add("a leader killed", 0, needsTurn, anyMoment, killNode((*kafka).leader), Drain, Relay)
+		add("the coordinator killed", 0, needsTurn, anyMoment, killNode((*kafka).coordinator), Drain, HandBack, Undo)
 		add("target connections cut", 1, 0, inCall, cutTarget, Replay, Relay, HandBack)
 	}
 	return all
@@ -139,6 +141,9 @@ func plan(n int) map[setting][]kind {
 		for _, d := range draws() {
 			pass = append(pass, slices.Repeat([]draw{d}, d.weight)...)
 		}
+		if len(pass) == 0 { // -kind names only kinds without a weight.
+			pass = draws()
+		}
 		drawn = append(drawn, shuffled(pass)...)
 	}
 	worlds := map[setting][]kind{}
@@ -148,13 +153,16 @@ func plan(n int) map[setting][]kind {
 	return worlds
 }
 
-// shortForm keeps each kind once on Kafka. On each queue it keeps the drain's kinds and a replay's
-// death, with one store, since a replay never asks the broker. -store overrules the choice of stores.
+// shortForm keeps each kind once on Kafka, but kills only one leader and one coordinator. On each queue it keeps the drain's
+// kinds and a replay's death, with one store, since a replay never asks the broker. -store overrules the choice of stores.
 func shortForm(all []draw) []draw {
 	usual := map[string][]string{kafkaCluster: {postgres, sqlite}, rabbitMQ: {postgres}, redis: {sqlite}}
 	seen := map[string]bool{}
 	return slices.DeleteFunc(all, func(d draw) bool {
 		s, name := d.setting, d.String()+d.setting.broker
+		if d.needs&needsTurn != 0 {
+			name = d.fault
+		}
 		if seen[name] || *onlyStore == "" && !slices.Contains(usual[s.broker], s.store) ||
 			s.broker != kafkaCluster && d.command == Replay && !strings.Contains(d.fault, "in flight") {
 			return true
@@ -162,4 +170,19 @@ func shortForm(all []draw) []draw {
 		seen[name] = true
 		return false
 	})
+}
+
+func TestPlanHasAsManyFaultsAsAskedFor(t *testing.T) {
+	for _, n := range []int{1, 60, 500} {
+		drawn := slices.Concat(slices.Collect(maps.Values(plan(n)))...)
+		if len(drawn) != n {
+			t.Errorf("-faults %d plans %d", n, len(drawn))
+		}
+	}
+	long := plan(500)
+	for _, d := range draws() {
+		if !slices.ContainsFunc(long[d.setting], func(k kind) bool { return k.String() == d.String() }) {
+			t.Errorf("500 faults leave out %s in %s", d, d.setting)
+		}
+	}
 }

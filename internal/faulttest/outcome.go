@@ -26,7 +26,7 @@ func (f firsts) by(id ID, t time.Time) bool { return f.has(id) && !f[id].After(t
 type outcome struct {
 	*History
 	delivered, consumed firsts
-	// committed holds what the application surely took from the group: it committed it, with no claim in doubt.
+	// committed holds what the application surely took from the group: it committed it, with no claim in doubt and no undo after.
 	committed firsts
 	byValue   map[string]ID
 }
@@ -41,9 +41,13 @@ func outcomeOf(h *History) *outcome {
 			o.delivered.note(id, c.At)
 		}
 	}
+	var end time.Time
+	if n := len(h.Runs); n > 0 {
+		end = h.Runs[n-1].Ended
+	}
 	for _, c := range h.Consumed {
 		o.consumed.note(c.ID, c.At)
-		if c.Committed && !o.inDoubt(c.At) {
+		if c.Committed && !o.inDoubt(c.At) && (c.At.After(end) || !o.givenBack(c.ID, c.At, end)) {
 			o.committed.note(c.ID, c.At)
 		}
 	}
@@ -65,8 +69,11 @@ func (o *outcome) inDoubt(at time.Time) bool {
 	return slices.ContainsFunc(o.Doubts, func(d Doubt) bool { return at.After(d.From) && at.Before(d.To) })
 }
 
-// givenBack reports whether an undo moved the group back before the record, between two times.
+// givenBack reports whether an undo moved the group back before the record, between two times in either order.
 func (o *outcome) givenBack(id ID, from, to time.Time) bool {
+	if to.Before(from) {
+		from, to = to, from
+	}
 	return slices.ContainsFunc(o.Runs, func(r Run) bool {
 		return r.Command == Undo && r.Ended.After(from) && r.Began.Before(to) && !r.Group.past(id)
 	})

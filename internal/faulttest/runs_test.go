@@ -109,6 +109,10 @@ func TestCheckUndo(t *testing.T) {
 		"gave back, but exit 1": {func(h *History) { h.run(2).Exit = 1 }, []Rule{WrongExit}},
 		"did not move the group": {func(h *History) { h.run(2).Group[0], h.run(2).Words = 301, "" },
 			[]Rule{FalseSuccess, HandledTwice}},
+		"consumed, given back and replayed": {func(h *History) {
+			h.Consumed[2].At, h.Calls[0].At = at(5), at(40)
+			h.run(2).Words = "Gave 300 records. It will see up to 1 record twice"
+		}, nil},
 		"moved it too far": {func(h *History) { h.Consumed = append(h.Consumed, Consumption{ID{}, at(30), true}) }, []Rule{Rewound}},
 	})
 }

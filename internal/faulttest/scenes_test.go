@@ -3,6 +3,8 @@
 package faulttest
 
 import (
+	"cmp"
+	"slices"
 	"time"
 )
 
@@ -36,7 +38,9 @@ func (w *world) hold(victim *process, at gate, meanwhile func()) (release func()
 	w.t.Helper()
 	held, release := victim.atGate, func() { victim.gate.Close() }
 	if at.step == inCall {
-		held, release = w.target.holdNext(victim.run.Process)
+		var caller func() int
+		caller, release = w.target.holdNext(victim.run.Process)
+		held = func() bool { return caller() > 0 }
 		w.t.Cleanup(release)
 	}
 	w.until("the "+string(victim.run.Command)+" to be "+at.step, func() bool {
@@ -140,8 +144,15 @@ func duringReplay(hit blow) scene {
 		}
 		w.keepReplaying()
 		w.pause(time.Second)
-		victim := w.replays[w.random.IntN(replays)]
-		return w.strike(hit, f, victim, w.hold(victim, gate{step: inCall}, func() {}))
+		var numbers []int
+		for _, p := range w.replays {
+			numbers = append(numbers, p.run.Process)
+		}
+		caller, release := w.target.holdNext(numbers...) // Only one of them has work on a queue.
+		defer release()
+		w.until("a call of a replay", func() bool { return caller() > 0 || !slices.ContainsFunc(w.replays, (*process).running) })
+		victim := w.processes[cmp.Or(caller(), numbers[0])-1]
+		return w.strike(hit, f, victim, release)
 	}
 }
 

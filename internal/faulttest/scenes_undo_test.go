@@ -16,8 +16,13 @@ func duringUndo(at string, hit blow) scene {
 		landed := w.strike(hit, f, victim, w.hold(victim, stop, func() {}))
 
 		undone := w.wait(victim, 0, 1)
-		if !undone && w.toss() {
-			w.visit()
+		if !undone {
+			switch w.random.IntN(3) {
+			case 0:
+				w.visit()
+			case 1:
+				w.catchUp()
+			}
 		}
 		if !undone && w.random.IntN(4) > 0 {
 			w.complete(Undo)

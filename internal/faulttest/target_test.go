@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -24,9 +25,9 @@ type target struct {
 
 // hold keeps a replay's next call waiting, which proves that it is alive and has work left.
 type hold struct {
-	process int
-	// call is the held one's place in calls, or -1.
-	call    int
+	processes []int
+	// caller is the one of them whose call is held, or 0.
+	caller  int
 	release chan struct{}
 }
 
@@ -52,8 +53,8 @@ func (s *target) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	place, delay := len(s.calls), s.delay
 	s.calls = append(s.calls, c)
 	var release chan struct{}
-	if h := s.hold; h != nil && h.process == c.Process && h.call < 0 {
-		h.call, release = place, h.release
+	if h := s.hold; h != nil && slices.Contains(h.processes, c.Process) && h.caller == 0 {
+		h.caller, release = c.Process, h.release
 	}
 	s.mu.Unlock()
 
@@ -78,13 +79,13 @@ func (s *target) with(f func()) {
 	f()
 }
 
-// holdNext holds the process's next call until release is called.
-func (s *target) holdNext(process int) (held func() bool, release func()) {
-	h := &hold{process, -1, make(chan struct{})}
+// holdNext holds the next call of any of the processes until release is called. caller returns whose that is, or 0.
+func (s *target) holdNext(processes ...int) (caller func() int, release func()) {
+	h := &hold{processes: processes, release: make(chan struct{})}
 	s.with(func() { s.hold = h })
-	return func() (ok bool) {
-		s.with(func() { ok = h.call >= 0 })
-		return ok
+	return func() (process int) {
+		s.with(func() { process = h.caller })
+		return process
 	}, sync.OnceFunc(func() { close(h.release) })
 }
 
