@@ -5,6 +5,7 @@ package faulttest
 import (
 	"fmt"
 	"maps"
+	"sync"
 
 	"github.com/spillway/spillway/internal/testserver"
 )
@@ -27,6 +28,9 @@ type broker struct {
 }
 
 var brokers = map[string]func(*world, *cluster) broker{kafkaCluster: newKafka, rabbitMQ: newRabbitMQ, redis: newRedis}
+
+// starting lets one large server start at a time, so that none runs out of time on a busy machine.
+var starting sync.Mutex
 
 // produce starts to write n records. Most share a few hundred keys, some have one hot key, and some none.
 func (w *world) produce(n int) {

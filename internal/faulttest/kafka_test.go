@@ -40,6 +40,8 @@ func newCluster(t *testing.T) *cluster {
 		}
 	})
 	return &cluster{started: sync.OnceValues(func() (_ *testserver.KafkaServer, err error) {
+		starting.Lock()
+		defer starting.Unlock()
 		server, err = testserver.StartKafka(t.Context(), testserver.KafkaOptions{Brokers: nodes, Properties: map[string]string{
 			"min.insync.replicas": "2", "log.retention.check.interval.ms": "300000", "log.cleaner.backoff.ms": "15000",
 		}})

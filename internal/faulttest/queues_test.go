@@ -18,6 +18,8 @@ const queue = "orders"
 
 // newRabbitMQ returns a quorum queue on a node of the world's own.
 func newRabbitMQ(w *world, _ *cluster) broker {
+	starting.Lock()
+	defer starting.Unlock()
 	server := testserver.RabbitMQ(w.t)
 	proxy := testserver.Proxy(w.t, server.Addr)
 	login := "amqp://" + testserver.RabbitMQUser + ":" + testserver.RabbitMQPassword + "@"
