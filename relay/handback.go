@@ -34,7 +34,7 @@ func (r *run) catchUp(ctx context.Context, opts drain.Options) error {
 		if r.result.Drain = round; err != nil || round.Blocked != "" {
 			return err
 		}
-		opts.Stop = nil
+		opts.Stop, opts.From = nil, drain.Position{} // Both have done their work.
 		settling, err := r.awaitReplay(ctx, round.Spill)
 		if err != nil || !settling || time.Since(began) < shortRound {
 			return err

@@ -68,6 +68,7 @@ type run struct {
 // Replay.MaxOutage, if that is set. Several processes may relay one spill. Once
 // one of them has handed it back, the others end with an error.
 //
+// As [replay.Run] does, it waits for the calls in flight before it returns.
 // Calls of the Progress and Notify functions of both halves never overlap.
 func Run(ctx context.Context, src source.Source, st *staging.Store, to target.Target, opts Options) (Result, error) {
 	r := &run{Options: opts, src: src, store: st, staged: make(chan struct{})}

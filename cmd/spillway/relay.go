@@ -82,6 +82,7 @@ func (a *app) relay(ctx context.Context, flags *relayFlags) error {
 		return err
 	}
 	flags.Drain, flags.Replay = flags.drain.Options, flags.replay.Options
+	flags.Replay.AbandonAfter = abandonAfter
 	for _, limit := range []*int64{(*int64)(&flags.Keep), &flags.MaxStore} {
 		if *limit == 0 {
 			*limit = -1
