@@ -93,6 +93,9 @@ func (d *diagnosis) exposures(p *Partition, t Topic) (all []exposure) {
 			e.left = max(0, float64(limit)-bytes) / (each * growth)
 		}
 		e.says = fmt.Sprintf("About %s wait in %s, and a partition keeps %s", text.Bytes(int64(bytes)), text.Safe(p.id().String()), text.Bytes(limit))
+		if t.Tiered {
+			e.says += ", tiered storage included"
+		}
 		e.raised.Bytes = int64(min(4*max(float64(limit), bytes), 1<<62))
 		all = append(all, e)
 	}

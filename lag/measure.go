@@ -82,13 +82,14 @@ func describe(ctx context.Context, src source.Source, samples []*sample, o Optio
 		}
 	}
 	var limits map[string]source.Retention
+	var errLimits error
 	retained := make(chan struct{})
 	go func() {
 		defer close(retained)
 		if retainer, ok := src.(source.Retainer); ok && len(topics) > 0 {
 			ctx, cancel := context.WithTimeout(ctx, patience)
 			defer cancel()
-			limits, _ = retainer.Retention(ctx, slices.Compact(slices.Sorted(slices.Values(topics)))) // A limit that is missing is noted below.
+			limits, errLimits = retainer.Retention(ctx, slices.Compact(slices.Sorted(slices.Values(topics))))
 		}
 	}()
 	wait := patience
@@ -111,7 +112,7 @@ func describe(ctx context.Context, src source.Source, samples []*sample, o Optio
 	each(samples, func(_ int, s *sample) {
 		s.report.Total()
 		if retains {
-			s.addLimits(limits)
+			s.addLimits(limits, errLimits)
 		}
 		s.report.Notes = s.notes
 	})
@@ -189,8 +190,9 @@ func (s *sample) inspect(ctx context.Context, src source.Source) {
 	s.report.Facts, s.found = seen.Facts, seen.Findings
 }
 
-func (s *sample) addLimits(limits map[string]source.Retention) {
-	var missing, unsized []string
+// addLimits notes each limit and size that is missing. failed is why, if the source said.
+func (s *sample) addLimits(limits map[string]source.Retention, failed error) {
+	var missing, unsized, tiered []string
 	for i := range s.report.Topics {
 		t := &s.report.Topics[i]
 		limit, ok := limits[t.Name]
@@ -202,20 +204,33 @@ func (s *sample) addLimits(limits map[string]source.Retention) {
 		if limit.Time < 0 {
 			*t.RetentionSeconds = Unlimited
 		}
+		t.Tiered = limit.Tiered
+		if limit.Bytes >= 0 && limit.Tiered {
+			tiered = append(tiered, t.Name)
+		}
 		if limit.Bytes >= 0 && len(limit.Stored) == 0 {
 			unsized = append(unsized, t.Name)
 		}
 	}
 	for i, p := range s.report.Partitions {
-		if size, ok := limits[p.Topic].Stored[p.Number]; ok {
+		limit := limits[p.Topic]
+		if size, ok := limit.Stored[p.Number]; ok {
 			s.report.Partitions[i].StoredBytes = &size
+		} else if len(limit.Stored) > 0 && orZero(p.Lag) > 0 {
+			unsized = append(unsized, p.id().String())
 		}
+	}
+	if len(tiered) > 0 {
+		s.note("Tiered storage holds older records of %s. The limit by size counts them, and the broker does not give their size: it is estimated from the local records, where there are any.", list(tiered))
 	}
 	if len(unsized) > 0 {
 		s.note("The broker did not give the size of %s, so the risk of loss to its limit by size is not known.", list(unsized))
 	}
+	why := either(s.logged(), "This user may lack the right to read settings.", "See spillway doctor.")
+	if failed != nil && s.logged() {
+		why = "The cause: " + text.Safe(failed.Error()) + "."
+	}
 	if len(missing) > 0 {
-		s.note("The broker did not give the retention of %s, so the risk of loss is not known. %s", list(missing),
-			either(s.logged(), "This user may lack the right to read settings.", "See spillway doctor."))
+		s.note("The broker did not give the retention of %s, so the risk of loss is not known. %s", list(missing), why)
 	}
 }

@@ -57,6 +57,8 @@ type Topic struct {
 	// one partition keeps. Each is [Unlimited] where there is no such limit.
 	RetentionSeconds *float64 `json:"retention_seconds"`
 	RetentionBytes   *int64   `json:"retention_bytes"`
+	// Tiered means that older records are in remote storage, so that the partitions' StoredBytes are estimates.
+	Tiered bool `json:"tiered,omitempty"`
 }
 
 // Unlimited is a retention that never deletes.
@@ -121,7 +123,7 @@ func (r *Report) Total() {
 		if !ok {
 			i, place[p.Topic] = len(r.Topics), len(r.Topics)
 			t := limits[p.Topic]
-			r.Topics = append(r.Topics, Topic{Name: p.Topic, RetentionSeconds: t.RetentionSeconds, RetentionBytes: t.RetentionBytes})
+			r.Topics = append(r.Topics, Topic{Name: p.Topic, RetentionSeconds: t.RetentionSeconds, RetentionBytes: t.RetentionBytes, Tiered: t.Tiered})
 		}
 		r.Topics[i].Partitions++
 		if p.Lag != nil {

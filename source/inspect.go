@@ -33,6 +33,8 @@ type Retention struct {
 	Bytes int64
 	// Stored is the size of each partition, where there is a limit and the broker will say.
 	Stored map[int32]int64
+	// Tiered means that older records are in remote storage. Bytes counts them too, and Stored is then an estimate.
+	Tiered bool
 }
 
 // Counter is a source that counts a backlog itself. It suits a [Queue], and a [Log] whose

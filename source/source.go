@@ -21,6 +21,9 @@ import (
 // broker that is restarting. The call can be made again.
 var ErrUnavailable = errors.New("the broker is unavailable")
 
+// ErrThrottled is in the chain of the error of a read that was waiting for the broker's quota when it ended.
+var ErrThrottled = errors.New("the broker's quota limits reading")
+
 // ErrGroupActive is in the chain of the error of a commit that the broker
 // refused because the group has members.
 var ErrGroupActive = errors.New("the group has live members")
@@ -92,6 +95,8 @@ type Batch struct {
 	Records []spillway.Record
 	// Lost means that the range expired before it was read. It has no records.
 	Lost bool
+	// Epoch is that of the leader that wrote the range's last offset, where an [EpochLog] knows it.
+	Epoch *int32
 }
 
 // Group is a consumer group.
@@ -106,12 +111,18 @@ type Group struct {
 	Members     []Member
 	// Offsets holds the next offset that the group will consume, for each partition that has one.
 	Offsets map[spillway.Partition]int64
+	// Commits holds the same offsets with all that an [EpochLog] keeps beside them.
+	Commits map[spillway.Partition]Commit
 	// ByHand means that a consumer committed the offsets though none has ever
 	// joined the group: one that assigns its partitions by hand, and may be running.
+	// It also stands for a consumer that the broker does not list. The broker
+	// cannot tell a claim's commit from such a consumer's.
 	ByHand bool
 	// OffsetRetention is how long the broker keeps the offsets of a group
 	// without members; zero if it would not say.
 	OffsetRetention time.Duration
+	// Expiry is from when it counts that time.
+	Expiry Expiry
 }
 
 // Member is a live member of a group.

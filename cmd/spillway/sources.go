@@ -32,12 +32,21 @@ func (o *fetchFlags) add(f *pflag.FlagSet) {
 	f.Var(duration(&o.maxWait, kafka.DefaultFetchMaxWait), "fetch-max-wait", "how long the broker waits for --fetch-min-bytes")
 }
 
+// given reports whether any of the flags differs from its default.
+func (o fetchFlags) given() bool {
+	return o != fetchFlags{} && o != fetchFlags{kafka.DefaultFetchMinBytes, kafka.DefaultFetchMaxBytes, kafka.DefaultFetchMaxWait}
+}
+
 func openKafka(ctx context.Context, a *app, address string, fetch fetchFlags) (source.Source, error) {
 	conn, err := a.kafkaConnection("--broker", address)
 	if err != nil {
 		return nil, err
 	}
-	return kafka.Open(ctx, kafka.Config{Connection: conn, FetchMinBytes: fetch.minBytes, FetchMaxBytes: fetch.maxBytes, FetchMaxWait: fetch.maxWait})
+	config := kafka.Config{Connection: conn, FetchMinBytes: fetch.minBytes, FetchMaxBytes: fetch.maxBytes, FetchMaxWait: fetch.maxWait}
+	if a.meter != nil { // The console's connections have none.
+		config.Notify = a.notify
+	}
+	return kafka.Open(ctx, config)
 }
 
 // brokerOf returns the address in the flags, or else the one that the spill remembers. sp may be nil.
@@ -60,6 +69,9 @@ func (a *app) openSource(ctx context.Context, sp *store.Spill, fetch fetchFlags)
 	open := sources[scheme]
 	if open == nil {
 		return nil, usage("-b %s is of no kind that Spillway knows. Give host:port for Kafka, or a URL that begins with one of: %s", text.RedactURL(address), schemes(sources))
+	}
+	if scheme != "kafka" && fetch.given() {
+		a.notifyOnce("--fetch-min-bytes, --fetch-max-bytes and --fetch-max-wait tune only Kafka, and have no effect on this broker.")
 	}
 	src, err := open(ctx, a, address, fetch)
 	if err != nil {

@@ -43,7 +43,7 @@ type decoder struct {
 }
 
 func newDecoder(p spillway.Partition, want spillway.Range, aborted []kmsg.FetchResponseTopicPartitionAbortedTransaction, decompressor kgo.Decompressor, emit func(source.Batch) error) *decoder {
-	d := &decoder{partition: p, want: want, aborted: newAbortedTransactions(aborted), emit: emit, next: want.From, epoch: -1}
+	d := &decoder{partition: p, want: want, aborted: newAbortedTransactions(aborted), emit: emit, next: want.From, epoch: noEpoch}
 	d.unpacker.Decompressor = decompressor
 	d.piece.From = want.From
 	return d
@@ -78,7 +78,7 @@ func (d *decoder) add(raw []byte) error {
 	}
 	records := decoded.Records
 
-	epoch := int32(-1)
+	epoch := noEpoch
 	if raw[magicAt] == 2 { // older formats have neither transactions nor epochs
 		var batch kmsg.RecordBatch
 		if err := batch.ReadFrom(raw); err != nil {
@@ -97,6 +97,7 @@ func (d *decoder) add(raw []byte) error {
 		}
 	}
 
+	d.epoch = epoch
 	for i, r := range records {
 		if r.Offset < d.next {
 			continue
@@ -111,7 +112,7 @@ func (d *decoder) add(raw []byte) error {
 			}
 		}
 	}
-	d.next, d.epoch = max(d.next, min(end, d.want.To)), epoch
+	d.next = max(d.next, min(end, d.want.To))
 	return nil
 }
 
@@ -146,6 +147,7 @@ func (d *decoder) flush() error {
 	if piece.To = d.next; piece.Len() == 0 {
 		return nil
 	}
+	piece.Epoch = epochOrNil(d.epoch)
 	d.room = len(piece.Records) + len(piece.Records)/16
 	d.piece, d.weight = source.Batch{Range: spillway.Range{From: d.next}}, 0
 	return d.emit(piece)
@@ -165,6 +167,8 @@ const (
 	lengthAt = 8
 	bodyAt   = 12
 	magicAt  = 16
+	// epochAt holds only in the format of version 2.
+	epochAt = 12
 )
 
 // cutBatch splits the first batch off data. It is nil if data holds no whole one.

@@ -69,7 +69,7 @@ func (s *Source) tryFetch(ctx context.Context, topic string) error {
 			req := kmsg.NewPtrFetchRequest()
 			req.SessionEpoch = -1
 			req.Topics = []kmsg.FetchRequestTopic{{Topic: topic, TopicID: t.TopicID, Partitions: []kmsg.FetchRequestTopicPartition{part}}}
-			resp, err := req.RequestWith(ctx, s.client.Broker(int(p.Leader)))
+			resp, err := s.send(ctx, p.Leader, req)
 			if err != nil {
 				return err
 			}

@@ -12,6 +12,8 @@ import (
 	"github.com/spillway/spillway/source"
 )
 
+var errEmptyAnswer = errors.New("it sent an empty answer")
+
 // cursor is where the last fetch of a partition ended. Given the epoch of the
 // leader that wrote the last batch, a broker can tell that its log was cut
 // back, even if it has since grown past that offset again.
@@ -25,26 +27,11 @@ type cursor struct {
 // records from want.From on in pieces of about 2 MB. Offsets before the log's
 // start come as one lost batch. An error of emit is returned as it is.
 func (s *Source) Fetch(ctx context.Context, p source.Partition, want spillway.Range, emit func(source.Batch) error) error {
-	if want.From < 0 || want.Len() == 0 {
-		return fmt.Errorf("cannot read %s from offset %d up to %d: the range holds no offset", p.Partition, want.From, want.To)
-	}
-	var (
-		answer *kmsg.FetchResponseTopicPartition
-		start  int64 // of the log, if that is past want.From
-		stale  bool
-	)
-	err := s.retry(ctx, fmt.Sprintf("read %s at offset %d", p.Partition, want.From), func(ctx context.Context) (err error) {
-		answer, err = s.fetchOnce(ctx, p, want, stale)
-		stale = true
-		if errors.Is(err, kerr.OffsetOutOfRange) {
-			start, err = s.startPast(ctx, p, want)
-		}
-		return err
-	})
+	answer, start, err := s.fetch(ctx, p, want, s.config.FetchMaxBytes)
 	if err != nil {
 		return err
 	}
-	if start > want.From {
+	if answer == nil {
 		return emit(source.Batch{Range: spillway.Range{From: want.From, To: min(start, want.To)}, Lost: true})
 	}
 
@@ -58,8 +45,25 @@ func (s *Source) Fetch(ctx context.Context, p source.Partition, want spillway.Ra
 	return nil
 }
 
+// fetch returns an answer with at least one whole batch, or else the log's start, which is past want.From.
+func (s *Source) fetch(ctx context.Context, p source.Partition, want spillway.Range, maxBytes int) (answer *kmsg.FetchResponseTopicPartition, start int64, err error) {
+	if want.From < 0 || want.Len() == 0 {
+		return nil, 0, fmt.Errorf("cannot read %s from offset %d up to %d: the range holds no offset", p.Partition, want.From, want.To)
+	}
+	stale := false
+	err = s.retry(ctx, fmt.Sprintf("read %s at offset %d", p.Partition, want.From), func(ctx context.Context) (err error) {
+		answer, err = s.fetchOnce(ctx, p, want, maxBytes, stale)
+		stale = true
+		if errors.Is(err, kerr.OffsetOutOfRange) {
+			start, err = s.startPast(ctx, p, want)
+		}
+		return err
+	})
+	return answer, start, err
+}
+
 // fetchOnce returns an answer that holds at least one whole batch, or fails.
-func (s *Source) fetchOnce(ctx context.Context, p source.Partition, want spillway.Range, stale bool) (*kmsg.FetchResponseTopicPartition, error) {
+func (s *Source) fetchOnce(ctx context.Context, p source.Partition, want spillway.Range, maxBytes int, stale bool) (*kmsg.FetchResponseTopicPartition, error) {
 	topicID, at, err := s.locate(ctx, p, stale)
 	if err != nil {
 		return nil, err
@@ -68,7 +72,7 @@ func (s *Source) fetchOnce(ctx context.Context, p source.Partition, want spillwa
 	part.Partition = p.Number
 	part.FetchOffset = want.From
 	part.CurrentLeaderEpoch = at.epoch
-	part.PartitionMaxBytes = int32(s.config.FetchMaxBytes)
+	part.PartitionMaxBytes = int32(maxBytes)
 	s.mu.Lock()
 	if c := s.cursors[p.Partition]; c.next == want.From && c.topicID == p.TopicID && c.topicID != "" {
 		part.LastFetchedEpoch = c.epoch
@@ -77,12 +81,12 @@ func (s *Source) fetchOnce(ctx context.Context, p source.Partition, want spillwa
 
 	req := kmsg.NewPtrFetchRequest()
 	req.IsolationLevel = readCommitted
-	req.MinBytes = int32(s.config.FetchMinBytes)
-	req.MaxBytes = int32(s.config.FetchMaxBytes)
+	req.MinBytes = int32(min(s.config.FetchMinBytes, maxBytes))
+	req.MaxBytes = int32(maxBytes)
 	req.MaxWaitMillis = int32(s.config.FetchMaxWait.Milliseconds())
 	req.SessionEpoch = -1 // no session, so none of the application's is evicted
 	req.Topics = []kmsg.FetchRequestTopic{{Topic: p.Topic, TopicID: topicID, Partitions: []kmsg.FetchRequestTopicPartition{part}}}
-	resp, err := req.RequestWith(ctx, s.client.Broker(int(at.node)))
+	resp, err := s.send(ctx, at.node, req)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +94,7 @@ func (s *Source) fetchOnce(ctx context.Context, p source.Partition, want spillwa
 		return nil, err
 	}
 	if len(resp.Topics) == 0 || len(resp.Topics[0].Partitions) == 0 {
-		return nil, fmt.Errorf("it sent nothing, and asked for a pause of %d ms: check this user's quota", resp.ThrottleMillis)
+		return nil, errEmptyAnswer
 	}
 
 	answer := &resp.Topics[0].Partitions[0]

@@ -22,7 +22,7 @@ import (
 func stored(t *testing.T, s *Source, p source.Partition) (batches []kmsg.RecordBatch) {
 	t.Helper()
 	for want := sourcetest.Whole(p); want.Len() > 0; {
-		answer, err := s.fetchOnce(t.Context(), p, want, true)
+		answer, err := s.fetchOnce(t.Context(), p, want, s.config.FetchMaxBytes, true)
 		must(t, err)
 		for raw, rest := cutBatch(answer.RecordBatches); raw != nil; raw, rest = cutBatch(rest) {
 			var batch kmsg.RecordBatch

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"time"
@@ -46,19 +47,21 @@ func (s *Source) Group(ctx context.Context, name string) (source.Group, error) {
 	if err := checkGroupName(name); err != nil {
 		return source.Group{}, err
 	}
-	g := source.Group{Name: name}
+	g := source.Group{Name: name, Offsets: map[spillway.Partition]int64{}}
+	var described description
 	err := s.ask(ctx, "read group "+text.Safe(name), func(ctx context.Context) (err error) {
 		// Members come first, so that the offsets of an empty group include its last commit.
-		if g.State, g.Members, err = s.describe(ctx, name); err == nil {
-			g.Offsets, g.ByHand, err = s.committed(ctx, name)
-		}
-		if g.ByHand = g.ByHand && len(g.Members) == 0; g.ByHand && err == nil {
-			g.ByHand, err = s.neverJoined(ctx, name)
+		if described, err = s.describe(ctx, name); err == nil {
+			g.Commits, err = s.committed(ctx, name)
 		}
 		return nameRight(err, "Describe", "", name)
 	})
 	if err != nil {
 		return source.Group{}, err
+	}
+	g.State, g.Members, g.Expiry = described.state, described.members, described.expiry
+	for p, c := range g.Commits { // Consumers commit a leader epoch, and Kafka's tools do not.
+		g.Offsets[p], g.ByHand = c.Offset, g.ByHand || described.neverJoined && c.Epoch != nil
 	}
 	g.Exists = len(g.Members) > 0 || len(g.Offsets) > 0
 	g.Rebalancing = slices.Contains([]string{"PreparingRebalance", "CompletingRebalance", "Assigning", "Reconciling"}, g.State)
@@ -73,62 +76,67 @@ func checkGroupName(name string) error {
 	return nil
 }
 
-// committed returns a group's offsets. Consumers commit a leader epoch with them, and Kafka's tools do not.
-func (s *Source) committed(ctx context.Context, group string) (offsets map[spillway.Partition]int64, byConsumer bool, err error) {
+// memberID matches what franz-go commits as metadata: its member's ID, which is the client's ID and a UUID.
+var memberID = regexp.MustCompile(`^[\w.-]*-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
+
+func (s *Source) committed(ctx context.Context, group string) (map[spillway.Partition]source.Commit, error) {
 	req := kmsg.NewPtrOffsetFetchRequest()
 	req.Group = group
 	req.RequireStable = true
 	resp, err := req.RequestWith(ctx, s.client)
 	if err != nil {
-		return nil, false, err
+		return nil, err
 	}
 	if err := kerr.ErrorForCode(resp.ErrorCode); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return nil, false, err
+		return nil, err
 	}
-	offsets = map[spillway.Partition]int64{}
+	commits := map[spillway.Partition]source.Commit{}
 	for _, t := range resp.Topics {
 		for _, p := range t.Partitions {
 			partition := spillway.Partition{Topic: t.Topic, Number: p.Partition}
 			switch err := refusal(p.ErrorCode, "Describe", t.Topic, group); {
 			case errors.Is(err, kerr.UnstableOffsetCommit):
-				return nil, false, fmt.Errorf("its offset for %s is part of a transaction that is still open", partition)
+				return nil, fmt.Errorf("its offset for %s is part of a transaction that is still open", partition)
 			case err != nil:
-				return nil, false, err
+				return nil, err
 			case p.Offset >= 0:
-				offsets[partition], byConsumer = p.Offset, byConsumer || p.LeaderEpoch >= 0
+				metadata := orEmpty(p.Metadata)
+				commits[partition] = source.Commit{Offset: p.Offset, Epoch: epochOrNil(p.LeaderEpoch), Metadata: metadata, Incidental: memberID.MatchString(metadata)}
 			}
 		}
 	}
-	return offsets, byConsumer, nil
+	return commits, nil
 }
 
-// neverJoined reports whether a group only stores offsets: the first member would have given it a protocol.
-func (s *Source) neverJoined(ctx context.Context, group string) (bool, error) {
-	req := kmsg.NewPtrDescribeGroupsRequest()
-	req.Groups = []string{group}
-	resp, err := req.RequestWith(ctx, s.client)
-	if err != nil || len(resp.Groups) != 1 {
-		return false, cmp.Or(err, errUndescribed)
-	}
-	g := resp.Groups[0]
-	return g.ErrorCode == 0 && g.State == "Empty" && g.ProtocolType == "", nil
-}
-
-// offsetRetention returns zero if the broker will not say, as it won't without
-// the DescribeConfigs right on the cluster. An answer of either kind is kept.
+// offsetRetention returns zero if the broker will not say, as it won't without the DescribeConfigs
+// right on the cluster. A failure is kept for a while too, since every look at a group would wait for it.
 func (s *Source) offsetRetention(ctx context.Context) time.Duration {
 	s.mu.Lock()
-	known := s.retention
+	retention, due := s.retention, s.retentionDue
 	s.mu.Unlock()
-	if known != nil {
-		return *known
+	if time.Now().Before(due) {
+		return retention
 	}
+	keep := time.Hour
+	if err := s.askBriefly(ctx, "read the retention of offsets", func(ctx context.Context) error {
+		read, err := s.readOffsetRetention(ctx)
+		if err == nil {
+			retention = read
+		}
+		return err
+	}); err != nil {
+		keep = time.Minute
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.retention, s.retentionDue = retention, time.Now().Add(keep)
+	return retention
+}
 
-	ctx, cancel := context.WithTimeout(ctx, askTimeout/2)
-	defer cancel()
+func (s *Source) readOffsetRetention(ctx context.Context) (time.Duration, error) {
 	cluster, err := s.metadata(ctx, []kmsg.MetadataRequestTopic{})
 	if err != nil || len(cluster.Brokers) == 0 {
-		return 0
+		return 0, err
 	}
 	const setting = "offsets.retention.minutes"
 	req := kmsg.NewPtrDescribeConfigsRequest()
@@ -139,7 +147,7 @@ func (s *Source) offsetRetention(ctx context.Context) time.Duration {
 	}}
 	resp, err := req.RequestWith(ctx, s.client)
 	if err != nil {
-		return 0
+		return 0, err
 	}
 	var retention time.Duration
 	for _, resource := range resp.Resources {
@@ -149,31 +157,41 @@ func (s *Source) offsetRetention(ctx context.Context) time.Duration {
 			}
 		}
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.retention = &retention
-	return retention
+	return retention, nil
 }
 
 // Commit moves the group to the offsets without joining it. Kafka refuses
 // while the group has members: the error then has [source.ErrGroupActive] in
 // its chain. A group that is unknown, or has expired, exists afterwards.
 func (s *Source) Commit(ctx context.Context, group string, offsets map[spillway.Partition]int64) error {
-	if err := checkGroupName(group); err != nil || len(offsets) == 0 {
+	commits := make(map[spillway.Partition]source.Commit, len(offsets))
+	for p, offset := range offsets {
+		commits[p] = source.Commit{Offset: offset}
+	}
+	return s.CommitWithEpochs(ctx, group, commits)
+}
+
+// CommitWithEpochs is [Source.Commit], which commits no leader epoch and empty metadata, with both.
+func (s *Source) CommitWithEpochs(ctx context.Context, group string, commits map[spillway.Partition]source.Commit) error {
+	if err := checkGroupName(group); err != nil || len(commits) == 0 {
 		return err
 	}
 	req := kmsg.NewPtrOffsetCommitRequest()
 	req.Group = group
 	req.Generation = -1 // not a member
-	for _, p := range slices.SortedFunc(maps.Keys(offsets), spillway.Partition.Compare) {
-		if offsets[p] < 0 { // Kafka would store it, and consumers would take it for no offset
-			return fmt.Errorf("cannot move group %s to offset %d of %s: an offset is never negative", text.Safe(group), offsets[p], p)
+	for _, p := range slices.SortedFunc(maps.Keys(commits), spillway.Partition.Compare) {
+		c := commits[p]
+		if c.Offset < 0 { // Kafka would store it, and consumers would take it for no offset
+			return fmt.Errorf("cannot move group %s to offset %d of %s: an offset is never negative", text.Safe(group), c.Offset, p)
 		}
 		if n := len(req.Topics); n == 0 || req.Topics[n-1].Topic != p.Topic {
 			req.Topics = append(req.Topics, kmsg.OffsetCommitRequestTopic{Topic: p.Topic})
 		}
 		part := kmsg.NewOffsetCommitRequestTopicPartition()
-		part.Partition, part.Offset, part.LeaderEpoch, part.Metadata = p.Number, offsets[p], -1, new("")
+		part.Partition, part.Offset, part.LeaderEpoch, part.Metadata = p.Number, c.Offset, noEpoch, &c.Metadata
+		if c.Epoch != nil {
+			part.LeaderEpoch = *c.Epoch
+		}
 		topic := &req.Topics[len(req.Topics)-1]
 		topic.Partitions = append(topic.Partitions, part)
 	}
@@ -185,7 +203,7 @@ func (s *Source) Commit(ctx context.Context, group string, offsets map[spillway.
 			// Finding the coordinator takes only Describe, which Read includes.
 			return nameRight(err, "Read", "", group)
 		}
-		unanswered := maps.Clone(offsets)
+		unanswered := maps.Clone(commits)
 		for _, t := range resp.Topics {
 			for _, p := range t.Partitions {
 				partition := spillway.Partition{Topic: t.Topic, Number: p.Partition}

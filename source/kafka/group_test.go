@@ -45,7 +45,7 @@ func (b broker) testMembers(t *testing.T) {
 			if _, err := netip.ParseAddr(m.Host); err != nil || !g.Exists || m.ClientID != "app" || m.InstanceID != "pod-0" || g.OffsetRetention != 7*24*time.Hour {
 				t.Errorf("got %+v", g)
 			}
-			if _, _, err := s.describeClassic(t.Context(), topic); (err == nil) != (protocol == "classic") {
+			if _, err := s.describeClassic(t.Context(), topic); (err == nil) != (protocol == "classic") {
 				t.Fatalf("the group does not use the %s protocol: %v", protocol, err)
 			}
 

@@ -3,6 +3,7 @@ package kafka
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -41,6 +42,8 @@ func TestRealKafka(t *testing.T) {
 	t.Run("streams group", b.testStreamsGroup)
 	t.Run("offsets in a transaction", b.testOffsetsInTransaction)
 	t.Run("rights", b.testRights)
+	t.Run("local start", b.testLocalStart)
+	t.Run("quota", b.testQuota)
 	t.Run("crash", b.testCrash)
 }
 
@@ -49,7 +52,7 @@ type broker struct{ *testserver.KafkaServer }
 func (b broker) harness() sourcetest.Harness {
 	return sourcetest.Harness{
 		Open:  func(t *testing.T) source.Log { return b.open(t, Config{}) },
-		Topic: func(t *testing.T, partitions int) string { return b.Topic(t, partitions, nil) },
+		Topic: func(t *testing.T, partitions int) string { return b.Topic(t, partitions, testserver.AnyRecords()) },
 		Produce: func(t *testing.T, p spillway.Partition, records ...spillway.Record) {
 			produce(t, b.producer(t), p, records...)
 		},
@@ -117,7 +120,9 @@ func produce(t *testing.T, client *kgo.Client, p spillway.Partition, records ...
 }
 
 func (b broker) partition(t *testing.T, configs map[string]string) spillway.Partition {
-	return spillway.Partition{Topic: b.Topic(t, 1, configs)}
+	all := testserver.AnyRecords()
+	maps.Copy(all, configs)
+	return spillway.Partition{Topic: b.Topic(t, 1, all)}
 }
 
 // settled returns the partition once no transaction is open in it.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/spillway/spillway"
@@ -29,8 +30,15 @@ func (s *Source) Inspect(ctx context.Context, _ string, topics []string) (source
 	}
 	var resp *kmsg.MetadataResponse
 	err := s.ask(ctx, "read the replicas of "+text.Safe(text.List(topics, 3)), func(ctx context.Context) (err error) {
-		resp, err = s.metadata(ctx, named)
-		return err
+		if resp, err = s.metadata(ctx, named); err != nil {
+			return err
+		}
+		for _, t := range resp.Topics { // A topic that was refused has no partitions, and would pass for a sound one.
+			if t.ErrorCode != 0 && len(t.Partitions) == 0 {
+				return final{fmt.Errorf("cannot read the replicas of %s: %w", text.Safe(orEmpty(t.Topic)), kerr.ErrorForCode(t.ErrorCode))}
+			}
+		}
+		return nil
 	})
 	if err != nil {
 		return source.Inspection{}, err

@@ -21,37 +21,47 @@ const stateDead = "Dead"
 
 var errUndescribed = errors.New("the broker did not describe the group")
 
-// describe returns a group's state and members. Each group protocol has a
-// request of its own, which calls the groups of every other protocol unknown.
-func (s *Source) describe(ctx context.Context, group string) (string, []source.Member, error) {
-	state, members, err := s.describeClassic(ctx, group)
-	if errors.Is(err, kerr.GroupIDNotFound) {
-		state, members, err = s.describeNewer(ctx, group)
-	}
-	if errors.Is(err, kerr.GroupIDNotFound) {
-		return stateDead, nil, nil
-	}
-	for i := range members {
-		members[i].Host = strings.TrimPrefix(members[i].Host, "/") // Java's way to print an address
-		slices.SortFunc(members[i].Assigned, spillway.Partition.Compare)
-	}
-	slices.SortFunc(members, func(a, b source.Member) int { return cmp.Compare(a.ID, b.ID) })
-	return state, members, err
+// description is what a group's coordinator says of it.
+type description struct {
+	state   string
+	members []source.Member
+	expiry  source.Expiry
+	// neverJoined means that the group only stores offsets: the first member would have given it a protocol.
+	neverJoined bool
 }
 
-func (s *Source) describeClassic(ctx context.Context, group string) (string, []source.Member, error) {
+// describe returns a group's state and members. Each group protocol has a
+// request of its own, which calls the groups of every other protocol unknown.
+func (s *Source) describe(ctx context.Context, group string) (description, error) {
+	d, err := s.describeClassic(ctx, group)
+	if errors.Is(err, kerr.GroupIDNotFound) {
+		d = description{expiry: source.ExpiryFromCommit}
+		d.state, d.members, err = s.describeNewer(ctx, group)
+	}
+	if errors.Is(err, kerr.GroupIDNotFound) { // Should it have offsets all the same, they may expire at the earlier time.
+		return description{state: stateDead, expiry: source.ExpiryFromEmpty}, nil
+	}
+	for i := range d.members {
+		d.members[i].Host = strings.TrimPrefix(d.members[i].Host, "/") // Java's way to print an address
+		slices.SortFunc(d.members[i].Assigned, spillway.Partition.Compare)
+	}
+	slices.SortFunc(d.members, func(a, b source.Member) int { return cmp.Compare(a.ID, b.ID) })
+	return d, err
+}
+
+func (s *Source) describeClassic(ctx context.Context, group string) (description, error) {
 	req := kmsg.NewPtrDescribeGroupsRequest()
 	req.Groups = []string{group}
 	resp, err := req.RequestWith(ctx, s.client)
 	if err != nil || len(resp.Groups) != 1 {
-		return "", nil, cmp.Or(err, errUndescribed)
+		return description{}, cmp.Or(err, errUndescribed)
 	}
 	g := resp.Groups[0]
 	if err := kerr.ErrorForCode(g.ErrorCode); err != nil {
-		return "", nil, err
+		return description{}, err
 	}
 	if g.State == stateDead {
-		return "", nil, kerr.GroupIDNotFound
+		return description{}, kerr.GroupIDNotFound
 	}
 	var members []source.Member
 	for _, m := range g.Members {
@@ -65,7 +75,10 @@ func (s *Source) describeClassic(ctx context.Context, group string) (string, []s
 		}
 		members = append(members, member)
 	}
-	return g.State, members, nil
+	if g.State == "Empty" && g.ProtocolType == "" {
+		return description{state: g.State, members: members, expiry: source.ExpiryFromCommit, neverJoined: true}, nil
+	}
+	return description{state: g.State, members: members, expiry: source.ExpiryFromEmpty}, nil
 }
 
 // describeNewer tries the protocols of Kafka 4 that the cluster speaks.

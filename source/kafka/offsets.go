@@ -21,6 +21,8 @@ const (
 
 	latest   int64 = -1
 	earliest int64 = -2
+	// earliestLocal is the first offset that is not only in tiered storage. It takes version 8 of the request.
+	earliestLocal int64 = -4
 )
 
 // Partitions returns every partition of the topics as it stands now, by topic and number.
@@ -101,7 +103,7 @@ func (s *Source) OffsetsAt(ctx context.Context, topics []string, t time.Time) (m
 	return offsets, nil
 }
 
-// listOffsets returns an offset for each of the sorted partitions, or fails.
+// listOffsets returns an offset for each of the partitions, which come topic by topic, or fails.
 // It is -1 where no record is as late as the timestamp.
 func (s *Source) listOffsets(ctx context.Context, partitions []spillway.Partition, timestamp int64, isolation int8) (map[spillway.Partition]int64, error) {
 	req := kmsg.NewPtrListOffsetsRequest()
@@ -118,6 +120,9 @@ func (s *Source) listOffsets(ctx context.Context, partitions []spillway.Partitio
 	resp, err := req.RequestWith(ctx, s.client)
 	if err != nil {
 		return nil, err
+	}
+	if timestamp == earliestLocal && resp.Version < 8 { // An older broker takes it for a time, and answers with the start.
+		return nil, errUnsupported
 	}
 	offsets := make(map[spillway.Partition]int64, len(partitions))
 	for _, t := range resp.Topics {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -121,15 +120,22 @@ func (s *Source) peekOnce(ctx context.Context, glances []*glance, stale bool) er
 	var leaders errgroup.Group
 	for node, req := range requests {
 		leaders.Go(func() error {
-			resp, err := req.RequestWith(ctx, s.client.Broker(int(node)))
+			resp, err := s.send(ctx, node, req)
 			if err != nil {
 				return err
 			}
 			if err = kerr.ErrorForCode(resp.ErrorCode); err == nil && len(resp.Topics) == 0 {
-				err = fmt.Errorf("it sent nothing, and asked for a pause of %d ms: check this user's quota", resp.ThrottleMillis)
+				err = errEmptyAnswer
 			}
+			// Where a quota has made the answer small, the first partitions fill it, and the others' trips do not count.
+			crowded := req.MaxBytes < tripBytes && slices.ContainsFunc(resp.Topics, func(t kmsg.FetchResponseTopic) bool {
+				return slices.ContainsFunc(t.Partitions, hasBatch)
+			})
 			for _, t := range resp.Topics {
 				for i, p := range t.Partitions {
+					if crowded && p.ErrorCode == 0 && !hasBatch(p) {
+						continue
+					}
 					if g := byName[spillway.Partition{Topic: cmp.Or(t.Topic, topics[t.TopicID]), Number: p.Partition}]; g != nil {
 						err = cmp.Or(err, s.take(g, &t.Partitions[i]))
 					}
@@ -139,6 +145,11 @@ func (s *Source) peekOnce(ctx context.Context, glances []*glance, stale bool) er
 		})
 	}
 	return leaders.Wait()
+}
+
+func hasBatch(answer kmsg.FetchResponseTopicPartition) bool {
+	batch, _ := cutBatch(answer.RecordBatches)
+	return batch != nil
 }
 
 // take adds what an answer holds to a glance, and decides whether it needs another trip.
@@ -155,7 +166,7 @@ func (s *Source) take(g *glance, answer *kmsg.FetchResponseTopicPartition) error
 			if len(g.got.Records) >= g.records || g.kept > g.mostToKeep {
 				return errFull
 			}
-			g.got.Records, g.got.To, g.kept = append(g.got.Records, copyOf(r)), r.Offset+1, g.kept+r.Size()
+			g.got.Records, g.got.To, g.kept = append(g.got.Records, copyOf(r)), r.Offset+1, g.kept+r.Size()+headerWeight*len(r.Headers)
 		}
 		g.got.To = b.To
 		return nil

@@ -1,9 +1,11 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -26,7 +28,7 @@ func (s *Source) topicSettings(ctx context.Context, topics []string, names ...st
 		req.Resources = append(req.Resources, kmsg.DescribeConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic, ConfigNames: names})
 	}
 	settings := map[string]map[string]string{}
-	err := s.ask(ctx, "read the settings of "+text.Safe(text.List(topics, 3)), func(ctx context.Context) error {
+	err := s.askBriefly(ctx, "read the settings of "+text.Safe(text.List(topics, 3)), func(ctx context.Context) error {
 		resp, err := req.RequestWith(ctx, s.client)
 		if err != nil {
 			return err
@@ -48,7 +50,7 @@ func (s *Source) topicSettings(ctx context.Context, topics []string, names ...st
 // each topic, and for the sizes Describe on the cluster. A topic that is only
 // compacted has no limit.
 func (s *Source) Retention(ctx context.Context, topics []string) (map[string]source.Retention, error) {
-	settings, err := s.topicSettings(ctx, topics, "retention.ms", "retention.bytes", "cleanup.policy")
+	settings, err := s.topicSettings(ctx, topics, append([]string{"retention.ms", "retention.bytes", "cleanup.policy"}, tierSettings...)...)
 	limits := map[string]source.Retention{}
 	var sized []string
 	for topic, set := range settings {
@@ -62,13 +64,15 @@ func (s *Source) Retention(ctx context.Context, topics []string) (map[string]sou
 		case millis > math.MaxInt64/int64(time.Millisecond): // a common way to write "for ever"
 			millis = -1
 		}
-		limits[topic] = source.Retention{Time: time.Duration(millis) * time.Millisecond, Bytes: bytes, Stored: map[int32]int64{}}
+		tiered := slices.ContainsFunc(tierSettings, func(name string) bool { return set[name] == "true" })
+		limits[topic] = source.Retention{Time: time.Duration(millis) * time.Millisecond, Bytes: bytes, Stored: map[int32]int64{}, Tiered: tiered}
 		if bytes >= 0 {
 			sized = append(sized, topic)
 		}
 	}
 	if len(sized) > 0 {
-		err = s.addSizes(ctx, sized, limits)
+		err = s.askBriefly(ctx, "read the size of "+text.Safe(text.List(sized, 3)), func(ctx context.Context) error { return s.addSizes(ctx, sized, limits) })
+		err = cmp.Or(err, s.addRemoteSizes(ctx, limits))
 	}
 	return limits, err
 }
@@ -88,19 +92,19 @@ func (s *Source) addSizes(ctx context.Context, topics []string, limits map[strin
 		req.Topics = append(req.Topics, t)
 	}
 	resp, err := req.RequestWith(ctx, s.client)
-	if resp == nil { // With a broker down, the others have still answered.
+	if resp == nil {
 		return err
 	}
 	for _, dir := range resp.Dirs {
 		for _, t := range dir.Topics {
 			for _, p := range t.Partitions {
-				if stored := limits[t.Topic].Stored; stored != nil {
+				if stored := limits[t.Topic].Stored; stored != nil && p.Size >= 0 {
 					stored[p.Partition] = max(stored[p.Partition], p.Size)
 				}
 			}
 		}
 	}
-	return nil
+	return err // With a broker down, the others have still answered.
 }
 
 // RetentionCommand returns the call of kafka-configs.sh that sets a topic's limits.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -18,6 +19,8 @@ const (
 	firstPause = 50 * time.Millisecond
 	longPause  = time.Second
 	askTimeout = 10 * time.Second
+	// briefTimeout is for an answer that a command can do without.
+	briefTimeout = 3 * time.Second
 )
 
 // final is an error that no retry cures, already in a person's words.
@@ -42,6 +45,8 @@ func (s *Source) retry(ctx context.Context, what string, attempt func(context.Co
 		switch {
 		case ctx.Err() != nil:
 			return fmt.Errorf("%s: %w", what, ctx.Err())
+		case unsupported(err):
+			return fmt.Errorf("cannot %s at %s: %w", what, s.Address(), errUnsupported)
 		case !mayPass(err):
 			return fmt.Errorf("cannot %s at %s: %w", what, s.Address(), err)
 		}
@@ -68,6 +73,31 @@ func (s *Source) ask(ctx context.Context, what string, attempt func(context.Cont
 		defer cancel()
 		return attempt(ctx)
 	})
+}
+
+// askBriefly makes a request whose answer is optional, with no tries but the client's own.
+// Some brokers and proxies hang up on such a request, or never answer it.
+func (s *Source) askBriefly(ctx context.Context, what string, attempt func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, briefTimeout)
+	defer cancel()
+	err := attempt(ctx)
+	if f, ok := errors.AsType[final](err); ok {
+		return f.error
+	}
+	if unsupported(err) {
+		err = errUnsupported
+	}
+	if err != nil {
+		return fmt.Errorf("cannot %s at %s: %w", what, s.Address(), err)
+	}
+	return nil
+}
+
+var errUnsupported = errors.New("the broker does not support that request")
+
+// unsupported reports whether the broker lacks the request. franz-go does not export its error for that.
+func unsupported(err error) bool {
+	return err != nil && (errors.Is(err, errUnsupported) || errors.Is(err, kerr.UnsupportedVersion) || strings.Contains(err.Error(), "broker is too old"))
 }
 
 func mayPass(err error) bool {

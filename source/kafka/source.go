@@ -2,7 +2,7 @@
 // [source.Log].
 //
 // It reads partitions directly at read_committed. It joins no group and creates
-// no topic, and only [Source.Commit] and [Source.Grow] change anything on the broker.
+// no topic, and only a commit and [Source.Grow] change anything on the broker.
 package kafka
 
 import (
@@ -48,6 +48,8 @@ type Config struct {
 	FetchMaxBytes int
 	// FetchMaxWait is how long the broker waits for FetchMinBytes: a minute at most.
 	FetchMaxWait time.Duration
+	// Notify, if not nil, hears once that a broker's quota limits reading. Any call that reads may call it.
+	Notify func(message string)
 }
 
 func (c Config) withDefaults() (Config, error) {
@@ -73,10 +75,14 @@ type Source struct {
 	patience     time.Duration          // how long a call rides out a fault
 	seed         atomic.Pointer[string] // the broker that the client starts from; nil during reseed
 
-	mu        sync.Mutex
-	topics    map[string]topicLayout
-	cursors   map[spillway.Partition]cursor
-	retention *time.Duration // nil until the broker has answered
+	quota quota
+
+	mu      sync.Mutex
+	topics  map[string]topicLayout
+	cursors map[spillway.Partition]cursor
+	// retention is that of a group's offsets, or zero. It holds until retentionDue.
+	retention    time.Duration
+	retentionDue time.Time
 }
 
 var _ source.Log = (*Source)(nil)
@@ -114,6 +120,7 @@ func Open(ctx context.Context, config Config) (*Source, error) {
 		client:       client,
 		decompressor: kgo.DefaultDecompressor(),
 		patience:     10 * time.Second,
+		quota:        quota{patience: quotaPatience, brokers: map[int32]*pace{}},
 		topics:       map[string]topicLayout{},
 		cursors:      map[spillway.Partition]cursor{},
 	}

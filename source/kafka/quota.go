@@ -1,0 +1,135 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
+)
+
+const (
+	// leastFetchBytes is as far as a quota shrinks a fetch. The first batch comes whole in any case.
+	leastFetchBytes = 16 << 10
+	// leastQuotaPause keeps small fetches, which are refused for only a few milliseconds, from spinning.
+	leastQuotaPause = 100 * time.Millisecond
+	// quotaPatience is several of the windows of 11 s over which a broker measures by default.
+	quotaPatience = time.Minute
+)
+
+// quota is what the brokers' answers have shown of their read quotas, which each enforces by itself.
+//
+// A broker drops an answer that would pass the quota, and sends an empty one
+// with a time to wait. Waiting is not enough: as large a fetch is refused
+// again until nearly all that was read has left the broker's window.
+type quota struct {
+	patience time.Duration
+	told     sync.Once
+
+	mu      sync.Mutex
+	brokers map[int32]*pace
+}
+
+// pace is how one broker with a quota is read.
+type pace struct {
+	bytes  int
+	resume time.Time
+	// refused is when the broker first sent nothing since it last sent something.
+	refused time.Time
+}
+
+// starved is the error of a fetch that a quota has kept from getting anything.
+type starved struct{ error }
+
+func (starved) Is(target error) bool {
+	return target == source.ErrThrottled || target == source.ErrUnavailable
+}
+
+// send makes a fetch within the broker's quota, for which it waits, and lowers req.MaxBytes.
+func (s *Source) send(ctx context.Context, node int32, req *kmsg.FetchRequest) (*kmsg.FetchResponse, error) {
+	for {
+		// The client would wait as well, but would hold up every other request to that broker meanwhile.
+		if err := s.quota.await(ctx, node, req); err != nil {
+			return nil, err
+		}
+		resp, err := req.RequestWith(ctx, s.client.Broker(int(node)))
+		if err != nil {
+			return nil, err
+		}
+		pause := time.Duration(resp.ThrottleMillis) * time.Millisecond
+		if pause > 0 && s.config.Notify != nil {
+			s.quota.told.Do(func() {
+				s.config.Notify(fmt.Sprintf("The broker's quota limits how fast this reads, so it waits and fetches less. For more speed, %s: %s", raiseQuota, s.quotaCommand()))
+			})
+		}
+		refused := pause > 0 && resp.ErrorCode == 0 && len(resp.Topics) == 0
+		starving := s.quota.record(node, int(req.MaxBytes), pause, refused)
+		if !refused {
+			return resp, nil
+		}
+		if starving >= s.quota.patience {
+			return nil, final{starved{fmt.Errorf("the quota of broker %d has let nothing be read for %s. Other clients use it up, or one batch is larger than it allows in about ten seconds: %s (%s)",
+				node, text.Duration(starving), raiseQuota, s.quotaCommand())}}
+		}
+	}
+}
+
+const raiseQuota = "raise consumer_byte_rate or request_percentage for this user or for the client ID spillway"
+
+func (s *Source) quotaCommand() string {
+	return s.toolCommand("kafka-configs.sh", "--describe", "--entity-type", "clients")
+}
+
+// await returns when the broker takes a fetch again, and makes req no larger than it is likely to answer.
+func (q *quota) await(ctx context.Context, node int32, req *kmsg.FetchRequest) error {
+	for {
+		var wait time.Duration
+		q.mu.Lock()
+		if p := q.brokers[node]; p != nil {
+			wait, req.MaxBytes = time.Until(p.resume), min(req.MaxBytes, int32(p.bytes))
+			req.MinBytes = min(req.MinBytes, req.MaxBytes)
+		}
+		q.mu.Unlock()
+		if wait <= 0 {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return final{fmt.Errorf("%w: %w", source.ErrThrottled, ctx.Err())}
+		case <-time.After(wait):
+		}
+	}
+}
+
+// record notes the answer to a fetch of so many bytes, and returns for how long the broker has refused every one.
+func (q *quota) record(node int32, asked int, pause time.Duration, refused bool) time.Duration {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	p := q.brokers[node]
+	if p == nil && pause == 0 {
+		return 0
+	}
+	if p == nil {
+		p = &pace{bytes: mostFetchBytes}
+		q.brokers[node] = p
+	}
+	if time.Since(p.resume) > askTimeout { // Nobody has been trying meanwhile.
+		p.refused = time.Time{}
+	}
+	if resume := time.Now().Add(max(pause, leastQuotaPause)); pause > 0 && resume.After(p.resume) {
+		p.resume = resume
+	}
+	if !refused { // Fetches grow again, since the quota may have been raised.
+		p.bytes, p.refused = min(p.bytes+p.bytes/4, mostFetchBytes), time.Time{}
+		return 0
+	}
+	p.bytes = max(leastFetchBytes, min(p.bytes, asked/4))
+	if p.refused.IsZero() {
+		p.refused = time.Now()
+	}
+	return time.Since(p.refused)
+}
