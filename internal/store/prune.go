@@ -6,6 +6,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database"
+	"github.com/spillway/spillway/internal/jsonl"
 	"github.com/spillway/spillway/internal/ranges"
 )
 
@@ -18,9 +19,14 @@ type Pruned struct {
 	Offsets ranges.Set               `json:"offsets"`
 	States  map[spillway.State]int64 `json:"states"`
 	Bytes   int64                    `json:"bytes"`
+	// Counted means that Bytes is exact. The first release estimated it from the records' mean size.
+	Counted bool `json:"counted,omitempty"`
 }
 
-// Kept returns about how many bytes of records the partition still has rows for.
+// Estimated reports whether Bytes is only an estimate, which the next Prune puts right.
+func (p Pruned) Estimated() bool { return !p.Counted && len(p.States) > 0 }
+
+// Kept returns how many bytes of records the partition still has rows for: exactly, unless [Pruned.Estimated].
 func (p *Partition) Kept() int64 { return p.Bytes - p.Pruned.Bytes }
 
 // Prune deletes the rows of the blocks that have been wholly settled for the
@@ -33,6 +39,11 @@ func (s *Spill) Prune(ctx context.Context, after time.Duration) (pruned int64, e
 	const page = 16
 	where := "part = ? AND (kinds & ?) = 0 AND changed_at <= ? ORDER BY block LIMIT ?"
 	for _, p := range snap.Partitions {
+		if p.Pruned.Estimated() {
+			if err := s.correctPruned(ctx, p.ID); err != nil {
+				return pruned, err
+			}
+		}
 		args := []any{p.ID, int64(0xffff &^ prunable), snap.Now.Add(-after).UnixMilli()}
 		for {
 			var blocks []*block
@@ -61,17 +72,62 @@ func (s *Spill) Prune(ctx context.Context, after time.Duration) (pruned int64, e
 	return pruned, nil
 }
 
-func (tx *Tx) prune(p *Partition, blocks []*block) (rows int64, err error) {
-	kept := p.Staged
-	for _, n := range p.Pruned.States {
-		kept -= n
+// correctPruned replaces an estimate of the pruned bytes with what the remaining rows leave over. It measures
+// those without a lock: staging and pruning meanwhile change the rows and the counters alike.
+func (s *Spill) correctPruned(ctx context.Context, part int64) error {
+	var excess int64
+	var estimated bool
+	if err := s.db.Snapshot(ctx, func(c *database.Conn) error {
+		p, err := s.readPartition(c, part)
+		if err != nil {
+			return err
+		}
+		held, err := rowBytes(c, part, All)
+		excess, estimated = p.Kept()-held, p.Pruned.Estimated()
+		return err
+	}); err != nil || !estimated {
+		return err
 	}
+	return s.Update(ctx, Lock{Parts: []int64{part}}, func(tx *Tx) error {
+		if p := tx.Partition(part); p.Pruned.Estimated() {
+			p.Pruned.Bytes, p.Pruned.Counted = p.Pruned.Bytes+excess, true
+		}
+		return nil
+	})
+}
+
+// rowBytes adds up the sizes of the records in a range as staging counted them. Only headers leave the database for that.
+func rowBytes(c *database.Conn, part int64, r spillway.Range) (total int64, err error) {
+	const rows = " FROM spillway_staged WHERE part = ? AND record_offset >= ? AND record_offset < ?"
+	args := []any{part, r.From, r.To}
+	var keys, values, withHeaders int64
+	if _, err := c.Row("SELECT COALESCE(SUM(length(record_key)), 0), COALESCE(SUM(length(record_value)), 0), COUNT(headers)"+rows, args, &keys, &values, &withHeaders); err != nil {
+		return 0, err
+	}
+	if withHeaders > 0 {
+		var stored []byte
+		err = c.Query("SELECT headers"+rows+" AND headers IS NOT NULL", args, []any{&stored}, func() bool {
+			headers, _ := jsonl.ParseHeaders(stored) // Damaged ones leave the count short, which verify then reports.
+			total += int64((&spillway.Record{Headers: headers}).Size())
+			return true
+		})
+	}
+	return total + keys + values, err
+}
+
+func (tx *Tx) prune(p *Partition, blocks []*block) (rows int64, err error) {
+	p.Pruned.Counted = !p.Pruned.Estimated()
 	if p.Pruned.States == nil {
 		p.Pruned.States = map[spillway.State]int64{}
 	}
 	var numbers []int64
 	for _, b := range blocks {
 		r := spillway.Range{From: b.number * blockSize, To: (b.number + 1) * blockSize}
+		bytes, err := rowBytes(tx.Conn, p.ID, r)
+		if err != nil {
+			return 0, err
+		}
+		p.Pruned.Bytes += bytes
 		for _, table := range []string{"spillway_staged", "spillway_dead_letters"} {
 			if _, err := tx.Conn.Exec("DELETE FROM "+table+" WHERE part = ? AND record_offset >= ? AND record_offset < ?", p.ID, r.From, r.To); err != nil {
 				return 0, err
@@ -85,7 +141,6 @@ func (tx *Tx) prune(p *Partition, blocks []*block) (rows int64, err error) {
 		}
 		p.Pruned.Offsets, numbers = p.Pruned.Offsets.Add(p.Read.Within(r)...), append(numbers, b.number)
 	}
-	p.Pruned.Bytes += int64(float64(p.Kept()) * float64(rows) / float64(max(kept, 1)))
 	_, err = tx.Conn.Exec("DELETE FROM spillway_blocks WHERE part = ? AND block "+database.In(numbers), p.ID)
 	return rows, err
 }
