@@ -14,8 +14,9 @@ const entryEvery = time.Minute
 
 // books is one transaction's changes to the ledger, as the audit trail shows them.
 type books struct {
-	tx    *store.Tx
-	group source.Group
+	tx      *store.Tx
+	group   source.Group
+	emptied emptied
 
 	Group    string `json:"group"`
 	Moves    []Move `json:"moves"`
@@ -38,7 +39,7 @@ func (r *logRun) keepBooks(ctx context.Context, parts []int64, group source.Grou
 	var done books
 	var written entry
 	err := r.spill.Update(ctx, store.Lock{Parts: parts, Worker: r.worker}, func(tx *store.Tx) (err error) {
-		b := books{tx: tx, group: group, Group: r.opts.Group, Moves: []Move{}}
+		b := books{tx: tx, group: group, emptied: r.emptied, Group: r.opts.Group, Moves: []Move{}}
 		if err := fn(&b); err != nil || len(b.Moves) == 0 && b.Claimed+b.Released == 0 && !b.UndoDropped {
 			return err // A transaction that runs again after its commit ends here, and leaves done as it was.
 		}

@@ -35,8 +35,7 @@ func openKafka(t *testing.T, address string) *kafka.Source {
 }
 
 func (b *backlog) producer(opts ...kgo.Opt) *kgo.Client {
-	return b.server.Client(b.T, append(opts, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.DefaultProduceTopic(b.name),
-		kgo.ProducerBatchMaxBytes(16<<20), kgo.ProducerLinger(5*time.Millisecond))...)
+	return b.server.Client(b.T, append(opts, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.DefaultProduceTopic(b.name), kgo.ProducerLinger(5*time.Millisecond))...)
 }
 
 func orders(partition int32, n int) (records []*kgo.Record) {

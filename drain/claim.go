@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -109,7 +110,7 @@ func (r *logRun) claimLeased(ctx context.Context, spans []*span, found *obstacle
 	if err != nil {
 		return err
 	}
-	group, err := r.log.Group(ctx, r.opts.Group)
+	group, err := r.standingGroup(ctx)
 	if err != nil {
 		return err
 	}
@@ -131,15 +132,23 @@ func (r *logRun) claimLeased(ctx context.Context, spans []*span, found *obstacle
 	if err := r.at(stepIntended); err != nil {
 		return err
 	}
-	if err := r.awaitValid(ctx); err != nil {
-		return err
-	}
-	offsets := map[spillway.Partition]int64{}
+	offsets, extents := map[spillway.Partition]int64{}, map[spillway.Partition]source.Partition{}
 	for _, b := range bids {
 		offsets[b.Partition] = b.After
 	}
+	for _, s := range spans {
+		extents[s.part.Partition] = s.part
+	}
+	r.warnOfMetadata(group, slices.SortedFunc(maps.Keys(offsets), spillway.Partition.Compare))
+	commits, err := r.commitsFor(ctx, offsets, rows, extents)
+	if err != nil {
+		return inDoubt(err)
+	}
+	if err := r.awaitValid(ctx); err != nil {
+		return err
+	}
 	sent := time.Now()
-	failed := r.log.Commit(ctx, r.opts.Group, offsets)
+	failed := r.commit(ctx, commits)
 	refused := errors.Is(failed, source.ErrGroupActive)
 	// The refusal may be that of a second try, and the first can still land.
 	void := refused && !errors.Is(failed, source.ErrUnavailable) && time.Since(sent) < promptRefusal
@@ -200,10 +209,7 @@ func (r *logRun) checkAgain(ctx context.Context) (*store.Snapshot, error) {
 		r.toldAdded = true
 		r.notify("The broker has gained %s meanwhile, which this drain leaves to the application. To take that too, run it again.", listOf(added))
 	}
-	if err := r.checkExtents(snap.Partitions, now); err != nil || r.waitEnds.IsZero() {
-		return snap, err
-	}
-	return snap, r.checkTails(ctx, snap.Partitions, now)
+	return snap, r.checkLog(ctx, snap.Partitions, now, true)
 }
 
 // awaitValid returns once no other drain can have taken this one's leases. The broker does not check them.

@@ -22,17 +22,17 @@ func (r *logRun) extend(ctx context.Context, tails bool) error {
 		if all, err = r.log.Partitions(ctx, r.opts.Topics); err != nil {
 			tails = true // A broker that comes back may have lost its last records.
 		} else if r.opts.Group != "" {
-			group, err = r.log.Group(ctx, r.opts.Group)
+			group, err = r.lookAtGroup(ctx)
 		}
 		return err
 	}); err != nil {
 		return err
 	}
-	if err := r.checkExtents(snap.Partitions, all); err != nil {
+	if err := r.checkLog(ctx, snap.Partitions, all, tails); err != nil {
 		return err
 	}
-	if tails {
-		if err := r.checkTails(ctx, snap.Partitions, all); err != nil {
+	if len(group.Members) == 0 {
+		if err := r.applyTruncations(ctx, group, namesOf(r.spans)); err != nil {
 			return err
 		}
 	}

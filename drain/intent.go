@@ -2,7 +2,6 @@ package drain
 
 import (
 	"context"
-	"time"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
@@ -32,7 +31,7 @@ type bid struct {
 
 // confirm closes the partition's intent if the group stands at or past its end.
 // The application may have got there by itself, which makes the range a repeat.
-func (b *books) confirm(p *store.Partition, before int64) error {
+func (b *books) confirm(p *store.Partition, before int64, justCommitted bool) error {
 	intent := p.Intent
 	if intent == nil || offsetOf(b.group, p.Partition) < intent.To {
 		return nil
@@ -40,10 +39,7 @@ func (b *books) confirm(p *store.Partition, before int64) error {
 	n, err := b.tx.MoveRange(p, spillway.Range(*intent), spillway.Pending, spillway.Unclaimed)
 	b.Claimed += n
 	b.Moves = append(b.Moves, Move{p.Partition, before, intent.To})
-	p.Intent, p.Origin, p.Claim = nil, new(intent.To), &store.Claim{Offset: intent.To, At: time.Now().UTC()}
-	if b.group.OffsetRetention > 0 {
-		p.Claim.Expires = p.Claim.At.Add(b.group.OffsetRetention)
-	}
+	p.Intent, p.Origin, p.Claim = nil, new(intent.To), b.emptied.claimOf(b.group, p.Partition, intent.To, justCommitted)
 	return err
 }
 
@@ -54,7 +50,7 @@ func (r *logRun) alignWithGroup(b *books, s *span, found *obstacles) (stands int
 		p.Intent, b.UndoDropped = nil, true
 	}
 	if p.Intent != nil {
-		if err := b.confirm(p, p.Intent.From); err != nil {
+		if err := b.confirm(p, p.Intent.From, false); err != nil {
 			return 0, err
 		}
 	}
@@ -116,6 +112,7 @@ func (r *logRun) intend(ctx context.Context, spans []*span, group source.Group, 
 			default:
 				bids = append(bids, bid{Move{p.Partition, offset, intent.To}, p.ID, p.Intent})
 				p.Intent = &intent
+				keepMetadata(p, group)
 			}
 		}
 		return nil
@@ -142,7 +139,7 @@ func (r *logRun) conclude(ctx context.Context, bids []bid, group source.Group, v
 			p := b.tx.Partition(bid.id)
 			if void && offsetOf(group, p.Partition) == bid.Before {
 				p.Intent = bid.earlier
-			} else if err := b.confirm(p, bid.Before); err != nil {
+			} else if err := b.confirm(p, bid.Before, true); err != nil {
 				return err
 			}
 		}

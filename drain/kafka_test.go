@@ -32,7 +32,7 @@ func TestBacklogIsStagedExactlyAndClaimed(t *testing.T) {
 	large := make([]byte, 10_000_000)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(large)
 	odd := []byte("\x00\xff\xfe'); DROP TABLE spillway_staged; \x1b[2J\\N")
-	want = append(want, b.produce(b.producer(),
+	want = append(want, b.produce(b.producer(kgo.ProducerBatchMaxBytes(16<<20)),
 		&kgo.Record{Partition: 4, Key: odd, Value: odd, Headers: []kgo.RecordHeader{{Key: string(odd), Value: odd}, {Key: "null"}, {Key: "empty", Value: []byte{}}}},
 		&kgo.Record{Partition: 4},
 		&kgo.Record{Partition: 4, Value: large},

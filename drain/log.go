@@ -3,6 +3,7 @@ package drain
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -21,6 +22,9 @@ type logRun struct {
 	// widths is how many partitions each topic had when the spans were last worked out.
 	widths                 map[string]int32
 	toldAdded, toldExpired bool
+	// toldOf holds the subjects of notifyOnce.
+	toldOf  []string
+	emptied emptied
 	// waitEnds is zero until the run first waits for the application to stop.
 	waitEnds time.Time
 	watch    watch
@@ -34,6 +38,14 @@ type logRun struct {
 }
 
 func (r *logRun) drain(ctx context.Context, stored []*store.Partition) error {
+	err := r.planAndDrain(ctx, stored)
+	if errors.Is(err, errReplaced) && ctx.Err() == nil {
+		return r.settleTruncation(ctx, err)
+	}
+	return err
+}
+
+func (r *logRun) planAndDrain(ctx context.Context, stored []*store.Partition) error {
 	if err := r.plan(ctx, stored); err != nil {
 		return err
 	}
@@ -125,10 +137,19 @@ func (r *logRun) copyAndClaim(ctx context.Context) error {
 
 func (r *logRun) readGroup(ctx context.Context) (group source.Group, err error) {
 	err = r.patiently(ctx, func() error {
-		group, err = r.log.Group(ctx, r.opts.Group)
+		group, err = r.standingGroup(ctx)
 		return err
 	})
 	return group, err
+}
+
+// standingGroup reads the group with the offsets from which the application would go on. Live members look for a truncation by themselves.
+func (r *logRun) standingGroup(ctx context.Context) (source.Group, error) {
+	group, err := r.lookAtGroup(ctx)
+	if err != nil || len(group.Members) > 0 {
+		return group, err
+	}
+	return group, r.applyTruncations(ctx, group, namesOf(r.spans))
 }
 
 // fetch is Fetch that rides out an outage. It holds the source to its word,
@@ -148,7 +169,7 @@ func (r *logRun) fetch(ctx context.Context, p source.Partition, want spillway.Ra
 			if b.From != want.From || b.To < b.From || b.To > want.To || n > 0 && (b.Records[0].Offset < b.From || b.Records[n-1].Offset >= b.To) {
 				return fmt.Errorf("cannot read %s: asked for offsets %d to %d, the source answered with others. Please report this as a bug", p.Partition, want.From, want.To)
 			}
-			if n > 0 && max(b.Records[0].Size(), b.Records[n-1].Size()) >= heavyRecord {
+			if n > 0 && max(weigh(b.Records[:1]), weigh(b.Records[n-1:])) >= heavyRecord {
 				r.heavy.Store(true)
 			}
 			want.From = b.To
@@ -159,6 +180,14 @@ func (r *logRun) fetch(ctx context.Context, p source.Partition, want spillway.Ra
 		}
 		return err
 	})
+}
+
+func namesOf(spans []*span) []spillway.Partition {
+	names := make([]spillway.Partition, len(spans))
+	for i, s := range spans {
+		names[i] = s.part.Partition
+	}
+	return names
 }
 
 func idsOf(spans []*span) []int64 {

@@ -59,6 +59,8 @@ type parcel struct {
 	store.Batch
 	lane   *lane
 	weight int64
+	// epoch is that of the batch's last offset, if the broker gave one.
+	epoch *store.Epoch
 }
 
 func (p *pipeline) run(ctx context.Context, lanes []*lane) error {
@@ -119,6 +121,8 @@ func (p *pipeline) send(ctx context.Context, l *lane, b source.Batch) error {
 		if more = len(b.Records) > p.opts.WriteBatch; more {
 			next.Records, b.Records = b.Records[:p.opts.WriteBatch], b.Records[p.opts.WriteBatch:]
 			next.To, b.From = b.Records[0].Offset, b.Records[0].Offset
+		} else if b.Epoch != nil {
+			next.epoch = &store.Epoch{Number: *b.Epoch, End: b.To}
 		}
 		next.weight = min(weigh(next.Records), budget) // A larger record goes alone.
 		if err := l.writer.room.Acquire(ctx, next.weight); err != nil {
@@ -142,10 +146,14 @@ func (p *pipeline) write(ctx context.Context, w *writer) error {
 		var lanes []*lane
 		var records int
 		var weight int64
+		epochs := map[int64]*store.Epoch{}
 		ready := true
 		for ready && open && (len(batches) == 0 || records+len(next.Records) <= p.opts.WriteBatch && weight+next.weight <= writeBytes) {
 			batches, lanes = append(batches, next.Batch), append(lanes, next.lane)
 			records, weight = records+len(next.Records), weight+next.weight
+			if next.epoch != nil {
+				epochs[next.Part] = next.epoch
+			}
 			select {
 			case next, open = <-w.in:
 			default:
@@ -153,7 +161,7 @@ func (p *pipeline) write(ctx context.Context, w *writer) error {
 			}
 		}
 		if !p.yielding.Load() {
-			if err := p.stage(ctx, batches, p.state); err != nil {
+			if err := p.stageWithEpochs(ctx, batches, p.state, epochs); err != nil {
 				return err
 			}
 		}
@@ -170,6 +178,11 @@ func (p *pipeline) write(ctx context.Context, w *writer) error {
 
 // stage commits records together with their checkpoints.
 func (r *run) stage(ctx context.Context, batches []store.Batch, state spillway.State) error {
+	return r.stageWithEpochs(ctx, batches, state, nil)
+}
+
+// stageWithEpochs also notes the epochs of the partitions' last offsets.
+func (r *run) stageWithEpochs(ctx context.Context, batches []store.Batch, state spillway.State, epochs map[int64]*store.Epoch) error {
 	var parts []int64
 	for _, b := range batches {
 		parts = append(parts, b.Part)
@@ -180,6 +193,11 @@ func (r *run) stage(ctx context.Context, batches []store.Batch, state spillway.S
 		for _, b := range batches {
 			if p, n := tx.Partition(b.Part), len(b.Records); n > 0 {
 				p.Tail = max(p.Tail, b.Records[n-1].Offset+1)
+			}
+		}
+		for part, epoch := range epochs {
+			if p := tx.Partition(part); p.LastEpoch == nil || epoch.End > p.LastEpoch.End {
+				p.LastEpoch = epoch
 			}
 		}
 		n, err := tx.Stage(batches, state)

@@ -27,22 +27,32 @@ type span struct {
 
 // plan checks the options against the broker and the spill, and works out the spans. It changes nothing.
 func (r *logRun) plan(ctx context.Context, stored []*store.Partition) error {
+	o := &r.opts
+	if o.IfTruncated != "" && o.IfTruncated != TruncatedClaim && o.IfTruncated != TruncatedIgnore {
+		return usage("--if-truncated is %q: give claim or ignore", o.IfTruncated)
+	}
 	group, err := r.findGroup(ctx)
 	if err != nil {
 		return err
 	}
-	o := &r.opts
 	all, err := r.log.Partitions(ctx, o.Topics)
 	if e, ok := errors.AsType[*source.UnknownTopicError](err); ok {
 		return r.unknown(ctx, "topic", e.Topic, r.log.Topics)
 	} else if err != nil {
 		return err
 	}
-	if err := r.checkExtents(stored, all); err != nil {
+	if err := r.checkLog(ctx, stored, all, true); err != nil {
 		return err
 	}
 	parts, err := choose(all, o.Partitions)
 	if err != nil {
+		return err
+	}
+	var names []spillway.Partition
+	for _, p := range parts {
+		names = append(names, p.Partition)
+	}
+	if err := r.applyTruncations(ctx, group, names); err != nil {
 		return err
 	}
 	from, err := o.From.resolve(ctx, r.log, o.Topics, parts)
@@ -81,11 +91,14 @@ func (r *logRun) plan(ctx context.Context, stored []*store.Partition) error {
 		return usage("group %s has no offset for %s. Say where to start there with --from (earliest, an offset or a time), or choose other partitions with --partition",
 			text.Safe(o.Group), listOf(unplaced))
 	}
-	if err := r.checkTails(ctx, stored, all); err != nil {
+	if group.ByHand, err = r.byHand(ctx, group); err != nil {
 		return err
 	}
 	r.watch.begin(group, o.quiet)
 	r.warn()
+	r.tellOfUnusedPositions(group, from, until)
+	r.tellOfUnusedOptions()
+	r.warnOfMetadata(group, namesOf(slices.DeleteFunc(slices.Clone(r.spans), func(s *span) bool { return s.want.Len() == 0 })))
 	return r.limit(ctx)
 }
 
@@ -119,7 +132,7 @@ func (r *logRun) findGroup(ctx context.Context) (group source.Group, err error) 
 		}
 		return group, err
 	}
-	if group, err = r.log.Group(ctx, o.Group); err != nil {
+	if group, err = r.lookAtGroup(ctx); err != nil {
 		return group, err
 	}
 	if !group.Exists && r.spill == nil { // The group of an existing spill may have expired.

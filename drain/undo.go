@@ -28,7 +28,7 @@ type UndoOptions struct {
 	Force bool
 	// Confirm sees what would be done, before anything is. Its error ends the undo.
 	Confirm func(UndoResult) error
-	// Progress counts the records looked for at the broker. Notify hears of outages.
+	// Progress counts the records looked for at the broker. Notify hears of outages, and of the offsets' metadata.
 	Progress func(Progress)
 	Notify   func(message string)
 
@@ -61,6 +61,10 @@ type Rewind struct {
 	Gone int64 `json:"gone"`
 
 	id int64
+	// sinceUndo is the part of Twice that the application may have consumed after an undo that was cut short.
+	sinceUndo int64
+	// metadata is what the consumer had committed with the offset After.
+	metadata string
 }
 
 // Total adds up the partitions' counts.
@@ -138,7 +142,7 @@ func (u *undoing) run(ctx context.Context, snap *store.Snapshot) (err error) {
 			return err
 		}
 	}
-	return u.rewind(ctx, group)
+	return u.rewind(ctx, group, byName(snap.Partitions))
 }
 
 // leaseAll takes both leases of every partition, and returns the spill as it then stands.
@@ -180,7 +184,7 @@ func (u *undoing) update(ctx context.Context, fn func(*store.Tx, *store.Partitio
 }
 
 // rewind makes the move: intent, commit, read back, release.
-func (u *undoing) rewind(ctx context.Context, planned source.Group) error {
+func (u *undoing) rewind(ctx context.Context, planned source.Group, rows map[spillway.Partition]*store.Partition) error {
 	r := u.r
 	group, err := r.readGroup(ctx)
 	if err != nil {
@@ -194,18 +198,33 @@ func (u *undoing) rewind(ctx context.Context, planned source.Group) error {
 		u.Blocked = BlockedGroupMoved
 		return nil
 	}
-	if err := cmp.Or(u.stillThere(ctx), r.at(stepStaged), ctx.Err()); err != nil || u.Blocked != "" {
+	extents, err := r.extents(ctx)
+	if err != nil {
 		return err
 	}
-	ctx, cancel := withGrace(ctx)
-	defer cancel()
+	if err := cmp.Or(u.stillThere(ctx, rows, extents), r.at(stepStaged), ctx.Err()); err != nil || u.Blocked != "" {
+		return err
+	}
 	offsets, moves := map[spillway.Partition]int64{}, []Move{}
 	for _, w := range u.Partitions {
 		if moves = append(moves, w.Move); w.After != w.Before {
 			offsets[w.Partition] = w.After
 		}
 	}
+	commits, err := r.commitsFor(ctx, offsets, rows, extents)
+	if err != nil {
+		return err
+	}
+	for _, w := range u.Partitions {
+		if c, ok := commits[w.Partition]; ok {
+			c.Metadata = w.metadata
+			commits[w.Partition] = c
+		}
+	}
+	ctx, cancel := withGrace(ctx)
+	defer cancel()
 	if err := u.update(ctx, func(_ *store.Tx, p *store.Partition, w Rewind) error {
+		keepMetadata(p, group)
 		if from := max(w.Before, *p.Origin); from > w.After {
 			p.Intent = &store.Intent{From: from, To: w.After}
 		}
@@ -216,31 +235,30 @@ func (u *undoing) rewind(ctx context.Context, planned source.Group) error {
 	}); err != nil {
 		return err
 	}
-	if err = u.commit(ctx, offsets); err == nil {
+	if group, err = u.commit(ctx, commits); err == nil {
 		err = u.watchMove(ctx)
 	}
 	if err != nil {
 		return fmt.Errorf("the undo is not finished, and the records are still Spillway's: %w. Run undo again, or spillway drain to keep them", err)
 	}
-	return u.release(ctx, moves)
+	return u.release(ctx, moves, group)
 }
 
-// commit moves the group, and returns nil only if it has read back that no undelivered record is behind it.
-func (u *undoing) commit(ctx context.Context, offsets map[spillway.Partition]int64) error {
+// commit moves the group, and returns it as read back. It fails unless no undelivered record is behind it.
+func (u *undoing) commit(ctx context.Context, commits map[spillway.Partition]source.Commit) (group source.Group, err error) {
 	r := u.r
 	if err := r.at(stepIntended); err != nil {
-		return err
+		return group, err
 	}
-	return r.patiently(ctx, func() error {
+	err = r.patiently(ctx, func() error {
 		if err := r.awaitValid(ctx); err != nil {
 			return err
 		}
-		failed := r.log.Commit(ctx, u.Group, offsets)
+		failed := r.commit(ctx, commits)
 		if err := r.at(stepCommitted); err != nil {
 			return err
 		}
-		group, err := r.log.Group(ctx, u.Group)
-		if err != nil {
+		if group, err = r.lookAtGroup(ctx); err != nil {
 			return err
 		}
 		if slices.ContainsFunc(u.Partitions, func(w Rewind) bool { return offsetOf(group, w.Partition) != w.After }) {
@@ -248,6 +266,7 @@ func (u *undoing) commit(ctx context.Context, offsets map[spillway.Partition]int
 		}
 		return r.at(stepReadBack)
 	})
+	return group, err
 }
 
 // watchMove returns nil if the move lasts. A consumer that assigns its partitions
@@ -266,11 +285,14 @@ func (u *undoing) watchMove(ctx context.Context) error {
 		if slices.ContainsFunc(u.Partitions, func(w Rewind) bool { return offsetOf(group, w.Partition) > w.After }) {
 			return errors.New("group " + text.Safe(u.Group) + " has moved forward again without members, as under a consumer that assigns its partitions by hand. Stop that consumer")
 		}
+		if slices.ContainsFunc(u.Partitions, func(w Rewind) bool { return offsetOf(group, w.Partition) == noOffset }) {
+			return errors.New("the offsets of group " + text.Safe(u.Group) + " have just expired or been deleted, so the application would not start at them")
+		}
 	}
 	return nil
 }
 
-func (u *undoing) release(ctx context.Context, moves []Move) error {
+func (u *undoing) release(ctx context.Context, moves []Move, group source.Group) error {
 	var released int64
 	err := u.update(ctx, func(tx *store.Tx, p *store.Partition, w Rewind) error {
 		if w.id == u.Partitions[0].id {
@@ -278,7 +300,7 @@ func (u *undoing) release(ctx context.Context, moves []Move) error {
 		}
 		n, err := tx.GiveBack(p, w.After)
 		released += n
-		p.Intent, p.Origin, p.Claim = nil, new(w.After), &store.Claim{Offset: w.After, At: time.Now().UTC()}
+		p.Intent, p.Origin, p.Claim = nil, new(w.After), u.r.emptied.claimOf(group, p.Partition, w.After, w.After != w.Before)
 		return err
 	}, func(tx *store.Tx) (err error) {
 		if released > 0 { // A transaction that runs again after its commit finds none.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/ranges"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/source"
 )
@@ -18,7 +19,7 @@ func (u *undoing) plan(ctx context.Context, snap *store.Snapshot) (group source.
 			return group, usage("spill %s has no partition %d: check --partition", r.opts.Spill, n)
 		}
 	}
-	if group, err = r.log.Group(ctx, u.Group); err != nil {
+	if group, err = r.lookAtGroup(ctx); err != nil {
 		return group, err
 	}
 	extents, err := r.extents(ctx)
@@ -38,6 +39,9 @@ func (u *undoing) plan(ctx context.Context, snap *store.Snapshot) (group source.
 		if err != nil {
 			return group, err
 		}
+		if err := u.planMetadata(ctx, p, &w, extents[p.Partition].Start); err != nil {
+			return group, err
+		}
 		if w.Gone, err = u.countGone(ctx, p, w, extents, &progress); err != nil {
 			return group, err
 		}
@@ -49,10 +53,26 @@ func (u *undoing) plan(ctx context.Context, snap *store.Snapshot) (group source.
 		u.Blocked = BlockedGone
 	case len(group.Members) > 0:
 		u.Blocked, u.Members = BlockedLiveMembers, group.Members
-	case total.Twice > 0 && !u.ask.Force:
+	case total.Twice > u.doubtful(snap) && !u.ask.Force:
 		u.Blocked = BlockedRepeats
 	}
+	if u.Blocked == "" || u.Blocked == BlockedRepeats {
+		u.tellOfMetadata(group, byName(snap.Partitions))
+	}
 	return group, nil
+}
+
+// doubtful counts the repeats that need no Force. Where an undo was cut short and the group stands exactly where
+// that found it, its commit most likely never left, though the application may have consumed all since.
+func (u *undoing) doubtful(snap *store.Snapshot) (n int64) {
+	rows := byName(snap.Partitions)
+	for _, w := range u.Partitions {
+		if p := rows[w.Partition]; rewinding(p) && w.Before != noOffset && w.Before != p.Intent.From {
+			return 0
+		}
+		n += w.sinceUndo
+	}
+	return n
 }
 
 func (u *undoing) planRewind(ctx context.Context, p *store.Partition, offset int64) (Rewind, error) {
@@ -79,8 +99,9 @@ func (u *undoing) planRewind(ctx context.Context, p *store.Partition, offset int
 	w.Twice = all[spillway.Delivered] + all[spillway.Duplicate] + p.Pruned.Offsets.Within(ahead).Len() +
 		behind[spillway.Released] + behind[spillway.Unclaimed] + p.Read.Missing(again).Len()
 	w.Dropped = all[spillway.Filtered] + all[spillway.Superseded] + all[spillway.Discarded]
-	if rewinding(p) && stands < p.Intent.From { // The application has run since an earlier undo moved the group.
-		w.Twice += undelivered(behind)
+	if rewinding(p) { // The application may have consumed these since an earlier undo moved the group.
+		w.sinceUndo = undelivered(behind)
+		w.Twice += w.sinceUndo
 	}
 	return w, nil
 }
@@ -91,12 +112,13 @@ func (u *undoing) countGone(ctx context.Context, p *store.Partition, w Rewind, e
 	if !exists {
 		return w.Undelivered, nil
 	}
-	stored, now := []*store.Partition{p}, []source.Partition{extent}
-	if err := u.r.checkExtents(stored, now); err != nil {
+	truncated, err := u.r.findTruncation(ctx, p, extent)
+	if err != nil {
 		return 0, err
 	}
+	kept := spillway.Range{From: max(w.After, extent.Start), To: min(extent.End, *cmp.Or(truncated, &extent.End))}
 	var found int64
-	for _, want := range p.Read.Within(spillway.Range{From: max(w.After, extent.Start), To: extent.End}) {
+	for _, want := range p.Read.Within(kept) {
 		if err := u.r.compare(ctx, extent, p.ID, want, func(s sighting) {
 			if s.original != nil && slices.Contains(store.Undelivered, s.state) {
 				found++
@@ -108,25 +130,44 @@ func (u *undoing) countGone(ctx context.Context, p *store.Partition, w Rewind, e
 			return 0, err
 		}
 	}
-	if u.Blocked == BlockedRunning { // A replay has delivered some meanwhile, so only those before the start are sure.
-		expired, err := u.r.spill.CountIn(ctx, p.ID, spillway.Range{To: extent.Start})
-		return undelivered(expired), err
+	if u.Blocked == BlockedRunning { // A replay has delivered some meanwhile, so only those outside the log are sure.
+		return u.countOutside(ctx, p, extent, truncated)
 	}
-	return max(0, w.Undelivered-found), u.r.checkTails(ctx, stored, now)
+	if gone := w.Undelivered - found; gone > 0 || truncated != nil {
+		return max(0, gone), nil
+	}
+	// Where no epoch tells a damaged last row from a truncation, nothing is given back.
+	return 0, u.r.checkLog(ctx, []*store.Partition{p}, []source.Partition{extent}, true)
 }
 
-// stillThere blocks the undo if records expired while it waited for an answer.
-func (u *undoing) stillThere(ctx context.Context) error {
-	extents, err := u.r.extents(ctx)
-	if err != nil {
-		return err
-	}
-	for i, w := range u.Partitions {
-		expired, err := u.r.spill.CountIn(ctx, w.id, spillway.Range{To: extents[w.Partition].Start})
+// countOutside counts the undelivered records before the log's start, and from its truncation on.
+func (u *undoing) countOutside(ctx context.Context, p *store.Partition, extent source.Partition, truncated *int64) (n int64, err error) {
+	kept := ranges.Of(spillway.Range{From: extent.Start, To: *cmp.Or(truncated, &store.All.To)})
+	for _, outside := range kept.Missing(store.All) {
+		counts, err := u.r.spill.CountIn(ctx, p.ID, outside)
 		if err != nil {
+			return 0, err
+		}
+		n += undelivered(counts)
+	}
+	return n, nil
+}
+
+// stillThere blocks the undo if the broker lost records while it waited for an answer.
+func (u *undoing) stillThere(ctx context.Context, rows map[spillway.Partition]*store.Partition, extents map[spillway.Partition]source.Partition) (err error) {
+	for i := range u.Partitions {
+		w := &u.Partitions[i]
+		row, truncated := rows[w.Partition], new(int64(0))
+		extent, exists := extents[w.Partition]
+		if exists {
+			if truncated, err = u.r.findTruncation(ctx, row, extent); err != nil {
+				return err
+			}
+		}
+		if w.Gone, err = u.countOutside(ctx, row, extent, truncated); err != nil {
 			return err
 		}
-		if u.Partitions[i].Gone = undelivered(expired); u.Partitions[i].Gone > 0 {
+		if w.Gone > 0 {
 			u.Blocked = BlockedGone
 		}
 	}

@@ -34,6 +34,21 @@ type VerifyResult struct {
 	FaultCount int64       `json:"fault_count"`
 	Faults     []Fault     `json:"faults"`
 	Unchecked  []Unchecked `json:"unchecked"`
+	// Truncations name the partitions whose log has lost staged records. That is no fault of the store's.
+	Truncations []Truncation `json:"truncations,omitempty"`
+	// Unmeasured names the partitions whose rows' lengths could not be checked against the ledger: an
+	// earlier release has pruned them and only estimated the bytes, or they changed meanwhile.
+	Unmeasured []spillway.Partition `json:"unmeasured,omitempty"`
+}
+
+// Truncation is where a partition's log stops being the one that was staged. The store holds the only copy of the rest.
+type Truncation struct {
+	spillway.Partition
+	Offset int64 `json:"offset"`
+	// Undelivered counts the pending, held, dead and degraded records from there on.
+	Undelivered int64 `json:"undelivered"`
+	// Unclaimed counts those that were left or given back to the application, which can no longer read them. [TruncatedClaim] makes them pending.
+	Unclaimed int64 `json:"unclaimed"`
 }
 
 // Fault is something wrong in the store.
@@ -50,7 +65,7 @@ type Fault struct {
 // Unchecked counts the records of a partition that could not be compared with the broker's.
 type Unchecked struct {
 	spillway.Partition
-	// Reason is expired, compacted, replaced (the topic is another now), pruned (the store
+	// Reason is expired, compacted, replaced (the topic is another now, or was truncated), pruned (the store
 	// has deleted them), or no_log (they came from a queue or a file).
 	Reason  string `json:"reason"`
 	Records int64  `json:"records"`
@@ -89,6 +104,12 @@ func Verify(ctx context.Context, src source.Source, st *staging.Store, opts Veri
 	}
 	for _, c := range checks {
 		result.Matched, result.FaultCount, result.Faults = result.Matched+c.matched, result.FaultCount+c.faultCount, append(result.Faults, c.faults...)
+		if c.truncation != nil {
+			result.Truncations = append(result.Truncations, *c.truncation)
+		}
+		if c.unmeasured {
+			result.Unmeasured = append(result.Unmeasured, c.p.Partition)
+		}
 		for _, reason := range []string{"expired", "compacted", "replaced", "pruned", "no_log"} {
 			if n := c.unchecked[reason]; n > 0 {
 				result.Unchecked = append(result.Unchecked, Unchecked{c.p.Partition, reason, n})
@@ -127,19 +148,32 @@ type inspection struct {
 	seen, matched, bytes, faultCount int64
 	faults                           []Fault
 	unchecked                        map[string]int64
+	truncation                       *Truncation
+	unmeasured                       bool
 }
 
 func (c *inspection) run(ctx context.Context, r *logRun, extents map[spillway.Partition]source.Partition) error {
 	extent, exists := extents[c.p.Partition]
 	var shared ranges.Set
-	reason := "expired"
+	// The broker has no say before its start, for one reason, and from replaced on, for another.
+	reason, replaced := "expired", store.All.To
 	switch {
 	case r.log == nil:
 		reason = "no_log"
-	case !exists || r.checkExtents([]*store.Partition{c.p}, []source.Partition{extent}) != nil:
-		reason = "replaced"
+	case !exists || otherTopic(c.p, extent):
+		replaced = 0
 	default:
-		shared = c.p.Read.Without(c.p.Lost).Without(c.p.Pruned.Offsets).Within(spillway.Range{From: extent.Start, To: extent.End})
+		if err := c.findTruncation(ctx, r, extent); err != nil {
+			return err
+		}
+		replaced = extent.End
+		if c.truncation != nil {
+			replaced = min(replaced, c.truncation.Offset)
+		}
+		if replaced < extent.Start { // No record is left to show where the logs part.
+			replaced = 0
+		}
+		shared = c.p.Read.Without(c.p.Lost).Without(c.p.Pruned.Offsets).Within(spillway.Range{From: extent.Start, To: replaced})
 	}
 	c.unasked = reason
 	for _, want := range shared {
@@ -147,11 +181,20 @@ func (c *inspection) run(ctx context.Context, r *logRun, extents map[spillway.Pa
 			return err
 		}
 	}
-	for i, rest := range []ranges.Set{c.p.Read.Without(shared), c.p.Read.Missing(store.All)} {
-		if i > 0 && r.log != nil {
-			c.unasked = ""
-		}
-		for _, want := range rest {
+	unshared, unread := c.p.Read.Without(shared), ""
+	if r.log == nil {
+		unread = reason
+	}
+	for _, rest := range []struct {
+		reason  string
+		offsets ranges.Set
+	}{
+		{reason, unshared.Within(spillway.Range{To: replaced})},
+		{"replaced", unshared.Within(spillway.Range{From: replaced, To: store.All.To})},
+		{unread, c.p.Read.Missing(store.All)},
+	} {
+		c.unasked = rest.reason
+		for _, want := range rest.offsets {
 			if err := r.scan(ctx, c.p.ID, source.Batch{Range: want, Lost: true}, c.see); err != nil {
 				return err
 			}
@@ -159,6 +202,20 @@ func (c *inspection) run(ctx context.Context, r *logRun, extents map[spillway.Pa
 	}
 	c.advance(c.seen % progressEvery)
 	return c.recount(ctx, r.spill)
+}
+
+func (c *inspection) findTruncation(ctx context.Context, r *logRun, extent source.Partition) error {
+	from, err := r.findTruncation(ctx, c.p, extent)
+	if err != nil || from == nil {
+		return err
+	}
+	counts, err := r.spill.CountIn(ctx, c.p.ID, spillway.Range{From: *from, To: store.All.To})
+	if err != nil {
+		return err
+	}
+	c.truncation = &Truncation{Partition: c.p.Partition, Offset: *from, Undelivered: undelivered(counts)}
+	c.truncation.Unclaimed, err = r.countStranded(ctx, c.p, *from)
+	return err
 }
 
 func (c *inspection) recount(ctx context.Context, spill *store.Spill) error {
@@ -176,7 +233,12 @@ func (c *inspection) recount(ctx context.Context, spill *store.Spill) error {
 		}
 		// Where the broker has no say, this is all that shows a record of another length.
 		steady := now.Staged == c.p.Staged && now.Pruned.Bytes == c.p.Pruned.Bytes
-		if counted := now.Bytes - now.Pruned.Bytes; steady && c.faultCount == 0 && counted != c.bytes {
+		counted := now.Kept()
+		switch {
+		case c.faultCount > 0:
+		case !steady || now.Pruned.Estimated():
+			c.unmeasured = c.matched < c.seen
+		case counted != c.bytes:
 			faults = append(faults, fmt.Sprintf("the ledger counts %d bytes, and the rows hold %d", counted, c.bytes))
 		}
 	}

@@ -34,6 +34,9 @@ func (a *app) drainAgain(spill string, o *drainFlags, more ...string) string {
 	if o.IfExpired != "" {
 		words = append(words, "--if-expired", o.IfExpired)
 	}
+	if o.IfTruncated != "" {
+		words = append(words, "--if-truncated", o.IfTruncated)
+	}
 	if o.Follow {
 		words = append(words, "--follow")
 	}
@@ -72,6 +75,12 @@ func (a *app) drainSteps(r drain.Result, flags *drainFlags, stopped bool) []step
 			fmt.Sprintf("Not claimed: group %s stands before records that were not staged, and a claim would skip them. Drain from where it stands:", group),
 			a.drainAgain(r.Spill, &wider),
 		}}
+	case r.Blocked == drain.BlockedTruncated:
+		steps := []step{{Why: "This spill can take no more, since the broker's log is another now. For the rest of the backlog, run the drain with a new --spill."}}
+		if r.States[spillway.Pending] > 0 {
+			steps = append(steps, a.pendingStep(r.Ledger))
+		}
+		return steps
 	case r.Blocked == drain.BlockedExpired:
 		settle := drainFlags{Options: drain.Options{Topics: flags.Topics, Partitions: flags.Partitions}}
 		return []step{

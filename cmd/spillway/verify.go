@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -24,7 +25,8 @@ byte. Check that the ledger, the states and the rows add up. Name each missing, 
 record, and exit 1 if there is one.
 
 It changes nothing, and may run beside a drain or a replay. It says what it could not compare:
-records that have expired or been compacted away, and all that came from a queue.`,
+records that have expired, been compacted away or been lost to a truncation of the log, and all
+that came from a queue.`,
 		Example: `  spillway verify
   spillway verify --store postgres://db/spillway --spill order-service --json`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.verify(cmd.Context(), storeOnly) },
@@ -56,13 +58,16 @@ func (a *app) verify(ctx context.Context, storeOnly bool) error {
 	} else if sp.Group != "" {
 		noLog = "Spillway drains this kind of broker as a queue, and cannot read it again"
 	}
+	steps := a.truncationSteps(result, sp.Group)
 	if err := a.print(struct {
 		drain.VerifyResult
-		OK bool `json:"ok"`
-	}{result, result.FaultCount == 0}, func(w io.Writer) {
+		OK   bool   `json:"ok"`
+		Next []step `json:"next,omitempty"`
+	}{result, result.FaultCount == 0, steps}, func(w io.Writer) {
 		writeVerify(w, result, noLog)
 		fmt.Fprintf(w, "\nSpill %s, in %s\n", result.Spill, st.Location())
 		writeLedger(w, result.Ledger)
+		writeSteps(w, steps)
 	}); err != nil || result.FaultCount == 0 {
 		return err
 	}
@@ -110,8 +115,48 @@ func writeVerify(w io.Writer, r drain.VerifyResult, noLog string) {
 			say(w, "Not compared with the broker: %s of %s: %s.", text.Plural(records, "record"), text.Safe(text.List(where, 4)), reason.why)
 		}
 	}
-	if r.FaultCount > 0 {
+	if len(r.Unmeasured) > 0 {
+		var where []string
+		for _, p := range r.Unmeasured {
+			where = append(where, p.String())
+		}
+		fmt.Fprintln(w)
+		say(w, "Not checked: the lengths of those records in %s. The spill changed meanwhile, or an earlier release pruned it and only estimated the bytes, which the next relay puts right.", text.Safe(text.List(where, 4)))
+	}
+	onlyCopy := slices.ContainsFunc(r.Unchecked, func(u drain.Unchecked) bool { return u.Reason != "pruned" && u.Reason != "no_log" })
+	switch {
+	case r.FaultCount == 0:
+	case onlyCopy:
+		fmt.Fprintln(w)
+		say(w, "Do not purge this spill: it holds the only copy of the records that the broker has lost. A replay would deliver the faults too, so first restore the store from a backup if there is one. What the broker still has can be copied into a new spill with drain --spill NAME --from OFFSET.")
+	default:
 		fmt.Fprintln(w)
 		say(w, "Do not replay or purge this spill as it is. While the broker has the records, give them back with undo, or copy them into a new spill with drain --spill NAME --from OFFSET.")
 	}
+}
+
+// truncationSteps says what to do about records that only the store has, and about those that took their offsets.
+func (a *app) truncationSteps(r drain.VerifyResult, group string) []step {
+	if len(r.Truncations) == 0 {
+		return nil
+	}
+	var where []string
+	var undelivered, unclaimed int64
+	for _, t := range r.Truncations {
+		where = append(where, fmt.Sprintf("%s at offset %d", t.Partition, t.Offset))
+		undelivered, unclaimed = undelivered+t.Undelivered, unclaimed+t.Unclaimed
+	}
+	steps := []step{{Why: fmt.Sprintf("The broker's log was truncated (%s), as by an unclean leader election. The store holds the only copy of what it staged from there on.", text.Safe(text.List(where, 10)))}}
+	if unclaimed > 0 {
+		steps = append(steps, step{fmt.Sprintf("The application can no longer read %s there, and a purge would lose them. To make them pending:", text.Plural(unclaimed, "unclaimed record")),
+			a.suggest(r.Spill, "drain", "--if-truncated", drain.TruncatedClaim)})
+	}
+	if undelivered > 0 {
+		steps = append(steps, step{fmt.Sprintf("Undo cannot give back %s there. To deliver them:", text.Plural(undelivered, "undelivered record")), a.suggest(r.Spill, "replay", "--to", "URL")})
+	}
+	if group != "" {
+		steps = append(steps, step{Why: fmt.Sprintf("What was written at those offsets since is not staged. A consumer goes back to it only if its client and the group's offset have leader epochs. "+
+			"Otherwise, where group %s stands past the truncation, move it back there before the application starts.", text.Safe(group))})
+	}
+	return steps
 }

@@ -40,4 +40,6 @@ type Epoch struct {
 type Replaced struct {
 	Offset   int64  `json:"offset"`
 	Metadata []byte `json:"metadata"`
+	// Incidental means that the metadata holds none of the consumer's state.
+	Incidental bool `json:"incidental,omitempty"`
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/spillway/spillway/internal/testserver"
 	"github.com/spillway/spillway/replay"
 	"github.com/spillway/spillway/replay/target"
+	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/source/kafka"
 	"github.com/spillway/spillway/staging"
 )
@@ -30,9 +31,9 @@ type broker struct {
 	atClaim func()
 }
 
-func (b broker) Commit(ctx context.Context, group string, offsets map[spillway.Partition]int64) error {
+func (b broker) CommitWithEpochs(ctx context.Context, group string, commits map[spillway.Partition]source.Commit) error {
 	b.atClaim()
-	return b.Source.Commit(ctx, group, offsets)
+	return b.Source.CommitWithEpochs(ctx, group, commits)
 }
 
 func backlog(t *testing.T, n int) broker {
