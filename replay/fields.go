@@ -195,7 +195,7 @@ func (c *fieldCheck) lookAt(view *expression.View) (errValue error) {
 			if err != nil {
 				errValue = err
 			}
-			inValue = inValue || !found && strings.HasPrefix(f.String(), "value")
+			inValue = inValue || !found && !f.IsHeader()
 			return found
 		})
 		switch {

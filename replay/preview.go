@@ -52,7 +52,8 @@ func DryRun(ctx context.Context, st *staging.Store, to target.Target, opts Optio
 		return preview, err
 	}
 	defer r.tellWarnings()
-	if preview.MissingField, err = r.checkFields(ctx, snap); err != nil || preview.MissingField != "" {
+	preview.MissingField, err = r.checkFields(ctx, snap)
+	if err != nil || preview.MissingField != "" {
 		return preview, err
 	}
 	want := int(min(cmp.Or(opts.Limit, defaultPreviews), maxPreviews))

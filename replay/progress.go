@@ -61,7 +61,7 @@ type Stuck struct {
 	Error    string         `json:"error"`
 }
 
-// gauge is what the session measures for its progress.
+// gauge is what a run measures for its progress.
 type gauge struct {
 	counted          bool
 	settled, pending int64

@@ -64,6 +64,8 @@ type run struct {
 	// remembered are the spill's rules as this run left them at its start.
 	remembered store.Rules
 	died       schedule.Set
+	// gauge goes on from one session to the next, under that session's lock.
+	gauge gauge
 	// abandoned means that calls have outlasted Options.AbandonAfter.
 	abandoned bool
 	// overhead is the mean memory that headers took beyond their bytes, for each record of the last read.
@@ -166,7 +168,8 @@ func (r *run) prepare(ctx context.Context, st *store.Store) error {
 	if err != nil {
 		return err
 	}
-	if r.result.MissingField, err = r.checkFields(ctx, snap); err != nil || r.result.MissingField != "" {
+	r.result.MissingField, err = r.checkFields(ctx, snap)
+	if err != nil || r.result.MissingField != "" {
 		return err
 	}
 	rules, err := r.adopt(ctx)

@@ -71,7 +71,6 @@ type session struct {
 	exceeded     string // The budget that a person has been told of.
 	stopping     bool
 	err          error
-	gauge        gauge
 }
 
 func (r *run) session(ctx context.Context) error {

@@ -44,9 +44,12 @@ func (f Field) String() string {
 	return brief(b.String(), 120)
 }
 
+// IsHeader reports whether the field is a header, and so needs no value decoded.
+func (f Field) IsHeader() bool { return f.path[0] == "headers" }
+
 // In reports whether a record has the field, even as null. An error is that of decoding the value.
 func (f Field) In(v *View) (bool, error) {
-	if f.path[0] == "headers" {
+	if f.IsHeader() {
 		return has(v.readHeaders(), f.path[1:]), nil
 	}
 	value, err := v.decoded()
