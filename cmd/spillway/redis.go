@@ -3,13 +3,16 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"time"
 
 	"github.com/redis/go-redis/v9/logging"
 
+	"github.com/spillway/spillway/internal/redisconn"
 	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/replay/target/redistarget"
 	"github.com/spillway/spillway/source"
@@ -83,14 +86,45 @@ func newRedisTarget(a *app, flag, address string) (target.Target, error) {
 	if conn.TLS, err = o.targetTLS(flag, conn.TLS); err != nil {
 		return nil, err
 	}
-	if force, _ := a.cmd.Flags().GetBool("force"); !force && conn.Server == from.Server && conn.DB == from.DB { // A command without the flag cannot be forced.
-		if own, err := a.readsStream(cmp.Or(o.spill, &store.Spill{Group: a.group}), stream); err != nil {
+	if force, _ := a.cmd.Flags().GetBool("force"); !force && from.Server != "" && conn.DB == from.DB { // A command without the flag cannot be forced.
+		if err := a.checkRedisTarget(flag, from, conn, stream); err != nil {
 			return nil, err
-		} else if own {
-			return nil, fmt.Errorf("%s is the spill's own source stream %s. Entries written there would follow newer ones, and every other group would see them twice. Choose another stream, or add --force", flag, stream)
 		}
 	}
 	return redistarget.New(conn, stream)
+}
+
+// checkRedisTarget refuses the spill's own stream. A server has many addresses, and every node of a cluster leads to the same streams.
+func (a *app) checkRedisTarget(flag string, from, to redis.Connection, stream string) error {
+	own, err := a.readsStream(cmp.Or(a.security.spill, &store.Spill{Group: a.group}), stream)
+	if err != nil || !own {
+		return err
+	}
+	if from.Server != to.Server {
+		if err = a.secureRedis(&from); err == nil {
+			own, err = sameRedis(a.cmd.Context(), from, to, stream)
+		}
+		if err != nil {
+			return fmt.Errorf("%s has the name of the spill's own source stream %s, and whether it is on another server cannot be told: %w. If it is, add --force", flag, text.Safe(stream), err)
+		} else if !own {
+			return nil
+		}
+	}
+	return fmt.Errorf("%s is the spill's own source stream %s. Entries written there would follow newer ones, and every other group would see them twice. Choose another stream, or add --force", flag, text.Safe(stream))
+}
+
+// sameRedis reports whether two connections find a stream on the same server.
+func sameRedis(ctx context.Context, a, b redis.Connection, stream string) (bool, error) {
+	var ids []string
+	for _, conn := range []redis.Connection{a, b} {
+		nodes := redisconn.Settings(conn).Nodes()
+		id, err := nodes.RunID(ctx, stream)
+		if err := cmp.Or(err, nodes.Close()); err != nil {
+			return false, fmt.Errorf("at %s: %w", nodes.Address(), err)
+		}
+		ids = append(ids, id)
+	}
+	return ids[0] == ids[1], nil
 }
 
 // readsStream reports whether the spill is drained from the stream, or is about to be.
@@ -104,6 +138,22 @@ func (a *app) readsStream(sp *store.Spill, stream string) (bool, error) {
 	if !ok || err != nil {
 		return false, err
 	}
-	backlogs, _ := counter.Backlog(ctx, sp.Group, []string{stream}) // It fails for a stream that lacks the group.
-	return len(backlogs) > 0, nil
+	backlogs, err := counter.Backlog(ctx, sp.Group, []string{stream})
+	if errors.As(err, new(*source.UnknownTopicError)) {
+		return false, nil
+	} else if err != nil { // The stream may only lack the group, which a count of all streams shows.
+		var all []string
+		if all, err = src.Topics(ctx); err == nil {
+			backlogs, err = counter.Backlog(ctx, sp.Group, all)
+		}
+	}
+	if err != nil {
+		return false, fmt.Errorf("whether stream %s is among those to be drained cannot be told: %w", text.Safe(stream), err)
+	}
+	for p := range backlogs {
+		if p.Topic == stream {
+			return true, nil
+		}
+	}
+	return false, nil
 }

@@ -40,13 +40,13 @@ func (s Settings) Address() string {
 	return u.String()
 }
 
-// Client does not connect yet. It never repeats a command: a read whose answer was lost has taken entries all the same.
-func (s Settings) Client() *redis.Client {
-	return redis.NewClient(&redis.Options{
-		Addr: s.Server, DB: s.DB, Username: s.User, Password: s.Password, TLSConfig: s.TLS,
+// options make a client that never repeats a command: a read whose answer was lost has taken entries all the same.
+func (s Settings) options(server string) *redis.Options {
+	return &redis.Options{
+		Addr: server, DB: s.DB, Username: s.User, Password: s.Password, TLSConfig: s.TLS,
 		Protocol: 2, DisableIdentity: true, MaxRetries: -1, PoolSize: 64,
 		ContextTimeoutEnabled: true, ReadTimeout: 30 * time.Second,
-	})
+	}
 }
 
 // Explain adds the next step to an error of the client, and [source.ErrUnavailable] if it may pass.
@@ -67,8 +67,13 @@ func (s Settings) Explain(err error) error {
 		return fmt.Errorf("another node of the cluster has the stream (%s): give that node's address", said)
 	case "READONLY":
 		return errors.New("the server is a replica: give the primary's address")
-	case "LOADING", "BUSY", "TRYAGAIN", "CLUSTERDOWN", "MASTERDOWN", "NOREPLICAS", "OOM", "MISCONF":
+	case "OOM":
+		return fmt.Errorf("%w: it is at its maxmemory, and takes no new entry. Raise that, or remove entries with XTRIM: to read or acknowledge them frees nothing", source.ErrUnavailable)
+	case "LOADING", "BUSY", "TRYAGAIN", "CLUSTERDOWN", "MASTERDOWN", "NOREPLICAS", "MISCONF":
 		return fmt.Errorf("%w (%s)", source.ErrUnavailable, said)
+	}
+	if strings.Contains(said, "SELECT is not allowed in cluster mode") {
+		return errors.New("the server is in a cluster, which has only database 0: leave the number out of the address")
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return fmt.Errorf("%s: check the host's name, or give the certificate of its authority", said)

@@ -11,6 +11,9 @@ import (
 // Examine checks the group, and asks whether the user may run the commands of a claim.
 func (s *Source) Examine(ctx context.Context, group string, topics []string) []source.Check {
 	checks := []source.Check{{Name: "Connection", Result: source.Passed, Detail: "connected to " + text.Safe(s.Address())}}
+	if clustered, err := s.nodes.Connect(ctx); err == nil && clustered {
+		checks[0].Detail += ", a node of a cluster"
+	}
 	if group == "" {
 		return append(checks, source.Check{Name: "Group", Result: source.Unchecked, Detail: "none is named", Fix: "Add -g to check what a claim needs"})
 	}
@@ -30,6 +33,7 @@ func (s *Source) Examine(ctx context.Context, group string, topics []string) []s
 		for p, b := range backlogs {
 			if p.Topic == topic {
 				live, rights = live+int64(*b.Consumers), append(rights, s.rights(ctx, group, topic))
+				rights = append(rights, s.room(ctx, topic)...)
 			}
 		}
 	}
@@ -44,9 +48,26 @@ func (s *Source) Examine(ctx context.Context, group string, topics []string) []s
 	return append(append(checks, found), rights...)
 }
 
+// room warns of a server that is nearly full.
+func (s *Source) room(ctx context.Context, topic string) []source.Check {
+	n, err := s.node(ctx, topic)
+	if err != nil { // The check of the rights reports it.
+		return nil
+	}
+	if _, full := n.memory(ctx, topic); full != nil {
+		return []source.Check{{Name: "Memory for stream " + text.Safe(topic), Result: source.Warning, Detail: full.Evidence, Fix: full.Next}}
+	}
+	return nil
+}
+
 func (s *Source) rights(ctx context.Context, group, topic string) source.Check {
 	check := source.Check{Name: "Claim on stream " + text.Safe(topic), Result: source.Passed, Detail: "the user may read, claim and acknowledge"}
-	user := s.settings.User
+	n, err := s.node(ctx, topic)
+	if err != nil {
+		check.Result, check.Detail = source.Failed, err.Error()
+		return check
+	}
+	user := s.nodes.User
 	if user == "" {
 		user = "default"
 	}
@@ -54,9 +75,9 @@ func (s *Source) rights(ctx context.Context, group, topic string) source.Check {
 		{"XREADGROUP", "GROUP", group, self, "STREAMS", topic, ">"}, {"XPENDING", topic, group}, {"XRANGE", topic, "-", "+"},
 		{"XCLAIM", topic, group, self, 0, "0-1"}, {"XACK", topic, group, "0-1"},
 	} {
-		answer, err := s.client.Do(ctx, append([]any{"ACL", "DRYRUN", user}, command...)...).Text()
+		answer, err := n.client.Do(ctx, append([]any{"ACL", "DRYRUN", user}, command...)...).Text()
 		if err != nil {
-			check.Result, check.Detail = source.Unchecked, fmt.Sprintf("the server would not say: %v", s.settings.Explain(err))
+			check.Result, check.Detail = source.Unchecked, fmt.Sprintf("the server would not say: %v", s.nodes.Explain(err))
 			break
 		} else if answer != "OK" {
 			check.Result, check.Detail, check.Fix = source.Failed, text.Safe(answer), "Grant the user +@stream on the key, with ACL SETUSER"

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strconv"
 	"testing"
 	"time"
@@ -22,13 +21,12 @@ func (s *server) incident(t *testing.T) {
 		total = 100_000
 	}
 	dir := t.TempDir()
-	testserver.Run(t, "go", "build", "-buildvcs=false", "-ldflags=-w", "-o", dir, "../../cmd/spillway")
 	s.stream(t, "orders", total)
 	s.stream(t, "side", 0)
 	s.consume(t, "orders", 50)
 	st, path := newStore(t)
 	command := func(args ...string) *exec.Cmd {
-		cmd := exec.CommandContext(t.Context(), filepath.Join(dir, "spillway"), append(args, "--store", path)...)
+		cmd := exec.CommandContext(t.Context(), s.program, append(args, "--store", path)...)
 		cmd.Dir, cmd.Env = dir, append(os.Environ(), "SPILLWAY_REDIS_PASSWORD="+password, "SPILLWAY_REDIS_IDLE=1ms")
 		return cmd
 	}

@@ -16,26 +16,26 @@ func (s *Source) Backlog(ctx context.Context, group string, topics []string) (ma
 	backlogs := map[spillway.Partition]source.Backlog{}
 	var known []string
 	for _, topic := range topics {
-		p, err := s.position(ctx, group, topic, nil)
+		n, p, err := s.locate(ctx, group, topic)
 		if err != nil {
 			return nil, err
 		}
 		if known = append(known, p.groups...); !p.found {
 			continue
 		}
-		ready, err := s.ready(ctx, topic, p)
+		ready, err := n.ready(ctx, topic, p)
 		if err != nil {
 			return nil, err
 		}
-		_, live, err := s.consumers(ctx, group, topic)
+		_, live, err := n.consumers(ctx, group, topic)
 		if err != nil {
 			return nil, err
 		}
-		b := source.Backlog{Ready: ready, InFlight: &p.pending, Consumers: new(len(live)), Produced: &p.added}
+		b := source.Backlog{Ready: ready, Estimated: p.overstated(), InFlight: &p.pending, Consumers: new(len(live)), Produced: &p.added}
 		if b.Consumed = new(p.added - ready - p.pending - p.trimmed()); p.read == nil && p.beforeAll() && p.added > p.length {
 			b.Consumed = nil // Otherwise trimming would pass for consuming.
 		}
-		oldest, err := s.oldest(ctx, group, topic, p)
+		oldest, err := n.oldest(ctx, group, topic, p)
 		if err != nil {
 			return nil, s.failed("find the oldest entry of "+topic, err)
 		}
@@ -58,9 +58,9 @@ func (s *Source) Backlog(ctx context.Context, group string, topics []string) (ma
 }
 
 // oldest returns the ID of the first entry of the backlog, or nothing.
-func (s *Source) oldest(ctx context.Context, group, topic string, p position) (string, error) {
+func (n node) oldest(ctx context.Context, group, topic string, p position) (string, error) {
 	if p.pending > 0 {
-		pending, err := s.client.XPending(ctx, topic, group).Result()
+		pending, err := n.client.XPending(ctx, topic, group).Result()
 		if err != nil {
 			return "", err
 		}
@@ -69,7 +69,7 @@ func (s *Source) oldest(ctx context.Context, group, topic string, p position) (s
 	if !p.hasNew() {
 		return "", nil
 	}
-	next, err := s.client.XRangeN(ctx, topic, "("+p.delivered, "+", 1).Result()
+	next, err := n.client.XRangeN(ctx, topic, "("+p.delivered, "+", 1).Result()
 	if len(next) == 0 {
 		return "", err
 	}
@@ -80,8 +80,10 @@ func (s *Source) oldest(ctx context.Context, group, topic string, p position) (s
 func (s *Source) Inspect(ctx context.Context, group string, topics []string) (in source.Inspection, err error) {
 	var fresh, busy, idle int64
 	var without []string
+	var memories []source.Fact
+	measured := map[string]bool{}
 	for _, topic := range topics {
-		p, err := s.position(ctx, group, topic, nil)
+		n, p, err := s.locate(ctx, group, topic)
 		if err != nil {
 			return in, err
 		}
@@ -89,13 +91,21 @@ func (s *Source) Inspect(ctx context.Context, group string, topics []string) (in
 			without = append(without, topic)
 			continue
 		}
-		ready, err := s.ready(ctx, topic, p)
+		ready, err := n.ready(ctx, topic, p)
 		if err != nil {
 			return in, err
 		}
-		all, _, err := s.consumers(ctx, group, topic)
+		all, _, err := n.consumers(ctx, group, topic)
 		if err != nil {
 			return in, err
+		}
+		if server := n.client.Options().Addr; !measured[server] {
+			measured[server] = true
+			fact, full := n.memory(ctx, topic)
+			memories = append(memories, source.Fact{Name: "memory of " + text.Safe(server), Value: fact})
+			if full != nil {
+				in.Findings = append(in.Findings, *full)
+			}
 		}
 		stranded := p.pending
 		for _, c := range all {
@@ -110,12 +120,12 @@ func (s *Source) Inspect(ctx context.Context, group string, topics []string) (in
 				Evidence: fmt.Sprintf("Stream %s has %s pending with a drain, or with consumers that have been silent for %s.",
 					text.Safe(topic), text.Count(stranded), text.Duration(s.idle)),
 				Next:    "Redis does not deliver them again by itself. Have the application call XAUTOCLAIM, or drain the group.",
-				Command: "redis-cli " + s.cliFlags() + " XINFO CONSUMERS " + text.Safe(text.ShellQuote(topic)+" "+text.ShellQuote(group)),
+				Command: "redis-cli " + n.cliFlags() + " XINFO CONSUMERS " + text.Safe(text.ShellQuote(topic)+" "+text.ShellQuote(group)),
 			})
 		}
 		gone := source.Finding{Cause: "entries_removed", Evidence: p.uncounted(topic), Next: "Raise the producers' MAXLEN or MINID, or drain the group before more are removed."}
-		if n := p.trimmed(); n > 0 {
-			gone.Cause, gone.Evidence = "data_lost", fmt.Sprintf("Stream %s lost %s before the group read them.", text.Safe(topic), text.Count(n))
+		if lost := p.trimmed(); lost > 0 {
+			gone.Cause, gone.Evidence = "data_lost", fmt.Sprintf("Stream %s lost %s before the group read them.", text.Safe(topic), text.Count(lost))
 		}
 		if gone.Evidence != "" {
 			in.Findings = append(in.Findings, gone)
@@ -126,14 +136,15 @@ func (s *Source) Inspect(ctx context.Context, group string, topics []string) (in
 		{Name: "pending with live consumers", Value: text.Count(busy)},
 		{Name: "pending and idle", Value: text.Count(idle)},
 	}
+	in.Facts = append(in.Facts, memories...)
 	if len(without) > 0 {
 		in.Facts = append(in.Facts, source.Fact{Name: "streams without the group", Value: text.Safe(text.List(without, 4))})
 	}
 	return in, nil
 }
 
-func (s *Source) cliFlags() string {
-	anonymous := s.settings
-	anonymous.User = ""
-	return "-u " + text.ShellQuote(anonymous.Address())
+func (n node) cliFlags() string {
+	anonymous := n.nodes.Settings
+	anonymous.User, anonymous.Server = "", n.client.Options().Addr
+	return "-u " + text.Safe(text.ShellQuote(anonymous.Address()))
 }

@@ -25,6 +25,8 @@ type position struct {
 	pending   int64
 	// read and lag are nil where Redis has lost count.
 	read, lag *int64
+	// trimmedMeanwhile means that it was read without a transaction, and that a trim which may have reached unread entries came in between.
+	trimmedMeanwhile bool
 }
 
 // info is an answer of XINFO. The client's own types turn an unknown count into a number.
@@ -49,27 +51,54 @@ func (m info) known(name string) *int64 {
 	return nil
 }
 
-// position reads one. Whatever then adds happens in the same transaction, right after.
-func (s *Source) position(ctx context.Context, group, topic string, then func(goredis.Pipeliner)) (p position, err error) {
-	tx := s.client.TxPipeline()
-	stream, groups := tx.Do(ctx, "XINFO", "STREAM", topic), tx.Do(ctx, "XINFO", "GROUPS", topic)
-	if then != nil {
-		then(tx)
+// locate returns a stream's server, and its position there.
+func (s *Source) locate(ctx context.Context, group, topic string) (node, position, error) {
+	n, err := s.node(ctx, topic)
+	if err != nil {
+		return n, position{}, err
 	}
-	commands, err := tx.Exec(ctx)
-	for _, c := range commands { // An aborted transaction does not say which command was refused.
-		if goredis.HasErrorPrefix(c.Err(), "NOPERM") || goredis.HasErrorPrefix(c.Err(), "MOVED") || goredis.HasErrorPrefix(c.Err(), "READONLY") {
-			err = c.Err()
+	p, err := n.position(ctx, group, topic, nil)
+	return n, p, err
+}
+
+// execute returns the error that says most: an aborted transaction does not tell which command was refused.
+func execute(ctx context.Context, pipe goredis.Pipeliner) error {
+	commands, err := pipe.Exec(ctx)
+	for _, c := range commands {
+		for _, code := range []string{"NOPERM", "MOVED", "ASK", "READONLY", "OOM", "CLUSTERDOWN", "TRYAGAIN", "LOADING", "BUSY", "MASTERDOWN", "NOREPLICAS", "MISCONF"} {
+			if goredis.HasErrorPrefix(c.Err(), code) {
+				return c.Err()
+			}
 		}
+	}
+	return err
+}
+
+// position reads one. Whatever then adds happens in the same transaction, right after. A server at its
+// maxmemory refuses every command in a transaction, so there a second look shows what came in between.
+func (n node) position(ctx context.Context, group, topic string, then func(goredis.Pipeliner)) (p position, err error) {
+	var stream, groups, again *goredis.Cmd
+	ask := func(pipe goredis.Pipeliner) goredis.Pipeliner {
+		stream, groups = pipe.Do(ctx, "XINFO", "STREAM", topic), pipe.Do(ctx, "XINFO", "GROUPS", topic)
+		if then != nil {
+			then(pipe)
+		}
+		return pipe
+	}
+	err = execute(ctx, ask(n.client.TxPipeline()))
+	if goredis.HasErrorPrefix(err, "OOM") {
+		pipe := ask(n.client.Pipeline())
+		again = pipe.Do(ctx, "XINFO", "STREAM", topic)
+		err = execute(ctx, pipe)
 	}
 	if noStream(err) {
 		return p, &source.UnknownTopicError{Topic: topic}
 	} else if err != nil && !errors.Is(err, goredis.Nil) {
-		return p, s.failed("read stream "+topic, err)
+		return p, n.failed("read stream "+topic, err)
 	}
 	m := infoOf(stream.Val())
 	if m.known("entries-added") == nil {
-		return p, fmt.Errorf("%s does not count a stream's entries, so trimmed ones would go unnoticed: Spillway needs Redis 7.0 or later", s.Address())
+		return p, fmt.Errorf("%s does not count a stream's entries, so trimmed ones would go unnoticed: Spillway needs Redis 7.0 or later", n.Address())
 	}
 	p = position{
 		length: m.count("length"), added: m.count("entries-added"), deleted: m.text("max-deleted-entry-id"),
@@ -82,6 +111,11 @@ func (s *Source) position(ctx context.Context, group, topic string, then func(go
 			p.found, p.delivered, p.pending = true, g.text("last-delivered-id"), g.count("pending")
 			p.read, p.lag = g.known("entries-read"), g.known("lag")
 		}
+	}
+	if again != nil {
+		later := infoOf(again.Val())
+		first := redisconn.Record(later["first-entry"]).NativeID
+		p.trimmedMeanwhile = p.hasNew() && first != p.first && (first == "" || redisconn.Before(p.delivered, first))
 	}
 	return p, nil
 }
@@ -115,8 +149,11 @@ func (p position) uncounted(topic string) string {
 	return ""
 }
 
+// overstated reports whether ready may give too many, as Redis 7.0 does for a group that has read past trimmed entries.
+func (p position) overstated() bool { return p.hasNew() && !p.beforeAll() && p.added > p.length }
+
 // ready counts the entries that the group has yet to read.
-func (s *Source) ready(ctx context.Context, topic string, p position) (n int64, err error) {
+func (n node) ready(ctx context.Context, topic string, p position) (count int64, err error) {
 	switch {
 	case !p.hasNew():
 		return 0, nil
@@ -126,11 +163,11 @@ func (s *Source) ready(ctx context.Context, topic string, p position) (n int64, 
 		return *p.lag, nil
 	}
 	for after := p.delivered; after != p.last; {
-		page, err := s.client.XRangeN(ctx, topic, "("+after, p.last, 1000).Result()
+		page, err := n.client.XRangeN(ctx, topic, "("+after, p.last, 1000).Result()
 		if err != nil || len(page) == 0 {
-			return n, s.failed("count the entries of "+topic, err)
+			return count, n.failed("count the entries of "+topic, err)
 		}
-		n, after = n+int64(len(page)), page[len(page)-1].ID
+		count, after = count+int64(len(page)), page[len(page)-1].ID
 	}
-	return n, nil
+	return count, nil
 }

@@ -29,7 +29,7 @@ const password, group = "hunter2-secret", "app"
 
 type server struct {
 	*goredis.Client
-	addr, secure, ca string
+	addr, secure, ca, program string
 }
 
 func TestRedis(t *testing.T) {
@@ -46,12 +46,17 @@ func TestRedis(t *testing.T) {
 	})
 	s.Client = goredis.NewClient(&goredis.Options{Addr: s.addr, Password: password, Protocol: 2})
 	t.Cleanup(func() { require.NoError(t, s.Close()) })
+	s.program = filepath.Join(dir, "spillway")
+	testserver.Run(t, "go", "build", "-buildvcs=false", "-ldflags=-w", "-o", s.program, "../../cmd/spillway")
 	t.Run("conformance", s.conformance)
 	t.Run("live", s.live)
 	t.Run("lost", s.lost)
 	t.Run("refusals", s.refusals)
 	t.Run("relay", s.relay)
 	t.Run("incident", s.incident)
+	t.Run("cluster", s.cluster)
+	t.Run("maxmemory", s.maxMemory)
+	t.Run("own stream", s.ownStream)
 }
 
 func (s *server) do(t *testing.T, args ...any) any {

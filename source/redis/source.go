@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
@@ -22,7 +23,7 @@ import (
 	"github.com/spillway/spillway/source"
 )
 
-// Connection says how to reach one server.
+// Connection says how to reach a server, or any node of a cluster.
 type Connection struct {
 	// Server is host:port.
 	Server         string
@@ -60,58 +61,74 @@ type Config struct {
 
 // Source is a [source.Grouped] whose topics are streams.
 type Source struct {
-	client   *goredis.Client
-	settings redisconn.Settings
-	idle     time.Duration
+	nodes *redisconn.Nodes
+	idle  time.Duration
+	// advised has the streams that Advice was asked about.
+	advised sync.Map
+}
+
+// node is the source on the server that has one stream.
+type node struct {
+	*Source
+	client *goredis.Client
+}
+
+func (s *Source) node(ctx context.Context, topic string) (node, error) {
+	client, err := s.nodes.For(ctx, topic)
+	return node{s, client}, s.failed("find the server of stream "+topic, err)
 }
 
 var _ interface {
 	source.Grouped
 	source.Inspector
 	source.Examiner
+	source.Advisor
 } = (*Source)(nil)
 
 // Open connects and logs in.
 func Open(ctx context.Context, c Config) (*Source, error) {
-	s := &Source{settings: redisconn.Settings(c.Connection), idle: cmp.Or(c.Idle, 30*time.Second)}
-	s.client = s.settings.Client()
-	if err := s.client.Ping(ctx).Err(); err != nil {
+	s := &Source{nodes: redisconn.Settings(c.Connection).Nodes(), idle: cmp.Or(c.Idle, 30*time.Second)}
+	if _, err := s.nodes.Connect(ctx); err != nil {
 		return nil, errors.Join(s.failed("connect", err), s.Close())
 	}
 	return s, nil
 }
 
 // Address returns the URL without the password.
-func (s *Source) Address() string { return s.settings.Address() }
+func (s *Source) Address() string { return s.nodes.Address() }
 
 // Close ends the connections.
-func (s *Source) Close() error { return s.client.Close() }
+func (s *Source) Close() error { return s.nodes.Close() }
 
 func (s *Source) failed(action string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("cannot %s at %s: %w", text.Safe(action), s.Address(), s.settings.Explain(err))
+	return fmt.Errorf("cannot %s at %s: %w", text.Safe(action), s.Address(), s.nodes.Explain(err))
 }
 
-// Topics returns the streams. It scans the whole database for them.
+// Topics returns the streams. It scans the whole database for them, on every primary of a cluster, and fails if one does not answer.
 func (s *Source) Topics(ctx context.Context) ([]string, error) {
+	var mu sync.Mutex
 	var streams []string
-	for cursor := uint64(0); ; {
-		page, next, err := s.client.ScanType(ctx, cursor, "", 5000, "stream").Result()
-		if err != nil {
-			return nil, s.failed("list the streams", err)
+	if err := s.nodes.Each(ctx, func(ctx context.Context, client *goredis.Client) error {
+		keys := client.ScanType(ctx, 0, "", 5000, "stream").Iterator()
+		for keys.Next(ctx) {
+			mu.Lock()
+			streams = append(streams, keys.Val())
+			mu.Unlock()
 		}
-		if streams, cursor = append(streams, page...), next; cursor == 0 {
-			slices.Sort(streams)
-			return slices.Compact(streams), nil
-		}
+		return keys.Err()
+	}); err != nil {
+		return nil, s.failed("list the streams", err)
 	}
+	slices.Sort(streams)
+	return slices.Compact(streams), nil
 }
 
 // Waiting returns the length of the stream, whichever groups have read it.
 func (s *Source) Waiting(ctx context.Context, topic string) (int64, error) {
-	p, err := s.position(ctx, "", topic, nil)
+	_, p, err := s.locate(ctx, "", topic)
 	return p.length, err
 }
 

@@ -16,11 +16,10 @@ import (
 	"github.com/spillway/spillway/source/redis"
 )
 
-// Target adds to one stream, which must exist.
+// Target adds to one stream, which must exist. In a cluster, any node leads to it.
 type Target struct {
-	client   *goredis.Client
-	settings redisconn.Settings
-	stream   string
+	nodes  *redisconn.Nodes
+	stream string
 }
 
 var _ target.Checker = (*Target)(nil)
@@ -32,16 +31,19 @@ func New(c redis.Connection, stream string) (*Target, error) {
 	if stream == "" {
 		return nil, errors.New("name the stream too, as in redis://host:6379/0/stream")
 	}
-	settings := redisconn.Settings(c)
-	return &Target{settings.Client(), settings, stream}, nil
+	return &Target{redisconn.Settings(c).Nodes(), stream}, nil
 }
 
 // Close ends the connections.
-func (t *Target) Close() error { return t.client.Close() }
+func (t *Target) Close() error { return t.nodes.Close() }
 
 // Check fails unless the stream exists.
 func (t *Target) Check(ctx context.Context) error {
-	kind, err := t.client.Type(ctx, t.stream).Result()
+	client, err := t.nodes.For(ctx, t.stream)
+	if err != nil {
+		return t.failure(err)
+	}
+	kind, err := client.Type(ctx, t.stream).Result()
 	if err == nil && kind != "stream" {
 		err = errNoStream
 	}
@@ -50,7 +52,11 @@ func (t *Target) Check(ctx context.Context) error {
 
 // Deliver adds one entry, under a new ID.
 func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
-	err := t.client.Do(ctx, append([]any{"XADD", t.stream, "NOMKSTREAM", "*"}, redisconn.Fields(&d.Record)...)...).Err()
+	client, err := t.nodes.For(ctx, t.stream)
+	if err != nil {
+		return t.failure(err)
+	}
+	err = client.Do(ctx, append([]any{"XADD", t.stream, "NOMKSTREAM", "*"}, redisconn.Fields(&d.Record)...)...).Err()
 	if errors.Is(err, goredis.Nil) {
 		err = errNoStream
 	}
@@ -58,12 +64,12 @@ func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
 }
 
 func (t *Target) failure(err error) error {
-	if err = t.settings.Explain(err); err == nil {
+	if err = t.nodes.Explain(err); err == nil {
 		return nil
 	}
 	class := spillway.Misconfigured
 	if errors.Is(err, source.ErrUnavailable) || errors.Is(err, context.Canceled) {
 		class = spillway.Unavailable
 	}
-	return class.Wrap(fmt.Errorf("cannot write to stream %s at %s: %w", text.Safe(t.stream), t.settings.Address(), err))
+	return class.Wrap(fmt.Errorf("cannot write to stream %s at %s: %w", text.Safe(t.stream), t.nodes.Address(), err))
 }

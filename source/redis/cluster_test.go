@@ -1,0 +1,178 @@
+package redis_test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	goredis "github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/require"
+
+	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/sourcetest"
+	"github.com/spillway/spillway/internal/testserver"
+	"github.com/spillway/spillway/source/redis"
+)
+
+// another starts a server of its own, with the same password.
+func (s *server) another(t *testing.T, args ...string) *server {
+	port := fmt.Sprint(testserver.FreePort(t))
+	other := &server{addr: "127.0.0.1:" + port, program: s.program}
+	testserver.Program(t, "Redis", other.addr, func(data string) *exec.Cmd {
+		return exec.Command("redis-server", append([]string{"--bind", "127.0.0.1", "--port", port, "--dir", data, "--save", "", "--requirepass", password}, args...)...)
+	})
+	other.Client = goredis.NewClient(&goredis.Options{Addr: other.addr, Password: password, Protocol: 2})
+	t.Cleanup(func() { _ = other.Close() }) // The test may have stopped the server.
+	return other
+}
+
+// shell returns a function that runs the program on a new store, and returns its output in one line.
+func (s *server) shell(t *testing.T) func(code int, args ...string) string {
+	dir := t.TempDir()
+	return func(code int, args ...string) string {
+		t.Helper()
+		cmd := exec.CommandContext(t.Context(), s.program, append(args, "--store", filepath.Join(dir, "spillway.db"))...)
+		cmd.Dir, cmd.Env = dir, append(os.Environ(), "SPILLWAY_REDIS_PASSWORD="+password, "SPILLWAY_REDIS_IDLE=1ms")
+		out, _ := cmd.CombinedOutput() // The exit code says more.
+		t.Logf("%s: %s", args[0], out)
+		require.Equal(t, code, cmd.ProcessState.ExitCode(), "%v", args)
+		return strings.Join(strings.Fields(string(out)), " ")
+	}
+}
+
+func (s *server) wantDrained(t *testing.T, stream string) {
+	t.Helper()
+	groups, err := s.XInfoGroups(t.Context(), stream).Result()
+	require.NoError(t, err)
+	require.Equal(t, []int64{0, 0}, []int64{groups[0].Pending, groups[0].Lag}, stream)
+}
+
+// cluster has three primaries, and a replica of the last. The hash tags b, c and a are on the first, second and third.
+func (s *server) cluster(t *testing.T) {
+	var nodes []*server
+	var ids []string
+	for i := range 4 {
+		bus := fmt.Sprint(testserver.FreePort(t))
+		n := s.another(t, "--cluster-enabled", "yes", "--cluster-port", bus, "--masterauth", password, "--repl-diskless-sync-delay", "0")
+		nodes, ids = append(nodes, n), append(ids, n.do(t, "CLUSTER", "MYID").(string))
+		if i < 3 {
+			n.do(t, "CLUSTER", "SET-CONFIG-EPOCH", i+1)
+			n.do(t, "CLUSTER", "ADDSLOTSRANGE", i*16384/3, (i+1)*16384/3-1)
+		}
+		for _, earlier := range nodes[:i] {
+			earlier.do(t, "CLUSTER", "MEET", "127.0.0.1", strings.TrimPrefix(n.addr, "127.0.0.1:"), bus)
+		}
+	}
+	sourcetest.Await(t, "the replica", func() bool { return nodes[3].ClusterReplicate(t.Context(), ids[2]).Err() == nil })
+	for _, n := range nodes {
+		sourcetest.Await(t, "the cluster", func() bool { return strings.Contains(n.ClusterInfo(t.Context()).Val(), "cluster_state:ok") })
+	}
+	streams := []string{"{b}orders", "{c}orders", "{a}orders"}
+	for i, stream := range streams {
+		nodes[i].stream(t, stream, 200)
+	}
+	nodes[1].do(t, "XADD", "{c}side", "MAXLEN", 0, "*", "made", "")
+	url, spill := "redis://"+nodes[0].addr, s.shell(t)
+
+	require.Regexp(t, `"lag": ?600\b`, spill(0, "lag", "-b", url, "-g", group, "--sample", "0s", "--json"))
+	require.Contains(t, spill(0, "doctor", "-b", url, "-g", group), "a node of a cluster")
+	require.Contains(t, spill(1, "lag", "-b", url+"/1", "-g", group), "only database 0")
+	require.Contains(t, spill(0, "drain", "-b", url, "-g", group), "Claimed 600: group app has moved past them")
+	for i, stream := range streams {
+		nodes[i].wantDrained(t, stream)
+	}
+	require.Contains(t, spill(2, "replay", "--to", "redis://:"+password+"@"+nodes[1].addr+"/"+streams[2]), "is the spill's own source stream")
+	spill(0, "replay", "--to", url+"/{c}side")
+	require.EqualValues(t, 600, nodes[1].XLen(t.Context(), "{c}side").Val())
+
+	t.Run("a slot moves in mid-drain", func(t *testing.T) {
+		const stream = "{f}moving"
+		nodes[0].stream(t, stream, 200)
+		slot, moved := nodes[0].do(t, "CLUSTER", "KEYSLOT", stream), false
+		st, _ := newStore(t)
+		result, err := drain.Run(t.Context(), nodes[0].open(t, 0), st, drain.Options{Group: group, Topics: []string{stream}, Progress: func(p drain.Progress) {
+			if p.Done > 0 && !moved {
+				moved = true
+				nodes[1].do(t, "CLUSTER", "SETSLOT", slot, "IMPORTING", ids[0])
+				nodes[0].do(t, "CLUSTER", "SETSLOT", slot, "MIGRATING", ids[1])
+				nodes[0].do(t, "MIGRATE", "127.0.0.1", strings.TrimPrefix(nodes[1].addr, "127.0.0.1:"), stream, 0, 60_000, "AUTH", password)
+			}
+		}, Notify: func(said string) {
+			if strings.Contains(said, "moving to another node") {
+				for _, i := range []int{1, 0, 2} {
+					nodes[i].do(t, "CLUSTER", "SETSLOT", slot, "NODE", ids[1])
+				}
+			}
+		}})
+		require.NoError(t, err)
+		require.Equal(t, []any{int64(200), drain.CountsAgree}, []any{result.Staged, result.Counts[0].Verdict})
+		nodes[1].wantDrained(t, stream)
+	})
+
+	t.Run("a primary fails", func(t *testing.T) {
+		sourcetest.Await(t, "the replica's copy", func() bool { return nodes[3].DBSize(t.Context()).Val() == 1 })
+		src := nodes[2].open(t, 0)
+		_, err := src.Topics(t.Context())
+		require.NoError(t, err)
+		_ = nodes[2].ShutdownNoSave(t.Context()) // It gives no answer.
+		_, err = src.Topics(t.Context())
+		require.Error(t, err, "the other nodes' streams must not pass for all")
+		nodes[3].do(t, "CLUSTER", "FAILOVER", "TAKEOVER")
+		sourcetest.Await(t, "the new primary's streams", func() bool {
+			listed, err := src.Topics(t.Context())
+			return err == nil && slices.Contains(listed, streams[2])
+		})
+		_, err = src.Backlog(t.Context(), group, streams)
+		require.NoError(t, err)
+	})
+}
+
+// maxMemory goes through an incident on a server that its backlog has filled.
+func (s *server) maxMemory(t *testing.T) {
+	full := s.another(t)
+	full.stream(t, "orders", 3000)
+	full.stream(t, "side", 0)
+	full.consume(t, "orders", 50)
+	full.do(t, "XTRIM", "orders", "MINID", "11-0")
+	full.do(t, "CONFIG", "SET", "maxmemory", "500kb")
+	require.ErrorContains(t, full.Do(t.Context(), "XADD", "orders", "*", "data", "more").Err(), "OOM")
+	spill, on := s.shell(t), []string{"-b", "redis://" + full.addr, "-g", group, "-t", "orders"}
+
+	require.Regexp(t, `"lag": ?3000\b`, spill(0, append(on, "lag", "--sample", "0s", "--json")...))
+	require.Contains(t, spill(0, append(on, "diagnose", "--sample", "100ms")...), "When it is full, it refuses new entries")
+	require.Regexp(t, "may read, claim and acknowledge.*maxmemory", spill(0, append(on, "doctor")...))
+	require.Regexp(t, "frees no memory.*Claimed 1,000: group", spill(3, append(on, "drain", "--max-records", "1000")...), "ten pending entries were trimmed")
+	said := spill(3, "replay", "--to", "redis://"+full.addr+"/side", "--max-outage", "1s")
+	require.Contains(t, said, "it is at its maxmemory")
+	require.NotContains(t, spill(0, "dlq", "list"), "maxmemory", "a full server is no record's fault")
+
+	s.stream(t, "relieved", 0)
+	spill(3, "relay", "--hand-back", "--to", "redis://:"+password+"@"+s.addr+"/relieved")
+	require.EqualValues(t, 2990, s.XLen(t.Context(), "relieved").Val())
+	full.wantDrained(t, "orders")
+}
+
+// ownStream replays to a stream with the source's name.
+func (s *server) ownStream(t *testing.T) {
+	s.stream(t, "own", 5)
+	spill, alias := s.shell(t), testserver.Proxy(t, s.addr).Addr
+	spill(0, "drain", "-b", "redis://"+s.addr, "-g", group, "-t", "own")
+	require.Contains(t, spill(2, "replay", "--to", "redis://:"+password+"@"+alias+"/own"), "is the spill's own source stream")
+	s.do(t, "ACL", "SETUSER", "writer", "on", ">pw", "~*", "+@stream", "+type")
+	require.Contains(t, spill(2, "replay", "--to", "redis://writer:pw@"+alias+"/own"), "cannot be told")
+	require.EqualValues(t, 5, s.XLen(t.Context(), "own").Val())
+
+	other := s.another(t)
+	other.stream(t, "own", 0)
+	spill(0, "replay", "--to", "redis://:"+password+"@"+other.addr+"/own")
+	require.EqualValues(t, 5, other.XLen(t.Context(), "own").Val())
+
+	// To find out whether the server is in a cluster takes no right.
+	src, err := redis.Open(t.Context(), redis.Config{Connection: redis.Connection{Server: s.addr, User: "writer", Password: "pw"}})
+	require.NoError(t, err)
+	require.NoError(t, src.Close())
+}

@@ -1,0 +1,59 @@
+package redis
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
+)
+
+// nearlyFull is the share of maxmemory from which a server is reported.
+const nearlyFull = 0.9
+
+// memory returns a fact about the server's memory, and a finding if that is nearly used up.
+func (n node) memory(ctx context.Context, topic string) (fact string, full *source.Finding) {
+	info := n.client.InfoMap(ctx, "memory")
+	if info.Err() != nil {
+		return "not measured: " + n.nodes.Explain(info.Err()).Error(), nil
+	}
+	used, errUsed := strconv.ParseInt(info.Item("Memory", "used_memory"), 10, 64)
+	most, errMost := strconv.ParseInt(info.Item("Memory", "maxmemory"), 10, 64)
+	if errUsed != nil || errMost != nil {
+		return "not measured: INFO does not give it", nil
+	} else if most == 0 {
+		return text.Bytes(used) + ", without a limit", nil
+	}
+	fact = text.Bytes(used) + " of " + text.Bytes(most)
+	if float64(used) < nearlyFull*float64(most) {
+		return fact, nil
+	}
+	policy, then := info.Item("Memory", "maxmemory_policy"), "refuses new entries"
+	if strings.HasPrefix(policy, "allkeys") {
+		then = "evicts keys, and may evict the whole stream"
+	} else if strings.HasPrefix(policy, "volatile") {
+		then = "evicts keys that have a time to live, and then refuses new entries"
+	}
+	return fact, &source.Finding{
+		Cause:    "maxmemory",
+		Evidence: fmt.Sprintf("The server of stream %s uses %s (maxmemory). When it is full, it %s (%s).", text.Safe(topic), fact, then, text.Safe(policy)),
+		Next:     "A drain works there, but frees no memory. Raise maxmemory, or after the drain remove what every group has finished with XTRIM MINID.",
+	}
+}
+
+// Advice tells, at the first call for a stream, if its server is nearly full.
+func (s *Source) Advice(ctx context.Context, topic string) []string {
+	if _, told := s.advised.LoadOrStore(topic, true); told {
+		return nil
+	}
+	n, err := s.node(ctx, topic)
+	if err != nil { // The drain's next call reports it.
+		return nil
+	}
+	if _, full := n.memory(ctx, topic); full != nil {
+		return []string{full.Evidence + " " + full.Next}
+	}
+	return nil
+}
