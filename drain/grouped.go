@@ -55,6 +55,7 @@ func (r *run) checkGrouped(ctx context.Context, queue source.Grouped) (_ map[str
 			o.Topics = append(o.Topics, topic)
 		}
 	}
+	r.tellAdvice(ctx, queue)
 	return waiting, nil
 }
 

@@ -53,7 +53,15 @@ func newKinesisTarget(a *app, flag, address string) (target.Target, error) {
 	}
 	// One region has many endpoints, and the address names no account, so a stream of the same name there is taken to be the same.
 	sp := a.security.spill
-	if there, from := kinesisAt(ctx, address), kinesisAt(ctx, a.brokerOf(sp)); there.Region == from.Region {
+	if schemeOf(a.brokerOf(sp)) != "kinesis" {
+		return to, nil
+	}
+	there, errThere := kinesisAt(ctx, address)
+	from, errFrom := kinesisAt(ctx, a.brokerOf(sp))
+	if err := cmp.Or(errThere, errFrom); err != nil {
+		return nil, fmt.Errorf("whether %s is the spill's own source stream cannot be told: %w. If it is not, add --force", flag, err)
+	}
+	if samePlace(from, there) {
 		if own, err := a.readsStream(cmp.Or(sp, &store.Spill{Group: a.group}), there.Name); err != nil {
 			return nil, err
 		} else if own {
@@ -63,12 +71,15 @@ func newKinesisTarget(a *app, flag, address string) (target.Target, error) {
 	return to, nil
 }
 
-// kinesisAt returns an address with its region filled in, or nothing if it is another broker's.
-func kinesisAt(ctx context.Context, address string) awsconn.Address {
-	if parsed, err := awsconn.Parse("kinesis", address, "lease-endpoint"); err == nil {
-		if conn, err := awsconn.Load(ctx, parsed, nil); err == nil {
-			return conn.Address
-		}
+// kinesisAt returns an address with its region and endpoint filled in.
+func kinesisAt(ctx context.Context, address string) (awsconn.Address, error) {
+	parsed, err := awsconn.Parse("kinesis", address, "lease-endpoint")
+	if err != nil {
+		return parsed, err
 	}
-	return awsconn.Address{}
+	conn, err := awsconn.Load(ctx, parsed, nil)
+	if err != nil {
+		return parsed, err
+	}
+	return conn.Address, nil
 }

@@ -50,8 +50,15 @@ func newSQSTarget(a *app, flag, address string) (target.Target, error) {
 		if err != nil {
 			return nil, err
 		}
-		if to.Region = cmp.Or(to.Region, conn.Region); to.Region == conn.Region {
+		to.Region = cmp.Or(to.Region, conn.Region)
+		if to.Region == conn.Region {
 			to.Endpoint = cmp.Or(to.Endpoint, conn.Endpoint)
+		}
+		there, err := awsconn.Load(ctx, to, nil)
+		if err != nil {
+			return nil, err
+		}
+		if samePlace(conn.Address, there.Address) {
 			if err := a.checkSQSTarget(flag, from, to); err != nil {
 				return nil, err
 			}
@@ -59,6 +66,11 @@ func newSQSTarget(a *app, flag, address string) (target.Target, error) {
 	}
 	base, query, _ := strings.Cut(to.String(), "?")
 	return sqstarget.New(ctx, sqs.Config{Address: base + "/" + to.Name + "?" + query})
+}
+
+// samePlace reports whether two addresses may lead to the same queues or streams. An emulator has the same in every region.
+func samePlace(a, b awsconn.Address) bool {
+	return a.Region == b.Region || a.Endpoint != "" && a.Endpoint == b.Endpoint
 }
 
 // checkSQSTarget refuses the spill's own queue. Two endpoints may lead to one queue, and an account that is left out may be any.
@@ -69,7 +81,7 @@ func (a *app) checkSQSTarget(flag string, from, to awsconn.Address) error {
 	}
 	_, own, err := a.sourceTopic(a.cmd.Context(), cmp.Or(a.security.spill, &store.Spill{}), to.Name)
 	if own {
-		return fmt.Errorf("%s has the name and region of the spill's own source queue %s. Messages written there would follow newer ones, and a running drain would take them again. Choose another queue, or add --force", flag, to.Name)
+		return fmt.Errorf("%s has the name and the region or endpoint of the spill's own source queue %s. Messages written there would follow newer ones, and a running drain would take them again. Choose another queue, or add --force", flag, to.Name)
 	}
 	return err
 }

@@ -54,6 +54,8 @@ type cursor struct {
 	futile  int
 	// throttled means that Kinesis has refused a call.
 	throttled bool
+	// stray means that a record was outside its key's shard.
+	stray bool
 	// doubted is where the shard last seemed to end, though Kinesis named no children.
 	doubted position
 
@@ -196,6 +198,9 @@ func (c *cursor) unpack(entries []entry, r types.Record) []entry {
 			}
 		case bytes.HasPrefix(r.Data, aggregateMagic):
 			c.note("A record in %s begins as an aggregate does, but fails its checksum or cannot be split. It is staged whole.")
+		case u.key != nil && !c.stray && !c.shard.holds(u):
+			c.stray = true
+			c.g.strays.Store(c.g.stream, true)
 		}
 		entries, c.at = append(entries, e), e.position
 	}

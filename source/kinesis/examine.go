@@ -43,6 +43,9 @@ func (s *Source) Examine(ctx context.Context, group string, topics []string) (ch
 		g := s.group(group, topic)
 		checks = append(checks, g.examine(ctx)...)
 		g.busy.Unlock()
+		if why := s.keyOrder(ctx, topic); why != "" {
+			checks = append(checks, source.Check{Name: "Key order of stream " + text.Safe(topic), Result: source.Warning, Detail: why, Fix: "See that the target needs no order"})
+		}
 	}
 	return append(checks, check("Claim in table "+group, "leases may be read, updated and created", s.mayClaim(ctx, group, leases[0].key)))
 }

@@ -1,6 +1,7 @@
 package kinesis
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -24,6 +25,9 @@ func (s *Source) Inspect(ctx context.Context, group string, topics []string) (in
 		}
 		if g.busy.Unlock(); err != nil {
 			return in, err
+		}
+		if why := cmp.Or(s.keyOrder(ctx, topic), s.strayKeys(topic)); why != "" {
+			in.Facts = append(in.Facts, source.Fact{Name: "key order", Value: why})
 		}
 	}
 	in.Facts = append(in.Facts, source.Fact{Name: "counted", Value: "by reading from the checkpoints, for up to " + text.Duration(s.countFor) + "; each partition is a shard"})

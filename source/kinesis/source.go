@@ -4,7 +4,8 @@
 //
 // It is a [source.Grouped] and no log: sequence numbers do not fit an offset, and
 // a key moves from shard to shard. The store numbers a stream's records in one
-// run, parent shards before their children, which keeps each key's order.
+// run, parent shards before their children, which keeps each key's order
+// wherever the stream places records by their keys.
 package kinesis
 
 import (
@@ -60,6 +61,9 @@ type Source struct {
 	// start has no sequence where the user gave none.
 	start position
 
+	// strays has the streams in which a record was outside its key's shard. advised says of a stream whether Advice has told of it.
+	strays, advised sync.Map
+
 	mu     sync.Mutex
 	groups map[[2]string]*group
 	closed bool
@@ -71,6 +75,7 @@ var _ interface {
 	source.Inspector
 	source.Examiner
 	source.Adviser
+	source.Advisor
 } = (*Source)(nil)
 
 // Open reads the settings. It calls no server.

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"unicode/utf8"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -47,11 +48,14 @@ type Target struct {
 	client *kinesis.Client
 	notify func(string)
 	told   sync.Map
+	// order holds what Check found against the order of keys.
+	order atomic.Pointer[string]
 }
 
 var _ interface {
 	target.Batcher
 	target.Checker
+	target.Warner
 } = (*Target)(nil)
 
 // New reads the settings. It calls no server.
@@ -69,15 +73,33 @@ func New(ctx context.Context, c Config) (*Target, error) {
 	return &Target{conn: conn, notify: c.Notify, client: kinesis.NewFromConfig(conn.Config, func(o *kinesis.Options) { o.BaseEndpoint = conn.BaseEndpoint() })}, nil
 }
 
-// Check fails if there is no such stream. A login that may only write passes.
+// Check fails if there is no such stream. A login that may only write passes, with a warning.
 func (t *Target) Check(ctx context.Context) error {
-	_, err := t.client.DescribeStreamSummary(ctx, &kinesis.DescribeStreamSummaryInput{StreamName: &t.conn.Name})
-	if err = t.failure(err); errors.Is(err, awsconn.ErrDenied) {
+	out, err := t.client.DescribeStreamSummary(ctx, &kinesis.DescribeStreamSummaryInput{StreamName: &t.conn.Name})
+	if err == nil && out.StreamDescriptionSummary != nil {
+		if strategy := out.StreamDescriptionSummary.RecordDistributionStrategy; strategy != "" && strategy != types.RecordDistributionStrategyUserPartitionKey {
+			t.order.Store(new(fmt.Sprintf("Stream %s ignores partition keys (its record distribution strategy is %s), so it spreads a key's records over its shards, and consumers get them in no order. "+
+				"If order matters, stop, and choose a stream whose strategy is USER_PARTITION_KEY.", text.Safe(t.conn.Name), text.Safe(string(strategy)))))
+		}
+	} else {
+		t.order.Store(new(fmt.Sprintf("Whether stream %s places records by their partition keys was not checked: that takes kinesis:DescribeStreamSummary. "+
+			"If its record distribution strategy is AUTO, consumers get a key's records in no order.", text.Safe(t.conn.Name))))
+	}
+	err = t.failure(err)
+	if errors.Is(err, awsconn.ErrDenied) {
 		return nil
 	} else if spillway.ClassOf(err) == spillway.Rejected { // There is no record to blame.
 		return spillway.Misconfigured.Wrap(err)
 	}
 	return err
+}
+
+// Warnings says if the stream does not keep the order of a key, or if Check could not tell.
+func (t *Target) Warnings() []string {
+	if warning := t.order.Load(); warning != nil {
+		return []string{*warning}
+	}
+	return nil
 }
 
 // BatchSize is the most that PutRecords takes.
