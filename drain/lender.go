@@ -32,6 +32,7 @@ type loan struct {
 
 	repeats       repeats
 	toldOfRepeats bool
+	receives
 }
 
 // borrow returns a loan for each queue, or nil for another kind of broker. resumed means that the spill is older than this run.
@@ -50,6 +51,9 @@ func (q *queueRun) borrow(ctx context.Context, resumed bool) (map[string]*loan, 
 			}
 			return err
 		}); err != nil {
+			return nil, err
+		}
+		if err := l.loadSpent(ctx); err != nil {
 			return nil, err
 		}
 		l.repeats = repeats{spill: q.spill, most: l.terms.Most}
@@ -107,7 +111,7 @@ func (l *loan) next(ctx context.Context, p *store.Partition, next int64, limit i
 	for called, empty := time.Now(), 0; ; {
 		// Taken before the receive, so that the last try begins after the wait has ended, however slow the machine.
 		idle, orphansDue := time.Since(l.moved), time.Since(l.began) > l.terms.Hidden+overdue
-		records, acknowledge, err := l.lender.Receive(ctx, l.topic, limit)
+		records, acknowledge, err := l.receive(ctx, limit)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -171,6 +175,9 @@ func (l *loan) ended(ctx context.Context, idle time.Duration) (bool, error) {
 	if idle <= wait && (ready > 0 || inFlight > 0 && !l.theirs) {
 		l.note("waiting up to " + text.Duration(wait) + " for " + what)
 		return false, sleep(ctx, poll)
+	}
+	if ready+inFlight == 0 {
+		l.forgetSpent(ctx)
 	}
 	if ready > 0 {
 		l.blocked = BlockedInFlight

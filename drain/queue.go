@@ -39,12 +39,13 @@ func (r *run) checkQueue(ctx context.Context, queue source.Queue) (map[string]in
 		return r.checkGrouped(ctx, grouped)
 	}
 	o := r.opts
+	cannotWait, errWait := r.cannotWait(ctx, queue)
 	for _, option := range []struct {
 		flag string
 		set  bool
 	}{
 		{"--group", o.Group != ""}, {"--from", o.From.kind != unset}, {"--until", o.Until.kind != unset},
-		{"--partition", len(o.Partitions) > 0}, {"--copy-only", o.CopyOnly}, {"--wait", r.cannotWait(ctx, queue)},
+		{"--partition", len(o.Partitions) > 0}, {"--copy-only", o.CopyOnly}, {"--wait", cannotWait},
 	} {
 		if option.set {
 			return nil, usage("%s does not work with %s: a queue has no groups or offsets, and reading a message takes it. Leave it out", option.flag, r.address)
@@ -65,6 +66,9 @@ func (r *run) checkQueue(ctx context.Context, queue source.Queue) (map[string]in
 		}
 		waiting[topic] = n
 	}
+	if errWait != nil { // Only here, since the checks above say more of a queue that is not there.
+		return nil, errWait
+	}
 	if err := r.checkFragile(ctx, queue); err != nil {
 		return nil, err
 	}
@@ -78,7 +82,13 @@ func (r *run) tellOfConsumers(ctx context.Context, queue source.Queue) {
 	if !ok {
 		return
 	}
-	backlogs, _ := counter.Backlog(ctx, "", r.opts.Topics) // The drain itself reports a broker that fails.
+	if _, grouped := queue.(source.Grouped); grouped { // Nothing is taken while its group has a consumer.
+		return
+	}
+	backlogs, err := counter.Backlog(ctx, "", r.opts.Topics)
+	if err != nil && ctx.Err() == nil {
+		r.notify("Whether the application still consumes %s was not checked: %s.", listOf(r.opts.Topics), err)
+	}
 	for _, topic := range r.opts.Topics {
 		if n := backlogs[spillway.Partition{Topic: topic}].Consumers; n != nil && *n > 0 {
 			r.notify("Queue %s has %s. The drain shares the messages with the application, and cannot take those that it holds. %s",
@@ -120,6 +130,7 @@ func (r *run) drainQueue(ctx context.Context, queue source.Queue) error {
 		return err
 	}
 	defer q.group.release()
+	defer q.handBackAll(ctx)
 	q.unfinished = parts
 	return r.asWorker(ctx, func(ctx context.Context) error {
 		err := q.takeAll(ctx)

@@ -25,12 +25,12 @@ func (r *run) occupied(ctx context.Context, queue source.Queue) (occupied, count
 }
 
 // cannotWait reports whether Wait is set, and there is no telling when the consumers have left.
-func (r *run) cannotWait(ctx context.Context, queue source.Queue) bool {
+func (r *run) cannotWait(ctx context.Context, queue source.Queue) (bool, error) {
 	if r.opts.Wait == 0 {
-		return false
+		return false, nil
 	}
 	_, counted, err := r.occupied(ctx, queue)
-	return !counted && err == nil // The checks that follow report a failure.
+	return !counted && err == nil, err
 }
 
 // awaitConsumers waits, for as long as Wait allows, until the application has left the queues, and counts

@@ -2,8 +2,15 @@ package source
 
 import (
 	"context"
+	"errors"
 	"time"
+
+	"github.com/spillway/spillway"
 )
+
+// ErrUnanswered is in the chain of the error of a [Lender]'s Receive if the broker may have handed
+// out messages that never arrived. Each has then had a receive, and is hidden for a while.
+var ErrUnanswered = errors.New("the broker may have counted a receive")
 
 // Lender is a [Queue] that hides a received message for a time, even if the receiver has died, and whose
 // counts are approximate. Receive may return none though some wait. A record has the time at which it
@@ -23,8 +30,12 @@ type Terms struct {
 	CountAge time.Duration
 	// Most is the size of the largest batch.
 	Most int
-	// DeadLetters is the queue to which the broker moves a message that has been received too often, or empty.
-	DeadLetters string
+	// DeadLetters is the queue to which the broker moves a message that has had MostReceives, in place
+	// of handing it out again. Both are zero if there is no such limit.
+	DeadLetters  string
+	MostReceives int64
+	// Receives returns how many a record has had, with the one that brought it. It is needed only with MostReceives.
+	Receives func(*spillway.Record) int64
 	// Warnings are what to know before a drain: sentences that are safe for a terminal.
 	Warnings []string
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/jsonl"
+	"github.com/spillway/spillway/internal/pointer"
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -114,6 +115,11 @@ func (e *Entry) addHeaders(headers []spillway.Header, fromSQS bool) {
 		} else if systemHeaders[h.Key] == "" { // The others describe the original's stay in its queue.
 			own = append(own, spillway.Header{Key: strings.TrimPrefix(h.Key, escapePrefix), Value: h.Value})
 		}
+	}
+	// An extended client knows a pointer only by its attribute, which must not be among those that do not fit.
+	if i := slices.IndexFunc(own, pointer.Marks); i >= 0 {
+		mark := own[i]
+		own = slices.Insert(slices.Delete(own, i, i+1), 0, mark)
 	}
 	fit := func(room int) (overflow []spillway.Header) {
 		clear(e.MessageAttributes)

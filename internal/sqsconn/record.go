@@ -66,3 +66,14 @@ func Record(m *types.Message) spillway.Record {
 	}
 	return r
 }
+
+// Receives returns how often the message of a record had been received, which is at least once.
+func Receives(r *spillway.Record) int64 {
+	for _, h := range r.Headers {
+		if h.Key == receiveCountHeader {
+			n, _ := strconv.ParseInt(string(h.Value), 10, 64) // Only an emulator gives no number.
+			return max(1, n)
+		}
+	}
+	return 1
+}

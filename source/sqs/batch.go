@@ -25,6 +25,8 @@ type batch struct {
 	queue  string
 	url    *string
 	loan   time.Duration
+	// limited means that the queue has a redrive policy.
+	limited bool
 	// stopRenewing returns once no renewal is under way.
 	stopRenewing func()
 
@@ -34,10 +36,11 @@ type batch struct {
 	givenBack bool
 }
 
-func newBatch(client *sqsconn.Client, queue string, url *string, loan time.Duration) *batch {
+func newBatch(client *sqsconn.Client, queue string, url *string, q state) *batch {
+	loan := q.loan()
 	ctx, cancel := context.WithCancel(context.Background())
 	var renewing sync.WaitGroup
-	b := &batch{client: client, queue: queue, url: url, loan: loan, handles: map[string]*string{}}
+	b := &batch{client: client, queue: queue, url: url, loan: loan, limited: q.mostReceives > 0, handles: map[string]*string{}}
 	b.stopRenewing = func() {
 		cancel()
 		renewing.Wait()

@@ -58,6 +58,7 @@ func TestEmulator(t *testing.T) {
 		"incident": e.incident, "commands": e.commands, "live": e.live, "held group": e.heldGroup, "renewal": e.renewal, "short polls": e.shortPolls,
 		"failed deletes": e.failedDeletes, "low counts": e.lowCounts, "producers": e.producers, "relay": e.relay,
 		"old counts": e.oldCounts, "empty by chance": e.emptyByChance,
+		"failing store": e.failingStore, "lost answers": e.lostAnswers, "outage": e.outage, "used up": e.usedUp, "odd policy": e.oddPolicy, "pointers": e.pointers,
 		"round trip": e.roundTrip, "foreign records": e.foreignRecords, "refusals": e.refusals,
 	}
 	for _, kind := range []string{"", ".fifo"} {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/sqsconn"
+	"github.com/spillway/spillway/source"
 )
 
 const (
@@ -49,7 +51,12 @@ func (s *Source) Receive(ctx context.Context, topic string, limit int) ([]spillw
 		s.mu.Unlock()
 		return nil, nil, s.failure("read", topic, errClosed)
 	}
-	b, last := newBatch(s.client, topic, url, q.loan()), s.held[topic]
+	if err := s.unanswered[topic]; err != nil {
+		delete(s.unanswered, topic)
+		s.mu.Unlock()
+		return nil, nil, s.failure("read", topic, err)
+	}
+	b, last := newBatch(s.client, topic, url, q), s.held[topic]
 	s.held[topic] = b
 	s.mu.Unlock()
 	if last != nil {
@@ -60,6 +67,12 @@ func (s *Source) Receive(ctx context.Context, topic string, limit int) ([]spillw
 		b.giveBack()
 		return nil, func(context.Context) error { return nil }, s.failure("read", topic, cmp.Or(ctx.Err(), err))
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if errors.Is(err, source.ErrUnanswered) {
+		s.unanswered[topic] = err
+	}
+	s.notePointers(topic, records)
 	return records, func(ctx context.Context) error { return s.failure("delete from", topic, b.acknowledge(ctx)) }, nil
 }
 
@@ -90,7 +103,10 @@ func (b *batch) gather(ctx context.Context, want int) (records []spillway.Record
 	}
 	for start(1); running > 0; {
 		a := <-answers
-		running, want, err = running-1, want+a.asked-len(a.messages), cmp.Or(err, a.err)
+		running, want = running-1, want+a.asked-len(a.messages)
+		if err == nil || errors.Is(a.err, source.ErrUnanswered) {
+			err = a.err
+		}
 		if began.IsZero() {
 			began = time.Now()
 		}
@@ -116,11 +132,21 @@ func (b *batch) receive(ctx context.Context, n int, wait bool) ([]types.Message,
 	if sqsconn.IsFIFO(b.queue) { // If the answer is lost, the SDK's retry gets the same messages.
 		in.ReceiveRequestAttemptId = aws.String(rand.Text())
 	}
+	retryer := &wary{fifo: sqsconn.IsFIFO(b.queue)}
 	out, err := b.client.ReceiveMessage(ctx, in, func(o *awssqs.Options) {
+		if b.limited {
+			retryer.Retryer, o.Retryer = o.Retryer, retryer
+		}
 		if !wait {
 			o.APIOptions = append(o.APIOptions, func(s *middleware.Stack) error { return s.Serialize.Add(noWait, middleware.After) })
 		}
 	})
+	if b.limited && mayHaveReceived(err) {
+		retryer.doubted = err
+	}
+	if retryer.doubted != nil && (err != nil || len(out.Messages) == 0) {
+		return nil, fmt.Errorf("%w, and %w", sqsconn.Explain("ReceiveMessage", b.queue, retryer.doubted), source.ErrUnanswered)
+	}
 	if err != nil {
 		return nil, sqsconn.Explain("ReceiveMessage", b.queue, err)
 	}

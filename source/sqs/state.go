@@ -1,6 +1,7 @@
 package sqs
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -21,6 +22,9 @@ import (
 // A drain hides messages for the queue's own visibility time-out, within these
 // bounds: long enough to renew, and short enough to wait for after a crash.
 const shortestLoan, longestLoan = 5 * time.Second, 30 * time.Second
+
+// defaultReceives is the maxReceiveCount of a redrive policy that gives none.
+const defaultReceives = "10"
 
 // state is what a queue's attributes showed at one look.
 type state struct {
@@ -62,13 +66,8 @@ func (s *Source) look(ctx context.Context, queue string) (q state, _ error) {
 	if err != nil {
 		return q, s.failure("count", queue, err)
 	}
-	var policy struct {
-		DeadLetterTargetArn string
-		MaxReceiveCount     json.Number
-	}
-	if json.Unmarshal([]byte(out.Attributes[string(types.QueueAttributeNameRedrivePolicy)]), &policy) == nil {
-		q.deadLetters = policy.DeadLetterTargetArn[strings.LastIndex(policy.DeadLetterTargetArn, ":")+1:]
-		q.mostReceives, _ = policy.MaxReceiveCount.Int64() // SQS has checked it.
+	if err := q.readPolicy(out.Attributes[string(types.QueueAttributeNameRedrivePolicy)]); err != nil {
+		return q, s.failure("count", queue, err)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -78,6 +77,26 @@ func (s *Source) look(ctx context.Context, queue string) (q state, _ error) {
 	}
 	s.seen[queue] = q
 	return q, nil
+}
+
+// readPolicy fails for a redrive policy that it does not understand, which must not pass for none.
+func (q *state) readPolicy(attribute string) error {
+	if attribute == "" {
+		return nil
+	}
+	var policy struct {
+		DeadLetterTargetArn string
+		MaxReceiveCount     json.Number
+	}
+	err := json.Unmarshal([]byte(attribute), &policy)
+	if err == nil {
+		q.deadLetters = policy.DeadLetterTargetArn[strings.LastIndex(policy.DeadLetterTargetArn, ":")+1:]
+		q.mostReceives, err = strconv.ParseInt(cmp.Or(policy.MaxReceiveCount.String(), defaultReceives), 10, 64)
+	}
+	if err != nil || q.deadLetters == "" || q.mostReceives < 1 {
+		return fmt.Errorf("its redrive policy is not as SQS writes one (%s), so what a receive would cost is unknown: check the endpoint, or set the policy again", text.Clip(text.Safe(attribute), 300))
+	}
+	return nil
 }
 
 // known returns the last look at a queue, or else a new one.
@@ -136,7 +155,7 @@ func (s *Source) Retention(ctx context.Context, topics []string) (map[string]sou
 // Terms warns of a redrive policy.
 func (s *Source) Terms(ctx context.Context, topic string) (source.Terms, error) {
 	q, err := s.known(ctx, topic)
-	terms := source.Terms{Hidden: q.loan(), CountAge: time.Minute, Most: mostHeld, DeadLetters: q.deadLetters}
+	terms := source.Terms{Hidden: q.loan(), CountAge: time.Minute, Most: mostHeld, DeadLetters: q.deadLetters, MostReceives: q.mostReceives, Receives: sqsconn.Receives}
 	if q.deadLetters != "" {
 		terms.Warnings = []string{fmt.Sprintf("Queue %s has a redrive policy: %s. Look there afterwards.", text.Safe(topic), q.redriveRisk())}
 	}

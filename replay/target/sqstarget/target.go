@@ -34,8 +34,9 @@ type Target struct {
 }
 
 var (
-	_ target.Batcher = (*Target)(nil)
-	_ target.Checker = (*Target)(nil)
+	_ target.Batcher       = (*Target)(nil)
+	_ target.Checker       = (*Target)(nil)
+	_ target.PointerKeeper = (*Target)(nil)
 )
 
 // New returns a target for the queue in the address, as in sqs://eu-west-1/orders. It does not connect yet.
@@ -62,6 +63,9 @@ func (t *Target) Check(ctx context.Context) error {
 	_, err := t.client.URL(ctx, t.queue)
 	return t.failure(err)
 }
+
+// KeepsPointers is true: a pointer keeps its body and its attribute, so an extended client fetches the payload.
+func (*Target) KeepsPointers() bool { return true }
 
 // BatchSize is the most that SQS takes in one call.
 func (t *Target) BatchSize() int { return sqsconn.PerCall }

@@ -1,0 +1,50 @@
+package sqs
+
+import (
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/http"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/spillway/spillway/internal/awsconn"
+)
+
+// mayHaveReceived reports whether SQS may have counted a receive for a call that failed:
+// the request may have reached it, and it did not refuse.
+func mayHaveReceived(err error) bool {
+	if err == nil {
+		return false
+	}
+	if send, ok := errors.AsType[*smithyhttp.RequestSendError](err); ok {
+		op, isOp := errors.AsType[*net.OpError](send)
+		neverSent := isOp && (op.Op == "dial" || op.Op == "proxyconnect") || errors.As(send, new(*tls.CertificateVerificationError))
+		return !neverSent
+	}
+	if answer, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && answer.Response != nil && answer.Response.Response != nil {
+		status, code := answer.HTTPStatusCode(), awsconn.Code(err)
+		fromGateway := status >= http.StatusInternalServerError && status != http.StatusServiceUnavailable && (code == "" || code == "UnknownError")
+		return status == http.StatusOK || fromGateway
+	}
+	return strings.Contains(err.Error(), "checksum") // The SDK drops the whole answer for one bad message, with an error of no exported type.
+}
+
+// wary is the SDK's retryer for a queue with a redrive policy. A receive that SQS may have counted is
+// left to the drain, which counts it too. Only a FIFO queue answers the same call with the same messages.
+type wary struct {
+	aws.Retryer
+	fifo bool
+	// doubted is the last such failure.
+	doubted error
+}
+
+func (w *wary) IsErrorRetryable(err error) bool {
+	if mayHaveReceived(err) {
+		w.doubted = err
+		return w.fifo && w.Retryer.IsErrorRetryable(err)
+	}
+	return w.Retryer.IsErrorRetryable(err)
+}
