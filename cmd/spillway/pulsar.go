@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/spillway/spillway/internal/pulsarconn"
-	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/replay/target/pulsartarget"
@@ -94,6 +93,7 @@ func (a *app) announcePulsarLogin(conn pulsar.Connection) error {
 }
 
 func newPulsarTarget(a *app, flag, address string) (target.Target, error) {
+	address, version, assumes := strings.Cut(address, "?schema-version=")
 	conn, topic, err := pulsar.ParseAddress(address)
 	if err != nil {
 		return nil, err
@@ -115,40 +115,17 @@ func newPulsarTarget(a *app, flag, address string) (target.Target, error) {
 	if conn.TLS, err = o.targetTLS(flag, conn.TLS); err != nil {
 		return nil, err
 	}
-	if force, _ := a.cmd.Flags().GetBool("force"); !force && topic != "" && slices.ContainsFunc(conn.Servers, known) { // A command without the flag cannot be forced.
-		to, err := pulsarconn.Settings(conn).Topic(topic)
-		if err != nil {
-			return nil, err
-		}
-		if own, err := a.readsPulsarTopic(cmp.Or(o.spill, &store.Spill{Group: a.group}), pulsarconn.Settings(from), to.Whole()); err != nil {
-			return nil, err
-		} else if own {
-			return nil, fmt.Errorf("%s is the spill's own source topic %s. Messages written there would follow newer ones, and every other subscription would see them twice. Choose another topic, or add --force", flag, topic)
-		}
-	}
 	if err := a.announcePulsarLogin(conn); err != nil {
 		return nil, err
 	}
-	return pulsartarget.New(conn, topic)
-}
-
-// readsPulsarTopic reports whether the spill is drained from the topic, under any of its names, or is about to be.
-func (a *app) readsPulsarTopic(sp *store.Spill, from pulsarconn.Settings, topic pulsarconn.Topic) (bool, error) {
-	names := slices.Clone(a.topics)
-	if sp.ID != 0 { // A relay checks its targets before it makes the spill.
-		snap, err := sp.Snapshot(a.cmd.Context())
-		if err != nil {
-			return false, err
-		}
-		for _, p := range snap.Partitions {
-			names = append(names, p.Topic)
+	if force, _ := a.cmd.Flags().GetBool("force"); !force && topic != "" && len(from.Servers) > 0 { // A command without the flag cannot be forced.
+		if err := a.refuseOwnPulsarTopic(flag, from, conn, topic); err != nil {
+			return nil, err
 		}
 	}
-	if len(names) == 0 {
-		return a.readsStream(sp, string(topic))
+	to, err := pulsartarget.New(conn, topic)
+	if err == nil && assumes {
+		err = to.AssumeSchema(version)
 	}
-	return slices.ContainsFunc(names, func(name string) bool {
-		read, _ := from.Topic(name) // The drain refuses a name that is none.
-		return read.Whole() == topic
-	}), nil
+	return to, err
 }

@@ -18,11 +18,18 @@ import (
 	"github.com/spillway/spillway/internal/text"
 )
 
+// ErrSchema is in the chain of an error for a schema, or the lack of one, that a topic does not take.
+var ErrSchema = errors.New("the topic's schema policy refuses the producer")
+
 // Client is a connection to the brokers.
 type Client struct {
 	pulsar.Client
 	// inboxes holds an *Inbox by the consumer's name.
 	inboxes sync.Map
+	// consumers holds an *Inbox by the consumer's ID, until it is closed.
+	consumers sync.Map
+	// versions holds the version of a producer's schema by the producer's name.
+	versions sync.Map
 	// empties holds the *Summary of an empty message by its ID, until the library has given it up.
 	empties sync.Map
 	// blanks has the ledger and number of an entry whose payload is empty but compressed, until the library has read it.
@@ -111,10 +118,12 @@ func (c *Client) Explain(err error) error {
 		said += "; " + *why
 	}
 	said = text.Clip(text.Safe(said), 400)
+	if strings.Contains(said, "IncompatibleSchema") {
+		return fmt.Errorf("%w: %s", ErrSchema, said)
+	}
 	for _, final := range []struct{ mark, next string }{
 		{"Authoriz", "grant the role the right, with pulsar-admin namespaces grant-permission"},
 		{"uthenticat", loginHint},
-		{"IncompatibleSchema", "the topic enforces a schema, and Spillway sends plain bytes: choose another topic"},
 		{"NotAllowed", "a policy of the namespace forbids it"},
 		{"erminated", "choose another topic"},
 		{"TopicNotFound", "check the topic's name"},

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
@@ -18,7 +19,8 @@ type Entry struct {
 	// Messages leaves out those of a batch that the broker knows to be acknowledged.
 	Messages []pulsar.Message
 
-	size int
+	size  int
+	frame frame
 	// unread is why the library could not read the entry, and empty what it says if it is an empty message.
 	unread string
 	empty  *Summary
@@ -36,6 +38,7 @@ func (e *Entry) ID() pulsar.MessageID {
 
 // Inbox is a consumer of one partition that receives whole entries, and acknowledges nothing by itself.
 // It does not reconnect: that could create a subscription, or join consumers that have come back.
+// It gives messages back only by leaving, since a request to redeliver would count toward the application's dead-letter limit.
 type Inbox struct {
 	pulsar.Consumer
 	client *Client
@@ -46,6 +49,8 @@ type Inbox struct {
 	drop      context.CancelFunc
 	// held was received, and waits for the unread entries before it.
 	held pulsar.Message
+	// latest is the frame that the library is reading, or has read last.
+	latest atomic.Pointer[frame]
 
 	mu      sync.Mutex
 	entries []*Entry
@@ -66,11 +71,15 @@ func (c *Client) Subscribe(ctx context.Context, o pulsar.ConsumerOptions) (*Inbo
 		defer c.inboxes.Delete(in.name)
 		return c.Client.Subscribe(o)
 	}, pulsar.Consumer.Close)
+	if err != nil {
+		in.drop()
+	}
 	return in, err
 }
 
 // Close leaves the subscription. Once dropped it does not wait, since the library may still await an answer that never comes.
 func (in *Inbox) Close() {
+	defer in.drop()
 	if in.connected.Err() != nil {
 		go in.Consumer.Close()
 		return
@@ -97,6 +106,9 @@ func (in *Inbox) arrived(e Entry) {
 	}
 	last := in.entries[len(in.entries)-1]
 	last.size, last.unread, last.empty, last.blank = last.size+1, e.unread, e.empty, e.blank
+	if f := in.latest.Load(); f != nil {
+		last.frame = *f
+	}
 	select {
 	case in.wake <- struct{}{}:
 	default:

@@ -1,7 +1,7 @@
 package pulsarconn
 
 import (
-	"encoding/binary"
+	"context"
 	"fmt"
 	"math"
 	"strings"
@@ -10,7 +10,6 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar/log"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/reflect/protoregistry"
 )
 
 // logger prints nothing. It listens for what the library tells only its log, so the
@@ -25,6 +24,10 @@ func (l logger) SubLogger(fields log.Fields) log.Logger {
 	if name, ok := fields["name"].(string); ok {
 		if inbox, ok := l.client.inboxes.Load(name); ok {
 			l.inbox = inbox.(*Inbox)
+			if id, ok := fields["consumerID"].(uint64); ok {
+				l.client.consumers.Store(id, inbox)
+				context.AfterFunc(l.inbox.connected, func() { l.client.consumers.Delete(id) })
+			}
 		}
 	}
 	return l
@@ -42,27 +45,44 @@ func (l logger) Warnf(format string, args ...any) {
 	}
 }
 
-// Debugf keeps what a message without payload or properties says, such as a tombstone: the library takes it for corrupt.
-// It also notes an empty payload that was compressed, which the library hands over as it is.
+// Debugf is shown each command of a broker just before the library acts on it, in the same goroutine.
 func (l logger) Debugf(format string, args ...any) {
 	if !strings.HasPrefix(format, "Received command") || len(args) != 2 {
 		return
 	}
 	command, isCommand := args[0].(proto.Message)
-	frame, isFrame := args[1].(interface{ ReadableSlice() []byte })
-	if !isCommand || !isFrame {
+	if !isCommand {
 		return
 	}
-	m, payload := smallMessage(frame.ReadableSlice())
+	if buffer, isFrame := args[1].(interface{ ReadableSlice() []byte }); isFrame {
+		l.received(get(command.ProtoReflect(), "message").Message(), buffer.ReadableSlice())
+	} else if created := get(command.ProtoReflect(), "producer_success").Message(); len(get(created, "schema_version").Bytes()) > 0 {
+		l.client.versions.Store(get(created, "producer_name").String(), get(created, "schema_version").Bytes())
+	}
+}
+
+// received gives the consumer its frame, and keeps what a message without payload or properties says, such as a tombstone:
+// the library takes it for corrupt. It also notes an empty payload that was compressed, which the library hands over as it is.
+func (l logger) received(command protoreflect.Message, f frame) {
+	if inbox, ok := l.client.consumers.Load(get(command, "consumer_id").Uint()); ok {
+		inbox.(*Inbox).latest.Store(&f)
+	}
+	const compressedNothing = 32
+	metadata, content, ok := f.split()
+	if !ok || len(content) > compressedNothing {
+		return
+	}
+	m, payload := parse("MessageMetadata", metadata), len(content)
 	if m == nil || get(m, "null_value").Bool() || get(m, "num_messages_in_batch").Int() > 1 {
 		return
 	}
-	id := get(get(command.ProtoReflect(), "message").Message(), "message_id").Message()
+	id := get(command, "message_id").Message()
 	switch {
 	case payload == 0 && get(m, "properties").List().Len() == 0:
 		l.client.empties.Store(id.Interface(), &Summary{
 			Messages: 1, Key: get(m, "partition_key").String(), OrderingKey: string(get(m, "ordering_key").Bytes()),
 			Published: time.UnixMilli(int64(get(m, "publish_time").Uint())), Event: time.UnixMilli(int64(get(m, "event_time").Uint())),
+			schemaVersion: get(m, "schema_version").Bytes(),
 		})
 	case payload > 0 && get(m, "compression").Enum() != 0 && get(m, "uncompressed_size").Uint() == 0:
 		l.client.blanks.Store([2]int64{int64(get(id, "ledgerId").Uint()), int64(get(id, "entryId").Uint())}, nil)
@@ -92,29 +112,4 @@ func (l logger) WithFields(fields log.Fields) log.Entry {
 // get reads a field of one of the library's messages, whose Go types it does not export.
 func get(m protoreflect.Message, name protoreflect.Name) protoreflect.Value {
 	return m.Get(m.Descriptor().Fields().ByName(name))
-}
-
-// smallMessage returns the metadata and the payload's size, or nil if the frame is no message or its payload cannot be an empty one.
-func smallMessage(frame []byte) (protoreflect.Message, int64) {
-	const brokerMetadata, checksum, head, compressedNothing = 0x0e02, 0x0e01, 10, 32
-	if len(frame) >= head && binary.BigEndian.Uint16(frame) == brokerMetadata {
-		frame = frame[min(int64(len(frame)), 6+int64(binary.BigEndian.Uint32(frame[2:]))):]
-	}
-	if len(frame) < head || binary.BigEndian.Uint16(frame) != checksum {
-		return nil, 0
-	}
-	end := head + int64(binary.BigEndian.Uint32(frame[6:]))
-	payload := int64(len(frame)) - end
-	if payload < 0 || payload > compressedNothing {
-		return nil, 0
-	}
-	kind, err := protoregistry.GlobalTypes.FindMessageByName("pulsar.proto.MessageMetadata")
-	if err != nil {
-		return nil, 0
-	}
-	m := kind.New()
-	if proto.Unmarshal(frame[head:end], m.Interface()) != nil {
-		return nil, 0
-	}
-	return m, payload
 }

@@ -48,5 +48,5 @@ func TestARecordOfAnotherBrokerKeepsEveryHeader(t *testing.T) {
 		{Key: "hop", Value: []byte("a")}, {Key: "hop", Value: []byte("b")}, {Key: "trace", Value: []byte{0xfe}}, {Key: "null"},
 	}})
 	require.Equal(t, "/w==", m.Key)
-	require.Equal(t, map[string]string{"hop": "a", "hop.2": "b", "trace.base64": "/g==", "null": ""}, m.Properties)
+	require.Equal(t, map[string]string{"hop": "a", "hop.2": "b", "trace.base64": "/g==", "null": "", carrierKeyBytes: ""}, m.Properties)
 }

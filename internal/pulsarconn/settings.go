@@ -113,6 +113,12 @@ func (t Topic) Path(more ...string) string {
 	return path
 }
 
+// NamespacePath is the place of one of the policies of the topic's namespace in the admin API.
+func (t Topic) NamespacePath(policy string) string {
+	namespace := t[:max(0, strings.LastIndexByte(string(t), '/'))]
+	return "namespaces" + strings.TrimPrefix(namespace.Path(policy), "persistent")
+}
+
 // Passing returns an error in its own words that has [source.ErrUnavailable] in its chain.
 func Passing(format string, args ...any) error { return passingError(fmt.Sprintf(format, args...)) }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
+	_ "embed"
 	"encoding/base64"
 	"fmt"
 	"io"
@@ -18,12 +19,17 @@ import (
 	"testing"
 )
 
+//go:embed java/PulsarApplication.java
+var pulsarSource string
+
 // PulsarAdmin is the role that may do everything at a [PulsarServer]. Any other has no rights until it is granted some.
 const PulsarAdmin = "admin"
 
 const pulsarSigningKey = "a key that signs the tokens of tests only"
 
 // Topics and subscriptions are created on first use, as they are by default, so that tests notice an accident.
+// Limits, retention and the deletion of idle topics are the defaults too.
+// The bookie needs the frame size that Pulsar's own configuration gives it, or it refuses the largest messages.
 const pulsarSettings = `clusterName=standalone
 bindAddress=127.0.0.1
 advertisedAddress=127.0.0.1
@@ -34,10 +40,9 @@ managedLedgerDefaultAckQuorum=1
 managedLedgerCacheSizeMB=16
 defaultNumberOfNamespaceBundles=1
 loadBalancerEnabled=false
-brokerDeleteInactiveTopicsEnabled=false
 activeConsumerFailoverDelayTimeMillis=100
 webSocketServiceEnabled=false
-maxMessageSize=1048576
+nettyMaxFrameSizeBytes=5253120
 journalSyncData=false
 journalPreAllocSizeMB=1
 journalRemoveFromPageCache=false
@@ -62,6 +67,8 @@ type PulsarServer struct {
 	Addr, Web, SecureAddr, SecureWeb string
 	// CA has signed the server's certificate, and is trusted to sign those of clients.
 	CA Certificate
+
+	java jvm
 }
 
 // PulsarClasspath returns the broker's jars, which Maven fetches once.
@@ -79,7 +86,7 @@ func Pulsar(t testing.TB, settings ...string) *PulsarServer {
 	must(t, err)
 	java.classpath = jars
 
-	s := &PulsarServer{CA: NewCA(t, "Pulsar")}
+	s := &PulsarServer{CA: NewCA(t, "Pulsar"), java: java}
 	for name, addr := range map[string]*string{
 		"brokerServicePort": &s.Addr, "webServicePort": &s.Web, "brokerServicePortTls": &s.SecureAddr, "webServicePortTls": &s.SecureWeb,
 	} {
@@ -119,6 +126,33 @@ func Pulsar(t testing.TB, settings ...string) *PulsarServer {
 		return err
 	}))
 	return s
+}
+
+// ProduceKeyed has the Java client send 30 messages to each of two topics, in batches and alone, in each kind of
+// compression. Those of the first have a KeyValue schema with the key apart, and those of the second keys of text and of bytes.
+func (s *PulsarServer) ProduceKeyed(t testing.TB, pairs, bytes string) {
+	t.Helper()
+	s.application(t, "produce", pairs, bytes)
+}
+
+// ConsumeKeyed returns what the Java client makes of the keys and values that [PulsarServer.ProduceKeyed] sends, a line for each message.
+func (s *PulsarServer) ConsumeKeyed(t testing.TB, pairs, bytes string) []string {
+	t.Helper()
+	return linesAfter(s.application(t, "consume", pairs, bytes, "30"), "got ")
+}
+
+func (s *PulsarServer) application(t testing.TB, args ...string) string {
+	t.Helper()
+	java := s.java
+	classes, err := compileJava(t.Context(), java.classpath, "PulsarApplication", pulsarSource)
+	must(t, err)
+	java.classpath = classes + string(os.PathListSeparator) + java.classpath
+	cmd := java.command(t.Context(), "warn", "PulsarApplication", append([]string{"pulsar://" + s.Addr, s.Token(PulsarAdmin)}, args...)...)
+	cmd.Args = slices.Insert(cmd.Args, slices.Index(cmd.Args, "-cp"), "-Djava.io.tmpdir="+t.TempDir(), "-Dslf4j.provider=org.slf4j.simple.SimpleServiceProvider",
+		"--add-opens=java.base/sun.net=ALL-UNNAMED", "--add-opens=java.base/java.util.zip=ALL-UNNAMED")
+	out, err := run(cmd)
+	must(t, err)
+	return out
 }
 
 // Token returns a login for the role.

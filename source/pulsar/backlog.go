@@ -43,6 +43,7 @@ func (s *Source) Backlog(ctx context.Context, group string, topics []string) (ma
 	for topic, counts := range counts {
 		for _, c := range counts {
 			b := source.Backlog{Ready: c.messages, Consumers: new(len(c.sub.Consumers)), Produced: &c.MsgInCounter, Consumed: &c.consumed, Oldest: c.oldest}
+			b.Estimated = c.sub.MsgBacklog > 0 // An entry may be a batch, a chunk or a transaction's marker.
 			if c.sub.Type == shared || c.sub.Type == keyShared { // The broker keeps neither count for the other types.
 				delayed := min(c.sub.delayed(), c.messages)
 				b.Delayed, b.InFlight = &delayed, new(max(0, min(c.sub.UnackedMessages, c.messages-delayed)))
@@ -181,24 +182,16 @@ func (s *Source) Retention(ctx context.Context, topics []string) (map[string]sou
 		if err != nil {
 			return limits, err
 		}
-		var ttl int64
-		var quotas map[string]struct {
-			LimitSize, LimitTime int64
-			Policy               string
-		}
-		if s.admin.Get(ctx, topic.Whole().Path("messageTTL")+"?applied=true", &ttl) != nil ||
-			s.admin.Get(ctx, topic.Whole().Path("backlogQuotaMap")+"?applied=true", &quotas) != nil {
+		drops, err := s.admin.Limits(ctx, topic)
+		if err != nil { // The report says that the topic's limits are unknown.
 			continue
 		}
 		limit := source.Retention{Time: -1, Bytes: -1}
-		if age := quotas["message_age"]; age.Policy == evicts && age.LimitTime > 0 && (ttl <= 0 || age.LimitTime < ttl) {
-			ttl = age.LimitTime
+		if drops.Seconds > 0 {
+			limit.Time = time.Duration(drops.Seconds) * time.Second
 		}
-		if ttl > 0 {
-			limit.Time = time.Duration(ttl) * time.Second
-		}
-		if size := quotas["destination_storage"]; size.Policy == evicts && size.LimitSize > 0 {
-			limit.Bytes, limit.Stored = size.LimitSize, map[int32]int64{}
+		if drops.Bytes > 0 {
+			limit.Bytes, limit.Stored = drops.Bytes, map[int32]int64{}
 			partitions, _ := s.partitions(ctx, name) // The report says that the sizes are missing.
 			for _, p := range partitions {
 				limit.Stored[int32(max(0, p.number))] = p.BacklogSize
@@ -208,5 +201,3 @@ func (s *Source) Retention(ctx context.Context, topics []string) (map[string]sou
 	}
 	return limits, ctx.Err()
 }
-
-const evicts = "consumer_backlog_eviction"

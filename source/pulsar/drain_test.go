@@ -224,7 +224,7 @@ func (b *broker) shapes(t *testing.T) {
 	b.topic(t, "shapes", 0)
 	b.topic(t, "copies", 0)
 	event := time.UnixMilli(1_700_000_000_123)
-	large := make([]byte, 5<<19) // More than a broker takes at once.
+	large := make([]byte, 11<<19) // More than a broker takes at once.
 	_, _ = rand.Read(large)
 	plain := []*client.ProducerMessage{
 		{Key: "k", Payload: []byte("\x00\xff"), EventTime: event, Properties: map[string]string{"b": "", "a": "é", "pulsar.key": "mine"}},

@@ -37,7 +37,7 @@ type Connection struct {
 }
 
 var errAddress = errors.New("write the address as pulsar://host:6650, or pulsar+ssl://host:6651 for TLS, with no options. " +
-	"It may end in /tenant/namespace, and a target's in /tenant/namespace/topic")
+	"It may end in /tenant/namespace, and a target's in /tenant/namespace/topic, and then in ?schema-version=N")
 
 // ParseAddress reads pulsar[+ssl]://[token:TOKEN@]host[:port][,host...][/tenant/namespace][/topic].
 func ParseAddress(address string) (c Connection, topic string, err error) {

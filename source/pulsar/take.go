@@ -32,6 +32,8 @@ type claim struct {
 	inboxes      map[pulsarconn.Topic]*inbox
 	// left is how many entries of each partition waited when they were counted, less those taken since.
 	left map[pulsarconn.Topic]int64
+	// marks has each version of the topic's schema that has been met.
+	marks map[string]schemaMark
 	// open means that what was taken last is not acknowledged.
 	open bool
 }
@@ -80,7 +82,7 @@ func (s *Source) Take(ctx context.Context, group, topic string, limit int) (sour
 	defer s.mu.Unlock()
 	c := s.claims[cursor{full, group}]
 	if c == nil {
-		c = &claim{group: group, topic: topic, inboxes: map[pulsarconn.Topic]*inbox{}, left: map[pulsarconn.Topic]int64{}}
+		c = &claim{group: group, topic: topic, inboxes: map[pulsarconn.Topic]*inbox{}, left: map[pulsarconn.Topic]int64{}, marks: map[string]schemaMark{}}
 		s.claims[cursor{full, group}] = c
 	}
 	if c.open {
@@ -176,10 +178,14 @@ func (c *claim) recount(partitions []*partition) (notes []string) {
 			in.silent = time.Time{}
 		}
 		if sub.delayed() > 0 {
-			notes = []string{fmt.Sprintf("Delayed messages of %s that are not due yet stay in the subscription.", text.Safe(c.topic))}
+			notes = append(notes, fmt.Sprintf("Delayed messages of %s that are not due yet stay in the subscription.", text.Safe(c.topic)))
+		}
+		if sub.IsReplicated {
+			notes = append(notes, fmt.Sprintf("Subscription %s is replicated, and its consumers on other clusters cannot be seen from here. Stop those too, or they get the same messages.", text.Safe(c.group)))
 		}
 	}
-	return notes
+	slices.Sort(notes)
+	return slices.Compact(notes)
 }
 
 // join subscribes with the subscription's own type, so that it stays what it was. Where the
@@ -230,7 +236,15 @@ func (s *Source) gather(ctx context.Context, c *claim, due []*partition, limit i
 			} else if err != nil {
 				return s.failed("drain "+string(p.topic), err)
 			}
+			mark, err := s.markOf(ctx, c, p.topic, entry.SchemaVersion())
+			if err != nil {
+				return s.failed("drain "+string(p.topic), err)
+			}
+			if mark.note != "" && !slices.Contains(t.Notes, mark.note) {
+				t.Notes = append(t.Notes, mark.note)
+			}
 			for i := range records {
+				records[i].Headers = append(records[i].Headers, mark.headers...)
 				size += records[i].Size()
 			}
 			t.Records, ids[p.topic], in.silent = append(t.Records, records...), append(ids[p.topic], entry.ID()), time.Time{}

@@ -5,6 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"sync"
 
 	client "github.com/apache/pulsar-client-go/pulsar"
 
@@ -22,20 +25,30 @@ type Target struct {
 	admin    *pulsarconn.Admin
 	topic    pulsarconn.Topic
 
+	// assumed is what AssumeSchema was given.
+	assumed string
+
 	// turn guards the fields below it, with a wait that a context can end.
-	turn     chan struct{}
-	client   *pulsarconn.Client
-	producer client.Producer
+	turn   chan struct{}
+	client *pulsarconn.Client
+	// producers has one for each schema. Those of several origins may be the same.
+	producers map[origin]*pulsarconn.Producer
+
+	mu       sync.Mutex
+	warnings []string
 }
 
-var _ target.Checker = (*Target)(nil)
+var _ interface {
+	target.Checker
+	target.Warner
+} = (*Target)(nil)
 
 // New returns a target for the topic. It does not connect yet.
 func New(c pulsar.Connection, topic string) (*Target, error) {
 	if topic == "" {
 		return nil, errors.New("name the topic too, as in pulsar://host:6650/tenant/namespace/topic")
 	}
-	t := &Target{settings: pulsarconn.Settings(c), turn: make(chan struct{}, 1)}
+	t := &Target{settings: pulsarconn.Settings(c), turn: make(chan struct{}, 1), producers: map[origin]*pulsarconn.Producer{}}
 	var err error
 	if t.topic, err = t.settings.Topic(topic); err != nil {
 		return nil, err
@@ -52,82 +65,75 @@ func (t *Target) Close() error {
 	defer func() { <-t.turn }()
 	if t.admin.Close(); t.client != nil {
 		t.client.Close()
-		t.client, t.producer = nil, nil
+		t.client = nil
+		clear(t.producers)
 	}
 	return nil
 }
 
-// Check fails unless the topic exists, and takes a producer.
+// Check fails unless the topic exists, keeps what it is sent, and takes a producer.
 func (t *Target) Check(ctx context.Context) error {
-	_, _, err := t.connect(ctx)
+	err := t.withProducer(ctx, plain, func(*pulsarconn.Producer) {})
+	if errors.Is(err, pulsarconn.ErrSchema) { // The records may bring a schema that it takes.
+		return nil
+	}
 	return t.failure(err)
 }
 
-func (t *Target) connect(ctx context.Context) (_ *pulsarconn.Client, _ client.Producer, err error) {
+// Warnings says how the topic can lose messages before they are consumed, and what was done about schemas.
+func (t *Target) Warnings() []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Clone(t.warnings)
+}
+
+func (t *Target) warn(format string, args ...any) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if warning := fmt.Sprintf(format, args...); !slices.Contains(t.warnings, warning) {
+		t.warnings = append(t.warnings, warning)
+	}
+}
+
+// withProducer calls use with the turn, which keeps sends from overlapping.
+func (t *Target) withProducer(ctx context.Context, o origin, use func(*pulsarconn.Producer)) (err error) {
 	select {
 	case t.turn <- struct{}{}:
 		defer func() { <-t.turn }()
 	case <-ctx.Done():
-		return nil, nil, ctx.Err()
+		return ctx.Err()
 	}
-	if t.producer != nil {
-		return t.client, t.producer, nil
-	}
-	if err := t.keeps(ctx); err != nil {
-		return nil, nil, err
+	if t.producers[o] == nil {
+		if err := t.keeps(ctx); err != nil {
+			return err
+		}
 	}
 	if t.client == nil {
 		if t.client, err = pulsarconn.Dial(ctx, t.settings); err != nil {
-			return nil, nil, err
+			return err
 		}
 	}
-	c := t.client
-	// Without batches a Key_Shared subscription sees each message's own key, and a message too large for the broker can go in chunks.
-	producer, err := pulsarconn.Call(ctx, c, func() (client.Producer, error) {
-		return c.CreateProducer(client.ProducerOptions{Topic: t.topic.URL(), DisableBatching: true, EnableChunking: true})
-	}, client.Producer.Close)
+	p, err := t.producer(ctx, o)
 	if err == nil {
-		t.producer = producer
+		use(p)
 	}
-	return c, producer, err
+	return err
 }
 
-// keeps asks the admin API, since a producer would create the topic, and a broker confirms a message that it keeps for nobody.
-func (t *Target) keeps(ctx context.Context) error {
-	partitions, err := t.admin.Partitions(ctx, t.topic)
-	if err != nil {
-		return err
+// producer needs the turn.
+func (t *Target) producer(ctx context.Context, o origin) (*pulsarconn.Producer, error) {
+	if p := t.producers[o]; p != nil {
+		return p, nil
 	}
-	path := t.topic.Path("stats")
-	if partitions > 0 {
-		path = t.topic.Path("partitioned-stats") + "?perPartition=false"
+	p, err := t.produce(ctx, o)
+	if err == nil {
+		t.producers[o] = p
 	}
-	var stats struct{ Subscriptions map[string]struct{} }
-	switch err := t.admin.Get(ctx, path, &stats); {
-	case errors.Is(err, pulsarconn.ErrNotFound) && partitions == 0:
-		return errors.New("there is no such topic: check the name, or create it and a subscription with pulsar-admin topics")
-	case err != nil && !errors.Is(err, pulsarconn.ErrNotFound):
-		return err
-	case len(stats.Subscriptions) > 0:
-		return nil
-	}
-	var retention struct{ RetentionTimeInMinutes, RetentionSizeInMB int64 }
-	if err := t.admin.Get(ctx, t.topic.Whole().Path("retention")+"?applied=true", &retention); errors.Is(err, source.ErrUnavailable) || ctx.Err() != nil {
-		return err
-	}
-	if retention.RetentionTimeInMinutes != 0 && retention.RetentionSizeInMB != 0 {
-		return nil
-	}
-	return fmt.Errorf("it has no subscription, and no retention that this login can see, so the broker may discard what it is sent. First run: "+
-		"pulsar-admin topics create-subscription --subscription NAME %s", text.Safe(text.ShellQuote(t.topic.URL())))
+	return p, err
 }
 
-// Deliver returns once the broker has stored the message.
+// Deliver returns once the broker has stored the message, with the version that the topic gives its schema.
 func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
-	c, producer, err := t.connect(ctx)
-	if err != nil {
-		return t.failure(err)
-	}
 	m := pulsarconn.Message(&d.Record)
 	for name, value := range map[string]string{"spillway.id": d.ID().String(), "spillway.native-id": d.NativeID, "spillway.idempotency-key": d.IdempotencyKey} {
 		if value != "" {
@@ -135,7 +141,15 @@ func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
 		}
 	}
 	sent := make(chan error, 1)
-	producer.SendAsync(ctx, m, func(_ client.MessageID, _ *client.ProducerMessage, err error) { sent <- err })
+	var c *pulsarconn.Client
+	var producer *pulsarconn.Producer
+	err := t.withProducer(ctx, originOf(&d.Record), func(p *pulsarconn.Producer) {
+		c, producer = t.client, p
+		p.SendAsync(ctx, m, func(_ client.MessageID, _ *client.ProducerMessage, err error) { sent <- err })
+	})
+	if err != nil {
+		return t.failure(err)
+	}
 	select {
 	case err = <-sent:
 	case <-ctx.Done():
@@ -146,8 +160,9 @@ func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
 		return spillway.Rejected.Wrap(fmt.Errorf("topic %s takes no message of %s: %w", text.Safe(string(t.topic)), text.Bytes(int64(d.Size())), err))
 	case errors.Is(err, client.ErrProducerClosed), errors.Is(err, client.ErrProducerBlockedQuotaExceeded): // The library has given this producer up.
 		t.turn <- struct{}{}
-		if t.producer == producer {
-			t.producer = nil
+		before := len(t.producers)
+		maps.DeleteFunc(t.producers, func(_ origin, p *pulsarconn.Producer) bool { return p == producer })
+		if len(t.producers) < before {
 			go producer.Close()
 		}
 		<-t.turn
