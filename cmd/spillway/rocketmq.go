@@ -3,10 +3,12 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
 
+	"github.com/spillway/spillway/internal/rocketconn"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/replay/target/rocketmqtarget"
@@ -79,12 +81,38 @@ func newRocketMQTarget(a *app, flag, address string) (target.Target, error) {
 	if conn.TLS, err = o.targetTLS(flag, conn.TLS); err != nil {
 		return nil, err
 	}
-	if force, _ := a.cmd.Flags().GetBool("force"); !force && slices.ContainsFunc(conn.NameServers, known) { // A command without the flag cannot be forced.
-		if _, own, err := a.sourceTopic(a.cmd.Context(), cmp.Or(o.spill, &store.Spill{Group: a.group}), topic); err != nil {
+	if force, _ := a.cmd.Flags().GetBool("force"); !force && topic != "" && len(from.NameServers) > 0 { // A command without the flag cannot be forced.
+		_, own, err := a.sourceTopic(a.cmd.Context(), cmp.Or(o.spill, &store.Spill{Group: a.group}), topic)
+		if err != nil {
 			return nil, err
-		} else if own {
+		}
+		if own && !slices.ContainsFunc(conn.NameServers, known) {
+			if own, err = a.sameRocketMQTopic(from, conn, topic); err != nil {
+				return nil, fmt.Errorf("whether %s is the spill's own source topic %s cannot be told: %w. If it is on another cluster, add --force", flag, topic, err)
+			}
+		}
+		if own {
 			return nil, fmt.Errorf("%s is the spill's own source topic %s. Messages written there would follow newer ones, and every other group would see them twice. Choose another topic, or add --force", flag, topic)
 		}
 	}
 	return rocketmqtarget.New(conn, topic)
+}
+
+// sameRocketMQTopic tells two sets of one cluster's name servers from two clusters, by the brokers that they name for the topic.
+func (a *app) sameRocketMQTopic(from, to rocketmq.Connection, topic string) (bool, error) {
+	if err := a.secureRocketMQ(&from); err != nil {
+		return false, err
+	}
+	var routes [2][]rocketconn.Broker
+	for i, conn := range []rocketmq.Connection{from, to} {
+		client := rocketconn.New(rocketconn.Settings(conn))
+		route, err := client.Route(a.cmd.Context(), topic)
+		if err := errors.Join(err, client.Close()); err != nil {
+			return false, err
+		}
+		routes[i] = route
+	}
+	return slices.ContainsFunc(routes[0], func(there rocketconn.Broker) bool {
+		return slices.ContainsFunc(routes[1], func(here rocketconn.Broker) bool { return here.Master == there.Master })
+	}), nil
 }

@@ -34,6 +34,8 @@ const (
 	flowControl  = 215
 )
 
+const rightsHint = "Under ACL 2.0 an account needs GET on the topic and the group, beside SUB or PUB"
+
 // ErrDenied is in the chain of an error for a login or a right that a server refused.
 var ErrDenied = errors.New("access was refused")
 
@@ -147,9 +149,9 @@ func (c *Client) Call(ctx context.Context, addr string, code int, fields Fields,
 	answer.Remark = c.quote(answer.Remark)
 	switch {
 	case denied && c.settings.AccessKey == "":
-		return nil, fmt.Errorf("%w by %s (%s). If it needs a login, set SPILLWAY_ROCKETMQ_ACCESS_KEY and SPILLWAY_ROCKETMQ_SECRET_KEY, or put the keys in the address", ErrDenied, addr, answer.Remark)
+		return nil, fmt.Errorf("%w by %s (%s). If it needs a login, set SPILLWAY_ROCKETMQ_ACCESS_KEY and SPILLWAY_ROCKETMQ_SECRET_KEY, or put the keys in the address. %s", ErrDenied, addr, answer.Remark, rightsHint)
 	case denied:
-		return nil, fmt.Errorf("%w by %s (%s). Check the access key, the secret key and the account's rights", ErrDenied, addr, answer.Remark)
+		return nil, fmt.Errorf("%w by %s (%s). Check the access key, the secret key and the account's rights. %s", ErrDenied, addr, answer.Remark, rightsHint)
 	case slices.Contains(expected, answer.Code):
 		return answer, nil
 	case answer.Code == systemError, answer.Code == systemBusy, answer.Code == notAvailable, answer.Code == flowControl:

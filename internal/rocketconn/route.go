@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -22,14 +23,26 @@ const (
 // Broker is a broker name, and a topic's queues on it.
 type Broker struct {
 	Name string
-	// Master is its address, or empty while only replicas are up.
-	Master                  string
+	// Master is its address, or empty while only replicas are up and none acts for it.
+	Master string
+	// Acting means that Master is such a replica. Only [Client.Brokers] can tell.
+	Acting                  bool
 	ReadQueues, WriteQueues int
 }
 
 type brokerData struct {
-	BrokerName  string
-	BrokerAddrs map[string]string
+	BrokerName         string
+	BrokerAddrs        map[int64]string
+	EnableActingMaster bool
+}
+
+// broker gives a missing master's place to the replica with the lowest ID, as a name server does in a route and nowhere else.
+func (d brokerData) broker(name string) Broker {
+	b := Broker{Name: name, Master: d.BrokerAddrs[0]}
+	if b.Master == "" && d.EnableActingMaster && len(d.BrokerAddrs) > 0 {
+		b.Master, b.Acting = d.BrokerAddrs[slices.Min(slices.Collect(maps.Keys(d.BrokerAddrs)))], true
+	}
+	return b
 }
 
 // AskNames makes a request of each name server in turn until one answers it, and
@@ -64,7 +77,7 @@ func (c *Client) Brokers(ctx context.Context) (brokers []Broker, err error) {
 	var cluster struct{ BrokerAddrTable map[string]brokerData }
 	_, err = c.AskNames(ctx, getCluster, nil, &cluster)
 	for name, b := range cluster.BrokerAddrTable {
-		brokers = append(brokers, Broker{Name: name, Master: b.BrokerAddrs["0"]})
+		brokers = append(brokers, b.broker(name))
 	}
 	slices.SortFunc(brokers, byName)
 	return brokers, err
@@ -115,7 +128,7 @@ func (c *Client) Route(ctx context.Context, topic string) (brokers []Broker, err
 		}
 		for _, data := range route.BrokerDatas {
 			if data.BrokerName == b.Name {
-				b.Master = data.BrokerAddrs["0"]
+				b.Master = data.BrokerAddrs[0]
 			}
 		}
 		brokers = append(brokers, b)

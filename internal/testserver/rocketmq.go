@@ -28,16 +28,15 @@ const rocketAccounts = `accounts:
   - {accessKey: ` + RocketMQReader + `, secretKey: ` + RocketMQSecret + `, admin: false, defaultTopicPerm: SUB, defaultGroupPerm: DENY, groupPerms: [TOOLS_CONSUMER=SUB]}
 `
 
+// Limits and retention are the defaults. Only the time-outs are longer, for a busy machine, and the files smaller.
 const rocketBroker = `brokerName=broker-a
 bindAddress=127.0.0.1
 brokerIP1=127.0.0.1
 brokerIP2=127.0.0.1
 aclEnable=true
-autoCreateTopicEnable=false
 brokerFastFailureEnable=false
 osPageCacheBusyTimeOutMills=60000
 registerBrokerTimeoutMills=60000
-timerWheelEnable=false
 messageIndexEnable=false
 mappedFileSizeCommitLog=16777216
 mappedFileSizeConsumeQueue=200000

@@ -13,9 +13,17 @@ import (
 func (s *Source) Coverage() string {
 	said := "The name servers list " + rosterOf(s.listed) + "."
 	if absent := absentFrom(s.listed); len(absent) > 0 {
-		return said + " POSSIBLY DOWN: " + text.Safe(text.List(absent, 20)) + ". The queues of a broker that is down are left out."
+		said += " POSSIBLY DOWN: " + text.Safe(text.List(absent, 20)) + ". The queues of a broker that is down are left out."
+	} else {
+		said += " A broker that is down is not listed, and its queues are left out."
 	}
-	return said + " A broker that is down is not listed, and its queues are left out."
+	if acting := slices.DeleteFunc(slices.Clone(s.listed), func(b rocketconn.Broker) bool { return !b.Acting }); len(acting) > 0 {
+		said += " A replica acts for the master of " + rosterOf(acting) + ", and may lack its last messages: look at the lag again when the master is back."
+	}
+	if s.hasProxy {
+		said += " The cluster has a proxy, whose consumers show only while they ask for messages or commit: stop the application before a claim, even if it is stuck."
+	}
+	return said
 }
 
 func rosterOf(brokers []rocketconn.Broker) string {

@@ -1,10 +1,12 @@
 package rocketmq
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 
+	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/rocketconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
@@ -36,7 +38,7 @@ func (s *Source) Examine(ctx context.Context, group string, topics []string) (ch
 	var reached []rocketconn.Broker
 	for _, b := range brokers {
 		_, err := s.client.Call(ctx, b.Master, getConnections, fields{"consumerGroup": readerGroup}, nil, consumerOffline)
-		if check("Broker "+b.Name, err, "it accepts requests at "+b.Master, "Give the account's access key and secret key") {
+		if check("Broker "+b.Name, err, "it accepts requests at "+b.Master, "Give the account's access key and secret key. Under ACL 2.0 it needs GET on group "+readerGroup) {
 			reached = append(reached, b)
 		}
 	}
@@ -47,11 +49,13 @@ func (s *Source) Examine(ctx context.Context, group string, topics []string) (ch
 		}
 		if err == nil {
 			err = each(slices.CompactFunc(slices.Clone(queues), func(a, b queue) bool { return a.broker == b.broker }), func(_ int, q queue) error {
-				_, err := s.request(ctx, q, 0, 1)
-				return err
+				_, pull := s.request(ctx, q, 0, 1)
+				_, start := s.offset(ctx, q, getMinOffset)
+				_, end := s.offset(ctx, q, getMaxOffset)
+				return cmp.Or(pull, start, end)
 			})
 		}
-		check("Pull from topic "+topic, err, "allowed", "Give the account SUB on the topic and on group "+readerGroup+", and make sure that the topic is readable (perm 6)")
+		check("Pull from topic "+topic, err, "allowed", "Give the account SUB, and under ACL 2.0 GET, on the topic and on group "+readerGroup+", and make sure that the topic is readable (perm 6)")
 	}
 	if group == "" || len(reached) == 0 {
 		return checks
@@ -60,8 +64,33 @@ func (s *Source) Examine(ctx context.Context, group string, topics []string) (ch
 		_, err := s.client.Call(ctx, b.Master, getConsumerIDs, fields{"consumerGroup": group}, nil, systemError) // That is the answer for no consumers.
 		return err
 	})
-	check("Claim for group "+group, err, "the account may act for the group", "Give the account SUB on group "+group)
-	if consumers, err := s.consumers(ctx, group); err == nil && len(consumers) > 0 {
+	var consumers []consumer
+	var standing map[spillway.Partition]progress
+	var u unlisted
+	if err == nil {
+		consumers, err = s.consumers(ctx, group)
+	}
+	if err == nil {
+		standing, err = s.progress(ctx, group)
+	}
+	if err == nil && len(consumers) == 0 {
+		consumed := slices.Clone(topics)
+		for p := range standing {
+			consumed = append(consumed, p.Topic)
+		}
+		u, err = s.unlisted(ctx, group, consumed)
+	}
+	// ACL 2.0 answers all of these for GET alone, and SUB cannot be tried without moving the group.
+	check("Claim for group "+group, err, "the account may act for the group; under ACL 2.0 this shows GET, and a claim needs SUB too",
+		"Give the account SUB, and under ACL 2.0 GET, on group "+group+" and its topics")
+	if err == nil && (u.asking || u.possible) {
+		detail := unlistedName + " may be running, which shows only while it asks for messages or commits"
+		if u.asking {
+			detail = unlistedName + " has just asked for messages"
+		}
+		checks = append(checks, source.Check{Name: "Consumers that no broker lists", Result: source.Warning, Detail: detail, Fix: "Stop the application before a claim, and give the drain --wait 2m"})
+	}
+	if len(consumers) > 0 {
 		var in inspection
 		in.subscription(consumers[0], topics)
 		for _, f := range in.Findings {

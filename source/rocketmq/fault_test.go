@@ -27,11 +27,23 @@ func fake(t *testing.T, pull func(from, count int64) *rocketconn.Frame) *rocketm
 
 // fakeServer also lists the brokers of a table, and returns its address.
 func fakeServer(t *testing.T, brokers string, pull func(from, count int64) *rocketconn.Frame) string {
+	return serve(t, func(addr string, request *rocketconn.Frame) *rocketconn.Frame {
+		if request.Code == 11 {
+			from, _ := strconv.ParseInt(request.Fields["queueOffset"], 10, 64)
+			count, _ := strconv.ParseInt(request.Fields["maxMsgNums"], 10, 64)
+			return pull(from, count)
+		}
+		return &rocketconn.Frame{Body: fmt.Appendf(nil,
+			`{"brokerDatas":[{"brokerName":"broker-a","brokerAddrs":{0:%q}}],"queueDatas":[{"brokerName":"broker-a","readQueueNums":1}],"brokerAddrTable":{%s}}`, addr, brokers)}
+	})
+}
+
+// serve answers requests at the address that it returns. A nil answer cuts the connection.
+func serve(t *testing.T, respond func(addr string, request *rocketconn.Frame) *rocketconn.Frame) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	t.Cleanup(func() { listener.Close() })
-	route := fmt.Appendf(nil, `{"brokerDatas":[{"brokerName":"broker-a","brokerAddrs":{0:%q}}],"queueDatas":[{"brokerName":"broker-a","readQueueNums":1}],"brokerAddrTable":{%s}}`, listener.Addr(), brokers)
-	serve := func(conn net.Conn) {
+	talk := func(conn net.Conn) {
 		defer conn.Close()
 		for sizes := make([]byte, 8); ; {
 			var request rocketconn.Frame
@@ -42,13 +54,9 @@ func fakeServer(t *testing.T, brokers string, pull func(from, count int64) *rock
 			if _, err := io.ReadFull(conn, header); err != nil || json.Unmarshal(header, &request) != nil {
 				return
 			}
-			answer := &rocketconn.Frame{Body: route}
-			if request.Code == 11 {
-				from, _ := strconv.ParseInt(request.Fields["queueOffset"], 10, 64)
-				count, _ := strconv.ParseInt(request.Fields["maxMsgNums"], 10, 64)
-				if answer = pull(from, count); answer == nil {
-					return
-				}
+			answer := respond(listener.Addr().String(), &request)
+			if answer == nil {
+				return
 			}
 			answer.Opaque, answer.Flag = request.Opaque, 1
 			header, _ = json.Marshal(answer)
@@ -61,7 +69,7 @@ func fakeServer(t *testing.T, brokers string, pull func(from, count int64) *rock
 	}
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			go serve(conn)
+			go talk(conn)
 		}
 	}()
 	return listener.Addr().String()

@@ -23,7 +23,7 @@ const retryPrefix, deadPrefix = "%RETRY%", "%DLQ%"
 // builtIn are the groups that every broker has.
 var builtIn = []string{readerGroup, "FILTERSRV_CONSUMER", "SELF_TEST_C_GROUP", "CID_ONS-HTTP-PROXY", "CID_ONSAPI_PULL", "CID_ONSAPI_PERMISSION", "CID_ONSAPI_OWNER", "CID_RMQ_SYS_TRANS"}
 
-// masters returns the brokers that have a master. A group may have offsets on any of them.
+// masters returns the brokers that have a master, or a replica that acts for it. A group may have offsets on any of them.
 func (s *Source) masters(ctx context.Context) ([]rocketconn.Broker, error) {
 	brokers, err := s.client.Brokers(ctx)
 	if brokers = slices.DeleteFunc(brokers, func(b rocketconn.Broker) bool { return b.Master == "" }); err == nil && len(brokers) == 0 {
@@ -123,6 +123,11 @@ func (s *Source) Group(ctx context.Context, name string) (source.Group, error) {
 	for p, at := range queues {
 		g.Offsets[p] = at.Committed
 	}
+	if err == nil && len(consumers) == 0 {
+		var u unlisted
+		u, err = s.unlisted(ctx, name, topicsOf(g.Offsets))
+		g.Members, g.ByHand = u.members(), u.possible && !u.asking && len(g.Offsets) > 0
+	}
 	if g.Exists = len(g.Members)+len(g.Offsets) > 0; len(g.Members) > 0 {
 		g.State = "Online"
 	} else if g.Exists {
@@ -131,17 +136,33 @@ func (s *Source) Group(ctx context.Context, name string) (source.Group, error) {
 	return g, err
 }
 
+func topicsOf(offsets map[spillway.Partition]int64) (topics []string) {
+	for p := range offsets {
+		topics = append(topics, p.Topic)
+	}
+	return topics
+}
+
+// checkIdle fails if the group has a consumer that can be seen.
+func (s *Source) checkIdle(ctx context.Context, group string, topics []string) error {
+	var u unlisted
+	consumers, err := s.consumers(ctx, group)
+	if err == nil && len(consumers) == 0 {
+		u, err = s.unlisted(ctx, group, topics)
+	}
+	if err == nil && (len(consumers) > 0 || u.asking) {
+		err = fmt.Errorf("cannot move group %s: %w", text.Safe(group), source.ErrGroupActive)
+	}
+	return err
+}
+
 // Commit moves the group unless it has consumers. The broker would take the
 // offsets even so, and a consumer would then write its own over them.
 func (s *Source) Commit(ctx context.Context, group string, offsets map[spillway.Partition]int64) error {
 	var sent atomic.Bool
 	var obstacle error
 	err := s.retry(ctx, "move group "+group, func() error {
-		var consumers []consumer
-		if consumers, obstacle = s.consumers(ctx, group); obstacle != nil {
-			return nil
-		} else if len(consumers) > 0 {
-			obstacle = fmt.Errorf("cannot move group %s: %w", text.Safe(group), source.ErrGroupActive)
+		if obstacle = s.checkIdle(ctx, group, topicsOf(offsets)); obstacle != nil {
 			return nil
 		}
 		move := func(_ int, p spillway.Partition) error {

@@ -45,7 +45,7 @@ func TestOnARealBroker(t *testing.T) {
 	for name, test := range map[string]func(*testing.T){
 		"conformance": c.conformance, "java messages": c.javaMessages, "access": c.access, "tls": c.tls, "times": c.times,
 		"undo and retries": c.undoAndRetries, "pending reset": c.pendingReset, "refused records": c.refusedRecords, "incident": c.incident,
-		"batches": c.batches, "relay": c.relay,
+		"batches": c.batches, "relay": c.relay, "unlisted": c.unlisted, "lasting": c.lasting,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -70,11 +70,12 @@ func (s *Source) Inspect(ctx context.Context, group string, topics []string) (so
 	if err != nil {
 		return in.Inspection, err
 	}
-	var unpulled, held, retries int64
+	var unpulled, held int64
+	retries := map[string]int64{retryPrefix + group: 0} // POP has a retry topic for each of the group's topics.
 	says := true
 	for p, at := range standing {
-		if p.Topic == retryPrefix+group {
-			retries += max(0, at.End-at.Committed)
+		if strings.HasPrefix(p.Topic, retryPrefix+group) {
+			retries[p.Topic] += max(0, at.End-at.Committed)
 		}
 		if slices.Contains(topics, p.Topic) {
 			pulled := max(at.Pulled, at.Committed)
@@ -89,10 +90,21 @@ func (s *Source) Inspect(ctx context.Context, group string, topics []string) (so
 		in.subscription(consumers[0], topics)
 		in.threads(s.reportsOf(ctx, group, consumers), topics, unpulled+held)
 	}
-	in.fact("waiting in "+retryPrefix+group, "%s", text.Count(retries))
-	if retries > 0 {
-		in.find("retry_backlog", fmt.Sprintf("The retry topic %s holds %s that the application failed on and has yet to take again.", retryPrefix+group, text.Plural(retries, "message")),
-			"Look in the application's log for why they fail. To drain them too, add -t "+text.ShellQuote(retryPrefix+group)+".", s.mqadmin("consumerProgress", "-g", group))
+	if len(consumers) == 0 {
+		u, err := s.unlisted(ctx, group, topics)
+		if err != nil {
+			return in.Inspection, err
+		}
+		if u.asking {
+			in.fact("consumers on POP or behind a proxy", "shown as one, since no broker counts them: give plan their number with --consumers")
+		}
+	}
+	for _, topic := range slices.Sorted(maps.Keys(retries)) {
+		in.fact("waiting in "+topic, "%s", text.Count(retries[topic]))
+		if retries[topic] > 0 {
+			in.find("retry_backlog", fmt.Sprintf("The retry topic %s holds %s that the application failed on and has yet to take again.", topic, text.Plural(retries[topic], "message")),
+				"Look in the application's log for why they fail. To drain them too, add -t "+text.ShellQuote(topic)+".", s.mqadmin("consumerProgress", "-g", group))
+		}
 	}
 	deadQueues, err := s.Partitions(ctx, []string{deadPrefix + group})
 	if _, none := errors.AsType[*source.UnknownTopicError](err); err != nil && !none {
@@ -160,8 +172,6 @@ func (in *inspection) threads(reports []report, topics []string, backlog int64) 
 	}
 }
 
-var reservedHours = regexp.MustCompile(`(?m)^fileReservedTime=(\d{1,6})\s*$`)
-
 // Retention returns the shortest fileReservedTime among each topic's brokers. One whose disk is filling deletes sooner.
 func (s *Source) Retention(ctx context.Context, topics []string) (map[string]source.Retention, error) {
 	queues, err := s.queues(ctx, topics...)
@@ -171,16 +181,9 @@ func (s *Source) Retention(ctx context.Context, topics []string) (map[string]sou
 	kept, limits := map[string]time.Duration{}, map[string]source.Retention{}
 	for _, q := range queues {
 		if _, known := kept[q.addr]; !known {
-			answer, err := s.client.Call(ctx, q.addr, getBrokerConfig, nil, nil)
-			if err != nil {
+			if kept[q.addr], err = s.client.Retention(ctx, q.addr); err != nil {
 				return nil, err
 			}
-			match := reservedHours.FindSubmatch(answer.Body)
-			if match == nil {
-				return nil, fmt.Errorf("broker %s does not give its fileReservedTime", text.Safe(q.broker))
-			}
-			hours, _ := strconv.Atoi(string(match[1])) // The pattern admits only a number.
-			kept[q.addr] = time.Duration(hours) * time.Hour
 		}
 		if limit, ok := limits[q.Topic]; !ok || kept[q.addr] < limit.Time {
 			limits[q.Topic] = source.Retention{Time: kept[q.addr], Bytes: -1}

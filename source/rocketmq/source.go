@@ -21,25 +21,26 @@ import (
 
 // The codes of requests.
 const (
-	pullMessage     = 11
-	queryOffset     = 14
-	updateOffset    = 15
-	getBrokerConfig = 26
-	searchOffset    = 29
-	getMaxOffset    = 30
-	getMinOffset    = 31
-	getConsumerIDs  = 38
-	getAllOffsets   = 43
-	getGroups       = 201
-	getConnections  = 203
-	getTopics       = 206
-	getConsumeStats = 208
-	getRunningInfo  = 307
+	pullMessage       = 11
+	queryOffset       = 14
+	updateOffset      = 15
+	searchOffset      = 29
+	getMaxOffset      = 30
+	getMinOffset      = 31
+	getConsumerIDs    = 38
+	getAllOffsets     = 43
+	getGroups         = 201
+	getConnections    = 203
+	getTopics         = 206
+	getConsumeStats   = 208
+	getRunningInfo    = 307
+	querySubscription = 345
 )
 
 // The codes of answers.
 const (
 	systemError     = 1
+	unknownRequest  = 3
 	nothingNew      = 19
 	pullAgain       = 20
 	offsetMoved     = 21
@@ -60,6 +61,10 @@ type Source struct {
 	settings rocketconn.Settings
 	// listed are the brokers that the name servers knew at the start.
 	listed []rocketconn.Broker
+	// hasProxy means that the cluster had a proxy then.
+	hasProxy bool
+	// pollGap is how long after its last request an unlisted consumer counts as live.
+	pollGap time.Duration
 
 	mu     sync.Mutex
 	routes map[string]route
@@ -73,7 +78,7 @@ var _ source.Log = (*Source)(nil)
 // Open connects to a name server.
 func Open(ctx context.Context, c Connection) (*Source, error) {
 	s := &Source{
-		client: rocketconn.New(rocketconn.Settings(c)), settings: rocketconn.Settings(c),
+		client: rocketconn.New(rocketconn.Settings(c)), settings: rocketconn.Settings(c), pollGap: defaultPollGap,
 		routes: map[string]route{}, seen: map[string]map[string]time.Time{}, reports: map[[2]string]report{},
 	}
 	s.client.PreferFullest(ctx)
@@ -81,6 +86,7 @@ func Open(ctx context.Context, c Connection) (*Source, error) {
 	if s.listed, err = s.client.Brokers(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot reach a name server at %s: %w", s.Address(), err), s.Close())
 	}
+	s.hasProxy, _ = s.proxied(ctx) // This is only for a notice. A claim asks again.
 	return s, nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/spillway/spillway"
@@ -35,6 +36,9 @@ type Target struct {
 	// queues is fixed at first use, so that a key keeps its queue while a broker is away.
 	queues  []queue
 	masters map[string]string // nil after a failure
+
+	// warnings is apart from mu, which is held while a route is looked up.
+	warnings atomic.Pointer[[]string]
 }
 
 type queue struct {
@@ -44,6 +48,7 @@ type queue struct {
 
 var (
 	_ target.Checker = (*Target)(nil)
+	_ target.Warner  = (*Target)(nil)
 	_ target.Batcher = (*Target)(nil)
 )
 
@@ -60,8 +65,12 @@ func (t *Target) Close() error { return t.client.Close() }
 
 // Check fails unless the topic exists and has a queue that can be written.
 func (t *Target) Check(ctx context.Context) error {
-	_, err := t.routes(ctx)
-	return t.failure(err)
+	routes, err := t.routes(ctx)
+	if err != nil {
+		return t.failure(err)
+	}
+	t.warnings.Store(new(t.risks(ctx, routes)))
+	return nil
 }
 
 // place is a queue, and the address of its broker.
