@@ -43,7 +43,7 @@ func (s *Source) Backlog(ctx context.Context, group string, topics []string) (ma
 	for topic, counts := range counts {
 		for _, c := range counts {
 			b := source.Backlog{Ready: c.messages, Consumers: new(len(c.sub.Consumers)), Produced: &c.MsgInCounter, Consumed: &c.consumed, Oldest: c.oldest}
-			b.Estimated = c.sub.MsgBacklog > 0 // An entry may be a batch, a chunk or a transaction's marker.
+			b.Estimated = c.sub.MsgBacklog > 0                   // An entry may be a batch, a chunk or a transaction's marker.
 			if c.sub.Type == shared || c.sub.Type == keyShared { // The broker keeps neither count for the other types.
 				delayed := min(c.sub.delayed(), c.messages)
 				b.Delayed, b.InFlight = &delayed, new(max(0, min(c.sub.UnackedMessages, c.messages-delayed)))
