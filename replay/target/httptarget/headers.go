@@ -59,6 +59,28 @@ func fixedHeader(u *url.URL, lines []string) (h http.Header, hidden []string, er
 	return h, hidden, nil
 }
 
+var (
+	quotedText = regexp.MustCompile(`"[^"]*"`)
+	// braced finds braces that hold one of the names that expressions see.
+	braced = regexp.MustCompile(`\{[^{}]*\b(key|raw|value|headers|topic|partition|offset|timestamp|idempotency_key)\b[^{}]*\}`)
+)
+
+// headerWarnings names the headers that seem meant to differ from record to record. It quotes
+// no value, and does not look at what a reference stands for.
+func headerWarnings(lines []string) (warnings []string) {
+	for _, line := range lines {
+		name, value, _ := strings.Cut(line, ":")
+		value = reference.ReplaceAllString(value, "")
+		// JSON has such names only in quotes, and an expression may stand inside quotes as a whole.
+		if slices.ContainsFunc(braced.FindAllString(value, -1), func(s string) bool { return braced.MatchString(quotedText.ReplaceAllString(s, "")) }) {
+			warnings = append(warnings, fmt.Sprintf("--header %s holds what looks like an {expression}, and every request gets that very text: "+
+				"expressions work in the URL and in --body, but not in headers. Each request has the record's key in Spillway-Key, and its headers in Spillway-Header.",
+				http.CanonicalHeaderKey(strings.TrimSpace(name))))
+		}
+	}
+	return warnings
+}
+
 // expand replaces the references in a header's value, and also returns what they stood for.
 func expand(value string) (_ string, read []string, err error) {
 	value = strings.TrimSpace(reference.ReplaceAllStringFunc(value, func(ref string) string {

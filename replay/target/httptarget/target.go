@@ -44,6 +44,7 @@ type Config struct {
 	Method string
 	// Headers are lines such as "Authorization: Bearer ${env:TOKEN}". New replaces
 	// ${env:NAME} and ${file:PATH}. Their values stay out of errors and previews.
+	// An {expression} in one is sent as it stands, with a warning.
 	Headers []string
 	// Body is an expression whose result is sent in the place of the value.
 	Body string
@@ -77,6 +78,7 @@ type Target struct {
 	okStatus  []int
 	batch     batching
 	secrets   secrets
+	warnings  []string
 	transport *http.Transport
 	// answered is whether the other end has ever spoken HTTP.
 	answered atomic.Bool
@@ -86,6 +88,7 @@ var (
 	_ target.Batcher   = (*Target)(nil)
 	_ target.Checker   = (*Target)(nil)
 	_ target.Previewer = (*Target)(nil)
+	_ target.Warner    = (*Target)(nil)
 )
 
 // New returns a target. It reads the files that c names, and connects to nothing.
@@ -106,7 +109,7 @@ func New(c Config) (*Target, error) {
 	if t.header, hidden, err = fixedHeader(t.url, c.Headers); err != nil {
 		return nil, err
 	}
-	t.secrets = secretsOf(t.url, hidden...)
+	t.secrets, t.warnings = secretsOf(t.url, hidden...), headerWarnings(c.Headers)
 	if !isToken(t.method) || t.method == http.MethodConnect {
 		return nil, fmt.Errorf("--method %q cannot carry a record: use POST, PUT, PATCH, DELETE or GET", text.Clip(c.Method, 40))
 	}
@@ -195,6 +198,9 @@ func (t *Target) Check(ctx context.Context) error {
 	_ = conn.Close() // It has shown all that was asked.
 	return nil
 }
+
+// Warnings tells of each header whose value looks like an expression.
+func (t *Target) Warnings() []string { return t.warnings }
 
 // Close closes the connections that were kept alive.
 func (t *Target) Close() error {
