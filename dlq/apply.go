@@ -151,7 +151,7 @@ func (c *change) take(ctx context.Context, p *store.Partition, letters []*store.
 		}
 		c.picked = append(c.picked, next)
 		if c.wantsSample() {
-			c.result.Samples = append(c.result.Samples, Sample{r.ID(), c.glimpse(ctx, r.Value), c.glimpse(ctx, value)})
+			c.result.Samples = append(c.result.Samples, Sample{r.ID(), c.glimpse(ctx, r.Value, r.Headers), c.glimpse(ctx, value, r.Headers)})
 		}
 		if named && c.bytes > mostCorrected {
 			return fmt.Errorf("nothing was changed: the new values are larger than %s together. Name fewer IDs at a time", text.Bytes(mostCorrected))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/expression"
+	"github.com/spillway/spillway/internal/schema/framing"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 )
@@ -37,6 +38,12 @@ type Codec interface {
 	ToJSON(ctx context.Context, value []byte) (document []byte, ok bool, err error)
 	// FromJSON encodes a document with the schema of the value like.
 	FromJSON(ctx context.Context, like, document []byte) ([]byte, error)
+}
+
+// recordCodec is a Codec that also finds a schema's ID in a record's headers.
+type recordCodec interface {
+	RecordToJSON(ctx context.Context, r *spillway.Record) (document []byte, ok bool, err error)
+	RecordFromJSON(ctx context.Context, like *spillway.Record, document []byte) ([]byte, error)
 }
 
 // correctionNote is what the audit trail keeps of a correction. A value itself stays with its letter.
@@ -109,11 +116,11 @@ func (c *corrector) correct(ctx context.Context, d *Desk, r *spillway.Record, l 
 	if c.Bytes != nil {
 		return c.Bytes, nil
 	}
-	old, hasSchema, errOld := d.toJSON(ctx, r.Value)
+	old, hasSchema, errOld := d.toJSON(ctx, r.Value, r.Headers)
 	if errOld != nil && (c.fields != nil || spillway.ClassOf(errOld) != spillway.Rejected) {
 		return nil, errOld
 	}
-	if !hasSchema && len(r.Value) > 4 && r.Value[0] == 0 {
+	if !hasSchema && framing.Present(r) {
 		return nil, rejected("its value seems to have a schema: give --schema-registry or --schema-file, or the exact bytes with --bytes-file")
 	}
 	_, notJSON := expression.ParseJSON(old)
@@ -147,25 +154,32 @@ func (c *corrector) correct(ctx context.Context, d *Desk, r *spillway.Record, l 
 	} else if errOld == nil && string(value) == string(old) {
 		return r.Value, nil // Encoding it again may give other bytes, and so another idempotency key.
 	}
+	if codec, ok := d.decoder.(recordCodec); ok {
+		return codec.RecordFromJSON(ctx, r, value)
+	}
 	return d.decoder.(Codec).FromJSON(ctx, r.Value, value)
 }
 
 // toJSON returns a value with a schema as JSON, and any other as it is.
-func (d *Desk) toJSON(ctx context.Context, value []byte) (document []byte, hasSchema bool, err error) {
-	if codec, ok := d.decoder.(Codec); ok {
-		if document, ok, err := codec.ToJSON(ctx, value); ok || err != nil {
-			return document, true, err
-		}
+func (d *Desk) toJSON(ctx context.Context, value []byte, headers []spillway.Header) (document []byte, hasSchema bool, err error) {
+	switch codec := d.decoder.(type) {
+	case recordCodec:
+		document, hasSchema, err = codec.RecordToJSON(ctx, &spillway.Record{Value: value, Headers: headers})
+	case Codec:
+		document, hasSchema, err = codec.ToJSON(ctx, value)
+	}
+	if hasSchema || err != nil {
+		return document, true, err
 	}
 	return value, false, nil
 }
 
-func (d *Desk) glimpse(ctx context.Context, value []byte) string {
+func (d *Desk) glimpse(ctx context.Context, value []byte, headers []spillway.Header) string {
 	const longest = 1000
 	if value == nil {
 		return "(null)"
 	}
-	if document, _, err := d.toJSON(ctx, value); err == nil {
+	if document, _, err := d.toJSON(ctx, value, headers); err == nil {
 		value = document
 	}
 	return text.Clip(text.Safe(string(value[:min(len(value), 4*longest)])), longest)

@@ -111,7 +111,7 @@ func appendLine(line []byte, l *store.Letter, r *spillway.Record) ([]byte, error
 const csvHeader = "\uFEFFid,timestamp,key,class,cause_id,cause,error,attempts,first_at,last_at,holds,corrections,value,headers\r\n"
 
 func (d *Desk) appendRow(ctx context.Context, row []byte, l Letter, r *spillway.Record) ([]byte, error) {
-	value, _, err := d.toJSON(ctx, r.Value)
+	value, _, err := d.toJSON(ctx, r.Value, r.Headers)
 	if err != nil && spillway.ClassOf(err) != spillway.Rejected {
 		return nil, fmt.Errorf("decode %s: %w", text.Safe(l.ID.String()), err)
 	} else if err != nil {

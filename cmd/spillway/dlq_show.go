@@ -41,10 +41,10 @@ with a schema is decoded, binary is in hex, and what is long is cut. --json give
 			}
 			out := shownLetter{Detail: l}
 			if l.Record != nil {
-				out.Record, out.Decoded = jsonl.AppendRecord(nil, l.Record), a.readingOf(cmd.Context(), l.Record.Value)
+				out.Record, out.Decoded = jsonl.AppendRecord(nil, l.Record), a.readingOf(cmd.Context(), l.Record.Value, l.Record)
 			}
 			if l.Corrections > 0 {
-				out.Correction, out.DecodedCorrection = &jsonl.Correction{Number: l.Corrections, Value: l.Corrected}, a.readingOf(cmd.Context(), l.Corrected)
+				out.Correction, out.DecodedCorrection = &jsonl.Correction{Number: l.Corrections, Value: l.Corrected}, a.readingOf(cmd.Context(), l.Corrected, l.Record)
 			}
 			return a.print(out, func(w io.Writer) {
 				writeLetter(w, out)

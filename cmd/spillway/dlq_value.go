@@ -10,8 +10,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/expression"
-	"github.com/spillway/spillway/internal/schema"
+	"github.com/spillway/spillway/internal/schema/framing"
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -25,7 +26,8 @@ const (
 
 // reading is a value, and what its schema makes of it.
 type reading struct {
-	value []byte
+	value  []byte
+	framed bool
 	// Schema and JSON are set if it was decoded, and Error if that failed.
 	Schema string          `json:"schema,omitempty"`
 	JSON   json.RawMessage `json:"value,omitempty"`
@@ -33,14 +35,18 @@ type reading struct {
 }
 
 // readingOf never fails: a dead letter can be shown while its registry is away.
-func (a *app) readingOf(ctx context.Context, value []byte) reading {
-	r := reading{value: value}
-	if codec := a.schemas.codec; codec != nil && schema.Framed(value) {
-		document, _, err := codec.ToJSON(ctx, value)
+func (a *app) readingOf(ctx context.Context, value []byte, of *spillway.Record) reading {
+	record := &spillway.Record{Value: value}
+	if of != nil {
+		record.Headers = of.Headers
+	}
+	r := reading{value: value, framed: framing.Present(record)}
+	if codec := a.schemas.codec; codec != nil && r.framed {
+		document, _, err := codec.RecordToJSON(ctx, record)
 		if err != nil {
 			r.Error = text.Safe(err.Error())
 		} else {
-			r.Schema, r.JSON = codec.Describe(ctx, value), bytes.TrimPrefix(document, []byte("\uFEFF"))
+			r.Schema, r.JSON = codec.Describe(ctx, record), bytes.TrimPrefix(document, []byte("\uFEFF"))
 		}
 	}
 	return r
@@ -56,7 +62,7 @@ func writeValue(w io.Writer, title string, r reading) {
 	case r.Schema != "":
 		fmt.Fprintf(w, "\n%s (%s, %s)\n", title, r.Schema, size)
 		writeLines(w, "  ", indented(r.JSON), shownLines)
-	case isBinary(r.value):
+	case r.framed || isBinary(r.value):
 		fmt.Fprintf(w, "\n%s (binary, %s)\n", title, size)
 		writeLines(w, "  ", hex.Dump(r.value[:min(len(r.value), shownBinary)]), shownLines)
 		if len(r.value) > shownBinary {
@@ -64,7 +70,7 @@ func writeValue(w io.Writer, title string, r reading) {
 		}
 		if r.Error != "" {
 			fmt.Fprintf(w, "  It was not decoded: %s\n", r.Error)
-		} else if schema.Framed(r.value) {
+		} else if r.framed {
 			fmt.Fprintln(w, "  It seems to have a schema. To read it, add --schema-registry URL or --schema-file PATH.")
 		}
 	default:

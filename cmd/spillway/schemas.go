@@ -2,13 +2,17 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"os"
+	"sync"
 
 	"github.com/spf13/pflag"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/envelope"
 	"github.com/spillway/spillway/internal/schema"
+	"github.com/spillway/spillway/internal/schema/framing"
+	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay"
 )
 
@@ -61,14 +65,31 @@ func (a *app) setRewrite(opts *replay.Options, strip bool) error {
 	if err != nil || !decode && !strip {
 		return err
 	}
+	var warned sync.Once
 	opts.Rewrite = func(ctx context.Context, r *spillway.Record) (value []byte, headers []spillway.Header, err error) {
-		if value, headers = r.Value, r.Headers; strip {
-			headers = envelope.Strip(headers)
+		value, headers = r.Value, r.Headers
+		if decode {
+			value, headers, err = a.decoded(ctx, codec, r, &warned)
 		}
-		if decode && schema.Framed(value) {
-			value, _, err = codec.ToJSON(ctx, value)
+		if strip {
+			headers = envelope.Strip(headers)
 		}
 		return value, headers, err
 	}
 	return nil
+}
+
+// decoded returns what --decode sends of a record. A header that named the
+// schema is left out, since a consumer would read the JSON with that schema.
+func (a *app) decoded(ctx context.Context, codec *schema.Codec, r *spillway.Record, warned *sync.Once) ([]byte, []spillway.Header, error) {
+	if document, ok, err := codec.RecordToJSON(ctx, r); ok {
+		return document, framing.StripHeaders(r.Headers), err
+	}
+	isJSON, err := schema.CheckPlain(r.Value)
+	if err == nil && !isJSON {
+		warned.Do(func() {
+			a.notify(fmt.Sprintf("--decode sends text that has no schema as it is, though it is not JSON. Record %s is such a one; others are not named.", text.Safe(r.ID().String())))
+		})
+	}
+	return r.Value, r.Headers, err
 }

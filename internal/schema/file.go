@@ -9,7 +9,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/google/uuid"
+
 	"github.com/spillway/spillway/internal/expression"
+	"github.com/spillway/spillway/internal/schema/framing"
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -17,8 +20,8 @@ const largestSchema = 4 << 20
 
 // addFile reads ID=PATH, or PATH.
 func (c *Codec) addFile(ctx context.Context, file string) error {
-	number, path, _ := strings.Cut(file, "=")
-	id, err := strconv.ParseUint(strings.TrimSpace(number), 10, 32)
+	name, path, _ := strings.Cut(file, "=")
+	id, err := parseID(strings.TrimSpace(name))
 	named := err == nil && path != ""
 	if !named {
 		path = file
@@ -27,16 +30,33 @@ func (c *Codec) addFile(ctx context.Context, file string) error {
 	switch {
 	case err != nil:
 		return err
-	case named && c.files[uint32(id)] != nil:
-		return fmt.Errorf("two files are given for schema %d: leave one out", id)
+	case named && c.files[id] != nil:
+		return fmt.Errorf("two files are given for schema %s: leave one out", id)
 	case named:
-		c.files[uint32(id)] = f
+		c.files[id] = f
 	case c.anyID != nil:
 		return errors.New("only one file can stand for every schema: give the others as ID=PATH, such as 7=order.avsc")
 	default:
 		c.anyID = f
 	}
 	return nil
+}
+
+// parseID reads a number or a GUID, as a key of Codec.files.
+func parseID(s string) (id framing.ID, err error) {
+	if id.Number, err = strconv.ParseUint(s, 10, 64); err == nil {
+		return id, nil
+	}
+	guid, err := uuid.Parse(s)
+	return framing.ID{Kind: framing.GUID, GUID: guid}, err
+}
+
+// fileKey lets the file for a number stand for an ID of any kind with that number.
+func fileKey(id framing.ID) framing.ID {
+	if id.Kind != framing.GUID {
+		id.Kind = framing.Number
+	}
+	return id
 }
 
 func compileFile(ctx context.Context, path string) (f format, err error) {

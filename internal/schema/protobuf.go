@@ -13,9 +13,12 @@ import (
 	"github.com/bufbuild/protocompile"
 	"github.com/bufbuild/protocompile/linker"
 	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/dynamicpb"
+
+	"github.com/spillway/spillway/internal/schema/framing"
 )
 
 const deepestMessage = 100
@@ -61,8 +64,47 @@ func compileProtobuf(ctx context.Context, name string, read func(name string) (s
 
 func (protobufFormat) name() string { return "Protobuf" }
 
-// message reads the indexes that lead from the file, through nested messages, to the payload's type.
+// nameTag begins the one field of the message in which Apicurio names a payload's type.
+const nameTag = 0x0a
+
+// named reads Apicurio's name of the payload's type. It returns nil unless the file has a message of that name.
+func (f protobufFormat) named(payload []byte) (m protoreflect.MessageDescriptor, rest []byte) {
+	reference, n := protowire.ConsumeBytes(payload)
+	if n < 0 || len(reference) == 0 || reference[0] != nameTag {
+		return nil, nil
+	}
+	name, size := protowire.ConsumeBytes(reference[1:])
+	if size != len(reference)-1 {
+		return nil, nil
+	}
+	return f.file.Messages().ByName(protoreflect.Name(name)), payload[n:]
+}
+
+// missingType returns the bytes that name the payload's type, or nil if the payload begins with them.
+func (f protobufFormat) missingType(frame framing.Frame) []byte {
+	firstMessage := []byte{0}
+	switch byConfluent := frame.ID.Kind == framing.Number || frame.ID.Kind == framing.GUID; {
+	case byConfluent && len(frame.Prefix) > 0:
+		return nil
+	case len(frame.Indexes) > 0:
+		return frame.Indexes
+	case byConfluent:
+		return firstMessage
+	}
+	if m, _ := f.named(frame.Payload); m != nil {
+		return nil
+	}
+	if frame.Message != "" {
+		return protowire.AppendBytes(nil, protowire.AppendString([]byte{nameTag}, frame.Message))
+	}
+	return firstMessage
+}
+
+// message reads the payload's type: its name, or the indexes that lead to it from the file, through nested messages.
 func (f protobufFormat) message(payload []byte) (m protoreflect.MessageDescriptor, rest []byte, err error) {
+	if m, rest := f.named(payload); m != nil {
+		return m, rest, nil
+	}
 	count, n := binary.Varint(payload)
 	if n <= 0 || count < 0 || count > deepestMessage {
 		return nil, nil, errors.New("its message indexes are damaged")

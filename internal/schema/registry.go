@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/schema/framing"
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -22,7 +23,7 @@ const (
 	noSuchSchema = 40403
 )
 
-// registry is a server with Confluent's API.
+// registry is a server with Confluent's API, and perhaps Apicurio's.
 type registry struct {
 	// address holds no secret.
 	address string
@@ -61,35 +62,48 @@ type entry struct {
 		Version int    `json:"version"`
 	} `json:"references"`
 	ErrorCode int `json:"error_code"`
+	status    int
 }
 
 // source is a schema's text, and the name by which others refer to it.
 type source struct{ name, text string }
 
-func (r *registry) load(ctx context.Context, id uint32) (f format, err error) {
-	if id >= 1<<31 {
+func (r *registry) load(ctx context.Context, id framing.ID) (format, error) {
+	path := "/schemas/ids/"
+	switch {
+	case id.Kind == framing.GlobalID || id.Kind == framing.ContentID:
+		return r.loadApicurio(ctx, id)
+	case id.Kind == framing.GUID:
+		path = "/schemas/guids/"
+	case id.Number >= 1<<31:
 		return nil, r.lacks(id)
 	}
-	root, err := r.get(ctx, fmt.Sprintf("/schemas/ids/%d", id))
-	if root.ErrorCode == noSuchSchema {
+	root, err := r.get(ctx, path+id.String())
+	// A registry from before GUIDs lacks their path, and one damaged value must not stop a replay there.
+	if root.ErrorCode == noSuchSchema || id.Kind == framing.GUID && root.status == http.StatusNotFound {
 		return nil, r.lacks(id)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if root.Type == "JSON" {
-		return jsonFormat{}, nil
-	}
 	var sources []source
-	rootName := fmt.Sprintf("schema %d", id)
-	if err := r.gather(ctx, rootName, root, map[string]bool{}, &sources); err != nil {
-		return nil, err
+	if root.Type != "JSON" {
+		if err := r.gather(ctx, "schema "+id.String(), root, map[string]bool{}, &sources); err != nil {
+			return nil, err
+		}
 	}
-	switch root.Type {
+	return r.compile(ctx, id, root.Type, sources)
+}
+
+// compile takes a schema after those that it refers to.
+func (r *registry) compile(ctx context.Context, id framing.ID, schemaType string, sources []source) (f format, err error) {
+	switch schemaType {
+	case "JSON":
+		f = jsonFormat{}
 	case "", "AVRO":
 		f, err = compileAvro(sources)
 	case "PROTOBUF":
-		f, err = compileProtobuf(context.WithoutCancel(ctx), rootName, func(name string) (string, error) {
+		f, err = compileProtobuf(context.WithoutCancel(ctx), sources[len(sources)-1].name, func(name string) (string, error) {
 			for _, s := range sources {
 				if s.name == name {
 					return s.text, nil
@@ -98,16 +112,16 @@ func (r *registry) load(ctx context.Context, id uint32) (f format, err error) {
 			return "", fmt.Errorf("import %s is not among its references", name)
 		})
 	default:
-		err = fmt.Errorf("its type is %s", root.Type)
+		err = fmt.Errorf("its type is %s", schemaType)
 	}
 	if err != nil {
-		return nil, r.fail(spillway.Misconfigured, "has a schema %d that Spillway cannot read: %s. Give a copy that it can with --schema-file %[1]d=PATH", id, text.Clip(text.Safe(err.Error()), 300))
+		return nil, r.fail(spillway.Misconfigured, "has a schema %s that Spillway cannot read: %s. Give a copy that it can with --schema-file %[1]s=PATH", id, text.Clip(text.Safe(err.Error()), 300))
 	}
 	return f, nil
 }
 
-func (r *registry) lacks(id uint32) error {
-	return r.fail(spillway.Rejected, "has no schema %d: the value is damaged, or was written with another registry", id)
+func (r *registry) lacks(id framing.ID) error {
+	return r.fail(spillway.Rejected, "has no schema %s: the value is damaged, or was written with another registry", id)
 }
 
 // gather appends what a schema refers to, and then the schema.
@@ -132,36 +146,44 @@ func (r *registry) gather(ctx context.Context, name string, e entry, seen map[st
 	return nil
 }
 
-// get never quotes an answer, in which a server may repeat the credentials.
 func (r *registry) get(ctx context.Context, path string) (e entry, err error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, r.address+path, nil)
+	body, status, err := r.fetch(ctx, r.address, path, "application/vnd.schemaregistry.v1+json, application/json")
 	if err != nil {
-		return e, r.fail(spillway.Misconfigured, "cannot be asked for %s", text.Safe(path))
+		return e, err
 	}
-	req.Header.Set("Accept", "application/vnd.schemaregistry.v1+json, application/json")
+	e.status = status
+	if errJSON := json.Unmarshal(body, &e); status != http.StatusOK || errJSON != nil || e.Schema == "" {
+		return e, r.fail(spillway.Misconfigured, "answers %s with HTTP %d and no schema of up to %s. Check --schema-registry", text.Safe(path), status, text.Bytes(largestSchema))
+	}
+	return e, nil
+}
+
+// fetch never quotes an answer, in which a server may repeat the credentials.
+func (r *registry) fetch(ctx context.Context, base, path, accept string) (body []byte, status int, err error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, base+path, nil)
+	if err != nil {
+		return nil, 0, r.fail(spillway.Misconfigured, "cannot be asked for %s", text.Safe(path))
+	}
+	req.Header.Set("Accept", accept)
 	if r.user != nil {
 		password, _ := r.user.Password()
 		req.SetBasicAuth(r.user.Username(), password)
 	}
 	resp, err := r.client.Do(req)
 	if err != nil {
-		return e, r.unreachable(err)
+		return nil, 0, r.unreachable(err)
 	}
 	defer resp.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(resp.Body, 2*largestSchema))
-	if err != nil {
-		return e, r.unreachable(err)
+	if body, err = io.ReadAll(io.LimitReader(resp.Body, 2*largestSchema)); err != nil {
+		return nil, 0, r.unreachable(err)
 	}
-	errJSON := json.Unmarshal(body, &e)
-	switch status := resp.StatusCode; {
+	switch status = resp.StatusCode; {
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
-		return entry{}, r.fail(spillway.Misconfigured, "refuses access (HTTP %d). Give the right user:password in SPILLWAY_SCHEMA_REGISTRY_AUTH, or in the URL", status)
+		return nil, 0, r.fail(spillway.Misconfigured, "refuses access (HTTP %d). Give the right user:password in SPILLWAY_SCHEMA_REGISTRY_AUTH, or in the URL", status)
 	case status >= 500 || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests:
-		return entry{}, r.fail(spillway.Unavailable, "is unavailable (HTTP %d)", status)
-	case status != http.StatusOK || errJSON != nil || e.Schema == "":
-		return e, r.fail(spillway.Misconfigured, "answers %s with HTTP %d and no schema of up to %s. Check --schema-registry", text.Safe(path), status, text.Bytes(largestSchema))
+		return nil, 0, r.fail(spillway.Unavailable, "is unavailable (HTTP %d)", status)
 	}
-	return e, nil
+	return body, status, nil
 }
 
 func (r *registry) unreachable(err error) error {

@@ -1,5 +1,5 @@
-// Package schema reads and writes values in Confluent's wire format: a zero
-// byte, a schema's ID in four bytes, and then Avro, Protobuf or JSON.
+// Package schema reads and writes Avro, Protobuf and JSON Schema values, whose
+// schema is named as package framing describes.
 //
 // An error is [spillway.Rejected] only if the value is at fault. A registry that
 // is away is [spillway.Unavailable], and one that refuses is [spillway.Misconfigured].
@@ -8,7 +8,6 @@ package schema
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,20 +18,17 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/expression"
+	"github.com/spillway/spillway/internal/schema/framing"
 	"github.com/spillway/spillway/internal/text"
 )
 
 const (
-	headerBytes = 5
-	largest     = 16 << 20
+	largest = 16 << 20
 	// mostCached bounds memory where values are noise that begins with a zero byte.
 	mostCached = 2000
 	// unknownFor is how long an ID that the registry lacks is not asked for again.
 	unknownFor = 10 * time.Second
 )
-
-// Framed reports whether a value begins as the wire format does.
-func Framed(value []byte) bool { return len(value) >= headerBytes && value[0] == 0 }
 
 // format is one compiled schema. A payload is what follows the schema's ID.
 type format interface {
@@ -55,12 +51,12 @@ type Config struct {
 // Codec turns values into JSON and back. It is safe for concurrent use.
 type Codec struct {
 	registry *registry
-	files    map[uint32]format
+	files    map[framing.ID]format // by fileKey
 	anyID    format
 
 	turn   chan struct{} // holds a token while the registry is asked, so that a crowd asks once
 	mu     sync.Mutex
-	cached map[uint32]answer
+	cached map[framing.ID]answer
 }
 
 type answer struct {
@@ -71,7 +67,7 @@ type answer struct {
 
 // New reads the files. It asks the registry nothing until a value needs it.
 func New(ctx context.Context, config Config) (c *Codec, err error) {
-	c = &Codec{files: map[uint32]format{}, turn: make(chan struct{}, 1), cached: map[uint32]answer{}}
+	c = &Codec{files: map[framing.ID]format{}, turn: make(chan struct{}, 1), cached: map[framing.ID]answer{}}
 	if config.Registry != "" {
 		if c.registry, err = newRegistry(config.Registry, config.Auth); err != nil {
 			return nil, fmt.Errorf("--schema-registry: %w", err)
@@ -85,9 +81,9 @@ func New(ctx context.Context, config Config) (c *Codec, err error) {
 	return c, nil
 }
 
-// Decode returns a record's value as expressions see it, or ok false if it is not in the wire format.
+// Decode returns a record's value as expressions see it, or ok false if it has no schema.
 func (c *Codec) Decode(ctx context.Context, r *spillway.Record) (value any, ok bool, err error) {
-	document, ok, err := c.ToJSON(ctx, r.Value)
+	document, ok, err := c.RecordToJSON(ctx, r)
 	if !ok || err != nil {
 		return nil, ok, err
 	}
@@ -95,68 +91,100 @@ func (c *Codec) Decode(ctx context.Context, r *spillway.Record) (value any, ok b
 	return value, true, spillway.Rejected.Wrap(err)
 }
 
-// ToJSON returns a value as JSON, always the same bytes for the same value; or ok false if it is not in the wire format.
+// ToJSON is RecordToJSON for a value without headers.
 func (c *Codec) ToJSON(ctx context.Context, value []byte) (document []byte, ok bool, err error) {
-	if !Framed(value) {
-		return nil, false, nil
+	return c.RecordToJSON(ctx, &spillway.Record{Value: value})
+}
+
+// FromJSON is RecordFromJSON for a value without headers.
+func (c *Codec) FromJSON(ctx context.Context, like, document []byte) ([]byte, error) {
+	return c.RecordFromJSON(ctx, &spillway.Record{Value: like}, document)
+}
+
+// RecordToJSON returns a record's value as JSON, always the same bytes for the same value; or ok false if it has no schema.
+func (c *Codec) RecordToJSON(ctx context.Context, r *spillway.Record) (document []byte, ok bool, err error) {
+	frame, ok, err := c.frameOf(r)
+	if !ok || err != nil {
+		return nil, ok, err
 	}
-	if len(value) > largest {
+	if len(r.Value) > largest {
 		return nil, true, spillway.Rejected.Wrap(fmt.Errorf("the value is larger than the limit of %s for one with a schema", text.Bytes(largest)))
 	}
-	f, err := c.formatOf(ctx, value)
+	f, err := c.formatOf(ctx, frame)
 	if err != nil {
 		return nil, true, err
 	}
-	if document, err = f.toJSON(value[headerBytes:]); err != nil {
-		return nil, true, unfit("the value", f, value, err)
+	payload, _ := payloadFor(f, frame)
+	if document, err = f.toJSON(payload); err != nil {
+		return nil, true, unfit("the value", f, frame.ID, err)
 	}
 	return document, true, nil
 }
 
-// FromJSON returns a document in the wire format, with the schema of the value like.
-func (c *Codec) FromJSON(ctx context.Context, like, document []byte) ([]byte, error) {
-	if !Framed(like) {
-		return document, nil
+// RecordFromJSON returns a document as a value that can stand in the place of the record's, with the same schema.
+func (c *Codec) RecordFromJSON(ctx context.Context, like *spillway.Record, document []byte) ([]byte, error) {
+	frame, ok, err := c.frameOf(like)
+	if !ok || err != nil {
+		return document, err
 	}
-	f, err := c.formatOf(ctx, like)
+	f, err := c.formatOf(ctx, frame)
 	if err != nil {
 		return nil, err
 	}
-	payload, err := f.fromJSON(like[headerBytes:], document)
+	old, added := payloadFor(f, frame)
+	payload, err := f.fromJSON(old, document)
 	if err != nil {
-		return nil, unfit("the new value", f, like, err)
+		return nil, unfit("the new value", f, frame.ID, err)
 	}
-	return slices.Concat(like[:headerBytes], payload), nil
+	return append(append([]byte{}, frame.Prefix...), payload[added:]...), nil // An empty value must not be null.
 }
 
-// Describe names the schema of a value that ToJSON has read, such as "Avro schema 7".
-func (c *Codec) Describe(ctx context.Context, value []byte) string {
-	if f, err := c.formatOf(ctx, value); err == nil {
-		return fmt.Sprintf("%s schema %d", f.name(), idOf(value))
+// Describe names the schema of a record that RecordToJSON has read, such as "Avro schema 7".
+func (c *Codec) Describe(ctx context.Context, r *spillway.Record) string {
+	frame, _, _ := c.frameOf(r)
+	if f, err := c.formatOf(ctx, frame); err == nil {
+		return fmt.Sprintf("%s schema %s", f.name(), frame.ID)
 	}
-	return fmt.Sprintf("schema %d", idOf(value))
+	return fmt.Sprintf("schema %s", frame.ID)
 }
 
-func idOf(value []byte) uint32 { return binary.BigEndian.Uint32(value[1:]) }
+// frameOf reads a prefix of zeros as ID 0, and not as the start of a longer ID, if a file is given for that.
+func (c *Codec) frameOf(r *spillway.Record) (framing.Frame, bool, error) {
+	frame, ok, err := framing.Read(r)
+	if frame.ID.Kind == framing.GlobalID && len(frame.Prefix) > 0 && c.files[framing.ID{}] != nil {
+		frame = framing.Frame{Prefix: r.Value[:5], Payload: r.Value[5:]}
+	}
+	return frame, ok, err
+}
 
-func unfit(what string, f format, value []byte, why error) error {
+// payloadFor returns the payload as the format reads it, and how many bytes have been put before the value's own.
+func payloadFor(f format, frame framing.Frame) (payload []byte, added int) {
+	if p, ok := f.(protobufFormat); ok {
+		if head := p.missingType(frame); head != nil {
+			return slices.Concat(head, frame.Payload), len(head)
+		}
+	}
+	return frame.Payload, 0
+}
+
+func unfit(what string, f format, id framing.ID, why error) error {
 	// The Protobuf library varies its spaces from build to build, which would split one cause in two.
 	reason := strings.Join(strings.Fields(why.Error()), " ")
-	return spillway.Rejected.Wrap(fmt.Errorf("%s does not fit %s schema %d: %s", what, f.name(), idOf(value), text.Clip(text.Safe(reason), 300)))
+	return spillway.Rejected.Wrap(fmt.Errorf("%s does not fit %s schema %s: %s", what, f.name(), id, text.Clip(text.Safe(reason), 300)))
 }
 
 // errLossy is for a value whose JSON does not say all that its bytes do.
 var errLossy = errors.New("the old value cannot pass through JSON unchanged, so other fields would change too. Give the new bytes with --bytes-file")
 
-func (c *Codec) formatOf(ctx context.Context, value []byte) (format, error) {
-	id := idOf(value)
-	switch {
-	case c.files[id] != nil:
-		return c.files[id], nil
+func (c *Codec) formatOf(ctx context.Context, frame framing.Frame) (format, error) {
+	id := frame.ID
+	switch file := c.files[fileKey(id)]; {
+	case file != nil:
+		return file, nil
 	case c.anyID != nil:
 		return c.anyID, nil
 	case c.registry == nil:
-		return nil, spillway.Misconfigured.Wrap(fmt.Errorf("no file is given for schema %d: add --schema-file %[1]d=PATH, or --schema-registry URL", id))
+		return nil, spillway.Misconfigured.Wrap(fmt.Errorf("no file is given for schema %s: add --schema-file %[1]s=PATH, or --schema-registry URL", id))
 	}
 	if a, ok := c.recall(id); ok {
 		return a.format, a.err
@@ -182,7 +210,7 @@ func (c *Codec) formatOf(ctx context.Context, value []byte) (format, error) {
 	return f, err
 }
 
-func (c *Codec) recall(id uint32) (answer, bool) {
+func (c *Codec) recall(id framing.ID) (answer, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	a, ok := c.cached[id]

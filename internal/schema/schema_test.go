@@ -48,6 +48,7 @@ func newRegistry(t *testing.T) *registry {
 		"/subjects/address/versions/1":              {"schema": addressAvro},
 		"/schemas/ids/2":                            {"schema": orderProto, "schemaType": "PROTOBUF", "references": ref("shop/address.proto", "shop/address.proto")},
 		"/subjects/shop%2Faddress.proto/versions/1": {"schema": addressProto, "schemaType": "PROTOBUF"},
+		"/schemas/guids/" + avroGUID:                {"schema": orderAvro, "references": ref("Address", "address")},
 		"/schemas/ids/3":                            {"schema": `{"type":"object"}`, "schemaType": "JSON"},
 		"/schemas/ids/4":                            {"schema": `["int","long"]`},
 		"/schemas/ids/5":                            {"schema": `{"type":"nonsense"}`},
