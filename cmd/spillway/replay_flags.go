@@ -42,6 +42,7 @@ func (o *replayFlags) add(a *app, f *pflag.FlagSet) {
 	f.StringVar(&o.afterDead, "after-dead", "hold", "`hold` or continue the later records of a dead letter's key")
 	f.StringVar(&o.deadLetterTopic, "dlq-topic", "", "also publish dead letters to this `TOPIC` on the spill's broker, or to kafka://host:port/topic")
 	f.StringVar(&o.timestamp, "timestamp", "original", "a Kafka topic gets each record with its `original` timestamp, if it would keep it; with now, and the original in a header; or unchecked")
+	f.BoolVar(&o.SendPointers, "send-pointers", false, "deliver SQS messages that only point to a payload in S3, to a target that fetches it itself")
 	a.delivery.add(f)
 	a.security.addTargets(f)
 	a.schemas.add(f)
