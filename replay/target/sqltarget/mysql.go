@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-sql-driver/mysql"
@@ -15,6 +16,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database/mysqlconn"
 	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/replay/target/internal/shape"
 )
 
 func init() {
@@ -41,9 +43,9 @@ func openMySQL(address string) (*sql.DB, string, error) {
 
 func judgeMySQL(err error) verdict {
 	wrong := func(advice string) verdict { return verdict{class: spillway.Misconfigured, advice: advice} }
-	n, state := mysqlconn.Number(err), ""
+	n, state, message := mysqlconn.Number(err), "", ""
 	if e, ok := errors.AsType[*mysql.MySQLError](err); ok {
-		state = string(e.SQLState[:2])
+		state, message = string(e.SQLState[:2]), e.Message
 	}
 	is := func(numbers ...uint16) bool { return slices.Contains(numbers, n) }
 	switch advice := mysqlconn.LoginAdvice(err); {
@@ -60,6 +62,11 @@ func judgeMySQL(err error) verdict {
 	// A full disk, a lock that is taken, and a statement's time limit.
 	case mysqlconn.Passing(err), is(1021, 1114, 1969, 3024, 3572):
 		return verdict{class: spillway.Unavailable, deadlock: is(1213)}
+	case valueAtFault(n, message):
+		return verdict{class: spillway.Rejected}
+	// Text that a column's character set lacks, compared with that column. Two columns that do not go together fail the check.
+	case is(1267, 1270) && strings.Contains(message, "COERCIBLE"), is(1271):
+		return verdict{class: spillway.Rejected, advice: "The record may hold a character, such as an emoji, that the column's character set lacks"}
 	// Names that fit no column or fit two, and a column that no record fills. Their states are those of bad data.
 	case is(1052, 1136, 1241, 1267, 1364), state == "42" && !is(1172), state == "0A", state == "3D":
 		return wrong("Check --sql against the database")
@@ -70,6 +77,26 @@ func judgeMySQL(err error) verdict {
 		return verdict{advice: "Check the host and port, and that the server is up"}
 	}
 	return verdict{class: spillway.Failed}
+}
+
+// valueAtFault knows the errors of a value whose SQLSTATE is that of a wrong statement, or says nothing.
+func valueAtFault(number uint16, message string) bool {
+	switch number {
+	case 1118, 1301: // A row or a result that is too large.
+	case 1300, 1525, 1977: // Text that is not valid in its character set, or for its type.
+	case 1526, 1748: // No partition takes the row.
+	case 1139: // A regular expression.
+	case 3143, 3149, 3153, 3165: // A JSON path in MySQL.
+	case 1064: // The query of a full-text search has a parser of its own, which words its errors so.
+		return strings.HasPrefix(message, "syntax error, unexpected")
+	case 1105:
+		return strings.Contains(message, "max_allowed_packet")
+	case 4035, 4036, 4037, 4038, 4039, 4040, 4041, 4042, 4043, 4044: // JSON in MariaDB. MySQL has other uses for these numbers.
+		return strings.Contains(message, "JSON")
+	default:
+		return false
+	}
+	return true
 }
 
 func checkMySQL(ctx context.Context, conn *sql.Conn, s *statement) error {
@@ -121,7 +148,38 @@ func runMySQL(ctx context.Context, conn *sql.Conn, statements []*statement, rows
 			}
 		}
 	}
-	return runEach(ctx, conn, statements, rows)
+	if err := execute(ctx, conn, "SAVEPOINT spillway"); err != nil {
+		return shape.Unknown, err
+	}
+	culprit, err = runEach(ctx, conn, statements, rows)
+	if err != nil && changedForGood(ctx, conn) {
+		return shape.Unknown, fmt.Errorf("after an error (%v), some changes could not be rolled back, and stay: a table that the statements change %w", err, errNoTransaction) //nolint:errorlint // The first error must not decide the class.
+	}
+	return culprit, err
+}
+
+// changedForGood reports whether the statements have changed a table without transactions. The
+// check cannot see one behind a join, a view, a trigger or a procedure, but a rollback does.
+// Where the server has ended the transaction itself, it does not say.
+func changedForGood(ctx context.Context, conn *sql.Conn) bool {
+	const incompleteRollback = 1196
+	if execute(ctx, conn, "ROLLBACK TO SAVEPOINT spillway") != nil {
+		return false
+	}
+	rows, err := conn.QueryContext(ctx, "SHOW WARNINGS")
+	if err != nil {
+		return false
+	}
+	defer rows.Close()
+	for rows.Next() {
+		var level, message string
+		var code int
+		if rows.Scan(&level, &code, &message) == nil && code == incompleteRollback {
+			return true
+		}
+	}
+	_ = rows.Err() // The connection is lost, and the statements' own error stands.
+	return false
 }
 
 // sameServer sees whether we can see a lock that the store takes, which a replica could not.

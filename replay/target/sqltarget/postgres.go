@@ -53,6 +53,12 @@ func openPostgres(address string) (*sql.DB, string, error) {
 	return stdlib.OpenDB(*config), "postgres://" + config.User + "@" + host + "/" + config.Database, nil
 }
 
+var (
+	inParameter = regexp.MustCompile(`(?m)^unnamed portal parameter \$\d`)
+	// valueParsers are the server's source files that read a value, and never SQL.
+	valueParsers = []string{"tsquery.c", "tsvector_parser.c", "jsonpath_scan.l", "jsonpath_gram.y", "hstore_io.c", "ltree_io.c", "ltxtquery_io.c"}
+)
+
 func judgePostgres(err error) verdict {
 	e, ok := errors.AsType[*pgconn.PgError](err)
 	if !ok {
@@ -68,8 +74,12 @@ func judgePostgres(err error) verdict {
 	}
 	wrong := func(advice string) verdict { return verdict{class: spillway.Misconfigured, advice: advice} }
 	switch {
-	// Too many rows, bad data, a constraint, a view's check, a value too large, and a policy that refuses this row.
-	case is("21", "22", "23", "44", "54000"), is("42501") && e.Routine == "ExecWithCheckOptions":
+	// Too many rows, bad data, a constraint, a view's check, a value too large or too deep, and a policy that refuses this row.
+	case is("21", "22", "23", "44", "54000", "54001"), is("42501") && e.Routine == "ExecWithCheckOptions":
+		return verdict{class: spillway.Rejected}
+	// A parameter that its type cannot read, and a value in a language of its own, such as a text search.
+	// Their codes are those of a wrong statement.
+	case is("0A", "3F", "42") && !is("42501") && inParameter.MatchString(e.Where), is("42601") && slices.Contains(valueParsers, e.File):
 		return verdict{class: spillway.Rejected}
 	// The connection, a conflict, no room, a lock that is taken, a shutdown or a time-out, and the server's disk.
 	case is("08", "25P03", "40", "53", "55006", "55P03", "57", "58"):

@@ -19,7 +19,7 @@ import (
 func init() {
 	dialects["sqlite"] = &dialect{
 		name: "sqlite", syntax: syntax{quotes: "''\"\"``[]"}, begin: "BEGIN IMMEDIATE", workers: 1,
-		open: openSQLite, judge: judgeSQLite, check: explain, run: runEach, same: sameFile,
+		open: openSQLite, judge: judgeSQLite, check: explain, run: runSQLite, same: sameFile,
 	}
 }
 
@@ -43,7 +43,28 @@ func openSQLite(address string) (*sql.DB, string, error) {
 // wrongSchema tells a missing table from a function that fails on a value. SQLite has one code for both.
 var wrongSchema = regexp.MustCompile(`no such |has no column|columns but|values for|foreign key mismatch|does not match any`)
 
+// valueError is an error in the words of a wrong name, from statements whose names are right.
+type valueError struct{ error }
+
+// runSQLite plans the statements again after such an error, since a value can cause
+// or quote those words, as the query of a full-text search does.
+func runSQLite(ctx context.Context, conn *sql.Conn, statements []*statement, rows []row) (culprit int, err error) {
+	culprit, err = runEach(ctx, conn, statements, rows)
+	if e, ok := errors.AsType[*sqlite.Error](err); !ok || e.Code()&0xff != codes.SQLITE_ERROR || !wrongSchema.MatchString(e.Error()) {
+		return culprit, err
+	}
+	for _, s := range statements {
+		if explain(ctx, conn, s) != nil {
+			return culprit, err
+		}
+	}
+	return culprit, valueError{err}
+}
+
 func judgeSQLite(err error) verdict {
+	if _, ok := errors.AsType[valueError](err); ok {
+		return verdict{class: spillway.Rejected}
+	}
 	e, ok := errors.AsType[*sqlite.Error](err)
 	if !ok {
 		if strings.HasPrefix(err.Error(), "missing named argument") {

@@ -163,7 +163,11 @@ func (t *Target) deliver(ctx context.Context, batch []*target.Delivery, commit f
 	}
 	shape.Split(errs, func(places []int) (int, error) {
 		culprit, err := commit(pick(batch, places), pick(rows, places))
-		return culprit, t.failure(err)
+		err = t.failure(err)
+		if err != nil && culprit != shape.Unknown && spillway.ClassOf(err) == spillway.Misconfigured {
+			err = fmt.Errorf("%w. If only this record meets that, set it aside with: spillway dlq add %s", err, text.ShellQuote(batch[places[culprit]].ID().String()))
+		}
+		return culprit, err
 	}, bound)
 	return shape.Results(errs)
 }

@@ -27,6 +27,8 @@ func Split(errs []error, try Try, groups ...[]int) {
 		switch {
 		case err == nil:
 			continue
+		case culprit > 0 && spillway.ClassOf(err) == spillway.Misconfigured:
+			// Those before the culprit go first, so that the replay stops at the record that met the error.
 		case !mayBeARecord(err):
 			for _, group := range append([][]int{places}, groups...) {
 				for _, place := range group {
