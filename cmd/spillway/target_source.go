@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -17,9 +19,22 @@ import (
 func (a *app) checkTarget(ctx context.Context, sp *store.Spill, to target.Target, force bool) error {
 	topic, isKafka := to.(*kafkatarget.Target)
 	// Dead letters from a file bear the name of their original topic, to which they may go back.
-	if force || !isKafka || sp.Imported == store.FromFile || strings.Contains(sp.Address, "://") && schemeOf(sp.Address) != "kafka" {
+	if !isKafka || sp.Imported == store.FromFile || strings.Contains(sp.Address, "://") && schemeOf(sp.Address) != "kafka" {
 		return nil
 	}
+	err := a.checkOwnTopic(ctx, sp, topic)
+	if force && errors.Is(err, errOwnTopic) { // It may have been given only to change a filter.
+		a.notify(a.delivery.opened[to] + " is the spill's own source topic " + topic.Topic() + ", which --force allows.")
+	}
+	if force {
+		return ctx.Err()
+	}
+	return err
+}
+
+var errOwnTopic = fmt.Errorf("%w: the target is the source", errUsage)
+
+func (a *app) checkOwnTopic(ctx context.Context, sp *store.Spill, topic *kafkatarget.Target) error {
 	drained, found, err := a.sourceTopic(ctx, sp, topic.Topic())
 	if err != nil || !found {
 		return err
@@ -28,21 +43,21 @@ func (a *app) checkTarget(ctx context.Context, sp *store.Spill, to target.Target
 	if err != nil {
 		return err
 	}
-	flag := a.delivery.opened[to]
+	flag := a.delivery.opened[topic]
 	bothHaveIDs := drained != "" && there.TopicID != ""
 	if !bothHaveIDs || drained != there.TopicID { // It may still be the same cluster, with the topic created again.
 		cluster, err := a.clusterOf(ctx, sp, topic.Topic())
 		switch {
 		case cluster != "" && cluster == there.ClusterID:
-		case cluster != "" && there.ClusterID != "", bothHaveIDs:
+		case cluster != "" && there.ClusterID != "", ctx.Err() != nil:
 			return ctx.Err()
 		case err != nil:
 			return usage("%s has the name of the spill's own topic %s, and whether it is on another cluster cannot be told: %v. If it is, add --force", flag, topic.Topic(), err)
 		default:
-			return usage("%s has the name of the spill's own topic %s, and the brokers give no IDs to tell them apart. If it is on another cluster, add --force", flag, topic.Topic())
+			return usage("%s has the name of the spill's own topic %s, and the brokers give no cluster IDs to tell them apart. If it is on another cluster, add --force", flag, topic.Topic())
 		}
 	}
-	return usage("%s is the spill's own source topic %s. Records written there would follow newer ones of their keys, and every other group would see them twice. Choose another topic, or add --force",
+	return store.Sentence(errOwnTopic, "%s is the spill's own source topic %s. Records written there would follow newer ones of their keys, and every other group would see them twice. Choose another topic, or add --force",
 		flag, topic.Topic())
 }
 

@@ -61,7 +61,10 @@ func check(path string) error {
 	}
 	defer f.Close() //nolint:errcheck // Nothing was written.
 	head := make([]byte, 512)
-	n, _ := io.ReadFull(f, head)
+	n, err := io.ReadFull(f, head)
+	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
+		return fmt.Errorf("whether it holds JSON Lines cannot be told (%w); choose another file", withoutPath(err))
+	}
 	// A power cut can leave zeros in a file of ours, which then starts with a brace or a zero.
 	if bytes.IndexByte(head[:n], 0) > 0 && head[0] != '{' {
 		return errors.New("it holds binary or UTF-16 data, which JSON Lines would spoil; choose another file")
