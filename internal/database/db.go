@@ -63,25 +63,25 @@ func (db *DB) Explain(err error) error {
 // decide from what it reads, and set its results rather than add to them.
 func (db *DB) Write(ctx context.Context, fn func(*Conn) error) error {
 	pool, _ := db.Pools()
-	return db.persist(ctx, func() error { return db.once(ctx, pool, db.Dialect().Begin, fn) })
+	return db.persist(ctx, pool, func(c *Conn) error { return c.write(c.dialect.Begin, fn) })
 }
 
 // Statement is Write for a lone statement, which keeps no lock if the process freezes.
 func (db *DB) Statement(ctx context.Context, fn func(*Conn) error) error {
 	pool, _ := db.Pools()
-	return db.persist(ctx, func() error { return db.once(ctx, pool, "", fn) })
+	return db.persist(ctx, pool, func(c *Conn) error { return c.write("", fn) })
 }
 
 // Read runs fn outside a transaction, again after a passing fault.
 func (db *DB) Read(ctx context.Context, fn func(*Conn) error) error {
 	_, pool := db.Pools()
-	return db.persist(ctx, func() error { return db.once(ctx, pool, "", fn) })
+	return db.persist(ctx, pool, fn)
 }
 
 // Snapshot is Read in which all queries see the same moment.
 func (db *DB) Snapshot(ctx context.Context, fn func(*Conn) error) error {
 	_, pool := db.Pools()
-	return db.persist(ctx, func() error { return db.once(ctx, pool, db.Dialect().BeginSnapshot, fn) })
+	return db.persist(ctx, pool, func(c *Conn) error { return c.transact(c.dialect.BeginSnapshot, fn) })
 }
 
 // Close closes the connections.
@@ -90,9 +90,9 @@ func (db *DB) Close() error {
 	return errors.Join(read.Close(), write.Close())
 }
 
-func (db *DB) persist(ctx context.Context, try func() error) error {
+func (db *DB) persist(ctx context.Context, pool *sql.DB, fn func(*Conn) error) error {
 	var since time.Time
-	return retry.Do(try,
+	return retry.Do(func() error { return db.once(ctx, pool, fn) },
 		retry.Context(ctx), retry.Attempts(0), retry.LastErrorOnly(true),
 		retry.Delay(10*time.Millisecond), retry.MaxDelay(500*time.Millisecond), retry.MaxJitter(20*time.Millisecond),
 		retry.RetryIf(func(err error) bool {
@@ -110,7 +110,7 @@ func (db *DB) persist(ctx context.Context, try func() error) error {
 		}))
 }
 
-func (db *DB) once(ctx context.Context, pool *sql.DB, begin string, fn func(*Conn) error) (err error) {
+func (db *DB) once(ctx context.Context, pool *sql.DB, fn func(*Conn) error) (err error) {
 	var raw *sql.Conn
 	if err := db.watched(ctx, func(ctx context.Context) error {
 		raw, err = pool.Conn(ctx)
@@ -119,23 +119,27 @@ func (db *DB) once(ctx context.Context, pool *sql.DB, begin string, fn func(*Con
 		return err
 	}
 	defer raw.Close()
-	conn := &Conn{Raw: raw, ctx: ctx, db: db, dialect: db.Dialect()}
+	return fn(&Conn{Raw: raw, ctx: ctx, db: db, dialect: db.Dialect()})
+}
+
+// transact runs fn in the transaction that begin starts, or in none if that is empty.
+func (c *Conn) transact(begin string, fn func(*Conn) error) error {
 	if begin == "" {
-		return fn(conn)
+		return fn(c)
 	}
 	committed := false
 	defer func() {
 		if !committed {
-			tidy(ctx, raw, "ROLLBACK")
+			tidy(c.ctx, c.Raw, "ROLLBACK")
 		}
 	}()
-	if _, err := conn.exec(begin); err != nil {
+	if _, err := c.exec(begin); err != nil {
 		return err
 	}
-	if err := fn(conn); err != nil {
+	if err := fn(c); err != nil {
 		return err
 	}
-	_, err = conn.exec("COMMIT")
+	_, err := c.exec("COMMIT")
 	committed = err == nil
 	return err
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
+	"github.com/spillway/spillway/internal/database"
 	"github.com/spillway/spillway/internal/database/mysqlconn"
 )
 
@@ -42,6 +43,8 @@ func (a *adapter) Advice(err error) string {
 	switch n := mysqlconn.Number(err); {
 	case n == 1142, n == 1143:
 		return fixRights
+	case n == 1146:
+		return "The store's tables have been dropped. " + database.AfterDeletion
 	case n == 1153, errors.Is(err, mysql.ErrPktTooLarge):
 		return fixPacket
 	case n == 1021, n == 1114:

@@ -14,6 +14,9 @@ import (
 )
 
 func (a *adapter) Copy(ctx context.Context, conn *sql.Conn, batches []database.Rows) error {
+	if err := a.checkFlushes(ctx, conn); err != nil {
+		return err
+	}
 	return conn.Raw(func(raw any) error {
 		rows := &copyStream{batches: batches, buffer: []byte("PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x00")}
 		_, err := raw.(*stdlib.Conn).Conn().PgConn().CopyFrom(ctx, rows, "COPY spillway_staged ("+database.StagedColumns+") FROM STDIN BINARY")

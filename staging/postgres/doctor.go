@@ -58,7 +58,10 @@ func (a *adapter) checkSettings(ctx context.Context) []source.Check {
 	flushed := source.Check{Name: "fsync", Result: source.Passed, Detail: "on"}
 	if fsync != "on" {
 		flushed.Result, flushed.Detail = source.Failed, "off, so a crash of the machine can lose records that are already claimed"
-		flushed.Fix = "Use another database, or have an administrator run: ALTER SYSTEM SET fsync = on; SELECT pg_reload_conf()"
+		flushed.Fix = fixFsync
+		if a.allowUnflushed {
+			flushed.Result, flushed.Fix = source.Warning, "Have an administrator turn it on"
+		}
 	} else if fullPages != "on" {
 		flushed.Result, flushed.Detail = source.Warning, "on, but full_page_writes is off, so a crash can damage the tables"
 		flushed.Fix = "Turn full_page_writes on, unless the storage rules out torn pages"

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/spillway/spillway/internal/database"
 )
 
 const checkPassword = "Check the user and the password, which may come from the address, PGPASSWORD or ~/.pgpass"
@@ -41,6 +43,8 @@ func (a *adapter) Transient(err error) bool {
 
 func (a *adapter) Advice(err error) string {
 	switch {
+	case errors.Is(err, errUnflushed):
+		return fixFsync
 	case errors.Is(err, errPathIgnored), strings.Contains(err.Error(), "unsupported startup parameter"):
 		return "A pooler such as PgBouncer does not pass settings on. Take them out of --store and PGOPTIONS, and put them on the role: ALTER ROLE the_role SET search_path = spillway"
 	case strings.Contains(err.Error(), "authentication failed"): // PgBouncer gives that no code of its own.
@@ -56,6 +60,8 @@ func (a *adapter) Advice(err error) string {
 			return "Have the owner of the store's tables grant this role SELECT, INSERT, UPDATE and DELETE on them"
 		}
 		return "The role needs a schema that it may create tables in: CREATE SCHEMA spillway AUTHORIZATION the_role, then add ?search_path=spillway to --store"
+	case "42P01":
+		return "The store's tables have been dropped. " + database.AfterDeletion
 	case "53100":
 		return "What was committed is safe: make room on the database's disk, then run the same command again"
 	case "25006":

@@ -32,7 +32,8 @@ var strayAt = regexp.MustCompile(`^postgres(ql)?://[^/?#]*[/#][^?]*@`)
 
 // Open opens the store in a database, where the first drain creates its
 // tables. The address is a URL or a libpq connection string; libpq's
-// environment variables and password file fill in what it leaves out.
+// environment variables and password file fill in what it leaves out. The option
+// allow-unflushed=true stages records on a server whose fsync is off.
 func Open(ctx context.Context, address string) (*staging.Store, error) {
 	config, err := pgx.ParseConfig(address)
 	if err != nil || strayAt.MatchString(address) {
@@ -43,6 +44,12 @@ func Open(ctx context.Context, address string) (*staging.Store, error) {
 	a := &adapter{
 		client:   "spillway " + uuid.NewString(),
 		location: text.Safe("postgres://" + config.User + "@" + net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port))) + "/" + config.Database),
+	}
+	if option, given := config.RuntimeParams[allowUnflushed]; given {
+		delete(config.RuntimeParams, allowUnflushed)
+		if a.allowUnflushed, err = strconv.ParseBool(option); err != nil {
+			return nil, fmt.Errorf("store %s: write %s=true, or leave it out", a.location, allowUnflushed)
+		}
 	}
 	config.RuntimeParams["application_name"] = a.client
 	// Of several hosts the first that answers may be a standby, whose rows lag.
@@ -67,6 +74,7 @@ type adapter struct {
 	location, client string
 	config           *pgx.ConnConfig
 	pool             *sql.DB
+	allowUnflushed   bool
 }
 
 var dialect = database.Dialect{

@@ -51,7 +51,9 @@ func (a *adapter) Copy(ctx context.Context, conn *sql.Conn, batches []database.R
 		}
 	}
 	if len(args) > 0 {
-		_, err = conn.ExecContext(ctx, insert(len(args)/columns), args...)
+		if _, err := conn.ExecContext(ctx, insert(len(args)/columns), args...); err != nil {
+			return err
+		}
 	}
-	return err
+	return a.checkRoom(ctx, conn)
 }

@@ -19,6 +19,8 @@ var _ database.Examiner = (*adapter)(nil)
 // disk is the file system that a folder is on.
 type disk struct {
 	free int64
+	// sized is false for a file system that tells no size, and so no free room.
+	sized bool
 	// kind is empty where the system does not say.
 	kind diskKind
 }
@@ -41,7 +43,7 @@ func (a *adapter) Examine(context.Context, bool) []source.Check {
 			rights.Result, rights.Detail = source.Unchecked, "on this system only a write would tell"
 		} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			rights.Result, rights.Detail = source.Failed, "this user may not write "+text.Safe(path+": "+err.Error())
-			rights.Fix = "Give --store a file in a folder that it may write; SQLite keeps two more files there"
+			rights.Fix = "Give --store a file in a folder that it may write; the store keeps three more files there"
 		}
 	}
 	d, err := diskOf(folder)
@@ -53,7 +55,9 @@ func (a *adapter) Examine(context.Context, bool) []source.Check {
 
 func (d disk) checkRoom() source.Check {
 	check := source.Check{Name: "Free disk", Result: source.Passed, Detail: text.Bytes(d.free)}
-	if d.free < littleRoom {
+	if !d.sized {
+		check.Result, check.Detail = source.Unchecked, "the file system does not tell"
+	} else if d.free < littleRoom {
 		check.Result, check.Fix = source.Warning, "The store needs more room than the backlog has uncompressed. Make room, or give --store a file on another disk"
 	}
 	return check

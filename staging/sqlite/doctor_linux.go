@@ -14,5 +14,5 @@ func mayWrite(path string) error { return unix.Access(path, unix.W_OK) }
 func diskOf(folder string) (disk, error) {
 	var s unix.Statfs_t
 	err := unix.Statfs(folder, &s)
-	return disk{int64(s.Bavail * uint64(s.Bsize)), diskKinds[uint32(s.Type)]}, err
+	return disk{int64(s.Bavail * uint64(s.Bsize)), s.Blocks > 0, diskKinds[uint32(s.Type)]}, err
 }

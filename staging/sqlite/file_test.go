@@ -48,7 +48,7 @@ func TestAPathIsOnlyAPath(t *testing.T) {
 			t.Fatalf("reading %q created %s", name, files(dir))
 		}
 		storetest.Pending(t, s, "spill", storetest.Orders(0, 0, 3)...)
-		if err := s.Close(); err != nil || files(dir) != name {
+		if err := s.Close(); err != nil || files(dir) != name+"|"+name+"-reserve" {
 			t.Fatalf("store %q left the files %q (%v)", name, files(dir), err)
 		}
 		if mode := must(os.Stat(name)).Mode().Perm(); mode != 0o600 && runtime.GOOS != "windows" {

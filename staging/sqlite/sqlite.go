@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 
 	"github.com/google/uuid"
 	driver "modernc.org/sqlite"
@@ -22,6 +23,8 @@ import (
 	"github.com/spillway/spillway/staging"
 )
 
+const readers = 4
+
 // Open opens the store in a file, which the first drain creates. The file must
 // be on a local disk: SQLite's locks do not hold over a network file system.
 func Open(ctx context.Context, path string) (*staging.Store, error) {
@@ -29,22 +32,16 @@ func Open(ctx context.Context, path string) (*staging.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	address := url.URL{
-		Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"),
-		RawQuery: "mode=rw&_pragma=busy_timeout(200)&_pragma=synchronous(FULL)&_pragma=fullfsync(1)&_pragma=journal_size_limit(67108864)",
+	address := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: "mode=rw&_pragma=busy_timeout(200)"}
+	plain, err := driver.NewConnector(address.String())
+	if err != nil {
+		return nil, err
 	}
 	a := &adapter{path: path, client: uuid.NewString()}
-	// The store has no foreign keys, but a SQL target's statements run on this connection too.
-	// The cache is small since rows are only appended, and it takes over twice its size outside Go's memory limit.
-	if a.write, err = sql.Open("sqlite", address.String()+"&_pragma=foreign_keys(1)&_pragma=cache_size(-3000)&_pragma=wal_autocheckpoint(2000)"); err != nil {
-		return nil, err
-	}
-	if a.read, err = sql.Open("sqlite", address.String()); err != nil {
-		return nil, err
-	}
+	a.write, a.read = sql.OpenDB(connector{plain, path, true}), sql.OpenDB(connector{plain, path, false})
 	a.write.SetMaxOpenConns(1) // SQLite has one writer, and a queue here is fairer than its busy wait.
-	a.read.SetMaxOpenConns(4)
-	a.read.SetMaxIdleConns(4)
+	a.read.SetMaxOpenConns(readers)
+	a.read.SetMaxIdleConns(readers)
 	s, err := store.Open(ctx, a)
 	return (*staging.Store)(s), err
 }
@@ -52,6 +49,10 @@ func Open(ctx context.Context, path string) (*staging.Store, error) {
 type adapter struct {
 	path, client string
 	write, read  *sql.DB
+	// file is what the path led to when Exists last looked, or nil.
+	file atomic.Pointer[fs.FileInfo]
+	// reserved means that the reserve has been seen to, and purging that it is in use.
+	reserved, purging atomic.Bool
 }
 
 var dialect = database.Dialect{
@@ -73,6 +74,9 @@ func (a *adapter) Evict(context.Context, string) error { return errors.ErrUnsupp
 
 func (a *adapter) Exists(ctx context.Context) (bool, error) {
 	info, err := os.Stat(a.path)
+	if last := a.file.Swap(&info); last != nil && *last != nil && !os.SameFile(*last, info) {
+		a.closeIdle()
+	}
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		if _, err := os.Stat(filepath.Dir(a.path)); err != nil {
@@ -93,7 +97,19 @@ func (a *adapter) Exists(ctx context.Context) (bool, error) {
 	return tables > 0, err
 }
 
+// closeIdle lets go of a file that is no longer the store, whose room is not free while it is open.
+func (a *adapter) closeIdle() {
+	for _, pool := range []*sql.DB{a.write, a.read} {
+		pool.SetMaxIdleConns(0)
+		pool.SetMaxIdleConns(pool.Stats().MaxOpenConnections)
+	}
+	a.reserved.Store(false)
+}
+
 func (a *adapter) Prepare(ctx context.Context) error {
+	if err := a.removeOrphanIndex(); err != nil {
+		return err
+	}
 	// Only its owner may read a new store, since it holds production's records.
 	// A file that exists is not opened: closing it would drop SQLite's locks on it.
 	file, err := os.OpenFile(a.path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
@@ -110,38 +126,55 @@ func (a *adapter) Prepare(ctx context.Context) error {
 	})
 }
 
+// removeOrphanIndex deletes a -shm file whose store is gone. While any process still
+// has the old store open, SQLite would take that index for the new store's own.
+func (a *adapter) removeOrphanIndex() error {
+	index := a.path + "-shm"
+	_, errIndex := os.Lstat(index)
+	_, errStore := os.Lstat(a.path)
+	if errIndex != nil || !errors.Is(errStore, fs.ErrNotExist) {
+		return nil
+	}
+	if err := os.Remove(index); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
 func (a *adapter) Size(ctx context.Context) (size int64, err error) {
-	err = a.read.QueryRowContext(ctx, "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size").Scan(&size)
+	db := database.DB{Adapter: a}
+	err = db.Read(ctx, func(c *database.Conn) error {
+		_, err := c.Row("SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size", nil, &size)
+		return err
+	})
 	return size, err
 }
 
-func (a *adapter) Reclaim(ctx context.Context) error {
-	db := database.DB{Adapter: a}
-	return db.Statement(ctx, func(c *database.Conn) error {
-		// It frees a page for each row that is asked of it.
-		if err := c.Query("PRAGMA incremental_vacuum", nil, nil, func() bool { return true }); err != nil {
-			return err
-		}
-		_, err := c.Exec("PRAGMA wal_checkpoint(TRUNCATE)")
-		return err
-	})
-}
-
-func code(err error) int {
+func extendedCode(err error) int {
 	if e, ok := errors.AsType[*driver.Error](err); ok {
-		return e.Code() & 0xff
+		return e.Code()
 	}
 	return 0
 }
+
+func code(err error) int { return extendedCode(err) & 0xff }
 
 func (a *adapter) Transient(err error) bool {
 	return code(err) == codes.SQLITE_BUSY || code(err) == codes.SQLITE_LOCKED || code(err) == codes.SQLITE_PROTOCOL
 }
 
 func (a *adapter) Advice(err error) string {
+	switch {
+	case a.full(err):
+		return a.fullAdvice()
+	case errors.Is(err, errDeleted):
+		return database.AfterDeletion
+	case errors.Is(err, errLogDeleted):
+		return "Stop every command on the store, run spillway verify, and follow \"After a failover\" in docs/store.md for any claim that spillway audit lacks"
+	}
 	switch code(err) {
-	case codes.SQLITE_FULL, codes.SQLITE_IOERR:
-		return "Its disk may be full. What was committed is safe: make room, then run the same command again"
+	case codes.SQLITE_IOERR:
+		return "Its disk may be full, over this user's quota, or failing. What was committed is safe: make room, then run the same command again"
 	case codes.SQLITE_NOTADB:
 		return "It is not a SQLite file: check --store"
 	case codes.SQLITE_CORRUPT:
