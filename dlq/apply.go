@@ -31,6 +31,8 @@ type change struct {
 	pacer     pacer
 	corrector *corrector
 	result    Result
+	// mark is nil for records that are named by ID alone, which are taken as they are.
+	mark store.Mark
 
 	// picked waits for the next flush, and has so many bytes of new values.
 	picked []pick
@@ -68,11 +70,26 @@ func (d *Desk) change(ctx context.Context, which Selection, opts []Option, c *ch
 		return Result{}, err
 	}
 	c.detail.IDs, c.detail.All, c.detail.Filter = which.IDs, which.All, which.Filter
+	mark, err := d.markFor(which, snap)
+	if err != nil {
+		return Result{}, err
+	}
+	if err := d.checkFields(ctx, snap.Partitions, which.Filter); err != nil {
+		return Result{}, err
+	}
+	if len(which.IDs) == 0 || which.AsOf != "" {
+		c.mark = mark
+	}
+	if c.dryRun {
+		c.result.AsOf = d.spill.FormatMark(mark)
+	}
 	if len(which.IDs) > 0 {
 		err = c.named(ctx, snap.Partitions)
 	} else {
 		err = d.scan(ctx, snap.Partitions, spillway.ID{}, which.Filter, &c.result.Skipped, func(p *store.Partition, letters []*store.Letter) (bool, error) {
-			if err := c.take(ctx, p, letters); err != nil {
+			counted := covered(letters, mark)
+			c.result.Newer += int64(len(letters) - len(counted))
+			if err := c.take(ctx, p, counted); err != nil {
 				return false, err
 			}
 			return true, c.flush(ctx)
@@ -113,6 +130,9 @@ func (c *change) named(ctx context.Context, parts []*store.Partition) error {
 			for i, offset := range some {
 				ref := store.Ref{Part: p.ID, Offset: offset}
 				letters[i] = cmp.Or(found[ref], &store.Letter{Ref: ref}) // A record to set aside has none yet.
+				if c.mark != nil && !c.mark.Covers(letters[i]) {
+					return c.notCounted(idOf(p, offset))
+				}
 			}
 			if err := c.take(ctx, p, letters); err != nil {
 				return err
@@ -178,17 +198,23 @@ func (c *change) flush(ctx context.Context) error {
 				fixes = append(fixes, *p.fix)
 			}
 		}
+		var newer map[store.Ref]bool
 		err := c.pacer.wait(ctx, len(some))
 		if err == nil && c.dryRun {
 			err = c.pretend(ctx, offsets, len(fixes))
 		} else if err == nil {
-			err = c.commit(ctx, slices.Compact(parts), &c.entry, func(tx *store.Tx, event int64, counts *detail) error {
-				return c.work(tx, refs, fixes, event, counts)
+			err = c.commit(ctx, slices.Compact(parts), &c.entry, func(tx *store.Tx, event int64, counts *detail) (err error) {
+				if newer, err = c.diedSince(tx, refs); err != nil {
+					return err
+				}
+				return c.work(tx, slices.DeleteFunc(slices.Clone(refs), func(r store.Ref) bool { return newer[r] }),
+					slices.DeleteFunc(slices.Clone(fixes), func(f store.Correction) bool { return newer[f.Ref] }), event, counts)
 			})
 		}
 		if err != nil {
 			return err
 		}
+		c.result.Newer += int64(len(newer))
 		if c.progress != nil {
 			c.progress(c.detail.Letters)
 		}

@@ -23,9 +23,13 @@ type Result struct {
 	Skipped   Skipped `json:"skipped,omitzero"`
 	// Uncorrected are the letters on which the correction failed. They stay dead.
 	Uncorrected Skipped `json:"uncorrected,omitzero"`
-	// DryRun means that the counts are what would be changed. Samples then holds the first few letters.
+	// Newer counts the letters that were found to match, and stay dead because they died too late: see [Selection.AsOf].
+	Newer int64 `json:"newer,omitempty"`
+	// DryRun means that the counts are what would be changed. Samples then holds
+	// the first few letters, and AsOf is for the [Selection] of the real change.
 	DryRun  bool     `json:"dry_run,omitempty"`
 	Samples []Sample `json:"samples,omitempty"`
+	AsOf    string   `json:"as_of,omitempty"`
 }
 
 // Sample is a letter that a dry run picked.

@@ -48,6 +48,8 @@ type Detail struct {
 	Corrected []byte `json:"-"`
 	// Origin is set if the record has the headers of a dead-letter topic.
 	Origin *Origin `json:"origin,omitempty"`
+	// AsOf, in a [Selection] of this ID, has the change refused if the letter has died again since.
+	AsOf string `json:"as_of"`
 }
 
 // Attempt is one failure.
@@ -102,6 +104,7 @@ func (d *Desk) Get(ctx context.Context, id spillway.ID) (*Detail, error) {
 	}
 	l := letters[0]
 	detail := &Detail{Letter: newLetter(p, l, holds[id.Offset]), State: states[0], Reason: l.Reason, Corrected: l.Corrected, Held: []spillway.ID{}}
+	detail.AsOf = d.spill.FormatMark(l.Mark())
 	for _, a := range l.History {
 		detail.History = append(detail.History, Attempt(a))
 	}

@@ -37,6 +37,11 @@ type Selection struct {
 	// All and Filter go through the letters in order of ID, a page to a transaction.
 	All bool
 	Filter
+	// AsOf, from a [Summary], a [Detail] or a dry run, leaves out the letters that
+	// have died since that was read, also those that have died again. If such a
+	// letter is named by ID, nothing is changed. Without AsOf, All and Filter
+	// leave out those that die after the call has begun.
+	AsOf string
 }
 
 // Skipped counts the letters that were left out because an expression failed
@@ -66,6 +71,8 @@ func (s Selection) Validate() error {
 		return errors.New("no dead letters are picked: give their IDs, --cause ID, --where EXPR or --all")
 	case ways > 1:
 		return errors.New("dead letters are picked in two ways: give only one of IDs, --all, and filters such as --cause and --where")
+	case s.AsOf != "" && !store.IsMark(s.AsOf):
+		return fmt.Errorf("--as-of: %q is not what a count gave. Copy the whole word from a dry run, or from as_of in a summary's JSON", text.Clip(s.AsOf, 40))
 	case len(s.IDs) > mostAtOnce:
 		return fmt.Errorf("%s IDs are too many: give at most %s at a time", text.Count(int64(len(s.IDs))), text.Count(mostAtOnce))
 	}

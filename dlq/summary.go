@@ -56,6 +56,8 @@ type Summary struct {
 	// Total counts all the spill's dead letters, whatever the filter.
 	Total   int64   `json:"total"`
 	Skipped Skipped `json:"skipped,omitzero"`
+	// AsOf, in a [Selection], keeps a change to the letters that Count and Causes have counted.
+	AsOf string `json:"as_of"`
 }
 
 func causeName(id int64) string { return fmt.Sprintf("%012x", id) }
@@ -94,10 +96,12 @@ func (d *Desk) Summary(ctx context.Context, opts SummaryOptions) (*Summary, erro
 		return nil, err
 	}
 	sum, all := &Summary{Causes: []Cause{}, Total: snap.Count(spillway.Dead)}, tallies{}
+	mark := store.MarkOf(snap.Partitions)
 	if opts.Filter == (Filter{}) {
-		err = d.tallyAll(ctx, snap.Partitions, all)
+		err = d.tallyAll(ctx, snap.Partitions, all, mark)
 	} else {
 		err = d.scan(ctx, snap.Partitions, spillway.ID{}, opts.Filter, &sum.Skipped, func(p *store.Partition, letters []*store.Letter) (bool, error) {
+			letters = covered(letters, mark)
 			holds, err := d.spill.HeldCounts(ctx, p.ID, offsetsOf(letters))
 			for _, l := range letters {
 				all.add(p, store.Tally{Cause: store.CauseID(l.Cause), Letters: 1, Holds: holds[l.Offset], Example: l.Offset, First: l.First, Last: l.Last})
@@ -108,6 +112,7 @@ func (d *Desk) Summary(ctx context.Context, opts SummaryOptions) (*Summary, erro
 	if err != nil {
 		return nil, err
 	}
+	sum.AsOf = d.spill.FormatMark(mark)
 	for _, t := range slices.SortedFunc(maps.Values(all), func(a, b *tally) int {
 		return cmp.Or(cmp.Compare(b.Letters, a.Letters), cmp.Compare(a.Cause, b.Cause))
 	}) {
@@ -126,15 +131,18 @@ func (d *Desk) Summary(ctx context.Context, opts SummaryOptions) (*Summary, erro
 		}
 		sum.Causes = append(sum.Causes, Cause{example.CauseID, example.Cause, t.Letters, t.Holds, t.First, t.Last, *example})
 	}
+	if opts.Filter == (Filter{}) {
+		sum.Total = sum.Count // It is the later count, and the one that AsOf stands for.
+	}
 	return sum, nil
 }
 
-func (d *Desk) tallyAll(ctx context.Context, parts []*store.Partition, all tallies) error {
+func (d *Desk) tallyAll(ctx context.Context, parts []*store.Partition, all tallies, mark store.Mark) error {
 	for _, p := range parts {
 		if p.Count(spillway.Dead) == 0 {
 			continue
 		}
-		found, err := d.spill.Tallies(ctx, p.ID)
+		found, err := d.spill.Tallies(ctx, p.ID, mark)
 		if err != nil {
 			return err
 		}

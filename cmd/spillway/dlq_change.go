@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -54,7 +55,8 @@ func newDLQDiscard(a *app) *cobra.Command {
 		Short: "Give up on dead letters, and free the records that they hold",
 		Long: `Give up on dead letters: they are never delivered, and cannot be redriven. The records that they
 hold become pending. Their bytes stay in the store, where dlq show finds them. If an ID is not a
-dead letter, nothing is changed. Try it with --dry-run first.`,
+dead letter, nothing is changed. Letters that die after it has begun are left alone. Try it with
+--dry-run first, which gives the --as-of that keeps it to the letters that were counted.`,
 		Example: `  spillway dlq discard orders:3:1042 --reason "a test order"
   spillway dlq discard --cause 3f9a1c07be52 --reason "cancelled by the customer" --dry-run`,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -108,7 +110,11 @@ func (d deed) line(r dlq.Result) string {
 }
 
 func leftOut(r dlq.Result) []step {
-	return append(skippedSteps(r.Skipped), leftOutSteps(r.Uncorrected, "that cannot be corrected")...)
+	steps := append(skippedSteps(r.Skipped), leftOutSteps(r.Uncorrected, "that cannot be corrected")...)
+	if r.Newer > 0 {
+		steps = append(steps, step{Why: "Left out " + text.Plural(r.Newer, "dead letter") + " that died after the count."})
+	}
+	return steps
 }
 
 func writeSamples(w io.Writer, r dlq.Result) {
@@ -125,6 +131,9 @@ func writeSamples(w io.Writer, r dlq.Result) {
 
 // reportChange prints what a command did to dead letters, also where it failed part of the way.
 func (a *app) reportChange(ctx context.Context, d desk, did deed, result dlq.Result, err error) error {
+	if errors.Is(err, dlq.ErrNoField) {
+		return usage("%v", err)
+	}
 	if err != nil {
 		if result.Letters > 0 && !result.DryRun {
 			a.notify(did.line(result) + " Then it stopped: run the same command again for the rest.")
@@ -152,6 +161,9 @@ func (a *app) reportChange(ctx context.Context, d desk, did deed, result dlq.Res
 	}{ledger, result, a.restSteps(ledger, steps)}
 	if result.DryRun {
 		out.Next = append(leftOut(result), step{Why: "Nothing was changed, because of --dry-run."})
+		if result.Letters > 0 {
+			out.Next = append(out.Next, step{Why: "To change these and none that dies meanwhile, run it with this in the place of --dry-run: --as-of " + result.AsOf})
+		}
 	}
 	err = a.print(out, func(w io.Writer) {
 		if result.Letters+result.Uncorrected.Count == 0 {

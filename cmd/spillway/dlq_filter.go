@@ -29,6 +29,9 @@ func (a *app) checkFilter() error {
 			return usage("--%s is empty: give it a value, or leave it out. To redrive or discard every dead letter, use --all", name)
 		}
 	}
+	if a.typed["as-of"] && a.cmd.Flags().Lookup("as-of").Value.String() == "" {
+		return usage("--as-of is empty: give it the mark from a dry run, or leave it out")
+	}
 	return nil
 }
 
@@ -78,6 +81,7 @@ func (s *selection) add(f *pflag.FlagSet) {
 	f.SortFlags = false
 	f.BoolVar(&s.All, "all", false, "every dead letter of the spill")
 	addFilter(f, &s.Filter)
+	f.StringVar(&s.AsOf, "as-of", "", "leave out those that have died since the dry run that gave this `MARK`")
 	f.BoolVar(&s.dryRun, "dry-run", false, "say what would be changed, and change nothing")
 }
 

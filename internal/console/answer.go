@@ -110,7 +110,7 @@ func respond(w http.ResponseWriter, v any, err error) {
 		_, _ = w.Write(content) // It fails only if the client has left.
 	case err == nil:
 		writeJSON(w, http.StatusOK, v)
-	case errors.Is(err, errRequest), errors.Is(err, replay.ErrUsage):
+	case errors.Is(err, errRequest), errors.Is(err, replay.ErrUsage), errors.Is(err, dlq.ErrNoField):
 		refuse(w, http.StatusBadRequest, "bad_request", err.Error())
 	case errors.Is(err, store.ErrNoSpill):
 		refuse(w, http.StatusNotFound, "no_spill", err.Error())

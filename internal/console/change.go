@@ -48,6 +48,10 @@ func change[B body](s *Server, apply func(context.Context, call, B) (any, error)
 			refuse(w, http.StatusUnsupportedMediaType, "bad_request", "a change needs the header Content-Type: application/json")
 			return
 		}
+		if r.URL.RawQuery != "" { // Ignored, a filter there would leave the change wider than was meant.
+			refuse(w, http.StatusBadRequest, "bad_request", "nothing was changed: a change takes no parameters in its address. Put them in its body")
+			return
+		}
 		source, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
 		if _, large := errors.AsType[*http.MaxBytesError](err); large {
 			refuse(w, http.StatusRequestEntityTooLarge, "too_large", "a request may have "+text.Bytes(maxBody)+" at most")
@@ -93,9 +97,7 @@ func decode[B body](source []byte, b *B) error {
 // signed returns the call with a handle on the same store, whose audit events say who asked.
 func (c call) signed(name string) call {
 	address, _, _ := net.SplitHostPort(c.RemoteAddr) // A listener's own addresses always split.
-	own := *(*store.Store)(c.store)
-	own.SetCommand(report.ConsoleCommand(name, address))
-	c.store = (*staging.Store)(&own)
+	c.store = (*staging.Store)((*store.Store)(c.store).WithCommand(report.ConsoleCommand(name, address)))
 	return c
 }
 

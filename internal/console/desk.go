@@ -103,6 +103,8 @@ type redriveBody struct {
 	Cause string        `json:"cause"`
 	Key   string        `json:"key"`
 	Where string        `json:"where"`
+	// AsOf is a pointer so that an empty one, as a script's unset variable gives, is not taken for none.
+	AsOf *string `json:"as_of"`
 }
 
 type discardBody struct {
@@ -123,6 +125,12 @@ func (s *Server) discard(ctx context.Context, c call, b discardBody) (any, error
 
 func (s *Server) resolve(ctx context.Context, c call, b redriveBody, do func(*dlq.Desk, dlq.Selection) (dlq.Result, error)) (any, error) {
 	which := dlq.Selection{IDs: b.IDs, All: b.All, Filter: dlq.Filter{Cause: b.Cause, Key: b.Key, Where: b.Where}}
+	if b.AsOf != nil {
+		which.AsOf = *b.AsOf
+		if which.AsOf == "" {
+			return nil, wrong("nothing was changed: as_of is empty. Take it from the answer of causes, or leave it out")
+		}
+	}
 	if err := which.Validate(); err != nil {
 		return nil, wrong("%v", err)
 	}

@@ -43,7 +43,7 @@ func (s *Server) spill(ctx context.Context, c call) (any, error) {
 	}
 	set := snap.Settings
 	return map[string]any{
-		"now": snap.Now.UTC(), "read_only": s.config.ReadOnly, "status": status, "meanings": s.config.Meanings,
+		"uuid": c.spill.UUID, "now": snap.Now.UTC(), "read_only": s.config.ReadOnly, "status": status, "meanings": s.config.Meanings,
 		"tuning": tuning{Rate: &set.Rate, Workers: &set.Workers, SlowCall: new(set.SlowCall.Seconds())},
 	}, nil
 }

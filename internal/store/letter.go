@@ -43,6 +43,30 @@ type Letter struct {
 	Corrected  []byte
 	// Reason is why it was discarded.
 	Reason string
+
+	// died is the serial that its partition got with its last death: see [Mark].
+	// It is 0 where the store has none, which is earlier than any mark.
+	died int64
+	// wasDead means that its row says dead already.
+	wasDead bool
+}
+
+// storedAttempt is the JSON of a letter's history, whose last attempt holds the letter's died.
+type storedAttempt struct {
+	Attempt
+	Serial int64 `json:"serial,omitempty"`
+}
+
+func (l *Letter) storedHistory() string {
+	var history []storedAttempt
+	for _, a := range l.History {
+		history = append(history, storedAttempt{Attempt: a})
+	}
+	if len(history) == 0 { // The serial needs a place all the same.
+		history = []storedAttempt{{Attempt: Attempt{l.Last, l.Class, l.Error}}}
+	}
+	history[len(history)-1].Serial = l.died
+	return toJSON(history)
 }
 
 // Attempt is one failed call.
@@ -70,9 +94,12 @@ var letterTable = database.Table{
 func (tx *Tx) SaveLetters(letters []*Letter) error {
 	rows := make([][]any, len(letters))
 	for i, l := range letters {
+		if l.State == LetterDead && !l.wasDead {
+			l.died = tx.Partition(l.Part).serial + 1 // A death changes the counters, so the commit raises the serial.
+		}
 		rows[i] = []any{
 			l.Part, l.Offset, string(l.State), string(l.Class), l.Error, l.Cause, l.Attempts, l.First.UnixMilli(), l.Last.UnixMilli(),
-			toJSON(l.History), flag(l.Published), l.Redrive, l.Correction, l.Corrected, l.Reason, CauseID(l.Cause),
+			l.storedHistory(), flag(l.Published), l.Redrive, l.Correction, l.Corrected, l.Reason, CauseID(l.Cause),
 		}
 	}
 	return tx.Conn.Insert(letterTable, rows)
@@ -171,7 +198,12 @@ func (s *Spill) readLetters(c *database.Conn, where string, args ...any) (letter
 			l := row
 			l.First, l.Last, l.Published, l.Corrected = time.UnixMilli(first).UTC(), time.UnixMilli(last).UTC(), published != 0, corrected
 			letters = append(letters, &l)
-			damaged = s.fromJSON("a dead letter's history", history, &l.History)
+			var attempts []storedAttempt
+			damaged = s.fromJSON("a dead letter's history", history, &attempts)
+			for _, a := range attempts {
+				l.History, l.died = append(l.History, a.Attempt), a.Serial
+			}
+			l.wasDead = l.State == LetterDead
 			return damaged == nil
 		}); err != nil {
 		return nil, err

@@ -68,19 +68,15 @@ type Tally struct {
 	First, Last time.Time
 }
 
-// Tallies counts a partition's dead letters by cause.
-func (s *Spill) Tallies(ctx context.Context, part int64) (tallies []Tally, err error) {
-	err = s.db.Read(ctx, func(c *database.Conn) error {
-		tallies = nil
-		var t Tally
-		var first, last int64
-		return c.Query("SELECT cause_id, count(*), min(record_offset), min(first_at), max(last_at) FROM spillway_dead_letters WHERE part = ? AND state = ? GROUP BY cause_id",
-			[]any{part, string(LetterDead)}, []any{&t.Cause, &t.Letters, &t.Example, &first, &last}, func() bool {
-				t.First, t.Last = time.UnixMilli(first).UTC(), time.UnixMilli(last).UTC()
-				tallies = append(tallies, t)
-				return true
-			})
-	})
+func readTallies(c *database.Conn, part int64) (tallies []Tally, err error) {
+	var t Tally
+	var first, last int64
+	err = c.Query("SELECT cause_id, count(*), min(record_offset), min(first_at), max(last_at) FROM spillway_dead_letters WHERE part = ? AND state = ? GROUP BY cause_id",
+		[]any{part, string(LetterDead)}, []any{&t.Cause, &t.Letters, &t.Example, &first, &last}, func() bool {
+			t.First, t.Last = time.UnixMilli(first).UTC(), time.UnixMilli(last).UTC()
+			tallies = append(tallies, t)
+			return true
+		})
 	return tallies, err
 }
 

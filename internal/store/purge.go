@@ -20,6 +20,9 @@ const (
 // all but [Store.Sweep]. Its events stay, and the last has allow's detail,
 // which must give the spill's name as "spill".
 func (s *Spill) Retire(ctx context.Context, allow func(*Snapshot) (detail any, err error)) error {
+	if err := s.db.UseReserve(ctx); err != nil {
+		return err
+	}
 	allowed := false
 	err := s.Update(ctx, Lock{Spill: true}, func(tx *Tx) (err error) {
 		snap := Snapshot{Settings: *tx.Settings}
@@ -79,6 +82,9 @@ func (s *Store) Sweep(ctx context.Context, progress func(done, total int64)) (re
 	if err != nil {
 		return 0, err
 	}
+	if err := s.db.UseReserve(ctx); err != nil {
+		return 0, err
+	}
 	var total int64
 	for _, p := range parts {
 		total += p.staged
@@ -112,7 +118,7 @@ func (s *Store) Sweep(ctx context.Context, progress func(done, total int64)) (re
 	return records, nil
 }
 
-// deleteAll deletes an owner's rows in order, about so many in each statement.
+// deleteAll deletes an owner's rows in order, about so many in each statement, or fewer if the disk has no room for that.
 func (s *Store) deleteAll(ctx context.Context, table, owner, order string, id, rows int64, deleted func(int64)) error {
 	// Each step begins where the last ended, or it would read past all that is deleted.
 	where, args := " FROM "+table+" WHERE "+owner+" = ?", []any{id}
@@ -120,7 +126,7 @@ func (s *Store) deleteAll(ctx context.Context, table, owner, order string, id, r
 	for more := true; more; {
 		var last any
 		var n int64
-		if err := s.db.Statement(ctx, func(c *database.Conn) (err error) {
+		err := s.db.Statement(ctx, func(c *database.Conn) (err error) {
 			if more, err = c.Row("SELECT "+order+where+" ORDER BY "+order+" LIMIT 1 OFFSET ?", append(slices.Clip(args), rows-1), &last); err != nil {
 				return err
 			}
@@ -130,7 +136,12 @@ func (s *Store) deleteAll(ctx context.Context, table, owner, order string, id, r
 				n, err = c.Exec("DELETE"+where, args...)
 			}
 			return err
-		}); err != nil {
+		})
+		if s.db.TooLarge(err) && rows > 1 {
+			rows, more = max(1, rows/4), true
+			continue
+		}
+		if err != nil {
 			return err
 		}
 		deleted(n)
@@ -151,7 +162,7 @@ func (s *Store) Purged(ctx context.Context) (spills []*Spill, err error) {
 		return c.Query("SELECT spill, detail FROM spillway_events WHERE action = 'purge' ORDER BY id", nil, []any{&id, &detail}, func() bool {
 			var was struct{ Spill string }
 			if json.Unmarshal([]byte(detail), &was) == nil {
-				spills = append(spills, &Spill{store: s, db: s.db, ID: id, Name: was.Spill})
+				spills = append(spills, s.bind(Spill{ID: id, Name: was.Spill}))
 			}
 			return true
 		})

@@ -41,7 +41,7 @@ func (m *serials) now() int64 {
 // witness notes committed rows. It fails if one is older than a row that was
 // seen before began, the time at which the query for them was sent.
 func (s *Spill) witness(parts []*Partition, began int64) error {
-	m := &s.store.serials
+	m := s.store.serials
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.seen == nil {

@@ -26,18 +26,19 @@ var ErrNoSpill = errors.New("no such spill")
 // ErrWhichSpill is in the chain of the error for a store with several spills, where none was named.
 var ErrWhichSpill = errors.New("several spills")
 
-// Store is an open store. It is safe for concurrent use.
+// Store is an open store. It is safe for concurrent use. All that changes in it
+// is behind a pointer, so a copy is the same store and shares its locks.
 type Store struct {
 	db      *database.DB
 	schema  database.Schema
 	command string
-	serials serials
+	serials *serials
 }
 
 // Open connects to a store, and migrates one that an older release wrote. It
 // creates nothing: the first [Store.Create] does.
 func Open(ctx context.Context, adapter database.Adapter) (*Store, error) {
-	s := &Store{db: &database.DB{Adapter: adapter}}
+	s := &Store{db: &database.DB{Adapter: adapter}, serials: new(serials)}
 	if err := s.open(ctx); err != nil {
 		_ = s.db.Close()
 		return nil, err
@@ -62,10 +63,17 @@ func (s *Store) DB() *database.DB { return s.db }
 // SetCommand sets what the audit trail gives as the command, before the first use. It must hold no secret.
 func (s *Store) SetCommand(line string) { s.command = text.Safe(line) }
 
+// WithCommand returns the same store, whose audit events give another command.
+func (s *Store) WithCommand(line string) *Store {
+	other := *s
+	other.SetCommand(line)
+	return &other
+}
+
 // Spill is one named piece of work in a store. Its fields never change.
 type Spill struct {
 	store *Store
-	db    *database.DB
+	db    spillDB
 	ID    int64
 	Name  string
 	UUID  string
@@ -88,14 +96,14 @@ func (s *Store) Spills(ctx context.Context) (spills []*Spill, err error) {
 	}
 	err = s.db.Read(ctx, func(c *database.Conn) error {
 		spills = nil
-		row := Spill{store: s, db: s.db}
+		var row Spill
 		var created int64
 		var settings []byte
 		return c.Query("SELECT id, name, uuid, group_name, address, created_at, settings FROM spillway_spills ORDER BY name", nil,
 			[]any{&row.ID, &row.Name, &row.UUID, &row.Group, &row.Address, &created, &settings}, func() bool {
-				spill := row
+				spill := s.bind(row)
 				spill.Created, spill.Imported = time.UnixMilli(created), importedFrom(settings)
-				spills = append(spills, &spill)
+				spills = append(spills, spill)
 				return true
 			})
 	})

@@ -34,6 +34,9 @@ func Run(t *testing.T, place func(testing.TB) Opener) {
 		"NewerRelease":          newerRelease,
 		"Migration":             migration,
 		"SizeAndReclaim":        sizeAndReclaim,
+		"DroppedAndMadeAgain":   droppedAndMadeAgain,
+		"PurgedAndMadeAgain":    purgedAndMadeAgain,
+		"MarksTellLaterDeaths":  marksTellLaterDeaths,
 		"UniqueKeys":            uniqueKeys,
 	} {
 		t.Run(name, func(t *testing.T) {

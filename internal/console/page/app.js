@@ -1,5 +1,6 @@
 import { at, every, get, setToken } from './api.js';
 import { calculator } from './calculator.js';
+import { closeDialogs, tell } from './confirm.js';
 import { card, field, h, notice, patch, remembered } from './dom.js';
 import { clock, count, sentence } from './format.js';
 import { letter } from './letter.js';
@@ -41,6 +42,7 @@ function route() {
 // each second, and returns the function that draws it.
 function show() {
   leave.abort();
+  closeDialogs();
   leave = new AbortController();
   const place = { ...route(), signal: leave.signal };
   const live = { stale: true };
@@ -58,6 +60,10 @@ function show() {
   every(1, place.signal, async () => {
     try {
       const data = await get(place.spill ? at(place.spill) : 'spills');
+      if (live.data && data.uuid !== live.data.uuid && !place.signal.aborted) {
+        tell('warn', `Spill ${place.spill} has been deleted and made again. This page shows the new one.`);
+        return show();
+      }
       Object.assign(live, { data, at: Date.now(), readOnly: data.read_only, error: null });
     } catch (error) {
       live.error = error;
@@ -93,6 +99,7 @@ let tried = false;
 
 function signIn() {
   leave.abort();
+  closeDialogs();
   for (const id of ['nav', 'pulse', 'trouble']) patch($(id));
   document.title = 'Spillway';
   $('view').classList.remove('stale');

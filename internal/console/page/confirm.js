@@ -4,14 +4,25 @@ import { clock, sentence } from './format.js';
 
 // confirmChange asks before it posts to path. body turns the form's values into the request, and
 // done turns the answer into a sentence. A refusal is shown in the dialog, which stays open.
-export function confirmChange({ title, text, fields = [], verb, danger, path, body = () => ({}), done }) {
+// If ready is given, nothing can be confirmed until it has resolved, to the title that is then asked.
+export function confirmChange({ title, ready, text, fields = [], verb, danger, path, body = () => ({}), done }) {
   const problem = h('div', { role: 'alert' });
   const cancel = h('button', { type: 'button', autofocus: fields.length === 0, onclick: () => dialog.close() }, 'Cancel');
   const submit = h(`button.${danger ? 'danger' : 'primary'}`, { type: 'submit' }, verb);
-  const form = h('form', h('h2', { id: 'question' }, title), text, fields,
+  const question = h('h2', { id: 'question' }, title);
+  const form = h('form', question, text, fields,
     field('Your name', { name: 'by', maxlength: 60, value: remembered('localStorage', 'by') }, 'Optional, for the audit trail.'),
     problem, h('div.actions', cancel, submit));
-  const dialog = h('dialog', { 'aria-labelledby': 'question', onclose: () => dialog.remove(), oncancel: () => !submit.disabled }, form);
+  const dialog = h('dialog', { 'aria-labelledby': 'question', onclose: () => dialog.remove(), oncancel: () => !cancel.disabled }, form);
+  if (ready) {
+    submit.disabled = true;
+    patch(problem, h('p.note', 'Counting…'));
+    ready.then((counted) => {
+      patch(question, counted);
+      patch(problem);
+      submit.disabled = false;
+    }, (error) => patch(problem, notice('bad', 'Nothing can be changed.', sentence(error.message))));
+  }
   form.onsubmit = async (event) => {
     event.preventDefault();
     const values = Object.fromEntries(new FormData(form));
@@ -23,12 +34,20 @@ export function confirmChange({ title, text, fields = [], verb, danger, path, bo
       tell('good', done(answer));
     } catch (error) {
       patch(problem, notice('bad', 'It failed.', sentence(error.message)));
-      if (!dialog.open) tell('bad', sentence(error.message));
+      if (!dialog.open) tell('bad', `${question.textContent} It failed: ${sentence(error.message)}`);
       submit.disabled = cancel.disabled = false;
     }
   };
   document.body.append(dialog);
   dialog.showModal();
+}
+
+// closeDialogs drops the questions that are open. A change that has been confirmed goes on, and tells its result.
+export function closeDialogs() {
+  for (const dialog of document.querySelectorAll('dialog')) {
+    dialog.close();
+    dialog.remove();
+  }
 }
 
 export function tell(tone, message) {

@@ -26,7 +26,7 @@ export function letter(root, { spill, id }, live) {
       h('div.spread',
         h('div', h('h1', id, l && h(`span.pill.state.${l.state === 'dead' ? 'bad' : l.state === 'delivered' ? 'good' : ''}`, l.state)),
           h('a', { href: `#/${at(spill, 'dead-letters')}` }, `All dead letters of ${spill}`)),
-        l?.state === 'dead' && resolvers(spill, live, { which: { ids: [id] }, what: id, kind: 'primary', after: load })),
+        l?.state === 'dead' && resolvers(spill, live, { which: { ids: [id] }, counted: l, what: () => id, kind: 'primary', after: load })),
       error && !live.error ? notice('bad', 'This dead letter cannot be read.', sentence(error.message)) : !l ? h('p.note', live.error ? 'Not known.' : 'Loading…') : [
         h('div.pair',
           card('Why it died', facts([

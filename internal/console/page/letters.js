@@ -35,11 +35,12 @@ export function letters(root, { spill, params }, live) {
     away = Boolean(live.error);
     const dead = live.stale ? null : live.data.status.states.dead;
     const total = summary?.total;
+    const countedAt = `counted at ${clock(readAt)} UTC`;
     patch(head,
       h('div.spread',
         h('div', h('h1', 'Dead letters'), h('p.note', `Of ${spill}`, total != null && `, as read at ${clock(readAt)} UTC`)),
         h('div.actions', h('button', { onclick: load }, 'Refresh'),
-          total > 0 && !cause && !where && resolvers(spill, live, { which: { all: true }, what: `all dead letters (${count(dead)} now)`, label: ' all', after: load }))),
+          total > 0 && !cause && !where && resolvers(spill, live, { which: { all: true }, counted: summary, what: (n) => `the ${plural(n, 'dead letter')} ${countedAt}`, label: ' all', after: load }))),
       dead != null && total != null && dead !== total && notice('warn', `The spill now has ${plural(dead, 'dead letter')}.`, 'Refresh to see what has changed.'));
 
     listCard.hidden = total === 0;
@@ -53,11 +54,17 @@ export function letters(root, { spill, params }, live) {
         h('div.size', h('b', count(c.count)), bar(`${count(c.count)} of ${count(total)}`, [['dead', c.count / total]])),
         h('div.what', h('a.cause', { href: link({ cause: c.id }) }, c.cause),
           h('p.note', `${c.holds ? `Holding ${plural(c.holds, 'record')} · ` : ''}first ${moment(c.first_at)} · last ${moment(c.last_at)}`)),
-        resolvers(spill, live, { which: { cause: c.id }, what: `every dead letter of this cause (${count(c.count)} when counted)`, detail: c.cause, after: load }))))));
+        resolvers(spill, live, {
+          which: { cause: c.id }, counted: { count: c.count, as_of: summary.as_of },
+          what: (n) => `the ${plural(n, 'dead letter')} of this cause ${countedAt}`, detail: c.cause, after: load,
+        }))))));
 
     const rows = page?.dead_letters;
     patch(listTitle, h('h2', cause ? 'Records with this cause' : 'Records'), where && rows?.length > 0 &&
-      resolvers(spill, live, { which: { cause, where }, what: 'every dead letter that matches, on all pages', detail: where, label: ' matches', after: load }));
+      resolvers(spill, live, {
+        which: { cause, where }, counted: () => get(at(spill, 'causes'), { cause, where, limit: 1 }, 70),
+        what: (n) => `the ${n == null ? 'matching dead letters' : plural(n, 'matching dead letter')}`, detail: where, label: ' matches', after: load,
+      }));
     patch(list, !rows ? pending(page, 'The dead letters') : [
       page.skipped && notice('warn', `The expression failed on ${plural(page.skipped.count, 'dead letter')}.`, `The first is ${page.skipped.first}: ${page.skipped.error}`),
       rows.length ? table(['Record', 'Class', 'Error', '#Attempts', '#Holds', 'Last (UTC)'], rows.map((l) => [

@@ -1,0 +1,67 @@
+package store
+
+import (
+	"context"
+
+	"github.com/spillway/spillway/internal/database"
+)
+
+// spillDB is the database as one spill uses it. A store that is deleted and made
+// again gives out the same IDs, to spills, partitions and workers alike, so each
+// use first checks that the spill's ID still has the spill's UUID.
+type spillDB struct {
+	*database.DB
+	spill *Spill
+}
+
+// bind returns the spill as one of this store's.
+func (s *Store) bind(spill Spill) *Spill {
+	spill.store, spill.db = s, spillDB{s.db, &spill}
+	return &spill
+}
+
+func (d spillDB) Write(ctx context.Context, fn func(*database.Conn) error) error {
+	return d.DB.Write(ctx, d.spill.ifPresent(fn))
+}
+
+func (d spillDB) Statement(ctx context.Context, fn func(*database.Conn) error) error {
+	return d.DB.Statement(ctx, d.spill.ifPresent(fn))
+}
+
+func (d spillDB) Read(ctx context.Context, fn func(*database.Conn) error) error {
+	return d.DB.Read(ctx, d.spill.ifPresent(fn))
+}
+
+func (d spillDB) Snapshot(ctx context.Context, fn func(*database.Conn) error) error {
+	return d.DB.Snapshot(ctx, d.spill.ifPresent(fn))
+}
+
+func (s *Spill) ifPresent(fn func(*database.Conn) error) func(*database.Conn) error {
+	if s.UUID == "" { // It comes from Store.Purged.
+		return fn
+	}
+	return func(c *database.Conn) error {
+		var uuid string
+		if _, err := c.Row("SELECT uuid FROM spillway_spills WHERE id = ?", []any{s.ID}, &uuid); err != nil {
+			return err
+		}
+		if uuid != s.UUID {
+			return s.whyGone(c, uuid != "")
+		}
+		return fn(c)
+	}
+}
+
+// whyGone tells a purge, which leaves an event and never frees the spill's ID, from another store in this one's place.
+func (s *Spill) whyGone(c *database.Conn, idTaken bool) error {
+	var event int64
+	purged, err := c.Row("SELECT id FROM spillway_events WHERE spill = ? AND action = 'purge'", []any{s.ID}, &event)
+	if err != nil {
+		return err
+	}
+	if purged && !idTaken {
+		return s.purged()
+	}
+	return Sentence(ErrNoSpill, "store %s has been deleted and made again, or replaced, since this command opened spill %s. %s",
+		s.db.Location(), s.Name, database.AfterDeletion)
+}
