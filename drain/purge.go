@@ -53,8 +53,14 @@ func Purge(ctx context.Context, st *staging.Store, opts PurgeOptions) (result Pu
 	}
 	spill, err := s.Spill(ctx, opts.Spill)
 	// Without a name, a rerun must not take the store's next spill for the one that was meant.
-	if unswept && (opts.Spill == "" || errors.Is(err, store.ErrNoSpill)) {
+	if unswept && (opts.Spill == "" && (err == nil || errors.Is(err, store.ErrWhichSpill)) || errors.Is(err, store.ErrNoSpill)) {
 		spill, err = nil, nil
+	}
+	if errors.Is(err, store.ErrNoSpill) { // An earlier purge may have deleted every row, and been stopped before it gave the space back.
+		finish, errFinish := leftSpace(ctx, s, opts.Spill)
+		if finish || errFinish != nil {
+			err = errFinish
+		}
 	}
 	if err != nil {
 		return result, err
@@ -79,6 +85,15 @@ func Purge(ctx context.Context, st *staging.Store, opts PurgeOptions) (result Pu
 		result.BytesAfter, err = s.DB().Size(ctx)
 	}
 	return result, s.DB().Explain(err)
+}
+
+// leftSpace reports whether the spill, or any if none is named, has been purged from a store that still takes its space.
+func leftSpace(ctx context.Context, s *store.Store, name string) (bool, error) {
+	purged, err := s.Purged(ctx)
+	if err != nil || !slices.ContainsFunc(purged, func(sp *store.Spill) bool { return name == "" || sp.Name == name }) {
+		return false, err
+	}
+	return s.DB().Unreclaimed(ctx)
 }
 
 func (r *PurgeResult) retire(ctx context.Context, st *staging.Store, spill *store.Spill, confirm func(PurgeResult) error) error {

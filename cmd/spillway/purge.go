@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 
@@ -9,6 +10,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -23,7 +25,8 @@ func newPurge(a *app) *cobra.Command {
 
 It refuses, with exit 3, while a record is pending, held, dead or degraded, while a drain or a replay
 is running, or while a move of the group is unconfirmed. It does not touch the broker. If it is
-interrupted the spill is gone all the same, and running it again frees the rest of the space.`,
+interrupted the spill is gone all the same, and running it again frees the rest of the space.
+It works on a full disk, from the 1 MiB that a SQLite store keeps in reserve for it.`,
 		Example: `  spillway purge
   spillway purge --spill order-service --yes`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.purge(cmd.Context(), yes) },
@@ -37,10 +40,14 @@ func (a *app) purge(ctx context.Context, yes bool) error {
 	if err != nil {
 		return err
 	}
-	if sp, err := a.findSpill(ctx, st, a.spillName()); err == nil { // Without a spill there may be an earlier purge to finish.
-		if err := a.checkWholeSpill(ctx, sp); err != nil {
-			return err
-		}
+	sp, err := a.findSpill(ctx, st, a.spillName())
+	if err == nil {
+		err = a.checkWholeSpill(ctx, sp)
+	} else if errors.Is(err, store.ErrNoSpill) || errors.Is(err, store.ErrWhichSpill) { // There may be an earlier purge to finish.
+		err = nil
+	}
+	if err != nil {
+		return err
 	}
 	result, err := drain.Purge(ctx, st, drain.PurgeOptions{Spill: a.spillName(), Progress: a.progressAs("Purging"), Confirm: func(r drain.PurgeResult) error {
 		if !yes {
@@ -84,7 +91,11 @@ func writePurged(w io.Writer, r drain.PurgeResult) {
 	writeLedger(w, r.Ledger)
 	if n := r.States[spillway.Unclaimed]; n > 0 {
 		fmt.Fprintln(w)
-		say(w, "%s never claimed, and left to the application. Of any that have expired at the broker, this spill is the last copy.", text.Plural(n, "record")+verb(n, " was", " were"))
+		say(w, "%s never claimed, and left to the application.", text.Plural(n, "record")+verb(n, " was", " were"))
+	}
+	if r.States[spillway.Unclaimed]+r.States[spillway.Released] > 0 && !r.Purged {
+		fmt.Fprintln(w)
+		say(w, "Purge does not ask the broker. Of any unclaimed or released records that it has lost, to retention or a truncation, this spill is the last copy: spillway verify shows that.")
 	}
 	n := r.States[spillway.Filtered]
 	if n == 0 {

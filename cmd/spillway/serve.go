@@ -42,6 +42,11 @@ HTTP: on a network that you do not trust, use an SSH tunnel or a proxy with TLS.
 }
 
 func (a *app) serve(ctx context.Context, o *serveFlags) error {
+	for name, value := range map[string]string{"token": o.token, "token-file": o.tokenFile} {
+		if a.typed[name] && value == "" { // As an unset shell variable gives.
+			return usage("--%s is empty, which would leave the console open to every user of this machine. Give it a value, or leave it out", name)
+		}
+	}
 	config, address, err := o.access()
 	if err != nil {
 		return err

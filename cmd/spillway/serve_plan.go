@@ -104,6 +104,9 @@ func (calculator) Figures(r *lag.Report) map[string]string {
 	f := planFigures{known: map[string]bool{"within": true, "message-size": true, "retention-bytes": true}}
 	figuresOf(&f.Input)
 	f.take(r)
+	if f.rough { // The form could not say that it is rough, so the person gives it.
+		delete(f.known, "consumer-rate")
+	}
 	figures := written(f.Input)
 	maps.DeleteFunc(figures, func(name, _ string) bool { return !f.known[name] })
 	for name, rate := range map[string]float64{"produce-rate": f.ProduceRate, "consumer-rate": f.ConsumerRate} {

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
@@ -58,22 +57,8 @@ func (a *app) openStore(ctx context.Context) (*staging.Store, error) {
 	inner := (*store.Store)(st)
 	inner.SetCommand(a.commandLine())
 	inner.DB().Notify = a.notify
+	if inner.DB().NoRoom() && a.cmd.Name() != "purge" {
+		a.notifyOnce("The disk of store " + st.Location() + " is full. Make room before a drain or a replay: spillway purge deletes a settled spill, and works on a full disk.")
+	}
 	return st, nil
-}
-
-// checkStoreLasts refuses to claim records into a file that may vanish with its container.
-func (a *app) checkStoreLasts() error {
-	if a.given("store") || !inContainer() {
-		return nil
-	}
-	return usage("this is a container, where the default store %s may vanish with it, and the claimed records too. Give --store a database, or a file on a volume that lasts", defaultStore)
-}
-
-func inContainer() bool {
-	for _, mark := range []string{"/.dockerenv", "/run/.containerenv"} {
-		if _, err := os.Stat(mark); err == nil {
-			return true
-		}
-	}
-	return os.Getenv("KUBERNETES_SERVICE_HOST") != "" || os.Getenv("container") != ""
 }
