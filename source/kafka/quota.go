@@ -63,7 +63,7 @@ func (s *Source) send(ctx context.Context, node int32, req *kmsg.FetchRequest) (
 		pause := time.Duration(resp.ThrottleMillis) * time.Millisecond
 		if pause > 0 && s.config.Notify != nil {
 			s.quota.told.Do(func() {
-				s.config.Notify(fmt.Sprintf("The broker's quota limits how fast this reads, so it waits and fetches less. For more speed, %s: %s", raiseQuota, s.quotaCommand()))
+				s.config.Notify(fmt.Sprintf("The broker's quota limits how fast this reads, so it waits and fetches less. For more speed, %s. To see the clients' quotas: %s", raiseQuota, s.quotaCommand()))
 			})
 		}
 		refused := pause > 0 && resp.ErrorCode == 0 && len(resp.Topics) == 0
@@ -72,7 +72,7 @@ func (s *Source) send(ctx context.Context, node int32, req *kmsg.FetchRequest) (
 			return resp, nil
 		}
 		if starving >= s.quota.patience {
-			return nil, final{starved{fmt.Errorf("the quota of broker %d has let nothing be read for %s. Other clients use it up, or one batch is larger than it allows in about ten seconds: %s (%s)",
+			return nil, final{starved{fmt.Errorf("the quota of broker %d has let nothing be read for %s. Other clients use it up, or one batch is larger than it allows in about ten seconds: %s (see %s)",
 				node, text.Duration(starving), raiseQuota, s.quotaCommand())}}
 		}
 	}
