@@ -14,7 +14,7 @@ func TestPeekFindsRecordsInBatchesOfAnySize(t *testing.T) {
 	t.Parallel()
 	k, ctx := testserver.Kafka(t), t.Context()
 	sizes := []int{10, 3 << 20, 100 << 10, 10, 900 << 10}
-	topic := k.Topic(t, len(sizes), nil)
+	topic := k.Topic(t, len(sizes), testserver.AnyRecords())
 	client := k.Client(t, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchMaxBytes(8<<20), kgo.ProducerBatchCompression(kgo.NoCompression()))
 	want := map[spillway.Partition]spillway.Range{}
 	for p, size := range sizes {
