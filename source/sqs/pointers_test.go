@@ -39,7 +39,7 @@ func (e *emulator) pointers(t *testing.T) {
 	sh.run(3, "replay", "--to", "file:"+file)
 	require.Equal(t, 1, lines(file))
 	require.Contains(t, sh.run(0, "dlq", "list", "--json"), "s3://large/order-7")
-	sh.run(0, "dlq", "redrive", "--all", "--yes", "--to", "file:"+file, "--send-pointers")
+	sh.run(0, "dlq", "redrive", "--all", "--to", "file:"+file, "--send-pointers")
 	require.Equal(t, 2, lines(file))
 
 	sh, queue, _ := drained()
