@@ -13,6 +13,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
 	"github.com/spillway/spillway/internal/progress"
+	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/staging"
@@ -101,8 +102,9 @@ func (a *app) prepareDrain(ctx context.Context, flags *drainFlags) (*staging.Sto
 	}
 	_, flags.onQueue = src.(source.Queue)
 	claims := a.group != "" || flags.onQueue
-	if sp, err := a.findSpill(ctx, st, a.spillName()); err == nil && (a.spill != "" || len(a.topics) == 0) {
-		claims = claims || sp.Group != ""
+	sp, err := a.findSpill(ctx, st, a.spillName())
+	if !errors.Is(err, store.ErrNoSpill) && !errors.Is(err, store.ErrWhichSpill) && (a.spill != "" || len(a.topics) == 0) {
+		claims = claims || err != nil || sp.Group != "" // A spill that could not be read may have a group.
 	}
 	if claims && !flags.CopyOnly && !flags.dryRun {
 		if err := a.checkStoreLasts(); err != nil {
