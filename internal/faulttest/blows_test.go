@@ -3,6 +3,7 @@
 package faulttest
 
 import (
+	"fmt"
 	"slices"
 	"syscall"
 	"time"
@@ -97,13 +98,18 @@ func freeze(takeOver func(w *world, victim *process)) blow {
 		release()
 		victim.frozen = time.Now()
 		takeOver(w, victim)
-		victim.outlastLease()
+		w.awaitExpiry(victim)
 		f.Lifted, f.Over = time.Now(), time.Now()
 		return victim.signal(syscall.SIGCONT)
 	}
 }
 
-func (p *process) outlastLease() { time.Sleep(time.Until(p.frozen.Add(lease + time.Second/2))) }
+// awaitExpiry waits until a process that has fallen silent is past its lease.
+func (w *world) awaitExpiry(p *process) {
+	w.until("a lease to run out", func() bool {
+		return w.workers(p, fmt.Sprint(" AND ended = 0 AND seen_at > ", time.Now().Add(-lease-time.Second/2).UnixMilli())) == 0
+	})
+}
 
 // checkTakeOver has a limit that is generous, and yet less than the database takes to time out a frozen transaction.
 func (w *world) checkTakeOver(victim *process) {

@@ -29,8 +29,14 @@ type broker struct {
 
 var brokers = map[string]func(*world, *cluster) broker{kafkaCluster: newKafka, rabbitMQ: newRabbitMQ, redis: newRedis}
 
-// starting lets one large server start at a time, so that none runs out of time on a busy machine.
+// starting is held while a large server starts. It gets the processors to itself, since it may run out of time on a busy machine.
 var starting sync.Mutex
+
+// awaitStarts waits for the servers that are starting.
+func awaitStarts() {
+	starting.Lock()
+	defer starting.Unlock()
+}
 
 // produce starts to write n records. Most share a few hundred keys, some have one hot key, and some none.
 func (w *world) produce(n int) {

@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"math"
 	"runtime"
 	"slices"
 	"strings"
@@ -33,9 +34,15 @@ func TestFaults(t *testing.T) {
 		t.Fatal("no fault fits -store, -broker and -kind")
 	}
 	c, gated, sum := newCluster(t), compile(t, gatePatch), newSummary()
-	// The longest go first, so that none is left to run alone at the end.
+	// RabbitMQ's worlds go first, as it is slow to start beside others. Then the longest do, so that none is left to run alone at the end.
+	length := func(s setting) int {
+		if s.broker == rabbitMQ {
+			return math.MaxInt32
+		}
+		return len(worlds[s])
+	}
 	settings := slices.SortedFunc(maps.Keys(worlds), func(a, b setting) int {
-		return cmp.Or(len(worlds[b])-len(worlds[a]), strings.Compare(a.String(), b.String()))
+		return cmp.Or(length(b)-length(a), strings.Compare(a.String(), b.String()))
 	})
 	// The worlds mostly wait, so more of them run at once than t.Parallel would allow.
 	var running sync.WaitGroup
@@ -69,6 +76,7 @@ func (w *world) suffer(k kind) (missed int) {
 	w.t.Helper()
 	defer w.endTurn()
 	for ; missed < 10; missed++ {
+		awaitStarts()
 		if k.needs&needsTurn != 0 {
 			w.awaitTurn()
 		}

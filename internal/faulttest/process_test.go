@@ -158,13 +158,19 @@ func (w *world) wait(p *process, codes ...int) (succeeded bool) {
 	if p.killed() || slices.Contains(codes, p.run.Exit) {
 		return p.run.Exit == 0
 	}
-	// A server that cannot be reached at the start is an error at once, and an undo does not wait for the broker while it plans.
-	away := slices.ContainsFunc(w.outages(), func(f Fault) bool { return f.during(p.run) })
-	if p.run.Exit != 1 || !p.exposed && !away || w.workers(p, "") > 0 && p.run.Command != Undo {
+	if !w.couldNotStart(p) {
 		w.t.Fatalf("%s, want one of %v, from %s", p.cmd.ProcessState, codes, p)
 	}
 	w.t.Log("could not start during a fault:", p)
 	return false
+}
+
+// couldNotStart reports whether the process ended at once for a server that was away, as it may before it has begun to work.
+// An undo asks the broker only after it has joined, and a hand-back begins anew in each round.
+func (w *world) couldNotStart(p *process) bool {
+	away := p.exposed || slices.ContainsFunc(w.outages(), func(f Fault) bool { return f.during(p.run) }) ||
+		w.kafka != nil && bytes.Contains(p.read(".log"), []byte("the broker is unavailable")) // Under load, Kafka fences live brokers too.
+	return p.run.Exit == 1 && away && (p.run.Command == Undo || p.run.Command == HandBack || w.workers(p, "") == 0)
 }
 
 // complete runs a command, and again for as long as it cannot start.

@@ -120,7 +120,7 @@ func duringHandBack(at string, hit blow) scene {
 // handBackAgain replaces a frozen hand-back, and has the application go on. At the thaw there is a
 // new backlog, and often no member in the group, so that only Spillway itself can refuse a claim.
 func handBackAgain(w *world, victim *process) {
-	victim.outlastLease()
+	w.awaitExpiry(victim)
 	w.flush()
 	w.complete(HandBack)
 	w.produce(backlog)

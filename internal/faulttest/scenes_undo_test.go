@@ -2,6 +2,8 @@
 
 package faulttest
 
+import "runtime"
+
 // duringUndo returns a claim that is taken back, at times after a canary, by an undo that suffers the blow at a step.
 // An undo that is cut short is finished by another, or dropped by a drain.
 func duringUndo(at string, hit blow) scene {
@@ -16,6 +18,9 @@ func duringUndo(at string, hit blow) scene {
 		landed := w.strike(hit, f, victim, w.hold(victim, stop, func() {}))
 
 		undone := w.wait(victim, 0, 1)
+		if runtime.GOOS != "linux" { // Only there can Spillway see that a process is gone.
+			w.awaitExpiry(victim)
+		}
 		if !undone {
 			switch w.random.IntN(3) {
 			case 0:
@@ -44,7 +49,7 @@ func duringUndo(at string, hit blow) scene {
 
 // undoAgain finishes or drops a frozen undo. What that one did after its thaw would now move the group back, or release claimed records.
 func undoAgain(w *world, victim *process) {
-	victim.outlastLease()
+	w.awaitExpiry(victim)
 	if w.toss() {
 		w.complete(Undo)
 		w.visit()
