@@ -133,7 +133,7 @@ func plan(n int) map[setting][]kind {
 	}
 	drawn := shuffled(draws())
 	if n == 0 {
-		drawn = shortForm(drawn)
+		drawn = shuffled(shortForm(drawn))
 		n = len(drawn)
 	}
 	for len(drawn) > 0 && len(drawn) < n {
@@ -155,21 +155,33 @@ func plan(n int) map[setting][]kind {
 
 // shortForm keeps each kind once on Kafka, but kills only one leader and one coordinator. On each queue it keeps the drain's
 // kinds and a replay's death, with one store, since a replay never asks the broker. -store overrules the choice of stores.
-func shortForm(all []draw) []draw {
+func shortForm(all []draw) (kept []draw) {
 	usual := map[string][]string{kafkaCluster: {postgres, sqlite}, rabbitMQ: {postgres}, redis: {sqlite}}
-	seen := map[string]bool{}
-	return slices.DeleteFunc(all, func(d draw) bool {
+	var names []string
+	choices := map[string][]draw{}
+	for _, d := range all {
 		s, name := d.setting, d.String()+d.setting.broker
+		if *onlyStore == "" && !slices.Contains(usual[s.broker], s.store) ||
+			s.broker != kafkaCluster && d.command == Replay && !strings.Contains(d.fault, "in flight") {
+			continue
+		}
 		if d.needs&needsTurn != 0 {
 			name = d.fault
 		}
-		if seen[name] || *onlyStore == "" && !slices.Contains(usual[s.broker], s.store) ||
-			s.broker != kafkaCluster && d.command == Replay && !strings.Contains(d.fault, "in flight") {
-			return true
+		if choices[name] == nil {
+			names = append(names, name)
 		}
-		seen[name] = true
-		return false
-	})
+		choices[name] = append(choices[name], d)
+	}
+	// The longest world decides the time, so a kind with a choice goes last, and to the shortest.
+	slices.SortStableFunc(names, func(a, b string) int { return len(choices[a]) - len(choices[b]) })
+	length := map[setting]int{}
+	for _, name := range names {
+		d := slices.MinFunc(choices[name], func(a, b draw) int { return length[a.setting] - length[b.setting] })
+		length[d.setting]++
+		kept = append(kept, d)
+	}
+	return kept
 }
 
 func TestPlanHasAsManyFaultsAsAskedFor(t *testing.T) {
