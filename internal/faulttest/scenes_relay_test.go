@@ -104,9 +104,12 @@ func duringHandBack(at string, hit blow) scene {
 		before := len(w.processes)
 		landed := w.strike(hit, f, victim, release)
 
+		if w.application != nil { // A thawed hand-back that waits for the members to leave gets its chance to claim.
+			w.pause(time.Second)
+			w.stopApplication()
+		}
 		// One that has lost its leases may stop, and ask to be run again.
 		handedBack, replaced := w.wait(victim, 0, 1, 3, terminated), len(w.processes) > before
-		w.stopApplication()
 		if !handedBack && !replaced {
 			w.complete(HandBack)
 		}
