@@ -74,9 +74,13 @@ func (s *sample) findAges(ctx context.Context, src source.Source, deadline time.
 		ctx, cancel := context.WithDeadline(ctx, deadline)
 		defer cancel()
 		var err error
-		if s.heads, err = peek(ctx, log, last.marks, want, max(1, headRecords/len(want))); ctx.Err() != nil {
+		s.heads, err = peek(ctx, log, last.marks, want, max(1, headRecords/len(want)))
+		switch {
+		case errors.Is(err, source.ErrThrottled):
+			why = "the broker's quota limits reading"
+		case ctx.Err() != nil:
 			why = "reading the records took too long"
-		} else if err != nil {
+		case err != nil:
 			why = text.Safe(err.Error())
 		}
 	}

@@ -170,11 +170,7 @@ func writeDrain(w io.Writer, r drain.Result, location string, took time.Duration
 	say(w, "%s", line)
 	fmt.Fprintf(w, "\nSpill %s, in %s\n", r.Spill, location)
 	writeLedger(w, r.Ledger)
-	for _, gap := range r.Gaps {
-		fmt.Fprintln(w)
-		say(w, "MAY BE LOST: %s", gap)
-	}
-	writeCounts(w, r.Counts)
+	writeDoubts(w, r)
 }
 
 // claimShown reports whether the broker's counts bear out the claim. A log's claim is read back, and has none.
@@ -187,9 +183,13 @@ func claimShown(r drain.Result) bool {
 	return r.Group != "" || len(r.Counts) > 0
 }
 
-// writeCounts tells where the broker's counts do not bear out a drain. Those that show a loss are among its gaps.
-func writeCounts(w io.Writer, counts []drain.Count) {
-	for _, c := range counts {
+// writeDoubts tells what may be lost, and where the broker's counts do not bear out a drain. Those that show a loss are among its gaps.
+func writeDoubts(w io.Writer, r drain.Result) {
+	for _, gap := range r.Gaps {
+		fmt.Fprintln(w)
+		say(w, "MAY BE LOST: %s", gap)
+	}
+	for _, c := range r.Counts {
 		if c.Detail != "" && c.Verdict != drain.CountsMissing {
 			fmt.Fprintln(w)
 			say(w, "%s", c.Detail)

@@ -132,7 +132,7 @@ func (a *app) reportRelay(r relay.Result, flags *relayFlags, took time.Duration,
 	errPrint := a.print(out, func(w io.Writer) {
 		fmt.Fprintf(w, "Staged %s and delivered %s in %s.\n\nSpill %s\n", text.Plural(r.Drain.Added, "record"), text.Count(r.Delivered), text.Duration(took), r.Spill)
 		writeLedger(w, r.Ledger)
-		writeCounts(w, r.Drain.Counts)
+		writeDoubts(w, r.Drain)
 		writeSteps(w, steps)
 	})
 	if err == nil {
