@@ -98,8 +98,10 @@ func TestOwnCommitIsNoSignOfAConsumer(t *testing.T) {
 		return ctx.Err() != nil
 	}
 	b.commit(0)
-	if watches(Options{}) || watches(Options{}) {
-		t.Error("a claim passed for a consumer")
+	for range 2 { // The second drain finds the first one's claim.
+		if watches(Options{}) {
+			t.Error("a claim passed for a consumer")
+		}
 	}
 	changePartitions(t, st, func(p *store.Partition) { p.Claim.Epoch = nil })
 	if !watches(Options{}) {

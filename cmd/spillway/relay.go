@@ -149,6 +149,9 @@ func (a *app) relaySteps(r relay.Result, flags *relayFlags, err error) []step {
 	if r.Drain.Blocked != "" && err == nil {
 		steps = a.drainSteps(r.Drain, &flags.drain, false)
 		for i := range steps { // The next step is this command again, and not a drain.
+			if !strings.HasPrefix(steps[i].Command, "spillway drain") {
+				continue
+			}
 			with := "--wait 5m or --stop-command"
 			if _, choice, ok := strings.Cut(steps[i].Command, "--if-expired "); ok && r.Drain.Blocked == drain.BlockedExpired {
 				with = "--if-expired " + strings.Fields(choice)[0]

@@ -59,7 +59,7 @@ func (n *Nodes) clustered(ctx context.Context) (bool, error) {
 	if err != nil && !redis.HasErrorPrefix(err, "unknown command") {
 		return false, err
 	}
-	err = n.seed.ClusterSlots(ctx).Err()
+	_, err = slotsOf(ctx, n.seed)
 	if err != nil && (strings.Contains(err.Error(), "cluster support disabled") || redis.HasErrorPrefix(err, "unknown command")) {
 		return false, nil
 	}
@@ -86,16 +86,20 @@ func (n *Nodes) findCluster(ctx context.Context) (*redis.ClusterClient, error) {
 	return n.cluster, nil
 }
 
+func slotsOf(ctx context.Context, node *redis.Client) ([]redis.ClusterSlot, error) {
+	return node.ClusterSlots(ctx).Result() //nolint:staticcheck // The cluster client takes only this form, and servers before 7.0 have no other.
+}
+
 // slots reads the cluster's layout from the first node that answers. The library's own way counts
 // a failed primary even once a replica has taken its slots, and no scan of all primaries could succeed.
 func (n *Nodes) slots(ctx context.Context) (slots []redis.ClusterSlot, err error) {
 	from := n.Server
-	slots, err = n.seed.ClusterSlots(ctx).Result()
+	slots, err = slotsOf(ctx, n.seed)
 	if known := n.known.Load(); known != nil {
 		for i := 0; err != nil && i < len(*known); i++ {
 			from = (*known)[i]
 			other := redis.NewClient(n.options(from))
-			slots, err = other.ClusterSlots(ctx).Result()
+			slots, err = slotsOf(ctx, other)
 			_ = other.Close() // It has answered, or failed.
 		}
 	}

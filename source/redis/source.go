@@ -113,9 +113,9 @@ func (s *Source) Topics(ctx context.Context) ([]string, error) {
 	var streams []string
 	if err := s.nodes.Each(ctx, func(ctx context.Context, client *goredis.Client) error {
 		keys := client.ScanType(ctx, 0, "", 5000, "stream").Iterator()
-		for keys.Next(ctx) {
+		for key := range keys.Vals(ctx) {
 			mu.Lock()
-			streams = append(streams, keys.Val())
+			streams = append(streams, key)
 			mu.Unlock()
 		}
 		return keys.Err()
