@@ -8,24 +8,14 @@ import (
 	"time"
 
 	"github.com/spillway/spillway/drain"
-	"github.com/spillway/spillway/internal/orders"
 	"github.com/spillway/spillway/internal/storetest"
-	"github.com/spillway/spillway/internal/testserver"
 	"github.com/spillway/spillway/relay"
 	"github.com/spillway/spillway/replay"
 	"github.com/spillway/spillway/replay/target"
-	"github.com/spillway/spillway/source/kafka"
 )
 
 func TestCallbacksNeverOverlap(t *testing.T) {
-	k := testserver.Embedded(t)
-	topic := orders.Topic{Connection: kafka.Connection{Brokers: k.Addrs}, Name: k.Topic(t, 2, nil), Orders: orders.NewGenerator(orders.Spec{})}
-	must(t, topic.Consume(t.Context(), 0, "order-service", orders.NewInventory()))
-	must(t, topic.Produce(t.Context(), 100, nil))
-	src, err := kafka.Open(t.Context(), kafka.Config{Connection: topic.Connection})
-	must(t, err)
-	defer src.Close()
-
+	src := backlog(t, 100)
 	var inside, overlaps, drains, replays, notes atomic.Int32
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()

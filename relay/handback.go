@@ -2,15 +2,19 @@ package relay
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"time"
 
+	"github.com/avast/retry-go/v4"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
 )
 
 const (
@@ -18,33 +22,60 @@ const (
 	shortRound = 5 * time.Second
 	// stall is how long a round waits for records that do not settle.
 	stall = 15 * time.Second
+	// patience is how long a round waits to begin while the broker is away.
+	patience = 2 * time.Minute
 )
 
 // catchUp drains in rounds, each to the end as it then stands, for as long as
 // that gains on the producers. The last round's end is where the group is left.
 func (r *run) catchUp(ctx context.Context, opts drain.Options) error {
+	drainRound := r.drainRound
 	for before := int64(math.MaxInt64); ; {
-		began := time.Now()
-		round, err := drain.Run(ctx, r.src, r.store, opts)
-		claimed, total := round.Claimed, r.result.Drain
-		round.Added, round.Claimed, round.Released = total.Added+round.Added, total.Claimed+round.Claimed, total.Released+round.Released
-		round.Gaps = append(total.Gaps, round.Gaps...)
-		// A later round's counts replace an earlier one's, unless those showed a loss.
-		round.Counts = append(slices.DeleteFunc(total.Counts, func(c drain.Count) bool { return c.Verdict != drain.CountsMissing }), round.Counts...)
-		if r.result.Drain = round; err != nil || round.Blocked != "" {
+		began, earlier := time.Now(), r.result.Drain.Claimed
+		err := drainRound(ctx, opts)
+		round := r.result.Drain
+		if err != nil || round.Blocked != "" {
 			return err
 		}
+		drainRound = r.drainRoundPatiently
 		opts.Stop, opts.From = nil, drain.Position{} // Both have done their work.
 		settling, err := r.awaitReplay(ctx, round.Spill)
 		if err != nil || !settling || time.Since(began) < shortRound {
 			return err
 		}
-		if claimed = max(claimed, round.States[spillway.Pending]); claimed >= before {
+		claimed := max(round.Claimed-earlier, round.States[spillway.Pending])
+		if claimed >= before {
 			r.Replay.Notify("The target is no faster than the producers, so the backlog cannot shrink further. Handing back now; the application starts with some lag.")
 			return nil
 		}
 		before = claimed
 	}
+}
+
+// drainRound runs one drain, and adds what it did to the result.
+func (r *run) drainRound(ctx context.Context, opts drain.Options) error {
+	round, err := drain.Run(ctx, r.src, r.store, opts)
+	total := r.result.Drain
+	round.Added, round.Claimed, round.Released = total.Added+round.Added, total.Claimed+round.Claimed, total.Released+round.Released
+	round.Gaps = append(total.Gaps, round.Gaps...)
+	// A later round's counts replace an earlier one's, unless those showed a loss.
+	round.Counts = append(slices.DeleteFunc(total.Counts, func(c drain.Count) bool { return c.Verdict != drain.CountsMissing }), round.Counts...)
+	r.result.Drain = round
+	return err
+}
+
+// drainRoundPatiently is for the rounds after the first. A drain does not wait for
+// a broker that is away at its start, and by then the application is stopped.
+func (r *run) drainRoundPatiently(ctx context.Context, opts drain.Options) error {
+	began := time.Now()
+	return retry.Do(func() error { return r.drainRound(ctx, opts) },
+		retry.Context(ctx), retry.Attempts(0), retry.LastErrorOnly(true), retry.DelayType(retry.FixedDelay), retry.Delay(time.Second),
+		retry.RetryIf(func(err error) bool { return errors.Is(err, source.ErrUnavailable) && time.Since(began) < patience }),
+		retry.OnRetry(func(tries uint, err error) {
+			if tries == 0 {
+				r.Replay.Notify("Trying again for up to " + text.Duration(patience) + ": " + err.Error() + ".")
+			}
+		}))
 }
 
 // awaitReplay waits until nothing is pending, or reports that what is left does not settle.

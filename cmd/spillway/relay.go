@@ -176,6 +176,8 @@ func (a *app) relaySteps(r relay.Result, flags *relayFlags, err error) []step {
 		steps = append(steps, step{Why: "Handed back: start the application now, and it goes on in order."})
 	case flags.HandBack && r.States[spillway.Pending]+r.States[spillway.Dead]+r.States[spillway.Held] > 0:
 		steps = append(steps, step{Why: "The application has NOT been started: it would see later records before these. Once they are settled, run the same command again."})
+	case flags.HandBack && err != nil && !errors.Is(err, context.Canceled):
+		steps = append(steps, step{Why: "Not handed back, so an application that was stopped is still stopped. Mend what the error names, and run the same command again."})
 	case flags.Drain.Stop != nil:
 		steps = append(steps, step{Why: "The application has NOT been started."})
 	}

@@ -166,11 +166,11 @@ func (w *world) wait(p *process, codes ...int) (succeeded bool) {
 }
 
 // couldNotStart reports whether the process ended at once for a server that was away, as it may before it has begun to work.
-// An undo asks the broker only after it has joined, and a hand-back begins anew in each round.
+// An undo asks the broker only after it has joined.
 func (w *world) couldNotStart(p *process) bool {
 	away := p.exposed || slices.ContainsFunc(w.outages(), func(f Fault) bool { return f.during(p.run) }) ||
 		w.kafka != nil && bytes.Contains(p.read(".log"), []byte("the broker is unavailable")) // Under load, Kafka fences live brokers too.
-	return p.run.Exit == 1 && away && (p.run.Command == Undo || p.run.Command == HandBack || w.workers(p, "") == 0)
+	return p.run.Exit == 1 && away && (p.run.Command == Undo || w.workers(p, "") == 0)
 }
 
 // complete runs a command, and again for as long as it cannot start.

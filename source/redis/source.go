@@ -64,7 +64,7 @@ type Source struct {
 	nodes *redisconn.Nodes
 	idle  time.Duration
 	// advised has the streams that Advice was asked about.
-	advised sync.Map
+	advised *sync.Map
 }
 
 // node is the source on the server that has one stream.
@@ -87,7 +87,7 @@ var _ interface {
 
 // Open connects and logs in.
 func Open(ctx context.Context, c Config) (*Source, error) {
-	s := &Source{nodes: redisconn.Settings(c.Connection).Nodes(), idle: cmp.Or(c.Idle, 30*time.Second)}
+	s := &Source{nodes: redisconn.Settings(c.Connection).Nodes(), idle: cmp.Or(c.Idle, 30*time.Second), advised: new(sync.Map)}
 	if _, err := s.nodes.Connect(ctx); err != nil {
 		return nil, errors.Join(s.failed("connect", err), s.Close())
 	}

@@ -1,0 +1,56 @@
+package relay_test
+
+import (
+	"context"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/orders"
+	"github.com/spillway/spillway/internal/storetest"
+	"github.com/spillway/spillway/internal/testserver"
+	"github.com/spillway/spillway/relay"
+	"github.com/spillway/spillway/replay/target"
+	"github.com/spillway/spillway/source"
+	"github.com/spillway/spillway/source/kafka"
+)
+
+// backlog returns a broker at which so many orders wait for group order-service.
+func backlog(t *testing.T, n int64) *kafka.Source {
+	k := testserver.Embedded(t)
+	topic := orders.Topic{Connection: kafka.Connection{Brokers: k.Addrs}, Name: k.Topic(t, 2, nil), Orders: orders.NewGenerator(orders.Spec{})}
+	must(t, topic.Consume(t.Context(), 0, "order-service", orders.NewInventory()))
+	must(t, topic.Produce(t.Context(), n, nil))
+	src, err := kafka.Open(t.Context(), kafka.Config{Connection: topic.Connection})
+	must(t, err)
+	t.Cleanup(func() { src.Close() })
+	return src
+}
+
+// failingOver is a broker that fails so many reads of a group.
+type failingOver struct {
+	*kafka.Source
+	failures atomic.Int32
+}
+
+func (f *failingOver) Group(ctx context.Context, name string) (source.Group, error) {
+	if f.failures.Add(-1) >= 0 {
+		return source.Group{}, source.ErrUnavailable
+	}
+	return f.Source.Group(ctx, name)
+}
+
+func TestAHandBackRidesOutAFailoverBetweenRounds(t *testing.T) {
+	t.Parallel()
+	src := &failingOver{Source: backlog(t, 1)}
+	slow := target.Func(func(context.Context, *target.Delivery) error {
+		time.Sleep(5100 * time.Millisecond) // A shorter round would be the last.
+		src.failures.Store(2)
+		return nil
+	})
+	result, err := relay.Run(t.Context(), src, storetest.SQLite(t).Open(t), slow, relay.Options{Drain: drain.Options{Group: "order-service"}, HandBack: true})
+	if err != nil || !result.HandedBack || result.Drain.Claimed != 1 || src.failures.Load() >= 0 {
+		t.Fatalf("%v, with %d failures to go: %+v", err, src.failures.Load(), result)
+	}
+}
