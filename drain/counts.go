@@ -58,7 +58,7 @@ type balance struct {
 	taken, doubtful, lost int64
 	// shared means that others consumed the queue meanwhile, and expiring that its messages could expire.
 	shared, expiring bool
-	// ttlUnknown means that the broker would not say whether they could.
+	// ttlUnknown means that the queue's own time to live could not be read.
 	ttlUnknown  bool
 	deadLetters string
 }
@@ -111,7 +111,7 @@ func (b *balance) compare(after reading) Count {
 	case gone > 0 && b.expiring:
 		return verdict(CountsFewer, "%s Its messages have a time to live, so they may have expired.", unstaged)
 	case gone > 0 && b.ttlUnknown:
-		return verdict(CountsMissing, "%s No consumer was seen, and the broker would not say whether its messages expire. %s", unstaged, whereToLook)
+		return verdict(CountsMissing, "%s No consumer was seen. If the queue has a time to live, which could not be read, they may have expired. %s", unstaged, whereToLook)
 	case gone > 0:
 		return verdict(CountsMissing, "%s No consumer was seen, and no time to live explains it. %s", unstaged, whereToLook)
 	case produced > 0 && gone+produced >= 0:

@@ -20,6 +20,7 @@ type countedQueue struct {
 	retention time.Duration
 	expires   bool
 	broken    bool
+	secretive bool
 }
 
 func (q *countedQueue) Backlog(context.Context, string, []string) (map[spillway.Partition]source.Backlog, error) {
@@ -30,6 +31,9 @@ func (q *countedQueue) Backlog(context.Context, string, []string) (map[spillway.
 }
 
 func (q *countedQueue) Retention(context.Context, []string) (map[string]source.Retention, error) {
+	if q.secretive {
+		return nil, errors.New("no management API")
+	}
 	return map[string]source.Retention{"jobs": {Time: q.retention, Bytes: -1}}, nil
 }
 
@@ -61,6 +65,7 @@ func TestQueueCountsAreCompared(t *testing.T) {
 		"the TTL is far off": {
 			func(q *countedQueue) { q.retention, q.backlog.Oldest = time.Hour, time.Now() }, (*countedQueue).drop, CountsMissing, "no time to live explains it",
 		},
+		"the TTL is not told":  {func(q *countedQueue) { q.secretive = true }, (*countedQueue).drop, CountsMissing, "If the queue has a time to live, which could not be read, they may have expired"},
 		"counts are estimates": {func(q *countedQueue) { q.backlog.Estimated = true }, (*countedQueue).drop, CountsApproximate, "difference of 2,000 proves neither"},
 		"more is left":         {nil, func(q *countedQueue) { q.send(2820) }, CountsMore, "2,820 more than before. Either those arrived"},
 		"producers are counted": {

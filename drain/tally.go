@@ -55,8 +55,8 @@ func (q *queueRun) read(ctx context.Context, t *tally) (r reading, oldest time.T
 	}
 	switch {
 	case err != nil:
-	case grouped: // The drain may be among the consumers. Take tells of the others.
-		r.consumers, r.inFlight = false, false
+	case grouped: // A drain that holds the group is among its consumers, and then only Take tells of the others.
+		r.consumers, r.inFlight = r.consumers && q.group.holds[t.topic] == nil, false
 	case lends:
 		r.rough = true
 		if t.deadLetters != "" {
@@ -125,10 +125,11 @@ func (q *queueRun) lookForConsumers(ctx context.Context, t *tally) {
 // settle counts a queue until that agrees with what was taken, or has had the time to.
 func (q *queueRun) settle(ctx context.Context, t *tally) Count {
 	after, _ := q.read(ctx, t)
-	if t.compare(after).Verdict == CountsMissing {
-		q.askRetention(ctx, t)
-	}
-	for began := time.Now(); ; {
+	for began, asked := time.Now(), false; ; {
+		if !asked && t.compare(after).Verdict == CountsMissing {
+			q.askRetention(ctx, t)
+			asked = true
+		}
 		c, wait := t.compare(after), time.Duration(0)
 		switch {
 		case after.rough:
@@ -144,9 +145,6 @@ func (q *queueRun) settle(ctx context.Context, t *tally) Count {
 		if again.failed != "" {
 			return c
 		}
-		if after.consumers && !again.consumers { // That was the drain's own last subscription.
-			q.askRetention(ctx, t)
-		}
 		after = again
 	}
 }
@@ -155,7 +153,7 @@ func (q *queueRun) settle(ctx context.Context, t *tally) Count {
 func (q *queueRun) askRetention(ctx context.Context, t *tally) {
 	t.ttlUnknown = true
 	if retainer, ok := q.queue.(source.Retainer); ok {
-		limits, _ := retainer.Retention(ctx, []string{t.topic}) // The verdict says that the broker would not tell.
+		limits, _ := retainer.Retention(ctx, []string{t.topic}) // The verdict says that they could not be read.
 		if limit, known := limits[t.topic]; known {
 			t.ttlUnknown = false
 			t.expiring = t.expiring || limit.Time >= 0 && (t.oldest.IsZero() || time.Since(t.oldest) >= limit.Time-limit.Time/10)

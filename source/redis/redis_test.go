@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -50,6 +51,7 @@ func TestRedis(t *testing.T) {
 	testserver.Run(t, "go", "build", "-buildvcs=false", "-ldflags=-w", "-o", s.program, "../../cmd/spillway")
 	t.Run("conformance", s.conformance)
 	t.Run("live", s.live)
+	t.Run("overtaken", s.overtaken)
 	t.Run("lost", s.lost)
 	t.Run("refusals", s.refusals)
 	t.Run("relay", s.relay)
@@ -132,6 +134,28 @@ func (s *server) live(t *testing.T) {
 	require.NoError(t, err)
 	require.Empty(t, result.Blocked)
 	require.Equal(t, []int64{19, 19}, []int64{result.Staged, result.Claimed})
+}
+
+// overtaken has the application come back in mid-drain and finish the backlog, so that it is never in the drain's way.
+func (s *server) overtaken(t *testing.T) {
+	s.stream(t, "overtaken", 20)
+	st, _ := newStore(t)
+	var back sync.Once
+	result, err := drain.Run(t.Context(), s.open(t, time.Hour), st, drain.Options{Group: group, Topics: []string{"overtaken"}, Progress: func(p drain.Progress) {
+		if p.Done == 0 {
+			return
+		}
+		back.Do(func() {
+			s.consume(t, "overtaken", 20)
+			for i := range 20 {
+				s.do(t, "XACK", "overtaken", group, fmt.Sprint(i+1, "-0"))
+			}
+		})
+	}})
+	require.NoError(t, err)
+	require.Empty(t, result.Gaps)
+	require.Equal(t, drain.CountsFewer, result.Counts[0].Verdict)
+	require.Contains(t, result.Counts[0].Detail, "19 left it without being staged. Others were consuming")
 }
 
 func (s *server) lost(t *testing.T) {
