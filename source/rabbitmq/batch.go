@@ -25,6 +25,8 @@ type batch struct {
 	// classic means that the queue is known to be one, and others counts its consumers before this batch.
 	classic bool
 	others  int
+	// uncounted means that the queue did not count the last acknowledged batch among its consumers, as a classic one never does.
+	uncounted bool
 
 	channel *amqp.Channel
 	records []spillway.Record
@@ -150,8 +152,9 @@ func (b *batch) acknowledge() error {
 	if err := b.channel.Ack(uint64(len(b.records)), true); err != nil {
 		return err
 	}
-	// A classic queue, which may not be known as one, has never counted the batch.
-	counted := !b.classic && before.Consumers >= b.holders && before.Consumers > b.others
+	// On a classic queue that is not known as one, a consumer that has just joined would pass for the batch, and never leave.
+	counted := !b.classic && !b.uncounted && before.Consumers >= b.holders && before.Consumers > b.others
+	b.uncounted = before.Consumers < b.holders
 	settled := max(b.others, before.Consumers-b.holders)
 	for began, pause := time.Now(), time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
 		now, err := rabbitconn.CountOn(b.channel, b.queue)

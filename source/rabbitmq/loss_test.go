@@ -233,6 +233,25 @@ func (b *broker) acknowledgements(t *testing.T) {
 	}
 }
 
+// lateConsumer starts the application while a batch is being staged. It must not pass for the batch's own hold on the queue.
+func (b *broker) lateConsumer(t *testing.T) {
+	for _, kind := range []string{"classic", "quorum"} {
+		t.Run(kind, func(t *testing.T) {
+			queue, src := b.queue(t, amqp.Table{"x-queue-type": kind}), open(t, b.plain)
+			b.publish(t, queue, 30, numbered)
+			for _, limit := range []int{1, 10} {
+				records, acknowledge, err := src.Receive(t.Context(), queue, limit)
+				require.NoError(t, err)
+				require.Len(t, records, limit)
+				if limit > 1 {
+					<-b.consume(t, queue, 1)
+				}
+				require.NoError(t, acknowledge(t.Context()))
+			}
+		})
+	}
+}
+
 func (b *broker) stopGuard(t *testing.T) {
 	wrong, down, both := b.managed, b.managed, b.reader
 	wrong.Management = strings.Replace(b.Management, "//", "//oncall:wrong@", 1)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -29,6 +30,8 @@ type reading struct {
 	deliveries deliveries
 	// fetched means that a basic.get has worked, so that the queue is no stream.
 	fetched bool
+	// uncounted is what the last acknowledgement showed, for the next batch.
+	uncounted atomic.Bool
 }
 
 func (s *Source) readingOf(queue string) *reading {
@@ -70,6 +73,7 @@ func (s *Source) Receive(ctx context.Context, topic string, limit int) ([]spillw
 			// The chain is cut: an acknowledgement is good on its own channel only, so no second try can succeed.
 			return s.failure("acknowledge in", topic, errors.New(err.Error()))
 		}
+		r.uncounted.Store(b.uncounted)
 		return nil
 	}, nil
 }
@@ -87,7 +91,7 @@ func (s *Source) read(ctx context.Context, r *reading, queue string, limit int) 
 		d, _ = s.details(ctx, queue) // Without them, the queue is read in the way that is safe for any.
 		r.deliveries.learn(d)
 	}
-	b := &batch{source: s, queue: queue, want: min(limit, mostHeld, max(1, q.Messages)), others: q.Consumers, classic: d.Type == "classic"}
+	b := &batch{source: s, queue: queue, want: min(limit, mostHeld, max(1, q.Messages)), others: q.Consumers, classic: d.Type == "classic", uncounted: r.uncounted.Load()}
 	if r.deliveries.alone() {
 		b.want = 1
 	}
