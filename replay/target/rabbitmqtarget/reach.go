@@ -46,8 +46,11 @@ func (t *Target) SharesQueues(ctx context.Context, c rabbitmq.Connection) (bool,
 		}
 	}
 	// A cluster that nobody has named goes by the name of the node that answers, such as rabbit@mq-1.
-	if names[0] != names[1] && strings.Contains(names[0], "@") && strings.Contains(names[1], "@") {
-		return false, fmt.Errorf("%s and %s may be nodes of one cluster", text.Safe(names[0]), text.Safe(names[1]))
+	switch {
+	case !strings.Contains(names[0], "@") || !strings.Contains(names[1], "@"):
+		return names[0] == names[1], nil
+	case names[0] == names[1]:
+		return false, fmt.Errorf("both addresses answer as %s, as one broker would, but so may two brokers with the same host name", text.Safe(names[0]))
 	}
-	return names[0] == names[1], nil
+	return false, fmt.Errorf("%s and %s may be nodes of one cluster", text.Safe(names[0]), text.Safe(names[1]))
 }
