@@ -57,12 +57,12 @@ func orderAdvice(ctx context.Context, queue source.Queue, topic string) string {
 
 // tellAdvice passes on what the source has newly learned of the queues.
 func (r *run) tellAdvice(ctx context.Context, queue source.Queue) {
-	advisor, ok := queue.(source.Advisor)
+	warner, ok := queue.(source.Warner)
 	if !ok {
 		return
 	}
 	for _, topic := range r.opts.Topics {
-		for _, sentence := range advisor.Advice(ctx, topic) {
+		for _, sentence := range warner.Advice(ctx, topic) {
 			r.notify("%s", sentence)
 		}
 	}

@@ -12,9 +12,9 @@ type Fragile interface {
 	OutlivesConsumers(ctx context.Context, topic string) (bool, error)
 }
 
-// Advisor is a [Queue] that can learn of a risk which is no reason to fail.
+// Warner is a [Queue] that can learn of a risk which is no reason to fail.
 // A drain asks before it takes a message, and after each batch.
-type Advisor interface {
+type Warner interface {
 	Queue
 	// Advice returns what it has not yet told of the queue, as sentences that are safe
 	// for a terminal. Only the first call for a queue may ask the broker.

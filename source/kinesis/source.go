@@ -75,7 +75,7 @@ var _ interface {
 	source.Inspector
 	source.Examiner
 	source.Adviser
-	source.Advisor
+	source.Warner
 } = (*Source)(nil)
 
 // Open reads the settings. It calls no server.

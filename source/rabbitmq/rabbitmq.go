@@ -73,7 +73,7 @@ type Source struct {
 var (
 	_ source.Queue     = (*Source)(nil)
 	_ source.Fragile   = (*Source)(nil)
-	_ source.Advisor   = (*Source)(nil)
+	_ source.Warner    = (*Source)(nil)
 	_ source.Counter   = (*Source)(nil)
 	_ source.Inspector = (*Source)(nil)
 	_ source.Examiner  = (*Source)(nil)

@@ -82,7 +82,7 @@ var _ interface {
 	source.Grouped
 	source.Inspector
 	source.Examiner
-	source.Advisor
+	source.Warner
 } = (*Source)(nil)
 
 // Open connects and logs in.

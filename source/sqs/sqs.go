@@ -46,7 +46,7 @@ type Source struct {
 
 var (
 	_ source.Lender    = (*Source)(nil)
-	_ source.Advisor   = (*Source)(nil)
+	_ source.Warner    = (*Source)(nil)
 	_ source.Retainer  = (*Source)(nil)
 	_ source.Inspector = (*Source)(nil)
 	_ source.Examiner  = (*Source)(nil)
