@@ -170,6 +170,8 @@ const (
 	BlockedRepeats = "repeats"
 	// BlockedUnsettled means that records are pending, held, dead or degraded.
 	BlockedUnsettled = "unsettled"
+	// BlockedOnlyCopy means that the broker was seen to have lost unclaimed or released records, so that a purge takes Force.
+	BlockedOnlyCopy = "only_copy"
 )
 
 // Move is a change of the group's offset in one partition.

@@ -1,8 +1,10 @@
 package drain
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/spillway/spillway"
@@ -14,6 +16,8 @@ import (
 type PurgeOptions struct {
 	// Spill may be left out where the store holds one.
 	Spill string
+	// Force deletes the records of [PurgeResult.OnlyCopy] too.
+	Force bool
 	// Confirm sees what would be deleted, before anything is. Its error ends the purge.
 	Confirm func(PurgeResult) error
 	// Progress counts deleted records.
@@ -24,8 +28,10 @@ type PurgeOptions struct {
 type PurgeResult struct {
 	// Ledger names no spill if all that was left to do was the rest of an earlier purge.
 	staging.Ledger
-	// Blocked is empty, or why nothing was deleted: [BlockedRunning], [BlockedOpenIntent] or [BlockedUnsettled].
+	// Blocked is empty, or why nothing was deleted: [BlockedRunning], [BlockedOpenIntent], [BlockedUnsettled] or [BlockedOnlyCopy].
 	Blocked string `json:"blocked"`
+	// OnlyCopy counts the unclaimed and released records past a truncation that a drain or an undo has found.
+	OnlyCopy int64 `json:"only_copy,omitempty"`
 	// Filter is the expression that dropped the filtered records, and Filtered names the first of those.
 	Filter   string   `json:"filter"`
 	Filtered []string `json:"filtered"`
@@ -69,7 +75,7 @@ func Purge(ctx context.Context, st *staging.Store, opts PurgeOptions) (result Pu
 		return result, s.DB().Explain(err)
 	}
 	if result.BytesAfter = result.BytesBefore; spill != nil {
-		if err := result.retire(ctx, st, spill, opts.Confirm); err != nil || result.Blocked != "" {
+		if err := result.retire(ctx, st, spill, opts); err != nil || result.Blocked != "" {
 			return result, err
 		}
 	}
@@ -96,7 +102,7 @@ func leftSpace(ctx context.Context, s *store.Store, name string) (bool, error) {
 	return s.DB().Unreclaimed(ctx)
 }
 
-func (r *PurgeResult) retire(ctx context.Context, st *staging.Store, spill *store.Spill, confirm func(PurgeResult) error) error {
+func (r *PurgeResult) retire(ctx context.Context, st *staging.Store, spill *store.Spill, opts PurgeOptions) error {
 	snap, err := spill.Snapshot(ctx)
 	if err != nil {
 		return err
@@ -105,6 +111,20 @@ func (r *PurgeResult) retire(ctx context.Context, st *staging.Store, spill *stor
 		return err
 	}
 	if r.Blocked = keepsFromPurge(snap); r.Blocked != "" {
+		return nil
+	}
+	for _, p := range snap.Partitions {
+		if p.Truncated == nil {
+			continue
+		}
+		n, err := countStranded(ctx, spill, p, *p.Truncated)
+		if err != nil {
+			return err
+		}
+		r.OnlyCopy += n
+	}
+	if r.OnlyCopy > 0 && !opts.Force {
+		r.Blocked = BlockedOnlyCopy
 		return nil
 	}
 	if rules := snap.Settings.Rules; rules != nil {
@@ -121,8 +141,8 @@ func (r *PurgeResult) retire(ctx context.Context, st *staging.Store, spill *stor
 			}
 		}
 	}
-	if confirm != nil {
-		if err := confirm(*r); err != nil {
+	if opts.Confirm != nil {
+		if err := opts.Confirm(*r); err != nil {
 			return err
 		}
 	}
@@ -130,7 +150,8 @@ func (r *PurgeResult) retire(ctx context.Context, st *staging.Store, spill *stor
 		if r.Blocked = keepsFromPurge(now); r.Blocked != "" {
 			return nil, errBlocked
 		}
-		if slices.ContainsFunc(spillway.States(), func(s spillway.State) bool { return now.Count(s) != r.States[s] }) {
+		recounted := slices.ContainsFunc(spillway.States(), func(s spillway.State) bool { return now.Count(s) != r.States[s] })
+		if recounted || !maps.EqualFunc(byName(snap.Partitions), byName(now.Partitions), sameTruncation) {
 			return nil, errors.New("the spill changed while the purge waited, so nothing was deleted. Run it again")
 		}
 		return r.Ledger, nil
@@ -139,6 +160,10 @@ func (r *PurgeResult) retire(ctx context.Context, st *staging.Store, spill *stor
 		r.Ledger, err = st.Ledger(ctx, spill.Name)
 	}
 	return err
+}
+
+func sameTruncation(a, b *store.Partition) bool {
+	return *cmp.Or(a.Truncated, &store.All.To) == *cmp.Or(b.Truncated, &store.All.To)
 }
 
 func keepsFromPurge(snap *store.Snapshot) string {

@@ -37,9 +37,9 @@ func stranded(p *store.Partition, from int64) map[spillway.State]spillway.Range 
 	return map[spillway.State]spillway.Range{spillway.Unclaimed: unclaimed, spillway.Released: released}
 }
 
-func (r *logRun) countStranded(ctx context.Context, p *store.Partition, from int64) (n int64, err error) {
+func countStranded(ctx context.Context, spill *store.Spill, p *store.Partition, from int64) (n int64, err error) {
 	for state, within := range stranded(p, from) {
-		counts, err := r.spill.CountIn(ctx, p.ID, within)
+		counts, err := spill.CountIn(ctx, p.ID, within)
 		if err != nil {
 			return 0, err
 		}
@@ -61,6 +61,9 @@ func (r *logRun) settleTruncation(ctx context.Context, refusal error) error {
 	var parts []int64
 	open := false
 	for _, c := range cuts {
+		if err := r.noteTruncation(ctx, c); err != nil {
+			return fmt.Errorf("%w. Do not purge the spill before spillway verify, since the store could not note that (%s)", refusal, err.Error())
+		}
 		where, parts, open = append(where, fmt.Sprintf("%s from offset %d", c.row.Partition, c.from)), append(parts, c.row.ID), open || c.row.Intent != nil
 	}
 	only := "The store holds the only copy of what it staged of " + listOf(where)
@@ -118,6 +121,14 @@ type cut struct {
 	from int64
 }
 
+// noteTruncation keeps a cut in the store for a purge, which does not ask the broker.
+func (r *logRun) noteTruncation(ctx context.Context, c cut) error {
+	return r.spill.Update(ctx, store.Lock{Parts: []int64{c.row.ID}}, func(tx *store.Tx) error {
+		tx.Partition(c.row.ID).Truncated = &c.from
+		return nil
+	})
+}
+
 // findTruncations also counts the stranded records.
 func (r *logRun) findTruncations(ctx context.Context) (cuts []cut, count int64, err error) {
 	snap, err := r.spill.Snapshot(ctx)
@@ -143,7 +154,7 @@ func (r *logRun) findTruncations(ctx context.Context) (cuts []cut, count int64, 
 		if from == nil {
 			continue
 		}
-		n, err := r.countStranded(ctx, row, *from)
+		n, err := countStranded(ctx, r.spill, row, *from)
 		if err != nil {
 			return nil, 0, err
 		}

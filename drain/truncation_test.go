@@ -192,3 +192,38 @@ func TestTruncationJustBeforeAMoveOfTheGroup(t *testing.T) {
 		})
 	}
 }
+
+func TestPurgeKeepsWhatATruncationLeftOnlyInTheStore(t *testing.T) {
+	t.Parallel()
+	purge := func(st *staging.Store, force bool, blocked string, onlyCopy int64) {
+		t.Helper()
+		got, err := Purge(t.Context(), st, PurgeOptions{Force: force})
+		if check(t, err); got.Blocked != blocked || got.Purged != (blocked == "") || got.OnlyCopy != onlyCopy {
+			t.Fatalf("got %+v, want blocked %q and the only copy of %d", got, blocked, onlyCopy)
+		}
+	}
+	truncatedCopy := func() (regrown, *staging.Store) {
+		f, st := newFake(100, 10), newStore(t)
+		mustRun(t, f, st, Options{Group: "app", CopyOnly: true})
+		_, err := Run(t.Context(), regrown{f, 60}, st, Options{})
+		wantError(t, err, false, "40 unclaimed records")
+		purge(st, false, BlockedOnlyCopy, 40)
+		return regrown{f, 60}, st
+	}
+	_, st := truncatedCopy()
+	purge(st, true, "", 40)
+
+	log, st := truncatedCopy()
+	mustRun(t, log, st, Options{IfTruncated: TruncatedClaim})
+	settle(t, st, spillway.Delivered, 60, 100)
+	purge(st, false, "", 0)
+
+	// Only an undo sees this one, and the claimed records are replayed afterwards.
+	f, st := newFake(50, 10), newStore(t)
+	mustRun(t, f, st, Options{Group: "app"})
+	f.parts[0].End, f.parts[0].Written = 100, 100
+	mustRun(t, f, st, Options{CopyOnly: true})
+	mustUndo(t, regrown{f, 30}, st, UndoOptions{}, BlockedGone)
+	settle(t, st, spillway.Delivered, 10, 50)
+	purge(st, false, BlockedOnlyCopy, 50)
+}

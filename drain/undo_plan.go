@@ -116,6 +116,11 @@ func (u *undoing) countGone(ctx context.Context, p *store.Partition, w Rewind, e
 	if err != nil {
 		return 0, err
 	}
+	if truncated != nil && !u.ask.DryRun {
+		if err := u.r.noteTruncation(ctx, cut{p, *truncated}); err != nil {
+			return 0, err
+		}
+	}
 	kept := spillway.Range{From: max(w.After, extent.Start), To: min(extent.End, *cmp.Or(truncated, &extent.End))}
 	var found int64
 	for _, want := range p.Read.Within(kept) {

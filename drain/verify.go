@@ -214,7 +214,7 @@ func (c *inspection) findTruncation(ctx context.Context, r *logRun, extent sourc
 		return err
 	}
 	c.truncation = &Truncation{Partition: c.p.Partition, Offset: *from, Undelivered: undelivered(counts)}
-	c.truncation.Unclaimed, err = r.countStranded(ctx, c.p, *from)
+	c.truncation.Unclaimed, err = countStranded(ctx, r.spill, c.p, *from)
 	return err
 }
 

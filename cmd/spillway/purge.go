@@ -17,25 +17,27 @@ import (
 func init() { register(48, newPurge) }
 
 func newPurge(a *app) *cobra.Command {
-	var yes bool
+	var yes, force bool
 	cmd := &cobra.Command{
 		Use: "purge", GroupID: groupAfter, Args: cobra.NoArgs,
 		Short: "Delete a settled spill's records, and give the space back",
 		Long: `Delete a spill from its store. Only its audit trail stays, so run verify and report first.
 
 It refuses, with exit 3, while a record is pending, held, dead or degraded, while a drain or a replay
-is running, or while a move of the group is unconfirmed. It does not touch the broker. If it is
-interrupted the spill is gone all the same, and running it again frees the rest of the space.
+is running, or while a move of the group is unconfirmed. It also refuses if a drain or an undo has
+found that a truncation took unclaimed records from the broker. It does not touch the broker. If it
+is interrupted the spill is gone all the same, and running it again frees the rest of the space.
 It works on a full disk, from the 1 MiB that a SQLite store keeps in reserve for it.`,
 		Example: `  spillway purge
   spillway purge --spill order-service --yes`,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.purge(cmd.Context(), yes) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.purge(cmd.Context(), yes, force) },
 	}
 	cmd.Flags().BoolVar(&yes, "yes", false, "do not ask first")
+	cmd.Flags().BoolVar(&force, "force", false, "also delete unclaimed records that the broker was seen to have lost")
 	return cmd
 }
 
-func (a *app) purge(ctx context.Context, yes bool) error {
+func (a *app) purge(ctx context.Context, yes, force bool) error {
 	st, err := a.openStore(ctx)
 	if err != nil {
 		return err
@@ -49,7 +51,7 @@ func (a *app) purge(ctx context.Context, yes bool) error {
 	if err != nil {
 		return err
 	}
-	result, err := drain.Purge(ctx, st, drain.PurgeOptions{Spill: a.spillName(), Progress: a.progressAs("Purging"), Confirm: func(r drain.PurgeResult) error {
+	result, err := drain.Purge(ctx, st, drain.PurgeOptions{Spill: a.spillName(), Force: force, Progress: a.progressAs("Purging"), Confirm: func(r drain.PurgeResult) error {
 		if !yes {
 			fmt.Fprintf(a.stderr, "Spill %s, in %s\n", r.Spill, st.Location())
 			writePurged(a.stderr, r)
@@ -93,6 +95,10 @@ func writePurged(w io.Writer, r drain.PurgeResult) {
 		fmt.Fprintln(w)
 		say(w, "%s never claimed, and left to the application.", text.Plural(n, "record")+verb(n, " was", " were"))
 	}
+	if r.OnlyCopy > 0 {
+		fmt.Fprintln(w)
+		say(w, "With --force the only copy of %s goes too, which the broker was seen to have lost.", text.Plural(r.OnlyCopy, "record"))
+	}
 	if r.States[spillway.Unclaimed]+r.States[spillway.Released] > 0 && !r.Purged {
 		fmt.Fprintln(w)
 		say(w, "Purge does not ask the broker. Of any unclaimed or released records that it has lost, to retention or a truncation, this spill is the last copy: spillway verify shows that.")
@@ -121,6 +127,12 @@ func (a *app) purgeSteps(r drain.PurgeResult) []step {
 		return []step{{"Not purged: a drain or a replay of this spill is running. See which, and end it:", a.suggest(r.Spill, "status")}}
 	case drain.BlockedOpenIntent:
 		return []step{{"Not purged: a move of the group was cut short, and may or may not have been made. Settle it first:", a.suggest(r.Spill, "drain")}}
+	case drain.BlockedOnlyCopy:
+		return []step{
+			{"Not purged: a drain or an undo found the broker's log truncated or replaced, so this spill holds the only copy of " + text.Plural(r.OnlyCopy, "record") +
+				" left to the application. To make that pending for a replay:", a.suggest(r.Spill, "drain", "--if-truncated", drain.TruncatedClaim)},
+			{"To give it up instead:", a.suggest(r.Spill, "purge", "--force")},
+		}
 	case drain.BlockedUnsettled:
 		steps := []step{{Why: "Not purged: some records are pending, held, dead or degraded, and their work is still to be done. Settle them, or give them back to the group with undo."}}
 		if r.States[spillway.Pending] > 0 {

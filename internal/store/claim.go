@@ -22,12 +22,14 @@ type Claim struct {
 	ExpiresFrom string `json:"expires_from,omitempty"`
 }
 
-// LogMarks is the part of a [Checkpoint] that only a log with leader epochs fills in.
+// LogMarks is the part of a [Checkpoint] that only a log fills in.
 type LogMarks struct {
 	// LastEpoch is the epoch of the highest offset that was read. With it the broker can tell whether its log was truncated since.
 	LastEpoch *Epoch `json:"last_epoch,omitempty"`
 	// Replaced holds the last few commits with metadata that claims have overwritten, oldest first.
 	Replaced []Replaced `json:"replaced,omitempty"`
+	// Truncated is the offset from which a drain or an undo last found the broker's log to be another.
+	Truncated *int64 `json:"truncated,omitempty"`
 }
 
 // Epoch says that the leader with that epoch wrote the offset before End.
