@@ -23,13 +23,14 @@ const (
 	unlimited  = time.Duration(math.MaxInt64)
 )
 
-// The settings of a topic that bear on a record's timestamp.
+// The settings of a topic that bear on whether it takes a record, and how long it keeps it.
 const (
-	cleanupPolicy = "cleanup.policy"
-	retentionMs   = "retention.ms"
-	timestampType = "message.timestamp.type"
-	beforeMaxMs   = "message.timestamp.before.max.ms"
-	afterMaxMs    = "message.timestamp.after.max.ms"
+	cleanupPolicy  = "cleanup.policy"
+	retentionMs    = "retention.ms"
+	retentionBytes = "retention.bytes"
+	timestampType  = "message.timestamp.type"
+	beforeMaxMs    = "message.timestamp.before.max.ms"
+	afterMaxMs     = "message.timestamp.after.max.ms"
 	// differenceMaxMs stands for each of the two above, in a Kafka before 4.0 on which that is not set.
 	differenceMaxMs = "message.timestamp.difference.max.ms"
 )
@@ -116,7 +117,23 @@ func (t *Target) describeLimits(ctx context.Context) (limits, error) {
 			}
 		}
 	}
+	t.warnOfSize(settings)
 	return parseLimits(settings)
+}
+
+// warnOfSize tells of a limit on a partition's size. It is no reason to refuse: what it deletes depends on the consumers' pace.
+func (t *Target) warnOfSize(settings map[string]string) {
+	most, err := strconv.ParseInt(settings[retentionBytes], 10, 64)
+	if err == nil && most >= 0 && most < math.MaxInt64 && deletes(settings) {
+		t.warn("size", "Topic %s keeps only %s of each partition (%s), and deletes older records whether they have been read or not. If its consumers may fall further behind than that, set --rate, or raise that setting.",
+			t.topic, text.Bytes(most), retentionBytes)
+	}
+}
+
+// deletes reports whether the topic's retention applies, which it does not where the topic is only compacted.
+func deletes(settings map[string]string) bool {
+	policy, given := settings[cleanupPolicy]
+	return !given || strings.Contains(policy, "delete")
 }
 
 func parseLimits(settings map[string]string) (l limits, err error) {
@@ -125,7 +142,7 @@ func parseLimits(settings map[string]string) (l limits, err error) {
 	if l.appendTime {
 		return l, nil
 	}
-	if policy, given := settings[cleanupPolicy]; !given || strings.Contains(policy, "delete") {
+	if deletes(settings) {
 		if _, given := settings[retentionMs]; !given {
 			return l, errors.New("the broker does not give " + retentionMs)
 		}

@@ -61,6 +61,9 @@ func (l *limits) oldestKept() time.Duration {
 
 // SafeTimestamps reads the topic's settings, and returns the timestamps that they allow.
 func (t *Target) SafeTimestamps(ctx context.Context) (from, to time.Time, err error) {
+	if t.Timestamps == TimestampNow {
+		t.limits(ctx, limitsLast) // A limit on the size holds for new timestamps too, and gives a warning.
+	}
 	if t.Timestamps != TimestampOriginal {
 		return from, to, nil
 	}
@@ -180,7 +183,7 @@ func (t *Target) warn(kind, format string, args ...any) {
 	}
 }
 
-// Warnings tells of a retention that is unknown or half used, and of a topic that replaces timestamps.
+// Warnings tells of a retention that is unknown, half used or limited by size, and of a topic that replaces timestamps.
 func (t *Target) Warnings() (all []string) {
 	for _, warning := range t.warnings.Range {
 		all = append(all, warning.(string))

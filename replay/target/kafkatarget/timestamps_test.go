@@ -77,6 +77,7 @@ func (b broker) testTimestampLimits(t *testing.T) {
 		{"retention.ms=3600000", 50 * time.Minute, "keeps a record for 1h", ""},
 		{"retention.ms=-1", 800 * day, "", ""},
 		{"retention.ms=9223372036854775807", 800 * day, "", ""},
+		{"retention.bytes=1048576", day, "", "keeps only 1 MiB of each partition"},
 		{"cleanup.policy=compact", 8 * day, "", ""},
 		{"cleanup.policy=compact,delete", 8 * day, "retention.ms", ""},
 		{"message.timestamp.type=LogAppendTime", 8 * day, "", "LogAppendTime"},
@@ -149,5 +150,17 @@ func TestSettingsOfOtherBrokers(t *testing.T) {
 		})
 		wantClass(t, b.target(t, topic).Deliver(t.Context(), aged(day)[0]), spillway.Misconfigured, refusal)
 		assert.Empty(t, b.read(t, topic))
+	}
+}
+
+func TestLimitOnSizeIsToldWithNewTimestampsToo(t *testing.T) {
+	t.Parallel()
+	b := broker{testserver.Embedded(t)}
+	for policy, warnings := range map[string]int{"delete": 1, "compact": 0} {
+		to := b.target(t, b.Topic(t, 1, map[string]string{"retention.bytes": "1048576", "cleanup.policy": policy}))
+		to.Timestamps = kafkatarget.TimestampNow
+		_, _, err := to.SafeTimestamps(t.Context())
+		must(t, err)
+		assert.Len(t, to.Warnings(), warnings, policy)
 	}
 }
