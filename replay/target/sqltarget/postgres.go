@@ -44,6 +44,7 @@ func openPostgres(address string) (*sql.DB, string, error) {
 	if config.RuntimeParams["application_name"] == "" {
 		config.RuntimeParams["application_name"] = "spillway"
 	}
+	delete(config.RuntimeParams, "allow-unflushed") // The store's address may serve as the target's, and the server would refuse this option of it.
 	config.RuntimeParams["client_encoding"] = "UTF8"
 	config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe // A pooler in transaction mode would lose a named statement.
 	if config.ConnectTimeout == 0 {

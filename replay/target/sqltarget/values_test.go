@@ -2,6 +2,7 @@ package sqltarget
 
 import (
 	"fmt"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -99,4 +100,10 @@ func TestMySQLRepeatsNothingInATableWithoutTransactions(t *testing.T) {
 	require.Equal(t, "misconfigured misconfigured", classes(errs), "%v", errs)
 	assert.ErrorContains(t, errs[0], "ENGINE = InnoDB")
 	assert.Equal(t, "0 1", p.column("SELECT n FROM plain ORDER BY n"))
+}
+
+func TestPostgresTakesTheAddressOfAStoreThatAllowsUnflushed(t *testing.T) {
+	p := inPostgres(t).with(func(u *url.URL) { u.RawQuery += "&allow-unflushed=true" })
+	p.exec("CREATE TABLE journal (n integer)")
+	assert.Equal(t, "ok", classes([]error{p.open("INSERT INTO journal VALUES ({offset})").Deliver(t.Context(), deliveries("{}")[0])}))
 }
