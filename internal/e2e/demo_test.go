@@ -25,6 +25,9 @@ func TestDemoTellsTheWholeIncident(t *testing.T) {
 		t.Errorf("result: %+v", result)
 	}
 	story := p.stderr.String()
+	if strings.Contains(story, "carry metadata") {
+		t.Error("a member's ID in the offsets is taken for the consumer's state")
+	}
 	for _, part := range []string{"$ spillway diagnose", "Next: ", "$ spillway plan", "$ spillway drain", "$ spillway status", "$ spillway replay", "slows down: each", "fails: each", "recovers.",
 		"$ spillway dlq list", "unknown SKU", "$ spillway dlq show", "$ spillway dlq redrive", "The stock matches."} {
 		var found bool

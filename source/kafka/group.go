@@ -77,7 +77,8 @@ func checkGroupName(name string) error {
 }
 
 // memberID matches what franz-go commits as metadata: its member's ID, which is the client's ID and a UUID.
-var memberID = regexp.MustCompile(`^[\w.-]*-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
+// The embedded broker writes that without dashes.
+var memberID = regexp.MustCompile(`^[\w.-]*-[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$`)
 
 func (s *Source) committed(ctx context.Context, group string) (map[spillway.Partition]source.Commit, error) {
 	req := kmsg.NewPtrOffsetFetchRequest()
