@@ -145,7 +145,7 @@ func (s *session) conclude(c *call) {
 
 func (s *session) noteFailure(it *schedule.Item, err error) {
 	now := time.Now()
-	s.result.LastError = text.Clip(text.Safe(err.Error()), 500)
+	s.result.LastError, s.result.LastErrorUnsent = text.Clip(text.Safe(err.Error()), 500), it.Fault != nil
 	if s.failingSince.IsZero() || s.sched.Failing() == 0 {
 		s.failingSince = now
 	}

@@ -341,3 +341,27 @@ func TestOptionsThatWouldBeIgnoredAreRefused(t *testing.T) {
 		}
 	})
 }
+
+// neverSyncs is a target that takes records into a buffer which it cannot flush.
+type neverSyncs struct{ *rig }
+
+func (neverSyncs) Sync(ctx context.Context) error {
+	<-ctx.Done()
+	return ctx.Err()
+}
+
+func TestInterruptWithoutALastSaveIsNoCleanStop(t *testing.T) {
+	simulate(t, orders(1, 5, 5), func(t *testing.T, r *rig) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, err := replay.Run(ctx, r.store, neverSyncs{r}, replay.Options{})
+		if err == nil || errors.Is(err, context.Canceled) || errors.Is(err, ctx.Err()) {
+			t.Fatalf("got %v, which passes for a stop with progress saved", err)
+		}
+		says(t, err.Error(), "could not be saved")
+		r.want(counts{pending: 5})
+		end, err := r.spill.LastEvent(t.Context(), "replay", "replay_end")
+		r.check(err)
+		says(t, string(end.Detail), `"ended":"error"`)
+	})
+}

@@ -51,6 +51,10 @@ func (s *session) watchBudget() (news string) {
 	case schedule.BudgetDead:
 		return "The spill has reached --max-dead. Records that would die stay pending and are tried again, until you redrive or discard dead letters."
 	case schedule.BudgetStreak:
+		if s.result.LastErrorUnsent {
+			return "Records die with no delivery between, the last before it was sent (" + text.Clip(s.result.LastError, 200) +
+				"). The rest stay pending and are tried again, until one is delivered."
+		}
 		return "Records die with no delivery between, which looks like a fault of the target (" + text.Clip(s.result.LastError, 200) +
 			"). The rest stay pending and are tried again, until it takes one."
 	}

@@ -48,6 +48,8 @@ type Result struct {
 	MissingField string `json:"missing_field,omitempty"`
 	// LastError is the latest failure of a call.
 	LastError string `json:"last_error,omitempty"`
+	// LastErrorUnsent means that LastError arose before the target was called, as in decoding or in a rule.
+	LastErrorUnsent bool `json:"last_error_unsent,omitempty"`
 	// Unpublished, if not empty, is why some dead letters have not reached Options.DeadLetters. The store has them.
 	Unpublished string `json:"unpublished,omitempty"`
 }

@@ -142,8 +142,12 @@ func (a *app) replaySteps(r replay.Result, flags *replayFlags, err error) (steps
 		}
 		steps = append(steps, step{Why: why + " Run " + again + " again when the target is back, or with a higher --max-outage or --slow-call."})
 	case replay.StoppedMaxDeadStreak:
-		steps = append(steps, step{Why: fmt.Sprintf("Stopped, because %d records in a row died with no delivery between, which looks like a wrong target; %s. The last error was: %s. Check --to; if the records really are bad, raise --max-dead-streak.",
-			flags.MaxDeadStreak, rest, r.LastError)})
+		seems, check := "which looks like a wrong target", "--to"
+		if r.LastErrorUnsent {
+			seems, check = "the last before it was sent", "--decode, the schemas and the expressions"
+		}
+		steps = append(steps, step{Why: fmt.Sprintf("Stopped, because %d records in a row died with no delivery between, %s; %s. The last error was: %s. Check %s; if the records really are bad, raise --max-dead-streak.",
+			flags.MaxDeadStreak, seems, rest, r.LastError, check)})
 	case replay.StoppedMaxDead:
 		steps = append(steps, step{Why: fmt.Sprintf("Stopped, because the spill has reached its budget of %s; %s. Redrive or discard them, or raise --max-dead.",
 			text.Plural(flags.MaxDead, "dead letter"), rest)})

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/dlq"
+	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/storetest"
 )
 
@@ -113,4 +114,26 @@ func TestReportDoesNotWriteThroughALinkWithoutForce(t *testing.T) {
 	}
 	r.run([]string{"report", "--out", out}, 2, "exists")
 	r.run([]string{"report", "--out", out, "--force"}, 0)
+}
+
+func TestReportDoesNotCallDegradedRecordsSettled(t *testing.T) {
+	r := newStoreRig(t)
+	w := storetest.Replayer(t, r.spill)
+	at := store.Ref{Part: storetest.Partitions(t, r.spill)[0].ID, Offset: 4}
+	if err := w.Settle(t.Context(), []store.Outcome{{Ref: at, State: spillway.Degraded}}, 0); err != nil {
+		t.Fatal(err)
+	}
+	w.Leave()
+	r.run([]string{"replay", "--to", r.to}, 0)
+	if output := r.run([]string{"report", "--out", "-"}, 0, "1 degraded"); strings.Contains(output, "Every staged record is settled") {
+		t.Fatal("a record that the target has not seen is called settled")
+	}
+}
+
+func TestRecordsThatDieUnsentAreNotBlamedOnTheTarget(t *testing.T) {
+	r := newStoreRig(t)
+	replay := r.run([]string{"replay", "--to", r.to, "--unique-key", `int("x" + string(value.n))`, "--max-dead-streak", "3"}, 3)
+	for _, output := range []string{replay, r.run([]string{"status"}, 0)} {
+		r.says(output, "Check --decode, the schemas and the expressions")
+	}
 }

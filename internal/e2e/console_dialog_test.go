@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/spillway/spillway"
+	inner "github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/storetest"
 	"github.com/spillway/spillway/staging"
 	"github.com/spillway/spillway/staging/sqlite"
@@ -71,7 +72,16 @@ func TestADialogKeepsToItsCountAndItsSpill(t *testing.T) {
 	watch.until("the first look", func() bool { return watch.stdout.String() != "" })
 	must(t, st.Close())
 	must(t, os.Remove(path))
-	storetest.Pending(t, open.Open(t), "shop", storetest.Orders(0, 0, 7)...)
+	sp = storetest.Pending(t, open.Open(t), "shop", storetest.Orders(0, 0, 7)...)
 	b.see("deleted and made again", "of 7 staged", "Live")
 	wantText(t, watch.wait(1).text(), "spillway: store "+path)
+
+	var degraded []inner.Outcome
+	w, part := storetest.Replayer(t, sp), storetest.Partitions(t, sp)[0].ID
+	for offset := range int64(7) {
+		degraded = append(degraded, inner.Outcome{Ref: inner.Ref{Part: part, Offset: offset}, State: spillway.Degraded})
+	}
+	must(t, w.Settle(t.Context(), degraded, 0))
+	w.Leave()
+	b.see("The fallback took some", "7 records that the target has not seen")
 }

@@ -18,6 +18,7 @@ type detail struct {
 	Group, Reason, Cause, Where, Key, Why, Stopped, From string
 	Ended, Error                                         string
 	LastError                                            string `json:"last_error"`
+	LastErrorUnsent                                      bool   `json:"last_error_unsent"`
 	MissingField                                         string `json:"missing_field"`
 	Topics, IDs                                          []string
 	Failed                                               bool

@@ -88,8 +88,12 @@ func (d detail) ending() (reason, what, next string) {
 	case replay.StoppedMaxDead:
 		return reason, "stopped at --max-dead, the spill's budget of dead letters." + lastError, "Redrive or discard them, or raise --max-dead, then run it again."
 	case replay.StoppedMaxDeadStreak:
+		check := "--to"
+		if d.LastErrorUnsent {
+			check = "--decode, the schemas and the expressions"
+		}
 		return reason, "stopped at --max-dead-streak, since records died with no delivery between." + lastError,
-			"Check --to; if the records really are bad, raise --max-dead-streak."
+			"Check " + check + "; if the records really are bad, raise --max-dead-streak."
 	case replay.StoppedMissingField:
 		return reason, "did not begin: " + d.MissingField, ""
 	case "": // The first release recorded no reason but a limit.
