@@ -97,10 +97,11 @@ func Run(ctx context.Context, src source.Source, st *staging.Store, to target.Ta
 	endDrain()
 	<-drained
 
-	if ctx.Err() == nil { // Each has then only been cancelled for the other's sake.
-		errDrain, errReplay = unlessCancelled(errDrain), unlessCancelled(errReplay)
+	// A half that was cancelled must not hide the other's failure, such as progress that was not saved.
+	err := cmp.Or(unlessCancelled(errDrain), unlessCancelled(errReplay))
+	if err == nil && ctx.Err() != nil { // Otherwise each has only been cancelled for the other's sake.
+		err = cmp.Or(errDrain, errReplay)
 	}
-	err := cmp.Or(errDrain, errReplay)
 	if err == nil && r.HandBack {
 		err = r.handBack(fenced)
 	}
