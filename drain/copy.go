@@ -10,6 +10,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/source"
 )
 
 // copy returns once every span has been read, by this drain or by another.
@@ -76,6 +77,7 @@ func (r *logRun) look(ctx context.Context) (snap *store.Snapshot, busy []*store.
 			elsewhere = elsewhere || slices.ContainsFunc(live, func(w store.WorkerInfo) bool { return w.ID == p.Drainer })
 		}
 	}
+	throttler, hasQuota := r.log.(source.Throttler)
 	switch {
 	case r.waiting.Load() > 0:
 		progress.Note = noteBroker
@@ -85,6 +87,8 @@ func (r *logRun) look(ctx context.Context) (snap *store.Snapshot, busy []*store.
 		progress.Note = r.standstill
 	case elsewhere && !holding:
 		progress.Note = "another drain holds the rest"
+	case hasQuota && len(busy) > 0 && throttler.Throttled():
+		progress.Note = "held to the broker's quota"
 	}
 	r.report(progress)
 	return snap, busy, nil

@@ -78,6 +78,20 @@ func (s *Source) send(ctx context.Context, node int32, req *kmsg.FetchRequest) (
 	}
 }
 
+var _ source.Throttler = (*Source)(nil)
+
+// Throttled reports whether a pause that a broker asked for still lasts, or has ended within the last second.
+func (s *Source) Throttled() bool {
+	s.quota.mu.Lock()
+	defer s.quota.mu.Unlock()
+	for _, p := range s.quota.brokers {
+		if time.Since(p.resume) < time.Second {
+			return true
+		}
+	}
+	return false
+}
+
 const raiseQuota = "raise consumer_byte_rate or request_percentage for this user or for the client ID spillway"
 
 func (s *Source) quotaCommand() string {

@@ -90,12 +90,18 @@ func TestQuotaThatLetsNothingThrough(t *testing.T) {
 		resp.ThrottleMillis = 1
 		return resp, nil, true
 	})
+	if s.Throttled() {
+		t.Error("it is throttled before any fetch")
+	}
 	s.quota.patience = 5 * leastQuotaPause
 	err := s.Fetch(t.Context(), p, sourcetest.Whole(p), discard)
 	if !errors.Is(err, source.ErrThrottled) || !errors.Is(err, source.ErrUnavailable) || !strings.Contains(err.Error(), "consumer_byte_rate") || asked.Load() >= DefaultFetchMaxBytes {
 		t.Errorf("got %v, after a fetch of %d bytes", err, asked.Load())
 	}
 	s.quota.brokers[b.Cluster.LeaderFor(p.Topic, 0)].resume = time.Now().Add(time.Hour)
+	if !s.Throttled() {
+		t.Error("it is not throttled during a pause")
+	}
 	ctx, cancel := context.WithTimeout(t.Context(), leastQuotaPause)
 	defer cancel()
 	if _, err := s.Peek(ctx, map[spillway.Partition]spillway.Range{partition: sourcetest.Whole(p)}, 1); !errors.Is(err, source.ErrThrottled) || !errors.Is(err, context.DeadlineExceeded) {
