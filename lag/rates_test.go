@@ -1,11 +1,14 @@
 package lag_test
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/spillway/spillway/source"
 )
 
 func TestAConsumeRateIsNearTheTruthOrCalledRough(t *testing.T) {
@@ -37,5 +40,24 @@ func TestAStuckPartitionLosesOneRecordToTheStore(t *testing.T) {
 	findings, _ := diagnose(t, 12*time.Second, logOf(flow{in: 100, out: 100, every: every}, flow{in: 100, lag: 50_000, every: every}))
 	if f := findings[0]; f.Cause != "stuck_partition" || !strings.Contains(f.Command, "--partition 1 --max-records 1 ") {
 		t.Errorf("got %v", findings)
+	}
+}
+
+// oneMember is a log whose first member owns both partitions.
+type oneMember struct{ fakeLog }
+
+func (l oneMember) Group(ctx context.Context, name string) (source.Group, error) {
+	g, err := l.fakeLog.Group(ctx, name)
+	g.Members = g.Members[:1]
+	g.Members[0].Assigned = append(g.Members[0].Assigned, orders(1))
+	return g, err
+}
+
+func TestACatchUpNamesThePartitionThatStandsStill(t *testing.T) {
+	findings, _ := diagnose(t, 12*time.Second, func(now time.Time) source.Source {
+		return oneMember{fakeLog{start: now, flows: []flow{{in: 1, lag: 2800, every: time.Second}, {in: 1, out: 30, lag: 2000, every: time.Second}}}}
+	})
+	if got := fmt.Sprint(findings); !strings.Contains(got, "catches up in") || !strings.Contains(got, "orders:0 did not move") {
+		t.Errorf("got %s", got)
 	}
 }

@@ -115,6 +115,14 @@ func (d *diagnosis) inconclusive(weight int, known string) {
 	d.add(weight, "inconclusive", known+" "+why, "Watch for longer:", d.command("diagnose", "--sample", text.Duration(longer)))
 }
 
+// standingStill returns the partitions that are behind, did not move, and are not already reported as stuck.
+func (d *diagnosis) standingStill() []*Partition {
+	stuck := d.stuckPartitions()
+	return slices.DeleteFunc(slices.Clone(d.behind), func(p *Partition) bool {
+		return p.Committed == nil || d.consumedIn(p.id()) > 0 || slices.Contains(stuck, p)
+	})
+}
+
 func (d *diagnosis) slowConsumers() {
 	r := d.report
 	if stuck := d.stuckPartitions(); len(stuck) == len(d.behind) {
@@ -134,6 +142,9 @@ func (d *diagnosis) slowConsumers() {
 		evidence += " The sample was too short to be sure of that."
 	case d.workers[""] == nil && d.settled():
 		evidence += fmt.Sprintf(" With %s at work, each takes about %s a record.", text.Plural(int64(working), "member"), seconds(float64(working) / *r.ConsumeRate))
+	}
+	if still := d.standingStill(); len(still) > 0 && orZero(r.ConsumeRate) > 0 {
+		evidence += " The backlog in " + names(still) + " did not move. A consumer that is busy with another partition explains that; one that is stuck there never catches up."
 	}
 	if d.earlierRate > 0 && !d.has("producer_spike") {
 		evidence += " Before the backlog, " + perSecond(d.earlierRate) + " arrived in " + text.Safe(d.topic) + "."

@@ -115,7 +115,7 @@ func (a *app) showRelay(o *relay.Options) {
 				notes = append(notes, note)
 			}
 		}
-		a.meter.Update(progress.Step{Verb: "Relaying", Done: p.Settled, Note: strings.Join(notes, "; ")})
+		a.meter.Update(progress.Step{Verb: "Relaying", Done: p.Settled, Note: strings.Join(notes, "; "), Idle: p.Pending == 0 && d.Total <= d.Done})
 	}
 }
 

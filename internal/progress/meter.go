@@ -32,6 +32,8 @@ type Step struct {
 	Done, Total int64
 	// Note says what the work is waiting for, if anything.
 	Note string
+	// Idle means that there is no work just now, so that standing still is no stall.
+	Idle bool
 }
 
 // Meter shows the latest Step. It is safe for concurrent use.

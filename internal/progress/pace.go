@@ -35,7 +35,7 @@ type reading struct {
 
 func (p *pace) add(now time.Time, s Step) {
 	latest := sample{now, s.Done, s.Total}
-	if len(p.samples) == 0 || s.Done != p.moved.done {
+	if len(p.samples) == 0 || s.Done != p.moved.done || s.Idle {
 		p.moved = latest
 	}
 	if len(p.samples) == 0 || now.Sub(p.samples[len(p.samples)-1].at) >= sampleEvery {
