@@ -36,14 +36,14 @@ func WithFence(ctx context.Context) context.Context {
 	return context.WithValue(ctx, fenceKey{}, new(fence))
 }
 
-// checkFence runs once the transaction has its locks. A hand-back takes them all, so it is wholly before or after.
-func (tx *Tx) checkFence(ctx context.Context) error {
+// checkFence takes settings that were read once the transaction had its locks. A hand-back takes them all, so it is wholly before or after.
+func (tx *Tx) checkFence(ctx context.Context, stored string) error {
 	f, fenced := ctx.Value(fenceKey{}).(*fence)
 	if !fenced {
 		return nil
 	}
-	settings, _, err := tx.spill.readSettings(tx.Conn, "")
-	if err != nil {
+	var settings Settings
+	if err := tx.spill.fromJSON("the settings", stored, &settings); err != nil {
 		return err
 	}
 	last := settings.HandBack
@@ -67,7 +67,7 @@ func (s *Spill) HandBack(ctx context.Context, ready func(*Snapshot) (bool, error
 		if made.Event != 0 && tx.Settings.HandBack.Event == made.Event && tx.Settings.HandBack.At.Equal(made.At) {
 			return nil // This is a second try, and the first was committed.
 		}
-		if err := tx.checkFence(ctx); err != nil {
+		if err := tx.checkFence(ctx, toJSON(tx.Settings)); err != nil {
 			return err
 		}
 		now := &Snapshot{Settings: *tx.Settings}

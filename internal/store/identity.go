@@ -36,20 +36,35 @@ func (d spillDB) Snapshot(ctx context.Context, fn func(*database.Conn) error) er
 	return d.DB.Snapshot(ctx, d.spill.ifPresent(fn))
 }
 
+// readUnchecked is Read without the trip for that check, which would halve the pace of a replay from a distant
+// database. It is for reads by the partitions of a [Snapshot], which has checked. A replay takes five of those
+// a second, and sends nothing unless its heartbeat, which checks too, is recent.
+func (d spillDB) readUnchecked(ctx context.Context, fn func(*database.Conn) error) error {
+	return d.DB.Read(ctx, fn)
+}
+
 func (s *Spill) ifPresent(fn func(*database.Conn) error) func(*database.Conn) error {
-	if s.UUID == "" { // It comes from Store.Purged.
-		return fn
-	}
 	return func(c *database.Conn) error {
-		var uuid string
-		if _, err := c.Row("SELECT uuid FROM spillway_spills WHERE id = ?", []any{s.ID}, &uuid); err != nil {
+		if _, err := s.checkPresent(c); err != nil {
 			return err
-		}
-		if uuid != s.UUID {
-			return s.whyGone(c, uuid != "")
 		}
 		return fn(c)
 	}
+}
+
+// checkPresent also returns the spill's settings as they are stored, which saves a transaction a trip.
+func (s *Spill) checkPresent(c *database.Conn) (settings string, err error) {
+	if s.UUID == "" { // It comes from Store.Purged.
+		return "{}", nil
+	}
+	var uuid string
+	if _, err := c.Row("SELECT uuid, settings FROM spillway_spills WHERE id = ?", []any{s.ID}, &uuid, &settings); err != nil {
+		return "", err
+	}
+	if uuid != s.UUID {
+		return "", s.whyGone(c, uuid != "")
+	}
+	return settings, nil
 }
 
 // whyGone tells a purge, which leaves an event and never frees the spill's ID, from another store in this one's place.

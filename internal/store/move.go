@@ -112,7 +112,7 @@ func statesOf(c *database.Conn, cache map[blockKey]*block, refs []Ref) ([]spillw
 
 // Offsets returns, in order, the first limit offsets within r whose records are in one of the states.
 func (s *Spill) Offsets(ctx context.Context, part int64, r spillway.Range, limit int, of ...spillway.State) (offsets []int64, err error) {
-	err = s.db.Read(ctx, func(c *database.Conn) error {
+	err = s.db.readUnchecked(ctx, func(c *database.Conn) error {
 		offsets, err = findOffsets(c, part, r, limit, kindsOf(of))
 		return err
 	})

@@ -28,7 +28,7 @@ func (s *Spill) Records(ctx context.Context, p *Partition, offsets []int64, maxB
 		offsets = offsets[:min(int64(len(offsets)), int64(maxBytes)/(p.Bytes/p.Staged+1)+1)]
 	}
 	var damaged error
-	err = s.db.Read(ctx, func(c *database.Conn) error {
+	err = s.db.readUnchecked(ctx, func(c *database.Conn) error {
 		records, covered = make([]spillway.Record, 0, len(offsets)), len(offsets)
 		where, args := atOffsets(p.ID, offsets)
 		next, size := 0, 0

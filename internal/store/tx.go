@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,14 +42,21 @@ type Tx struct {
 // [database.DB.Write], fn may run again after it has in fact been committed.
 func (s *Spill) Update(ctx context.Context, lock Lock, fn func(*Tx) error) error {
 	var tx *Tx
-	err := s.db.Write(ctx, func(c *database.Conn) error {
+	err := s.db.DB.Write(ctx, func(c *database.Conn) error {
 		tx = &Tx{Conn: c, spill: s, byID: map[int64]*Partition{}, blocks: map[blockKey]*block{}}
 		locked := s.buryWhileWaiting(ctx)
 		err := tx.lock(lock)
-		if locked(); err != nil {
+		locked()
+		if _, refused := errors.AsType[*sentence](err); err != nil && !refused {
 			return err
 		}
-		if err := tx.checkFence(ctx); err != nil {
+		// One trip, made once the locks are held, shows that this is still the spill and how its fence stands.
+		// In another store the rows that were locked are another spill's, whatever they seemed to say.
+		stored, gone := s.checkPresent(c)
+		if err := cmp.Or(gone, err); err != nil {
+			return err
+		}
+		if err := tx.checkFence(ctx, stored); err != nil {
 			return err
 		}
 		settings := toJSON(tx.Settings)
