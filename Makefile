@@ -1,8 +1,9 @@
 # Each package with real servers runs a Kafka of its own, so few run at once.
 JOBS ?= 2
 # Per package.
-TIMEOUT ?= 12m
+TIMEOUT ?= 15m
 PKG ?= ./...
+# Those of PKG that are among these run under the race detector.
 RACE_PKG ?= ./breaker ./dlq ./drain ./lag/... ./relay ./replay ./replay/internal/... ./staging/... ./internal/store ./internal/database/... ./internal/console
 TESTFLAGS ?=
 BENCHFLAGS ?=
@@ -13,7 +14,7 @@ LINTER := $(HOME)/.cache/spillway/golangci-lint-$(LINT_VERSION)
 # No test may ask a cloud for credentials.
 export AWS_EC2_METADATA_DISABLED := true
 
-.PHONY: help build test bench test-short test-race api lint cross servers docs setup linter
+.PHONY: help build test bench test-short api lint cross servers docs setup linter
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -22,15 +23,20 @@ build: ## Build bin/spillway
 	CGO_ENABLED=0 go build -o bin/ ./cmd/spillway
 
 # Go's test cache does not know when a server has changed, hence -count=1.
-test: setup ## Run every test, on real servers; installs what they need
-	go test -count=1 -p $(JOBS) -timeout $(TIMEOUT) $(TESTFLAGS) $(PKG)
+GO_TEST = go test -count=1 -p $(JOBS) -timeout $(TIMEOUT) $(TESTFLAGS)
+# The race detector needs cgo and a C compiler; the product needs neither. Its checks
+# of pointers would more than double the time in SQLite, which is translated C.
+GO_TEST_RACE = CGO_ENABLED=1 $(GO_TEST) -race -gcflags='modernc.org/...=-d=checkptr=0'
+
+test: setup ## Run every test on real servers, with the race detector on the engines, the store and the console
+	@all=$$(go list $(PKG)) && raced=$$(go list $(RACE_PKG)) || exit 1; \
+	plain=$$(echo "$$all" | grep -vxF "$$raced"); raced=$$(echo "$$all" | grep -xF "$$raced"); failed=0; \
+	test -z "$$plain" || $(GO_TEST) $$plain || failed=1; \
+	test -z "$$raced" || { echo "With the race detector:"; $(GO_TEST_RACE) $$raced; } || failed=1; \
+	exit $$failed
 
 test-short: ## Run the tests that need only Go
 	go test -short -timeout $(TIMEOUT) $(TESTFLAGS) $(PKG)
-
-# The race detector needs cgo and a C compiler. The product needs neither.
-test-race: setup ## Run the tests of the engines, the store and the console under the race detector
-	CGO_ENABLED=1 go test -race -count=1 -p $(JOBS) -timeout $(TIMEOUT) $(TESTFLAGS) $(RACE_PKG)
 
 api: ## Check that the exported Go API still serves programs written against each release
 	bash scripts/apidiff.sh

@@ -90,7 +90,7 @@ func (tx *Tx) States(refs []Ref) ([]spillway.State, error) { return statesOf(tx.
 
 // States is [Tx.States] outside a transaction.
 func (s *Spill) States(ctx context.Context, refs []Ref) (result []spillway.State, err error) {
-	err = s.db.Read(ctx, func(c *database.Conn) error {
+	err = s.db.readUnchecked(ctx, func(c *database.Conn) error {
 		result, err = statesOf(c, map[blockKey]*block{}, refs)
 		return err
 	})
