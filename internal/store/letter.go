@@ -173,7 +173,7 @@ func (s *Spill) Redriven(ctx context.Context, part int64, offsets []int64) (map[
 	if len(offsets) == 0 {
 		return found, nil
 	}
-	err := s.db.Read(ctx, func(c *database.Conn) error {
+	err := s.db.readUnchecked(ctx, func(c *database.Conn) error {
 		where, args := atOffsets(part, offsets)
 		letters, err := s.readLetters(c, "redrive > 0 AND "+where, database.Args(args)...)
 		for _, l := range letters {
