@@ -4,7 +4,7 @@ JOBS ?= 2
 TIMEOUT ?= 15m
 PKG ?= ./...
 # Those of PKG that are among these run under the race detector.
-RACE_PKG ?= ./breaker ./dlq ./drain ./lag/... ./relay ./replay ./replay/internal/... ./staging/... ./internal/store ./internal/database/... ./internal/console
+RACE_PKG ?= ./breaker ./dlq ./drain ./lag/... ./relay ./replay ./replay/internal/... ./staging/... ./internal/store/... ./internal/database/... ./internal/console
 TESTFLAGS ?=
 BENCHFLAGS ?=
 
@@ -42,7 +42,7 @@ api: ## Check that the exported Go API still serves programs written against eac
 	bash scripts/apidiff.sh
 
 bench: setup ## Measure Spillway beside its peers; see docs/performance.md
-	go run ./internal/bench $(BENCHFLAGS)
+	go run ./internal/test/bench $(BENCHFLAGS)
 
 lint: linter ## Run gofmt, golangci-lint and go vet
 	@files=$$(gofmt -l .) && test -z "$$files" || { echo "Run gofmt -w on:" $$files >&2; exit 1; }
@@ -54,7 +54,7 @@ cross: ## Check that code and tests compile for Windows and macOS
 	GOOS=darwin go vet $(PKG)
 
 servers: setup ## Run Kafka (9092) and PostgreSQL (15432) until Ctrl-C
-	go run ./internal/testserver/cmd/servers
+	go run ./internal/test/testserver/cmd/servers
 
 # Through a second file, so that a failed build leaves the page as it was.
 docs: ## Generate docs/commands.md from the code
@@ -63,7 +63,7 @@ docs: ## Generate docs/commands.md from the code
 
 setup: ## Install the servers that tests run, and fetch the brokers
 	bash scripts/setup.sh
-	go run ./internal/testserver/cmd/servers -prepare
+	go run ./internal/test/testserver/cmd/servers -prepare
 
 linter: ## Install golangci-lint into ~/.cache/spillway
 	@bash scripts/linter.sh $(LINT_VERSION) "$(LINTER)"

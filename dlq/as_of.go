@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 )
@@ -16,7 +17,7 @@ func (d *Desk) markFor(which Selection, snap *store.Snapshot) (store.Mark, error
 	}
 	mark, err := d.spill.ParseMark(which.AsOf)
 	if errors.Is(err, store.ErrOtherMark) {
-		return nil, store.Sentence(ErrWrongState, "nothing was changed: that count was not of spill %s as it is now, but of another spill, or of an earlier one of this name. Count the dead letters again", d.spill.Name)
+		return nil, errkind.Errorf(ErrWrongState, "nothing was changed: that count was not of spill %s as it is now, but of another spill, or of an earlier one of this name. Count the dead letters again", d.spill.Name)
 	}
 	return mark, err
 }
@@ -51,5 +52,5 @@ func (c *change) diedSince(tx *store.Tx, refs []store.Ref) (map[store.Ref]bool, 
 }
 
 func (d *Desk) notCounted(id spillway.ID) error {
-	return store.Sentence(ErrWrongState, "nothing was changed: in spill %s, %s has died since you looked, perhaps of something else. Look at it again", d.spill.Name, text.Safe(id.String()))
+	return errkind.Errorf(ErrWrongState, "nothing was changed: in spill %s, %s has died since you looked, perhaps of something else. Look at it again", d.spill.Name, text.Safe(id.String()))
 }

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/spillway/spillway/dlq"
-	"github.com/spillway/spillway/internal/storetest"
+	"github.com/spillway/spillway/internal/test/storetest"
 	"github.com/spillway/spillway/staging"
 )
 

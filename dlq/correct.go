@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/expression"
-	"github.com/spillway/spillway/internal/schema/framing"
+	"github.com/spillway/spillway/internal/record/expression"
+	"github.com/spillway/spillway/internal/record/schema/framing"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 )

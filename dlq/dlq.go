@@ -13,7 +13,8 @@ import (
 	"strings"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/expression"
+	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/record/expression"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/staging"
@@ -37,7 +38,7 @@ func (d *Desk) WithDecoder(decoder Decoder) *Desk { return &Desk{d.spill, decode
 
 // Open returns the desk of a spill; an empty name means the store's only one.
 func Open(ctx context.Context, s *staging.Store, spill string) (*Desk, error) {
-	sp, err := (*store.Store)(s).Spill(ctx, spill)
+	sp, err := store.Of(s).Spill(ctx, spill)
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +67,7 @@ func (d *Desk) locate(parts []*store.Partition, id spillway.ID) (*store.Partitio
 	if len(names) > 0 {
 		hint += ": its partitions are " + text.List(names, 8)
 	}
-	return nil, store.Sentence(ErrWrongState, "spill %s has no record %s. %s", d.spill.Name, text.Safe(id.String()), hint)
+	return nil, errkind.Errorf(ErrWrongState, "spill %s has no record %s. %s", d.spill.Name, text.Safe(id.String()), hint)
 }
 
 // require returns an error that names the records which are in none of the wanted states.
@@ -80,7 +81,7 @@ func (d *Desk) require(ids []spillway.ID, states []spillway.State, next string, 
 	if len(wrong) == 0 {
 		return nil
 	}
-	return store.Sentence(ErrWrongState, "nothing was changed: in spill %s, %s. %s", d.spill.Name, text.List(wrong, 5), next)
+	return errkind.Errorf(ErrWrongState, "nothing was changed: in spill %s, %s. %s", d.spill.Name, text.List(wrong, 5), next)
 }
 
 func stands(id spillway.ID, state spillway.State) string {

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/jsonl"
+	"github.com/spillway/spillway/internal/record/jsonl"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 )

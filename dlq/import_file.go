@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/jsonl"
+	"github.com/spillway/spillway/internal/record/jsonl"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/staging"
@@ -51,7 +51,7 @@ func ImportFile(ctx context.Context, r io.Reader, name string, s *staging.Store,
 	im := newImporter(opts, name)
 	err := readPages(ctx, r, name, func(page []line) error {
 		if im.Desk == nil {
-			if err := im.open(ctx, (*store.Store)(s), store.FromFile, ""); err != nil {
+			if err := im.open(ctx, store.Of(s), store.FromFile, ""); err != nil {
 				return err
 			}
 		}

@@ -17,8 +17,8 @@ import (
 	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/drain"
 	"github.com/spillway/spillway/internal/store"
-	"github.com/spillway/spillway/internal/storetest"
-	"github.com/spillway/spillway/internal/testserver"
+	"github.com/spillway/spillway/internal/test/storetest"
+	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/source/kafka"
 	"github.com/spillway/spillway/staging"
 )
@@ -54,7 +54,7 @@ func TestAnExportIsImportedWithoutLoss(t *testing.T) {
 		must(must(dlq.Open(ctx, s, "clean")).Discard(ctx, dlq.Selection{IDs: ids("orders:2:1")}, ""))
 		again := must(dlq.ImportFile(ctx, strings.NewReader(clean), "f", s, dlq.ImportOptions{Spill: "clean"}))
 		same(t, "a second import", []any{again.Letters, again.Known, again.Event}, "[0 3 0]")
-		sp := must((*store.Store)(s).Spill(ctx, "clean"))
+		sp := must(store.Of(s).Spill(ctx, "clean"))
 		storetest.WantLedger(t, sp, storetest.Counts{spillway.Dead: 2, spillway.Discarded: 1})
 		same(t, "the audit trail", trail(t, sp)[0], `import {"from":"f","letters":3,"freed":0}`)
 
@@ -157,7 +157,7 @@ func TestImportOfATopic(t *testing.T) {
 	_, err = read("copy")
 	refused(t, err, dlq.ErrOtherKind, "drained")
 
-	storetest.Exec(t, (*store.Store)(s), "UPDATE spillway_staged SET record_key = record_value")
+	storetest.Exec(t, store.Of(s), "UPDATE spillway_staged SET record_key = record_value")
 	produce(1)
 	_, err = read("")
 	refused(t, err, nil, "created again")

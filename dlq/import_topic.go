@@ -7,9 +7,10 @@ import (
 	"slices"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/naming"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/internal/text/naming"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/staging"
 )
@@ -27,7 +28,7 @@ func ImportTopics(ctx context.Context, log source.Log, s *staging.Store, topics 
 	topics = slices.Compact(slices.Sorted(slices.Values(topics)))
 	opts.Spill = store.NameFor(opts.Spill, "", topics)
 	im := newImporter(opts, text.Safe(text.List(topics, 0)))
-	err := im.topics(ctx, log, (*store.Store)(s), topics)
+	err := im.topics(ctx, log, store.Of(s), topics)
 	return im.result, err
 }
 
@@ -74,7 +75,7 @@ func withNearTopics(ctx context.Context, log source.Log, err error) error {
 	if !ok {
 		return err
 	}
-	return store.Sentence(err, "%s", naming.Unknown(ctx, log.Address(), "topic", unknown.Topic, log.Topics))
+	return errkind.Errorf(err, "%s", naming.Unknown(ctx, log.Address(), "topic", unknown.Topic, log.Topics))
 }
 
 // checkSame refuses a partition whose offsets name other records than they did.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 )
@@ -88,7 +89,7 @@ func (d *Desk) Get(ctx context.Context, id spillway.ID) (*Detail, error) {
 		return nil, err
 	}
 	if len(letters) == 0 {
-		return nil, store.Sentence(ErrWrongState, "in spill %s, %s, and has no dead letter. See those that there are with: spillway dlq list", d.spill.Name, stands(id, states[0]))
+		return nil, errkind.Errorf(ErrWrongState, "in spill %s, %s, and has no dead letter. See those that there are with: spillway dlq list", d.spill.Name, stands(id, states[0]))
 	}
 	holds, err := d.spill.HeldCounts(ctx, p.ID, offsets)
 	if err != nil {

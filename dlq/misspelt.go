@@ -6,7 +6,8 @@ import (
 	"slices"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/expression"
+	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/record/expression"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 )
@@ -56,7 +57,7 @@ func (d *Desk) checkFields(ctx context.Context, parts []*store.Partition, filter
 	}
 	for _, field := range missing {
 		if advice, near := outline.Advice(field); near {
-			return store.Sentence(ErrNoField, `nothing was changed: --where reads %s, which is not in the %s looked at. %s A field that may rightly be in none is written get(value, "name") or get(headers, "name")`,
+			return errkind.Errorf(ErrNoField, `nothing was changed: --where reads %s, which is not in the %s looked at. %s A field that may rightly be in none is written get(value, "name") or get(headers, "name")`,
 				text.Safe(field.String()), text.Plural(looked, "dead letter"), advice)
 		}
 	}

@@ -162,7 +162,7 @@ func (r *logRun) claimLeased(ctx context.Context, spans []*span, found *obstacle
 		return err
 	}
 	short, err := r.conclude(ctx, bids, group, void)
-	if errors.Is(err, store.ErrCommitsLost) {
+	if errors.Is(err, spillway.ErrCommitsLost) {
 		return overLoss(err, bids)
 	} else if err != nil {
 		return inDoubt(err)

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
@@ -135,7 +136,7 @@ func (r *logRun) applyTruncations(ctx context.Context, group source.Group, parts
 		r.notifyOnce("doubt", "A claim will need a choice, since %s.", doubt)
 		return nil
 	}
-	return usage("a claim could skip records, since %s", doubt)
+	return errkind.Usage("a claim could skip records, since %s", doubt)
 }
 
 // notifyOnce is notify for what each round of a run may come across again.

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/source"
 )
@@ -95,7 +96,7 @@ func (r *logRun) look(ctx context.Context) (snap *store.Snapshot, busy []*store.
 }
 
 func (r *run) purged() error {
-	return store.Sentence(store.ErrNoSpill, "spill %s has been purged meanwhile", r.opts.Spill)
+	return errkind.Errorf(store.ErrNoSpill, "spill %s has been purged meanwhile", r.opts.Spill)
 }
 
 // copyShare copies leased partitions to their ends, or until a drain comes or goes and the

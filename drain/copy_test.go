@@ -13,14 +13,14 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database"
 	"github.com/spillway/spillway/internal/store"
-	"github.com/spillway/spillway/internal/testserver"
+	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/staging"
 )
 
 func execute(t *testing.T, st *staging.Store, statement string) {
 	t.Helper()
-	check(t, (*store.Store)(st).DB().Statement(t.Context(), func(c *database.Conn) error {
+	check(t, store.Of(st).DB().Statement(t.Context(), func(c *database.Conn) error {
 		_, err := c.Exec(statement)
 		return err
 	}))
@@ -214,7 +214,7 @@ func TestFetchingStopsAtTheBudgetWhileTheStoreIsBusy(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	wait := inBackground(ctx, f, st, Options{Group: "app"})
 	eventually(t, "the drain fetches", func() bool { return fetches.Load() > 0 })
-	check(t, (*store.Store)(st).DB().Write(t.Context(), func(*database.Conn) error {
+	check(t, store.Of(st).DB().Write(t.Context(), func(*database.Conn) error {
 		close(busy)
 		eventually(t, "the budget fills", func() bool { return fetches.Load() >= budget/record })
 		time.Sleep(300 * time.Millisecond) // Time for a reader that ignored the budget to go on.

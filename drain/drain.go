@@ -35,7 +35,7 @@ const grace = 5 * time.Second
 // A drain ends with an error if a relay hands the spill back to its application meanwhile.
 func Run(ctx context.Context, src source.Source, st *staging.Store, opts Options) (Result, error) {
 	ctx = store.WithFence(ctx)
-	r := &run{opts: opts, store: (*store.Store)(st), address: src.Address()}
+	r := &run{opts: opts, store: store.Of(st), address: src.Address()}
 	err := r.drain(ctx, src)
 	if err != nil && ctx.Err() != nil {
 		err = ctx.Err()

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/ranges"
+	"github.com/spillway/spillway/internal/store/ranges"
 	"github.com/spillway/spillway/source"
 )
 

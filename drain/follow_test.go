@@ -11,7 +11,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
-	"github.com/spillway/spillway/internal/testserver"
+	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/staging"
 )
@@ -61,7 +61,7 @@ func awaitCount(t *testing.T, st *staging.Store, state spillway.State, n int64) 
 
 func onlySpill(t *testing.T, st *staging.Store) *store.Spill {
 	t.Helper()
-	spill, err := (*store.Store)(st).Spill(t.Context(), "")
+	spill, err := store.Of(st).Spill(t.Context(), "")
 	check(t, err)
 	return spill
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -28,10 +29,10 @@ func (r *run) checkFragile(ctx context.Context, queue source.Queue) error {
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case unknown != nil && (r.opts.Stop != nil || stops && consumed):
-			return usage("nothing was stopped or taken: if queue %s is auto-delete, stopping the application deletes it with its messages, and that cannot be checked: %v. "+
+			return errkind.Usage("nothing was stopped or taken: if queue %s is auto-delete, stopping the application deletes it with its messages, and that cannot be checked: %v. "+
 				"If you know that it is not, stop the application yourself and leave out --stop-command. Or drain while it runs, without --stop-command or --wait", name, unknown)
 		case unknown == nil && !outlives && stops:
-			return usage("%s. Drain it while the application runs, without --stop-command or --wait", danger)
+			return errkind.Usage("%s. Drain it while the application runs, without --stop-command or --wait", danger)
 		case unknown == nil && !outlives:
 			r.notify("DO NOT STOP THE APPLICATION until the drain has ended: %s.", danger)
 		case stops && consumed && backlog.InFlight == nil:

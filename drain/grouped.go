@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
@@ -15,7 +16,7 @@ import (
 func (r *run) checkGrouped(ctx context.Context, queue source.Grouped) (_ map[string]int64, err error) {
 	o := &r.opts
 	if o.Group == "" || o.CopyOnly || o.From.kind != unset || o.Until.kind != unset || len(o.Partitions) > 0 {
-		return nil, usage("at %s, a drain takes a group's messages from the oldest on, and cannot copy without consuming. Give --group, and leave out --copy-only, --from, --until and --partition", r.address)
+		return nil, errkind.Usage("at %s, a drain takes a group's messages from the oldest on, and cannot copy without consuming. Give --group, and leave out --copy-only, --from, --until and --partition", r.address)
 	}
 	topics, named := o.Topics, len(o.Topics) > 0
 	if !named {
@@ -34,7 +35,7 @@ func (r *run) checkGrouped(ctx context.Context, queue source.Grouped) (_ map[str
 	for _, topic := range topics {
 		b, ok := backlogOf(topic, backlogs)
 		if !ok && named {
-			return nil, usage("%s has no group %s: leave out that --topic", text.Safe(topic), text.Safe(o.Group))
+			return nil, errkind.Usage("%s has no group %s: leave out that --topic", text.Safe(topic), text.Safe(o.Group))
 		} else if !ok {
 			continue
 		}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
-	"github.com/spillway/spillway/internal/testserver"
+	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/staging"
 	"github.com/spillway/spillway/staging/postgres"
@@ -103,7 +103,7 @@ func wantError(t *testing.T, err error, usage bool, words ...string) {
 // contents returns a spill's records in any of the states, by partition and offset, and its partitions.
 func contents(t tester, st *staging.Store, name string, states ...spillway.State) (records []spillway.Record, parts []*store.Partition) {
 	t.Helper()
-	spill, err := (*store.Store)(st).Spill(t.Context(), name)
+	spill, err := store.Of(st).Spill(t.Context(), name)
 	check(t, err)
 	snap, err := spill.Snapshot(t.Context())
 	check(t, err)

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
@@ -88,6 +89,6 @@ func (r *logRun) checkTails(ctx context.Context, stored []*store.Partition, now 
 }
 
 func (r *logRun) replaced(format string, args ...any) error {
-	return store.Sentence(errReplaced, "cannot go on with spill %s: %s. Its offsets name other records now. What is staged is safe; drain the topic into a new spill with --spill",
+	return errkind.Errorf(errReplaced, "cannot go on with spill %s: %s. Its offsets name other records now. What is staged is safe; drain the topic into a new spill with --spill",
 		r.opts.Spill, text.Safe(fmt.Sprintf(format, args...)))
 }

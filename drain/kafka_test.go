@@ -18,7 +18,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
-	"github.com/spillway/spillway/internal/testserver"
+	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/staging"
 )
 
@@ -50,7 +50,7 @@ func TestBacklogIsStagedExactlyAndClaimed(t *testing.T) {
 		if got.Added != n || got.Claimed != n || last != (Progress{Done: n, Total: n}) || len(got.Lost) > 0 {
 			t.Errorf("result %+v, progress %+v; want %d of each", got, last, n)
 		}
-		spill, err := (*store.Store)(st).Spill(t.Context(), b.name)
+		spill, err := store.Of(st).Spill(t.Context(), b.name)
 		check(t, err)
 		events, err := spill.Events(t.Context(), 0, 10)
 		check(t, err)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
@@ -77,7 +78,7 @@ func (r *run) checkLender(ctx context.Context, queue source.Queue) error {
 		return nil
 	}
 	if r.spill != nil && r.spill.Address != r.address {
-		return usage("spill %s came from %s, not from %s: name a new one with --spill", r.spill.Name, text.Safe(r.spill.Address), text.Safe(r.address))
+		return errkind.Usage("spill %s came from %s, not from %s: name a new one with --spill", r.spill.Name, text.Safe(r.spill.Address), text.Safe(r.address))
 	}
 	for _, topic := range r.opts.Topics {
 		terms, err := lender.Terms(ctx, topic)

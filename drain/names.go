@@ -6,9 +6,10 @@ import (
 	"slices"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/naming"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/internal/text/naming"
 )
 
 // findSpill names the spill. If that exists, it fills in the group and the
@@ -18,16 +19,16 @@ func (r *run) findSpill(ctx context.Context) ([]*store.Partition, error) {
 	named, isNew := o.Spill != "", o.Group != "" || len(o.Topics) > 0
 	o.Spill = store.NameFor(o.Spill, o.Group, o.Topics)
 	if len(o.Spill) > 255 || text.Safe(o.Spill) != o.Spill {
-		return nil, usage(`"%s" cannot name a spill: give --spill a name of 1 to 255 printable characters`, text.Clip(text.Safe(o.Spill), 60))
+		return nil, errkind.Usage(`"%s" cannot name a spill: give --spill a name of 1 to 255 printable characters`, text.Clip(text.Safe(o.Spill), 60))
 	}
 	spill, err := r.store.Spill(ctx, o.Spill)
 	switch missing := errors.Is(err, store.ErrNoSpill); {
 	case missing && isNew:
 		return nil, nil
 	case missing && !named:
-		return nil, usage("nothing says what to drain: name the application's consumer group with --group, or for a plain copy give --topic and --from. For a queue, give only --topic")
+		return nil, errkind.Usage("nothing says what to drain: name the application's consumer group with --group, or for a plain copy give --topic and --from. For a queue, give only --topic")
 	case missing || errors.Is(err, store.ErrWhichSpill):
-		return nil, usage("%s", err)
+		return nil, errkind.Usage("%s", err)
 	case err != nil:
 		return nil, err
 	}
@@ -53,10 +54,10 @@ func (r *run) findSpill(ctx context.Context) ([]*store.Partition, error) {
 
 func (r *run) adopt(spill *store.Spill) error {
 	if spill.Imported != "" {
-		return usage("spill %s holds imported dead letters, which a drain must not mix with: add to it with spillway dlq import, or name a new one with --spill", spill.Name)
+		return errkind.Usage("spill %s holds imported dead letters, which a drain must not mix with: add to it with spillway dlq import, or name a new one with --spill", spill.Name)
 	}
 	if spill.Group != r.opts.Group {
-		return usage("spill %s is for %s, not for %s: name a new one with --spill", spill.Name, purpose(spill.Group), purpose(r.opts.Group))
+		return errkind.Usage("spill %s is for %s, not for %s: name a new one with --spill", spill.Name, purpose(spill.Group), purpose(r.opts.Group))
 	}
 	r.spill, r.opts.Spill = spill, spill.Name
 	return nil
@@ -98,7 +99,7 @@ func byName(rows []*store.Partition) map[spillway.Partition]*store.Partition {
 
 // unknown returns the error for a topic or group that the broker lacks, with the names that may be meant.
 func (r *run) unknown(ctx context.Context, kind, name string, list func(context.Context) ([]string, error)) error {
-	return usage("%s", naming.Unknown(ctx, r.address, kind, name, list))
+	return errkind.Usage("%s", naming.Unknown(ctx, r.address, kind, name, list))
 }
 
 func listOf(names []string) string { return text.Safe(text.List(names, 10)) }

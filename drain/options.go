@@ -3,20 +3,17 @@ package drain
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/staging"
 )
 
-// ErrUsage is in the chain of an error that other options would cure. Nothing has been changed.
-var ErrUsage = errors.New("wrong usage")
-
-func usage(format string, args ...any) error { return store.Sentence(ErrUsage, format, args...) }
+// ErrUsage is [spillway.ErrUsage].
+var ErrUsage = spillway.ErrUsage
 
 const (
 	defaultWriteBatch = 20_000
@@ -87,27 +84,27 @@ func (o *Options) check() error {
 	o.quiet = cmp.Or(o.quiet, defaultQuiet)
 	switch {
 	case o.Follow && (o.MaxRecords > 0 || o.Until.kind != unset):
-		return usage("--follow never ends, and --until and --max-records set an end: leave one out")
+		return errkind.Usage("--follow never ends, and --until and --max-records set an end: leave one out")
 	case o.CopyOnly && o.Stop != nil:
-		return usage("--stop-command stops the application for the claim, and --copy-only never claims: leave one out")
+		return errkind.Usage("--stop-command stops the application for the claim, and --copy-only never claims: leave one out")
 	case o.Start != nil && o.Stop == nil:
-		return usage("--start-command runs only after --stop-command: give both")
+		return errkind.Usage("--start-command runs only after --stop-command: give both")
 	case slices.Contains(o.Topics, ""):
-		return usage("--topic is empty: give it a topic's name")
+		return errkind.Usage("--topic is empty: give it a topic's name")
 	case o.MaxRecords < 0:
-		return usage("--max-records is %d: give 1 or more, or leave it out", o.MaxRecords)
+		return errkind.Usage("--max-records is %d: give 1 or more, or leave it out", o.MaxRecords)
 	case o.WriteBatch < 0:
-		return usage("--write-batch is %d: give 1 or more, or leave it out", o.WriteBatch)
+		return errkind.Usage("--write-batch is %d: give 1 or more, or leave it out", o.WriteBatch)
 	case o.IfExpired != "" && o.IfExpired != ExpiredClaim && o.IfExpired != ExpiredRelease:
-		return usage("--if-expired is %q: give claim or release", o.IfExpired)
+		return errkind.Usage("--if-expired is %q: give claim or release", o.IfExpired)
 	case o.Wait < 0:
-		return usage("--wait is negative: give a duration such as 5m")
+		return errkind.Usage("--wait is negative: give a duration such as 5m")
 	case o.CopyOnly && o.Wait > 0:
-		return usage("--wait waits to claim, and --copy-only never claims: leave one out")
+		return errkind.Usage("--wait waits to claim, and --copy-only never claims: leave one out")
 	case o.Until.kind == atEarliest:
-		return usage("no record comes before --until earliest: give an offset or a time")
+		return errkind.Usage("no record comes before --until earliest: give an offset or a time")
 	case o.From.kind != unset && o.From.kind == o.Until.kind && o.From.value >= o.Until.value:
-		return usage("no record lies between --from %s and --until %s: --until names the first that is left out, so it must be later", o.From, o.Until)
+		return errkind.Usage("no record lies between --from %s and --until %s: --until names the first that is left out, so it must be later", o.From, o.Until)
 	}
 	return nil
 }

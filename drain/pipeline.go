@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/ranges"
 	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/store/ranges"
 	"github.com/spillway/spillway/source"
 )
 

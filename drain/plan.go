@@ -6,9 +6,10 @@ import (
 	"slices"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/naming"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/internal/text/naming"
 	"github.com/spillway/spillway/source"
 )
 
@@ -29,7 +30,7 @@ type span struct {
 func (r *logRun) plan(ctx context.Context, stored []*store.Partition) error {
 	o := &r.opts
 	if o.IfTruncated != "" && o.IfTruncated != TruncatedClaim && o.IfTruncated != TruncatedIgnore {
-		return usage("--if-truncated is %q: give claim or ignore", o.IfTruncated)
+		return errkind.Usage("--if-truncated is %q: give claim or ignore", o.IfTruncated)
 	}
 	group, err := r.findGroup(ctx)
 	if err != nil {
@@ -86,9 +87,9 @@ func (r *logRun) plan(ctx context.Context, stored []*store.Partition) error {
 	}
 	switch {
 	case len(unplaced) > 0 && o.Group == "":
-		return usage("a plain copy (a drain without --group) needs --from: earliest, an offset, a time, or a duration ago such as 2h")
+		return errkind.Usage("a plain copy (a drain without --group) needs --from: earliest, an offset, a time, or a duration ago such as 2h")
 	case len(unplaced) > 0:
-		return usage("group %s has no offset for %s. Say where to start there with --from (earliest, an offset or a time), or choose other partitions with --partition",
+		return errkind.Usage("group %s has no offset for %s. Say where to start there with --from (earliest, an offset or a time), or choose other partitions with --partition",
 			text.Safe(o.Group), listOf(unplaced))
 	}
 	if group.ByHand, err = r.byHand(ctx, group); err != nil {
@@ -125,10 +126,10 @@ func (r *logRun) findGroup(ctx context.Context) (group source.Group, err error) 
 	o := &r.opts
 	if o.Group == "" {
 		if o.Stop != nil {
-			return group, usage("--stop-command stops the application for the claim, and a plain copy claims nothing: name the group with --group")
+			return group, errkind.Usage("--stop-command stops the application for the claim, and a plain copy claims nothing: name the group with --group")
 		}
 		if len(o.Topics) == 0 {
-			err = usage("spill %s has no topic yet: name one with --topic", o.Spill)
+			err = errkind.Usage("spill %s has no topic yet: name one with --topic", o.Spill)
 		}
 		return group, err
 	}
@@ -143,11 +144,11 @@ func (r *logRun) findGroup(ctx context.Context) (group source.Group, err error) 
 	}
 	switch topics := naming.TopicsOf(group); len(topics) {
 	case 0:
-		err = usage("group %s has no offsets: name its topic with --topic, and where to start with --from", text.Safe(o.Group))
+		err = errkind.Usage("group %s has no offsets: name its topic with --topic, and where to start with --from", text.Safe(o.Group))
 	case 1:
 		o.Topics = topics
 	default:
-		err = usage("group %s reads %s: name each one to drain with --topic", text.Safe(o.Group), listOf(topics))
+		err = errkind.Usage("group %s reads %s: name each one to drain with --topic", text.Safe(o.Group), listOf(topics))
 	}
 	return group, err
 }
@@ -162,9 +163,9 @@ func choose(all []source.Partition, numbers []int32) ([]source.Partition, error)
 	}
 	for _, n := range numbers {
 		if n < 0 || n > last {
-			return nil, usage("there is no partition %d: give --partition a number from 0 to %d", n, last)
+			return nil, errkind.Usage("there is no partition %d: give --partition a number from 0 to %d", n, last)
 		} else if !slices.ContainsFunc(all, func(p source.Partition) bool { return p.Number == n }) {
-			return nil, usage("there is no partition %d: spillway lag lists those that there are", n)
+			return nil, errkind.Usage("there is no partition %d: spillway lag lists those that there are", n)
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(all), func(p source.Partition) bool { return !slices.Contains(numbers, p.Number) }), nil

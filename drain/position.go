@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -41,12 +42,12 @@ func ParsePosition(s string) (Position, error) {
 		return Position{atOffset, n}, nil
 	}
 	if _, err := text.ParseCount(s); err == nil && strings.HasSuffix(s, "M") {
-		return Position{}, usage(`"%s" could be an offset or minutes ago: write an offset in full, and minutes with a small m`, shown)
+		return Position{}, errkind.Usage(`"%s" could be an offset or minutes ago: write an offset in full, and minutes with a small m`, shown)
 	}
 	if t, ok := text.ParseMoment(s); ok {
 		return positionAt(t), nil
 	}
-	return Position{}, usage(`"%s" is not a position: write earliest, an offset, a time such as 2026-12-25T03:00:00Z, or a duration ago such as 2h`, shown)
+	return Position{}, errkind.Usage(`"%s" is not a position: write earliest, an offset, a time such as 2026-12-25T03:00:00Z, or a duration ago such as 2h`, shown)
 }
 
 // positionAt stops at 1970, since brokers give negative times other meanings.

@@ -7,8 +7,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/ranges"
 	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/store/ranges"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/staging"
 )
@@ -59,7 +59,7 @@ type PartitionPlan struct {
 // Preview makes the checks of [Run], and returns what it would do. It changes
 // nothing. It counts a small backlog, and samples a large one.
 func Preview(ctx context.Context, src source.Source, st *staging.Store, opts Options) (plan Plan, err error) {
-	r := &run{opts: opts, store: (*store.Store)(st), address: src.Address()}
+	r := &run{opts: opts, store: store.Of(st), address: src.Address()}
 	if err := r.opts.check(); err != nil {
 		return plan, err
 	}

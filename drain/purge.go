@@ -51,7 +51,7 @@ var errBlocked = errors.New("blocked")
 // and gives the space back. The spill vanishes at once, and its rows follow in
 // small transactions. If that is cut short, any later Purge finishes it.
 func Purge(ctx context.Context, st *staging.Store, opts PurgeOptions) (result PurgeResult, err error) {
-	s := (*store.Store)(st)
+	s := store.Of(st)
 	result.Filtered = []string{}
 	unswept, err := s.Unswept(ctx)
 	if err != nil {

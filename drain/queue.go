@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
@@ -33,7 +34,7 @@ type queueRun struct {
 // checkQueue checks the options against the broker, and returns how many messages wait in each queue.
 func (r *run) checkQueue(ctx context.Context, queue source.Queue) (map[string]int64, error) {
 	if r.opts.IfExpired != "" || r.opts.IfTruncated != "" {
-		return nil, usage("--if-expired and --if-truncated decide about records that are staged and not claimed, and at %s a drain claims each as it stages it: leave them out", r.address)
+		return nil, errkind.Usage("--if-expired and --if-truncated decide about records that are staged and not claimed, and at %s a drain claims each as it stages it: leave them out", r.address)
 	}
 	if grouped, ok := queue.(source.Grouped); ok {
 		return r.checkGrouped(ctx, grouped)
@@ -48,11 +49,11 @@ func (r *run) checkQueue(ctx context.Context, queue source.Queue) (map[string]in
 		{"--partition", len(o.Partitions) > 0}, {"--copy-only", o.CopyOnly}, {"--wait", cannotWait},
 	} {
 		if option.set {
-			return nil, usage("%s does not work with %s: a queue has no groups or offsets, and reading a message takes it. Leave it out", option.flag, r.address)
+			return nil, errkind.Usage("%s does not work with %s: a queue has no groups or offsets, and reading a message takes it. Leave it out", option.flag, r.address)
 		}
 	}
 	if len(o.Topics) == 0 {
-		return nil, usage("spill %s has no queue yet: name one with --topic", o.Spill)
+		return nil, errkind.Usage("spill %s has no queue yet: name one with --topic", o.Spill)
 	}
 	known, unlisted := queue.Topics(ctx) // Some brokers count a queue that they cannot list.
 	waiting := map[string]int64{}

@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/testserver"
+	"github.com/spillway/spillway/internal/test/testserver"
 )
 
 func TestRecordsSkippedByAnOffsetResetAreNotReleased(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/spillway/spillway/internal/ranges"
+	"github.com/spillway/spillway/internal/store/ranges"
 )
 
 // lane is a partition in the pipeline.

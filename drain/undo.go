@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
@@ -82,18 +83,18 @@ func (r UndoResult) Total() (sum Rewind) {
 // If it may not go ahead, the error is nil and [UndoResult.Blocked] says why.
 func Undo(ctx context.Context, src source.Source, st *staging.Store, opts UndoOptions) (UndoResult, error) {
 	u := &undoing{UndoResult: UndoResult{Partitions: []Rewind{}, Members: []source.Member{}}, ask: opts}
-	r, snap, err := reopen(ctx, (*store.Store)(st), src, Options{
+	r, snap, err := reopen(ctx, store.Of(st), src, Options{
 		Spill: opts.Spill, Partitions: opts.Partitions, Progress: opts.Progress, Notify: opts.Notify, atStep: opts.atStep, quiet: opts.quiet,
 	})
 	switch {
 	case err != nil:
 		return u.UndoResult, err
 	case r.log == nil && src != nil && r.opts.Group != "":
-		return u.UndoResult, usage("undo is impossible with %s: Spillway cannot move a group back on this kind of broker. Deliver the records with spillway replay", r.address)
+		return u.UndoResult, errkind.Usage("undo is impossible with %s: Spillway cannot move a group back on this kind of broker. Deliver the records with spillway replay", r.address)
 	case r.log == nil && src != nil:
-		return u.UndoResult, usage("undo is impossible with %s: a queue forgets a message once it is claimed. Deliver the records with spillway replay", r.address)
+		return u.UndoResult, errkind.Usage("undo is impossible with %s: a queue forgets a message once it is claimed. Deliver the records with spillway replay", r.address)
 	case r.log == nil || r.opts.Group == "":
-		return u.UndoResult, usage("spill %s has no group to give records back to, and has moved none", r.opts.Spill)
+		return u.UndoResult, errkind.Usage("spill %s has no group to give records back to, and has moved none", r.opts.Spill)
 	}
 	u.r, u.Group = r, r.opts.Group
 	if u.Ledger, err = st.Ledger(ctx, r.spill.Name); err != nil {
@@ -173,7 +174,7 @@ func (u *undoing) update(ctx context.Context, fn func(*store.Tx, *store.Partitio
 		for _, w := range u.Partitions {
 			p := tx.Partition(w.id)
 			if !u.replayer.Holds(p) {
-				return store.Sentence(store.ErrLeaseLost, "a replay has taken over %s", p.Partition)
+				return errkind.Errorf(store.ErrLeaseLost, "a replay has taken over %s", p.Partition)
 			}
 			if err := fn(tx, p, w); err != nil {
 				return err

@@ -6,8 +6,9 @@ import (
 	"slices"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/ranges"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/store/ranges"
 	"github.com/spillway/spillway/source"
 )
 
@@ -16,7 +17,7 @@ func (u *undoing) plan(ctx context.Context, snap *store.Snapshot) (group source.
 	r := u.r
 	for _, n := range r.opts.Partitions {
 		if !slices.ContainsFunc(snap.Partitions, func(p *store.Partition) bool { return p.Number == n }) {
-			return group, usage("spill %s has no partition %d: check --partition", r.opts.Spill, n)
+			return group, errkind.Usage("spill %s has no partition %d: check --partition", r.opts.Spill, n)
 		}
 	}
 	if group, err = r.lookAtGroup(ctx); err != nil {

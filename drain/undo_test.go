@@ -9,9 +9,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/ranges"
-	"github.com/spillway/spillway/internal/seeded"
 	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/store/ranges"
+	"github.com/spillway/spillway/internal/test/seeded"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/staging"
 )

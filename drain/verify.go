@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/ranges"
 	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/store/ranges"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/staging"
 )
@@ -78,7 +78,7 @@ const namedFaults = 1000
 // is nil or a queue, it can check only the store against itself.
 func Verify(ctx context.Context, src source.Source, st *staging.Store, opts VerifyOptions) (VerifyResult, error) {
 	result := VerifyResult{Faults: []Fault{}, Unchecked: []Unchecked{}}
-	r, snap, err := reopen(ctx, (*store.Store)(st), src, Options{Spill: opts.Spill, Progress: opts.Progress, Notify: opts.Notify})
+	r, snap, err := reopen(ctx, store.Of(st), src, Options{Spill: opts.Spill, Progress: opts.Progress, Notify: opts.Notify})
 	if err != nil {
 		return result, err
 	}

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/ranges"
 	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/store/ranges"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/staging"
 )
@@ -156,7 +156,7 @@ func TestInterruptedPurgeLeavesNoSpillAndIsFinished(t *testing.T) {
 		if info, err := os.Stat(address); err == nil {
 			got.BytesAfter = info.Size()
 		}
-		purged, err := (*store.Store)(st).Purged(t.Context())
+		purged, err := store.Of(st).Purged(t.Context())
 		for _, spill := range purged {
 			if samples, err := spill.Samples(t.Context(), time.Time{}); err != nil || len(samples) > 0 {
 				t.Errorf("%d samples are left (%v)", len(samples), err)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -36,7 +37,7 @@ func PreviewGrowth(ctx context.Context, src source.Source, topic string, count i
 	log, isLog := src.(source.Log)
 	grower, grows := src.(source.Grower)
 	if !isLog || !grows {
-		return nil, usage("Spillway cannot add partitions at %s: that kind of broker has none, or only its own tools can", src.Address())
+		return nil, errkind.Usage("Spillway cannot add partitions at %s: that kind of broker has none, or only its own tools can", src.Address())
 	}
 	partitions, err := log.Partitions(ctx, []string{topic})
 	if _, missing := errors.AsType[*source.UnknownTopicError](err); missing {
@@ -46,9 +47,9 @@ func PreviewGrowth(ctx context.Context, src source.Source, topic string, count i
 	case err != nil:
 		return nil, err
 	case count < len(partitions):
-		return nil, usage("topic %s has %s, and none can be taken away: --count is the new total", text.Safe(topic), text.Plural(int64(len(partitions)), "partition"))
+		return nil, errkind.Usage("topic %s has %s, and none can be taken away: --count is the new total", text.Safe(topic), text.Plural(int64(len(partitions)), "partition"))
 	case count > mostPartitions:
-		return nil, usage("--count is %s, and the most is %s", text.Count(int64(count)), text.Count(mostPartitions))
+		return nil, errkind.Usage("--count is %s, and the most is %s", text.Count(int64(count)), text.Count(mostPartitions))
 	}
 	g := &Growth{Topic: topic, From: len(partitions), To: count}
 	if g.From == g.To {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -26,7 +27,7 @@ func measure(ctx context.Context, src source.Source, o Options) (*sample, error)
 	s := &sample{}
 	if _, isLog := src.(source.Log); isLog {
 		if s.group = o.Group; s.group == "" {
-			return s, usage("name the application's consumer group with --group")
+			return s, errkind.Usage("name the application's consumer group with --group")
 		}
 	} else if _, grouped := src.(source.Grouped); grouped {
 		s.group = o.Group

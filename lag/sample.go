@@ -10,8 +10,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/naming"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/internal/text/naming"
 	"github.com/spillway/spillway/source"
 )
 
@@ -125,7 +126,7 @@ func (s *sample) note(format string, args ...any) {
 // watch reads the groups again and again for o.Sample. Of several, one that fails does not stop the rest.
 func watch(ctx context.Context, src source.Source, samples []*sample, o Options) error {
 	if o.Sample < 0 || o.Sample > longestSample {
-		return usage("a sample lasts from 0 to %s", text.Duration(longestSample))
+		return errkind.Usage("a sample lasts from 0 to %s", text.Duration(longestSample))
 	}
 	if err := poll(ctx, src, samples, o); err != nil || o.Sample == 0 {
 		return err

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway/drain"
-	"github.com/spillway/spillway/internal/storetest"
+	"github.com/spillway/spillway/internal/test/storetest"
 	"github.com/spillway/spillway/relay"
 	"github.com/spillway/spillway/replay"
 	"github.com/spillway/spillway/replay/target"

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/spillway/spillway/drain"
-	"github.com/spillway/spillway/internal/orders"
-	"github.com/spillway/spillway/internal/storetest"
-	"github.com/spillway/spillway/internal/testserver"
+	"github.com/spillway/spillway/internal/demo/orders"
+	"github.com/spillway/spillway/internal/test/storetest"
+	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/relay"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/source"

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/spillway/spillway/drain"
-	"github.com/spillway/spillway/internal/storetest"
+	"github.com/spillway/spillway/internal/test/storetest"
 	"github.com/spillway/spillway/relay"
 	"github.com/spillway/spillway/replay/target"
 )

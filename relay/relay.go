@@ -171,7 +171,7 @@ func (r *run) awaitSpill(ctx context.Context, drained <-chan struct{}) (err erro
 	case <-drained:
 	}
 	for ctx.Err() == nil {
-		if r.spill, err = (*store.Store)(r.store).Spill(ctx, r.Replay.Spill); !errors.Is(err, store.ErrNoSpill) {
+		if r.spill, err = store.Of(r.store).Spill(ctx, r.Replay.Spill); !errors.Is(err, store.ErrNoSpill) {
 			return err
 		}
 		time.Sleep(50 * time.Millisecond)

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/spillway/spillway/internal/orders"
-	"github.com/spillway/spillway/internal/testserver"
+	"github.com/spillway/spillway/internal/demo/orders"
+	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/source/kafka"
 )
 

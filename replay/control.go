@@ -5,6 +5,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/staging"
 )
@@ -60,11 +61,11 @@ func Tune(ctx context.Context, st *staging.Store, spill string, t Tuning) (Contr
 		case err != nil:
 			return err
 		case t == Tuning{}:
-			return usage("say what to change: --rate, --workers or --slow-call")
+			return errkind.Usage("say what to change: --rate, --workers or --slow-call")
 		case s.SlowCall < 0:
-			return usage("--slow-call must be above 0")
+			return errkind.Usage("--slow-call must be above 0")
 		case replays == 0:
-			return usage("no replay is running, so there is nothing to tune. Give the same flags to spillway replay")
+			return errkind.Usage("no replay is running, so there is nothing to tune. Give the same flags to spillway replay")
 		}
 		return nil
 	})
@@ -73,15 +74,15 @@ func Tune(ctx context.Context, st *staging.Store, spill string, t Tuning) (Contr
 func checkControls(rate float64, workers int) error {
 	switch {
 	case workers < 0 || workers > MaxWorkers:
-		return usage("--workers must be auto, or from 1 to %d", MaxWorkers)
+		return errkind.Usage("--workers must be auto, or from 1 to %d", MaxWorkers)
 	case rate < 0 || math.IsNaN(rate) || math.IsInf(rate, 0):
-		return usage("--rate must be a positive number of records a second")
+		return errkind.Usage("--rate must be a positive number of records a second")
 	}
 	return nil
 }
 
 func control(ctx context.Context, st *staging.Store, spill, action string, change func(s *store.Settings, replays int) error) (c Controls, err error) {
-	sp, err := (*store.Store)(st).Spill(ctx, spill)
+	sp, err := store.Of(st).Spill(ctx, spill)
 	if err != nil {
 		return c, err
 	}

@@ -22,7 +22,7 @@ func (r *run) readLedger(ctx context.Context, err error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWork)
 	defer cancel()
 	var errRead error
-	if r.result.Ledger, errRead = (*staging.Store)(r.spill.Store()).Ledger(ctx, r.spill.Name); errRead != nil {
+	if r.result.Ledger, errRead = store.Wrap[staging.Store](r.spill.Store()).Ledger(ctx, r.spill.Name); errRead != nil {
 		return cmp.Or(err, errRead)
 	}
 	r.result.StillDead = min(r.result.Died, r.result.States[spillway.Dead])

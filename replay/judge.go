@@ -13,7 +13,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/expression"
+	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/record/expression"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/internal/schedule"
@@ -43,7 +44,7 @@ func newJudge(rules store.Rules, o *Options, spill *store.Spill) (j *judge, err 
 	delayBy := ""
 	if j.delay, err = text.ParseDuration(rules.Delay); err != nil {
 		if _, errNumber := strconv.ParseFloat(strings.TrimSpace(rules.Delay), 64); errNumber == nil {
-			return nil, usage("--delay: %v", err)
+			return nil, errkind.Usage("--delay: %v", err)
 		}
 		delayBy = strings.TrimSpace(rules.Delay)
 	}
@@ -63,7 +64,7 @@ func newJudge(rules store.Rules, o *Options, spill *store.Spill) (j *judge, err 
 			err = j.filter.CheckBool()
 		}
 		if err != nil {
-			return nil, usage("%s: %v", e.flag, err)
+			return nil, errkind.Usage("%s: %v", e.flag, err)
 		}
 	}
 	return j, nil

@@ -17,7 +17,7 @@ import (
 	"github.com/spillway/spillway/breaker"
 	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/store"
-	"github.com/spillway/spillway/internal/storetest"
+	"github.com/spillway/spillway/internal/test/storetest"
 	"github.com/spillway/spillway/replay"
 	"github.com/spillway/spillway/replay/target"
 )

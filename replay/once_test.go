@@ -8,7 +8,7 @@ import (
 
 	"github.com/spillway/spillway/internal/database"
 	"github.com/spillway/spillway/internal/store"
-	"github.com/spillway/spillway/internal/storetest"
+	"github.com/spillway/spillway/internal/test/storetest"
 	"github.com/spillway/spillway/replay"
 	"github.com/spillway/spillway/replay/internal/once"
 	"github.com/spillway/spillway/replay/target"

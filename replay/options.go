@@ -3,7 +3,6 @@ package replay
 import (
 	"cmp"
 	"context"
-	"errors"
 	"math"
 	"slices"
 	"sync"
@@ -11,13 +10,13 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/breaker"
-	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
 )
 
-// ErrUsage is in the chain of an error in the options. Nothing has been changed.
-var ErrUsage = errors.New("wrong usage")
+// ErrUsage is [spillway.ErrUsage].
+var ErrUsage = spillway.ErrUsage
 
 // Order says which records are delivered one at a time, in order of offset.
 type Order string
@@ -144,8 +143,6 @@ type Decoder interface {
 	Decode(ctx context.Context, r *spillway.Record) (value any, ok bool, err error)
 }
 
-func usage(format string, args ...any) error { return store.Sentence(ErrUsage, format, args...) }
-
 // complete checks the options, and fills in the defaults. After it, 0 means no limit.
 func (o *Options) complete() error {
 	if err := checkControls(o.Rate, o.Workers); err != nil {
@@ -153,24 +150,24 @@ func (o *Options) complete() error {
 	}
 	for _, state := range o.Include {
 		if state != spillway.Filtered && state != spillway.Superseded && state != spillway.Degraded {
-			return usage("--include takes filtered, superseded or degraded, and not %s. For dead letters: spillway dlq redrive", text.ShellQuote(string(state)))
+			return errkind.Usage("--include takes filtered, superseded or degraded, and not %s. For dead letters: spillway dlq redrive", text.ShellQuote(string(state)))
 		}
 	}
 	switch {
 	case o.SkipSuperseded && slices.Contains(o.Include, spillway.Superseded):
-		return usage("--skip-superseded would drop again what --include superseded brings back: leave one out")
+		return errkind.Usage("--skip-superseded would drop again what --include superseded brings back: leave one out")
 	case o.Batch < 0 || o.Batch > 100_000:
-		return usage("--batch must be from 1 to 100000")
+		return errkind.Usage("--batch must be from 1 to 100000")
 	case o.Limit < 0 || o.Attempts < 0 || o.Timeout < 0:
-		return usage("--limit, --attempts and --timeout cannot be negative")
+		return errkind.Usage("--limit, --attempts and --timeout cannot be negative")
 	case o.Breaker.SlowCall < 0 || o.Breaker.Wait < 0:
-		return usage("--slow-call and --breaker-wait cannot be negative")
+		return errkind.Usage("--slow-call and --breaker-wait cannot be negative")
 	case o.Breaker.Ratio < 0 || o.Breaker.Ratio > 1 || math.IsNaN(o.Breaker.Ratio):
-		return usage("--breaker-ratio must be above 0 and at most 1")
+		return errkind.Usage("--breaker-ratio must be above 0 and at most 1")
 	}
 	for _, wait := range o.Backoff {
 		if wait <= 0 {
-			return usage("each wait in --backoff must be above 0, such as 1s,2s,3s")
+			return errkind.Usage("each wait in --backoff must be above 0, such as 1s,2s,3s")
 		}
 	}
 	if len(o.Backoff) == 0 {

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/jsonl"
+	"github.com/spillway/spillway/internal/record/jsonl"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/internal/schedule"
@@ -46,7 +46,7 @@ var errEnough = errors.New("enough records")
 func DryRun(ctx context.Context, st *staging.Store, to target.Target, opts Options) (Preview, error) {
 	opts.Feeding, opts.Progress = nil, nil
 	r := &run{opts: opts, target: to}
-	snap, err := r.check(ctx, (*store.Store)(st))
+	snap, err := r.check(ctx, store.Of(st))
 	preview := Preview{Requests: []Request{}}
 	if err != nil {
 		return preview, err

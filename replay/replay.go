@@ -87,7 +87,7 @@ type run struct {
 // So a handler that ignores its context keeps it waiting, unless Options.AbandonAfter is set.
 func Run(ctx context.Context, st *staging.Store, to target.Target, opts Options) (Result, error) {
 	r := &run{opts: opts, target: to, breaker: breaker.New(opts.Breaker)}
-	if err := r.prepare(ctx, (*store.Store)(st)); err != nil {
+	if err := r.prepare(ctx, store.Of(st)); err != nil {
 		return Result{}, err
 	}
 	r.tellWarnings()
@@ -118,7 +118,7 @@ func Run(ctx context.Context, st *staging.Store, to target.Target, opts Options)
 // for the rules' fields in the records: [Run] and [DryRun] give that as a result.
 func Check(ctx context.Context, st *staging.Store, to target.Target, opts Options) error {
 	r := &run{opts: opts, target: to}
-	_, err := r.check(ctx, (*store.Store)(st))
+	_, err := r.check(ctx, store.Of(st))
 	if errors.Is(err, store.ErrNoSpill) && opts.Feeding != nil {
 		return r.checkWith(ctx, nil)
 	}

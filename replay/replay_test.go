@@ -13,8 +13,8 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/breaker"
-	"github.com/spillway/spillway/internal/storetest"
-	"github.com/spillway/spillway/internal/testserver"
+	"github.com/spillway/spillway/internal/test/storetest"
+	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/replay"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/replay/target/httptarget"

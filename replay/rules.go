@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 )
@@ -42,13 +43,13 @@ func rulesFor(o *Options, old *store.Rules) (store.Rules, error) {
 	}
 	switch order := Order(rules.Order); {
 	case order != OrderKey && order != OrderPartition && order != OrderNone:
-		return rules, usage("--order must be key, partition or none, and not %s", text.ShellQuote(rules.Order))
+		return rules, errkind.Usage("--order must be key, partition or none, and not %s", text.ShellQuote(rules.Order))
 	case order != OrderKey && rules.OrderKey != "":
-		return rules, usage("--order-key works only with --order key. To remove the one that the spill remembers, add --order-key none")
+		return rules, errkind.Usage("--order-key works only with --order key. To remove the one that the spill remembers, add --order-key none")
 	case o.SkipSuperseded && rules.UniqueKey != "":
-		return rules, usage("--skip-superseded cannot go with a unique key: a duplicate could supersede a record, and neither would be delivered")
+		return rules, errkind.Usage("--skip-superseded cannot go with a unique key: a duplicate could supersede a record, and neither would be delivered")
 	case old != nil && len(changes) > 0 && !o.Force:
-		return rules, usage("this spill has been replayed with %s, and records that are settled will not be judged again. Leave that out to go on as before, or add --force to change it",
+		return rules, errkind.Usage("this spill has been replayed with %s, and records that are settled will not be judged again. Leave that out to go on as before, or add --force to change it",
 			strings.Join(changes, " "))
 	}
 	return rules, nil
@@ -73,7 +74,7 @@ func (r *run) adopt(ctx context.Context) (rules store.Rules, err error) {
 			kept.Delay = old.Delay
 		}
 		if others && old != nil && *old != kept {
-			return usage("another replay of spill %s is running, and the two would follow different rules. Stop it before you change them", r.spill.Name)
+			return errkind.Usage("another replay of spill %s is running, and the two would follow different rules. Stop it before you change them", r.spill.Name)
 		}
 		reordered := old != nil && (old.Order != rules.Order || old.OrderKey != rules.OrderKey)
 		if reordered || o.ContinueAfterDead && o.Redrive == 0 {

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/replay/internal/schedule"
 )
@@ -226,7 +227,7 @@ func (s *session) follow(snap *store.Snapshot, taken []*store.Partition) error {
 			continue
 		}
 		if !s.worker.Holds(p) {
-			return store.Sentence(store.ErrLeaseLost, "another process has taken over %s", p.Partition)
+			return errkind.Errorf(store.ErrLeaseLost, "another process has taken over %s", p.Partition)
 		}
 		if err := s.thin(p, l.part.Offered); err != nil {
 			return err

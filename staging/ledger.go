@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
 )
 
 // Ledger is the count of a spill's staged records in each state.
@@ -24,7 +25,7 @@ type Lost struct {
 
 // Ledger returns a spill's ledger at one moment. It takes no longer for more records.
 func (s *Store) Ledger(ctx context.Context, spill string) (Ledger, error) {
-	sp, err := s.inner().Spill(ctx, spill)
+	sp, err := store.Of(s).Spill(ctx, spill)
 	if err != nil {
 		return Ledger{}, err
 	}

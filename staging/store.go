@@ -16,19 +16,19 @@ var ErrNoSpill = store.ErrNoSpill
 // nothing: the first drain does. It is safe for concurrent use.
 //
 // Wherever a spill is named, an empty name means the store's only spill.
-type Store store.Store
+type Store struct{ handle }
 
-func (s *Store) inner() *store.Store { return (*store.Store)(s) }
+type handle = store.Handle
 
 // Location names the store for people, without secrets.
-func (s *Store) Location() string { return s.inner().DB().Location() }
+func (s *Store) Location() string { return store.Of(s).DB().Location() }
 
 // Close closes the store's connections.
-func (s *Store) Close() error { return s.inner().DB().Close() }
+func (s *Store) Close() error { return store.Of(s).DB().Close() }
 
 // Spills returns the names of the spills, in order.
 func (s *Store) Spills(ctx context.Context) ([]string, error) {
-	spills, err := s.inner().Spills(ctx)
+	spills, err := store.Of(s).Spills(ctx)
 	names := make([]string, len(spills))
 	for i, spill := range spills {
 		names[i] = spill.Name

@@ -12,11 +12,12 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/database"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
-	"github.com/spillway/spillway/replay"
 	"github.com/spillway/spillway/staging"
 )
 
@@ -31,7 +32,7 @@ var (
 	errTooSlow = errors.New("the store is too slow")
 )
 
-func wrong(format string, args ...any) error { return store.Sentence(errRequest, format, args...) }
+func wrong(format string, args ...any) error { return errkind.Errorf(errRequest, format, args...) }
 
 // call is a request, with the store and the spill that it is about.
 type call struct {
@@ -53,19 +54,19 @@ func (s *Server) begin(ctx context.Context, r *http.Request) (c call, err error)
 		return c, late(ctx, err, readTime)
 	}
 	// Unlike a query, this is not tried again, and so tells at once why a database is away.
-	db := (*store.Store)(c.store).DB()
+	db := store.Of(c.store).DB()
 	if c.exists, err = db.Exists(ctx); err != nil {
 		return c, late(ctx, db.Explain(err), readTime)
 	}
 	if name := r.PathValue("spill"); name != "" {
-		c.spill, err = (*store.Store)(c.store).Spill(ctx, name)
+		c.spill, err = store.Of(c.store).Spill(ctx, name)
 	}
 	return c, late(ctx, err, readTime)
 }
 
 func late(ctx context.Context, err error, limit time.Duration) error {
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return store.Sentence(errTooSlow, "the store has not answered in %s. It may be away, or too busy for this request", text.Duration(limit))
+		return errkind.Errorf(errTooSlow, "the store has not answered in %s. It may be away, or too busy for this request", text.Duration(limit))
 	}
 	return err
 }
@@ -110,7 +111,7 @@ func respond(w http.ResponseWriter, v any, err error) {
 		_, _ = w.Write(content) // It fails only if the client has left.
 	case err == nil:
 		writeJSON(w, http.StatusOK, v)
-	case errors.Is(err, errRequest), errors.Is(err, replay.ErrUsage), errors.Is(err, dlq.ErrNoField):
+	case errors.Is(err, errRequest), errors.Is(err, spillway.ErrUsage), errors.Is(err, dlq.ErrNoField):
 		refuse(w, http.StatusBadRequest, "bad_request", err.Error())
 	case errors.Is(err, store.ErrNoSpill):
 		refuse(w, http.StatusNotFound, "no_spill", err.Error())

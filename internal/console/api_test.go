@@ -11,7 +11,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/store"
-	"github.com/spillway/spillway/internal/storetest"
+	"github.com/spillway/spillway/internal/test/storetest"
 )
 
 func TestAStoreThatDoesNotExistYet(t *testing.T) {
@@ -68,7 +68,7 @@ func TestSteering(t *testing.T) {
 
 func TestABrokerThatIsAwayGivesNoLag(t *testing.T) {
 	r := newRig(t, Config{})
-	_, err := (*store.Store)(r.store).Create(t.Context(), spillName, "orders", "127.0.0.1:1")
+	_, err := store.Of(r.store).Create(t.Context(), spillName, "orders", "127.0.0.1:1")
 	must(t, err)
 	for deadline := time.Now().Add(time.Minute); strings.Contains(r.do(api+"/lag", "").Body.String(), "measuring") && time.Now().Before(deadline); {
 		time.Sleep(10 * time.Millisecond)

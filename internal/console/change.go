@@ -97,7 +97,7 @@ func decode[B body](source []byte, b *B) error {
 // signed returns the call with a handle on the same store, whose audit events say who asked.
 func (c call) signed(name string) call {
 	address, _, _ := net.SplitHostPort(c.RemoteAddr) // A listener's own addresses always split.
-	c.store = (*staging.Store)((*store.Store)(c.store).WithCommand(report.ConsoleCommand(name, address)))
+	c.store = store.Wrap[staging.Store](store.Of(c.store).WithCommand(report.ConsoleCommand(name, address)))
 	return c
 }
 

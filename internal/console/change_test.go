@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/storetest"
+	"github.com/spillway/spillway/internal/test/storetest"
 	"github.com/spillway/spillway/staging/sqlite"
 )
 

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/spillway/spillway/internal/store"
-	"github.com/spillway/spillway/internal/storetest"
+	"github.com/spillway/spillway/internal/test/storetest"
 	"github.com/spillway/spillway/lag"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/staging"

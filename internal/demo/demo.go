@@ -15,7 +15,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kfake"
 
-	"github.com/spillway/spillway/internal/orders"
+	"github.com/spillway/spillway/internal/demo/orders"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source/kafka"
 )

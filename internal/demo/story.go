@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/orders"
-	"github.com/spillway/spillway/internal/progress"
+	"github.com/spillway/spillway/internal/demo/orders"
 	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/internal/text/progress"
 )
 
 // chapters is the story, in order. Each numbers itself by its place here.

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/spillway/spillway/internal/orders"
+	"github.com/spillway/spillway/internal/demo/orders"
 )
 
 // The whole story is played in package e2e, where it cannot be made to lose an order.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spillway/spillway/internal/database"
 	"github.com/spillway/spillway/internal/store"
-	"github.com/spillway/spillway/internal/testserver"
+	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/source/kafka"
 	"github.com/spillway/spillway/staging/sqlite"
@@ -45,7 +45,7 @@ func TestExaminingCreatesNoStore(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer st.Close()
-	db := (*store.Store)(st).DB()
+	db := store.Of(st).DB()
 	want(t, Store(ctx, db, nil), "Access passed there is no store yet")
 	want(t, Store(ctx, &database.DB{Adapter: struct{ database.Adapter }{db.Adapter}}, nil), "Rights and durability unchecked")
 	if err := db.Migrate(ctx, database.Schema{"CREATE TABLE spillway_store (version integer);"}); err != nil {

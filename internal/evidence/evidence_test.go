@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/spillway/spillway/internal/properties"
+	"github.com/spillway/spillway/internal/text/properties"
 	"github.com/spillway/spillway/lag"
 )
 

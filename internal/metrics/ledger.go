@@ -26,7 +26,7 @@ func (e *Exporter) spills(ctx context.Context) ([]*store.Spill, error) {
 	if err != nil {
 		return nil, err
 	}
-	spills, err := (*store.Store)(st).Spills(ctx)
+	spills, err := store.Of(st).Spills(ctx)
 	return slices.DeleteFunc(spills, func(sp *store.Spill) bool { return only != "" && sp.Name != only }), err
 }
 

@@ -58,7 +58,7 @@ func Read(ctx context.Context, sp *store.Spill, meanings map[spillway.State]stri
 	if r.snap, err = sp.Snapshot(ctx); err != nil {
 		return nil, err
 	}
-	if r.ledger, err = (*staging.Store)(sp.Store()).Ledger(ctx, sp.Name); err != nil {
+	if r.ledger, err = store.Wrap[staging.Store](sp.Store()).Ledger(ctx, sp.Name); err != nil {
 		return nil, err
 	}
 	if r.stop, err = LastStop(ctx, sp, r.snap); err != nil {

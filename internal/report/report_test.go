@@ -11,7 +11,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/store"
-	"github.com/spillway/spillway/internal/storetest"
+	"github.com/spillway/spillway/internal/test/storetest"
 	"github.com/spillway/spillway/staging"
 	"github.com/spillway/spillway/staging/sqlite"
 )
@@ -57,7 +57,7 @@ func samples(pairs ...int64) (all []store.Sample) {
 func TestEachFormatEscapesWhatItIsGiven(t *testing.T) {
 	const markup = "<script>x</script> | [a](b) ![c](d) *e* `f` \\| &lt;"
 	sp := newSpill(t, markup)
-	desk, err := dlq.Open(t.Context(), (*staging.Store)(sp.Store()), "")
+	desk, err := dlq.Open(t.Context(), store.Wrap[staging.Store](sp.Store()), "")
 	must(t, err)
 	ids := []spillway.ID{{Topic: "orders", Offset: 1}, {Topic: "orders", Offset: 2}, {Topic: "orders", Offset: 3}}
 	_, err = desk.Add(t.Context(), ids, markup)

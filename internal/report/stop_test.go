@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/spillway/spillway/internal/store"
-	"github.com/spillway/spillway/internal/storetest"
+	"github.com/spillway/spillway/internal/test/storetest"
 	"github.com/spillway/spillway/staging"
 )
 

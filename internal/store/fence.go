@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -51,7 +52,7 @@ func (tx *Tx) checkFence(ctx context.Context, stored string) error {
 	if *f.seen.Load() == last.Event {
 		return nil
 	}
-	return Sentence(ErrHandedBack, "another relay (%s) handed spill %s back to its application at %s, so this process has stopped, and claims nothing more. Run it again only to take the work from the application once more",
+	return errkind.Errorf(ErrHandedBack, "another relay (%s) handed spill %s back to its application at %s, so this process has stopped, and claims nothing more. Run it again only to take the work from the application once more",
 		last.By, tx.spill.Name, last.At.Format(time.RFC3339))
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/spillway/spillway/internal/database"
+	"github.com/spillway/spillway/internal/errkind"
 )
 
 // spillDB is the database as one spill uses it. A store that is deleted and made
@@ -77,6 +78,6 @@ func (s *Spill) whyGone(c *database.Conn, idTaken bool) error {
 	if purged && !idTaken {
 		return s.purged()
 	}
-	return Sentence(ErrNoSpill, "store %s has been deleted and made again, or replaced, since this command opened spill %s. %s",
+	return errkind.Errorf(ErrNoSpill, "store %s has been deleted and made again, or replaced, since this command opened spill %s. %s",
 		s.db.Location(), s.Name, database.AfterDeletion)
 }

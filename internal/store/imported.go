@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -33,9 +34,9 @@ func (s *Store) CreateImported(ctx context.Context, name, from, address string) 
 	case err != nil:
 		return nil, err
 	case sp.Imported == "":
-		return nil, Sentence(ErrOtherKind, "spill %s holds drained records, which an import must not mix with: name a new one with --spill", text.Safe(name))
+		return nil, errkind.Errorf(ErrOtherKind, "spill %s holds drained records, which an import must not mix with: name a new one with --spill", text.Safe(name))
 	case sp.Imported != from:
-		return nil, Sentence(ErrOtherKind, "spill %s was imported from a %s: name a new one with --spill", text.Safe(name), sp.Imported)
+		return nil, errkind.Errorf(ErrOtherKind, "spill %s was imported from a %s: name a new one with --spill", text.Safe(name), sp.Imported)
 	}
 	return sp, nil
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway/internal/database"
+	"github.com/spillway/spillway/internal/errkind"
 )
 
 func (p *Partition) lease(role Role) *int64 {
@@ -40,7 +41,7 @@ func (w *Worker) takeUpTo(ctx context.Context, snap *Snapshot, parts []*Partitio
 		return nil, nil, err
 	}
 	if !present[w.ID] {
-		return nil, nil, Sentence(ErrLeaseLost, "another process has taken over from this %s", w.role)
+		return nil, nil, errkind.Errorf(ErrLeaseLost, "another process has taken over from this %s", w.role)
 	}
 	var mine, free []*Partition
 	for _, p := range parts {

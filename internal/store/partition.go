@@ -9,7 +9,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database"
-	"github.com/spillway/spillway/internal/ranges"
+	"github.com/spillway/spillway/internal/store/ranges"
 )
 
 // Partition is a spill's row for one partition. What a [Tx] changes in it is

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database"
-	"github.com/spillway/spillway/internal/jsonl"
-	"github.com/spillway/spillway/internal/ranges"
+	"github.com/spillway/spillway/internal/record/jsonl"
+	"github.com/spillway/spillway/internal/store/ranges"
 )
 
 // prunable are the states whose rows nothing needs. A released record may be

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database"
-	"github.com/spillway/spillway/internal/jsonl"
+	"github.com/spillway/spillway/internal/record/jsonl"
 )
 
 // headerWeight is what a header takes in memory beside its bytes.

@@ -14,7 +14,7 @@ func (tx *Tx) SetAside(refs []Ref, why Attempt) ([]Ref, error) {
 	for i, ref := range refs {
 		deaths[i] = &Death{Ref: ref, History: []Attempt{why}}
 	}
-	buried, err := tx.Bury(deaths, spillway.Pending, spillway.Held)
+	buried, err := tx.DeadLetter(deaths, spillway.Pending, spillway.Held)
 	if err != nil {
 		return nil, err
 	}

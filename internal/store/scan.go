@@ -6,7 +6,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database"
-	"github.com/spillway/spillway/internal/ranges"
+	"github.com/spillway/spillway/internal/store/ranges"
 )
 
 // The bounds of a [Page].

@@ -1,13 +1,11 @@
 package store
 
 import (
-	"errors"
 	"sync"
-)
 
-// ErrCommitsLost is in the chain of the error for a store that has gone back in
-// time, as after a failover to a standby that lagged.
-var ErrCommitsLost = errors.New("the store has lost commits")
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/errkind"
+)
 
 // storedCheckpoint is the JSON of a partition's row.
 type storedCheckpoint struct {
@@ -53,7 +51,7 @@ func (s *Spill) witness(parts []*Partition, began int64) error {
 		if last := m.seen[key]; p.serial > last.serial {
 			m.seen[key] = sighting{p.serial, m.clock}
 		} else if p.serial < last.serial && last.clock <= began && m.lost == nil {
-			m.lost = Sentence(ErrCommitsLost, "store %s has lost commits: %s of spill %s is older than it was, as after a failover to a standby that lagged. "+
+			m.lost = errkind.Errorf(spillway.ErrCommitsLost, "store %s has lost commits: %s of spill %s is older than it was, as after a failover to a standby that lagged. "+
 				"Claimed records may be missing, and delivered ones may be sent again. Before you run anything else, follow \"After a failover\" in docs/store.md",
 				s.db.Location(), p.Partition, s.Name)
 		}

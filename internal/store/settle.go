@@ -81,7 +81,7 @@ func (tx *Tx) buryWithin(deaths []*Death, maxDead int64) error {
 		}
 		deaths = deaths[:room]
 	}
-	_, err := tx.Bury(deaths, spillway.Pending)
+	_, err := tx.DeadLetter(deaths, spillway.Pending)
 	return err
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database"
+	"github.com/spillway/spillway/internal/errkind"
 )
 
 // Settings are what a spill remembers for its replays. They are stored as JSON.
@@ -93,5 +94,5 @@ func (s *Spill) readSettings(c *database.Conn, lock string) (settings Settings, 
 }
 
 func (s *Spill) purged() error {
-	return Sentence(ErrNoSpill, "spill %s has been purged from store %s meanwhile", s.Name, s.db.Location())
+	return errkind.Errorf(ErrNoSpill, "spill %s has been purged from store %s meanwhile", s.Name, s.db.Location())
 }

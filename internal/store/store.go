@@ -16,6 +16,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/spillway/spillway/internal/database"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/migrations"
 )
@@ -126,13 +127,13 @@ func (s *Store) Spill(ctx context.Context, name string) (*Spill, error) {
 	where := s.db.Location()
 	switch near := text.Near(name, names); {
 	case len(names) == 0:
-		return nil, Sentence(ErrNoSpill, "store %s holds no spill. Check --store, or stage a backlog first with: spillway drain -b BROKER -g GROUP", where)
+		return nil, errkind.Errorf(ErrNoSpill, "store %s holds no spill. Check --store, or stage a backlog first with: spillway drain -b BROKER -g GROUP", where)
 	case name == "":
-		return nil, Sentence(ErrWhichSpill, "store %s holds %s. Name one with --spill", where, text.List(names, 10))
+		return nil, errkind.Errorf(ErrWhichSpill, "store %s holds %s. Name one with --spill", where, text.List(names, 10))
 	case len(near) > 0:
-		return nil, Sentence(ErrNoSpill, "store %s has no spill %s. Did you mean --spill %s?", where, text.Safe(name), near[0])
+		return nil, errkind.Errorf(ErrNoSpill, "store %s has no spill %s. Did you mean --spill %s?", where, text.Safe(name), near[0])
 	default:
-		return nil, Sentence(ErrNoSpill, "store %s has no spill %s. It holds %s: name one with --spill", where, text.Safe(name), text.List(names, 10))
+		return nil, errkind.Errorf(ErrNoSpill, "store %s has no spill %s. It holds %s: name one with --spill", where, text.Safe(name), text.List(names, 10))
 	}
 }
 
@@ -160,16 +161,3 @@ func (s *Store) create(ctx context.Context, name, group, address string, setting
 	}
 	return s.Spill(ctx, name)
 }
-
-// Sentence returns an error that reads as the formatted text alone, and has kind in its chain.
-func Sentence(kind error, format string, args ...any) error {
-	return &sentence{kind, fmt.Sprintf(format, args...)}
-}
-
-type sentence struct {
-	kind error
-	text string
-}
-
-func (e *sentence) Error() string { return e.text }
-func (e *sentence) Unwrap() error { return e.kind }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/spillway/spillway/internal/database"
+	"github.com/spillway/spillway/internal/errkind"
 )
 
 // ErrLeaseLost is in the chain of the error of a worker that another has
@@ -47,7 +48,7 @@ func (s *Spill) Update(ctx context.Context, lock Lock, fn func(*Tx) error) error
 		locked := s.buryWhileWaiting(ctx)
 		err := tx.lock(lock)
 		locked()
-		if _, refused := errors.AsType[*sentence](err); err != nil && !refused {
+		if _, refused := errors.AsType[*errkind.Error](err); err != nil && !refused {
 			return err
 		}
 		// One trip, made once the locks are held, shows that this is still the spill and how its fence stands.
@@ -102,7 +103,7 @@ func (tx *Tx) lock(lock Lock) (err error) {
 	}
 	for _, p := range tx.Partitions {
 		if w := lock.Worker; w != nil && *p.lease(w.role) != w.ID {
-			return Sentence(ErrLeaseLost, "another %s has taken over %s", w.role, p.Partition)
+			return errkind.Errorf(ErrLeaseLost, "another %s has taken over %s", w.role, p.Partition)
 		}
 		tx.byID[p.ID] = p
 	}

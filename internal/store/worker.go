@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway/internal/database"
+	"github.com/spillway/spillway/internal/errkind"
 )
 
 const (
@@ -88,7 +89,7 @@ func (w *Worker) beat(ctx context.Context) {
 			sent := time.Since(w.epoch)
 			n, err := c.Exec("UPDATE spillway_workers SET seen_at = {now}, report = ? WHERE id = ? AND ended = 0", *w.report.Load(), w.ID)
 			if err == nil && n == 0 {
-				err = Sentence(ErrLeaseLost, "this %s was silent for over %s, and another has taken over its partitions", w.role, leaseTime)
+				err = errkind.Errorf(ErrLeaseLost, "this %s was silent for over %s, and another has taken over its partitions", w.role, leaseTime)
 			}
 			if err == nil {
 				w.until.Store(int64(sent + leaseTime - leaseMargin))

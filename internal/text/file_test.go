@@ -17,7 +17,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/spillway/spillway/internal/seeded"
+	"github.com/spillway/spillway/internal/test/seeded"
 )
 
 func inUTF16(s string, order binary.AppendByteOrder) (b []byte) {

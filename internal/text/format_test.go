@@ -11,7 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/spillway/spillway/internal/seeded"
+	"github.com/spillway/spillway/internal/test/seeded"
 )
 
 // formats checks a function against a table of its inputs and outputs.

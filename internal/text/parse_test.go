@@ -8,7 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/spillway/spillway/internal/seeded"
+	"github.com/spillway/spillway/internal/test/seeded"
 )
 
 // parses checks what a parser reads, and the reason that it gives for each refusal.

@@ -7,7 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/spillway/spillway/internal/seeded"
+	"github.com/spillway/spillway/internal/test/seeded"
 )
 
 func TestRedactURLLeavesWhatHoldsNoSecret(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/sourcetest"
+	"github.com/spillway/spillway/internal/test/sourcetest"
 	"github.com/spillway/spillway/source"
 )
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/spillway/spillway/internal/testserver"
+	"github.com/spillway/spillway/internal/test/testserver"
 )
 
 // TestIncident takes a dead application's backlog across a split to a side stream, through a drain that is killed between a commit and its checkpoint.

@@ -23,7 +23,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/awsconn"
+	"github.com/spillway/spillway/internal/broker/awsconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )

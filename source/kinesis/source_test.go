@@ -12,8 +12,8 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
-	"github.com/spillway/spillway/internal/relaytest"
-	"github.com/spillway/spillway/internal/sourcetest"
+	"github.com/spillway/spillway/internal/test/relaytest"
+	"github.com/spillway/spillway/internal/test/sourcetest"
 	"github.com/spillway/spillway/lag"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/source/kinesis"

@@ -14,8 +14,8 @@ import (
 	client "github.com/apache/pulsar-client-go/pulsar"
 	"github.com/stretchr/testify/require"
 
-	"github.com/spillway/spillway/internal/sourcetest"
-	"github.com/spillway/spillway/internal/testserver"
+	"github.com/spillway/spillway/internal/test/sourcetest"
+	"github.com/spillway/spillway/internal/test/testserver"
 )
 
 // incident takes a backlog of batches on four partitions from a dead application, through a drain that is killed.

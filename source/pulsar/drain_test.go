@@ -16,8 +16,8 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
-	"github.com/spillway/spillway/internal/relaytest"
-	"github.com/spillway/spillway/internal/sourcetest"
+	"github.com/spillway/spillway/internal/test/relaytest"
+	"github.com/spillway/spillway/internal/test/sourcetest"
 	"github.com/spillway/spillway/replay"
 	"github.com/spillway/spillway/replay/target/pulsartarget"
 	"github.com/spillway/spillway/source"

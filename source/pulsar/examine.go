@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/spillway/spillway/internal/pulsarconn"
+	"github.com/spillway/spillway/internal/broker/pulsar/pulsarconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/pulsarconn"
+	"github.com/spillway/spillway/internal/broker/pulsar/pulsarconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )

@@ -11,7 +11,7 @@ import (
 
 	client "github.com/apache/pulsar-client-go/pulsar"
 
-	"github.com/spillway/spillway/internal/pulsarconn"
+	"github.com/spillway/spillway/internal/broker/pulsar/pulsarconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )

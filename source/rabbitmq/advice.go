@@ -8,7 +8,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/spillway/spillway/internal/rabbitconn"
+	"github.com/spillway/spillway/internal/broker/rabbitmq/rabbitconn"
 	"github.com/spillway/spillway/internal/text"
 )
 

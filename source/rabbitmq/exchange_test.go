@@ -9,7 +9,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
-	"github.com/spillway/spillway/internal/sourcetest"
+	"github.com/spillway/spillway/internal/test/sourcetest"
 	"github.com/spillway/spillway/replay"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/replay/target/rabbitmqtarget"

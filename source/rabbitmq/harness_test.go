@@ -14,8 +14,8 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/require"
 
-	"github.com/spillway/spillway/internal/sourcetest"
-	"github.com/spillway/spillway/internal/testserver"
+	"github.com/spillway/spillway/internal/test/sourcetest"
+	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/source/rabbitmq"
 	"github.com/spillway/spillway/staging"

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/rabbitconn"
+	"github.com/spillway/spillway/internal/broker/rabbitmq/rabbitconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )

@@ -11,7 +11,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/rabbitconn"
+	"github.com/spillway/spillway/internal/broker/rabbitmq/rabbitconn"
 )
 
 const (

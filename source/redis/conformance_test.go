@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/sourcetest"
+	"github.com/spillway/spillway/internal/test/sourcetest"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/source/redis"
 )

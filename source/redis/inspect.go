@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/redisconn"
+	"github.com/spillway/spillway/internal/broker/redis/redisconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )

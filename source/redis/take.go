@@ -6,7 +6,7 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
-	"github.com/spillway/spillway/internal/redisconn"
+	"github.com/spillway/spillway/internal/broker/redis/redisconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )

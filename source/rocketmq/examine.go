@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/rocketconn"
+	"github.com/spillway/spillway/internal/broker/rocketmq/rocketconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )

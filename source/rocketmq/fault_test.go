@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/rocketconn"
-	"github.com/spillway/spillway/internal/sourcetest"
+	"github.com/spillway/spillway/internal/broker/rocketmq/rocketconn"
+	"github.com/spillway/spillway/internal/test/sourcetest"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/source/rocketmq"
 )

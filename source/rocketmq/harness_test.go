@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/rocketconn"
-	"github.com/spillway/spillway/internal/sourcetest"
-	"github.com/spillway/spillway/internal/testserver"
+	"github.com/spillway/spillway/internal/broker/rocketmq/rocketconn"
+	"github.com/spillway/spillway/internal/test/sourcetest"
+	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/source/rocketmq"
 	"github.com/spillway/spillway/staging"
 	"github.com/spillway/spillway/staging/sqlite"

@@ -14,7 +14,7 @@ import (
 	"github.com/avast/retry-go/v4"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/spillway/spillway/internal/rocketconn"
+	"github.com/spillway/spillway/internal/broker/rocketmq/rocketconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )

@@ -13,8 +13,8 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
-	"github.com/spillway/spillway/internal/rocketconn"
-	"github.com/spillway/spillway/internal/sourcetest"
+	"github.com/spillway/spillway/internal/broker/rocketmq/rocketconn"
+	"github.com/spillway/spillway/internal/test/sourcetest"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/source/rocketmq"

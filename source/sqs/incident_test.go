@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway/drain"
-	"github.com/spillway/spillway/internal/sourcetest"
+	"github.com/spillway/spillway/internal/test/sourcetest"
 )
 
 // shell runs the real program on one store.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/pointer"
+	"github.com/spillway/spillway/internal/record/pointer"
 	"github.com/spillway/spillway/internal/text"
 )
 

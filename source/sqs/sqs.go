@@ -14,8 +14,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awssqs "github.com/aws/aws-sdk-go-v2/service/sqs"
 
-	"github.com/spillway/spillway/internal/awsconn"
-	"github.com/spillway/spillway/internal/sqsconn"
+	"github.com/spillway/spillway/internal/broker/awsconn"
+	"github.com/spillway/spillway/internal/broker/sqs/sqsconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )

@@ -10,7 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
-	"github.com/spillway/spillway/internal/awsconn"
+	"github.com/spillway/spillway/internal/broker/awsconn"
 )
 
 // mayHaveReceived reports whether SQS may have counted a receive for a call that failed:

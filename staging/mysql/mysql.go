@@ -37,7 +37,7 @@ func Open(ctx context.Context, address string) (*staging.Store, error) {
 	a.pool.SetMaxOpenConns(connections)
 	a.pool.SetMaxIdleConns(connections)
 	s, err := store.Open(ctx, a)
-	return (*staging.Store)(s), err
+	return store.Wrap[staging.Store](s), err
 }
 
 type adapter struct {

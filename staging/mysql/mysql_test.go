@@ -5,8 +5,8 @@ import (
 	"os"
 	"testing"
 
-	"github.com/spillway/spillway/internal/storetest"
-	"github.com/spillway/spillway/internal/testserver"
+	"github.com/spillway/spillway/internal/test/storetest"
+	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/staging"
 	"github.com/spillway/spillway/staging/mysql"
 )

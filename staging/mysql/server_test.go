@@ -19,8 +19,8 @@ import (
 	"github.com/spillway/spillway/internal/database"
 	"github.com/spillway/spillway/internal/doctor"
 	"github.com/spillway/spillway/internal/store"
-	"github.com/spillway/spillway/internal/storetest"
-	"github.com/spillway/spillway/internal/testserver"
+	"github.com/spillway/spillway/internal/test/storetest"
+	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/migrations"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/staging/mysql"
@@ -33,7 +33,7 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func open(t *testing.T, address string) *store.Store { return (*store.Store)(at(address).Open(t)) }
+func open(t *testing.T, address string) *store.Store { return store.Of(at(address).Open(t)) }
 
 func stage(t *testing.T, sp *store.Spill, records []spillway.Record, then func()) error {
 	part := storetest.Partitions(t, sp)[0].ID

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database"
-	"github.com/spillway/spillway/internal/jsonl"
+	"github.com/spillway/spillway/internal/record/jsonl"
 )
 
 func (a *adapter) Copy(ctx context.Context, conn *sql.Conn, batches []database.Rows) error {

@@ -14,9 +14,8 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
-	"github.com/spillway/spillway/internal/store"
-	"github.com/spillway/spillway/internal/storetest"
-	"github.com/spillway/spillway/internal/testserver"
+	"github.com/spillway/spillway/internal/test/storetest"
+	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/replay"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/source"
@@ -107,10 +106,10 @@ func TestFailover(t *testing.T) {
 		close(failedOver)
 	})
 	_, err := drain.Run(t.Context(), b, open.Open(t), drain.Options{Group: "app"})
-	require.ErrorIs(t, err, store.ErrCommitsLost)
+	require.ErrorIs(t, err, spillway.ErrCommitsLost)
 	assert.ErrorContains(t, err, b.topic+":0 from 200 to 500")
 	assert.NotContains(t, err.Error(), "are staged")
-	require.ErrorIs(t, <-ended, store.ErrCommitsLost)
+	require.ErrorIs(t, <-ended, spillway.ErrCommitsLost)
 
 	// Moving the group back, as the message says, recovers every record.
 	require.NoError(t, b.Commit(t.Context(), "app", map[spillway.Partition]int64{{Topic: b.topic}: 200}))

@@ -10,8 +10,8 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database"
 	"github.com/spillway/spillway/internal/store"
-	"github.com/spillway/spillway/internal/storetest"
-	"github.com/spillway/spillway/internal/testserver"
+	"github.com/spillway/spillway/internal/test/storetest"
+	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/staging"
 	"github.com/spillway/spillway/staging/postgres"
 )
@@ -63,7 +63,7 @@ func TestRestartInMidTransaction(t *testing.T) {
 	server := testserver.NewPostgres(t)
 	s := at(server.URL).Open(t)
 	away := make(chan string, 10)
-	(*store.Store)(s).DB().Notify = func(message string) { away <- message }
+	store.Of(s).DB().Notify = func(message string) { away <- message }
 	sp := storetest.Pending(t, s, "spill", storetest.Orders(0, 0, 10)...)
 	reached, stopped, done := make(chan bool), make(chan bool), make(chan error)
 	go func() {
@@ -111,7 +111,7 @@ func TestCommitsAreFlushedWhateverTheDefault(t *testing.T) {
 	u := must(url.Parse(testserver.Postgres(t)))
 	u.RawQuery += "&synchronous_commit=off"
 	var got string
-	if err := (*store.Store)(at(u.String()).Open(t)).DB().Write(t.Context(), func(c *database.Conn) error {
+	if err := store.Of(at(u.String()).Open(t)).DB().Write(t.Context(), func(c *database.Conn) error {
 		_, err := c.Row("SHOW synchronous_commit", nil, &got)
 		return err
 	}); err != nil || got != "on" {
@@ -122,7 +122,7 @@ func TestCommitsAreFlushedWhateverTheDefault(t *testing.T) {
 func TestEvictFreesTheLocksOfAFrozenProcess(t *testing.T) {
 	open := storetest.Postgres(t)
 	frozen := storetest.Pending(t, open.Open(t), "spill", storetest.Orders(0, 0, 10)...)
-	other := must((*store.Store)(open.Open(t)).Spill(t.Context(), ""))
+	other := must(store.Of(open.Open(t)).Spill(t.Context(), ""))
 	runs, err := stage(t, frozen, func(run int, sent bool) {
 		if run == 1 && sent {
 			if err := other.Store().DB().Evict(t.Context(), frozen.Store().DB().Client()); err != nil {
@@ -155,7 +155,7 @@ func TestABadAddressGetsAdviceAndShowsNoPassword(t *testing.T) {
 	} {
 		s, err := postgres.Open(t.Context(), address)
 		if err == nil {
-			_, err = (*store.Store)(s).Create(t.Context(), "spill", "", "")
+			_, err = store.Of(s).Create(t.Context(), "spill", "", "")
 			s.Close()
 		}
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "s3cret") || strings.Contains(err.Error(), ":"+right) {

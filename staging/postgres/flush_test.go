@@ -7,8 +7,8 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
-	"github.com/spillway/spillway/internal/storetest"
-	"github.com/spillway/spillway/internal/testserver"
+	"github.com/spillway/spillway/internal/test/storetest"
+	"github.com/spillway/spillway/internal/test/testserver"
 )
 
 func TestAServerWithoutFsyncGetsNoRecords(t *testing.T) {

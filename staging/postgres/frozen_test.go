@@ -7,13 +7,13 @@ import (
 	"time"
 
 	"github.com/spillway/spillway/internal/store"
-	"github.com/spillway/spillway/internal/storetest"
+	"github.com/spillway/spillway/internal/test/storetest"
 )
 
 func TestWaitingForALockReplacesASilentWorker(t *testing.T) {
 	open := storetest.Postgres(t)
 	frozen := storetest.Pending(t, open.Open(t), "spill", storetest.Orders(0, 0, 10)...)
-	other := must((*store.Store)(open.Open(t)).Spill(t.Context(), ""))
+	other := must(store.Of(open.Open(t)).Spill(t.Context(), ""))
 	worker := storetest.Replayer(t, frozen)
 	parts := store.IDs(storetest.Partitions(t, frozen))
 

@@ -15,8 +15,8 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
-	"github.com/spillway/spillway/internal/storetest"
-	"github.com/spillway/spillway/internal/testserver"
+	"github.com/spillway/spillway/internal/test/storetest"
+	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/replay"
 	"github.com/spillway/spillway/replay/target/sqltarget"
 	"github.com/spillway/spillway/staging/postgres"
@@ -56,7 +56,7 @@ func TestAPlainRoleKeepsTwoStoresInTwoSchemas(t *testing.T) {
 	storetest.WantLedger(t, south, storetest.Counts{spillway.Pending: 3})
 	assert.Equal(t, "South north", ask(connect(t, address), "SELECT string_agg(schemaname, ' ' ORDER BY schemaname) FROM pg_tables WHERE tablename = 'spillway_staged'"))
 
-	rival := (*store.Store)(at(own).Open(t)).DB()
+	rival := store.Of(at(own).Open(t)).DB()
 	runs, err := stage(t, north, func(run int, sent bool) {
 		if run == 1 && sent {
 			require.NoError(t, rival.Evict(t.Context(), north.Store().DB().Client()))

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/spillway/spillway/internal/database"
-	"github.com/spillway/spillway/internal/jsonl"
+	"github.com/spillway/spillway/internal/record/jsonl"
 )
 
 const (

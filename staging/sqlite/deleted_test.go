@@ -13,7 +13,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
-	"github.com/spillway/spillway/internal/storetest"
+	"github.com/spillway/spillway/internal/test/storetest"
 )
 
 // stageThen stages a record, and calls last before the commit.
@@ -44,7 +44,7 @@ func TestAFileThatIsDeletedAndMadeAgain(t *testing.T) {
 		require.EqualValues(t, 5, must(s.Ledger(t.Context(), "spill")).Staged)
 		require.NoError(t, s.Close())
 		storetest.Pending(t, other, "spill", storetest.Orders(0, 5, 6)...)
-		storetest.WantLedger(t, must((*store.Store)(at(path).Open(t)).Spill(t.Context(), fresh.Name)), storetest.Counts{spillway.Pending: 6})
+		storetest.WantLedger(t, must(store.Of(at(path).Open(t)).Spill(t.Context(), fresh.Name)), storetest.Counts{spillway.Pending: 6})
 	}
 }
 

@@ -43,7 +43,7 @@ func Open(ctx context.Context, path string) (*staging.Store, error) {
 	a.read.SetMaxOpenConns(readers)
 	a.read.SetMaxIdleConns(readers)
 	s, err := store.Open(ctx, a)
-	return (*staging.Store)(s), err
+	return store.Wrap[staging.Store](s), err
 }
 
 type adapter struct {

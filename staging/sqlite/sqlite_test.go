@@ -4,8 +4,8 @@ import (
 	"os"
 	"testing"
 
-	"github.com/spillway/spillway/internal/storetest"
-	"github.com/spillway/spillway/internal/testserver"
+	"github.com/spillway/spillway/internal/test/storetest"
+	"github.com/spillway/spillway/internal/test/testserver"
 )
 
 func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }

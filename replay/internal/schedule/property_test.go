@@ -9,8 +9,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/seeded"
 	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/test/seeded"
 )
 
 func (m *model) isMeddled(r *row) bool { return m.meddled[[2]uint64{uint64(r.Part), r.lane}] }

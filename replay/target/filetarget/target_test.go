@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/jsonl"
+	"github.com/spillway/spillway/internal/record/jsonl"
 	"github.com/spillway/spillway/replay/target"
 )
 

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/envelope"
-	"github.com/spillway/spillway/internal/kafkaconn"
+	"github.com/spillway/spillway/internal/broker/kafka/kafkaconn"
+	"github.com/spillway/spillway/internal/record/envelope"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/source/kafka"
 )

@@ -12,7 +12,7 @@ import (
 	"github.com/segmentio/kafka-go/protocol/metadata"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/kafkaconn"
+	"github.com/spillway/spillway/internal/broker/kafka/kafkaconn"
 	"github.com/spillway/spillway/internal/text"
 )
 

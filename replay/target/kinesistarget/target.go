@@ -18,7 +18,7 @@ import (
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/awsconn"
+	"github.com/spillway/spillway/internal/broker/awsconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/source"

@@ -9,7 +9,7 @@ import (
 	"strconv"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/pulsarconn"
+	"github.com/spillway/spillway/internal/broker/pulsar/pulsarconn"
 	"github.com/spillway/spillway/internal/text"
 )
 

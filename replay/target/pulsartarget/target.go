@@ -12,7 +12,7 @@ import (
 	client "github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/pulsarconn"
+	"github.com/spillway/spillway/internal/broker/pulsar/pulsarconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/source"

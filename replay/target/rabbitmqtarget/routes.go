@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spillway/spillway/internal/rabbitconn"
+	"github.com/spillway/spillway/internal/broker/rabbitmq/rabbitconn"
 	"github.com/spillway/spillway/internal/text"
 )
 

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"net/url"
 
-	"github.com/spillway/spillway/internal/rabbitconn"
+	"github.com/spillway/spillway/internal/broker/rabbitmq/rabbitconn"
 	"github.com/spillway/spillway/internal/text"
 )
 

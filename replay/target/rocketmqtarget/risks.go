@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/spillway/spillway/internal/rocketconn"
+	"github.com/spillway/spillway/internal/broker/rocketmq/rocketconn"
 	"github.com/spillway/spillway/internal/text"
 )
 

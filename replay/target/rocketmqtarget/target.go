@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/rocketconn"
+	"github.com/spillway/spillway/internal/broker/rocketmq/rocketconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/source"

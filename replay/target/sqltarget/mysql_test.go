@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/storetest"
-	"github.com/spillway/spillway/internal/testserver"
+	"github.com/spillway/spillway/internal/test/storetest"
+	"github.com/spillway/spillway/internal/test/testserver"
 )
 
 func inMySQL(t *testing.T) place {

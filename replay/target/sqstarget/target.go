@@ -13,8 +13,8 @@ import (
 	awssqs "github.com/aws/aws-sdk-go-v2/service/sqs"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/awsconn"
-	"github.com/spillway/spillway/internal/sqsconn"
+	"github.com/spillway/spillway/internal/broker/awsconn"
+	"github.com/spillway/spillway/internal/broker/sqs/sqsconn"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/replay/target/internal/shape"
 	"github.com/spillway/spillway/source"

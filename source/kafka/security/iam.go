@@ -7,7 +7,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/config"
 	msk "github.com/twmb/franz-go/pkg/sasl/aws"
 
-	"github.com/spillway/spillway/internal/kafkaconn"
+	"github.com/spillway/spillway/internal/broker/kafka/kafkaconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source/kafka"
 )

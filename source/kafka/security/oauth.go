@@ -13,7 +13,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spillway/spillway/internal/kafkaconn"
+	"github.com/spillway/spillway/internal/broker/kafka/kafkaconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source/kafka"
 )

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/spillway/spillway/internal/kafkaconn"
-	"github.com/spillway/spillway/internal/testserver"
+	"github.com/spillway/spillway/internal/broker/kafka/kafkaconn"
+	"github.com/spillway/spillway/internal/test/testserver"
 )
 
 func issuerAt(t *testing.T, address string, s settings) *issuer {

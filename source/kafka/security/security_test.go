@@ -13,8 +13,8 @@ import (
 
 	"github.com/youmark/pkcs8"
 
-	"github.com/spillway/spillway/internal/properties"
-	"github.com/spillway/spillway/internal/testserver"
+	"github.com/spillway/spillway/internal/test/testserver"
+	"github.com/spillway/spillway/internal/text/properties"
 	"github.com/spillway/spillway/source/kafka"
 )
 

@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/replay"
+	"github.com/spillway/spillway/staging"
+)
+
+func newPause(a *app) *cobra.Command {
+	return a.controlCommand(&cobra.Command{
+		Use: "pause", Short: "Keep the spill's replays from sending",
+		Long: `Within two seconds, every replay of the spill stops beginning calls; those in flight end. The
+pause lasts until resume, also for a replay that starts later. A drain goes on.`,
+		Example: "  spillway pause",
+	}, replay.Pause)
+}
+
+func newResume(a *app) *cobra.Command {
+	return a.controlCommand(&cobra.Command{Use: "resume", Short: "End a pause", Example: "  spillway resume"}, replay.Resume)
+}
+
+func newTune(a *app) *cobra.Command {
+	var rate float64
+	var n int
+	var slowCall time.Duration
+	cmd := a.controlCommand(&cobra.Command{
+		Use: "tune", Short: "Change the rate, workers or slow-call limit of running replays",
+		Long: `The change reaches every replay of the spill within two seconds, and lasts until the last of them
+ends. The rate is for all of them together, and the workers are for each.`,
+		Example: `  spillway tune --rate 500
+  spillway tune --rate none --workers auto --slow-call 5s`,
+	}, func(ctx context.Context, st *staging.Store, spill string) (replay.Controls, error) {
+		var t replay.Tuning
+		if a.settings.given("rate") {
+			t.Rate = &rate
+		}
+		if a.settings.given("workers") {
+			t.Workers = &n
+		}
+		if a.settings.given("slow-call") {
+			t.SlowCall = &slowCall
+		}
+		if err := a.settings.positive("slow-call"); err != nil {
+			return replay.Controls{}, err
+		}
+		return replay.Tune(ctx, st, spill, t)
+	})
+	cmd.Flags().Var(perSecond(&rate), "rate", "the most records a second, or none")
+	cmd.Flags().Var(workers(&n), "workers", "calls in flight, or auto")
+	cmd.Flags().Var(duration(&slowCall, 0), "slow-call", "a call that takes longer counts against the target")
+	cmd.Flags().Lookup("workers").DefValue = "0" // Left out, it stays as it is.
+	return cmd
+}
+
+func (a *app) controlCommand(cmd *cobra.Command, change func(context.Context, *staging.Store, string) (replay.Controls, error)) *cobra.Command {
+	cmd.GroupID, cmd.Args = groupSteer, cobra.NoArgs
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		st, sp, err := a.open.openSpill(cmd.Context())
+		if err != nil {
+			return err
+		}
+		c, err := change(cmd.Context(), st, sp.Name)
+		if err != nil {
+			return err
+		}
+		return a.out.print(c, func(w io.Writer) { a.writeControls(w, c) })
+	}
+	return cmd
+}
+
+func (a *app) writeControls(w io.Writer, c replay.Controls) {
+	state := "is not paused"
+	if c.Paused {
+		state = "is paused"
+	}
+	if c.Replays == 0 {
+		say(w, "Spill %s %s. No replay is running.", c.Spill, state)
+	} else {
+		rate := "no limit"
+		if c.Rate > 0 {
+			rate = fmt.Sprintf("%g a second", c.Rate)
+		}
+		say(w, "Spill %s %s, with %s running. Rate: %s. Workers: %s. A call is slow after %s.", c.Spill, state, text.Plural(int64(c.Replays), "replay"),
+			rate, workers(&c.Workers), text.Duration(time.Duration(c.SlowCallSeconds*float64(time.Second))))
+	}
+	if c.Paused {
+		writeSteps(w, []step{{"To go on:", a.open.suggest(c.Spill, "resume")}})
+	}
+}

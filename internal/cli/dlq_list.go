@@ -1,0 +1,105 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/dlq"
+	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/text"
+)
+
+func newDLQList(a *app) *cobra.Command {
+	var opts dlq.ListOptions
+	var after string
+	cmd := &cobra.Command{
+		Use: "list", Args: cobra.NoArgs,
+		Short: "List the dead letters, and why each died",
+		Long: `List the dead letters that are neither redriven nor discarded, a page at a time, in order of
+topic, partition and offset. HOLDS counts the later records of its key that wait behind each.`,
+		Example: `  spillway dlq list
+  spillway dlq list --cause 3f9a1c07be52 --since 2h
+  spillway dlq list --where 'error contains "422" && value.sku == "A17"'
+  spillway dlq list --json --limit 1000 --after orders:3:1042`,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if after != "" {
+				if opts.After, err = spillway.ParseID(after); err != nil {
+					return errkind.Usage("--after: %v", err)
+				}
+			}
+			if err := a.settings.positive("limit"); err != nil {
+				return err
+			}
+			if err := opts.Validate(); err != nil {
+				return errkind.Usage("%v", err)
+			}
+			d, err := a.openDesk(cmd.Context())
+			if err != nil {
+				return err
+			}
+			page, err := d.List(cmd.Context(), opts)
+			if err != nil {
+				return err
+			}
+			return a.out.print(page, func(w io.Writer) {
+				writePage(w, d.spill.Name, page)
+				writeSteps(w, a.listSteps(d, page, opts))
+			})
+		},
+	}
+	f := cmd.Flags()
+	addFilter(f, &opts.Filter)
+	f.Var(count(&opts.Limit, 100), "limit", "dead letters on a page; at most 10,000")
+	f.StringVar(&after, "after", "", "begin the page after this `ID`")
+	a.settings.schemas.add(f)
+	return cmd
+}
+
+func writePage(w io.Writer, spill string, page *dlq.Page) {
+	switch shown, total := int64(len(page.Letters)), text.Plural(page.Total, "dead letter"); {
+	case page.Total == 0 && shown == 0:
+		fmt.Fprintf(w, "Spill %s has no dead letters.\n", spill)
+		return
+	case shown == 0:
+		fmt.Fprintf(w, "Spill %s has %s, but none that these flags pick.\n", spill, total)
+		return
+	case shown < page.Total:
+		fmt.Fprintf(w, "Spill %s has %s. This page shows %s.\n\n", spill, total, text.Count(shown))
+	default:
+		fmt.Fprintf(w, "Spill %s has %s.\n\n", spill, total)
+	}
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "ID\tDIED\tCLASS\tATTEMPTS\tHOLDS\tERROR")
+	for _, l := range page.Letters {
+		fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%s\t%s\n", text.Safe(l.ID.String()), l.Last.Format(time.RFC3339), l.Class, l.Attempts,
+			text.Count(l.Holds), text.Clip(text.Safe(l.Error), 100))
+	}
+	_ = table.Flush() // As with every other line, a reader that has gone away is no error.
+}
+
+func (a *app) listSteps(d desk, page *dlq.Page, opts dlq.ListOptions) []step {
+	steps := skippedSteps(page.Skipped)
+	if len(page.Letters) == 0 {
+		return steps
+	}
+	spill, pick := d.spill.Name, a.filterWords()
+	next := append([]string{"list", "--after", quoteID(page.Next)}, pick...)
+	if pick == nil {
+		pick = []string{"--all"}
+	}
+	if a.settings.typed["limit"] {
+		next = append(next, "--limit", strconv.Itoa(opts.Limit))
+	}
+	if page.Next != (spillway.ID{}) {
+		steps = append(steps, step{"For the next page:", a.suggestOnDesk(spill, next...)})
+	}
+	return append(steps,
+		step{"To see one, with its record and its history:", a.suggestOnDesk(spill, "show", quoteID(page.Letters[0].ID))},
+		step{"Once the cause is fixed, deliver them in order:", a.suggestOnDesk(spill, append(append([]string{"redrive"}, pick...), "--to", likelyTarget(d.spill))...)})
+}

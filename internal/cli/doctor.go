@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spillway/spillway/internal/database"
+	"github.com/spillway/spillway/internal/doctor"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
+)
+
+func newDoctor(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use: "doctor", GroupID: groupFind, Args: cobra.NoArgs,
+		Short: "Check that the broker and the store can be used, and say how to fix what can't",
+		Long: `Check each step of a connection (name, TCP, TLS, login, every advertised broker), the rights that
+a drain and a claim need, and the store's rights and durability. Each fault comes with its fix.
+
+It changes nothing: it moves or creates no group, and creates no store. It exits 1 if a check
+fails. A warning, or a check that could not be made, is shown as such and leaves the exit at 0.`,
+		Example: `  spillway doctor -b kafka:9093 -g order-service --command-config client.properties
+  spillway doctor -b kafka:9092 -t orders --store postgres://db/spillway`,
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.doctor(cmd.Context()) },
+	}
+}
+
+// examination is what doctor found.
+type examination struct {
+	// OK means that no check failed.
+	OK     bool           `json:"ok"`
+	Broker []source.Check `json:"broker"`
+	Store  []source.Check `json:"store"`
+}
+
+func (a *app) doctor(ctx context.Context) error {
+	var (
+		db    *database.DB
+		sp    *store.Spill
+		found examination
+	)
+	storeTitle := "Store"
+	st, err := a.open.openStore(database.WhileExamining(ctx))
+	if isUsage(err) {
+		return err
+	} else if err == nil {
+		db, storeTitle = store.Of(st).DB(), "Store "+st.Location()
+		if a.settings.broker == "" || a.settings.spill != "" {
+			var errSpill error
+			if sp, errSpill = a.open.findSpill(ctx, st, a.settings.spillName()); errSpill != nil && a.settings.broker == "" && (a.settings.spill != "" || isUsage(errSpill)) {
+				return errSpill
+			}
+		}
+	}
+	found.Store = doctor.Store(ctx, db, err)
+	brokerTitle, err := a.examineBroker(ctx, sp, &found)
+	if err := cmp.Or(err, ctx.Err()); err != nil {
+		return err
+	}
+
+	all := slices.Concat(found.Broker, found.Store)
+	found.OK = doctor.Count(all, source.Failed) == 0
+	err = a.out.print(found, func(w io.Writer) {
+		writeChecks(w, brokerTitle, found.Broker)
+		writeChecks(w, storeTitle, found.Store)
+		say(w, "%d passed, %d failed, %s, %d not checked. Nothing was changed.", doctor.Count(all, source.Passed), doctor.Count(all, source.Failed),
+			text.Plural(int64(doctor.Count(all, source.Warning)), "warning"), doctor.Count(all, source.Unchecked))
+	})
+	if err == nil && !found.OK {
+		return errReported
+	}
+	return err
+}
+
+// examineBroker checks the broker in the flags, or else the spill's. sp may be nil.
+func (a *app) examineBroker(ctx context.Context, sp *store.Spill, found *examination) (title string, err error) {
+	if a.settings.brokerOf(sp) == "" && a.settings.given("store") {
+		found.Broker = []source.Check{{Name: "Connection", Result: source.Unchecked, Detail: "no broker is named", Fix: "Add -b and -g"}}
+		return "Broker", nil
+	}
+	group, topics := a.settings.group, a.settings.topics
+	if sp != nil {
+		group = cmp.Or(group, sp.Group)
+		if snap, err := sp.Snapshot(ctx); err == nil && len(topics) == 0 { // Without it, the group's own topics are taken.
+			for _, p := range snap.Partitions {
+				topics = append(topics, p.Topic)
+			}
+			topics = slices.Compact(slices.Sorted(slices.Values(topics)))
+		}
+	}
+	src, err := a.open.openSource(ctx, sp, fetchFlags{})
+	switch {
+	case isUsage(err):
+		return "", err
+	case err != nil:
+		found.Broker = doctor.Unreachable(ctx, err, group, topics)
+		return "Broker", nil
+	}
+	found.Broker = doctor.Broker(ctx, src, group, topics)
+	return "Broker " + text.Safe(src.Address()), nil
+}
+
+var resultLabels = map[source.Result]string{
+	source.Passed: "ok", source.Warning: "warning", source.Failed: "FAILED", source.Unchecked: "not checked",
+}
+
+func writeChecks(w io.Writer, title string, checks []source.Check) {
+	const margin = 15
+	fmt.Fprintln(w, title)
+	for _, c := range checks {
+		lines := text.Wrap(c.Name+": "+c.Detail, 80-margin)
+		if c.Fix != "" {
+			lines += "\n" + text.Wrap("Fix: "+c.Fix, 80-margin)
+		}
+		if c.Command != "" {
+			lines += "\n  " + c.Command
+		}
+		fmt.Fprintf(w, "  %-*s%s\n", margin-2, resultLabels[c.Result], strings.ReplaceAll(lines, "\n", "\n"+strings.Repeat(" ", margin)))
+	}
+	fmt.Fprintln(w)
+}

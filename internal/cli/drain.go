@@ -1,0 +1,203 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/internal/text/progress"
+	"github.com/spillway/spillway/source"
+	"github.com/spillway/spillway/staging"
+)
+
+// drainFlags are those of every command that drains.
+type drainFlags struct {
+	drain.Options
+	// onQueue is no flag: it means that the source is a [source.Queue].
+	onQueue                   bool
+	fetch                     fetchFlags
+	stopCommand, startCommand string
+	dryRun                    bool
+}
+
+func position(into *drain.Position) value[drain.Position] {
+	return value[drain.Position]{into, "position", drain.ParsePosition, drain.Position.String}
+}
+
+// addOneOff adds the flags that make no sense for a command that always follows.
+func (o *drainFlags) addOneOff(f *pflag.FlagSet) {
+	f.BoolVar(&o.dryRun, "dry-run", false, "show what would be staged and claimed, and change nothing")
+	f.BoolVar(&o.CopyOnly, "copy-only", false, "stage, and leave the group where it is; safe while the application runs")
+	f.BoolVar(&o.Follow, "follow", false, "go on staging and claiming until interrupted")
+	f.Var(position(&o.Until), "until", "the first offset or time to leave alone (default: the end as it stands now)")
+	f.Var(count(&o.MaxRecords, 0), "max-records", "only the first so many records")
+}
+
+func (o *drainFlags) add(f *pflag.FlagSet) {
+	f.SortFlags = false
+	f.Var(duration(&o.Wait, 0), "wait", "how long to wait for the group's members to leave, once all is staged (with --stop-command, 5m)")
+	f.StringVar(&o.stopCommand, "stop-command", "", "a shell `COMMAND` that stops the application; runs once all is staged")
+	f.StringVar(&o.startCommand, "start-command", "", "a shell `COMMAND` that starts it again; runs at the end, also after a failure")
+	markSecret(f, "stop-command", "start-command")
+	f.Var(position(&o.From), "from", "where to start without a committed offset: earliest, an offset, a time, or a duration ago")
+	f.StringVar(&o.IfExpired, "if-expired", "", "the `CHOICE` for staged records that the application may have skipped when they expired: claim or release")
+	f.StringVar(&o.IfTruncated, "if-truncated", "", "the `CHOICE` for records that a truncation of a Kafka log leaves in doubt: claim or ignore")
+	f.Int32SliceVar(&o.Partitions, "partition", nil, "only this `PARTITION`; may repeat")
+	f.Var(count(&o.WriteBatch, 0), "write-batch", "the most records in one transaction (default 20000)")
+	o.fetch.add(f)
+}
+
+func newDrain(a *app) *cobra.Command {
+	var flags drainFlags
+	cmd := &cobra.Command{
+		Use: "drain", GroupID: groupRecover, Args: cobra.NoArgs,
+		Short: "Stage a group's backlog in the store, then claim it",
+		Long: `Copy the records between the group's offsets and the end of its topics into the store, then
+claim them: move the group past them, so that they are Spillway's to deliver.
+
+The copy never joins the group, and is safe while the application runs. The claim needs the
+application stopped; otherwise drain exits 3 and leaves the offsets alone. Without -g it makes
+a plain copy, which is pending at once. After any interruption, run the same command again.`,
+		Example: `  spillway drain -b kafka:9092 -g order-service --dry-run
+  spillway drain -b kafka:9092 -g order-service --copy-only
+  spillway drain -b kafka:9092 -g order-service --wait 5m
+  spillway drain -b kafka:9092 -g order-service --partition 3 --max-records 1 \
+    --stop-command 'kubectl scale deploy/orders --replicas=0' \
+    --start-command 'kubectl scale deploy/orders --replicas=8'
+  spillway drain -b kafka:9092 -t orders --from 2h --store postgres://db/spillway`,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			collectLessOften()
+			return a.drain(cmd.Context(), &flags)
+		},
+	}
+	flags.addOneOff(cmd.Flags())
+	flags.add(cmd.Flags())
+	a.settings.observer.addMetrics(cmd.Flags())
+	return cmd
+}
+
+// prepareDrain opens what a drain needs, and completes its options.
+func (a *app) prepareDrain(ctx context.Context, flags *drainFlags) (*staging.Store, source.Source, error) {
+	if err := a.settings.positive("max-records", "write-batch", "fetch-max-bytes"); err != nil {
+		return nil, nil, err
+	}
+	st, err := a.open.openStore(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	src, err := a.open.openSourceFor(ctx, st, flags.fetch)
+	if err != nil {
+		return nil, nil, err
+	}
+	_, flags.onQueue = src.(source.Queue)
+	claims := a.settings.group != "" || flags.onQueue
+	sp, err := a.open.findSpill(ctx, st, a.settings.spillName())
+	if !errors.Is(err, store.ErrNoSpill) && !errors.Is(err, store.ErrWhichSpill) && (a.settings.spill != "" || len(a.settings.topics) == 0) {
+		claims = claims || err != nil || sp.Group != "" // A spill that could not be read may have a group.
+	}
+	if claims && !flags.CopyOnly && !flags.dryRun {
+		if err := a.open.checkStoreLasts(); err != nil {
+			return nil, nil, err
+		}
+	}
+	flags.Spill, flags.Group, flags.Topics, flags.Notify = a.settings.spill, a.settings.group, a.settings.topics, a.out.notify
+	flags.Stop, flags.Start = a.out.hook("--stop-command", flags.stopCommand), a.out.hook("--start-command", flags.startCommand)
+	return st, src, nil
+}
+
+func (a *app) drain(ctx context.Context, flags *drainFlags) error {
+	st, src, err := a.prepareDrain(ctx, flags)
+	if err != nil {
+		return err
+	}
+	if flags.dryRun {
+		return a.previewDrain(ctx, src, st, flags)
+	}
+	flags.Progress = a.out.progressAs("Draining")
+	began := time.Now()
+	result, err := drain.Run(ctx, src, st, flags.Options)
+	stopped := errors.Is(err, context.Canceled)
+	if result.Spill == "" || err != nil && !stopped && result.Claimed == 0 && len(result.Gaps) == 0 {
+		return err
+	}
+	took := time.Since(began)
+	_, _ = a.open.findSpill(context.WithoutCancel(ctx), st, result.Spill) // Only to learn whether suggestions must name the spill.
+	steps := a.drainSteps(result, flags, stopped)
+	if errPrint := a.out.print(struct {
+		drain.Result
+		Store string `json:"store"`
+		Next  []step `json:"next"`
+	}{result, st.Location(), steps}, func(w io.Writer) {
+		writeDrain(w, result, st.Location(), took)
+		writeSteps(w, steps)
+	}); err == nil {
+		err = errPrint
+	}
+	if err == nil && (result.Blocked != "" || len(result.Lost)+len(result.Gaps) > 0 || result.States[spillway.Unclaimed] > 0 && !flags.CopyOnly) {
+		return errAct
+	}
+	return err
+}
+
+func writeDrain(w io.Writer, r drain.Result, location string, took time.Duration) {
+	line := fmt.Sprintf("Staged %s of %s in %s.", text.Plural(r.Added, "new record"), text.Safe(text.List(r.Topics, 4)), text.Duration(took))
+	if r.Added == r.Staged {
+		line = fmt.Sprintf("Staged %s of %s in %s.", text.Plural(r.Added, "record"), text.Safe(text.List(r.Topics, 4)), text.Duration(took))
+	}
+	switch {
+	case r.Claimed == 0:
+	case !claimShown(r):
+		line += fmt.Sprintf(" Claimed %s.", text.Count(r.Claimed))
+	case r.Group == "":
+		line += fmt.Sprintf(" Claimed %s: the queue no longer holds them.", text.Count(r.Claimed))
+	default:
+		line += fmt.Sprintf(" Claimed %s: group %s has moved past them.", text.Count(r.Claimed), text.Safe(r.Group))
+	}
+	if r.Released > 0 {
+		line += fmt.Sprintf(" The application had consumed %s meanwhile, which will not be replayed.", text.Count(r.Released))
+	}
+	say(w, "%s", line)
+	fmt.Fprintf(w, "\nSpill %s, in %s\n", r.Spill, location)
+	writeLedger(w, r.Ledger)
+	writeDoubts(w, r)
+}
+
+// claimShown reports whether the broker's counts bear out the claim. A log's claim is read back, and has none.
+func claimShown(r drain.Result) bool {
+	for _, c := range r.Counts {
+		if c.Verdict != drain.CountsAgree && (r.Group == "" || c.After == nil || *c.After > 0) {
+			return false
+		}
+	}
+	return r.Group != "" || len(r.Counts) > 0
+}
+
+// writeDoubts tells what may be lost, and where the broker's counts do not bear out a drain. Those that show a loss are among its gaps.
+func writeDoubts(w io.Writer, r drain.Result) {
+	for _, gap := range r.Gaps {
+		fmt.Fprintln(w)
+		say(w, "MAY BE LOST: %s", gap)
+	}
+	for _, c := range r.Counts {
+		if c.Detail != "" && c.Verdict != drain.CountsMissing {
+			fmt.Fprintln(w)
+			say(w, "%s", c.Detail)
+		}
+	}
+}
+
+// progressAs shows a command's progress under a verb.
+func (p *printer) progressAs(verb string) func(drain.Progress) {
+	return func(at drain.Progress) {
+		p.meter.Update(progress.Step{Verb: verb, Done: at.Done, Total: at.Total, Note: at.Note})
+	}
+}

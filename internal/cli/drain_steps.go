@@ -1,0 +1,129 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
+)
+
+// drainAgain returns a drain of the spill that takes the same records as these flags, and no more.
+func (a *app) drainAgain(spill string, o *drainFlags, more ...string) string {
+	words := []string{"drain"}
+	if len(o.Topics) > 0 && a.open.alone { // A topic by itself would begin a plain copy.
+		words = append(words, "--spill", text.ShellQuote(spill))
+	}
+	for _, topic := range o.Topics {
+		words = append(words, "-t", text.ShellQuote(topic))
+	}
+	words = append(words, partitionFlags(o.Partitions)...)
+	if from := o.From.String(); from != "" {
+		words = append(words, "--from", from)
+	}
+	if until := o.Until.String(); until != "" {
+		words = append(words, "--until", until)
+	}
+	if o.MaxRecords > 0 {
+		words = append(words, "--max-records", strconv.FormatInt(o.MaxRecords, 10))
+	}
+	if o.IfExpired != "" {
+		words = append(words, "--if-expired", o.IfExpired)
+	}
+	if o.IfTruncated != "" {
+		words = append(words, "--if-truncated", o.IfTruncated)
+	}
+	if o.Follow {
+		words = append(words, "--follow")
+	}
+	return a.open.suggest(spill, append(words, more...)...)
+}
+
+func partitionFlags(numbers []int32) (words []string) {
+	for _, n := range numbers {
+		words = append(words, "--partition", strconv.Itoa(int(n)))
+	}
+	return words
+}
+
+func (a *app) drainSteps(r drain.Result, flags *drainFlags, stopped bool) []step {
+	again, group := a.drainAgain(r.Spill, flags, "--wait", "5m"), text.Safe(r.Group)
+	const byHand = "as they do under a consumer that assigns its partitions by hand"
+	switch {
+	case stopped:
+		return []step{{Why: "Stopped, with progress saved. To go on, run the same command again."}}
+	case r.Blocked == drain.BlockedLiveMembers && r.Group == "":
+		return []step{{"Nothing was taken: the application had not left the queue when the wait ended. Stop every consumer, then run:", again}}
+	case r.Blocked == drain.BlockedLiveMembers:
+		why := "Stop the application, then run:"
+		if flags.Stop != nil {
+			why = "They had not left when the wait after --stop-command ended. Stop every one of them, then run:"
+		} else if !flags.onQueue {
+			why = "Pausing them is not enough. " + why
+		}
+		return []step{{fmt.Sprintf("Not claimed: group %s has %s, and a claim needs it to have none. %s", group, describeMembers(r.Members), why), again}}
+	case r.Blocked == drain.BlockedInFlight:
+		return []step{{"Not all was taken: a FIFO group waits while a consumer holds one of its messages, and a count can be a minute old. Stop every consumer, then run:", again}}
+	case r.Blocked == drain.BlockedUnstagedGap:
+		wider := *flags
+		wider.From = drain.Position{}
+		return []step{{
+			fmt.Sprintf("Not claimed: group %s stands before records that were not staged, and a claim would skip them. Drain from where it stands:", group),
+			a.drainAgain(r.Spill, &wider),
+		}}
+	case r.Blocked == drain.BlockedTruncated:
+		steps := []step{{Why: "This spill can take no more, since the broker's log is another now. For the rest of the backlog, run the drain with a new --spill."}}
+		if r.States[spillway.Pending] > 0 {
+			steps = append(steps, a.pendingStep(r.Ledger))
+		}
+		return steps
+	case r.Blocked == drain.BlockedExpired:
+		settle := drainFlags{Options: drain.Options{Topics: flags.Topics, Partitions: flags.Partitions}}
+		return []step{
+			{fmt.Sprintf("Group %s has passed records that have expired at the broker. The application either consumed the unclaimed ones in time, or skipped them, which its log shows as an offset reset. To have them replayed, with repeats at worst, and claim the rest of the backlog:", group),
+				a.drainAgain(r.Spill, &settle, "--if-expired", drain.ExpiredClaim)},
+			{"Or, if you know that it consumed them:", a.drainAgain(r.Spill, &settle, "--if-expired", drain.ExpiredRelease)},
+		}
+	case r.Blocked != "" && r.Claimed > 0:
+		return []step{{fmt.Sprintf("The claim did not last: the offsets of group %s move though it has no members, %s. That consumer and a replay would both deliver the pending records. Stop it, then run:", group, byHand), again}}
+	case r.Blocked != "":
+		return []step{{fmt.Sprintf("Not claimed: the offsets of group %s move though it has no members, %s. Stop that consumer, then run:", group, byHand), again}}
+	case flags.CopyOnly && r.Group != "":
+		return []step{{"The group has not been moved. To claim the records, stop the application, then run:", again}}
+	}
+	var steps []step
+	if n := r.States[spillway.Unclaimed]; n > 0 {
+		steps = append(steps, step{
+			text.Plural(n, "staged record") + verb(n, " is", " are") + " not claimed, and still the application's. To claim all the backlog, with the application stopped:",
+			a.open.suggest(r.Spill, "drain", "--wait", "5m"),
+		})
+	}
+	if r.States[spillway.Pending] == 0 {
+		return append(steps, step{Why: "Nothing is pending."})
+	}
+	next := a.pendingStep(r.Ledger)
+	if r.Group != "" || r.Claimed > 0 {
+		next.Why = orderWarning + " " + next.Why
+	}
+	return append(steps, next)
+}
+
+func describeMembers(members []source.Member) string {
+	var names []string
+	static := false
+	for _, m := range members {
+		if name := text.Safe(strings.TrimSuffix(m.ClientID+" on "+m.Host, " on ")); !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+		static = static || m.InstanceID != ""
+	}
+	s := text.Plural(int64(len(members)), "live member") + " (" + text.List(names, 4) + ")"
+	if static {
+		s += ", some static, which stay until their session times out"
+	}
+	return s
+}

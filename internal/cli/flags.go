@@ -1,0 +1,129 @@
+package cli
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/text"
+)
+
+// value is a flag that is read and shown by functions.
+type value[T any] struct {
+	into  *T
+	kind  string
+	parse func(string) (T, error)
+	show  func(T) string
+}
+
+func (v value[T]) Type() string   { return v.kind }
+func (v value[T]) String() string { return v.show(*v.into) }
+
+func (v value[T]) Set(s string) error {
+	parsed, err := v.parse(s)
+	if err == nil {
+		*v.into = parsed
+	}
+	return err
+}
+
+func number[T int | int64](into *T, initial T, kind string, parse func(string) (int64, error), show func(int64) string) value[T] {
+	*into = initial
+	return value[T]{into, kind, func(s string) (T, error) {
+		n, err := parse(s)
+		return T(n), err
+	}, func(n T) string {
+		if n == 0 {
+			return "0" // The help shows no default for this.
+		}
+		return show(int64(n))
+	}}
+}
+
+// count is a flag such as 1200000, 1,200,000 or 1.2M.
+func count[T int | int64](into *T, initial T) value[T] {
+	return number(into, initial, "count", text.ParseCount, func(n int64) string { return strconv.FormatInt(n, 10) })
+}
+
+// size is a flag such as 1KB or 10MiB.
+func size[T int | int64](into *T, initial T) value[T] {
+	return number(into, initial, "size", text.ParseSize, func(n int64) string { return strings.ReplaceAll(text.Bytes(n), " ", "") })
+}
+
+// duration is a flag such as 90s or 7d.
+func duration(into *time.Duration, initial time.Duration) value[time.Duration] {
+	*into = initial
+	return value[time.Duration]{into, "duration", text.ParseDuration, func(d time.Duration) string {
+		if d == 0 {
+			return "0"
+		}
+		return text.Duration(d)
+	}}
+}
+
+// durations is a flag such as 1s,2s,3s.
+func durations(into *[]time.Duration, initial ...time.Duration) value[[]time.Duration] {
+	*into = initial
+	return value[[]time.Duration]{into, "durations", func(s string) (list []time.Duration, err error) {
+		for word := range strings.SplitSeq(s, ",") {
+			d, err := text.ParseDuration(word)
+			if err != nil {
+				return nil, err
+			}
+			list = append(list, d)
+		}
+		return list, nil
+	}, func(list []time.Duration) string {
+		words := make([]string, len(list))
+		for i, d := range list {
+			words[i] = text.Duration(d)
+		}
+		return strings.Join(words, ",")
+	}}
+}
+
+// perSecond is a flag such as 0.5, 2000 or 2k. "none" is 0.
+func perSecond(into *float64) value[float64] {
+	return value[float64]{into, "rate", func(s string) (float64, error) {
+		s = strings.TrimSuffix(strings.TrimSpace(s), "/s")
+		if strings.EqualFold(s, "none") {
+			return 0, nil
+		}
+		if f, err := strconv.ParseFloat(s, 64); err == nil && f >= 0 && f < 1e15 {
+			return f, nil
+		}
+		n, err := text.ParseCount(s)
+		return float64(n), err
+	}, func(f float64) string { return strconv.FormatFloat(f, 'f', -1, 64) }}
+}
+
+// workers is a flag that is a number or "auto", which is 0.
+func workers(into *int) value[int] {
+	return value[int]{into, "count", func(s string) (int, error) {
+		if strings.EqualFold(strings.TrimSpace(s), "auto") {
+			return 0, nil
+		}
+		n, err := text.ParseCount(s)
+		if err != nil || n < 1 {
+			return 0, errors.New("write auto, or a number from 1 up")
+		}
+		return int(n), nil
+	}, func(n int) string {
+		if n == 0 {
+			return "auto"
+		}
+		return strconv.Itoa(n)
+	}}
+}
+
+// positive refuses a zero for flags where the library would read it as "the default".
+func (s *settings) positive(flags ...string) error {
+	for _, name := range flags {
+		if s.given(name) && s.cmd.Flags().Lookup(name).Value.String() == "0" {
+			return errkind.Usage("--%s must be above 0", name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/metrics"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/internal/text/progress"
+	"github.com/spillway/spillway/replay"
+	"github.com/spillway/spillway/source"
+	"github.com/spillway/spillway/staging"
+)
+
+// observer is how a run is watched from outside: its logs and its metrics.
+type observer struct {
+	format, level, address string
+}
+
+func (o *observer) addLogs(f *pflag.FlagSet) {
+	f.StringVar(&o.format, "log-format", "text", "the `FORMAT` of standard error: text, or json for one object a line")
+	f.StringVar(&o.level, "log-level", "info", "the `LEVEL` of the log: info, or debug to add each record's time at the target")
+}
+
+// addMetrics is for the commands that run long.
+func (o *observer) addMetrics(f *pflag.FlagSet) {
+	f.StringVar(&o.address, "metrics", "", "serve /metrics, /healthz and /readyz on this `ADDRESS`, such as :9464")
+}
+
+// beginObserving sets up the log, and the metrics if they are asked for.
+func (a *app) beginObserving() error {
+	o, level := &a.settings.observer, slog.LevelInfo
+	switch strings.ToLower(o.level) {
+	case "info":
+	case "debug":
+		level = slog.LevelDebug
+	default:
+		return errkind.Usage("--log-level must be info or debug")
+	}
+	switch options := (&slog.HandlerOptions{Level: level}); strings.ToLower(o.format) {
+	case "json":
+		a.out.log = slog.New(slog.NewJSONHandler(a.out.stderr, options))
+		a.out.meter, a.out.structured = progress.NewLogged(a.out.log), true
+	case "text":
+		if a.out.meter = progress.New(a.out.stderr); level == slog.LevelDebug {
+			a.out.log = slog.New(slog.NewTextHandler(a.out.meter, options))
+		}
+	default:
+		return errkind.Usage("--log-format must be text or json")
+	}
+	if o.address == "" {
+		return nil
+	}
+	return a.serveMetrics()
+}
+
+func (a *app) serveMetrics() error {
+	address, err := net.ResolveTCPAddr("tcp", a.settings.observer.address)
+	if err != nil {
+		return errkind.Usage("--metrics must be an address such as :9464 or 127.0.0.1:9464: %v", err)
+	}
+	listener, err := net.ListenTCP("tcp", address)
+	if err != nil {
+		return fmt.Errorf("--metrics: %w. Give another address; port 0 picks a free one", err)
+	}
+	opener := a.open.fork(&printer{meter: progress.NewLogged(slog.New(slog.DiscardHandler))}) // Scrapes come beside the command.
+	var st *staging.Store
+	a.exporter = a.newExporter(func(ctx context.Context) (_ *staging.Store, err error) {
+		if st == nil {
+			st, err = opener.openStore(ctx)
+		}
+		return st, err
+	})
+	ctx, stop := context.WithCancel(context.Background())
+	exporter, served := a.exporter, make(chan struct{})
+	go func() {
+		defer close(served)
+		_ = serveUntil(ctx, listener, exporter) // The work goes on without its metrics, and Prometheus notices.
+	}()
+	a.open.keep(closer(func() {
+		stop()
+		<-served
+		_ = exporter.Close()
+		opener.close()
+	}))
+	a.out.notify("Metrics are at http://" + listener.Addr().String() + "/metrics")
+	return nil
+}
+
+func (a *app) newExporter(open func(context.Context) (*staging.Store, error)) *metrics.Exporter {
+	opener := a.open.fork(a.out)
+	return metrics.New(metrics.Config{
+		Store: open, Spill: store.NameFor(a.settings.spill, a.settings.group, a.settings.topics),
+		OpenSource: func(ctx context.Context, sp *store.Spill) (source.Source, error) {
+			return opener.fork(opener.out).openSourceOf(ctx, sp)
+		},
+	})
+}
+
+type closer func()
+
+func (c closer) Close() error {
+	c()
+	return nil
+}
+
+// observeReplay adds the metrics and the debug log to a replay's options.
+func (a *app) observeReplay(opts *replay.Options, spill string) {
+	measure := func(replay.Call) {}
+	if e := a.exporter; e != nil {
+		show := opts.Progress
+		var report func(replay.Progress)
+		report, measure = e.Replay(spill)
+		opts.Observe, opts.Progress = measure, func(p replay.Progress) {
+			report(p)
+			show(p)
+		}
+	}
+	if log := a.out.log; log != nil && log.Enabled(context.Background(), slog.LevelDebug) {
+		opts.Observe = func(c replay.Call) {
+			measure(c)
+			fields := []any{"id", c.ID.String(), "seconds", c.Took.Seconds(), "retry", c.Retry, "fallback", c.Fallback}
+			if c.Err != nil {
+				fields = append(fields, "class", spillway.ClassOf(c.Err), "error", text.Safe(c.Err.Error()))
+			}
+			log.Debug("sent", fields...)
+		}
+	}
+}

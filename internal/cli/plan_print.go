@@ -1,0 +1,172 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"strings"
+
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/lag/plan"
+)
+
+func writePlan(w io.Writer, p planned, f *planFigures) {
+	// A verdict on a rate that nobody gave would be a false alarm.
+	judged := f.known["consumer-rate"] || f.known["consumers"] && f.Consumers == 0
+	verdict := planVerdict(p, judged)
+	if judged && !f.known["produce-rate"] && p.CatchUpSeconds != nil {
+		verdict += " That is if nothing more arrives."
+	}
+	consumed := text.Rate(p.ConsumeRate)
+	if p.Rough {
+		consumed = "roughly " + consumed
+		verdict += " That is rough, since the sample saw too few commits: give a longer --sample, or --consumer-rate."
+	}
+	say(w, "%s\n", verdict)
+	row := func(name, format string, args ...any) {
+		fmt.Fprintf(w, "  %-18s %s\n", name, fmt.Sprintf(format, args...))
+	}
+	backlog := text.Plural(p.Lag, "record")
+	if p.BacklogBytes != nil && p.Lag > 0 {
+		backlog += ", " + text.Bytes(int64(min(*p.BacklogBytes, 1<<62)))
+	}
+	row("lag", "%s", backlog)
+	row("age", "%s", spanOr(p.LagAgeSeconds, "unknown"))
+	if f.known["produce-rate"] {
+		row("produced", "%s", text.Rate(p.ProduceRate))
+	}
+	if judged {
+		row("consumed", "%s: %s at %s", consumed, text.Plural(int64(p.EffectiveConsumers), "working consumer"), text.Rate(p.ConsumerRate))
+		row("catch-up", "%s", spanOr(p.CatchUpSeconds, "never"))
+		if hot := p.Hottest; hot != nil {
+			row("hottest partition", "%s", strings.TrimSpace(fmt.Sprintf("%s lag %s; catch-up alone: %s", text.Safe(hot.Name), text.Count(hot.Lag), spanOr(hot.CatchUpSeconds, "never"))))
+		}
+		if p.NeededConsumers != nil {
+			row("consumers needed", "%s, to catch up within %s", text.Count(*p.NeededConsumers), text.Duration(f.Within))
+		}
+		row("retention", "%s", retentionLine(p.Result))
+		row("risk", "%s", p.Risk)
+		writeLagChart(w, p.Result)
+		writeOptions(w, p.Options)
+		writeBullets(w, "Mind:", p.Warnings)
+	}
+	writeBullets(w, "Assumed:", p.Assumptions)
+	if judged && p.Lag > 0 {
+		writeBullets(w, "On "+p.System+":", p.Advice)
+	}
+}
+
+func planVerdict(p planned, judged bool) string {
+	who := "The application"
+	if p.Group != "" {
+		who = "Group " + text.Safe(p.Group)
+	}
+	switch {
+	case !judged:
+		return who + " is " + text.Plural(p.Lag, "record") + " behind. For its catch-up time, give --consumer-rate."
+	case p.FirstLossSeconds != nil && *p.FirstLossSeconds == 0:
+		return who + " never catches up at these rates, and is at the limit of retention now."
+	case p.FirstLossSeconds != nil:
+		return who + " never catches up at these rates. The first records expire unread in " + text.Span(*p.FirstLossSeconds) + "."
+	case p.CatchUpSeconds == nil:
+		return who + " never catches up at these rates."
+	case p.Lag == 0:
+		return who + " has no backlog, and keeps up."
+	case p.Hottest != nil && p.Hottest.CatchUpSeconds == nil:
+		return who + " is fast enough in all, but its hottest partition never catches up at these rates."
+	case p.Hottest != nil && *p.Hottest.CatchUpSeconds > *p.CatchUpSeconds*1.1:
+		return who + " catches up only when its hottest partition does, in " + text.Span(*p.Hottest.CatchUpSeconds) + " at best."
+	}
+	return who + " catches up in " + text.Span(*p.CatchUpSeconds) + " at these rates."
+}
+
+func retentionLine(r plan.Result) string {
+	if r.RetentionSeconds == nil {
+		return "no limit in reach"
+	}
+	line := text.Span(*r.RetentionSeconds) + " by " + r.RetentionLimit
+	switch used := r.RetentionUsed; {
+	case used == nil:
+	case *used > 0 && *used < 0.01:
+		line += "; under 1% used"
+	case *used > 10:
+		line += "; over 1,000% used"
+	default:
+		line += fmt.Sprintf("; %.0f%% used", math.Floor(*used*100+1e-9)) // Rounding up could contradict the risk.
+	}
+	return line
+}
+
+func spanOr(seconds *float64, otherwise string) string {
+	if seconds == nil {
+		return otherwise
+	}
+	return text.Span(*seconds)
+}
+
+// writeLagChart draws the lag from now until it ends or reaches the limit of retention.
+func writeLagChart(w io.Writer, r plan.Result) {
+	const rows, columns = 5, 48
+	span := 3600.0
+	if end := max(orZero(r.CatchUpSeconds), orZero(r.FirstLossSeconds)); end > 0 {
+		span = end
+	}
+	top := max(r.LagAt(0), r.LagAt(span))
+	if top == 0 {
+		return
+	}
+	label := func(records float64) string { return text.Count(int64(min(math.Round(records), 1<<62))) }
+	limit, limitRow := orZero(r.RetentionLag), 0
+	toScale := r.RetentionLag != nil && limit <= 2*top
+	if toScale {
+		top = max(top, limit)
+		limitRow = max(1, int(math.Round(limit/top*rows)))
+	}
+	width := len(label(max(top, limit)))
+	fmt.Fprintln(w)
+	if r.RetentionLag != nil && !toScale {
+		fmt.Fprintf(w, "  %*s :%s retention, off scale\n", width, label(limit), strings.Repeat("-", columns-10))
+	}
+	for row := rows; row > 0; row-- {
+		line, left, right := []byte(strings.Repeat(" ", columns)), "", ""
+		if row == rows {
+			left = label(top)
+		}
+		if row == limitRow {
+			line, right = []byte(strings.Repeat("-", columns)), " retention"
+		}
+		for i := range line {
+			if r.LagAt(span*float64(i)/(columns-1))/top*rows >= float64(row)-0.5 {
+				line[i] = '#'
+			}
+		}
+		fmt.Fprintln(w, strings.TrimRight(fmt.Sprintf("  %*s |%s%s", width, left, line, right), " "))
+	}
+	fmt.Fprintf(w, "  %*s +%s\n  %*s  now%*s\n", width, "0", strings.Repeat("-", columns), width, "", columns-3, text.Span(span))
+}
+
+func writeOptions(w io.Writer, options []plan.Option) {
+	const format = "  %-16s %-10s %-8s %s"
+	fmt.Fprintf(w, "\n"+format+"\n", "OPTION", "CATCH-UP", "RISK", "HOW")
+	for _, o := range options {
+		catchUp := spanOr(o.CatchUpSeconds, "never")
+		if o.Name == "drain" {
+			catchUp = "by replay"
+		}
+		writeHanging(w, fmt.Sprintf(format, strings.ReplaceAll(o.Name, "_", " "), catchUp, o.Risk, ""), o.Detail)
+	}
+}
+
+func writeBullets(w io.Writer, title string, sentences []string) {
+	if len(sentences) > 0 {
+		fmt.Fprintln(w, "\n"+title)
+	}
+	for _, s := range sentences {
+		writeHanging(w, "  - ", s)
+	}
+}
+
+// writeHanging folds a paragraph to fit 80 columns beside its lead.
+func writeHanging(w io.Writer, lead, paragraph string) {
+	fmt.Fprintln(w, lead+strings.ReplaceAll(text.Wrap(paragraph, 79-len(lead)), "\n", "\n"+strings.Repeat(" ", len(lead))))
+}

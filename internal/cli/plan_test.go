@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/spillway/spillway/lag"
+	"github.com/spillway/spillway/lag/plan"
+)
+
+func wantPlan(t *testing.T, args, stdin string, exit int, parts ...string) {
+	t.Helper()
+	var out strings.Builder
+	code := run(t.Context(), strings.Fields("plan "+args), strings.NewReader(stdin), &out, &out)
+	got := strings.Join(strings.Fields(out.String()), " ")
+	if code != exit || strings.Contains(got, "NaN") || strings.Contains(got, "+Inf") || strings.Contains(got, "%!") {
+		t.Errorf("plan %s: exit %d, want %d:\n%s", args, code, exit, &out)
+	}
+	for _, part := range parts {
+		if !strings.Contains(got, part) {
+			t.Errorf("plan %s: %q is missing from:\n%s", args, part, &out)
+		}
+	}
+}
+
+func TestPlanAges(t *testing.T) {
+	for lag, ages := range map[string][]string{
+		"100,000": {"3.3 min", "1.7 min", "20 s"}, "1M": {"33.3 min", "16.7 min", "3.3 min"},
+		"10M": {"5.6 h", "2.8 h", "33.3 min"}, "100M": {"55.6 h", "27.8 h", "5.6 h"},
+	} {
+		for i, rate := range []string{"500", "1,000", "5000"} {
+			wantPlan(t, "--lag "+lag+" --produce-rate "+rate, "", 0, " age "+ages[i]+" ")
+		}
+	}
+}
+
+func TestPlanFromFlags(t *testing.T) {
+	wantPlan(t, "--lag 1M --produce-rate 0 --consumer-rate 0", "", 0, "never catches up", "age unknown", "expires in 7 days at the latest")
+	wantPlan(t, "--lag 1M --produce-rate 0 --consumer-rate 1000", "", 0, "catches up in 16.7 min")
+	wantPlan(t, "--lag 0 --produce-rate 0 --consumer-rate 0", "", 0, "has no backlog")
+	wantPlan(t, "--lag 1M --produce-rate 100 --consumers 0 --retention 0", "", 0, "never catches up", "no limit")
+	wantPlan(t, "--preset payments --consumers 20 --system SQS --json", "", 0, `"lag":50000,`, `"effective_consumers":20,`, "visibility")
+	wantPlan(t, "--preset payments --hot-share 40%", "", 0, "its hottest partition never catches up")
+	for _, preset := range plan.Presets() {
+		wantPlan(t, "--preset "+preset, "", 0, "####", "retention", "add consumers")
+	}
+	for _, wrong := range []string{"", "--lag -1", "--lag 1 --within 0", "--lag 1 --system nats", "--preset web", "--lag 1 --headroom 20",
+		"--lag 1 --produce-rate fast", "--lag 1 --retention-bytes 1GB", "--lag 1 --hot-share 40"} {
+		wantPlan(t, wrong, "", 2, "spillway: ")
+	}
+}
+
+func TestPlanFromFile(t *testing.T) {
+	const table = `GROUP TOPIC PARTITION CURRENT-OFFSET LOG-END-OFFSET LAG CONSUMER-ID HOST CLIENT-ID
+shop orders 0 100 1000 900 a-1 /10.0.4.17 a
+shop orders 1 100 200 100 b-1 /10.0.4.18 b
+audit orders 0 0 1000 1000 - - -
+`
+	wantPlan(t, "--from-file -", table, 2, "Pick one with -g: shop (lag 1,000) and audit (lag 1,000)")
+	wantPlan(t, "--from-file - -g shp", table, 2, "has no group shp")
+	wantPlan(t, "--from-file - -g shop -t order", table, 2, "no rows of the topic order")
+	wantPlan(t, "--from-file - -g shop", table, 0, "is 1,000 records behind", "give --consumer-rate")
+	wantPlan(t, "--from-file - -g shop --produce-rate 10 --consumer-rate 10", table, 0, "catch-up 1.7 min", "orders:0 lag 900; catch-up alone: 3 min")
+	wantPlan(t, "--from-file - -g audit --consumer-rate 10 --consumers 1", table, 0, "catches up in 1.7 min")
+	wantPlan(t, "--from-file -", "hello", 1, "read standard input: it holds no rows")
+}
+
+func TestPlanOfAGroupThatKeepsUp(t *testing.T) {
+	for behind, want := range map[int64]plan.Risk{4000: plan.Healthy, 400_000: plan.Danger} {
+		r := &lag.Report{Consumers: new(1), ProduceRate: new(1000.0), ConsumeRate: new(990.0), Partitions: []lag.Partition{{Lag: &behind}}}
+		r.Total()
+		f := &planFigures{Input: plan.Input{Within: time.Hour}, known: map[string]bool{}}
+		f.take(r)
+		f.excuseCommits(r)
+		if got, err := plan.Calculate(f.Input); err != nil || got.Risk != want {
+			t.Errorf("a lag of %d is %s, want %s (%v)", behind, got.Risk, want, err)
+		}
+	}
+}
+
+func TestPlanDoesNotTakeAnUnknownLagForNone(t *testing.T) {
+	const header, args = "GROUP TOPIC PARTITION CURRENT-OFFSET LOG-END-OFFSET LAG\n", "--from-file - --produce-rate 0 --consumer-rate 10"
+	wantPlan(t, args, header+"shop orders 0 - 5000 -", 2, "its lag is not known")
+	wantPlan(t, args+" --lag 600", header+"shop orders 0 - 5000 -", 0, "catches up in")
+	wantPlan(t, args, header+"shop orders 0 - 0 -", 0, "has no backlog")
+}
+
+func TestPlanCallsARoughRateRough(t *testing.T) {
+	f := &planFigures{Input: plan.Input{Within: time.Hour}, known: map[string]bool{}}
+	f.take(&lag.Report{Lag: 9000, Partitions: make([]lag.Partition, 1), Consumers: new(1), ProduceRate: new(1.0), ConsumeRate: new(1.67), ConsumeRateRough: true})
+	result, err := plan.Calculate(f.Input)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var out strings.Builder
+	writePlan(&out, planned{Result: result, Rough: f.rough}, f)
+	if got := strings.Join(strings.Fields(out.String()), " "); !strings.Contains(got, "That is rough") || !strings.Contains(got, "consumed roughly 1.67/s") {
+		t.Errorf("got:\n%s", &out)
+	}
+}

@@ -1,0 +1,148 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+)
+
+func newPurge(a *app) *cobra.Command {
+	var yes, force bool
+	cmd := &cobra.Command{
+		Use: "purge", GroupID: groupAfter, Args: cobra.NoArgs,
+		Short: "Delete a settled spill's records, and give the space back",
+		Long: `Delete a spill from its store. Only its audit trail stays, so run verify and report first.
+
+It refuses, with exit 3, while a record is pending, held, dead or degraded, while a drain or a replay
+is running, or while a move of the group is unconfirmed. It also refuses if a drain or an undo has
+found that a truncation took unclaimed records from the broker. It does not touch the broker. If it
+is interrupted the spill is gone all the same, and running it again frees the rest of the space.
+It works on a full disk, from the 1 MiB that a SQLite store keeps in reserve for it.`,
+		Example: `  spillway purge
+  spillway purge --spill order-service --yes`,
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.purge(cmd.Context(), yes, force) },
+	}
+	cmd.Flags().BoolVar(&yes, "yes", false, "do not ask first")
+	cmd.Flags().BoolVar(&force, "force", false, "also delete unclaimed records that the broker was seen to have lost")
+	return cmd
+}
+
+func (a *app) purge(ctx context.Context, yes, force bool) error {
+	st, err := a.open.openStore(ctx)
+	if err != nil {
+		return err
+	}
+	sp, err := a.open.findSpill(ctx, st, a.settings.spillName())
+	if err == nil {
+		err = a.open.checkWholeSpill(ctx, sp)
+	} else if errors.Is(err, store.ErrNoSpill) || errors.Is(err, store.ErrWhichSpill) { // There may be an earlier purge to finish.
+		err = nil
+	}
+	if err != nil {
+		return err
+	}
+	result, err := drain.Purge(ctx, st, drain.PurgeOptions{Spill: a.settings.spillName(), Force: force, Progress: a.out.progressAs("Purging"), Confirm: func(r drain.PurgeResult) error {
+		if !yes {
+			fmt.Fprintf(a.out.stderr, "Spill %s, in %s\n", r.Spill, st.Location())
+			writePurged(a.out.stderr, r)
+			fmt.Fprintln(a.out.stderr)
+		}
+		return a.out.confirm(ctx, fmt.Sprintf("Delete the %s of spill %s for good?", text.Plural(r.Staged, "record"), r.Spill), yes)
+	}})
+	if err != nil {
+		if result.Purged {
+			a.out.notify("The spill is gone, but its space is not all free yet. To finish, run the same command again.")
+		}
+		return err
+	}
+	steps := a.purgeSteps(result)
+	if err := a.out.print(struct {
+		drain.PurgeResult
+		Next []step `json:"next"`
+	}{result, steps}, func(w io.Writer) {
+		space := fmt.Sprintf("%s took %s, and now takes %s.", st.Location(), text.Bytes(result.BytesBefore), text.Bytes(result.BytesAfter))
+		switch {
+		case result.Blocked != "":
+			fmt.Fprintf(w, "Spill %s, in %s\n", result.Spill, st.Location())
+			writeLedger(w, result.Ledger)
+		case result.Spill == "":
+			say(w, "Finished an earlier purge, and deleted its last %s. %s", text.Plural(result.Deleted, "record"), space)
+		default:
+			say(w, "Purged spill %s. %s", result.Spill, space)
+			writePurged(w, result)
+		}
+		writeSteps(w, steps)
+	}); err != nil || result.Blocked == "" {
+		return err
+	}
+	return errAct
+}
+
+// writePurged shows the ledger, and names what no target ever got.
+func writePurged(w io.Writer, r drain.PurgeResult) {
+	writeLedger(w, r.Ledger)
+	if n := r.States[spillway.Unclaimed]; n > 0 {
+		fmt.Fprintln(w)
+		say(w, "%s never claimed, and left to the application.", text.Plural(n, "record")+verb(n, " was", " were"))
+	}
+	if r.OnlyCopy > 0 {
+		fmt.Fprintln(w)
+		say(w, "With --force the only copy of %s goes too, which the broker was seen to have lost.", text.Plural(r.OnlyCopy, "record"))
+	}
+	if r.States[spillway.Unclaimed]+r.States[spillway.Released] > 0 && !r.Purged {
+		fmt.Fprintln(w)
+		say(w, "Purge does not ask the broker. Of any unclaimed or released records that it has lost, to retention or a truncation, this spill is the last copy: spillway verify shows that.")
+	}
+	n := r.States[spillway.Filtered]
+	if n == 0 {
+		return
+	}
+	filter, names := "A filter", text.List(r.Filtered, len(r.Filtered))
+	if r.Filter != "" {
+		filter = "The filter " + text.ShellQuote(r.Filter)
+	}
+	if more := n - int64(len(r.Filtered)); more > 0 && len(r.Filtered) > 0 {
+		names = "among them " + names
+	}
+	if names != "" {
+		names = ": " + names
+	}
+	fmt.Fprintln(w)
+	say(w, "%s kept %s from the target%s.", text.Safe(filter), text.Plural(n, "record"), text.Safe(names))
+}
+
+func (a *app) purgeSteps(r drain.PurgeResult) []step {
+	switch r.Blocked {
+	case drain.BlockedRunning:
+		return []step{{"Not purged: a drain or a replay of this spill is running. See which, and end it:", a.open.suggest(r.Spill, "status")}}
+	case drain.BlockedOpenIntent:
+		return []step{{"Not purged: a move of the group was cut short, and may or may not have been made. Settle it first:", a.open.suggest(r.Spill, "drain")}}
+	case drain.BlockedOnlyCopy:
+		return []step{
+			{"Not purged: a drain or an undo found the broker's log truncated or replaced, so this spill holds the only copy of " + text.Plural(r.OnlyCopy, "record") +
+				" left to the application. To make that pending for a replay:", a.open.suggest(r.Spill, "drain", "--if-truncated", drain.TruncatedClaim)},
+			{"To give it up instead:", a.open.suggest(r.Spill, "purge", "--force")},
+		}
+	case drain.BlockedUnsettled:
+		steps := []step{{Why: "Not purged: some records are pending, held, dead or degraded, and their work is still to be done. Settle them, or give them back to the group with undo."}}
+		if r.States[spillway.Pending] > 0 {
+			steps = append(steps, a.pendingStep(r.Ledger))
+		}
+		if n := r.States[spillway.Degraded]; n > 0 {
+			steps = append(steps, step{"To deliver the " + text.Plural(n, "degraded record") + ":", a.open.suggest(r.Spill, "replay", "--include", "degraded", "--to", "URL")})
+		}
+		return append(steps, a.deadSteps(r.Ledger)...)
+	}
+	if r.Spill == "" {
+		return []step{}
+	}
+	return []step{{"Its audit trail stays:", a.open.suggest(r.Spill, "audit")}}
+}

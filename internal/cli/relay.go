@@ -1,0 +1,184 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/internal/text/progress"
+	"github.com/spillway/spillway/relay"
+	"github.com/spillway/spillway/replay"
+)
+
+type relayFlags struct {
+	relay.Options
+	drain  drainFlags
+	replay replayFlags
+}
+
+func newRelay(a *app) *cobra.Command {
+	var flags relayFlags
+	cmd := &cobra.Command{
+		Use: "relay", GroupID: groupRecover, Args: cobra.NoArgs,
+		Short: "Drain and replay together: for good, or until the backlog is handed back",
+		Long: `Stay on as the group's consumer: stage each record, claim it, and deliver it at the pace that the
+target can bear. Where replay would give up or stop for a budget, relay waits and probes.
+
+With --hand-back it works the backlog off, fixes an end in each partition, settles all below it,
+leaves the group there and runs --start-command. That is the way to restart an application that
+must see each key's records in order. With dead or held records left it exits 3, and does not
+start the application.`,
+		Example: `  spillway relay -b kafka:9092 -g order-service --to http://inventory/orders
+  spillway relay -b kafka:9092 -g order-service --to http://inventory/orders --hand-back \
+    --stop-command 'kubectl scale deploy/orders --replicas=0' \
+    --start-command 'kubectl scale deploy/orders --replicas=8'`,
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.relay(cmd.Context(), &flags) },
+	}
+	f := cmd.Flags()
+	f.BoolVar(&flags.HandBack, "hand-back", false, "end when the backlog is worked off, so that the application can go on in order")
+	f.Var(duration(&flags.Keep, relay.DefaultKeep), "keep", "how long the rows of settled records stay in the store")
+	f.Var(size(&flags.MaxStore, relay.DefaultMaxStore), "max-store", "pause the drain while the spill holds so much of records; 0 is no limit")
+	flags.drain.add(f)
+	flags.replay.add(a, f)
+	flags.replay.addRules(f)
+	a.settings.observer.addMetrics(f)
+	flags.replay.MaxOutage, f.Lookup("max-outage").DefValue = 0, "0"
+	f.Lookup("start-command").Usage = "a shell `COMMAND` that starts the application, at the end of a hand-back"
+	return cmd
+}
+
+func (a *app) relay(ctx context.Context, flags *relayFlags) error {
+	switch {
+	case flags.drain.startCommand != "" && !flags.HandBack:
+		return errkind.Usage("--start-command needs --hand-back: without that, relay stays on in the application's place")
+	case flags.HandBack && a.settings.given("max-store"):
+		return errkind.Usage("--max-store cannot go with --hand-back, which stages the whole backlog before it claims. Relay without --hand-back until the backlog is small")
+	}
+	st, src, err := a.prepareDrain(ctx, &flags.drain)
+	if err != nil {
+		return err
+	}
+	sp, err := a.open.findSpill(ctx, st, store.NameFor(a.settings.spill, a.settings.group, a.settings.topics))
+	if errors.Is(err, store.ErrNoSpill) { // The targets are checked before the drain makes it.
+		sp, err = &store.Spill{Name: store.NameFor(a.settings.spill, a.settings.group, a.settings.topics), Group: a.settings.group, Address: src.Address()}, nil
+	}
+	if err != nil {
+		return err
+	}
+	to, err := a.prepareReplay(sp, &flags.replay)
+	if err != nil {
+		return err
+	}
+	flags.Drain, flags.Replay = flags.drain.Options, flags.replay.Options
+	flags.Replay.AbandonAfter = abandonAfter
+	for _, limit := range []*int64{(*int64)(&flags.Keep), &flags.MaxStore} {
+		if *limit == 0 {
+			*limit = -1
+		}
+	}
+	a.showRelay(&flags.Options)
+	a.observeReplay(&flags.Replay, sp.Name)
+
+	began := time.Now()
+	result, err := relay.Run(ctx, src, st, to, flags.Options)
+	if result.Spill == "" {
+		return err
+	}
+	_, _ = a.open.findSpill(context.WithoutCancel(ctx), st, result.Spill) // Only to learn whether suggestions must name the spill.
+	return a.reportRelay(result, flags, time.Since(began), err)
+}
+
+// showRelay puts the progress of both halves on one line.
+func (a *app) showRelay(o *relay.Options) {
+	var draining atomic.Pointer[drain.Progress]
+	draining.Store(&drain.Progress{})
+	o.Drain.Progress = func(p drain.Progress) { draining.Store(&p) }
+	o.Replay.Progress = func(p replay.Progress) {
+		notes, d := []string{text.Count(p.Pending) + " pending"}, draining.Load()
+		if d.Total > d.Done {
+			notes = append(notes, text.Count(d.Total-d.Done)+" to stage")
+		}
+		for _, note := range []string{d.Note, p.Note} {
+			if note != "" {
+				notes = append(notes, note)
+			}
+		}
+		a.out.meter.Update(progress.Step{Verb: "Relaying", Done: p.Settled, Note: strings.Join(notes, "; "), Idle: p.Pending == 0 && d.Total <= d.Done})
+	}
+}
+
+func (a *app) reportRelay(r relay.Result, flags *relayFlags, took time.Duration, err error) error {
+	steps := a.relaySteps(r, flags, err)
+	out := struct {
+		relay.Result
+		Next  []step `json:"next"`
+		Error string `json:"error,omitempty"`
+	}{Result: r, Next: steps}
+	if err != nil {
+		out.Error = err.Error()
+	}
+	errPrint := a.out.print(out, func(w io.Writer) {
+		fmt.Fprintf(w, "Staged %s and delivered %s in %s.\n\nSpill %s\n", text.Plural(r.Drain.Added, "record"), text.Count(r.Delivered), text.Duration(took), r.Spill)
+		writeLedger(w, r.Ledger)
+		writeDoubts(w, r.Drain)
+		writeSteps(w, steps)
+	})
+	if err == nil {
+		err = errPrint
+	}
+	if err == nil && (!r.HandedBack || len(r.Lost)+len(r.Drain.Gaps) > 0 || r.Unpublished != "") {
+		return errAct
+	}
+	return err
+}
+
+func (a *app) relaySteps(r relay.Result, flags *relayFlags, err error) []step {
+	var steps []step
+	if r.Drain.Blocked != "" && err == nil {
+		steps = a.drainSteps(r.Drain, &flags.drain, false)
+		for i := range steps { // The next step is this command again, and not a drain.
+			if !strings.HasPrefix(steps[i].Command, "spillway drain") {
+				continue
+			}
+			with := "--wait 5m or --stop-command"
+			if _, choice, ok := strings.Cut(steps[i].Command, "--if-expired "); ok && r.Drain.Blocked == drain.BlockedExpired {
+				with = "--if-expired " + strings.Fields(choice)[0]
+			}
+			steps[i].Command = "the same command, with " + with
+		}
+	} else {
+		steps = a.replaySteps(r.Result, &flags.replay, err)
+	}
+	switch degraded := r.States[spillway.Degraded]; {
+	case errors.Is(err, store.ErrHandedBack): // The other relay has dealt with the application.
+	case r.HandedBack && degraded > 0:
+		application := "Start the application now."
+		if flags.Drain.Start != nil {
+			application = "The application has been started."
+		}
+		steps = append(steps, step{Why: "Handed back, but key order is NOT kept: the fallback took " + text.Plural(degraded, "record") +
+			", and the application gets the later records of their keys before the target has seen those. " + application})
+	case r.HandedBack && flags.Drain.Start != nil:
+		steps = append(steps, step{Why: "Handed back: the application has been started, and goes on in order."})
+	case r.HandedBack:
+		steps = append(steps, step{Why: "Handed back: start the application now, and it goes on in order."})
+	case flags.HandBack && r.States[spillway.Pending]+r.States[spillway.Dead]+r.States[spillway.Held] > 0:
+		steps = append(steps, step{Why: "The application has NOT been started: it would see later records before these. Once they are settled, run the same command again."})
+	case flags.HandBack && err != nil && !errors.Is(err, context.Canceled):
+		steps = append(steps, step{Why: "Not handed back, so an application that was stopped is still stopped. Mend what the error names, and run the same command again."})
+	case flags.Drain.Stop != nil:
+		steps = append(steps, step{Why: "The application has NOT been started."})
+	}
+	return steps
+}

@@ -1,0 +1,173 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/dlq"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/replay"
+	"github.com/spillway/spillway/replay/target"
+	"github.com/spillway/spillway/staging"
+)
+
+// abandonAfter keeps a target whose client library ignores a cancellation from delaying the exit.
+const abandonAfter = 2 * time.Second
+
+func newReplay(a *app) *cobra.Command {
+	var flags replayFlags
+	var dryRun bool
+	cmd := &cobra.Command{
+		Use: "replay", GroupID: groupRecover, Args: cobra.NoArgs,
+		Short: "Deliver the pending records to a target, in key order",
+		Long: `Deliver a spill's pending records. Those of one key go one at a time, in order; other keys go
+on meanwhile. Through an outage of the target, replay waits behind its circuit breaker. A
+record that is itself at fault becomes a dead letter, and holds the later records of its key.
+
+After any interruption, run the same command again. A crash repeats at most what was in flight
+and a second of progress, with the same idempotency keys.`,
+		Example: `  spillway replay --to http://inventory/orders --limit 10
+  spillway replay --to http://inventory/orders --rate 2000 --dlq-topic orders-dlq
+  spillway replay --to kafka://kafka:9092/orders-recovered --unique-key value.eventId`,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			st, sp, err := a.open.openSpill(cmd.Context())
+			if err != nil {
+				return err
+			}
+			to, err := a.prepareReplay(sp, &flags)
+			if err != nil {
+				return err
+			}
+			if dryRun {
+				return a.previewReplay(cmd.Context(), st, to, flags.Options)
+			}
+			collectLessOften()
+			return a.replay(cmd.Context(), st, sp, to, &flags)
+		},
+	}
+	flags.add(a, cmd.Flags())
+	flags.addRules(cmd.Flags())
+	a.settings.observer.addMetrics(cmd.Flags())
+	cmd.Flags().Var(count(&flags.Limit, 0), "limit", "stop after sending so many records, as a canary")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "print the first requests (3, or --limit of them up to 100), and send nothing")
+	return cmd
+}
+
+// replay runs a replay, and reports it.
+func (a *app) replay(ctx context.Context, st *staging.Store, sp *store.Spill, to target.Target, flags *replayFlags) error {
+	began := time.Now()
+	flags.AbandonAfter = abandonAfter
+	a.observeReplay(&flags.Options, sp.Name)
+	result, err := replay.Run(ctx, st, to, flags.Options)
+	if result.Spill == "" {
+		return err
+	}
+	took := time.Since(began)
+	conflicts, steps, errConflicts := a.conflictSteps(context.WithoutCancel(ctx), sp)
+	steps = append(steps, a.replaySteps(result, flags, err)...)
+	out := struct {
+		replay.Result
+		Change    *dlq.Result `json:"change,omitempty"`
+		Conflicts int64       `json:"differing_duplicates"`
+		Next      []step      `json:"next"`
+		Error     string      `json:"error,omitempty"`
+	}{Result: result, Change: flags.redriven, Conflicts: conflicts, Next: append([]step{}, steps...)}
+	if err != nil {
+		out.Error = err.Error()
+	}
+	errPrint := a.out.print(out, func(w io.Writer) {
+		line := "Delivered " + text.Plural(result.Delivered, "record") + " in " + text.Duration(took)
+		if result.Died > 0 {
+			line += "; " + text.Count(result.Died) + verb(result.Died, " became a dead letter", " became dead letters")
+		}
+		switch resolved := result.Died - result.StillDead; {
+		case resolved > 0 && result.StillDead == 0:
+			line += ", and " + verb(resolved, "has", "have") + " since been redriven or discarded"
+		case resolved > 0:
+			line += ", of which " + text.Count(resolved) + verb(resolved, " has", " have") + " since been redriven or discarded"
+		}
+		fmt.Fprintf(w, "%s.\n\nSpill %s\n", line, result.Spill)
+		writeLedger(w, result.Ledger)
+		writeSteps(w, steps)
+	})
+	if err == nil {
+		err = errors.Join(errConflicts, errPrint)
+	}
+	if err == nil && mustAct(result, flags) {
+		return errAct
+	}
+	return err
+}
+
+func mustAct(r replay.Result, flags *replayFlags) bool {
+	switch {
+	case r.StillDead > 0 || r.Unpublished != "" || r.Stopped != "" && r.Stopped != replay.StoppedLimit:
+		return true
+	case flags.Limit > 0 || flags.Redrive != 0: // These answer only for the records that they sent.
+		return false
+	}
+	return r.States[spillway.Dead]+r.States[spillway.Held]+r.States[spillway.Unclaimed] > 0 || len(r.Lost) > 0
+}
+
+func (a *app) replaySteps(r replay.Result, flags *replayFlags, err error) (steps []step) {
+	again := "the same command"
+	if flags.Redrive != 0 { // Its letters are pending now, so a second redrive would not find them.
+		again = "spillway replay"
+	}
+	if errors.Is(err, context.Canceled) {
+		return []step{{Why: "Stopped, with progress saved. To go on, run " + again + " again."}}
+	}
+	if err != nil {
+		return []step{}
+	}
+	rest := text.Plural(r.States[spillway.Pending], "record") + verb(r.States[spillway.Pending], " stays", " stay") + " pending"
+	switch r.Stopped {
+	case replay.StoppedMissingField:
+		return []step{{Why: r.MissingField}}
+	case replay.StoppedLimit:
+		steps = append(steps, step{Why: "Stopped at --limit; " + rest + ". If the target did right by these, run the same command without --limit."})
+	case replay.StoppedMaxOutage:
+		why := fmt.Sprintf("Gave up after an outage of %s; %s.", text.Duration(flags.MaxOutage), rest)
+		if r.LastError != "" {
+			why += " The last error was: " + r.LastError + "."
+		}
+		steps = append(steps, step{Why: why + " Run " + again + " again when the target is back, or with a higher --max-outage or --slow-call."})
+	case replay.StoppedMaxDeadStreak:
+		seems, check := "which looks like a wrong target", "--to"
+		if r.LastErrorUnsent {
+			seems, check = "the last before it was sent", "--decode, the schemas and the expressions"
+		}
+		steps = append(steps, step{Why: fmt.Sprintf("Stopped, because %d records in a row died with no delivery between, %s; %s. The last error was: %s. Check %s; if the records really are bad, raise --max-dead-streak.",
+			flags.MaxDeadStreak, seems, rest, r.LastError, check)})
+	case replay.StoppedMaxDead:
+		steps = append(steps, step{Why: fmt.Sprintf("Stopped, because the spill has reached its budget of %s; %s. Redrive or discard them, or raise --max-dead.",
+			text.Plural(flags.MaxDead, "dead letter"), rest)})
+	default:
+		if r.States[spillway.Pending] > 0 {
+			steps = append(steps, a.pendingStep(r.Ledger))
+		}
+	}
+	if r.Unpublished != "" {
+		steps = append(steps, step{Why: "Some dead letters are in the store but not in --dlq-topic: " + r.Unpublished + ". To publish them, run " + again + " again."})
+	}
+	return a.restSteps(r.Ledger, steps)
+}
+
+// conflictSteps reports the duplicates whose payloads differ from the record that was delivered.
+func (a *app) conflictSteps(ctx context.Context, sp *store.Spill) (int64, []step, error) {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	total, first, err := sp.Conflicts(ctx, 1)
+	if err != nil || len(first) == 0 {
+		return 0, nil, err
+	}
+	return total, []step{{Why: fmt.Sprintf("Check --unique-key: %s had another value than the record that was delivered in its place, such as %s against %s. If those are later events of one order, they have not been delivered.",
+		text.Plural(total, "duplicate"), text.Safe(first[0].Duplicate.String()), text.Safe(first[0].Taker.String()))}}, nil
+}

@@ -1,0 +1,126 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/test/storetest"
+	"github.com/spillway/spillway/staging"
+	"github.com/spillway/spillway/staging/sqlite"
+)
+
+// storeRig is a store with a spill called orders, of ten pending records, and a file to deliver to.
+type storeRig struct {
+	t        *testing.T
+	path, to string
+	store    *staging.Store
+	spill    *store.Spill
+}
+
+func newStoreRig(t *testing.T) *storeRig {
+	t.Parallel()
+	r := &storeRig{t: t, path: filepath.Join(t.TempDir(), "spillway.db"), to: "file:" + filepath.Join(t.TempDir(), "out.jsonl")}
+	r.store = storetest.Opener(func(ctx context.Context) (*staging.Store, error) { return sqlite.Open(ctx, r.path) }).Open(t)
+	r.spill = storetest.Pending(t, r.store, "orders", storetest.Orders(0, 0, 10)...)
+	return r
+}
+
+// run runs a command, checks its exit code and that it says each of the words, and returns all that it printed.
+func (r *storeRig) run(args []string, code int, words ...string) string {
+	r.t.Helper()
+	var stdout, stderr bytes.Buffer
+	got := run(r.t.Context(), append(args, "--store", r.path), strings.NewReader(""), &stdout, &stderr)
+	all := stdout.String() + stderr.String()
+	r.t.Logf("%q\n%s", args, all)
+	if got != code {
+		r.t.Fatalf("exit %d, want %d", got, code)
+	}
+	for _, w := range words {
+		if !strings.Contains(all, w) {
+			r.t.Fatalf("it does not say %q", w)
+		}
+	}
+	return all
+}
+
+func TestReplayIncludesDegradedWithoutAFallback(t *testing.T) {
+	r := newStoreRig(t)
+	w := storetest.Replayer(t, r.spill)
+	at := store.Ref{Part: storetest.Partitions(t, r.spill)[0].ID, Offset: 4}
+	if err := w.Settle(t.Context(), []store.Outcome{{Ref: at, State: spillway.Degraded}}, 0); err != nil {
+		t.Fatal(err)
+	}
+	w.Leave()
+	r.run([]string{"replay", "--to", r.to}, 0, "Delivered 9 records", "replay --include degraded")
+	include := []string{"replay", "--to", r.to, "--include", "degraded"}
+	r.run(include, 0, "Made 1 degraded record pending again.", "Delivered 1 record ")
+	r.run(include, 0, "no degraded record to include", "Delivered 0 records")
+	storetest.WantLedger(t, r.spill, storetest.Counts{spillway.Delivered: 10})
+}
+
+func TestReplaySaysWhyFilteredRecordsDoNotComeBack(t *testing.T) {
+	r := newStoreRig(t)
+	r.run([]string{"replay", "--to", r.to, "--filter", "offset < 7"}, 0)
+	include := []string{"replay", "--to", r.to, "--include", "filtered"}
+	r.run(include, 0, "Made 3 filtered records pending", "add --filter none --force", "Delivered 0 records")
+	if _, err := r.spill.Prune(t.Context(), 0); err != nil {
+		t.Fatal(err)
+	}
+	r.run(include, 0, "no filtered record to include", "deleted 3 filtered records")
+	r.run([]string{"status", "--json"}, 0, `"bytes":0,`)
+}
+
+func TestATopicThatWouldBeIgnoredIsRefused(t *testing.T) {
+	r := newStoreRig(t)
+	r.run([]string{"replay", "--to", r.to, "-t", "payments"}, 2, "holds records of orders", "--filter")
+	r.run([]string{"dlq", "add", "orders:0:9"}, 0)
+	r.run([]string{"dlq", "discard", "--all", "--reason", "tests", "-t", "payments"}, 2, "holds records of orders", "--where")
+	r.run([]string{"dlq", "redrive", "--all", "-t", "payments"}, 2, "holds records of orders")
+	r.run([]string{"undo", "--yes", "-t", "payments"}, 2, "holds records of orders")
+	r.run([]string{"purge", "--yes", "-t", "payments"}, 2, "holds records of orders")
+	storetest.WantLedger(t, r.spill, storetest.Counts{spillway.Pending: 9, spillway.Dead: 1})
+	r.run([]string{"dlq", "redrive", "--all", "-t", "orders,payments"}, 0)
+	r.run([]string{"replay", "--to", r.to, "-t", "orders"}, 0, "Delivered 10 records")
+}
+
+func TestStatusOfSeveralSpills(t *testing.T) {
+	r := newStoreRig(t)
+	storetest.Pending(t, r.store, "billing", storetest.Orders(0, 0, 3)...)
+	r.run([]string{"status"}, 0, "holds 2 spills", "Spill billing", "3 pending records", "--spill billing", "Spill orders", "--spill orders")
+	r.run([]string{"status", "--json"}, 2, "Name one with --spill")
+	r.run([]string{"status", "--json", "-t", "orders"}, 0, `{"spill":"orders"`)
+	r.run([]string{"status", "--json", "-t", "payments"}, 2, "Name one with --spill")
+}
+
+func TestStatusWithNoStepPrintsAnEmptyList(t *testing.T) {
+	r := newStoreRig(t)
+	defer storetest.Replayer(t, r.spill).Leave()
+	r.run([]string{"status", "--json"}, 0, `"next":[]`)
+}
+
+func TestStatusPointsToTheCausesOfDeadLetters(t *testing.T) {
+	r := newStoreRig(t)
+	r.run([]string{"dlq", "add", "orders:0:5", "--reason", "hangs"}, 0)
+	r.run([]string{"status"}, 0, "spillway dlq summary")
+}
+
+func TestAuditMasksAPastedAddress(t *testing.T) {
+	for address, want := range map[string]string{
+		" https://hooks/T0/secret\r\n": "https://hooks/...",
+		"\texec:handler --key secret":  "exec:handler ...",
+	} {
+		if got := withoutSecrets(address); got != want {
+			t.Errorf("%q became %q, want %q", address, got, want)
+		}
+	}
+}
+
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	return newApp(args, stdin, stdout, stderr).run(ctx)
+}

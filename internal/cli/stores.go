@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/staging"
+	"github.com/spillway/spillway/staging/mysql"
+	"github.com/spillway/spillway/staging/postgres"
+	"github.com/spillway/spillway/staging/sqlite"
+)
+
+// stores opens a store by the scheme of its address. An address without one is a SQLite file.
+var stores = map[string]func(context.Context, string) (*staging.Store, error){
+	"postgres":   postgres.Open,
+	"postgresql": postgres.Open,
+	"mysql":      mysql.Open,
+	"mariadb":    mysql.Open,
+	"sqlite": func(ctx context.Context, address string) (*staging.Store, error) {
+		_, path, _ := strings.Cut(address, ":")
+		return sqlite.Open(ctx, strings.TrimPrefix(path, "//"))
+	},
+}
+
+// schemeOf returns what comes before an address's first colon, in lower case.
+func schemeOf(address string) string {
+	scheme, _, found := strings.Cut(address, ":")
+	if !found {
+		return ""
+	}
+	return strings.ToLower(scheme)
+}
+
+func schemes[T any](known map[string]T) string {
+	return strings.Join(slices.Sorted(maps.Keys(known)), ", ")
+}
+
+func (op *opener) openStore(ctx context.Context) (*staging.Store, error) {
+	address := strings.TrimSpace(op.settings.store)
+	open := stores[schemeOf(address)]
+	switch {
+	case open != nil:
+	case address == "" || address == ":memory:":
+		return nil, errkind.Usage("--store must name a file or a database, since the records have to outlast this process")
+	case strings.Contains(address, ":/") && len(schemeOf(address)) > 1, strings.Contains(address, "password="), strings.Contains(address, "dbname="):
+		return nil, errkind.Usage("--store %s is of no kind that Spillway knows. Give a SQLite file's name, or a URL that begins with one of: %s",
+			text.RedactURL(address), schemes(stores))
+	default:
+		open = sqlite.Open
+	}
+	st, err := open(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	op.keep(st)
+	inner := store.Of(st)
+	inner.SetCommand(op.settings.commandLine())
+	inner.DB().Notify = op.out.notify
+	if inner.DB().NoRoom() && op.settings.cmd.Name() != "purge" {
+		op.out.notifyOnce("The disk of store " + st.Location() + " is full. Make room before a drain or a replay: spillway purge deletes a settled spill, and works on a full disk.")
+	}
+	return st, nil
+}

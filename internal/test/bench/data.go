@@ -1,0 +1,140 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/demo/orders"
+	"github.com/spillway/spillway/internal/text"
+)
+
+const hotKey = "customer-00000"
+
+// data describes a topic. One with fewer Orders, and all else equal, is a prefix of the other.
+type data struct {
+	Orders, Keys, Size, Partitions int
+	// Hot gives half of the orders to hotKey, and Others then leaves that key out.
+	Hot, Others bool
+	// Of is the size of the data that this is a prefix of, or 0.
+	Of int
+}
+
+func (b *bench) scaled(n int) int { return max(100, int(float64(n)*b.scale)) }
+
+func (b *bench) orders(n int) data {
+	return data{Orders: b.scaled(n), Keys: b.scaled(100_000), Size: 300, Partitions: 8}
+}
+
+func (b *bench) prefix(d data, n int) data {
+	if !b.full {
+		d.Of, d.Orders = d.Orders, b.scaled(n)
+	}
+	return d
+}
+
+func (d data) topic() string {
+	return fmt.Sprintf("orders-%d-%d-%d-%d-%t-%t", d.Orders, d.Keys, d.Size, d.Partitions, d.Hot, d.Others)
+}
+
+func (d data) String() string {
+	if d.Hot {
+		return "the other keys' half of " + text.Count(int64(d.Orders))
+	}
+	if d.Of > 0 {
+		return "first " + text.Count(int64(d.Orders)) + " of " + text.Count(int64(d.Of))
+	}
+	return text.Count(int64(d.Orders))
+}
+
+func (d data) each(do func(spillway.Record)) {
+	spec := orders.Spec{Seed: 7, Keys: d.Keys, Size: d.Size}
+	if d.Hot {
+		spec.HotShare = 0.5
+	}
+	generator := orders.NewGenerator(spec)
+	for range d.Orders {
+		if r := generator.Next(); !d.Others || string(r.Key) != hotKey {
+			do(r)
+		}
+	}
+}
+
+// content is what a complete copy of some data holds.
+type content struct {
+	Records  int64
+	Checksum uint64
+}
+
+// produce fills the data's topic, unless an earlier invocation has. The topic's
+// content is noted in a file, and only once all of it is written.
+func (b *bench) produce(ctx context.Context, d data) (want content, err error) {
+	client, err := kgo.NewClient(kgo.SeedBrokers(b.Kafka), kgo.DefaultProduceTopic(d.topic()),
+		kgo.ProducerBatchCompression(kgo.Lz4Compression()), kgo.ProducerBatchMaxBytes(256<<10),
+		kgo.MaxBufferedRecords(100_000), kgo.MaxBufferedBytes(64<<20), kgo.UnknownTopicRetries(-1))
+	if err != nil {
+		return want, err
+	}
+	defer client.Close()
+	admin, file := kadm.NewClient(client), b.path(d.topic()+".txt")
+	admin.SetTimeoutMillis(120_000)
+	topics, err := admin.ListTopics(ctx)
+	if err != nil {
+		return want, err
+	}
+	if topics.Has(d.topic()) {
+		noted, _ := os.ReadFile(file) // Scanning reports its absence.
+		if _, err := fmt.Sscan(string(noted), &want.Records, &want.Checksum); err != nil {
+			return want, fmt.Errorf("topic %s was left half written: start -serve again", d.topic())
+		}
+		return want, nil
+	}
+	note("producing %s", d.topic())
+	_, err = admin.CreateTopic(ctx, int32(d.Partitions), 1, nil, d.topic())
+	if err := errors.Join(err, os.RemoveAll(file)); err != nil {
+		return want, err
+	}
+	var failure atomic.Pointer[error]
+	done := func(_ *kgo.Record, err error) {
+		if err != nil {
+			failure.Store(new(err))
+		}
+	}
+	d.each(func(r spillway.Record) {
+		want.Records++
+		want.Checksum += xxhash.Sum64(r.Value)
+		if ctx.Err() == nil {
+			client.Produce(ctx, &kgo.Record{Key: r.Key, Value: r.Value}, done)
+		}
+	})
+	if err := errors.Join(client.Flush(ctx), ctx.Err()); err != nil {
+		return want, err
+	}
+	if err := failure.Load(); err != nil {
+		return want, fmt.Errorf("produce %s: %w", d.topic(), *err)
+	}
+	return want, os.WriteFile(file, []byte(fmt.Sprint(want.Records)+" "+strconv.FormatUint(want.Checksum, 10)), 0o644)
+}
+
+// groupAtStart makes a group that has the whole topic as its backlog.
+func (b *bench) groupAtStart(ctx context.Context, d data) (string, error) {
+	client, err := kgo.NewClient(kgo.SeedBrokers(b.Kafka))
+	if err != nil {
+		return "", err
+	}
+	defer client.Close()
+	var offsets kadm.Offsets
+	for partition := range int32(d.Partitions) {
+		offsets.AddOffset(d.topic(), partition, 0, -1)
+	}
+	group := newGroup()
+	return group, kadm.NewClient(client).CommitAllOffsets(ctx, group, offsets)
+}

@@ -1,0 +1,164 @@
+//go:build unix
+
+package faulttest
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"testing"
+	"time"
+
+	_ "github.com/jackc/pgx/v5/stdlib"
+	_ "modernc.org/sqlite"
+
+	"github.com/spillway/spillway/internal/database/mysqlconn"
+	"github.com/spillway/spillway/internal/test/testserver"
+)
+
+const postgres, sqlite, mysql = "postgres", "sqlite", "mysql"
+
+// store is a database of one world's own.
+type store struct {
+	// address is the value of --store. It leads through proxy, which a file lacks.
+	address string
+	proxy   *testserver.ProxyServer
+	// db does not.
+	db *sql.DB
+	// stop ends a server as a crash would, and start waits until it is back.
+	stop, start func(testing.TB)
+}
+
+var stores = map[string]func(*testing.T) store{postgres: postgresStore, sqlite: sqliteStore, mysql: mysqlStore}
+
+func postgresStore(t *testing.T) store {
+	server := testserver.NewPostgres(t)
+	db, err := sql.Open("pgx", server.URL)
+	must(t, err)
+	return serverStore(t, server.URL, db, server.Stop, server.Start)
+}
+
+func mysqlStore(t *testing.T) store {
+	server := testserver.NewMySQL(t)
+	direct := server.Database(t)
+	login, err := mysqlconn.Parse(direct)
+	must(t, err)
+	db, err := login.Open("")
+	must(t, err)
+	return serverStore(t, direct, db, server.Stop, server.Start)
+}
+
+func serverStore(t *testing.T, direct string, db *sql.DB, stop, start func(testing.TB)) store {
+	t.Cleanup(func() { db.Close() })
+	address, err := url.Parse(direct)
+	must(t, err)
+	proxy := testserver.Proxy(t, address.Host)
+	address.Host = proxy.Addr
+	return store{address.String(), proxy, db, stop, start}
+}
+
+func sqliteStore(t *testing.T) store {
+	path := filepath.Join(t.TempDir(), "spillway.db")
+	db, err := sql.Open("sqlite", "file:"+path+"?mode=rw&_pragma=busy_timeout(10000)")
+	must(t, err)
+	t.Cleanup(func() { db.Close() })
+	return store{address: path, db: db}
+}
+
+func (s store) isFile() bool { return s.proxy == nil }
+
+// lockFile takes SQLite's lock for writing. It returns nil if another holds that for as long as it waits.
+func (w *world) lockFile(wait time.Duration) (unlock func()) {
+	w.t.Helper()
+	conn, err := w.store.db.Conn(w.t.Context())
+	must(w.t, err)
+	run := func(statement string) error {
+		_, err := conn.ExecContext(context.Background(), statement)
+		return err
+	}
+	giveBack := func() {
+		must(w.t, run("PRAGMA busy_timeout = 10000"))
+		must(w.t, conn.Close())
+	}
+	must(w.t, run(fmt.Sprint("PRAGMA busy_timeout = ", wait.Milliseconds())))
+	if run("BEGIN IMMEDIATE") != nil {
+		giveBack()
+		return nil
+	}
+	return func() {
+		must(w.t, run("ROLLBACK"))
+		giveBack()
+	}
+}
+
+// fileLocked reports whether some process is in the middle of a write to SQLite for all that time.
+func (w *world) fileLocked(wait time.Duration) bool {
+	unlock := w.lockFile(wait)
+	if unlock != nil {
+		unlock()
+	}
+	return unlock == nil
+}
+
+// shutOut keeps every process from writing to the store until its result is called.
+func (w *world) shutOut() (letIn func()) {
+	w.t.Helper()
+	if !w.store.isFile() {
+		w.store.proxy.SetDown(true)
+		return func() { w.store.proxy.SetDown(false) }
+	}
+	w.until("the file's lock", func() bool {
+		letIn = w.lockFile(time.Second)
+		return letIn != nil
+	})
+	return letIn
+}
+
+// count returns the sum of an expression over the spill's partitions.
+func (w *world) count(expression string) (n int64) {
+	w.t.Helper()
+	w.query(fmt.Sprintf(`SELECT coalesce(sum(%s), 0) FROM spillway_partitions`, expression), &n)
+	return n
+}
+
+// joined reports whether the store takes the process for one of its workers.
+func (w *world) joined(p *process) bool { return w.workers(p, " AND ended = 0") > 0 }
+
+// workers returns how many workers the process has been, of those that meet the condition.
+func (w *world) workers(p *process, condition string) (n int) {
+	w.t.Helper()
+	w.query(fmt.Sprintf(`SELECT count(*) FROM spillway_workers WHERE process LIKE '%%"pid":%d,%%' AND started_at >= %d%s`,
+		p.cmd.Process.Pid, p.run.Began.UnixMilli()-1, condition), &n)
+	return n
+}
+
+// query tries a few times, since a restart leaves dead connections in the pool.
+func (w *world) query(query string, into any) {
+	w.t.Helper()
+	var err error
+	for range 5 {
+		if err = w.store.db.QueryRow(query).Scan(into); err == nil {
+			return
+		}
+	}
+	w.t.Fatalf("%s: %v", query, err)
+}
+
+// rows returns the state of each staged record.
+func (w *world) rows() map[ID]string {
+	w.t.Helper()
+	rows, err := w.store.db.Query(`SELECT r.partition, r.offset, r.state FROM spillway_records r`)
+	must(w.t, err)
+	defer rows.Close()
+	states := map[ID]string{}
+	for rows.Next() {
+		var id ID
+		var state string
+		must(w.t, rows.Scan(&id.Partition, &id.Offset, &state))
+		states[id] = state
+	}
+	must(w.t, rows.Err())
+	return states
+}
