@@ -1,4 +1,4 @@
-# A relay with all that it needs, to try on one machine. See docs/deploy.md.
+# A relay with all that it needs, to try on one machine. See docs/reference/deploy.md.
 # Its passwords are for that only, and its ports are open only on loopback.
 name: spillway
 

@@ -29,7 +29,7 @@ give_up() {
 	{
 		echo "$1 The tests need these on PATH:"
 		printf '  - %s\n' "${names[@]}"
-		echo "Install them and run this again (macOS: see docs/testing.md). 'make test-short' needs only Go."
+		echo "Install them and run this again (macOS: see docs/contributing/testing.md). 'make test-short' needs only Go."
 	} >&2
 	exit 1
 }

@@ -95,7 +95,7 @@ func New(c Config) *Server {
 		s.Handle(route, answer)
 	}
 	s.Handle("/api/", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		refuse(w, http.StatusNotFound, "no_route", "the API has no such route for this method: see docs/console.md")
+		refuse(w, http.StatusNotFound, "no_route", "the API has no such route for this method: see docs/reference/console.md")
 	}))
 	return s
 }

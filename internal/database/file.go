@@ -6,7 +6,7 @@ import (
 )
 
 // AfterDeletion is the next step where a store has gone while a command was using it.
-const AfterDeletion = `If it still held claimed records, bring it back, or follow "After a failover" in docs/store.md. Otherwise run the command again`
+const AfterDeletion = `If it still held claimed records, bring it back, or follow "After a failover" in docs/reference/store.md. Otherwise run the command again`
 
 // File is an [Adapter] whose database is files of this machine, which can be
 // deleted while they are open, and whose disk can fill. It is optional.

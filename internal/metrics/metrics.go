@@ -1,5 +1,5 @@
 // Package metrics gives a process's work, its spills' ledgers and their groups'
-// lag to Prometheus. The names are a promise: docs/monitoring.md lists them.
+// lag to Prometheus. The names are a promise: docs/reference/monitoring.md lists them.
 //
 // What could not be measured is left out, never shown as zero or as its last value.
 package metrics

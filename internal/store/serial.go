@@ -52,7 +52,7 @@ func (s *Spill) witness(parts []*Partition, began int64) error {
 			m.seen[key] = sighting{p.serial, m.clock}
 		} else if p.serial < last.serial && last.clock <= began && m.lost == nil {
 			m.lost = errkind.Errorf(spillway.ErrCommitsLost, "store %s has lost commits: %s of spill %s is older than it was, as after a failover to a standby that lagged. "+
-				"Claimed records may be missing, and delivered ones may be sent again. Before you run anything else, follow \"After a failover\" in docs/store.md",
+				"Claimed records may be missing, and delivered ones may be sent again. Before you run anything else, follow \"After a failover\" in docs/reference/store.md",
 				s.db.Location(), p.Partition, s.Name)
 		}
 	}

@@ -146,7 +146,7 @@ func (s *Source) offset(ctx context.Context, q queue, code int, more ...string) 
 	return max(n, 0), err
 }
 
-// Partitions returns the topics' queues. docs/rocketmq.md says how they are numbered.
+// Partitions returns the topics' queues. docs/brokers/rocketmq.md says how they are numbered.
 func (s *Source) Partitions(ctx context.Context, topics []string) (all []source.Partition, err error) {
 	err = s.retry(ctx, "read the offsets of "+text.List(topics, 3), func() error {
 		queues, err := s.queues(ctx, topics...)

@@ -170,7 +170,7 @@ func (a *adapter) Advice(err error) string {
 	case errors.Is(err, errDeleted):
 		return database.AfterDeletion
 	case errors.Is(err, errLogDeleted):
-		return "Stop every command on the store, run spillway verify, and follow \"After a failover\" in docs/store.md for any claim that spillway audit lacks"
+		return "Stop every command on the store, run spillway verify, and follow \"After a failover\" in docs/reference/store.md for any claim that spillway audit lacks"
 	}
 	switch code(err) {
 	case codes.SQLITE_IOERR:

@@ -55,7 +55,7 @@ func TestPrometheusScrapesARelay(t *testing.T) {
 	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}
-	source, err := os.ReadFile(filepath.Join("..", "..", "deploy", "grafana", "dashboard.json"))
+	source, err := os.ReadFile(filepath.Join("..", "..", "..", "deploy", "grafana", "dashboard.json"))
 	must(t, err)
 	must(t, json.Unmarshal(source, &dashboard))
 	queries := 0
@@ -88,9 +88,9 @@ func TestPrometheusScrapesARelay(t *testing.T) {
 
 	// The rules and the manual name no metric that is not there, and the manual leaves none out.
 	_, page := fetchPage("http://" + address + "/metrics")
-	manual, err := os.ReadFile(filepath.Join("..", "..", "docs", "monitoring.md"))
+	manual, err := os.ReadFile(filepath.Join("..", "..", "..", "docs", "reference", "monitoring.md"))
 	must(t, err)
-	rules, err := os.ReadFile(filepath.Join("..", "..", "deploy", "prometheus", "alerts.yml"))
+	rules, err := os.ReadFile(filepath.Join("..", "..", "..", "deploy", "prometheus", "alerts.yml"))
 	must(t, err)
 	for _, name := range regexp.MustCompile(`spillway_\w+`).FindAllString(string(rules)+string(manual), -1) {
 		if !strings.Contains(page, "# TYPE "+name+" ") {
@@ -99,7 +99,7 @@ func TestPrometheusScrapesARelay(t *testing.T) {
 	}
 	for _, match := range regexp.MustCompile(`# TYPE (spillway_\w+)`).FindAllStringSubmatch(page, -1) {
 		if !strings.Contains(string(manual), "`"+match[1]+"`") {
-			t.Errorf("docs/monitoring.md lacks %s", match[1])
+			t.Errorf("docs/reference/monitoring.md lacks %s", match[1])
 		}
 	}
 	for _, path := range []string{"/healthz", "/readyz"} {

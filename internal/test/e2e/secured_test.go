@@ -107,7 +107,7 @@ func incidentOn(t *testing.T, k *testserver.KafkaServer, s store, backlog int64,
 	return in
 }
 
-// allowed returns an incident, and an empty topic, on which the user has just the rights that docs/security.md lists.
+// allowed returns an incident, and an empty topic, on which the user has just the rights that docs/reference/security.md lists.
 func (s *secured) allowed(t *testing.T, user string, st store, backlog int64, spec orders.Spec) (in *incident, target string) {
 	in, target = incidentOn(t, s.KafkaServer, st, backlog, spec), s.Topic(t, 2, nil)
 	s.Grant(t, user, kadm.OpRead, "topic", in.topic.Name)

@@ -25,7 +25,7 @@ import (
 
 func TestHandlerOfTheManual(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile("../../../docs/targets.md")
+	page, err := os.ReadFile("../../../docs/reference/targets.md")
 	must(t, err)
 	_, handler, _ := strings.Cut(string(page), "```python\n")
 	handler, _, _ = strings.Cut(handler, "```")

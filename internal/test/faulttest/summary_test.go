@@ -55,7 +55,7 @@ func (s *summary) add(w *world, at setting, drawn []kind, missed int, r *Report)
 	}
 }
 
-// of returns the summary in Markdown, as docs/faults.md has it.
+// of returns the summary in Markdown, as docs/contributing/faults.md has it.
 func (s *summary) of(planned int) string {
 	var b strings.Builder
 	table := func(corner string, rows, columns []string, cell func(row, column string) int) {

@@ -36,7 +36,7 @@ func OnSmallDisk(t *testing.T, bytes int, test func(t *testing.T, folder string)
 	}
 	output, err := again.CombinedOutput()
 	if t.Logf("%s", output); err != nil || !strings.Contains(string(output), "--- PASS: "+t.Name()+" ") {
-		t.Fatalf("the test failed on its small disk: %v. If an operation was not permitted, allow user namespaces: see docs/testing.md", err)
+		t.Fatalf("the test failed on its small disk: %v. If an operation was not permitted, allow user namespaces: see docs/contributing/testing.md", err)
 	}
 }
 
