@@ -63,7 +63,7 @@ dlq:
 			t.Errorf("--%s is %s, want %s", flag, got, want)
 		}
 	}
-	if got := a.open.suggest("s", "status"); !strings.Contains(got, " --config ") || strings.Contains(got, "--store") {
+	if got := a.open.suggester("s").Command("status"); !strings.Contains(got, " --config ") || strings.Contains(got, "--store") {
 		t.Errorf("it suggests %s", got)
 	}
 }

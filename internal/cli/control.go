@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay"
 	"github.com/spillway/spillway/staging"
@@ -91,6 +92,6 @@ func (a *app) writeControls(w io.Writer, c replay.Controls) {
 			rate, workers(&c.Workers), text.Duration(time.Duration(c.SlowCallSeconds*float64(time.Second))))
 	}
 	if c.Paused {
-		writeSteps(w, []step{{"To go on:", a.open.suggest(c.Spill, "resume")}})
+		writeSteps(w, []status.Step{{Why: "To go on:", Command: a.open.suggester(c.Spill).Command("resume")}})
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/staging"
@@ -110,10 +111,10 @@ func (d deed) line(r dlq.Result) string {
 	return line + "."
 }
 
-func leftOut(r dlq.Result) []step {
+func leftOut(r dlq.Result) []status.Step {
 	steps := append(skippedSteps(r.Skipped), leftOutSteps(r.Uncorrected, "that cannot be corrected")...)
 	if r.Newer > 0 {
-		steps = append(steps, step{Why: "Left out " + text.Plural(r.Newer, "dead letter") + " that died after the count."})
+		steps = append(steps, status.Step{Why: "Left out " + text.Plural(r.Newer, "dead letter") + " that died after the count."})
 	}
 	return steps
 }
@@ -151,19 +152,19 @@ func (a *app) reportChange(ctx context.Context, d desk, did deed, result dlq.Res
 	}
 	steps := leftOut(result)
 	if n := ledger.States[spillway.Pending]; n > 0 && len(snap.Live(store.Replayer)) > 0 {
-		steps = append(steps, step{"A replay is running. To follow it:", a.open.suggest(ledger.Spill, "status", "--watch")})
+		steps = append(steps, status.Step{Why: "A replay is running. To follow it:", Command: a.open.suggester(ledger.Spill).Command("status", "--watch")})
 	} else if n > 0 {
 		steps = append(steps, a.pendingStep(ledger))
 	}
 	out := struct {
 		staging.Ledger
-		Change dlq.Result `json:"change"`
-		Next   []step     `json:"next"`
+		Change dlq.Result    `json:"change"`
+		Next   []status.Step `json:"next"`
 	}{ledger, result, a.restSteps(ledger, steps)}
 	if result.DryRun {
-		out.Next = append(leftOut(result), step{Why: "Nothing was changed, because of --dry-run."})
+		out.Next = append(leftOut(result), status.Step{Why: "Nothing was changed, because of --dry-run."})
 		if result.Letters > 0 {
-			out.Next = append(out.Next, step{Why: "To change these and none that dies meanwhile, run it with this in the place of --dry-run: --as-of " + result.AsOf})
+			out.Next = append(out.Next, status.Step{Why: "To change these and none that dies meanwhile, run it with this in the place of --dry-run: --as-of " + result.AsOf})
 		}
 	}
 	err = a.out.print(out, func(w io.Writer) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -105,7 +106,7 @@ func checkFree(path string) error {
 func (a *app) reportExport(done dlq.Exported, out string) error {
 	steps := append(skippedSteps(done.Skipped), leftOutSteps(done.Missing, "without a record")...)
 	if done.Holds > 0 {
-		steps = append(steps, step{Why: "They hold " + text.Plural(done.Holds, "later record") + ", which only the store has."})
+		steps = append(steps, status.Step{Why: "They hold " + text.Plural(done.Holds, "later record") + ", which only the store has."})
 	}
 	if out == "-" {
 		out = "standard output"

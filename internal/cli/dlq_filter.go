@@ -9,6 +9,7 @@ import (
 
 	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -69,7 +70,7 @@ func (a *app) suggestOnDesk(spill string, words ...string) string {
 	for _, file := range a.settings.schemas.Files {
 		words = append(words, "--schema-file", text.ShellQuote(file))
 	}
-	return a.open.suggest(spill, append([]string{"dlq"}, words...)...)
+	return a.open.suggester(spill).Command(append([]string{"dlq"}, words...)...)
 }
 
 // selection is the flags and arguments that pick dead letters to change.
@@ -96,12 +97,12 @@ func (s *selection) parse(args []string) (err error) {
 	return nil
 }
 
-func skippedSteps(s dlq.Skipped) []step { return leftOutSteps(s, "on which --where failed") }
+func skippedSteps(s dlq.Skipped) []status.Step { return leftOutSteps(s, "on which --where failed") }
 
-func leftOutSteps(s dlq.Skipped, why string) []step {
+func leftOutSteps(s dlq.Skipped, why string) []status.Step {
 	if s.Count == 0 {
-		return []step{}
+		return []status.Step{}
 	}
-	return []step{{Why: fmt.Sprintf("Left out %s %s. The first is %s: %s",
+	return []status.Step{{Why: fmt.Sprintf("Left out %s %s. The first is %s: %s",
 		text.Plural(s.Count, "dead letter"), why, text.Safe(s.First.String()), text.Clip(s.Error, 300))}}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
@@ -114,21 +115,21 @@ func (a *app) reportImport(ctx context.Context, st *staging.Store, done dlq.Impo
 	if err != nil {
 		return err
 	}
-	steps := []step{}
+	steps := []status.Step{}
 	if done.Lost > 0 {
-		steps = append(steps, step{Why: text.Plural(done.Lost, "offset") + " of the topic expired since the last import, unread. Import more often than its retention."})
+		steps = append(steps, status.Step{Why: text.Plural(done.Lost, "offset") + " of the topic expired since the last import, unread. Import more often than its retention."})
 	}
 	if done.Unexplained > 0 {
-		steps = append(steps, step{Why: "No header gives an error for " + text.Count(done.Unexplained) +
+		steps = append(steps, status.Step{Why: "No header gives an error for " + text.Count(done.Unexplained) +
 			" of them. Check that this is a dead-letter topic; Kafka Connect needs errors.deadletterqueue.context.headers.enable=true."})
 	}
 	if ledger.States[spillway.Dead] > 0 {
-		steps = append(steps, step{"To see their causes:", a.open.suggest(done.Spill, "dlq", "summary")})
+		steps = append(steps, status.Step{Why: "To see their causes:", Command: a.open.suggester(done.Spill).Command("dlq", "summary")})
 	}
 	err = a.out.print(struct {
 		staging.Ledger
-		Import dlq.Imported `json:"import"`
-		Next   []step       `json:"next"`
+		Import dlq.Imported  `json:"import"`
+		Next   []status.Step `json:"next"`
 	}{ledger, done, steps}, func(w io.Writer) {
 		fmt.Fprintf(w, "Imported %s", text.Plural(done.Letters, "new dead letter"))
 		if done.Known > 0 {

@@ -12,6 +12,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -83,7 +84,7 @@ func writePage(w io.Writer, spill string, page *dlq.Page) {
 	_ = table.Flush() // As with every other line, a reader that has gone away is no error.
 }
 
-func (a *app) listSteps(d desk, page *dlq.Page, opts dlq.ListOptions) []step {
+func (a *app) listSteps(d desk, page *dlq.Page, opts dlq.ListOptions) []status.Step {
 	steps := skippedSteps(page.Skipped)
 	if len(page.Letters) == 0 {
 		return steps
@@ -97,9 +98,9 @@ func (a *app) listSteps(d desk, page *dlq.Page, opts dlq.ListOptions) []step {
 		next = append(next, "--limit", strconv.Itoa(opts.Limit))
 	}
 	if page.Next != (spillway.ID{}) {
-		steps = append(steps, step{"For the next page:", a.suggestOnDesk(spill, next...)})
+		steps = append(steps, status.Step{Why: "For the next page:", Command: a.suggestOnDesk(spill, next...)})
 	}
 	return append(steps,
-		step{"To see one, with its record and its history:", a.suggestOnDesk(spill, "show", quoteID(page.Letters[0].ID))},
-		step{"Once the cause is fixed, deliver them in order:", a.suggestOnDesk(spill, append(append([]string{"redrive"}, pick...), "--to", likelyTarget(d.spill))...)})
+		status.Step{Why: "To see one, with its record and its history:", Command: a.suggestOnDesk(spill, "show", quoteID(page.Letters[0].ID))},
+		status.Step{Why: "Once the cause is fixed, deliver them in order:", Command: a.suggestOnDesk(spill, append(append([]string{"redrive"}, pick...), "--to", likelyTarget(d.spill))...)})
 }

@@ -154,7 +154,7 @@ func (a *app) redriveNow(ctx context.Context, d desk, which selection, opts []dl
 	}
 	flags.Redrive, flags.redriven = result.Event, &result
 	if err = a.replay(ctx, d.store, d.spill, to, flags); err != nil && !errors.Is(err, errAct) {
-		return fmt.Errorf("%w\nWhat is left of this redrive is pending now, and no longer dead. Deliver it with: %s", err, a.open.suggest(d.spill.Name, "replay", "--to", likelyTarget(d.spill)))
+		return fmt.Errorf("%w\nWhat is left of this redrive is pending now, and no longer dead. Deliver it with: %s", err, a.open.suggester(d.spill.Name).Command("replay", "--to", likelyTarget(d.spill)))
 	} else if err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/record/jsonl"
+	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -125,13 +126,13 @@ func writeLetter(w io.Writer, shown shownLetter) {
 	}
 }
 
-func (a *app) letterSteps(d desk, l *dlq.Detail) (steps []step) {
+func (a *app) letterSteps(d desk, l *dlq.Detail) (steps []status.Step) {
 	spill := d.spill.Name
 	if l.State != spillway.Dead {
 		return nil
 	}
 	if l.Record != nil {
-		steps = append(steps, step{"Once the cause is fixed, deliver it:", a.suggestOnDesk(spill, "redrive", quoteID(l.ID), "--to", likelyTarget(d.spill))})
+		steps = append(steps, status.Step{Why: "Once the cause is fixed, deliver it:", Command: a.suggestOnDesk(spill, "redrive", quoteID(l.ID), "--to", likelyTarget(d.spill))})
 	}
-	return append(steps, step{"To give up on it, and let the later records of its key go on:", a.open.suggest(spill, "dlq", "discard", quoteID(l.ID))})
+	return append(steps, status.Step{Why: "To give up on it, and let the later records of its key go on:", Command: a.open.suggester(spill).Command("dlq", "discard", quoteID(l.ID))})
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -76,7 +77,7 @@ func writeCauses(w io.Writer, spill string, sum *dlq.Summary) {
 	}
 }
 
-func (a *app) causeSteps(d desk, sum *dlq.Summary) []step {
+func (a *app) causeSteps(d desk, sum *dlq.Summary) []status.Step {
 	steps := skippedSteps(sum.Skipped)
 	if len(sum.Causes) == 0 {
 		return steps
@@ -86,7 +87,7 @@ func (a *app) causeSteps(d desk, sum *dlq.Summary) []step {
 		pick = append([]string{"--cause", first.ID}, pick...)
 	}
 	return append(steps,
-		step{"To see the first example, with its record and its history:", a.suggestOnDesk(d.spill.Name, "show", quoteID(first.Example.ID))},
-		step{"Once that cause is fixed, deliver its dead letters in order:",
-			a.suggestOnDesk(d.spill.Name, slices.Concat([]string{"redrive"}, pick, []string{"--to", likelyTarget(d.spill)})...)})
+		status.Step{Why: "To see the first example, with its record and its history:", Command: a.suggestOnDesk(d.spill.Name, "show", quoteID(first.Example.ID))},
+		status.Step{Why: "Once that cause is fixed, deliver its dead letters in order:",
+			Command: a.suggestOnDesk(d.spill.Name, slices.Concat([]string{"redrive"}, pick, []string{"--to", likelyTarget(d.spill)})...)})
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/internal/text/progress"
@@ -134,8 +135,8 @@ func (a *app) drain(ctx context.Context, flags *drainFlags) error {
 	steps := a.drainSteps(result, flags, stopped)
 	if errPrint := a.out.print(struct {
 		drain.Result
-		Store string `json:"store"`
-		Next  []step `json:"next"`
+		Store string        `json:"store"`
+		Next  []status.Step `json:"next"`
 	}{result, st.Location(), steps}, func(w io.Writer) {
 		writeDrain(w, result, st.Location(), took)
 		writeSteps(w, steps)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -40,7 +41,7 @@ func (a *app) drainAgain(spill string, o *drainFlags, more ...string) string {
 	if o.Follow {
 		words = append(words, "--follow")
 	}
-	return a.open.suggest(spill, append(words, more...)...)
+	return a.open.suggester(spill).Command(append(words, more...)...)
 }
 
 func partitionFlags(numbers []int32) (words []string) {
@@ -50,14 +51,14 @@ func partitionFlags(numbers []int32) (words []string) {
 	return words
 }
 
-func (a *app) drainSteps(r drain.Result, flags *drainFlags, stopped bool) []step {
+func (a *app) drainSteps(r drain.Result, flags *drainFlags, stopped bool) []status.Step {
 	again, group := a.drainAgain(r.Spill, flags, "--wait", "5m"), text.Safe(r.Group)
 	const byHand = "as they do under a consumer that assigns its partitions by hand"
 	switch {
 	case stopped:
-		return []step{{Why: "Stopped, with progress saved. To go on, run the same command again."}}
+		return []status.Step{{Why: "Stopped, with progress saved. To go on, run the same command again."}}
 	case r.Blocked == drain.BlockedLiveMembers && r.Group == "":
-		return []step{{"Nothing was taken: the application had not left the queue when the wait ended. Stop every consumer, then run:", again}}
+		return []status.Step{{Why: "Nothing was taken: the application had not left the queue when the wait ended. Stop every consumer, then run:", Command: again}}
 	case r.Blocked == drain.BlockedLiveMembers:
 		why := "Stop the application, then run:"
 		if flags.Stop != nil {
@@ -65,45 +66,45 @@ func (a *app) drainSteps(r drain.Result, flags *drainFlags, stopped bool) []step
 		} else if !flags.onQueue {
 			why = "Pausing them is not enough. " + why
 		}
-		return []step{{fmt.Sprintf("Not claimed: group %s has %s, and a claim needs it to have none. %s", group, describeMembers(r.Members), why), again}}
+		return []status.Step{{Why: fmt.Sprintf("Not claimed: group %s has %s, and a claim needs it to have none. %s", group, describeMembers(r.Members), why), Command: again}}
 	case r.Blocked == drain.BlockedInFlight:
-		return []step{{"Not all was taken: a FIFO group waits while a consumer holds one of its messages, and a count can be a minute old. Stop every consumer, then run:", again}}
+		return []status.Step{{Why: "Not all was taken: a FIFO group waits while a consumer holds one of its messages, and a count can be a minute old. Stop every consumer, then run:", Command: again}}
 	case r.Blocked == drain.BlockedUnstagedGap:
 		wider := *flags
 		wider.From = drain.Position{}
-		return []step{{
-			fmt.Sprintf("Not claimed: group %s stands before records that were not staged, and a claim would skip them. Drain from where it stands:", group),
-			a.drainAgain(r.Spill, &wider),
+		return []status.Step{{
+			Why:     fmt.Sprintf("Not claimed: group %s stands before records that were not staged, and a claim would skip them. Drain from where it stands:", group),
+			Command: a.drainAgain(r.Spill, &wider),
 		}}
 	case r.Blocked == drain.BlockedTruncated:
-		steps := []step{{Why: "This spill can take no more, since the broker's log is another now. For the rest of the backlog, run the drain with a new --spill."}}
+		steps := []status.Step{{Why: "This spill can take no more, since the broker's log is another now. For the rest of the backlog, run the drain with a new --spill."}}
 		if r.States[spillway.Pending] > 0 {
 			steps = append(steps, a.pendingStep(r.Ledger))
 		}
 		return steps
 	case r.Blocked == drain.BlockedExpired:
 		settle := drainFlags{Options: drain.Options{Topics: flags.Topics, Partitions: flags.Partitions}}
-		return []step{
-			{fmt.Sprintf("Group %s has passed records that have expired at the broker. The application either consumed the unclaimed ones in time, or skipped them, which its log shows as an offset reset. To have them replayed, with repeats at worst, and claim the rest of the backlog:", group),
-				a.drainAgain(r.Spill, &settle, "--if-expired", drain.ExpiredClaim)},
-			{"Or, if you know that it consumed them:", a.drainAgain(r.Spill, &settle, "--if-expired", drain.ExpiredRelease)},
+		return []status.Step{
+			{Why: fmt.Sprintf("Group %s has passed records that have expired at the broker. The application either consumed the unclaimed ones in time, or skipped them, which its log shows as an offset reset. To have them replayed, with repeats at worst, and claim the rest of the backlog:", group),
+				Command: a.drainAgain(r.Spill, &settle, "--if-expired", drain.ExpiredClaim)},
+			{Why: "Or, if you know that it consumed them:", Command: a.drainAgain(r.Spill, &settle, "--if-expired", drain.ExpiredRelease)},
 		}
 	case r.Blocked != "" && r.Claimed > 0:
-		return []step{{fmt.Sprintf("The claim did not last: the offsets of group %s move though it has no members, %s. That consumer and a replay would both deliver the pending records. Stop it, then run:", group, byHand), again}}
+		return []status.Step{{Why: fmt.Sprintf("The claim did not last: the offsets of group %s move though it has no members, %s. That consumer and a replay would both deliver the pending records. Stop it, then run:", group, byHand), Command: again}}
 	case r.Blocked != "":
-		return []step{{fmt.Sprintf("Not claimed: the offsets of group %s move though it has no members, %s. Stop that consumer, then run:", group, byHand), again}}
+		return []status.Step{{Why: fmt.Sprintf("Not claimed: the offsets of group %s move though it has no members, %s. Stop that consumer, then run:", group, byHand), Command: again}}
 	case flags.CopyOnly && r.Group != "":
-		return []step{{"The group has not been moved. To claim the records, stop the application, then run:", again}}
+		return []status.Step{{Why: "The group has not been moved. To claim the records, stop the application, then run:", Command: again}}
 	}
-	var steps []step
+	var steps []status.Step
 	if n := r.States[spillway.Unclaimed]; n > 0 {
-		steps = append(steps, step{
-			text.Plural(n, "staged record") + verb(n, " is", " are") + " not claimed, and still the application's. To claim all the backlog, with the application stopped:",
-			a.open.suggest(r.Spill, "drain", "--wait", "5m"),
+		steps = append(steps, status.Step{
+			Why:     text.Plural(n, "staged record") + verb(n, " is", " are") + " not claimed, and still the application's. To claim all the backlog, with the application stopped:",
+			Command: a.open.suggester(r.Spill).Command("drain", "--wait", "5m"),
 		})
 	}
 	if r.States[spillway.Pending] == 0 {
-		return append(steps, step{Why: "Nothing is pending."})
+		return append(steps, status.Step{Why: "Nothing is pending."})
 	}
 	next := a.pendingStep(r.Ledger)
 	if r.Group != "" || r.Claimed > 0 {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/lag"
@@ -185,7 +186,7 @@ func (a *app) addStaged(ctx context.Context, st *staging.Store, reports []*lag.R
 
 // stagedWork counts a spill's records of the report's topics.
 func (a *app) stagedWork(ctx context.Context, sp *store.Spill, r *lag.Report) (stagedWork, error) {
-	work := stagedWork{Spill: sp.Name, Broker: sp.Address, Next: a.open.suggest(sp.Name, "status")}
+	work := stagedWork{Spill: sp.Name, Broker: sp.Address, Next: a.open.suggester(sp.Name).Command("status")}
 	snap, err := sp.Snapshot(ctx)
 	if err != nil {
 		return work, err
@@ -221,7 +222,7 @@ func (a *app) brokerFlags(src source.Source) string {
 	return strings.Join(words, " ")
 }
 
-func (a *app) lagSteps(src source.Source, v *lagView) []step {
+func (a *app) lagSteps(src source.Source, v *lagView) []status.Step {
 	if v.watching || len(v.groups) == 0 || v.groups[0].Lag == 0 {
 		return nil
 	}
@@ -232,5 +233,5 @@ func (a *app) lagSteps(src source.Source, v *lagView) []step {
 	for _, topic := range a.settings.topics {
 		command += " -t " + text.ShellQuote(topic)
 	}
-	return []step{{"To find out whether that is a problem, and why:", command}}
+	return []status.Step{{Why: "To find out whether that is a problem, and why:", Command: command}}
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/lag"
 )
@@ -24,7 +25,7 @@ type lagView struct {
 	several, watching bool
 	// trends holds each group's totals at the last looks.
 	trends map[string][]int64
-	next   []step
+	next   []status.Step
 }
 
 func (v *lagView) set(groups []groupLag) {
@@ -181,10 +182,10 @@ func atLeast(bound bool) string {
 	return ""
 }
 
-func stagedSteps(staged []stagedWork) (steps []step) {
+func stagedSteps(staged []stagedWork) (steps []status.Step) {
 	for _, s := range staged {
-		steps = append(steps, step{fmt.Sprintf("Spill %s, from %s, has work that the broker no longer shows: %s pending, %s held, %s dead. For its next step:",
-			text.Safe(s.Spill), text.Safe(s.Broker), text.Count(s.Pending), text.Count(s.Held), text.Count(s.Dead)), s.Next})
+		steps = append(steps, status.Step{Why: fmt.Sprintf("Spill %s, from %s, has work that the broker no longer shows: %s pending, %s held, %s dead. For its next step:",
+			text.Safe(s.Spill), text.Safe(s.Broker), text.Count(s.Pending), text.Count(s.Held), text.Count(s.Dead)), Command: s.Next})
 	}
 	return steps
 }

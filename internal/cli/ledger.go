@@ -9,6 +9,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/staging"
 )
@@ -50,13 +51,7 @@ func writeLedger(w io.Writer, l staging.Ledger) {
 		text.Plural(offsets, "offset"), text.List(ranges, 8))
 }
 
-// step is something for a person to do.
-type step struct {
-	Why     string `json:"why"`
-	Command string `json:"command,omitempty"`
-}
-
-func writeSteps(w io.Writer, steps []step) {
+func writeSteps(w io.Writer, steps []status.Step) {
 	for _, s := range steps {
 		fmt.Fprintln(w)
 		say(w, "%s", s.Why)
@@ -78,12 +73,12 @@ func say(w io.Writer, format string, args ...any) {
 }
 
 // pendingStep says how to deliver what is pending.
-func (a *app) pendingStep(l staging.Ledger) step {
-	return step{"To deliver the " + text.Plural(l.States[spillway.Pending], "pending record") + ":", a.open.suggest(l.Spill, "replay", "--to", "URL")}
+func (a *app) pendingStep(l staging.Ledger) status.Step {
+	return status.Step{Why: "To deliver the " + text.Plural(l.States[spillway.Pending], "pending record") + ":", Command: a.open.suggester(l.Spill).Command("replay", "--to", "URL")}
 }
 
 // deadSteps say what to do about dead letters, if there are any.
-func (a *app) deadSteps(l staging.Ledger) []step {
+func (a *app) deadSteps(l staging.Ledger) []status.Step {
 	dead, held := l.States[spillway.Dead], l.States[spillway.Held]
 	if dead+held == 0 {
 		return nil
@@ -92,9 +87,9 @@ func (a *app) deadSteps(l staging.Ledger) []step {
 	if held > 0 {
 		why += ", holding " + text.Plural(held, "later record")
 	}
-	return []step{
-		{why + ":", a.open.suggest(l.Spill, "dlq", "summary")},
-		{"Once the cause is fixed, deliver them in order:", a.open.suggest(l.Spill, "dlq", "redrive", "--all", "--to", "URL")},
+	return []status.Step{
+		{Why: why + ":", Command: a.open.suggester(l.Spill).Command("dlq", "summary")},
+		{Why: "Once the cause is fixed, deliver them in order:", Command: a.open.suggester(l.Spill).Command("dlq", "redrive", "--all", "--to", "URL")},
 	}
 }
 

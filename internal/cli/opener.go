@@ -5,9 +5,9 @@ import (
 	"errors"
 	"io"
 	"slices"
-	"strings"
 
 	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/staging"
@@ -94,14 +94,11 @@ func (op *opener) findSpill(ctx context.Context, st *staging.Store, name string)
 	return sp, err
 }
 
-// suggest returns a command on the spill, ready to paste: words, and then the flags that find the spill.
-func (op *opener) suggest(spill string, words ...string) string {
-	line := append([]string{"spillway"}, words...)
-	if !op.alone {
-		line = append(line, "--spill", text.ShellQuote(spill))
-	}
+// suggester returns what builds commands on the spill. Call it after findSpill, which learns whether they must name it.
+func (op *opener) suggester(spill string) status.Suggester {
+	flags := op.settings.typedSettings()
 	if op.settings.typed["store"] {
-		line = append(line, "--store", pasteable("store", op.settings.store))
+		flags = slices.Insert(flags, 0, "--store", pasteable("store", op.settings.store))
 	}
-	return strings.Join(append(line, op.settings.typedSettings()...), " ")
+	return status.Suggester{Spill: spill, OnlySpill: op.alone, Flags: flags}
 }

@@ -11,6 +11,6 @@ func TestASuggestionNamesAVariableInPlaceOfASecret(t *testing.T) {
 		"postgres://app:hunter2@db/spillway": `"${STORE_URL:?}"`, "postgres://app@db/spillway": "postgres://app@db/spillway", "my store.db": "'my store.db'",
 	} {
 		op := &opener{alone: true, settings: &settings{store: address, typed: map[string]bool{"store": true}}}
-		require.Equal(t, "spillway status --store "+want, op.suggest("orders", "status"))
+		require.Equal(t, "spillway status --store "+want, op.suggester("orders").Command("status"))
 	}
 }

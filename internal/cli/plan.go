@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/lag/plan"
 )
@@ -118,7 +119,7 @@ func (a *app) runPlan(ctx context.Context, o *planFlags) error {
 			for _, topic := range a.settings.topics {
 				flags += " -t " + text.ShellQuote(topic)
 			}
-			writeSteps(w, []step{{"Find the cause before you choose:", "spillway diagnose " + flags}})
+			writeSteps(w, []status.Step{{Why: "Find the cause before you choose:", Command: "spillway diagnose " + flags}})
 		}
 	})
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 )
@@ -66,7 +67,7 @@ func (a *app) purge(ctx context.Context, yes, force bool) error {
 	steps := a.purgeSteps(result)
 	if err := a.out.print(struct {
 		drain.PurgeResult
-		Next []step `json:"next"`
+		Next []status.Step `json:"next"`
 	}{result, steps}, func(w io.Writer) {
 		space := fmt.Sprintf("%s took %s, and now takes %s.", st.Location(), text.Bytes(result.BytesBefore), text.Bytes(result.BytesAfter))
 		switch {
@@ -119,30 +120,30 @@ func writePurged(w io.Writer, r drain.PurgeResult) {
 	say(w, "%s kept %s from the target%s.", text.Safe(filter), text.Plural(n, "record"), text.Safe(names))
 }
 
-func (a *app) purgeSteps(r drain.PurgeResult) []step {
+func (a *app) purgeSteps(r drain.PurgeResult) []status.Step {
 	switch r.Blocked {
 	case drain.BlockedRunning:
-		return []step{{"Not purged: a drain or a replay of this spill is running. See which, and end it:", a.open.suggest(r.Spill, "status")}}
+		return []status.Step{{Why: "Not purged: a drain or a replay of this spill is running. See which, and end it:", Command: a.open.suggester(r.Spill).Command("status")}}
 	case drain.BlockedOpenIntent:
-		return []step{{"Not purged: a move of the group was cut short, and may or may not have been made. Settle it first:", a.open.suggest(r.Spill, "drain")}}
+		return []status.Step{{Why: "Not purged: a move of the group was cut short, and may or may not have been made. Settle it first:", Command: a.open.suggester(r.Spill).Command("drain")}}
 	case drain.BlockedOnlyCopy:
-		return []step{
-			{"Not purged: a drain or an undo found the broker's log truncated or replaced, so this spill holds the only copy of " + text.Plural(r.OnlyCopy, "record") +
-				" left to the application. To make that pending for a replay:", a.open.suggest(r.Spill, "drain", "--if-truncated", drain.TruncatedClaim)},
-			{"To give it up instead:", a.open.suggest(r.Spill, "purge", "--force")},
+		return []status.Step{
+			{Why: "Not purged: a drain or an undo found the broker's log truncated or replaced, so this spill holds the only copy of " + text.Plural(r.OnlyCopy, "record") +
+				" left to the application. To make that pending for a replay:", Command: a.open.suggester(r.Spill).Command("drain", "--if-truncated", drain.TruncatedClaim)},
+			{Why: "To give it up instead:", Command: a.open.suggester(r.Spill).Command("purge", "--force")},
 		}
 	case drain.BlockedUnsettled:
-		steps := []step{{Why: "Not purged: some records are pending, held, dead or degraded, and their work is still to be done. Settle them, or give them back to the group with undo."}}
+		steps := []status.Step{{Why: "Not purged: some records are pending, held, dead or degraded, and their work is still to be done. Settle them, or give them back to the group with undo."}}
 		if r.States[spillway.Pending] > 0 {
 			steps = append(steps, a.pendingStep(r.Ledger))
 		}
 		if n := r.States[spillway.Degraded]; n > 0 {
-			steps = append(steps, step{"To deliver the " + text.Plural(n, "degraded record") + ":", a.open.suggest(r.Spill, "replay", "--include", "degraded", "--to", "URL")})
+			steps = append(steps, status.Step{Why: "To deliver the " + text.Plural(n, "degraded record") + ":", Command: a.open.suggester(r.Spill).Command("replay", "--include", "degraded", "--to", "URL")})
 		}
 		return append(steps, a.deadSteps(r.Ledger)...)
 	}
 	if r.Spill == "" {
-		return []step{}
+		return []status.Step{}
 	}
-	return []step{{"Its audit trail stays:", a.open.suggest(r.Spill, "audit")}}
+	return []status.Step{{Why: "Its audit trail stays:", Command: a.open.suggester(r.Spill).Command("audit")}}
 }

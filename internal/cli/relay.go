@@ -14,6 +14,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
 	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/internal/text/progress"
@@ -122,8 +123,8 @@ func (a *app) reportRelay(r relay.Result, flags *relayFlags, took time.Duration,
 	steps := a.relaySteps(r, flags, err)
 	out := struct {
 		relay.Result
-		Next  []step `json:"next"`
-		Error string `json:"error,omitempty"`
+		Next  []status.Step `json:"next"`
+		Error string        `json:"error,omitempty"`
 	}{Result: r, Next: steps}
 	if err != nil {
 		out.Error = err.Error()
@@ -143,8 +144,8 @@ func (a *app) reportRelay(r relay.Result, flags *relayFlags, took time.Duration,
 	return err
 }
 
-func (a *app) relaySteps(r relay.Result, flags *relayFlags, err error) []step {
-	var steps []step
+func (a *app) relaySteps(r relay.Result, flags *relayFlags, err error) []status.Step {
+	var steps []status.Step
 	if r.Drain.Blocked != "" && err == nil {
 		steps = a.drainSteps(r.Drain, &flags.drain, false)
 		for i := range steps { // The next step is this command again, and not a drain.
@@ -167,18 +168,18 @@ func (a *app) relaySteps(r relay.Result, flags *relayFlags, err error) []step {
 		if flags.Drain.Start != nil {
 			application = "The application has been started."
 		}
-		steps = append(steps, step{Why: "Handed back, but key order is NOT kept: the fallback took " + text.Plural(degraded, "record") +
+		steps = append(steps, status.Step{Why: "Handed back, but key order is NOT kept: the fallback took " + text.Plural(degraded, "record") +
 			", and the application gets the later records of their keys before the target has seen those. " + application})
 	case r.HandedBack && flags.Drain.Start != nil:
-		steps = append(steps, step{Why: "Handed back: the application has been started, and goes on in order."})
+		steps = append(steps, status.Step{Why: "Handed back: the application has been started, and goes on in order."})
 	case r.HandedBack:
-		steps = append(steps, step{Why: "Handed back: start the application now, and it goes on in order."})
+		steps = append(steps, status.Step{Why: "Handed back: start the application now, and it goes on in order."})
 	case flags.HandBack && r.States[spillway.Pending]+r.States[spillway.Dead]+r.States[spillway.Held] > 0:
-		steps = append(steps, step{Why: "The application has NOT been started: it would see later records before these. Once they are settled, run the same command again."})
+		steps = append(steps, status.Step{Why: "The application has NOT been started: it would see later records before these. Once they are settled, run the same command again."})
 	case flags.HandBack && err != nil && !errors.Is(err, context.Canceled):
-		steps = append(steps, step{Why: "Not handed back, so an application that was stopped is still stopped. Mend what the error names, and run the same command again."})
+		steps = append(steps, status.Step{Why: "Not handed back, so an application that was stopped is still stopped. Mend what the error names, and run the same command again."})
 	case flags.Drain.Stop != nil:
-		steps = append(steps, step{Why: "The application has NOT been started."})
+		steps = append(steps, status.Step{Why: "The application has NOT been started."})
 	}
 	return steps
 }

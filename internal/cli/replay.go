@@ -11,6 +11,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/dlq"
+	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay"
@@ -74,11 +75,11 @@ func (a *app) replay(ctx context.Context, st *staging.Store, sp *store.Spill, to
 	steps = append(steps, a.replaySteps(result, flags, err)...)
 	out := struct {
 		replay.Result
-		Change    *dlq.Result `json:"change,omitempty"`
-		Conflicts int64       `json:"differing_duplicates"`
-		Next      []step      `json:"next"`
-		Error     string      `json:"error,omitempty"`
-	}{Result: result, Change: flags.redriven, Conflicts: conflicts, Next: append([]step{}, steps...)}
+		Change    *dlq.Result   `json:"change,omitempty"`
+		Conflicts int64         `json:"differing_duplicates"`
+		Next      []status.Step `json:"next"`
+		Error     string        `json:"error,omitempty"`
+	}{Result: result, Change: flags.redriven, Conflicts: conflicts, Next: append([]status.Step{}, steps...)}
 	if err != nil {
 		out.Error = err.Error()
 	}
@@ -116,38 +117,38 @@ func mustAct(r replay.Result, flags *replayFlags) bool {
 	return r.States[spillway.Dead]+r.States[spillway.Held]+r.States[spillway.Unclaimed] > 0 || len(r.Lost) > 0
 }
 
-func (a *app) replaySteps(r replay.Result, flags *replayFlags, err error) (steps []step) {
+func (a *app) replaySteps(r replay.Result, flags *replayFlags, err error) (steps []status.Step) {
 	again := "the same command"
 	if flags.Redrive != 0 { // Its letters are pending now, so a second redrive would not find them.
 		again = "spillway replay"
 	}
 	if errors.Is(err, context.Canceled) {
-		return []step{{Why: "Stopped, with progress saved. To go on, run " + again + " again."}}
+		return []status.Step{{Why: "Stopped, with progress saved. To go on, run " + again + " again."}}
 	}
 	if err != nil {
-		return []step{}
+		return []status.Step{}
 	}
 	rest := text.Plural(r.States[spillway.Pending], "record") + verb(r.States[spillway.Pending], " stays", " stay") + " pending"
 	switch r.Stopped {
 	case replay.StoppedMissingField:
-		return []step{{Why: r.MissingField}}
+		return []status.Step{{Why: r.MissingField}}
 	case replay.StoppedLimit:
-		steps = append(steps, step{Why: "Stopped at --limit; " + rest + ". If the target did right by these, run the same command without --limit."})
+		steps = append(steps, status.Step{Why: "Stopped at --limit; " + rest + ". If the target did right by these, run the same command without --limit."})
 	case replay.StoppedMaxOutage:
 		why := fmt.Sprintf("Gave up after an outage of %s; %s.", text.Duration(flags.MaxOutage), rest)
 		if r.LastError != "" {
 			why += " The last error was: " + r.LastError + "."
 		}
-		steps = append(steps, step{Why: why + " Run " + again + " again when the target is back, or with a higher --max-outage or --slow-call."})
+		steps = append(steps, status.Step{Why: why + " Run " + again + " again when the target is back, or with a higher --max-outage or --slow-call."})
 	case replay.StoppedMaxDeadStreak:
 		seems, check := "which looks like a wrong target", "--to"
 		if r.LastErrorUnsent {
 			seems, check = "the last before it was sent", "--decode, the schemas and the expressions"
 		}
-		steps = append(steps, step{Why: fmt.Sprintf("Stopped, because %d records in a row died with no delivery between, %s; %s. The last error was: %s. Check %s; if the records really are bad, raise --max-dead-streak.",
+		steps = append(steps, status.Step{Why: fmt.Sprintf("Stopped, because %d records in a row died with no delivery between, %s; %s. The last error was: %s. Check %s; if the records really are bad, raise --max-dead-streak.",
 			flags.MaxDeadStreak, seems, rest, r.LastError, check)})
 	case replay.StoppedMaxDead:
-		steps = append(steps, step{Why: fmt.Sprintf("Stopped, because the spill has reached its budget of %s; %s. Redrive or discard them, or raise --max-dead.",
+		steps = append(steps, status.Step{Why: fmt.Sprintf("Stopped, because the spill has reached its budget of %s; %s. Redrive or discard them, or raise --max-dead.",
 			text.Plural(flags.MaxDead, "dead letter"), rest)})
 	default:
 		if r.States[spillway.Pending] > 0 {
@@ -155,19 +156,19 @@ func (a *app) replaySteps(r replay.Result, flags *replayFlags, err error) (steps
 		}
 	}
 	if r.Unpublished != "" {
-		steps = append(steps, step{Why: "Some dead letters are in the store but not in --dlq-topic: " + r.Unpublished + ". To publish them, run " + again + " again."})
+		steps = append(steps, status.Step{Why: "Some dead letters are in the store but not in --dlq-topic: " + r.Unpublished + ". To publish them, run " + again + " again."})
 	}
 	return a.restSteps(r.Ledger, steps)
 }
 
 // conflictSteps reports the duplicates whose payloads differ from the record that was delivered.
-func (a *app) conflictSteps(ctx context.Context, sp *store.Spill) (int64, []step, error) {
+func (a *app) conflictSteps(ctx context.Context, sp *store.Spill) (int64, []status.Step, error) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	total, first, err := sp.Conflicts(ctx, 1)
 	if err != nil || len(first) == 0 {
 		return 0, nil, err
 	}
-	return total, []step{{Why: fmt.Sprintf("Check --unique-key: %s had another value than the record that was delivered in its place, such as %s against %s. If those are later events of one order, they have not been delivered.",
+	return total, []status.Step{{Why: fmt.Sprintf("Check --unique-key: %s had another value than the record that was delivered in its place, such as %s against %s. If those are later events of one order, they have not been delivered.",
 		text.Plural(total, "duplicate"), text.Safe(first[0].Duplicate.String()), text.Safe(first[0].Taker.String()))}}, nil
 }

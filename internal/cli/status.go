@@ -13,6 +13,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/report"
+	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay"
@@ -51,7 +52,7 @@ several spills and none is named, it shows them all; --json needs one.`,
 }
 
 // status is what the command prints.
-type status struct {
+type spillStatus struct {
 	staging.Ledger
 	Store   string    `json:"store"`
 	Broker  string    `json:"broker"`
@@ -66,7 +67,7 @@ type status struct {
 	// LastReplay is why the last replay left records pending, where none runs.
 	LastReplay *report.Stop `json:"last_replay,omitempty"`
 	offsetsExpiry
-	Next []step `json:"next"`
+	Next []status.Step `json:"next"`
 	// taken means that the records came from a queue, which no longer has them.
 	taken bool
 }
@@ -79,8 +80,8 @@ type running struct {
 	Progress *replay.Progress `json:"progress,omitempty"`
 }
 
-func (a *app) status(ctx context.Context, st *staging.Store, sp *store.Spill) (*status, error) {
-	s := &status{Store: st.Location(), Broker: sp.Address, Group: sp.Group, Topics: []string{}, Running: []running{}, Stuck: []replay.Stuck{}}
+func (a *app) status(ctx context.Context, st *staging.Store, sp *store.Spill) (*spillStatus, error) {
+	s := &spillStatus{Store: st.Location(), Broker: sp.Address, Group: sp.Group, Topics: []string{}, Running: []running{}, Stuck: []replay.Stuck{}}
 	var err error
 	if s.Ledger, err = st.Ledger(ctx, sp.Name); err != nil {
 		return nil, err
@@ -112,7 +113,7 @@ func (a *app) status(ctx context.Context, st *staging.Store, sp *store.Spill) (*
 	if s.Conflicts, s.Next, err = a.conflictSteps(ctx, sp); err != nil {
 		return nil, err
 	}
-	s.Next = append([]step{}, a.statusSteps(s, snap, inDoubt)...)
+	s.Next = append([]status.Step{}, a.statusSteps(s, snap, inDoubt)...)
 	return s, nil
 }
 
@@ -122,7 +123,7 @@ func (a *app) statusOfAll(ctx context.Context, st *staging.Store) (func(io.Write
 	if err != nil {
 		return nil, err
 	}
-	all := make([]*status, len(spills))
+	all := make([]*spillStatus, len(spills))
 	for i, sp := range spills {
 		if all[i], err = a.status(ctx, st, sp); err != nil {
 			return nil, err
@@ -180,7 +181,7 @@ func stuckRecords(ctx context.Context, sp *store.Spill, snap *store.Snapshot) ([
 	return stuck, err
 }
 
-func (s *status) write(w io.Writer) {
+func (s *spillStatus) write(w io.Writer) {
 	from := "a plain copy of " + text.List(s.Topics, 4)
 	if s.Group != "" {
 		from = "group " + s.Group + " on " + text.List(s.Topics, 4)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spillway/spillway/drain"
 	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -67,10 +68,10 @@ func (a *app) undo(ctx context.Context, opts drain.UndoOptions, yes bool) error 
 	steps, total := a.undoSteps(result, opts), result.Total()
 	err = a.out.print(struct {
 		drain.UndoResult
-		Undelivered int64  `json:"undelivered"`
-		Twice       int64  `json:"twice"`
-		DryRun      bool   `json:"dry_run"`
-		Next        []step `json:"next"`
+		Undelivered int64         `json:"undelivered"`
+		Twice       int64         `json:"twice"`
+		DryRun      bool          `json:"dry_run"`
+		Next        []status.Step `json:"next"`
 	}{result, total.Undelivered, total.Twice, opts.DryRun, steps}, func(w io.Writer) {
 		if len(result.Partitions) > 0 {
 			writeUndo(w, result)
@@ -114,34 +115,34 @@ func writeUndo(w io.Writer, r drain.UndoResult) {
 	_ = table.Flush() // As with every other line, a reader that has gone away is no error.
 }
 
-func (a *app) undoSteps(r drain.UndoResult, opts drain.UndoOptions) []step {
+func (a *app) undoSteps(r drain.UndoResult, opts drain.UndoOptions) []status.Step {
 	words := append([]string{"undo"}, partitionFlags(opts.Partitions)...)
 	if opts.Force || r.Blocked == drain.BlockedRepeats {
 		words = append(words, "--force")
 	}
-	again, group := a.open.suggest(r.Spill, words...), text.Safe(r.Group)
+	again, group := a.open.suggester(r.Spill).Command(words...), text.Safe(r.Group)
 	switch r.Blocked {
 	case drain.BlockedRunning:
-		return []step{{"Not undone: a drain or a replay of this spill is running, and a paused one counts. See which, and end it:", a.open.suggest(r.Spill, "status")}}
+		return []status.Step{{Why: "Not undone: a drain or a replay of this spill is running, and a paused one counts. See which, and end it:", Command: a.open.suggester(r.Spill).Command("status")}}
 	case drain.BlockedOpenIntent:
-		return []step{{"Not undone: a claim was cut short, and may or may not have been made. Settle it first:", a.open.suggest(r.Spill, "drain")}}
+		return []status.Step{{Why: "Not undone: a claim was cut short, and may or may not have been made. Settle it first:", Command: a.open.suggester(r.Spill).Command("drain")}}
 	case drain.BlockedGone:
-		return []step{{
-			fmt.Sprintf("Not undone: the broker no longer has %s of these records, so the store holds the only copy. Give the other partitions back with --partition, or deliver them:", text.Count(r.Total().Gone)),
-			a.open.suggest(r.Spill, "replay", "--to", "URL"),
+		return []status.Step{{
+			Why:     fmt.Sprintf("Not undone: the broker no longer has %s of these records, so the store holds the only copy. Give the other partitions back with --partition, or deliver them:", text.Count(r.Total().Gone)),
+			Command: a.open.suggester(r.Spill).Command("replay", "--to", "URL"),
 		}}
 	case drain.BlockedLiveMembers:
-		return []step{{fmt.Sprintf("Not undone: group %s has %s. Stop the application, then run:", group, describeMembers(r.Members)), again}}
+		return []status.Step{{Why: fmt.Sprintf("Not undone: group %s has %s. Stop the application, then run:", group, describeMembers(r.Members)), Command: again}}
 	case drain.BlockedGroupMoved:
-		return []step{{fmt.Sprintf("Not undone: the offsets of group %s moved meanwhile. Stop whatever consumes in its name, then run:", group), again}}
+		return []status.Step{{Why: fmt.Sprintf("Not undone: the offsets of group %s moved meanwhile. Stop whatever consumes in its name, then run:", group), Command: again}}
 	case drain.BlockedRepeats:
-		return []step{{"Not undone. If the application can take those repeats, run:", again}}
+		return []status.Step{{Why: "Not undone. If the application can take those repeats, run:", Command: again}}
 	}
 	switch {
 	case len(r.Partitions) == 0:
-		return []step{{Why: "No record is undelivered, so there is nothing to give back."}}
+		return []status.Step{{Why: "No record is undelivered, so there is nothing to give back."}}
 	case opts.DryRun:
-		return []step{{"Nothing was changed. To do it:", again}}
+		return []status.Step{{Why: "Nothing was changed. To do it:", Command: again}}
 	}
-	return []step{{Why: "Start the application: it goes on from these offsets. Keep the spill until it has consumed them, in case they expire first."}}
+	return []status.Step{{Why: "Start the application: it goes on from these offsets. Keep the spill until it has consumed them, in case they expire first."}}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -59,8 +60,8 @@ func (a *app) verify(ctx context.Context, storeOnly bool) error {
 	steps := a.truncationSteps(result, sp.Group)
 	if err := a.out.print(struct {
 		drain.VerifyResult
-		OK   bool   `json:"ok"`
-		Next []step `json:"next,omitempty"`
+		OK   bool          `json:"ok"`
+		Next []status.Step `json:"next,omitempty"`
 	}{result, result.FaultCount == 0, steps}, func(w io.Writer) {
 		writeVerify(w, result, noLog)
 		fmt.Fprintf(w, "\nSpill %s, in %s\n", result.Spill, st.Location())
@@ -134,7 +135,7 @@ func writeVerify(w io.Writer, r drain.VerifyResult, noLog string) {
 }
 
 // truncationSteps says what to do about records that only the store has, and about those that took their offsets.
-func (a *app) truncationSteps(r drain.VerifyResult, group string) []step {
+func (a *app) truncationSteps(r drain.VerifyResult, group string) []status.Step {
 	if len(r.Truncations) == 0 {
 		return nil
 	}
@@ -144,16 +145,16 @@ func (a *app) truncationSteps(r drain.VerifyResult, group string) []step {
 		where = append(where, fmt.Sprintf("%s at offset %d", t.Partition, t.Offset))
 		undelivered, unclaimed = undelivered+t.Undelivered, unclaimed+t.Unclaimed
 	}
-	steps := []step{{Why: fmt.Sprintf("The broker's log was truncated (%s), as by an unclean leader election. The store holds the only copy of what it staged from there on.", text.Safe(text.List(where, 10)))}}
+	steps := []status.Step{{Why: fmt.Sprintf("The broker's log was truncated (%s), as by an unclean leader election. The store holds the only copy of what it staged from there on.", text.Safe(text.List(where, 10)))}}
 	if unclaimed > 0 {
-		steps = append(steps, step{fmt.Sprintf("The application can no longer read %s there, and a purge would lose them. To make them pending:", text.Plural(unclaimed, "unclaimed record")),
-			a.open.suggest(r.Spill, "drain", "--if-truncated", drain.TruncatedClaim)})
+		steps = append(steps, status.Step{Why: fmt.Sprintf("The application can no longer read %s there, and a purge would lose them. To make them pending:", text.Plural(unclaimed, "unclaimed record")),
+			Command: a.open.suggester(r.Spill).Command("drain", "--if-truncated", drain.TruncatedClaim)})
 	}
 	if undelivered > 0 {
-		steps = append(steps, step{fmt.Sprintf("Undo cannot give back %s there. To deliver them:", text.Plural(undelivered, "undelivered record")), a.open.suggest(r.Spill, "replay", "--to", "URL")})
+		steps = append(steps, status.Step{Why: fmt.Sprintf("Undo cannot give back %s there. To deliver them:", text.Plural(undelivered, "undelivered record")), Command: a.open.suggester(r.Spill).Command("replay", "--to", "URL")})
 	}
 	if group != "" {
-		steps = append(steps, step{Why: fmt.Sprintf("What was written at those offsets since is not staged. A consumer goes back to it only if its client and the group's offset have leader epochs. "+
+		steps = append(steps, status.Step{Why: fmt.Sprintf("What was written at those offsets since is not staged. A consumer goes back to it only if its client and the group's offset have leader epochs. "+
 			"Otherwise, where group %s stands past the truncation, move it back there before the application starts.", text.Safe(group))})
 	}
 	return steps
