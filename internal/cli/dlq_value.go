@@ -46,7 +46,7 @@ func (a *app) readingOf(ctx context.Context, value []byte, of *spillway.Record) 
 		if err != nil {
 			r.Error = text.Safe(err.Error())
 		} else {
-			r.Schema, r.JSON = codec.Describe(ctx, record), bytes.TrimPrefix(document, []byte("\uFEFF"))
+			r.Schema, r.JSON = codec.Describe(ctx, record), text.TrimBOM(document)
 		}
 	}
 	return r

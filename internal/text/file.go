@@ -1,7 +1,6 @@
 package text
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -10,16 +9,19 @@ import (
 	"math"
 	"os"
 	"strings"
-	"sync"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-// sniffSize is how much of a file's start decides what kind of file it is.
-const sniffSize = 1024
+// BOM is the byte order mark. Joined files and pasted lines have it in their middle.
+const BOM = "\uFEFF"
 
-var errBinary = errors.New("it is binary data, not text; unpack it if it is compressed, or save it as UTF-8")
+// checkedSize is how much of a stream's start must look like text.
+const checkedSize = 1024
+
+// ErrBinary refuses input that is not text. UTF-16 without a mark is among it, since each ASCII character has a zero byte there.
+var ErrBinary = errors.New("it is binary data, or UTF-16 without a byte order mark; unpack it if it is compressed, or save it as UTF-8")
 
 // ReadFile returns a file's text as [NewReader] reads it. It refuses a folder,
 // a binary file, and a file of more than limit bytes. The path may name a pipe.
@@ -61,63 +63,45 @@ func readFile(path string, limit int64) (string, error) {
 	case raw.N <= 0:
 		return "", tooLarge
 	case strings.Contains(content.String(), "\x00"):
-		return "", errBinary
+		return "", ErrBinary
 	}
 	return content.String(), nil
 }
 
-// NewReader reads text as editors and shells save it: UTF-8, or UTF-16 in
-// either byte order, with or without a byte order mark. It yields UTF-8 with
-// no mark, and LF in the place of CRLF. Other bytes, such as those of Latin-1,
-// pass unchanged, since a guess at their encoding could alter them.
+// NewReader is where bytes become text. It reads UTF-8, and UTF-16 that begins
+// with a byte order mark. It yields UTF-8 with no mark, and LF in the place of
+// CRLF. Other bytes, such as those of Latin-1, pass unchanged, since a guess at
+// their encoding could alter them.
 //
-// The first Read waits for 1 KiB or the end, and fails if that is binary data.
+// The first Read waits for 1 KiB or the end, and returns [ErrBinary] if that is not text.
 func NewReader(r io.Reader) io.Reader {
-	return lazyReader(sync.OnceValues(func() (io.Reader, error) {
-		raw := bufio.NewReader(r)
-		head, err := raw.Peek(sniffSize)
-		rest := io.Reader(raw)
-		if errors.Is(err, io.EOF) {
-			rest = bytes.NewReader(head) // A terminal reports its end only once.
-		} else if err != nil {
-			return nil, err
-		}
-		decoder := unicode.BOMOverride(unmarkedDecoder(head))
-		if start, _, _ := transform.Bytes(decoder, head); isBinary(start) {
-			return nil, errBinary
-		}
-		return transform.NewReader(rest, transform.Chain(decoder, crlf{})), nil
-	}))
+	return transform.NewReader(r, transform.Chain(unicode.BOMOverride(transform.Nop), &refuseBinary{}, crlf{}))
 }
 
-// lazyReader reads from a reader that is made at the first Read.
-type lazyReader func() (io.Reader, error)
-
-func (open lazyReader) Read(p []byte) (int, error) {
-	r, err := open()
-	if err != nil {
-		return 0, err
+// TrimBOM returns s without a leading [BOM]. It is for what must keep its
+// bytes, such as a record's value: unlike [NewReader], it decodes and copies nothing.
+func TrimBOM[T string | []byte](s T) T {
+	if len(s) >= len(BOM) && string(s[:len(BOM)]) == BOM {
+		return s[len(BOM):]
 	}
-	return r.Read(p)
+	return s
 }
 
-// unmarkedDecoder knows UTF-16 by the zero byte that each ASCII character has
-// in it, always on the same side.
-func unmarkedDecoder(head []byte) transform.Transformer {
-	var zeros [2]int
-	for i, c := range head {
-		if c == 0 {
-			zeros[i%2]++
-		}
+// refuseBinary passes its input on unchanged, unless that begins with binary data.
+type refuseBinary struct{ checked bool }
+
+func (t *refuseBinary) Reset() { t.checked = false }
+
+func (t *refuseBinary) Transform(dst, src []byte, atEOF bool) (written, read int, err error) {
+	switch {
+	case t.checked:
+	case len(src) < checkedSize && !atEOF:
+		return 0, 0, transform.ErrShortSrc
+	case isBinary(src[:min(len(src), checkedSize)]):
+		return 0, 0, ErrBinary
 	}
-	order, most, other := unicode.LittleEndian, zeros[1], zeros[0]
-	if other > most {
-		order, most, other = unicode.BigEndian, other, most
-	}
-	if len(head)%2 != 0 || most <= len(head)/8 || other > most/4 {
-		return transform.Nop
-	}
-	return unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder()
+	t.checked = true
+	return transform.Nop.Transform(dst, src, atEOF)
 }
 
 // isBinary looks for a NUL, or for many of the control characters that no terminal uses.

@@ -27,12 +27,11 @@ func inUTF16(s string, order binary.AppendByteOrder) (b []byte) {
 	return b
 }
 
-// savedForms returns s in each encoding, with and without a mark, and with each line ending.
+// savedForms returns s in each encoding that is read, and with each line ending.
 func savedForms(s string) (forms [][]byte) {
 	for _, lines := range []string{s, strings.ReplaceAll(s, "\n", "\r\n")} {
-		for _, marked := range []string{lines, "\ufeff" + lines} {
-			forms = append(forms, []byte(marked), inUTF16(marked, binary.LittleEndian), inUTF16(marked, binary.BigEndian))
-		}
+		marked := BOM + lines
+		forms = append(forms, []byte(lines), []byte(marked), inUTF16(marked, binary.LittleEndian), inUTF16(marked, binary.BigEndian))
 	}
 	return forms
 }
@@ -49,7 +48,7 @@ func save(t *testing.T, content []byte) string {
 func TestEverySavedFormReadsLikeTheCleanOne(t *testing.T) {
 	for _, want := range []string{
 		"", "a", "\n", "a=1\n\nb=é😀\n", "lone\rreturn\r", "\x1b[31mERROR\x1b[0m\n", "# 注文の一覧\ntopic=注文\n",
-		strings.Repeat("x", sniffSize/2-1) + "😀\n", strings.Repeat("a line of é\n", 2000),
+		strings.Repeat("x", checkedSize/2-1) + "😀\n", strings.Repeat("a line of é\n", 2000),
 	} {
 		for i, form := range savedForms(want) {
 			if got, err := ReadFile(save(t, form), int64(len(form))); got != want || err != nil {
@@ -68,6 +67,26 @@ func TestReaderTakesItsInputInAnyPieces(t *testing.T) {
 			t.Fatal(err)
 		}
 	})
+}
+
+func TestUTF16WithoutAMarkIsRefused(t *testing.T) {
+	for _, content := range []string{"a", "# 注文の一覧\ntopic=注文\n", strings.Repeat("a line of é\r\n", 2000)} {
+		for _, order := range []binary.AppendByteOrder{binary.LittleEndian, binary.BigEndian} {
+			got, err := io.ReadAll(NewReader(iotest.OneByteReader(bytes.NewReader(inUTF16(content, order)))))
+			if len(got) > 0 || !errors.Is(err, ErrBinary) {
+				t.Errorf("%.20q in %s: got %.20q, %v", content, order, got, err)
+			}
+		}
+	}
+}
+
+func TestTrimBOMChangesNothingElse(t *testing.T) {
+	for value, want := range map[string]string{"": "", BOM: "", BOM + BOM + "\xe9\r\n": BOM + "\xe9\r\n", "\xff\xfe{\x00": "\xff\xfe{\x00"} {
+		raw, got := []byte(value), []byte(nil)
+		if allocs := testing.AllocsPerRun(10, func() { got = TrimBOM(raw) }); string(got) != want || TrimBOM(value) != want || allocs > 0 {
+			t.Errorf("%q: got %q, with %v allocations", value, got, allocs)
+		}
+	}
 }
 
 func TestReaderLeavesUnknownBytesAlone(t *testing.T) {

@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/spillway/spillway/internal/text"
 )
@@ -55,7 +54,7 @@ func parseBrokers(address string) ([]string, error) {
 		return nil, errors.New("a user or password cannot be part of it")
 	}
 	var brokers []string
-	for _, broker := range strings.FieldsFunc(address, func(r rune) bool { return r == ',' || r == '\ufeff' || unicode.IsSpace(r) }) {
+	for _, broker := range strings.Fields(strings.NewReplacer(",", " ", text.BOM, " ").Replace(address)) {
 		if scheme, rest, ok := strings.Cut(broker, "://"); ok {
 			// PLAINTEXT:// is how a broker's own settings write the same address.
 			if !strings.EqualFold(scheme, "kafka") && !strings.EqualFold(scheme, "plaintext") {

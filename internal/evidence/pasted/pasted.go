@@ -97,7 +97,7 @@ func (p *parser) line(line string) error {
 	if strings.Contains(line, "\x1b") {
 		line = colour.ReplaceAllString(line, "")
 	}
-	line = strings.Trim(line, "> \t\n`\ufeff") // Mail and chat quote with these.
+	line = strings.Trim(line, "> \t\n`"+text.BOM) // Mail and chat quote with these.
 	if isHeader, err := p.header(line); isHeader {
 		return err
 	}

@@ -57,7 +57,7 @@ func CompileDead(source string) (*Program, error) {
 func (p *Program) String() string { return p.source }
 
 func compile(source string, names []name) (*Program, error) {
-	clean := strings.TrimSpace(strings.TrimPrefix(source, byteOrderMark))
+	clean := strings.TrimSpace(text.TrimBOM(source))
 	switch {
 	case clean == "":
 		return nil, errors.New(`the expression is empty: write one such as value.status == "paid"`)

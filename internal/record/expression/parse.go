@@ -16,8 +16,6 @@ const (
 	maxValueBytes = 64 << 20
 	maxItems      = 1_000_000
 	maxDepth      = 200
-
-	byteOrderMark = "\uFEFF"
 )
 
 // parseJSON decodes s. encoding/json would turn bytes that are not UTF-8 and
@@ -37,7 +35,7 @@ func parse(s string, exact bool) (any, error) {
 	case s[0] == 0:
 		return nil, errors.New("not JSON: it starts with a zero byte, as values written with a schema registry do")
 	}
-	p := parser{s: s, exact: exact, at: len(s) - len(strings.TrimPrefix(s, byteOrderMark))}
+	p := parser{s: s, exact: exact, at: len(s) - len(text.TrimBOM(s))}
 	value := p.value(0)
 	if p.skipSpace(); p.at < len(s) {
 		p.unexpected()

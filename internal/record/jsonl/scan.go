@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"unicode"
 
 	"github.com/spillway/spillway/internal/text"
@@ -12,6 +13,10 @@ import (
 
 // largestObject holds Kafka's largest record in base64.
 const largestObject = 160 << 20
+
+// betweenObjects is what may stand between objects beside white space: an array's
+// punctuation, and the invisible characters that joining and pasting files leave.
+const betweenObjects = "[],\u200B\x1a" + text.BOM
 
 // Scanner splits text into JSON objects. Beside one to a line, it takes what
 // editors and jq make of that: any of [text.NewReader]'s encodings, blank
@@ -45,7 +50,7 @@ func (s *Scanner) Next() ([]byte, error) {
 			for next, _ := s.r.Peek(1); len(next) > 0 && next[0] != '\n' && next[0] != '{'; next, _ = s.r.Peek(1) {
 				_, _ = s.r.Discard(1) // It has been peeked.
 			}
-		case !unicode.IsSpace(c) && c != '[' && c != ']' && c != ',' && c != '\uFEFF' && c != '\u200B' && c != '\x1a':
+		case !unicode.IsSpace(c) && !strings.ContainsRune(betweenObjects, c):
 			return nil, fmt.Errorf("it has %q where a JSON object should begin with {. The form is JSON Lines, and not CSV", c)
 		}
 	}

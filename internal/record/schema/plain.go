@@ -7,12 +7,13 @@ import (
 	"unicode/utf8"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/text"
 )
 
 // CheckPlain is for a value without a schema, where a target expects JSON. It
 // reports whether the value is JSON or empty, and rejects one that is binary.
 func CheckPlain(value []byte) (isJSON bool, err error) {
-	if len(value) == 0 || json.Valid(bytes.TrimPrefix(value, []byte("\uFEFF"))) {
+	if len(value) == 0 || json.Valid(text.TrimBOM(value)) {
 		return true, nil
 	}
 	if utf8.Valid(value) && !bytes.ContainsFunc(value, func(r rune) bool { return r < ' ' && r != '\t' && r != '\n' && r != '\r' }) {

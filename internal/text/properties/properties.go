@@ -9,6 +9,8 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding/charmap"
+
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -36,7 +38,7 @@ func ReadFile(path string) (map[string]string, error) {
 // UTF-8, or Latin-1 where it is not valid UTF-8.
 func Parse(content string) (map[string]string, error) {
 	if !utf8.ValidString(content) {
-		content = fromLatin1(content)
+		content, _ = charmap.ISO8859_1.NewDecoder().String(content) // Every byte is a character of Latin-1.
 	}
 	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(content), "\n")
 	settings := map[string]string{}
@@ -104,12 +106,4 @@ func unescape(s string) (string, bool) {
 		units = utf16.AppendRune(units, c)
 	}
 	return string(utf16.Decode(units)), true
-}
-
-func fromLatin1(s string) string {
-	chars := make([]rune, len(s))
-	for i := range len(s) {
-		chars[i] = rune(s[i])
-	}
-	return string(chars)
 }

@@ -1,7 +1,6 @@
 package exectarget
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -98,7 +97,7 @@ func (t *Target) outcome(line []byte, d *target.Delivery) (outcome error, unders
 		RetryAfter float64 `json:"retry_after"`
 	}
 	id := strings.ToValidUTF8(d.ID().String(), "\uFFFD")
-	err := json.Unmarshal(bytes.TrimPrefix(line, []byte("\uFEFF")), &answer)
+	err := json.Unmarshal(text.TrimBOM(line), &answer)
 	why := "which is no answer for record " + text.Safe(id) + ". " + protocol
 	if err == nil && answer.ID == id {
 		switch class := spillway.Class(strings.ToLower(answer.Status)); class {

@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/replay/target/internal/shape"
 )
@@ -92,7 +93,7 @@ func (t *Target) item(ctx context.Context, d *target.Delivery) ([]byte, error) {
 		return nil, err
 	}
 	var compact bytes.Buffer
-	if err := json.Compact(&compact, bytes.TrimPrefix(body, []byte("\uFEFF"))); err != nil {
+	if err := json.Compact(&compact, text.TrimBOM(body)); err != nil {
 		return nil, spillway.Rejected.Wrap(fmt.Errorf("--body: a batch holds JSON, and the result is not: %w", err))
 	}
 	return compact.Bytes(), nil

@@ -15,6 +15,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/record/expression"
+	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/replay/target/internal/shape"
 )
@@ -141,7 +142,7 @@ var jsonType, binaryType = []string{"application/json"}, []string{"application/o
 // contentType judges an object or an array by its two ends: whether the inside
 // is sound is for the target to say.
 func contentType(body []byte) []string {
-	b := bytes.Trim(bytes.TrimPrefix(body, []byte("\uFEFF")), " \t\r\n")
+	b := bytes.Trim(text.TrimBOM(body), " \t\r\n")
 	if len(b) == 0 {
 		return binaryType
 	}

@@ -51,7 +51,7 @@ func (x syntax) parse(source string) (statements []*statement, err error) {
 		return nil, fmt.Errorf("it is longer than the limit of %s: put the work in a function of the database", text.Bytes(maxSQLBytes))
 	}
 	s, written := &statement{}, []byte(nil)
-	for rest := strings.TrimPrefix(source, "\uFEFF") + "\n;"; rest != ""; {
+	for rest := text.TrimBOM(source) + "\n;"; rest != ""; {
 		piece, isComment, err := x.next(rest)
 		switch {
 		case err != nil:

@@ -14,6 +14,8 @@ import (
 	"strings"
 
 	"github.com/pavlo-v-chernykh/keystore-go/v4"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/charmap"
 	"software.sslmate.com/src/go-pkcs12"
 
 	"github.com/spillway/spillway/internal/text"
@@ -139,10 +141,8 @@ func readJKS(content []byte, password secret, keyPassword *secret) (m material, 
 }
 
 // latin1 returns a byte for each character, which the JKS reader widens to Java's UTF-16.
-func latin1(s string) (b []byte) {
-	for _, r := range s {
-		b = append(b, byte(r))
-	}
+func latin1(s string) []byte {
+	b, _ := encoding.ReplaceUnsupported(charmap.ISO8859_1.NewEncoder()).Bytes([]byte(s)) // A replaced character makes it a wrong password.
 	return b
 }
 
