@@ -154,13 +154,13 @@ func (a *app) reportChange(ctx context.Context, d desk, did deed, result dlq.Res
 	if n := ledger.States[spillway.Pending]; n > 0 && len(snap.Live(store.Replayer)) > 0 {
 		steps = append(steps, status.Step{Why: "A replay is running. To follow it:", Command: a.open.suggester(ledger.Spill).Command("status", "--watch")})
 	} else if n > 0 {
-		steps = append(steps, a.pendingStep(ledger))
+		steps = append(steps, status.PendingStep(a.open.suggester(ledger.Spill), ledger))
 	}
 	out := struct {
 		staging.Ledger
 		Change dlq.Result    `json:"change"`
 		Next   []status.Step `json:"next"`
-	}{ledger, result, a.restSteps(ledger, steps)}
+	}{ledger, result, append(steps, status.RestSteps(a.open.suggester(ledger.Spill), ledger)...)}
 	if result.DryRun {
 		out.Next = append(leftOut(result), status.Step{Why: "Nothing was changed, because of --dry-run."})
 		if result.Letters > 0 {

@@ -79,7 +79,7 @@ func (a *app) drainSteps(r drain.Result, flags *drainFlags, stopped bool) []stat
 	case r.Blocked == drain.BlockedTruncated:
 		steps := []status.Step{{Why: "This spill can take no more, since the broker's log is another now. For the rest of the backlog, run the drain with a new --spill."}}
 		if r.States[spillway.Pending] > 0 {
-			steps = append(steps, a.pendingStep(r.Ledger))
+			steps = append(steps, status.PendingStep(a.open.suggester(r.Spill), r.Ledger))
 		}
 		return steps
 	case r.Blocked == drain.BlockedExpired:
@@ -106,9 +106,9 @@ func (a *app) drainSteps(r drain.Result, flags *drainFlags, stopped bool) []stat
 	if r.States[spillway.Pending] == 0 {
 		return append(steps, status.Step{Why: "Nothing is pending."})
 	}
-	next := a.pendingStep(r.Ledger)
+	next := status.PendingStep(a.open.suggester(r.Spill), r.Ledger)
 	if r.Group != "" || r.Claimed > 0 {
-		next.Why = orderWarning + " " + next.Why
+		next.Why = status.OrderWarning + " " + next.Why
 	}
 	return append(steps, next)
 }

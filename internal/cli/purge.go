@@ -135,12 +135,12 @@ func (a *app) purgeSteps(r drain.PurgeResult) []status.Step {
 	case drain.BlockedUnsettled:
 		steps := []status.Step{{Why: "Not purged: some records are pending, held, dead or degraded, and their work is still to be done. Settle them, or give them back to the group with undo."}}
 		if r.States[spillway.Pending] > 0 {
-			steps = append(steps, a.pendingStep(r.Ledger))
+			steps = append(steps, status.PendingStep(a.open.suggester(r.Spill), r.Ledger))
 		}
 		if n := r.States[spillway.Degraded]; n > 0 {
 			steps = append(steps, status.Step{Why: "To deliver the " + text.Plural(n, "degraded record") + ":", Command: a.open.suggester(r.Spill).Command("replay", "--include", "degraded", "--to", "URL")})
 		}
-		return append(steps, a.deadSteps(r.Ledger)...)
+		return append(steps, status.DeadSteps(a.open.suggester(r.Spill), r.Ledger)...)
 	}
 	if r.Spill == "" {
 		return []status.Step{}

@@ -71,7 +71,7 @@ func (a *app) replay(ctx context.Context, st *staging.Store, sp *store.Spill, to
 		return err
 	}
 	took := time.Since(began)
-	conflicts, steps, errConflicts := a.conflictSteps(context.WithoutCancel(ctx), sp)
+	conflicts, steps, errConflicts := status.ConflictSteps(context.WithoutCancel(ctx), sp)
 	steps = append(steps, a.replaySteps(result, flags, err)...)
 	out := struct {
 		replay.Result
@@ -152,23 +152,11 @@ func (a *app) replaySteps(r replay.Result, flags *replayFlags, err error) (steps
 			text.Plural(flags.MaxDead, "dead letter"), rest)})
 	default:
 		if r.States[spillway.Pending] > 0 {
-			steps = append(steps, a.pendingStep(r.Ledger))
+			steps = append(steps, status.PendingStep(a.open.suggester(r.Spill), r.Ledger))
 		}
 	}
 	if r.Unpublished != "" {
 		steps = append(steps, status.Step{Why: "Some dead letters are in the store but not in --dlq-topic: " + r.Unpublished + ". To publish them, run " + again + " again."})
 	}
-	return a.restSteps(r.Ledger, steps)
-}
-
-// conflictSteps reports the duplicates whose payloads differ from the record that was delivered.
-func (a *app) conflictSteps(ctx context.Context, sp *store.Spill) (int64, []status.Step, error) {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
-	total, first, err := sp.Conflicts(ctx, 1)
-	if err != nil || len(first) == 0 {
-		return 0, nil, err
-	}
-	return total, []status.Step{{Why: fmt.Sprintf("Check --unique-key: %s had another value than the record that was delivered in its place, such as %s against %s. If those are later events of one order, they have not been delivered.",
-		text.Plural(total, "duplicate"), text.Safe(first[0].Duplicate.String()), text.Safe(first[0].Taker.String()))}}, nil
+	return append(steps, status.RestSteps(a.open.suggester(r.Spill), r.Ledger)...)
 }

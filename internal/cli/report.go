@@ -49,7 +49,7 @@ func (a *app) writeReport(ctx context.Context, out string, force bool) error {
 	if err != nil {
 		return err
 	}
-	r, err := report.Read(ctx, sp, meaning)
+	r, err := report.Read(ctx, sp)
 	if err != nil {
 		return err
 	}

@@ -17,7 +17,6 @@ import (
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/source"
-	"github.com/spillway/spillway/staging"
 )
 
 func newServe(a *app) *cobra.Command {
@@ -53,16 +52,13 @@ func (a *app) serve(ctx context.Context, o *serveFlags) error {
 	if config.Decoder, err = a.open.decoder(); err != nil {
 		return err
 	}
-	config.Meanings, config.Calculator = meaning, calculator{}
+	config.SuggestedFlags, config.Calculator = a.open.suggester("").Flags, calculator{}
 	// Requests come side by side, so each open works on a copy, and a itself no longer changes.
 	opener := a.open.fork(a.out)
 	defer opener.close()
 	config.OpenStore = opener.openStore
 	config.OpenSource = func(ctx context.Context, sp *store.Spill) (source.Source, error) {
 		return a.open.fork(a.out).openSourceOf(ctx, sp)
-	}
-	config.Status = func(ctx context.Context, st *staging.Store, sp *store.Spill) (any, error) {
-		return a.status(ctx, st, sp)
 	}
 	server := console.New(config)
 	defer server.Close()

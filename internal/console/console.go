@@ -10,7 +10,6 @@ import (
 	"path"
 	"sync"
 
-	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/lag"
@@ -24,11 +23,9 @@ type Config struct {
 	OpenStore func(context.Context) (*staging.Store, error)
 	// OpenSource connects to a spill's broker. The console closes the source.
 	OpenSource func(context.Context, *store.Spill) (source.Source, error)
-	// Status returns what the status command prints.
-	Status func(context.Context, *staging.Store, *store.Spill) (any, error)
-	// Meanings says what each state is, to a newcomer.
-	Meanings   map[spillway.State]string
-	Calculator Calculator
+	// SuggestedFlags end each suggested command, as [status.Suggester.Flags] do.
+	SuggestedFlags []string
+	Calculator     Calculator
 	// Decoder, unless it is nil, decodes values that are not plain JSON.
 	Decoder dlq.Decoder
 

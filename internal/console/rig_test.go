@@ -49,9 +49,6 @@ func newRig(t *testing.T, c Config) *rig {
 	c.OpenSource = func(context.Context, *store.Spill) (source.Source, error) {
 		return nil, errors.New("no broker answers")
 	}
-	c.Status = func(ctx context.Context, st *staging.Store, sp *store.Spill) (any, error) {
-		return st.Ledger(ctx, sp.Name)
-	}
 	r.Server = New(c)
 	t.Cleanup(func() { r.Close() })
 	return r

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway/internal/report"
+	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/staging"
 )
@@ -33,17 +34,13 @@ func (s *Server) spills(ctx context.Context, c call) (any, error) {
 }
 
 func (s *Server) spill(ctx context.Context, c call) (any, error) {
-	status, err := s.config.Status(ctx, c.store, c.spill)
+	current, err := status.Read(ctx, c.spill, status.Suggester{Spill: c.spill.Name, Flags: s.config.SuggestedFlags})
 	if err != nil {
 		return nil, err
 	}
-	snap, err := c.spill.Snapshot(ctx)
-	if err != nil {
-		return nil, err
-	}
-	set := snap.Settings
+	set := current.Snapshot.Settings
 	return map[string]any{
-		"uuid": c.spill.UUID, "now": snap.Now.UTC(), "read_only": s.config.ReadOnly, "status": status, "meanings": s.config.Meanings,
+		"uuid": c.spill.UUID, "now": current.Snapshot.Now.UTC(), "read_only": s.config.ReadOnly, "status": current, "meanings": status.Meanings,
 		"tuning": tuning{Rate: &set.Rate, Workers: &set.Workers, SlowCall: new(set.SlowCall.Seconds())},
 	}, nil
 }
@@ -87,7 +84,7 @@ func (s *Server) events(ctx context.Context, c call) (any, error) {
 }
 
 func (s *Server) report(ctx context.Context, c call) (any, error) {
-	r, err := report.Read(ctx, c.spill, s.config.Meanings)
+	r, err := report.Read(ctx, c.spill)
 	if err != nil {
 		return nil, err
 	}

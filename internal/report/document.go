@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -33,30 +33,24 @@ func (r *Report) sections() []section {
 func moment(t time.Time) string { return t.UTC().Format(time.DateTime) }
 
 func (r *Report) summary() section {
-	var topics []string
-	for _, p := range r.snap.Partitions {
-		topics = append(topics, p.Topic)
-	}
 	from := "without a group"
 	if r.spill.Group != "" {
 		from = "for group " + r.spill.Group
 	}
-	l := r.ledger
+	l := r.status.Ledger
 	s := section{Title: "Summary", Paragraphs: []string{
 		text.Safe(fmt.Sprintf("Spillway staged %s%s %s, and delivered %s. In all, %s died at least once.", text.Plural(l.Staged, "record"),
-			clause(" of ", text.List(slices.Compact(topics), 8)), from, text.Count(l.States[spillway.Delivered]), text.Plural(r.everDead, "record"))),
+			clause(" of ", text.List(r.status.Topics, 8)), from, text.Count(l.States[spillway.Delivered]), text.Plural(r.everDead, "record"))),
 	}}
 	var open []string
-	for _, state := range []spillway.State{spillway.Unclaimed, spillway.Pending, spillway.Dead, spillway.Held, spillway.Degraded} {
-		if n := l.States[state]; n > 0 {
-			open = append(open, text.Count(n)+" "+string(state))
-		}
+	for _, state := range status.Unsettled(l) {
+		open = append(open, text.Count(l.States[state])+" "+string(state))
 	}
 	outcome := "Every staged record is settled."
 	if len(open) > 0 {
 		outcome = "It is not over: there are " + text.List(open, 0) + "."
 	}
-	if len(r.snap.Live(store.Drainer))+len(r.snap.Live(store.Replayer)) > 0 {
+	if len(r.status.Running) > 0 {
 		outcome += " A drain or a replay is still running."
 	}
 	var lost int64
@@ -72,10 +66,10 @@ func (r *Report) summary() section {
 		span = fmt.Sprintf("The first event was at %s, and the last %s later. ", moment(first), text.Duration(last.Sub(first)))
 	}
 	s.Paragraphs = append(s.Paragraphs, outcome)
-	if r.stop != nil {
-		s.Paragraphs = append(s.Paragraphs, r.stop.String())
+	if r.status.LastReplay != nil {
+		s.Paragraphs = append(s.Paragraphs, r.status.LastReplay.String())
 	}
-	s.Paragraphs = append(s.Paragraphs, span+"This report was made at "+moment(r.snap.Now)+". All times are UTC.")
+	s.Paragraphs = append(s.Paragraphs, span+"This report was made at "+moment(r.status.Snapshot.Now)+". All times are UTC.")
 	return s
 }
 
@@ -103,12 +97,12 @@ func (r *Report) timeline() section {
 func (r *Report) ledgerSection() section {
 	s := section{Title: "Ledger", Columns: []column{{"State", "time"}, {"Records", "number"}, {"Meaning", ""}}}
 	for _, state := range spillway.States() {
-		if n := r.ledger.States[state]; n > 0 {
-			s.Rows = append(s.Rows, []string{string(state), text.Count(n), r.meanings[state]})
+		if n := r.status.States[state]; n > 0 {
+			s.Rows = append(s.Rows, []string{string(state), text.Count(n), status.Meanings[state]})
 		}
 	}
-	s.Rows = append(s.Rows, []string{"staged", text.Count(r.ledger.Staged), "all of the above"})
-	for _, lost := range r.ledger.Lost {
+	s.Rows = append(s.Rows, []string{"staged", text.Count(r.status.Staged), "all of the above"})
+	for _, lost := range r.status.Lost {
 		s.Paragraphs = append(s.Paragraphs, fmt.Sprintf("Lost: %s offsets %d to %d expired before they could be staged.", text.Safe(lost.String()), lost.From, lost.To-1))
 	}
 	return s
@@ -135,8 +129,8 @@ func (r *Report) causeSection() section {
 
 func (r *Report) whoSection() section {
 	s := section{Title: "Who did what", Columns: []column{{"Who", ""}, {"Action", "time"}, {"Times", "number"}, {"First", "time"}, {"Last", "time"}}}
-	for _, d := range slices.SortedStableFunc(slices.Values(r.deeds), func(a, b *deed) int { return strings.Compare(a.who, b.who) }) {
-		if !slices.Contains([]string{"replay_end", "breaker_open", "breaker_closed"}, d.action) { // Nobody does these.
+	for _, d := range slices.SortedStableFunc(slices.Values(r.actions), func(a, b *actionCount) int { return strings.Compare(a.who, b.who) }) {
+		if !slices.Contains([]string{"replay_end", "breaker_open", "breaker_closed"}, d.action) { // No person causes these.
 			s.Rows = append(s.Rows, []string{d.who, text.Safe(d.action), text.Count(d.times), moment(d.first), moment(d.last)})
 		}
 	}

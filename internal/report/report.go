@@ -1,4 +1,4 @@
-// Package report tells a spill's story from what its store holds: as one file
+// Package report describes a spill's history from what its store holds: as one file
 // for a post-mortem, and in the pieces that the console shows.
 package report
 
@@ -7,10 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database"
+	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/store"
-	"github.com/spillway/spillway/staging"
 )
 
 const (
@@ -21,25 +20,22 @@ const (
 
 // Report is a spill's incident so far. It holds no record's key or value.
 type Report struct {
-	spill    *store.Spill
-	snap     *store.Snapshot
-	ledger   staging.Ledger
-	meanings map[spillway.State]string
-	points   []Point
-	stop     *Stop
+	spill  *store.Spill
+	status *status.Status
+	points []Point
 
 	events []store.Event
 	// omitted counts the events between the two ends.
 	omitted int64
-	deeds   []*deed
+	actions []*actionCount
 
 	causes     []*cause
 	moreCauses bool
 	everDead   int64
 }
 
-// deed is how often one person did one thing.
-type deed struct {
+// actionCount is how often one person did one thing.
+type actionCount struct {
 	who, action string
 	times       int64
 	first, last time.Time
@@ -52,16 +48,10 @@ type cause struct {
 	first, last            int64
 }
 
-// Read gathers a report. meanings says what each state is, to a newcomer.
-func Read(ctx context.Context, sp *store.Spill, meanings map[spillway.State]string) (r *Report, err error) {
-	r = &Report{spill: sp, meanings: meanings}
-	if r.snap, err = sp.Snapshot(ctx); err != nil {
-		return nil, err
-	}
-	if r.ledger, err = store.Wrap[staging.Store](sp.Store()).Ledger(ctx, sp.Name); err != nil {
-		return nil, err
-	}
-	if r.stop, err = LastStop(ctx, sp, r.snap); err != nil {
+// Read gathers a report.
+func Read(ctx context.Context, sp *store.Spill) (r *Report, err error) {
+	r = &Report{spill: sp}
+	if r.status, err = status.Read(ctx, sp, status.Suggester{}); err != nil { // A report suggests no commands.
 		return nil, err
 	}
 	samples, err := sp.Samples(ctx, time.Time{})
@@ -76,7 +66,7 @@ func Read(ctx context.Context, sp *store.Spill, meanings map[spillway.State]stri
 }
 
 func (r *Report) readEvents(ctx context.Context) error {
-	deeds := map[[2]string]*deed{}
+	actions := map[[2]string]*actionCount{}
 	for after := int64(0); ; {
 		page, err := r.spill.Events(ctx, after, 500)
 		if err != nil || len(page) == 0 {
@@ -84,12 +74,12 @@ func (r *Report) readEvents(ctx context.Context) error {
 		}
 		for _, e := range page {
 			key := [2]string{Who(e), e.Action}
-			if deeds[key] == nil {
-				deeds[key] = &deed{who: key[0], action: e.Action, first: e.At}
-				r.deeds = append(r.deeds, deeds[key])
+			if actions[key] == nil {
+				actions[key] = &actionCount{who: key[0], action: e.Action, first: e.At}
+				r.actions = append(r.actions, actions[key])
 			}
-			deeds[key].times++
-			deeds[key].last = e.At
+			actions[key].times++
+			actions[key].last = e.At
 		}
 		after, r.events = page[len(page)-1].ID, append(r.events, page...)
 		if over := len(r.events) - 2*keptEvents; over > 0 {
@@ -110,7 +100,8 @@ func (r *Report) readCauses(ctx context.Context) error {
 		return c.Query("SELECT cause, count(*), count(CASE WHEN state = ? THEN 1 END), count(CASE WHEN state = ? THEN 1 END), min(first_at), max(last_at)"+
 			from+" GROUP BY cause ORDER BY 2 DESC, 1 LIMIT ?", []any{string(store.LetterDead), string(store.LetterDiscarded), r.spill.ID, keptCauses + 1},
 			[]any{&row.text, &row.count, &row.dead, &row.discarded, &row.first, &row.last}, func() bool {
-				if r.moreCauses = len(r.causes) == keptCauses; !r.moreCauses {
+				r.moreCauses = len(r.causes) == keptCauses
+				if !r.moreCauses {
 					r.causes = append(r.causes, new(row))
 				}
 				return true

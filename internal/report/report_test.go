@@ -68,7 +68,7 @@ func TestEachFormatEscapesWhatItIsGiven(t *testing.T) {
 	_, err = desk.Discard(t.Context(), dlq.Selection{IDs: ids[1:2]}, markup)
 	must(t, err)
 
-	r, err := Read(t.Context(), sp, nil)
+	r, err := Read(t.Context(), sp)
 	must(t, err)
 	r.points = History(samples(0, 1000, 2, 500, 4, 0))
 	html, markdown := render(t, r)
@@ -92,7 +92,7 @@ func TestALongAuditTrailKeepsBothEnds(t *testing.T) {
 		}
 		return err
 	}))
-	r, err := Read(t.Context(), sp, nil)
+	r, err := Read(t.Context(), sp)
 	must(t, err)
 	_, markdown := render(t, r)
 	want(t, markdown, true, "Claimed 0 records", "Claimed 1,999 ", "Left out here: 7 events", "Claimed 2,007 ", "Claimed 4,006 ", "| claim | 4,007 |", "no history to draw")

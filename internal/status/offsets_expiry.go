@@ -1,11 +1,10 @@
-package cli
+package status
 
 import (
 	"fmt"
 	"time"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/source"
 )
@@ -41,7 +40,7 @@ func offsetsExpiryOf(snap *store.Snapshot) (e offsetsExpiry) {
 }
 
 // expirySteps warns of the expiry of the group's offsets, while records wait that may keep the application stopped.
-func (a *app) expirySteps(s *spillStatus) []status.Step {
+func (s *Status) expirySteps(suggest Suggester) []Step {
 	if s.OffsetsExpire.IsZero() && !s.unknown || s.States[spillway.Pending]+s.States[spillway.Held]+s.States[spillway.Dead] == 0 {
 		return nil
 	}
@@ -55,8 +54,5 @@ func (a *app) expirySteps(s *spillStatus) []status.Step {
 	default:
 		when = fmt.Sprintf("If the group stays empty, its offsets expire by %s at the latest, and possibly much sooner: Kafka may count from when the last member left, and does not say when that was.", at)
 	}
-	return []status.Step{{
-		Why:     when + " Without them the application skips or repeats records. Just before you start it, drain again, which restores expired offsets and claims what has arrived:",
-		Command: a.open.suggester(s.Spill).Command("drain"),
-	}}
+	return []Step{suggest.Step(when+" Without them the application skips or repeats records. Just before you start it, drain again, which restores expired offsets and claims what has arrived:", "drain")}
 }

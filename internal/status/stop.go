@@ -1,9 +1,10 @@
-package report
+package status
 
 import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,7 +14,7 @@ import (
 	"github.com/spillway/spillway/replay"
 )
 
-// endWithin is how long a replay that has left may take to record its end.
+// endWithin is how long a replay that has released its leases may take to record its end.
 const endWithin = 20 * time.Second
 
 // Stop is why the last replay left records pending.
@@ -26,8 +27,8 @@ type Stop struct {
 	Next string `json:"next"`
 }
 
-// LastStop returns nil while a replay runs, where nothing is pending, and where the last replay finished its work.
-func LastStop(ctx context.Context, sp *store.Spill, snap *store.Snapshot) (*Stop, error) {
+// lastStop returns nil while a replay runs, where nothing is pending, and where the last replay finished its work.
+func lastStop(ctx context.Context, sp *store.Spill, snap *store.Snapshot) (*Stop, error) {
 	if len(snap.Live(store.Replayer)) > 0 || snap.Count(spillway.Pending) == 0 {
 		return nil, nil
 	}
@@ -38,11 +39,11 @@ func LastStop(ctx context.Context, sp *store.Spill, snap *store.Snapshot) (*Stop
 	if e.Action == "replay" {
 		return killed(ctx, sp, snap, e)
 	}
-	var d detail
+	var d ReplayEnd
 	if json.Unmarshal(e.Detail, &d) != nil {
-		d = detail{Ended: "unknown"}
+		d = ReplayEnd{Ended: "unknown"}
 	}
-	reason, what, next := d.ending()
+	reason, what, next := d.Explain()
 	if reason == "" {
 		return nil, nil
 	}
@@ -58,9 +59,7 @@ func killed(ctx context.Context, sp *store.Spill, snap *store.Snapshot, began *s
 	seen, expired := began.At, false
 	if last != nil && !last.Started.Before(began.At) {
 		seen = last.Seen.UTC()
-		for _, w := range snap.Workers {
-			expired = expired || w.ID == last.ID
-		}
+		expired = slices.ContainsFunc(snap.Workers, func(w store.WorkerInfo) bool { return w.ID == last.ID })
 	}
 	if !expired && snap.Now.Sub(seen) < endWithin {
 		return nil, nil
@@ -71,14 +70,24 @@ func killed(ctx context.Context, sp *store.Spill, snap *store.Snapshot, began *s
 	}, nil
 }
 
-// ending says how a replay ended, as the rest of a sentence about it, and what to do. All are empty if it finished its work.
-func (d detail) ending() (reason, what, next string) {
-	lastError := clause(" The last error was: ", sentence(d.LastError))
-	switch reason = cmp.Or(d.Ended, d.Stopped); reason {
+// ReplayEnd is the part of a replay_end event's detail that says why the replay ended.
+type ReplayEnd struct {
+	Ended, Stopped, Error string
+	LastError             string `json:"last_error"`
+	LastErrorUnsent       bool   `json:"last_error_unsent"`
+	MissingField          string `json:"missing_field"`
+	States                map[spillway.State]int64
+}
+
+// Explain says how a replay ended, as the rest of a sentence about it, and what to do. All are empty if it finished its work.
+func (d ReplayEnd) Explain() (reason, what, next string) {
+	lastError := sentence(" The last error was: ", d.LastError)
+	reason = cmp.Or(d.Ended, d.Stopped)
+	switch reason {
 	case "done":
 		return "", "", ""
 	case "error":
-		return reason, "stopped on an error: " + sentence(strings.TrimPrefix(d.Error, "replay stopped ")), "Fix that, then run it again."
+		return reason, "stopped on an error: " + sentence("", strings.TrimPrefix(d.Error, "replay stopped ")), "Fix that, then run it again."
 	case "interrupted":
 		return reason, "was interrupted, with its progress saved.", "To go on, run it again."
 	case replay.StoppedLimit:
@@ -104,14 +113,15 @@ func (d detail) ending() (reason, what, next string) {
 	return "unknown", "left records pending, for a reason that is not on record." + lastError, "Look at what it printed, then run it again."
 }
 
-func sentence(s string) string {
+// sentence returns s after lead and with one full stop, or nothing if s is empty.
+func sentence(lead, s string) string {
 	if s == "" {
 		return ""
 	}
-	return strings.TrimSuffix(s, ".") + "."
+	return lead + strings.TrimSuffix(s, ".") + "."
 }
 
 // String returns the reason, its time and the next step as one paragraph.
 func (s *Stop) String() string {
-	return s.Why + clause(" ", s.Next) + " (" + moment(s.At) + " UTC)"
+	return s.Why + strings.TrimSuffix(" "+s.Next, " ") + " (" + s.At.UTC().Format(time.DateTime) + " UTC)"
 }

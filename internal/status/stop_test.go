@@ -1,20 +1,22 @@
-package report
+package status
 
 import (
 	"encoding/json"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/test/storetest"
 	"github.com/spillway/spillway/staging"
 )
 
-func lastStop(t *testing.T, sp *store.Spill) Stop {
+func stopOf(t *testing.T, sp *store.Spill) Stop {
 	t.Helper()
 	snap, err := sp.Snapshot(t.Context())
-	must(t, err)
-	stop, err := LastStop(t.Context(), sp, snap)
-	must(t, err)
+	require.NoError(t, err)
+	stop, err := lastStop(t.Context(), sp, snap)
+	require.NoError(t, err)
 	if stop == nil {
 		return Stop{}
 	}
@@ -22,7 +24,7 @@ func lastStop(t *testing.T, sp *store.Spill) Stop {
 }
 
 func TestLastStopOfAReplayThatRecordedItsEnd(t *testing.T) {
-	sp := newSpill(t, "shop")
+	sp := storetest.Pending(t, storetest.SQLite(t).Open(t), "shop", storetest.Orders(0, 0, 10)...)
 	for _, c := range []struct{ detail, reason, why string }{
 		{`{"ended":"done","states":{"pending":4}}`, "", ""},
 		{`{"ended":"interrupted"}`, "interrupted", "progress saved"},
@@ -34,12 +36,12 @@ func TestLastStopOfAReplayThatRecordedItsEnd(t *testing.T) {
 		{`{"states":{"pending":0}}`, "", ""},
 	} {
 		_, err := sp.Audit(t.Context(), "replay_end", json.RawMessage(c.detail))
-		must(t, err)
-		stop := lastStop(t, sp)
+		require.NoError(t, err)
+		stop := stopOf(t, sp)
 		if stop.Reason != c.reason {
 			t.Errorf("%s: got %+v, want reason %q", c.detail, stop, c.reason)
 		}
-		want(t, stop.Why, true, c.why)
+		require.Contains(t, stop.Why, c.why)
 	}
 }
 
@@ -48,13 +50,13 @@ func TestLastStopOfAReplayThatWasKilled(t *testing.T) {
 		sp := storetest.Pending(t, s, "shop", storetest.Orders(0, 0, 10)...)
 		is := func(when, reason string) {
 			t.Helper()
-			if got := lastStop(t, sp).Reason; got != reason {
+			if got := stopOf(t, sp).Reason; got != reason {
 				t.Fatalf("%s: got reason %q, want %q", when, got, reason)
 			}
 		}
 		is("before any replay", "")
 		_, err := sp.Audit(t.Context(), "replay", nil)
-		must(t, err)
+		require.NoError(t, err)
 		is("as it starts", "")
 		w := storetest.Replayer(t, sp)
 		is("while it runs", "")

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay"
@@ -15,19 +16,15 @@ import (
 
 // detail holds the fields of all the events that Describe has words for.
 type detail struct {
-	Group, Reason, Cause, Where, Key, Why, Stopped, From string
-	Ended, Error                                         string
-	LastError                                            string `json:"last_error"`
-	LastErrorUnsent                                      bool   `json:"last_error_unsent"`
-	MissingField                                         string `json:"missing_field"`
-	Topics, IDs                                          []string
-	Failed                                               bool
-	Claimed, Released, Letters, Freed                    int64
-	Delivered, Died, Workers, Corrected                  int64
-	Rate                                                 float64
-	States                                               map[spillway.State]int64
-	SlowCall                                             float64 `json:"slow_call_seconds"`
-	OpenSeconds                                          float64 `json:"open_seconds"`
+	status.ReplayEnd
+	Group, Reason, Cause, Where, Key, Why, From string
+	Topics, IDs                                 []string
+	Failed                                      bool
+	Claimed, Released, Letters, Freed           int64
+	Delivered, Died, Workers, Corrected         int64
+	Rate                                        float64
+	SlowCall                                    float64 `json:"slow_call_seconds"`
+	OpenSeconds                                 float64 `json:"open_seconds"`
 }
 
 var sentences = map[string]func(detail) string{
@@ -56,7 +53,7 @@ var sentences = map[string]func(detail) string{
 	"hand_back": func(detail) string { return "Handed the group back to the application" },
 	"replay":    func(detail) string { return "A replay began" },
 	"replay_end": func(d detail) string {
-		reason, what, _ := d.ending()
+		reason, what, _ := d.Explain()
 		if reason == replay.StoppedMissingField {
 			return "A replay " + what
 		}
@@ -88,7 +85,7 @@ var sentences = map[string]func(detail) string{
 }
 
 // Describe says what an event was, on one line that is safe to print. An action
-// that it has no words for is given as it is stored, so that none goes untold.
+// that it has no words for is given as it is stored, so that no event is left out.
 func Describe(e store.Event) string {
 	var d detail
 	if say := sentences[e.Action]; say != nil && json.Unmarshal(e.Detail, &d) == nil {
@@ -119,3 +116,30 @@ func clause(lead, s string) string {
 }
 
 func seconds(s float64) string { return text.Duration(time.Duration(s * float64(time.Second))) }
+
+const (
+	serveCommand  = "spillway serve"
+	consolePrefix = serveCommand + " # by "
+)
+
+// ConsoleCommand returns what the audit trail gives as the command of a change
+// that came through the console from an address. The name is only what was typed there.
+func ConsoleCommand(name, address string) string {
+	return consolePrefix + cmp.Or(strings.TrimSpace(name), "someone") + " at " + address
+}
+
+// Who names whoever caused an event: the user and host of the process, and for a change through the console, who asked it.
+func Who(e store.Event) string {
+	if asker, ok := strings.CutPrefix(e.Command, consolePrefix); ok {
+		return text.Safe(asker + ", through the console of " + e.Who)
+	}
+	return text.Safe(e.Who)
+}
+
+// Command returns the command that caused an event, without what Who has told.
+func Command(e store.Event) string {
+	if strings.HasPrefix(e.Command, consolePrefix) {
+		return serveCommand
+	}
+	return text.Safe(e.Command)
+}

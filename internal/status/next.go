@@ -1,0 +1,117 @@
+package status
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/staging"
+)
+
+// OrderWarning states the limit of order by key.
+const OrderWarning = "If the application starts before the replay ends, it sees new records before these older ones."
+
+// nextSteps says what a spill needs, the most urgent first.
+func (s *Status) nextSteps(suggest Suggester) (steps []Step) {
+	draining, replaying := len(s.Snapshot.Live(store.Drainer)) > 0, len(s.Snapshot.Live(store.Replayer)) > 0
+	if !draining && slices.ContainsFunc(s.Snapshot.Partitions, func(p *store.Partition) bool { return p.Intent != nil }) {
+		steps = append(steps, suggest.Step("A commit of the group's offsets was interrupted, and may or may not have been made. Nothing is lost; to settle it:", "drain"))
+	}
+	if s.LastReplay != nil {
+		steps = append(steps, Step{Why: s.LastReplay.String()})
+	}
+	if s.Paused {
+		steps = append(steps, suggest.Step("Replay is paused. To go on:", "resume"))
+	}
+	if len(s.Stuck) > 0 {
+		steps = append(steps, suggest.Step("If the target takes other records, and one of these is at fault, set it aside:", "dlq", "add", text.ShellQuote(s.Stuck[0].ID)))
+	}
+	if s.States[spillway.Pending] > 0 {
+		if s.Group != "" || s.FromQueue {
+			steps = append(steps, Step{Why: "The broker shows no lag for the pending records. " + OrderWarning})
+		}
+		if !replaying {
+			steps = append(steps, PendingStep(suggest, s.Ledger))
+		}
+	}
+	steps = append(steps, s.expirySteps(suggest)...)
+	if draining {
+		return append(steps, DeadSteps(suggest, s.Ledger)...)
+	}
+	return append(steps, RestSteps(suggest, s.Ledger)...)
+}
+
+// RestSteps says what to do about the records that are neither pending nor settled.
+func RestSteps(suggest Suggester, l staging.Ledger) (steps []Step) {
+	if n := l.States[spillway.Unclaimed]; n > 0 {
+		steps = append(steps, suggest.Step(text.Plural(n, "record")+verb(n, " is", " are")+" staged but not claimed, and will not be replayed. To claim, stop the application, then run:",
+			"drain", "--wait", "5m"))
+	}
+	steps = append(steps, DeadSteps(suggest, l)...)
+	if n := l.States[spillway.Degraded]; n > 0 {
+		steps = append(steps, suggest.Step("The fallback took "+text.Plural(n, "record")+" that the target has not seen. To deliver those, after the later records of their keys:",
+			"replay", "--include", "degraded", "--to", "URL"))
+	}
+	if n := l.States[spillway.Filtered]; n > 0 && n == l.Staged-l.States[spillway.Released]-l.States[spillway.Unclaimed] {
+		steps = append(steps, suggest.Step("The filter has passed no record. If it was wrong, have them judged again by another:",
+			"replay", "--include", "filtered", "--filter", "EXPR", "--force", "--to", "URL"))
+	}
+	if len(Unsettled(l)) == 0 {
+		settled := "Every staged record is settled."
+		if len(l.Lost) > 0 {
+			settled += " The offsets that were LOST were never staged, and still need their producer."
+		}
+		steps = append(steps, Step{Why: settled})
+	}
+	return steps
+}
+
+// Unsettled returns the states in which the ledger has records whose work is still to be done.
+func Unsettled(l staging.Ledger) []spillway.State {
+	states := []spillway.State{spillway.Unclaimed, spillway.Pending, spillway.Dead, spillway.Held, spillway.Degraded}
+	return slices.DeleteFunc(states, func(state spillway.State) bool { return l.States[state] == 0 })
+}
+
+// PendingStep says how to deliver what is pending.
+func PendingStep(suggest Suggester, l staging.Ledger) Step {
+	return suggest.Step("To deliver the "+text.Plural(l.States[spillway.Pending], "pending record")+":", "replay", "--to", "URL")
+}
+
+// DeadSteps says what to do about dead letters, if there are any.
+func DeadSteps(suggest Suggester, l staging.Ledger) []Step {
+	dead, held := l.States[spillway.Dead], l.States[spillway.Held]
+	if dead+held == 0 {
+		return nil
+	}
+	why := "See why there " + verb(dead, "is", "are") + " " + text.Plural(dead, "dead letter")
+	if held > 0 {
+		why += ", holding " + text.Plural(held, "later record")
+	}
+	return []Step{
+		suggest.Step(why+":", "dlq", "summary"),
+		suggest.Step("Once the cause is fixed, deliver them in order:", "dlq", "redrive", "--all", "--to", "URL"),
+	}
+}
+
+func verb(n int64, one, many string) string {
+	if n == 1 {
+		return one
+	}
+	return many
+}
+
+// ConflictSteps reports the duplicates whose payloads differ from the record that was delivered.
+func ConflictSteps(ctx context.Context, sp *store.Spill) (int64, []Step, error) {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	total, first, err := sp.Conflicts(ctx, 1)
+	if err != nil || len(first) == 0 {
+		return 0, nil, err
+	}
+	return total, []Step{{Why: fmt.Sprintf("Check --unique-key: %s had another value than the record that was delivered in its place, such as %s against %s. If those are later events of one order, they have not been delivered.",
+		text.Plural(total, "duplicate"), text.Safe(first[0].Duplicate.String()), text.Safe(first[0].Taker.String()))}}, nil
+}

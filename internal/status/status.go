@@ -1,0 +1,142 @@
+// Package status reads where a spill stands, and says what to do next.
+// The command line, the console and the report all show what it returns.
+package status
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/replay"
+	"github.com/spillway/spillway/staging"
+)
+
+// Meanings says what each state is, to someone who sees a ledger for the first time.
+var Meanings = map[spillway.State]string{
+	spillway.Unclaimed:  "copied, but still the application's to consume",
+	spillway.Released:   "left to the application",
+	spillway.Pending:    "waiting for a replay",
+	spillway.Held:       "behind a dead letter of their key",
+	spillway.Degraded:   "taken by the fallback, not by the target",
+	spillway.Filtered:   "dropped by the filter",
+	spillway.Duplicate:  "their unique key was already delivered",
+	spillway.Superseded: "replaced by a later record of their key",
+	spillway.Dead:       "waiting to be redriven or discarded",
+	spillway.Discarded:  "dead letters that were given up",
+}
+
+// Status is a spill as its store shows it. Scripts depend on its JSON.
+type Status struct {
+	staging.Ledger
+	Store   string   `json:"store"`
+	Broker  string   `json:"broker"`
+	Group   string   `json:"group"`
+	Topics  []string `json:"topics"`
+	Bytes   int64    `json:"bytes"`
+	Paused  bool     `json:"paused"`
+	Running []Worker `json:"running"`
+	// Stuck are records that kept failing in the running replays, or in the last one.
+	Stuck     []replay.Stuck `json:"stuck"`
+	Conflicts int64          `json:"differing_duplicates"`
+	// LastReplay is why the last replay left records pending, where none runs.
+	LastReplay *Stop `json:"last_replay,omitempty"`
+	offsetsExpiry
+	Next []Step `json:"next"`
+	// FromQueue means that the records came from a queue, which no longer has them.
+	FromQueue bool `json:"-"`
+	// Snapshot is what the status was read from.
+	Snapshot *store.Snapshot `json:"-"`
+}
+
+// Worker is a live drain or replay.
+type Worker struct {
+	Role     store.Role       `json:"role"`
+	Process  string           `json:"process"`
+	Since    time.Time        `json:"since"`
+	Progress *replay.Progress `json:"progress,omitempty"`
+}
+
+// Read returns a spill's status. It needs only the store.
+func Read(ctx context.Context, sp *store.Spill, suggest Suggester) (*Status, error) {
+	st := store.Wrap[staging.Store](sp.Store())
+	ledger, err := st.Ledger(ctx, sp.Name)
+	if err != nil {
+		return nil, err
+	}
+	snap, err := sp.Snapshot(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s := &Status{
+		Ledger: ledger, Store: st.Location(), Broker: sp.Address, Group: sp.Group, Topics: []string{},
+		Paused: snap.Settings.Paused, Running: []Worker{}, offsetsExpiry: offsetsExpiryOf(snap), Snapshot: snap,
+	}
+	// Only a copy of a log records the offset at which it began.
+	s.FromQueue = sp.Address != "" && sp.Imported == "" && !slices.ContainsFunc(snap.Partitions, func(p *store.Partition) bool { return p.Origin != nil })
+	for _, p := range snap.Partitions {
+		if !slices.Contains(s.Topics, p.Topic) {
+			s.Topics = append(s.Topics, p.Topic)
+		}
+		s.Bytes += p.Kept()
+	}
+	for _, w := range slices.Concat(snap.Live(store.Drainer), snap.Live(store.Replayer)) {
+		s.Running = append(s.Running, Worker{w.Role, w.Process.String(), w.Started.UTC(), progressOf(w)})
+	}
+	if s.Stuck, err = stuckRecords(ctx, sp, snap); err != nil {
+		return nil, err
+	}
+	if s.LastReplay, err = lastStop(ctx, sp, snap); err != nil {
+		return nil, err
+	}
+	if s.Conflicts, s.Next, err = ConflictSteps(ctx, sp); err != nil {
+		return nil, err
+	}
+	s.Next = append([]Step{}, slices.Concat(s.Next, s.nextSteps(suggest))...) // Never null in JSON.
+	return s, nil
+}
+
+// progressOf returns a replay's last report, or nil.
+func progressOf(w store.WorkerInfo) *replay.Progress {
+	var p replay.Progress
+	if w.Role != store.Replayer || json.Unmarshal(w.Report, &p) != nil || p.Workers == 0 {
+		return nil
+	}
+	return &p
+}
+
+// stuckRecords returns the records that kept failing in the live replays, or else in the last one, and are still pending.
+func stuckRecords(ctx context.Context, sp *store.Spill, snap *store.Snapshot) ([]replay.Stuck, error) {
+	workers := snap.Live(store.Replayer)
+	if len(workers) == 0 {
+		last, err := sp.LastWorker(ctx, store.Replayer)
+		if err != nil {
+			return nil, err
+		}
+		if last != nil {
+			workers = append(workers, *last)
+		}
+	}
+	var named []replay.Stuck
+	var refs []store.Ref
+	for _, w := range workers {
+		if p := progressOf(w); p != nil {
+			for _, stuck := range p.Stuck {
+				id, _ := spillway.ParseID(stuck.ID)
+				if i, found := slices.BinarySearchFunc(snap.Partitions, spillway.Partition{Topic: id.Topic, Number: id.Partition}, (*store.Partition).Compare); found {
+					named, refs = append(named, stuck), append(refs, store.Ref{Part: snap.Partitions[i].ID, Offset: id.Offset})
+				}
+			}
+		}
+	}
+	states, err := sp.States(ctx, refs)
+	stuck := []replay.Stuck{}
+	for i, state := range states {
+		if state == spillway.Pending {
+			stuck = append(stuck, named[i])
+		}
+	}
+	return stuck, err
+}
