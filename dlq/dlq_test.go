@@ -73,10 +73,10 @@ func incident(t *testing.T, s *staging.Store) (*dlq.Desk, *store.Spill) {
 	for _, p := range storetest.Partitions(t, sp) {
 		at := func(offset int64) store.Ref { return store.Ref{Part: p.ID, Offset: offset} }
 		outcomes = append(outcomes,
-			store.Outcome{Ref: at(0), State: spillway.Delivered}, storetest.Dies(at(1), fmt.Sprintf("HTTP 422: no sku %d", p.Number)),
+			store.Outcome{Ref: at(0), State: spillway.Delivered}, storetest.DeadOutcome(at(1), fmt.Sprintf("HTTP 422: no sku %d", p.Number)),
 			store.Outcome{Ref: at(2), State: spillway.Held, Holder: 1}, store.Outcome{Ref: at(3), State: spillway.Held, Holder: 1})
 		if p.Number == 10 {
-			outcomes = append(outcomes, storetest.Dies(at(4), "HTTP 400: no body"))
+			outcomes = append(outcomes, storetest.DeadOutcome(at(4), "HTTP 400: no body"))
 		}
 	}
 	w := storetest.Replayer(t, sp)

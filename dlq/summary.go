@@ -64,13 +64,13 @@ func causeName(id int64) string { return fmt.Sprintf("%012x", id) }
 
 // tally is a cause in all partitions so far, and the partition of its example.
 type tally struct {
-	store.Tally
+	store.CauseCount
 	part *store.Partition
 }
 
 type tallies map[int64]*tally
 
-func (all tallies) add(p *store.Partition, more store.Tally) {
+func (all tallies) add(p *store.Partition, more store.CauseCount) {
 	t := all[more.Cause]
 	if t == nil {
 		all[more.Cause] = &tally{more, p}
@@ -104,7 +104,7 @@ func (d *Desk) Summary(ctx context.Context, opts SummaryOptions) (*Summary, erro
 			letters = covered(letters, mark)
 			holds, err := d.spill.HeldCounts(ctx, p.ID, offsetsOf(letters))
 			for _, l := range letters {
-				all.add(p, store.Tally{Cause: store.CauseID(l.Cause), Letters: 1, Holds: holds[l.Offset], Example: l.Offset, First: l.First, Last: l.Last})
+				all.add(p, store.CauseCount{Cause: store.CauseID(l.Cause), Letters: 1, Holds: holds[l.Offset], Example: l.Offset, First: l.First, Last: l.Last})
 			}
 			return true, err
 		})
@@ -142,7 +142,7 @@ func (d *Desk) tallyAll(ctx context.Context, parts []*store.Partition, all talli
 		if p.Count(spillway.Dead) == 0 {
 			continue
 		}
-		found, err := d.spill.Tallies(ctx, p.ID, mark)
+		found, err := d.spill.CountByCause(ctx, p.ID, mark)
 		if err != nil {
 			return err
 		}

@@ -53,13 +53,13 @@ var errBlocked = errors.New("blocked")
 func Purge(ctx context.Context, st *staging.Store, opts PurgeOptions) (result PurgeResult, err error) {
 	s := store.Of(st)
 	result.Filtered = []string{}
-	unswept, err := s.Unswept(ctx)
+	unfinished, err := s.PurgeUnfinished(ctx)
 	if err != nil {
 		return result, err
 	}
 	spill, err := s.Spill(ctx, opts.Spill)
 	// Without a name, a rerun must not take the store's next spill for the one that was meant.
-	if unswept && (opts.Spill == "" && (err == nil || errors.Is(err, store.ErrWhichSpill)) || errors.Is(err, store.ErrNoSpill)) {
+	if unfinished && (opts.Spill == "" && (err == nil || errors.Is(err, store.ErrWhichSpill)) || errors.Is(err, store.ErrNoSpill)) {
 		spill, err = nil, nil
 	}
 	if errors.Is(err, store.ErrNoSpill) { // An earlier purge may have deleted every row, and been stopped before it gave the space back.
@@ -80,7 +80,7 @@ func Purge(ctx context.Context, st *staging.Store, opts PurgeOptions) (result Pu
 		}
 	}
 	result.Purged = true
-	if result.Deleted, err = s.Sweep(ctx, func(done, total int64) {
+	if result.Deleted, err = s.DeletePurged(ctx, func(done, total int64) {
 		if opts.Progress != nil {
 			opts.Progress(Progress{Done: done, Total: total})
 		}
@@ -146,7 +146,7 @@ func (r *PurgeResult) retire(ctx context.Context, st *staging.Store, spill *stor
 			return err
 		}
 	}
-	err = spill.Retire(ctx, func(now *store.Snapshot) (any, error) {
+	err = spill.Remove(ctx, func(now *store.Snapshot) (any, error) {
 		if r.Blocked = keepsFromPurge(now); r.Blocked != "" {
 			return nil, errBlocked
 		}

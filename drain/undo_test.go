@@ -30,8 +30,8 @@ func settle(t *testing.T, st *staging.Store, state spillway.State, from, to int6
 	var outcomes []store.Outcome
 	for offset := from; offset < to; offset++ {
 		ref := store.Ref{Part: snap.Partitions[0].ID, Offset: offset}
-		death := &store.Death{Ref: ref, History: []store.Attempt{store.NewAttempt(time.Now(), spillway.Rejected, "no")}}
-		outcomes = append(outcomes, store.Outcome{Ref: ref, State: state, Holder: from - 1, Death: death})
+		death := &store.Failure{Ref: ref, History: []store.Attempt{store.NewAttempt(time.Now(), spillway.Rejected, "no")}}
+		outcomes = append(outcomes, store.Outcome{Ref: ref, State: state, Holder: from - 1, Failure: death})
 	}
 	check(t, w.Settle(t.Context(), outcomes, 0))
 }

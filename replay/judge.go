@@ -172,7 +172,7 @@ func (j *judge) bid(it *schedule.Item, part int64, view *expression.View) error 
 	digest := sha256.Sum256(append([]byte(j.uniqueKey.String()+"\x00"), value...))
 	it.Unique = &store.Unique{
 		Ref: store.Ref{Part: part, Offset: it.Offset}, Digest: [16]byte(digest[:16]),
-		Lane: it.Lane, Payload: xxhash.Sum64(it.Value),
+		KeyID: it.Lane, Payload: xxhash.Sum64(it.Value),
 	}
 	return nil
 }

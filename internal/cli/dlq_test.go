@@ -49,7 +49,7 @@ func newDeskRig(t *testing.T) *deskRig {
 	w := storetest.Replayer(t, r.spill)
 	defer w.Leave()
 	if err := w.Settle(t.Context(), []store.Outcome{
-		storetest.Dies(at[0], "HTTP 422: \x1b[31mbad"), {Ref: at[1], State: spillway.Held}, {Ref: at[2], State: spillway.Held}, storetest.Dies(at[3], "HTTP 410"),
+		storetest.DeadOutcome(at[0], "HTTP 422: \x1b[31mbad"), {Ref: at[1], State: spillway.Held}, {Ref: at[2], State: spillway.Held}, storetest.DeadOutcome(at[3], "HTTP 410"),
 	}, 0); err != nil {
 		t.Fatal(err)
 	}

@@ -60,11 +60,11 @@ func (r *rig) fill() *store.Spill {
 	part := storetest.Partitions(r.t, sp)[0].ID
 	var deaths []store.Outcome
 	for offset, message := range []string{"no stock for order 1", "no stock for order 22", "no stock for order 333", "bad address"} {
-		deaths = append(deaths, storetest.Dies(store.Ref{Part: part, Offset: int64(offset)}, message))
+		deaths = append(deaths, storetest.DeadOutcome(store.Ref{Part: part, Offset: int64(offset)}, message))
 	}
 	must(r.t, sp.Update(r.t.Context(), store.Lock{Parts: []int64{part}}, func(tx *store.Tx) error {
 		for _, d := range deaths {
-			if _, err := tx.SetAside([]store.Ref{d.Ref}, d.Death.History[0]); err != nil {
+			if _, err := tx.SetAside([]store.Ref{d.Ref}, d.Failure.History[0]); err != nil {
 				return err
 			}
 		}

@@ -10,11 +10,11 @@ import (
 // historyLength bounds a letter's row, however often it is redriven.
 const historyLength = 20
 
-// Death is why a record becomes a dead letter.
-type Death struct {
+// Failure is why a record becomes a dead letter.
+type Failure struct {
 	Ref
-	// Lane identifies the record's key, for the replay's own use.
-	Lane uint64
+	// KeyID identifies the record's key, for the replay's own use.
+	KeyID uint64
 	// Attempts is how many calls were blamed on the record.
 	Attempts int
 	// History holds at least one failure, and ends with the one that killed it.
@@ -24,9 +24,9 @@ type Death struct {
 // DeadLetter makes dead letters of those of the records that are in one of the from
 // states, and returns them. As with [Tx.Move], a caller other than the
 // partition's replay must raise its Revision.
-func (tx *Tx) DeadLetter(deaths []*Death, from ...spillway.State) ([]Ref, error) {
+func (tx *Tx) DeadLetter(deaths []*Failure, from ...spillway.State) ([]Ref, error) {
 	refs := make([]Ref, len(deaths))
-	byRef := make(map[Ref]*Death, len(deaths))
+	byRef := make(map[Ref]*Failure, len(deaths))
 	for i, d := range deaths {
 		refs[i], byRef[d.Ref] = d.Ref, d
 	}

@@ -59,8 +59,8 @@ func withKey(c *database.Conn, part int64, offsets []int64, key []byte) (found [
 	return found, err
 }
 
-// Tally is the dead letters that one cause has in one partition.
-type Tally struct {
+// CauseCount is the dead letters that one cause has in one partition.
+type CauseCount struct {
 	Cause          int64
 	Letters, Holds int64
 	// Example is the lowest of their offsets.
@@ -68,8 +68,8 @@ type Tally struct {
 	First, Last time.Time
 }
 
-func readTallies(c *database.Conn, part int64) (tallies []Tally, err error) {
-	var t Tally
+func readTallies(c *database.Conn, part int64) (tallies []CauseCount, err error) {
+	var t CauseCount
 	var first, last int64
 	err = c.Query("SELECT cause_id, count(*), min(record_offset), min(first_at), max(last_at) FROM spillway_dead_letters WHERE part = ? AND state = ? GROUP BY cause_id",
 		[]any{part, string(LetterDead)}, []any{&t.Cause, &t.Letters, &t.Example, &first, &last}, func() bool {

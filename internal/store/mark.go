@@ -91,8 +91,8 @@ func parseMark(word string) (m Mark, owner uint32, err error) {
 	return m, binary.BigEndian.Uint32(b[4:]), nil
 }
 
-// Tallies counts a partition's dead letters by cause, and moves the mark to the moment of that count.
-func (s *Spill) Tallies(ctx context.Context, part int64, m Mark) (tallies []Tally, err error) {
+// CountByCause counts a partition's dead letters by cause, and moves the mark to the moment of that count.
+func (s *Spill) CountByCause(ctx context.Context, part int64, m Mark) (tallies []CauseCount, err error) {
 	err = s.db.Snapshot(ctx, func(c *database.Conn) error {
 		var checkpoint string
 		if _, err := c.Row("SELECT checkpoint FROM spillway_partitions WHERE id = ?", []any{part}, &checkpoint); err != nil {

@@ -15,11 +15,11 @@ const (
 	sweepBytes = 32 << 20
 )
 
-// Retire removes a spill in one small transaction, if allow agrees with how it
+// Remove removes a spill in one small transaction, if allow agrees with how it
 // then stands. Its partitions get the negative of its ID, which hides them from
-// all but [Store.Sweep]. Its events stay, and the last has allow's detail,
+// all but [Store.DeletePurged]. Its events stay, and the last has allow's detail,
 // which must give the spill's name as "spill".
-func (s *Spill) Retire(ctx context.Context, allow func(*Snapshot) (detail any, err error)) error {
+func (s *Spill) Remove(ctx context.Context, allow func(*Snapshot) (detail any, err error)) error {
 	if err := s.db.UseReserve(ctx); err != nil {
 		return err
 	}
@@ -69,15 +69,15 @@ func (s *Store) retired(ctx context.Context) (parts []retired, err error) {
 	return parts, err
 }
 
-// Unswept reports whether a retired spill still has rows.
-func (s *Store) Unswept(ctx context.Context) (bool, error) {
+// PurgeUnfinished reports whether a retired spill still has rows.
+func (s *Store) PurgeUnfinished(ctx context.Context) (bool, error) {
 	parts, err := s.retired(ctx)
 	return len(parts) > 0, err
 }
 
-// Sweep deletes what retired spills have left, a little at a time, and returns
+// DeletePurged deletes what retired spills have left, a little at a time, and returns
 // how many records that was. It can be stopped, and run again.
-func (s *Store) Sweep(ctx context.Context, progress func(done, total int64)) (records int64, err error) {
+func (s *Store) DeletePurged(ctx context.Context, progress func(done, total int64)) (records int64, err error) {
 	parts, err := s.retired(ctx)
 	if err != nil {
 		return 0, err

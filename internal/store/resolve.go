@@ -10,9 +10,9 @@ import (
 // SetAside makes dead letters of those of the records that are pending or held,
 // for a caller other than their replay, and returns them.
 func (tx *Tx) SetAside(refs []Ref, why Attempt) ([]Ref, error) {
-	deaths := make([]*Death, len(refs))
+	deaths := make([]*Failure, len(refs))
 	for i, ref := range refs {
-		deaths[i] = &Death{Ref: ref, History: []Attempt{why}}
+		deaths[i] = &Failure{Ref: ref, History: []Attempt{why}}
 	}
 	buried, err := tx.DeadLetter(deaths, spillway.Pending, spillway.Held)
 	if err != nil {

@@ -15,8 +15,8 @@ type Outcome struct {
 	State spillway.State
 	// Holder is, for a held record, the offset of the dead letter that holds it.
 	Holder int64
-	// Death is set for a dead one.
-	Death *Death
+	// Failure is set for a dead one.
+	Failure *Failure
 	// Unique is the unique key, if any, of a delivered record or a duplicate.
 	Unique *Unique
 }
@@ -32,14 +32,14 @@ func (w *Worker) Settle(ctx context.Context, outcomes []Outcome, maxDead int64) 
 	lock := Lock{Worker: w}
 	parts := map[int64]bool{}
 	plain := map[spillway.State][]Ref{}
-	var deaths []*Death
+	var deaths []*Failure
 	var held, unique []Outcome
 	refs := make([]Ref, len(outcomes))
 	for i, o := range outcomes {
 		refs[i], parts[o.Part] = o.Ref, true
 		switch o.State {
 		case spillway.Dead:
-			deaths, lock.Spill = append(deaths, o.Death), maxDead > 0
+			deaths, lock.Spill = append(deaths, o.Failure), maxDead > 0
 		case spillway.Held:
 			held = append(held, o)
 		default:
@@ -69,7 +69,7 @@ func (w *Worker) Settle(ctx context.Context, outcomes []Outcome, maxDead int64) 
 	})
 }
 
-func (tx *Tx) buryWithin(deaths []*Death, maxDead int64) error {
+func (tx *Tx) buryWithin(deaths []*Failure, maxDead int64) error {
 	if len(deaths) > 0 && maxDead > 0 {
 		var dead int64
 		if _, err := tx.Conn.Row("SELECT coalesce(sum(dead), 0) FROM spillway_partitions WHERE spill = ?", []any{tx.spill.ID}, &dead); err != nil {

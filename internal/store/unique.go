@@ -18,8 +18,8 @@ type Unique struct {
 	Ref
 	// Digest is a cryptographic hash of the expression and its value.
 	Digest [16]byte
-	// Lane identifies the record's key, and Payload its value.
-	Lane, Payload uint64
+	// KeyID identifies the record's key, and Payload its value.
+	KeyID, Payload uint64
 
 	// Answer is set by [Worker.Reserve].
 	Answer Answer
@@ -52,7 +52,7 @@ var (
 )
 
 func (u *Unique) row(spill int64, taken bool) []any {
-	return []any{spill, u.Digest[:], u.Part, u.Offset, int64(u.Lane), int64(u.Payload), flag(taken)}
+	return []any{spill, u.Digest[:], u.Part, u.Offset, int64(u.KeyID), int64(u.Payload), flag(taken)}
 }
 
 // Reserve answers the bids of records that are next in their lanes, in partitions that the worker holds.
@@ -76,7 +76,7 @@ func (w *Worker) Reserve(ctx context.Context, bids []*Unique) error {
 					bid.Taker = &owner.Ref
 				}
 			// An owner that is later in the bidder's own lane could never go first.
-			case owner == nil || owner.Part == bid.Part && owner.Lane == bid.Lane && owner.Offset > bid.Offset:
+			case owner == nil || owner.Part == bid.Part && owner.KeyID == bid.KeyID && owner.Offset > bid.Offset:
 				bid.Answer = Reserved
 				owners[bid.Digest], reserved[bid.Digest] = bid, bid.row(tx.spill.ID, false)
 			default:
@@ -101,7 +101,7 @@ func (tx *Tx) owners(bids []*Unique) (map[[16]byte]*Unique, error) {
 		var lane, payload, taken int64
 		if err := tx.Conn.Query("SELECT digest, part, record_offset, lane, payload, taken FROM spillway_unique_keys WHERE spill = ? AND digest IN (?"+
 			strings.Repeat(", ?", len(some)-1)+")", args, []any{&digest, &ref.Part, &ref.Offset, &lane, &payload, &taken}, func() bool {
-			owner := &Unique{Ref: ref, Lane: uint64(lane), Payload: uint64(payload), Answer: Reserved}
+			owner := &Unique{Ref: ref, KeyID: uint64(lane), Payload: uint64(payload), Answer: Reserved}
 			if copy(owner.Digest[:], digest); taken != 0 {
 				owner.Answer = Taken
 			}

@@ -53,9 +53,9 @@ func Pending(t testing.TB, s *staging.Store, spill string, records ...spillway.R
 	return sp
 }
 
-// Dies returns the outcome of a record that was rejected with a message.
-func Dies(ref store.Ref, message string) store.Outcome {
-	return store.Outcome{Ref: ref, State: spillway.Dead, Death: &store.Death{
+// DeadOutcome returns the outcome of a record that was rejected with a message.
+func DeadOutcome(ref store.Ref, message string) store.Outcome {
+	return store.Outcome{Ref: ref, State: spillway.Dead, Failure: &store.Failure{
 		Ref: ref, Attempts: 1, History: []store.Attempt{store.NewAttempt(time.Now(), spillway.Rejected, message)},
 	}}
 }

@@ -77,7 +77,7 @@ func fencing(t *testing.T, open Opener) {
 	})
 
 	ctx := t.Context()
-	wantError(t, old.Settle(ctx, []store.Outcome{{Ref: at(p, 0), State: spillway.Delivered}, Dies(at(p, 1), "bad")}, 0), store.ErrLeaseLost, "orders:0")
+	wantError(t, old.Settle(ctx, []store.Outcome{{Ref: at(p, 0), State: spillway.Delivered}, DeadOutcome(at(p, 1), "bad")}, 0), store.ErrLeaseLost, "orders:0")
 	wantError(t, old.Reserve(ctx, []*store.Unique{{Ref: at(p, 0)}}), store.ErrLeaseLost)
 	wantError(t, old.MarkPublished(ctx, p.ID, []int64{0}), store.ErrLeaseLost)
 	wantError(t, sp.Update(ctx, store.Lock{Worker: old, Parts: []int64{p.ID}}, func(tx *store.Tx) error {

@@ -101,7 +101,7 @@ func (m *model) settle() {
 	for _, offset := range m.some(spillway.Pending, 10) {
 		o := store.Outcome{Ref: at(m.part, offset), State: ends[m.rand.IntN(len(ends))]}
 		if o.State == spillway.Dead || o.State == spillway.Held && len(dead) == 0 {
-			o = Dies(o.Ref, "bad")
+			o = DeadOutcome(o.Ref, "bad")
 		} else if o.State == spillway.Held {
 			o.Holder = dead[m.rand.IntN(len(dead))]
 		}

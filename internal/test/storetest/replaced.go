@@ -42,7 +42,7 @@ func droppedAndMadeAgain(t *testing.T, open Opener) {
 
 func purgedAndMadeAgain(t *testing.T, open Opener) {
 	old := Pending(t, open.Open(t), "spill")
-	check(t, old.Retire(t.Context(), func(*store.Snapshot) (any, error) { return map[string]string{"spill": "spill"}, nil }))
+	check(t, old.Remove(t.Context(), func(*store.Snapshot) (any, error) { return map[string]string{"spill": "spill"}, nil }))
 	fresh := Pending(t, open.Open(t), "spill", Orders(0, 0, 5)...)
 	_, err := old.AddPartitions(t.Context(), []spillway.Partition{{Topic: "orders"}})
 	wantError(t, err, store.ErrNoSpill, "purged")
@@ -58,7 +58,7 @@ func marksTellLaterDeaths(t *testing.T, open Opener) {
 	Kill(t, sp, "old", 0, 1, 2)
 	Exec(t, sp.Store(), `UPDATE spillway_dead_letters SET history = '[{"at":"2026-01-01T00:00:00Z","class":"rejected","error":"old"}]' WHERE record_offset = 0`)
 	mark := store.Mark{}
-	_, err := sp.Tallies(t.Context(), p.ID, mark)
+	_, err := sp.CountByCause(t.Context(), p.ID, mark)
 	check(t, err)
 	mark, err = sp.ParseMark(sp.FormatMark(mark))
 	check(t, err)

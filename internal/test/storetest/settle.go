@@ -32,7 +32,7 @@ func deadLetterHistory(t *testing.T, open Opener) {
 			_, err := tx.Move([]store.Ref{at(p, 1)}, spillway.Pending, spillway.Dead)
 			return err
 		})
-		death := Dies(at(p, 1), fmt.Sprintf("try %d: \x00\xff\x1b[2J", i))
+		death := DeadOutcome(at(p, 1), fmt.Sprintf("try %d: \x00\xff\x1b[2J", i))
 		settle(t, w, death)
 		settle(t, w, death) // As after a commit whose answer was lost.
 	}
@@ -71,7 +71,7 @@ func deadBudget(t *testing.T, open Opener) {
 		check(t, err)
 		outcomes := []store.Outcome{{Ref: at(p, each), State: spillway.Delivered}}
 		for offset := range int64(each) {
-			outcomes = append(outcomes, Dies(at(p, offset), "404"))
+			outcomes = append(outcomes, DeadOutcome(at(p, offset), "404"))
 		}
 		settlers = append(settlers, func() {
 			if err := w.Settle(t.Context(), outcomes, budget); err != nil {
@@ -106,7 +106,7 @@ func together(fns ...func()) {
 func holdAndFree(t *testing.T, open Opener) {
 	sp := Pending(t, open.Open(t), "spill", Orders(0, 0, 3000)...)
 	p, w := Partitions(t, sp)[0], Replayer(t, sp)
-	outcomes := []store.Outcome{Dies(at(p, 0), "bad"), Dies(at(p, 1), "bad")}
+	outcomes := []store.Outcome{DeadOutcome(at(p, 0), "bad"), DeadOutcome(at(p, 1), "bad")}
 	for offset := int64(2); offset < 2502; offset++ {
 		outcomes = append(outcomes, store.Outcome{Ref: at(p, offset), State: spillway.Held, Holder: offset % 2})
 	}
@@ -141,7 +141,7 @@ func uniqueKeys(t *testing.T, open Opener) {
 	sp := Pending(t, open.Open(t), "spill", slices.Concat(Orders(0, 0, 10), Orders(1, 0, 10))...)
 	parts, w := Partitions(t, sp), Replayer(t, sp)
 	bid := func(partition int, offset int64, value byte, payload uint64) *store.Unique {
-		return &store.Unique{Ref: at(parts[partition], offset), Digest: [16]byte{1: value}, Lane: 1<<63 + uint64(offset), Payload: 1<<63 + payload}
+		return &store.Unique{Ref: at(parts[partition], offset), Digest: [16]byte{1: value}, KeyID: 1<<63 + uint64(offset), Payload: 1<<63 + payload}
 	}
 	answers := func(bids ...*store.Unique) (all []store.Answer) {
 		check(t, w.Reserve(t.Context(), bids))
@@ -154,7 +154,7 @@ func uniqueKeys(t *testing.T, open Opener) {
 	want(t, "the first bids", answers(first, second, other), []store.Answer{store.Reserved, store.Wait, store.Reserved})
 	want(t, "the same bids after a crash", answers(second, first), []store.Answer{store.Wait, store.Reserved})
 
-	settle(t, w, Dies(first.Ref, "bad"))
+	settle(t, w, DeadOutcome(first.Ref, "bad"))
 	want(t, "after the first died", answers(second, same), []store.Answer{store.Reserved, store.Wait})
 	settle(t, w, store.Outcome{Ref: second.Ref, State: spillway.Delivered, Unique: second})
 	want(t, "after a delivery", answers(same, differs), []store.Answer{store.Taken, store.Taken})
@@ -164,7 +164,7 @@ func uniqueKeys(t *testing.T, open Opener) {
 	want(t, "conflicts", fmt.Sprint(total, conflicts), "1 [{orders:0:2 orders:1:0}]")
 
 	late, early := bid(0, 9, 'c', 1), bid(0, 8, 'c', 1)
-	early.Lane = late.Lane
+	early.KeyID = late.KeyID
 	want(t, "a bid", answers(late), []store.Answer{store.Reserved})
 	want(t, "a redriven record ahead of it in its lane", answers(early, late), []store.Answer{store.Reserved, store.Wait})
 	WantLedger(t, sp, Counts{spillway.Dead: 1, spillway.Delivered: 1, spillway.Duplicate: 2, spillway.Pending: 16})

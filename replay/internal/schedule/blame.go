@@ -176,8 +176,8 @@ func (s *Scheduler) kill(it *Item, attempts int) bool {
 	if it.Fault == nil {
 		s.sentDead.Add(it.ref())
 	}
-	death := &store.Death{Ref: it.ref(), Lane: l.id, Attempts: attempts, History: t.history}
-	s.settle(it, store.Outcome{State: spillway.Dead, Death: death})
+	death := &store.Failure{Ref: it.ref(), KeyID: l.id, Attempts: attempts, History: t.history}
+	s.settle(it, store.Outcome{State: spillway.Dead, Failure: death})
 	return true
 }
 
@@ -198,7 +198,7 @@ func (s *Scheduler) Outage() { s.outage = s.calls }
 // A budget that others have used up stops this replay only at its own next death.
 func (s *Scheduler) SetDead(saved int64) {
 	for _, o := range s.outcomes {
-		if o.Death != nil {
+		if o.Failure != nil {
 			saved++
 		}
 	}

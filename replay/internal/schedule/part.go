@@ -49,8 +49,8 @@ func (s *Scheduler) Reset(id int64) (kept []int64) {
 	for _, o := range s.outcomes {
 		if o.Part == id {
 			p.skip[o.Offset] = true
-			if o.Death != nil {
-				s.hold(p, o.Death.Lane, o.Offset)
+			if o.Failure != nil {
+				s.hold(p, o.Failure.KeyID, o.Offset)
 			}
 		}
 	}
