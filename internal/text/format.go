@@ -48,6 +48,14 @@ func Plural(n int64, noun string) string {
 	return Count(n) + " " + noun
 }
 
+// Verb returns the form that agrees with a count.
+func Verb(n int64, one, many string) string {
+	if n == 1 {
+		return one
+	}
+	return many
+}
+
 // Bytes returns a size in binary units: 512 B, 1.5 KiB, 256 MiB.
 func Bytes(n int64) string {
 	size, unit := float64(n), 0
