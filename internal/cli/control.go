@@ -15,7 +15,7 @@ import (
 )
 
 func newPause(a *app) *cobra.Command {
-	return a.controlCommand(&cobra.Command{
+	return controlCommand(a.open, a.out, &cobra.Command{
 		Use: "pause", Short: "Keep the spill's replays from sending",
 		Long: `Within two seconds, every replay of the spill stops beginning calls; those in flight end. The
 pause lasts until resume, also for a replay that starts later. A drain goes on.`,
@@ -24,14 +24,14 @@ pause lasts until resume, also for a replay that starts later. A drain goes on.`
 }
 
 func newResume(a *app) *cobra.Command {
-	return a.controlCommand(&cobra.Command{Use: "resume", Short: "End a pause", Example: "  spillway resume"}, replay.Resume)
+	return controlCommand(a.open, a.out, &cobra.Command{Use: "resume", Short: "End a pause", Example: "  spillway resume"}, replay.Resume)
 }
 
 func newTune(a *app) *cobra.Command {
 	var rate float64
 	var n int
 	var slowCall time.Duration
-	cmd := a.controlCommand(&cobra.Command{
+	cmd := controlCommand(a.open, a.out, &cobra.Command{
 		Use: "tune", Short: "Change the rate, workers or slow-call limit of running replays",
 		Long: `The change reaches every replay of the spill within two seconds, and lasts until the last of them
 ends. The rate is for all of them together, and the workers are for each.`,
@@ -60,10 +60,10 @@ ends. The rate is for all of them together, and the workers are for each.`,
 	return cmd
 }
 
-func (a *app) controlCommand(cmd *cobra.Command, change func(context.Context, *staging.Store, string) (replay.Controls, error)) *cobra.Command {
+func controlCommand(op *opener, out *printer, cmd *cobra.Command, change func(context.Context, *staging.Store, string) (replay.Controls, error)) *cobra.Command {
 	cmd.GroupID, cmd.Args = groupSteer, cobra.NoArgs
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		st, sp, err := a.open.openSpill(cmd.Context())
+		st, sp, err := op.openSpill(cmd.Context())
 		if err != nil {
 			return err
 		}
@@ -71,12 +71,12 @@ func (a *app) controlCommand(cmd *cobra.Command, change func(context.Context, *s
 		if err != nil {
 			return err
 		}
-		return a.out.print(c, func(w io.Writer) { a.writeControls(w, c) })
+		return out.print(c, func(w io.Writer) { writeControls(w, c, op.suggester(c.Spill)) })
 	}
 	return cmd
 }
 
-func (a *app) writeControls(w io.Writer, c replay.Controls) {
+func writeControls(w io.Writer, c replay.Controls, suggest status.Suggester) {
 	state := "is not paused"
 	if c.Paused {
 		state = "is paused"
@@ -92,6 +92,6 @@ func (a *app) writeControls(w io.Writer, c replay.Controls) {
 			rate, workers(&c.Workers), text.Duration(time.Duration(c.SlowCallSeconds*float64(time.Second))))
 	}
 	if c.Paused {
-		writeSteps(w, []status.Step{{Why: "To go on:", Command: a.open.suggester(c.Spill).Command("resume")}})
+		writeSteps(w, []status.Step{suggest.Step("To go on:", "resume")})
 	}
 }

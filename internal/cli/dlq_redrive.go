@@ -66,7 +66,7 @@ gets a new idempotency key. A record that dies again is still one dead letter, w
 	which.add(cmd.Flags())
 	fix.add(cmd.Flags())
 	cmd.Flags().VisitAll(func(f *pflag.Flag) { withoutTarget = append(withoutTarget, f.Name) })
-	flags.add(a, cmd.Flags())
+	flags.add(a.settings, cmd.Flags())
 	cmd.Flags().BoolVar(&flags.Force, "force", false, "deliver even into the spill's own source topic")
 	cmd.Flags().Lookup("to").Usage += "; or origin, for imported dead letters"
 	cmd.Flags().Lookup("rate").Usage = "the most records a second to deliver; without --to, dead letters to make pending"
@@ -126,7 +126,7 @@ func readValue(path string) ([]byte, error) {
 }
 
 func (a *app) redriveNow(ctx context.Context, d desk, which selection, opts []dlq.Option, flags *replayFlags) error {
-	to, err := a.prepareReplay(d.spill, flags)
+	to, err := prepareReplay(a.open, a.out, d.spill, flags)
 	if err != nil {
 		return err
 	}
@@ -153,7 +153,7 @@ func (a *app) redriveNow(ctx context.Context, d desk, which selection, opts []dl
 		a.out.notify(s.Why)
 	}
 	flags.Redrive, flags.redriven = result.Event, &result
-	if err = a.replay(ctx, d.store, d.spill, to, flags); err != nil && !errors.Is(err, errAct) {
+	if err = runReplay(ctx, a, d.store, d.spill, to, flags); err != nil && !errors.Is(err, errAct) {
 		return fmt.Errorf("%w\nWhat is left of this redrive is pending now, and no longer dead. Deliver it with: %s", err, a.open.suggester(d.spill.Name).Command("replay", "--to", likelyTarget(d.spill)))
 	} else if err != nil {
 		return err

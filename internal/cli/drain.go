@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +16,6 @@ import (
 	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
-	"github.com/spillway/spillway/internal/text/progress"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/staging"
 )
@@ -77,7 +77,7 @@ a plain copy, which is pending at once. After any interruption, run the same com
   spillway drain -b kafka:9092 -t orders --from 2h --store postgres://db/spillway`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			collectLessOften()
-			return a.drain(cmd.Context(), &flags)
+			return runDrain(cmd.Context(), a.open, a.out, &flags)
 		},
 	}
 	flags.addOneOff(cmd.Flags())
@@ -87,43 +87,43 @@ a plain copy, which is pending at once. After any interruption, run the same com
 }
 
 // prepareDrain opens what a drain needs, and completes its options.
-func (a *app) prepareDrain(ctx context.Context, flags *drainFlags) (*staging.Store, source.Source, error) {
-	if err := a.settings.positive("max-records", "write-batch", "fetch-max-bytes"); err != nil {
+func prepareDrain(ctx context.Context, op *opener, out *printer, flags *drainFlags) (*staging.Store, source.Source, error) {
+	if err := op.settings.positive("max-records", "write-batch", "fetch-max-bytes"); err != nil {
 		return nil, nil, err
 	}
-	st, err := a.open.openStore(ctx)
+	st, err := op.openStore(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	src, err := a.open.openSourceFor(ctx, st, flags.fetch)
+	src, err := op.openSourceFor(ctx, st, flags.fetch)
 	if err != nil {
 		return nil, nil, err
 	}
 	_, flags.onQueue = src.(source.Queue)
-	claims := a.settings.group != "" || flags.onQueue
-	sp, err := a.open.findSpill(ctx, st, a.settings.spillName())
-	if !errors.Is(err, store.ErrNoSpill) && !errors.Is(err, store.ErrWhichSpill) && (a.settings.spill != "" || len(a.settings.topics) == 0) {
+	claims := op.settings.group != "" || flags.onQueue
+	sp, err := op.findSpill(ctx, st, op.settings.spillName())
+	if !errors.Is(err, store.ErrNoSpill) && !errors.Is(err, store.ErrWhichSpill) && (op.settings.spill != "" || len(op.settings.topics) == 0) {
 		claims = claims || err != nil || sp.Group != "" // A spill that could not be read may have a group.
 	}
 	if claims && !flags.CopyOnly && !flags.dryRun {
-		if err := a.open.checkStoreLasts(); err != nil {
+		if err := op.checkStoreLasts(); err != nil {
 			return nil, nil, err
 		}
 	}
-	flags.Spill, flags.Group, flags.Topics, flags.Notify = a.settings.spill, a.settings.group, a.settings.topics, a.out.notify
-	flags.Stop, flags.Start = a.out.hook("--stop-command", flags.stopCommand), a.out.hook("--start-command", flags.startCommand)
+	flags.Spill, flags.Group, flags.Topics, flags.Notify = op.settings.spill, op.settings.group, op.settings.topics, out.notify
+	flags.Stop, flags.Start = out.hook("--stop-command", flags.stopCommand), out.hook("--start-command", flags.startCommand)
 	return st, src, nil
 }
 
-func (a *app) drain(ctx context.Context, flags *drainFlags) error {
-	st, src, err := a.prepareDrain(ctx, flags)
+func runDrain(ctx context.Context, op *opener, out *printer, flags *drainFlags) error {
+	st, src, err := prepareDrain(ctx, op, out, flags)
 	if err != nil {
 		return err
 	}
 	if flags.dryRun {
-		return a.previewDrain(ctx, src, st, flags)
+		return previewDrain(ctx, out, src, st, flags.Options)
 	}
-	flags.Progress = a.out.progressAs("Draining")
+	flags.Progress = out.progressAs("Draining")
 	began := time.Now()
 	result, err := drain.Run(ctx, src, st, flags.Options)
 	stopped := errors.Is(err, context.Canceled)
@@ -131,32 +131,32 @@ func (a *app) drain(ctx context.Context, flags *drainFlags) error {
 		return err
 	}
 	took := time.Since(began)
-	_, _ = a.open.findSpill(context.WithoutCancel(ctx), st, result.Spill) // Only to learn whether suggestions must name the spill.
-	steps := a.drainSteps(result, flags, stopped)
-	if errPrint := a.out.print(struct {
+	_, _ = op.findSpill(context.WithoutCancel(ctx), st, result.Spill) // Only to learn whether suggestions must name the spill.
+	suggest := op.suggester(result.Spill)
+	steps := drainSteps(suggest, result, flags, func(o drain.Options, more ...string) string { return sameDrain(suggest, o, more...) })
+	if stopped {
+		steps = []status.Step{{Why: "Stopped, with progress saved. To go on, run the same command again."}}
+	}
+	errPrint := out.print(struct {
 		drain.Result
 		Store string        `json:"store"`
 		Next  []status.Step `json:"next"`
 	}{result, st.Location(), steps}, func(w io.Writer) {
 		writeDrain(w, result, st.Location(), took)
 		writeSteps(w, steps)
-	}); err == nil {
-		err = errPrint
-	}
-	if err == nil && (result.Blocked != "" || len(result.Lost)+len(result.Gaps) > 0 || result.States[spillway.Unclaimed] > 0 && !flags.CopyOnly) {
-		return errAct
-	}
-	return err
+	})
+	return cmp.Or(err, errPrint, actIf(result.Blocked != "" || len(result.Lost)+len(result.Gaps) > 0 || result.States[spillway.Unclaimed] > 0 && !flags.CopyOnly))
 }
 
 func writeDrain(w io.Writer, r drain.Result, location string, took time.Duration) {
-	line := fmt.Sprintf("Staged %s of %s in %s.", text.Plural(r.Added, "new record"), text.Safe(text.List(r.Topics, 4)), text.Duration(took))
+	noun := "new record"
 	if r.Added == r.Staged {
-		line = fmt.Sprintf("Staged %s of %s in %s.", text.Plural(r.Added, "record"), text.Safe(text.List(r.Topics, 4)), text.Duration(took))
+		noun = "record"
 	}
+	line := fmt.Sprintf("Staged %s of %s in %s.", text.Plural(r.Added, noun), text.Safe(text.List(r.Topics, 4)), text.Duration(took))
 	switch {
 	case r.Claimed == 0:
-	case !claimShown(r):
+	case !claimConfirmed(r):
 		line += fmt.Sprintf(" Claimed %s.", text.Count(r.Claimed))
 	case r.Group == "":
 		line += fmt.Sprintf(" Claimed %s: the queue no longer holds them.", text.Count(r.Claimed))
@@ -172,8 +172,8 @@ func writeDrain(w io.Writer, r drain.Result, location string, took time.Duration
 	writeDoubts(w, r)
 }
 
-// claimShown reports whether the broker's counts bear out the claim. A log's claim is read back, and has none.
-func claimShown(r drain.Result) bool {
+// claimConfirmed reports whether the broker's counts confirm the claim. A log has no counts, since its offsets are read back.
+func claimConfirmed(r drain.Result) bool {
 	for _, c := range r.Counts {
 		if c.Verdict != drain.CountsAgree && (r.Group == "" || c.After == nil || *c.After > 0) {
 			return false
@@ -182,7 +182,7 @@ func claimShown(r drain.Result) bool {
 	return r.Group != "" || len(r.Counts) > 0
 }
 
-// writeDoubts tells what may be lost, and where the broker's counts do not bear out a drain. Those that show a loss are among its gaps.
+// writeDoubts says what may be lost, and where the broker's counts do not confirm a drain. A count that shows a loss is already among the gaps.
 func writeDoubts(w io.Writer, r drain.Result) {
 	for _, gap := range r.Gaps {
 		fmt.Fprintln(w)
@@ -193,12 +193,5 @@ func writeDoubts(w io.Writer, r drain.Result) {
 			fmt.Fprintln(w)
 			say(w, "%s", c.Detail)
 		}
-	}
-}
-
-// progressAs shows a command's progress under a verb.
-func (p *printer) progressAs(verb string) func(drain.Progress) {
-	return func(at drain.Progress) {
-		p.meter.Update(progress.Step{Verb: verb, Done: at.Done, Total: at.Total, Note: at.Note})
 	}
 }

@@ -14,12 +14,12 @@ import (
 	"github.com/spillway/spillway/staging"
 )
 
-func (a *app) previewDrain(ctx context.Context, src source.Source, st *staging.Store, flags *drainFlags) error {
-	plan, err := drain.Preview(ctx, src, st, flags.Options)
+func previewDrain(ctx context.Context, out *printer, src source.Source, st *staging.Store, opts drain.Options) error {
+	plan, err := drain.Preview(ctx, src, st, opts)
 	if err != nil {
 		return err
 	}
-	return a.out.print(struct {
+	return out.print(struct {
 		drain.Plan
 		Store  string `json:"store"`
 		DryRun bool   `json:"dry_run"`

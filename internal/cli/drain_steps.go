@@ -13,35 +13,32 @@ import (
 	"github.com/spillway/spillway/source"
 )
 
-// drainAgain returns a drain of the spill that takes the same records as these flags, and no more.
-func (a *app) drainAgain(spill string, o *drainFlags, more ...string) string {
+// sameDrain returns a drain of the spill that takes the same records as these options, and no others.
+func sameDrain(suggest status.Suggester, o drain.Options, more ...string) string {
 	words := []string{"drain"}
-	if len(o.Topics) > 0 && a.open.alone { // A topic by itself would begin a plain copy.
-		words = append(words, "--spill", text.ShellQuote(spill))
+	add := func(flag, value string) {
+		if value != "" {
+			words = append(words, flag, value)
+		}
+	}
+	if len(o.Topics) > 0 && suggest.OnlySpill { // A topic by itself would begin a plain copy.
+		add("--spill", text.ShellQuote(suggest.Spill))
 	}
 	for _, topic := range o.Topics {
-		words = append(words, "-t", text.ShellQuote(topic))
+		add("-t", text.ShellQuote(topic))
 	}
 	words = append(words, partitionFlags(o.Partitions)...)
-	if from := o.From.String(); from != "" {
-		words = append(words, "--from", from)
-	}
-	if until := o.Until.String(); until != "" {
-		words = append(words, "--until", until)
-	}
+	add("--from", o.From.String())
+	add("--until", o.Until.String())
 	if o.MaxRecords > 0 {
-		words = append(words, "--max-records", strconv.FormatInt(o.MaxRecords, 10))
+		add("--max-records", strconv.FormatInt(o.MaxRecords, 10))
 	}
-	if o.IfExpired != "" {
-		words = append(words, "--if-expired", o.IfExpired)
-	}
-	if o.IfTruncated != "" {
-		words = append(words, "--if-truncated", o.IfTruncated)
-	}
+	add("--if-expired", o.IfExpired)
+	add("--if-truncated", o.IfTruncated)
 	if o.Follow {
 		words = append(words, "--follow")
 	}
-	return a.open.suggester(spill).Command(append(words, more...)...)
+	return suggest.Command(append(words, more...)...)
 }
 
 func partitionFlags(numbers []int32) (words []string) {
@@ -51,12 +48,11 @@ func partitionFlags(numbers []int32) (words []string) {
 	return words
 }
 
-func (a *app) drainSteps(r drain.Result, flags *drainFlags, stopped bool) []status.Step {
-	again, group := a.drainAgain(r.Spill, flags, "--wait", "5m"), text.Safe(r.Group)
+// drainSteps says what to do after a drain. rerun returns the command that drains again, with these options and more flags.
+func drainSteps(suggest status.Suggester, r drain.Result, flags *drainFlags, rerun func(o drain.Options, more ...string) string) []status.Step {
+	again, group := rerun(flags.Options, "--wait", "5m"), text.Safe(r.Group)
 	const byHand = "as they do under a consumer that assigns its partitions by hand"
 	switch {
-	case stopped:
-		return []status.Step{{Why: "Stopped, with progress saved. To go on, run the same command again."}}
 	case r.Blocked == drain.BlockedLiveMembers && r.Group == "":
 		return []status.Step{{Why: "Nothing was taken: the application had not left the queue when the wait ended. Stop every consumer, then run:", Command: again}}
 	case r.Blocked == drain.BlockedLiveMembers:
@@ -70,24 +66,24 @@ func (a *app) drainSteps(r drain.Result, flags *drainFlags, stopped bool) []stat
 	case r.Blocked == drain.BlockedInFlight:
 		return []status.Step{{Why: "Not all was taken: a FIFO group waits while a consumer holds one of its messages, and a count can be a minute old. Stop every consumer, then run:", Command: again}}
 	case r.Blocked == drain.BlockedUnstagedGap:
-		wider := *flags
+		wider := flags.Options
 		wider.From = drain.Position{}
 		return []status.Step{{
 			Why:     fmt.Sprintf("Not claimed: group %s stands before records that were not staged, and a claim would skip them. Drain from where it stands:", group),
-			Command: a.drainAgain(r.Spill, &wider),
+			Command: rerun(wider),
 		}}
 	case r.Blocked == drain.BlockedTruncated:
 		steps := []status.Step{{Why: "This spill can take no more, since the broker's log is another now. For the rest of the backlog, run the drain with a new --spill."}}
 		if r.States[spillway.Pending] > 0 {
-			steps = append(steps, status.PendingStep(a.open.suggester(r.Spill), r.Ledger))
+			steps = append(steps, status.PendingStep(suggest, r.Ledger))
 		}
 		return steps
 	case r.Blocked == drain.BlockedExpired:
-		settle := drainFlags{Options: drain.Options{Topics: flags.Topics, Partitions: flags.Partitions}}
+		samePartitions := drain.Options{Topics: flags.Topics, Partitions: flags.Partitions}
 		return []status.Step{
 			{Why: fmt.Sprintf("Group %s has passed records that have expired at the broker. The application either consumed the unclaimed ones in time, or skipped them, which its log shows as an offset reset. To have them replayed, with repeats at worst, and claim the rest of the backlog:", group),
-				Command: a.drainAgain(r.Spill, &settle, "--if-expired", drain.ExpiredClaim)},
-			{Why: "Or, if you know that it consumed them:", Command: a.drainAgain(r.Spill, &settle, "--if-expired", drain.ExpiredRelease)},
+				Command: rerun(samePartitions, "--if-expired", drain.ExpiredClaim)},
+			{Why: "Or, if you know that it consumed them:", Command: rerun(samePartitions, "--if-expired", drain.ExpiredRelease)},
 		}
 	case r.Blocked != "" && r.Claimed > 0:
 		return []status.Step{{Why: fmt.Sprintf("The claim did not last: the offsets of group %s move though it has no members, %s. That consumer and a replay would both deliver the pending records. Stop it, then run:", group, byHand), Command: again}}
@@ -98,15 +94,13 @@ func (a *app) drainSteps(r drain.Result, flags *drainFlags, stopped bool) []stat
 	}
 	var steps []status.Step
 	if n := r.States[spillway.Unclaimed]; n > 0 {
-		steps = append(steps, status.Step{
-			Why:     text.Plural(n, "staged record") + verb(n, " is", " are") + " not claimed, and still the application's. To claim all the backlog, with the application stopped:",
-			Command: a.open.suggester(r.Spill).Command("drain", "--wait", "5m"),
-		})
+		steps = append(steps, suggest.Step(text.Plural(n, "staged record")+verb(n, " is", " are")+" not claimed, and still the application's. To claim all the backlog, with the application stopped:",
+			"drain", "--wait", "5m"))
 	}
 	if r.States[spillway.Pending] == 0 {
 		return append(steps, status.Step{Why: "Nothing is pending."})
 	}
-	next := status.PendingStep(a.open.suggester(r.Spill), r.Ledger)
+	next := status.PendingStep(suggest, r.Ledger)
 	if r.Group != "" || r.Claimed > 0 {
 		next.Why = status.OrderWarning + " " + next.Why
 	}

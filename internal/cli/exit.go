@@ -23,6 +23,14 @@ const (
 // errAct ends a command that has run, and has already said what a person must do.
 var errAct = errors.New("a person must act")
 
+// actIf returns errAct if a person must act, and otherwise nil.
+func actIf(must bool) error {
+	if must {
+		return errAct
+	}
+	return nil
+}
+
 // errReported ends a command that has failed, and has already said how.
 var errReported = errors.New("failed")
 

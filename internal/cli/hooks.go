@@ -8,27 +8,23 @@ import (
 	"time"
 )
 
-// runCommand runs a flag's command through the system's shell, with its output on standard error.
-// The command may hold a secret, so messages name only the flag, which is given with its dashes.
-func (p *printer) runCommand(ctx context.Context, flag, command string) error {
-	flag = "--" + strings.TrimLeft(flag, "-")
-	p.notify("Running " + flag + ".")
-	cmd := shellCommand(ctx, command)
-	output, flush := forwardTo(p.stderr)
-	defer flush()
-	cmd.Stdout, cmd.Stderr = output, output
-	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
-	cmd.WaitDelay = 5 * time.Second // Then it is killed.
-	if err := cmd.Run(); err != nil && (cmd.ProcessState == nil || !cmd.ProcessState.Success()) {
-		return fmt.Errorf("%s failed (%w)", flag, err)
-	}
-	return nil
-}
-
-// hook returns a function that runs a flag's command, or nil if it has none.
+// hook returns a function that runs a flag's command through the system's shell, with its output on standard
+// error, or nil if there is no command. The command may hold a secret, so messages name only the flag.
 func (p *printer) hook(flag, command string) func(context.Context) error {
 	if strings.TrimSpace(command) == "" {
 		return nil
 	}
-	return func(ctx context.Context) error { return p.runCommand(ctx, flag, command) }
+	return func(ctx context.Context) error {
+		p.notify("Running " + flag + ".")
+		cmd := shellCommand(ctx, command)
+		output, flush := forwardTo(p.stderr)
+		defer flush()
+		cmd.Stdout, cmd.Stderr = output, output
+		cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
+		cmd.WaitDelay = 5 * time.Second // Then it is killed.
+		if err := cmd.Run(); err != nil && (cmd.ProcessState == nil || !cmd.ProcessState.Success()) {
+			return fmt.Errorf("%s failed (%w)", flag, err)
+		}
+		return nil
+	}
 }

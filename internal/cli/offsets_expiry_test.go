@@ -7,6 +7,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/test/storetest"
 )
@@ -46,7 +47,7 @@ func TestVerifyDoesNotWarnAgainstReplayingTheOnlyCopy(t *testing.T) {
 	for result.FaultCount = range 2 {
 		var out strings.Builder
 		writeVerify(&out, result, "")
-		writeSteps(&out, newApp(nil, nil, nil, nil).truncationSteps(result, "app"))
+		writeSteps(&out, truncationSteps(status.Suggester{}, result, "app"))
 		said := strings.Join(strings.Fields(out.String()), " ")
 		for words, want := range map[string]bool{"Do not replay": false, "only copy": true, "orders:0 at offset 100": true, "replay --to": true, "--if-truncated claim": true} {
 			if strings.Contains(said, words) != want {

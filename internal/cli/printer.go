@@ -1,12 +1,22 @@
 package cli
 
 import (
+	"bufio"
+	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
+	"strings"
 	"sync"
+	"time"
 
+	"golang.org/x/term"
+
+	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/text/progress"
 )
 
@@ -49,4 +59,72 @@ func (p *printer) print(v any, human func(w io.Writer)) error {
 		_, err = fmt.Fprintf(p.stdout, "%s\n", b)
 	}
 	return err
+}
+
+// show prints what read returns, for JSON and for people; or, to watch, reads and prints at each interval until it is interrupted.
+func (p *printer) show(ctx context.Context, watch bool, interval time.Duration, read func(context.Context) (any, func(io.Writer), error)) error {
+	if watch && p.json {
+		return errkind.Usage("--json prints one document, and --watch never ends: run the command in a loop instead")
+	}
+	for {
+		v, write, err := read(ctx)
+		if err != nil {
+			return err
+		}
+		if !watch {
+			return p.print(v, write)
+		}
+		var screen bytes.Buffer
+		fmt.Fprintf(&screen, "%s  (Ctrl-C to stop)\n\n", time.Now().Format(time.TimeOnly))
+		write(&screen)
+		if isTerminal(p.stdout) { // Home, then each line over the old one, so that nothing flickers.
+			fmt.Fprint(p.stdout, "\x1b[H"+strings.ReplaceAll(screen.String(), "\n", "\x1b[K\n")+"\x1b[J")
+		} else {
+			fmt.Fprintln(p.stdout, screen.String())
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(interval):
+		}
+	}
+}
+
+func isTerminal(stream any) bool {
+	f, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(f.Fd()))
+}
+
+// confirm asks a question, unless --yes has answered it. Anything but yes is an error that exits 2.
+func (p *printer) confirm(ctx context.Context, question string, yes bool) error {
+	if yes {
+		return nil
+	}
+	if !isTerminal(p.stdin) {
+		return errkind.Usage("%s There is no terminal to ask on, so nothing was changed. To go ahead, add --yes", question)
+	}
+	p.meter.Close()
+	fmt.Fprintf(p.stderr, "%s [y/N] ", question)
+	answer := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(p.stdin).ReadString('\n') // The end of the input is a no.
+		answer <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case <-ctx.Done():
+		fmt.Fprintln(p.stderr)
+		return ctx.Err()
+	case word := <-answer:
+		if word == "y" || word == "yes" {
+			return nil
+		}
+		return errkind.Usage("the answer was not yes, so nothing was changed")
+	}
+}
+
+// progressAs shows a command's progress under a verb.
+func (p *printer) progressAs(verb string) func(drain.Progress) {
+	return func(at drain.Progress) {
+		p.meter.Update(progress.Step{Verb: verb, Done: at.Done, Total: at.Total, Note: at.Note})
+	}
 }

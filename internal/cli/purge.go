@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,43 +30,43 @@ is interrupted the spill is gone all the same, and running it again frees the re
 It works on a full disk, from the 1 MiB that a SQLite store keeps in reserve for it.`,
 		Example: `  spillway purge
   spillway purge --spill order-service --yes`,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.purge(cmd.Context(), yes, force) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return runPurge(cmd.Context(), a.open, a.out, yes, force) },
 	}
 	cmd.Flags().BoolVar(&yes, "yes", false, "do not ask first")
 	cmd.Flags().BoolVar(&force, "force", false, "also delete unclaimed records that the broker was seen to have lost")
 	return cmd
 }
 
-func (a *app) purge(ctx context.Context, yes, force bool) error {
-	st, err := a.open.openStore(ctx)
+func runPurge(ctx context.Context, op *opener, out *printer, yes, force bool) error {
+	st, err := op.openStore(ctx)
 	if err != nil {
 		return err
 	}
-	sp, err := a.open.findSpill(ctx, st, a.settings.spillName())
+	sp, err := op.findSpill(ctx, st, op.settings.spillName())
 	if err == nil {
-		err = a.open.checkWholeSpill(ctx, sp)
+		err = op.checkWholeSpill(ctx, sp)
 	} else if errors.Is(err, store.ErrNoSpill) || errors.Is(err, store.ErrWhichSpill) { // There may be an earlier purge to finish.
 		err = nil
 	}
 	if err != nil {
 		return err
 	}
-	result, err := drain.Purge(ctx, st, drain.PurgeOptions{Spill: a.settings.spillName(), Force: force, Progress: a.out.progressAs("Purging"), Confirm: func(r drain.PurgeResult) error {
+	result, err := drain.Purge(ctx, st, drain.PurgeOptions{Spill: op.settings.spillName(), Force: force, Progress: out.progressAs("Purging"), Confirm: func(r drain.PurgeResult) error {
 		if !yes {
-			fmt.Fprintf(a.out.stderr, "Spill %s, in %s\n", r.Spill, st.Location())
-			writePurged(a.out.stderr, r)
-			fmt.Fprintln(a.out.stderr)
+			fmt.Fprintf(out.stderr, "Spill %s, in %s\n", r.Spill, st.Location())
+			writePurged(out.stderr, r)
+			fmt.Fprintln(out.stderr)
 		}
-		return a.out.confirm(ctx, fmt.Sprintf("Delete the %s of spill %s for good?", text.Plural(r.Staged, "record"), r.Spill), yes)
+		return out.confirm(ctx, fmt.Sprintf("Delete the %s of spill %s for good?", text.Plural(r.Staged, "record"), r.Spill), yes)
 	}})
 	if err != nil {
 		if result.Purged {
-			a.out.notify("The spill is gone, but its space is not all free yet. To finish, run the same command again.")
+			out.notify("The spill is gone, but its space is not all free yet. To finish, run the same command again.")
 		}
 		return err
 	}
-	steps := a.purgeSteps(result)
-	if err := a.out.print(struct {
+	steps := purgeSteps(op.suggester(result.Spill), result)
+	err = out.print(struct {
 		drain.PurgeResult
 		Next []status.Step `json:"next"`
 	}{result, steps}, func(w io.Writer) {
@@ -81,10 +82,8 @@ func (a *app) purge(ctx context.Context, yes, force bool) error {
 			writePurged(w, result)
 		}
 		writeSteps(w, steps)
-	}); err != nil || result.Blocked == "" {
-		return err
-	}
-	return errAct
+	})
+	return cmp.Or(err, actIf(result.Blocked != ""))
 }
 
 // writePurged shows the ledger, and names what no target ever got.
@@ -120,30 +119,30 @@ func writePurged(w io.Writer, r drain.PurgeResult) {
 	say(w, "%s kept %s from the target%s.", text.Safe(filter), text.Plural(n, "record"), text.Safe(names))
 }
 
-func (a *app) purgeSteps(r drain.PurgeResult) []status.Step {
+func purgeSteps(suggest status.Suggester, r drain.PurgeResult) []status.Step {
 	switch r.Blocked {
 	case drain.BlockedRunning:
-		return []status.Step{{Why: "Not purged: a drain or a replay of this spill is running. See which, and end it:", Command: a.open.suggester(r.Spill).Command("status")}}
+		return []status.Step{suggest.Step("Not purged: a drain or a replay of this spill is running. See which, and end it:", "status")}
 	case drain.BlockedOpenIntent:
-		return []status.Step{{Why: "Not purged: a move of the group was cut short, and may or may not have been made. Settle it first:", Command: a.open.suggester(r.Spill).Command("drain")}}
+		return []status.Step{suggest.Step("Not purged: a commit of the group's offsets was interrupted, and may or may not have been made. Settle it first:", "drain")}
 	case drain.BlockedOnlyCopy:
 		return []status.Step{
-			{Why: "Not purged: a drain or an undo found the broker's log truncated or replaced, so this spill holds the only copy of " + text.Plural(r.OnlyCopy, "record") +
-				" left to the application. To make that pending for a replay:", Command: a.open.suggester(r.Spill).Command("drain", "--if-truncated", drain.TruncatedClaim)},
-			{Why: "To give it up instead:", Command: a.open.suggester(r.Spill).Command("purge", "--force")},
+			suggest.Step("Not purged: a drain or an undo found the broker's log truncated or replaced, so this spill holds the only copy of "+text.Plural(r.OnlyCopy, "record")+
+				" left to the application. To make that pending for a replay:", "drain", "--if-truncated", drain.TruncatedClaim),
+			suggest.Step("To give it up instead:", "purge", "--force"),
 		}
 	case drain.BlockedUnsettled:
 		steps := []status.Step{{Why: "Not purged: some records are pending, held, dead or degraded, and their work is still to be done. Settle them, or give them back to the group with undo."}}
 		if r.States[spillway.Pending] > 0 {
-			steps = append(steps, status.PendingStep(a.open.suggester(r.Spill), r.Ledger))
+			steps = append(steps, status.PendingStep(suggest, r.Ledger))
 		}
 		if n := r.States[spillway.Degraded]; n > 0 {
-			steps = append(steps, status.Step{Why: "To deliver the " + text.Plural(n, "degraded record") + ":", Command: a.open.suggester(r.Spill).Command("replay", "--include", "degraded", "--to", "URL")})
+			steps = append(steps, suggest.Step("To deliver the "+text.Plural(n, "degraded record")+":", "replay", "--include", "degraded", "--to", "URL"))
 		}
-		return append(steps, status.DeadSteps(a.open.suggester(r.Spill), r.Ledger)...)
+		return append(steps, status.DeadSteps(suggest, r.Ledger)...)
 	}
 	if r.Spill == "" {
 		return []status.Step{}
 	}
-	return []status.Step{{Why: "Its audit trail stays:", Command: a.open.suggester(r.Spill).Command("audit")}}
+	return []status.Step{suggest.Step("Its audit trail stays:", "audit")}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/lag"
 	"github.com/spillway/spillway/source"
 )
@@ -20,7 +21,7 @@ func TestLagAlignsLongFacts(t *testing.T) {
 func TestPausingIsMentionedOnlyOfALog(t *testing.T) {
 	blocked := drain.Result{Group: "shop", Blocked: drain.BlockedLiveMembers}
 	for _, onQueue := range []bool{false, true} {
-		why := newApp(nil, nil, nil, nil).drainSteps(blocked, &drainFlags{onQueue: onQueue}, false)[0].Why
+		why := drainSteps(status.Suggester{}, blocked, &drainFlags{onQueue: onQueue}, sameRelay)[0].Why
 		require.Equal(t, !onQueue, strings.Contains(why, "Pausing"), why)
 	}
 }

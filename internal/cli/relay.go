@@ -1,10 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -44,14 +46,14 @@ start the application.`,
   spillway relay -b kafka:9092 -g order-service --to http://inventory/orders --hand-back \
     --stop-command 'kubectl scale deploy/orders --replicas=0' \
     --start-command 'kubectl scale deploy/orders --replicas=8'`,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.relay(cmd.Context(), &flags) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return runRelay(cmd.Context(), a, &flags) },
 	}
 	f := cmd.Flags()
 	f.BoolVar(&flags.HandBack, "hand-back", false, "end when the backlog is worked off, so that the application can go on in order")
 	f.Var(duration(&flags.Keep, relay.DefaultKeep), "keep", "how long the rows of settled records stay in the store")
 	f.Var(size(&flags.MaxStore, relay.DefaultMaxStore), "max-store", "pause the drain while the spill holds so much of records; 0 is no limit")
 	flags.drain.add(f)
-	flags.replay.add(a, f)
+	flags.replay.add(a.settings, f)
 	flags.replay.addRules(f)
 	a.settings.observer.addMetrics(f)
 	flags.replay.MaxOutage, f.Lookup("max-outage").DefValue = 0, "0"
@@ -59,68 +61,45 @@ start the application.`,
 	return cmd
 }
 
-func (a *app) relay(ctx context.Context, flags *relayFlags) error {
+func runRelay(ctx context.Context, a *app, flags *relayFlags) error {
 	switch {
 	case flags.drain.startCommand != "" && !flags.HandBack:
 		return errkind.Usage("--start-command needs --hand-back: without that, relay stays on in the application's place")
 	case flags.HandBack && a.settings.given("max-store"):
 		return errkind.Usage("--max-store cannot go with --hand-back, which stages the whole backlog before it claims. Relay without --hand-back until the backlog is small")
 	}
-	st, src, err := a.prepareDrain(ctx, &flags.drain)
+	st, src, err := prepareDrain(ctx, a.open, a.out, &flags.drain)
 	if err != nil {
 		return err
 	}
-	sp, err := a.open.findSpill(ctx, st, store.NameFor(a.settings.spill, a.settings.group, a.settings.topics))
+	name := store.NameFor(a.settings.spill, a.settings.group, a.settings.topics)
+	sp, err := a.open.findSpill(ctx, st, name)
 	if errors.Is(err, store.ErrNoSpill) { // The targets are checked before the drain makes it.
-		sp, err = &store.Spill{Name: store.NameFor(a.settings.spill, a.settings.group, a.settings.topics), Group: a.settings.group, Address: src.Address()}, nil
+		sp, err = &store.Spill{Name: name, Group: a.settings.group, Address: src.Address()}, nil
 	}
 	if err != nil {
 		return err
 	}
-	to, err := a.prepareReplay(sp, &flags.replay)
+	to, err := prepareReplay(a.open, a.out, sp, &flags.replay)
 	if err != nil {
 		return err
 	}
 	flags.Drain, flags.Replay = flags.drain.Options, flags.replay.Options
-	flags.Replay.AbandonAfter = abandonAfter
 	for _, limit := range []*int64{(*int64)(&flags.Keep), &flags.MaxStore} {
 		if *limit == 0 {
 			*limit = -1
 		}
 	}
-	a.showRelay(&flags.Options)
+	showRelay(a.out, &flags.Options)
 	a.observeReplay(&flags.Replay, sp.Name)
 
 	began := time.Now()
-	result, err := relay.Run(ctx, src, st, to, flags.Options)
-	if result.Spill == "" {
+	r, err := relay.Run(ctx, src, st, to, flags.Options)
+	if r.Spill == "" {
 		return err
 	}
-	_, _ = a.open.findSpill(context.WithoutCancel(ctx), st, result.Spill) // Only to learn whether suggestions must name the spill.
-	return a.reportRelay(result, flags, time.Since(began), err)
-}
-
-// showRelay puts the progress of both halves on one line.
-func (a *app) showRelay(o *relay.Options) {
-	var draining atomic.Pointer[drain.Progress]
-	draining.Store(&drain.Progress{})
-	o.Drain.Progress = func(p drain.Progress) { draining.Store(&p) }
-	o.Replay.Progress = func(p replay.Progress) {
-		notes, d := []string{text.Count(p.Pending) + " pending"}, draining.Load()
-		if d.Total > d.Done {
-			notes = append(notes, text.Count(d.Total-d.Done)+" to stage")
-		}
-		for _, note := range []string{d.Note, p.Note} {
-			if note != "" {
-				notes = append(notes, note)
-			}
-		}
-		a.out.meter.Update(progress.Step{Verb: "Relaying", Done: p.Settled, Note: strings.Join(notes, "; "), Idle: p.Pending == 0 && d.Total <= d.Done})
-	}
-}
-
-func (a *app) reportRelay(r relay.Result, flags *relayFlags, took time.Duration, err error) error {
-	steps := a.relaySteps(r, flags, err)
+	_, _ = a.open.findSpill(context.WithoutCancel(ctx), st, r.Spill) // Only to learn whether suggestions must name the spill.
+	took, steps := time.Since(began), relaySteps(a.open.suggester(r.Spill), r, flags, err)
 	out := struct {
 		relay.Result
 		Next  []status.Step `json:"next"`
@@ -135,31 +114,41 @@ func (a *app) reportRelay(r relay.Result, flags *relayFlags, took time.Duration,
 		writeDoubts(w, r.Drain)
 		writeSteps(w, steps)
 	})
-	if err == nil {
-		err = errPrint
-	}
-	if err == nil && (!r.HandedBack || len(r.Lost)+len(r.Drain.Gaps) > 0 || r.Unpublished != "") {
-		return errAct
-	}
-	return err
+	return cmp.Or(err, errPrint, actIf(!r.HandedBack || len(r.Lost)+len(r.Drain.Gaps) > 0 || r.Unpublished != ""))
 }
 
-func (a *app) relaySteps(r relay.Result, flags *relayFlags, err error) []status.Step {
-	var steps []status.Step
-	if r.Drain.Blocked != "" && err == nil {
-		steps = a.drainSteps(r.Drain, &flags.drain, false)
-		for i := range steps { // The next step is this command again, and not a drain.
-			if !strings.HasPrefix(steps[i].Command, "spillway drain") {
-				continue
-			}
-			with := "--wait 5m or --stop-command"
-			if _, choice, ok := strings.Cut(steps[i].Command, "--if-expired "); ok && r.Drain.Blocked == drain.BlockedExpired {
-				with = "--if-expired " + strings.Fields(choice)[0]
-			}
-			steps[i].Command = "the same command, with " + with
+// showRelay puts the progress of both halves on one line.
+func showRelay(out *printer, o *relay.Options) {
+	var draining atomic.Pointer[drain.Progress]
+	draining.Store(&drain.Progress{})
+	o.Drain.Progress = func(p drain.Progress) { draining.Store(&p) }
+	o.Replay.Progress = func(p replay.Progress) {
+		notes, d := []string{text.Count(p.Pending) + " pending"}, draining.Load()
+		if d.Total > d.Done {
+			notes = append(notes, text.Count(d.Total-d.Done)+" to stage")
 		}
+		for _, note := range []string{d.Note, p.Note} {
+			if note != "" {
+				notes = append(notes, note)
+			}
+		}
+		out.meter.Update(progress.Step{Verb: "Relaying", Done: p.Settled, Note: strings.Join(notes, "; "), Idle: p.Pending == 0 && d.Total <= d.Done})
+	}
+}
+
+// sameRelay takes the place of sameDrain: after a relay that could not claim, the next step is that relay again.
+func sameRelay(_ drain.Options, more ...string) string {
+	if slices.Contains(more, "--if-expired") {
+		return "the same command, with " + strings.Join(more, " ")
+	}
+	return "the same command, with --wait 5m or --stop-command"
+}
+
+func relaySteps(suggest status.Suggester, r relay.Result, flags *relayFlags, err error) (steps []status.Step) {
+	if r.Drain.Blocked != "" && err == nil {
+		steps = drainSteps(suggest, r.Drain, &flags.drain, sameRelay)
 	} else {
-		steps = a.replaySteps(r.Result, &flags.replay, err)
+		steps = replaySteps(suggest, r.Result, &flags.replay, err)
 	}
 	switch degraded := r.States[spillway.Degraded]; {
 	case errors.Is(err, store.ErrHandedBack): // The other relay has dealt with the application.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,9 +19,6 @@ import (
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/staging"
 )
-
-// abandonAfter keeps a target whose client library ignores a cancellation from delaying the exit.
-const abandonAfter = 2 * time.Second
 
 func newReplay(a *app) *cobra.Command {
 	var flags replayFlags
@@ -42,18 +40,18 @@ and a second of progress, with the same idempotency keys.`,
 			if err != nil {
 				return err
 			}
-			to, err := a.prepareReplay(sp, &flags)
+			to, err := prepareReplay(a.open, a.out, sp, &flags)
 			if err != nil {
 				return err
 			}
 			if dryRun {
-				return a.previewReplay(cmd.Context(), st, to, flags.Options)
+				return previewReplay(cmd.Context(), a.out, st, to, flags.Options)
 			}
 			collectLessOften()
-			return a.replay(cmd.Context(), st, sp, to, &flags)
+			return runReplay(cmd.Context(), a, st, sp, to, &flags)
 		},
 	}
-	flags.add(a, cmd.Flags())
+	flags.add(a.settings, cmd.Flags())
 	flags.addRules(cmd.Flags())
 	a.settings.observer.addMetrics(cmd.Flags())
 	cmd.Flags().Var(count(&flags.Limit, 0), "limit", "stop after sending so many records, as a canary")
@@ -61,10 +59,9 @@ and a second of progress, with the same idempotency keys.`,
 	return cmd
 }
 
-// replay runs a replay, and reports it.
-func (a *app) replay(ctx context.Context, st *staging.Store, sp *store.Spill, to target.Target, flags *replayFlags) error {
+// runReplay runs a replay, and reports it.
+func runReplay(ctx context.Context, a *app, st *staging.Store, sp *store.Spill, to target.Target, flags *replayFlags) error {
 	began := time.Now()
-	flags.AbandonAfter = abandonAfter
 	a.observeReplay(&flags.Options, sp.Name)
 	result, err := replay.Run(ctx, st, to, flags.Options)
 	if result.Spill == "" {
@@ -72,7 +69,7 @@ func (a *app) replay(ctx context.Context, st *staging.Store, sp *store.Spill, to
 	}
 	took := time.Since(began)
 	conflicts, steps, errConflicts := status.ConflictSteps(context.WithoutCancel(ctx), sp)
-	steps = append(steps, a.replaySteps(result, flags, err)...)
+	steps = append(steps, replaySteps(a.open.suggester(result.Spill), result, flags, err)...)
 	out := struct {
 		replay.Result
 		Change    *dlq.Result   `json:"change,omitempty"`
@@ -98,26 +95,20 @@ func (a *app) replay(ctx context.Context, st *staging.Store, sp *store.Spill, to
 		writeLedger(w, result.Ledger)
 		writeSteps(w, steps)
 	})
-	if err == nil {
-		err = errors.Join(errConflicts, errPrint)
-	}
-	if err == nil && mustAct(result, flags) {
-		return errAct
-	}
-	return err
+	return cmp.Or(err, errors.Join(errConflicts, errPrint), actIf(mustAct(result, flags)))
 }
 
 func mustAct(r replay.Result, flags *replayFlags) bool {
 	switch {
 	case r.StillDead > 0 || r.Unpublished != "" || r.Stopped != "" && r.Stopped != replay.StoppedLimit:
 		return true
-	case flags.Limit > 0 || flags.Redrive != 0: // These answer only for the records that they sent.
+	case flags.Limit > 0 || flags.Redrive != 0: // These runs are responsible only for the records that they sent.
 		return false
 	}
 	return r.States[spillway.Dead]+r.States[spillway.Held]+r.States[spillway.Unclaimed] > 0 || len(r.Lost) > 0
 }
 
-func (a *app) replaySteps(r replay.Result, flags *replayFlags, err error) (steps []status.Step) {
+func replaySteps(suggest status.Suggester, r replay.Result, flags *replayFlags, err error) (steps []status.Step) {
 	again := "the same command"
 	if flags.Redrive != 0 { // Its letters are pending now, so a second redrive would not find them.
 		again = "spillway replay"
@@ -152,11 +143,11 @@ func (a *app) replaySteps(r replay.Result, flags *replayFlags, err error) (steps
 			text.Plural(flags.MaxDead, "dead letter"), rest)})
 	default:
 		if r.States[spillway.Pending] > 0 {
-			steps = append(steps, status.PendingStep(a.open.suggester(r.Spill), r.Ledger))
+			steps = append(steps, status.PendingStep(suggest, r.Ledger))
 		}
 	}
 	if r.Unpublished != "" {
 		steps = append(steps, status.Step{Why: "Some dead letters are in the store but not in --dlq-topic: " + r.Unpublished + ". To publish them, run " + again + " again."})
 	}
-	return append(steps, status.RestSteps(a.open.suggester(r.Spill), r.Ledger)...)
+	return append(steps, status.RestSteps(suggest, r.Ledger)...)
 }

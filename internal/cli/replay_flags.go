@@ -25,7 +25,7 @@ type replayFlags struct {
 }
 
 // add adds the flags for how records are delivered.
-func (o *replayFlags) add(a *app, f *pflag.FlagSet) {
+func (o *replayFlags) add(s *settings, f *pflag.FlagSet) {
 	f.SortFlags = false
 	f.StringVar(&o.to, "to", "", "the `TARGET`: http(s)://..., kafka://host:port/topic or another broker's, a database with --sql, exec:COMMAND or file:PATH")
 	f.Var(workers(&o.Workers), "workers", "calls in flight: a number, or auto to find it from latency and errors")
@@ -44,10 +44,10 @@ func (o *replayFlags) add(a *app, f *pflag.FlagSet) {
 	f.StringVar(&o.deadLetterTopic, "dlq-topic", "", "also publish dead letters to this `TOPIC` on the spill's broker, or to kafka://host:port/topic")
 	f.StringVar(&o.timestamp, "timestamp", "original", "a Kafka topic gets each record with its `original` timestamp, if it would keep it; with now, and the original in a header; or unchecked")
 	f.BoolVar(&o.SendPointers, "send-pointers", false, "deliver SQS messages that only point to a payload in S3, to a target that fetches it itself")
-	a.settings.delivery.add(f)
-	a.settings.security.addTargets(f)
-	a.settings.schemas.add(f)
-	a.settings.schemas.addTargets(f)
+	s.delivery.add(f)
+	s.security.addTargets(f)
+	s.schemas.add(f)
+	s.schemas.addTargets(f)
 }
 
 // addRules adds the flags for which records are delivered.
@@ -64,11 +64,11 @@ func (o *replayFlags) addRules(f *pflag.FlagSet) {
 }
 
 // prepareReplay makes the targets, and completes the options. It changes nothing.
-func (a *app) prepareReplay(sp *store.Spill, flags *replayFlags) (to target.Target, err error) {
+func prepareReplay(op *opener, out *printer, sp *store.Spill, flags *replayFlags) (to target.Target, err error) {
 	if flags.to == "" {
 		return nil, errkind.Usage("say where to deliver, such as --to http://inventory/orders, --to kafka://host:9092/topic or --to file:out.jsonl")
 	}
-	if err := a.settings.positive("limit", "batch", "attempts", "timeout", "breaker-ratio", "slow-call", "breaker-wait"); err != nil {
+	if err := op.settings.positive("limit", "batch", "attempts", "timeout", "breaker-ratio", "slow-call", "breaker-wait"); err != nil {
 		return nil, err
 	}
 	switch strings.ToLower(flags.afterDead) {
@@ -78,20 +78,20 @@ func (a *app) prepareReplay(sp *store.Spill, flags *replayFlags) (to target.Targ
 	default:
 		return nil, errkind.Usage("--after-dead must be hold or continue")
 	}
-	if to, err = a.open.openDestination(sp, flags); err != nil {
+	if to, err = op.openDestination(sp, flags); err != nil {
 		return nil, err
 	}
-	if err := a.open.checkTarget(a.settings.cmd.Context(), sp, to, flags.Force); err != nil {
+	if err := op.checkTarget(op.settings.cmd.Context(), sp, to, flags.Force); err != nil {
 		return nil, err
 	}
-	if flags.Decoder, err = a.open.decoder(); err != nil {
+	if flags.Decoder, err = op.decoder(); err != nil {
 		return nil, err
 	}
 	if flags.fallback != "" {
-		if flags.Fallback, err = a.open.openTarget("--fallback", flags.fallback); err != nil {
+		if flags.Fallback, err = op.openTarget("--fallback", flags.fallback); err != nil {
 			return nil, err
 		}
-		if err := a.open.checkTarget(a.settings.cmd.Context(), sp, flags.Fallback, flags.Force); err != nil {
+		if err := op.checkTarget(op.settings.cmd.Context(), sp, flags.Fallback, flags.Force); err != nil {
 			return nil, err
 		}
 	}
@@ -99,11 +99,11 @@ func (a *app) prepareReplay(sp *store.Spill, flags *replayFlags) (to target.Targ
 		flags.Include = append(flags.Include, spillway.State(strings.ToLower(strings.TrimSpace(state))))
 	}
 	if flags.deadLetterTopic != "" {
-		if flags.DeadLetters, err = a.open.openDeadLetterTopic(sp, flags.deadLetterTopic); err != nil {
+		if flags.DeadLetters, err = op.openDeadLetterTopic(sp, flags.deadLetterTopic); err != nil {
 			return nil, err
 		}
 	}
-	if err := a.open.setTimestamps(to, flags); err != nil {
+	if err := op.setTimestamps(to, flags); err != nil {
 		return nil, err
 	}
 	for _, limit := range []*int64{&flags.MaxDead, &flags.MaxDeadStreak, (*int64)(&flags.MaxOutage)} {
@@ -111,16 +111,17 @@ func (a *app) prepareReplay(sp *store.Spill, flags *replayFlags) (to target.Targ
 			*limit = replay.NoLimit
 		}
 	}
-	if !a.settings.given("slow-call") {
+	if !op.settings.given("slow-call") {
 		flags.Breaker.SlowCall = 0 // So that it does not undo what tune has set for another replay.
 	}
-	flags.Spill, flags.Order, flags.Notify = sp.Name, replay.Order(strings.ToLower(flags.order)), a.out.notify
+	flags.Spill, flags.Order, flags.Notify = sp.Name, replay.Order(strings.ToLower(flags.order)), out.notify
+	flags.AbandonAfter = 2 * time.Second // So a target whose client library ignores a cancellation cannot delay the exit.
 	flags.Progress = func(p replay.Progress) {
 		step := progress.Step{Verb: "Replaying", Done: p.Settled, Total: p.Settled + p.Pending, Note: p.Note}
 		if flags.Redrive != 0 || flags.Limit > 0 {
 			step.Total = 0 // Not all that is pending will be sent.
 		}
-		a.out.meter.Update(step)
+		out.meter.Update(step)
 	}
 	return to, nil
 }

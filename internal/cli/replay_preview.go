@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -12,7 +13,7 @@ import (
 	"github.com/spillway/spillway/staging"
 )
 
-func (a *app) previewReplay(ctx context.Context, st *staging.Store, to target.Target, opts replay.Options) error {
+func previewReplay(ctx context.Context, out *printer, st *staging.Store, to target.Target, opts replay.Options) error {
 	preview, err := replay.DryRun(ctx, st, to, opts)
 	if err != nil {
 		return err
@@ -21,7 +22,7 @@ func (a *app) previewReplay(ctx context.Context, st *staging.Store, to target.Ta
 	if err != nil {
 		return err
 	}
-	err = a.out.print(struct {
+	err = out.print(struct {
 		staging.Ledger
 		replay.Preview
 	}{ledger, preview}, func(w io.Writer) {
@@ -43,8 +44,5 @@ func (a *app) previewReplay(ctx context.Context, st *staging.Store, to target.Ta
 		fmt.Fprintf(w, "\nSpill %s\n", ledger.Spill)
 		writeLedger(w, ledger)
 	})
-	if err == nil && preview.MissingField != "" {
-		return errAct
-	}
-	return err
+	return cmp.Or(err, actIf(preview.MissingField != ""))
 }

@@ -28,24 +28,26 @@ and who did what. It is HTML or Markdown by the ending of --out, and needs no ot
 reads the store, so write it before you purge the spill.`,
 		Example: `  spillway report
   spillway report --spill order-service --out post-mortem.md`,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.writeReport(cmd.Context(), out, force) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return writeReport(cmd.Context(), a.open, a.out, out, force)
+		},
 	}
 	cmd.Flags().StringVar(&out, "out", "spillway-report.html", "the `FILE` to write: .html or .md, or - for Markdown on standard output")
 	cmd.Flags().BoolVar(&force, "force", false, "replace the file if it exists")
 	return cmd
 }
 
-func (a *app) writeReport(ctx context.Context, out string, force bool) error {
+func writeReport(ctx context.Context, op *opener, out *printer, path string, force bool) error {
 	format, render := "markdown", (*report.Report).Markdown
-	switch ending := strings.ToLower(filepath.Ext(out)); {
-	case out == "-" && a.out.json:
+	switch ending := strings.ToLower(filepath.Ext(path)); {
+	case path == "-" && out.json:
 		return errkind.Usage("--out - and --json both want standard output: give --out a file")
 	case ending == ".html" || ending == ".htm":
 		format, render = "html", (*report.Report).HTML
-	case ending != ".md" && ending != ".markdown" && out != "-":
-		return errkind.Usage("--out %s must end in .html or .md, which says what to write", text.ShellQuote(out))
+	case ending != ".md" && ending != ".markdown" && path != "-":
+		return errkind.Usage("--out %s must end in .html or .md, which says what to write", text.ShellQuote(path))
 	}
-	_, sp, err := a.open.openSpill(ctx)
+	_, sp, err := op.openSpill(ctx)
 	if err != nil {
 		return err
 	}
@@ -53,20 +55,20 @@ func (a *app) writeReport(ctx context.Context, out string, force bool) error {
 	if err != nil {
 		return err
 	}
-	if out == "-" {
-		return render(r, a.out.stdout)
+	if path == "-" {
+		return render(r, out.stdout)
 	}
 	var b bytes.Buffer
 	if err := render(r, &b); err != nil {
 		return err
 	}
-	if err := writeReportFile(out, b.Bytes(), force); errors.Is(err, os.ErrExist) { // It may be a post-mortem that someone has added to.
-		return errkind.Usage("%s exists. Add --force to replace it, or give another --out", out)
+	if err := writeReportFile(path, b.Bytes(), force); errors.Is(err, os.ErrExist) { // It may be a post-mortem that someone has added to.
+		return errkind.Usage("%s exists. Add --force to replace it, or give another --out", path)
 	} else if err != nil {
 		return fmt.Errorf("write the report: %w. Check --out", err)
 	}
-	return a.out.print(map[string]any{"spill": sp.Name, "out": out, "format": format, "bytes": b.Len()}, func(w io.Writer) {
-		fmt.Fprintf(w, "Wrote the report of spill %s to %s (%s).\n", sp.Name, text.Safe(out), text.Bytes(int64(b.Len())))
+	return out.print(map[string]any{"spill": sp.Name, "out": path, "format": format, "bytes": b.Len()}, func(w io.Writer) {
+		fmt.Fprintf(w, "Wrote the report of spill %s to %s (%s).\n", sp.Name, text.Safe(path), text.Bytes(int64(b.Len())))
 	})
 }
 

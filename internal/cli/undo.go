@@ -30,7 +30,7 @@ counts those first, and any at all takes --force. It refuses if the broker no lo
 It is impossible for a queue. After any interruption, run the same command again.`,
 		Example: `  spillway undo --dry-run
   spillway undo --yes`,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.undo(cmd.Context(), opts, yes) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return runUndo(cmd.Context(), a.open, a.out, opts, yes) },
 	}
 	f := cmd.Flags()
 	f.SortFlags = false
@@ -41,32 +41,32 @@ It is impossible for a queue. After any interruption, run the same command again
 	return cmd
 }
 
-func (a *app) undo(ctx context.Context, opts drain.UndoOptions, yes bool) error {
-	st, sp, err := a.open.openSpill(ctx)
+func runUndo(ctx context.Context, op *opener, out *printer, opts drain.UndoOptions, yes bool) error {
+	st, sp, err := op.openSpill(ctx)
 	if err != nil {
 		return err
 	}
 	var src source.Source
 	if sp.Imported == "" {
-		if src, err = a.open.openSource(ctx, sp, fetchFlags{}); err != nil {
+		if src, err = op.openSource(ctx, sp, fetchFlags{}); err != nil {
 			return err
 		}
 	}
-	opts.Spill, opts.Progress, opts.Notify = sp.Name, a.out.progressAs("Checking"), a.out.notify
+	opts.Spill, opts.Progress, opts.Notify = sp.Name, out.progressAs("Checking"), out.notify
 	opts.Confirm = func(r drain.UndoResult) error {
 		if !yes {
-			a.out.meter.Close()
-			writeUndo(a.out.stderr, r)
-			fmt.Fprintln(a.out.stderr)
+			out.meter.Close()
+			writeUndo(out.stderr, r)
+			fmt.Fprintln(out.stderr)
 		}
-		return a.out.confirm(ctx, "Move group "+text.Safe(r.Group)+" back?", yes)
+		return out.confirm(ctx, "Move group "+text.Safe(r.Group)+" back?", yes)
 	}
 	result, err := drain.Undo(ctx, src, st, opts)
 	if err != nil {
 		return err
 	}
-	steps, total := a.undoSteps(result, opts), result.Total()
-	err = a.out.print(struct {
+	steps, total := []status.Step{undoStep(op.suggester(result.Spill), result, opts)}, result.Total()
+	err = out.print(struct {
 		drain.UndoResult
 		Undelivered int64         `json:"undelivered"`
 		Twice       int64         `json:"twice"`
@@ -115,34 +115,32 @@ func writeUndo(w io.Writer, r drain.UndoResult) {
 	_ = table.Flush() // As with every other line, a reader that has gone away is no error.
 }
 
-func (a *app) undoSteps(r drain.UndoResult, opts drain.UndoOptions) []status.Step {
-	words := append([]string{"undo"}, partitionFlags(opts.Partitions)...)
+func undoStep(suggest status.Suggester, r drain.UndoResult, opts drain.UndoOptions) status.Step {
+	again := append([]string{"undo"}, partitionFlags(opts.Partitions)...)
 	if opts.Force || r.Blocked == drain.BlockedRepeats {
-		words = append(words, "--force")
+		again = append(again, "--force")
 	}
-	again, group := a.open.suggester(r.Spill).Command(words...), text.Safe(r.Group)
+	group := text.Safe(r.Group)
 	switch r.Blocked {
 	case drain.BlockedRunning:
-		return []status.Step{{Why: "Not undone: a drain or a replay of this spill is running, and a paused one counts. See which, and end it:", Command: a.open.suggester(r.Spill).Command("status")}}
+		return suggest.Step("Not undone: a drain or a replay of this spill is running, and a paused one counts. See which, and end it:", "status")
 	case drain.BlockedOpenIntent:
-		return []status.Step{{Why: "Not undone: a claim was cut short, and may or may not have been made. Settle it first:", Command: a.open.suggester(r.Spill).Command("drain")}}
+		return suggest.Step("Not undone: a claim was cut short, and may or may not have been made. Settle it first:", "drain")
 	case drain.BlockedGone:
-		return []status.Step{{
-			Why:     fmt.Sprintf("Not undone: the broker no longer has %s of these records, so the store holds the only copy. Give the other partitions back with --partition, or deliver them:", text.Count(r.Total().Gone)),
-			Command: a.open.suggester(r.Spill).Command("replay", "--to", "URL"),
-		}}
+		return suggest.Step(fmt.Sprintf("Not undone: the broker no longer has %s of these records, so the store holds the only copy. Give the other partitions back with --partition, or deliver them:", text.Count(r.Total().Gone)),
+			"replay", "--to", "URL")
 	case drain.BlockedLiveMembers:
-		return []status.Step{{Why: fmt.Sprintf("Not undone: group %s has %s. Stop the application, then run:", group, describeMembers(r.Members)), Command: again}}
+		return suggest.Step(fmt.Sprintf("Not undone: group %s has %s. Stop the application, then run:", group, describeMembers(r.Members)), again...)
 	case drain.BlockedGroupMoved:
-		return []status.Step{{Why: fmt.Sprintf("Not undone: the offsets of group %s moved meanwhile. Stop whatever consumes in its name, then run:", group), Command: again}}
+		return suggest.Step(fmt.Sprintf("Not undone: the offsets of group %s moved meanwhile. Stop whatever consumes in its name, then run:", group), again...)
 	case drain.BlockedRepeats:
-		return []status.Step{{Why: "Not undone. If the application can take those repeats, run:", Command: again}}
+		return suggest.Step("Not undone. If the application can take those repeats, run:", again...)
 	}
 	switch {
 	case len(r.Partitions) == 0:
-		return []status.Step{{Why: "No record is undelivered, so there is nothing to give back."}}
+		return status.Step{Why: "No record is undelivered, so there is nothing to give back."}
 	case opts.DryRun:
-		return []status.Step{{Why: "Nothing was changed. To do it:", Command: again}}
+		return suggest.Step("Nothing was changed. To do it:", again...)
 	}
-	return []status.Step{{Why: "Start the application: it goes on from these offsets. Keep the spill until it has consumed them, in case they expire first."}}
+	return status.Step{Why: "Start the application: it goes on from these offsets. Keep the spill until it has consumed them, in case they expire first."}
 }

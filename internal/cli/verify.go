@@ -28,24 +28,24 @@ records that have expired, been compacted away or been lost to a truncation of t
 that came from a queue.`,
 		Example: `  spillway verify
   spillway verify --store postgres://db/spillway --spill order-service --json`,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.verify(cmd.Context(), storeOnly) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return runVerify(cmd.Context(), a.open, a.out, storeOnly) },
 	}
 	cmd.Flags().BoolVar(&storeOnly, "store-only", false, "check only the store against itself, without the broker")
 	return cmd
 }
 
-func (a *app) verify(ctx context.Context, storeOnly bool) error {
-	st, sp, err := a.open.openSpill(ctx)
+func runVerify(ctx context.Context, op *opener, out *printer, storeOnly bool) error {
+	st, sp, err := op.openSpill(ctx)
 	if err != nil {
 		return err
 	}
 	var src source.Source
 	if !storeOnly && sp.Imported == "" {
-		if src, err = a.open.openSource(ctx, sp, fetchFlags{}); err != nil {
+		if src, err = op.openSource(ctx, sp, fetchFlags{}); err != nil {
 			return err
 		}
 	}
-	result, err := drain.Verify(ctx, src, st, drain.VerifyOptions{Spill: sp.Name, Progress: a.out.progressAs("Verifying"), Notify: a.out.notify})
+	result, err := drain.Verify(ctx, src, st, drain.VerifyOptions{Spill: sp.Name, Progress: out.progressAs("Verifying"), Notify: out.notify})
 	if err != nil {
 		return err
 	}
@@ -57,8 +57,8 @@ func (a *app) verify(ctx context.Context, storeOnly bool) error {
 	} else if sp.Group != "" {
 		noLog = "Spillway drains this kind of broker as a queue, and cannot read it again"
 	}
-	steps := a.truncationSteps(result, sp.Group)
-	if err := a.out.print(struct {
+	steps := truncationSteps(op.suggester(result.Spill), result, sp.Group)
+	if err := out.print(struct {
 		drain.VerifyResult
 		OK   bool          `json:"ok"`
 		Next []status.Step `json:"next,omitempty"`
@@ -135,7 +135,7 @@ func writeVerify(w io.Writer, r drain.VerifyResult, noLog string) {
 }
 
 // truncationSteps says what to do about records that only the store has, and about those that took their offsets.
-func (a *app) truncationSteps(r drain.VerifyResult, group string) []status.Step {
+func truncationSteps(suggest status.Suggester, r drain.VerifyResult, group string) []status.Step {
 	if len(r.Truncations) == 0 {
 		return nil
 	}
@@ -147,11 +147,11 @@ func (a *app) truncationSteps(r drain.VerifyResult, group string) []status.Step 
 	}
 	steps := []status.Step{{Why: fmt.Sprintf("The broker's log was truncated (%s), as by an unclean leader election. The store holds the only copy of what it staged from there on.", text.Safe(text.List(where, 10)))}}
 	if unclaimed > 0 {
-		steps = append(steps, status.Step{Why: fmt.Sprintf("The application can no longer read %s there, and a purge would lose them. To make them pending:", text.Plural(unclaimed, "unclaimed record")),
-			Command: a.open.suggester(r.Spill).Command("drain", "--if-truncated", drain.TruncatedClaim)})
+		steps = append(steps, suggest.Step(fmt.Sprintf("The application can no longer read %s there, and a purge would lose them. To make them pending:", text.Plural(unclaimed, "unclaimed record")),
+			"drain", "--if-truncated", drain.TruncatedClaim))
 	}
 	if undelivered > 0 {
-		steps = append(steps, status.Step{Why: fmt.Sprintf("Undo cannot give back %s there. To deliver them:", text.Plural(undelivered, "undelivered record")), Command: a.open.suggester(r.Spill).Command("replay", "--to", "URL")})
+		steps = append(steps, suggest.Step(fmt.Sprintf("Undo cannot give back %s there. To deliver them:", text.Plural(undelivered, "undelivered record")), "replay", "--to", "URL"))
 	}
 	if group != "" {
 		steps = append(steps, status.Step{Why: fmt.Sprintf("What was written at those offsets since is not staged. A consumer goes back to it only if its client and the group's offset have leader epochs. "+

@@ -67,25 +67,20 @@ func Read(ctx context.Context, sp *store.Spill) (r *Report, err error) {
 
 func (r *Report) readEvents(ctx context.Context) error {
 	actions := map[[2]string]*actionCount{}
-	for after := int64(0); ; {
-		page, err := r.spill.Events(ctx, after, 500)
-		if err != nil || len(page) == 0 {
-			return err
+	return eachEvent(ctx, r.spill, func(e store.Event) {
+		key := [2]string{Who(e), e.Action}
+		if actions[key] == nil {
+			actions[key] = &actionCount{who: key[0], action: e.Action, first: e.At}
+			r.actions = append(r.actions, actions[key])
 		}
-		for _, e := range page {
-			key := [2]string{Who(e), e.Action}
-			if actions[key] == nil {
-				actions[key] = &actionCount{who: key[0], action: e.Action, first: e.At}
-				r.actions = append(r.actions, actions[key])
-			}
-			actions[key].times++
-			actions[key].last = e.At
+		actions[key].times++
+		actions[key].last = e.At
+		if len(r.events) == 2*keptEvents {
+			r.events = slices.Delete(r.events, keptEvents, keptEvents+1)
+			r.omitted++
 		}
-		after, r.events = page[len(page)-1].ID, append(r.events, page...)
-		if over := len(r.events) - 2*keptEvents; over > 0 {
-			r.events, r.omitted = slices.Delete(r.events, keptEvents, keptEvents+over), r.omitted+int64(over)
-		}
-	}
+		r.events = append(r.events, e)
+	})
 }
 
 // readCauses also counts the letters that have been resolved: by the post-mortem, that is all of them.
