@@ -4,10 +4,26 @@ package cli
 import (
 	"context"
 	"io"
+	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/spillway/spillway/internal/metrics"
+)
+
+// traits are what a command declares about itself, in its Annotations.
+type traits = map[string]string
+
+const (
+	// printsOnly marks a command whose output is all its work. Like any filter, it ends with its reader.
+	printsOnly = "prints-only"
+	// wholeSpill marks a command that changes the records of all the spill's topics, whatever -t says.
+	// Its value is the flag that does choose among them, if the command has one.
+	wholeSpill = "whole-spill"
+	// freesSpace marks a command that is the remedy for a full disk, and so needs no warning of one.
+	freesSpace = "frees-space"
 )
 
 // app is one run of the program, as each command gets it.
@@ -16,8 +32,9 @@ type app struct {
 	out      *printer
 	open     *opener
 	version  string
-	// exporter is nil without --metrics.
-	exporter *metrics.Exporter
+	// exporter and stopMetrics are nil without --metrics.
+	exporter    *metrics.Exporter
+	stopMetrics func()
 	// began means that the command line has been understood.
 	began bool
 }
@@ -42,7 +59,12 @@ func (a *app) begin(cmd *cobra.Command) error {
 		return err
 	}
 	a.began, a.out.json = true, a.settings.json
-	outlastReader(cmd)
+	// A command must finish its work after whatever read its output has gone, as a tee does at Ctrl-C.
+	// Dying at the next write would leave progress unsaved, or the application stopped.
+	// The signal is caught, since programs that we start would inherit one that is ignored.
+	if _, ok := cmd.Annotations[printsOnly]; !ok {
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	}
 	if err := a.beginObserving(); err != nil {
 		return err
 	}
@@ -55,4 +77,7 @@ func (a *app) close() {
 		a.out.meter.Close()
 	}
 	a.open.close()
+	if a.stopMetrics != nil {
+		a.stopMetrics()
+	}
 }

@@ -21,7 +21,7 @@ import (
 func newAudit(a *app) *cobra.Command {
 	var limit int
 	cmd := &cobra.Command{
-		Use: "audit", GroupID: groupAfter, Args: cobra.NoArgs,
+		Use: "audit", GroupID: groupAfter, Args: cobra.NoArgs, Annotations: traits{printsOnly: ""},
 		Short: "Show who ran what and when, with the group's offsets before and after",
 		Long: `Show a spill's audit trail, oldest first. Each change of the ledger by a claim, an undo or a person
 is written in the same transaction as its event. The trail outlasts a purge. It only reads the store.`,

@@ -19,7 +19,7 @@ func newDiagnose(a *app) *cobra.Command {
 	var sample time.Duration
 	var evidence evidenceFlags
 	cmd := &cobra.Command{
-		Use: "diagnose", GroupID: groupFind, Args: cobra.NoArgs,
+		Use: "diagnose", GroupID: groupFind, Args: cobra.NoArgs, Annotations: traits{printsOnly: ""},
 		Short: "Find the cause of the lag, with its evidence and the next step",
 		Long: `Watch a group's offsets and members, read some of its waiting records, and rank what is wrong,
 the likeliest cause first. Without -g, take the group with the most lag. Where the sample is too

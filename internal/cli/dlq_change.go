@@ -53,7 +53,7 @@ func newDLQDiscard(a *app) *cobra.Command {
 	var reason string
 	var rate float64
 	cmd := &cobra.Command{
-		Use:   "discard [ID...]",
+		Use: "discard [ID...]", Annotations: traits{wholeSpill: "--where"},
 		Short: "Give up on dead letters, and free the records that they hold",
 		Long: `Give up on dead letters: they are never delivered, and cannot be redriven. The records that they
 hold become pending. Their bytes stay in the store, where dlq show finds them. If an ID is not a

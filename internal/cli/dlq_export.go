@@ -22,7 +22,7 @@ func newDLQExport(a *app) *cobra.Command {
 	var opts dlq.ExportOptions
 	var out, format string
 	cmd := &cobra.Command{
-		Use: "export", Args: cobra.NoArgs,
+		Use: "export", Args: cobra.NoArgs, Annotations: traits{printsOnly: ""},
 		Short: "Write the dead letters as JSON Lines or CSV",
 		Long: `Write the dead letters that are neither redriven nor discarded. JSON Lines has each one whole,
 with its exact bytes, its history and its correction, and dlq import reads it. CSV is for reading

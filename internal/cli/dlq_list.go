@@ -20,7 +20,7 @@ func newDLQList(a *app) *cobra.Command {
 	var opts dlq.ListOptions
 	var after string
 	cmd := &cobra.Command{
-		Use: "list", Args: cobra.NoArgs,
+		Use: "list", Args: cobra.NoArgs, Annotations: traits{printsOnly: ""},
 		Short: "List the dead letters, and why each died",
 		Long: `List the dead letters that are neither redriven nor discarded, a page at a time, in order of
 topic, partition and offset. HOLDS counts the later records of its key that wait behind each.`,

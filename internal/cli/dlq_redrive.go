@@ -25,7 +25,7 @@ func newDLQRedrive(a *app) *cobra.Command {
 	var flags replayFlags
 	withoutTarget := []string{"rate", "schema-registry", "schema-file"}
 	cmd := &cobra.Command{
-		Use:   "redrive [ID...]",
+		Use: "redrive [ID...]", Annotations: traits{wholeSpill: "--where"},
 		Short: "Try dead letters again, with the records that they hold",
 		Long: `Make dead letters, and the records that they hold, pending for a running replay or the next one.
 With --to, deliver them now, in order, with the other pending records of their keys and no more;

@@ -19,7 +19,7 @@ import (
 
 func newDLQShow(a *app) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "show ID",
+		Use: "show ID", Annotations: traits{printsOnly: ""},
 		Short: "Show a dead letter: its record, its failures and what it holds",
 		Long: `Show a dead letter, also one that has since been redriven or discarded. JSON is indented, a value
 with a schema is decoded, binary is in hex, and what is long is cut. --json gives the whole record.`,

@@ -17,7 +17,7 @@ import (
 func newDLQSummary(a *app) *cobra.Command {
 	var opts dlq.SummaryOptions
 	cmd := &cobra.Command{
-		Use: "summary", Args: cobra.NoArgs,
+		Use: "summary", Args: cobra.NoArgs, Annotations: traits{printsOnly: ""},
 		Short: "Group the dead letters by cause",
 		Long: `Group the dead letters by their error, with its IDs, numbers, times and quoted values masked.
 The other dlq commands take a cause's ID as --cause. It is the same in every spill and every run.`,

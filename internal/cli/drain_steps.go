@@ -94,7 +94,7 @@ func drainSteps(suggest status.Suggester, r drain.Result, flags *drainFlags, rer
 	}
 	var steps []status.Step
 	if n := r.States[spillway.Unclaimed]; n > 0 {
-		steps = append(steps, suggest.Step(text.Plural(n, "staged record")+verb(n, " is", " are")+" not claimed, and still the application's. To claim all the backlog, with the application stopped:",
+		steps = append(steps, suggest.Step(text.Plural(n, "staged record")+text.Verb(n, " is", " are")+" not claimed, and still the application's. To claim all the backlog, with the application stopped:",
 			"drain", "--wait", "5m"))
 	}
 	if r.States[spillway.Pending] == 0 {

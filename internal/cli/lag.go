@@ -31,7 +31,7 @@ type lagFlags struct {
 func newLag(a *app) *cobra.Command {
 	var o lagFlags
 	cmd := &cobra.Command{
-		Use: "lag", GroupID: groupFind, Args: cobra.NoArgs,
+		Use: "lag", GroupID: groupFind, Args: cobra.NoArgs, Annotations: traits{printsOnly: ""},
 		Short: "Show the lag, its age and the rates, by partition",
 		Long: `Show how far a group is behind in each partition: its offsets, the age of the oldest waiting
 record, the produce and consume rates, and the owner's host. Without -g, show every group, the

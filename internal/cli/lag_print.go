@@ -107,7 +107,7 @@ func (v *lagView) writeGroups(w io.Writer) {
 	t.write(w, v.rows, "group")
 	for i, note := range notes {
 		if i == v.rows && i > 0 {
-			say(w, "\nThere %s %s: see --rows 0.", verb(int64(len(notes)-i), "is", "are"), text.Plural(int64(len(notes)-i), "more note"))
+			say(w, "\nThere %s %s: see --rows 0.", text.Verb(int64(len(notes)-i), "is", "are"), text.Plural(int64(len(notes)-i), "more note"))
 			break
 		}
 		fmt.Fprintln(w)

@@ -57,10 +57,3 @@ func say(w io.Writer, format string, args ...any) {
 	}
 	fmt.Fprintln(w, text.Wrap(fmt.Sprintf(format, args...), columns))
 }
-
-func verb(n int64, one, many string) string {
-	if n == 1 {
-		return one
-	}
-	return many
-}

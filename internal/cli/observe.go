@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"strings"
+	"sync"
 
 	"github.com/spf13/pflag"
 
@@ -50,7 +51,8 @@ func (a *app) beginObserving() error {
 		a.out.log = slog.New(slog.NewJSONHandler(a.out.stderr, options))
 		a.out.meter, a.out.structured = progress.NewLogged(a.out.log), true
 	case "text":
-		if a.out.meter = progress.New(a.out.stderr); level == slog.LevelDebug {
+		a.out.meter = progress.New(a.out.stderr)
+		if level == slog.LevelDebug {
 			a.out.log = slog.New(slog.NewTextHandler(a.out.meter, options))
 		}
 	default:
@@ -71,45 +73,38 @@ func (a *app) serveMetrics() error {
 	if err != nil {
 		return fmt.Errorf("--metrics: %w. Give another address; port 0 picks a free one", err)
 	}
-	opener := a.open.fork(&printer{meter: progress.NewLogged(slog.New(slog.DiscardHandler))}) // Scrapes come beside the command.
+	opener := a.open.fork(&printer{meter: progress.NewLogged(slog.New(slog.DiscardHandler))}) // Scrapes run concurrently with the command.
 	var st *staging.Store
-	a.exporter = a.newExporter(func(ctx context.Context) (_ *staging.Store, err error) {
+	a.exporter = newExporter(a.open, func(ctx context.Context) (_ *staging.Store, err error) {
 		if st == nil {
 			st, err = opener.openStore(ctx)
 		}
 		return st, err
 	})
 	ctx, stop := context.WithCancel(context.Background())
-	exporter, served := a.exporter, make(chan struct{})
-	go func() {
-		defer close(served)
-		_ = serveUntil(ctx, listener, exporter) // The work goes on without its metrics, and Prometheus notices.
-	}()
-	a.open.keep(closer(func() {
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = serveUntil(ctx, listener, a.exporter) }) // The work goes on without its metrics, and Prometheus notices.
+	a.stopMetrics = func() {
 		stop()
-		<-served
-		_ = exporter.Close()
+		serving.Wait()
+		_ = a.exporter.Close()
 		opener.close()
-	}))
+	}
 	a.out.notify("Metrics are at http://" + listener.Addr().String() + "/metrics")
 	return nil
 }
 
-func (a *app) newExporter(open func(context.Context) (*staging.Store, error)) *metrics.Exporter {
-	opener := a.open.fork(a.out)
-	return metrics.New(metrics.Config{
-		Store: open, Spill: store.NameFor(a.settings.spill, a.settings.group, a.settings.topics),
-		OpenSource: func(ctx context.Context, sp *store.Spill) (source.Source, error) {
-			return opener.fork(opener.out).openSourceOf(ctx, sp)
-		},
-	})
+func newExporter(op *opener, open func(context.Context) (*staging.Store, error)) *metrics.Exporter {
+	return metrics.New(metrics.Config{Store: open, OpenSource: sourceOpener(op), Spill: store.NameFor(op.settings.spill, op.settings.group, op.settings.topics)})
 }
 
-type closer func()
-
-func (c closer) Close() error {
-	c()
-	return nil
+// sourceOpener returns a function that connects to a spill's broker. It is safe for concurrent
+// use beside the command, since each call forks a copy of op that nothing changes.
+func sourceOpener(op *opener) func(context.Context, *store.Spill) (source.Source, error) {
+	frozen := op.fork(op.out)
+	return func(ctx context.Context, sp *store.Spill) (source.Source, error) {
+		return frozen.fork(frozen.out).openSourceOf(ctx, sp)
+	}
 }
 
 // observeReplay adds the metrics and the debug log to a replay's options.

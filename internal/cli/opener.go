@@ -59,19 +59,17 @@ func (op *opener) openSpill(ctx context.Context) (*staging.Store, *store.Spill, 
 // checkWholeSpill refuses a -t that leaves out one of the spill's topics, where the
 // command would send, discard, give back or delete that topic's records all the same.
 func (op *opener) checkWholeSpill(ctx context.Context, sp *store.Spill) error {
-	advice, changes := map[string]string{
-		"replay":  `, or choose with --filter 'topic == "NAME"'`,
-		"redrive": `, or choose with --where 'topic == "NAME"'`,
-		"discard": `, or choose with --where 'topic == "NAME"'`,
-		"undo":    "",
-		"purge":   "",
-	}[op.settings.cmd.Name()]
+	chooser, changes := op.settings.cmd.Annotations[wholeSpill]
 	if !changes || !op.settings.typed["topic"] || sp.Name == store.NameFor("", "", op.settings.topics) && sp.Group == "" {
 		return nil
 	}
 	snap, err := sp.Snapshot(ctx)
 	if err != nil {
 		return err
+	}
+	advice := ""
+	if chooser != "" {
+		advice = ", or choose with " + chooser + ` 'topic == "NAME"'`
 	}
 	for _, p := range snap.Partitions {
 		if !slices.Contains(op.settings.topics, p.Topic) {

@@ -36,7 +36,7 @@ type planned struct {
 func newPlan(a *app) *cobra.Command {
 	var o planFlags
 	cmd := &cobra.Command{
-		Use: "plan", GroupID: groupFind, Args: cobra.NoArgs,
+		Use: "plan", GroupID: groupFind, Args: cobra.NoArgs, Annotations: traits{printsOnly: ""},
 		Short: "Work out the catch-up time, the consumers needed and the risk from retention",
 		Long: `Plan says when a group catches up, how many consumers would do it in time, and
 whether retention deletes records first. It compares waiting, adding consumers,

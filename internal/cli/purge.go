@@ -19,7 +19,7 @@ import (
 func newPurge(a *app) *cobra.Command {
 	var yes, force bool
 	cmd := &cobra.Command{
-		Use: "purge", GroupID: groupAfter, Args: cobra.NoArgs,
+		Use: "purge", GroupID: groupAfter, Args: cobra.NoArgs, Annotations: traits{wholeSpill: "", freesSpace: ""},
 		Short: "Delete a settled spill's records, and give the space back",
 		Long: `Delete a spill from its store. Only its audit trail stays, so run verify and report first.
 
@@ -91,7 +91,7 @@ func writePurged(w io.Writer, r drain.PurgeResult) {
 	writeLedger(w, r.Ledger)
 	if n := r.States[spillway.Unclaimed]; n > 0 {
 		fmt.Fprintln(w)
-		say(w, "%s never claimed, and left to the application.", text.Plural(n, "record")+verb(n, " was", " were"))
+		say(w, "%s never claimed, and left to the application.", text.Plural(n, "record")+text.Verb(n, " was", " were"))
 	}
 	if r.OnlyCopy > 0 {
 		fmt.Fprintln(w)

@@ -11,8 +11,9 @@ import (
 
 func newReference(a *app) *cobra.Command {
 	return &cobra.Command{
-		Use: "reference", Hidden: true, Args: cobra.NoArgs, Short: "Print docs/commands.md",
-		Run: func(cmd *cobra.Command, _ []string) { writeReference(a.out.stdout, cmd.Root()) },
+		Use: "reference", Hidden: true, Args: cobra.NoArgs, Annotations: traits{printsOnly: ""},
+		Short: "Print docs/commands.md",
+		Run:   func(cmd *cobra.Command, _ []string) { writeReference(a.out.stdout, cmd.Root()) },
 	}
 }
 

@@ -24,7 +24,7 @@ func newReplay(a *app) *cobra.Command {
 	var flags replayFlags
 	var dryRun bool
 	cmd := &cobra.Command{
-		Use: "replay", GroupID: groupRecover, Args: cobra.NoArgs,
+		Use: "replay", GroupID: groupRecover, Args: cobra.NoArgs, Annotations: traits{wholeSpill: "--filter"},
 		Short: "Deliver the pending records to a target, in key order",
 		Long: `Deliver a spill's pending records. Those of one key go one at a time, in order; other keys go
 on meanwhile. Through an outage of the target, replay waits behind its circuit breaker. A
@@ -83,13 +83,13 @@ func runReplay(ctx context.Context, a *app, st *staging.Store, sp *store.Spill, 
 	errPrint := a.out.print(out, func(w io.Writer) {
 		line := "Delivered " + text.Plural(result.Delivered, "record") + " in " + text.Duration(took)
 		if result.Died > 0 {
-			line += "; " + text.Count(result.Died) + verb(result.Died, " became a dead letter", " became dead letters")
+			line += "; " + text.Count(result.Died) + text.Verb(result.Died, " became a dead letter", " became dead letters")
 		}
 		switch resolved := result.Died - result.StillDead; {
 		case resolved > 0 && result.StillDead == 0:
-			line += ", and " + verb(resolved, "has", "have") + " since been redriven or discarded"
+			line += ", and " + text.Verb(resolved, "has", "have") + " since been redriven or discarded"
 		case resolved > 0:
-			line += ", of which " + text.Count(resolved) + verb(resolved, " has", " have") + " since been redriven or discarded"
+			line += ", of which " + text.Count(resolved) + text.Verb(resolved, " has", " have") + " since been redriven or discarded"
 		}
 		fmt.Fprintf(w, "%s.\n\nSpill %s\n", line, result.Spill)
 		writeLedger(w, result.Ledger)
@@ -119,7 +119,7 @@ func replaySteps(suggest status.Suggester, r replay.Result, flags *replayFlags, 
 	if err != nil {
 		return []status.Step{}
 	}
-	rest := text.Plural(r.States[spillway.Pending], "record") + verb(r.States[spillway.Pending], " stays", " stay") + " pending"
+	rest := text.Plural(r.States[spillway.Pending], "record") + text.Verb(r.States[spillway.Pending], " stays", " stay") + " pending"
 	switch r.Stopped {
 	case replay.StoppedMissingField:
 		return []status.Step{{Why: r.MissingField}}

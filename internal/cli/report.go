@@ -21,7 +21,7 @@ func newReport(a *app) *cobra.Command {
 	var out string
 	var force bool
 	cmd := &cobra.Command{
-		Use: "report", GroupID: groupAfter, Args: cobra.NoArgs,
+		Use: "report", GroupID: groupAfter, Args: cobra.NoArgs, Annotations: traits{printsOnly: ""},
 		Short: "Write the incident's timeline, chart, ledger and causes to one file",
 		Long: `Write one file for the post-mortem: the timeline, a chart, the ledger, the causes of all dead letters
 and who did what. It is HTML or Markdown by the ending of --out, and needs no other file. It only

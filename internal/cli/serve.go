@@ -15,12 +15,10 @@ import (
 	"github.com/spillway/spillway/internal/console"
 	"github.com/spillway/spillway/internal/database"
 	"github.com/spillway/spillway/internal/errkind"
-	"github.com/spillway/spillway/internal/store"
-	"github.com/spillway/spillway/source"
 )
 
 func newServe(a *app) *cobra.Command {
-	var o serveFlags
+	var access console.Access
 	cmd := &cobra.Command{
 		Use: "serve", GroupID: groupSteer, Args: cobra.NoArgs,
 		Short: "Serve the web console and its JSON API",
@@ -32,37 +30,41 @@ It listens on loopback. Any other address needs a token, and so does --allow-hos
 HTTP: on a network that you do not trust, use an SSH tunnel or a proxy with TLS.`,
 		Example: `  spillway serve
   spillway serve --store postgres://db/spillway --listen :7745 --token-file token.txt --read-only`,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), &o) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return runServe(cmd.Context(), a.open, a.out, access) },
 	}
-	o.add(cmd.Flags())
-	a.settings.schemas.add(cmd.Flags())
+	f := cmd.Flags()
+	f.SortFlags = false
+	f.StringVar(&access.Listen, "listen", "127.0.0.1:7745", "the `ADDRESS` to listen on: host:port, or :port for every interface; port 0 picks a free one")
+	f.BoolVar(&access.ReadOnly, "read-only", false, "refuse every change")
+	f.StringVar(&access.TokenFile, "token-file", "", "a `FILE` with the token that every request must have")
+	f.StringVar(&access.Token, "token", "", "the `TOKEN` itself; set it as SPILLWAY_SERVE_TOKEN, since other users can see a command line")
+	f.StringSliceVar(&access.Hosts, "allow-host", nil, "a `NAME` by which the console is reached, such as a proxy's; may repeat")
+	markSecret(f, "token")
+	a.settings.schemas.add(f)
 	return cmd
 }
 
-func (a *app) serve(ctx context.Context, o *serveFlags) error {
-	for name, value := range map[string]string{"token": o.token, "token-file": o.tokenFile} {
-		if a.settings.typed[name] && value == "" { // As an unset shell variable gives.
+func runServe(ctx context.Context, op *opener, out *printer, access console.Access) error {
+	for name, value := range map[string]string{"token": access.Token, "token-file": access.TokenFile} {
+		if op.settings.typed[name] && value == "" { // As an unset shell variable gives.
 			return errkind.Usage("--%s is empty, which would leave the console open to every user of this machine. Give it a value, or leave it out", name)
 		}
 	}
-	config, address, err := o.access()
+	address, err := access.Resolve()
 	if err != nil {
 		return err
 	}
-	if config.Decoder, err = a.open.decoder(); err != nil {
+	decoder, err := op.decoder()
+	if err != nil {
 		return err
 	}
-	config.SuggestedFlags, config.Calculator = a.open.suggester("").Flags, calculator{}
-	// Requests come side by side, so each open works on a copy, and a itself no longer changes.
-	opener := a.open.fork(a.out)
-	defer opener.close()
-	config.OpenStore = opener.openStore
-	config.OpenSource = func(ctx context.Context, sp *store.Spill) (source.Source, error) {
-		return a.open.fork(a.out).openSourceOf(ctx, sp)
-	}
-	server := console.New(config)
+	forked := op.fork(out) // A request may be the first to open the store.
+	defer forked.close()
+	server := console.New(console.Config{
+		Calculator: calculator{}, Access: access, Decoder: decoder, OpenStore: forked.openStore, OpenSource: sourceOpener(op), SuggestedFlags: op.suggester("").Flags,
+	})
 	defer server.Close()
-	exporter := a.newExporter(server.Store)
+	exporter := newExporter(op, server.Store)
 	defer exporter.Close()
 	for _, route := range []string{"GET /metrics", "GET /healthz", "GET /readyz"} {
 		server.Handle(route, exporter)
@@ -72,27 +74,27 @@ func (a *app) serve(ctx context.Context, o *serveFlags) error {
 		if _, away := errors.AsType[*database.Error](err); !away {
 			return err
 		}
-		a.out.notify(err.Error() + "\nThe console starts all the same, and keeps trying.")
+		out.notify(err.Error() + "\nThe console starts all the same, and keeps trying.")
 	}
 	listener, err := net.ListenTCP("tcp", address)
 	if err != nil {
 		return fmt.Errorf("%w. Give --listen another address; port 0 picks a free one", err)
 	}
 	defer listener.Close()
-	if err := a.announce(o, listener.Addr().(*net.TCPAddr)); err != nil {
+	if err := announce(out, listener.Addr().(*net.TCPAddr), op.settings.spillName(), access.ReadOnly); err != nil {
 		return err
 	}
 	return serveUntil(ctx, listener, server)
 }
 
-func (a *app) announce(o *serveFlags, at *net.TCPAddr) error {
-	out := struct {
+func announce(out *printer, at *net.TCPAddr, spill string, readOnly bool) error {
+	url := console.URL(at, spill)
+	return out.print(struct {
 		URL      string `json:"url"`
 		ReadOnly bool   `json:"read_only"`
-	}{o.url(at, a.settings.spillName()), o.readOnly}
-	return a.out.print(out, func(w io.Writer) {
-		fmt.Fprintf(w, "The console is at %s\n", out.URL)
-		if o.readOnly {
+	}{url, readOnly}, func(w io.Writer) {
+		fmt.Fprintf(w, "The console is at %s\n", url)
+		if readOnly {
 			fmt.Fprintln(w, "It is read-only.")
 		}
 		if !at.IP.IsLoopback() {

@@ -18,7 +18,7 @@ import (
 func newStatus(a *app) *cobra.Command {
 	var watch bool
 	cmd := &cobra.Command{
-		Use: "status", GroupID: groupSteer, Args: cobra.NoArgs,
+		Use: "status", GroupID: groupSteer, Args: cobra.NoArgs, Annotations: traits{printsOnly: ""},
 		Short: "Show the ledger, what is running, and what to do next",
 		Long: `Show how many of a spill's records are in each state, the drains and replays that are running,
 and the next step. It only reads the store, and does not need the broker. Where the store holds

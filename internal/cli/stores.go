@@ -61,7 +61,7 @@ func (op *opener) openStore(ctx context.Context) (*staging.Store, error) {
 	inner := store.Of(st)
 	inner.SetCommand(op.settings.commandLine())
 	inner.DB().Notify = op.out.notify
-	if inner.DB().NoRoom() && op.settings.cmd.Name() != "purge" {
+	if _, frees := op.settings.cmd.Annotations[freesSpace]; inner.DB().NoRoom() && !frees {
 		op.out.notifyOnce("The disk of store " + st.Location() + " is full. Make room before a drain or a replay: spillway purge deletes a settled spill, and works on a full disk.")
 	}
 	return st, nil

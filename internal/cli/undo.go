@@ -19,7 +19,7 @@ func newUndo(a *app) *cobra.Command {
 	var opts drain.UndoOptions
 	var yes bool
 	cmd := &cobra.Command{
-		Use: "undo", GroupID: groupAfter, Args: cobra.NoArgs,
+		Use: "undo", GroupID: groupAfter, Args: cobra.NoArgs, Annotations: traits{wholeSpill: ""},
 		Short: "Give undelivered records back to the group",
 		Long: `Move the group back to the lowest undelivered record of each partition, then release the pending,
 held, dead and degraded records: they are the application's again.
@@ -102,7 +102,7 @@ func writeUndo(w io.Writer, r drain.UndoResult) {
 		line += "up to " + text.Plural(total.Twice, "record") + " twice."
 	}
 	if total.Dropped > 0 {
-		line += fmt.Sprintf(" It %s also see %s that %s filtered, superseded or discarded.", will, text.Count(total.Dropped), verb(total.Dropped, "was", "were"))
+		line += fmt.Sprintf(" It %s also see %s that %s filtered, superseded or discarded.", will, text.Count(total.Dropped), text.Verb(total.Dropped, "was", "were"))
 	}
 	say(w, "%s", line)
 	fmt.Fprintln(w)

@@ -75,7 +75,7 @@ func runVerify(ctx context.Context, op *opener, out *printer, storeOnly bool) er
 
 func writeVerify(w io.Writer, r drain.VerifyResult, noLog string) {
 	const shown = 100
-	matched := fmt.Sprintf("%s of %s %s the broker's, byte for byte", text.Count(r.Matched), text.Plural(r.Staged, "staged record"), verb(r.Matched, "is", "are"))
+	matched := fmt.Sprintf("%s of %s %s the broker's, byte for byte", text.Count(r.Matched), text.Plural(r.Staged, "staged record"), text.Verb(r.Matched, "is", "are"))
 	switch {
 	case r.FaultCount > 0:
 		say(w, "FAILED, with %s. %s.", text.Plural(r.FaultCount, "fault"), matched)

@@ -12,7 +12,8 @@ import (
 
 func newVersion(a *app) *cobra.Command {
 	return &cobra.Command{
-		Use: "version", Args: cobra.NoArgs, Short: "Print the version", Example: "  spillway version --json",
+		Use: "version", Args: cobra.NoArgs, Annotations: traits{printsOnly: ""},
+		Short: "Print the version", Example: "  spillway version --json",
 		RunE: func(*cobra.Command, []string) error {
 			out := struct {
 				Version  string `json:"version"`

@@ -15,7 +15,7 @@ import (
 )
 
 func TestAStoreThatDoesNotExistYet(t *testing.T) {
-	r := newRig(t, Config{})
+	r := newRig(t, Access{})
 	r.want(r.do("/api/v1/spills", ""), 200, `"exists":false`, `"spills":[]`)
 	r.want(r.do(api, ""), 404, `"no_spill"`)
 	r.want(r.do(api+"/pause", `{"confirm":true}`), 404)
@@ -27,7 +27,7 @@ func TestAStoreThatDoesNotExistYet(t *testing.T) {
 }
 
 func TestTheDesk(t *testing.T) {
-	r := newRig(t, Config{})
+	r := newRig(t, Access{})
 	sp := r.fill()
 	var summary dlq.Summary
 	r.get(api+"/causes", &summary)
@@ -54,7 +54,7 @@ func TestTheDesk(t *testing.T) {
 }
 
 func TestSteering(t *testing.T) {
-	r := newRig(t, Config{})
+	r := newRig(t, Access{})
 	sp := r.fill()
 	storetest.Replayer(t, sp)
 	r.want(r.do(api+"/pause", `{"confirm":true}`), 200, `"paused":true`)
@@ -67,7 +67,7 @@ func TestSteering(t *testing.T) {
 }
 
 func TestABrokerThatIsAwayGivesNoLag(t *testing.T) {
-	r := newRig(t, Config{})
+	r := newRig(t, Access{})
 	_, err := store.Of(r.store).Create(t.Context(), spillName, "orders", "127.0.0.1:1")
 	must(t, err)
 	for deadline := time.Now().Add(time.Minute); strings.Contains(r.do(api+"/lag", "").Body.String(), "measuring") && time.Now().Before(deadline); {

@@ -16,7 +16,7 @@ import (
 
 func TestPollsBesideDiscards(t *testing.T) {
 	const letters = 80
-	r := newRig(t, Config{})
+	r := newRig(t, Access{})
 	sp := storetest.Pending(t, r.store, spillName, storetest.Orders(0, 0, letters)...)
 	var polls sync.WaitGroup
 	var over atomic.Bool
@@ -36,7 +36,7 @@ func TestPollsBesideDiscards(t *testing.T) {
 }
 
 func TestABulkChangeTakesOnlyWhatWasCounted(t *testing.T) {
-	r := newRig(t, Config{})
+	r := newRig(t, Access{})
 	sp := r.fill()
 	var counted struct {
 		AsOf string `json:"as_of"`
@@ -55,7 +55,7 @@ func TestAStoreThatIsDeletedAndMadeAgain(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("Windows deletes no file that is open")
 	}
-	r := newRig(t, Config{})
+	r := newRig(t, Access{})
 	r.fill()
 	r.want(r.do(api, ""), 200, `"staged":10`)
 	files, err := filepath.Glob(r.path + "*")

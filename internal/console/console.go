@@ -19,6 +19,8 @@ import (
 
 // Config is what a console shows, and to whom. Its functions are called concurrently, except as noted.
 type Config struct {
+	// Access must have been resolved.
+	Access
 	// OpenStore is called, one call at a time, until it succeeds. The console does not close the store.
 	OpenStore func(context.Context) (*staging.Store, error)
 	// OpenSource connects to a spill's broker. The console closes the source.
@@ -28,12 +30,6 @@ type Config struct {
 	Calculator     Calculator
 	// Decoder, unless it is nil, decodes values that are not plain JSON.
 	Decoder dlq.Decoder
-
-	// Token, unless it is empty, must come with every request but those for the page's own files.
-	Token string
-	// Hosts are the names by which the console may be reached, beside localhost and IP addresses.
-	Hosts    []string
-	ReadOnly bool
 }
 
 // Calculator makes plans from figures that are named and written as the plan command's flags are.

@@ -15,7 +15,7 @@ import (
 const token = "0123456789abcdef"
 
 func TestHostAndOrigin(t *testing.T) {
-	open, guarded := newRig(t, Config{}), newRig(t, Config{Token: token, Hosts: []string{"Console.test"}})
+	open, guarded := newRig(t, Access{}), newRig(t, Access{Token: token, Hosts: []string{"Console.test"}})
 	for _, c := range []struct {
 		rig     *rig
 		status  int
@@ -44,7 +44,7 @@ func TestHostAndOrigin(t *testing.T) {
 }
 
 func TestTheTokenGuardsAllButThePage(t *testing.T) {
-	r := newRig(t, Config{Token: token})
+	r := newRig(t, Access{Token: token})
 	r.fill()
 	r.Handle("GET /mounted", http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	r.want(r.do("/", ""), 200, "<title>Spillway")
@@ -65,7 +65,7 @@ func TestARefusedChangeChangesNothing(t *testing.T) {
 			t.Errorf("events %v, %v", events, err)
 		}
 	}
-	r := newRig(t, Config{ReadOnly: true})
+	r := newRig(t, Access{ReadOnly: true})
 	sp := r.fill()
 	for _, route := range []string{"/pause", "/resume", "/tune", "/redrive", "/discard"} {
 		r.want(r.do(api+route, `{"confirm":true,"all":true}`), 403, `"read_only"`)
@@ -73,7 +73,7 @@ func TestARefusedChangeChangesNothing(t *testing.T) {
 	r.want(r.do(api, ""), 200, `"read_only":true`)
 	untouched(sp)
 
-	r = newRig(t, Config{})
+	r = newRig(t, Access{})
 	sp = r.fill()
 	const all = `{"confirm":true,"all":true}`
 	r.want(r.do(api+"/redrive", all, "Content-Type", "text/plain"), 415)
@@ -98,7 +98,7 @@ func TestARefusedChangeChangesNothing(t *testing.T) {
 }
 
 func TestThePageIsSelfContained(t *testing.T) {
-	r := newRig(t, Config{})
+	r := newRig(t, Access{})
 	names, err := fs.Glob(page, "page/*")
 	if err != nil || len(names) < 10 {
 		t.Fatal(names, err)

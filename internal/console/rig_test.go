@@ -38,7 +38,8 @@ func (noCalculator) Plan(url.Values) (any, error)          { return nil, errors.
 func (noCalculator) Presets() any                          { return nil }
 func (noCalculator) Figures(*lag.Report) map[string]string { return nil }
 
-func newRig(t *testing.T, c Config) *rig {
+func newRig(t *testing.T, access Access) *rig {
+	c := Config{Access: access}
 	r := &rig{t: t, path: filepath.Join(t.TempDir(), "store.db")}
 	var err error
 	r.store, err = sqlite.Open(t.Context(), r.path)

@@ -48,7 +48,7 @@ func (s *Status) nextSteps(suggest Suggester) (steps []Step) {
 // RestSteps says what to do about the records that are neither pending nor settled.
 func RestSteps(suggest Suggester, l staging.Ledger) (steps []Step) {
 	if n := l.States[spillway.Unclaimed]; n > 0 {
-		steps = append(steps, suggest.Step(text.Plural(n, "record")+verb(n, " is", " are")+" staged but not claimed, and will not be replayed. To claim, stop the application, then run:",
+		steps = append(steps, suggest.Step(text.Plural(n, "record")+text.Verb(n, " is", " are")+" staged but not claimed, and will not be replayed. To claim, stop the application, then run:",
 			"drain", "--wait", "5m"))
 	}
 	steps = append(steps, DeadSteps(suggest, l)...)
@@ -87,7 +87,7 @@ func DeadSteps(suggest Suggester, l staging.Ledger) []Step {
 	if dead+held == 0 {
 		return nil
 	}
-	why := "See why there " + verb(dead, "is", "are") + " " + text.Plural(dead, "dead letter")
+	why := "See why there " + text.Verb(dead, "is", "are") + " " + text.Plural(dead, "dead letter")
 	if held > 0 {
 		why += ", holding " + text.Plural(held, "later record")
 	}
@@ -95,13 +95,6 @@ func DeadSteps(suggest Suggester, l staging.Ledger) []Step {
 		suggest.Step(why+":", "dlq", "summary"),
 		suggest.Step("Once the cause is fixed, deliver them in order:", "dlq", "redrive", "--all", "--to", "URL"),
 	}
-}
-
-func verb(n int64, one, many string) string {
-	if n == 1 {
-		return one
-	}
-	return many
 }
 
 // ConflictSteps reports the duplicates whose payloads differ from the record that was delivered.
