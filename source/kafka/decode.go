@@ -17,34 +17,34 @@ import (
 
 const (
 	pieceBytes = 2 << 20
-	// What a record and a header weigh in memory beside their bytes. Without
+	// What a record and a header take in memory beside their bytes. Without
 	// them, a piece of empty records would have no bound.
-	recordWeight = 144
-	headerWeight = 40
+	recordOverhead = 144
+	headerOverhead = 40
 )
 
 // decoder turns one answer into pieces. It decompresses a batch at a time, so
 // it holds one piece and one batch, however much the whole answer expands to.
 type decoder struct {
-	partition spillway.Partition
-	want      spillway.Range
-	aborted   abortedTransactions
-	unpacker  unpacker
-	scratch   scratch
-	emit      func(source.Batch) error
+	partition        spillway.Partition
+	want             spillway.Range
+	aborted          abortedTransactions
+	lastDecompressor lastDecompressor
+	scratch          scratch
+	emit             func(source.Batch) error
 
 	next  int64 // every offset before it is emitted, or in piece
 	epoch int32 // of the leader that wrote the offset before next; -1 if unknown
 
-	piece   source.Batch
-	weight  int
-	room    int               // how many records the next piece is likely to hold
-	headers []spillway.Header // spare room, shared out among records
+	piece     source.Batch
+	pieceSize int
+	capacity  int               // how many records the next piece is likely to hold
+	headers   []spillway.Header // spare room, shared out among records
 }
 
 func newDecoder(p spillway.Partition, want spillway.Range, aborted []kmsg.FetchResponseTopicPartitionAbortedTransaction, decompressor kgo.Decompressor, emit func(source.Batch) error) *decoder {
 	d := &decoder{partition: p, want: want, aborted: newAbortedTransactions(aborted), emit: emit, next: want.From, epoch: noEpoch}
-	d.unpacker.Decompressor = decompressor
+	d.lastDecompressor.Decompressor = decompressor
 	d.piece.From = want.From
 	return d
 }
@@ -72,7 +72,7 @@ func (d *decoder) run(ctx context.Context, data []byte) error {
 func (d *decoder) add(raw []byte) error {
 	// Every record is asked for, so that each lines up with its timestamp.
 	opts := kgo.ProcessFetchPartitionOpts{KeepControlRecords: true, Pools: []kgo.Pool{&d.scratch}}
-	decoded, end := kgo.ProcessFetchPartition(opts, &kmsg.FetchResponseTopicPartition{RecordBatches: raw}, &d.unpacker, nil)
+	decoded, end := kgo.ProcessFetchPartition(opts, &kmsg.FetchResponseTopicPartition{RecordBatches: raw}, &d.lastDecompressor, nil)
 	if decoded.Err != nil {
 		return d.damaged(decoded.Err)
 	}
@@ -87,9 +87,9 @@ func (d *decoder) add(raw []byte) error {
 		if len(records) != int(batch.NumRecords) {
 			return d.damaged(fmt.Errorf("only %d of its %d records can be read", len(records), batch.NumRecords))
 		}
-		if d.aborted.hides(&batch, records) {
+		if d.aborted.track(&batch, records) {
 			records = nil
-		} else if err := restoreTimestamps(records, &batch, d.unpacker.last); err != nil {
+		} else if err := restoreTimestamps(records, &batch, d.lastDecompressor.last); err != nil {
 			return d.damaged(err)
 		}
 		if batch.FirstOffset < d.want.To { // otherwise want ends in a gap before this batch
@@ -106,7 +106,7 @@ func (d *decoder) add(raw []byte) error {
 			break
 		}
 		d.keep(r, len(records)-i)
-		if d.weight >= pieceBytes {
+		if d.pieceSize >= pieceBytes {
 			if err := d.flush(); err != nil {
 				return err
 			}
@@ -135,10 +135,10 @@ func (d *decoder) keep(r *kgo.Record, left int) {
 		}
 	}
 	if d.piece.Records == nil {
-		d.piece.Records = make([]spillway.Record, 0, min(int64(max(d.room, min(left, 1024))), d.want.To-r.Offset))
+		d.piece.Records = make([]spillway.Record, 0, min(int64(max(d.capacity, min(left, 1024))), d.want.To-r.Offset))
 	}
 	d.piece.Records = append(d.piece.Records, record)
-	d.weight += recordWeight + headerWeight*len(r.Headers) + record.Size()
+	d.pieceSize += recordOverhead + headerOverhead*len(r.Headers) + record.Size()
 	d.next = r.Offset + 1
 }
 
@@ -148,8 +148,8 @@ func (d *decoder) flush() error {
 		return nil
 	}
 	piece.Epoch = epochOrNil(d.epoch)
-	d.room = len(piece.Records) + len(piece.Records)/16
-	d.piece, d.weight = source.Batch{Range: spillway.Range{From: d.next}}, 0
+	d.capacity = len(piece.Records) + len(piece.Records)/16
+	d.piece, d.pieceSize = source.Batch{Range: spillway.Range{From: d.next}}, 0
 	return d.emit(piece)
 }
 
@@ -191,13 +191,13 @@ const (
 	controlBit       = 0b100000
 )
 
-// unpacker is a decompressor that remembers its last result.
-type unpacker struct {
+// lastDecompressor is a decompressor that remembers its last result.
+type lastDecompressor struct {
 	kgo.Decompressor
 	last []byte
 }
 
-func (u *unpacker) Decompress(src []byte, codec kgo.CompressionCodecType) (_ []byte, err error) {
+func (u *lastDecompressor) Decompress(src []byte, codec kgo.CompressionCodecType) (_ []byte, err error) {
 	u.last, err = u.Decompressor.Decompress(src, codec)
 	return u.last, err
 }
@@ -251,9 +251,9 @@ func newAbortedTransactions(list []kmsg.FetchResponseTopicPartitionAbortedTransa
 	return a
 }
 
-// hides reports whether the batch is a marker, or part of an aborted
+// track reports whether the batch is a marker, or part of an aborted
 // transaction. It must be shown every batch of the answer, in order.
-func (a abortedTransactions) hides(batch *kmsg.RecordBatch, records []*kgo.Record) bool {
+func (a abortedTransactions) track(batch *kmsg.RecordBatch, records []*kgo.Record) bool {
 	firsts := a[batch.ProducerID]
 	if batch.Attributes&controlBit == 0 {
 		last := batch.FirstOffset + int64(batch.LastOffsetDelta)

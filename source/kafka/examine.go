@@ -56,7 +56,7 @@ func (s *Source) tryFetch(ctx context.Context, topic string) error {
 	}
 	for _, t := range cluster.Topics {
 		if t.ErrorCode == kerr.UnknownTopicOrPartition.Code {
-			return final{&source.UnknownTopicError{Topic: topic}}
+			return permanent{&source.UnknownTopicError{Topic: topic}}
 		} else if t.ErrorCode != 0 {
 			return kerr.ErrorForCode(t.ErrorCode)
 		}
@@ -76,7 +76,7 @@ func (s *Source) tryFetch(ctx context.Context, topic string) error {
 			if len(resp.Topics) == 0 || len(resp.Topics[0].Partitions) == 0 {
 				return errors.Join(errors.New("it sent no answer"), kerr.ErrorForCode(resp.ErrorCode))
 			}
-			return unless(resp.Topics[0].Partitions[0].ErrorCode, kerr.OffsetOutOfRange)
+			return errorUnless(resp.Topics[0].Partitions[0].ErrorCode, kerr.OffsetOutOfRange)
 		}
 	}
 	return fmt.Errorf("no partition of %s has a leader", text.Safe(topic))
@@ -86,7 +86,7 @@ func (s *Source) tryFetch(ctx context.Context, topic string) error {
 // as a commit, and neither creates the group, nor moves it, nor starts a rebalance.
 func (s *Source) tryHeartbeat(ctx context.Context, group string) error {
 	if err := checkGroupName(group); err != nil {
-		return final{err}
+		return permanent{err}
 	}
 	req := kmsg.NewPtrHeartbeatRequest()
 	req.Group, req.Generation, req.MemberID = group, -1, "spillway-doctor"
@@ -94,11 +94,11 @@ func (s *Source) tryHeartbeat(ctx context.Context, group string) error {
 	if err != nil {
 		return err
 	}
-	return unless(resp.ErrorCode, kerr.UnknownMemberID, kerr.GroupIDNotFound)
+	return errorUnless(resp.ErrorCode, kerr.UnknownMemberID, kerr.GroupIDNotFound)
 }
 
-// unless returns the error for a code, or nil for one that a broker gives only after it has allowed the request.
-func unless(code int16, allowed ...*kerr.Error) error {
+// errorUnless returns the error for a code, or nil for one that a broker gives only after it has allowed the request.
+func errorUnless(code int16, allowed ...*kerr.Error) error {
 	for _, e := range allowed {
 		if code == e.Code {
 			return nil

@@ -28,8 +28,8 @@ func (b broker) testCrash(t *testing.T) {
 	sourcetest.Expect(t, s, p, spillway.Range{To: 5}, produced[:5])
 
 	b.Kill(t, 0)
-	patience := s.patience
-	s.patience = 0
+	patience := s.retryFor
+	s.retryFor = 0
 	rest, end := spillway.Range{From: 5, To: 10}, map[spillway.Partition]int64{partition: 10}
 	_, errPartitions := s.Partitions(t.Context(), []string{p.Topic})
 	_, errGroup := s.Group(t.Context(), p.Topic)
@@ -40,7 +40,7 @@ func (b broker) testCrash(t *testing.T) {
 	}
 
 	b.Start(t, 0)
-	s.patience = patience
+	s.retryFor = patience
 	sourcetest.Expect(t, s, p, rest, produced[5:])
 	must(t, s.Commit(t.Context(), p.Topic, end))
 }

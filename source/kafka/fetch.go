@@ -90,7 +90,7 @@ func (s *Source) fetchOnce(ctx context.Context, p source.Partition, want spillwa
 	if err != nil {
 		return nil, err
 	}
-	if err := refusal(resp.ErrorCode, "Read", p.Topic, ""); err != nil {
+	if err := codeError(resp.ErrorCode, "Read", p.Topic, ""); err != nil {
 		return nil, err
 	}
 	if len(resp.Topics) == 0 || len(resp.Topics[0].Partitions) == 0 {
@@ -98,14 +98,14 @@ func (s *Source) fetchOnce(ctx context.Context, p source.Partition, want spillwa
 	}
 
 	answer := &resp.Topics[0].Partitions[0]
-	if err := refusal(answer.ErrorCode, "Read", p.Topic, ""); err != nil {
+	if err := codeError(answer.ErrorCode, "Read", p.Topic, ""); err != nil {
 		return nil, err
 	}
 	if end := answer.DivergingEpoch.EndOffset; part.LastFetchedEpoch >= 0 && end >= 0 {
-		return nil, final{truncated(p, end, want.From)}
+		return nil, permanent{truncated(p, end, want.From)}
 	}
 	if answer.HighWatermark >= 0 && answer.HighWatermark < want.To {
-		return nil, finalIfLasting{truncated(p, answer.HighWatermark, want.To)}
+		return nil, permanentIfLasting{truncated(p, answer.HighWatermark, want.To)}
 	}
 	// An empty answer is never taken for a gap: tiered storage gives one when it is slow.
 	if batch, _ := cutBatch(answer.RecordBatches); batch == nil {
@@ -134,7 +134,7 @@ func (s *Source) startPast(ctx context.Context, p source.Partition, want spillwa
 	}
 	switch start, end := starts[p.Partition], ends[p.Partition]; {
 	case end < want.From:
-		return 0, final{truncated(p, end, want.To)}
+		return 0, permanent{truncated(p, end, want.To)}
 	case start > want.From:
 		return start, nil
 	}

@@ -204,7 +204,7 @@ func (b broker) testShorterLog(t *testing.T) {
 	s, partition := b.open(t, Config{}), b.partition(t, nil)
 	produce(t, b.producer(t), partition, sourcetest.Numbered("a", 5)...)
 	p := sourcetest.Extent(t, s, partition)
-	s.patience = 0
+	s.retryFor = 0
 	for _, from := range []int64{2, 5, 7} {
 		wantFinal(t, s.Fetch(t.Context(), p, spillway.Range{From: from, To: 10}, discard), "truncated to offset 5")
 	}

@@ -54,7 +54,7 @@ func (s *Source) Group(ctx context.Context, name string) (source.Group, error) {
 		if described, err = s.describe(ctx, name); err == nil {
 			g.Commits, err = s.committed(ctx, name)
 		}
-		return nameRight(err, "Describe", "", name)
+		return explainDenied(err, "Describe", "", name)
 	})
 	if err != nil {
 		return source.Group{}, err
@@ -95,7 +95,7 @@ func (s *Source) committed(ctx context.Context, group string) (map[spillway.Part
 	for _, t := range resp.Topics {
 		for _, p := range t.Partitions {
 			partition := spillway.Partition{Topic: t.Topic, Number: p.Partition}
-			switch err := refusal(p.ErrorCode, "Describe", t.Topic, group); {
+			switch err := codeError(p.ErrorCode, "Describe", t.Topic, group); {
 			case errors.Is(err, kerr.UnstableOffsetCommit):
 				return nil, fmt.Errorf("its offset for %s is part of a transaction that is still open", partition)
 			case err != nil:
@@ -202,7 +202,7 @@ func (s *Source) CommitWithEpochs(ctx context.Context, group string, commits map
 		resp, err := req.RequestWith(ctx, s.client)
 		if err != nil {
 			// Finding the coordinator takes only Describe, which Read includes.
-			return nameRight(err, "Read", "", group)
+			return explainDenied(err, "Read", "", group)
 		}
 		unanswered := maps.Clone(commits)
 		for _, t := range resp.Topics {
@@ -226,11 +226,11 @@ func (s *Source) CommitWithEpochs(ctx context.Context, group string, commits map
 func commitError(code int16, group string, p spillway.Partition) error {
 	switch code {
 	case kerr.UnknownMemberID.Code, kerr.IllegalGeneration.Code, kerr.RebalanceInProgress.Code, kerr.StaleMemberEpoch.Code:
-		return final{fmt.Errorf("cannot move the offsets of group %s: %w, and Kafka lets only members move them. Stop the application first", text.Safe(group), source.ErrGroupActive)}
+		return permanent{fmt.Errorf("cannot move the offsets of group %s: %w, and Kafka lets only members move them. Stop the application first", text.Safe(group), source.ErrGroupActive)}
 	case kerr.UnknownTopicOrPartition.Code:
-		return final{fmt.Errorf("cannot move the offsets of group %s: the broker has no partition %s. Check whether its topic was deleted", text.Safe(group), text.Safe(p.String()))}
+		return permanent{fmt.Errorf("cannot move the offsets of group %s: the broker has no partition %s. Check whether its topic was deleted", text.Safe(group), text.Safe(p.String()))}
 	}
-	return refusal(code, "Read", p.Topic, group)
+	return codeError(code, "Read", p.Topic, group)
 }
 
 func orEmpty(s *string) string {

@@ -98,7 +98,7 @@ func (b broker) testOffsetsInTransaction(t *testing.T) {
 	must(t, err)
 
 	impatient := b.open(t, Config{})
-	impatient.patience = 0
+	impatient.retryFor = 0
 	if g, err := impatient.Group(ctx, name); !errors.Is(err, source.ErrUnavailable) || !strings.Contains(err.Error(), "still open") {
 		t.Errorf("got %v and %v while the offset is in doubt", g.Offsets, err)
 	}

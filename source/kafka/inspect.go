@@ -35,7 +35,7 @@ func (s *Source) Inspect(ctx context.Context, _ string, topics []string) (source
 		}
 		for _, t := range resp.Topics { // A topic that was refused has no partitions, and would pass for a sound one.
 			if t.ErrorCode != 0 && len(t.Partitions) == 0 {
-				return final{fmt.Errorf("cannot read the replicas of %s: %w", text.Safe(orEmpty(t.Topic)), kerr.ErrorForCode(t.ErrorCode))}
+				return permanent{fmt.Errorf("cannot read the replicas of %s: %w", text.Safe(orEmpty(t.Topic)), kerr.ErrorForCode(t.ErrorCode))}
 			}
 		}
 		return nil
@@ -100,7 +100,7 @@ func (s *Source) OpenTransaction(ctx context.Context, p spillway.Partition) (*so
 		err = described[p.Topic].Partitions[p.Number].Err
 	}
 	if err != nil {
-		return nil, fmt.Errorf("list the producers of %s: %w", text.Safe(p.String()), nameRight(err, "Read", p.Topic, ""))
+		return nil, fmt.Errorf("list the producers of %s: %w", text.Safe(p.String()), explainDenied(err, "Read", p.Topic, ""))
 	}
 	var oldest *kadm.DescribedProducer
 	for _, producer := range described.SortedProducers() {

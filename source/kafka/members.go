@@ -104,7 +104,7 @@ func (s *Source) describeNewer(ctx context.Context, group string) (string, []sou
 		}
 		state, members, err := protocol.describe(ctx, group)
 		if errors.Is(err, kerr.TopicAuthorizationFailed) {
-			return "", nil, final{fmt.Errorf("this user lacks the Describe right on a topic that group %s reads: have it granted on each of the group's topics", text.Safe(group))}
+			return "", nil, permanent{fmt.Errorf("this user lacks the Describe right on a topic that group %s reads: have it granted on each of the group's topics", text.Safe(group))}
 		}
 		if !errors.Is(err, kerr.GroupIDNotFound) && !errors.Is(err, kerr.UnsupportedVersion) {
 			return state, members, err

@@ -129,7 +129,7 @@ func TestOpenWithDeadBrokersInTheList(t *testing.T) {
 	topic := k.Topic(t, 1, nil)
 	s, err := Open(t.Context(), Config{Connection: Connection{Brokers: []string{silent(t), closedPort(t), k.Addr}}})
 	must(t, err)
-	s.patience = 0 // a single wait on the silent address would fail the call
+	s.retryFor = 0 // a single wait on the silent address would fail the call
 	for range 6 {
 		_, err = s.Partitions(t.Context(), []string{topic})
 		must(t, err)

@@ -15,98 +15,98 @@ import (
 )
 
 const (
-	// tripBytes is the most that one round of a peek asks of all the brokers together.
-	tripBytes = 16 << 20
-	// leastPeekBytes holds one batch of the Java producer's default size.
-	leastPeekBytes = 16 << 10
-	// keptBytes is about the most that a peek returns.
-	keptBytes = 16 << 20
-	// mostGapTrips bounds the search for a record among aborted ones.
-	mostGapTrips = 8
+	// peekRoundBytes is the most that one round of a peek asks of all the brokers together.
+	peekRoundBytes = 16 << 20
+	// minPeekBytes holds one batch of the Java producer's default size.
+	minPeekBytes = 16 << 10
+	// maxPeekBytes is about the most that a peek returns.
+	maxPeekBytes = 16 << 20
+	// maxPeekRounds bounds the search for a record among aborted ones.
+	maxPeekRounds = 8
 )
 
 var _ source.Peeker = (*Source)(nil)
 
-// glance is a peek at one partition.
-type glance struct {
+// peek is the state of a peek at one partition.
+type peek struct {
 	partition spillway.Partition
 	want      spillway.Range
 	got       source.Batch
-	// ask is how many bytes the next trip asks for. A broker sends nothing of a
+	// fetchBytes is how many bytes the next trip asks for. A broker sends nothing of a
 	// larger batch, unless that comes first in its answer.
-	ask        int
+	fetchBytes int
 	kept       int
-	trips      int
+	rounds     int
 	done       bool
-	records    int // the most to keep
-	mostToKeep int
+	maxRecords int
+	maxBytes   int
 }
 
 // Peek reads the first committed records of many partitions, with one request
 // to each leader at a time. It begins with the longest ranges, and gives fewer
 // records than limit where they are large.
 func (s *Source) Peek(ctx context.Context, want map[spillway.Partition]spillway.Range, limit int) (map[spillway.Partition]source.Batch, error) {
-	var all []*glance
+	var all []*peek
 	for p, r := range want {
 		if r.From >= 0 && r.Len() > 0 {
-			all = append(all, &glance{
+			all = append(all, &peek{
 				partition: p, want: r, got: source.Batch{Range: spillway.Range{From: r.From, To: r.From}},
-				ask: min(max(leastPeekBytes, limit<<10), 1<<20), records: limit, mostToKeep: keptBytes / len(want),
+				fetchBytes: min(max(minPeekBytes, limit<<10), 1<<20), maxRecords: limit, maxBytes: maxPeekBytes / len(want),
 			})
 		}
 	}
-	slices.SortFunc(all, func(a, b *glance) int {
+	slices.SortFunc(all, func(a, b *peek) int {
 		return cmp.Or(cmp.Compare(b.want.Len(), a.want.Len()), a.partition.Compare(b.partition))
 	})
 	var err error
 	for left, kept := slices.Clone(all), 0; len(left) > 0 && err == nil; {
-		n, bytes := 1, left[0].ask
-		for ; n < len(left) && bytes+left[n].ask <= tripBytes; n++ {
-			bytes += left[n].ask
+		n, bytes := 1, left[0].fetchBytes
+		for ; n < len(left) && bytes+left[n].fetchBytes <= peekRoundBytes; n++ {
+			bytes += left[n].fetchBytes
 		}
 		stale := false
 		err = s.retry(ctx, "read the waiting records", func(ctx context.Context) error {
 			defer func() { stale = true }()
 			return s.peekOnce(ctx, left[:n], stale)
 		})
-		left = slices.DeleteFunc(left, func(g *glance) bool {
-			if g.done {
-				kept += g.kept
+		left = slices.DeleteFunc(left, func(pk *peek) bool {
+			if pk.done {
+				kept += pk.kept
 			}
-			return g.done
+			return pk.done
 		})
-		if kept > 2*keptBytes && len(left) > 0 {
+		if kept > 2*maxPeekBytes && len(left) > 0 {
 			err = errors.New("the records are too large to read one of each partition")
 		}
 	}
 	got := make(map[spillway.Partition]source.Batch, len(all))
-	for _, g := range all {
-		if g.got.Len() > 0 {
-			got[g.partition] = g.got
+	for _, pk := range all {
+		if pk.got.Len() > 0 {
+			got[pk.partition] = pk.got
 		}
 	}
 	return got, err
 }
 
-func (s *Source) peekOnce(ctx context.Context, glances []*glance, stale bool) error {
+func (s *Source) peekOnce(ctx context.Context, peeks []*peek, stale bool) error {
 	requests := map[int32]*kmsg.FetchRequest{}
-	byName := map[spillway.Partition]*glance{}
+	byName := map[spillway.Partition]*peek{}
 	topics := map[[16]byte]string{}
 	fresh := map[string]bool{}
-	for _, g := range glances {
-		if g.done {
+	for _, pk := range peeks {
+		if pk.done {
 			continue
 		}
-		topic := g.partition.Topic
-		id, at, err := s.locate(ctx, source.Partition{Partition: g.partition}, stale && !fresh[topic])
+		topic := pk.partition.Topic
+		id, at, err := s.locate(ctx, source.Partition{Partition: pk.partition}, stale && !fresh[topic])
 		if err != nil {
 			return err
 		}
-		byName[g.partition], topics[id], fresh[topic] = g, topic, true
+		byName[pk.partition], topics[id], fresh[topic] = pk, topic, true
 		req := requests[at.node]
 		if req == nil {
 			req = kmsg.NewPtrFetchRequest()
-			req.IsolationLevel, req.MaxBytes, req.SessionEpoch = readCommitted, tripBytes, -1
+			req.IsolationLevel, req.MaxBytes, req.SessionEpoch = readCommitted, peekRoundBytes, -1
 			requests[at.node] = req
 		}
 		i := slices.IndexFunc(req.Topics, func(t kmsg.FetchRequestTopic) bool { return t.Topic == topic })
@@ -114,7 +114,7 @@ func (s *Source) peekOnce(ctx context.Context, glances []*glance, stale bool) er
 			i, req.Topics = len(req.Topics), append(req.Topics, kmsg.FetchRequestTopic{Topic: topic, TopicID: id})
 		}
 		part := kmsg.NewFetchRequestTopicPartition()
-		part.Partition, part.FetchOffset, part.CurrentLeaderEpoch, part.PartitionMaxBytes = g.partition.Number, g.got.To, at.epoch, int32(g.ask)
+		part.Partition, part.FetchOffset, part.CurrentLeaderEpoch, part.PartitionMaxBytes = pk.partition.Number, pk.got.To, at.epoch, int32(pk.fetchBytes)
 		req.Topics[i].Partitions = append(req.Topics[i].Partitions, part)
 	}
 	var leaders errgroup.Group
@@ -128,16 +128,16 @@ func (s *Source) peekOnce(ctx context.Context, glances []*glance, stale bool) er
 				err = errEmptyAnswer
 			}
 			// Where a quota has made the answer small, the first partitions fill it, and the others' trips do not count.
-			crowded := req.MaxBytes < tripBytes && slices.ContainsFunc(resp.Topics, func(t kmsg.FetchResponseTopic) bool {
+			filled := req.MaxBytes < peekRoundBytes && slices.ContainsFunc(resp.Topics, func(t kmsg.FetchResponseTopic) bool {
 				return slices.ContainsFunc(t.Partitions, hasBatch)
 			})
 			for _, t := range resp.Topics {
 				for i, p := range t.Partitions {
-					if crowded && p.ErrorCode == 0 && !hasBatch(p) {
+					if filled && p.ErrorCode == 0 && !hasBatch(p) {
 						continue
 					}
-					if g := byName[spillway.Partition{Topic: cmp.Or(t.Topic, topics[t.TopicID]), Number: p.Partition}]; g != nil {
-						err = cmp.Or(err, s.take(g, &t.Partitions[i]))
+					if pk := byName[spillway.Partition{Topic: cmp.Or(t.Topic, topics[t.TopicID]), Number: p.Partition}]; pk != nil {
+						err = cmp.Or(err, s.addAnswer(pk, &t.Partitions[i]))
 					}
 				}
 			}
@@ -152,36 +152,36 @@ func hasBatch(answer kmsg.FetchResponseTopicPartition) bool {
 	return batch != nil
 }
 
-// take adds what an answer holds to a glance, and decides whether it needs another trip.
-func (s *Source) take(g *glance, answer *kmsg.FetchResponseTopicPartition) error {
-	if err := refusal(answer.ErrorCode, "Read", g.partition.Topic, ""); err != nil {
-		if g.done = errors.Is(err, kerr.OffsetOutOfRange); g.done { // Retention has just overtaken it.
+// addAnswer adds what an answer holds to a peek, and decides whether it needs another trip.
+func (s *Source) addAnswer(pk *peek, answer *kmsg.FetchResponseTopicPartition) error {
+	if err := codeError(answer.ErrorCode, "Read", pk.partition.Topic, ""); err != nil {
+		if pk.done = errors.Is(err, kerr.OffsetOutOfRange); pk.done { // Retention has just overtaken it.
 			return nil
 		}
 		return err
 	}
 	errFull := errors.New("full")
-	d := newDecoder(g.partition, spillway.Range{From: g.got.To, To: g.want.To}, answer.AbortedTransactions, s.decompressor, func(b source.Batch) error {
+	d := newDecoder(pk.partition, spillway.Range{From: pk.got.To, To: pk.want.To}, answer.AbortedTransactions, s.decompressor, func(b source.Batch) error {
 		for _, r := range b.Records {
-			if len(g.got.Records) >= g.records || g.kept > g.mostToKeep {
+			if len(pk.got.Records) >= pk.maxRecords || pk.kept > pk.maxBytes {
 				return errFull
 			}
-			g.got.Records, g.got.To, g.kept = append(g.got.Records, copyOf(r)), r.Offset+1, g.kept+r.Size()+headerWeight*len(r.Headers)
+			pk.got.Records, pk.got.To, pk.kept = append(pk.got.Records, copyOf(r)), r.Offset+1, pk.kept+r.Size()+headerOverhead*len(r.Headers)
 		}
-		g.got.To = b.To
+		pk.got.To = b.To
 		return nil
 	})
 	var err error
-	for batch, rest := cutBatch(answer.RecordBatches); batch != nil && err == nil && d.next < g.want.To; batch, rest = cutBatch(rest) {
+	for batch, rest := cutBatch(answer.RecordBatches); batch != nil && err == nil && d.next < pk.want.To; batch, rest = cutBatch(rest) {
 		if err = d.add(batch); err == nil {
 			err = d.flush()
 		}
 	}
-	g.trips++
-	g.done = err != nil || len(g.got.Records) > 0 || g.got.To >= g.want.To || g.trips >= mostGapTrips
-	g.ask = min(8*g.ask, tripBytes)
+	pk.rounds++
+	pk.done = err != nil || len(pk.got.Records) > 0 || pk.got.To >= pk.want.To || pk.rounds >= maxPeekRounds
+	pk.fetchBytes = min(8*pk.fetchBytes, peekRoundBytes)
 	if err != nil && !errors.Is(err, errFull) {
-		return final{err}
+		return permanent{err}
 	}
 	return nil
 }

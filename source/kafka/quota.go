@@ -13,12 +13,12 @@ import (
 )
 
 const (
-	// leastFetchBytes is as far as a quota shrinks a fetch. The first batch comes whole in any case.
-	leastFetchBytes = 16 << 10
-	// leastQuotaPause keeps small fetches, which are refused for only a few milliseconds, from spinning.
-	leastQuotaPause = 100 * time.Millisecond
-	// quotaPatience is several of the windows of 11 s over which a broker measures by default.
-	quotaPatience = time.Minute
+	// minFetchBytes is as far as a quota shrinks a fetch. The first batch comes whole in any case.
+	minFetchBytes = 16 << 10
+	// minQuotaPause keeps small fetches, which are refused for only a few milliseconds, from spinning.
+	minQuotaPause = 100 * time.Millisecond
+	// quotaTimeout is several of the windows of 11 s over which a broker measures by default.
+	quotaTimeout = time.Minute
 )
 
 // quota is what the brokers' answers have shown of their read quotas, which each enforces by itself.
@@ -27,15 +27,15 @@ const (
 // with a time to wait. Waiting is not enough: as large a fetch is refused
 // again until nearly all that was read has left the broker's window.
 type quota struct {
-	patience time.Duration
-	told     sync.Once
+	timeout  time.Duration
+	notified sync.Once
 
 	mu      sync.Mutex
-	brokers map[int32]*pace
+	brokers map[int32]*throttle
 }
 
-// pace is how one broker with a quota is read.
-type pace struct {
+// throttle is how one broker with a quota is read.
+type throttle struct {
 	bytes  int
 	resume time.Time
 	// refused is when the broker first sent nothing since it last sent something.
@@ -62,18 +62,18 @@ func (s *Source) send(ctx context.Context, node int32, req *kmsg.FetchRequest) (
 		}
 		pause := time.Duration(resp.ThrottleMillis) * time.Millisecond
 		if pause > 0 && s.config.Notify != nil {
-			s.quota.told.Do(func() {
+			s.quota.notified.Do(func() {
 				s.config.Notify(fmt.Sprintf("The broker's quota limits how fast this reads, so it waits and fetches less. For more speed, %s. To see the clients' quotas: %s", raiseQuota, s.quotaCommand()))
 			})
 		}
 		refused := pause > 0 && resp.ErrorCode == 0 && len(resp.Topics) == 0
-		starving := s.quota.record(node, int(req.MaxBytes), pause, refused)
+		refusedFor := s.quota.record(node, int(req.MaxBytes), pause, refused)
 		if !refused {
 			return resp, nil
 		}
-		if starving >= s.quota.patience {
-			return nil, final{starved{fmt.Errorf("the quota of broker %d has let nothing be read for %s. Other clients use it up, or one batch is larger than it allows in about ten seconds: %s (see %s)",
-				node, text.Duration(starving), raiseQuota, s.quotaCommand())}}
+		if refusedFor >= s.quota.timeout {
+			return nil, permanent{starved{fmt.Errorf("the quota of broker %d has let nothing be read for %s. Other clients use it up, or one batch is larger than it allows in about ten seconds: %s (see %s)",
+				node, text.Duration(refusedFor), raiseQuota, s.quotaCommand())}}
 		}
 	}
 }
@@ -113,7 +113,7 @@ func (q *quota) await(ctx context.Context, node int32, req *kmsg.FetchRequest) e
 		}
 		select {
 		case <-ctx.Done():
-			return final{fmt.Errorf("%w: %w", source.ErrThrottled, ctx.Err())}
+			return permanent{fmt.Errorf("%w: %w", source.ErrThrottled, ctx.Err())}
 		case <-time.After(wait):
 		}
 	}
@@ -128,20 +128,20 @@ func (q *quota) record(node int32, asked int, pause time.Duration, refused bool)
 		return 0
 	}
 	if p == nil {
-		p = &pace{bytes: mostFetchBytes}
+		p = &throttle{bytes: maxFetchBytes}
 		q.brokers[node] = p
 	}
 	if time.Since(p.resume) > askTimeout { // Nobody has been trying meanwhile.
 		p.refused = time.Time{}
 	}
-	if resume := time.Now().Add(max(pause, leastQuotaPause)); pause > 0 && resume.After(p.resume) {
+	if resume := time.Now().Add(max(pause, minQuotaPause)); pause > 0 && resume.After(p.resume) {
 		p.resume = resume
 	}
 	if !refused { // Fetches grow again, since the quota may have been raised.
-		p.bytes, p.refused = min(p.bytes+p.bytes/4, mostFetchBytes), time.Time{}
+		p.bytes, p.refused = min(p.bytes+p.bytes/4, maxFetchBytes), time.Time{}
 		return 0
 	}
-	p.bytes = max(leastFetchBytes, min(p.bytes, asked/4))
+	p.bytes = max(minFetchBytes, min(p.bytes, asked/4))
 	if p.refused.IsZero() {
 		p.refused = time.Now()
 	}

@@ -50,7 +50,7 @@ func (b broker) testQuota(t *testing.T) {
 
 	var told []string
 	s := b.open(t, Config{Notify: func(message string) { told = append(told, message) }})
-	s.patience = 0 // Waiting for a quota is no fault.
+	s.retryFor = 0 // Waiting for a quota is no fault.
 	parts, err := s.Partitions(t.Context(), []string{topic})
 	must(t, err)
 	var read atomic.Int64
@@ -93,7 +93,7 @@ func TestQuotaThatLetsNothingThrough(t *testing.T) {
 	if s.Throttled() {
 		t.Error("it is throttled before any fetch")
 	}
-	s.quota.patience = 5 * leastQuotaPause
+	s.quota.timeout = 5 * minQuotaPause
 	err := s.Fetch(t.Context(), p, sourcetest.Whole(p), discard)
 	if !errors.Is(err, source.ErrThrottled) || !errors.Is(err, source.ErrUnavailable) || !strings.Contains(err.Error(), "consumer_byte_rate") || asked.Load() >= DefaultFetchMaxBytes {
 		t.Errorf("got %v, after a fetch of %d bytes", err, asked.Load())
@@ -102,7 +102,7 @@ func TestQuotaThatLetsNothingThrough(t *testing.T) {
 	if !s.Throttled() {
 		t.Error("it is not throttled during a pause")
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), leastQuotaPause)
+	ctx, cancel := context.WithTimeout(t.Context(), minQuotaPause)
 	defer cancel()
 	if _, err := s.Peek(ctx, map[spillway.Partition]spillway.Range{partition: sourcetest.Whole(p)}, 1); !errors.Is(err, source.ErrThrottled) || !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("a peek that ran out of time got %v", err)

@@ -91,7 +91,7 @@ func TestRequestThatTheBrokerLacksIsNotRetried(t *testing.T) {
 	})
 	for cause, server := range map[string]*testserver.KafkaServer{"does not support": lacking, "cannot read the settings": hangingUp} {
 		s, p := broker{server}.open(t, Config{}), spillway.Partition{Topic: "orders"}
-		s.patience = time.Hour
+		s.retryFor = time.Hour
 		must(t, s.Commit(t.Context(), "app", map[spillway.Partition]int64{p: 0}))
 		r, err := lag.Measure(t.Context(), s, lag.Options{Group: "app"})
 		if must(t, err); !strings.Contains(strings.Join(r.Notes, " "), cause) || strings.Contains(strings.Join(r.Notes, " "), "deadline") {

@@ -17,29 +17,29 @@ import (
 
 const (
 	firstPause = 50 * time.Millisecond
-	longPause  = time.Second
+	maxPause   = time.Second
 	askTimeout = 10 * time.Second
 	// briefTimeout is for an answer that a command can do without.
 	briefTimeout = 3 * time.Second
 )
 
-// final is an error that no retry cures, already in a person's words.
-type final struct{ error }
+// permanent is an error that no retry cures, already in a person's words.
+type permanent struct{ error }
 
-// finalIfLasting is an error that a change of leader can cause for a moment,
+// permanentIfLasting is an error that a change of leader can cause for a moment,
 // and that is final if it outlasts the retries.
-type finalIfLasting struct{ error }
+type permanentIfLasting struct{ error }
 
 // retry calls attempt until it succeeds, fails for good, or has been failing
-// for s.patience. what completes "cannot ...".
+// for s.retryFor. what completes "cannot ...".
 func (s *Source) retry(ctx context.Context, what string, attempt func(context.Context) error) error {
 	start := time.Now()
-	for pause := firstPause; ; pause = min(2*pause, longPause) {
+	for pause := firstPause; ; pause = min(2*pause, maxPause) {
 		err := attempt(ctx)
 		if err == nil {
 			return nil
 		}
-		if f, ok := errors.AsType[final](err); ok {
+		if f, ok := errors.AsType[permanent](err); ok {
 			return f.error
 		}
 		switch {
@@ -47,12 +47,12 @@ func (s *Source) retry(ctx context.Context, what string, attempt func(context.Co
 			return fmt.Errorf("%s: %w", what, ctx.Err())
 		case unsupported(err):
 			return fmt.Errorf("cannot %s at %s: %w", what, s.Address(), errUnsupported)
-		case !mayPass(err):
+		case !retriable(err):
 			return fmt.Errorf("cannot %s at %s: %w", what, s.Address(), err)
 		}
 		s.reseed()
-		if time.Since(start) >= s.patience {
-			if f, ok := errors.AsType[finalIfLasting](err); ok {
+		if time.Since(start) >= s.retryFor {
+			if f, ok := errors.AsType[permanentIfLasting](err); ok {
 				return f.error
 			}
 			// The cause is only text, so that an attempt's time-out does not pass for the caller's.
@@ -81,7 +81,7 @@ func (s *Source) askBriefly(ctx context.Context, what string, attempt func(conte
 	ctx, cancel := context.WithTimeout(ctx, briefTimeout)
 	defer cancel()
 	err := attempt(ctx)
-	if f, ok := errors.AsType[final](err); ok {
+	if f, ok := errors.AsType[permanent](err); ok {
 		return f.error
 	}
 	if unsupported(err) {
@@ -100,7 +100,7 @@ func unsupported(err error) bool {
 	return err != nil && (errors.Is(err, errUnsupported) || errors.Is(err, kerr.UnsupportedVersion) || strings.Contains(err.Error(), "broker is too old"))
 }
 
-func mayPass(err error) bool {
+func retriable(err error) bool {
 	if e, ok := errors.AsType[*kerr.Error](err); ok {
 		// Open has logged in, so an illegal state is the broker's limit of one renewed
 		// login a second, which a token near its end runs into. A new connection has none.
@@ -109,13 +109,13 @@ func mayPass(err error) bool {
 	return !errors.Is(err, kgo.ErrClientClosed) && !kafkaconn.Refused(err)
 }
 
-// refusal returns the error for a broker's code, if any. Where an ACL is to
+// codeError returns the error for a broker's code, if any. Where an ACL is to
 // blame it names the right that the request needs on the topic or the group.
-func refusal(code int16, right, topic, group string) error {
-	return nameRight(kerr.ErrorForCode(code), right, topic, group)
+func codeError(code int16, right, topic, group string) error {
+	return explainDenied(kerr.ErrorForCode(code), right, topic, group)
 }
 
-func nameRight(err error, right, topic, group string) error {
+func explainDenied(err error, right, topic, group string) error {
 	kind, name := "topic", topic
 	switch {
 	case errors.Is(err, kerr.GroupAuthorizationFailed):
@@ -123,5 +123,5 @@ func nameRight(err error, right, topic, group string) error {
 	case !errors.Is(err, kerr.TopicAuthorizationFailed):
 		return err
 	}
-	return final{kafkaconn.MissingRight(right, kind, name)}
+	return permanent{kafkaconn.MissingRight(right, kind, name)}
 }

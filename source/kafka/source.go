@@ -31,8 +31,8 @@ const (
 )
 
 const (
-	mostFetchBytes = kafkaconn.MaxResponse / 2
-	mostFetchWait  = time.Minute
+	maxFetchBytes = kafkaconn.MaxResponse / 2
+	maxFetchWait  = time.Minute
 )
 
 // Config says where and how a [Source] reads.
@@ -57,12 +57,12 @@ func (c Config) withDefaults() (Config, error) {
 	c.FetchMaxBytes = cmp.Or(c.FetchMaxBytes, DefaultFetchMaxBytes)
 	c.FetchMaxWait = cmp.Or(c.FetchMaxWait, DefaultFetchMaxWait)
 	switch {
-	case c.FetchMaxBytes < 0 || c.FetchMaxBytes > mostFetchBytes:
-		return c, fmt.Errorf("fetch max bytes is %s: choose from 1 B to %s", text.Bytes(int64(c.FetchMaxBytes)), text.Bytes(mostFetchBytes))
+	case c.FetchMaxBytes < 0 || c.FetchMaxBytes > maxFetchBytes:
+		return c, fmt.Errorf("fetch max bytes is %s: choose from 1 B to %s", text.Bytes(int64(c.FetchMaxBytes)), text.Bytes(maxFetchBytes))
 	case c.FetchMinBytes < 0 || c.FetchMinBytes > c.FetchMaxBytes:
 		return c, fmt.Errorf("fetch min bytes is %s: choose from 1 B to fetch max bytes, which is %s", text.Bytes(int64(c.FetchMinBytes)), text.Bytes(int64(c.FetchMaxBytes)))
-	case c.FetchMaxWait < 0 || c.FetchMaxWait > mostFetchWait:
-		return c, fmt.Errorf("fetch max wait is %s: choose from 1ms to %s", text.Duration(c.FetchMaxWait), text.Duration(mostFetchWait))
+	case c.FetchMaxWait < 0 || c.FetchMaxWait > maxFetchWait:
+		return c, fmt.Errorf("fetch max wait is %s: choose from 1ms to %s", text.Duration(c.FetchMaxWait), text.Duration(maxFetchWait))
 	}
 	return c, nil
 }
@@ -72,7 +72,7 @@ type Source struct {
 	config       Config
 	client       *kgo.Client
 	decompressor kgo.Decompressor
-	patience     time.Duration          // how long a call rides out a fault
+	retryFor     time.Duration          // how long a call rides out a fault
 	seed         atomic.Pointer[string] // the broker that the client starts from; nil during reseed
 
 	quota quota
@@ -119,8 +119,8 @@ func Open(ctx context.Context, config Config) (*Source, error) {
 		config:       config,
 		client:       client,
 		decompressor: kgo.DefaultDecompressor(),
-		patience:     10 * time.Second,
-		quota:        quota{patience: quotaPatience, brokers: map[int32]*pace{}},
+		retryFor:     10 * time.Second,
+		quota:        quota{timeout: quotaTimeout, brokers: map[int32]*throttle{}},
 		topics:       map[string]topicLayout{},
 		cursors:      map[spillway.Partition]cursor{},
 	}

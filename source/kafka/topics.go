@@ -14,7 +14,7 @@ import (
 	"github.com/spillway/spillway/source"
 )
 
-const longestTopicName = 249
+const maxTopicName = 249
 
 // topicLayout is what the cluster last said of a topic.
 type topicLayout struct {
@@ -63,8 +63,8 @@ func (s *Source) metadata(ctx context.Context, topics []kmsg.MetadataRequestTopi
 func (s *Source) lookUp(ctx context.Context, names ...string) (map[string]topicLayout, error) {
 	topics := make([]kmsg.MetadataRequestTopic, len(names))
 	for i, name := range names {
-		if name == "" || len(name) > longestTopicName {
-			return nil, final{&source.UnknownTopicError{Topic: name}}
+		if name == "" || len(name) > maxTopicName {
+			return nil, permanent{&source.UnknownTopicError{Topic: name}}
 		}
 		topics[i].Topic = &name
 	}
@@ -86,7 +86,7 @@ func (s *Source) lookUp(ctx context.Context, names ...string) (map[string]topicL
 	for _, name := range names {
 		layout, ok := layouts[name]
 		if !ok { // the broker answered under another name, as it does for bytes that are not UTF-8
-			return nil, final{&source.UnknownTopicError{Topic: name}}
+			return nil, permanent{&source.UnknownTopicError{Topic: name}}
 		}
 		s.topics[name] = layout
 	}
@@ -94,9 +94,9 @@ func (s *Source) lookUp(ctx context.Context, names ...string) (map[string]topicL
 }
 
 func layoutOf(t kmsg.MetadataResponseTopic) (topicLayout, error) {
-	err := refusal(t.ErrorCode, "Describe", *t.Topic, "")
+	err := codeError(t.ErrorCode, "Describe", *t.Topic, "")
 	if errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.InvalidTopicException) {
-		err = final{&source.UnknownTopicError{Topic: *t.Topic}}
+		err = permanent{&source.UnknownTopicError{Topic: *t.Topic}}
 	}
 	if err != nil {
 		return topicLayout{}, err
@@ -133,10 +133,10 @@ func (s *Source) locate(ctx context.Context, p source.Partition, stale bool) ([1
 func (t topicLayout) leaderOf(p source.Partition) (leader, error) {
 	switch id := t.idText(); {
 	case p.TopicID != "" && id != "" && id != p.TopicID:
-		return leader{}, final{fmt.Errorf("topic %s was deleted and created again (its ID was %s, and is %s), so its offsets name other records now: drain it into a new spill",
+		return leader{}, permanent{fmt.Errorf("topic %s was deleted and created again (its ID was %s, and is %s), so its offsets name other records now: drain it into a new spill",
 			text.Safe(p.Topic), p.TopicID, id)}
 	case p.Number < 0 || int(p.Number) >= len(t.leaders):
-		return leader{}, finalIfLasting{fmt.Errorf("topic %s has no partition %d: it has %s", text.Safe(p.Topic), p.Number, text.Plural(int64(len(t.leaders)), "partition"))}
+		return leader{}, permanentIfLasting{fmt.Errorf("topic %s has no partition %d: it has %s", text.Safe(p.Topic), p.Number, text.Plural(int64(len(t.leaders)), "partition"))}
 	case t.leaders[p.Number].node < 0:
 		return leader{}, fmt.Errorf("%s has no leader", p.Partition)
 	}

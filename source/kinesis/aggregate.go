@@ -37,20 +37,20 @@ func split(data []byte) (records []userRecord, ok bool) {
 	}
 	for _, message := range tables[packed] {
 		var r userRecord
-		sound := true
+		valid := true
 		if !fields(message, func(n protowire.Number, index uint64, value []byte) {
 			switch {
 			case n == packed:
 				r.data = value
 			case n > packed:
 			case value != nil || index >= uint64(len(tables[n])):
-				sound = false
+				valid = false
 			case n == keys:
 				r.key = tables[keys][index]
 			default:
 				r.hashKey = tables[hashKeys][index]
 			}
-		}) || !sound || r.key == nil || r.data == nil {
+		}) || !valid || r.key == nil || r.data == nil {
 			return nil, false
 		}
 		records = append(records, r)

@@ -18,30 +18,30 @@ import (
 const (
 	defaultCountFor = 5 * time.Second
 	recountFor      = time.Second
-	mostCounted     = 500_000
+	maxCounted      = 500_000
 	countEvery      = 500 * time.Millisecond
-	// blindFor is how long the totals are withheld once records have been consumed or produced that were not counted.
-	blindFor = time.Minute
+	// hideTotalsFor is how long the totals are withheld once records have been consumed or produced that were not counted.
+	hideTotalsFor = time.Minute
 )
 
-// counting is what a group knows of its backlog.
-type counting struct {
-	tallies map[string]*tally
+// countState is what a group knows of its backlog.
+type countState struct {
+	shardCounts map[string]*shardCount
 	// todo and expired are those of the last count.
-	todo       []task
-	expired    []lease
-	blindUntil time.Time
+	todo            []task
+	expired         []lease
+	hideTotalsUntil time.Time
 }
 
-// tally counts one shard from its checkpoint on. Later counts read only what is new.
-type tally struct {
+// shardCount counts one shard from its checkpoint on. Later counts read only what is new.
+type shardCount struct {
 	head       *cursor
 	checkpoint position
 	// waiting holds the user records from the checkpoint to head. The time of each is its arrival.
 	waiting            []position
 	consumed, produced int64
-	// tip counts what arrives in a shard that head has not caught up with.
-	tip *cursor
+	// tail counts what arrives in a shard that head has not caught up with.
+	tail *cursor
 }
 
 // Backlog counts each unfinished shard's user records, for about five seconds at most. A partition's number is that in its shard's ID.
@@ -58,7 +58,7 @@ func (s *Source) Backlog(ctx context.Context, group string, topics []string) (ma
 		if err == nil {
 			g.report(backlogs)
 		}
-		if g.busy.Unlock(); err != nil {
+		if g.stateMu.Unlock(); err != nil {
 			return nil, err
 		}
 	}
@@ -88,24 +88,24 @@ func (s *Source) readBy(ctx context.Context, table string, streams []string) ([]
 	return nil, fmt.Errorf("table %s has no lease for %s: check -t and the region", text.Safe(table), text.Safe(text.List(streams, 10)))
 }
 
-// glance is how long leases are watched for a report. By default that is over one of the KCL's renewals; a drain waits for several.
-func (s *Source) glance() time.Duration { return s.idle / 5 }
+// watchFor is how long leases are watched for a report. By default that is over one of the KCL's renewals; a drain waits for several.
+func (s *Source) watchFor() time.Duration { return s.idle / 5 }
 
 // watch looks at the leases until each owner has renewed one, or has had the time to.
 func (g *group) watch(ctx context.Context) (map[string]lease, error) {
 	for {
-		leases, err := g.look(ctx)
-		if _, unsure, _ := g.workers.judge(g.glance()); err != nil || len(unsure) == 0 {
+		leases, err := g.readLeases(ctx)
+		if _, unsure, _ := g.workers.classify(g.watchFor()); err != nil || len(unsure) == 0 {
 			return leases, err
 		}
-		if err := sleep(ctx, g.lookEvery()/2); err != nil {
+		if err := sleep(ctx, g.pollEvery()/2); err != nil {
 			return nil, err
 		}
 	}
 }
 
-// survey returns what the application has left to do.
-func (g *group) survey(ctx context.Context) (todo []task, expired []lease, err error) {
+// remainingTasks returns what the application has left to do.
+func (g *group) remainingTasks(ctx context.Context) (todo []task, expired []lease, err error) {
 	leases, errLeases := g.watch(ctx)
 	if errLeases != nil && !errors.Is(errLeases, errNotRead) {
 		return nil, nil, errLeases
@@ -119,9 +119,9 @@ func (g *group) survey(ctx context.Context) (todo []task, expired []lease, err e
 	return g.tasks(shards, leases)
 }
 
-// count brings the tallies up to now. After a first count that took a while, the checkpoints and the ends are no longer of one moment.
+// count brings the shardCounts up to now. After a first count that took a while, the checkpoints and the ends are no longer of one moment.
 func (g *group) count(ctx context.Context) error {
-	if g.counting.tallies == nil {
+	if g.countState.shardCounts == nil {
 		began := time.Now()
 		if err := g.countUpTo(ctx, g.countFor); err != nil || time.Since(began) < recountFor {
 			return err
@@ -131,38 +131,38 @@ func (g *group) count(ctx context.Context) error {
 }
 
 func (g *group) countUpTo(ctx context.Context, limit time.Duration) (err error) {
-	c := &g.counting
-	if c.todo, c.expired, err = g.survey(ctx); err != nil {
+	c := &g.countState
+	if c.todo, c.expired, err = g.remainingTasks(ctx); err != nil {
 		return err
 	}
-	deadline, most := time.Now().Add(limit), mostCounted/max(1, len(c.todo))
-	tallies, jumped := map[string]*tally{}, make([]bool, len(c.todo))
+	deadline, most := time.Now().Add(limit), maxCounted/max(1, len(c.todo))
+	shardCounts, jumped := map[string]*shardCount{}, make([]bool, len(c.todo))
 	var counts errgroup.Group
-	counts.SetLimit(4 * atOnce)
+	counts.SetLimit(4 * concurrency)
 	for i, job := range c.todo {
-		t := c.tallies[job.id]
+		t := c.shardCounts[job.id]
 		if t == nil {
-			t = &tally{}
+			t = &shardCount{}
 		}
-		tallies[job.id] = t
+		shardCounts[job.id] = t
 		counts.Go(func() (err error) {
 			jumped[i], err = t.update(ctx, g, job, deadline, most)
 			return err
 		})
 	}
 	if err = counts.Wait(); slices.Contains(jumped, true) {
-		c.blindUntil = time.Now().Add(blindFor)
+		c.hideTotalsUntil = time.Now().Add(hideTotalsFor)
 	}
-	c.tallies = tallies
+	c.shardCounts = shardCounts
 	return err
 }
 
-// update moves the tally to the task's checkpoint, and reads on. jumped means that the checkpoint has gone where it cannot follow.
-func (t *tally) update(ctx context.Context, g *group, job task, deadline time.Time, most int) (jumped bool, err error) {
+// update moves the shardCount to the task's checkpoint, and reads on. jumped means that the checkpoint has gone where it cannot follow.
+func (t *shardCount) update(ctx context.Context, g *group, job task, deadline time.Time, most int) (jumped bool, err error) {
 	fresh := t.head == nil
 	if !fresh && job.from != t.checkpoint {
 		back := !job.from.numbered() || !job.from.after(t.checkpoint)
-		jumped = back || !t.head.level && job.from.after(t.head.at)
+		jumped = back || !t.head.caughtUp && job.from.after(t.head.at)
 		t.head.gap = ""
 	}
 	if fresh || jumped {
@@ -172,14 +172,14 @@ func (t *tally) update(ctx context.Context, g *group, job task, deadline time.Ti
 	t.drop()
 	// A head that is behind only has to stay well ahead of the checkpoint.
 	wanted := most
-	if !fresh && !t.head.level {
+	if !fresh && !t.head.caughtUp {
 		wanted = min(most, pageRecords)
 	}
-	if !fresh && t.head.level && len(t.waiting) >= most {
-		t.head.level = t.head.ended
+	if !fresh && t.head.caughtUp && len(t.waiting) >= most {
+		t.head.caughtUp = t.head.ended
 	}
-	for first := true; !t.head.ended && len(t.waiting) < wanted && (first || !t.head.level); first = false {
-		if !t.head.level && (!first && time.Now().After(deadline) || t.head.due.After(deadline)) {
+	for first := true; !t.head.ended && len(t.waiting) < wanted && (first || !t.head.caughtUp); first = false {
+		if !t.head.caughtUp && (!first && time.Now().After(deadline) || t.head.due.After(deadline)) {
 			break
 		}
 		entries, err := t.head.read(ctx)
@@ -189,34 +189,34 @@ func (t *tally) update(ctx context.Context, g *group, job task, deadline time.Ti
 		for _, e := range entries {
 			t.waiting = append(t.waiting, position{e.sequence, e.sub, e.record.Timestamp})
 		}
-		if t.drop(); t.tip == nil {
+		if t.drop(); t.tail == nil {
 			t.produced += int64(len(entries))
 		}
 	}
-	if t.tip == nil && !t.head.level {
-		if t.tip = g.cursor(job.shard, position{sequence: latest}, countEvery); !fresh {
+	if t.tail == nil && !t.head.caughtUp {
+		if t.tail = g.cursor(job.shard, position{sequence: latest}, countEvery); !fresh {
 			jumped = true // What arrived since the last count is not all in the total.
 		}
 	}
-	if t.tip == nil || job.closed || t.tip.ended {
+	if t.tail == nil || job.closed || t.tail.ended {
 		return jumped, nil
 	}
-	whole, err := t.readTip(ctx, time.Now().Add(g.countFor))
+	whole, err := t.readTail(ctx, time.Now().Add(g.countFor))
 	return jumped || !whole && !fresh, err
 }
 
-// readTip counts what has arrived since the last count, and reports whether that was all: it may be many pages.
-func (t *tally) readTip(ctx context.Context, deadline time.Time) (whole bool, err error) {
+// readTail counts what has arrived since the last count, and reports whether that was all: it may be many pages.
+func (t *shardCount) readTail(ctx context.Context, deadline time.Time) (whole bool, err error) {
 	for {
-		entries, err := t.tip.read(ctx)
-		if t.produced += int64(len(entries)); err != nil || t.tip.level || t.tip.due.After(deadline) {
-			return t.tip.level, err
+		entries, err := t.tail.read(ctx)
+		if t.produced += int64(len(entries)); err != nil || t.tail.caughtUp || t.tail.due.After(deadline) {
+			return t.tail.caughtUp, err
 		}
 	}
 }
 
 // drop counts the records up to the checkpoint as consumed.
-func (t *tally) drop() {
+func (t *shardCount) drop() {
 	n := slices.IndexFunc(t.waiting, func(p position) bool { return p.after(t.checkpoint) })
 	if n < 0 {
 		n = len(t.waiting)
@@ -225,10 +225,10 @@ func (t *tally) drop() {
 }
 
 func (g *group) report(into map[spillway.Partition]source.Backlog) {
-	live, _, _ := g.workers.judge(g.glance())
-	for id, t := range g.counting.tallies {
-		b := source.Backlog{Ready: int64(len(t.waiting)), AtLeast: !t.head.level, Consumers: new(len(live))}
-		if time.Now().After(g.counting.blindUntil) {
+	live, _, _ := g.workers.classify(g.watchFor())
+	for id, t := range g.countState.shardCounts {
+		b := source.Backlog{Ready: int64(len(t.waiting)), AtLeast: !t.head.caughtUp, Consumers: new(len(live))}
+		if time.Now().After(g.countState.hideTotalsUntil) {
 			b.Produced, b.Consumed = new(t.produced), new(t.consumed)
 		}
 		if len(t.waiting) > 0 {

@@ -29,8 +29,8 @@ const (
 	pageRecords    = 10_000
 	// throttledFor is how long Kinesis refuses calls once it has refused one.
 	throttledFor = time.Second
-	// patience is how many calls in a row may be refused, or find a closed shard empty and not ended.
-	patience = 30
+	// maxEmptyCalls is how many calls in a row may be refused, or find a closed shard empty and not ended.
+	maxEmptyCalls = 30
 )
 
 // entry is a user record and its place.
@@ -50,17 +50,17 @@ type cursor struct {
 	at       position
 	iterator *string
 	// checked means that the first record at or after a checkpoint has been looked at.
-	checked bool
-	futile  int
+	checked    bool
+	emptyCalls int
 	// throttled means that Kinesis has refused a call.
 	throttled bool
-	// stray means that a record was outside its key's shard.
-	stray bool
-	// doubted is where the shard last seemed to end, though Kinesis named no children.
-	doubted position
+	// misplaced means that a record was outside its key's shard.
+	misplaced bool
+	// unconfirmedEnd is where the shard last seemed to end, though Kinesis named no children.
+	unconfirmedEnd position
 
-	// ended means that the shard is closed and all read, and level that the last call left nothing to read.
-	ended, level bool
+	// ended means that the shard is closed and all read, and caughtUp that the last call left nothing to read.
+	ended, caughtUp bool
 	// reached is the time up to which the shard has been read.
 	reached time.Time
 	// gap says what may have expired unread, and notes what else is odd.
@@ -84,7 +84,7 @@ func (c *cursor) seek(ctx context.Context) error {
 	}
 	out, err := c.g.streams.GetShardIterator(ctx, in)
 	if awsconn.Code(err) == "InvalidArgumentException" && c.at.numbered() {
-		return c.g.foreign(c.shard.id, awsconn.Explain("", err).Error())
+		return c.g.mismatch(c.shard.id, awsconn.Explain("", err).Error())
 	} else if err != nil {
 		return c.g.failed("find a place in "+c.name(), "kinesis:GetShardIterator", err)
 	}
@@ -99,11 +99,11 @@ func (c *cursor) read(ctx context.Context) ([]entry, error) {
 	if err := sleep(ctx, time.Until(c.due)); err != nil {
 		return nil, err
 	}
-	c.level = false
+	c.caughtUp = false
 	out, err := c.call(ctx)
 	switch code := awsconn.Code(err); {
-	case (code == "ExpiredIteratorException" || code == "ProvisionedThroughputExceededException") && c.futile < patience:
-		if c.futile++; code == "ExpiredIteratorException" {
+	case (code == "ExpiredIteratorException" || code == "ProvisionedThroughputExceededException") && c.emptyCalls < maxEmptyCalls:
+		if c.emptyCalls++; code == "ExpiredIteratorException" {
 			c.iterator, c.checked = nil, !c.at.numbered()
 		} else {
 			c.due, c.throttled = time.Now().Add(throttledFor), true
@@ -120,23 +120,23 @@ func (c *cursor) read(ctx context.Context) ([]entry, error) {
 	}
 	c.due = c.due.Add(max(0, time.Duration(size)*time.Second/bytesPerSecond-c.every))
 	c.iterator, c.ended = out.NextShardIterator, out.NextShardIterator == nil
-	if c.ended && len(out.ChildShards) == 0 && c.doubted != c.at { // The KCL takes such an answer for a fault. An emulator gives no other, so it counts the second time.
-		c.ended, c.doubted = false, c.at
+	if c.ended && len(out.ChildShards) == 0 && c.unconfirmedEnd != c.at { // The KCL takes such an answer for a fault. An emulator gives no other, so it counts the second time.
+		c.ended, c.unconfirmedEnd = false, c.at
 		return entries, nil
 	}
 	behind := time.Duration(aws.ToInt64(out.MillisBehindLatest)) * time.Millisecond
-	c.level = c.ended || behind == 0 && len(out.Records) < pageRecords && !c.shard.closed
+	c.caughtUp = c.ended || behind == 0 && len(out.Records) < pageRecords && !c.shard.closed
 	if len(out.Records) > 0 {
-		c.reached, c.futile = aws.ToTime(out.Records[len(out.Records)-1].ApproximateArrivalTimestamp), 0
+		c.reached, c.emptyCalls = aws.ToTime(out.Records[len(out.Records)-1].ApproximateArrivalTimestamp), 0
 		return entries, nil
 	}
 	c.reached = serverTime(out.ResultMetadata).Add(-behind)
-	if c.level && !c.checked {
-		c.checked, c.gap = true, c.sayGap("and no later one was left")
+	if c.caughtUp && !c.checked {
+		c.checked, c.gap = true, c.describeGap("and no later one was left")
 	}
-	if c.level || behind > 0 {
-		c.futile = 0
-	} else if c.futile++; c.futile > patience {
+	if c.caughtUp || behind > 0 {
+		c.emptyCalls = 0
+	} else if c.emptyCalls++; c.emptyCalls > maxEmptyCalls {
 		return nil, fmt.Errorf("%s is closed and read, but %s does not say that it has ended, so its children cannot be read in order. Try again later", c.name(), c.g.Address())
 	}
 	return nil, nil
@@ -145,7 +145,7 @@ func (c *cursor) read(ctx context.Context) ([]entry, error) {
 func (c *cursor) call(ctx context.Context) (*kinesis.GetRecordsOutput, error) {
 	if c.iterator == nil {
 		if err := c.seek(ctx); err != nil || c.ended {
-			c.level = c.ended
+			c.caughtUp = c.ended
 			return nil, err
 		}
 	}
@@ -166,7 +166,7 @@ func (r unlessThrottled) IsErrorRetryable(err error) bool {
 	return awsconn.Code(err) != "ProvisionedThroughputExceededException" && r.Retryer.IsErrorRetryable(err)
 }
 
-func (c *cursor) sayGap(rest string) string {
+func (c *cursor) describeGap(rest string) string {
 	return fmt.Sprintf("The record at the checkpoint of %s has expired, %s. Any records in between expired unread: Kinesis cannot say whether there were any.", c.name(), rest)
 }
 
@@ -174,7 +174,7 @@ func (c *cursor) sayGap(rest string) string {
 func (c *cursor) unpack(entries []entry, r types.Record) []entry {
 	sequence, arrived := aws.ToString(r.SequenceNumber), aws.ToTime(r.ApproximateArrivalTimestamp).Round(time.Millisecond)
 	if !c.checked && compareDigits(sequence, c.at.sequence) > 0 {
-		c.gap = c.sayGap("and the oldest that is left arrived at " + arrived.UTC().Format(time.RFC3339))
+		c.gap = c.describeGap("and the oldest that is left arrived at " + arrived.UTC().Format(time.RFC3339))
 	}
 	c.checked = true
 	users, aggregated := split(r.Data)
@@ -198,9 +198,9 @@ func (c *cursor) unpack(entries []entry, r types.Record) []entry {
 			}
 		case bytes.HasPrefix(r.Data, aggregateMagic):
 			c.note("A record in %s begins as an aggregate does, but fails its checksum or cannot be split. It is staged whole.")
-		case u.key != nil && !c.stray && !c.shard.holds(u):
-			c.stray = true
-			c.g.strays.Store(c.g.stream, true)
+		case u.key != nil && !c.misplaced && !c.shard.holds(u):
+			c.misplaced = true
+			c.g.misplacedKeys.Store(c.g.stream, true)
 		}
 		entries, c.at = append(entries, e), e.position
 	}

@@ -42,7 +42,7 @@ func (s *Source) Examine(ctx context.Context, group string, topics []string) (ch
 	for _, topic := range topics {
 		g := s.group(group, topic)
 		checks = append(checks, g.examine(ctx)...)
-		g.busy.Unlock()
+		g.stateMu.Unlock()
 		if why := s.keyOrder(ctx, topic); why != "" {
 			checks = append(checks, source.Check{Name: "Key order of stream " + text.Safe(topic), Result: source.Warning, Detail: why, Fix: "See that the target needs no order"})
 		}
@@ -51,7 +51,7 @@ func (s *Source) Examine(ctx context.Context, group string, topics []string) (ch
 }
 
 func (g *group) examine(ctx context.Context) []source.Check {
-	todo, expired, err := g.survey(ctx)
+	todo, expired, err := g.remainingTasks(ctx)
 	if isUnknown(err) {
 		return nil
 	}
@@ -66,33 +66,33 @@ func (g *group) examine(ctx context.Context) []source.Check {
 	if err != nil {
 		return []source.Check{read}
 	}
-	warnings := g.sayLatest(todo)
+	warnings := g.describeLatest(todo)
 	if len(expired) > 0 {
-		warnings = append(warnings, g.sayExpired(expired[0]))
+		warnings = append(warnings, g.describeExpired(expired[0]))
 	}
 	if len(warnings) > 0 {
 		read.Result, read.Detail = source.Warning, strings.Join(warnings, " ")
 	}
 	workers := check("Workers on stream "+g.stream, "no lease has an owner", nil)
-	switch live, _, stopped := g.workers.judge(g.glance()); {
+	switch live, _, stopped := g.workers.classify(g.watchFor()); {
 	case len(live) > 0:
 		workers.Result, workers.Detail, workers.Fix = source.Warning, "leases are being renewed by "+text.Safe(text.List(live, 3)), "Stop the application before a drain"
 	case len(stopped) > 0:
-		workers.Detail = "no lease was renewed in " + text.Duration(g.glance())
+		workers.Detail = "no lease was renewed in " + text.Duration(g.watchFor())
 	}
 	return []source.Check{read, workers}
 }
 
 // mayClaim makes a drain's calls under a condition that cannot hold. DynamoDB checks the right before the condition.
 func (s *Source) mayClaim(ctx context.Context, table, leaseKey string) error {
-	key, never := item{"leaseKey": word(leaseKey)}, aws.String("attribute_exists(leaseKey) AND attribute_not_exists(leaseKey)")
+	key, never := item{"leaseKey": stringValue(leaseKey)}, aws.String("attribute_exists(leaseKey) AND attribute_not_exists(leaseKey)")
 	if _, err := s.tables.GetItem(ctx, &dynamodb.GetItemInput{TableName: &table, Key: key}); err != nil {
 		return s.failed("read a lease", "dynamodb:GetItem", err)
 	}
-	if _, err := s.tables.UpdateItem(ctx, &dynamodb.UpdateItemInput{TableName: &table, Key: key, ConditionExpression: never, UpdateExpression: aws.String("REMOVE spillwayDoctor")}); !refused(err) {
+	if _, err := s.tables.UpdateItem(ctx, &dynamodb.UpdateItemInput{TableName: &table, Key: key, ConditionExpression: never, UpdateExpression: aws.String("REMOVE spillwayDoctor")}); !conditionFailed(err) {
 		return s.failed("update a lease", "dynamodb:UpdateItem", err)
 	}
-	if _, err := s.tables.PutItem(ctx, &dynamodb.PutItemInput{TableName: &table, Item: item{"leaseKey": word("spillway-doctor")}, ConditionExpression: never}); !refused(err) {
+	if _, err := s.tables.PutItem(ctx, &dynamodb.PutItemInput{TableName: &table, Item: item{"leaseKey": stringValue("spillway-doctor")}, ConditionExpression: never}); !conditionFailed(err) {
 		return s.failed("create a lease", "dynamodb:PutItem", err)
 	}
 	return nil

@@ -20,12 +20,12 @@ type group struct {
 	*Source
 	table, stream string
 
-	busy sync.Mutex // It guards the rest.
+	stateMu sync.Mutex // It guards the rest.
 	// prefix comes before a shard's ID in the key of its lease.
-	prefix   string
-	workers  workers
-	counting counting
-	taking   taking
+	prefix     string
+	workers    workers
+	countState countState
+	takeState  takeState
 }
 
 // group returns the application's state on a stream, locked.
@@ -37,7 +37,7 @@ func (s *Source) group(table, stream string) *group {
 		s.groups[[2]string{table, stream}] = g
 	}
 	s.mu.Unlock()
-	g.busy.Lock()
+	g.stateMu.Lock()
 	return g
 }
 
@@ -51,8 +51,8 @@ func streamOf(l lease) (stream, prefix string) {
 	return "", ""
 }
 
-// look returns the stream's leases by shard, and notes which of them were renewed.
-func (g *group) look(ctx context.Context) (map[string]lease, error) {
+// readLeases returns the stream's leases by shard, and notes which of them were renewed.
+func (g *group) readLeases(ctx context.Context) (map[string]lease, error) {
 	all, err := g.leases(ctx, g.table)
 	if err != nil {
 		return nil, err
@@ -107,8 +107,8 @@ func (g *group) choosePrefix(ctx context.Context, prefixes []string) (string, er
 	return ours[0], nil
 }
 
-// foreign is the error for a lease that does not fit the stream. A single-stream table does not name its own.
-func (g *group) foreign(shardID, why string) error {
+// mismatch is the error for a lease that does not fit the stream. A single-stream table does not name its own.
+func (g *group) mismatch(shardID, why string) error {
 	return fmt.Errorf("the lease of %s in table %s is not for stream %s (%s). Check -g and -t, and whether the stream was deleted and created again",
 		text.Safe(shardID), text.Safe(g.table), text.Safe(g.stream), why)
 }
@@ -144,7 +144,7 @@ func (g *group) tasks(shards []shard, leases map[string]lease) (todo []task, exp
 		listed[sh.id] = true
 		if l, leased := leases[sh.id]; leased {
 			if l.lowKey != "" && (l.lowKey != sh.lowKey || l.highKey != sh.highKey) {
-				return nil, nil, g.foreign(sh.id, "their hash keys differ")
+				return nil, nil, g.mismatch(sh.id, "their hash keys differ")
 			}
 			t.lease, t.from = &l, l.checkpoint
 		} else if below[sh.id] {
@@ -152,13 +152,13 @@ func (g *group) tasks(shards []shard, leases map[string]lease) (todo []task, exp
 		} else if above[sh.id] {
 			t.from.sequence = shardEnd
 		}
-		switch unsaid := t.from.sequence == "" || t.from.sequence == atTimestamp; {
-		case (unsaid || t.from.sequence == latest) && g.start.sequence != "":
+		switch unknown := t.from.sequence == "" || t.from.sequence == atTimestamp; {
+		case (unknown || t.from.sequence == latest) && g.start.sequence != "":
 			t.from = g.start
-		case unsaid && t.lease == nil:
+		case unknown && t.lease == nil:
 			return nil, nil, fmt.Errorf("%s of %s has no lease in table %s, nor has a shard before or after it. Check -g and -t. If they are right, say where the application would begin: %s",
 				text.Safe(sh.id), text.Safe(g.stream), text.Safe(g.table), startHint)
-		case unsaid:
+		case unknown:
 			return nil, nil, fmt.Errorf("the lease of %s is at AT_TIMESTAMP, and only the application's settings say which time that is: %s", text.Safe(sh.id), startHint)
 		}
 		if unfinished[sh.id] = t.from.sequence != shardEnd; unfinished[sh.id] {
@@ -169,7 +169,7 @@ func (g *group) tasks(shards []shard, leases map[string]lease) (todo []task, exp
 		switch l := leases[id]; {
 		case listed[id]:
 		case len(shards) == 0 || id > shards[len(shards)-1].id:
-			return nil, nil, g.foreign(id, "the stream has never had that shard")
+			return nil, nil, g.mismatch(id, "the stream has never had that shard")
 		case l.checkpoint.sequence != shardEnd:
 			expired = append(expired, l)
 		}
@@ -182,13 +182,13 @@ func (g *group) tasks(shards []shard, leases map[string]lease) (todo []task, exp
 	return todo, expired, nil
 }
 
-func (g *group) sayExpired(l lease) string {
+func (g *group) describeExpired(l lease) string {
 	return fmt.Sprintf("%s has expired from stream %s before the application finished it. Any records after its checkpoint expired unread: Kinesis cannot say whether there were any.",
 		text.Safe(strings.TrimPrefix(l.key, g.prefix)), text.Safe(g.stream))
 }
 
-// sayLatest says what a lease at LATEST leaves out.
-func (g *group) sayLatest(todo []task) []string {
+// describeLatest says what a lease at LATEST leaves out.
+func (g *group) describeLatest(todo []task) []string {
 	var ids []string
 	for _, t := range todo {
 		if t.from.sequence == latest && g.start.sequence == "" {

@@ -17,16 +17,16 @@ func (s *Source) Inspect(ctx context.Context, group string, topics []string) (in
 	}
 	for _, topic := range topics {
 		g := s.group(group, topic)
-		if g.counting.tallies == nil {
+		if g.countState.shardCounts == nil {
 			err = g.count(ctx)
 		}
 		if err == nil {
 			g.inspect(&in, len(topics) > 1)
 		}
-		if g.busy.Unlock(); err != nil {
+		if g.stateMu.Unlock(); err != nil {
 			return in, err
 		}
-		if why := cmp.Or(s.keyOrder(ctx, topic), s.strayKeys(topic)); why != "" {
+		if why := cmp.Or(s.keyOrder(ctx, topic), s.describeMisplacedKeys(topic)); why != "" {
 			in.Facts = append(in.Facts, source.Fact{Name: "key order", Value: why})
 		}
 	}
@@ -42,8 +42,8 @@ func (g *group) inspect(in *source.Inspection, several bool) {
 		in.Facts = append(in.Facts, source.Fact{Name: name, Value: value})
 	}
 	var closed, blocked, gaps, throttled []string
-	for _, job := range g.counting.todo {
-		t := g.counting.tallies[job.id]
+	for _, job := range g.countState.todo {
+		t := g.countState.shardCounts[job.id]
 		if job.closed {
 			closed = append(closed, job.id)
 		}
@@ -57,24 +57,24 @@ func (g *group) inspect(in *source.Inspection, several bool) {
 			throttled = append(throttled, job.id)
 		}
 	}
-	for _, l := range g.counting.expired {
-		gaps = append(gaps, g.sayExpired(l))
+	for _, l := range g.countState.expired {
+		gaps = append(gaps, g.describeExpired(l))
 	}
 	list := func(names []string) string { return text.Safe(text.List(names, 3)) }
-	shards := fmt.Sprint(len(g.counting.todo)-len(closed), " open")
+	shards := fmt.Sprint(len(g.countState.todo)-len(closed), " open")
 	if len(closed) > 0 {
 		shards += fmt.Sprintf(", %d closed and not finished (%s)", len(closed), list(closed))
 	}
 	fact("shards", shards)
-	live, _, stopped := g.workers.judge(g.glance())
+	live, _, stopped := g.workers.classify(g.watchFor())
 	if len(live) > 0 {
 		fact("workers", list(live))
 	}
 	if len(stopped) > 0 {
-		fact("stopped", list(stopped)+": no lease renewed in "+text.Duration(g.glance()))
+		fact("stopped", list(stopped)+": no lease renewed in "+text.Duration(g.watchFor()))
 		in.Findings = append(in.Findings, source.Finding{
 			Cause:    "A worker does not renew its leases",
-			Evidence: fmt.Sprintf("No lease owned by %s was renewed in %s. By default a KCL worker renews each about every 3s.", list(stopped), text.Duration(g.glance())),
+			Evidence: fmt.Sprintf("No lease owned by %s was renewed in %s. By default a KCL worker renews each about every 3s.", list(stopped), text.Duration(g.watchFor())),
 			Next:     "Look for that worker's process and its log. If the application's failoverTimeMillis is over 10s, set SPILLWAY_KINESIS_IDLE to twice that, and look again.",
 		})
 	}
@@ -99,7 +99,7 @@ func (g *group) inspect(in *source.Inspection, several bool) {
 			Next:     "See whether ReadProvisionedThroughputExceeded in CloudWatch was high before this look. If so, poll less often, or use enhanced fan-out.",
 		})
 	}
-	for _, note := range g.sayLatest(g.counting.todo) {
+	for _, note := range g.describeLatest(g.countState.todo) {
 		fact("LATEST", "shards without a checkpoint are counted only from now on")
 		in.Findings = append(in.Findings, source.Finding{Cause: "A shard has no checkpoint", Evidence: note, Next: "If records have arrived there, check that the application checkpoints."})
 	}

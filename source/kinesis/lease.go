@@ -25,13 +25,13 @@ type lease struct {
 	lowKey, highKey string
 }
 
-func word(s string) types.AttributeValue { return &types.AttributeValueMemberS{Value: s} }
+func stringValue(s string) types.AttributeValue { return &types.AttributeValueMemberS{Value: s} }
 
-func integer(n int64) types.AttributeValue {
+func integerValue(n int64) types.AttributeValue {
 	return &types.AttributeValueMemberN{Value: strconv.FormatInt(n, 10)}
 }
 
-func wordOf(v types.AttributeValue) string {
+func stringOf(v types.AttributeValue) string {
 	if s, ok := v.(*types.AttributeValueMemberS); ok {
 		return s.Value
 	}
@@ -48,8 +48,8 @@ func integerOf(v types.AttributeValue) (int64, bool) {
 }
 
 func leaseOf(row item) (l lease, ok bool) {
-	l = lease{key: wordOf(row["leaseKey"]), owner: wordOf(row["leaseOwner"]), lowKey: wordOf(row["startingHashKey"]), highKey: wordOf(row["endingHashKey"])}
-	l.checkpoint.sequence = wordOf(row["checkpoint"])
+	l = lease{key: stringOf(row["leaseKey"]), owner: stringOf(row["leaseOwner"]), lowKey: stringOf(row["startingHashKey"]), highKey: stringOf(row["endingHashKey"])}
+	l.checkpoint.sequence = stringOf(row["checkpoint"])
 	l.checkpoint.sub, _ = integerOf(row["checkpointSubSequenceNumber"]) // The oldest versions have none.
 	l.counter, ok = integerOf(row["leaseCounter"])
 	switch l.checkpoint.sequence {
@@ -74,7 +74,7 @@ func (s *Source) leases(ctx context.Context, table string) (all []lease, err err
 			return nil, s.failed("read lease table "+table, "dynamodb:Scan", err)
 		}
 		for _, row := range page.Items {
-			if kind := wordOf(row["entityType"]); kind != "" && kind != "LEASE" { // KCL 3 can keep its other state here.
+			if kind := stringOf(row["entityType"]); kind != "" && kind != "LEASE" { // KCL 3 can keep its other state here.
 				continue
 			}
 			l, ok := leaseOf(row)
@@ -103,7 +103,7 @@ func (s *Source) noTable(ctx context.Context, table string) error {
 // checkpoint moves a lease as a worker that gives it up would, if nobody has touched it since it was read, and reads it back.
 // The higher counter makes any write fail that a worker bases on the lease as it was.
 func (g *group) checkpoint(ctx context.Context, l lease, to position) error {
-	key, want := item{"leaseKey": word(l.key)}, l
+	key, want := item{"leaseKey": stringValue(l.key)}, l
 	want.checkpoint, want.counter, want.owner = to, l.counter+1, ""
 	_, err := g.tables.UpdateItem(ctx, &dynamodb.UpdateItemInput{
 		TableName: &g.table, Key: key,
@@ -111,11 +111,11 @@ func (g *group) checkpoint(ctx context.Context, l lease, to position) error {
 		UpdateExpression: aws.String("SET checkpoint = :to, checkpointSubSequenceNumber = :sub, leaseCounter = :counter, ownerSwitchesSinceCheckpoint = :zero " +
 			"REMOVE leaseOwner, checkpointOwner, pendingCheckpoint, pendingCheckpointSubSequenceNumber, pendingCheckpointState"),
 		ExpressionAttributeValues: item{
-			":seen": integer(l.counter), ":from": word(l.checkpoint.sequence),
-			":to": word(to.sequence), ":sub": integer(to.sub), ":counter": integer(want.counter), ":zero": integer(0),
+			":seen": integerValue(l.counter), ":from": stringValue(l.checkpoint.sequence),
+			":to": stringValue(to.sequence), ":sub": integerValue(to.sub), ":counter": integerValue(want.counter), ":zero": integerValue(0),
 		},
 	})
-	if err != nil && !refused(err) { // A refusal may be that of a second try, whose first has worked.
+	if err != nil && !conditionFailed(err) { // A refusal may be that of a second try, whose first has worked.
 		return g.failed("move the checkpoint of "+l.key+" in "+g.table, "dynamodb:UpdateItem", err)
 	}
 	back, errBack := g.tables.GetItem(ctx, &dynamodb.GetItemInput{TableName: &g.table, Key: key, ConsistentRead: aws.Bool(true)})
@@ -139,23 +139,23 @@ func (e takenMeanwhile) Error() string {
 
 func (takenMeanwhile) Unwrap() error { return source.ErrGroupActive }
 
-func refused(err error) bool { return awsconn.Code(err) == "ConditionalCheckFailedException" }
+func conditionFailed(err error) bool { return awsconn.Code(err) == "ConditionalCheckFailedException" }
 
 // create adds a shard's lease as the KCL does, unless it has one.
 func (g *group) create(ctx context.Context, sh shard, at position) error {
 	row := item{
-		"leaseKey": word(g.prefix + sh.id), "leaseCounter": integer(0), "ownerSwitchesSinceCheckpoint": integer(0),
-		"checkpoint": word(at.sequence), "checkpointSubSequenceNumber": integer(at.sub),
-		"startingHashKey": word(sh.lowKey), "endingHashKey": word(sh.highKey),
+		"leaseKey": stringValue(g.prefix + sh.id), "leaseCounter": integerValue(0), "ownerSwitchesSinceCheckpoint": integerValue(0),
+		"checkpoint": stringValue(at.sequence), "checkpointSubSequenceNumber": integerValue(at.sub),
+		"startingHashKey": stringValue(sh.lowKey), "endingHashKey": stringValue(sh.highKey),
 	}
 	if len(sh.parents) > 0 {
 		row["parentShardId"] = &types.AttributeValueMemberSS{Value: sh.parents}
 	}
 	if g.prefix != "" {
-		row["streamName"], row["shardId"] = word(strings.TrimSuffix(g.prefix, ":")), word(sh.id)
+		row["streamName"], row["shardId"] = stringValue(strings.TrimSuffix(g.prefix, ":")), stringValue(sh.id)
 	}
 	_, err := g.tables.PutItem(ctx, &dynamodb.PutItemInput{TableName: &g.table, Item: row, ConditionExpression: aws.String("attribute_not_exists(leaseKey)")})
-	if refused(err) {
+	if conditionFailed(err) {
 		return nil
 	}
 	return g.failed("create the lease of "+sh.id+" in "+g.table, "dynamodb:PutItem", err)

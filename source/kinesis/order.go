@@ -25,10 +25,10 @@ func (s *Source) keyOrder(ctx context.Context, stream string) string {
 	return ""
 }
 
-// strayKeys says that a record was read from another shard than its key's, or nothing. Kinesis
+// describeMisplacedKeys says that a record was read from another shard than its key's, or nothing. Kinesis
 // does not keep a record's explicit hash key, nor the strategy under which it was written.
-func (s *Source) strayKeys(stream string) string {
-	if _, seen := s.strays.Load(stream); !seen {
+func (s *Source) describeMisplacedKeys(stream string) string {
+	if _, seen := s.misplacedKeys.Load(stream); !seen {
 		return ""
 	}
 	return fmt.Sprintf("Records of stream %s are not in the shard of their partition key: the producer sets explicit hash keys, or the record distribution strategy was AUTO when they were written. %s",
@@ -41,7 +41,7 @@ func (s *Source) Advice(ctx context.Context, topic string) []string {
 	if told == true {
 		return nil
 	}
-	advice := s.strayKeys(topic)
+	advice := s.describeMisplacedKeys(topic)
 	if !asked {
 		if settings := s.keyOrder(ctx, topic); settings != "" {
 			advice = settings

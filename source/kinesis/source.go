@@ -32,8 +32,8 @@ const (
 	leaseEndpoint = "lease-endpoint"
 	// defaultIdle is twice the KCL's default failoverTimeMillis.
 	defaultIdle = 20 * time.Second
-	// atOnce is how many shards are read, or leases written, at a time.
-	atOnce = 8
+	// concurrency is how many shards are read, or leases written, at a time.
+	concurrency = 8
 )
 
 // Config says how to reach a region, and how to judge an application.
@@ -61,8 +61,8 @@ type Source struct {
 	// start has no sequence where the user gave none.
 	start position
 
-	// strays has the streams in which a record was outside its key's shard. advised says of a stream whether Advice has told of it.
-	strays, advised sync.Map
+	// misplacedKeys has the streams in which a record was outside its key's shard. advised says of a stream whether Advice has told of it.
+	misplacedKeys, advised sync.Map
 
 	mu     sync.Mutex
 	groups map[[2]string]*group
@@ -94,13 +94,13 @@ func Open(ctx context.Context, c Config) (*Source, error) {
 		return nil, err
 	}
 	s.streams = kinesis.NewFromConfig(s.conn.Config, func(o *kinesis.Options) { o.BaseEndpoint = s.conn.BaseEndpoint() })
-	s.tables = dynamodb.NewFromConfig(s.conn.Config, func(o *dynamodb.Options) { o.BaseEndpoint, err = s.settleLeaseEndpoint(o.BaseEndpoint) })
+	s.tables = dynamodb.NewFromConfig(s.conn.Config, func(o *dynamodb.Options) { o.BaseEndpoint, err = s.chooseLeaseEndpoint(o.BaseEndpoint) })
 	return s, err
 }
 
-// settleLeaseEndpoint chooses DynamoDB's endpoint, and keeps it in the address if that does not imply it.
+// chooseLeaseEndpoint chooses DynamoDB's endpoint, and keeps it in the address if that does not imply it.
 // An emulator serves both services, and an endpoint of AWS's only one.
-func (s *Source) settleLeaseEndpoint(configured *string) (*string, error) {
+func (s *Source) chooseLeaseEndpoint(configured *string) (*string, error) {
 	own := s.conn.Options[leaseEndpoint]
 	if own == "" && aws.ToString(configured) != aws.ToString(s.conn.Config.BaseEndpoint) {
 		own = aws.ToString(configured)

@@ -98,7 +98,7 @@ func (s *Source) Retention(ctx context.Context, topics []string) (map[string]sou
 
 // RetentionCommand returns the aws command that raises a stream's retention period.
 func (s *Source) RetentionCommand(topic string, to source.Retention) string {
-	const mostHours = 365 * 24
+	const maxHours = 365 * 24
 	return fmt.Sprintf("aws kinesis increase-stream-retention-period %s --stream-name %s --retention-period-hours %.0f",
-		s.conn.CLIFlags(), text.ShellQuote(topic), min(math.Ceil(to.Time.Hours()), mostHours))
+		s.conn.CLIFlags(), text.ShellQuote(topic), min(math.Ceil(to.Time.Hours()), maxHours))
 }

@@ -15,29 +15,29 @@ import (
 )
 
 const (
-	// heldBytes is the memory above which no further page is read. Each of those being read may have 10 MiB.
-	heldBytes = 32 << 20
+	// maxBufferedBytes is the memory above which no further page is read. Each of those being read may have 10 MiB.
+	maxBufferedBytes = 32 << 20
 	// entryBytes is about what an entry takes besides its key and value.
 	entryBytes = 256
 )
 
-// taking is what a group has read and not yet checkpointed. It goes through the stream
+// takeState is what a group has read and not yet checkpointed. It goes through the stream
 // in passes, each to the end as it stood when the pass began.
-type taking struct {
-	feeds map[string]*feed
+type takeState struct {
+	readers map[string]*reader
 	// shards and until are those of the pass. shards is nil between passes.
 	shards []shard
 	until  time.Time
-	// told holds the gaps that were reported.
-	told map[string]bool
+	// reported holds the gaps that were reported.
+	reported map[string]bool
 }
 
-// feed is one shard's part.
-type feed struct {
+// reader is one shard's cursor, and the records that it has read ahead.
+type reader struct {
 	*cursor
-	// checkpoint is what the lease must say for held to be what follows it.
+	// checkpoint is what the lease must say for buffered to be what follows it.
 	checkpoint position
-	held       []entry
+	buffered   []entry
 	// done means that the pass needs no more of the shard.
 	done bool
 }
@@ -50,38 +50,38 @@ func (s *Source) Take(ctx context.Context, group, topic string, limit int) (sour
 		return source.Taken{}, err
 	}
 	g := s.group(group, topic)
-	defer g.busy.Unlock()
+	defer g.stateMu.Unlock()
 	t, err := g.take(ctx, limit)
 	if errors.Is(err, source.ErrGroupActive) { // The next look tells who it was.
 		return source.Taken{More: true}, nil
 	}
 	if err != nil || !t.More {
-		g.taking.shards = nil
+		g.takeState.shards = nil
 	}
 	return t, err
 }
 
 func (g *group) take(ctx context.Context, limit int) (t source.Taken, err error) {
-	leases, err := g.look(ctx)
+	leases, err := g.readLeases(ctx)
 	if err != nil {
 		return t, err
 	}
-	switch live, unsure, _ := g.workers.judge(g.idle); {
+	switch live, unsure, _ := g.workers.classify(g.idle); {
 	case len(live) > 0:
 		return source.Taken{Members: members(live), Timeout: g.idle, Notes: []string{fmt.Sprintf(
 			"Leaving the records of %s while the application has a live worker: one that has renewed a lease within %s.", text.Safe(g.stream), text.Duration(g.idle))}}, nil
 	case len(unsure) > 0:
-		g.taking.shards = nil
+		g.takeState.shards = nil
 		return source.Taken{More: true, Notes: []string{fmt.Sprintf(
-			"Leases in %s still have an owner. The drain begins once they have gone %s without being renewed.", text.Safe(g.table), text.Duration(g.idle))}}, sleep(ctx, g.lookEvery())
+			"Leases in %s still have an owner. The drain begins once they have gone %s without being renewed.", text.Safe(g.table), text.Duration(g.idle))}}, sleep(ctx, g.pollEvery())
 	}
 	todo, expired, err := g.pass(ctx, leases)
 	if err != nil {
 		return t, err
 	}
-	t = source.Taken{More: true, Notes: g.sayLatest(todo)}
+	t = source.Taken{More: true, Notes: g.describeLatest(todo)}
 	if len(expired) > 0 {
-		if t.Gaps = g.untold(g.sayExpired(expired[0])); t.Gaps != nil {
+		if t.Gaps = g.unreported(g.describeExpired(expired[0])); t.Gaps != nil {
 			return t, nil
 		}
 		return t, g.finish(ctx, expired[0], expired[0].key[len(g.prefix):], leases)
@@ -90,15 +90,15 @@ func (g *group) take(ctx context.Context, limit int) (t source.Taken, err error)
 	if err := g.fill(ctx, todo); err != nil {
 		return t, err
 	}
-	return g.handOver(ctx, t, todo, leases, limit)
+	return g.collect(ctx, t, todo, leases, limit)
 }
 
-// lookEvery is how often leases are read while their owners are watched.
-func (s *Source) lookEvery() time.Duration { return min(s.idle/10, 500*time.Millisecond) }
+// pollEvery is how often leases are read while their owners are watched.
+func (s *Source) pollEvery() time.Duration { return min(s.idle/10, 500*time.Millisecond) }
 
 // pass begins a pass if none is under way, and returns its tasks. The shards are listed after the leases were read, so they hold all that these name.
 func (g *group) pass(ctx context.Context, leases map[string]lease) (todo []task, expired []lease, err error) {
-	k := &g.taking
+	k := &g.takeState
 	if k.shards != nil {
 		if todo, expired, err = g.tasks(k.shards, leases); err == nil {
 			return todo, expired, nil
@@ -108,60 +108,60 @@ func (g *group) pass(ctx context.Context, leases map[string]lease) (todo []task,
 		return nil, nil, err
 	}
 	for _, sh := range k.shards {
-		if f := k.feeds[sh.id]; f != nil {
+		if f := k.readers[sh.id]; f != nil {
 			f.shard, f.done = sh, false
 		}
 	}
 	return g.tasks(k.shards, leases)
 }
 
-// untold returns the gap if it has not been reported. A gap is reported by one call and passed by a later one, when the caller has recorded it.
-func (g *group) untold(gap string) []string {
-	if gap == "" || g.taking.told[gap] {
+// unreported returns the gap if it has not been reported. A gap is reported by one call and passed by a later one, when the caller has recorded it.
+func (g *group) unreported(gap string) []string {
+	if gap == "" || g.takeState.reported[gap] {
 		return nil
 	}
-	if g.taking.told == nil {
-		g.taking.told = map[string]bool{}
+	if g.takeState.reported == nil {
+		g.takeState.reported = map[string]bool{}
 	}
-	g.taking.told[gap] = true
+	g.takeState.reported[gap] = true
 	return []string{gap}
 }
 
-// fill gives each task a feed, and reads a page for those that have nothing. It waits for a call to be due only if there is nothing else to do.
+// fill gives each task a reader, and reads a page for those that have nothing. It waits for a call to be due only if there is nothing else to do.
 func (g *group) fill(ctx context.Context, todo []task) error {
-	feeds, size := map[string]*feed{}, 0
-	var hungry []*feed
+	readers, size := map[string]*reader{}, 0
+	var toRead []*reader
 	for _, job := range todo {
-		f, checkpoint := g.taking.feeds[job.id], position{sequence: trimHorizon}
+		f, checkpoint := g.takeState.readers[job.id], position{sequence: trimHorizon}
 		if job.lease != nil {
 			checkpoint = job.lease.checkpoint
 		}
 		if f == nil || f.checkpoint != checkpoint {
-			f = &feed{cursor: g.cursor(job.shard, job.from, callEvery), checkpoint: checkpoint}
+			f = &reader{cursor: g.cursor(job.shard, job.from, callEvery), checkpoint: checkpoint}
 		}
-		if feeds[job.id] = f; len(f.held) == 0 && !f.done && !f.ended {
-			hungry = append(hungry, f)
+		if readers[job.id] = f; len(f.buffered) == 0 && !f.done && !f.ended {
+			toRead = append(toRead, f)
 		}
-		for i := range f.held {
-			size += entryBytes + f.held[i].record.Size()
+		for i := range f.buffered {
+			size += entryBytes + f.buffered[i].record.Size()
 		}
 	}
-	g.taking.feeds = feeds
-	if len(hungry) == 0 || size > heldBytes {
+	g.takeState.readers = readers
+	if len(toRead) == 0 || size > maxBufferedBytes {
 		return nil
 	}
-	slices.SortStableFunc(hungry, func(a, b *feed) int { return a.due.Compare(b.due) })
+	slices.SortStableFunc(toRead, func(a, b *reader) int { return a.due.Compare(b.due) })
 	soon := time.Now()
-	if size == 0 && hungry[0].due.After(soon) {
-		soon = hungry[0].due.Add(callEvery / 4)
+	if size == 0 && toRead[0].due.After(soon) {
+		soon = toRead[0].due.Add(callEvery / 4)
 	}
 	var reads errgroup.Group
-	for _, f := range hungry[:min(len(hungry), atOnce)] {
+	for _, f := range toRead[:min(len(toRead), concurrency)] {
 		if !f.due.After(soon) {
 			reads.Go(func() (err error) {
-				f.held, err = f.read(ctx)
-				// Only an empty page at the tip proves the end. A closed shard is read to its own.
-				f.done = !f.shard.closed && (f.level && len(f.held) == 0 || f.reached.After(g.taking.until))
+				f.buffered, err = f.read(ctx)
+				// Only an empty page at the tail proves the end. A closed shard is read to its own.
+				f.done = !f.shard.closed && (f.caughtUp && len(f.buffered) == 0 || f.reached.After(g.takeState.until))
 				return err
 			})
 		}
@@ -172,16 +172,16 @@ func (g *group) fill(ctx context.Context, todo []task) error {
 // move is a checkpoint that an acknowledgement makes.
 type move struct {
 	task
-	feed *feed
-	to   position
+	reader *reader
+	to     position
 }
 
-// handOver puts what the feeds hold into t, and finishes the shards that are all staged.
-func (g *group) handOver(ctx context.Context, t source.Taken, todo []task, leases map[string]lease, limit int) (source.Taken, error) {
+// collect puts what the readers hold into t, and finishes the shards that are all staged.
+func (g *group) collect(ctx context.Context, t source.Taken, todo []task, leases map[string]lease, limit int) (source.Taken, error) {
 	for _, job := range todo {
-		f := g.taking.feeds[job.id]
-		if t.Notes, f.notes = append(t.Notes, f.notes...), nil; len(f.held) > 0 || f.ended {
-			t.Gaps = append(t.Gaps, g.untold(f.gap)...)
+		f := g.takeState.readers[job.id]
+		if t.Notes, f.notes = append(t.Notes, f.notes...), nil; len(f.buffered) > 0 || f.ended {
+			t.Gaps = append(t.Gaps, g.unreported(f.gap)...)
 		} else if f.gap != "" { // An idle shard looks just so, and its checkpoint stays.
 			t.Notes = append(t.Notes, f.gap)
 		}
@@ -192,12 +192,12 @@ func (g *group) handOver(ctx context.Context, t source.Taken, todo []task, lease
 	var moves []move
 	t.More = false
 	for _, job := range todo {
-		f := g.taking.feeds[job.id]
-		if f.ended && len(f.held) == 0 {
+		f := g.takeState.readers[job.id]
+		if f.ended && len(f.buffered) == 0 {
 			return source.Taken{More: true, Notes: t.Notes}, g.finish(ctx, job.leaseOrNew(g.prefix), job.id, leases)
 		}
-		t.More = t.More || len(f.held) > 0 || !f.done
-		part := f.held[:min(len(f.held), limit-len(t.Records))]
+		t.More = t.More || len(f.buffered) > 0 || !f.done
+		part := f.buffered[:min(len(f.buffered), limit-len(t.Records))]
 		for _, e := range part {
 			t.Records = append(t.Records, e.record)
 		}
@@ -224,12 +224,12 @@ func (g *group) acknowledge(ctx context.Context, moves []move) error {
 	if err := g.checkOpen(); err != nil {
 		return err
 	}
-	g.busy.Lock()
-	defer g.busy.Unlock()
+	g.stateMu.Lock()
+	defer g.stateMu.Unlock()
 	var writes errgroup.Group
-	writes.SetLimit(atOnce)
+	writes.SetLimit(concurrency)
 	for _, m := range moves {
-		if m.feed.checkpoint == m.to {
+		if m.reader.checkpoint == m.to {
 			continue
 		}
 		writes.Go(func() error {
@@ -241,9 +241,9 @@ func (g *group) acknowledge(ctx context.Context, moves []move) error {
 			if err := g.checkpoint(ctx, m.leaseOrNew(g.prefix), m.to); err != nil {
 				return err
 			}
-			f := m.feed
+			f := m.reader
 			f.checkpoint, f.gap = m.to, ""
-			f.held = slices.DeleteFunc(f.held, func(e entry) bool { return !e.after(m.to) })
+			f.buffered = slices.DeleteFunc(f.buffered, func(e entry) bool { return !e.after(m.to) })
 			return nil
 		})
 	}
@@ -257,10 +257,10 @@ func (g *group) finish(ctx context.Context, l lease, id string, leases map[strin
 	if err != nil {
 		return err
 	}
-	g.taking.shards = shards
+	g.takeState.shards = shards
 	at := slices.IndexFunc(shards, func(sh shard) bool { return sh.id == id })
 	if at >= 0 && !slices.ContainsFunc(shards, func(sh shard) bool { return slices.Contains(sh.parents, id) }) { // The application would never read those keys again.
-		delete(g.taking.feeds, id)
+		delete(g.takeState.readers, id)
 		return fmt.Errorf("%s of %s seemed to end, but Kinesis lists no shard after it: %w", text.Safe(id), text.Safe(g.stream), source.ErrUnavailable)
 	}
 	ended, done := maps.Clone(leases), l

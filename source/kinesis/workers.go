@@ -10,9 +10,9 @@ import (
 
 // workers watches the leases that have an owner. A worker that has stopped stays
 // the owner, so only a leaseCounter that moves shows that one is alive.
-type workers map[string]hold
+type workers map[string]ownership
 
-type hold struct {
+type ownership struct {
 	owner   string
 	counter int64
 	// since is when the counter was first seen at this value, and looked when it was last.
@@ -23,20 +23,20 @@ type hold struct {
 
 func (w workers) note(leases map[string]lease) {
 	now, first := time.Now(), len(w) == 0
-	maps.DeleteFunc(w, func(id string, _ hold) bool { _, kept := leases[id]; return !kept })
+	maps.DeleteFunc(w, func(id string, _ ownership) bool { _, kept := leases[id]; return !kept })
 	for id, l := range leases {
 		h, known := w[id]
 		if !known || h.counter != l.counter || h.owner != l.owner {
-			h = hold{owner: l.owner, counter: l.counter, since: now, renewed: !first}
+			h = ownership{owner: l.owner, counter: l.counter, since: now, renewed: !first}
 		}
 		h.looked = now
 		w[id] = h
 	}
 }
 
-// judge sorts the owners into those that have renewed a lease within idle, those that
+// classify sorts the owners into those that have renewed a lease within idle, those that
 // have not been watched for so long, and those that have renewed none for so long.
-func (w workers) judge(idle time.Duration) (live, unsure, stopped []string) {
+func (w workers) classify(idle time.Duration) (live, unsure, stopped []string) {
 	const isStopped, isUnsure, isLive = 0, 1, 2
 	states := map[string]int{}
 	for _, h := range w {

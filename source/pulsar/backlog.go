@@ -26,8 +26,8 @@ type count struct {
 	oldest             time.Time
 }
 
-// gauge is what is remembered of a cursor between counts, so that polling peeks seldom, and consumed never jumps.
-type gauge struct {
+// measurement is what is remembered of a cursor between counts, so that polling peeks seldom, and consumed never jumps.
+type measurement struct {
 	mu       sync.Mutex
 	entries  *int64
 	consumed float64
@@ -103,8 +103,8 @@ func (s *Source) count(ctx context.Context, group string, partitions []*partitio
 
 func (s *Source) countOne(ctx context.Context, group string, p *partition) (count, error) {
 	c := count{partition: p, sub: p.Subscriptions[group]}
-	remembered, _ := s.gauges.LoadOrStore(cursor{p.topic, group}, &gauge{})
-	g := remembered.(*gauge)
+	remembered, _ := s.measurements.LoadOrStore(cursor{p.topic, group}, &measurement{})
+	g := remembered.(*measurement)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	var internal struct {
@@ -149,8 +149,8 @@ func (s *Source) countOne(ctx context.Context, group string, p *partition) (coun
 // messageBytes guesses the size of a waiting message. Before a count it is that of an entry, which is no smaller.
 func (s *Source) messageBytes(group string, p *partition) int64 {
 	sub, messages := p.Subscriptions[group], 1.0
-	if remembered, ok := s.gauges.Load(cursor{p.topic, group}); ok {
-		g := remembered.(*gauge)
+	if remembered, ok := s.measurements.Load(cursor{p.topic, group}); ok {
+		g := remembered.(*measurement)
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		messages = max(1, g.size)

@@ -90,7 +90,7 @@ func (c count) findings(now time.Time) (found []source.Finding) {
 	blocked := func(one consumer) bool { return one.BlockedConsumerOnUnackedMsgs }
 	stuck := func(one consumer) bool {
 		// A message may be only a moment old, however long ago the last was acknowledged.
-		return one.UnackedMessages > 0 && !c.oldest.IsZero() && min(one.quiet(now), now.Sub(c.oldest)) > stuckAfter
+		return one.UnackedMessages > 0 && !c.oldest.IsZero() && min(one.sinceLastAck(now), now.Sub(c.oldest)) > stuckAfter
 	}
 	for _, one := range c.sub.Consumers {
 		who := fmt.Sprintf("Consumer %s (%s) holds %s of %s", text.Safe(one.ConsumerName), text.Safe(one.host()), text.Plural(one.UnackedMessages, "unacknowledged message"), topic)
@@ -100,7 +100,7 @@ func (c count) findings(now time.Time) (found []source.Finding) {
 			})
 		} else if stuck(one) {
 			found = append(found, source.Finding{
-				Cause: "A consumer is stuck", Stops: stops(stuck), Evidence: fmt.Sprintf("%s, and has acknowledged none for %s.", who, text.Duration(one.quiet(now))),
+				Cause: "A consumer is stuck", Stops: stops(stuck), Evidence: fmt.Sprintf("%s, and has acknowledged none for %s.", who, text.Duration(one.sinceLastAck(now))),
 				Next: "Take a thread dump of it, then restart it: the broker gives what it held, and under Key_Shared its keys, to the others.",
 			})
 		}
@@ -115,8 +115,8 @@ func (c count) findings(now time.Time) (found []source.Finding) {
 	return found
 }
 
-// quiet is how long the consumer has acknowledged nothing.
-func (c consumer) quiet(now time.Time) time.Duration {
+// sinceLastAck is how long the consumer has acknowledged nothing.
+func (c consumer) sinceLastAck(now time.Time) time.Duration {
 	return min(now.Sub(time.UnixMilli(c.LastAckedTimestamp)), now.Sub(c.ConnectedSince))
 }
 

@@ -87,8 +87,8 @@ func ParseAddress(address string) (c Connection, topic string, err error) {
 type Source struct {
 	settings pulsarconn.Settings
 	admin    *pulsarconn.Admin
-	// gauges holds a *gauge for each cursor that was measured.
-	gauges sync.Map
+	// measurements holds a *measurement for each cursor that was measured.
+	measurements sync.Map
 
 	// mu guards what follows, and is held while messages are taken or acknowledged.
 	mu     sync.Mutex
@@ -126,7 +126,7 @@ func (s *Source) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, c := range s.claims {
-		c.leave()
+		c.closeConsumers()
 	}
 	if s.admin.Close(); s.client != nil {
 		s.client.Close()

@@ -17,8 +17,8 @@ import (
 	"github.com/spillway/spillway/source"
 )
 
-// atOnce is how many calls of the admin API are in flight.
-const atOnce = 8
+// concurrency is how many calls of the admin API are in flight.
+const concurrency = 8
 
 // cursor names a subscription on a topic, or on one of its partitions.
 type cursor struct {
@@ -145,7 +145,7 @@ func (c consumer) host() string {
 
 func each(ctx context.Context, n int, f func(context.Context, int) error) error {
 	g, ctx := errgroup.WithContext(ctx)
-	g.SetLimit(atOnce)
+	g.SetLimit(concurrency)
 	for i := range n {
 		g.Go(func() error { return f(ctx, i) })
 	}

@@ -17,48 +17,48 @@ import (
 )
 
 const (
-	// lull is how long a partition may be silent before the next is tried, and stall how long before that is told.
-	lull  = 100 * time.Millisecond
-	stall = 20 * time.Second
+	// receiveWait is how long a partition may be silent before the next is tried, and stallTimeout how long before that is an error.
+	receiveWait  = 100 * time.Millisecond
+	stallTimeout = 20 * time.Second
 	// takeBytes bounds one Take, and about what the consumers of a topic fetch ahead.
 	takeBytes = 16 << 20
 	// keepAlive is how long a broker takes, by default, to notice a consumer whose host is gone.
 	keepAlive = time.Minute
 )
 
-// claim is a drain's hold on one subscription.
+// claim is a drain's consumers of one subscription, and what they have left to take.
 type claim struct {
 	group, topic string
-	inboxes      map[pulsarconn.Topic]*inbox
+	receivers    map[pulsarconn.Topic]*receiver
 	// left is how many entries of each partition waited when they were counted, less those taken since.
 	left map[pulsarconn.Topic]int64
-	// marks has each version of the topic's schema that has been met.
-	marks map[string]schemaMark
+	// schemaInfos has each version of the topic's schema that has been met.
+	schemaInfos map[string]schemaInfo
 	// open means that what was taken last is not acknowledged.
 	open bool
 }
 
-type inbox struct {
-	*pulsarconn.Inbox
+type receiver struct {
+	*pulsarconn.Receiver
 	// listed means that the admin API has shown this consumer.
 	listed bool
 	// silent is since when entries have been due and none has come, or zero.
 	silent time.Time
 }
 
-// leave closes the consumers. The broker then delivers what they held again, from the oldest on, so it must be counted afresh.
-func (c *claim) leave() {
+// closeConsumers closes the consumers. The broker then delivers what they held again, from the oldest on, so it must be counted afresh.
+func (c *claim) closeConsumers() {
 	var closing sync.WaitGroup
-	for _, in := range c.inboxes {
+	for _, in := range c.receivers {
 		closing.Go(in.Close)
 	}
 	closing.Wait()
-	c.inboxes, c.open = map[pulsarconn.Topic]*inbox{}, false
+	c.receivers, c.open = map[pulsarconn.Topic]*receiver{}, false
 	clear(c.left)
 }
 
 func (c *claim) owns(p *partition, other consumer) bool {
-	in := c.inboxes[p.topic]
+	in := c.receivers[p.topic]
 	return in != nil && in.Name() == other.ConsumerName
 }
 
@@ -82,21 +82,21 @@ func (s *Source) Take(ctx context.Context, group, topic string, limit int) (sour
 	defer s.mu.Unlock()
 	c := s.claims[cursor{full, group}]
 	if c == nil {
-		c = &claim{group: group, topic: topic, inboxes: map[pulsarconn.Topic]*inbox{}, left: map[pulsarconn.Topic]int64{}, marks: map[string]schemaMark{}}
+		c = &claim{group: group, topic: topic, receivers: map[pulsarconn.Topic]*receiver{}, left: map[pulsarconn.Topic]int64{}, schemaInfos: map[string]schemaInfo{}}
 		s.claims[cursor{full, group}] = c
 	}
 	if c.open {
-		c.leave()
+		c.closeConsumers()
 	}
 	t, err := s.take(ctx, c, limit)
 	if err != nil {
-		c.leave()
+		c.closeConsumers()
 		return source.Taken{}, err
 	}
 	t.Release = func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		c.leave()
+		c.closeConsumers()
 	}
 	return t, nil
 }
@@ -108,7 +108,7 @@ func (s *Source) take(ctx context.Context, c *claim, limit int) (t source.Taken,
 			return t, err
 		}
 		if others := members(c.group, partitions, c.owns); len(others) > 0 {
-			c.leave()
+			c.closeConsumers()
 			// Not only what is due: a consumer that is stuck lets the count of delayed messages grow stale.
 			if slices.ContainsFunc(partitions, func(p *partition) bool { return p.Subscriptions[c.group].MsgBacklog > 0 }) {
 				t.Members, t.Timeout = others, keepAlive
@@ -123,13 +123,13 @@ func (s *Source) take(ctx context.Context, c *claim, limit int) (t source.Taken,
 		if t.Notes = c.recount(partitions); len(due) == 0 {
 			return t, nil
 		}
-		joined := len(c.inboxes)
+		joined := len(c.receivers)
 		for _, p := range due {
 			if err := s.join(ctx, c, p, len(partitions)); err != nil {
 				return t, err
 			}
 		}
-		if len(c.inboxes) > joined { // Another consumer may have come in the same moment.
+		if len(c.receivers) > joined { // Another consumer may have come in the same moment.
 			continue
 		}
 		if err := s.gather(ctx, c, due, limit, &t); err != nil || len(t.Records) > 0 {
@@ -151,7 +151,7 @@ func (s *Source) subscribed(ctx context.Context, c *claim) ([]*partition, error)
 // checkConnected finds a consumer that the broker has dropped, as it does when a topic moves.
 func (s *Source) checkConnected(c *claim, partitions []*partition) error {
 	for _, p := range partitions {
-		switch in := c.inboxes[p.topic]; {
+		switch in := c.receivers[p.topic]; {
 		case in == nil:
 		case len(p.Subscriptions[c.group].Consumers) > 0:
 			in.listed = true
@@ -167,14 +167,14 @@ func (s *Source) checkConnected(c *claim, partitions []*partition) error {
 
 // recount lowers what is left to what is due. Once nothing is left, it counts afresh.
 func (c *claim) recount(partitions []*partition) (notes []string) {
-	before, afresh := c.left, !c.more()
+	before, restart := c.left, !c.more()
 	c.left = map[pulsarconn.Topic]int64{}
 	for _, p := range partitions {
 		sub := p.Subscriptions[c.group]
-		if c.left[p.topic] = sub.due(); !afresh {
+		if c.left[p.topic] = sub.due(); !restart {
 			c.left[p.topic] = min(before[p.topic], sub.due())
 		}
-		if in := c.inboxes[p.topic]; in != nil && sub.due() == 0 {
+		if in := c.receivers[p.topic]; in != nil && sub.due() == 0 {
 			in.silent = time.Time{}
 		}
 		if sub.delayed() > 0 {
@@ -191,7 +191,7 @@ func (c *claim) recount(partitions []*partition) (notes []string) {
 // join subscribes with the subscription's own type, so that it stays what it was. Where the
 // broker has forgotten that, Shared is the one that hands out no delayed message early.
 func (s *Source) join(ctx context.Context, c *claim, p *partition, of int) error {
-	if c.inboxes[p.topic] != nil {
+	if c.receivers[p.topic] != nil {
 		return nil
 	}
 	sub := p.Subscriptions[c.group]
@@ -208,7 +208,7 @@ func (s *Source) join(ctx context.Context, c *claim, p *partition, of int) error
 		ReceiverQueueSize: int(max(2, min(takeBytes/s.messageBytes(c.group, p)/int64(of), 5000))),
 	})
 	if err == nil {
-		c.inboxes[p.topic] = &inbox{Inbox: in}
+		c.receivers[p.topic] = &receiver{Receiver: in}
 	}
 	return s.failed("join subscription "+c.group+" of "+string(p.topic), err)
 }
@@ -219,9 +219,9 @@ func (s *Source) gather(ctx context.Context, c *claim, due []*partition, limit i
 	ids, size := map[pulsarconn.Topic][]client.MessageID{}, 0
 	var stalled []error
 	for _, p := range due {
-		in, waiting := c.inboxes[p.topic], p.Subscriptions[c.group].due()
+		in, waiting := c.receivers[p.topic], p.Subscriptions[c.group].due()
 		for ; waiting > 0 && len(t.Records) < limit && size < takeBytes; waiting-- {
-			entry, err := in.Next(ctx, lull)
+			entry, err := in.Next(ctx, receiveWait)
 			if err != nil {
 				return s.failed("read "+string(p.topic), err)
 			}
@@ -236,15 +236,15 @@ func (s *Source) gather(ctx context.Context, c *claim, due []*partition, limit i
 			} else if err != nil {
 				return s.failed("drain "+string(p.topic), err)
 			}
-			mark, err := s.markOf(ctx, c, p.topic, entry.SchemaVersion())
+			info, err := s.schemaInfoOf(ctx, c, p.topic, entry.SchemaVersion())
 			if err != nil {
 				return s.failed("drain "+string(p.topic), err)
 			}
-			if mark.note != "" && !slices.Contains(t.Notes, mark.note) {
-				t.Notes = append(t.Notes, mark.note)
+			if info.note != "" && !slices.Contains(t.Notes, info.note) {
+				t.Notes = append(t.Notes, info.note)
 			}
 			for i := range records {
-				records[i].Headers = append(records[i].Headers, mark.headers...)
+				records[i].Headers = append(records[i].Headers, info.headers...)
 				size += records[i].Size()
 			}
 			t.Records, ids[p.topic], in.silent = append(t.Records, records...), append(ids[p.topic], entry.ID()), time.Time{}
@@ -262,11 +262,11 @@ func (s *Source) gather(ctx context.Context, c *claim, due []*partition, limit i
 }
 
 // stalled notes a silence, and returns an error once it is long.
-func (in *inbox) stalled(topic pulsarconn.Topic, entries int64) error {
+func (in *receiver) stalled(topic pulsarconn.Topic, entries int64) error {
 	if in.silent.IsZero() {
 		in.silent = time.Now()
 	}
-	if time.Since(in.silent) < stall {
+	if time.Since(in.silent) < stallTimeout {
 		return nil
 	}
 	return pulsarconn.Passing("the broker delivers nothing of %s, though its msgBacklog is %s. An open transaction, a dispatch limit or the "+
@@ -279,7 +279,7 @@ func (s *Source) acknowledge(c *claim, ids map[pulsarconn.Topic][]client.Message
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if !c.open && len(ids) > 0 {
-			defer c.leave() // The new consumers are sent the same entries again.
+			defer c.closeConsumers() // The new consumers are sent the same entries again.
 			partitions, err := s.subscribed(ctx, c)
 			if err != nil {
 				return err
@@ -295,11 +295,11 @@ func (s *Source) acknowledge(c *claim, ids map[pulsarconn.Topic][]client.Message
 		}
 		for topic := range ids {
 			err := errors.New("the subscription is gone")
-			if in := c.inboxes[topic]; in != nil {
+			if in := c.receivers[topic]; in != nil {
 				err = in.Acknowledge(ctx, ids[topic])
 			}
 			if err != nil {
-				c.leave()
+				c.closeConsumers()
 				return s.failed("acknowledge messages of "+string(topic), err)
 			}
 			delete(ids, topic)

@@ -17,9 +17,9 @@ const amqp10Loss = "Spillway reads over AMQP 0-9-1, and for that the broker drop
 
 // advice is what there is to tell of one queue.
 type advice struct {
-	asked  bool
-	given  map[string]bool
-	untold []string
+	asked   bool
+	given   map[string]bool
+	pending []string
 }
 
 func (s *Source) advise(queue, format string, args ...any) {
@@ -27,7 +27,7 @@ func (s *Source) advise(queue, format string, args ...any) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if a := s.adviceOf(queue); !a.given[sentence] {
-		a.given[sentence], a.untold = true, append(a.untold, sentence)
+		a.given[sentence], a.pending = true, append(a.pending, sentence)
 	}
 }
 
@@ -56,9 +56,9 @@ func (s *Source) Advice(ctx context.Context, topic string) []string {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	untold := a.untold
-	a.untold = nil
-	return untold
+	pending := a.pending
+	a.pending = nil
+	return pending
 }
 
 // adviseOfProducers looks for clients of AMQP 1.0, since most of their messages bear no mark of it.

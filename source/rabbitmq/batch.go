@@ -13,8 +13,8 @@ import (
 const (
 	// gatherFor bounds the time that one batch is waited for.
 	gatherFor = 2 * time.Second
-	// settleFor bounds the wait for a quorum queue to apply an acknowledgement.
-	settleFor = 30 * time.Second
+	// ackTimeout bounds the wait for a quorum queue to apply an acknowledgement.
+	ackTimeout = 30 * time.Second
 )
 
 // batch has a channel to itself, so its delivery tags count from 1, and one acknowledgement covers it and nothing else.
@@ -37,8 +37,8 @@ type batch struct {
 	// atRisk means that the batch failed when the broker may have sent messages.
 	atRisk bool
 	first  *rabbitconn.Name
-	// mostSpent and lastSpent are the highest and the last of the messages' counts of deliveries.
-	mostSpent, lastSpent int64
+	// maxRequeues and lastRequeues are the highest and the last of the messages' counts of deliveries.
+	maxRequeues, lastRequeues int64
 }
 
 // fill tries one way to read after another, until one brings messages.
@@ -77,8 +77,8 @@ func (b *batch) add(d *amqp.Delivery) (err error) {
 	if d.Redelivered {
 		b.redelivered++
 	}
-	b.lastSpent = spentOf(d)
-	b.mostSpent = max(b.mostSpent, b.lastSpent)
+	b.lastRequeues = requeuesOf(d)
+	b.maxRequeues = max(b.maxRequeues, b.lastRequeues)
 	b.source.adviseOf(b.queue, d)
 	b.records = append(b.records, rabbitconn.Record(d))
 	return nil
@@ -87,7 +87,7 @@ func (b *batch) add(d *amqp.Delivery) (err error) {
 func (b *batch) get() error {
 	want := b.want
 	if !b.classic {
-		want = min(want, mostFetched)
+		want = min(want, maxGets)
 	}
 	for began := time.Now(); len(b.records) < want && time.Since(began) < gatherFor; {
 		b.sent = len(b.records) + 1
@@ -155,13 +155,13 @@ func (b *batch) acknowledge() error {
 	// On a classic queue that is not known as one, a consumer that has just joined would pass for the batch, and never leave.
 	counted := !b.classic && !b.uncounted && before.Consumers >= b.holders && before.Consumers > b.others
 	b.uncounted = before.Consumers < b.holders
-	settled := max(b.others, before.Consumers-b.holders)
+	afterAck := max(b.others, before.Consumers-b.holders)
 	for began, pause := time.Now(), time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
 		now, err := rabbitconn.CountOn(b.channel, b.queue)
-		if err != nil || !counted || now.Consumers <= settled {
+		if err != nil || !counted || now.Consumers <= afterAck {
 			return err
 		}
-		if time.Since(began) > settleFor {
+		if time.Since(began) > ackTimeout {
 			return errors.New("the queue does not show that it has applied the acknowledgement, or a consumer joined just then")
 		}
 		time.Sleep(pause)

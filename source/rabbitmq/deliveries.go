@@ -13,10 +13,10 @@ const (
 	// aloneFrom is the count of spent deliveries from which messages are taken one at a time.
 	// One is not enough, or every crash would slow the next drain down for a whole batch.
 	aloneFrom = 2
-	// mostSpent stands for the delivery limit of a queue that does not tell its own.
-	mostSpent = 3
-	// mostLostAlone is how many reads of one message may fail.
-	mostLostAlone = 2
+	// assumedLimit stands for the delivery limit of a queue that does not tell its own.
+	assumedLimit = 3
+	// maxFailedAlone is how many reads of one message may fail.
+	maxFailedAlone = 2
 	// returnsWithin outlasts the heartbeats by which a broker notices a lost connection, and takes its messages back.
 	returnsWithin = 2 * time.Minute
 )
@@ -28,21 +28,21 @@ type deliveries struct {
 	// limit is how often a message may go back, if known is set. A classic queue is unlimited.
 	limit            int64
 	known, unlimited bool
-	// spent is how often the queue's next message is thought to have gone back.
-	spent int64
-	// away counts the messages that went back and have not come again. Until they have, or
-	// awayUntil has passed, the fresh messages that overtake them tell nothing of their count.
-	away      int
-	awayUntil time.Time
-	// lost means that the last batch went back, and lostAlone counts the failed reads of one message.
-	lost      bool
-	lostAlone int
+	// requeues is how often the queue's next message is thought to have gone back.
+	requeues int64
+	// outstanding counts the messages that went back and have not come again. Until they have, or
+	// outstandingUntil has passed, the fresh messages that overtake them tell nothing of their count.
+	outstanding      int
+	outstandingUntil time.Time
+	// lastRequeued means that the last batch went back, and failedAlone counts the failed reads of one message.
+	lastRequeued bool
+	failedAlone  int
 	// refusal is why no more is read.
 	refusal error
 }
 
-// learn takes the limit from the management API's answer, which is empty where there was none.
-func (d *deliveries) learn(q details) {
+// setLimit takes the limit from the management API's answer, which is empty where there was none.
+func (d *deliveries) setLimit(q details) {
 	d.unlimited, d.known = q.Type == "classic", false
 	for _, setting := range append(q.Setting("delivery-limit"), q.DeliveryLimit) {
 		if n, ok := setting.(float64); ok && n >= 0 && (!d.known || int64(n) < d.limit) {
@@ -53,35 +53,35 @@ func (d *deliveries) learn(q details) {
 
 // alone reports whether the next message must be taken by itself, so that no other message's fault can send it back.
 func (d *deliveries) alone() bool {
-	return !d.unlimited && (d.lost || d.spent >= aloneFrom || d.known && d.spent >= d.limit)
+	return !d.unlimited && (d.lastRequeued || d.requeues >= aloneFrom || d.known && d.requeues >= d.limit)
 }
 
 // staged notes a batch that the store has.
 func (d *deliveries) staged(b *batch, now time.Time) {
-	d.lost = false
-	if d.lostAlone > 0 && b.mostSpent < d.spent && now.Before(d.awayUntil) {
+	d.lastRequeued = false
+	if d.failedAlone > 0 && b.maxRequeues < d.requeues && now.Before(d.outstandingUntil) {
 		return // These have overtaken the message that failed, which would have a higher count.
 	}
-	d.away -= b.redelivered
+	d.outstanding -= b.redelivered
 	if b.redelivered > 0 {
-		d.awayUntil, d.lostAlone = now.Add(returnsWithin), 0
+		d.outstandingUntil, d.failedAlone = now.Add(returnsWithin), 0
 	}
-	if d.away > 0 && now.Before(d.awayUntil) {
-		d.spent = max(d.spent, b.lastSpent)
+	if d.outstanding > 0 && now.Before(d.outstandingUntil) {
+		d.requeues = max(d.requeues, b.lastRequeues)
 		return
 	}
-	d.spent, d.away, d.lostAlone = b.lastSpent, 0, 0
+	d.requeues, d.outstanding, d.failedAlone = b.lastRequeues, 0, 0
 }
 
-// wentBack notes a batch that the broker has taken back, and sets the refusal if another try would be one too many.
-func (d *deliveries) wentBack(b *batch, cause string, now time.Time) {
-	d.away, d.awayUntil = max(d.away, b.sent), now.Add(returnsWithin)
-	d.spent, d.lost = max(d.spent, b.mostSpent)+1, true
+// requeued notes a batch that the broker has taken back, and sets the refusal if another try would be one too many.
+func (d *deliveries) requeued(b *batch, cause string, now time.Time) {
+	d.outstanding, d.outstandingUntil = max(d.outstanding, b.sent), now.Add(returnsWithin)
+	d.requeues, d.lastRequeued = max(d.requeues, b.maxRequeues)+1, true
 	if b.want == 1 {
-		d.lostAlone++
+		d.failedAlone++
 	}
-	atLimit := d.known && d.spent >= d.limit || !d.known && b.want == 1 && d.spent >= mostSpent
-	if d.unlimited || !atLimit && d.lostAlone < mostLostAlone {
+	atLimit := d.known && d.requeues >= d.limit || !d.known && b.want == 1 && d.requeues >= assumedLimit
+	if d.unlimited || !atLimit && d.failedAlone < maxFailedAlone {
 		return
 	}
 	message, limit := "its first message", "20 by default since RabbitMQ 4"
@@ -92,7 +92,7 @@ func (d *deliveries) wentBack(b *batch, cause string, now time.Time) {
 		limit = text.Count(d.limit) + " here"
 	}
 	fate := "The queue still holds it, and what is staged is safe"
-	if d.known && d.spent > d.limit {
+	if d.known && d.requeues > d.limit {
 		fate = "IT MAY BE LOST, unless the queue has a dead-letter exchange"
 	}
 	// The cause is only text, so that nobody takes this for an outage and tries again.
@@ -101,8 +101,8 @@ func (d *deliveries) wentBack(b *batch, cause string, now time.Time) {
 		message, cause, limit, fate)
 }
 
-// spentOf returns how often a quorum queue has taken a message back.
-func spentOf(d *amqp.Delivery) int64 {
+// requeuesOf returns how often a quorum queue has taken a message back.
+func requeuesOf(d *amqp.Delivery) int64 {
 	if !d.Redelivered { // The header is then a copy from another queue.
 		return 0
 	}

@@ -15,11 +15,11 @@ import (
 )
 
 const (
-	// mostHeld bounds what a crash can stage twice. It is also the most that a quorum queue lends by default.
-	mostHeld = 2000
-	// mostFetched bounds the basic.gets of a batch. Each is acknowledged to a quorum queue
+	// maxBatch bounds what a crash can stage twice. It is also the most that a quorum queue lends by default.
+	maxBatch = 2000
+	// maxGets bounds the basic.gets of a batch. Each is acknowledged to a quorum queue
 	// by itself, and past 32 of those the rest wait in the channel, and end with it.
-	mostFetched = 32
+	maxGets = 32
 )
 
 // reading is what one call of Receive leaves for the next on that queue.
@@ -51,7 +51,7 @@ func (s *Source) Receive(ctx context.Context, topic string, limit int) ([]spillw
 	defer r.mu.Unlock()
 	if last := r.held; last != nil {
 		r.held = nil
-		r.deliveries.wentBack(last, "it was not acknowledged", time.Now())
+		r.deliveries.requeued(last, "it was not acknowledged", time.Now())
 		_ = s.client.Do(ctx, func(*amqp.Connection) error { return last.channel.Close() }) // A lost channel gives them back too.
 	}
 	b, err := s.read(ctx, r, topic, limit)
@@ -89,9 +89,9 @@ func (s *Source) read(ctx context.Context, r *reading, queue string, limit int) 
 	var d details
 	if q.Messages > 0 {
 		d, _ = s.details(ctx, queue) // Without them, the queue is read in the way that is safe for any.
-		r.deliveries.learn(d)
+		r.deliveries.setLimit(d)
 	}
-	b := &batch{source: s, queue: queue, want: min(limit, mostHeld, max(1, q.Messages)), others: q.Consumers, classic: d.Type == "classic", uncounted: r.uncounted.Load()}
+	b := &batch{source: s, queue: queue, want: min(limit, maxBatch, max(1, q.Messages)), others: q.Consumers, classic: d.Type == "classic", uncounted: r.uncounted.Load()}
 	if r.deliveries.alone() {
 		b.want = 1
 	}
@@ -121,7 +121,7 @@ func (s *Source) read(ctx context.Context, r *reading, queue string, limit int) 
 	}
 	// A queue without a leader counts no messages and fails each read, which spends nothing.
 	if b.atRisk && (q.Messages > 0 || b.first != nil) {
-		r.deliveries.wentBack(b, err.Error(), time.Now())
+		r.deliveries.requeued(b, err.Error(), time.Now())
 		if r.deliveries.refusal != nil && ctx.Err() == nil {
 			return nil, r.deliveries.refusal
 		}

@@ -35,7 +35,7 @@ func TestFreshMessagesDoNotHideThoseThatWentBack(t *testing.T) {
 	var d deliveries
 	now, fresh := time.Unix(100, 0), &batch{want: 1}
 	for _, alone := range []bool{false, true} {
-		d.wentBack(&batch{want: 64, sent: 64}, "cut", now)
+		d.requeued(&batch{want: 64, sent: 64}, "cut", now)
 		require.True(t, d.alone())
 		d.staged(fresh, now)
 		require.Equal(t, alone, d.alone())
@@ -53,22 +53,22 @@ func TestOnlyAQueueWithALimitEndsTheRetries(t *testing.T) {
 		var q details
 		var d deliveries
 		require.NoError(t, json.Unmarshal([]byte(answer), &q))
-		d.learn(q)
+		d.setLimit(q)
 		n := 0
 		for ; n < 30 && d.refusal == nil; n++ {
-			d.wentBack(&batch{want: 1, sent: 1}, "cut", time.Unix(100, 0))
+			d.requeued(&batch{want: 1, sent: 1}, "cut", time.Unix(100, 0))
 		}
 		require.Equal(t, tries, n, answer)
 	}
 }
 
 func TestAMessageThatIsOvertakenStillEndsTheRetries(t *testing.T) {
-	now, behind := time.Unix(100, 0), &batch{want: 1, redelivered: 1, mostSpent: 2, lastSpent: 2}
+	now, behind := time.Unix(100, 0), &batch{want: 1, redelivered: 1, maxRequeues: 2, lastRequeues: 2}
 	d := deliveries{known: true, limit: 20}
-	for range mostLostAlone {
+	for range maxFailedAlone {
 		require.NoError(t, d.refusal)
 		d.staged(behind, now)
-		d.wentBack(&batch{want: 1, sent: 1}, "cut", now)
+		d.requeued(&batch{want: 1, sent: 1}, "cut", now)
 	}
 	require.ErrorContains(t, d.refusal, "20 here")
 }

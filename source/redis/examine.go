@@ -28,12 +28,12 @@ func (s *Source) Examine(ctx context.Context, group string, topics []string) []s
 	}
 	backlogs, err := s.Backlog(ctx, group, topics)
 	var live int64
-	var rights []source.Check
+	var streamChecks []source.Check
 	for _, topic := range topics {
 		for p, b := range backlogs {
 			if p.Topic == topic {
-				live, rights = live+int64(*b.Consumers), append(rights, s.rights(ctx, group, topic))
-				rights = append(rights, s.room(ctx, topic)...)
+				live, streamChecks = live+int64(*b.Consumers), append(streamChecks, s.checkRights(ctx, group, topic))
+				streamChecks = append(streamChecks, s.checkMemory(ctx, topic)...)
 			}
 		}
 	}
@@ -45,11 +45,11 @@ func (s *Source) Examine(ctx context.Context, group string, topics []string) []s
 	case live > 0:
 		found.Result, found.Detail, found.Fix = source.Warning, "it has "+text.Plural(live, "live consumer"), "Stop the application before a drain"
 	}
-	return append(append(checks, found), rights...)
+	return append(append(checks, found), streamChecks...)
 }
 
-// room warns of a server that is nearly full.
-func (s *Source) room(ctx context.Context, topic string) []source.Check {
+// checkMemory warns of a server that is nearly full.
+func (s *Source) checkMemory(ctx context.Context, topic string) []source.Check {
 	n, err := s.node(ctx, topic)
 	if err != nil { // The check of the rights reports it.
 		return nil
@@ -60,7 +60,7 @@ func (s *Source) room(ctx context.Context, topic string) []source.Check {
 	return nil
 }
 
-func (s *Source) rights(ctx context.Context, group, topic string) source.Check {
+func (s *Source) checkRights(ctx context.Context, group, topic string) source.Check {
 	check := source.Check{Name: "Claim on stream " + text.Safe(topic), Result: source.Passed, Detail: "the user may read, claim and acknowledge"}
 	n, err := s.node(ctx, topic)
 	if err != nil {
@@ -72,8 +72,8 @@ func (s *Source) rights(ctx context.Context, group, topic string) source.Check {
 		user = "default"
 	}
 	for _, command := range [][]any{
-		{"XREADGROUP", "GROUP", group, self, "STREAMS", topic, ">"}, {"XPENDING", topic, group}, {"XRANGE", topic, "-", "+"},
-		{"XCLAIM", topic, group, self, 0, "0-1"}, {"XACK", topic, group, "0-1"},
+		{"XREADGROUP", "GROUP", group, drainConsumer, "STREAMS", topic, ">"}, {"XPENDING", topic, group}, {"XRANGE", topic, "-", "+"},
+		{"XCLAIM", topic, group, drainConsumer, 0, "0-1"}, {"XACK", topic, group, "0-1"},
 	} {
 		answer, err := n.client.Do(ctx, append([]any{"ACL", "DRYRUN", user}, command...)...).Text()
 		if err != nil {

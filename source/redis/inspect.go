@@ -107,18 +107,18 @@ func (s *Source) Inspect(ctx context.Context, group string, topics []string) (in
 				in.Findings = append(in.Findings, *full)
 			}
 		}
-		stranded := p.pending
+		idlePending := p.pending
 		for _, c := range all {
 			if c.Idle < s.idle {
-				stranded, busy = max(0, stranded-c.Pending), busy+c.Pending
+				idlePending, busy = max(0, idlePending-c.Pending), busy+c.Pending
 			}
 		}
-		fresh, idle = fresh+ready, idle+stranded
-		if stranded > 0 {
+		fresh, idle = fresh+ready, idle+idlePending
+		if idlePending > 0 {
 			in.Findings = append(in.Findings, source.Finding{
 				Cause: "idle_pending",
 				Evidence: fmt.Sprintf("Stream %s has %s pending with a drain, or with consumers that have been silent for %s.",
-					text.Safe(topic), text.Count(stranded), text.Duration(s.idle)),
+					text.Safe(topic), text.Count(idlePending), text.Duration(s.idle)),
 				Next:    "Redis does not deliver them again by itself. Have the application call XAUTOCLAIM, or drain the group.",
 				Command: "redis-cli " + n.cliFlags() + " XINFO CONSUMERS " + text.Safe(text.ShellQuote(topic)+" "+text.ShellQuote(group)),
 			})

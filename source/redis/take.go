@@ -11,8 +11,8 @@ import (
 	"github.com/spillway/spillway/source"
 )
 
-// self is the consumer that every drain reads as, so that the next finds what a killed one held.
-const self = "spillway"
+// drainConsumer is the consumer that every drain reads as, so that the next finds what a killed one held.
+const drainConsumer = "spillway"
 
 // consumers returns the application's consumers, and those of them that are live.
 func (n node) consumers(ctx context.Context, group, topic string) (all []goredis.XInfoConsumer, live []source.Member, err error) {
@@ -21,7 +21,7 @@ func (n node) consumers(ctx context.Context, group, topic string) (all []goredis
 		return nil, nil, &source.UnknownTopicError{Topic: topic}
 	}
 	for _, c := range listed {
-		if c.Name == self {
+		if c.Name == drainConsumer {
 			continue
 		}
 		if all = append(all, c); c.Idle < n.idle {
@@ -51,7 +51,7 @@ func (n node) take(ctx context.Context, group, topic string, limit int) (source.
 		if err != nil || p.pending == 0 && !p.hasNew() {
 			return source.Taken{}, err
 		}
-		return n.leave(topic, live), nil
+		return n.blockedBy(topic, live), nil
 	}
 	pending, err := n.client.XPendingExt(ctx, &goredis.XPendingExtArgs{Stream: topic, Group: group, Start: "-", End: "+", Count: int64(limit)}).Result()
 	if err != nil {
@@ -63,7 +63,7 @@ func (n node) take(ctx context.Context, group, topic string, limit int) (source.
 	return n.takeNew(ctx, group, topic, limit)
 }
 
-func (s *Source) leave(topic string, live []source.Member) source.Taken {
+func (s *Source) blockedBy(topic string, live []source.Member) source.Taken {
 	return source.Taken{Members: live, Timeout: s.idle, Notes: []string{fmt.Sprintf(
 		"Leaving the entries of %s while its group has a live consumer: one that has read within %s.", text.Safe(topic), text.Duration(s.idle))}}
 }
@@ -85,19 +85,19 @@ func (n node) takePending(ctx context.Context, group, topic string, pending []go
 			gone = append(gone, e.ID)
 			continue
 		}
-		if t.Records = append(t.Records, redisconn.Record(entries[0])); e.Consumer != self {
+		if t.Records = append(t.Records, redisconn.Record(entries[0])); e.Consumer != drainConsumer {
 			theirs = append(theirs, e.ID)
 		}
 	}
 	if len(theirs) > 0 {
 		// Redis checks the idle time itself, in case a consumer has come back just now.
-		got, err := n.client.XClaimJustID(ctx, &goredis.XClaimArgs{Stream: topic, Group: group, Consumer: self, MinIdle: n.idle, Messages: theirs}).Result()
+		got, err := n.client.XClaimJustID(ctx, &goredis.XClaimArgs{Stream: topic, Group: group, Consumer: drainConsumer, MinIdle: n.idle, Messages: theirs}).Result()
 		if err != nil {
 			return source.Taken{}, n.failed("claim the pending entries of "+topic, err)
 		}
 		if len(got) < len(theirs) { // If none has, the rest were trimmed since they were read, and this copy is the last.
 			if _, live, err := n.consumers(ctx, group, topic); err != nil || len(live) > 0 {
-				return n.leave(topic, live), err
+				return n.blockedBy(topic, live), err
 			}
 		}
 	}
@@ -111,7 +111,7 @@ func (n node) takePending(ctx context.Context, group, topic string, pending []go
 func (n node) takeNew(ctx context.Context, group, topic string, limit int) (t source.Taken, err error) {
 	var read *goredis.Cmd
 	p, err := n.position(ctx, group, topic, func(tx goredis.Pipeliner) {
-		read = tx.Do(ctx, "XREADGROUP", "GROUP", group, self, "COUNT", limit, "STREAMS", topic, ">")
+		read = tx.Do(ctx, "XREADGROUP", "GROUP", group, drainConsumer, "COUNT", limit, "STREAMS", topic, ">")
 	})
 	if err != nil {
 		return t, err

@@ -16,7 +16,7 @@ import (
 
 const (
 	// Asking a consumer for its report costs the application work, and a stuck one never answers.
-	reportLife    = 3 * time.Second
+	reportTTL     = 3 * time.Second
 	reportTimeout = 3 * time.Second
 )
 
@@ -78,7 +78,7 @@ func (r report) assigned() (all []spillway.Partition) {
 
 func (s *Source) reportsOf(ctx context.Context, group string, consumers []consumer) []report {
 	s.mu.Lock()
-	maps.DeleteFunc(s.reports, func(_ [2]string, r report) bool { return time.Since(r.at) > reportLife })
+	maps.DeleteFunc(s.reports, func(_ [2]string, r report) bool { return time.Since(r.at) > reportTTL })
 	s.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
 	defer cancel()

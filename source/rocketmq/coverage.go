@@ -11,14 +11,14 @@ import (
 // Coverage says, for a terminal, which brokers were listed when the source was opened. A name
 // server forgets one that is down, so only a person can tell for sure that none is left out.
 func (s *Source) Coverage() string {
-	said := "The name servers list " + rosterOf(s.listed) + "."
+	said := "The name servers list " + brokerNames(s.listed) + "."
 	if absent := absentFrom(s.listed); len(absent) > 0 {
 		said += " POSSIBLY DOWN: " + text.Safe(text.List(absent, 20)) + ". The queues of a broker that is down are left out."
 	} else {
 		said += " A broker that is down is not listed, and its queues are left out."
 	}
 	if acting := slices.DeleteFunc(slices.Clone(s.listed), func(b rocketconn.Broker) bool { return !b.Acting }); len(acting) > 0 {
-		said += " A replica acts for the master of " + rosterOf(acting) + ", and may lack its last messages: look at the lag again when the master is back."
+		said += " A replica acts for the master of " + brokerNames(acting) + ", and may lack its last messages: look at the lag again when the master is back."
 	}
 	if s.hasProxy {
 		said += " The cluster has a proxy, whose consumers show only while they ask for messages or commit: stop the application before a claim, even if it is stuck."
@@ -26,7 +26,7 @@ func (s *Source) Coverage() string {
 	return said
 }
 
-func rosterOf(brokers []rocketconn.Broker) string {
+func brokerNames(brokers []rocketconn.Broker) string {
 	names := make([]string, len(brokers))
 	for i, b := range brokers {
 		names[i] = b.Name

@@ -28,7 +28,7 @@ func (s *Source) Examine(ctx context.Context, group string, topics []string) (ch
 		return err == nil
 	}
 	brokers, err := s.masters(ctx)
-	check("Name server", err, "it knows the masters of "+rosterOf(brokers), "Check the login")
+	check("Name server", err, "it knows the masters of "+brokerNames(brokers), "Check the login")
 	if absent := absentFrom(s.listed); len(absent) > 0 {
 		checks = append(checks, source.Check{
 			Name: "Brokers that may be down", Result: source.Warning, Detail: text.Safe(text.List(absent, 20)),
@@ -65,17 +65,17 @@ func (s *Source) Examine(ctx context.Context, group string, topics []string) (ch
 		return err
 	})
 	var consumers []consumer
-	var standing map[spillway.Partition]progress
+	var offsets map[spillway.Partition]progress
 	var u unlisted
 	if err == nil {
 		consumers, err = s.consumers(ctx, group)
 	}
 	if err == nil {
-		standing, err = s.progress(ctx, group)
+		offsets, err = s.progress(ctx, group)
 	}
 	if err == nil && len(consumers) == 0 {
 		consumed := slices.Clone(topics)
-		for p := range standing {
+		for p := range offsets {
 			consumed = append(consumed, p.Topic)
 		}
 		u, err = s.unlisted(ctx, group, consumed)

@@ -18,7 +18,7 @@ const (
 	// withSubscription says that a pull brings its own filter, and neither commits nor waits.
 	withSubscription = "4"
 	perPull          = 32
-	mostPulls        = 32
+	maxPulls         = 32
 	fetchBytes       = 4 << 20
 )
 
@@ -39,18 +39,18 @@ func (s *Source) Fetch(ctx context.Context, p source.Partition, want spillway.Ra
 		return emit(first)
 	}
 	stride := first.Len()
-	lanes := make([]source.Batch, min(mostPulls, int64(fetchBytes/(sizeOf(first)+1)), (want.To-first.To+stride-1)/stride))
+	parts := make([]source.Batch, min(maxPulls, int64(fetchBytes/(sizeOf(first)+1)), (want.To-first.To+stride-1)/stride))
 	var pulls sync.WaitGroup
-	for i := range lanes {
+	for i := range parts {
 		from := first.To + int64(i)*stride
-		pulls.Go(func() { lanes[i] = s.fill(ctx, q, spillway.Range{From: from, To: min(from+stride, want.To)}) })
+		pulls.Go(func() { parts[i] = s.fill(ctx, q, spillway.Range{From: from, To: min(from+stride, want.To)}) })
 	}
 	pulls.Wait()
-	for _, lane := range lanes {
-		if lane.From != first.To || sizeOf(first) > fetchBytes {
+	for _, part := range parts {
+		if part.From != first.To || sizeOf(first) > fetchBytes {
 			break
 		}
-		first.To, first.Records = lane.To, append(first.Records, lane.Records...)
+		first.To, first.Records = part.To, append(first.Records, part.Records...)
 	}
 	return emit(first)
 }

@@ -160,9 +160,9 @@ func (s *Source) checkIdle(ctx context.Context, group string, topics []string) e
 // offsets even so, and a consumer would then write its own over them.
 func (s *Source) Commit(ctx context.Context, group string, offsets map[spillway.Partition]int64) error {
 	var sent atomic.Bool
-	var obstacle error
+	var notIdle error
 	err := s.retry(ctx, "move group "+group, func() error {
-		if obstacle = s.checkIdle(ctx, group, topicsOf(offsets)); obstacle != nil {
+		if notIdle = s.checkIdle(ctx, group, topicsOf(offsets)); notIdle != nil {
 			return nil
 		}
 		move := func(_ int, p spillway.Partition) error {
@@ -179,10 +179,10 @@ func (s *Source) Commit(ctx context.Context, group string, offsets map[spillway.
 		}
 		return each(rest, move)
 	})
-	if obstacle != nil && sent.Load() {
-		return fmt.Errorf("%w, after a try in which %w", obstacle, source.ErrUnavailable)
+	if notIdle != nil && sent.Load() {
+		return fmt.Errorf("%w, after a try in which %w", notIdle, source.ErrUnavailable)
 	}
-	return cmp.Or(err, obstacle)
+	return cmp.Or(err, notIdle)
 }
 
 // firstOfEachTable sets apart one queue of each topic on each broker. A broker makes a group's

@@ -19,8 +19,8 @@ var (
 	_ source.Retainer  = (*Source)(nil)
 )
 
-// busy is the share of its threads' time above which a group has none to spare.
-const busy = 0.8
+// busyShare is the share of its threads' time above which a group has none to spare.
+const busyShare = 0.8
 
 type inspection struct{ source.Inspection }
 
@@ -66,24 +66,24 @@ func (s *Source) Inspect(ctx context.Context, group string, topics []string) (so
 	if err != nil {
 		return in.Inspection, err
 	}
-	standing, err := s.progress(ctx, group)
+	offsets, err := s.progress(ctx, group)
 	if err != nil {
 		return in.Inspection, err
 	}
 	var unpulled, held int64
 	retries := map[string]int64{retryPrefix + group: 0} // POP has a retry topic for each of the group's topics.
-	says := true
-	for p, at := range standing {
+	reportsPulled := true
+	for p, at := range offsets {
 		if strings.HasPrefix(p.Topic, retryPrefix+group) {
 			retries[p.Topic] += max(0, at.End-at.Committed)
 		}
 		if slices.Contains(topics, p.Topic) {
 			pulled := max(at.Pulled, at.Committed)
-			unpulled, held, says = unpulled+max(0, at.End-pulled), held+pulled-at.Committed, says && at.Pulled >= at.Committed
+			unpulled, held, reportsPulled = unpulled+max(0, at.End-pulled), held+pulled-at.Committed, reportsPulled && at.Pulled >= at.Committed
 		}
 	}
 	if len(consumers) > 0 { // Otherwise what was pulled will be pulled again.
-		if says {
+		if reportsPulled {
 			in.fact("waiting to be pulled", "%s", text.Count(unpulled))
 			in.fact("pulled, and waiting to be consumed", "%s", text.Count(held))
 		}
@@ -166,7 +166,7 @@ func (in *inspection) threads(reports []report, topics []string, backlog int64) 
 	}
 	millis := 1000 * working / rate
 	in.fact("consume time", "%.1f ms", millis)
-	if backlog > 0 && working >= busy*threads {
+	if backlog > 0 && working >= busyShare*threads {
 		in.find("consume_threads_busy", fmt.Sprintf("A call of the listener takes %.1f ms, which keeps %.1f of %.0f consume threads busy.", millis, min(working, threads), threads),
 			"Make the listener faster, or raise consumeThreadMin if what it calls can take more. An orderly consumer needs more queues instead.", "")
 	}

@@ -19,9 +19,9 @@ import (
 
 const (
 	perBroker = 1000
-	routeLife = 5 * time.Second
-	// absence is how long a broker that has left a topic's route is taken to be restarting, and not removed.
-	absence = 5 * time.Minute
+	routeTTL  = 5 * time.Second
+	// restartWindow is how long a broker that has left a topic's route is taken to be restarting, and not removed.
+	restartWindow = 5 * time.Minute
 )
 
 // firstPartition returns the number of a broker's queue 0. Spills hold these
@@ -114,7 +114,7 @@ func (s *Source) missing(topic string, brokers []rocketconn.Broker) string {
 	}
 	s.seen[topic] = seen
 	for name, at := range seen {
-		if now.Sub(at) < absence && !slices.ContainsFunc(brokers, func(b rocketconn.Broker) bool { return b.Name == name }) {
+		if now.Sub(at) < restartWindow && !slices.ContainsFunc(brokers, func(b rocketconn.Broker) bool { return b.Name == name }) {
 			return name
 		}
 	}
@@ -126,7 +126,7 @@ func (s *Source) locate(ctx context.Context, p spillway.Partition) (_ queue, err
 	known := s.routes[p.Topic]
 	s.mu.Unlock()
 	is := func(q queue) bool { return q.Partition == p }
-	if time.Since(known.at) > routeLife || !slices.ContainsFunc(known.queues, is) {
+	if time.Since(known.at) > routeTTL || !slices.ContainsFunc(known.queues, is) {
 		if known.queues, err = s.queues(ctx, p.Topic); err != nil {
 			return queue{}, err
 		}

@@ -49,8 +49,8 @@ const (
 )
 
 const (
-	atOnce   = 16
-	attempts = 8
+	concurrency = 16
+	attempts    = 8
 )
 
 type fields = rocketconn.Fields
@@ -142,7 +142,7 @@ func numberIn(answer *rocketconn.Frame, field string) (int64, error) {
 // each calls f for all items, some at once, and returns the first error.
 func each[T any](items []T, f func(i int, item T) error) error {
 	var g errgroup.Group
-	g.SetLimit(atOnce)
+	g.SetLimit(concurrency)
 	for i, item := range items {
 		g.Go(func() error { return f(i, item) })
 	}

@@ -45,7 +45,7 @@ func TestABrokerThatLeavesIsMissed(t *testing.T) {
 	s, both := &Source{seen: map[string]map[string]time.Time{}}, []rocketconn.Broker{{Name: "a"}, {Name: "b"}}
 	require.Empty(t, s.missing("t", both))
 	require.Equal(t, "b", s.missing("t", both[:1]))
-	s.seen["t"]["b"] = time.Now().Add(-absence)
+	s.seen["t"]["b"] = time.Now().Add(-restartWindow)
 	require.Empty(t, s.missing("t", both[:1]))
 }
 

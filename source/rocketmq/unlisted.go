@@ -74,9 +74,9 @@ func (s *Source) unlisted(ctx context.Context, group string, topics []string) (u
 }
 
 func (s *Source) unlistedAt(ctx context.Context, group string, q queue) (asking, possible bool, _ error) {
-	last, blind, err := s.lastRequest(ctx, group, q)
+	last, untracked, err := s.lastRequest(ctx, group, q)
 	if err != nil || last.IsZero() {
-		return false, blind, err
+		return false, untracked, err
 	}
 	// The time is the broker's, whose clock may be off. The note of a pull of our own shows what it reads.
 	if _, err := s.request(ctx, q, 0, 1); err != nil {
@@ -87,8 +87,8 @@ func (s *Source) unlistedAt(ctx context.Context, group string, q queue) (asking,
 }
 
 // lastRequest returns when the group last asked the queue's broker for the topic's messages, or zero
-// if that is more than ten minutes ago. blind means that the broker would not know.
-func (s *Source) lastRequest(ctx context.Context, group string, q queue) (at time.Time, blind bool, _ error) {
+// if that is more than ten minutes ago. untracked means that the broker would not know.
+func (s *Source) lastRequest(ctx context.Context, group string, q queue) (at time.Time, untracked bool, _ error) {
 	answer, err := s.client.Call(ctx, q.addr, querySubscription, fields{"group": group, "topic": q.Topic}, nil, unknownRequest)
 	if err != nil || answer.Code == unknownRequest { // Before version 5 every consumer is listed.
 		return at, false, err

@@ -21,10 +21,10 @@ import (
 
 // batch is the messages of one Receive. It keeps them hidden until they are deleted or given back.
 type batch struct {
-	client *sqsconn.Client
-	queue  string
-	url    *string
-	loan   time.Duration
+	client  *sqsconn.Client
+	queue   string
+	url     *string
+	hideFor time.Duration
 	// limited means that the queue has a redrive policy.
 	limited bool
 	// stopRenewing returns once no renewal is under way.
@@ -37,10 +37,10 @@ type batch struct {
 }
 
 func newBatch(client *sqsconn.Client, queue string, url *string, q state) *batch {
-	loan := q.loan()
+	hideFor := q.hideFor()
 	ctx, cancel := context.WithCancel(context.Background())
 	var renewing sync.WaitGroup
-	b := &batch{client: client, queue: queue, url: url, loan: loan, limited: q.mostReceives > 0, handles: map[string]*string{}}
+	b := &batch{client: client, queue: queue, url: url, hideFor: hideFor, limited: q.maxReceives > 0, handles: map[string]*string{}}
 	b.stopRenewing = func() {
 		cancel()
 		renewing.Wait()
@@ -50,16 +50,16 @@ func newBatch(client *sqsconn.Client, queue string, url *string, q state) *batch
 			select {
 			case <-ctx.Done():
 				return
-			case <-time.After(loan / 3):
-				b.hide(ctx, loan)
+			case <-time.After(hideFor / 3):
+				b.hide(ctx, hideFor)
 			}
 		}
 	})
 	return b
 }
 
-// hold reports whether the message is new to the batch.
-func (b *batch) hold(m *types.Message) bool {
+// add reports whether the message is new to the batch.
+func (b *batch) add(m *types.Message) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	id := aws.ToString(m.MessageId)
@@ -74,7 +74,7 @@ func (b *batch) inCalls(call func(ids []string, handles map[string]*string) erro
 	handles := maps.Clone(b.handles)
 	b.mu.Unlock()
 	var calls errgroup.Group
-	calls.SetLimit(mostCalls)
+	calls.SetLimit(maxCalls)
 	for ids := range slices.Chunk(slices.Collect(maps.Keys(handles)), sqsconn.PerCall) {
 		calls.Go(func() error { return call(ids, handles) })
 	}
@@ -98,7 +98,7 @@ func (b *batch) giveBack() {
 	b.givenBack = true
 	b.mu.Unlock()
 	b.stopRenewing()
-	ctx, cancel := context.WithTimeout(context.Background(), lastWords)
+	ctx, cancel := context.WithTimeout(context.Background(), gracePeriod)
 	defer cancel()
 	b.hide(ctx, 0)
 }
@@ -130,16 +130,16 @@ func (b *batch) delete(ctx context.Context, ids []string, handles map[string]*st
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	settle := func(entry *string) {
+	forget := func(entry *string) {
 		delete(b.handles, left[aws.ToString(entry)])
 		delete(left, aws.ToString(entry))
 	}
 	for _, e := range out.Successful {
-		settle(e.Id)
+		forget(e.Id)
 	}
 	for _, e := range out.Failed {
 		if isStale(e) { // It is deleted already, or will be delivered again under the same ID.
-			settle(e.Id)
+			forget(e.Id)
 		} else {
 			err = sqsconn.Explain("DeleteMessage", b.queue, sqsconn.EntryError(e))
 		}

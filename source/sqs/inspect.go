@@ -13,8 +13,8 @@ import (
 const (
 	// inFlightQuota is about how many messages of a queue SQS lets be in flight, unless AWS has raised it.
 	inFlightQuota = 120_000
-	// longUnserved is how long nothing must be in flight before that says anything of the consumers.
-	longUnserved = 2 * time.Second
+	// longUnconsumed is how long nothing must be in flight before that says anything of the consumers.
+	longUnconsumed = 2 * time.Second
 )
 
 // Inspect reports each queue's settings, and what SQS cannot tell.
@@ -24,7 +24,7 @@ func (s *Source) Inspect(ctx context.Context, _ string, topics []string) (seen s
 		{Name: "unknown", Value: "consumers, rates and age (see ApproximateAgeOfOldestMessage in CloudWatch)"},
 	}
 	for _, topic := range topics {
-		q, err := s.known(ctx, topic)
+		q, err := s.lastState(ctx, topic)
 		if err != nil {
 			return seen, err
 		}
@@ -40,8 +40,8 @@ func (s *Source) Inspect(ctx context.Context, _ string, topics []string) (seen s
 		}
 		fact("visibility time-out", text.Duration(q.visibility))
 		if q.deadLetters != "" {
-			fact("redrive policy", fmt.Sprintf("to %s after %s", text.Safe(q.deadLetters), text.Plural(q.mostReceives, "receive")))
-			if dead, err := s.look(ctx, q.deadLetters); err != nil {
+			fact("redrive policy", fmt.Sprintf("to %s after %s", text.Safe(q.deadLetters), text.Plural(q.maxReceives, "receive")))
+			if dead, err := s.readState(ctx, q.deadLetters); err != nil {
 				fact("dead letters", "not measured: "+text.Safe(err.Error()))
 			} else if fact("dead letters", text.Count(dead.visible)); dead.visible > 0 && q.visible > 0 {
 				seen.Findings = append(seen.Findings, source.Finding{
@@ -59,11 +59,11 @@ func (s *Source) Inspect(ctx context.Context, _ string, topics []string) (seen s
 
 func findings(topic string, q state) (found []source.Finding) {
 	name := text.Safe(topic)
-	if q.unserved >= longUnserved {
+	if q.unconsumed >= longUnconsumed {
 		found = append(found, source.Finding{
 			Cause: "no_consumers", Stops: true,
 			Evidence: fmt.Sprintf("Nothing seems to consume queue %s: it has about %s, and in %s none was seen in flight and the count never fell.",
-				name, text.Plural(q.visible, "visible message"), text.Duration(q.unserved.Truncate(time.Second))),
+				name, text.Plural(q.visible, "visible message"), text.Duration(q.unconsumed.Truncate(time.Second))),
 			Next: "Start the application or its Lambda trigger, or find out from its log why it stopped. If it cannot take the backlog, stage that with spillway drain.",
 		})
 	}
@@ -84,7 +84,7 @@ func (s *Source) Examine(ctx context.Context, _ string, topics []string) []sourc
 		checks = append(checks, source.Check{Name: "List of queues", Result: source.Unchecked, Detail: text.Safe(err.Error())})
 	}
 	for _, topic := range topics {
-		q, err := s.look(ctx, topic)
+		q, err := s.readState(ctx, topic)
 		if err != nil {
 			continue // Doctor's own check of the topic reports it.
 		}

@@ -22,15 +22,15 @@ import (
 )
 
 const (
-	// mostHeld, gatherBytes and gatherFor each end a batch.
-	mostHeld    = 2000
+	// maxBatch, gatherBytes and gatherFor each end a batch.
+	maxBatch    = 2000
 	gatherBytes = 16 << 20
 	gatherFor   = time.Second
-	// mostCalls run at once. Each receive that brings messages starts up to fanOut more.
-	mostCalls = 64
-	fanOut    = 3
-	// lastWords is how long calls may go on after a cancellation or Close.
-	lastWords = 3 * time.Second
+	// maxCalls run at once. Each receive that brings messages starts up to fanOut more.
+	maxCalls = 64
+	fanOut   = 3
+	// gracePeriod is how long calls may go on after a cancellation or Close.
+	gracePeriod = 3 * time.Second
 )
 
 var errClosed = errors.New("the connection is closed")
@@ -38,7 +38,7 @@ var errClosed = errors.New("the connection is closed")
 // Receive takes up to limit messages, and 2,000 at most, those of a FIFO group in order. It waits a second for the
 // first. They stay hidden until they are acknowledged, or go back at the queue's next Receive or at Close.
 func (s *Source) Receive(ctx context.Context, topic string, limit int) ([]spillway.Record, func(context.Context) error, error) {
-	q, err := s.known(ctx, topic)
+	q, err := s.lastState(ctx, topic)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -62,7 +62,7 @@ func (s *Source) Receive(ctx context.Context, topic string, limit int) ([]spillw
 	if last != nil {
 		last.giveBack()
 	}
-	records, err := b.gather(ctx, min(limit, mostHeld))
+	records, err := b.gather(ctx, min(limit, maxBatch))
 	if len(records) == 0 { // With records, a failure can wait for the next call: giving them back would cost each a receive.
 		b.giveBack()
 		return nil, func(context.Context) error { return nil }, s.failure("read", topic, cmp.Or(ctx.Err(), err))
@@ -82,7 +82,7 @@ func (b *batch) gather(ctx context.Context, want int) (records []spillway.Record
 	// A receive that is cut off may still hide messages, so those under way are let finish.
 	calls, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(lastWords, cancel) })()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(gracePeriod, cancel) })()
 	type answer struct {
 		asked    int
 		messages []types.Message
@@ -92,7 +92,7 @@ func (b *batch) gather(ctx context.Context, want int) (records []spillway.Record
 	var running, size int
 	var began time.Time
 	start := func(n int) {
-		for ; n > 0 && want > 0 && running < mostCalls && ctx.Err() == nil; n-- {
+		for ; n > 0 && want > 0 && running < maxCalls && ctx.Err() == nil; n-- {
 			asked, first := min(want, sqsconn.PerCall), began.IsZero()
 			want, running = want-asked, running+1
 			go func() {
@@ -111,7 +111,7 @@ func (b *batch) gather(ctx context.Context, want int) (records []spillway.Record
 			began = time.Now()
 		}
 		for i := range a.messages {
-			if m := &a.messages[i]; b.hold(m) {
+			if m := &a.messages[i]; b.add(m) {
 				records = append(records, sqsconn.Record(m))
 				size += records[len(records)-1].Size()
 			}
@@ -126,13 +126,13 @@ func (b *batch) gather(ctx context.Context, want int) (records []spillway.Record
 // receive makes one call. Only a batch's first is a long poll: the others would wait for FIFO groups that the batch itself blocks.
 func (b *batch) receive(ctx context.Context, n int, wait bool) ([]types.Message, error) {
 	in := &awssqs.ReceiveMessageInput{
-		QueueUrl: b.url, MaxNumberOfMessages: int32(n), VisibilityTimeout: int32(b.loan.Seconds()), WaitTimeSeconds: 1,
+		QueueUrl: b.url, MaxNumberOfMessages: int32(n), VisibilityTimeout: int32(b.hideFor.Seconds()), WaitTimeSeconds: 1,
 		MessageAttributeNames: []string{"All"}, MessageSystemAttributeNames: []types.MessageSystemAttributeName{types.MessageSystemAttributeNameAll},
 	}
 	if sqsconn.IsFIFO(b.queue) { // If the answer is lost, the SDK's retry gets the same messages.
 		in.ReceiveRequestAttemptId = aws.String(rand.Text())
 	}
-	retryer := &wary{fifo: sqsconn.IsFIFO(b.queue)}
+	retryer := &receiveRetryer{fifo: sqsconn.IsFIFO(b.queue)}
 	out, err := b.client.ReceiveMessage(ctx, in, func(o *awssqs.Options) {
 		if b.limited {
 			retryer.Retryer, o.Retryer = o.Retryer, retryer
@@ -142,10 +142,10 @@ func (b *batch) receive(ctx context.Context, n int, wait bool) ([]types.Message,
 		}
 	})
 	if b.limited && mayHaveReceived(err) {
-		retryer.doubted = err
+		retryer.unconfirmed = err
 	}
-	if retryer.doubted != nil && (err != nil || len(out.Messages) == 0) {
-		return nil, fmt.Errorf("%w, and %w", sqsconn.Explain("ReceiveMessage", b.queue, retryer.doubted), source.ErrUnanswered)
+	if retryer.unconfirmed != nil && (err != nil || len(out.Messages) == 0) {
+		return nil, fmt.Errorf("%w, and %w", sqsconn.Explain("ReceiveMessage", b.queue, retryer.unconfirmed), source.ErrUnanswered)
 	}
 	if err != nil {
 		return nil, sqsconn.Explain("ReceiveMessage", b.queue, err)

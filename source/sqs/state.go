@@ -21,7 +21,7 @@ import (
 
 // A drain hides messages for the queue's own visibility time-out, within these
 // bounds: long enough to renew, and short enough to wait for after a crash.
-const shortestLoan, longestLoan = 5 * time.Second, 30 * time.Second
+const minHideFor, maxHideFor = 5 * time.Second, 30 * time.Second
 
 // defaultReceives is the maxReceiveCount of a redrive policy that gives none.
 const defaultReceives = "10"
@@ -30,17 +30,17 @@ const defaultReceives = "10"
 type state struct {
 	visible, inFlight, delayed int64
 	visibility, retention      time.Duration
-	// deadLetters is where the redrive policy moves a message that has had mostReceives, or "".
-	deadLetters  string
-	mostReceives int64
-	// at is the time of the look. For unserved before it, every look found messages waiting, no fewer than before, and none in flight.
-	at       time.Time
-	unserved time.Duration
+	// deadLetters is where the redrive policy moves a message that has had maxReceives, or "".
+	deadLetters string
+	maxReceives int64
+	// at is the time of the look. For unconsumed before it, every look found messages waiting, no fewer than before, and none in flight.
+	at         time.Time
+	unconsumed time.Duration
 }
 
-func (q state) loan() time.Duration { return min(max(q.visibility, shortestLoan), longestLoan) }
+func (q state) hideFor() time.Duration { return min(max(q.visibility, minHideFor), maxHideFor) }
 
-func (s *Source) look(ctx context.Context, queue string) (q state, _ error) {
+func (s *Source) readState(ctx context.Context, queue string) (q state, _ error) {
 	url, err := s.client.URL(ctx, queue)
 	if err != nil {
 		return q, s.failure("find", queue, err)
@@ -73,7 +73,7 @@ func (s *Source) look(ctx context.Context, queue string) (q state, _ error) {
 	defer s.mu.Unlock()
 	q.at = time.Now()
 	if last := s.seen[queue]; last.visible > 0 && q.visible >= last.visible && last.inFlight+q.inFlight == 0 {
-		q.unserved = last.unserved + q.at.Sub(last.at)
+		q.unconsumed = last.unconsumed + q.at.Sub(last.at)
 	}
 	s.seen[queue] = q
 	return q, nil
@@ -91,28 +91,28 @@ func (q *state) readPolicy(attribute string) error {
 	err := json.Unmarshal([]byte(attribute), &policy)
 	if err == nil {
 		q.deadLetters = policy.DeadLetterTargetArn[strings.LastIndex(policy.DeadLetterTargetArn, ":")+1:]
-		q.mostReceives, err = strconv.ParseInt(cmp.Or(policy.MaxReceiveCount.String(), defaultReceives), 10, 64)
+		q.maxReceives, err = strconv.ParseInt(cmp.Or(policy.MaxReceiveCount.String(), defaultReceives), 10, 64)
 	}
-	if err != nil || q.deadLetters == "" || q.mostReceives < 1 {
+	if err != nil || q.deadLetters == "" || q.maxReceives < 1 {
 		return fmt.Errorf("its redrive policy is not as SQS writes one (%s), so what a receive would cost is unknown: check the endpoint, or set the policy again", text.Clip(text.Safe(attribute), 300))
 	}
 	return nil
 }
 
-// known returns the last look at a queue, or else a new one.
-func (s *Source) known(ctx context.Context, queue string) (state, error) {
+// lastState returns the last look at a queue, or else a new one.
+func (s *Source) lastState(ctx context.Context, queue string) (state, error) {
 	s.mu.Lock()
 	q, ok := s.seen[queue]
 	s.mu.Unlock()
 	if ok {
 		return q, nil
 	}
-	return s.look(ctx, queue)
+	return s.readState(ctx, queue)
 }
 
 // Waiting returns about how many messages are visible.
 func (s *Source) Waiting(ctx context.Context, topic string) (int64, error) {
-	q, err := s.look(ctx, topic)
+	q, err := s.readState(ctx, topic)
 	return q.visible, err
 }
 
@@ -120,10 +120,10 @@ func (s *Source) Waiting(ctx context.Context, topic string) (int64, error) {
 func (s *Source) Backlog(ctx context.Context, _ string, topics []string) (map[spillway.Partition]source.Backlog, error) {
 	states := make([]state, len(topics))
 	looks, ctx := errgroup.WithContext(ctx)
-	looks.SetLimit(mostCalls)
+	looks.SetLimit(maxCalls)
 	for i, topic := range topics {
 		looks.Go(func() (err error) {
-			states[i], err = s.look(ctx, topic)
+			states[i], err = s.readState(ctx, topic)
 			return err
 		})
 	}
@@ -141,7 +141,7 @@ func (s *Source) Backlog(ctx context.Context, _ string, topics []string) (map[sp
 func (s *Source) Retention(ctx context.Context, topics []string) (map[string]source.Retention, error) {
 	all := map[string]source.Retention{}
 	for _, topic := range topics {
-		q, err := s.known(ctx, topic)
+		q, err := s.lastState(ctx, topic)
 		if err != nil {
 			return all, err
 		}
@@ -154,8 +154,8 @@ func (s *Source) Retention(ctx context.Context, topics []string) (map[string]sou
 
 // Terms warns of a redrive policy.
 func (s *Source) Terms(ctx context.Context, topic string) (source.Terms, error) {
-	q, err := s.known(ctx, topic)
-	terms := source.Terms{Hidden: q.loan(), CountAge: time.Minute, Most: mostHeld, DeadLetters: q.deadLetters, MostReceives: q.mostReceives, Receives: sqsconn.Receives}
+	q, err := s.lastState(ctx, topic)
+	terms := source.Terms{Hidden: q.hideFor(), CountAge: time.Minute, Most: maxBatch, DeadLetters: q.deadLetters, MostReceives: q.maxReceives, Receives: sqsconn.Receives}
 	if q.deadLetters != "" {
 		terms.Warnings = []string{fmt.Sprintf("Queue %s has a redrive policy: %s. Look there afterwards.", text.Safe(topic), q.redriveRisk())}
 	}
@@ -164,5 +164,5 @@ func (s *Source) Terms(ctx context.Context, topic string) (source.Terms, error) 
 
 func (q state) redriveRisk() string {
 	return fmt.Sprintf("a drain's receive counts like any other, and a message that has had %s goes to queue %s instead of to the drain",
-		text.Plural(q.mostReceives, "receive"), text.Safe(q.deadLetters))
+		text.Plural(q.maxReceives, "receive"), text.Safe(q.deadLetters))
 }

@@ -32,18 +32,18 @@ func mayHaveReceived(err error) bool {
 	return strings.Contains(err.Error(), "checksum") // The SDK drops the whole answer for one bad message, with an error of no exported type.
 }
 
-// wary is the SDK's retryer for a queue with a redrive policy. A receive that SQS may have counted is
+// receiveRetryer is the SDK's retryer for a queue with a redrive policy. A receive that SQS may have counted is
 // left to the drain, which counts it too. Only a FIFO queue answers the same call with the same messages.
-type wary struct {
+type receiveRetryer struct {
 	aws.Retryer
 	fifo bool
-	// doubted is the last such failure.
-	doubted error
+	// unconfirmed is the last such failure.
+	unconfirmed error
 }
 
-func (w *wary) IsErrorRetryable(err error) bool {
+func (w *receiveRetryer) IsErrorRetryable(err error) bool {
 	if mayHaveReceived(err) {
-		w.doubted = err
+		w.unconfirmed = err
 		return w.fifo && w.Retryer.IsErrorRetryable(err)
 	}
 	return w.Retryer.IsErrorRetryable(err)

@@ -100,3 +100,8 @@ func (a Address) CLIFlags() string {
 	}
 	return flags
 }
+
+// SamePlace reports whether two addresses may lead to the same queues or streams. An emulator has the same in every region.
+func (a Address) SamePlace(b Address) bool {
+	return a.Region == b.Region || a.Endpoint != "" && a.Endpoint == b.Endpoint
+}

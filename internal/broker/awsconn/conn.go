@@ -53,7 +53,7 @@ func Load(ctx context.Context, a Address, credentials aws.CredentialsProvider) (
 			return nil, fmt.Errorf("check AWS_ENDPOINT_URL and the profile's endpoint_url: %w", err)
 		}
 	}
-	cfg.Credentials = marked{cfg.Credentials}
+	cfg.Credentials = markedCredentials{cfg.Credentials}
 	// The SDK's budget of retries, once spent in an outage, would hide the real error.
 	cfg.Retryer = func() aws.Retryer {
 		return retry.NewStandard(func(o *retry.StandardOptions) { o.RateLimiter, o.MaxBackoff = ratelimit.None, time.Second })
@@ -88,10 +88,10 @@ func configuredEndpoint(ctx context.Context, cfg aws.Config, service string) str
 	return aws.ToString(cfg.BaseEndpoint)
 }
 
-// marked makes a failure to get credentials known as one: the SDK passes it on as mere text.
-type marked struct{ aws.CredentialsProvider }
+// markedCredentials makes a failure to get credentials known as one: the SDK passes it on as mere text.
+type markedCredentials struct{ aws.CredentialsProvider }
 
-func (m marked) Retrieve(ctx context.Context) (aws.Credentials, error) {
+func (m markedCredentials) Retrieve(ctx context.Context) (aws.Credentials, error) {
 	c, err := m.CredentialsProvider.Retrieve(ctx)
 	if err != nil && ctx.Err() == nil {
 		err = &credentialsError{err}

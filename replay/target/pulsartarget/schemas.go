@@ -96,7 +96,7 @@ func (t *Target) choose(ctx context.Context, o origin, here []pulsarconn.Schema)
 	}
 	if topic, err := t.settings.Topic(source); err == nil {
 		// The source may be on another cluster, or closed to this login. Then only the target's own schemas count.
-		if there, err = t.admin.Schemas(ctx, topic); passes(ctx, err) {
+		if there, err = t.admin.Schemas(ctx, topic); retriable(ctx, err) {
 			return nil, err
 		}
 	}

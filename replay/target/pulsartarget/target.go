@@ -104,7 +104,7 @@ func (t *Target) withProducer(ctx context.Context, o origin, use func(*pulsarcon
 		return ctx.Err()
 	}
 	if t.producers[o] == nil {
-		if err := t.keeps(ctx); err != nil {
+		if err := t.checkRetention(ctx); err != nil {
 			return err
 		}
 	}

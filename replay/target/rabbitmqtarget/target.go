@@ -18,19 +18,19 @@ import (
 	"github.com/spillway/spillway/source/rabbitmq"
 )
 
-const mostLanes = 256
+const maxChannels = 256
 
 // Target publishes to one queue or one exchange, which must exist.
 type Target struct {
 	client *rabbitconn.Client
 	// Either queue or exchange is set.
 	queue, exchange string
-	idle            chan *lane
+	idle            chan *publisher
 	warnings        atomic.Pointer[[]string]
 }
 
-// lane is a channel that carries one message at a time, so that a return or an error can only be that message's.
-type lane struct {
+// publisher is a channel that carries one message at a time, so that a return or an error can only be that message's.
+type publisher struct {
 	*amqp.Channel
 	client   *rabbitconn.Client
 	returned chan amqp.Return
@@ -52,7 +52,7 @@ func New(c rabbitmq.Connection, queue string) (*Target, error) {
 	if queue == "" || len(queue) > 255 {
 		return nil, errors.New("name the queue too, in up to 255 bytes, as in amqp://host:5672/vhost/queue")
 	}
-	return &Target{client: rabbitconn.New(rabbitconn.Settings(c)), queue: queue, idle: make(chan *lane, mostLanes)}, nil
+	return &Target{client: rabbitconn.New(rabbitconn.Settings(c)), queue: queue, idle: make(chan *publisher, maxChannels)}, nil
 }
 
 // NewExchange returns a target for the exchange. A message keeps its first routing key, and
@@ -61,14 +61,14 @@ func NewExchange(c rabbitmq.Connection, exchange string) (*Target, error) {
 	if exchange == "" || len(exchange) > 255 {
 		return nil, errors.New("name the exchange too, in up to 255 bytes, as in amqp://host:5672/vhost?exchange=orders")
 	}
-	return &Target{client: rabbitconn.New(rabbitconn.Settings(c)), exchange: exchange, idle: make(chan *lane, mostLanes)}, nil
+	return &Target{client: rabbitconn.New(rabbitconn.Settings(c)), exchange: exchange, idle: make(chan *publisher, maxChannels)}, nil
 }
 
 // Close ends the connection.
 func (t *Target) Close() error { return t.client.Close() }
 
 // MaxWorkers keeps the channels well within a broker's usual limit.
-func (t *Target) MaxWorkers() int { return mostLanes }
+func (t *Target) MaxWorkers() int { return maxChannels }
 
 // Check fails unless the queue or the exchange exists. It also finds the [Target.Warnings].
 func (t *Target) Check(ctx context.Context) (err error) {
@@ -117,58 +117,58 @@ func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
 		if most := conn.Config.FrameSize; most > 0 && rabbitconn.HeaderSize(&m) > most { // The broker would end the connection.
 			return spillway.Rejected.Wrap(fmt.Errorf("the headers do not fit in a frame of %s", text.Bytes(int64(most))))
 		}
-		l, err := t.lane(conn)
+		p, err := t.publisher(conn)
 		if err != nil {
 			return err
 		}
-		err = l.publish(ctx, t.exchange, key, &m)
+		err = p.publish(ctx, t.exchange, key, &m)
 		if errors.Is(err, errUnroutable) && t.exchange != "" { // Other keys may have their bindings.
 			err = spillway.Failed.Wrap(fmt.Errorf(`%w: bind one with the routing key "%s"`, err, text.Safe(key)))
 		}
 		select {
-		case t.idle <- l:
+		case t.idle <- p:
 		default:
-			_ = l.Close() // The message's fate is known.
+			_ = p.Close() // The message's fate is known.
 		}
 		return err
 	}))
 }
 
-func (t *Target) lane(conn *amqp.Connection) (*lane, error) {
+func (t *Target) publisher(conn *amqp.Connection) (*publisher, error) {
 	for {
 		select {
-		case l := <-t.idle:
-			if !l.IsClosed() {
-				return l, nil
+		case p := <-t.idle:
+			if !p.IsClosed() {
+				return p, nil
 			}
 		default:
 			ch, err := conn.Channel()
 			if err != nil {
 				return nil, spillway.Unavailable.Wrap(err)
 			}
-			return &lane{ch, t.client, ch.NotifyReturn(make(chan amqp.Return, 1)), ch.NotifyClose(make(chan *amqp.Error, 1))}, ch.Confirm(false)
+			return &publisher{ch, t.client, ch.NotifyReturn(make(chan amqp.Return, 1)), ch.NotifyClose(make(chan *amqp.Error, 1))}, ch.Confirm(false)
 		}
 	}
 }
 
-func (l *lane) publish(ctx context.Context, exchange, key string, m *amqp.Publishing) error {
-	confirmation, err := l.PublishWithDeferredConfirmWithContext(ctx, exchange, key, true, false, *m)
+func (p *publisher) publish(ctx context.Context, exchange, key string, m *amqp.Publishing) error {
+	confirmation, err := p.PublishWithDeferredConfirmWithContext(ctx, exchange, key, true, false, *m)
 	if err != nil {
 		return spillway.Unavailable.Wrap(err)
 	}
 	if !confirmation.Wait() {
-		if !l.IsClosed() {
+		if !p.IsClosed() {
 			return spillway.Unavailable.Wrap(errors.New("a queue refused the message, as it does when it is full"))
 		}
-		if err := <-l.closed; err != nil {
+		if err := <-p.closed; err != nil {
 			return err
 		}
 		return amqp.ErrClosed
 	}
 	select {
-	case returned, open := <-l.returned: // A return comes before its confirmation.
+	case returned, open := <-p.returned: // A return comes before its confirmation.
 		if open {
-			_, _ = l.client.Headers(returned.Headers) // The client holds them until they are asked for.
+			_, _ = p.client.Headers(returned.Headers) // The client holds them until they are asked for.
 			return errUnroutable
 		}
 	default:

@@ -22,10 +22,10 @@ func (t *Target) Warnings() []string {
 // The broker dead-letters it with the routing key that it came with, which here is the queue's name.
 func (t *Target) queueWarnings(ctx context.Context) []string {
 	name := text.Safe(t.queue)
-	cure := "To keep the routing keys, send to an exchange: amqp://HOST/VHOST?exchange=NAME."
+	fix := "To keep the routing keys, send to an exchange: amqp://HOST/VHOST?exchange=NAME."
 	unchecked := func(why error) []string {
 		return []string{fmt.Sprintf("Messages reach queue %s with its name as their routing key. If it has a dead-letter exchange that is bound by other keys, the broker drops those that are rejected. That cannot be checked: %s. %s",
-			name, text.Safe(why.Error()), cure)}
+			name, text.Safe(why.Error()), fix)}
 	}
 	var q rabbitconn.QueueSettings
 	// Without statistics the answer has the policy at once, also for a queue that was just declared.
@@ -55,7 +55,7 @@ func (t *Target) queueWarnings(ctx context.Context) []string {
 	case !set:
 		return nil
 	case deadLetters == "":
-		return []string{fmt.Sprintf("Messages reach queue %s with its name as their routing key, and it dead-letters to the default exchange, so those that are rejected come back to it. %s", name, cure)}
+		return []string{fmt.Sprintf("Messages reach queue %s with its name as their routing key, and it dead-letters to the default exchange, so those that are rejected come back to it. %s", name, fix)}
 	}
 	routes, err := readRoutes(ctx, t.client)
 	if err != nil {
@@ -64,7 +64,7 @@ func (t *Target) queueWarnings(ctx context.Context) []string {
 	switch queues, certain := routes.queues(deadLetters, &t.queue); {
 	case len(queues) == 0:
 		return []string{fmt.Sprintf("A REJECTED MESSAGE WOULD BE LOST: messages reach queue %s with its name as their routing key, and its dead-letter exchange %s sends that key to no queue. Bind a queue to it with the key %s. %s",
-			name, text.Safe(deadLetters), name, cure)}
+			name, text.Safe(deadLetters), name, fix)}
 	case !certain:
 		return unchecked(fmt.Errorf("exchange %s does not route by the key alone", deadLetters))
 	}

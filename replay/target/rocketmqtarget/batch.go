@@ -20,8 +20,8 @@ const (
 // BatchSize is how many records a call should hold.
 func (*Target) BatchSize() int { return batchSize }
 
-// parcel is a message, and where its outcome goes.
-type parcel struct {
+// outgoing is a message, and where its outcome goes.
+type outgoing struct {
 	message
 	err *error
 }
@@ -32,34 +32,34 @@ func (t *Target) DeliverBatch(ctx context.Context, batch []*target.Delivery) []e
 	if err != nil {
 		return slices.Repeat([]error{t.failure(err)}, len(batch))
 	}
-	errs, queues := make([]error, len(batch)), map[place][]parcel{}
+	errs, queues := make([]error, len(batch)), map[destination][]outgoing{}
 	for i, d := range batch {
 		m, err := encode(d)
 		if err != nil {
 			errs[i] = spillway.Rejected.Wrap(err)
 			continue
 		}
-		to, err := routes.place(m.spread)
+		to, err := routes.destination(m.hash)
 		if err != nil {
 			errs[i] = t.failure(err)
 			continue
 		}
-		queues[to] = append(queues[to], parcel{m, &errs[i]})
+		queues[to] = append(queues[to], outgoing{m, &errs[i]})
 	}
 	var sending sync.WaitGroup
-	for to, parcels := range queues {
-		sending.Go(func() { t.sendAll(ctx, to, parcels) })
+	for to, messages := range queues {
+		sending.Go(func() { t.sendAll(ctx, to, messages) })
 	}
 	sending.Wait()
 	return errs
 }
 
 // sendAll keeps the messages' order: after a failure that is not one message's own, it sends no more.
-func (t *Target) sendAll(ctx context.Context, to place, parcels []parcel) {
-	for alone := 0; len(parcels) > 0; {
+func (t *Target) sendAll(ctx context.Context, to destination, messages []outgoing) {
+	for alone := 0; len(messages) > 0; {
 		var body []byte
 		n := 0
-		for _, p := range parcels { // A batch has one system flag.
+		for _, p := range messages { // A batch has one system flag.
 			if alone > 0 || p.system != 0 || len(p.properties) > batchedProperties || len(body)+p.size() > requestBytes {
 				break
 			}
@@ -69,17 +69,17 @@ func (t *Target) sendAll(ctx context.Context, to place, parcels []parcel) {
 		if n > 1 {
 			err = t.send(ctx, to, message{body: body}, true)
 		} else {
-			n, alone, err = 1, max(0, alone-1), t.send(ctx, to, parcels[0].message, false)
+			n, alone, err = 1, max(0, alone-1), t.send(ctx, to, messages[0].message, false)
 		}
 		switch rejected := err != nil && spillway.ClassOf(err) == spillway.Rejected; {
 		case rejected && n > 1: // The broker has stored none, and may take each by itself.
 			n, alone = 0, n
 		case err != nil && !rejected:
-			n = len(parcels)
+			n = len(messages)
 		}
-		for _, p := range parcels[:n] {
+		for _, p := range messages[:n] {
 			*p.err = err
 		}
-		parcels = parcels[n:]
+		messages = messages[n:]
 	}
 }

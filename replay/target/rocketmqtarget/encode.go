@@ -19,13 +19,13 @@ import (
 
 const (
 	// A broker cuts the connection at a frame of 16 MiB, which would look like an outage for ever.
-	largestBody       = 15 << 20
-	largestProperties = 32767
-	batchOverhead     = 22
+	maxBody       = 15 << 20
+	maxProperties = 32767
+	batchOverhead = 22
 )
 
-// spent are properties that told a broker how to deliver the original. On the copy they would delay it, hold it back or send it elsewhere.
-var spent = []string{
+// deliveryProperties are properties that told a broker how to deliver the original. On the copy they would delay it, hold it back or send it elsewhere.
+var deliveryProperties = []string{
 	"DELAY", "__STARTDELIVERTIME", "TRAN_MSG", "PGROUP", "REAL_TOPIC", "REAL_QID", "RETRY_TOPIC", "RECONSUME_TIME", "MAX_RECONSUME_TIMES",
 	"MIN_OFFSET", "MAX_OFFSET", "CONSUME_START_TIME", "POP_CK", "INNER_MULTI_DISPATCH", "INNER_MULTI_QUEUE_OFFSET", "__CRC32#", "WAIT",
 	"TIMER_DELAY_SEC", "TIMER_DELAY_MS", "TIMER_DELIVER_MS", "TIMER_OUT_MS", "TIMER_ENQUEUE_MS", "TIMER_DEQUEUE_MS", "TIMER_ROLL_TIMES", "TIMER_DEL_UNIQKEY",
@@ -36,8 +36,8 @@ type message struct {
 	properties   string
 	flag, system int64
 	body         []byte
-	// spread chooses the queue.
-	spread uint32
+	// hash chooses the queue.
+	hash uint32
 }
 
 func (m message) size() int { return len(m.body) + len(m.properties) }
@@ -51,17 +51,17 @@ func (m message) appendTo(b []byte) []byte {
 }
 
 func encode(d *target.Delivery) (m message, err error) {
-	if len(d.Value) > largestBody {
+	if len(d.Value) > maxBody {
 		return m, fmt.Errorf("a value of %s is too large for RocketMQ", text.Bytes(int64(len(d.Value))))
 	}
 	if len(d.Value) == 0 { // The broker answers as if it were failing, which would be waited out for ever.
 		return m, errors.New("RocketMQ takes no message with an empty body")
 	}
-	m.body, m.spread = d.Value, uint32(d.Partition) // A producer may have kept an order by choosing the queue alone.
+	m.body, m.hash = d.Value, uint32(d.Partition) // A producer may have kept an order by choosing the queue alone.
 	all := map[string][]byte{}
 	for _, h := range d.Headers {
 		switch old, repeated := all[h.Key]; {
-		case slices.Contains(spent, h.Key), len(h.Value) == 0: // The broker drops an empty property.
+		case slices.Contains(deliveryProperties, h.Key), len(h.Value) == 0: // The broker drops an empty property.
 		case h.Key == rocketconn.HeaderFlag:
 			m.flag, err = strconv.ParseInt(string(h.Value), 10, 32)
 		case h.Key == rocketconn.HeaderCompression:
@@ -82,7 +82,7 @@ func encode(d *target.Delivery) (m message, err error) {
 			all[rocketconn.PropertyOrderingKey] = d.Key
 		}
 		if inGo || all[rocketconn.PropertyOrderingKey] != nil { // It is an ordering key, and not only its KEYS.
-			m.spread = crc32.ChecksumIEEE(d.Key)
+			m.hash = crc32.ChecksumIEEE(d.Key)
 		}
 	}
 	if d.NativeID != "" {
@@ -102,7 +102,7 @@ func encode(d *target.Delivery) (m message, err error) {
 		}
 		out.WriteString(name + "\x01" + value + "\x02")
 	}
-	if m.properties = out.String(); out.Len() > largestProperties {
+	if m.properties = out.String(); out.Len() > maxProperties {
 		return m, fmt.Errorf("the key and headers take %s, and RocketMQ allows 32 KiB", text.Bytes(int64(out.Len())))
 	}
 	return m, nil

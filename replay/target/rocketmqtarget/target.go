@@ -69,12 +69,12 @@ func (t *Target) Check(ctx context.Context) error {
 	if err != nil {
 		return t.failure(err)
 	}
-	t.warnings.Store(new(t.risks(ctx, routes)))
+	t.warnings.Store(new(t.findWarnings(ctx, routes)))
 	return nil
 }
 
-// place is a queue, and the address of its broker.
-type place struct {
+// destination is a queue, and the address of its broker.
+type destination struct {
 	addr string
 	id   int
 }
@@ -116,12 +116,12 @@ func (t *Target) routes(ctx context.Context) (routes, error) {
 	return routes{t.queues, t.masters}, nil
 }
 
-func (r routes) place(spread uint32) (place, error) {
-	q := r.queues[spread%uint32(len(r.queues))]
+func (r routes) destination(hash uint32) (destination, error) {
+	q := r.queues[hash%uint32(len(r.queues))]
 	if r.masters[q.broker] == "" {
-		return place{}, fmt.Errorf("%w (broker %s has no master)", source.ErrUnavailable, text.Safe(q.broker))
+		return destination{}, fmt.Errorf("%w (broker %s has no master)", source.ErrUnavailable, text.Safe(q.broker))
 	}
-	return place{r.masters[q.broker], q.id}, nil
+	return destination{r.masters[q.broker], q.id}, nil
 }
 
 // Deliver sends one message, and waits until the broker has stored it.
@@ -130,7 +130,7 @@ func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
 }
 
 // send makes one request. With batch, the body holds several messages.
-func (t *Target) send(ctx context.Context, to place, m message, batch bool) error {
+func (t *Target) send(ctx context.Context, to destination, m message, batch bool) error {
 	answer, err := t.client.Call(ctx, to.addr, sendMessage, rocketconn.Fields{
 		"producerGroup": "spillway", "topic": t.topic, "queueId": strconv.Itoa(to.id), "batch": strconv.FormatBool(batch),
 		// The broker creates a missing topic after the pattern of this one, so it creates none.

@@ -19,13 +19,13 @@ import (
 )
 
 const (
-	largestAnswer = 1 << 20
+	maxAnswer = 1 << 20
 	// tokenTimeout is shorter than the time that either client allows a whole login.
 	tokenTimeout = 4 * time.Second
 	// unknownLifetime is assumed of a token that does not say when it expires.
 	unknownLifetime = time.Minute
-	// shortestSession is the least that a kept token has left. With less it may expire on its way to the broker.
-	shortestSession = 3 * time.Second
+	// minSession is the least that a kept token has left. With less it may expire on its way to the broker.
+	minSession = 3 * time.Second
 )
 
 // oauthErrors are the codes of RFC 6749. Nothing else of an answer is shown, since it may repeat the request.
@@ -56,7 +56,7 @@ func (i *issuer) token(ctx context.Context) (string, error) {
 	}
 	token, lifetime, err := i.fetch(ctx)
 	if err == nil {
-		i.current, i.renew, i.expires = token, now.Add(lifetime-max(lifetime/5, shortestSession)), now.Add(lifetime)
+		i.current, i.renew, i.expires = token, now.Add(lifetime-max(lifetime/5, minSession)), now.Add(lifetime)
 	} else if !time.Now().Before(i.expires) {
 		return "", err
 	}
@@ -90,7 +90,7 @@ func (i *issuer) fetch(ctx context.Context) (token string, lifetime time.Duratio
 		Expires json.Number `json:"expires_in"`
 		Error   string      `json:"error"`
 	}
-	errBody := json.NewDecoder(io.LimitReader(resp.Body, largestAnswer)).Decode(&answer)
+	errBody := json.NewDecoder(io.LimitReader(resp.Body, maxAnswer)).Decode(&answer)
 	status := fmt.Sprint("HTTP ", resp.StatusCode)
 	if slices.Contains(oauthErrors, answer.Error) {
 		status += ", " + answer.Error

@@ -21,7 +21,7 @@ import (
 	"github.com/spillway/spillway/internal/text"
 )
 
-const largestStore = 4 << 20
+const maxStore = 4 << 20
 
 // material is what a key store, a trust store or a PEM file holds.
 type material struct {
@@ -69,7 +69,7 @@ func readStore(path string) ([]byte, error) {
 	var content []byte
 	if err == nil {
 		defer f.Close()
-		content, err = io.ReadAll(io.LimitReader(f, largestStore+1))
+		content, err = io.ReadAll(io.LimitReader(f, maxStore+1))
 	}
 	if named, ok := errors.AsType[*fs.PathError](err); ok {
 		err = named.Err
@@ -79,8 +79,8 @@ func readStore(path string) ([]byte, error) {
 		return nil, fmt.Errorf(`%w. In a properties file, write / or \\ for each \ of a path`, err)
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("%w. A path takes no quotes, and a relative one starts from the current folder", err)
-	case len(content) > largestStore:
-		return nil, fmt.Errorf("it is larger than the limit of %s: check that it is the right file", text.Bytes(largestStore))
+	case len(content) > maxStore:
+		return nil, fmt.Errorf("it is larger than the limit of %s: check that it is the right file", text.Bytes(maxStore))
 	}
 	return content, err
 }

@@ -102,7 +102,7 @@ func newIssuer(address *url.URL, s, options settings) (*issuer, error) {
 // tokenFile reads the file at each login, since whatever writes it renews it.
 func tokenFile(path string) func(context.Context) (string, error) {
 	return func(context.Context) (string, error) {
-		token, err := text.ReadFile(path, largestAnswer)
+		token, err := text.ReadFile(path, maxAnswer)
 		if err != nil {
 			return "", &kafkaconn.CredentialError{Problem: "cannot " + err.Error(), Fix: "Check " + endpointKey, Final: true}
 		}

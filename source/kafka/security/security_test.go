@@ -96,7 +96,7 @@ func TestWhatCannotBeHonouredIsAnError(t *testing.T) {
 		withTLS + "ssl.ca.pem=" + oneLine(client.KeyPEM(t)): "holds no certificate",
 
 		withTLS + "ssl.ca.location=" + write(t, "\xfe\xed\xfe\xed\x00"):                                   "cut short",
-		withTLS + "ssl.ca.location=" + write(t, strings.Repeat("x", largestStore+1)):                      "limit",
+		withTLS + "ssl.ca.location=" + write(t, strings.Repeat("x", maxStore+1)):                          "limit",
 		withTLS + "ssl.certificate.pem=" + oneLine(client.PEM()):                                          "no private key",
 		withTLS + "ssl.certificate.pem=" + oneLine(ca.PEM()) + "ssl.key.pem=" + oneLine(client.KeyPEM(t)): "belongs to the private key",
 

@@ -15,44 +15,44 @@ import (
 
 var stepNames = [...]string{"Name resolution", "TCP", "TLS", "Kafka protocol", "Login", "Advertised brokers"}
 
-// unusable is the error of a probe, which doctor can ask for more.
-type unusable struct {
+// probeError is the error of a probe, which doctor can ask for more.
+type probeError struct {
 	error
 	settings Settings
 }
 
-func (u unusable) Unwrap() error { return u.error }
+func (u probeError) Unwrap() error { return u.error }
 
-func (u unusable) Examine(ctx context.Context, _ string, _ []string) []source.Check {
+func (u probeError) Examine(ctx context.Context, _ string, _ []string) []source.Check {
 	return u.settings.Examine(ctx)
 }
 
-// greeting is how one broker answered.
-type greeting struct {
+// loginResult is how one broker answered.
+type loginResult struct {
 	addr       string
 	advertised []string
 	fault      fault
 }
 
-func (s Settings) greetAll(ctx context.Context, addrs []string) []greeting {
+func (s Settings) loginAll(ctx context.Context, addrs []string) []loginResult {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	greetings := make([]greeting, len(addrs))
+	results := make([]loginResult, len(addrs))
 	var all sync.WaitGroup
 	for i, addr := range addrs {
 		all.Go(func() {
-			advertised, err := s.greet(ctx, addr)
+			advertised, err := s.login(ctx, addr)
 			f, explained := errors.AsType[fault](err)
 			if err == nil {
 				f.step = stepAdvertised + 1
 			} else if !explained {
 				f = fault{stepName, text.Safe(err.Error()), "Check the address", err}
 			}
-			greetings[i] = greeting{addr, advertised, f}
+			results[i] = loginResult{addr, advertised, f}
 		})
 	}
 	all.Wait()
-	return greetings
+	return results
 }
 
 // Examine checks each step of a connection, at the address that gets furthest,
@@ -61,8 +61,8 @@ func (s Settings) Examine(ctx context.Context) (checks []source.Check) {
 	if len(s.Brokers) == 0 {
 		return nil
 	}
-	seeds := s.greetAll(ctx, s.Brokers)
-	best := slices.MaxFunc(seeds, func(a, b greeting) int { return int(a.fault.step - b.fault.step) })
+	seeds := s.loginAll(ctx, s.Brokers)
+	best := slices.MaxFunc(seeds, func(a, b loginResult) int { return int(a.fault.step - b.fault.step) })
 	for at := range stepAdvertised + 1 {
 		check := source.Check{Name: stepNames[at], Result: source.Passed}
 		switch {
@@ -84,7 +84,7 @@ func (s Settings) Examine(ctx context.Context) (checks []source.Check) {
 			})
 		}
 	}
-	for _, g := range s.greetAll(ctx, slices.Sorted(slices.Values(best.advertised))) {
+	for _, g := range s.loginAll(ctx, slices.Sorted(slices.Values(best.advertised))) {
 		check := source.Check{Name: "Advertised broker " + text.Safe(g.addr), Result: source.Passed, Detail: "it answers"}
 		if g.advertised == nil {
 			check.Result, check.Detail, check.Fix = source.Failed, "the cluster sends clients there, but "+g.fault.problem, g.fault.fix

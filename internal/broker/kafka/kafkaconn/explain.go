@@ -30,11 +30,11 @@ const (
 )
 
 const (
-	// longSilence is when to suspect an HTTP server, which may be waiting for the end of a line.
-	longSilence = 2 * time.Second
+	// httpCheckAfter is when to suspect an HTTP server, which may be waiting for the end of a line.
+	httpCheckAfter = 2 * time.Second
 
 	fixAdvertised = "Use a listener meant for this network, or correct the broker's advertised.listeners"
-	giveSettings  = "Give the cluster's client.properties with --command-config (for a target on another cluster: --to-command-config, --fallback-command-config or --dlq-command-config)"
+	fixSettings   = "Give the cluster's client.properties with --command-config (for a target on another cluster: --to-command-config, --fallback-command-config or --dlq-command-config)"
 	fixClientCert = "Give a client certificate that has not expired, from a CA that the broker trusts (--tls-cert and --tls-key, or ssl.keystore.location)"
 )
 
@@ -81,7 +81,7 @@ func (s Settings) explain(ctx context.Context, addr string, err error) fault {
 	case untrusted(err):
 		problem, fix := explainCertificate(err)
 		return at(stepTLS, "its certificate is not trusted: "+problem, fix)
-	case unwelcome(err):
+	case clientCertRefused(err):
 		return at(stepTLS, "it wants a client certificate, and got none that it trusts ("+cause+")", fixClientCert)
 	case errors.Is(err, kerr.UnsupportedSaslMechanism):
 		offered, _ := s.offered(ctx, addr)
@@ -99,13 +99,13 @@ func (s Settings) explain(ctx context.Context, addr string, err error) fault {
 	case errors.Is(err, errHTTP), strings.Contains(cause, "'HTTP'"):
 		return at(stepKafka, "an HTTP server answered, not a broker", "Check the port: Kafka's is usually 9092")
 	case strings.Contains(cause, "tls alert") && s.TLS == nil:
-		return at(stepTLS, "it expects TLS", giveSettings+", or use the broker's plaintext port")
+		return at(stepTLS, "it expects TLS", fixSettings+", or use the broker's plaintext port")
 	}
 
 	offered, isKafka := s.offered(ctx, addr)
 	switch {
 	case len(offered) > 0 && s.SASL == nil:
-		return at(stepLogin, "it expects a SASL login, with "+text.Safe(strings.Join(offered, " or ")), giveSettings)
+		return at(stepLogin, "it expects a SASL login, with "+text.Safe(strings.Join(offered, " or ")), fixSettings)
 	case isKafka:
 		return at(stepLogin, "it answers as a broker, and then fails ("+cause+")", "Try again; the broker's log says why it did")
 	case s.TLS == nil:

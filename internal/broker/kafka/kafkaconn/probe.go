@@ -23,7 +23,7 @@ const probeTimeout = 8 * time.Second
 // That error is a [source.Examiner].
 func (s Settings) Probe(ctx context.Context) (broker string, err error) {
 	if broker, err = s.probe(ctx); err != nil {
-		return "", unusable{err, s}
+		return "", probeError{err, s}
 	}
 	return broker, nil
 }
@@ -67,7 +67,7 @@ func firstToAnswer(ctx context.Context, addrs []string, try func(context.Context
 }
 
 func (s Settings) probeOne(ctx context.Context, addr string) error {
-	advertised, err := s.greet(ctx, addr)
+	advertised, err := s.login(ctx, addr)
 	if err != nil || slices.Contains(advertised, addr) {
 		return err
 	}
@@ -78,8 +78,8 @@ func (s Settings) probeOne(ctx context.Context, addr string) error {
 	return nil
 }
 
-// greet logs in at one broker, and returns the addresses that it advertises.
-func (s Settings) greet(ctx context.Context, addr string) (advertised []string, err error) {
+// login logs in at one broker, and returns the addresses that it advertises.
+func (s Settings) login(ctx context.Context, addr string) (advertised []string, err error) {
 	client, err := s.Reader(kgo.SeedBrokers(addr), kgo.RequestRetries(0))
 	if err != nil {
 		return nil, err
@@ -88,7 +88,7 @@ func (s Settings) greet(ctx context.Context, addr string) (advertised []string, 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	if s.TLS == nil {
-		defer time.AfterFunc(longSilence, func() {
+		defer time.AfterFunc(httpCheckAfter, func() {
 			if speaksHTTP(ctx, addr) {
 				cancel(errHTTP)
 			}

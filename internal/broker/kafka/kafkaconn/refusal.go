@@ -25,7 +25,7 @@ func Refused(err error) bool {
 	if c, ok := errors.AsType[*CredentialError](err); ok {
 		return c.Final
 	}
-	return untrusted(err) || unwelcome(err) || slices.ContainsFunc(loginErrors, func(e error) bool { return errors.Is(err, e) })
+	return untrusted(err) || clientCertRefused(err) || slices.ContainsFunc(loginErrors, func(e error) bool { return errors.Is(err, e) })
 }
 
 func untrusted(err error) bool {
@@ -33,9 +33,9 @@ func untrusted(err error) bool {
 	return ok
 }
 
-// unwelcome reports whether the broker ended a TLS handshake over the client's certificate.
+// clientCertRefused reports whether the broker ended a TLS handshake over the client's certificate.
 // crypto/tls tells one alert from another only in its text.
-func unwelcome(err error) bool {
+func clientCertRefused(err error) bool {
 	op, ok := errors.AsType[*net.OpError](err)
 	return ok && op.Op == "remote error" && strings.Contains(op.Err.Error(), "certificate")
 }

@@ -59,10 +59,10 @@ func (a *Admin) Get(ctx context.Context, path string, into any) error {
 	defer response.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(response.Body, 256<<20))
 	if err != nil {
-		return a.said(unreachable(ctx, err, adminHint))
+		return a.wrap(unreachable(ctx, err, adminHint))
 	}
 	if len(body) > 0 && json.Unmarshal(body, into) != nil {
-		return a.said(errors.New("the answer is not what Pulsar gives: " + adminHint))
+		return a.wrap(errors.New("the answer is not what Pulsar gives: " + adminHint))
 	}
 	return nil
 }
@@ -121,7 +121,7 @@ func (a *Admin) get(ctx context.Context, path string) (*http.Response, error) {
 		}
 		response, err := a.client.Do(request)
 		if err != nil {
-			return nil, a.said(unreachable(ctx, err, adminHint))
+			return nil, a.wrap(unreachable(ctx, err, adminHint))
 		}
 		if response.StatusCode < http.StatusMultipleChoices {
 			return response, nil
@@ -130,19 +130,19 @@ func (a *Admin) get(ctx context.Context, path string) (*http.Response, error) {
 		_ = response.Body.Close()
 		next, err := response.Location()
 		if err != nil || response.StatusCode != http.StatusTemporaryRedirect {
-			return nil, a.said(refusal(response.StatusCode, body, token))
+			return nil, a.wrap(statusError(response.StatusCode, body, token))
 		}
 		if request.URL.Scheme == "https" && next.Scheme != "https" {
-			return nil, a.said(fmt.Errorf("it redirects to %s, without TLS: give every broker a webServicePortTls", text.Safe(next.Host)))
+			return nil, a.wrap(fmt.Errorf("it redirects to %s, without TLS: give every broker a webServicePortTls", text.Safe(next.Host)))
 		}
 		address = next.String()
 	}
-	return nil, a.said(Passing("its brokers keep redirecting to each other"))
+	return nil, a.wrap(Passing("its brokers keep redirecting to each other"))
 }
 
-func (a *Admin) said(err error) error { return fmt.Errorf("the admin API at %s: %w", a.URL(), err) }
+func (a *Admin) wrap(err error) error { return fmt.Errorf("the admin API at %s: %w", a.URL(), err) }
 
-func refusal(status int, body []byte, token string) error {
+func statusError(status int, body []byte, token string) error {
 	var answer struct{ Reason string }
 	_ = json.Unmarshal(body, &answer) // A page of HTML has no reason.
 	if token != "" {

@@ -24,16 +24,16 @@ var ErrSchema = errors.New("the topic's schema policy refuses the producer")
 // Client is a connection to the brokers.
 type Client struct {
 	pulsar.Client
-	// inboxes holds an *Inbox by the consumer's name.
-	inboxes sync.Map
-	// consumers holds an *Inbox by the consumer's ID, until it is closed.
+	// receivers holds a *Receiver by the consumer's name.
+	receivers sync.Map
+	// consumers holds a *Receiver by the consumer's ID, until it is closed.
 	consumers sync.Map
 	// versions holds the version of a producer's schema by the producer's name.
 	versions sync.Map
 	// empties holds the *Summary of an empty message by its ID, until the library has given it up.
 	empties sync.Map
-	// blanks has the ledger and number of an entry whose payload is empty but compressed, until the library has read it.
-	blanks sync.Map
+	// compressedEmpties has the ledger and number of an entry whose payload is empty but compressed, until the library has read it.
+	compressedEmpties sync.Map
 	// refused is why a broker last refused the handshake, which the library only logs.
 	refused atomic.Pointer[string]
 }
@@ -113,27 +113,27 @@ func (c *Client) Explain(err error) error {
 			err = one
 		}
 	}
-	said := strings.TrimPrefix(err.Error(), context.DeadlineExceeded.Error()+"\n") // The library puts that before the cause.
+	message := strings.TrimPrefix(err.Error(), context.DeadlineExceeded.Error()+"\n") // The library puts that before the cause.
 	if why := c.refused.Swap(nil); why != nil {
-		said += "; " + *why
+		message += "; " + *why
 	}
-	said = text.Clip(text.Safe(said), 400)
-	if strings.Contains(said, "IncompatibleSchema") {
-		return fmt.Errorf("%w: %s", ErrSchema, said)
+	message = text.Clip(text.Safe(message), 400)
+	if strings.Contains(message, "IncompatibleSchema") {
+		return fmt.Errorf("%w: %s", ErrSchema, message)
 	}
-	for _, final := range []struct{ mark, next string }{
+	for _, permanent := range []struct{ mark, next string }{
 		{"Authoriz", "grant the role the right, with pulsar-admin namespaces grant-permission"},
 		{"uthenticat", loginHint},
 		{"NotAllowed", "a policy of the namespace forbids it"},
 		{"erminated", "choose another topic"},
 		{"TopicNotFound", "check the topic's name"},
 	} {
-		if strings.Contains(said, final.mark) {
-			return fmt.Errorf("%s: %s", said, final.next)
+		if strings.Contains(message, permanent.mark) {
+			return fmt.Errorf("%s: %s", message, permanent.next)
 		}
 	}
-	if strings.Contains(said, "connection error") {
-		return Passing("%s: %s, and that the addresses which the brokers advertise can be reached from here", said, addressHint)
+	if strings.Contains(message, "connection error") {
+		return Passing("%s: %s, and that the addresses which the brokers advertise can be reached from here", message, addressHint)
 	}
-	return Passing("%s", said)
+	return Passing("%s", message)
 }

@@ -16,17 +16,17 @@ import (
 // tests on a real broker must be run for each new version of the library.
 type logger struct {
 	log.Logger
-	client *Client
-	inbox  *Inbox
+	client   *Client
+	receiver *Receiver
 }
 
 func (l logger) SubLogger(fields log.Fields) log.Logger {
 	if name, ok := fields["name"].(string); ok {
-		if inbox, ok := l.client.inboxes.Load(name); ok {
-			l.inbox = inbox.(*Inbox)
+		if receiver, ok := l.client.receivers.Load(name); ok {
+			l.receiver = receiver.(*Receiver)
 			if id, ok := fields["consumerID"].(uint64); ok {
-				l.client.consumers.Store(id, inbox)
-				context.AfterFunc(l.inbox.connected, func() { l.client.consumers.Delete(id) })
+				l.client.consumers.Store(id, receiver)
+				context.AfterFunc(l.receiver.connected, func() { l.client.consumers.Delete(id) })
 			}
 		}
 	}
@@ -34,8 +34,8 @@ func (l logger) SubLogger(fields log.Fields) log.Logger {
 }
 
 func (l logger) Debug(args ...any) {
-	if l.inbox != nil && len(args) == 1 && args[0] == "connection closed and send to connectClosedCh" {
-		l.inbox.drop()
+	if l.receiver != nil && len(args) == 1 && args[0] == "connection closed and send to connectClosedCh" {
+		l.receiver.drop()
 	}
 }
 
@@ -64,12 +64,12 @@ func (l logger) Debugf(format string, args ...any) {
 // received gives the consumer its frame, and keeps what a message without payload or properties says, such as a tombstone:
 // the library takes it for corrupt. It also notes an empty payload that was compressed, which the library hands over as it is.
 func (l logger) received(command protoreflect.Message, f frame) {
-	if inbox, ok := l.client.consumers.Load(get(command, "consumer_id").Uint()); ok {
-		inbox.(*Inbox).latest.Store(&f)
+	if receiver, ok := l.client.consumers.Load(get(command, "consumer_id").Uint()); ok {
+		receiver.(*Receiver).latest.Store(&f)
 	}
-	const compressedNothing = 32
+	const maxCompressedEmpty = 32
 	metadata, content, ok := f.split()
-	if !ok || len(content) > compressedNothing {
+	if !ok || len(content) > maxCompressedEmpty {
 		return
 	}
 	m, payload := parse("MessageMetadata", metadata), len(content)
@@ -85,7 +85,7 @@ func (l logger) received(command protoreflect.Message, f frame) {
 			schemaVersion: get(m, "schema_version").Bytes(),
 		})
 	case payload > 0 && get(m, "compression").Enum() != 0 && get(m, "uncompressed_size").Uint() == 0:
-		l.client.blanks.Store([2]int64{int64(get(id, "ledgerId").Uint()), int64(get(id, "entryId").Uint())}, nil)
+		l.client.compressedEmpties.Store([2]int64{int64(get(id, "ledgerId").Uint()), int64(get(id, "entryId").Uint())}, nil)
 	}
 }
 
@@ -102,8 +102,8 @@ func (l logger) WithFields(fields log.Fields) log.Entry {
 		for _, name := range []protoreflect.Name{"ledgerId", "entryId"} {
 			m.Set(m.Descriptor().Fields().ByName(name), protoreflect.ValueOfUint64(math.MaxUint64))
 		}
-		if l.inbox != nil {
-			l.inbox.arrived(e)
+		if l.receiver != nil {
+			l.receiver.arrived(e)
 		}
 	}
 	return l.Logger.WithFields(fields)

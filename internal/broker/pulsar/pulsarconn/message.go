@@ -46,7 +46,7 @@ func (e *Entry) Records(partition int) ([]spillway.Record, error) {
 		if r.NativeID, r.Timestamp, r.Value = id, m.PublishTime(), m.Payload(); m.ID().BatchSize() > 1 {
 			r.NativeID += ":" + strconv.Itoa(int(m.ID().BatchIdx()))
 		}
-		if e.blank {
+		if e.compressedEmpty {
 			r.Value = []byte{}
 		}
 		properties := m.Properties()

@@ -33,13 +33,13 @@ type Producer struct {
 	binaryKey bool
 }
 
-// declared is a schema that the library only announces. It is never asked to encode.
-type declared struct {
+// announcedSchema is a schema that the library only announces. It is never asked to encode.
+type announcedSchema struct {
 	pulsar.Schema
 	info *pulsar.SchemaInfo
 }
 
-func (d declared) GetSchemaInfo() *pulsar.SchemaInfo { return d.info }
+func (d announcedSchema) GetSchemaInfo() *pulsar.SchemaInfo { return d.info }
 
 // Produce creates a producer, and the topic if the broker allows that: make sure of it first. The broker
 // registers a schema that is new to the topic, if the topic's policies allow that. The schema may be nil.
@@ -52,7 +52,7 @@ func (c *Client) Produce(ctx context.Context, t Topic, schema *Schema) (*Produce
 		if kind < 0 {
 			return nil, fmt.Errorf("cannot send with a schema of type %s: choose another kind of target", text.Safe(schema.Type))
 		}
-		o.Schema = declared{info: &pulsar.SchemaInfo{Type: pulsar.SchemaType(kind), Schema: string(schema.definition()), Properties: schema.Properties}}
+		o.Schema = announcedSchema{info: &pulsar.SchemaInfo{Type: pulsar.SchemaType(kind), Schema: string(schema.definition()), Properties: schema.Properties}}
 		p.binaryKey = schema.BinaryKey()
 	}
 	var err error

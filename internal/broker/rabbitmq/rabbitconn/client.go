@@ -22,7 +22,7 @@ import (
 	"github.com/spillway/spillway/source"
 )
 
-const patience = time.Minute
+const callTimeout = time.Minute
 
 // Settings has the fields of rabbitmq.Connection.
 type Settings struct {
@@ -55,11 +55,11 @@ func (s Settings) Address() string {
 type Client struct {
 	Settings
 
-	mu     sync.Mutex
-	conn   *amqp.Connection
-	socket net.Conn
-	inbox  inbox
-	api    management
+	mu          sync.Mutex
+	conn        *amqp.Connection
+	socket      net.Conn
+	headerStore headerStore
+	api         management
 }
 
 // New does not connect yet.
@@ -75,7 +75,7 @@ func (c *Client) Do(ctx context.Context, f func(*amqp.Connection) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	limited, cancel := context.WithTimeout(ctx, patience)
+	limited, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	conn, socket, err := c.connect(limited)
 	if err == nil {
@@ -115,8 +115,8 @@ func (c *Client) connect(ctx context.Context) (*amqp.Connection, net.Conn, error
 		stream = secured
 	}
 	user, password := c.Login()
-	c.inbox.reset()
-	conn, err := amqp.Open(&frames{Conn: stream, in: bufio.NewReaderSize(stream, 64<<10), inbox: &c.inbox}, amqp.Config{
+	c.headerStore.reset()
+	conn, err := amqp.Open(&frames{Conn: stream, in: bufio.NewReaderSize(stream, 64<<10), headerStore: &c.headerStore}, amqp.Config{
 		SASL: []amqp.Authentication{&amqp.PlainAuth{Username: user, Password: password}}, Vhost: c.VirtualHost,
 		Heartbeat: 20 * time.Second, Locale: "en_US", Properties: amqp.Table{"connection_name": "spillway"},
 	})

@@ -88,19 +88,19 @@ func restore(kind, value string) (any, error) {
 }
 
 func unnest(s *string) (any, error) {
-	eat := func(prefix string) (found bool) {
+	consume := func(prefix string) (found bool) {
 		*s, found = strings.CutPrefix(*s, prefix)
 		return found
 	}
 	quoted := func() (string, error) {
 		q, _ := strconv.QuotedPrefix(*s) // Unquote fails then too.
-		eat(q)
+		consume(q)
 		return strconv.Unquote(q)
 	}
 	switch {
-	case eat("["):
+	case consume("["):
 		items := []any{}
-		for !eat("]") {
+		for !consume("]") {
 			item, err := unnest(s)
 			if err != nil {
 				return nil, err
@@ -108,9 +108,9 @@ func unnest(s *string) (any, error) {
 			items = append(items, item)
 		}
 		return items, nil
-	case eat("{"):
+	case consume("{"):
 		table := amqp.Table{}
-		for !eat("}") {
+		for !consume("}") {
 			name, err := quoted()
 			if err != nil {
 				return nil, err
@@ -122,7 +122,7 @@ func unnest(s *string) (any, error) {
 		return table, nil
 	}
 	kind, _, _ := strings.Cut(*s, `"`)
-	eat(kind)
+	consume(kind)
 	value, err := quoted()
 	if err != nil {
 		return nil, err

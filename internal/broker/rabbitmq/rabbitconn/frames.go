@@ -28,8 +28,8 @@ const (
 	hasMessageID                                   = 1 << 7
 )
 
-// largestHeaders is more than any broker takes in a message, so only a peer that is no broker exceeds it.
-const largestHeaders = 512 << 20
+// maxHeaderFrame is more than any broker takes in a message, so only a peer that is no broker exceeds it.
+const maxHeaderFrame = 512 << 20
 
 // Undecoded is the header that holds a message's whole table of headers, as it came, where that has a type unknown to RabbitMQ.
 const Undecoded = "spillway.undecoded-headers"
@@ -41,13 +41,13 @@ type frames struct {
 	net.Conn
 	in *bufio.Reader
 	// changed is the unread part of a rewritten frame, and unchanged counts the unread bytes of any other.
-	changed   []byte
-	unchanged int64
-	inbox     *inbox
+	changed     []byte
+	unchanged   int64
+	headerStore *headerStore
 }
 
-// inbox holds what frames has learned of the messages that the library has not yet handed over.
-type inbox struct {
+// headerStore holds what frames has learned of the messages that the library has not yet handed over.
+type headerStore struct {
 	mu      sync.Mutex
 	headers map[int64]amqp.Table
 	last    int64
@@ -88,12 +88,12 @@ func (f *frames) next() error {
 		return err
 	}
 	kind, size := start[0], frameStart+int64(binary.BigEndian.Uint32(start[3:]))+1
-	if kind == headerFrame && size <= largestHeaders {
+	if kind == headerFrame && size <= maxHeaderFrame {
 		frame := make([]byte, size)
 		if _, err := io.ReadFull(f.in, frame); err != nil {
 			return err
 		}
-		f.changed = f.inbox.takeHeaders(frame)
+		f.changed = f.headerStore.takeHeaders(frame)
 		return nil
 	}
 	if kind == methodFrame && size <= int64(f.in.Size()) {
@@ -101,13 +101,13 @@ func (f *frames) next() error {
 		if err != nil {
 			return err
 		}
-		f.inbox.noteMethod(frame)
+		f.headerStore.noteMethod(frame)
 	}
 	f.unchanged = size
 	return nil
 }
 
-func (b *inbox) noteMethod(frame []byte) {
+func (b *headerStore) noteMethod(frame []byte) {
 	w := wire{rest: frame[frameStart:]}
 	if w.number(4) != basicGetOK {
 		return
@@ -120,7 +120,7 @@ func (b *inbox) noteMethod(frame []byte) {
 }
 
 // takeHeaders returns a content header frame with a number in the place of its table of headers.
-func (b *inbox) takeHeaders(frame []byte) []byte {
+func (b *headerStore) takeHeaders(frame []byte) []byte {
 	w := wire{rest: frame[frameStart:]}
 	w.take(2 + 2 + 8) // These are the class, the weight and the body's size.
 	flags := w.number(2)
@@ -161,7 +161,7 @@ func (b *inbox) takeHeaders(frame []byte) []byte {
 }
 
 // reset forgets the messages of a lost connection.
-func (b *inbox) reset() {
+func (b *headerStore) reset() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.headers, b.arriving = map[int64]amqp.Table{}, nil
@@ -169,27 +169,27 @@ func (b *inbox) reset() {
 
 // Headers returns a message's headers for what the library gives in their place. Call it once for each message.
 func (c *Client) Headers(given amqp.Table) (amqp.Table, error) {
-	c.inbox.mu.Lock()
-	defer c.inbox.mu.Unlock()
-	c.inbox.arriving = nil
+	c.headerStore.mu.Lock()
+	defer c.headerStore.mu.Unlock()
+	c.headerStore.arriving = nil
 	if len(given) == 0 {
 		return nil, nil
 	}
 	number, _ := given[""].(int64)
-	headers, found := c.inbox.headers[number]
+	headers, found := c.headerStore.headers[number]
 	if !found { // Its connection has been replaced.
 		return nil, amqp.ErrClosed
 	}
-	delete(c.inbox.headers, number)
+	delete(c.headerStore.headers, number)
 	return headers, nil
 }
 
 // Arriving names the message that a basic.get had begun to bring when it failed.
 func (c *Client) Arriving() (name Name, known bool) {
-	c.inbox.mu.Lock()
-	defer c.inbox.mu.Unlock()
-	if c.inbox.arriving == nil {
+	c.headerStore.mu.Lock()
+	defer c.headerStore.mu.Unlock()
+	if c.headerStore.arriving == nil {
 		return Name{}, false
 	}
-	return *c.inbox.arriving, true
+	return *c.headerStore.arriving, true
 }

@@ -18,9 +18,9 @@ func TestHeadersOfAnUnknownTypeAreKeptAsTheyCame(t *testing.T) {
 	}
 	const heartbeat, unknown = "\x08\x00\x00\x00\x00\x00\x00\xce", "\x00\x00\x00\x04\x01h?!"
 	c := New(Settings{})
-	c.inbox.reset()
+	c.headerStore.reset()
 	in := iotest.OneByteReader(bytes.NewBufferString(heartbeat + frame(unknown) + heartbeat))
-	out, err := io.ReadAll(&frames{in: bufio.NewReader(in), inbox: &c.inbox})
+	out, err := io.ReadAll(&frames{in: bufio.NewReader(in), headerStore: &c.headerStore})
 	require.NoError(t, err)
 	require.Equal(t, heartbeat+frame("\x00\x00\x00\x0a\x00l\x00\x00\x00\x00\x00\x00\x00\x01")+heartbeat, string(out))
 	headers, err := c.Headers(amqp.Table{"": int64(1)})

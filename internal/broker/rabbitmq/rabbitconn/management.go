@@ -19,9 +19,9 @@ type management struct {
 	web *http.Client
 
 	mu sync.Mutex
-	// silence is why the API gave no answer. It is not asked again until retry.
-	silence error
-	retry   time.Time
+	// lastErr is why the API gave no answer. It is not asked again until retryAt.
+	lastErr error
+	retryAt time.Time
 }
 
 // Ask reads the management API's answer at /api/KIND/VHOST, followed by path. An error says what to check.
@@ -31,10 +31,10 @@ func (c *Client) Ask(ctx context.Context, kind, path string, into any) error {
 	}
 	api := &c.api
 	api.mu.Lock()
-	silence, retry := api.silence, api.retry
+	lastErr, retryAt := api.lastErr, api.retryAt
 	api.mu.Unlock()
-	if time.Now().Before(retry) {
-		return silence
+	if time.Now().Before(retryAt) {
+		return lastErr
 	}
 	base := strings.TrimSuffix(strings.TrimRight(c.Management, "/#"), "/api")
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, base+"/api/"+kind+"/"+url.PathEscape(c.VirtualHost)+path, http.NoBody)
@@ -49,7 +49,7 @@ func (c *Client) Ask(ctx context.Context, kind, path string, into any) error {
 		err = fmt.Errorf("the management API did not answer (%w): check its URL", errors.Unwrap(err))
 		if ctx.Err() == nil {
 			api.mu.Lock()
-			api.silence, api.retry = err, time.Now().Add(time.Minute)
+			api.lastErr, api.retryAt = err, time.Now().Add(time.Minute)
 			api.mu.Unlock()
 		}
 		return err

@@ -16,10 +16,10 @@ import (
 
 // Properties are headers that begin with own. An application's header that begins so is escaped.
 const (
-	own     = "amqp."
-	escaped = own + "header."
-	typeOf  = own + "type-of."
-	longest = 255
+	own            = "amqp."
+	escaped        = own + "header."
+	typeOf         = own + "type-of."
+	maxShortString = 255
 )
 
 func texts(p *amqp.Publishing) map[string]*string {
@@ -101,8 +101,8 @@ func Publishing(r *spillway.Record, user string) (amqp.Publishing, error) {
 		case h.Key == own+"redelivered", strings.HasPrefix(h.Key, typeOf):
 		default:
 			name := strings.TrimPrefix(h.Key, escaped)
-			if p.Headers[name], err = restore(kinds[name], value); len(name) > longest {
-				err = fmt.Errorf("its name is over %d bytes", longest)
+			if p.Headers[name], err = restore(kinds[name], value); len(name) > maxShortString {
+				err = fmt.Errorf("its name is over %d bytes", maxShortString)
 			}
 			if values[name] = append(values[name], p.Headers[name]); len(values[name]) > 1 { // Other brokers let a name repeat.
 				p.Headers[name] = values[name]
@@ -113,8 +113,8 @@ func Publishing(r *spillway.Record, user string) (amqp.Publishing, error) {
 		}
 	}
 	for name, value := range properties {
-		if len(*value) > longest {
-			return p, fmt.Errorf("its %s is over %d bytes", name, longest)
+		if len(*value) > maxShortString {
+			return p, fmt.Errorf("its %s is over %d bytes", name, maxShortString)
 		}
 	}
 	if _, moved := p.Headers["spillway.key"]; r.Key != nil && !moved { // After a first move, the key is only a side queue's name.

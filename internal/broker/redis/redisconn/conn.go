@@ -54,33 +54,33 @@ func (s Settings) Explain(err error) error {
 	if err == nil || errors.Is(err, context.Canceled) {
 		return err
 	}
-	said := text.Safe(err.Error())
+	message := text.Safe(err.Error())
 	if s.Password != "" { // A server that does not know a command quotes its arguments.
-		said = strings.ReplaceAll(said, "'"+s.Password+"'", "'xxxxx'")
+		message = strings.ReplaceAll(message, "'"+s.Password+"'", "'xxxxx'")
 	}
-	switch code, _, _ := strings.Cut(said, " "); code {
+	switch code, _, _ := strings.Cut(message, " "); code {
 	case "NOAUTH", "WRONGPASS":
 		return fmt.Errorf("the login was refused (%s): check the user in the address, and the password there or in SPILLWAY_REDIS_PASSWORD", code)
 	case "NOPERM":
-		return fmt.Errorf("%s: grant it with ACL SETUSER", said)
+		return fmt.Errorf("%s: grant it with ACL SETUSER", message)
 	case "MOVED", "ASK":
-		return fmt.Errorf("another node of the cluster has the stream (%s): give that node's address", said)
+		return fmt.Errorf("another node of the cluster has the stream (%s): give that node's address", message)
 	case "READONLY":
 		return errors.New("the server is a replica: give the primary's address")
 	case "OOM":
 		return fmt.Errorf("%w: it is at its maxmemory, and takes no new entry. Raise that, or remove entries with XTRIM: to read or acknowledge them frees nothing", source.ErrUnavailable)
 	case "LOADING", "BUSY", "TRYAGAIN", "CLUSTERDOWN", "MASTERDOWN", "NOREPLICAS", "MISCONF":
-		return fmt.Errorf("%w (%s)", source.ErrUnavailable, said)
+		return fmt.Errorf("%w (%s)", source.ErrUnavailable, message)
 	}
-	if strings.Contains(said, "SELECT is not allowed in cluster mode") {
+	if strings.Contains(message, "SELECT is not allowed in cluster mode") {
 		return errors.New("the server is in a cluster, which has only database 0: leave the number out of the address")
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return fmt.Errorf("%s: check the host's name, or give the certificate of its authority", said)
+		return fmt.Errorf("%s: check the host's name, or give the certificate of its authority", message)
 	}
 	if _, ok := errors.AsType[net.Error](err); ok || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
-		errors.Is(err, redis.ErrPoolTimeout) || strings.Contains(said, "max number of clients") {
-		return fmt.Errorf("%w (%s): check the address, and whether it needs redis:// or rediss://", source.ErrUnavailable, said)
+		errors.Is(err, redis.ErrPoolTimeout) || strings.Contains(message, "max number of clients") {
+		return fmt.Errorf("%w (%s): check the address, and whether it needs redis:// or rediss://", source.ErrUnavailable, message)
 	}
-	return errors.New(said)
+	return errors.New(message)
 }

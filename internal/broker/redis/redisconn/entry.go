@@ -34,15 +34,15 @@ func Record(entry any) spillway.Record {
 		value, _ := fields[i+1].(string)
 		r.Headers = append(r.Headers, spillway.Header{Key: name, Value: append([]byte{}, value...)})
 	}
-	lift := func(match func(spillway.Header) bool) (value []byte) {
+	extract := func(match func(spillway.Header) bool) (value []byte) {
 		if i := slices.IndexFunc(r.Headers, match); i >= 0 {
 			value, r.Headers[i].Value = r.Headers[i].Value, nil
 		}
 		return value
 	}
-	r.Key = lift(func(h spillway.Header) bool { return h.Key == keyField })
-	if r.Value = lift(func(h spillway.Header) bool { return slices.Contains(valueFields, h.Key) }); r.Value == nil {
-		r.Value = lift(func(h spillway.Header) bool { return h.Key != keyField })
+	r.Key = extract(func(h spillway.Header) bool { return h.Key == keyField })
+	if r.Value = extract(func(h spillway.Header) bool { return slices.Contains(valueFields, h.Key) }); r.Value == nil {
+		r.Value = extract(func(h spillway.Header) bool { return h.Key != keyField })
 	}
 	return r
 }

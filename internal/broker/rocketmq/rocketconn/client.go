@@ -64,7 +64,7 @@ type Client struct {
 
 type server struct {
 	sync.Mutex
-	wire *wire
+	connection *connection
 }
 
 // New returns a client, which connects when it is first used.
@@ -81,15 +81,15 @@ func (c *Client) Close() error {
 	c.mu.Unlock()
 	for _, s := range servers {
 		s.Lock()
-		if s.wire != nil {
-			s.wire.fail(net.ErrClosed)
+		if s.connection != nil {
+			s.connection.fail(net.ErrClosed)
 		}
 		s.Unlock()
 	}
 	return nil
 }
 
-func (c *Client) connect(ctx context.Context, addr string) (*wire, error) {
+func (c *Client) connect(ctx context.Context, addr string) (*connection, error) {
 	c.mu.Lock()
 	s := c.servers[addr]
 	if s == nil && c.servers != nil {
@@ -105,7 +105,7 @@ func (c *Client) connect(ctx context.Context, addr string) (*wire, error) {
 	defer cancel()
 	s.Lock()
 	defer s.Unlock()
-	if s.wire == nil || s.wire.failed() {
+	if s.connection == nil || s.connection.failed() {
 		dial := (&net.Dialer{}).DialContext
 		if c.settings.TLS != nil {
 			dial = (&tls.Dialer{Config: c.settings.TLS}).DialContext
@@ -114,9 +114,9 @@ func (c *Client) connect(ctx context.Context, addr string) (*wire, error) {
 		if err != nil {
 			return nil, err
 		}
-		s.wire = newWire(conn)
+		s.connection = newConnection(conn)
 	}
-	return s.wire, nil
+	return s.connection, nil
 }
 
 // Call makes one request. An answer is an error unless its code is 0 or among

@@ -46,7 +46,7 @@ const (
 const (
 	shortTopicMagic = 0xdaa320a7
 	longTopicMagic  = 0xdaa320ab
-	largestBody     = 64 << 20
+	maxBody         = 64 << 20
 )
 
 // routing are properties that say how one broker handled a message, and nothing of the message.
@@ -170,7 +170,7 @@ func unpack(packed []byte, kind uint64) (body []byte, err error) {
 	case 1:
 		in = lz4.NewReader(in)
 	case 2:
-		z, err := zstd.NewReader(in, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(largestBody))
+		z, err := zstd.NewReader(in, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxBody))
 		if err != nil {
 			return nil, err
 		}
@@ -181,7 +181,7 @@ func unpack(packed []byte, kind uint64) (body []byte, err error) {
 			return nil, err
 		}
 	}
-	if body, err = io.ReadAll(io.LimitReader(in, largestBody+1)); len(body) > largestBody {
+	if body, err = io.ReadAll(io.LimitReader(in, maxBody+1)); len(body) > maxBody {
 		return nil, errors.New("too large")
 	}
 	return body, err

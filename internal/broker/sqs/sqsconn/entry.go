@@ -22,8 +22,8 @@ import (
 )
 
 const (
-	mostAttributes = 10
-	mostBytes      = 1 << 20
+	maxAttributes = 10
+	maxBytes      = 1 << 20
 	// overflowName is the attribute with the headers that cannot be attributes themselves.
 	overflowName = "spillway.headers"
 )
@@ -67,15 +67,15 @@ func NewEntry(r *spillway.Record, idempotencyKey string, fifo bool) (*Entry, err
 		}
 	}
 	e.addHeaders(headers, fromSQS)
-	if size := e.Size(); size > mostBytes {
-		return nil, fmt.Errorf("the message has %s, and SQS takes %s at most", text.Bytes(int64(size)), text.Bytes(mostBytes))
+	if size := e.Size(); size > maxBytes {
+		return nil, fmt.Errorf("the message has %s, and SQS takes %s at most", text.Bytes(int64(size)), text.Bytes(maxBytes))
 	}
 	e.label("spillway.idempotency-key", idempotencyKey)
 	if r.Topic != "" {
 		e.label("spillway.id", r.ID().String())
 	}
 	e.label("spillway.native-id", r.NativeID)
-	if e.Size() > mostBytes {
+	if e.Size() > maxBytes {
 		e.DropLabels()
 	}
 	return e, nil
@@ -126,7 +126,7 @@ func (e *Entry) addHeaders(headers []spillway.Header, fromSQS bool) {
 		for _, h := range own {
 			_, taken := e.MessageAttributes[h.Key]
 			if taken || len(e.MessageAttributes) == room || len(h.Value) == 0 || len(h.Key) > 256 || !attributePattern.MatchString(h.Key) ||
-				reservedPattern.MatchString(h.Key) || room < mostAttributes && h.Key == overflowName {
+				reservedPattern.MatchString(h.Key) || room < maxAttributes && h.Key == overflowName {
 				overflow = append(overflow, h)
 			} else {
 				e.MessageAttributes[h.Key] = attribute(kinds[h.Key], h.Value)
@@ -134,15 +134,15 @@ func (e *Entry) addHeaders(headers []spillway.Header, fromSQS bool) {
 		}
 		return overflow
 	}
-	if len(fit(mostAttributes)) > 0 {
-		overflow := fit(mostAttributes - 1)
+	if len(fit(maxAttributes)) > 0 {
+		overflow := fit(maxAttributes - 1)
 		e.MessageAttributes[overflowName] = attribute("", jsonl.AppendHeaders(nil, overflow))
 	}
 }
 
 // label adds an attribute if there is room. One from an earlier replay stays.
 func (e *Entry) label(name, value string) {
-	if _, taken := e.MessageAttributes[name]; !taken && value != "" && len(e.MessageAttributes) < mostAttributes {
+	if _, taken := e.MessageAttributes[name]; !taken && value != "" && len(e.MessageAttributes) < maxAttributes {
 		e.MessageAttributes[name], e.labels = attribute("", []byte(value)), append(e.labels, name)
 	}
 }

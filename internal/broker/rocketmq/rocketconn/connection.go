@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// longestFrame is four times the servers' own default limit.
-	longestFrame = 64 << 20
+	// maxFrame is four times the servers' own default limit.
+	maxFrame = 64 << 20
 	// version is 4.9.4, as an index into RocketMQ's list of its releases.
 	version      = 401
 	responseFlag = 1
@@ -39,8 +39,8 @@ type Frame struct {
 	Body     []byte `json:"-"`
 }
 
-// wire is one connection, on which many requests wait at once.
-type wire struct {
+// connection is one connection, on which many requests wait at once.
+type connection struct {
 	conn    net.Conn
 	writing sync.Mutex
 
@@ -53,58 +53,58 @@ type wire struct {
 	cause  error // set before broken is closed
 }
 
-func newWire(conn net.Conn) *wire {
-	w := &wire{conn: conn, waiting: map[int32]chan *Frame{}, broken: make(chan struct{})}
+func newConnection(conn net.Conn) *connection {
+	c := &connection{conn: conn, waiting: map[int32]chan *Frame{}, broken: make(chan struct{})}
 	go func() {
 		in := bufio.NewReaderSize(conn, 64<<10)
 		for {
 			f, err := readFrame(in)
 			if err != nil {
-				w.fail(err)
+				c.fail(err)
 				return
 			}
 			if f.Flag&responseFlag == 0 {
 				continue
 			}
-			w.mu.Lock()
-			if answer := w.waiting[f.Opaque]; answer != nil {
+			c.mu.Lock()
+			if answer := c.waiting[f.Opaque]; answer != nil {
 				answer <- f
-				delete(w.waiting, f.Opaque)
+				delete(c.waiting, f.Opaque)
 			}
-			w.mu.Unlock()
+			c.mu.Unlock()
 		}
 	}()
-	return w
+	return c
 }
 
-func (w *wire) fail(cause error) {
-	w.once.Do(func() {
-		w.cause = cause
-		close(w.broken)
-		_ = w.conn.Close() // The cause is what counts.
+func (c *connection) fail(cause error) {
+	c.once.Do(func() {
+		c.cause = cause
+		close(c.broken)
+		_ = c.conn.Close() // The cause is what counts.
 	})
 }
 
-func (w *wire) failed() bool {
+func (c *connection) failed() bool {
 	select {
-	case <-w.broken:
+	case <-c.broken:
 		return true
 	default:
 		return false
 	}
 }
 
-func (w *wire) exchange(ctx context.Context, request Frame) (*Frame, error) {
+func (c *connection) exchange(ctx context.Context, request Frame) (*Frame, error) {
 	answer := make(chan *Frame, 1)
-	w.mu.Lock()
-	w.last++
-	request.Opaque, request.Language, request.Version = w.last, "GO", version
-	w.waiting[request.Opaque] = answer
-	w.mu.Unlock()
+	c.mu.Lock()
+	c.last++
+	request.Opaque, request.Language, request.Version = c.last, "GO", version
+	c.waiting[request.Opaque] = answer
+	c.mu.Unlock()
 	defer func() {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		delete(w.waiting, request.Opaque)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.waiting, request.Opaque)
 	}()
 
 	header, err := json.Marshal(request)
@@ -115,26 +115,26 @@ func (w *wire) exchange(ctx context.Context, request Frame) (*Frame, error) {
 	out = binary.BigEndian.AppendUint32(out, uint32(4+len(header)+len(request.Body)))
 	out = binary.BigEndian.AppendUint32(out, uint32(len(header)))
 	out = append(append(out, header...), request.Body...)
-	w.writing.Lock()
-	if err = w.conn.SetWriteDeadline(time.Now().Add(answerTimeout)); err == nil {
-		_, err = w.conn.Write(out)
+	c.writing.Lock()
+	if err = c.conn.SetWriteDeadline(time.Now().Add(answerTimeout)); err == nil {
+		_, err = c.conn.Write(out)
 	}
-	w.writing.Unlock()
+	c.writing.Unlock()
 	if err != nil {
-		w.fail(err)
+		c.fail(err)
 	}
-	silence := time.NewTimer(answerTimeout)
-	defer silence.Stop()
+	timeout := time.NewTimer(answerTimeout)
+	defer timeout.Stop()
 	select {
 	case f := <-answer:
 		return f, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
-	case <-silence.C:
-		w.fail(fmt.Errorf("no answer in %s", answerTimeout))
-	case <-w.broken:
+	case <-timeout.C:
+		c.fail(fmt.Errorf("no answer in %s", answerTimeout))
+	case <-c.broken:
 	}
-	return nil, w.cause
+	return nil, c.cause
 }
 
 func readFrame(in io.Reader) (*Frame, error) {
@@ -143,7 +143,7 @@ func readFrame(in io.Reader) (*Frame, error) {
 		return nil, err
 	}
 	whole, header := binary.BigEndian.Uint32(sizes[:]), binary.BigEndian.Uint32(sizes[4:])
-	if whole < 4 || whole > longestFrame || header > whole-4 {
+	if whole < 4 || whole > maxFrame || header > whole-4 {
 		return nil, errProtocol
 	}
 	rest := make([]byte, whole-4)

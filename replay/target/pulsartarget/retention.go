@@ -13,23 +13,23 @@ import (
 	"github.com/spillway/spillway/source"
 )
 
-// keeps asks the admin API, since a producer would create the topic, and a broker confirms a message that it keeps for nobody.
-func (t *Target) keeps(ctx context.Context) error {
+// checkRetention asks the admin API, since a producer would create the topic, and a broker confirms a message that it keeps for nobody.
+func (t *Target) checkRetention(ctx context.Context) error {
 	partitions, err := t.admin.Holdings(ctx, t.topic)
 	if errors.Is(err, pulsarconn.ErrNotFound) {
 		return errors.New("there is no such topic: check the name, or create it and a subscription with pulsar-admin topics")
 	} else if err != nil {
 		return err
 	}
-	bare := slices.IndexFunc(partitions, func(p pulsarconn.Holding) bool { return len(p.Subscriptions) == 0 })
-	if bare < 0 {
+	unsubscribed := slices.IndexFunc(partitions, func(p pulsarconn.Holding) bool { return len(p.Subscriptions) == 0 })
+	if unsubscribed < 0 {
 		return t.warnOfLimits(ctx)
 	}
 	var retention struct{ RetentionTimeInMinutes, RetentionSizeInMB int64 }
-	if err := t.admin.Get(ctx, t.topic.Whole().Path("retention")+"?applied=true", &retention); passes(ctx, err) {
+	if err := t.admin.Get(ctx, t.topic.Whole().Path("retention")+"?applied=true", &retention); retriable(ctx, err) {
 		return err
 	}
-	name := text.Safe(string(partitions[bare].Topic))
+	name := text.Safe(string(partitions[unsubscribed].Topic))
 	subscribe := "pulsar-admin topics create-subscription --messageId earliest --subscription NAME " + text.Safe(text.ShellQuote(t.topic.URL()))
 	if retention.RetentionTimeInMinutes == 0 || retention.RetentionSizeInMB == 0 {
 		return fmt.Errorf("%s has no durable subscription (a reader's is none), and no retention that this login can see, so the broker may discard what it is sent. First run: %s", name, subscribe)
@@ -55,7 +55,7 @@ func (t *Target) warnOfLimits(ctx context.Context) error {
 	if err == nil {
 		err = t.admin.Get(ctx, t.topic.NamespacePath("subscriptionExpirationTime"), &idleMinutes)
 	}
-	if passes(ctx, err) {
+	if retriable(ctx, err) {
 		return err
 	} else if err != nil {
 		t.warn("Cannot tell whether topic %s drops messages that wait too long: %s. Have a tenant's administrator check its message TTL and backlog quota before you purge the spill.", name, err)
@@ -73,7 +73,7 @@ func (t *Target) warnOfLimits(ctx context.Context) error {
 	return nil
 }
 
-// passes reports whether the question is worth asking again.
-func passes(ctx context.Context, err error) bool {
+// retriable reports whether the question is worth asking again.
+func retriable(ctx context.Context, err error) bool {
 	return errors.Is(err, source.ErrUnavailable) || err != nil && ctx.Err() != nil
 }

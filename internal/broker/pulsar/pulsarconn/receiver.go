@@ -24,8 +24,8 @@ type Entry struct {
 	// unread is why the library could not read the entry, and empty what it says if it is an empty message.
 	unread string
 	empty  *Summary
-	// blank means that the payload is empty, whatever the library gives.
-	blank bool
+	// compressedEmpty means that the payload is empty, whatever the library gives.
+	compressedEmpty bool
 }
 
 // ID acknowledges the whole entry, whether or not the broker keeps track of the parts of batches.
@@ -36,10 +36,10 @@ func (e *Entry) ID() pulsar.MessageID {
 	return pulsar.NewMessageID(e.Ledger, e.Number, -1, 0)
 }
 
-// Inbox is a consumer of one partition that receives whole entries, and acknowledges nothing by itself.
+// Receiver is a consumer of one partition that receives whole entries, and acknowledges nothing by itself.
 // It does not reconnect: that could create a subscription, or join consumers that have come back.
 // It gives messages back only by leaving, since a request to redeliver would count toward the application's dead-letter limit.
-type Inbox struct {
+type Receiver struct {
 	pulsar.Consumer
 	client *Client
 	name   string
@@ -57,18 +57,18 @@ type Inbox struct {
 }
 
 // Subscribe joins the subscription, and creates it and the topic if the broker allows that: make sure of them first.
-func (c *Client) Subscribe(ctx context.Context, o pulsar.ConsumerOptions) (*Inbox, error) {
-	in := &Inbox{client: c, name: "spillway-" + rand.Text()[:8], wake: make(chan struct{}, 1)}
+func (c *Client) Subscribe(ctx context.Context, o pulsar.ConsumerOptions) (*Receiver, error) {
+	in := &Receiver{client: c, name: "spillway-" + rand.Text()[:8], wake: make(chan struct{}, 1)}
 	in.connected, in.drop = context.WithCancel(context.Background())
-	o.Name, o.Interceptors, o.AckWithResponse, o.MaxReconnectToBroker = in.name, pulsar.ConsumerInterceptors{watcher{in}}, true, new(uint(0))
+	o.Name, o.Interceptors, o.AckWithResponse, o.MaxReconnectToBroker = in.name, pulsar.ConsumerInterceptors{interceptor{in}}, true, new(uint(0))
 	o.MessageChannel = make(chan pulsar.ConsumerMessage, min(o.ReceiverQueueSize, 100))
 	// The library acknowledges the chunks that expire, even where the rest only wait for room in a consumer that is not being read.
 	o.ExpireTimeOfIncompleteChunk = math.MaxInt64
 	o.Decryption = &pulsar.MessageDecryptionInfo{ConsumerCryptoFailureAction: crypto.ConsumerCryptoFailureActionConsume}
-	c.inboxes.Store(in.name, in)
+	c.receivers.Store(in.name, in)
 	var err error
 	in.Consumer, err = Call(ctx, c, func() (pulsar.Consumer, error) {
-		defer c.inboxes.Delete(in.name)
+		defer c.receivers.Delete(in.name)
 		return c.Client.Subscribe(o)
 	}, pulsar.Consumer.Close)
 	if err != nil {
@@ -78,7 +78,7 @@ func (c *Client) Subscribe(ctx context.Context, o pulsar.ConsumerOptions) (*Inbo
 }
 
 // Close leaves the subscription. Once dropped it does not wait, since the library may still await an answer that never comes.
-func (in *Inbox) Close() {
+func (in *Receiver) Close() {
 	defer in.drop()
 	if in.connected.Err() != nil {
 		go in.Consumer.Close()
@@ -87,25 +87,25 @@ func (in *Inbox) Close() {
 	in.Consumer.Close()
 }
 
-// watcher sees all the messages of an entry before the first can be received, which is how the entry's end is known.
-type watcher struct{ *Inbox }
+// interceptor sees all the messages of an entry before the first can be received, which is how the entry's end is known.
+type interceptor struct{ *Receiver }
 
-func (watcher) OnAcknowledge(pulsar.Consumer, pulsar.MessageID)        {}
-func (watcher) OnNegativeAcksSend(pulsar.Consumer, []pulsar.MessageID) {}
-func (w watcher) BeforeConsume(m pulsar.ConsumerMessage) {
+func (interceptor) OnAcknowledge(pulsar.Consumer, pulsar.MessageID)        {}
+func (interceptor) OnNegativeAcksSend(pulsar.Consumer, []pulsar.MessageID) {}
+func (w interceptor) BeforeConsume(m pulsar.ConsumerMessage) {
 	e := Entry{Ledger: m.ID().LedgerID(), Number: m.ID().EntryID()}
-	_, e.blank = w.client.blanks.LoadAndDelete([2]int64{e.Ledger, e.Number})
+	_, e.compressedEmpty = w.client.compressedEmpties.LoadAndDelete([2]int64{e.Ledger, e.Number})
 	w.arrived(e)
 }
 
-func (in *Inbox) arrived(e Entry) {
+func (in *Receiver) arrived(e Entry) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if n := len(in.entries); n == 0 || in.entries[n-1].Ledger != e.Ledger || in.entries[n-1].Number != e.Number {
 		in.entries = append(in.entries, &Entry{Ledger: e.Ledger, Number: e.Number})
 	}
 	last := in.entries[len(in.entries)-1]
-	last.size, last.unread, last.empty, last.blank = last.size+1, e.unread, e.empty, e.blank
+	last.size, last.unread, last.empty, last.compressedEmpty = last.size+1, e.unread, e.empty, e.compressedEmpty
 	if f := in.latest.Load(); f != nil {
 		last.frame = *f
 	}
@@ -116,7 +116,7 @@ func (in *Inbox) arrived(e Entry) {
 }
 
 // pop returns the oldest entry if the test passes.
-func (in *Inbox) pop(test func(*Entry) bool) (e *Entry) {
+func (in *Receiver) pop(test func(*Entry) bool) (e *Entry) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if len(in.entries) > 0 && test(in.entries[0]) {
@@ -125,8 +125,8 @@ func (in *Inbox) pop(test func(*Entry) bool) (e *Entry) {
 	return e
 }
 
-// Next returns the next entry, or nil if none comes within wait. After an error the inbox is of no more use.
-func (in *Inbox) Next(ctx context.Context, wait time.Duration) (*Entry, error) {
+// Next returns the next entry, or nil if none comes within wait. After an error the receiver is of no more use.
+func (in *Receiver) Next(ctx context.Context, wait time.Duration) (*Entry, error) {
 	timeout := time.NewTimer(wait)
 	defer timeout.Stop()
 	for {
@@ -150,8 +150,8 @@ func (in *Inbox) Next(ctx context.Context, wait time.Duration) (*Entry, error) {
 }
 
 // complete receives the rest of the entry that begins with a message.
-func (in *Inbox) complete(ctx context.Context, first pulsar.Message) (*Entry, error) {
-	if first.GetEncryptionContext() != nil { // The watcher is not shown these.
+func (in *Receiver) complete(ctx context.Context, first pulsar.Message) (*Entry, error) {
+	if first.GetEncryptionContext() != nil { // The interceptor is not shown these.
 		return &Entry{Ledger: first.ID().LedgerID(), Number: first.ID().EntryID(), unread: "end-to-end encryption"}, nil
 	}
 	e := in.pop(func(e *Entry) bool { return e.Ledger == first.ID().LedgerID() && e.Number == first.ID().EntryID() })
@@ -172,7 +172,7 @@ func (in *Inbox) complete(ctx context.Context, first pulsar.Message) (*Entry, er
 }
 
 // Acknowledge returns once the broker has confirmed. A broker gives a consumer that it has dropped no answer.
-func (in *Inbox) Acknowledge(ctx context.Context, ids []pulsar.MessageID) error {
+func (in *Receiver) Acknowledge(ctx context.Context, ids []pulsar.MessageID) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(in.connected, cancel)()
@@ -187,7 +187,7 @@ func (in *Inbox) Acknowledge(ctx context.Context, ids []pulsar.MessageID) error 
 }
 
 // Return puts back an unread entry that Next has just returned.
-func (in *Inbox) Return(e *Entry) {
+func (in *Receiver) Return(e *Entry) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.entries = slices.Insert(in.entries, 0, e)

@@ -28,16 +28,16 @@ func (t *Target) Warnings() []string {
 	return nil
 }
 
-// keeping is how a topic's brokers keep its messages.
-type keeping struct {
+// topicPolicy is how a topic's brokers keep its messages.
+type topicPolicy struct {
 	// retention counts from when a copy is stored, so a record's age does not count against it.
 	retention           time.Duration
 	consumed, compacted bool
 }
 
-func (t *Target) risks(ctx context.Context, r routes) (warnings []string) {
+func (t *Target) findWarnings(ctx context.Context, r routes) (warnings []string) {
 	topic := text.Safe(t.topic)
-	k, err := t.keeping(ctx, r)
+	k, err := t.topicPolicy(ctx, r)
 	if err != nil {
 		return []string{fmt.Sprintf("Cannot tell how long topic %s keeps messages, or whether a group consumes it: %s. Check that before you purge the spill.", topic, err)}
 	}
@@ -54,7 +54,7 @@ func (t *Target) risks(ctx context.Context, r routes) (warnings []string) {
 	return warnings
 }
 
-func (t *Target) keeping(ctx context.Context, r routes) (k keeping, _ error) {
+func (t *Target) topicPolicy(ctx context.Context, r routes) (k topicPolicy, _ error) {
 	k.retention = -1
 	for _, name := range slices.Sorted(maps.Keys(r.masters)) {
 		addr := r.masters[name]
