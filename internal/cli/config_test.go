@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/broker"
 )
 
 // configured reads a command line and a --config file, and runs nothing.
@@ -100,18 +100,12 @@ func TestConfigIsRefusedWithItsCause(t *testing.T) {
 	}
 }
 
-func TestOnlyTheSourceGetsItsCredentials(t *testing.T) {
-	t.Setenv(passwordVariable, "secret")
+func TestSecuritySettingsReachTheBrokers(t *testing.T) {
 	a, err := configured(t, "tls: true\nsasl-mechanism: plain\nsasl-user: me", "replay")
 	if err != nil {
 		t.Fatal(err)
 	}
-	a.settings.security.spill = &store.Spill{Address: "a:9092,b:9092"}
-	for address, want := range map[string]bool{"a": true, "B:9092,a:9092": true, "a:9093": false, "c:9092": false, "a:9092,c:9092": false} {
-		for _, flag := range []string{"--to", "--fallback", "--dlq-topic"} {
-			if conn, err := a.open.kafkaConnection(flag, address); err != nil || (conn.SASL != nil) != want || (conn.TLS != nil) != want {
-				t.Errorf("%s %s: got %+v, %v; want credentials %v", flag, address, conn, err, want)
-			}
-		}
+	if got, want := a.open.brokers().Security, (broker.Security{TLS: true, Mechanism: "plain", User: "me"}); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
 	}
 }

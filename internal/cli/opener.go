@@ -18,6 +18,8 @@ type opener struct {
 	settings *settings
 	out      *printer
 	closers  []io.Closer
+	// found is the spill that was found last, or nil.
+	found *store.Spill
 	// alone means that the store holds one spill, which a suggested command need not name.
 	alone bool
 }
@@ -87,7 +89,7 @@ func (op *opener) findSpill(ctx context.Context, st *staging.Store, name string)
 	op.alone = len(names) == 1
 	sp, err := store.Of(st).Spill(ctx, name)
 	if err == nil {
-		op.settings.security.spill = sp
+		op.found = sp
 	}
 	return sp, err
 }

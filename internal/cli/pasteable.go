@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"os"
 	"strings"
 
 	"github.com/spillway/spillway/internal/text"
@@ -14,11 +13,4 @@ func pasteable(flag, value string) string {
 		return text.ShellQuote(value)
 	}
 	return `"${` + strings.ToUpper(strings.ReplaceAll(flag, "-", "_")) + `_URL:?}"`
-}
-
-// remindOfLogin says what later commands need, where the secret is only in the broker's address.
-func (op *opener) remindOfLogin(secret string, variables ...string) {
-	if secret != "" && op.settings.typed["broker"] && os.Getenv(variables[len(variables)-1]) != secret {
-		op.out.notifyOnce("The secret in -b is neither stored nor shown. For the commands that follow, set " + strings.Join(variables, " and ") + ".")
-	}
 }

@@ -81,17 +81,11 @@ func prepareReplay(op *opener, out *printer, sp *store.Spill, flags *replayFlags
 	if to, err = op.openDestination(sp, flags); err != nil {
 		return nil, err
 	}
-	if err := op.checkTarget(op.settings.cmd.Context(), sp, to, flags.Force); err != nil {
-		return nil, err
-	}
 	if flags.Decoder, err = op.decoder(); err != nil {
 		return nil, err
 	}
 	if flags.fallback != "" {
-		if flags.Fallback, err = op.openTarget("--fallback", flags.fallback); err != nil {
-			return nil, err
-		}
-		if err := op.checkTarget(op.settings.cmd.Context(), sp, flags.Fallback, flags.Force); err != nil {
+		if flags.Fallback, err = op.openTarget(sp, "--fallback", flags.fallback); err != nil {
 			return nil, err
 		}
 	}
@@ -103,7 +97,7 @@ func prepareReplay(op *opener, out *printer, sp *store.Spill, flags *replayFlags
 			return nil, err
 		}
 	}
-	if err := op.setTimestamps(to, flags); err != nil {
+	if err := op.brokers().SetTimestamps(flags.timestamp, op.settings.given("timestamp"), to, flags.Fallback, flags.DeadLetters); err != nil {
 		return nil, err
 	}
 	for _, limit := range []*int64{&flags.MaxDead, &flags.MaxDeadStreak, (*int64)(&flags.MaxOutage)} {

@@ -7,12 +7,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spillway/spillway/internal/broker"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/test/storetest"
 )
 
 func TestSecuritySettingsAreRefusedRatherThanIgnored(t *testing.T) {
-	t.Setenv(passwordVariable, "secret")
+	t.Setenv(broker.PasswordVariable, "secret")
 	st := storetest.SQLite(t).Open(t)
 	storetest.Pending(t, st, "shop", storetest.Orders(0, 0, 1)...)
 	file := func(content string) string {
@@ -36,18 +37,6 @@ func TestSecuritySettingsAreRefusedRatherThanIgnored(t *testing.T) {
 	}
 }
 
-func TestAWSAddressesOfOneRegionAreToldApart(t *testing.T) {
-	seen := map[string]bool{}
-	for _, address := range []string{"sqs://eu-west-1", "kinesis://eu-west-1", "sqs://eu-west-1?endpoint=http://127.0.0.1:1", "sqs://eu-west-1?endpoint=http://127.0.0.1:2"} {
-		for _, host := range hostsOf(address) {
-			seen[host] = true
-		}
-	}
-	if len(seen) != 4 {
-		t.Errorf("four addresses are taken for %v", seen)
-	}
-}
-
 func TestOneBrokersLoginGoesToNoOther(t *testing.T) {
 	st := store.Of(storetest.SQLite(t).Open(t))
 	var other *store.Spill
@@ -57,7 +46,7 @@ func TestOneBrokersLoginGoesToNoOther(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	for _, s := range []*settings{{broker: "kafka://127.0.0.1:1"}, {security: securityFlags{user: "u"}}} {
+	for _, s := range []*settings{{broker: "kafka://127.0.0.1:1"}, {security: securityFlags{User: "u"}}} {
 		if _, err := (&opener{settings: s}).openSourceOf(t.Context(), other); err == nil || !strings.Contains(err.Error(), "may be another's") {
 			t.Errorf("got %v, want a refusal", err)
 		}

@@ -3,83 +3,55 @@ package cli
 import (
 	"context"
 	"errors"
-	"strings"
-	"time"
 
 	"github.com/spf13/pflag"
 
-	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/broker"
+	"github.com/spillway/spillway/internal/broker/driver"
 	"github.com/spillway/spillway/internal/store"
-	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
-	"github.com/spillway/spillway/source/kafka"
 	"github.com/spillway/spillway/staging"
 )
 
-// sources opens a broker by the scheme of its address. An address without one is Kafka's.
-var sources = map[string]func(ctx context.Context, op *opener, address string, fetch fetchFlags) (source.Source, error){
-	"kafka": openKafka,
-}
-
 // fetchFlags tune how a broker is read. The zero value gives the defaults.
-type fetchFlags struct {
-	minBytes, maxBytes int
-	maxWait            time.Duration
-}
+type fetchFlags driver.Fetch
 
 func (o *fetchFlags) add(f *pflag.FlagSet) {
-	f.Var(size(&o.minBytes, kafka.DefaultFetchMinBytes), "fetch-min-bytes", "how much the broker gathers before it answers")
-	f.Var(size(&o.maxBytes, kafka.DefaultFetchMaxBytes), "fetch-max-bytes", "the most that one fetch asks for; more helps with a distant broker")
-	f.Var(duration(&o.maxWait, kafka.DefaultFetchMaxWait), "fetch-max-wait", "how long the broker waits for --fetch-min-bytes")
+	f.Var(size(&o.MinBytes, broker.DefaultFetch.MinBytes), "fetch-min-bytes", "how much the broker gathers before it answers")
+	f.Var(size(&o.MaxBytes, broker.DefaultFetch.MaxBytes), "fetch-max-bytes", "the most that one fetch asks for; more helps with a distant broker")
+	f.Var(duration(&o.MaxWait, broker.DefaultFetch.MaxWait), "fetch-max-wait", "how long the broker waits for --fetch-min-bytes")
 }
 
-// given reports whether any of the flags differs from its default.
-func (o fetchFlags) given() bool {
-	return o != fetchFlags{} && o != fetchFlags{kafka.DefaultFetchMinBytes, kafka.DefaultFetchMaxBytes, kafka.DefaultFetchMaxWait}
-}
-
-func openKafka(ctx context.Context, op *opener, address string, fetch fetchFlags) (source.Source, error) {
-	conn, err := op.kafkaConnection("--broker", address)
-	if err != nil {
-		return nil, err
+// brokers returns what opens sources and brokers' targets, as the settings are now.
+func (op *opener) brokers() *broker.Opener {
+	s := op.settings
+	return &broker.Opener{
+		Env:     driver.Env{Topics: s.topics, Notify: op.out.notify, NotifyOnce: op.out.notifyOnce},
+		Address: s.broker, AddressTyped: s.typed["broker"], Security: broker.Security(s.security), Found: op.found,
 	}
-	config := kafka.Config{Connection: conn, FetchMinBytes: fetch.minBytes, FetchMaxBytes: fetch.maxBytes, FetchMaxWait: fetch.maxWait}
-	if op.out.meter != nil { // The console's connections have none.
-		config.Notify = op.out.notify
-	}
-	return kafka.Open(ctx, config)
 }
 
 // brokerOf returns the address in the flags, or else the one that the spill remembers. sp may be nil.
-func (s *settings) brokerOf(sp *store.Spill) string {
-	if s.broker == "" && sp != nil {
-		return sp.Address
-	}
-	return strings.TrimSpace(s.broker)
-}
+func (s *settings) brokerOf(sp *store.Spill) string { return broker.AddressOf(s.broker, sp) }
 
 // openSource connects to the broker in the flags, or else to the spill's. sp may be nil.
 func (op *opener) openSource(ctx context.Context, sp *store.Spill, fetch fetchFlags) (source.Source, error) {
-	address, scheme := op.settings.brokerOf(sp), "kafka"
-	if address == "" {
-		return nil, errkind.Usage("name the broker with -b, such as -b kafka-1:9092")
-	}
-	if strings.Contains(address, "://") {
-		scheme = schemeOf(address)
-	}
-	open := sources[scheme]
-	if open == nil {
-		return nil, errkind.Usage("-b %s is of no kind that Spillway knows. Give host:port for Kafka, or a URL that begins with one of: %s", text.RedactURL(address), schemes(sources))
-	}
-	if scheme != "kafka" && fetch.given() {
-		op.out.notifyOnce("--fetch-min-bytes, --fetch-max-bytes and --fetch-max-wait tune only Kafka, and have no effect on this broker.")
-	}
-	src, err := open(ctx, op, address, fetch)
+	brokers := op.brokers()
+	brokers.Fetch = driver.Fetch(fetch)
+	src, err := brokers.OpenSource(ctx, sp)
 	if err != nil {
 		return nil, err
 	}
 	op.keep(src)
 	return src, nil
+}
+
+// openSourceOf connects to the broker of any spill of a store, unless the address or the login given may be another broker's.
+func (op *opener) openSourceOf(ctx context.Context, sp *store.Spill) (source.Source, error) {
+	if err := op.brokers().CheckMeantFor(ctx, sp, store.NameFor(op.settings.spill, op.settings.group, op.settings.topics)); err != nil {
+		return nil, err
+	}
+	return op.openSource(ctx, sp, fetchFlags{})
 }
 
 // openSourceFor is openSource for a command that may begin a spill, or go on with one.

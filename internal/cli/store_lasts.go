@@ -1,12 +1,10 @@
 package cli
 
 import (
-	"errors"
-	"io/fs"
 	"os"
-	"slices"
 
 	"github.com/spillway/spillway/internal/database"
+	"github.com/spillway/spillway/internal/database/container"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/source"
@@ -15,7 +13,7 @@ import (
 // checkStoreLasts refuses to claim records into a default file that may vanish with
 // its container, and warns of any other file whose disk is known to put them at risk.
 func (op *opener) checkStoreLasts() error {
-	if !op.settings.given("store") && inContainer(os.Getenv, os.Stat) {
+	if !op.settings.given("store") && container.Inside(os.Getenv, os.Stat) {
 		return errkind.Usage("this is a container, where the default store %s may vanish with it, and the claimed records too. Give --store a database, or a file on a volume that lasts", defaultStore)
 	}
 	ctx := op.settings.cmd.Context()
@@ -39,18 +37,4 @@ func (op *opener) checkStoreLasts() error {
 		op.out.notifyOnce("Store " + st.Location() + " may not keep the claimed records: " + check.Detail + ". " + check.Fix + ".")
 	}
 	return nil
-}
-
-// inContainer takes a mark that cannot be looked for as found.
-func inContainer(getenv func(string) string, stat func(string) (fs.FileInfo, error)) bool {
-	for _, mark := range []string{"/.dockerenv", "/run/.containerenv"} {
-		if _, err := stat(mark); !errors.Is(err, fs.ErrNotExist) {
-			return true
-		}
-	}
-	// Under containerd and the like there is no such file, and only the platform's own variables tell.
-	return slices.ContainsFunc([]string{
-		"container", "KUBERNETES_SERVICE_HOST", "ECS_CONTAINER_METADATA_URI", "ECS_CONTAINER_METADATA_URI_V4", "AWS_LAMBDA_FUNCTION_NAME",
-		"K_SERVICE", "CLOUD_RUN_JOB", "CONTAINER_APP_NAME", "CONTAINER_APP_JOB_NAME", "NOMAD_ALLOC_ID", "DYNO",
-	}, func(name string) bool { return getenv(name) != "" })
 }

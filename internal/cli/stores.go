@@ -36,10 +36,6 @@ func schemeOf(address string) string {
 	return strings.ToLower(scheme)
 }
 
-func schemes[T any](known map[string]T) string {
-	return strings.Join(slices.Sorted(maps.Keys(known)), ", ")
-}
-
 func (op *opener) openStore(ctx context.Context) (*staging.Store, error) {
 	address := strings.TrimSpace(op.settings.store)
 	open := stores[schemeOf(address)]
@@ -49,7 +45,7 @@ func (op *opener) openStore(ctx context.Context) (*staging.Store, error) {
 		return nil, errkind.Usage("--store must name a file or a database, since the records have to outlast this process")
 	case strings.Contains(address, ":/") && len(schemeOf(address)) > 1, strings.Contains(address, "password="), strings.Contains(address, "dbname="):
 		return nil, errkind.Usage("--store %s is of no kind that Spillway knows. Give a SQLite file's name, or a URL that begins with one of: %s",
-			text.RedactURL(address), schemes(stores))
+			text.RedactURL(address), strings.Join(slices.Sorted(maps.Keys(stores)), ", "))
 	default:
 		open = sqlite.Open
 	}

@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/spillway/spillway/internal/errkind"
-	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/replay/target/httptarget"
 	"github.com/spillway/spillway/replay/target/sqltarget"
 )
@@ -19,8 +18,6 @@ type targetFlags struct {
 	batch       int
 	batchFormat string
 	sql         string
-	// opened has the flag that named each target.
-	opened map[target.Target]string
 }
 
 var httpFlags = []string{"method", "header", "body", "ok-status", "to-cert", "to-key", "to-ca", "to-batch-bytes", "to-batch-format"}

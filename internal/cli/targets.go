@@ -2,8 +2,10 @@ package cli
 
 import (
 	"io"
+	"slices"
 	"strings"
 
+	"github.com/spillway/spillway/internal/broker"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
@@ -11,73 +13,104 @@ import (
 	"github.com/spillway/spillway/replay/target/exectarget"
 	"github.com/spillway/spillway/replay/target/filetarget"
 	"github.com/spillway/spillway/replay/target/httptarget"
-	"github.com/spillway/spillway/replay/target/kafkatarget"
 	"github.com/spillway/spillway/replay/target/sqltarget"
 )
 
-// targets makes a target by the scheme of its address. None of them connects yet.
-var targets = map[string]func(op *opener, flag, address string) (target.Target, error){
-	"http":  newHTTPTarget,
-	"https": newHTTPTarget,
-	"kafka": newKafkaTarget,
-	"file":  newFileTarget,
-	"exec":  newExecTarget,
+// targetKind is a kind of target other than a broker. None connects when it is made.
+type targetKind struct {
+	schemes []string
+	open    func(op *opener, flag, address string) (target.Target, error)
 }
 
-func init() {
-	for _, scheme := range sqltarget.Schemes() {
-		targets[scheme] = newSQLTarget
-	}
+var targetKinds = []targetKind{
+	{[]string{"http", "https"}, newHTTPTarget},
+	{sqltarget.Schemes(), newSQLTarget},
+	{[]string{"exec"}, newExecTarget},
+	{[]string{"file"}, newFileTarget},
 }
 
-// openTarget returns the target at an address that the flag has given.
-func (op *opener) openTarget(flag, address string) (target.Target, error) {
+// openTarget returns the target at an address that the flag has given, unless that is where the spill is drained from.
+func (op *opener) openTarget(sp *store.Spill, flag, address string) (to target.Target, err error) {
 	address = strings.TrimSpace(address)
-	open := targets[schemeOf(address)]
-	if open == nil {
-		return nil, errkind.Usage("%s must be an address such as http://inventory/orders, kafka://host:9092/topic or file:out.jsonl. It may begin with: %s", flag, schemes(targets))
+	scheme, schemes := schemeOf(address), broker.Schemes()
+	for _, kind := range targetKinds {
+		schemes = append(schemes, kind.schemes...)
+	}
+	if !slices.Contains(schemes, scheme) {
+		slices.Sort(schemes)
+		return nil, errkind.Usage("%s must be an address such as http://inventory/orders, %s or file:out.jsonl. It may begin with: %s", flag, broker.ExampleTarget, strings.Join(schemes, ", "))
 	}
 	if flag == "--to" {
-		if err := op.settings.checkShape(schemeOf(address)); err != nil {
+		if err := op.settings.checkShape(scheme); err != nil {
 			return nil, err
 		}
 	}
-	if op.settings.security.fileFor(flag) != "" && sources[schemeOf(address)] == nil {
-		return nil, errkind.Usage("%s is no broker, so its ...-command-config file would be ignored: leave that out. An HTTP target has --to-ca and --to-cert", flag)
+	brokers := op.brokers()
+	brokers.Force, _ = op.settings.cmd.Flags().GetBool("force") // A command without the flag cannot be forced.
+	switch kind := slices.IndexFunc(targetKinds, func(k targetKind) bool { return slices.Contains(k.schemes, scheme) }); {
+	case kind < 0:
+		to, err = brokers.OpenTarget(op.settings.cmd.Context(), sp, flag, address)
+	case brokers.Security.FileFor(flag) != "":
+		err = errkind.Usage("%s is no broker, so its ...-command-config file would be ignored: leave that out. An HTTP target has --to-ca and --to-cert", flag)
+	default:
+		if to, err = targetKinds[kind].open(op, flag, address); err != nil {
+			err = broker.FlagError(flag, err)
+		}
 	}
-	to, err := open(op, flag, address)
-	if err != nil && strings.HasPrefix(err.Error(), "--") { // It names its own flag.
-		return nil, errkind.Usage("%v", err)
-	} else if err != nil {
-		return nil, errkind.Usage("%s: %v", flag, err)
+	return op.keepTarget(to, err)
+}
+
+// keepTarget closes a target, if it was made, when the command has ended.
+func (op *opener) keepTarget(to target.Target, err error) (target.Target, error) {
+	if err != nil {
+		return nil, err
 	}
-	if op.settings.delivery.opened == nil {
-		op.settings.delivery.opened = map[target.Target]string{}
-	}
-	op.settings.delivery.opened[to] = flag
 	if c, ok := to.(io.Closer); ok {
 		op.keep(c)
 	}
 	return to, nil
 }
 
+// openDestination returns the target of --to, and settles what it gets of each record.
+func (op *opener) openDestination(sp *store.Spill, flags *replayFlags) (target.Target, error) {
+	toOrigin := strings.EqualFold(strings.TrimSpace(flags.to), origin)
+	// The origin needs the error headers to find its way, and strips them itself.
+	if err := op.setRewrite(&flags.Options, sp.Imported != "" && !toOrigin); err != nil {
+		return nil, err
+	}
+	switch {
+	case !toOrigin:
+		return op.openTarget(sp, "--to", flags.to)
+	case sp.Imported == "":
+		return nil, errkind.Usage("--to origin is for dead letters from spillway dlq import, and spill %s was drained. Name a target, such as --to %s", sp.Name, broker.ExampleTarget)
+	case op.settings.schemas.decode:
+		return nil, errkind.Usage("the consumers of the original topics expect the bytes that they wrote: leave out --decode")
+	case op.settings.brokerOf(sp) == "":
+		return nil, errkind.Usage("spill %s came from a file: name the broker of the original topics with -b", sp.Name)
+	}
+	if err := op.settings.checkShape(origin); err != nil {
+		return nil, err
+	}
+	return op.keepTarget(op.brokers().OpenOrigin(sp))
+}
+
+// origin is the --to that stands for each imported letter's original topic.
+const origin = "origin"
+
+// likelyTarget is the --to of a suggested redrive.
+func likelyTarget(sp *store.Spill) string {
+	if sp.Imported == store.FromTopic {
+		return origin
+	}
+	return "URL"
+}
+
 // openDeadLetterTopic returns the target for --dlq-topic: a topic on the spill's own broker, or any target's address.
 func (op *opener) openDeadLetterTopic(sp *store.Spill, topic string) (target.Target, error) {
 	if !strings.Contains(topic, ":") {
-		broker := op.settings.brokerOf(sp)
-		if !strings.Contains(broker, "://") {
-			broker = "kafka://" + broker
-		}
-		scheme, rest, _ := strings.Cut(broker, "://")
-		place, query, _ := strings.Cut(rest, "?")
-		topic = strings.TrimSuffix(scheme+"://"+strings.TrimSuffix(place, "/")+"/"+topic+"?"+query, "?")
+		topic = broker.TopicAddress(op.settings.brokerOf(sp), topic)
 	}
-	to, err := op.openTarget("--dlq-topic", topic)
-	if err != nil {
-		return nil, err
-	}
-	force, _ := op.settings.cmd.Flags().GetBool("force") // A command without the flag cannot be forced.
-	return to, op.checkTarget(op.settings.cmd.Context(), sp, to, force)
+	return op.openTarget(sp, "--dlq-topic", topic)
 }
 
 func newHTTPTarget(op *opener, flag, address string) (_ target.Target, err error) {
@@ -122,19 +155,6 @@ func newExecTarget(op *opener, flag, address string) (target.Target, error) {
 		}
 	}
 	return exectarget.New(c)
-}
-
-func newKafkaTarget(op *opener, flag, address string) (target.Target, error) {
-	_, rest, _ := strings.Cut(address, "://")
-	brokers, topic, _ := strings.Cut(rest, "/")
-	if topic == "" {
-		return nil, errkind.Usage("name the topic too, as in kafka://host:9092/topic")
-	}
-	conn, err := op.kafkaConnection(flag, brokers)
-	if err != nil {
-		return nil, err
-	}
-	return kafkatarget.New(conn, topic)
 }
 
 func newFileTarget(op *opener, _, address string) (target.Target, error) {

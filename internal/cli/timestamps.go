@@ -5,50 +5,13 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/dlq"
-	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/replay"
 	"github.com/spillway/spillway/replay/target"
-	"github.com/spillway/spillway/replay/target/kafkatarget"
 )
-
-var timestampModes = map[string]kafkatarget.Timestamps{
-	"original": kafkatarget.TimestampOriginal, "now": kafkatarget.TimestampNow, "unchecked": kafkatarget.TimestampUnchecked,
-}
-
-// setTimestamps gives --timestamp to each Kafka target, and names the targets that it does not reach.
-func (op *opener) setTimestamps(to target.Target, flags *replayFlags) error {
-	word := strings.ToLower(strings.TrimSpace(flags.timestamp))
-	mode, known := timestampModes[word]
-	if !known {
-		return errkind.Usage("--timestamp must be original, now or unchecked")
-	}
-	var reached, others []string
-	names := []string{"--to", "--fallback", "--dlq-topic"}
-	for i, t := range []target.Target{to, flags.Fallback, flags.DeadLetters} {
-		switch t := t.(type) {
-		case nil:
-		case *kafkatarget.Target:
-			t.Timestamps, reached = mode, append(reached, names[i])
-		case *kafkatarget.Origin:
-			t.Timestamps, reached = mode, append(reached, names[i])
-		default:
-			others = append(others, names[i])
-		}
-	}
-	switch {
-	case !op.settings.given("timestamp") || len(others) == 0:
-	case len(reached) == 0:
-		return errkind.Usage("--timestamp is for a Kafka topic, and none is named by %s: leave it out", strings.Join(others, " or "))
-	default:
-		op.out.notify(fmt.Sprintf("--timestamp %s applies to %s. It is for Kafka topics, so it changes nothing for %s.", word, strings.Join(reached, " and "), strings.Join(others, " or ")))
-	}
-	return nil
-}
 
 // checkRedrive returns the error with which the replay of a redrive would refuse
 // to start, while the selected letters are still dead.
