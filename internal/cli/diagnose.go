@@ -78,7 +78,7 @@ func (a *app) diagnoseBroker(ctx context.Context, sample time.Duration, d *diagn
 	if err != nil {
 		return err
 	}
-	o := lag.Options{Group: a.settings.group, Topics: a.settings.topics, Sample: sample, Flags: a.brokerFlags(src)}
+	o := lag.Options{Group: a.settings.group, Topics: a.settings.topics, Sample: sample, Flags: brokerFlags(a.settings, src)}
 	if _, isLog := src.(source.Log); isLog && o.Group == "" {
 		all, err := lag.MeasureAll(ctx, src, lag.Options{Topics: a.settings.topics})
 		if err != nil {

@@ -86,18 +86,15 @@ func durations(into *[]time.Duration, initial ...time.Duration) value[[]time.Dur
 
 // perSecond is a flag such as 0.5, 2000 or 2k. "none" is 0.
 func perSecond(into *float64) value[float64] {
-	return value[float64]{into, "rate", func(s string) (float64, error) {
-		s = strings.TrimSuffix(strings.TrimSpace(s), "/s")
-		if strings.EqualFold(s, "none") {
-			return 0, nil
-		}
-		if f, err := strconv.ParseFloat(s, 64); err == nil && f >= 0 && f < 1e15 {
-			return f, nil
-		}
-		n, err := text.ParseCount(s)
-		return float64(n), err
-	}, func(f float64) string { return strconv.FormatFloat(f, 'f', -1, 64) }}
+	return value[float64]{into, "rate", text.ParseRate, decimal}
 }
+
+// fraction is a flag such as 0.2 or 20%.
+func fraction(into *float64) value[float64] {
+	return value[float64]{into, "fraction", text.ParseFraction, decimal}
+}
+
+func decimal(f float64) string { return strconv.FormatFloat(f, 'f', -1, 64) }
 
 // workers is a flag that is a number or "auto", which is 0.
 func workers(into *int) value[int] {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/evidence/pasted"
 	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
@@ -123,7 +124,7 @@ func (a *app) lagFromFile(o lagFlags) error {
 			return errkind.Usage("--from-file reads one moment that is past, and asks no broker: leave out --%s", flag)
 		}
 	}
-	reports, _, err := a.pastedReports(o.file)
+	reports, _, err := pasted.Read(o.file, a.out.stdin, a.settings.group, a.settings.topics)
 	if err != nil {
 		return err
 	}
@@ -201,18 +202,37 @@ func (a *app) stagedWork(ctx context.Context, sp *store.Spill, r *lag.Report) (s
 	return work, nil
 }
 
+func (a *app) lagSteps(src source.Source, v *lagView) []status.Step {
+	if v.watching || len(v.groups) == 0 || v.groups[0].Lag == 0 {
+		return nil
+	}
+	return []status.Step{{Why: "To find out whether that is a problem, and why:", Command: diagnoseLine(a.settings, src, v.groups[0].Group)}}
+}
+
+// diagnoseLine returns the command that diagnoses a group on the same broker.
+func diagnoseLine(s *settings, src source.Source, group string) string {
+	line := "spillway diagnose " + brokerFlags(s, src)
+	if group != "" {
+		line += " -g " + text.ShellQuote(group)
+	}
+	for _, topic := range s.topics {
+		line += " -t " + text.ShellQuote(topic)
+	}
+	return line
+}
+
 // brokerFlags returns the flags with which a suggested command reaches the same broker and store.
-func (a *app) brokerFlags(src source.Source) string {
-	address := strings.TrimSpace(a.settings.broker)
+func brokerFlags(s *settings, src source.Source) string {
+	address := strings.TrimSpace(s.broker)
 	if address == "" || text.RedactURL(address) != address {
 		address = src.Address()
 	}
 	words := []string{"-b", text.ShellQuote(address)}
-	a.settings.cmd.Root().PersistentFlags().VisitAll(func(f *pflag.Flag) {
+	s.cmd.Root().PersistentFlags().VisitAll(func(f *pflag.Flag) {
 		own := slices.Contains([]string{"broker", "group", "topic", "json"}, f.Name)
 		secret := slices.ContainsFunc([]string{"password", "secret", "token"}, func(word string) bool { return strings.HasSuffix(f.Name, word) })
 		switch _, isList := f.Value.(pflag.SliceValue); {
-		case !a.settings.typed[f.Name] || own || secret || isList:
+		case !s.typed[f.Name] || own || secret || isList:
 		case f.Value.Type() == "bool":
 			words = append(words, "--"+f.Name+"="+f.Value.String())
 		default:
@@ -220,18 +240,4 @@ func (a *app) brokerFlags(src source.Source) string {
 		}
 	})
 	return strings.Join(words, " ")
-}
-
-func (a *app) lagSteps(src source.Source, v *lagView) []status.Step {
-	if v.watching || len(v.groups) == 0 || v.groups[0].Lag == 0 {
-		return nil
-	}
-	command := "spillway diagnose " + a.brokerFlags(src)
-	if group := v.groups[0].Group; group != "" {
-		command += " -g " + text.ShellQuote(group)
-	}
-	for _, topic := range a.settings.topics {
-		command += " -t " + text.ShellQuote(topic)
-	}
-	return []status.Step{{Why: "To find out whether that is a problem, and why:", Command: command}}
 }

@@ -1,40 +1,34 @@
 package cli
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"io"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/evidence/pasted"
 	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/lag"
 	"github.com/spillway/spillway/lag/plan"
+	"github.com/spillway/spillway/source"
 )
 
-type planFlags struct {
-	plan.Input
+type planCommand struct {
+	*opener
+	input        plan.Input
 	preset, file string
 	hotShare     float64
 	sample       time.Duration
 }
 
-// planned is what plan prints.
-type planned struct {
-	Group string `json:"group,omitempty"`
-	plan.Result
-	// Rough means that the consume rate, and all that follows from it, rests on too few commits.
-	Rough bool `json:"consume_rate_rough,omitempty"`
-	// Assumptions say what was neither given nor measured.
-	Assumptions []string `json:"assumptions"`
-}
-
 func newPlan(a *app) *cobra.Command {
-	var o planFlags
+	c := &planCommand{opener: a.open, input: plan.NewDraft().Input}
+	in := &c.input
 	cmd := &cobra.Command{
 		Use: "plan", GroupID: groupFind, Args: cobra.NoArgs, Annotations: traits{printsOnly: ""},
 		Short: "Work out the catch-up time, the consumers needed and the risk from retention",
@@ -49,77 +43,148 @@ overrides a preset. The rates are taken to stay as they are.`,
   spillway plan --lag 1.2M --produce-rate 2000 --consumer-rate 300 --consumers 8 --partitions 12
   spillway plan --from-file lag.txt --produce-rate 2000 --consumer-rate 300
   spillway plan --preset payments --system sqs --consumers 20`,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.runPlan(cmd.Context(), &o) },
+		RunE: c.run,
 	}
 	f := cmd.Flags()
 	f.SortFlags = false
-	f.Var(count(&o.Lag, 0), "lag", "how many records wait")
-	f.Var(perSecond(&o.ProduceRate), "produce-rate", "records that arrive a second")
-	f.Var(perSecond(&o.ConsumerRate), "consumer-rate", "records that one consumer handles a second")
-	f.Var(count(&o.Consumers, 1), "consumers", "how many consumers there are")
-	f.Var(count(&o.Partitions, 0), "partitions", "how many partitions, queues or shards there are")
-	f.Var(duration(&o.Within, 30*time.Minute), "within", "the time in which the group should catch up")
-	f.Var(fraction(&o.Headroom), "headroom", "spare capacity in the consumers needed, such as 0.2 or 20%")
-	f.Var(duration(&o.Retention, 7*24*time.Hour), "retention", "how long the broker keeps a record; 0 is for ever")
-	f.Var(size(&o.RetentionBytes, 0), "retention-bytes", "how much the broker keeps of each partition; 0 is no limit")
-	f.Var(size(&o.MessageSize, 0), "message-size", "the mean size of a record")
-	f.Var(duration(&o.RebalancePause, 0), "rebalance-pause", "time lost to a rebalance, added to the catch-up")
-	f.Var(fraction(&o.hotShare), "hot-share", "the hottest partition's share of the lag and of what arrives, such as 40%")
-	f.StringVar(&o.System, "system", "", "the `SYSTEM`: "+strings.Join(plan.Systems(), ", ")+" (default: the broker's, or kafka)")
-	f.StringVar(&o.preset, "preset", "", "start from an example `WORKLOAD`: "+strings.Join(plan.Presets(), ", "))
-	f.StringVar(&o.file, "from-file", "", "read kafka-consumer-groups.sh --describe or mqadmin consumerProgress output from a `FILE`, or - for standard input")
-	f.Var(duration(&o.sample, 12*time.Second), "sample", "how long to watch a live group for its rates")
+	f.Var(count(&in.Lag, 0), "lag", "how many records wait")
+	f.Var(perSecond(&in.ProduceRate), "produce-rate", "records that arrive a second")
+	f.Var(perSecond(&in.ConsumerRate), "consumer-rate", "records that one consumer handles a second")
+	f.Var(count(&in.Consumers, in.Consumers), "consumers", "how many consumers there are")
+	f.Var(count(&in.Partitions, 0), "partitions", "how many partitions, queues or shards there are")
+	f.Var(duration(&in.Within, in.Within), "within", "the time in which the group should catch up")
+	f.Var(fraction(&in.Headroom), "headroom", "spare capacity in the consumers needed, such as 0.2 or 20%")
+	f.Var(duration(&in.Retention, in.Retention), "retention", "how long the broker keeps a record; 0 is for ever")
+	f.Var(size(&in.RetentionBytes, 0), "retention-bytes", "how much the broker keeps of each partition; 0 is no limit")
+	f.Var(size(&in.MessageSize, 0), "message-size", "the mean size of a record")
+	f.Var(duration(&in.RebalancePause, 0), "rebalance-pause", "time lost to a rebalance, added to the catch-up")
+	f.Var(fraction(&c.hotShare), "hot-share", "the hottest partition's share of the lag and of what arrives, such as 40%")
+	f.StringVar(&in.System, "system", "", "the `SYSTEM`: "+strings.Join(plan.Systems(), ", ")+" (default: the broker's, or kafka)")
+	f.StringVar(&c.preset, "preset", "", "start from an example `WORKLOAD`: "+strings.Join(plan.Presets(), ", "))
+	f.StringVar(&c.file, "from-file", "", "read kafka-consumer-groups.sh --describe or mqadmin consumerProgress output from a `FILE`, or - for standard input")
+	f.Var(duration(&c.sample, 12*time.Second), "sample", "how long to watch a live group for its rates")
 	return cmd
 }
 
-// fraction is a flag such as 0.2 or 20%.
-func fraction(into *float64) value[float64] {
-	return value[float64]{into, "fraction", func(s string) (float64, error) {
-		number, percent := strings.CutSuffix(strings.TrimSpace(s), "%")
-		f, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
-		if inRange := f >= 0 && f < 1e6; err != nil || !inRange {
-			return 0, errors.New("write it like 0.2 or 20%")
-		}
-		if percent {
-			f /= 100
-		}
-		return f, nil
-	}, func(f float64) string { return strconv.FormatFloat(f, 'f', -1, 64) }}
-}
-
-func (a *app) runPlan(ctx context.Context, o *planFlags) error {
-	if err := a.settings.positive("within"); err != nil {
+func (c *planCommand) run(cmd *cobra.Command, _ []string) error {
+	if err := c.settings.positive("within"); err != nil {
 		return err
 	}
-	if o.hotShare > 1 {
+	if c.hotShare > 1 {
 		return errkind.Usage("--hot-share is a share of the whole: write 0.4 or 40%%")
 	}
-	if _, err := plan.Calculate(plan.Input{System: o.System, Within: o.Within, Headroom: o.Headroom}); err != nil {
+	// A wrong --system or --headroom is refused before a broker is watched.
+	if _, err := plan.Calculate(plan.Input{System: c.input.System, Within: c.input.Within, Headroom: c.input.Headroom}); err != nil {
 		return errkind.Usage("%v", err)
 	}
-	figures, err := a.planFigures(ctx, o)
+	draft := &plan.Draft{Input: c.input}
+	if c.preset != "" {
+		if err := draft.UsePreset(c.preset); err != nil {
+			return errkind.Usage("%v", err)
+		}
+	}
+	src, err := c.measure(cmd.Context(), draft)
 	if err != nil {
 		return err
 	}
-	if figures.RetentionBytes > 0 && figures.MessageSize == 0 {
-		return errkind.Usage("--retention-bytes needs --message-size, such as --message-size 1KB")
-	}
-	result, err := plan.Calculate(figures.Input)
+	overrides := c.overrides()
+	estimate, err := draft.Estimate(overrides)
 	if err != nil {
 		return errkind.Usage("%v", err)
 	}
-	p := planned{figures.group, result, figures.rough, figures.assumptions()}
-	return a.out.print(p, func(w io.Writer) {
-		writePlan(w, p, figures)
-		if figures.broker != "" && result.Lag > 0 && (result.Risk != plan.Healthy || result.ExceedsPartitions) {
-			flags := figures.broker
-			if a.settings.group != "" {
-				flags += " -g " + text.ShellQuote(a.settings.group)
-			}
-			for _, topic := range a.settings.topics {
-				flags += " -t " + text.ShellQuote(topic)
-			}
-			writeSteps(w, []status.Step{{Why: "Find the cause before you choose:", Command: "spillway diagnose " + flags}})
+	return c.out.print(estimate, func(w io.Writer) {
+		writePlan(w, estimate, *cmp.Or(overrides.Within, &draft.Within))
+		if src != nil && estimate.Lag > 0 && (estimate.Risk != plan.Healthy || estimate.ExceedsPartitions) {
+			writeSteps(w, []status.Step{{Why: "Find the cause before you choose:", Command: diagnoseLine(c.settings, src, c.settings.group)}})
 		}
 	})
+}
+
+// measure gives the draft the report that the flags name, if any. It returns the broker if it has asked one.
+func (c *planCommand) measure(ctx context.Context, draft *plan.Draft) (source.Source, error) {
+	s := c.settings
+	lagGiven := s.given("lag") || c.preset != ""
+	switch {
+	case c.file != "" && s.typed["broker"]:
+		return nil, errkind.Usage("give -b or --from-file, not both")
+	case c.file != "":
+		return nil, c.readFile(draft)
+	case s.typed["broker"] || s.broker != "" && (s.typed["group"] || !lagGiven):
+		return c.watchBroker(ctx, draft)
+	case !lagGiven:
+		return nil, errkind.Usage("say what to plan for: a live group (-b kafka-1:9092 -g GROUP), --from-file FILE, --preset web-events, " +
+			"or figures such as --lag 1.2M --produce-rate 2000 --consumer-rate 300 --consumers 8")
+	}
+	return nil, nil
+}
+
+func (c *planCommand) readFile(draft *plan.Draft) error {
+	reports, system, err := pasted.Read(c.file, c.out.stdin, c.settings.group, c.settings.topics)
+	if err != nil {
+		return err
+	}
+	if len(reports) > 1 {
+		return errkind.Usage("the input has several groups. Pick one with -g: %s", pasted.Groups(reports))
+	}
+	draft.System = system
+	draft.UseReport(&reports[0])
+	return nil
+}
+
+func (c *planCommand) watchBroker(ctx context.Context, draft *plan.Draft) (source.Source, error) {
+	s := c.settings
+	src, err := c.openSource(ctx, nil, fetchFlags{})
+	if err != nil {
+		return nil, err
+	}
+	if _, isLog := src.(source.Log); isLog && s.group == "" {
+		return nil, errkind.Usage("name the group with -g. To see all groups: spillway lag %s", brokerFlags(s, src))
+	}
+	options := lag.Options{Group: s.group, Topics: s.topics, Sample: c.sample}
+	if s.given("produce-rate") && s.given("consumer-rate") && !s.given("sample") {
+		options.Sample = 0
+	}
+	if options.Sample > 0 {
+		c.out.notify("Watching the backlog for " + text.Duration(options.Sample) + ".")
+	}
+	report, err := lag.Measure(ctx, src, options)
+	if err != nil {
+		return nil, err
+	}
+	if strings.Contains(s.broker, "://") {
+		scheme := schemeOf(strings.TrimSpace(s.broker))
+		for _, system := range plan.Systems() {
+			if strings.HasPrefix(scheme, system) || system == "rabbitmq" && strings.HasPrefix(scheme, "amqp") {
+				draft.System = system
+			}
+		}
+	}
+	draft.UseReport(report)
+	return src, nil
+}
+
+func (c *planCommand) overrides() plan.Overrides {
+	s, in := c.settings, &c.input
+	return plan.Overrides{
+		System:         ifGiven(s, "system", &in.System),
+		Lag:            ifGiven(s, "lag", &in.Lag),
+		ProduceRate:    ifGiven(s, "produce-rate", &in.ProduceRate),
+		ConsumerRate:   ifGiven(s, "consumer-rate", &in.ConsumerRate),
+		Consumers:      ifGiven(s, "consumers", &in.Consumers),
+		Partitions:     ifGiven(s, "partitions", &in.Partitions),
+		Within:         ifGiven(s, "within", &in.Within),
+		Headroom:       ifGiven(s, "headroom", &in.Headroom),
+		Retention:      ifGiven(s, "retention", &in.Retention),
+		RetentionBytes: ifGiven(s, "retention-bytes", &in.RetentionBytes),
+		MessageSize:    ifGiven(s, "message-size", &in.MessageSize),
+		RebalancePause: ifGiven(s, "rebalance-pause", &in.RebalancePause),
+		HotShare:       c.hotShare,
+	}
+}
+
+func ifGiven[T any](s *settings, flag string, value *T) *T {
+	if !s.given(flag) {
+		return nil
+	}
+	return value
 }

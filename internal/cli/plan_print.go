@@ -1,28 +1,19 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"math"
 	"strings"
+	"time"
 
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/lag/plan"
 )
 
-func writePlan(w io.Writer, p planned, f *planFigures) {
-	// A verdict on a rate that nobody gave would be a false alarm.
-	judged := f.known["consumer-rate"] || f.known["consumers"] && f.Consumers == 0
-	verdict := planVerdict(p, judged)
-	if judged && !f.known["produce-rate"] && p.CatchUpSeconds != nil {
-		verdict += " That is if nothing more arrives."
-	}
-	consumed := text.Rate(p.ConsumeRate)
-	if p.Rough {
-		consumed = "roughly " + consumed
-		verdict += " That is rough, since the sample saw too few commits: give a longer --sample, or --consumer-rate."
-	}
-	say(w, "%s\n", verdict)
+func writePlan(w io.Writer, p plan.Estimate, within time.Duration) {
+	say(w, "%s\n", p.Verdict())
 	row := func(name, format string, args ...any) {
 		fmt.Fprintf(w, "  %-18s %s\n", name, fmt.Sprintf(format, args...))
 	}
@@ -32,17 +23,21 @@ func writePlan(w io.Writer, p planned, f *planFigures) {
 	}
 	row("lag", "%s", backlog)
 	row("age", "%s", spanOr(p.LagAgeSeconds, "unknown"))
-	if f.known["produce-rate"] {
+	if p.Known.ProduceRate {
 		row("produced", "%s", text.Rate(p.ProduceRate))
 	}
-	if judged {
+	if p.Conclusive() {
+		consumed := text.Rate(p.ConsumeRate)
+		if p.ConsumeRateRough {
+			consumed = "roughly " + consumed
+		}
 		row("consumed", "%s: %s at %s", consumed, text.Plural(int64(p.EffectiveConsumers), "working consumer"), text.Rate(p.ConsumerRate))
 		row("catch-up", "%s", spanOr(p.CatchUpSeconds, "never"))
 		if hot := p.Hottest; hot != nil {
 			row("hottest partition", "%s", strings.TrimSpace(fmt.Sprintf("%s lag %s; catch-up alone: %s", text.Safe(hot.Name), text.Count(hot.Lag), spanOr(hot.CatchUpSeconds, "never"))))
 		}
 		if p.NeededConsumers != nil {
-			row("consumers needed", "%s, to catch up within %s", text.Count(*p.NeededConsumers), text.Duration(f.Within))
+			row("consumers needed", "%s, to catch up within %s", text.Count(*p.NeededConsumers), text.Duration(within))
 		}
 		row("retention", "%s", retentionLine(p.Result))
 		row("risk", "%s", p.Risk)
@@ -51,33 +46,9 @@ func writePlan(w io.Writer, p planned, f *planFigures) {
 		writeBullets(w, "Mind:", p.Warnings)
 	}
 	writeBullets(w, "Assumed:", p.Assumptions)
-	if judged && p.Lag > 0 {
+	if p.Conclusive() && p.Lag > 0 {
 		writeBullets(w, "On "+p.System+":", p.Advice)
 	}
-}
-
-func planVerdict(p planned, judged bool) string {
-	who := "The application"
-	if p.Group != "" {
-		who = "Group " + text.Safe(p.Group)
-	}
-	switch {
-	case !judged:
-		return who + " is " + text.Plural(p.Lag, "record") + " behind. For its catch-up time, give --consumer-rate."
-	case p.FirstLossSeconds != nil && *p.FirstLossSeconds == 0:
-		return who + " never catches up at these rates, and is at the limit of retention now."
-	case p.FirstLossSeconds != nil:
-		return who + " never catches up at these rates. The first records expire unread in " + text.Span(*p.FirstLossSeconds) + "."
-	case p.CatchUpSeconds == nil:
-		return who + " never catches up at these rates."
-	case p.Lag == 0:
-		return who + " has no backlog, and keeps up."
-	case p.Hottest != nil && p.Hottest.CatchUpSeconds == nil:
-		return who + " is fast enough in all, but its hottest partition never catches up at these rates."
-	case p.Hottest != nil && *p.Hottest.CatchUpSeconds > *p.CatchUpSeconds*1.1:
-		return who + " catches up only when its hottest partition does, in " + text.Span(*p.Hottest.CatchUpSeconds) + " at best."
-	}
-	return who + " catches up in " + text.Span(*p.CatchUpSeconds) + " at these rates."
 }
 
 func retentionLine(r plan.Result) string {
@@ -107,16 +78,13 @@ func spanOr(seconds *float64, otherwise string) string {
 // writeLagChart draws the lag from now until it ends or reaches the limit of retention.
 func writeLagChart(w io.Writer, r plan.Result) {
 	const rows, columns = 5, 48
-	span := 3600.0
-	if end := max(orZero(r.CatchUpSeconds), orZero(r.FirstLossSeconds)); end > 0 {
-		span = end
-	}
+	span := r.Horizon()
 	top := max(r.LagAt(0), r.LagAt(span))
 	if top == 0 {
 		return
 	}
 	label := func(records float64) string { return text.Count(int64(min(math.Round(records), 1<<62))) }
-	limit, limitRow := orZero(r.RetentionLag), 0
+	limit, limitRow := *cmp.Or(r.RetentionLag, new(0.0)), 0
 	toScale := r.RetentionLag != nil && limit <= 2*top
 	if toScale {
 		top = max(top, limit)

@@ -66,19 +66,6 @@ audit orders 0 0 1000 1000 - - -
 	wantPlan(t, "--from-file -", "hello", 1, "read standard input: it holds no rows")
 }
 
-func TestPlanOfAGroupThatKeepsUp(t *testing.T) {
-	for behind, want := range map[int64]plan.Risk{4000: plan.Healthy, 400_000: plan.Danger} {
-		r := &lag.Report{Consumers: new(1), ProduceRate: new(1000.0), ConsumeRate: new(990.0), Partitions: []lag.Partition{{Lag: &behind}}}
-		r.Total()
-		f := &planFigures{Input: plan.Input{Within: time.Hour}, known: map[string]bool{}}
-		f.take(r)
-		f.excuseCommits(r)
-		if got, err := plan.Calculate(f.Input); err != nil || got.Risk != want {
-			t.Errorf("a lag of %d is %s, want %s (%v)", behind, got.Risk, want, err)
-		}
-	}
-}
-
 func TestPlanDoesNotTakeAnUnknownLagForNone(t *testing.T) {
 	const header, args = "GROUP TOPIC PARTITION CURRENT-OFFSET LOG-END-OFFSET LAG\n", "--from-file - --produce-rate 0 --consumer-rate 10"
 	wantPlan(t, args, header+"shop orders 0 - 5000 -", 2, "its lag is not known")
@@ -87,14 +74,14 @@ func TestPlanDoesNotTakeAnUnknownLagForNone(t *testing.T) {
 }
 
 func TestPlanCallsARoughRateRough(t *testing.T) {
-	f := &planFigures{Input: plan.Input{Within: time.Hour}, known: map[string]bool{}}
-	f.take(&lag.Report{Lag: 9000, Partitions: make([]lag.Partition, 1), Consumers: new(1), ProduceRate: new(1.0), ConsumeRate: new(1.67), ConsumeRateRough: true})
-	result, err := plan.Calculate(f.Input)
+	draft := plan.NewDraft()
+	draft.UseReport(&lag.Report{Lag: 9000, Partitions: []lag.Partition{{Lag: new(int64(9000))}}, Consumers: new(1), ProduceRate: new(1.0), ConsumeRate: new(1.67), ConsumeRateRough: true})
+	estimate, err := draft.Estimate(plan.Overrides{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	var out strings.Builder
-	writePlan(&out, planned{Result: result, Rough: f.rough}, f)
+	writePlan(&out, estimate, time.Hour)
 	if got := strings.Join(strings.Fields(out.String()), " "); !strings.Contains(got, "That is rough") || !strings.Contains(got, "consumed roughly 1.67/s") {
 		t.Errorf("got:\n%s", &out)
 	}

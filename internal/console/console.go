@@ -6,13 +6,11 @@ import (
 	"embed"
 	"io/fs"
 	"net/http"
-	"net/url"
 	"path"
 	"sync"
 
 	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/store"
-	"github.com/spillway/spillway/lag"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/staging"
 )
@@ -27,19 +25,8 @@ type Config struct {
 	OpenSource func(context.Context, *store.Spill) (source.Source, error)
 	// SuggestedFlags end each suggested command, as [status.Suggester.Flags] do.
 	SuggestedFlags []string
-	Calculator     Calculator
 	// Decoder, unless it is nil, decodes values that are not plain JSON.
 	Decoder dlq.Decoder
-}
-
-// Calculator makes plans from figures that are named and written as the plan command's flags are.
-type Calculator interface {
-	// Plan fails only for figures that are wrong.
-	Plan(figures url.Values) (any, error)
-	// Presets returns the choices to begin with.
-	Presets() any
-	// Figures returns those that a report has measured.
-	Figures(*lag.Report) map[string]string
 }
 
 // Server is a console. It must be closed.
@@ -82,8 +69,8 @@ func New(c Config) *Server {
 		"POST " + spill + "/tune":             change(s, tune),
 		"POST " + spill + "/redrive":          change(s, s.redrive),
 		"POST " + spill + "/discard":          change(s, s.discard),
-		"GET /api/v1/plan":                    s.plan,
-		"GET /api/v1/presets":                 s.presets,
+		"GET /api/v1/plan":                    servePlan,
+		"GET /api/v1/presets":                 servePresets,
 	} {
 		s.Handle(route, answer)
 	}

@@ -72,7 +72,7 @@ func (s *Server) keepMeasuring(w *watch, sp *store.Spill) {
 		case err != nil:
 			answer.State, answer.Error = "unavailable", text.Safe(err.Error())
 		default:
-			answer.Report, answer.Figures, point.Lag = report, s.config.Calculator.Figures(report), &report.Lag
+			answer.Report, answer.Figures, point.Lag = report, measuredFigures(report), &report.Lag
 		}
 		point.At = time.Now().UTC()
 

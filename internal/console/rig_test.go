@@ -5,14 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http/httptest"
-	"net/url"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/test/storetest"
-	"github.com/spillway/spillway/lag"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/staging"
 	"github.com/spillway/spillway/staging/sqlite"
@@ -32,12 +30,6 @@ type rig struct {
 	path  string
 }
 
-type noCalculator struct{}
-
-func (noCalculator) Plan(url.Values) (any, error)          { return nil, errors.ErrUnsupported }
-func (noCalculator) Presets() any                          { return nil }
-func (noCalculator) Figures(*lag.Report) map[string]string { return nil }
-
 func newRig(t *testing.T, access Access) *rig {
 	c := Config{Access: access}
 	r := &rig{t: t, path: filepath.Join(t.TempDir(), "store.db")}
@@ -45,7 +37,6 @@ func newRig(t *testing.T, access Access) *rig {
 	r.store, err = sqlite.Open(t.Context(), r.path)
 	must(t, err)
 	t.Cleanup(func() { r.store.Close() })
-	c.Calculator = noCalculator{}
 	c.OpenStore = func(context.Context) (*staging.Store, error) { return r.store, nil }
 	c.OpenSource = func(context.Context, *store.Spill) (source.Source, error) {
 		return nil, errors.New("no broker answers")

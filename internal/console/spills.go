@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"net/http"
 	"time"
 
 	"github.com/spillway/spillway/internal/report"
@@ -91,20 +90,4 @@ func (s *Server) report(ctx context.Context, c call) (any, error) {
 	var b bytes.Buffer
 	err = r.HTML(&b)
 	return file(b.Bytes()), err
-}
-
-// plan and presets do not need the store, so the calculator works while that is away.
-func (s *Server) plan(w http.ResponseWriter, r *http.Request) {
-	var result any
-	figures, err := parameters(r)
-	if err == nil {
-		if result, err = s.config.Calculator.Plan(figures); err != nil {
-			err = wrong("%v", err)
-		}
-	}
-	respond(w, result, err)
-}
-
-func (s *Server) presets(w http.ResponseWriter, _ *http.Request) {
-	respond(w, s.config.Calculator.Presets(), nil)
 }

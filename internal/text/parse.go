@@ -1,9 +1,11 @@
 package text
 
 import (
+	"errors"
 	"fmt"
 	"math/big"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -127,4 +129,30 @@ func (q quantity) whole(s string, v *big.Rat) (int64, error) {
 
 func (q quantity) refuse(s, why string) error {
 	return fmt.Errorf("%q is not a %s (%s): write it like %s", Clip(s, 40), q.name, why, q.forms)
+}
+
+// ParseRate reads so many a second: 0.5, 2000, 2k or 2k/s. "none" is 0.
+func ParseRate(s string) (float64, error) {
+	s = strings.TrimSuffix(strings.TrimSpace(s), "/s")
+	if strings.EqualFold(s, "none") {
+		return 0, nil
+	}
+	if f, err := strconv.ParseFloat(s, 64); err == nil && f >= 0 && f < 1e15 {
+		return f, nil
+	}
+	n, err := ParseCount(s)
+	return float64(n), err
+}
+
+// ParseFraction reads a share: 0.2 or 20%.
+func ParseFraction(s string) (float64, error) {
+	number, percent := strings.CutSuffix(strings.TrimSpace(s), "%")
+	f, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+	if inRange := f >= 0 && f < 1e6; err != nil || !inRange {
+		return 0, errors.New("write it like 0.2 or 20%")
+	}
+	if percent {
+		f /= 100
+	}
+	return f, nil
 }

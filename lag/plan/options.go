@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"time"
@@ -68,7 +69,7 @@ func (s system) raiseRetention(in Input, now Result) Option {
 		return option(name, now, "Only buys time. Raise %s.", s.retention)
 	}
 	// The next whole hour that makes the plan healthy.
-	hours := math.Floor((max(now.limitAge, value(now.LagAgeSeconds))+*now.CatchUpSeconds)/warningFrom/3600) + 1
+	hours := math.Floor((max(now.limitAge, orZero(now.LagAgeSeconds))+*now.CatchUpSeconds)/warningFrom/3600) + 1
 	if hours > 24*365 {
 		return option(name, now, "Only buys time: more than a year would be needed.")
 	}
@@ -143,9 +144,4 @@ func ending(catchUp *float64) string {
 
 func count(n int) string { return text.Count(int64(n)) }
 
-func value(f *float64) float64 {
-	if f == nil {
-		return 0
-	}
-	return *f
-}
+func orZero[T any](p *T) T { return *cmp.Or(p, new(T)) }

@@ -1,6 +1,9 @@
 // Package plan works out when a group catches up, how many consumers that
 // takes, and whether retention deletes records first. It is arithmetic on
 // steady rates, and touches no broker.
+//
+// [Calculate] takes figures that are all known. A [Draft] gathers them from a
+// lag report, and says what it had to assume.
 package plan
 
 import (
@@ -73,7 +76,7 @@ type Hottest struct {
 
 // Calculate makes a plan. It fails only for an input that is out of range.
 func Calculate(in Input) (Result, error) {
-	sys, err := lookUp("system", cmp.Or(in.System, "kafka"), systems, Systems())
+	sys, err := in.system()
 	if err == nil {
 		err = in.check()
 	}
@@ -91,6 +94,11 @@ func (r Result) LagAt(seconds float64) float64 {
 		seconds = max(0, seconds-r.pause)
 	}
 	return max(0, float64(r.Lag)-r.NetDrainRate*seconds)
+}
+
+// Horizon returns the seconds that a chart of [Result.LagAt] should span: until the lag ends or records expire, or else an hour.
+func (r Result) Horizon() float64 {
+	return cmp.Or(max(orZero(r.CatchUpSeconds), orZero(r.FirstLossSeconds)), 3600)
 }
 
 func (s system) figures(in Input) Result {
@@ -124,7 +132,7 @@ func (s system) figures(in Input) Result {
 		r.Hottest = &Hottest{*hot, catchUp(float64(hot.Lag), net(max(in.ConsumerRate, hot.ConsumeRate), hot.ProduceRate), r.pause)}
 	}
 	r.findLimit(in)
-	r.judge()
+	r.findRisk()
 	return r
 }
 
@@ -165,7 +173,7 @@ func (r *Result) findLimit(in Input) {
 		}
 	}
 	if in.Retention > 0 {
-		consider("time", in.Retention.Seconds(), *cmp.Or(r.LagAgeSeconds, new(0.0)))
+		consider("time", in.Retention.Seconds(), orZero(r.LagAgeSeconds))
 	}
 	if in.RetentionBytes == 0 || in.ProduceRate == 0 {
 		return
@@ -178,7 +186,7 @@ func (r *Result) findLimit(in Input) {
 	}
 }
 
-func (r *Result) judge() {
+func (r *Result) findRisk() {
 	if limit := r.RetentionSeconds; limit != nil {
 		if r.ProduceRate > 0 {
 			r.RetentionLag = new(max(0, float64(r.Lag)+r.left*r.ProduceRate))

@@ -1,6 +1,9 @@
 package plan
 
-import "math"
+import (
+	"cmp"
+	"math"
+)
 
 type system struct {
 	name string
@@ -10,7 +13,9 @@ type system struct {
 	retention string
 	// readLimit is the bytes a second that a unit can give, or 0.
 	readLimit float64
-	advice    []string
+	// keepsForever means that a waiting message never expires, unless a limit has been set.
+	keepsForever bool
+	advice       []string
 }
 
 // Systems returns the names of the systems that a plan can be made for.
@@ -18,6 +23,11 @@ func Systems() []string {
 	return []string{"kafka", "rocketmq", "pulsar", "rabbitmq", "redis", "sqs", "kinesis"}
 }
 
+func (in Input) system() (system, error) {
+	return lookUp("system", cmp.Or(in.System, "kafka"), systems, Systems())
+}
+
+// ceiling returns the most consumers that can get work.
 func (s system) ceiling(in Input) int {
 	if s.unit == "" || in.Partitions == 0 {
 		return math.MaxInt
@@ -40,12 +50,12 @@ var systems = map[string]system{
 		"Key_Shared sends a hot key to one consumer, however many there are.",
 		"A consumer of a shared subscription gets nothing more once 50,000 messages are unacknowledged (the default limit). msgBacklog counts batches, not messages, so a measured lag of batches is an estimate.",
 	}},
-	"rabbitmq": {name: "rabbitmq", retention: "the queue's message-ttl, max-length and max-length-bytes", advice: []string{
+	"rabbitmq": {name: "rabbitmq", keepsForever: true, retention: "the queue's message-ttl, max-length and max-length-bytes", advice: []string{
 		"Set a prefetch count, such as 100. At 1 a consumer waits for each round trip; with no limit the first consumer takes the backlog and new ones get none of it.",
 		"A message that is rejected and requeued comes straight back and uses up the consumers: dead-letter it. Quorum queues in 4.x give up after 20 redeliveries by default.",
 		"A queue with a single active consumer uses one, however many there are. A queue that fills memory or disk blocks its publishers.",
 	}},
-	"redis": {name: "redis", retention: "the MAXLEN or MINID of XADD and XTRIM", advice: []string{
+	"redis": {name: "redis", keepsForever: true, retention: "the MAXLEN or MINID of XADD and XTRIM", advice: []string{
 		"The backlog is the group's lag plus its pending entries (XINFO GROUPS). A dead consumer's pending entries wait until another takes them with XAUTOCLAIM.",
 		"Read with COUNT to save round trips. Trimming by default deletes entries whether or not the group has read them, and the backlog is held in memory.",
 	}},

@@ -1,37 +1,39 @@
-package cli
+package pasted
 
 import (
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
 	"github.com/spillway/spillway/internal/errkind"
-	"github.com/spillway/spillway/internal/evidence/pasted"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/lag"
 )
 
-// pastedReports reads --from-file, and keeps what -g and -t name.
-func (a *app) pastedReports(path string) (reports []lag.Report, system string, err error) {
-	in, name := a.out.stdin, "standard input"
+// Read parses the file at path, or stdin if path is "-", and keeps the rows of the group and of the topics.
+// An empty group, or no topics, keeps all. One that the input lacks is wrong usage.
+func Read(path string, stdin io.Reader, group string, topics []string) (reports []lag.Report, system string, err error) {
+	in, name := stdin, "standard input"
 	if path != "-" {
-		content, err := text.ReadFile(path, pasted.MaxSize)
+		content, err := text.ReadFile(path, MaxSize)
 		if err != nil {
 			return nil, "", err
 		}
 		in, name = strings.NewReader(content), text.Safe(path)
 	}
-	if reports, system, err = pasted.ParseSystem(in); err != nil {
+	if reports, system, err = ParseSystem(in); err != nil {
 		return nil, "", fmt.Errorf("read %s: %w", name, err)
 	}
 	if len(reports) == 1 && reports[0].Group == "" {
-		reports[0].Group = a.settings.group
+		reports[0].Group = group
 	}
-	all := pastedGroups(reports)
-	if reports = slices.DeleteFunc(reports, func(r lag.Report) bool { return a.settings.group != "" && r.Group != a.settings.group }); len(reports) == 0 {
-		return nil, "", errkind.Usage("%s has no group %s. It has %s", name, a.settings.group, all)
+	all := Groups(reports)
+	reports = slices.DeleteFunc(reports, func(r lag.Report) bool { return group != "" && r.Group != group })
+	if len(reports) == 0 {
+		return nil, "", errkind.Usage("%s has no group %s. It has %s", name, group, all)
 	}
-	if len(a.settings.topics) == 0 {
+	if len(topics) == 0 {
 		return reports, system, nil
 	}
 	found := map[string]bool{}
@@ -41,14 +43,14 @@ func (a *app) pastedReports(path string) (reports []lag.Report, system string, e
 		r.Partitions = slices.DeleteFunc(r.Partitions, func(p lag.Partition) bool {
 			topic, _, _ := strings.Cut(p.Topic, "@")
 			found[topic] = true
-			return !slices.Contains(a.settings.topics, topic)
+			return !slices.Contains(topics, topic)
 		})
 		if len(r.Partitions) < before {
 			r.ConsumeRate = nil // It was that of all topics.
 		}
 		r.Total()
 	}
-	for _, topic := range a.settings.topics {
+	for _, topic := range topics {
 		if !found[topic] {
 			return nil, "", errkind.Usage("%s has no rows of the topic %s. Check -t, or leave it out", name, topic)
 		}
@@ -56,23 +58,11 @@ func (a *app) pastedReports(path string) (reports []lag.Report, system string, e
 	return slices.DeleteFunc(reports, func(r lag.Report) bool { return len(r.Partitions) == 0 }), system, nil
 }
 
-func pastedGroups(reports []lag.Report) string {
+// Groups lists the reports' groups with their lag, for a message.
+func Groups(reports []lag.Report) string {
 	names := make([]string, len(reports))
 	for i, r := range reports {
 		names[i] = fmt.Sprintf("%s (lag %s)", text.ShellQuote(r.Group), text.Count(r.Lag))
 	}
 	return text.List(names, 10)
-}
-
-func (a *app) planFromFile(path string, f *planFigures) error {
-	reports, system, err := a.pastedReports(path)
-	if err != nil {
-		return err
-	}
-	if len(reports) > 1 {
-		return errkind.Usage("the input has several groups. Pick one with -g: %s", pastedGroups(reports))
-	}
-	f.System = system
-	f.take(&reports[0])
-	return nil
 }
