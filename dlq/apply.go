@@ -13,14 +13,14 @@ import (
 )
 
 const (
-	mostSamples = 5
-	// mostCorrected bounds the new values of letters named by ID, which share a transaction.
-	mostCorrected = 64 << 20
+	maxSamples = 5
+	// maxCorrectedBytes bounds the new values of letters named by ID, which share a transaction.
+	maxCorrectedBytes = 64 << 20
 )
 
-// change is an add, a redrive or a discard on its way through the letters.
+// change is an add, a redrive or a discard in progress.
 type change struct {
-	entry
+	auditEntry
 	// from are the states in which records named by ID must be, and next is the advice if one is not.
 	from  []spillway.State
 	next  string
@@ -70,7 +70,7 @@ func (d *Desk) change(ctx context.Context, which Selection, opts []Option, c *ch
 		return Result{}, err
 	}
 	c.detail.IDs, c.detail.All, c.detail.Filter = which.IDs, which.All, which.Filter
-	mark, err := d.markFor(which, snap)
+	mark, err := d.asOf(which, snap)
 	if err != nil {
 		return Result{}, err
 	}
@@ -84,12 +84,12 @@ func (d *Desk) change(ctx context.Context, which Selection, opts []Option, c *ch
 		c.result.AsOf = d.spill.FormatMark(mark)
 	}
 	if len(which.IDs) > 0 {
-		err = c.named(ctx, snap.Partitions)
+		err = c.changeByID(ctx, snap.Partitions)
 	} else {
 		err = d.scan(ctx, snap.Partitions, spillway.ID{}, which.Filter, &c.result.Skipped, func(p *store.Partition, letters []*store.Letter) (bool, error) {
 			counted := covered(letters, mark)
 			c.result.Newer += int64(len(letters) - len(counted))
-			if err := c.take(ctx, p, counted); err != nil {
+			if err := c.addPicks(ctx, p, counted); err != nil {
 				return false, err
 			}
 			return true, c.flush(ctx)
@@ -100,8 +100,8 @@ func (d *Desk) change(ctx context.Context, which Selection, opts []Option, c *ch
 	return r, err
 }
 
-// named checks and corrects all the records before it changes any.
-func (c *change) named(ctx context.Context, parts []*store.Partition) error {
+// changeByID checks and corrects all the records before it changes any.
+func (c *change) changeByID(ctx context.Context, parts []*store.Partition) error {
 	ids := slices.Compact(slices.SortedFunc(slices.Values(c.detail.IDs), func(a, b spillway.ID) int {
 		return cmp.Or(partitionOf(a).Compare(partitionOf(b)), cmp.Compare(a.Offset, b.Offset))
 	}))
@@ -131,10 +131,10 @@ func (c *change) named(ctx context.Context, parts []*store.Partition) error {
 				ref := store.Ref{Part: p.ID, Offset: offset}
 				letters[i] = cmp.Or(found[ref], &store.Letter{Ref: ref}) // A record to set aside has none yet.
 				if c.mark != nil && !c.mark.Covers(letters[i]) {
-					return c.notCounted(idOf(p, offset))
+					return c.diedTooLate(idOf(p, offset))
 				}
 			}
-			if err := c.take(ctx, p, letters); err != nil {
+			if err := c.addPicks(ctx, p, letters); err != nil {
 				return err
 			}
 		}
@@ -142,8 +142,8 @@ func (c *change) named(ctx context.Context, parts []*store.Partition) error {
 	return c.flush(ctx)
 }
 
-// take picks letters, and works out their new values.
-func (c *change) take(ctx context.Context, p *store.Partition, letters []*store.Letter) error {
+// addPicks picks letters, and works out their new values.
+func (c *change) addPicks(ctx context.Context, p *store.Partition, letters []*store.Letter) error {
 	if c.corrector == nil {
 		for _, l := range letters {
 			c.picked = append(c.picked, pick{ref: l.Ref})
@@ -171,10 +171,10 @@ func (c *change) take(ctx context.Context, p *store.Partition, letters []*store.
 		}
 		c.picked = append(c.picked, next)
 		if c.wantsSample() {
-			c.result.Samples = append(c.result.Samples, Sample{r.ID(), c.glimpse(ctx, r.Value, r.Headers), c.glimpse(ctx, value, r.Headers)})
+			c.result.Samples = append(c.result.Samples, Sample{r.ID(), c.preview(ctx, r.Value, r.Headers), c.preview(ctx, value, r.Headers)})
 		}
-		if named && c.bytes > mostCorrected {
-			return fmt.Errorf("nothing was changed: the new values are larger than %s together. Name fewer IDs at a time", text.Bytes(mostCorrected))
+		if named && c.bytes > maxCorrectedBytes {
+			return fmt.Errorf("nothing was changed: the new values are larger than %s together. Name fewer IDs at a time", text.Bytes(maxCorrectedBytes))
 		} else if !named && c.bytes > pageBytes {
 			return c.flush(ctx)
 		}
@@ -182,7 +182,7 @@ func (c *change) take(ctx context.Context, p *store.Partition, letters []*store.
 	})
 }
 
-func (c *change) wantsSample() bool { return c.dryRun && len(c.result.Samples) < mostSamples }
+func (c *change) wantsSample() bool { return c.dryRun && len(c.result.Samples) < maxSamples }
 
 // flush changes what has been picked.
 func (c *change) flush(ctx context.Context) error {
@@ -201,13 +201,13 @@ func (c *change) flush(ctx context.Context) error {
 		var newer map[store.Ref]bool
 		err := c.pacer.wait(ctx, len(some))
 		if err == nil && c.dryRun {
-			err = c.pretend(ctx, offsets, len(fixes))
+			err = c.countOnly(ctx, offsets, len(fixes))
 		} else if err == nil {
-			err = c.commit(ctx, slices.Compact(parts), &c.entry, func(tx *store.Tx, event int64, counts *detail) (err error) {
+			err = c.commit(ctx, slices.Compact(parts), &c.auditEntry, func(tx *store.Tx, event int64, counts *detail) (err error) {
 				if newer, err = c.diedSince(tx, refs); err != nil {
 					return err
 				}
-				return c.work(tx, slices.DeleteFunc(slices.Clone(refs), func(r store.Ref) bool { return newer[r] }),
+				return c.applyLocked(tx, slices.DeleteFunc(slices.Clone(refs), func(r store.Ref) bool { return newer[r] }),
 					slices.DeleteFunc(slices.Clone(fixes), func(f store.Correction) bool { return newer[f.Ref] }), event, counts)
 			})
 		}
@@ -222,8 +222,8 @@ func (c *change) flush(ctx context.Context) error {
 	return nil
 }
 
-func (c *change) work(tx *store.Tx, refs []store.Ref, fixes []store.Correction, event int64, counts *detail) error {
-	if len(c.detail.IDs) > 0 && c.event == 0 { // Someone may have come between the check and the lock.
+func (c *change) applyLocked(tx *store.Tx, refs []store.Ref, fixes []store.Correction, event int64, counts *detail) error {
+	if len(c.detail.IDs) > 0 && c.event == 0 { // Another process may have changed them between the check and the lock.
 		states, err := tx.States(refs)
 		if err != nil {
 			return err
@@ -245,7 +245,7 @@ func (c *change) work(tx *store.Tx, refs []store.Ref, fixes []store.Correction, 
 	return err
 }
 
-func (c *change) pretend(ctx context.Context, offsets map[int64][]int64, corrected int) error {
+func (c *change) countOnly(ctx context.Context, offsets map[int64][]int64, corrected int) error {
 	for part, some := range offsets {
 		holds, err := c.spill.HeldCounts(ctx, part, some)
 		if err != nil {

@@ -10,8 +10,8 @@ import (
 	"github.com/spillway/spillway/internal/text"
 )
 
-// markFor returns the moment whose dead letters a change may touch.
-func (d *Desk) markFor(which Selection, snap *store.Snapshot) (store.Mark, error) {
+// asOf returns the moment whose dead letters a change may touch.
+func (d *Desk) asOf(which Selection, snap *store.Snapshot) (store.Mark, error) {
 	if which.AsOf == "" {
 		return store.MarkOf(snap.Partitions), nil
 	}
@@ -44,13 +44,13 @@ func (c *change) diedSince(tx *store.Tx, refs []store.Ref) (map[store.Ref]bool, 
 			continue
 		}
 		if len(c.detail.IDs) > 0 && c.event == 0 {
-			return nil, c.notCounted(idOf(tx.Partition(ref.Part), ref.Offset))
+			return nil, c.diedTooLate(idOf(tx.Partition(ref.Part), ref.Offset))
 		}
 		newer[ref] = true
 	}
 	return newer, nil
 }
 
-func (d *Desk) notCounted(id spillway.ID) error {
+func (d *Desk) diedTooLate(id spillway.ID) error {
 	return errkind.Errorf(ErrWrongState, "nothing was changed: in spill %s, %s has died since you looked, perhaps of something else. Look at it again", d.spill.Name, text.Safe(id.String()))
 }

@@ -41,7 +41,7 @@ type Sample struct {
 }
 
 // Add sets pending or held records aside as rejected dead letters, all of them
-// or none. A call that a running replay has begun for one may still land.
+// or none. A call that a running replay has begun for one may still reach the target.
 func (d *Desk) Add(ctx context.Context, ids []spillway.ID, reason string) (Result, error) {
 	if len(ids) == 0 {
 		return Result{}, errors.New("no records are named: give their IDs, such as orders:3:1042")
@@ -55,8 +55,8 @@ func (d *Desk) Add(ctx context.Context, ids []spillway.ID, reason string) (Resul
 		message += ": " + reason
 	}
 	return d.change(ctx, Selection{IDs: ids}, nil, &change{
-		entry: entry{action: "add", detail: detail{Reason: reason}},
-		from:  []spillway.State{spillway.Pending, spillway.Held}, next: "Only a pending or a held record can be set aside",
+		auditEntry: auditEntry{action: "add", detail: detail{Reason: reason}},
+		from:       []spillway.State{spillway.Pending, spillway.Held}, next: "Only a pending or a held record can be set aside",
 		apply: func(tx *store.Tx, refs []store.Ref, _ int64) (int64, int64, error) {
 			added, err := tx.SetAside(refs, store.NewAttempt(time.Now(), spillway.Rejected, message))
 			return int64(len(added)), 0, err
@@ -69,7 +69,7 @@ func (d *Desk) Add(ctx context.Context, ids []spillway.ID, reason string) (Resul
 // Event, if that is not 0, delivers only these letters and the records of their keys.
 func (d *Desk) Redrive(ctx context.Context, which Selection, opts ...Option) (Result, error) {
 	return d.change(ctx, which, opts, &change{
-		entry: entry{action: "redrive"}, apply: (*store.Tx).Redrive,
+		auditEntry: auditEntry{action: "redrive"}, apply: (*store.Tx).Redrive,
 		from: []spillway.State{spillway.Dead}, next: "Only a dead letter can be redriven: see them with spillway dlq list",
 	})
 }
@@ -82,14 +82,14 @@ func (d *Desk) Discard(ctx context.Context, which Selection, reason string, opts
 		return Result{}, err
 	}
 	return d.change(ctx, which, opts, &change{
-		entry: entry{action: "discard", detail: detail{Reason: reason}},
-		from:  []spillway.State{spillway.Dead}, next: "Only a dead letter can be discarded: see them with spillway dlq list",
+		auditEntry: auditEntry{action: "discard", detail: detail{Reason: reason}},
+		from:       []spillway.State{spillway.Dead}, next: "Only a dead letter can be discarded: see them with spillway dlq list",
 		apply: func(tx *store.Tx, refs []store.Ref, _ int64) (int64, int64, error) { return tx.Discard(refs, reason) },
 	})
 }
 
-// entry is one event of the audit trail, made in one transaction or in many.
-type entry struct {
+// auditEntry is one event of the audit trail, made in one transaction or in many.
+type auditEntry struct {
 	action string
 	event  int64
 	detail detail
@@ -109,7 +109,7 @@ type detail struct {
 }
 
 // commit runs one transaction of an event, in which work adds to the event's counts.
-func (d *Desk) commit(ctx context.Context, parts []int64, e *entry, work func(tx *store.Tx, event int64, counts *detail) error) error {
+func (d *Desk) commit(ctx context.Context, parts []int64, e *auditEntry, work func(tx *store.Tx, event int64, counts *detail) error) error {
 	var event int64
 	var after *detail
 	err := d.spill.Update(ctx, store.Lock{Parts: parts}, func(tx *store.Tx) (err error) {
@@ -119,7 +119,8 @@ func (d *Desk) commit(ctx context.Context, parts []int64, e *entry, work func(tx
 			}
 			after = nil
 		}
-		if event = e.event; event == 0 {
+		event = e.event
+		if event == 0 {
 			if event, err = tx.Audit(e.action, nil); err != nil {
 				return err
 			}

@@ -125,7 +125,9 @@ func (c *corrector) correct(ctx context.Context, d *Desk, r *spillway.Record, l 
 	}
 	_, notJSON := expression.ParseJSON(old)
 	view := d.view(ctx, r, l)
-	switch value = c.Text; {
+	switch {
+	case c.Text != nil:
+		value = c.Text
 	case c.value != nil:
 		if value, err = c.value.Bytes(view); err != nil {
 			return nil, err
@@ -174,7 +176,7 @@ func (d *Desk) toJSON(ctx context.Context, value []byte, headers []spillway.Head
 	return value, false, nil
 }
 
-func (d *Desk) glimpse(ctx context.Context, value []byte, headers []spillway.Header) string {
+func (d *Desk) preview(ctx context.Context, value []byte, headers []spillway.Header) string {
 	const longest = 1000
 	if value == nil {
 		return "(null)"

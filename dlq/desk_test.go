@@ -134,7 +134,8 @@ func TestACorrectedRecordKeepsItsPlaceAndGetsANewKey(t *testing.T) {
 	to := target.Func(func(_ context.Context, d *target.Delivery) error {
 		mu.Lock()
 		defer mu.Unlock()
-		if sent, keys = append(sent, string(d.Value)), append(keys, d.IdempotencyKey); strings.Contains(string(d.Value), `"qty":0`) {
+		sent, keys = append(sent, string(d.Value)), append(keys, d.IdempotencyKey)
+		if strings.Contains(string(d.Value), `"qty":0`) {
 			return spillway.Rejected.Wrap(fmt.Errorf("no quantity"))
 		}
 		return nil

@@ -75,7 +75,7 @@ func (d *Desk) require(ids []spillway.ID, states []spillway.State, next string, 
 	var wrong []string
 	for i, id := range ids {
 		if !slices.Contains(wanted, states[i]) {
-			wrong = append(wrong, stands(id, states[i]))
+			wrong = append(wrong, describeState(id, states[i]))
 		}
 	}
 	if len(wrong) == 0 {
@@ -84,19 +84,19 @@ func (d *Desk) require(ids []spillway.ID, states []spillway.State, next string, 
 	return errkind.Errorf(ErrWrongState, "nothing was changed: in spill %s, %s. %s", d.spill.Name, text.List(wrong, 5), next)
 }
 
-func stands(id spillway.ID, state spillway.State) string {
+func describeState(id spillway.ID, state spillway.State) string {
 	if state == "" {
 		state = "not staged"
 	}
 	return fmt.Sprintf("%s is %s", text.Safe(id.String()), state)
 }
 
-const longestReason = 1000
+const maxReason = 1000
 
 // cleanReason returns a reason that any database can hold and any terminal can show.
 func cleanReason(reason string) (string, error) {
-	if len(reason) > longestReason {
-		return "", fmt.Errorf("the reason has %s bytes: shorten it to %s", text.Count(int64(len(reason))), text.Count(longestReason))
+	if len(reason) > maxReason {
+		return "", fmt.Errorf("the reason has %s bytes: shorten it to %s", text.Count(int64(len(reason))), text.Count(maxReason))
 	}
 	return text.Safe(strings.TrimSpace(reason)), nil
 }

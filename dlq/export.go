@@ -36,8 +36,8 @@ type Exported struct {
 	Missing Skipped `json:"missing,omitzero"`
 }
 
-// death is the field dead_letter of a line, beside those of its record.
-type death struct {
+// letterJSON is the field dead_letter of a line, beside those of its record.
+type letterJSON struct {
 	Class    spillway.Class  `json:"class"`
 	Error    string          `json:"error"`
 	Cause    string          `json:"cause"`
@@ -97,7 +97,7 @@ func (d *Desk) Export(ctx context.Context, to io.Writer, opts ExportOptions) (do
 }
 
 func appendLine(line []byte, l *store.Letter, r *spillway.Record) ([]byte, error) {
-	about := death{l.Class, l.Error, l.Cause, causeName(store.CauseID(l.Cause)), l.Attempts, l.First, l.Last, l.History, nil}
+	about := letterJSON{l.Class, l.Error, l.Cause, causeName(store.CauseID(l.Cause)), l.Attempts, l.First, l.Last, l.History, nil}
 	if l.Correction > 0 {
 		about.Correction = &jsonl.Correction{Number: l.Correction, Value: l.Corrected}
 	}

@@ -38,7 +38,8 @@ func setField(document []byte, path []string, value []byte) ([]byte, error) {
 		if err := d.Decode(&member); err != nil {
 			return nil, err
 		}
-		if end = start + int(d.InputOffset()); key == path[0] { // Of two with one name, the last counts.
+		end = start + int(d.InputOffset())
+		if key == path[0] { // Of two with one name, the last counts.
 			from, to = end-len(member), end
 		}
 	}

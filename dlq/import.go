@@ -63,33 +63,33 @@ func originOf(r *spillway.Record) *Origin {
 	return &Origin{e.Writer, text.Clip(text.Safe(e.Topic), 255), e.Partition, e.Offset, text.Clip(text.Safe(e.Consumer), 255)}
 }
 
-const unexplained = "imported without an error: it has no dead-letter headers of Spillway, Spring Kafka or Kafka Connect that give one"
+const noErrorGiven = "imported without an error: it has no dead-letter headers of Spillway, Spring Kafka or Kafka Connect that give one"
 
 // letterFromHeaders returns the letter of a record in a dead-letter topic.
 func letterFromHeaders(r *spillway.Record) *store.Letter {
 	e, at := envelope.Read(r.Headers), time.Now()
 	for _, t := range []time.Time{r.Timestamp, e.At} {
-		if plausible(t) {
+		if validTime(t) {
 			at = t
 		}
 	}
-	last := store.NewAttempt(at, e.Class, cmp.Or(e.Error, unexplained))
+	last := store.NewAttempt(at, e.Class, cmp.Or(e.Error, noErrorGiven))
 	return &store.Letter{Class: last.Class, Error: last.Error, Attempts: e.Attempts, First: last.At, Last: last.At, History: []store.Attempt{last}}
 }
 
-// plausible reports whether a time is one that was meant, and that JSON can hold.
-func plausible(t time.Time) bool { return t.Unix() > 0 && t.UTC().Year() <= 9999 }
+// validTime reports whether a time is one that was meant, and that JSON can hold.
+func validTime(t time.Time) bool { return t.Unix() > 0 && t.UTC().Year() <= 9999 }
 
 // importer adds pages of letters to a spill, as one event.
 type importer struct {
 	*Desk
-	entry
+	auditEntry
 	opts   ImportOptions
 	result Imported
 }
 
 func newImporter(opts ImportOptions, from string) *importer {
-	return &importer{opts: opts, entry: entry{action: "import", detail: detail{From: from}}}
+	return &importer{opts: opts, auditEntry: auditEntry{action: "import", detail: detail{From: from}}}
 }
 
 func (im *importer) open(ctx context.Context, s *store.Store, kind, address string) error {
@@ -106,7 +106,7 @@ func (im *importer) add(ctx context.Context, batches []store.Batch, letters []*s
 	for _, b := range batches {
 		parts[b.Part] = true
 	}
-	err := im.commit(ctx, slices.Collect(maps.Keys(parts)), &im.entry, func(tx *store.Tx, _ int64, counts *detail) error {
+	err := im.commit(ctx, slices.Collect(maps.Keys(parts)), &im.auditEntry, func(tx *store.Tx, _ int64, counts *detail) error {
 		if also != nil {
 			also(tx)
 		}
@@ -119,7 +119,7 @@ func (im *importer) add(ctx context.Context, batches []store.Batch, letters []*s
 	}
 	im.result.Event, im.result.Letters = im.event, im.detail.Letters
 	for _, l := range letters {
-		if l.State == store.LetterDead && l.Error == unexplained {
+		if l.State == store.LetterDead && l.Error == noErrorGiven {
 			im.result.Unexplained++
 		}
 	}

@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	pageLines      = 2000
-	mostPartitions = 10_000
+	pageLines     = 2000
+	maxPartitions = 10_000
 )
 
 // line is a letter of a file.
@@ -77,13 +77,15 @@ func readPages(ctx context.Context, r io.Reader, name string, each func([]line) 
 		if err == nil {
 			err = l.parse(object)
 		}
-		if parts[partitionOf(l.record.ID())] = true; len(parts) > mostPartitions {
-			err = fmt.Errorf("the file has more partitions than the limit of %s", text.Count(mostPartitions))
+		parts[partitionOf(l.record.ID())] = true
+		if len(parts) > maxPartitions {
+			err = fmt.Errorf("the file has more partitions than the limit of %s", text.Count(maxPartitions))
 		}
 		if err != nil {
 			return fmt.Errorf("%s, line %d: %s", name, l.number, text.Clip(text.Safe(err.Error()), 300))
 		}
-		if page, size = append(page, l), size+len(object); len(page) == pageLines || size >= pageBytes {
+		page, size = append(page, l), size+len(object)
+		if len(page) == pageLines || size >= pageBytes {
 			if err := each(page); err != nil {
 				return err
 			}
@@ -106,20 +108,20 @@ func (l *line) parse(object []byte) (err error) {
 		return errors.New("partition and offset must be from 0 up, and offset at most 2^62")
 	}
 	var fields struct {
-		Death *death `json:"dead_letter"`
+		Letter *letterJSON `json:"dead_letter"`
 	}
 	if err := json.Unmarshal(object, &fields); err != nil {
 		return fmt.Errorf("dead_letter: %w", err)
 	}
-	if fields.Death == nil { // As a file target writes it.
+	if fields.Letter == nil { // As a file target writes it.
 		l.letter = letterFromHeaders(r)
 		return nil
 	}
-	l.letter, err = fields.Death.letter()
+	l.letter, err = fields.Letter.letter()
 	return err
 }
 
-func (d *death) letter() (*store.Letter, error) {
+func (d *letterJSON) letter() (*store.Letter, error) {
 	if d.Attempts < 0 || d.Attempts > 1<<30 {
 		return nil, errors.New("dead_letter: attempts must be from 0 to 2^30")
 	}
@@ -129,12 +131,12 @@ func (d *death) letter() (*store.Letter, error) {
 		if spillway.ClassOf(&spillway.Failure{Class: a.Class}) != a.Class {
 			return nil, errors.New("dead_letter: each class must be rejected, failed, unavailable or misconfigured")
 		}
-		if !plausible(a.At) {
+		if !validTime(a.At) {
 			return nil, errors.New("dead_letter: first_at, last_at and each at of its history must be a time such as 2026-12-25T03:00:00Z")
 		}
 		all[i] = store.NewAttempt(a.At, a.Class, a.Error)
 	}
-	l := &store.Letter{Class: d.Class, Error: cmp.Or(all[1].Error, unexplained), Attempts: d.Attempts, First: all[0].At, Last: all[1].At, History: all[2:]}
+	l := &store.Letter{Class: d.Class, Error: cmp.Or(all[1].Error, noErrorGiven), Attempts: d.Attempts, First: all[0].At, Last: all[1].At, History: all[2:]}
 	if len(l.History) == 0 {
 		l.History = all[1:]
 	}
@@ -158,7 +160,7 @@ func (im *importer) page(ctx context.Context, page []line) error {
 	var batches []store.Batch
 	var letters []*store.Letter
 	for _, p := range parts {
-		fresh, err := im.unknown(ctx, p, byPartition[p.Partition])
+		fresh, err := im.newLines(ctx, p, byPartition[p.Partition])
 		if err != nil {
 			return err
 		}
@@ -181,10 +183,10 @@ func (im *importer) page(ctx context.Context, page []line) error {
 	return nil
 }
 
-// unknown returns, in order and once each, the lines whose records a partition lacks.
-func (im *importer) unknown(ctx context.Context, p *store.Partition, lines []line) (fresh []line, err error) {
+// newLines returns, in order and once each, the lines whose records a partition lacks.
+func (im *importer) newLines(ctx context.Context, p *store.Partition, lines []line) (fresh []line, err error) {
 	slices.SortStableFunc(lines, func(a, b line) int { return cmp.Compare(a.record.Offset, b.record.Offset) })
-	clash := func(l line) error {
+	conflict := func(l line) error {
 		return fmt.Errorf("%s, line %d: another record has the ID %s, earlier in the file or in spill %s. To change a value, use dlq redrive --value-file; to keep both, import this one with another --spill",
 			im.detail.From, l.number, l.record.ID(), im.spill.Name)
 	}
@@ -194,7 +196,7 @@ func (im *importer) unknown(ctx context.Context, p *store.Partition, lines []lin
 		if n := len(once); n == 0 || offsets[n-1] != l.record.Offset {
 			once, offsets = append(once, l), append(offsets, l.record.Offset)
 		} else if !once[n-1].record.Equal(&l.record) {
-			return nil, clash(l)
+			return nil, conflict(l)
 		}
 	}
 	for len(once) > 0 {
@@ -207,7 +209,7 @@ func (im *importer) unknown(ctx context.Context, p *store.Partition, lines []lin
 			case len(staged) == 0 || staged[0].Offset != l.record.Offset:
 				fresh = append(fresh, l)
 			case !staged[0].Equal(&l.record):
-				return nil, clash(l)
+				return nil, conflict(l)
 			default:
 				staged = staged[1:]
 			}

@@ -34,7 +34,10 @@ func ImportTopics(ctx context.Context, log source.Log, s *staging.Store, topics 
 
 func (im *importer) topics(ctx context.Context, log source.Log, s *store.Store, topics []string) error {
 	if _, err := log.Partitions(ctx, topics); err != nil { // A misspelt topic creates no spill.
-		return withNearTopics(ctx, log, err)
+		if unknown, ok := errors.AsType[*source.UnknownTopicError](err); ok {
+			return errkind.Errorf(err, "%s", naming.Unknown(ctx, log.Address(), "topic", unknown.Topic, log.Topics))
+		}
+		return err
 	}
 	if err := im.open(ctx, s, store.FromTopic, log.Address()); err != nil {
 		return err
@@ -68,14 +71,6 @@ func (im *importer) topics(ctx context.Context, log source.Log, s *store.Store, 
 		}
 	}
 	return nil
-}
-
-func withNearTopics(ctx context.Context, log source.Log, err error) error {
-	unknown, ok := errors.AsType[*source.UnknownTopicError](err)
-	if !ok {
-		return err
-	}
-	return errkind.Errorf(err, "%s", naming.Unknown(ctx, log.Address(), "topic", unknown.Topic, log.Topics))
 }
 
 // checkSame refuses a partition whose offsets name other records than they did.
@@ -119,7 +114,8 @@ func (im *importer) partition(ctx context.Context, log source.Log, extent source
 					row.Tail = max(row.Tail, b.Records[n-1].Offset+1)
 				}
 			})
-			if rest.From = b.To; err == nil && b.Lost {
+			rest.From = b.To
+			if err == nil && b.Lost {
 				im.result.Lost += b.Len()
 			}
 			return err

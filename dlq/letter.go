@@ -1,6 +1,7 @@
 package dlq
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -21,7 +22,7 @@ type Letter struct {
 	// that the letters of one problem share it.
 	Cause   string `json:"cause"`
 	CauseID string `json:"cause_id"`
-	// Attempts counts the calls that were blamed on the record, over all its deaths.
+	// Attempts counts the calls that failed through the record's own fault, over all its deaths.
 	Attempts int `json:"attempts"`
 	// First and Last are when it failed.
 	First time.Time `json:"first_at"`
@@ -60,7 +61,7 @@ type Attempt struct {
 	Error string         `json:"error"`
 }
 
-const heldNamed = 100
+const maxHeldIDs = 100
 
 func newLetter(p *store.Partition, l *store.Letter, holds int64) Letter {
 	return Letter{
@@ -89,13 +90,13 @@ func (d *Desk) Get(ctx context.Context, id spillway.ID) (*Detail, error) {
 		return nil, err
 	}
 	if len(letters) == 0 {
-		return nil, errkind.Errorf(ErrWrongState, "in spill %s, %s, and has no dead letter. See those that there are with: spillway dlq list", d.spill.Name, stands(id, states[0]))
+		return nil, errkind.Errorf(ErrWrongState, "in spill %s, %s, and has no dead letter. See those that there are with: spillway dlq list", d.spill.Name, describeState(id, states[0]))
 	}
 	holds, err := d.spill.HeldCounts(ctx, p.ID, offsets)
 	if err != nil {
 		return nil, err
 	}
-	held, err := d.spill.HeldBy(ctx, ref, heldNamed)
+	held, err := d.spill.HeldBy(ctx, ref, maxHeldIDs)
 	if err != nil {
 		return nil, err
 	}
@@ -129,8 +130,8 @@ type ListOptions struct {
 
 // Validate returns the error that any use of the options would, whatever the store holds.
 func (o ListOptions) Validate() error {
-	if o.Limit < 0 || o.Limit > mostAtOnce {
-		return fmt.Errorf("a page cannot hold %s dead letters: give --limit a number from 1 to %s", text.Count(int64(o.Limit)), text.Count(mostAtOnce))
+	if o.Limit < 0 || o.Limit > maxLetters {
+		return fmt.Errorf("a page cannot hold %s dead letters: give --limit a number from 1 to %s", text.Count(int64(o.Limit)), text.Count(maxLetters))
 	}
 	return o.Filter.Validate()
 }
@@ -150,9 +151,7 @@ func (d *Desk) List(ctx context.Context, opts ListOptions) (*Page, error) {
 	if err := opts.Validate(); err != nil {
 		return nil, err
 	}
-	if opts.Limit == 0 {
-		opts.Limit = 100
-	}
+	opts.Limit = cmp.Or(opts.Limit, 100)
 	snap, err := d.spill.Snapshot(ctx)
 	if err != nil {
 		return nil, err

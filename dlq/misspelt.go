@@ -16,8 +16,8 @@ import (
 // that the letters lack, where they have one of a near name. Nothing has been changed.
 var ErrNoField = errors.New("no dead letter has the field")
 
-// enoughLetters is how many letters must lack a field for it to count as missing.
-const enoughLetters = 10_000
+// fieldSearchLimit is how many letters must lack a field for it to count as missing.
+const fieldSearchLimit = 10_000
 
 // checkFields refuses a misspelt field, which is null, so that != would pick every
 // letter. A field that is merely missing passes: that is often why the letters died.
@@ -51,7 +51,7 @@ func (d *Desk) checkFields(ctx context.Context, parts []*store.Partition, filter
 			looked++
 			return errDecoder
 		})
-		return len(missing) > 0 && looked < enoughLetters, err
+		return len(missing) > 0 && looked < fieldSearchLimit, err
 	}); err != nil {
 		return err
 	}

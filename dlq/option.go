@@ -42,7 +42,7 @@ func (o options) pacer() (pacer, error) {
 		return pacer{}, errors.New("--rate must be a positive number of dead letters a second")
 	}
 	if o.rate == 0 || o.dryRun {
-		return pacer{size: mostAtOnce}, nil
+		return pacer{size: maxLetters}, nil
 	}
 	size := int(min(max(1, o.rate/10), pageLetters))
 	return pacer{size, rate.NewLimiter(rate.Limit(o.rate), size)}, nil

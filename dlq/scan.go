@@ -12,8 +12,8 @@ const (
 	// pageLetters and pageBytes bound the memory, and the transactions, of work on any number of letters.
 	pageLetters = 500
 	pageBytes   = 8 << 20
-	// widestSearch is how many letters one query looks through, where few pass the filter.
-	widestSearch = 16 * pageLetters
+	// maxScanWidth is how many letters one query looks through, where few pass the filter.
+	maxScanWidth = 16 * pageLetters
 )
 
 // scan gives each, until it returns false, pages of the dead letters after an
@@ -22,7 +22,7 @@ const (
 func (d *Desk) scan(ctx context.Context, parts []*store.Partition, after spillway.ID, filter Filter, skipped *Skipped,
 	each func(*store.Partition, []*store.Letter) (more bool, err error),
 ) error {
-	quick, where, err := filter.compile()
+	inSQL, where, err := filter.compile()
 	if err != nil {
 		return err
 	}
@@ -44,14 +44,14 @@ func (d *Desk) scan(ctx context.Context, parts []*store.Partition, after spillwa
 			if len(offsets) == 0 {
 				break
 			}
-			letters, err := d.spill.DeadAmong(ctx, p.ID, offsets, quick, pageLetters)
+			letters, err := d.spill.DeadAmong(ctx, p.ID, offsets, inSQL, pageLetters)
 			if err != nil {
 				return err
 			}
 			if len(letters) == pageLetters {
 				rest.From = letters[pageLetters-1].Offset + 1
 			} else {
-				rest.From, width = offsets[len(offsets)-1]+1, min(2*width, widestSearch)
+				rest.From, width = offsets[len(offsets)-1]+1, min(2*width, maxScanWidth)
 			}
 			if where != nil {
 				if letters, err = d.filter(ctx, p, letters, where, skipped); err != nil {

@@ -13,7 +13,7 @@ import (
 	"github.com/spillway/spillway/internal/text"
 )
 
-const mostAtOnce = 10_000
+const maxLetters = 10_000
 
 // Filter picks the dead letters that meet all its conditions. The zero Filter picks all.
 type Filter struct {
@@ -58,9 +58,10 @@ func (s *Skipped) note(id spillway.ID, err error) error {
 	if spillway.ClassOf(err) != spillway.Rejected {
 		return err
 	}
-	if s.Count++; s.Count == 1 {
+	if s.Count == 0 {
 		s.First, s.Error = id, text.Safe(err.Error())
 	}
+	s.Count++
 	return nil
 }
 
@@ -73,8 +74,8 @@ func (s Selection) Validate() error {
 		return errors.New("dead letters are picked in two ways: give only one of IDs, --all, and filters such as --cause and --where")
 	case s.AsOf != "" && !store.IsMark(s.AsOf):
 		return fmt.Errorf("--as-of: %q is not what a count gave. Copy the whole word from a dry run, or from as_of in a summary's JSON", text.Clip(s.AsOf, 40))
-	case len(s.IDs) > mostAtOnce:
-		return fmt.Errorf("%s IDs are too many: give at most %s at a time", text.Count(int64(len(s.IDs))), text.Count(mostAtOnce))
+	case len(s.IDs) > maxLetters:
+		return fmt.Errorf("%s IDs are too many: give at most %s at a time", text.Count(int64(len(s.IDs))), text.Count(maxLetters))
 	}
 	return s.Filter.Validate()
 }
@@ -95,30 +96,30 @@ func (f Filter) Validate() error {
 }
 
 // compile returns the conditions that the database tests, and the expression if there is one.
-func (f Filter) compile() (quick store.LetterFilter, where *expression.Program, err error) {
-	quick = store.LetterFilter{Since: f.Since, Until: f.Until}
+func (f Filter) compile() (inSQL store.LetterFilter, where *expression.Program, err error) {
+	inSQL = store.LetterFilter{Since: f.Since, Until: f.Until}
 	if f.Key != "" {
-		quick.Key = []byte(f.Key)
+		inSQL.Key = []byte(f.Key)
 	}
 	if !f.Until.IsZero() && !f.Since.Before(f.Until) {
-		return quick, nil, errors.New("--since must be earlier than --until")
+		return inSQL, nil, errors.New("--since must be earlier than --until")
 	}
 	if f.Cause != "" {
 		name := strings.TrimSpace(f.Cause)
 		id, err := strconv.ParseUint(name, 16, 48)
 		if err != nil || len(name) != len(causeName(0)) {
-			return quick, nil, fmt.Errorf("--cause: %q is not the ID of a cause, which has 12 letters and digits. See them with: spillway dlq summary", text.Clip(name, 40))
+			return inSQL, nil, fmt.Errorf("--cause: %q is not the ID of a cause, which has 12 letters and digits. See them with: spillway dlq summary", text.Clip(name, 40))
 		}
-		quick.Cause = new(int64(id))
+		inSQL.Cause = new(int64(id))
 	}
 	if f.Where == "" {
-		return quick, nil, nil
+		return inSQL, nil, nil
 	}
 	if where, err = expression.CompileDead(f.Where); err == nil {
 		err = where.CheckBool()
 	}
 	if err != nil {
-		return quick, nil, fmt.Errorf("--where: %w", err)
+		return inSQL, nil, fmt.Errorf("--where: %w", err)
 	}
-	return quick, where, nil
+	return inSQL, where, nil
 }

@@ -118,19 +118,17 @@ func (d *Desk) Summary(ctx context.Context, opts SummaryOptions) (*Summary, erro
 	}) {
 		sum.Count, sum.Holds = sum.Count+t.Letters, sum.Holds+t.Holds
 		if len(sum.Causes) == cmp.Or(opts.Limit, 20) {
-			sum.MoreCauses++
 			continue
 		}
 		example, err := d.example(ctx, t)
 		if err != nil {
 			return nil, err
 		}
-		if example == nil {
-			sum.MoreCauses++
-			continue
+		if example != nil {
+			sum.Causes = append(sum.Causes, Cause{example.CauseID, example.Cause, t.Letters, t.Holds, t.First, t.Last, *example})
 		}
-		sum.Causes = append(sum.Causes, Cause{example.CauseID, example.Cause, t.Letters, t.Holds, t.First, t.Last, *example})
 	}
+	sum.MoreCauses = len(all) - len(sum.Causes)
 	if opts.Filter == (Filter{}) {
 		sum.Total = sum.Count // It is the later count, and the one that AsOf stands for.
 	}

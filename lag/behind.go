@@ -9,22 +9,22 @@ import (
 const (
 	// rareCommits is a little over the longest time between commits that is common: the 30 s of Kafka Streams.
 	rareCommits = 35 * time.Second
-	// inHand is how far a commit may trail the log's end in a consumer that keeps up.
-	inHand = 3 * time.Second
-	// Over fewHeld unacknowledged messages are a backlog, if they are more work than for longHeld.
-	fewHeld, longHeld = 1000, time.Minute
+	// usualCommitDelay is how far a commit may trail the log's end in a consumer that keeps up.
+	usualCommitDelay = 3 * time.Second
+	// More than manyUnacked unacknowledged messages are a backlog, if consuming them takes over longUnacked.
+	manyUnacked, longUnacked = 1000, time.Minute
 )
 
-// sortPartitions finds where the group is behind. Lag alone does not show that, since a busy group
+// classifyPartitions finds where the group is behind. Lag alone does not show that, since a busy group
 // always has some. It is behind where, at the end of the sample, it has not consumed what waited at
-// the start, or is slipping.
-func (d *diagnosis) sortPartitions() {
-	brisk := false // Some member commits often, and so the others should.
-	for _, w := range d.workers {
-		brisk = brisk || len(w.commits) >= 2
+// the start, or is falling further behind.
+func (d *diagnosis) classifyPartitions() {
+	commitsOften := false // Some member commits often, and so the others should.
+	for _, c := range d.consumers {
+		commitsOften = commitsOften || len(c.commits) >= 2
 	}
-	var open []*Partition
-	var level int
+	var lagging []*Partition
+	var caughtUp int
 	for i := range d.report.Partitions {
 		p := &d.report.Partitions[i]
 		switch {
@@ -32,17 +32,17 @@ func (d *diagnosis) sortPartitions() {
 		case d.phantom(p):
 			d.phantoms = append(d.phantoms, p)
 		case *p.Lag == 0:
-			level += int(min(1, orZero(p.Committed)))
+			caughtUp += int(min(1, orZero(p.Committed)))
 		case !d.keptUp(p):
-			open = append(open, p)
+			lagging = append(lagging, p)
 		}
 	}
-	for _, p := range open {
-		commits := len(d.workers[p.Member].commits)
-		alone := len(open) == 1 && level > 0 && *p.Lag >= 10
+	for _, p := range lagging {
+		commits := len(d.consumers[p.Member].commits)
+		alone := len(lagging) == 1 && caughtUp > 0 && *p.Lag >= 10
 		counted := p.Committed == nil && d.span() >= time.Second
 		if commits >= 2 || counted || orZero(p.AgeSeconds) >= rareCommits.Seconds() || d.span() >= rareCommits ||
-			d.span() >= longEnough && (commits == 1 || brisk || alone) || d.deserted() {
+			d.span() >= minSample && (commits == 1 || commitsOften || alone) || d.withoutMembers() {
 			d.behind = append(d.behind, p)
 		} else {
 			d.unsure = append(d.unsure, p)
@@ -52,57 +52,57 @@ func (d *diagnosis) sortPartitions() {
 }
 
 func (d *diagnosis) keptUp(p *Partition) bool {
-	first, last := d.first().marks[p.id()], d.last().marks[p.id()]
+	first, last := d.first().positions[p.id()], d.last().positions[p.id()]
 	if last.backlog == nil {
-		position := *last.committed
+		offset := *last.committed
 		if head := d.heads[p.id()].Records; len(head) > 0 { // A consumer does not commit past a marker until a record follows it.
-			position = head[0].Offset
+			offset = head[0].Offset
 		}
-		return first.extent != nil && position >= first.extent.End && !d.slipping(p, position)
+		return first.extent != nil && offset >= first.extent.End && !d.fallingBehind(p, offset)
 	}
 	if p.AtLeast {
 		return false
 	}
 	// Consumers without a limit take in a whole backlog, and leave none of it ready.
-	if held := orZero(last.backlog.InFlight); held > fewHeld && last.consumed() != nil && float64(held) > orZero(p.ConsumeRate)*longHeld.Seconds() {
+	if unacked := orZero(last.backlog.InFlight); unacked > manyUnacked && last.consumed() != nil && float64(unacked) > orZero(p.ConsumeRate)*longUnacked.Seconds() {
 		return false
 	}
 	for _, r := range d.readings {
-		if b := r.marks[p.id()].backlog; b != nil && b.Ready == 0 && (last.consumed() == nil || orZero(b.InFlight) == 0) {
+		if b := r.positions[p.id()].backlog; b != nil && b.Ready == 0 && (last.consumed() == nil || orZero(b.InFlight) == 0) {
 			return true
 		}
 	}
 	return first.backlog != nil && d.consumedIn(p.id()) >= max(1, first.backlog.Ready)
 }
 
-// deserted reports whether the group had no member at any time in the sample, and did not move.
-func (d *diagnosis) deserted() bool {
-	if d.report.Consumers == nil || *d.report.Consumers > 0 || d.workers[""] != nil && len(d.workers[""].commits) > 0 {
+// withoutMembers reports whether the group had no member at any time in the sample, and did not move.
+func (d *diagnosis) withoutMembers() bool {
+	if d.report.Consumers == nil || *d.report.Consumers > 0 || d.consumers[""] != nil && len(d.consumers[""].commits) > 0 {
 		return false
 	}
 	return !slices.ContainsFunc(d.readings, func(r reading) bool { return len(r.group.Members) > 0 })
 }
 
-// slipping reports whether a partition fell behind in the sample itself: its
+// fallingBehind reports whether a partition fell behind in the sample itself: its
 // commits trail the end by more and more, or they have stopped while records came.
-func (d *diagnosis) slipping(p *Partition, position int64) bool {
-	end := func(r reading) int64 { return orZero(r.marks[p.id()].extent).End }
+func (d *diagnosis) fallingBehind(p *Partition, offset int64) bool {
+	end := func(r reading) int64 { return orZero(r.positions[p.id()].extent).End }
 	// trails reports whether a record that was there some time before t is still waiting.
 	trails := func(t time.Time, by time.Duration) bool {
-		return slices.ContainsFunc(d.readings, func(r reading) bool { return !r.endsAt.After(t.Add(-by)) && end(r) > position })
+		return slices.ContainsFunc(d.readings, func(r reading) bool { return !r.endsAt.After(t.Add(-by)) && end(r) > offset })
 	}
 	lagAt := func(t time.Time) int64 {
 		r := d.readings[slices.IndexFunc(d.readings, func(r reading) bool { return r.at.Equal(t) })]
-		return end(r) - orZero(r.marks[p.id()].committed)
+		return end(r) - orZero(r.positions[p.id()].committed)
 	}
-	commits, now := d.workers[p.Member].commits, d.last().at
+	commits, now := d.consumers[p.Member].commits, d.last().at
 	switch len(commits) {
 	case 0:
-		return trails(now, longEnough)
+		return trails(now, minSample)
 	case 1:
-		return trails(commits[0], longEnough)
+		return trails(commits[0], minSample)
 	}
 	first, last := commits[0], commits[len(commits)-1]
 	usual := last.Sub(first) / time.Duration(len(commits)-1)
-	return trails(last, inHand) && 4*lagAt(last) > 5*lagAt(first) || now.Sub(last) > 3*usual && trails(now, longEnough)
+	return trails(last, usualCommitDelay) && 4*lagAt(last) > 5*lagAt(first) || now.Sub(last) > 3*usual && trails(now, minSample)
 }

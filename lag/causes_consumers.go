@@ -11,56 +11,57 @@ import (
 )
 
 func (d *diagnosis) noConsumers() {
-	if !d.deserted() || d.report.Lag == lagOf(d.phantoms) && len(d.unplaced()) == 0 {
+	if !d.withoutMembers() || d.report.Lag == lagOf(d.phantoms) && len(d.withoutOffset()) == 0 {
 		return
 	}
 	evidence := "Nothing is consuming"
-	if d.group != "" && !d.logged() {
+	if d.group != "" && !d.isLog() {
 		evidence = "Group " + text.Safe(d.group) + " has no live consumer"
 	} else if d.group != "" {
 		evidence = "Group " + text.Safe(d.group) + " has no members"
-		if d.span() >= longEnough {
+		if d.span() >= minSample {
 			evidence += ", and its offsets did not move in " + d.length()
 		}
 	}
-	if evidence += "."; d.report.Lag > 0 {
+	evidence += "."
+	if d.report.Lag > 0 {
 		evidence += " " + d.backlog() + "."
 	}
 	if rate := orZero(d.report.ProduceRate); rate > 0 {
 		evidence += " More arrive at " + perSecond(rate) + "."
 	}
-	if d.logged() && d.span() < longEnough {
-		d.note("An application that assigns itself partitions is no member. Only a sample of %s or more would see it commit.", text.Duration(longEnough))
+	if d.isLog() && d.span() < minSample {
+		d.note("An application that assigns itself partitions is no member. Only a sample of %s or more would see it commit.", text.Duration(minSample))
 	}
 	d.add(WeightStopped+4, "no_consumers", evidence,
 		"Start the application, or find out from its log why it stopped. If it cannot take the backlog, stage that, to replay at your own pace:", d.command("drain"))
 }
 
-// upsets counts the readings at which the group was rebalancing or had changed, and the runs of them.
-func (d *diagnosis) upsets() (readings, runs int) {
+// rebalances counts the readings at which the group was rebalancing or had changed, and the runs of them.
+func (d *diagnosis) rebalances() (readings, runs int) {
 	same := func(a, b source.Member) bool { return a.ID == b.ID && slices.Equal(a.Assigned, b.Assigned) }
-	calm := true
+	stable := true
 	for i, r := range d.readings {
-		upset := r.group.Rebalancing || i > 0 && !slices.EqualFunc(d.readings[i-1].group.Members, r.group.Members, same)
-		if upset {
+		rebalancing := r.group.Rebalancing || i > 0 && !slices.EqualFunc(d.readings[i-1].group.Members, r.group.Members, same)
+		if rebalancing {
 			readings++
-			if calm {
+			if stable {
 				runs++
 			}
 		}
-		calm = !upset
+		stable = !rebalancing
 	}
 	return readings, runs
 }
 
-// settled reports whether the partitions kept their owners, without which no member can be blamed.
-func (d *diagnosis) settled() bool {
-	readings, _ := d.upsets()
+// stableAssignment reports whether the partitions kept their owners, without which no member can be blamed.
+func (d *diagnosis) stableAssignment() bool {
+	readings, _ := d.rebalances()
 	return readings == 0
 }
 
 func (d *diagnosis) rebalancing() {
-	readings, runs := d.upsets()
+	readings, runs := d.rebalances()
 	if runs == 0 {
 		return
 	}
@@ -75,7 +76,7 @@ func (d *diagnosis) rebalancing() {
 		evidence = fmt.Sprintf("The group rebalanced %s in %s, and was unsettled at %d of %d looks. It had %s in that time, and has %d now.",
 			either(runs == 1, "once", fmt.Sprintf("%d times", runs)), d.length(), readings, len(d.readings), text.Plural(int64(len(seen)), "different member"), len(d.report.Members))
 	}
-	if runs == 1 && (2*readings < len(d.readings) || len(d.behind) == 0 && d.span() < longEnough) {
+	if runs == 1 && (2*readings < len(d.readings) || len(d.behind) == 0 && d.span() < minSample) {
 		d.add(WeightNote+4, "rebalancing", evidence, "One rebalance is normal in a deployment. To see whether it goes on:", d.command("diagnose", "--sample", "1m"))
 		return
 	}
@@ -91,10 +92,10 @@ func (d *diagnosis) owner(p *Partition) string {
 	return "member " + text.Clip(text.Safe(p.Member), 80) + either(p.Host == "", "", " on "+text.Safe(p.Host))
 }
 
-// stuckPartitions returns those that stand still for no good reason. A consumer
+// stuckPartitions returns those that do not move, for no good reason. A consumer
 // that is busy with another of its backlogs has one, since it takes them in turn.
 func (d *diagnosis) stuckPartitions() (stuck []*Partition) {
-	if d.span() < longEnough || !d.settled() || d.deserted() {
+	if d.span() < minSample || !d.stableAssignment() || d.withoutMembers() {
 		return nil
 	}
 	busy, stalled := map[string]bool{}, map[string]bool{}
@@ -107,7 +108,7 @@ func (d *diagnosis) stuckPartitions() (stuck []*Partition) {
 		}
 	}
 	// Where every one of several members stands still, what they share is to blame.
-	if len(stalled) > 1 && len(stalled) == len(d.workers) && orZero(d.report.ConsumeRate) == 0 {
+	if len(stalled) > 1 && len(stalled) == len(d.consumers) && orZero(d.report.ConsumeRate) == 0 {
 		return nil
 	}
 	slices.SortStableFunc(stuck, func(a, b *Partition) int { return cmp.Compare(orZero(b.AgeSeconds), orZero(a.AgeSeconds)) })
@@ -121,7 +122,7 @@ func (d *diagnosis) stuck() {
 	}
 	p := stuck[0]
 	evidence := fmt.Sprintf("%s stayed at offset %d for all of %s, with a lag of %s.", text.Safe(p.id().String()), *p.Committed, d.length(), text.Count(*p.Lag))
-	if p.Member == "" && len(d.workers) > 1 {
+	if p.Member == "" && len(d.consumers) > 1 {
 		d.add(WeightStopped, "stuck_partition", evidence+" No member is assigned to "+names(stuck)+".",
 			"Check that the application still subscribes to that topic, and to all its partitions. To leave an old topic out, name the others with -t.", "")
 		return
@@ -147,7 +148,7 @@ func (d *diagnosis) stuck() {
 
 // slowHost compares the members that are behind with the others. One that keeps up can do at least what it has done.
 func (d *diagnosis) slowHost() {
-	if !d.troubled() || !d.settled() || len(d.workers) < 2 || d.workers[""] != nil {
+	if !d.staysBehind() || !d.stableAssignment() || len(d.consumers) < 2 || d.consumers[""] != nil {
 		return
 	}
 	behind := map[string]bool{}
@@ -155,32 +156,34 @@ func (d *diagnosis) slowHost() {
 		behind[p.Member] = true
 	}
 	var rates []float64
-	for _, w := range d.workers {
+	for _, c := range d.consumers {
 		var since float64
-		for _, p := range w.partitions {
+		for _, p := range c.partitions {
 			since += d.sinceOnset(p, p.Committed)
 		}
-		if w.rate == nil {
+		if c.rate == nil {
 			return
 		}
-		if behind[w.member] {
+		if behind[c.member] {
 			since = 0
 		}
-		rates = append(rates, max(*w.rate, since))
+		rates = append(rates, max(*c.rate, since))
 	}
 	slices.Sort(rates)
 	usual := rates[len(rates)/2]
 	slow, fast := map[string]bool{}, map[string]bool{}
-	var slowest *worker
+	var slowest *consumer
 	var lag int64
-	for _, id := range slices.Sorted(maps.Keys(d.workers)) {
-		w := d.workers[id]
-		if !behind[id] || *w.rate == 0 || *w.rate > usual/2.5 {
-			fast[w.host] = true
+	for _, id := range slices.Sorted(maps.Keys(d.consumers)) {
+		c := d.consumers[id]
+		if !behind[id] || *c.rate == 0 || *c.rate > usual/2.5 {
+			fast[c.host] = true
 			continue
 		}
-		if slow[w.host], lag = true, lag+lagOf(w.partitions); slowest == nil || *w.rate < *slowest.rate {
-			slowest = w
+		slow[c.host] = true
+		lag += lagOf(c.partitions)
+		if slowest == nil || *c.rate < *slowest.rate {
+			slowest = c
 		}
 	}
 	if slowest == nil {
@@ -204,12 +207,12 @@ func (d *diagnosis) idleConsumers() {
 			idle = append(idle, text.Clip(cmp.Or(m.ClientID, m.ID), 60)+either(m.Host == "", "", " on "+m.Host))
 		}
 	}
-	if len(idle) == 0 || len(idle) == len(d.report.Members) || !d.settled() {
+	if len(idle) == 0 || len(idle) == len(d.report.Members) || !d.stableAssignment() {
 		return
 	}
 	evidence := fmt.Sprintf("%d of the %d members %s no partition, and so no work: %s. The group reads %s.",
 		len(idle), len(d.report.Members), either(len(idle) == 1, "has", "have"), list(idle), text.Plural(int64(len(d.report.Partitions)), "partition"))
-	if !d.troubled() {
+	if !d.staysBehind() {
 		d.add(WeightNote, "idle_consumers", evidence, "They do no harm, but more consumers would add no speed.", "")
 		return
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/spillway/spillway/internal/text"
@@ -46,16 +47,16 @@ func (d *diagnosis) dataLost() {
 	}
 }
 
-// exposure is how near one partition's oldest waiting record is to being deleted.
-type exposure struct {
+// retentionUse is how near one partition's oldest waiting record is to being deleted.
+type retentionUse struct {
 	partition *Partition
 	// used is the share of the limit, and left the seconds until the first loss, or infinity.
 	used, left float64
-	says       string
+	evidence   string
 	raised     source.Retention
 }
 
-func (e exposure) weight() int {
+func (e retentionUse) weight() int {
 	switch {
 	case e.used >= retentionDanger || e.left < littleTime.Seconds() && e.used >= retentionWarning/2:
 		return WeightLoss
@@ -67,34 +68,34 @@ func (e exposure) weight() int {
 	return 0
 }
 
-func (d *diagnosis) exposures(p *Partition, t Topic) (all []exposure) {
-	// slip is the share of each second by which the oldest record ages.
-	slip, growth := 0.0, orZero(p.ProduceRate)-orZero(p.ConsumeRate)
+func (d *diagnosis) retentionUses(p *Partition, t Topic) (all []retentionUse) {
+	// ageRate is the share of each second by which the oldest record ages.
+	ageRate, growth := 0.0, orZero(p.ProduceRate)-orZero(p.ConsumeRate)
 	switch {
-	case d.deserted() || p.ConsumeRate != nil && *p.ConsumeRate == 0 && orZero(d.workers[p.Member].rate) == 0:
-		slip = 1
+	case d.withoutMembers() || p.ConsumeRate != nil && *p.ConsumeRate == 0 && orZero(d.consumers[p.Member].rate) == 0:
+		ageRate = 1
 	case orZero(d.report.GrowthRate) > 0 && orZero(d.report.ProduceRate) > 0:
-		slip = *d.report.GrowthRate / *d.report.ProduceRate
+		ageRate = *d.report.GrowthRate / *d.report.ProduceRate
 	}
 	if limit := orZero(t.RetentionSeconds); limit > 0 && p.AgeSeconds != nil {
-		e := exposure{partition: p, used: *p.AgeSeconds / limit, left: math.Inf(1)}
-		if slip > 0 {
-			e.left = max(0, limit-*p.AgeSeconds) / slip
+		e := retentionUse{partition: p, used: *p.AgeSeconds / limit, left: math.Inf(1)}
+		if ageRate > 0 {
+			e.left = max(0, limit-*p.AgeSeconds) / ageRate
 		}
-		e.says = fmt.Sprintf("The oldest waiting record of %s is %s old, and records are kept for %s", text.Safe(p.id().String()), seconds(*p.AgeSeconds), seconds(limit))
+		e.evidence = fmt.Sprintf("The oldest waiting record of %s is %s old, and records are kept for %s", text.Safe(p.id().String()), seconds(*p.AgeSeconds), seconds(limit))
 		e.raised.Time = time.Duration(min(9e9, math.Ceil(max(2*limit, 2**p.AgeSeconds, limit+24*3600)))) * time.Second
 		all = append(all, e)
 	}
 	if limit := orZero(t.RetentionBytes); limit > 0 && p.StoredBytes != nil && p.End != nil && *p.End > *p.Start {
-		each := float64(*p.StoredBytes) / float64(*p.End-*p.Start)
-		bytes := each * float64(min(*p.Lag, *p.End-*p.Start))
-		e := exposure{partition: p, used: bytes / float64(limit), left: math.Inf(1)}
-		if slip > 0 && growth > 0 {
-			e.left = max(0, float64(limit)-bytes) / (each * growth)
+		recordSize := float64(*p.StoredBytes) / float64(*p.End-*p.Start)
+		bytes := recordSize * float64(min(*p.Lag, *p.End-*p.Start))
+		e := retentionUse{partition: p, used: bytes / float64(limit), left: math.Inf(1)}
+		if ageRate > 0 && growth > 0 {
+			e.left = max(0, float64(limit)-bytes) / (recordSize * growth)
 		}
-		e.says = fmt.Sprintf("About %s wait in %s, and a partition keeps %s", text.Bytes(int64(bytes)), text.Safe(p.id().String()), text.Bytes(limit))
+		e.evidence = fmt.Sprintf("About %s wait in %s, and a partition keeps %s", text.Bytes(int64(bytes)), text.Safe(p.id().String()), text.Bytes(limit))
 		if t.Tiered {
-			e.says += ", tiered storage included"
+			e.evidence += ", tiered storage included"
 		}
 		e.raised.Bytes = int64(min(4*max(float64(limit), bytes), 1<<62))
 		all = append(all, e)
@@ -107,9 +108,9 @@ func (d *diagnosis) retentionRisk() {
 	for _, t := range d.report.Topics {
 		limits[t.Name] = t
 	}
-	var worst exposure
-	for _, p := range append(d.unsure[:len(d.unsure):len(d.unsure)], d.behind...) {
-		for _, e := range d.exposures(p, limits[p.Topic]) {
+	var worst retentionUse
+	for _, p := range slices.Concat(d.unsure, d.behind) {
+		for _, e := range d.retentionUses(p, limits[p.Topic]) {
 			if e.weight() > 0 && (worst.partition == nil || e.weight() > worst.weight() || e.weight() == worst.weight() && e.used > worst.used) {
 				worst = e
 			}
@@ -118,7 +119,7 @@ func (d *diagnosis) retentionRisk() {
 	if worst.partition == nil {
 		return
 	}
-	evidence := worst.says + ": " + percent(worst.used) + " of the limit."
+	evidence := worst.evidence + ": " + percent(worst.used) + " of the limit."
 	switch {
 	case worst.used >= 1:
 		evidence += " The broker may delete waiting records at any moment."
@@ -138,13 +139,14 @@ func (d *diagnosis) retentionRisk() {
 
 // openTransaction looks for a transaction that holds the group up. Short ones are open all the time, and do no harm.
 func (d *diagnosis) openTransaction(ctx context.Context) {
-	var held []*Partition
+	var blockedIn []*Partition
 	var worst *Partition
 	for i := range d.report.Partitions {
 		p := &d.report.Partitions[i]
 		// A group that is past the stable offset reads uncommitted records, and does not wait.
-		if first := d.first().marks[p.id()].extent; p.Stable != nil && first != nil && first.End == *p.Stable && first.Written > first.End && orZero(p.Committed) <= *p.Stable {
-			if held = append(held, p); worst == nil || *p.End-*p.Stable > *worst.End-*worst.Stable {
+		if first := d.first().positions[p.id()].extent; p.Stable != nil && first != nil && first.End == *p.Stable && first.Written > first.End && orZero(p.Committed) <= *p.Stable {
+			blockedIn = append(blockedIn, p)
+			if worst == nil || *p.End-*p.Stable > *worst.End-*worst.Stable {
 				worst = p
 			}
 		}
@@ -169,15 +171,15 @@ func (d *diagnosis) openTransaction(ctx context.Context) {
 		lasted, atLeast = time.Since(open.Started), ""
 	}
 	var blocked int64
-	for _, p := range held {
+	for _, p := range blockedIn {
 		blocked += *p.End - *p.Stable
 	}
-	if lasted < longEnough {
-		d.unsure = append(d.unsure, held...)
+	if lasted < minSample {
+		d.unsure = append(d.unsure, blockedIn...)
 		return
 	}
 	evidence := fmt.Sprintf("A transaction%s has been open in %s for %s%s, from offset %d. Consumers that read only committed records cannot reach %s in %s.",
-		either(open.Producer == "", "", " of "+open.Producer), text.Safe(worst.id().String()), atLeast, seconds(lasted.Seconds()), *worst.Stable, text.Plural(blocked, "later offset"), names(held))
+		either(open.Producer == "", "", " of "+open.Producer), text.Safe(worst.id().String()), atLeast, seconds(lasted.Seconds()), *worst.Stable, text.Plural(blocked, "later offset"), names(blockedIn))
 	next := "Have its producer commit or abort, or restart it. Neither more consumers nor a drain can pass it."
 	if open.Timeout > 0 {
 		next += " The broker aborts it " + text.Duration(open.Timeout) + " after its start."

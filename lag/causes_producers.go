@@ -22,8 +22,8 @@ const (
 	fewRecords = 20
 	// manyRepeats is the share of records that repeat another, above which a producer is suspect.
 	manyRepeats = 0.3
-	// outOfLine is how many times the usual rate makes a spike, or a hot partition.
-	outOfLine = 2.5
+	// unusualFactor is how many times the usual rate makes a spike, or a hot partition.
+	unusualFactor = 2.5
 )
 
 // quote shows a record in lines that are safe for a terminal.
@@ -80,7 +80,8 @@ func repeats(records []spillway.Record) (share float64, commonest spillway.Recor
 			continue
 		}
 		sum := [2]uint64{xxhash.Sum64(r.Key), xxhash.Sum64(r.Value)}
-		if seen[sum]++; seen[sum] > 1 {
+		seen[sum]++
+		if seen[sum] > 1 {
 			again++
 		}
 		if seen[sum] > times {
@@ -122,10 +123,10 @@ func (d *diagnosis) producerSpike() {
 		now, since, consumed = now+orZero(p.ProduceRate), since+d.sinceOnset(p, p.End), consumed+orZero(p.ConsumeRate)
 	}
 	rate, when := now, "is written at "+perSecond(now)
-	if now < outOfLine*d.earlierRate {
+	if now < unusualFactor*d.earlierRate {
 		rate, when = since, fmt.Sprintf("was written at %s in the last %s", perSecond(since), seconds(d.last().endsAt.Sub(d.onset).Seconds()))
 	}
-	if rate < outOfLine*d.earlierRate {
+	if rate < unusualFactor*d.earlierRate {
 		return
 	}
 	evidence := fmt.Sprintf("Topic %s %s, which is %s times the %s of the %s before the backlog.",
@@ -162,9 +163,9 @@ func (d *diagnosis) hotPartition() {
 		}
 		own := measure.rate(hot)
 		others := (total - own) / float64(len(all)-1)
-		// A producer without keys fills one partition at a time, so the lag must be as lopsided as the traffic.
+		// A producer without keys fills one partition at a time, so the lag must be as uneven as the traffic.
 		lag, otherLag := float64(*hot.Lag), float64(lagOf(all)-*hot.Lag)/float64(len(all)-1)
-		if own == 0 || own < outOfLine*others || lag < fewRecords || lag < outOfLine*otherLag {
+		if own == 0 || own < unusualFactor*others || lag < fewRecords || lag < unusualFactor*otherLag {
 			continue
 		}
 		d.add(WeightCause-2, "hot_partition",

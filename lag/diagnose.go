@@ -14,8 +14,8 @@ import (
 	"github.com/spillway/spillway/source"
 )
 
-// soon is a catch-up that is over before anyone could act.
-const soon = 30 * time.Second
+// quickCatchUp is a catch-up time that is over before anyone could act.
+const quickCatchUp = 30 * time.Second
 
 // Diagnose measures one group, or a broker's queues, and returns what it finds, the likeliest
 // cause first. There is always a finding. The report is nil if the broker can explain why it
@@ -33,8 +33,8 @@ func Diagnose(ctx context.Context, src source.Source, o Options) ([]Finding, *Re
 		return nil, nil, err
 	}
 	d := &diagnosis{sample: s, src: src, flags: cmp.Or(o.Flags, "-b "+text.ShellQuote(src.Address())), named: o.Topics, findings: brokerFindings(s.found)}
-	d.sortPartitions()
-	d.readMore(ctx)
+	d.classifyPartitions()
+	d.readHistory(ctx)
 	d.openTransaction(ctx)
 	for _, rule := range []func(){
 		d.dataLost, d.retentionRisk, d.rebalancing, d.noConsumers, d.stuck, d.oversized,
@@ -57,7 +57,7 @@ func brokerFindings(found []source.Finding) (findings []Finding) {
 	return findings
 }
 
-// diagnosis is a sample being judged. Each rule is a method that may add a finding.
+// diagnosis is a sample under analysis. Each rule is a method that may add a finding.
 type diagnosis struct {
 	*sample
 	src   source.Source
@@ -127,9 +127,9 @@ func (d *diagnosis) catchUp() float64 {
 	return math.Inf(1)
 }
 
-// troubled reports whether the group is behind, and not about to catch up.
-func (d *diagnosis) troubled() bool {
-	return len(d.behind) > 0 && (d.catchUp() > soon.Seconds() || d.report.AtLeast)
+// staysBehind reports whether the group is behind, and not about to catch up.
+func (d *diagnosis) staysBehind() bool {
+	return len(d.behind) > 0 && (d.catchUp() > quickCatchUp.Seconds() || d.report.AtLeast)
 }
 
 func either(condition bool, yes, no string) string {

@@ -41,7 +41,7 @@ func PreviewGrowth(ctx context.Context, src source.Source, topic string, count i
 	}
 	partitions, err := log.Partitions(ctx, []string{topic})
 	if _, missing := errors.AsType[*source.UnknownTopicError](err); missing {
-		return nil, unknown(ctx, src, "topic", topic, src.Topics)
+		return nil, unknownName(ctx, src, "topic", topic, src.Topics)
 	}
 	switch {
 	case err != nil:
@@ -55,15 +55,15 @@ func PreviewGrowth(ctx context.Context, src source.Source, topic string, count i
 	if g.From == g.To {
 		return g, nil
 	}
-	each := max(1, growthRecords/max(1, g.From))
-	extents, want := map[spillway.Partition]mark{}, map[spillway.Partition]spillway.Range{}
+	perPartition := max(1, growthRecords/max(1, g.From))
+	extents, want := map[spillway.Partition]position{}, map[spillway.Partition]spillway.Range{}
 	for i, p := range partitions {
 		if p.End > p.Start {
-			extents[p.Partition] = mark{extent: &partitions[i]}
-			want[p.Partition] = spillway.Range{From: max(p.Start, p.End-int64(each)), To: p.End}
+			extents[p.Partition] = position{extent: &partitions[i]}
+			want[p.Partition] = spillway.Range{From: max(p.Start, p.End-int64(perPartition)), To: p.End}
 		}
 	}
-	batches, err := peek(ctx, log, extents, want, each)
+	batches, err := peek(ctx, log, extents, want, perPartition)
 	if err != nil {
 		return nil, fmt.Errorf("sample the keys of %s: %w", text.Safe(topic), err)
 	}

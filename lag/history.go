@@ -14,9 +14,9 @@ const (
 	// A diagnosis reads up to readRecords at each end of the backlog, in up to readPartitions.
 	readRecords    = 500
 	readPartitions = 8
-	// lead is how long before the oldest waiting record the backlog is taken to have begun,
+	// onsetMargin is how long before the oldest waiting record the backlog is taken to have begun,
 	// so that what was sent to other partitions in the same burst belongs to it.
-	lead = 5 * time.Second
+	onsetMargin = 5 * time.Second
 	// The earlier rate is that of up to longestPast before then, and at least shortestPast.
 	longestPast  = time.Hour
 	shortestPast = 10 * time.Second
@@ -36,14 +36,14 @@ type history struct {
 	past        time.Duration
 }
 
-// readMore fills in the history. It reads nothing more of a group that keeps up.
-func (d *diagnosis) readMore(ctx context.Context) {
+// readHistory fills in the history. It reads nothing more of a group that keeps up.
+func (d *diagnosis) readHistory(ctx context.Context) {
 	log, ok := d.src.(source.Log)
-	if !ok || !d.troubled() {
+	if !ok || !d.staysBehind() {
 		return
 	}
 	d.topic = d.behind[0].Topic
-	ctx, cancel := context.WithTimeout(ctx, 2*patience)
+	ctx, cancel := context.WithTimeout(ctx, 2*lookupTimeout)
 	defer cancel()
 	if err := d.readWaiting(ctx, log); err != nil {
 		d.note("The waiting records were not checked for their size, keys and repeats: %s.", text.Safe(err.Error()))
@@ -56,7 +56,7 @@ func (d *diagnosis) readMore(ctx context.Context) {
 func (d *diagnosis) readWaiting(ctx context.Context, log source.Log) error {
 	heads, tails := map[spillway.Partition]spillway.Range{}, map[spillway.Partition]spillway.Range{}
 	for _, p := range d.behind[:min(len(d.behind), readPartitions)] {
-		if r := d.last().marks[p.id()].waiting(); r.Len() > 0 {
+		if r := d.last().positions[p.id()].waiting(); r.Len() > 0 {
 			heads[p.id()] = spillway.Range{From: r.From, To: min(r.To, r.From+readRecords)}
 			if r.Len() > readRecords {
 				tails[p.id()] = spillway.Range{From: max(r.From+readRecords, r.To-readRecords), To: r.To}
@@ -65,7 +65,7 @@ func (d *diagnosis) readWaiting(ctx context.Context, log source.Log) error {
 	}
 	d.waiting = map[spillway.Partition][]spillway.Record{}
 	for _, want := range []map[spillway.Partition]spillway.Range{heads, tails} {
-		batches, err := peek(ctx, log, d.last().marks, want, readRecords)
+		batches, err := peek(ctx, log, d.last().positions, want, readRecords)
 		for p, b := range batches {
 			d.waiting[p] = append(d.waiting[p], b.Records...)
 		}
@@ -86,7 +86,7 @@ func (d *diagnosis) readPast(ctx context.Context, log source.Log) (err error) {
 	if age == 0 {
 		return nil
 	}
-	d.onset = d.last().endsAt.Add(-time.Duration(age*float64(time.Second)) - lead)
+	d.onset = d.last().endsAt.Add(-time.Duration(age*float64(time.Second)) - onsetMargin)
 	if d.atOnset, err = log.OffsetsAt(ctx, []string{d.topic}, d.onset); err != nil {
 		return err
 	}
@@ -99,10 +99,10 @@ func (d *diagnosis) readPast(ctx context.Context, log source.Log) (err error) {
 	if len(want) == 0 {
 		return nil
 	}
-	if d.oldest, err = peek(ctx, log, d.last().marks, want, max(1, readRecords/len(want))); err != nil {
+	if d.oldest, err = peek(ctx, log, d.last().positions, want, max(1, readRecords/len(want))); err != nil {
 		return err
 	}
-	// The past reaches back to the first record, but not into what retention has cut from any partition.
+	// The earlier rate is measured from the first record on, but not over a time of which retention has deleted records in any partition.
 	from, cut := d.onset, d.onset.Add(-longestPast)
 	for p, b := range d.oldest {
 		if len(b.Records) == 0 {
@@ -119,7 +119,8 @@ func (d *diagnosis) readPast(ctx context.Context, log source.Log) (err error) {
 	if from.Before(cut) {
 		from = cut
 	}
-	if d.past = d.onset.Sub(from); d.past < shortestPast {
+	d.past = d.onset.Sub(from)
+	if d.past < shortestPast {
 		return nil
 	}
 	atFrom, err := log.OffsetsAt(ctx, []string{d.topic}, from)

@@ -85,10 +85,10 @@ func TestALogNeedsNoOptionalInterface(t *testing.T) {
 	}
 }
 
-// partlyPlaced is a log whose group has never committed in its first partition.
-type partlyPlaced struct{ fakeLog }
+// partlyCommitted is a log whose group has never committed in its first partition.
+type partlyCommitted struct{ fakeLog }
 
-func (l partlyPlaced) Group(ctx context.Context, name string) (source.Group, error) {
+func (l partlyCommitted) Group(ctx context.Context, name string) (source.Group, error) {
 	g, err := l.fakeLog.Group(ctx, name)
 	delete(g.Offsets, orders(0))
 	return g, err
@@ -98,7 +98,7 @@ func TestRecordsWithoutAnOffsetAreNotHealthy(t *testing.T) {
 	well := flow{in: 100, out: 100, every: 5 * time.Second}
 	for cause, first := range map[string]flow{"inconclusive": well, "healthy": {every: well.every}} {
 		findings, _ := diagnose(t, 12*time.Second, func(now time.Time) source.Source {
-			return partlyPlaced{fakeLog{start: now, flows: []flow{first, well}}}
+			return partlyCommitted{fakeLog{start: now, flows: []flow{first, well}}}
 		})
 		if f := findings[0]; f.Cause != cause || strings.Contains(f.Evidence, "no offset for orders:0") != (cause == "inconclusive") {
 			t.Errorf("want %s, got %v", cause, findings)

@@ -5,13 +5,18 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/internal/text/naming"
 	"github.com/spillway/spillway/source"
 )
+
+// ErrUsage is [spillway.ErrUsage].
+var ErrUsage = spillway.ErrUsage
 
 // Measure reports on one group, or on a broker's queues. It takes about o.Sample.
 func Measure(ctx context.Context, src source.Source, o Options) (*Report, error) {
@@ -25,11 +30,11 @@ func Measure(ctx context.Context, src source.Source, o Options) (*Report, error)
 // measure returns the sample also with an error, for the topics that it had found by then.
 func measure(ctx context.Context, src source.Source, o Options) (*sample, error) {
 	s := &sample{}
-	if _, isLog := src.(source.Log); isLog {
-		if s.group = o.Group; s.group == "" {
-			return s, errkind.Usage("name the application's consumer group with --group")
-		}
-	} else if _, grouped := src.(source.Grouped); grouped {
+	_, isLog := src.(source.Log)
+	if isLog && o.Group == "" {
+		return s, errkind.Usage("name the application's consumer group with --group")
+	}
+	if _, grouped := src.(source.Grouped); isLog || grouped {
 		s.group = o.Group
 	}
 	if err := watch(ctx, src, []*sample{s}, o); err != nil {
@@ -64,10 +69,11 @@ func MeasureAll(ctx context.Context, src source.Source, o Options) ([]*Report, e
 	describe(ctx, src, samples, o)
 	reports := make([]*Report, len(samples))
 	for i, s := range samples {
-		if reports[i] = s.report; s.failure != nil {
-			reports[i] = &Report{Group: s.group, Notes: []string{"Not measured: " + text.Safe(s.failure.Error())}}
-			reports[i].Total()
+		if s.failure != nil {
+			s.report = &Report{Group: s.group, Notes: []string{"Not measured: " + text.Safe(s.failure.Error())}}
+			s.report.Total()
 		}
+		reports[i] = s.report
 	}
 	slices.SortStableFunc(reports, func(a, b *Report) int { return cmp.Compare(b.Lag, a.Lag) })
 	return reports, ctx.Err()
@@ -79,28 +85,28 @@ func describe(ctx context.Context, src source.Source, samples []*sample, o Optio
 	var partitions int
 	for _, s := range samples {
 		if s.failure == nil {
-			topics, partitions = append(topics, s.topics...), partitions+len(s.last().marks)
+			topics, partitions = append(topics, s.topics...), partitions+len(s.last().positions)
 		}
 	}
 	var limits map[string]source.Retention
 	var errLimits error
-	retained := make(chan struct{})
-	go func() {
-		defer close(retained)
-		if retainer, ok := src.(source.Retainer); ok && len(topics) > 0 {
-			ctx, cancel := context.WithTimeout(ctx, patience)
+	var readingLimits sync.WaitGroup
+	retainer, retains := src.(source.Retainer)
+	if retains && len(topics) > 0 {
+		readingLimits.Go(func() {
+			ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 			defer cancel()
 			limits, errLimits = retainer.Retention(ctx, slices.Compact(slices.Sorted(slices.Values(topics))))
-		}
-	}()
-	wait := patience
+		})
+	}
+	wait := lookupTimeout
 	if o.Sample == 0 && partitions > manyPartitions {
-		wait = hurry
+		wait = quickTimeout
 	}
 	deadline := time.Now().Add(wait)
-	each(samples, func(_ int, s *sample) {
-		s.tabulate()
-		s.findWorkers()
+	forEachSample(samples, func(_ int, s *sample) {
+		s.startReport()
+		s.findConsumers()
 		s.findRates()
 		s.findAges(ctx, src, deadline)
 		s.inspect(ctx, src)
@@ -108,9 +114,8 @@ func describe(ctx context.Context, src source.Source, samples []*sample, o Optio
 			s.heads = nil // Only a diagnosis needs them, and those of many groups would fill the memory.
 		}
 	})
-	<-retained
-	_, retains := src.(source.Retainer)
-	each(samples, func(_ int, s *sample) {
+	readingLimits.Wait()
+	forEachSample(samples, func(_ int, s *sample) {
 		s.report.Total()
 		if retains {
 			s.addLimits(limits, errLimits)
@@ -119,8 +124,8 @@ func describe(ctx context.Context, src source.Source, samples []*sample, o Optio
 	})
 }
 
-// tabulate starts the report from the last reading.
-func (s *sample) tabulate() {
+// startReport starts the report from the last reading.
+func (s *sample) startReport() {
 	last := s.last()
 	r := &Report{Group: s.group, State: last.group.State, Members: last.group.Members}
 	s.report = r
@@ -133,10 +138,10 @@ func (s *sample) tabulate() {
 			owners[p] = m
 		}
 	}
-	var unplaced, ahead []string
+	var withoutOffset, ahead []string
 	var expired int64
-	for _, id := range slices.SortedFunc(maps.Keys(last.marks), spillway.Partition.Compare) {
-		m := last.marks[id]
+	for _, id := range slices.SortedFunc(maps.Keys(last.positions), spillway.Partition.Compare) {
+		m := last.positions[id]
 		p := Partition{Topic: id.Topic, Number: id.Number, Committed: m.committed, Lag: m.lag(), Member: owners[id].ID, Host: owners[id].Host}
 		if e := m.extent; e != nil {
 			p.Start, p.End = new(e.Start), new(e.Written)
@@ -145,7 +150,7 @@ func (s *sample) tabulate() {
 			}
 			switch {
 			case p.Lag == nil && e.Written > e.Start:
-				unplaced = append(unplaced, id.String())
+				withoutOffset = append(withoutOffset, id.String())
 			case m.committed == nil:
 			case *m.committed > e.Written:
 				ahead = append(ahead, id.String())
@@ -163,8 +168,8 @@ func (s *sample) tabulate() {
 		}
 		r.Partitions = append(r.Partitions, p)
 	}
-	if len(unplaced) > 0 {
-		s.note("The group has no offset for %s. The records there are not counted as lag.", list(unplaced))
+	if len(withoutOffset) > 0 {
+		s.note("The group has no offset for %s. The records there are not counted as lag.", list(withoutOffset))
 	}
 	if len(ahead) > 0 {
 		s.note("The group's offset is past the end of %s. That counts as no lag.", list(ahead))
@@ -227,11 +232,16 @@ func (s *sample) addLimits(limits map[string]source.Retention, failed error) {
 	if len(unsized) > 0 {
 		s.note("The broker did not give the size of %s, so the risk of loss to its limit by size is not known.", list(unsized))
 	}
-	why := either(s.logged(), "This user may lack the right to read settings.", "See spillway doctor.")
-	if failed != nil && s.logged() {
+	why := either(s.isLog(), "This user may lack the right to read settings.", "See spillway doctor.")
+	if failed != nil && s.isLog() {
 		why = "The cause: " + text.Safe(failed.Error()) + "."
 	}
 	if len(missing) > 0 {
 		s.note("The broker did not give the retention of %s, so the risk of loss is not known. %s", list(missing), why)
 	}
+}
+
+// unknownName returns the error for a topic or group that the broker lacks, with the names that may be meant.
+func unknownName(ctx context.Context, src source.Source, kind, name string, list func(context.Context) ([]string, error)) error {
+	return errkind.Usage("%s", naming.Unknown(ctx, src.Address(), kind, name, list))
 }

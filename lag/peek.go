@@ -15,17 +15,17 @@ import (
 )
 
 const (
-	// patience bounds each look that only adds to the offsets.
-	patience = 10 * time.Second
-	// hurry takes its place for a quick look at more than manyPartitions, whose oldest records may weigh gigabytes.
-	hurry          = time.Second
+	// lookupTimeout bounds each request beyond those for the offsets.
+	lookupTimeout = 10 * time.Second
+	// quickTimeout replaces it without a sample where there are over manyPartitions, whose oldest records may weigh gigabytes.
+	quickTimeout   = time.Second
 	manyPartitions = 100
 	// headRecords is about how many records are read for their mean size.
 	headRecords = 200
 )
 
-// peek is [source.Peeker.Peek] for any log. marks holds the extents of the partitions.
-func peek(ctx context.Context, log source.Log, marks map[spillway.Partition]mark, want map[spillway.Partition]spillway.Range, limit int) (map[spillway.Partition]source.Batch, error) {
+// peek is [source.Peeker.Peek] for any log. positions holds the extents of the partitions.
+func peek(ctx context.Context, log source.Log, positions map[spillway.Partition]position, want map[spillway.Partition]spillway.Range, limit int) (map[spillway.Partition]source.Batch, error) {
 	if peeker, ok := log.(source.Peeker); ok {
 		return peeker.Peek(ctx, want, limit)
 	}
@@ -33,10 +33,10 @@ func peek(ctx context.Context, log source.Log, marks map[spillway.Partition]mark
 	got := map[spillway.Partition]source.Batch{}
 	var mu sync.Mutex
 	var g errgroup.Group
-	g.SetLimit(atOnce)
+	g.SetLimit(maxInFlight)
 	for p, r := range want {
 		g.Go(func() error {
-			err := log.Fetch(ctx, *marks[p].extent, r, func(b source.Batch) error {
+			err := log.Fetch(ctx, *positions[p].extent, r, func(b source.Batch) error {
 				if len(b.Records) > limit {
 					b.To, b.Records = b.Records[limit].Offset, b.Records[:limit]
 				}
@@ -64,7 +64,7 @@ func peek(ctx context.Context, log source.Log, marks map[spillway.Partition]mark
 func (s *sample) findAges(ctx context.Context, src source.Source, deadline time.Time) {
 	last := s.last()
 	want := map[spillway.Partition]spillway.Range{}
-	for p, m := range last.marks {
+	for p, m := range last.positions {
 		if m.waiting().Len() > 0 {
 			want[p] = m.waiting()
 		}
@@ -74,7 +74,7 @@ func (s *sample) findAges(ctx context.Context, src source.Source, deadline time.
 		ctx, cancel := context.WithDeadline(ctx, deadline)
 		defer cancel()
 		var err error
-		s.heads, err = peek(ctx, log, last.marks, want, max(1, headRecords/len(want)))
+		s.heads, err = peek(ctx, log, last.positions, want, max(1, headRecords/len(want)))
 		switch {
 		case errors.Is(err, source.ErrThrottled):
 			why = "the broker's quota limits reading"
@@ -87,7 +87,7 @@ func (s *sample) findAges(ctx context.Context, src source.Source, deadline time.
 	var records, bytes, unmeasured int64
 	for i := range s.report.Partitions {
 		p := &s.report.Partitions[i]
-		m, head := last.marks[p.id()], s.heads[p.id()]
+		m, head := last.positions[p.id()], s.heads[p.id()]
 		for _, r := range head.Records {
 			records, bytes = records+1, bytes+int64(r.Size())
 		}
@@ -109,7 +109,7 @@ func (s *sample) findAges(ctx context.Context, src source.Source, deadline time.
 		s.report.RecordBytes = new(float64(bytes) / float64(records))
 	}
 	if unmeasured > 0 {
-		s.note("The age was not measured in %s, where older records may wait: %s.", text.Plural(unmeasured, either(s.logged(), "partition", "queue")), why)
+		s.note("The age was not measured in %s, where older records may wait: %s.", text.Plural(unmeasured, either(s.isLog(), "partition", "queue")), why)
 	}
 }
 
@@ -128,7 +128,7 @@ func (s *sample) ageOf(sent time.Time) *float64 {
 
 // phantom reports whether a partition's lag is known to hold no record.
 func (s *sample) phantom(p *Partition) bool {
-	m := s.last().marks[p.id()]
+	m := s.last().positions[p.id()]
 	head, ok := s.heads[p.id()]
 	return ok && len(head.Records) == 0 && head.From == *m.committed && head.To >= m.extent.Written && m.backlog == nil
 }

@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// commitEvery is how often consumers usually commit, and longEnough is a sample that cannot miss such a commit.
+	// commitEvery is how often consumers usually commit, and minSample is a sample that cannot miss such a commit.
 	commitEvery = 5 * time.Second
-	longEnough  = 6 * time.Second
+	minSample   = 6 * time.Second
 	// goodSample sees two commits, which give a rate that does not depend on when it began.
 	goodSample = 12 * time.Second
 	// fewSteps is how many equal steps a sample needs before one more or less does not matter much.
@@ -22,9 +22,9 @@ func (p Partition) id() spillway.Partition {
 	return spillway.Partition{Topic: p.Topic, Number: p.Number}
 }
 
-// worker is a member and its partitions, or all the partitions that have no known owner.
-// Rates are found for a worker as a whole, since it may stay on one partition for a long time.
-type worker struct {
+// consumer is a member and its partitions, or all the partitions that have no known owner.
+// Rates are found for a consumer as a whole, since it may stay on one partition for a long time.
+type consumer struct {
 	member, host string
 	partitions   []*Partition
 	// commits are the times at which its offsets were seen to have moved, and steps by how much.
@@ -43,24 +43,24 @@ func moved(from, to *int64) int64 {
 	return max(0, *to-*from)
 }
 
-// findWorkers groups the report's partitions by owner, and finds when each owner committed.
-func (s *sample) findWorkers() {
-	s.workers = map[string]*worker{}
+// findConsumers groups the report's partitions by owner, and finds when each owner committed.
+func (s *sample) findConsumers() {
+	s.consumers = map[string]*consumer{}
 	for i := range s.report.Partitions {
 		p := &s.report.Partitions[i]
-		if s.workers[p.Member] == nil {
-			s.workers[p.Member] = &worker{member: p.Member, host: p.Host}
+		if s.consumers[p.Member] == nil {
+			s.consumers[p.Member] = &consumer{member: p.Member, host: p.Host}
 		}
-		s.workers[p.Member].partitions = append(s.workers[p.Member].partitions, p)
+		s.consumers[p.Member].partitions = append(s.consumers[p.Member].partitions, p)
 	}
-	for _, w := range s.workers {
+	for _, c := range s.consumers {
 		for i, r := range s.readings[1:] {
 			var step int64
-			for _, p := range w.partitions {
-				step += moved(s.readings[i].marks[p.id()].consumed(), r.marks[p.id()].consumed())
+			for _, p := range c.partitions {
+				step += moved(s.readings[i].positions[p.id()].consumed(), r.positions[p.id()].consumed())
 			}
 			if step > 0 {
-				w.commits, w.steps = append(w.commits, r.at), append(w.steps, step)
+				c.commits, c.steps = append(c.commits, r.at), append(c.steps, step)
 			}
 		}
 	}
@@ -69,7 +69,7 @@ func (s *sample) findWorkers() {
 // consumedIn returns how many records of a partition were consumed in the sample.
 func (s *sample) consumedIn(p spillway.Partition) (n int64) {
 	for i, r := range s.readings[1:] {
-		n += moved(s.readings[i].marks[p].consumed(), r.marks[p].consumed())
+		n += moved(s.readings[i].positions[p].consumed(), r.positions[p].consumed())
 	}
 	return n
 }
@@ -81,49 +81,49 @@ func sum(numbers []int64) (total int64) {
 	return total
 }
 
-// rateOf returns a worker's rate, or nil if the sample cannot tell. Offsets move in steps, and a step
-// more or less in the sample would sway the rate, so it is taken from commit to commit where they are regular.
+// rateOf returns a consumer's rate, or nil if the sample cannot tell. Offsets move in steps, and a step
+// more or less in the sample would distort the rate, so it is taken from commit to commit where they are regular.
 // Otherwise it is rough, unless the steps are small beside their sum.
-func (s *sample) rateOf(w *worker) (rate *float64, rough bool) {
-	span, n := s.span(), len(w.commits)
+func (s *sample) rateOf(c *consumer) (rate *float64, rough bool) {
+	span, n := s.span(), len(c.commits)
 	var counted, stepwise, waiting, backlog bool
-	for _, p := range w.partitions {
-		m := s.last().marks[p.id()]
+	for _, p := range c.partitions {
+		m := s.last().positions[p.id()]
 		counted = counted || m.consumed() != nil
 		stepwise = stepwise || m.extent != nil
 		waiting = waiting || orZero(p.Lag) > 0
 		// A lag of 1 may be a transaction's marker, which no consumer commits past.
-		backlog = backlog || orZero(p.Lag) > 1 && orZero(s.first().marks[p.id()].lag()) > 1
+		backlog = backlog || orZero(p.Lag) > 1 && orZero(s.first().positions[p.id()].lag()) > 1
 	}
-	plain := new(float64(sum(w.steps)) / span.Seconds())
+	mean := new(float64(sum(c.steps)) / span.Seconds())
 	if !counted {
 		return nil, false
 	}
 	if n == 0 {
-		if stepwise && waiting && span < longEnough && w.member != "" {
+		if stepwise && waiting && span < minSample && c.member != "" {
 			return nil, false
 		}
-		return plain, backlog && (w.member != "" || len(s.workers) == 1 && orZero(s.report.Consumers) > 0)
+		return mean, backlog && (c.member != "" || len(s.consumers) == 1 && orZero(s.report.Consumers) > 0)
 	}
-	coarse := backlog && slices.Max(w.steps)*fewSteps > sum(w.steps)
+	coarse := backlog && slices.Max(c.steps)*fewSteps > sum(c.steps)
 	if !stepwise {
-		return plain, coarse
+		return mean, coarse
 	}
-	quiet := max(w.commits[0].Sub(s.first().at), s.last().at.Sub(w.commits[n-1]))
+	longestGap := max(c.commits[0].Sub(s.first().at), s.last().at.Sub(c.commits[n-1]))
 	if n == 1 {
 		switch {
 		case span < commitEvery && waiting:
 			return nil, false
 		case span >= goodSample || !waiting:
-			return plain, coarse
+			return mean, coarse
 		}
-		return new(float64(w.steps[0]) / max(commitEvery, quiet).Seconds()), true
+		return new(float64(c.steps[0]) / max(commitEvery, longestGap).Seconds()), true
 	}
-	between := w.commits[n-1].Sub(w.commits[0])
-	if quiet > between/time.Duration(n-1)*3/2 {
-		return plain, coarse
+	between := c.commits[n-1].Sub(c.commits[0])
+	if longestGap > between/time.Duration(n-1)*3/2 {
+		return mean, coarse
 	}
-	return new(float64(sum(w.steps[1:])) / between.Seconds()), false
+	return new(float64(sum(c.steps[1:])) / between.Seconds()), false
 }
 
 // longerSample returns a sample that is likely to see the commits that this one lacks.
@@ -144,7 +144,7 @@ func (s *sample) findRates() {
 	var growth int64
 	for i := range r.Partitions {
 		p := &r.Partitions[i]
-		from, to := first.marks[p.id()], last.marks[p.id()]
+		from, to := first.positions[p.id()], last.positions[p.id()]
 		if from.produced() != nil && to.produced() != nil {
 			p.ProduceRate = new(float64(moved(from.produced(), to.produced())) / last.endsAt.Sub(first.endsAt).Seconds())
 			r.ProduceRate = new(orZero(r.ProduceRate) + *p.ProduceRate)
@@ -153,28 +153,28 @@ func (s *sample) findRates() {
 			growth += *to.lag() - *from.lag()
 		}
 	}
-	untold := false
-	for _, w := range s.workers {
-		w.rate, w.rough = s.rateOf(w)
-		r.ConsumeRateRough = r.ConsumeRateRough || w.rough
-		for _, p := range w.partitions {
+	unmeasured := false
+	for _, c := range s.consumers {
+		c.rate, c.rough = s.rateOf(c)
+		r.ConsumeRateRough = r.ConsumeRateRough || c.rough
+		for _, p := range c.partitions {
 			switch {
-			case last.marks[p.id()].consumed() == nil:
-			case w.rate == nil:
-				untold = true
+			case last.positions[p.id()].consumed() == nil:
+			case c.rate == nil:
+				unmeasured = true
 			default:
-				p.ConsumeRate = new(*w.rate * float64(s.consumedIn(p.id())) / float64(max(1, sum(w.steps))))
+				p.ConsumeRate = new(*c.rate * float64(s.consumedIn(p.id())) / float64(max(1, sum(c.steps))))
 				r.ConsumeRate = new(orZero(r.ConsumeRate) + *p.ConsumeRate)
 			}
 		}
 	}
-	r.ConsumeRateRough = r.ConsumeRateRough && !untold
+	r.ConsumeRateRough = r.ConsumeRateRough && !unmeasured
 	if r.ConsumeRateRough {
 		s.note("The consume rate is rough, and may be several times too high or too low: some consumers %s too seldom for a sample of %s, as they do when one batch takes long. For a better one, use --sample %s.",
-			either(s.logged(), "commit", "acknowledge"), s.length(), s.longerSample())
+			either(s.isLog(), "commit", "acknowledge"), s.length(), s.longerSample())
 	}
 	switch {
-	case untold:
+	case unmeasured:
 		r.ConsumeRate = nil
 		s.note("A sample of %s is too short to tell the consume rate, since commits usually come every %s. Use --sample %s.",
 			s.length(), text.Duration(commitEvery), text.Duration(goodSample))
@@ -183,7 +183,7 @@ func (s *sample) findRates() {
 	case r.ProduceRate != nil && r.ConsumeRate != nil:
 		r.GrowthRate = new(*r.ProduceRate - *r.ConsumeRate)
 	case slices.ContainsFunc(r.Partitions, func(p Partition) bool { return p.AtLeast }): // The growth of a lower bound says nothing.
-	case slices.ContainsFunc(r.Partitions, func(p Partition) bool { return last.marks[p.id()].backlog != nil }):
+	case slices.ContainsFunc(r.Partitions, func(p Partition) bool { return last.positions[p.id()].backlog != nil }):
 		r.GrowthRate = new(float64(growth) / s.span().Seconds())
 		s.note("This broker does not count both what is produced and what is consumed: the growth is that of the backlog itself.")
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/spillway/spillway/source"
 )
 
-// Report is one look at one group, or at one broker's queues. Rates are records a second.
+// Report is one measurement of one group, or of one broker's queues. Rates are records a second.
 type Report struct {
 	// Group is empty for queues, which have none.
 	Group string `json:"group"`
@@ -135,7 +135,8 @@ func (r *Report) Total() {
 			r.AgeSeconds = new(*p.AgeSeconds)
 		}
 	}
-	if r.AtLeast = slices.ContainsFunc(r.Partitions, func(p Partition) bool { return p.AtLeast }); r.Lag > 0 && !r.AtLeast {
+	r.AtLeast = slices.ContainsFunc(r.Partitions, func(p Partition) bool { return p.AtLeast })
+	if r.Lag > 0 && !r.AtLeast {
 		r.Skew = new(float64(largest) * float64(known) / float64(r.Lag))
 	}
 	for _, p := range r.Partitions { // The zeros of the partitions without lag say nothing of those with it.

@@ -17,25 +17,25 @@ import (
 )
 
 const (
-	// pollEvery is short beside the time between commits, so that their rhythm shows.
+	// pollEvery is short beside the time between commits, so that each commit is seen.
 	pollEvery = 250 * time.Millisecond
 	// mostPolls bounds the memory of a long sample, and pollsPerSecond the load of many groups on the broker.
 	mostPolls      = 60
 	pollsPerSecond = 20
-	// atOnce is how many requests are in flight.
-	atOnce        = 8
+	// maxInFlight bounds the requests to the broker at one time.
+	maxInFlight   = 8
 	longestSample = time.Hour
 )
 
-// mark is one partition at one moment.
-type mark struct {
+// position is one partition at one moment.
+type position struct {
 	// extent and committed are a log's, and backlog is the broker's own count.
 	extent    *source.Partition
 	committed *int64
 	backlog   *source.Backlog
 }
 
-func (m mark) lag() *int64 {
+func (m position) lag() *int64 {
 	switch b := m.backlog; {
 	case b != nil:
 		return new(b.Ready + orZero(b.InFlight) + orZero(b.Delayed))
@@ -46,7 +46,7 @@ func (m mark) lag() *int64 {
 }
 
 // produced and consumed are running totals, or nil.
-func (m mark) produced() *int64 {
+func (m position) produced() *int64 {
 	if m.backlog != nil {
 		return m.backlog.Produced
 	}
@@ -56,7 +56,7 @@ func (m mark) produced() *int64 {
 	return &m.extent.Written
 }
 
-func (m mark) consumed() *int64 {
+func (m position) consumed() *int64 {
 	if m.backlog != nil {
 		return m.backlog.Consumed
 	}
@@ -64,7 +64,7 @@ func (m mark) consumed() *int64 {
 }
 
 // waiting returns the offsets that the group has yet to read, and can.
-func (m mark) waiting() spillway.Range {
+func (m position) waiting() spillway.Range {
 	if m.committed == nil {
 		return spillway.Range{}
 	}
@@ -83,7 +83,7 @@ type reading struct {
 	// at is when the group's offsets were read, and endsAt when the partitions' were.
 	at, endsAt time.Time
 	group      source.Group
-	marks      map[spillway.Partition]mark
+	positions  map[spillway.Partition]position
 }
 
 // sample is the readings of one group, and what was made of them.
@@ -97,8 +97,8 @@ type sample struct {
 
 	report *Report
 	// heads holds the oldest waiting record of each partition that was looked at.
-	heads   map[spillway.Partition]source.Batch
-	workers map[string]*worker
+	heads     map[spillway.Partition]source.Batch
+	consumers map[string]*consumer
 	// found are the broker's own findings.
 	found []source.Finding
 }
@@ -107,9 +107,9 @@ func (s *sample) first() reading      { return s.readings[0] }
 func (s *sample) last() reading       { return s.readings[len(s.readings)-1] }
 func (s *sample) span() time.Duration { return s.last().at.Sub(s.first().at) }
 
-// logged reports whether the broker is a log, whose group has members and commits offsets.
-func (s *sample) logged() bool {
-	for _, m := range s.last().marks {
+// isLog reports whether the broker is a log, whose group has members and commits offsets.
+func (s *sample) isLog() bool {
+	for _, m := range s.last().positions {
 		if m.extent == nil {
 			return false
 		}
@@ -151,12 +151,12 @@ func watch(ctx context.Context, src source.Source, samples []*sample, o Options)
 func poll(ctx context.Context, src source.Source, samples []*sample, o Options) error {
 	log, isLog := src.(source.Log)
 	readings := make([]reading, len(samples))
-	each(samples, func(i int, s *sample) {
+	forEachSample(samples, func(i int, s *sample) {
 		r := &readings[i]
 		if isLog {
 			r.group, s.failure = log.Group(ctx, s.group)
 		}
-		r.at, r.marks = time.Now(), map[spillway.Partition]mark{}
+		r.at, r.positions = time.Now(), map[spillway.Partition]position{}
 		if len(s.readings) == 0 && s.failure == nil {
 			s.topics, s.failure = chooseTopics(ctx, src, r.group, o)
 		}
@@ -172,20 +172,21 @@ func poll(ctx context.Context, src source.Source, samples []*sample, o Options) 
 		}
 	}
 	endsAt := time.Now()
-	each(samples, func(i int, s *sample) {
+	forEachSample(samples, func(i int, s *sample) {
 		r := readings[i]
 		r.endsAt = endsAt
 		for _, topic := range s.topics {
 			for j, extent := range extents[topic] {
-				m := mark{extent: &extents[topic][j]}
+				m := position{extent: &extents[topic][j]}
 				if at, ok := r.group.Offsets[extent.Partition]; ok {
 					m.committed = &at
 				}
-				r.marks[extent.Partition] = m
+				r.positions[extent.Partition] = m
 			}
 		}
 		r.group.Offsets = nil
-		if s.failure = count(ctx, src, s, r.marks); s.failure == nil {
+		s.failure = count(ctx, src, s, r.positions)
+		if s.failure == nil {
 			if !isLog { // A count may take seconds, which are no part of the sample.
 				r.at, r.endsAt = time.Now(), time.Now()
 			}
@@ -194,17 +195,17 @@ func poll(ctx context.Context, src source.Source, samples []*sample, o Options) 
 	})
 	if len(samples) == 1 {
 		if missing, ok := errors.AsType[*source.UnknownTopicError](samples[0].failure); ok {
-			return unknown(ctx, src, "topic", missing.Topic, src.Topics)
+			return unknownName(ctx, src, "topic", missing.Topic, src.Topics)
 		}
 		return samples[0].failure
 	}
 	return ctx.Err()
 }
 
-// each calls f for the samples that have not failed, some at once.
-func each(samples []*sample, f func(int, *sample)) {
+// forEachSample calls f for the samples that have not failed, some at once.
+func forEachSample(samples []*sample, f func(int, *sample)) {
 	var g errgroup.Group
-	g.SetLimit(atOnce)
+	g.SetLimit(maxInFlight)
 	for i, s := range samples {
 		if s.failure == nil {
 			g.Go(func() error { f(i, s); return nil })
@@ -220,7 +221,7 @@ func chooseTopics(ctx context.Context, src source.Source, g source.Group, o Opti
 	case !isLog && len(named) == 0:
 		return src.Topics(ctx)
 	case isLog && o.Group != "" && !g.Exists:
-		return nil, unknown(ctx, src, "group", o.Group, log.Groups)
+		return nil, unknownName(ctx, src, "group", o.Group, log.Groups)
 	case len(named) == 0:
 		return naming.TopicsOf(g), nil
 	case isLog && o.Group == "": // Of all groups, each is asked only about the topics that it reads.
@@ -247,7 +248,7 @@ func readExtents(ctx context.Context, log source.Log, samples []*sample, o Optio
 			}
 			return extents, err
 		case slices.Contains(o.Topics, missing.Topic):
-			return nil, unknown(ctx, log, "topic", missing.Topic, log.Topics)
+			return nil, unknownName(ctx, log, "topic", missing.Topic, log.Topics)
 		}
 		for _, s := range samples {
 			if i := slices.Index(s.topics, missing.Topic); i >= 0 {
@@ -258,15 +259,15 @@ func readExtents(ctx context.Context, log source.Log, samples []*sample, o Optio
 	}
 }
 
-// count adds the broker's own counts to the marks.
-func count(ctx context.Context, src source.Source, s *sample, marks map[spillway.Partition]mark) error {
+// count adds the broker's own counts to the positions.
+func count(ctx context.Context, src source.Source, s *sample, positions map[spillway.Partition]position) error {
 	switch src := src.(type) {
 	case source.Counter:
 		backlogs, err := src.Backlog(ctx, s.group, s.topics)
 		for p, b := range backlogs {
-			m := marks[p]
+			m := positions[p]
 			m.backlog = &b
-			marks[p] = m
+			positions[p] = m
 		}
 		return err
 	case source.Queue:
@@ -275,7 +276,7 @@ func count(ctx context.Context, src source.Source, s *sample, marks map[spillway
 			if err != nil {
 				return err
 			}
-			marks[spillway.Partition{Topic: topic}] = mark{backlog: &source.Backlog{Ready: n}}
+			positions[spillway.Partition{Topic: topic}] = position{backlog: &source.Backlog{Ready: n}}
 		}
 	}
 	return nil

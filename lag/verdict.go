@@ -13,9 +13,9 @@ func (d *diagnosis) verdict() {
 	r := d.report
 	switch {
 	case d.has("no_consumers"):
-	case d.troubled() && r.GrowthRate == nil:
+	case d.staysBehind() && r.GrowthRate == nil:
 		d.inconclusive(WeightSymptom, d.backlog()+".")
-	case d.troubled():
+	case d.staysBehind():
 		d.slowConsumers()
 	case len(d.behind) > 0:
 		d.add(WeightClear, "healthy", fmt.Sprintf("%s, but the group is catching up: %s. That takes about %s more.", d.backlog(), d.rates(), seconds(d.catchUp())),
@@ -29,8 +29,8 @@ func (d *diagnosis) verdict() {
 	case !slices.ContainsFunc(r.Partitions, func(p Partition) bool { return p.Lag != nil }) && len(r.Partitions) > 0:
 		d.add(WeightNote+9, "inconclusive", "The group has committed no offset there, so the broker cannot tell how far it has read.",
 			"It may be new, or stuck in its first batch, or keep its offsets elsewhere. A consumer's log tells which:", d.command("diagnose", "--log", "FILE"))
-	case len(d.unplaced()) > 0:
-		d.add(WeightNote+9, "inconclusive", "The group has committed no offset for "+names(d.unplaced())+", so the broker cannot tell whether the records there wait. It keeps up elsewhere.",
+	case len(d.withoutOffset()) > 0:
+		d.add(WeightNote+9, "inconclusive", "The group has committed no offset for "+names(d.withoutOffset())+", so the broker cannot tell whether the records there wait. It keeps up elsewhere.",
 			"A consumer may be stuck in its first batch there, or have begun after those records. Its log tells which:", d.command("diagnose", "--log", "FILE"))
 	case r.AtLeast:
 		d.add(WeightNote+9, "inconclusive", "The count of the backlog stopped before the end, so more may wait than the "+text.Count(r.Lag)+" found.",
@@ -45,7 +45,7 @@ func (d *diagnosis) verdict() {
 
 // uncounted reports whether a queue's consumers may hold messages that are no part of the lag.
 func (s *sample) uncounted() bool {
-	for _, m := range s.last().marks {
+	for _, m := range s.last().positions {
 		if b := m.backlog; b != nil && s.group == "" && b.InFlight == nil && orZero(b.Consumers) > 0 {
 			return true
 		}
@@ -53,8 +53,8 @@ func (s *sample) uncounted() bool {
 	return false
 }
 
-// unplaced returns the partitions that have records, and no offset of the group.
-func (d *diagnosis) unplaced() (partitions []*Partition) {
+// withoutOffset returns the partitions that have records, and no offset of the group.
+func (d *diagnosis) withoutOffset() (partitions []*Partition) {
 	for i, p := range d.report.Partitions {
 		if p.Lag == nil && orZero(p.End) > orZero(p.Start) {
 			partitions = append(partitions, &d.report.Partitions[i])
@@ -84,11 +84,11 @@ func (d *diagnosis) healthy() {
 	switch r := d.report; {
 	case r.Lag > 0 && d.group == "":
 		evidence = "The consumers keep up: the " + text.Plural(r.Lag, "message") + " there now are new, in flight or delayed."
-	case r.Lag > 0 && !d.logged():
+	case r.Lag > 0 && !d.isLog():
 		evidence = "The group keeps up: the " + text.Plural(r.Lag, "message") + " there now are new or in flight."
 	case r.Lag > 0:
 		evidence = "The group keeps up: it has consumed all that it could read " + d.length() + " ago. Its lag is " + text.Count(r.Lag) + "."
-	case d.deserted():
+	case d.withoutMembers():
 		evidence = "Nothing waits, but nothing is consuming either."
 	}
 	if orZero(d.report.ProduceRate) > 0 {
@@ -106,17 +106,17 @@ func (d *diagnosis) inconclusive(weight int, known string) {
 	switch {
 	case len(d.readings) == 1:
 		why = "One look is too short a sample to tell whether the consumers keep up."
-	case !d.logged():
+	case !d.isLog():
 		why = "A sample of " + d.length() + " is too short to tell whether the consumers keep up."
-	case d.span() >= longEnough:
+	case d.span() >= minSample:
 		why = fmt.Sprintf("Those offsets did not move in %s. That is too short to tell a stall from an application that commits every 30s, as some do.", d.length())
 		longer = rareCommits + commitEvery
 	}
 	d.add(weight, "inconclusive", known+" "+why, "Watch for longer:", d.command("diagnose", "--sample", text.Duration(longer)))
 }
 
-// standingStill returns the partitions that are behind, did not move, and are not already reported as stuck.
-func (d *diagnosis) standingStill() []*Partition {
+// notMoving returns the partitions that are behind, did not move, and are not already reported as stuck.
+func (d *diagnosis) notMoving() []*Partition {
 	stuck := d.stuckPartitions()
 	return slices.DeleteFunc(slices.Clone(d.behind), func(p *Partition) bool {
 		return p.Committed == nil || d.consumedIn(p.id()) > 0 || slices.Contains(stuck, p)
@@ -134,16 +134,16 @@ func (d *diagnosis) slowConsumers() {
 	} else {
 		evidence += ", so it catches up in " + either(r.AtLeast, "no less than ", "about ") + seconds(catchUp) + "."
 	}
-	switch working := len(d.workers); {
+	switch working := len(d.consumers); {
 	case r.ConsumeRate == nil:
 	case *r.ConsumeRate == 0:
-		evidence += " Nothing was " + either(d.logged(), "committed", "acknowledged") + " in " + d.length() + ": the consumers have stalled, or a batch takes them longer than that."
+		evidence += " Nothing was " + either(d.isLog(), "committed", "acknowledged") + " in " + d.length() + ": the consumers have stalled, or a batch takes them longer than that."
 	case r.ConsumeRateRough:
 		evidence += " The sample was too short to be sure of that."
-	case d.workers[""] == nil && d.settled():
+	case d.consumers[""] == nil && d.stableAssignment():
 		evidence += fmt.Sprintf(" With %s at work, each takes about %s a record.", text.Plural(int64(working), "member"), seconds(float64(working) / *r.ConsumeRate))
 	}
-	if still := d.standingStill(); len(still) > 0 && orZero(r.ConsumeRate) > 0 {
+	if still := d.notMoving(); len(still) > 0 && orZero(r.ConsumeRate) > 0 {
 		evidence += " The backlog in " + names(still) + " did not move. A consumer that is busy with another partition explains that; one that is stuck there never catches up."
 	}
 	if d.earlierRate > 0 && !d.has("producer_spike") {

@@ -32,26 +32,22 @@ func (in *incident) arriving() int64 { return int64(arriveFor / in.orderEvery())
 // Afterwards the group is empty, and exactly in.Records behind.
 func (in *incident) whileFallingBehind(ctx context.Context, watch func() error) error {
 	var clients []*kgo.Client
-	defer func() {
-		for _, client := range clients {
-			client.Close()
-		}
-	}()
 	for range consumers {
 		client, err := kafkaconn.Settings(in.topic.Connection).Reader(kgo.WithContext(ctx), kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic), kgo.DisableAutoCommit(),
 			kgo.Balancers(kgo.RangeBalancer()), kgo.HeartbeatInterval(100*time.Millisecond), kgo.FetchMaxWait(100*time.Millisecond))
 		if err != nil {
 			return fmt.Errorf("start the demo's application: %w", err)
 		}
+		defer client.Close()
 		clients = append(clients, client)
 	}
 	// No order is handled before the partitions are shared out, since a rebalance could repeat it.
-	for settled := false; !settled; {
+	for stable := false; !stable; {
 		described, err := kadm.NewClient(clients[0]).DescribeGroups(ctx, group)
 		if err != nil || !sleep(ctx, 20*time.Millisecond) {
 			return fmt.Errorf("start the demo's application: %w", cmp.Or(err, ctx.Err()))
 		}
-		settled = described[group].State == "Stable" && len(described[group].Members) == consumers
+		stable = described[group].State == "Stable" && len(described[group].Members) == consumers
 	}
 
 	running, stop := context.WithCancel(ctx)

@@ -45,13 +45,13 @@ func (in *incident) command(ctx context.Context, args ...string) *exec.Cmd {
 // run shows a command and its output, and fails unless it exits as the story expects.
 func (in *incident) run(ctx context.Context, want int, args ...string) error {
 	cmd := in.command(ctx, args...)
-	cmd.Stdout, cmd.Stderr = in.tell.output(in.Story), in.tell.output(in.Log)
+	cmd.Stdout, cmd.Stderr = in.narrator.output(in.Story), in.narrator.output(in.Log)
 	line := commandLine("spillway", cmd.Args[1:]...)
 	shown := line
-	if len("$ "+line) > in.tell.columns {
+	if len("$ "+line) > in.narrator.columns {
 		shown = strings.Replace(line, " --store", " \\\n    --store", 1)
 	}
-	in.tell.line("\n" + in.tell.paint(green, "$ ") + in.tell.paint(bold, shown))
+	in.narrator.line("\n" + in.narrator.styled(green, "$ ") + in.narrator.styled(bold, shown))
 
 	start := time.Now()
 	if err := cmd.Run(); cmd.ProcessState == nil {
@@ -66,8 +66,8 @@ func (in *incident) run(ctx context.Context, want int, args ...string) error {
 	return nil
 }
 
-// ask runs a command unseen, and decodes its JSON into answer.
-func (in *incident) ask(ctx context.Context, answer any, args ...string) error {
+// query runs a command without showing it, and decodes its JSON into answer.
+func (in *incident) query(ctx context.Context, answer any, args ...string) error {
 	output, err := in.command(ctx, append(args, "--json")...).Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		err = fmt.Errorf("%w: %s", err, strings.TrimSpace(string(exit.Stderr)))

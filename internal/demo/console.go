@@ -12,9 +12,9 @@ import (
 func (in *incident) withConsole(ctx context.Context, wait func(context.Context) error) error {
 	serving, stop := context.WithCancel(ctx)
 	defer stop()
-	var complaints bytes.Buffer
+	var stderr bytes.Buffer
 	cmd := in.command(serving, "serve", "--listen", "127.0.0.1:0", "--json")
-	cmd.Stderr = &complaints
+	cmd.Stderr = &stderr
 	output, err := cmd.StdoutPipe()
 	if err == nil {
 		err = cmd.Start()
@@ -23,16 +23,17 @@ func (in *incident) withConsole(ctx context.Context, wait func(context.Context) 
 		return fmt.Errorf("start the console: %w", err)
 	}
 	var started struct{ URL string }
-	if _ = json.NewDecoder(output).Decode(&started); started.URL != "" { // Without an address, its complaints say why.
-		in.tell.heading("The console")
-		in.tell.say("The incident's charts, timeline and dead letters are there, and it follows what you do next.")
-		in.tell.line("\nOpen " + in.tell.paint(bold, started.URL))
+	_ = json.NewDecoder(output).Decode(&started) // Without an address, its standard error says why.
+	if started.URL != "" {
+		in.narrator.heading("The console")
+		in.narrator.say("The incident's charts, timeline and dead letters are there, and it follows what you do next.")
+		in.narrator.line("\nOpen " + in.narrator.styled(bold, started.URL))
 		err = wait(ctx)
 	}
 	stop()
 	_ = cmd.Wait() // It has been killed, and must be gone before its store is removed.
 	if started.URL == "" {
-		return fmt.Errorf("start the console: %s", strings.TrimSpace(complaints.String()))
+		return fmt.Errorf("start the console: %s", strings.TrimSpace(stderr.String()))
 	}
 	return err
 }

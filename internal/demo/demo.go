@@ -78,10 +78,10 @@ func CheckRecords(n int64) error {
 // incident is a demo in progress.
 type incident struct {
 	Config
-	tell    *narrator
-	dir     string
-	topic   orders.Topic
-	service *orders.Service
+	narrator *narrator
+	dir      string
+	topic    orders.Topic
+	service  *orders.Service
 	// consumed is how many orders the application got through before the backlog.
 	consumed int64
 	// halfway is the time of the order in the middle of the backlog.
@@ -101,14 +101,15 @@ func Run(ctx context.Context, c Config) (err error) {
 	signal.Notify(brokenPipe, syscall.SIGPIPE)
 	defer signal.Stop(brokenPipe)
 
-	in := &incident{Config: c, tell: newNarrator(c.Story), consumed: c.Records / 10}
+	in := &incident{Config: c, narrator: newNarrator(c.Story), consumed: c.Records / 10}
 	if in.dir, err = os.MkdirTemp("", "spillway-demo-"); err != nil {
 		return fmt.Errorf("make a folder for the demo's store: %w. Set TMPDIR to a folder that you can write to", err)
 	}
 	defer func() {
 		left := os.RemoveAll(in.dir)
-		if err = errors.Join(err, left); left == nil && ctx.Err() != nil {
-			in.tell.aside("Stopped the demo, and removed its files.")
+		err = errors.Join(err, left)
+		if left == nil && ctx.Err() != nil {
+			in.narrator.interject("Stopped the demo, and removed its files.")
 		}
 	}()
 	broker, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(partitions, topic))
@@ -148,10 +149,10 @@ func (in *incident) play(ctx context.Context) error {
 	start := time.Now()
 	in.introduce()
 	for i, chapter := range chapters {
-		if err := in.tell.pause(ctx); err != nil {
+		if err := in.narrator.pause(ctx); err != nil {
 			return err
 		}
-		in.tell.heading(fmt.Sprintf("%d/%d  %s", i+1, len(chapters), chapter.title))
+		in.narrator.heading(fmt.Sprintf("%d/%d  %s", i+1, len(chapters), chapter.title))
 		if err := chapter.play(in, ctx); err != nil {
 			return err
 		}

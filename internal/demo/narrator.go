@@ -67,7 +67,7 @@ func (n *narrator) output(w io.Writer) io.Writer {
 	return w
 }
 
-func (n *narrator) paint(style, s string) string {
+func (n *narrator) styled(style, s string) string {
 	if !n.colour {
 		return s
 	}
@@ -78,7 +78,7 @@ func (n *narrator) line(s string) { fmt.Fprintln(n, s) }
 
 func (n *narrator) heading(title string) {
 	rule := strings.Repeat("-", max(n.columns-len(title)-5, 2))
-	n.line("\n" + n.paint(dim, "-- ") + n.paint(cyan, title) + n.paint(dim, " "+rule))
+	n.line("\n" + n.styled(dim, "-- ") + n.styled(cyan, title) + n.styled(dim, " "+rule))
 }
 
 // say writes a paragraph.
@@ -86,9 +86,9 @@ func (n *narrator) say(format string, args ...any) {
 	n.line(text.Wrap(fmt.Sprintf(format, args...), n.columns-1))
 }
 
-// aside writes a line while a command may be drawing its bar, which it will draw again below.
-func (n *narrator) aside(s string) {
-	s = n.paint(yellow, s)
+// interject writes a line while a command may be drawing its bar, which it will draw again below.
+func (n *narrator) interject(s string) {
+	s = n.styled(yellow, s)
 	if n.escapes {
 		s = "\r\x1b[J" + s
 	}

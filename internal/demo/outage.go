@@ -16,10 +16,10 @@ const (
 	downFor  = 4 * time.Second
 )
 
-// armOutage has the service slow down, fail and recover once it has applied a
+// scheduleOutage has the service slow down, fail and recover once it has applied a
 // third of the backlog, so that no machine is too fast to see it. The result
 // ends the outage's goroutine and waits for it.
-func (in *incident) armOutage(ctx context.Context) (stop func()) {
+func (in *incident) scheduleOutage(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	begun := make(chan struct{})
 	in.service.At(in.consumed+in.Records/3, func() {
@@ -41,13 +41,13 @@ func (in *incident) armOutage(ctx context.Context) (stop func()) {
 }
 
 func (in *incident) playOutage(ctx context.Context) {
-	in.tell.aside(">> The inventory service slows down: each call takes " + text.Duration(slowCall) + ".")
+	in.narrator.interject(">> The inventory service slows down: each call takes " + text.Duration(slowCall) + ".")
 	if !sleep(ctx, slowFor) {
 		return
 	}
 	in.service.SetDown(http.StatusServiceUnavailable)
 	in.service.SetDelay(0)
-	in.tell.aside(">> The inventory service fails: each call gets HTTP 503.")
+	in.narrator.interject(">> The inventory service fails: each call gets HTTP 503.")
 	for wait := downFor; ; wait = downFor / 10 {
 		if !sleep(ctx, wait) {
 			return
@@ -56,6 +56,6 @@ func (in *incident) playOutage(ctx context.Context) {
 			break
 		}
 	}
-	in.tell.aside(">> The inventory service recovers.")
+	in.narrator.interject(">> The inventory service recovers.")
 	in.service.SetDown(0)
 }

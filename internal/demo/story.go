@@ -17,7 +17,7 @@ var chapters = []struct {
 	title string
 	play  func(*incident, context.Context) error
 }{
-	{"The backlog", (*incident).pileUp},
+	{"The backlog", (*incident).produceBacklog},
 	{"Find the cause, and make a plan", (*incident).findCause},
 	{"Drain it into a store", (*incident).drain},
 	{"Replay it, through an outage", (*incident).replay},
@@ -27,24 +27,25 @@ var chapters = []struct {
 }
 
 func (in *incident) introduce() {
-	in.tell.line(in.tell.paint(bold, "Spillway demo: the night a consumer fell behind") + "\n")
-	in.tell.say("The commands and their output are real. The rest runs on this machine alone, and is gone when the demo ends.")
-	in.tell.line("")
-	in.tell.line("  Broker   " + in.result.Broker + " (embedded; speaks Kafka's protocol)")
-	in.tell.line("  Service  " + in.result.Service + " (the inventory)")
-	in.tell.line("  Store    " + text.Safe(in.result.Store) + " (SQLite)")
+	in.narrator.line(in.narrator.styled(bold, "Spillway demo: the night a consumer fell behind") + "\n")
+	in.narrator.say("The commands and their output are real. The rest runs on this machine alone, and is gone when the demo ends.")
+	in.narrator.line("")
+	in.narrator.line("  Broker   " + in.result.Broker + " (embedded; speaks Kafka's protocol)")
+	in.narrator.line("  Service  " + in.result.Service + " (the inventory)")
+	in.narrator.line("  Store    " + text.Safe(in.result.Store) + " (SQLite)")
 }
 
-func (in *incident) pileUp(ctx context.Context) error {
-	in.tell.say("Group %s reads topic %s, and calls the inventory service for each order. "+
+func (in *incident) produceBacklog(ctx context.Context) error {
+	in.narrator.say("Group %s reads topic %s, and calls the inventory service for each order. "+
 		"It gets through %s of them. Then the service slows down, and the orders keep coming.", group, topic, text.Count(in.consumed))
-	in.tell.line("")
+	in.narrator.line("")
 	if err := in.topic.Consume(ctx, in.consumed, group, in.service.Inventory); err != nil {
 		return err
 	}
-	meter, step := progress.New(in.tell.output(in.Log)), progress.Step{Verb: "Producing", Total: in.Records - in.arriving()}
+	meter, step := progress.New(in.narrator.output(in.Log)), progress.Step{Verb: "Producing", Total: in.Records - in.arriving()}
 	err := in.topic.Produce(ctx, step.Total, func(spillway.Record) {
-		if step.Done++; step.Done%1000 == 0 || step.Done == step.Total {
+		step.Done++
+		if step.Done%1000 == 0 || step.Done == step.Total {
 			meter.Update(step)
 		}
 	})
@@ -53,7 +54,7 @@ func (in *incident) pileUp(ctx context.Context) error {
 }
 
 func (in *incident) findCause(ctx context.Context) error {
-	in.tell.say("The lag alert goes off. Diagnose watches the group and reads some of the waiting orders. Plan then works out whether waiting, or more consumers, would do.")
+	in.narrator.say("The lag alert goes off. Diagnose watches the group and reads some of the waiting orders. Plan then works out whether waiting, or more consumers, would do.")
 	err := in.whileFallingBehind(ctx, func() error {
 		for _, command := range []string{"diagnose", "plan"} {
 			if err := in.run(ctx, exitDone, command, "-b", in.result.Broker, "-g", group, "--sample", "1.5s"); err != nil {
@@ -65,26 +66,26 @@ func (in *incident) findCause(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	in.tell.line("")
-	in.tell.say("The group is %s orders behind, over %d partitions. You stop the consumer.", text.Count(in.Records), partitions)
+	in.narrator.line("")
+	in.narrator.say("The group is %s orders behind, over %d partitions. You stop the consumer.", text.Count(in.Records), partitions)
 	return nil
 }
 
 func (in *incident) drain(ctx context.Context) error {
-	in.tell.say("Drain stages the backlog in the store, and only then claims it: it moves the group's offsets past what is safely on disk.")
+	in.narrator.say("Drain stages the backlog in the store, and only then claims it: it moves the group's offsets past what is safely on disk.")
 	if err := in.run(ctx, exitDone, "drain", "-b", in.result.Broker, "-g", group); err != nil {
 		return err
 	}
-	if err := in.tell.pause(ctx); err != nil {
+	if err := in.narrator.pause(ctx); err != nil {
 		return err
 	}
 	return in.run(ctx, exitDone, "status")
 }
 
 func (in *incident) replay(ctx context.Context) error {
-	in.tell.say("Replay delivers many customers' orders at once, and each customer's in order. " +
+	in.narrator.say("Replay delivers many customers' orders at once, and each customer's in order. " +
 		"A third of the way through, the service will go down. Nobody will touch the keyboard.")
-	defer in.armOutage(ctx)()
+	defer in.scheduleOutage(ctx)()
 	return in.run(ctx, exitMustAct, "replay", "--to", in.service.URL, "--breaker-wait", "2s")
 }
 
@@ -92,19 +93,19 @@ func (in *incident) inspect(ctx context.Context) error {
 	var list struct {
 		Letters []struct{ ID, Class string } `json:"dead_letters"`
 	}
-	if err := in.ask(ctx, &list, "dlq", "list"); err != nil {
+	if err := in.query(ctx, &list, "dlq", "list"); err != nil {
 		return err
 	}
 	dead, poison := int64(len(list.Letters)), int64(len(in.spec().Poison))
 	if dead != poison {
 		return fmt.Errorf("the demo has %s, but replay left %s", text.Plural(poison, "poison order"), text.Plural(dead, "dead letter"))
 	}
-	in.tell.say("The outage made no dead letter. But the service rejected %d orders, so replay set them aside, "+
+	in.narrator.say("The outage made no dead letter. But the service rejected %d orders, so replay set them aside, "+
 		"held those customers' later orders, and exited 3: a person must act.", dead)
 	if err := in.run(ctx, exitDone, "dlq", "list"); err != nil {
 		return err
 	}
-	if err := in.tell.pause(ctx); err != nil {
+	if err := in.narrator.pause(ctx); err != nil {
 		return err
 	}
 	return in.run(ctx, exitDone, "dlq", "show", list.Letters[0].ID)
@@ -112,7 +113,7 @@ func (in *incident) inspect(ctx context.Context) error {
 
 func (in *incident) redrive(ctx context.Context) error {
 	in.service.Fix()
-	in.tell.say("The shop sells a %s that the inventory has never heard of. You add it to the catalogue. "+
+	in.narrator.say("The shop sells a %s that the inventory has never heard of. You add it to the catalogue. "+
 		"Redrive then delivers each dead letter, and after it the orders that it held.", orders.NewSKU)
 	return in.run(ctx, exitDone, "dlq", "redrive", "--all", "--to", in.service.URL)
 }
@@ -120,31 +121,31 @@ func (in *incident) redrive(ctx context.Context) error {
 func (in *incident) check(context.Context) error {
 	produced, applied := in.topic.Orders.Tally(), in.service.Counts()
 	in.result.Produced, in.result.Applied, in.result.Refused = produced, applied, in.service.Refused()
-	in.tell.say("The service kept its own books. Here they are, beside what was produced.")
+	in.narrator.say("The service kept its own books. Here they are, beside what was produced.")
 
 	const row = "  %-10s %14s %20s"
-	in.tell.line("\n" + in.tell.paint(dim, fmt.Sprintf(row, "SKU", "Units ordered", "Taken out of stock")))
+	in.narrator.line("\n" + in.narrator.styled(dim, fmt.Sprintf(row, "SKU", "Units ordered", "Taken out of stock")))
 	for _, sku := range slices.Sorted(maps.Keys(produced.Units)) {
-		verdict := in.tell.paint(green, "ok")
+		verdict := in.narrator.styled(green, "ok")
 		if produced.Units[sku] != applied.Units[sku] {
-			verdict = in.tell.paint(yellow, "DIFFERS")
+			verdict = in.narrator.styled(yellow, "DIFFERS")
 		}
-		in.tell.line(fmt.Sprintf(row, sku, text.Count(produced.Units[sku]), text.Count(applied.Units[sku])) + "  " + verdict)
+		in.narrator.line(fmt.Sprintf(row, sku, text.Count(produced.Units[sku]), text.Count(applied.Units[sku])) + "  " + verdict)
 	}
 	if err := applied.Check(produced); err != nil {
 		return fmt.Errorf("%w. That is a fault in Spillway: please report it, with the output above", err)
 	}
-	in.tell.line("\n" + in.tell.paint(green, "The stock matches."))
-	in.tell.say("All %s orders (%s before the incident, %s replayed) were applied once, byte for byte, and in each customer's order.",
+	in.narrator.line("\n" + in.narrator.styled(green, "The stock matches."))
+	in.narrator.say("All %s orders (%s before the incident, %s replayed) were applied once, byte for byte, and in each customer's order.",
 		text.Count(produced.Orders), text.Count(in.consumed), text.Count(in.Records))
 	return nil
 }
 
 func (in *incident) conclude() {
-	in.tell.heading("Next")
-	in.tell.line("  spillway demo --keep           leaves it all running, for you to try")
-	in.tell.line("  spillway demo --records 1.2M   the incident at full size")
-	in.tell.line("  spillway diagnose --help       for a backlog of your own")
+	in.narrator.heading("Next")
+	in.narrator.line("  spillway demo --keep           leaves it all running, for you to try")
+	in.narrator.line("  spillway demo --records 1.2M   the incident at full size")
+	in.narrator.line("  spillway diagnose --help       for a backlog of your own")
 }
 
 // keep leaves a new backlog to practise on, and waits for the context to end.
@@ -153,13 +154,13 @@ func (in *incident) keep(ctx context.Context) error {
 	if err := in.topic.Produce(ctx, more, nil); err != nil {
 		return err
 	}
-	in.tell.heading("Your turn")
-	in.tell.say("It is all still running, and %s new orders have arrived. In another terminal, try:", text.Count(more))
-	in.tell.line("")
+	in.narrator.heading("Your turn")
+	in.narrator.say("It is all still running, and %s new orders have arrived. In another terminal, try:", text.Count(more))
+	in.narrator.line("")
 	if !in.onPath() {
-		in.tell.line("  alias spillway=" + text.ShellQuote(text.ShellQuote(in.Executable)))
+		in.narrator.line("  alias spillway=" + text.ShellQuote(text.ShellQuote(in.Executable)))
 	}
-	in.tell.line("  " + commandLine("cd", in.dir))
+	in.narrator.line("  " + commandLine("cd", in.dir))
 	for _, args := range [][]string{
 		{"lag", "-b", in.result.Broker, "-g", group, "--sample", "0"},
 		{"drain", "-b", in.result.Broker, "-g", group},
@@ -167,10 +168,10 @@ func (in *incident) keep(ctx context.Context) error {
 		{"replay", "--to", in.service.URL, "--limit", "10"},
 		{"replay", "--to", in.service.URL, "--rate", "200"},
 	} {
-		in.tell.line("  " + commandLine("spillway", append(args, "--store", storeFile)...))
+		in.narrator.line("  " + commandLine("spillway", append(args, "--store", storeFile)...))
 	}
-	in.tell.line("  " + commandLine("curl", in.service.URL))
-	in.tell.line("\nPress Ctrl-C to stop it all and remove the store.")
+	in.narrator.line("  " + commandLine("curl", in.service.URL))
+	in.narrator.line("\nPress Ctrl-C to stop it all and remove the store.")
 	<-ctx.Done()
 	return nil
 }

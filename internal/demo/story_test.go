@@ -11,9 +11,9 @@ import (
 func TestCheckFailsWhenAnOrderIsMissing(t *testing.T) {
 	var story strings.Builder
 	in := &incident{
-		tell:    newNarrator(&story),
-		topic:   orders.Topic{Orders: orders.NewGenerator(orders.Spec{})},
-		service: &orders.Service{Inventory: orders.NewInventory()},
+		narrator: newNarrator(&story),
+		topic:    orders.Topic{Orders: orders.NewGenerator(orders.Spec{})},
+		service:  &orders.Service{Inventory: orders.NewInventory()},
 	}
 	if err := in.service.Apply("first", in.topic.Orders.Next().Value); err != nil {
 		t.Fatal(err)

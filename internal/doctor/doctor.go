@@ -29,26 +29,27 @@ func Unreachable(ctx context.Context, err error, group string, topics []string) 
 
 // Broker returns the checks of an open broker. Without topics, it takes those that the group has offsets for.
 func Broker(ctx context.Context, src source.Source, group string, topics []string) []source.Check {
-	var seen []source.Check
+	var checks []source.Check
 	log, isLog := src.(source.Log)
 	if isLog && group != "" {
 		check, consumed := checkGroup(ctx, log, group)
-		if seen = append(seen, check); len(topics) == 0 {
+		checks = append(checks, check)
+		if len(topics) == 0 {
 			topics = consumed
 		}
 	} else if isLog {
-		seen = append(seen, source.Check{Name: "Group", Result: source.Unchecked, Detail: "none is named", Fix: "Add -g to check what a claim needs"})
+		checks = append(checks, source.Check{Name: "Group", Result: source.Unchecked, Detail: "none is named", Fix: "Add -g to check what a claim needs"})
 	}
 	for _, topic := range topics {
-		seen = append(seen, checkTopic(ctx, src, topic))
+		checks = append(checks, checkTopic(ctx, src, topic))
 	}
 	if len(topics) == 0 {
-		seen = append(seen, source.Check{Name: "Topics", Result: source.Unchecked, Detail: "none is known", Fix: "Add -t to check what a drain needs"})
+		checks = append(checks, source.Check{Name: "Topics", Result: source.Unchecked, Detail: "none is known", Fix: "Add -t to check what a drain needs"})
 	}
 	if examiner, ok := src.(source.Examiner); ok {
-		return append(examiner.Examine(ctx, group, topics), seen...)
+		return append(examiner.Examine(ctx, group, topics), checks...)
 	}
-	return slices.Concat([]source.Check{{Name: "Connection", Result: source.Passed, Detail: "connected to " + text.Safe(src.Address())}}, seen,
+	return slices.Concat([]source.Check{{Name: "Connection", Result: source.Passed, Detail: "connected to " + text.Safe(src.Address())}}, checks,
 		[]source.Check{{Name: "Rights", Result: source.Unchecked, Detail: "this kind of broker is not asked whether a drain and a claim are allowed"}})
 }
 
@@ -87,7 +88,8 @@ func checkTopic(ctx context.Context, src source.Source, topic string) source.Che
 	case source.Queue:
 		var waiting int64
 		waiting, err = src.Waiting(ctx, topic)
-		if check.Detail = "it holds " + text.Plural(waiting, "message"); errors.Is(err, errors.ErrUnsupported) {
+		check.Detail = "it holds " + text.Plural(waiting, "message")
+		if errors.Is(err, errors.ErrUnsupported) {
 			check.Detail, err = "it exists", nil
 		}
 		if _, grouped := src.(source.Grouped); !grouped { // Its count leaves out what consumers hold.

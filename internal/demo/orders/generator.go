@@ -3,6 +3,7 @@
 package orders
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -87,12 +88,7 @@ type Generator struct {
 
 // NewGenerator returns a generator that stands before order 0.
 func NewGenerator(spec Spec) *Generator {
-	if spec.Keys <= 0 {
-		spec.Keys = 10_000
-	}
-	if spec.Size <= 0 {
-		spec.Size = 300
-	}
+	spec.Keys, spec.Size = cmp.Or(spec.Keys, 10_000), cmp.Or(spec.Size, 300)
 	spec.Poison = slices.Sorted(slices.Values(spec.Poison))
 	return &Generator{
 		spec:      spec,

@@ -22,7 +22,8 @@ func TestGeneratorFollowsItsSpec(t *testing.T) {
 		if err := json.Unmarshal(r.Value, &o); err != nil || !r.Equal(&twin) || len(r.Value) != 400 {
 			t.Fatalf("%s (%v) should be 400 bytes of JSON, and equal %s", r.Value, err, twin.Value)
 		}
-		if last[o.Key]++; o.Key != string(r.Key) || o.Sequence != last[o.Key] {
+		last[o.Key]++
+		if o.Key != string(r.Key) || o.Sequence != last[o.Key] {
 			t.Fatalf("%s should be order %d of key %s", r.Value, last[o.Key], r.Key)
 		}
 		if o.SKU == NewSKU {
