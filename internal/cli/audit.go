@@ -1,67 +1,86 @@
 package cli
 
 import (
-	"net/url"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
 	"strings"
+	"time"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 
+	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/report"
+	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 )
 
-const secretMark = "secret"
-
-// markSecret keeps the values of flags out of the audit trail.
-func markSecret(f *pflag.FlagSet, names ...string) {
-	for _, name := range names {
-		f.Lookup(name).Annotations = map[string][]string{secretMark: nil}
+func newAudit(a *app) *cobra.Command {
+	var limit int
+	cmd := &cobra.Command{
+		Use: "audit", GroupID: groupAfter, Args: cobra.NoArgs, Annotations: traits{printsOnly: ""},
+		Short: "Show who ran what and when, with the group's offsets before and after",
+		Long: `Show a spill's audit trail, oldest first. Each change of the ledger by a claim, an undo or a person
+is written in the same transaction as its event. The trail outlasts a purge. It only reads the store.`,
+		Example: `  spillway audit
+  spillway audit --spill order-service --json`,
+		RunE: func(cmd *cobra.Command, _ []string) error { return showAudit(cmd.Context(), a.open, a.out, limit) },
 	}
+	cmd.Flags().Var(count(&limit, 1000), "limit", "show only the last so many events")
+	return cmd
 }
 
-// commandLine returns the command and its settings, for the audit trail, without secrets.
-func (s *settings) commandLine() string {
-	words := []string{s.cmd.CommandPath()}
-	s.cmd.Flags().VisitAll(func(f *pflag.Flag) {
-		if !f.Changed {
-			return
+func showAudit(ctx context.Context, op *opener, out *printer, limit int) error {
+	if err := op.settings.positive("limit"); err != nil {
+		return err
+	}
+	st, err := op.openStore(ctx)
+	if err != nil {
+		return err
+	}
+	trail, err := report.ReadTrail(ctx, st, op.settings.spillName(), limit)
+	if err != nil {
+		return err
+	}
+	return out.print(trail, func(w io.Writer) {
+		fmt.Fprintf(w, "Spill %s, in %s: %s\n", text.Safe(trail.Spill), st.Location(), text.Plural(trail.Total, "event"))
+		if shown := int64(len(trail.Events)); shown < trail.Total {
+			fmt.Fprintf(w, "These are the last %s. For more, raise --limit.\n", text.Count(shown))
 		}
-		values := []string{f.Value.String()}
-		if list, ok := f.Value.(pflag.SliceValue); ok {
-			values = list.GetSlice()
-		}
-		for _, value := range values {
-			switch _, secret := f.Annotations[secretMark]; {
-			case f.Value.Type() == "bool" && value == "true":
-				words = append(words, "--"+f.Name)
-			case secret:
-				words = append(words, "--"+f.Name, "xxxxx")
-			default:
-				words = append(words, "--"+f.Name, text.ShellQuote(text.Clip(withoutSecrets(value), 300)))
+		var previous store.Event
+		for _, e := range trail.Events {
+			if e.Who != previous.Who || e.Command != previous.Command {
+				fmt.Fprintf(w, "\n%s$ %s\n", text.Safe(e.Who), text.Safe(e.Command))
 			}
+			writeAuditEvent(w, e)
+			previous = e
 		}
 	})
-	return strings.Join(words, " ")
 }
 
-// withoutSecrets masks the parts of an address where a secret can be: also the
-// path of a web hook, and the arguments of a program.
-func withoutSecrets(value string) string {
-	value = strings.TrimSpace(value) // As a target's address is read.
-	scheme, rest, _ := strings.Cut(value, ":")
-	switch strings.ToLower(scheme) {
-	case "exec":
-		if words := strings.Fields(rest); len(words) > 0 && !strings.Contains(words[0], "=") {
-			return "exec:" + words[0] + " ..."
-		}
-		return "exec:..."
-	case "http", "https":
-		if u, err := url.Parse(value); err == nil && !strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
-			return u.Scheme + "://" + u.Host + "/..."
-		}
-		return scheme + "://..."
+func writeAuditEvent(w io.Writer, e store.Event) {
+	var fields map[string]json.RawMessage
+	var moves []drain.Move
+	_ = json.Unmarshal(e.Detail, &fields) // An event need not have a detail.
+	if json.Unmarshal(fields["moves"], &moves) == nil {
+		delete(fields, "moves")
 	}
-	if strings.Contains(value, "://") || strings.Contains(value, "password=") {
-		return text.RedactURL(value)
+	var states map[string]json.RawMessage
+	if json.Unmarshal(fields["states"], &states) == nil {
+		delete(fields, "states")
+		maps.Copy(fields, states)
 	}
-	return value
+	var words []string
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		if value := string(fields[name]); !slices.Contains([]string{"0", `""`, "[]", "{}", "null", "false"}, value) {
+			words = append(words, name+"="+text.Clip(value, 80))
+		}
+	}
+	fmt.Fprintln(w, strings.TrimRight(fmt.Sprintf("  %s  %-10s  %s", e.At.Format(time.RFC3339), text.Safe(e.Action), text.Safe(strings.Join(words, " "))), " "))
+	for _, m := range moves {
+		fmt.Fprintf(w, "      %s  %s -> %s\n", text.Safe(m.String()), offsetText(m.Before), offsetText(m.After))
+	}
 }

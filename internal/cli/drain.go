@@ -185,13 +185,11 @@ func claimConfirmed(r drain.Result) bool {
 // writeDoubts says what may be lost, and where the broker's counts do not confirm a drain. A count that shows a loss is already among the gaps.
 func writeDoubts(w io.Writer, r drain.Result) {
 	for _, gap := range r.Gaps {
-		fmt.Fprintln(w)
-		say(w, "MAY BE LOST: %s", gap)
+		paragraph(w, "MAY BE LOST: %s", gap)
 	}
 	for _, c := range r.Counts {
 		if c.Detail != "" && c.Verdict != drain.CountsMissing {
-			fmt.Fprintln(w)
-			say(w, "%s", c.Detail)
+			paragraph(w, "%s", c.Detail)
 		}
 	}
 }

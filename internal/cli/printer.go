@@ -17,6 +17,8 @@ import (
 
 	"github.com/spillway/spillway/drain"
 	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/status"
+	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/internal/text/progress"
 )
 
@@ -127,4 +129,30 @@ func (p *printer) progressAs(verb string) func(drain.Progress) {
 	return func(at drain.Progress) {
 		p.meter.Update(progress.Step{Verb: verb, Done: at.Done, Total: at.Total, Note: at.Note})
 	}
+}
+
+func writeSteps(w io.Writer, steps []status.Step) {
+	for _, s := range steps {
+		paragraph(w, "%s", s.Why)
+		if s.Command != "" {
+			fmt.Fprintln(w, "  "+s.Command)
+		}
+	}
+}
+
+// say writes a paragraph, folded at 100 columns or the width of a narrower terminal.
+func say(w io.Writer, format string, args ...any) {
+	columns := 100
+	if f, ok := w.(*os.File); ok {
+		if width, _, err := term.GetSize(int(f.Fd())); err == nil && width > 0 {
+			columns = min(columns, width-1)
+		}
+	}
+	fmt.Fprintln(w, text.Wrap(fmt.Sprintf(format, args...), columns))
+}
+
+// paragraph is say after an empty line.
+func paragraph(w io.Writer, format string, args ...any) {
+	fmt.Fprintln(w)
+	say(w, format, args...)
 }

@@ -90,16 +90,13 @@ func runPurge(ctx context.Context, op *opener, out *printer, yes, force bool) er
 func writePurged(w io.Writer, r drain.PurgeResult) {
 	writeLedger(w, r.Ledger)
 	if n := r.States[spillway.Unclaimed]; n > 0 {
-		fmt.Fprintln(w)
-		say(w, "%s never claimed, and left to the application.", text.Plural(n, "record")+text.Verb(n, " was", " were"))
+		paragraph(w, "%s never claimed, and left to the application.", text.Plural(n, "record")+text.Verb(n, " was", " were"))
 	}
 	if r.OnlyCopy > 0 {
-		fmt.Fprintln(w)
-		say(w, "With --force the only copy of %s goes too, which the broker was seen to have lost.", text.Plural(r.OnlyCopy, "record"))
+		paragraph(w, "With --force the only copy of %s goes too, which the broker was seen to have lost.", text.Plural(r.OnlyCopy, "record"))
 	}
 	if r.States[spillway.Unclaimed]+r.States[spillway.Released] > 0 && !r.Purged {
-		fmt.Fprintln(w)
-		say(w, "Purge does not ask the broker. Of any unclaimed or released records that it has lost, to retention or a truncation, this spill is the last copy: spillway verify shows that.")
+		paragraph(w, "Purge does not ask the broker. Of any unclaimed or released records that it has lost, to retention or a truncation, this spill is the last copy: spillway verify shows that.")
 	}
 	n := r.States[spillway.Filtered]
 	if n == 0 {
@@ -115,8 +112,7 @@ func writePurged(w io.Writer, r drain.PurgeResult) {
 	if names != "" {
 		names = ": " + names
 	}
-	fmt.Fprintln(w)
-	say(w, "%s kept %s from the target%s.", text.Safe(filter), text.Plural(n, "record"), text.Safe(names))
+	paragraph(w, "%s kept %s from the target%s.", text.Safe(filter), text.Plural(n, "record"), text.Safe(names))
 }
 
 func purgeSteps(suggest status.Suggester, r drain.PurgeResult) []status.Step {

@@ -18,7 +18,7 @@ import (
 )
 
 func newReport(a *app) *cobra.Command {
-	var out string
+	var path string
 	var force bool
 	cmd := &cobra.Command{
 		Use: "report", GroupID: groupAfter, Args: cobra.NoArgs, Annotations: traits{printsOnly: ""},
@@ -29,10 +29,10 @@ reads the store, so write it before you purge the spill.`,
 		Example: `  spillway report
   spillway report --spill order-service --out post-mortem.md`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return writeReport(cmd.Context(), a.open, a.out, out, force)
+			return writeReport(cmd.Context(), a.open, a.out, path, force)
 		},
 	}
-	cmd.Flags().StringVar(&out, "out", "spillway-report.html", "the `FILE` to write: .html or .md, or - for Markdown on standard output")
+	cmd.Flags().StringVar(&path, "out", "spillway-report.html", "the `FILE` to write: .html or .md, or - for Markdown on standard output")
 	cmd.Flags().BoolVar(&force, "force", false, "replace the file if it exists")
 	return cmd
 }

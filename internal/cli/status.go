@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
@@ -33,40 +35,26 @@ several spills and none is named, it shows them all; --json needs one.`,
 
 func showStatus(ctx context.Context, op *opener, out *printer, watch bool) error {
 	st, sp, err := op.openSpill(ctx)
-	if errors.Is(err, store.ErrWhichSpill) && !out.json { // A script expects one ledger, and must not read its absence as zero.
-		return out.show(ctx, watch, time.Second, func(ctx context.Context) (any, func(io.Writer), error) {
-			write, err := statusOfAll(ctx, op, st)
-			return nil, write, err
-		})
-	}
-	if err != nil {
+	all := errors.Is(err, store.ErrWhichSpill) && !out.json // A script expects one ledger, and must not read its absence as zero.
+	if err != nil && !all {
 		return err
 	}
 	return out.show(ctx, watch, time.Second, func(ctx context.Context) (any, func(io.Writer), error) {
+		if all {
+			statuses, err := status.ReadAll(ctx, st, op.suggester(""))
+			return nil, func(w io.Writer) { writeStatuses(w, statuses) }, err
+		}
 		s, err := status.Read(ctx, sp, op.suggester(sp.Name))
 		return s, func(w io.Writer) { writeStatus(w, s) }, err
 	})
 }
 
-// statusOfAll returns what writes the status of each spill in the store.
-func statusOfAll(ctx context.Context, op *opener, st *staging.Store) (func(io.Writer), error) {
-	spills, err := store.Of(st).Spills(ctx)
-	if err != nil {
-		return nil, err
+func writeStatuses(w io.Writer, all []*status.Status) {
+	fmt.Fprintf(w, "The store holds %s. To see one alone, name it with --spill.\n", text.Plural(int64(len(all)), "spill"))
+	for _, s := range all {
+		fmt.Fprint(w, "\n--- ")
+		writeStatus(w, s)
 	}
-	all := make([]*status.Status, len(spills))
-	for i, sp := range spills {
-		if all[i], err = status.Read(ctx, sp, op.suggester(sp.Name)); err != nil {
-			return nil, err
-		}
-	}
-	return func(w io.Writer) {
-		fmt.Fprintf(w, "The store holds %s. To see one alone, name it with --spill.\n", text.Plural(int64(len(all)), "spill"))
-		for _, s := range all {
-			fmt.Fprint(w, "\n--- ")
-			writeStatus(w, s)
-		}
-	}, nil
 }
 
 func writeStatus(w io.Writer, s *status.Status) {
@@ -94,4 +82,26 @@ func writeStatus(w io.Writer, s *status.Status) {
 		fmt.Fprintf(w, "  %s  %d times: %s\n", text.Safe(r.ID), r.Failures, text.Clip(text.Safe(r.Error), 120))
 	}
 	writeSteps(w, s.Next)
+}
+
+// writeLedger shows the states that have records, and what was lost.
+func writeLedger(w io.Writer, l staging.Ledger) {
+	width := len(text.Count(l.Staged))
+	fmt.Fprintf(w, "  %-11s %*s\n", "staged", width, text.Count(l.Staged))
+	for _, state := range spillway.States() {
+		if n := l.States[state]; n > 0 {
+			fmt.Fprintln(w, strings.TrimRight(fmt.Sprintf("  %-11s %*s  %s", state, width, text.Count(n), status.Meanings[state]), " "))
+		}
+	}
+	if len(l.Lost) == 0 {
+		return
+	}
+	var ranges []string
+	var offsets int64
+	for _, lost := range l.Lost {
+		offsets += lost.Len()
+		ranges = append(ranges, fmt.Sprintf("%s offsets %d to %d", text.Safe(lost.String()), lost.From, lost.To-1))
+	}
+	paragraph(w, "LOST: %s expired at the broker before they could be staged: %s. Only their producer can send those records again.",
+		text.Plural(offsets, "offset"), text.List(ranges, 8))
 }

@@ -110,8 +110,7 @@ func writeVerify(w io.Writer, r drain.VerifyResult, noLog string) {
 			}
 		}
 		if records > 0 {
-			fmt.Fprintln(w)
-			say(w, "Not compared with the broker: %s of %s: %s.", text.Plural(records, "record"), text.Safe(text.List(where, 4)), reason.why)
+			paragraph(w, "Not compared with the broker: %s of %s: %s.", text.Plural(records, "record"), text.Safe(text.List(where, 4)), reason.why)
 		}
 	}
 	if len(r.Unmeasured) > 0 {
@@ -119,18 +118,15 @@ func writeVerify(w io.Writer, r drain.VerifyResult, noLog string) {
 		for _, p := range r.Unmeasured {
 			where = append(where, p.String())
 		}
-		fmt.Fprintln(w)
-		say(w, "Not checked: the lengths of those records in %s. The spill changed meanwhile, or an earlier release pruned it and only estimated the bytes, which the next relay puts right.", text.Safe(text.List(where, 4)))
+		paragraph(w, "Not checked: the lengths of those records in %s. The spill changed meanwhile, or an earlier release pruned it and only estimated the bytes, which the next relay puts right.", text.Safe(text.List(where, 4)))
 	}
 	onlyCopy := slices.ContainsFunc(r.Unchecked, func(u drain.Unchecked) bool { return u.Reason != "pruned" && u.Reason != "no_log" })
 	switch {
 	case r.FaultCount == 0:
 	case onlyCopy:
-		fmt.Fprintln(w)
-		say(w, "Do not purge this spill: it holds the only copy of the records that the broker has lost. A replay would deliver the faults too, so first restore the store from a backup if there is one. What the broker still has can be copied into a new spill with drain --spill NAME --from OFFSET.")
+		paragraph(w, "Do not purge this spill: it holds the only copy of the records that the broker has lost. A replay would deliver the faults too, so first restore the store from a backup if there is one. What the broker still has can be copied into a new spill with drain --spill NAME --from OFFSET.")
 	default:
-		fmt.Fprintln(w)
-		say(w, "Do not replay or purge this spill as it is. While the broker has the records, give them back with undo, or copy them into a new spill with drain --spill NAME --from OFFSET.")
+		paragraph(w, "Do not replay or purge this spill as it is. While the broker has the records, give them back with undo, or copy them into a new spill with drain --spill NAME --from OFFSET.")
 	}
 }
 

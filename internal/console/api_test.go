@@ -26,7 +26,7 @@ func TestAStoreThatDoesNotExistYet(t *testing.T) {
 	r.want(r.do("/api/v1/spills", ""), 200, `"exists":true`, `"staged":10`, `"dead":4`)
 }
 
-func TestTheDesk(t *testing.T) {
+func TestDeadLetters(t *testing.T) {
 	r := newRig(t, Access{})
 	sp := r.fill()
 	var summary dlq.Summary
@@ -37,7 +37,8 @@ func TestTheDesk(t *testing.T) {
 	cause := summary.Causes[0].ID
 	r.want(r.do(api+"/dead-letters?limit=2&cause="+cause, ""), 200, `"orders:0:0"`, `"next_after":"orders:0:1"`)
 	var rest dlq.Page
-	if r.get(api+"/dead-letters?after=orders:0:1&cause="+cause, &rest); len(rest.Letters) != 1 || rest.Letters[0].ID.Offset != 2 {
+	r.get(api+"/dead-letters?after=orders:0:1&cause="+cause, &rest)
+	if len(rest.Letters) != 1 || rest.Letters[0].ID.Offset != 2 {
 		t.Errorf("the second page: %+v", rest)
 	}
 	r.want(r.do(api+"/dead-letters/orders:0:3?exact=true", ""), 200, `"value":"{\"n\":3}"`, `"form":"json"`, "bad address")
@@ -53,7 +54,7 @@ func TestTheDesk(t *testing.T) {
 		"Reason: a test order.", `"someone at 127.0.0.1`, `"command":"spillway serve"`)
 }
 
-func TestSteering(t *testing.T) {
+func TestPauseResumeAndTune(t *testing.T) {
 	r := newRig(t, Access{})
 	sp := r.fill()
 	storetest.Replayer(t, sp)
@@ -79,7 +80,7 @@ func TestABrokerThatIsAwayGivesNoLag(t *testing.T) {
 func TestTheHistoryOfLagKeepsItsSpan(t *testing.T) {
 	var history []lagPoint
 	for i := range int64(3 * lagPoints) {
-		history = append(thin(history), lagPoint{At: time.Unix(i, 0)})
+		history = append(downsample(history), lagPoint{At: time.Unix(i, 0)})
 	}
 	if len(history) != lagPoints || history[0].At.Unix() != 0 || history[lagPoints-100].At.Unix() != 3*lagPoints-100 {
 		t.Errorf("%d points, from %v", len(history), history[0].At)

@@ -25,16 +25,16 @@ const (
 	maxName = 60
 )
 
-// consent is in the body of every change.
-type consent struct {
+// confirmation is in the body of every change.
+type confirmation struct {
 	Confirm bool `json:"confirm"`
 	// By is a name for the audit trail. Nothing proves it.
 	By string `json:"by"`
 }
 
-func (c consent) given() consent { return c }
+func (c confirmation) confirmed() confirmation { return c }
 
-type body interface{ given() consent }
+type body interface{ confirmed() confirmation }
 
 // change answers a request that changes a spill. Once begun, it goes on though the client leaves.
 func change[B body](s *Server, apply func(context.Context, call, B) (any, error)) http.HandlerFunc {
@@ -67,7 +67,7 @@ func change[B body](s *Server, apply func(context.Context, call, B) (any, error)
 			c, err = s.begin(r.Context(), r)
 		}
 		if err == nil {
-			v, err = apply(s.life, c.signed(b.given().By), b)
+			v, err = apply(s.ctx, c.auditedAs(b.confirmed().By), b)
 		}
 		respond(w, v, err)
 	}
@@ -86,26 +86,26 @@ func decode[B body](source []byte, b *B) error {
 	switch _, rest := decoder.Token(); {
 	case !errors.Is(rest, io.EOF):
 		return wrong("the body goes on after its JSON object")
-	case !(*b).given().Confirm:
+	case !(*b).confirmed().Confirm:
 		return wrong(`nothing was changed: a change needs "confirm": true in its body`)
-	case utf8.RuneCountInString((*b).given().By) > maxName:
+	case utf8.RuneCountInString((*b).confirmed().By) > maxName:
 		return wrong("the name in by may have %d characters at most", maxName)
 	}
 	return nil
 }
 
-// signed returns the call with a handle on the same store, whose audit events say who asked.
-func (c call) signed(name string) call {
+// auditedAs returns the call with a handle on the same store, whose audit events say who asked.
+func (c call) auditedAs(name string) call {
 	address, _, _ := net.SplitHostPort(c.RemoteAddr) // A listener's own addresses always split.
 	c.store = store.Wrap[staging.Store](store.Of(c.store).WithCommand(report.ConsoleCommand(name, address)))
 	return c
 }
 
-func pause(ctx context.Context, c call, _ consent) (any, error) {
+func pause(ctx context.Context, c call, _ confirmation) (any, error) {
 	return replay.Pause(ctx, c.store, c.spill.Name)
 }
 
-func resume(ctx context.Context, c call, _ consent) (any, error) {
+func resume(ctx context.Context, c call, _ confirmation) (any, error) {
 	return replay.Resume(ctx, c.store, c.spill.Name)
 }
 
@@ -117,7 +117,7 @@ type tuning struct {
 }
 
 type tuneBody struct {
-	consent
+	confirmation
 	tuning
 }
 

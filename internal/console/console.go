@@ -33,24 +33,24 @@ type Config struct {
 type Server struct {
 	config Config
 	mux    *http.ServeMux
-	// life ends when the server is closed, and work is what it then waits for.
-	life context.Context
-	end  context.CancelFunc
-	work sync.WaitGroup
+	// ctx ends when the server is closed, and work is what Close then waits for.
+	ctx    context.Context
+	cancel context.CancelFunc
+	work   sync.WaitGroup
 	// opening is a lock on opened that a request can give up waiting for.
 	opening chan struct{}
 	opened  *staging.Store
 	// scans bounds the requests that may read every dead letter, so that the store keeps connections for the rest.
 	scans chan struct{}
 
-	mu      sync.Mutex
-	watches map[string]*watch
+	mu       sync.Mutex
+	monitors map[string]*lagMonitor
 }
 
 // New returns a console. It opens nothing until it is asked something.
 func New(c Config) *Server {
-	s := &Server{config: c, mux: http.NewServeMux(), opening: make(chan struct{}, 1), scans: make(chan struct{}, 2), watches: map[string]*watch{}}
-	s.life, s.end = context.WithCancel(context.Background())
+	s := &Server{config: c, mux: http.NewServeMux(), opening: make(chan struct{}, 1), scans: make(chan struct{}, 2), monitors: map[string]*lagMonitor{}}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.mux.HandleFunc("/", servePage)
 
 	const spill = "/api/v1/spills/{spill}"
@@ -86,7 +86,7 @@ func (s *Server) Handle(pattern string, h http.Handler) { s.mux.Handle(pattern, 
 // Close stops the changes that are under way, between two transactions, and the measuring of lag.
 func (s *Server) Close() error {
 	s.mu.Lock()
-	s.end()
+	s.cancel()
 	s.mu.Unlock()
 	s.work.Wait()
 	return nil

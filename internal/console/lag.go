@@ -14,12 +14,12 @@ import (
 )
 
 const (
-	// lagSample is how long each measure watches the offsets, and lagPatience how much longer it may take.
+	// lagSample is how long each measurement watches the offsets, and lagTimeout how much longer it may take.
 	lagSample   = 4 * time.Second
-	lagPatience = 10 * time.Second
-	lagRest     = time.Second
-	// lagUnwatched is how long a broker is still asked after anyone last looked.
-	lagUnwatched = time.Hour
+	lagTimeout  = 10 * time.Second
+	lagInterval = time.Second
+	// lagIdleLimit is how long a broker is still asked after anyone last looked.
+	lagIdleLimit = time.Hour
 	lagPoints    = 720
 )
 
@@ -33,14 +33,14 @@ type lagAnswer struct {
 	History []lagPoint        `json:"history"`
 }
 
-// lagPoint has no lag where the measure failed.
+// lagPoint has no lag where the measurement failed.
 type lagPoint struct {
 	At  time.Time `json:"at"`
 	Lag *int64    `json:"lag"`
 }
 
-// watch measures one spill's lag for all who look, so that a broker's load does not grow with the team. Server.mu guards it.
-type watch struct {
+// lagMonitor measures one spill's lag for all who look, so that a broker's load does not grow with the team. Server.mu guards it.
+type lagMonitor struct {
 	answer lagAnswer
 	asked  time.Time
 }
@@ -48,25 +48,26 @@ type watch struct {
 func (s *Server) lag(_ context.Context, c call) (any, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	w := s.watches[c.spill.UUID]
-	if w == nil {
-		w = &watch{answer: lagAnswer{State: "measuring", History: []lagPoint{}}}
-		if s.watches[c.spill.UUID] = w; s.life.Err() == nil {
-			s.work.Go(func() { s.keepMeasuring(w, c.spill) })
+	monitor := s.monitors[c.spill.UUID]
+	if monitor == nil {
+		monitor = &lagMonitor{answer: lagAnswer{State: "measuring", History: []lagPoint{}}}
+		s.monitors[c.spill.UUID] = monitor
+		if s.ctx.Err() == nil {
+			s.work.Go(func() { s.monitorLag(monitor, c.spill) })
 		}
 	}
-	w.asked = time.Now()
-	return w.answer, nil
+	monitor.asked = time.Now()
+	return monitor.answer, nil
 }
 
 var errNoGroup = errors.New("the spill has no group")
 
-func (s *Server) keepMeasuring(w *watch, sp *store.Spill) {
-	m := &meter{spill: sp, open: s.config.OpenSource}
+func (s *Server) monitorLag(monitor *lagMonitor, sp *store.Spill) {
+	m := &lagClient{spill: sp, open: s.config.OpenSource}
 	defer m.close()
 	for sample := time.Duration(0); ; sample = lagSample { // The first figure comes at once, without rates.
 		answer, point := lagAnswer{State: "measured"}, lagPoint{}
-		switch report, err := m.measure(s.life, sample); {
+		switch report, err := m.measure(s.ctx, sample); {
 		case errors.Is(err, errNoGroup):
 			answer.State = "no_group"
 		case err != nil:
@@ -77,30 +78,30 @@ func (s *Server) keepMeasuring(w *watch, sp *store.Spill) {
 		point.At = time.Now().UTC()
 
 		s.mu.Lock()
-		answer.History = slices.Concat(thin(w.answer.History), []lagPoint{point})
-		w.answer = answer
-		unwatched := time.Since(w.asked) > lagUnwatched
-		if unwatched {
-			delete(s.watches, sp.UUID)
+		answer.History = slices.Concat(downsample(monitor.answer.History), []lagPoint{point})
+		monitor.answer = answer
+		idle := time.Since(monitor.asked) > lagIdleLimit
+		if idle {
+			delete(s.monitors, sp.UUID)
 		}
 		s.mu.Unlock()
-		rest := lagRest
+		wait := lagInterval
 		if point.Lag == nil {
-			rest += lagSample
+			wait += lagSample
 		}
 		select {
-		case <-s.life.Done():
+		case <-s.ctx.Done():
 			return
-		case <-time.After(rest):
+		case <-time.After(wait):
 		}
-		if unwatched {
+		if idle {
 			return
 		}
 	}
 }
 
-// thin drops, from a full history, the point whose neighbours are closest, so that its whole span stays.
-func thin(history []lagPoint) []lagPoint {
+// downsample drops, from a full history, the point whose neighbours are closest, so that its whole span stays.
+func downsample(history []lagPoint) []lagPoint {
 	if len(history) < lagPoints {
 		return history
 	}
@@ -114,18 +115,18 @@ func thin(history []lagPoint) []lagPoint {
 	return slices.Concat(history[:drop], history[drop+1:])
 }
 
-// meter keeps a connection to a spill's broker between measures.
-type meter struct {
+// lagClient keeps a connection to a spill's broker between measurements.
+type lagClient struct {
 	spill *store.Spill
 	open  func(context.Context, *store.Spill) (source.Source, error)
 	src   source.Source
 }
 
-func (m *meter) measure(life context.Context, sample time.Duration) (report *lag.Report, err error) {
+func (m *lagClient) measure(ctx context.Context, sample time.Duration) (report *lag.Report, err error) {
 	if m.spill.Group == "" && m.spill.Address == "" {
 		return nil, errNoGroup
 	}
-	ctx, cancel := context.WithTimeout(life, sample+lagPatience)
+	ctx, cancel := context.WithTimeout(ctx, sample+lagTimeout)
 	defer cancel()
 	snap, err := m.spill.Snapshot(ctx)
 	if err != nil {
@@ -155,14 +156,14 @@ func (m *meter) measure(life context.Context, sample time.Duration) (report *lag
 	return report, nil
 }
 
-func (m *meter) explain(err error) error {
+func (m *lagClient) explain(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("the broker of spill %s (%s) has not answered in %s", m.spill.Name, m.spill.Address, text.Duration(lagPatience))
+		return fmt.Errorf("the broker of spill %s (%s) has not answered in %s", m.spill.Name, m.spill.Address, text.Duration(lagTimeout))
 	}
 	return err
 }
 
-func (m *meter) close() {
+func (m *lagClient) close() {
 	if m.src != nil {
 		_ = m.src.Close() // It has only been read.
 		m.src = nil

@@ -75,7 +75,8 @@ func (r *rig) do(path, body string, headers ...string) *httptest.ResponseRecorde
 	req.RemoteAddr = "127.0.0.1:50000"
 	req.Header.Set("Content-Type", "application/json")
 	for i := 0; i < len(headers); i += 2 {
-		if req.Header.Set(headers[i], headers[i+1]); headers[i] == "Host" {
+		req.Header.Set(headers[i], headers[i+1])
+		if headers[i] == "Host" {
 			req.Host = headers[i+1]
 		}
 	}

@@ -21,7 +21,7 @@ const (
 	shownInline  = 1 << 10
 	shownHeaders = 50
 	// Indenting multiplies a document's size by its depth.
-	deepest = 32
+	maxIndentDepth = 32
 )
 
 // shownRecord is a record for a person to read.
@@ -74,7 +74,7 @@ func showValue(ctx context.Context, r *spillway.Record, decoder dlq.Decoder) sho
 	}
 	s, b := shown{Form: "text", Size: len(r.Value)}, r.Value
 	if decoder != nil {
-		ctx, cancel := context.WithTimeout(ctx, readTime/2)
+		ctx, cancel := context.WithTimeout(ctx, readTimeout/2)
 		defer cancel()
 		value, ok, err := decoder.Decode(ctx, r)
 		var document bytes.Buffer
@@ -117,7 +117,8 @@ func indent(document []byte) []byte {
 	for token, err := decoder.Token(); err == nil; token, err = decoder.Token() {
 		switch token {
 		case json.Delim('{'), json.Delim('['):
-			if depth++; depth > deepest {
+			depth++
+			if depth > maxIndentDepth {
 				return document
 			}
 		case json.Delim('}'), json.Delim(']'):

@@ -64,8 +64,8 @@ func (s *Server) events(ctx context.Context, c call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	after, errAfter := whole(query, "after", math.MaxInt64)
-	limit, errLimit := whole(query, "limit", 1000)
+	after, errAfter := intParameter(query, "after", math.MaxInt64)
+	limit, errLimit := intParameter(query, "limit", 1000)
 	if err := cmp.Or(errAfter, errLimit); err != nil {
 		return nil, err
 	}

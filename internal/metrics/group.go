@@ -14,7 +14,7 @@ import (
 	"github.com/spillway/spillway/source"
 )
 
-// measureEvery is how often a group is looked at. Rebalances between two looks count as one.
+// measureEvery is how often a group is measured. Rebalances between two measurements count as one.
 const measureEvery = 5 * time.Second
 
 var (
@@ -26,20 +26,20 @@ var (
 	rebalances    = counter("group_rebalances", "Changes seen in the group's members or their partitions.", "spill")
 )
 
-// group is the latest look at a spill's group.
+// group is the latest measurement of a spill's group.
 type group struct {
 	spill string
 	stop  context.CancelFunc
 
 	mu         sync.Mutex
-	looked     bool
+	measured   bool
 	report     *lag.Report // nil after a failure.
 	assignment *string
 	rebalances int
 }
 
-// watch begins to measure a spill's lag, in the background, so that a slow broker delays no scrape.
-func (e *Exporter) watch(sp *store.Spill, snap *store.Snapshot) {
+// monitor begins to measure a spill's lag, in the background, so that a slow broker delays no scrape.
+func (e *Exporter) monitor(sp *store.Spill, snap *store.Snapshot) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.groups[sp.UUID] != nil || e.ctx.Err() != nil || len(snap.Partitions) == 0 || snap.Settings.Imported != "" {
@@ -53,7 +53,7 @@ func (e *Exporter) watch(sp *store.Spill, snap *store.Snapshot) {
 	ctx, stop := context.WithCancel(e.ctx)
 	g := &group{spill: sp.Name, stop: stop}
 	e.groups[sp.UUID] = g
-	e.watching.Go(func() {
+	e.monitors.Go(func() {
 		var src source.Source
 		for ctx.Err() == nil {
 			var report *lag.Report
@@ -73,7 +73,7 @@ func (e *Exporter) watch(sp *store.Spill, snap *store.Snapshot) {
 				}
 				cancel()
 			}
-			g.saw(report)
+			g.record(report)
 			select {
 			case <-ctx.Done():
 			case <-time.After(measureEvery):
@@ -82,10 +82,11 @@ func (e *Exporter) watch(sp *store.Spill, snap *store.Snapshot) {
 	})
 }
 
-func (g *group) saw(report *lag.Report) {
+func (g *group) record(report *lag.Report) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.looked, g.report = true, report; report == nil {
+	g.measured, g.report = true, report
+	if report == nil {
 		return
 	}
 	var lines []string
@@ -100,11 +101,11 @@ func (g *group) saw(report *lag.Report) {
 	g.assignment = &assignment
 }
 
-func (g *group) put(o out) {
+func (g *group) put(o sink) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.looked {
-		o.put(brokerUp, bit(g.report != nil), g.spill)
+	if g.measured {
+		o.put(brokerUp, boolValue(g.report != nil), g.spill)
 	}
 	if g.report == nil {
 		return

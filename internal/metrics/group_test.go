@@ -38,7 +38,7 @@ func TestRebalancesAreChangesOfMembers(t *testing.T) {
 		return r
 	}
 	for _, report := range []*lag.Report{of("a", "b"), of("b", "a"), nil, of("a", "b"), of("a"), of()} {
-		g.saw(report)
+		g.record(report)
 	}
 	if g.rebalances != 2 {
 		t.Fatalf("got %d rebalances, want 2: neither a new order nor a failed look is one", g.rebalances)

@@ -30,8 +30,8 @@ func (e *Exporter) spills(ctx context.Context) ([]*store.Spill, error) {
 	return slices.DeleteFunc(spills, func(sp *store.Spill) bool { return only != "" && sp.Name != only }), err
 }
 
-func (e *Exporter) collect(o out) {
-	ctx, cancel := context.WithTimeout(e.ctx, patience)
+func (e *Exporter) collect(o sink) {
+	ctx, cancel := context.WithTimeout(e.ctx, storeTimeout)
 	defer cancel()
 	spills, err := e.spills(ctx)
 	for _, sp := range spills {
@@ -40,9 +40,9 @@ func (e *Exporter) collect(o out) {
 			break
 		}
 		putLedger(o, sp.Name, snap)
-		e.watch(sp, snap)
+		e.monitor(sp, snap)
 	}
-	o.put(storeUp, bit(err == nil))
+	o.put(storeUp, boolValue(err == nil))
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -56,7 +56,7 @@ func (e *Exporter) collect(o out) {
 	}
 }
 
-func putLedger(o out, spill string, snap *store.Snapshot) {
+func putLedger(o sink, spill string, snap *store.Snapshot) {
 	for _, state := range spillway.States() {
 		o.put(records, float64(snap.Count(state)), spill, string(state))
 	}
@@ -67,7 +67,7 @@ func putLedger(o out, spill string, snap *store.Snapshot) {
 	o.put(staged, float64(snap.Count(spillway.States()...)), spill)
 	o.put(storedBytes, float64(kept), spill)
 	o.put(lostOffsets, float64(lost), spill)
-	o.put(paused, bit(snap.Settings.Paused), spill)
+	o.put(paused, boolValue(snap.Settings.Paused), spill)
 	for _, role := range []store.Role{store.Drainer, store.Replayer} {
 		o.put(processes, float64(len(snap.Live(role))), spill, string(role))
 	}

@@ -20,8 +20,8 @@ import (
 	"github.com/spillway/spillway/staging"
 )
 
-// patience is how long a scrape waits for the store.
-const patience = 3 * time.Second
+// storeTimeout is how long a scrape waits for the store.
+const storeTimeout = 3 * time.Second
 
 // Config says what to measure.
 type Config struct {
@@ -40,7 +40,7 @@ type Exporter struct {
 	registry *prometheus.Registry
 	ctx      context.Context
 	stop     context.CancelFunc
-	watching sync.WaitGroup
+	monitors sync.WaitGroup
 
 	mu     sync.Mutex
 	groups map[string]*group // By the spill's UUID.
@@ -55,7 +55,7 @@ func New(c Config) *Exporter {
 	mux.Handle("GET /metrics", promhttp.HandlerFor(e.registry, promhttp.HandlerOpts{MaxRequestsInFlight: 8}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
-		ctx, cancel := context.WithTimeout(r.Context(), patience)
+		ctx, cancel := context.WithTimeout(r.Context(), storeTimeout)
 		defer cancel()
 		if _, err := e.spills(ctx); err != nil {
 			http.Error(w, "the store does not answer", http.StatusServiceUnavailable)
@@ -72,17 +72,18 @@ func (e *Exporter) Close() error {
 	e.mu.Lock()
 	e.stop()
 	e.mu.Unlock()
-	e.watching.Wait()
+	e.monitors.Wait()
 	return nil
 }
 
 // collector makes its metrics afresh at each scrape.
-type collector func(out)
+type collector func(sink)
 
 func (collector) Describe(chan<- *prometheus.Desc)      {}
 func (c collector) Collect(ch chan<- prometheus.Metric) { c(ch) }
 
-type out chan<- prometheus.Metric
+// sink takes the samples of one scrape.
+type sink chan<- prometheus.Metric
 
 // metric is a family of series.
 type metric struct {
@@ -99,13 +100,13 @@ func counter(name, help string, labels ...string) metric {
 }
 
 // put adds a sample, unless a label is not UTF-8.
-func (o out) put(m metric, value float64, labels ...string) {
+func (o sink) put(m metric, value float64, labels ...string) {
 	if sample, err := prometheus.NewConstMetric(m.desc, m.kind, value, labels...); err == nil {
 		o <- sample
 	}
 }
 
-func bit(b bool) float64 {
+func boolValue(b bool) float64 {
 	if b {
 		return 1
 	}

@@ -40,7 +40,7 @@ func (e *Exporter) Replay(spill string) (progress func(replay.Progress), observe
 	for _, class := range []spillway.Class{spillway.Rejected, spillway.Failed, spillway.Unavailable, spillway.Misconfigured} {
 		sent.WithLabelValues(string(class)) // From zero, or a rate would miss the first.
 	}
-	e.registry.MustRegister(sent, retries, latency, collector(func(o out) {
+	e.registry.MustRegister(sent, retries, latency, collector(func(o sink) {
 		p := last.Load()
 		if p == nil {
 			return
@@ -50,7 +50,7 @@ func (e *Exporter) Replay(spill string) (progress func(replay.Progress), observe
 		o.put(queueRoom, float64(p.QueueRoom), spill)
 		o.put(failing, float64(p.Failing), spill)
 		for _, state := range []breaker.State{breaker.Closed, breaker.Open, breaker.HalfOpen} {
-			o.put(breakerState, bit(p.Breaker == state), spill, string(state))
+			o.put(breakerState, boolValue(p.Breaker == state), spill, string(state))
 		}
 	}))
 	return func(p replay.Progress) { last.Store(&p) }, func(c replay.Call) {

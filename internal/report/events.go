@@ -27,7 +27,7 @@ type detail struct {
 	OpenSeconds                                 float64 `json:"open_seconds"`
 }
 
-var sentences = map[string]func(detail) string{
+var describers = map[string]func(detail) string{
 	"drain": func(d detail) string {
 		return "A drain" + clause(" of ", text.List(d.Topics, 4)) + " began" + clause(", for group ", d.Group)
 	},
@@ -88,8 +88,8 @@ var sentences = map[string]func(detail) string{
 // that it has no words for is given as it is stored, so that no event is left out.
 func Describe(e store.Event) string {
 	var d detail
-	if say := sentences[e.Action]; say != nil && json.Unmarshal(e.Detail, &d) == nil {
-		return text.Safe(strings.TrimSuffix(say(d), ".") + ".")
+	if describe := describers[e.Action]; describe != nil && json.Unmarshal(e.Detail, &d) == nil {
+		return text.Safe(strings.TrimSuffix(describe(d), ".") + ".")
 	}
 	return text.Safe(e.Action + ": " + text.Clip(string(e.Detail), 300))
 }
@@ -108,6 +108,7 @@ func (d detail) letters() string {
 	return s + clause(". Reason: ", d.Reason)
 }
 
+// clause returns s after lead, or nothing if s is empty.
 func clause(lead, s string) string {
 	if s == "" {
 		return ""

@@ -28,7 +28,7 @@ func History(samples []store.Sample) []Point {
 		if p.AfterGap || i > 0 && samples[i-1].Replays == 0 && s.Replays == 0 {
 			base = i
 		}
-		// Samples that are nearly at one moment would make a spike of one commit.
+		// A rate over less than a second would show one commit as a spike.
 		switch took := s.At.Sub(samples[base].At); {
 		case took >= time.Second:
 			p.Rate, base = new(float64(max(0, settled(s)-settled(samples[base])))/took.Seconds()), i
@@ -47,7 +47,8 @@ func settled(s store.Sample) int64 {
 	return s.Staged - s.States[spillway.Pending] - s.States[spillway.Unclaimed] - s.States[spillway.Released]
 }
 
-// gapBefore tells a silence from a stretch that has been thinned out, whose samples are evenly apart.
+// gapBefore reports whether nothing ran before sample i. A long interval is no gap where those
+// around it are long too, since the store keeps fewer samples of old history.
 func gapBefore(samples []store.Sample, i int) bool {
 	before := func(i int) time.Duration {
 		if i < 1 || i >= len(samples) {

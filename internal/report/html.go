@@ -6,6 +6,7 @@ import (
 	"html/template"
 	"io"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -15,14 +16,11 @@ import (
 )
 
 //go:embed report.html
-var source string
+var pageTemplate string
 
 // HTML writes the report as one page, which has no script and loads nothing.
 func (r *Report) HTML(w io.Writer) error {
-	page, err := template.New("").Parse(source)
-	if err != nil {
-		return err
-	}
+	page := template.Must(template.New("").Parse(pageTemplate))
 	return page.Execute(w, map[string]any{"Title": r.title(), "Sections": r.sections(), "Charts": r.charts()})
 }
 
@@ -47,7 +45,7 @@ type line struct {
 	value      func(Point) *float64
 }
 
-func (r *Report) charts() (charts []chart) {
+func (r *Report) charts() []*chart {
 	if len(r.points) < 2 {
 		return nil
 	}
@@ -56,16 +54,11 @@ func (r *Report) charts() (charts []chart) {
 		states = append(states, line{Name: string(state), value: func(p Point) *float64 { return new(float64(p.States[state])) }})
 	}
 	count := func(n float64) string { return text.Count(int64(n)) }
-	for _, c := range []*chart{
+	return slices.DeleteFunc([]*chart{
 		r.chart("Staged work, in records", 1, count, states...),
 		r.chart("Throughput, in records settled a second", 1, count, line{Name: "settled", value: func(p Point) *float64 { return p.Rate }}),
 		r.chart("Latency: the mean time of a call", 0.0001, seconds, line{Name: "latency", value: func(p Point) *float64 { return p.LatencySeconds }}),
-	} {
-		if c != nil {
-			charts = append(charts, *c)
-		}
-	}
-	return charts
+	}, func(c *chart) bool { return c == nil })
 }
 
 // chart returns nil where nothing was measured. least is the smallest step of its axis.
@@ -107,15 +100,15 @@ func (r *Report) chart(title string, least float64, label func(float64) string, 
 	}
 	for _, l := range lines {
 		var path strings.Builder
-		down := false
+		drawing := false
 		for _, p := range r.points {
 			v := l.value(p)
-			if v != nil && down && !p.AfterGap {
+			if v != nil && drawing && !p.AfterGap {
 				fmt.Fprintf(&path, "L%g %g", x(p.At), y(*v))
 			} else if v != nil {
 				fmt.Fprintf(&path, "M%g %gh0.1", x(p.At), y(*v))
 			}
-			down = v != nil
+			drawing = v != nil
 		}
 		c.Lines = append(c.Lines, line{Name: l.Name, Path: path.String()})
 	}
@@ -127,7 +120,8 @@ func roundUp(n float64) float64 {
 	power := strconv.Itoa(int(math.Floor(math.Log10(n))))
 	var step float64
 	for _, digits := range []string{"1e", "2e", "5e", "10e"} {
-		if step, _ = strconv.ParseFloat(digits+power, 64); step >= n { // Parsed, since a product would not be exact.
+		step, _ = strconv.ParseFloat(digits+power, 64) // Parsed, since a product would not be exact.
+		if step >= n {
 			break
 		}
 	}

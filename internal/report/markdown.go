@@ -3,15 +3,16 @@ package report
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/text"
 )
 
-// plain keeps text from becoming markup, a cell's end, a link or a mention. It uses
+// escapeMarkdown keeps text from becoming markup, a cell's end, a link or a mention. It uses
 // entities where not every dialect of Markdown honours a backslash.
-var plain = strings.NewReplacer(
+var escapeMarkdown = strings.NewReplacer(
 	`\`, `\\`, "`", "\\`", "*", `\*`, "_", `\_`, "[", `\[`, "]", `\]`, "#", `\#`,
 	"&", "&amp;", "<", "&lt;", ">", "&gt;", "|", "&#124;", "~", "&#126;", "$", "&#36;",
 	"://", "&#58;//", "www.", "www&#46;", "@", "&#64;",
@@ -20,11 +21,11 @@ var plain = strings.NewReplacer(
 // Markdown writes the report as GitHub's Markdown.
 func (r *Report) Markdown(w io.Writer) error {
 	var b strings.Builder
-	fmt.Fprintf(&b, "# %s\n", plain(r.title()))
+	fmt.Fprintf(&b, "# %s\n", escapeMarkdown(r.title()))
 	for _, s := range r.sections() {
 		fmt.Fprintf(&b, "\n## %s\n", s.Title)
 		for _, p := range s.Paragraphs {
-			fmt.Fprintf(&b, "\n%s\n", plain(p))
+			fmt.Fprintf(&b, "\n%s\n", escapeMarkdown(p))
 		}
 		if s.Charted {
 			fmt.Fprintf(&b, "\n```text\n%s```\n", r.bars())
@@ -43,7 +44,7 @@ func (r *Report) Markdown(w io.Writer) error {
 		b.WriteString(head + rule + "\n")
 		for _, row := range s.Rows {
 			for _, cell := range row {
-				b.WriteString("| " + plain(cell) + " ")
+				b.WriteString("| " + escapeMarkdown(cell) + " ")
 			}
 			b.WriteString("|\n")
 		}
@@ -68,12 +69,11 @@ func (r *Report) bars() string {
 	for row := range n {
 		i := row * (len(r.points) - 1) / (n - 1)
 		p, rate, latency, note := r.points[i], "-", "-", ""
-		for _, passed := range r.points[next : i+1] {
-			if passed.BreakerOpen {
-				note = "breaker open"
-			}
+		if slices.ContainsFunc(r.points[next:i+1], func(p Point) bool { return p.BreakerOpen }) {
+			note = "breaker open"
 		}
-		if next = i + 1; p.Rate != nil {
+		next = i + 1
+		if p.Rate != nil {
 			rate = text.Rate(*p.Rate)
 		}
 		if p.LatencySeconds != nil {

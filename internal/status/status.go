@@ -98,6 +98,22 @@ func Read(ctx context.Context, sp *store.Spill, suggest Suggester) (*Status, err
 	return s, nil
 }
 
+// ReadAll returns the status of each spill in the store. It sets the suggester's Spill for each.
+func ReadAll(ctx context.Context, st *staging.Store, suggest Suggester) ([]*Status, error) {
+	spills, err := store.Of(st).Spills(ctx)
+	if err != nil {
+		return nil, err
+	}
+	all := make([]*Status, len(spills))
+	for i, sp := range spills {
+		suggest.Spill = sp.Name
+		if all[i], err = Read(ctx, sp, suggest); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
 // progressOf returns a replay's last report, or nil.
 func progressOf(w store.WorkerInfo) *replay.Progress {
 	var p replay.Progress

@@ -1,6 +1,6 @@
 import { at, every, get, setToken } from './api.js';
 import { calculator } from './calculator.js';
-import { closeDialogs, tell } from './confirm.js';
+import { closeDialogs, showNotice } from './confirm.js';
 import { card, field, h, notice, patch, remembered } from './dom.js';
 import { clock, count, sentence } from './format.js';
 import { letter } from './letter.js';
@@ -14,7 +14,7 @@ const $ = (id) => document.getElementById(id);
 // staleAfter is how old, in milliseconds, an answer may be and still be shown as live.
 const staleAfter = 5000;
 
-const troubles = {
+const errorMessages = {
   no_server: 'No connection to the console’s server.',
   store_unavailable: 'The store does not answer.',
   no_spill: 'No such spill.',
@@ -61,7 +61,7 @@ function show() {
     try {
       const data = await get(place.spill ? at(place.spill) : 'spills');
       if (live.data && data.uuid !== live.data.uuid && !place.signal.aborted) {
-        tell('warn', `Spill ${place.spill} has been deleted and made again. This page shows the new one.`);
+        showNotice('warn', `Spill ${place.spill} has been deleted and made again. This page shows the new one.`);
         return show();
       }
       Object.assign(live, { data, at: Date.now(), readOnly: data.read_only, error: null });
@@ -89,7 +89,7 @@ function drawFrame({ view, spill }, live) {
     waiting ? h('span.pill', 'Connecting') : live.stale ? h('span.pill.bad', 'Not live') : h('span.pill.good', `Live ${clock(live.at)} UTC`));
   const since = live.data && view !== calculator ? ` What is below is from ${clock(live.at)} UTC or before.` : '';
   patch($('trouble'), live.stale && !waiting && notice('bad',
-    live.error ? troubles[live.error.code] ?? 'The spill cannot be read.' : 'The server is slow to answer.',
+    live.error ? errorMessages[live.error.code] ?? 'The spill cannot be read.' : 'The server is slow to answer.',
     `${live.error ? sentence(live.error.message) : ''}${since} This page keeps trying.`));
   $('view').classList.toggle('stale', live.stale && !waiting && view !== calculator);
   document.title = [live.stale && !waiting && 'Not live', spill, 'Spillway'].filter(Boolean).join(' · ');

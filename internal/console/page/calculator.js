@@ -47,9 +47,9 @@ export function calculator(root, { params, lastSpill, signal }, live) {
 
   async function calculate() {
     const figures = Object.fromEntries(new FormData(form));
-    const mine = ++asked;
+    const thisRequest = ++asked;
     const answer = await get('plan', figures).then((p) => [p, null], (e) => [null, e]);
-    if (mine !== asked || signal.aborted) return;
+    if (thisRequest !== asked || signal.aborted) return;
     [plan, error] = answer;
     if (plan) history.replaceState(null, '', `#/calculator${query(figures)}`);
     draw();

@@ -31,10 +31,10 @@ export function confirmChange({ title, ready, text, fields = [], verb, danger, p
     try {
       const answer = await post(path, { ...body(values), by: remembered('localStorage', 'by', values.by) });
       dialog.close();
-      tell('good', done(answer));
+      showNotice('good', done(answer));
     } catch (error) {
       patch(problem, notice('bad', 'It failed.', sentence(error.message)));
-      if (!dialog.open) tell('bad', `${question.textContent} It failed: ${sentence(error.message)}`);
+      if (!dialog.open) showNotice('bad', `${question.textContent} It failed: ${sentence(error.message)}`);
       submit.disabled = cancel.disabled = false;
     }
   };
@@ -50,7 +50,7 @@ export function closeDialogs() {
   }
 }
 
-export function tell(tone, message) {
+export function showNotice(tone, message) {
   const place = document.getElementById('done');
   patch(place, notice(tone, clock(Date.now()), h('span', message), h('button.quiet', { onclick: () => patch(place) }, 'Dismiss')));
 }

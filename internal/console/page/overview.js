@@ -42,7 +42,7 @@ export function overview(root, { spill, signal }, live) {
     const replays = status.running.filter((r) => r.role === 'replay');
     const [tone, headline, why] = live.stale ? ['', 'Unknown', 'Drains and replays do not depend on this console.'] : situation(status, replays);
     // While something runs, the charts come first. Otherwise the next step does.
-    const books = h('div.pair', ledgerCard(status, meanings), card('What to do next', status.next.length
+    const ledgerAndSteps = h('div.pair', ledgerCard(status, meanings), card('What to do next', status.next.length
       ? h('ul.steps', status.next.map((s) => h('li', s.why, s.command && command(s.command))))
       : h('p.note', 'Nothing for now.')));
     patch(top,
@@ -53,7 +53,7 @@ export function overview(root, { spill, signal }, live) {
       h('div.stack.alerts', lostNotice(status), !live.stale && lag.state === 'unavailable' &&
         notice('warn', 'The lag cannot be measured.', `${sentence(lag.error)} Replay from the store does not depend on it.`)),
       h('div.tiles', tiles(spill, live, replays, lag)),
-      !status.running.length && books);
+      !status.running.length && ledgerAndSteps);
 
     patch(picker, h('p.note', history.note && history.points.length ? `The charts are not live. ${history.note}` : `Times are in UTC.${history.points.some((p) => p.breaker_open) ? ' Shaded: the breaker was open.' : ''}`),
       h('div.choice', { role: 'group', 'aria-label': 'The time that the charts span' }, spans.map(([label, value]) =>
@@ -65,7 +65,7 @@ export function overview(root, { spill, signal }, live) {
     latency.draw({ from, to, points: history.points, empty: history.note ?? 'No call was timed in this time.' });
     behind.draw({ from, to, points: lag.history, empty: lagNotes[lag.state] ?? 'Not measured in this time.' });
 
-    patch(bottom, status.running.length > 0 && books,
+    patch(bottom, status.running.length > 0 && ledgerAndSteps,
       status.stuck.length > 0 && card('Records that keep failing', table(['Record', '#Failures', 'Since', 'Error'],
         status.stuck.map((s) => [h('code', s.id), count(s.failures), clock(s.since), s.error]))),
       status.running.length > 0 && card('Running', table(['What', 'Where', 'Since', 'Workers busy', 'Breaker'],
@@ -75,14 +75,14 @@ export function overview(root, { spill, signal }, live) {
 
 const lagNotes = { measuring: 'Asking the broker…', no_group: 'This spill has no group.', unavailable: 'Cannot be measured.', unknown: 'Not known.' };
 
-const tripped = (replays) => replays.find((r) => r.progress && r.progress.breaker !== 'closed')?.progress;
+const openBreaker = (replays) => replays.find((r) => r.progress && r.progress.breaker !== 'closed')?.progress;
 
 // situation is the one thing to know about a spill: a tone, a few words, and why.
 function situation({ states, paused, running, lost, last_replay: stop }, replays) {
   const note = replays.find((r) => r.progress?.note)?.progress.note;
   const dead = plural(states.dead, 'dead letter') + (states.held ? `, holding ${plural(states.held, 'later record')}` : '');
   if (paused) return ['warn', 'Paused', 'No replay sends anything until someone resumes it.'];
-  if (tripped(replays)) return ['bad', 'The target is in trouble', sentence(tripped(replays).note ?? 'the breaker is open')];
+  if (openBreaker(replays)) return ['bad', 'The target is in trouble', sentence(openBreaker(replays).note ?? 'the breaker is open')];
   if (replays.length) return ['busy', 'Replaying', note ? sentence(note) : ''];
   if (stop) return [['limit', 'interrupted'].includes(stop.reason) ? 'warn' : 'bad', 'The replay has stopped', `${stop.why} ${stop.next}`];
   if (running.length) return ['busy', 'Draining', 'Records are being staged. No replay is running.'];
@@ -103,7 +103,7 @@ function timeLeft({ states, paused, running }, replays, speed) {
   if (!states.pending) return [unknown, 'Nothing is pending'];
   if (paused) return [unknown, 'Paused'];
   if (!replays.length) return [unknown, 'No replay is running'];
-  if (tripped(replays) || !speed) return [unknown, 'Nothing gets through'];
+  if (openBreaker(replays) || !speed) return [unknown, 'Nothing gets through'];
   return [duration(Math.ceil(states.pending / speed)), running.length > replays.length ? 'For what is staged so far' : 'At the present rate'];
 }
 
@@ -117,7 +117,7 @@ function tiles(spill, live, replays, lag) {
   const speed = reports.length ? Math.max(...reports.map((p) => p.rate)) : null;
   const slowest = Math.max(0, ...reports.map((p) => p.latency_seconds));
   const idle = replays.length ? 'No report yet' : 'No replay is running';
-  const open = tripped(replays);
+  const open = openBreaker(replays);
   return [
     [count(pending), `of ${count(status.staged)} staged`],
     timeLeft(status, replays, speed),

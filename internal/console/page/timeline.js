@@ -1,5 +1,5 @@
 import { at, every, get, getFile } from './api.js';
-import { tell } from './confirm.js';
+import { showNotice } from './confirm.js';
 import { h, notice, patch, table } from './dom.js';
 import { count, moment, sentence } from './format.js';
 
@@ -33,7 +33,7 @@ export function timeline(root, { spill, signal }, live) {
       h('a', { href, download: `${spill}-report.html` }).click();
       setTimeout(() => URL.revokeObjectURL(href), 60e3);
     } catch (e) {
-      tell('bad', `The report could not be made. ${sentence(e.message)}`);
+      showNotice('bad', `The report could not be made. ${sentence(e.message)}`);
     }
   }
 

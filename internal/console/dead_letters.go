@@ -14,7 +14,7 @@ import (
 	"github.com/spillway/spillway/internal/text"
 )
 
-func (s *Server) desk(ctx context.Context, c call) (*dlq.Desk, error) {
+func (s *Server) openDeadLetters(ctx context.Context, c call) (*dlq.Desk, error) {
 	d, err := dlq.Open(ctx, c.store, c.spill.Name)
 	if err != nil {
 		return nil, err
@@ -31,12 +31,12 @@ func (s *Server) causes(ctx context.Context, c call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	limit, err := whole(query, "limit", 1000)
+	limit, err := intParameter(query, "limit", 1000)
 	opts := dlq.SummaryOptions{Limit: int(limit), Filter: filterOf(query)}
 	if err := cmp.Or(err, opts.Validate()); err != nil {
 		return nil, wrong("%v", err)
 	}
-	d, err := s.desk(ctx, c)
+	d, err := s.openDeadLetters(ctx, c)
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +48,7 @@ func (s *Server) letters(ctx context.Context, c call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	limit, err := whole(query, "limit", 1000)
+	limit, err := intParameter(query, "limit", 1000)
 	opts := dlq.ListOptions{Limit: int(limit), Filter: filterOf(query)}
 	if after := query.Get("after"); after != "" && err == nil {
 		opts.After, err = spillway.ParseID(after)
@@ -56,7 +56,7 @@ func (s *Server) letters(ctx context.Context, c call) (any, error) {
 	if err := cmp.Or(err, opts.Validate()); err != nil {
 		return nil, wrong("%v", err)
 	}
-	d, err := s.desk(ctx, c)
+	d, err := s.openDeadLetters(ctx, c)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +69,7 @@ func (s *Server) letter(ctx context.Context, c call) (any, error) {
 	if err := cmp.Or(errQuery, err); err != nil {
 		return nil, wrong("%v", err)
 	}
-	d, err := s.desk(ctx, c)
+	d, err := s.openDeadLetters(ctx, c)
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +97,7 @@ func (s *Server) letter(ctx context.Context, c call) (any, error) {
 }
 
 type redriveBody struct {
-	consent
+	confirmation
 	IDs   []spillway.ID `json:"ids"`
 	All   bool          `json:"all"`
 	Cause string        `json:"cause"`
@@ -134,7 +134,7 @@ func (s *Server) resolve(ctx context.Context, c call, b redriveBody, do func(*dl
 	if err := which.Validate(); err != nil {
 		return nil, wrong("%v", err)
 	}
-	d, err := s.desk(ctx, c)
+	d, err := s.openDeadLetters(ctx, c)
 	if err != nil {
 		return nil, err
 	}

@@ -23,8 +23,8 @@ import (
 
 // The store itself waits minutes for a database that is away. A screen must say so sooner.
 const (
-	readTime = 8 * time.Second
-	scanTime = time.Minute
+	readTimeout = 8 * time.Second
+	scanTimeout = time.Minute
 )
 
 var (
@@ -47,24 +47,24 @@ type call struct {
 type file []byte
 
 func (s *Server) begin(ctx context.Context, r *http.Request) (c call, err error) {
-	ctx, cancel := context.WithTimeout(ctx, readTime)
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	c.Request = r
 	if c.store, err = s.Store(ctx); err != nil {
-		return c, late(ctx, err, readTime)
+		return c, explainTimeout(ctx, err, readTimeout)
 	}
 	// Unlike a query, this is not tried again, and so tells at once why a database is away.
 	db := store.Of(c.store).DB()
 	if c.exists, err = db.Exists(ctx); err != nil {
-		return c, late(ctx, db.Explain(err), readTime)
+		return c, explainTimeout(ctx, db.Explain(err), readTimeout)
 	}
 	if name := r.PathValue("spill"); name != "" {
 		c.spill, err = store.Of(c.store).Spill(ctx, name)
 	}
-	return c, late(ctx, err, readTime)
+	return c, explainTimeout(ctx, err, readTimeout)
 }
 
-func late(ctx context.Context, err error, limit time.Duration) error {
+func explainTimeout(ctx context.Context, err error, limit time.Duration) error {
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return errkind.Errorf(errTooSlow, "the store has not answered in %s. It may be away, or too busy for this request", text.Duration(limit))
 	}
@@ -73,11 +73,11 @@ func late(ctx context.Context, err error, limit time.Duration) error {
 
 type reader func(context.Context, call) (any, error)
 
-func (s *Server) read(answer reader) http.HandlerFunc { return s.within(readTime, answer) }
+func (s *Server) read(answer reader) http.HandlerFunc { return s.withTimeout(readTimeout, answer) }
 
 // scan is read for an answer that may go through every dead letter.
 func (s *Server) scan(answer reader) http.HandlerFunc {
-	return s.within(scanTime, func(ctx context.Context, c call) (any, error) {
+	return s.withTimeout(scanTimeout, func(ctx context.Context, c call) (any, error) {
 		select {
 		case s.scans <- struct{}{}:
 			defer func() { <-s.scans }()
@@ -88,7 +88,7 @@ func (s *Server) scan(answer reader) http.HandlerFunc {
 	})
 }
 
-func (s *Server) within(limit time.Duration, answer reader) http.HandlerFunc {
+func (s *Server) withTimeout(limit time.Duration, answer reader) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), limit)
 		defer cancel()
@@ -96,7 +96,7 @@ func (s *Server) within(limit time.Duration, answer reader) http.HandlerFunc {
 		c, err := s.begin(ctx, r)
 		if err == nil {
 			v, err = answer(ctx, c)
-			err = late(ctx, err, limit)
+			err = explainTimeout(ctx, err, limit)
 		}
 		respond(w, v, err)
 	}
@@ -153,8 +153,8 @@ func parameters(r *http.Request, known ...string) (url.Values, error) {
 	return query, nil
 }
 
-// whole returns a parameter that is a number from 0 to most. Left out, it is 0.
-func whole(query url.Values, name string, most int64) (int64, error) {
+// intParameter returns a parameter that is a number from 0 to most. Left out, it is 0.
+func intParameter(query url.Values, name string, most int64) (int64, error) {
 	if query.Get(name) == "" {
 		return 0, nil
 	}
