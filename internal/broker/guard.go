@@ -39,14 +39,13 @@ func (o *Opener) guardSource(ctx context.Context, d driver.Driver, sp *store.Spi
 	}
 	for _, address := range slices.Compact(addresses) {
 		c := driver.Check{Env: o.Env, To: to, Target: made, SpillAddress: sp.Address, FromFile: sp.Imported == store.FromFile}
-		from, errParse := parse(d, address, false)
-		c.From, c.LogIn = from, func() (e driver.Endpoint, err error) {
-			if errParse != nil {
-				return e, errParse
+		c.From, _ = parse(d, address, false) // MayBeSource and LogIn answer for an address of another kind.
+		c.LogIn = func() (driver.Endpoint, error) {
+			from, err := parse(d, address, false)
+			if err == nil {
+				err = o.applySourceLogin(d, &from, from)
 			}
-			e = from
-			err = o.applySourceLogin(d, &e, from)
-			return e, err
+			return from, err
 		}
 		err := o.checkTarget(ctx, d, sp, flag, c)
 		if o.Force && errors.Is(err, errOwnTopic) { // It may have been given only to change a filter.

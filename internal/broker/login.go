@@ -26,7 +26,11 @@ func (o *Opener) secureTarget(d driver.Driver, flag string, from driver.Endpoint
 			return known == server || info.IgnoresCase && strings.EqualFold(known, server)
 		})
 	})
-	otherUser := info.PerUser && to.User != "" && to.User != from.User
+	otherUser, other := false, "address"
+	if info.PerUser {
+		otherUser, other = to.User != "" && to.User != from.User, "address or user"
+	}
+	withheld := flag + " names another " + other + " than the source's, so it gets neither the source's TLS nor its login."
 	switch {
 	case info.NoTargetSettings != "" && file != "":
 		return errkind.Usage("%s", info.NoTargetSettings)
@@ -39,12 +43,9 @@ func (o *Opener) secureTarget(d driver.Driver, flag string, from driver.Endpoint
 			return err
 		}
 	case takesSASL && o.Security.given():
-		o.Notify(fmt.Sprintf(withheld+" If it needs them, add %s FILE.", flag, "address", fileFlag))
-	case !o.Security.anyFlag() && (!hasOwnLogin || !auth.MissesLogin(from, *to)):
-	case info.PerUser:
-		o.Notify(fmt.Sprintf(withheld, flag, "address or user"))
-	default:
-		o.Notify(fmt.Sprintf(withheld, flag, "address"))
+		o.Notify(withheld + " If it needs them, add " + fileFlag + " FILE.")
+	case o.Security.anyFlag(), hasOwnLogin && auth.MissesLogin(from, *to):
+		o.Notify(withheld)
 	}
 	if file == "" {
 		return nil
@@ -56,15 +57,11 @@ func (o *Opener) secureTarget(d driver.Driver, flag string, from driver.Endpoint
 	return err
 }
 
-const withheld = "%s names another %s than the source's, so it gets neither the source's TLS nor its login."
-
 // applySourceLogin gives e the source's TLS, and what its address leaves out of the source's login.
 func (o *Opener) applySourceLogin(d driver.Driver, e *driver.Endpoint, from driver.Endpoint) error {
 	info := d.Info().Login
 	if info.NoSettings != "" && o.Security.given() {
 		return errkind.Usage("%s", info.NoSettings)
-	} else if info.NoSettings != "" {
-		return nil
 	}
 	e.TLS, e.HasSourceLogin = cmp.Or(e.TLS, from.TLS), true
 	if auth, ok := d.(driver.Authenticator); ok {

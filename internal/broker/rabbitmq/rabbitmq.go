@@ -51,7 +51,8 @@ func (Driver) Parse(address string, isTarget bool) (e driver.Endpoint, err error
 	if err != nil && isTarget {
 		return e, fmt.Errorf("%w. A target's address ends in /vhost/queue, or in /vhost?exchange=name", err)
 	} else if toExchange {
-		if name, err = url.PathUnescape(exchange); err != nil || strings.ContainsAny(exchange, "&#@") {
+		name, err = url.PathUnescape(exchange)
+		if err != nil || strings.ContainsAny(exchange, "&#@") {
 			return e, errors.New("nothing may follow the exchange's name: write & # @ % in it as %26 %23 %40 %25")
 		}
 	}
