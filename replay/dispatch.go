@@ -125,17 +125,22 @@ func (s *session) bid(items []*schedule.Item) {
 		bids[i] = it.Unique
 	}
 	err := s.worker.Reserve(s.calls, bids)
+	s.tellScheduler(err, func() {
+		for _, it := range items {
+			s.sched.Answered(it)
+		}
+		s.bidding = nil
+	})
+}
+
+// tellScheduler ends a read or a reservation. It calls tell under mu, or stops the session if the store has failed.
+func (s *session) tellScheduler(err error, tell func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err != nil {
-		if s.calls.Err() == nil {
-			s.stopLocked(err)
-		}
-		return
+	if err == nil {
+		tell()
+		s.pump(s.changed())
+	} else if s.calls.Err() == nil {
+		s.stopLocked(err)
 	}
-	for _, it := range items {
-		s.sched.Answered(it)
-	}
-	s.bidding = nil
-	s.pump(s.changed())
 }

@@ -37,26 +37,20 @@ func (r *run) readLedger(ctx context.Context, err error) error {
 
 // stillDead counts the dead letters that this run made.
 func (r *run) stillDead(ctx context.Context) (n int64, err error) {
-	const page = 50_000
 	snap, err := r.spill.Snapshot(ctx)
 	if err != nil {
 		return 0, err
 	}
 	for _, p := range snap.Partitions {
-		for rest := store.All; p.Count(spillway.Dead) > 0; {
-			offsets, err := r.spill.Offsets(ctx, p.ID, rest, page, spillway.Dead)
-			if err != nil {
-				return 0, err
-			}
+		if err := r.scanOffsets(ctx, p, func(offsets []int64) error {
 			for _, offset := range offsets {
 				if r.died.Has(store.Ref{Part: p.ID, Offset: offset}) {
 					n++
 				}
 			}
-			if len(offsets) < page {
-				break
-			}
-			rest.From = offsets[page-1] + 1
+			return nil
+		}, spillway.Dead); err != nil {
+			return 0, err
 		}
 	}
 	return n, nil

@@ -133,12 +133,12 @@ func (c *fieldCheck) read(ctx context.Context, snap *store.Snapshot) error {
 	reported := time.Now()
 	for parts := slices.Clone(snap.Partitions); len(parts) > 0 && !c.settled(); parts = parts[1:] {
 		p := parts[0]
-		err := plain.scan(ctx, p, spillway.Range{From: c.next[p.ID], To: store.All.To}, func(batch judged) error {
-			if len(batch.items) == 0 {
+		err := plain.scan(ctx, p, spillway.Range{From: c.next[p.ID], To: store.All.To}, func(batch []*schedule.Item) error {
+			if len(batch) == 0 {
 				return nil
 			}
-			c.next[p.ID], parts = batch.items[len(batch.items)-1].Offset+1, append(parts, p)
-			if err := c.waitForDecoder(ctx, func() error { return c.look(ctx, batch.items) }); err != nil {
+			c.next[p.ID], parts = batch[len(batch)-1].Offset+1, append(parts, p)
+			if err := c.waitForDecoder(ctx, func() error { return c.look(ctx, batch) }); err != nil {
 				return fmt.Errorf("look for the fields of %s: %w", c.rules[0].flag, err)
 			}
 			return errEnough

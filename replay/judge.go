@@ -15,6 +15,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/record/expression"
+	"github.com/spillway/spillway/internal/record/pointer"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/internal/schedule"
@@ -125,9 +126,31 @@ func (j *judge) item(ctx context.Context, part int64, r spillway.Record, letter 
 	return it, err
 }
 
+// refusePointer rejects a record that holds only a pointer: to deliver it would not deliver its payload.
+func refusePointer(r *spillway.Record) error {
+	place, ok := pointer.Of(r)
+	if !ok {
+		return nil
+	}
+	return spillway.Rejected.Wrap(fmt.Errorf("the value is only an SQS extended client's pointer, and Spillway does not fetch payloads. Redrive it to an SQS queue, "+
+		"or with --send-pointers if the target fetches them itself. The payload is at %s", place))
+}
+
 // again is apart from item so that only a record that has failed is copied to the heap.
 func (j *judge) again(part int64, r spillway.Record, letter *store.Letter) func(context.Context) (*schedule.Item, error) {
 	return func(ctx context.Context) (*schedule.Item, error) { return j.item(ctx, part, r, letter) }
+}
+
+// place gives an item its lane. A corrected record stays in the lane of its
+// original, ahead of the records that it held, unless the original had none.
+func (j *judge) place(ctx context.Context, it *schedule.Item, view *expression.View, original spillway.Record, corrected bool) error {
+	if corrected && j.orderKey != nil {
+		err := j.assignLane(it, expression.NewView(ctx, new(original), j.decoder))
+		if err != nil && spillway.ClassOf(err) != spillway.Rejected || it.Lane != schedule.OwnLane(it.Offset) {
+			return err
+		}
+	}
+	return j.assignLane(it, view)
 }
 
 func (j *judge) assignLane(it *schedule.Item, view *expression.View) (err error) {
@@ -175,6 +198,23 @@ func (j *judge) bid(it *schedule.Item, part int64, view *expression.View) error 
 		KeyID: it.Lane, Payload: xxhash.Sum64(it.Value),
 	}
 	return nil
+}
+
+// rewrite gives an item the value and headers of Options.Rewrite.
+func (j *judge) rewrite(ctx context.Context, it *schedule.Item) (err error) {
+	if j.rewriter == nil {
+		return nil
+	}
+	defer func() {
+		if p := recover(); p != nil {
+			err = panicked(p)
+		}
+	}()
+	value, headers, err := j.rewriter(ctx, &it.Record)
+	if err == nil {
+		it.Value, it.Headers = value, headers
+	}
+	return err
 }
 
 // idempotencyKey returns a UUID made from the spill's, the record's ID and its

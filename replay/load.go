@@ -51,8 +51,8 @@ func (s *session) holders(p *store.Partition) (map[uint64]int64, error) {
 	if s.opts.ContinueAfterDead {
 		return holders, nil
 	}
-	return holders, s.scan(s.storing, p, store.All, func(batch judged) error {
-		for _, it := range batch.items {
+	return holders, s.scan(s.storing, p, store.All, func(batch []*schedule.Item) error {
+		for _, it := range batch {
 			if _, held := holders[it.Lane]; !held && it.Lane != schedule.OwnLane(it.Offset) {
 				holders[it.Lane] = it.Offset
 			}
@@ -64,6 +64,10 @@ func (s *session) holders(p *store.Partition) (map[uint64]int64, error) {
 // redrivenLanes returns the lanes of the records that Options.Redrive made pending.
 func (r *run) redrivenLanes(ctx context.Context, p *store.Partition) (map[uint64]bool, error) {
 	lanes := map[uint64]bool{}
+	add := func(it *schedule.Item) error {
+		lanes[it.Lane] = true
+		return nil
+	}
 	for query := (store.LetterQuery{Part: p.ID, Range: store.All, State: store.LetterRedriven, Limit: r.opts.Batch}); ; {
 		letters, err := r.spill.Letters(ctx, query)
 		if err != nil || len(letters) == 0 {
@@ -71,19 +75,13 @@ func (r *run) redrivenLanes(ctx context.Context, p *store.Partition) (map[uint64
 		}
 		var offsets []int64
 		for _, letter := range letters {
-			if query.From = letter.Offset + 1; letter.Redrive == r.opts.Redrive {
+			query.From = letter.Offset + 1
+			if letter.Redrive == r.opts.Redrive {
 				offsets = append(offsets, letter.Offset)
 			}
 		}
-		for len(offsets) > 0 {
-			batch, err := r.items(ctx, p, offsets, memory/32)
-			if err != nil {
-				return nil, err
-			}
-			for _, it := range batch.items {
-				lanes[it.Lane] = true
-			}
-			offsets = offsets[batch.covered:]
+		if err := r.scanAt(ctx, p, offsets, add); err != nil {
+			return nil, err
 		}
 	}
 }

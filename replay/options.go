@@ -164,11 +164,8 @@ func (o *Options) complete() error {
 		return errkind.Usage("--slow-call and --breaker-wait cannot be negative")
 	case o.Breaker.Ratio < 0 || o.Breaker.Ratio > 1 || math.IsNaN(o.Breaker.Ratio):
 		return errkind.Usage("--breaker-ratio must be above 0 and at most 1")
-	}
-	for _, wait := range o.Backoff {
-		if wait <= 0 {
-			return errkind.Usage("each wait in --backoff must be above 0, such as 1s,2s,3s")
-		}
+	case slices.ContainsFunc(o.Backoff, func(wait time.Duration) bool { return wait <= 0 }):
+		return errkind.Usage("each wait in --backoff must be above 0, such as 1s,2s,3s")
 	}
 	if len(o.Backoff) == 0 {
 		o.Backoff = []time.Duration{time.Second, 2 * time.Second, 3 * time.Second}

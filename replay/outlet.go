@@ -8,10 +8,8 @@ import (
 	"github.com/spillway/spillway/replay/target"
 )
 
-const (
-	// An automatic number of workers starts low, and climbs.
-	firstWorkers, firstBatchWorkers, mostAutoWorkers = 8, 2, 1024
-)
+// An automatic number of workers starts low, and climbs.
+const firstWorkers, firstBatchWorkers, mostAutoWorkers = 8, 2, 1024
 
 // outlet is a target with what governs the calls to it: the replay's own, or its fallback.
 type outlet struct {
@@ -69,8 +67,9 @@ func (o *outlet) tick() breaker.Status {
 	return status
 }
 
-func (o *outlet) sync(ctx context.Context) error {
-	if syncer, ok := o.target.(target.Syncer); ok {
+// syncTarget makes durable what a target has buffered.
+func syncTarget(ctx context.Context, to target.Target) error {
+	if syncer, ok := to.(target.Syncer); ok {
 		return syncer.Sync(ctx)
 	}
 	return nil

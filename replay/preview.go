@@ -58,8 +58,8 @@ func DryRun(ctx context.Context, st *staging.Store, to target.Target, opts Optio
 	}
 	want := int(min(cmp.Or(opts.Limit, defaultPreviews), maxPreviews))
 	for _, p := range snap.Partitions {
-		err = r.scan(ctx, p, store.All, func(batch judged) error {
-			for _, it := range batch.items {
+		err = r.scan(ctx, p, store.All, func(batch []*schedule.Item) error {
+			for _, it := range batch {
 				if preview.Looked++; it.Drop != "" {
 					preview.Filtered++
 				} else {

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -67,41 +68,49 @@ func (p *publisher) flush(ctx context.Context) {
 
 func (p *publisher) publishAll(ctx context.Context, parts []*store.Partition) (refused error) {
 	for _, part := range parts {
-		query := store.LetterQuery{Part: part.ID, Range: store.All, State: store.LetterDead, Unpublished: true, Limit: 500}
-		for part.Count(spillway.Dead) > 0 {
-			letters, err := p.spill.Letters(ctx, query)
-			if err != nil {
-				return err
+		if err := p.scanUnpublished(ctx, part, 500, func(records []spillway.Record, letters []*store.Letter) error {
+			err := p.publish(ctx, part, records, letters)
+			if err != nil && spillway.ClassOf(err) == spillway.Rejected { // A letter that the topic refuses must not keep the others from it.
+				refused, err = err, nil
 			}
-			if len(letters) == 0 {
-				break
-			}
-			covered, err := p.publish(ctx, part, letters)
-			if err != nil && spillway.ClassOf(err) != spillway.Rejected {
-				return err
-			}
-			if err != nil { // A letter that the topic refuses must not keep the others from it.
-				refused = err
-			}
-			query.From = letters[covered-1].Offset + 1
+			return err
+		}); err != nil {
+			return err
 		}
 	}
 	return refused
 }
 
-// publish sends the first few of the letters, and returns how many it has dealt with.
-func (p *publisher) publish(ctx context.Context, part *store.Partition, letters []*store.Letter) (covered int, err error) {
-	offsets := make([]int64, len(letters))
-	for i, l := range letters {
-		offsets[i] = l.Offset
+// scanUnpublished calls each, up to limit at a time, with the records of a partition's
+// dead letters that Options.DeadLetters has yet to get. The letters include theirs, in order.
+func (r *run) scanUnpublished(ctx context.Context, p *store.Partition, limit int, each func([]spillway.Record, []*store.Letter) error) error {
+	query := store.LetterQuery{Part: p.ID, Range: store.All, State: store.LetterDead, Unpublished: true, Limit: limit}
+	for p.Count(spillway.Dead) > 0 {
+		letters, err := r.spill.Letters(ctx, query)
+		if err != nil || len(letters) == 0 {
+			return err
+		}
+		offsets := make([]int64, len(letters))
+		for i, l := range letters {
+			offsets[i] = l.Offset
+		}
+		records, covered, err := r.spill.Records(ctx, p, offsets, readBytes)
+		if err == nil && len(records) > 0 {
+			err = each(records, letters)
+		}
+		if err != nil {
+			return err
+		}
+		query.From = offsets[covered-1] + 1
 	}
-	records, covered, err := p.spill.Records(ctx, part, offsets, memory/32)
-	if err != nil || len(records) == 0 {
-		return covered, err
-	}
+	return nil
+}
+
+// publish sends the records as dead letters, and marks those that were taken.
+func (p *publisher) publish(ctx context.Context, part *store.Partition, records []spillway.Record, letters []*store.Letter) (err error) {
 	batch := make([]*target.Delivery, len(records))
 	for i, r := range records {
-		at, _ := slices.BinarySearch(offsets, r.Offset)
+		at, _ := slices.BinarySearchFunc(letters, r.Offset, func(l *store.Letter, offset int64) int { return cmp.Compare(l.Offset, offset) })
 		batch[i] = p.letter(r, letters[at])
 	}
 	errs := p.sendLetters(ctx, batch)
@@ -114,11 +123,9 @@ func (p *publisher) publish(ctx context.Context, part *store.Partition, letters 
 		}
 	}
 	if len(published) > 0 {
-		if err := p.worker.MarkPublished(ctx, part.ID, published); err != nil {
-			return covered, err
-		}
+		return cmp.Or(p.worker.MarkPublished(ctx, part.ID, published), err)
 	}
-	return covered, err
+	return err
 }
 
 func (p *publisher) sendLetters(ctx context.Context, batch []*target.Delivery) (errs []error) {
@@ -132,10 +139,8 @@ func (p *publisher) sendLetters(ctx context.Context, batch []*target.Delivery) (
 			errs = append(errs, deliver(ctx, to, d))
 		}
 	}
-	if syncer, ok := to.(target.Syncer); ok {
-		if err := syncer.Sync(ctx); err != nil {
-			return slices.Repeat([]error{err}, len(batch))
-		}
+	if err := syncTarget(ctx, to); err != nil {
+		return slices.Repeat([]error{err}, len(batch))
 	}
 	return errs
 }

@@ -25,16 +25,7 @@ func readersFor(parts []*store.Partition) int {
 // read answers one of the scheduler's reads.
 func (s *session) read(r *schedule.Read, l lease) {
 	items, next, err := s.fetch(r, l)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err != nil {
-		if s.calls.Err() == nil {
-			s.stopLocked(err)
-		}
-		return
-	}
-	s.sched.Answer(r, items, next)
-	s.pump(s.changed())
+	s.tellScheduler(err, func() { s.sched.Answer(r, items, next) })
 }
 
 func (s *session) fetch(r *schedule.Read, l lease) (items []*schedule.Item, next int64, err error) {
@@ -44,49 +35,43 @@ func (s *session) fetch(r *schedule.Read, l lease) (items []*schedule.Item, next
 			return nil, 0, err
 		}
 	}
-	batch, err := s.items(s.calls, l.part, offsets, r.Bytes)
+	batch, covered, err := s.items(s.calls, l.part, offsets, r.Bytes)
 	if err != nil {
 		return nil, 0, err
 	}
-	for i, offset := range offsets[:batch.covered] {
-		if i == len(batch.items) || batch.items[i].Offset != offset {
+	for i, offset := range offsets[:covered] {
+		if i == len(batch) || batch[i].Offset != offset {
 			id := text.ShellQuote(spillway.ID{Topic: l.part.Topic, Partition: l.part.Number, Offset: offset}.String())
 			return nil, 0, fmt.Errorf("record %s is pending, but its row is gone from store %s. Find the damage with: spillway verify. To go on without it: spillway dlq add %[1]s",
 				id, s.spill.Store().DB().Location())
 		}
-		if it := batch.items[i]; l.only == nil || l.only[it.Lane] {
+		if it := batch[i]; l.only == nil || l.only[it.Lane] {
 			items = append(items, it)
 		}
 	}
-	if next = r.To; batch.covered < len(offsets) || len(offsets) == s.opts.Batch {
-		next = offsets[batch.covered-1] + 1
+	if next = r.To; covered < len(offsets) || len(offsets) == s.opts.Batch {
+		next = offsets[covered-1] + 1
 	}
 	return items, next, nil
 }
 
-// judged is records as the scheduler takes them.
-type judged struct {
-	items []*schedule.Item
-	// covered is how many of the offsets that were asked for have been dealt with.
-	covered int
-}
-
-func (r *run) items(ctx context.Context, p *store.Partition, offsets []int64, maxBytes int) (judged, error) {
+// items reads the first of the records at the offsets, as the scheduler takes them. It also returns how many of the offsets that covers.
+func (r *run) items(ctx context.Context, p *store.Partition, offsets []int64, maxBytes int) (batch []*schedule.Item, covered int, err error) {
 	// The database sends every row that is asked for, and the ledger does not tell how many headers they have.
 	offsets = offsets[:min(int64(len(offsets)), int64(maxBytes)/(r.overhead.Load()+1)+1)]
 	records, covered, err := r.spill.Records(ctx, p, offsets, maxBytes)
 	if err != nil {
-		return judged{}, err
+		return nil, 0, err
 	}
-	batch := judged{items: make([]*schedule.Item, len(records)), covered: covered}
+	batch = make([]*schedule.Item, len(records))
 	letters, err := r.spill.Redriven(ctx, p.ID, offsets[:covered])
 	if err != nil {
-		return judged{}, err
+		return nil, 0, err
 	}
 	var later []*unplaced
 	overhead := 0
 	for i := range records {
-		record, item := &records[i], &batch.items[i]
+		record, item := &records[i], &batch[i]
 		overhead += store.Weight(record) - record.Size()
 		*item, err = r.judge.item(ctx, p.ID, *record, letters[record.Offset])
 		if err == nil {
@@ -105,34 +90,67 @@ func (r *run) items(ctx context.Context, p *store.Partition, offsets []int64, ma
 		if err != nil && spillway.ClassOf(err) == spillway.Failed {
 			later = append(later, &unplaced{item: item, judge: again})
 		} else if err != nil {
-			return judged{}, fmt.Errorf("record %s stays pending: %w", text.Safe(record.ID().String()), err)
+			return nil, 0, fmt.Errorf("record %s stays pending: %w", text.Safe(record.ID().String()), err)
 		}
 	}
 	r.overhead.Store(int64(overhead / max(1, len(records))))
 	if len(later) == 0 {
-		return batch, nil
+		return batch, covered, nil
 	}
 	if err := r.placeAll(ctx, later); err != nil {
-		return judged{}, fmt.Errorf("the records of %s stay pending: %w", text.Safe(p.String()), err)
+		return nil, 0, fmt.Errorf("the records of %s stay pending: %w", text.Safe(p.String()), err)
 	}
-	return batch, nil
+	return batch, covered, nil
 }
 
 // scan calls each, in order, with the records within a range of a partition that are in one of the states.
-func (r *run) scan(ctx context.Context, p *store.Partition, within spillway.Range, each func(judged) error, states ...spillway.State) error {
+func (r *run) scan(ctx context.Context, p *store.Partition, within spillway.Range, each func([]*schedule.Item) error, states ...spillway.State) error {
 	for p.Count(states...) > 0 {
 		offsets, err := r.spill.Offsets(ctx, p.ID, within, r.opts.Batch, states...)
 		if err != nil || len(offsets) == 0 {
 			return err
 		}
-		batch, err := r.items(ctx, p, offsets, memory/32)
+		batch, covered, err := r.items(ctx, p, offsets, readBytes)
 		if err == nil {
 			err = each(batch)
 		}
 		if err != nil {
 			return err
 		}
-		within.From = offsets[batch.covered-1] + 1
+		within.From = offsets[covered-1] + 1
+	}
+	return nil
+}
+
+// scanAt calls each, in order, with the records of a partition at the offsets.
+func (r *run) scanAt(ctx context.Context, p *store.Partition, offsets []int64, each func(*schedule.Item) error) error {
+	for len(offsets) > 0 {
+		batch, covered, err := r.items(ctx, p, offsets[:min(len(offsets), r.opts.Batch)], readBytes)
+		if err != nil {
+			return err
+		}
+		for _, it := range batch {
+			if err := each(it); err != nil {
+				return err
+			}
+		}
+		offsets = offsets[covered:]
+	}
+	return nil
+}
+
+// scanOffsets calls each, a page at a time, with the offsets of a partition's records that are in one of the states.
+func (r *run) scanOffsets(ctx context.Context, p *store.Partition, each func([]int64) error, states ...spillway.State) error {
+	const page = 50_000
+	for rest := store.All; p.Count(states...) > 0; {
+		offsets, err := r.spill.Offsets(ctx, p.ID, rest, page, states...)
+		if err != nil || len(offsets) == 0 {
+			return err
+		}
+		if err := each(offsets); err != nil || len(offsets) < page {
+			return err
+		}
+		rest.From = offsets[page-1] + 1
 	}
 	return nil
 }

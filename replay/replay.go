@@ -181,3 +181,33 @@ func (r *run) prepare(ctx context.Context, st *store.Store) error {
 	r.judge, err = newJudge(rules, &r.opts, r.spill)
 	return err
 }
+
+// targets returns all that a replay sends to, its own target first. The others may be nil.
+func (r *run) targets() []target.Target {
+	return []target.Target{r.target, r.opts.Fallback, r.opts.DeadLetters}
+}
+
+// tellWarnings passes on the targets' warnings that have not been told yet.
+func (r *run) tellWarnings() {
+	for _, t := range r.targets() {
+		warner, ok := t.(target.Warner)
+		if !ok {
+			continue
+		}
+		for _, warning := range warner.Warnings() {
+			if _, told := r.warned.LoadOrStore(warning, true); !told {
+				r.opts.Notify(warning)
+			}
+		}
+	}
+}
+
+// keepPointers reports whether every target that is set can take a pointer in its payload's place.
+func keepPointers(targets ...target.Target) bool {
+	for _, to := range targets {
+		if keeper, ok := to.(target.PointerKeeper); to != nil && (!ok || !keeper.KeepsPointers()) {
+			return false
+		}
+	}
+	return true
+}

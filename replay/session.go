@@ -18,6 +18,8 @@ import (
 const (
 	// memory is the budget for records. The garbage collector needs as much again.
 	memory = 80 << 20
+	// readBytes is about the most that one read of the store brings.
+	readBytes = memory / 32
 	// saveEvery is how often progress is saved, and the store asked for news.
 	saveEvery = 200 * time.Millisecond
 	// maxUnsaved stops the sending while the store is slow, and so bounds what a crash repeats.

@@ -26,13 +26,13 @@ func (r *run) superseded(ctx context.Context, p *store.Partition, within spillwa
 	passes := uint64(min(p.Count(spillway.Pending), within.Len())/keysPerPass + 1)
 	for pass := range passes {
 		waiting := map[[16]byte]int64{} // The last pending record of each key.
-		if err := r.scan(ctx, p, within, func(batch judged) error {
-			states, err := r.spill.States(ctx, refsOf(p, batch.items))
+		if err := r.scan(ctx, p, within, func(batch []*schedule.Item) error {
+			states, err := r.spill.States(ctx, refsOf(p, batch))
 			if err != nil {
 				return err
 			}
 			var outcomes []store.Outcome
-			for i, it := range batch.items {
+			for i, it := range batch {
 				sum := sha256.Sum256(it.Key)
 				key := [16]byte(sum[:16])
 				if it.Key == nil || it.Drop != "" || it.Fault != nil || binary.BigEndian.Uint64(sum[16:])%passes != pass {

@@ -115,7 +115,7 @@ func (s *session) save() error {
 	s.mu.Unlock()
 	for _, o := range []*outlet{s.main, s.fallback} {
 		if o != nil && len(outcomes) > 0 && s.errSave == nil {
-			s.errSave = o.sync(s.storing)
+			s.errSave = syncTarget(s.storing, o.target)
 		}
 	}
 	if s.errSave == nil {

@@ -8,11 +8,9 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/replay/internal/schedule"
 	"github.com/spillway/spillway/replay/target"
 )
-
-// timestampsAtOnce is how many records' timestamps the store compares in one query.
-const timestampsAtOnce = 50_000
 
 // timestampCheck is the check of one target that limits timestamps.
 type timestampCheck struct {
@@ -64,7 +62,7 @@ func (c *timestampCheck) all(ctx context.Context, snap *store.Snapshot) error {
 		if err := c.partition(ctx, p); err != nil {
 			return err
 		}
-		if c.forLetters && p.Count(spillway.Dead) > 0 {
+		if c.forLetters {
 			if err := c.unpublished(ctx, p); err != nil {
 				return err
 			}
@@ -93,55 +91,30 @@ func (c *timestampCheck) partition(ctx context.Context, p *store.Partition) (err
 			return err
 		}
 	}
-	for rest := store.All; ; {
-		offsets, err := c.spill.Offsets(ctx, p.ID, rest, timestampsAtOnce, states...)
-		if err != nil || len(offsets) == 0 {
+	return c.scanOffsets(ctx, p, func(offsets []int64) error {
+		outside, err := c.suspects(ctx, p, offsets)
+		if err != nil {
 			return err
 		}
-		rest.From = offsets[len(offsets)-1] + 1
-		if offsets, err = c.suspects(ctx, p, offsets); err != nil {
-			return err
-		}
-		for len(offsets) > 0 {
-			batch, err := c.items(ctx, p, offsets[:min(len(offsets), c.opts.Batch)], memory/32)
-			if err != nil {
-				return err
+		return c.scanAt(ctx, p, outside, func(it *schedule.Item) error {
+			if it.Drop != "" || it.Fault != nil && !c.forLetters || only != nil && !only[it.Lane] {
+				return nil
 			}
-			for _, it := range batch.items {
-				if it.Drop != "" || it.Fault != nil && !c.forLetters || only != nil && !only[it.Lane] {
-					continue
-				}
-				if err := c.checker.CheckTimestamp(ctx, &it.Delivery); err != nil {
-					return err
-				}
-			}
-			offsets = offsets[batch.covered:]
-		}
-	}
+			return c.checker.CheckTimestamp(ctx, &it.Delivery)
+		})
+	}, states...)
 }
 
 // unpublished checks the dead letters that Options.DeadLetters has yet to get.
 func (c *timestampCheck) unpublished(ctx context.Context, p *store.Partition) error {
-	for query := (store.LetterQuery{Part: p.ID, Range: store.All, State: store.LetterDead, Unpublished: true, Limit: c.opts.Batch}); ; {
-		letters, err := c.spill.Letters(ctx, query)
-		if err != nil || len(letters) == 0 {
-			return err
-		}
-		offsets := make([]int64, len(letters))
-		for i, l := range letters {
-			offsets[i] = l.Offset
-		}
-		records, covered, err := c.spill.Records(ctx, p, offsets, memory/32)
-		if err != nil {
-			return err
-		}
+	return c.scanUnpublished(ctx, p, c.opts.Batch, func(records []spillway.Record, _ []*store.Letter) error {
 		for _, record := range records {
 			if err := c.checker.CheckTimestamp(ctx, &target.Delivery{Record: record}); err != nil {
 				return err
 			}
 		}
-		query.From = offsets[covered-1] + 1
-	}
+		return nil
+	})
 }
 
 // suspects returns those of the ascending offsets whose timestamps are outside the safe span.

@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"strings"
 	"time"
@@ -34,11 +33,8 @@ var errTooLarge = fmt.Errorf("it is larger than the limit of %s; give its end, a
 func ReadFile[T any](ctx context.Context, path string, stdin io.Reader, parse func(io.Reader) (T, error)) (result T, err error) {
 	name := text.Safe(path)
 	defer func() {
-		if named, ok := errors.AsType[*fs.PathError](err); ok {
-			err = named.Err
-		}
 		if err != nil {
-			err = fmt.Errorf("read %s: %w", name, err)
+			err = fmt.Errorf("read %s: %w", name, text.WithoutPath(err))
 		}
 	}()
 	if path == "-" {

@@ -29,12 +29,17 @@ var ErrBinary = errors.New("it is binary data, or UTF-16 without a byte order ma
 func ReadFile(path string, limit int64) (string, error) {
 	content, err := readFile(path, limit)
 	if err != nil {
-		if named, ok := errors.AsType[*fs.PathError](err); ok {
-			err = named.Err
-		}
-		return "", fmt.Errorf("read %s: %w", Safe(path), err)
+		return "", fmt.Errorf("read %s: %w", Safe(path), WithoutPath(err))
 	}
 	return content, nil
+}
+
+// WithoutPath drops the path that package os puts, unescaped, in its errors.
+func WithoutPath(err error) error {
+	if e, ok := errors.AsType[*fs.PathError](err); ok {
+		return e.Err
+	}
+	return err
 }
 
 func readFile(path string, limit int64) (string, error) {

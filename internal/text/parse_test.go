@@ -4,6 +4,7 @@ import (
 	"math"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"pgregory.net/rapid"
@@ -70,6 +71,24 @@ func TestWhatIsPrintedCanBeTypedBack(t *testing.T) {
 		size := n % (1 << 49)
 		if got, err := ParseSize(Bytes(size)); err != nil || max(got-size, size-got) > size/20+1 {
 			t.Fatalf("%s reads as %d, %v", Bytes(size), got, err)
+		}
+	})
+}
+
+func TestParseMoment(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for s, want := range map[string]time.Time{
+			"2026-12-25T03:00:00.5Z":   time.Date(2026, 12, 25, 3, 0, 0, 5e8, time.UTC),
+			" 2026-12-25t04:00+01:00 ": time.Date(2026, 12, 25, 3, 0, 0, 0, time.UTC),
+			"2026-12-25 03:00":         time.Date(2026, 12, 25, 3, 0, 0, 0, time.Local),
+			"2026-12-25":               time.Date(2026, 12, 25, 0, 0, 0, 0, time.Local),
+			"2h":                       time.Now().Add(-2 * time.Hour),
+			"01/02/2026":               {},
+			"":                         {},
+		} {
+			if got, ok := ParseMoment(s); !got.Equal(want) || ok == want.IsZero() {
+				t.Errorf("%q is %v, %v; want %v", s, got, ok, want)
+			}
 		}
 	})
 }

@@ -92,6 +92,13 @@ type Previewer interface {
 	Preview(ctx context.Context, batch []*Delivery) (string, error)
 }
 
+// PointerKeeper is a Target from which a consumer gets a pointer to a payload in S3 just as
+// the producer sent it, and so can fetch the payload. Replay sends such records to no other.
+type PointerKeeper interface {
+	Target
+	KeepsPointers() bool
+}
+
 // Decoder decodes values that are not plain JSON, for a target's expressions.
 // It has the method of replay.Decoder, so that one value serves both.
 type Decoder interface {

@@ -52,11 +52,8 @@ func (p *Program) Text(result any) (string, error) {
 	if s, ok := asText(result); ok {
 		return s, nil
 	}
-	b, err := appendJSON(nil, result, 0)
-	if err != nil {
-		return "", p.reject(err.Error())
-	}
-	return string(b), nil
+	b, err := p.encode(result)
+	return string(b), err
 }
 
 // CutBraces compiles the expression in the braces with which s begins, and

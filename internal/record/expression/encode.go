@@ -23,6 +23,15 @@ func asText(result any) (string, bool) {
 	return "", false
 }
 
+// encode returns a result as JSON. It rejects one that has no such form.
+func (p *Program) encode(result any) ([]byte, error) {
+	b, err := appendJSON(nil, result, 0)
+	if err != nil {
+		return nil, p.reject(err.Error())
+	}
+	return b, nil
+}
+
 // appendJSON appends canonical JSON. Unlike encoding/json it keeps bytes that
 // are not UTF-8, so that two different unique keys never become one.
 func appendJSON(dst []byte, value any, depth int) (_ []byte, err error) {

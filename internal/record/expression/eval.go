@@ -84,11 +84,16 @@ func (p *Program) Bytes(v *View) ([]byte, error) {
 	if b, ok := result.([]byte); ok {
 		return append([]byte{}, b...), nil
 	}
-	b, err := appendJSON(nil, result, 0)
+	return p.encode(result)
+}
+
+// JSON returns the result as compact JSON. Unlike with [Program.Bytes], text is in quotes and null is null.
+func (p *Program) JSON(v *View) ([]byte, error) {
+	result, err := p.Eval(v)
 	if err != nil {
-		return nil, p.reject(err.Error())
+		return nil, err
 	}
-	return b, nil
+	return p.encode(result)
 }
 
 // Duration returns a result that must be a duration, a text such as "20s" or

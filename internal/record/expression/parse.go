@@ -18,6 +18,9 @@ const (
 	maxDepth      = 200
 )
 
+// ParseJSON returns a document as expressions see it, for a [Decoder] that has turned a value into JSON.
+func ParseJSON(document []byte) (any, error) { return parseJSON(string(document)) }
+
 // parseJSON decodes s. encoding/json would turn bytes that are not UTF-8 and
 // lone surrogates into U+FFFD, which makes different unique keys equal, and has
 // no limit on the memory that it takes. Strings in the result share memory with s.

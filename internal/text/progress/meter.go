@@ -69,6 +69,15 @@ func New(w io.Writer) *Meter {
 	})
 }
 
+// NewLogged returns a meter that writes its messages, and its progress every few seconds, to a structured log.
+func NewLogged(log *slog.Logger) *Meter {
+	m := start(io.Discard, nil)
+	m.writeMu.Lock()
+	defer m.writeMu.Unlock()
+	m.logger = log
+	return m
+}
+
 func start(w io.Writer, columns func() int) *Meter {
 	m := &Meter{w: w, columns: columns, colour: os.Getenv("NO_COLOR") == "", stop: make(chan struct{})}
 	every := plainEvery
@@ -121,6 +130,12 @@ func (m *Meter) Log(format string, args ...any) {
 	m.write(message)
 }
 
+// Write makes the meter a writer of whole lines, each as by Log.
+func (m *Meter) Write(line []byte) (int, error) {
+	m.Log("%s", line)
+	return len(line), nil
+}
+
 // Close writes the last line, and leaves the cursor below it. After it only Log writes.
 func (m *Meter) Close() {
 	m.writeMu.Lock()
@@ -164,6 +179,15 @@ func (m *Meter) read() (reading, bool) {
 // resize folds the rest. The last column stays free, as some terminals wrap there.
 func (m *Meter) bar(r reading) string {
 	return eraseDown + r.fit(m.columns()-1, m.colour) + "\r"
+}
+
+// writePlain shows a reading where there is no terminal.
+func (m *Meter) writePlain(r reading) {
+	if m.logger == nil {
+		m.write(r.plain() + "\n")
+		return
+	}
+	m.logger.Info("progress", "step", r.Verb, "done", r.Done, "total", r.Total, "rate", r.rate, "note", r.Note)
 }
 
 // write ignores errors: work does not stop because nobody is watching.

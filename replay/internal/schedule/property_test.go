@@ -70,10 +70,10 @@ func (m *model) checkOutcome(r *row) {
 // checkMemory holds that the budget is passed only by the reads in progress and by the timers of retries.
 func (m *model) checkMemory() {
 	reads := 3 * (m.config.Memory/32 + len(padding) + m.config.Batch*(itemCost+laneCost))
-	if used := m.s.Used() - m.s.Failing()*waitCost; used < 0 || used > m.config.Memory+reads {
+	if used := m.s.used - m.s.Failing()*waitCost; used < 0 || used > m.config.Memory+reads {
 		m.t.Fatalf("%d bytes are in use, of %d", used, m.config.Memory)
 	}
-	if s := m.s; s.lanes == 0 && (s.Used() != 0 || s.followerBytes != 0 || s.heads != 0 || s.bidding != 0 || s.firstCalls != 0 || s.unproven != 0 || len(m.waits) != 0) {
+	if s := m.s; s.lanes == 0 && (s.used != 0 || s.followerBytes != 0 || s.heads != 0 || s.bidding != 0 || s.firstCalls != 0 || s.unproven != 0 || len(m.waits) != 0) {
 		m.t.Fatalf("an empty scheduler has something left: %+v", s)
 	}
 }

@@ -130,9 +130,6 @@ func (s *Scheduler) Outcomes() []store.Outcome {
 // Unsaved returns how many outcomes wait to be taken.
 func (s *Scheduler) Unsaved() int { return len(s.outcomes) }
 
-// Used returns the bytes of memory in use.
-func (s *Scheduler) Used() int { return s.used }
-
 // Idle reports whether all that is pending in the open partitions has been settled.
 func (s *Scheduler) Idle() bool { return s.lanes == 0 && s.allRead() }
 

@@ -52,7 +52,7 @@ func (t *Target) call(ctx context.Context, w *worker, d *target.Delivery) error 
 // ended classes the end of a copy that owed an answer. Only a record that it has read can be to blame.
 func (t *Target) ended(w *worker, unread bool) error {
 	how := w.cmd.ProcessState.String()
-	if last := w.stderr.lastLine(); last != "" {
+	if last := excerpt(w.stderr.last); last != "" {
 		how += "; its last words: " + last
 	}
 	switch {

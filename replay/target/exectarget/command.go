@@ -54,9 +54,6 @@ func (t *Target) cannotStart(err error) error {
 	if e, ok := errors.AsType[*exec.Error](err); ok {
 		err = e.Err
 	}
-	if e, ok := errors.AsType[*fs.PathError](err); ok {
-		err = e.Err
-	}
 	class, advice := spillway.Misconfigured, "Check its name; one in this folder is ./NAME"
 	_, errFind := exec.LookPath(t.words[0])
 	switch {
@@ -67,5 +64,5 @@ func (t *Target) cannotStart(err error) error {
 	case errFind == nil:
 		advice = "Name its interpreter first, or check its #! line: that must begin the file (no byte order mark), and end in LF, not CRLF"
 	}
-	return class.Wrap(fmt.Errorf("cannot start %s: %s. %s", t.name, text.Safe(err.Error()), advice))
+	return class.Wrap(fmt.Errorf("cannot start %s: %s. %s", t.name, text.Safe(text.WithoutPath(err).Error()), advice))
 }

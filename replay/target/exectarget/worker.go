@@ -113,7 +113,8 @@ func (w *worker) stop(wait time.Duration) {
 type lines struct {
 	each    func(string)
 	partial []byte
-	last    string
+	// last is the latest line. It may be read once the copy has exited.
+	last string
 }
 
 func (l *lines) Write(b []byte) (int, error) {
@@ -137,6 +138,3 @@ func (l *lines) flush() {
 		l.each(text.Safe(line))
 	}
 }
-
-// lastLine may be called once the copy has exited.
-func (l *lines) lastLine() string { return excerpt(l.last) }

@@ -63,7 +63,7 @@ func check(path string) error {
 	head := make([]byte, 512)
 	n, err := io.ReadFull(f, head)
 	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
-		return fmt.Errorf("whether it holds JSON Lines cannot be told (%w); choose another file", withoutPath(err))
+		return fmt.Errorf("whether it holds JSON Lines cannot be told (%w); choose another file", text.WithoutPath(err))
 	}
 	// A power cut can leave zeros in a file of ours, which then starts with a brace or a zero.
 	if bytes.IndexByte(head[:n], 0) > 0 && head[0] != '{' {

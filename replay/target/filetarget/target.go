@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"strings"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"github.com/spillway/spillway/internal/record/jsonl"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
+	"github.com/spillway/spillway/replay/target/internal/shape"
 )
 
 const (
@@ -39,10 +39,11 @@ type Target struct {
 }
 
 var (
-	_ target.Batcher = (*Target)(nil)
-	_ target.Syncer  = (*Target)(nil)
-	_ target.Limiter = (*Target)(nil)
-	_ target.Checker = (*Target)(nil)
+	_ target.Batcher   = (*Target)(nil)
+	_ target.Syncer    = (*Target)(nil)
+	_ target.Limiter   = (*Target)(nil)
+	_ target.Checker   = (*Target)(nil)
+	_ target.Previewer = (*Target)(nil)
 )
 
 // New returns a target. The first delivery creates the file, for its owner's
@@ -68,12 +69,18 @@ func (t *Target) Check(context.Context) error {
 	return nil
 }
 
+// Preview returns the lines that the deliveries would add. It opens nothing.
+func (t *Target) Preview(_ context.Context, batch []*target.Delivery) (string, error) {
+	lines := []string{"Append to " + text.Safe(t.path)}
+	for _, d := range batch {
+		lines = append(lines, shape.Shown(string(jsonl.AppendRecord(nil, &d.Record))))
+	}
+	return strings.Join(lines, "\n"), nil
+}
+
 // Deliver buffers one record.
 func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
-	if errs := t.DeliverBatch(ctx, []*target.Delivery{d}); errs != nil {
-		return errs[0]
-	}
-	return nil
+	return shape.Only(t.DeliverBatch(ctx, []*target.Delivery{d}))
 }
 
 // DeliverBatch buffers records, in order.
@@ -198,19 +205,11 @@ func (t *Target) sync(ctx context.Context) error {
 
 func (t *Target) breakOn(err error) error {
 	if err != nil {
-		t.broken = t.failure(spillway.Misconfigured, fmt.Errorf("%w; put that right, then run the same command again", withoutPath(err)))
+		t.broken = t.failure(spillway.Misconfigured, fmt.Errorf("%w; put that right, then run the same command again", text.WithoutPath(err)))
 	}
 	return t.broken
 }
 
 func (t *Target) failure(class spillway.Class, err error) error {
-	return class.Wrap(fmt.Errorf("write to %s: %w", text.Safe(t.path), withoutPath(err)))
-}
-
-// withoutPath drops the path that package os puts, unescaped, in its errors.
-func withoutPath(err error) error {
-	if e, ok := errors.AsType[*fs.PathError](err); ok {
-		return e.Err
-	}
-	return err
+	return class.Wrap(fmt.Errorf("write to %s: %w", text.Safe(t.path), text.WithoutPath(err)))
 }

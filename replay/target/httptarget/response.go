@@ -109,12 +109,11 @@ func statusName(status int) string {
 // wantsTLS knows the 400 with which Go, nginx, Apache and Tomcat answer plain
 // HTTP on a TLS port. It would otherwise make a dead letter of every record.
 func wantsTLS(answer string) bool {
-	for _, phrase := range []string{"HTTP request to an HTTPS server", "was sent to HTTPS port", "to an SSL-enabled server port", "port requires TLS"} {
-		if strings.Contains(answer, phrase) {
-			return true
-		}
-	}
-	return false
+	return containsAny(answer, "HTTP request to an HTTPS server", "was sent to HTTPS port", "to an SSL-enabled server port", "port requires TLS")
+}
+
+func containsAny(s string, phrases ...string) bool {
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(s, phrase) })
 }
 
 func (t *Target) advice(r *http.Response) string {

@@ -81,9 +81,9 @@ func (t *Target) noAnswer(ctx context.Context, err error) error {
 	switch {
 	case isFailure:
 		class = failure.Class
-	case is[*tls.CertificateVerificationError](err):
+	case errors.As(err, new(*tls.CertificateVerificationError)):
 		class, why = spillway.Misconfigured, why+"; check the host's name, or name its authority's certificate in --to-ca or SSL_CERT_FILE"
-	case is[tls.RecordHeaderError](err) && !t.answered.Load():
+	case errors.As(err, new(tls.RecordHeaderError)) && !t.answered.Load():
 		class, why = spillway.Misconfigured, "it does not speak TLS; check the port, or use http://"
 	case isOp && op.Op == "remote error" && refusesHandshake(op.Err.Error()):
 		class, why = spillway.Misconfigured, why+"; it may want a client certificate (--to-cert), or another version of TLS"
@@ -106,15 +106,5 @@ func (t *Target) noAnswer(ctx context.Context, err error) error {
 // refusesHandshake tells the TLS alerts that will come again from those of a
 // struggling server. crypto/tls exports only their text.
 func refusesHandshake(alert string) bool {
-	for _, word := range []string{"certificate", "handshake failure", "protocol", "security", "unrecognized name", "access denied"} {
-		if strings.Contains(alert, word) {
-			return true
-		}
-	}
-	return false
-}
-
-func is[E error](err error) bool {
-	var e E
-	return errors.As(err, &e)
+	return containsAny(alert, "certificate", "handshake failure", "protocol", "security", "unrecognized name", "access denied")
 }

@@ -1,6 +1,7 @@
 package kafkatarget
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -30,10 +31,7 @@ func (t *Target) refusal(d *target.Delivery, code kafkago.Error, detail string) 
 		return fmt.Errorf("topic %s refused the record's timestamp, %s: redrive it with --timestamp now, or widen the topic's message.timestamp.before.max.ms or message.timestamp.after.max.ms",
 			t.topic, d.Timestamp.UTC().Format(time.RFC3339))
 	}
-	if detail == "" {
-		detail = code.Title()
-	}
-	return fmt.Errorf("topic %s refused the record: %s", t.topic, text.Clip(text.Safe(detail), 300))
+	return fmt.Errorf("topic %s refused the record: %s", t.topic, text.Clip(text.Safe(cmp.Or(detail, code.Title())), 300))
 }
 
 // failure gives a class to an error for which no record is to blame.

@@ -9,8 +9,6 @@ import (
 	"github.com/spillway/spillway/replay/target/internal/shape"
 )
 
-var _ target.Previewer = (*Target)(nil)
-
 // Preview returns the records as they would be written. It asks the cluster for the topic's partitions.
 func (t *Target) Preview(ctx context.Context, batch []*target.Delivery) (string, error) {
 	route, err := t.route(ctx)

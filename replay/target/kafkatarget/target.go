@@ -13,12 +13,14 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"regexp"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/spillway/spillway/internal/broker/kafka/kafkaconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
+	"github.com/spillway/spillway/replay/target/internal/shape"
 	"github.com/spillway/spillway/source/kafka"
 )
 
@@ -54,8 +56,11 @@ type Target struct {
 }
 
 var (
-	_ target.Batcher = (*Target)(nil)
-	_ target.Checker = (*Target)(nil)
+	_ target.Batcher          = (*Target)(nil)
+	_ target.Checker          = (*Target)(nil)
+	_ target.Previewer        = (*Target)(nil)
+	_ target.TimestampChecker = (*Target)(nil)
+	_ target.Warner           = (*Target)(nil)
 )
 
 var topicName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
@@ -87,10 +92,7 @@ func (t *Target) BatchSize() int { return batchSize }
 
 // Deliver returns nil once every in-sync replica has the record.
 func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
-	if errs := t.DeliverBatch(ctx, []*target.Delivery{d}); errs != nil {
-		return errs[0]
-	}
-	return nil
+	return shape.Only(t.DeliverBatch(ctx, []*target.Delivery{d}))
 }
 
 // DeliverBatch returns an error for each delivery, or nil if all succeeded. A
@@ -109,10 +111,7 @@ func (t *Target) deliver(ctx context.Context, batch []*target.Delivery, wanted [
 	c := &call{target: t, batch: t.stamped(batch), errs: make([]error, len(batch))}
 	var err error
 	if c.route, err = t.route(ctx); err != nil {
-		for i := range c.errs {
-			c.errs[i] = err
-		}
-		return c.errs
+		return slices.Repeat([]error{err}, len(batch))
 	}
 	if errs := t.checkAges(ctx, batch); errs != nil {
 		return errs
@@ -123,12 +122,7 @@ func (t *Target) deliver(ctx context.Context, batch []*target.Delivery, wanted [
 		brokers.Go(func() { c.send(ctx, queues) })
 	}
 	brokers.Wait()
-	for _, err := range c.errs {
-		if err != nil {
-			return c.errs
-		}
-	}
-	return nil
+	return shape.Results(c.errs)
 }
 
 // byLeader sorts the records into a queue for each partition, and the queues by their leader.

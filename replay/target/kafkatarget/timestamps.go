@@ -42,11 +42,6 @@ const (
 	stampNow   = "Add --timestamp now, which writes each record with the current time and keeps its own in the header " + HeaderOriginalTimestamp
 )
 
-var (
-	_ target.TimestampChecker = (*Target)(nil)
-	_ target.Warner           = (*Target)(nil)
-)
-
 func hasTimestamp(d *target.Delivery) bool {
 	return !d.Timestamp.IsZero() && d.Timestamp.UnixMilli() != noTimestamp
 }

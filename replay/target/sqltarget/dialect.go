@@ -10,8 +10,10 @@ import (
 	"github.com/spillway/spillway/replay/target/internal/shape"
 )
 
-// dialects has each kind of database under the schemes of its addresses. Each adds itself, from its own file.
-var dialects = map[string]*dialect{}
+// dialects has each kind of database under the schemes of its addresses.
+var dialects = map[string]*dialect{
+	"mariadb": mysqlDialect, "mysql": mysqlDialect, "postgres": postgresDialect, "postgresql": postgresDialect, "sqlite": sqliteDialect,
+}
 
 // Schemes returns what the address of a SQL target may begin with, in order.
 func Schemes() []string { return slices.Sorted(maps.Keys(dialects)) }
@@ -32,6 +34,7 @@ type dialect struct {
 	// check fails if a statement could succeed for no record. It runs in a transaction, and must change nothing.
 	check func(ctx context.Context, conn *sql.Conn, s *statement) error
 	// run runs the statements for each row, in the connection's transaction, and stops at the first error.
+	// The culprit is the index of the row that failed, or else [shape.Unknown].
 	run func(ctx context.Context, conn *sql.Conn, statements []*statement, rows []row) (culprit int, err error)
 	// same reports whether our connection is to the database of the store's, which is in a transaction.
 	same func(ctx context.Context, ours, store *sql.Conn) (bool, error)
@@ -77,5 +80,5 @@ func runEach(ctx context.Context, conn *sql.Conn, statements []*statement, rows 
 			}
 		}
 	}
-	return 0, nil
+	return shape.Unknown, nil
 }

@@ -19,12 +19,9 @@ import (
 	"github.com/spillway/spillway/replay/target/internal/shape"
 )
 
-func init() {
-	d := &dialect{
-		name: "mysql", syntax: syntax{quotes: "''\"\"``", backslash: true, hash: true}, begin: "START TRANSACTION", workers: 8,
-		open: openMySQL, judge: judgeMySQL, check: checkMySQL, run: runMySQL, same: sameServer, disguise: sameAccount,
-	}
-	dialects["mysql"], dialects["mariadb"] = d, d
+var mysqlDialect = &dialect{
+	name: "mysql", syntax: syntax{quotes: "''\"\"``", backslash: true, hash: true}, begin: "START TRANSACTION", workers: 8,
+	open: openMySQL, judge: judgeMySQL, check: checkMySQL, run: runMySQL, same: sameServer, disguise: sameAccount,
 }
 
 var (

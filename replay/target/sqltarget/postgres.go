@@ -23,13 +23,10 @@ import (
 	"github.com/spillway/spillway/replay/target/internal/shape"
 )
 
-func init() {
-	d := &dialect{
-		name: "postgres", syntax: syntax{numbered: true, quotes: `''""`, postgres: true}, workers: 8,
-		begin: "BEGIN; SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'",
-		open:  openPostgres, judge: judgePostgres, check: checkPostgres, run: runPostgres, same: sameLocks, disguise: disguisePostgres,
-	}
-	dialects["postgres"], dialects["postgresql"] = d, d
+var postgresDialect = &dialect{
+	name: "postgres", syntax: syntax{numbered: true, quotes: `''""`, postgres: true}, workers: 8,
+	begin: "BEGIN; SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'",
+	open:  openPostgres, judge: judgePostgres, check: checkPostgres, run: runPostgres, same: sameLocks, disguise: disguisePostgres,
 }
 
 // strayAt matches a URL whose password has a bare / or #, and would be printed in part as the host or the database.
@@ -162,8 +159,8 @@ func runPostgres(ctx context.Context, conn *sql.Conn, statements []*statement, r
 		}
 		return results.Close()
 	})
-	if culprit = done / len(statements); culprit == len(rows) {
-		culprit = shape.Unknown
+	if err == nil || done == len(rows)*len(statements) {
+		return shape.Unknown, err
 	}
-	return culprit, err
+	return done / len(statements), err
 }

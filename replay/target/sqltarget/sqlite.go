@@ -16,11 +16,9 @@ import (
 	"github.com/spillway/spillway"
 )
 
-func init() {
-	dialects["sqlite"] = &dialect{
-		name: "sqlite", syntax: syntax{quotes: "''\"\"``[]"}, begin: "BEGIN IMMEDIATE", workers: 1,
-		open: openSQLite, judge: judgeSQLite, check: explain, run: runSQLite, same: sameFile,
-	}
+var sqliteDialect = &dialect{
+	name: "sqlite", syntax: syntax{quotes: "''\"\"``[]"}, begin: "BEGIN IMMEDIATE", workers: 1,
+	open: openSQLite, judge: judgeSQLite, check: explain, run: runSQLite, same: sameFile,
 }
 
 func openSQLite(address string) (*sql.DB, string, error) {

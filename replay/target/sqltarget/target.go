@@ -135,11 +135,8 @@ func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
 func (t *Target) DeliverBatch(ctx context.Context, batch []*target.Delivery) []error {
 	return t.deliver(ctx, batch, func(_ []*target.Delivery, rows []row) (culprit int, err error) {
 		culprit = shape.Unknown
-		err = t.transaction(ctx, "COMMIT", func(conn *sql.Conn) error {
-			at, err := t.dialect.run(ctx, conn, t.statements, rows)
-			if err != nil {
-				culprit = at
-			}
+		err = t.transaction(ctx, "COMMIT", func(conn *sql.Conn) (err error) {
+			culprit, err = t.dialect.run(ctx, conn, t.statements, rows)
 			return err
 		})
 		return culprit, err

@@ -4,6 +4,7 @@ package shape
 import (
 	"context"
 	"encoding/json"
+	"slices"
 
 	"github.com/spillway/spillway/internal/record/expression"
 	"github.com/spillway/spillway/internal/record/jsonl"
@@ -45,10 +46,8 @@ func Only(errs []error) error {
 
 // Results returns errs, or nil if it holds no error.
 func Results(errs []error) []error {
-	for _, err := range errs {
-		if err != nil {
-			return errs
-		}
+	if slices.ContainsFunc(errs, func(err error) bool { return err != nil }) {
+		return errs
 	}
 	return nil
 }
