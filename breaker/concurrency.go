@@ -88,7 +88,7 @@ func (c *Concurrency) set(limit, busy int) {
 // Observe takes in a call, and may change the limit. Leave out calls that say nothing of the target, such as rejected ones.
 func (c *Concurrency) Observe(o Observation) {
 	r := &c.round
-	if c.overloaded(o) {
+	if overloaded := c.countOutcome(o); overloaded {
 		c.up, c.step, c.rest, c.last.limit, c.lowered = true, smallStep, 16*restRounds, 0, o.End
 		c.failing = 0.9 * shedding
 		c.set(min(c.limit, o.Busy+1)*85/100, o.Busy)
@@ -111,13 +111,14 @@ func (c *Concurrency) Observe(o Observation) {
 	}
 }
 
-// overloaded reports whether so many of the latest calls have failed that the
+// countOutcome counts a call, and reports whether so many of the latest have failed that the
 // breaker is about to open. A target that sheds load does that within moments,
 // since each call too many fails and makes room for the next. A steady share of
 // failures, as from one broken shard, does not, and fewer calls would not cure it.
-func (c *Concurrency) overloaded(o Observation) bool {
+func (c *Concurrency) countOutcome(o Observation) (overloaded bool) {
 	r, weight := &c.round, 1/float64(2*c.limit+32)
-	if r.ended++; o.Done > 0 {
+	r.ended++
+	if o.Done > 0 {
 		c.failing -= c.failing * weight
 		return false
 	}
@@ -168,7 +169,8 @@ func (c *Concurrency) judge(busy int) {
 			c.set(last.limit, busy)
 			return
 		}
-		if c.step = min(1+(c.step-1)*1.5, largeStep); c.up && gain < 0.75 {
+		c.step = min(1+(c.step-1)*1.5, largeStep)
+		if c.up && gain < 0.75 {
 			c.step = smallStep // The knee is near.
 		}
 	}

@@ -33,7 +33,8 @@ func (s *session) joinDeadline(now time.Time) *deadline {
 }
 
 func (d *deadline) leave() {
-	if d.users--; d.users == 0 {
+	d.users--
+	if d.users == 0 {
 		d.cancel()
 	}
 }

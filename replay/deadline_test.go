@@ -15,13 +15,16 @@ func TestCallsOfOneMomentShareADeadline(t *testing.T) {
 	if at, _ := second.ctx.Deadline(); at.Sub(now) != time.Hour+tickEvery {
 		t.Errorf("the last call to join has until %v", at.Sub(now))
 	}
-	if first.leave(); second.ctx.Err() != nil {
+	first.leave()
+	if second.ctx.Err() != nil {
 		t.Error("the end of one call cut off another")
 	}
-	if second.leave(); second.ctx.Err() == nil {
+	second.leave()
+	if second.ctx.Err() == nil {
 		t.Error("the timer outlives its calls")
 	}
-	if later.leave(); later.ctx.Err() != nil {
+	later.leave()
+	if later.ctx.Err() != nil {
 		t.Error("a deadline ended that calls may still join")
 	}
 }

@@ -38,7 +38,8 @@ func (s *session) pump(now time.Time) {
 func (s *session) changed() time.Time {
 	now := time.Now()
 	if s.untaken.IsZero() && s.sched.Unsaved() > 0 {
-		if s.untaken = now; s.unsaved.IsZero() {
+		s.untaken = now
+		if s.unsaved.IsZero() {
 			s.unsaved = now
 		}
 	}
@@ -75,7 +76,8 @@ func (s *session) nextCall(now time.Time) *call {
 	}
 	tokens := math.MaxInt32
 	if s.limiter != nil {
-		if tokens = int(s.limiter.TokensAt(now)); tokens < 1 {
+		tokens = int(s.limiter.TokensAt(now))
+		if tokens < 1 {
 			s.gauge.throttled = now
 			return nil
 		}

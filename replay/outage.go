@@ -44,7 +44,8 @@ func (s *session) audit(action string, detail any) {
 // watchBudget says once that a replay which never stops has reached a budget. The caller holds mu.
 func (s *session) watchBudget() (news string) {
 	was := s.exceeded
-	if s.exceeded = s.sched.Exceeded(); !s.sched.Patient || s.exceeded == was {
+	s.exceeded = s.sched.Exceeded()
+	if !s.sched.Patient || s.exceeded == was {
 		return ""
 	}
 	switch s.exceeded {

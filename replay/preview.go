@@ -60,7 +60,8 @@ func DryRun(ctx context.Context, st *staging.Store, to target.Target, opts Optio
 	for _, p := range snap.Partitions {
 		err = r.scan(ctx, p, store.All, func(batch []*schedule.Item) error {
 			for _, it := range batch {
-				if preview.Looked++; it.Drop != "" {
+				preview.Looked++
+				if it.Drop != "" {
 					preview.Filtered++
 				} else {
 					request, err := r.request(ctx, it)

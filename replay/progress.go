@@ -163,8 +163,8 @@ func (s *session) progress(now time.Time) Progress {
 	return p
 }
 
-func (s *session) limitedBy(now time.Time) (code, note string) {
-	switch code = s.barrier(now); {
+func (s *session) limitedBy(now time.Time) (by, note string) {
+	switch code := s.barrier(now); {
 	case code == LimitedByPause:
 		return code, "paused; go on with: spillway resume"
 	case code == LimitedByRetryAfter:

@@ -30,9 +30,10 @@ type publisher struct {
 
 // poke publishes, in the background, the new dead letters of the session's partitions.
 func (p *publisher) poke(snap *store.Snapshot) {
-	if p.opts.DeadLetters == nil || snap.Count(spillway.Dead) == 0 || !p.running.CompareAndSwap(false, true) {
+	if p.opts.DeadLetters == nil || snap.Count(spillway.Dead) == 0 || p.running.Load() {
 		return
 	}
+	p.running.Store(true) // Only the session's loop sets it.
 	p.helpers.Go(func() {
 		defer p.running.Store(false)
 		if time.Now().Before(p.next) {

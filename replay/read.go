@@ -49,10 +49,10 @@ func (s *session) fetch(r *schedule.Read, l lease) (items []*schedule.Item, next
 			items = append(items, it)
 		}
 	}
-	if next = r.To; covered < len(offsets) || len(offsets) == s.opts.Batch {
-		next = offsets[covered-1] + 1
+	if covered < len(offsets) || len(offsets) == s.opts.Batch {
+		return items, offsets[covered-1] + 1, nil
 	}
-	return items, next, nil
+	return items, r.To, nil
 }
 
 // items reads the first of the records at the offsets, as the scheduler takes them. It also returns how many of the offsets that covers.

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -98,7 +99,8 @@ func (r *run) session(ctx context.Context) error {
 		MaxStreak: r.opts.MaxDeadStreak, MaxDead: r.opts.MaxDead, OnWait: s.onWait, OnLeave: s.onLeave,
 	}
 	if r.opts.Limit > 0 {
-		if config.Limit = r.opts.Limit - r.result.Sent; config.Limit <= 0 {
+		config.Limit = r.opts.Limit - r.result.Sent
+		if config.Limit <= 0 {
 			r.result.Stopped = StoppedLimit
 			return nil
 		}
@@ -236,9 +238,7 @@ func (s *session) stop(err error) {
 }
 
 func (s *session) stopLocked(err error) {
-	if s.stopping = true; s.err == nil {
-		s.err = err
-	}
+	s.stopping, s.err = true, cmp.Or(s.err, err)
 	s.wakeLoop()
 }
 

@@ -69,7 +69,8 @@ func TestWorkersRampUpAfterAnOutage(t *testing.T) {
 		}
 		wasOpen := false
 		r.run(replay.Options{Progress: func(p replay.Progress) {
-			if wasOpen = wasOpen || p.Breaker != "closed"; wasOpen && p.Breaker == "closed" {
+			wasOpen = wasOpen || p.Breaker != "closed"
+			if wasOpen && p.Breaker == "closed" {
 				closed.CompareAndSwap(0, int64(r.elapsed()))
 			}
 		}})

@@ -41,7 +41,8 @@ func (r *run) superseded(ctx context.Context, p *store.Partition, within spillwa
 				if earlier, ok := waiting[key]; ok {
 					outcomes = append(outcomes, store.Outcome{Ref: store.Ref{Part: p.ID, Offset: earlier}, State: spillway.Superseded})
 				}
-				if delete(waiting, key); states[i] == spillway.Pending {
+				delete(waiting, key)
+				if states[i] == spillway.Pending {
 					waiting[key] = it.Offset
 				}
 			}
@@ -68,7 +69,8 @@ func (s *session) thin(p *store.Partition, from int64) error {
 	}
 	var unsaved []store.Outcome
 	err := s.superseded(s.storing, p, spillway.Range{From: from, To: p.Offered}, func(outcomes []store.Outcome) (err error) {
-		if unsaved = append(unsaved, outcomes...); len(unsaved) >= 50_000 {
+		unsaved = append(unsaved, outcomes...)
+		if len(unsaved) >= 50_000 {
 			unsaved, err = nil, s.worker.Settle(s.storing, unsaved, 0)
 		}
 		return err

@@ -199,9 +199,12 @@ func (s *session) shed(surplus []*store.Partition) error {
 		}
 	}
 	for id, l := range s.leases {
-		// A bid that reached the store after the release would take it for a lost lease.
-		bids := func(it *schedule.Item) bool { return it.Unique.Part == id }
-		if l.leaving && s.sched.Close(id) && !slices.ContainsFunc(s.bidding, bids) {
+		if !l.leaving {
+			continue
+		}
+		closed := s.sched.Close(id)
+		// A reservation that reached the store after the release would take it for a lost lease.
+		if closed && !slices.ContainsFunc(s.bidding, func(it *schedule.Item) bool { return it.Unique.Part == id }) {
 			delete(s.leases, id)
 			free = append(free, id)
 		}

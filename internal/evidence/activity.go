@@ -93,10 +93,8 @@ func (t *thread) activity() activity {
 	called := t.frames[:t.own()]
 	in := func(prefixes ...string) bool { return slices.ContainsFunc(called, startsWithAny(prefixes)) }
 	client := ""
-	for _, frame := range called {
-		if client = clientOf(frame); client != "" {
-			break
-		}
+	if i := slices.IndexFunc(called, func(frame string) bool { return clientOf(frame) != "" }); i >= 0 {
+		client = clientOf(called[i])
 	}
 	waiting := strings.HasSuffix(t.state, "WAITING")
 	switch {

@@ -54,12 +54,11 @@ func ParseConfig(settings map[string]string) (*Config, error) {
 			}
 			value = max(value, earlier) // The same whatever the order.
 		}
-		if c.words[name] = value; isNumber {
-			if n, ok := settingNumber(name, value); ok {
-				c.numbers[name] = n
-			} else {
-				delete(c.numbers, name)
-			}
+		c.words[name] = value
+		if n, ok := settingNumber(name, value); ok && isNumber {
+			c.numbers[name] = n
+		} else {
+			delete(c.numbers, name)
 		}
 	}
 	if len(c.words) == 0 {

@@ -53,7 +53,8 @@ func ParseDumps(r io.Reader) ([]Dump, error) {
 	if err := eachLine(r, p.line); err != nil {
 		return nil, err
 	}
-	if p.end(); p.tooMany {
+	p.end()
+	if p.tooMany {
 		return nil, errors.New("a dump has over " + plural(maxThreads, "thread") + ", which is the limit")
 	}
 	if len(p.dumps) == 0 {
@@ -76,7 +77,8 @@ func (p *dumpParser) line(line string) {
 	switch t := p.current; {
 	case strings.Contains(line, "Full thread dump"):
 		p.end()
-	case strings.Contains(line, `" `) && p.begin(line):
+	case strings.Contains(line, `" `) && threadLine.MatchString(line):
+		p.begin(line)
 	case strings.Contains(line, "JNI global ref"):
 		p.current = nil
 	case strings.Contains(line, "Found one Java-level deadlock"):
@@ -108,13 +110,9 @@ func (p *dumpParser) line(line string) {
 	}
 }
 
-// begin starts a thread, if the line is the first of one.
-func (p *dumpParser) begin(line string) bool {
-	m := threadLine.FindStringSubmatch(line)
-	if m == nil {
-		return false
-	}
-	t := &thread{name: m[1], id: threadID.FindString(line)}
+// begin starts a thread at its first line.
+func (p *dumpParser) begin(line string) {
+	t := &thread{name: threadLine.FindStringSubmatch(line)[1], id: threadID.FindString(line)}
 	if t.id != "" && p.ids[t.name+t.id] { // The next dump, pasted without its first line.
 		p.end()
 	}
@@ -124,12 +122,12 @@ func (p *dumpParser) begin(line string) bool {
 	if p.byName == nil {
 		p.byName, p.ids = map[string][]*thread{}, map[string]bool{}
 	}
-	if p.current = t; len(p.threads) == maxThreads {
+	p.current = t
+	if len(p.threads) == maxThreads {
 		p.tooMany = true
-		return true
+		return
 	}
 	p.threads, p.byName[t.name], p.ids[t.name+t.id] = append(p.threads, t), append(p.byName[t.name], t), true
-	return true
 }
 
 func (t *thread) lock(verb, address, class string) {

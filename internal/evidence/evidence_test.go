@@ -50,7 +50,8 @@ func FuzzLog(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, input string) {
 		if log, err := ParseLog(strings.NewReader(input)); err == nil {
-			if wantPrintable(t, log.Findings()); log.Cost() < 0 {
+			wantPrintable(t, log.Findings())
+			if log.Cost() < 0 {
 				t.Errorf("a cost of %v", log.Cost())
 			}
 		}
@@ -185,7 +186,8 @@ func TestProbe(t *testing.T) {
 			t.Fatal(err)
 		}
 		f, _, err := Probe(t.Context(), u, c.timeout)
-		if wantFirst(t, c.path, []lag.Finding{f}, err, c.cause); !strings.Contains(f.Evidence, c.evidence) {
+		wantFirst(t, c.path, []lag.Finding{f}, err, c.cause)
+		if !strings.Contains(f.Evidence, c.evidence) {
 			t.Errorf("%s: want %q in %s", c.path, c.evidence, f.Evidence)
 		}
 	}

@@ -57,7 +57,8 @@ func Probe(ctx context.Context, u *url.URL, timeout time.Duration) (lag.Finding,
 		case status >= 500 && status != http.StatusNotImplemented || status == http.StatusTooManyRequests:
 			failed, why = failed+1, fmt.Sprint("HTTP ", status)
 		default:
-			if times = append(times, time.Since(began)); status >= 300 {
+			times = append(times, time.Since(began))
+			if status >= 300 {
 				odd = status
 			}
 		}

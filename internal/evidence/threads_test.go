@@ -127,7 +127,8 @@ func FuzzDumps(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, dump string) {
 		findings, err := judge(dump, nil)
-		if wantPrintable(t, findings); (err == nil) == (len(findings) == 0) {
+		wantPrintable(t, findings)
+		if (err == nil) == (len(findings) == 0) {
 			t.Errorf("%d findings, and %v", len(findings), err)
 		}
 	})

@@ -50,7 +50,7 @@ func ParseDuration(s string) (time.Duration, error) {
 		return 0, nil
 	}
 	sum := new(big.Rat)
-	for larger := int64(0); ; {
+	for larger := int64(0); larger == 0 || rest != ""; {
 		t, why := durations.cut(rest)
 		switch {
 		case why != "":
@@ -61,11 +61,10 @@ func ParseDuration(s string) (time.Duration, error) {
 			return 0, durations.refuse(s, "its units must go from large to small")
 		}
 		sum.Add(sum, t.value)
-		if rest, larger = t.rest, t.scale; rest == "" {
-			n, err := durations.whole(s, sum)
-			return time.Duration(n), err
-		}
+		rest, larger = t.rest, t.scale
 	}
+	n, err := durations.whole(s, sum)
+	return time.Duration(n), err
 }
 
 var timeLayouts = []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly}

@@ -104,7 +104,8 @@ func (g *group) finish(state string) lag.Report {
 		if spread[p.Topic] { // Each broker numbers its own queues.
 			p.Topic += "@" + row.broker
 		}
-		if p.Member, p.Host = row.member.ID, row.member.Host; p.Member != "" {
+		p.Member, p.Host = row.member.ID, row.member.Host
+		if p.Member != "" {
 			m := &r.Members[members[p.Member]]
 			m.Assigned = append(m.Assigned, spillway.Partition{Topic: p.Topic, Number: p.Number})
 		}

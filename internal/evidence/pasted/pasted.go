@@ -53,7 +53,8 @@ func ParseSystem(r io.Reader) (reports []lag.Report, system string, err error) {
 	p := parser{groups: map[string]*group{}, states: map[string]string{}}
 	number := 0
 	for line := range strings.Lines(strings.ReplaceAll(string(content), "\r", "\n")) {
-		if number++; len(line) > maxLine {
+		number++
+		if len(line) > maxLine {
 			return nil, "", fmt.Errorf("line %d is longer than %s, so this is no table of lag", number, text.Bytes(maxLine))
 		}
 		if err := p.line(line); err != nil {

@@ -153,10 +153,10 @@ func rootCause(class, message, trace string) string {
 	const mark = "\nCaused by: "
 	if at := strings.LastIndex(trace, mark); at >= 0 {
 		line, _, _ := strings.Cut(trace[at+len(mark):], "\n")
-		if line = strings.TrimSpace(line); strings.Contains(line, ": ") || message == "" {
-			return line
+		class = strings.TrimSpace(line)
+		if strings.Contains(class, ": ") {
+			return class
 		}
-		class = line
 	}
 	if class == "" || message == "" {
 		return class + message

@@ -47,7 +47,8 @@ func TestReadAndStrip(t *testing.T) {
 		var headers []spillway.Header
 		for _, h := range c.headers {
 			key, value, has := strings.Cut(h, "=")
-			if headers = append(headers, spillway.Header{Key: key}); has {
+			headers = append(headers, spillway.Header{Key: key})
+			if has {
 				headers[len(headers)-1].Value = []byte(value)
 			}
 		}

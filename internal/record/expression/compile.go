@@ -116,10 +116,10 @@ func checkTokens(tokens []lexer.Token) error {
 		switch {
 		case t.Is(lexer.Identifier, "$env"):
 			return &file.Error{Location: t.Location, Message: "unknown name $env"}
+		case t.Is(lexer.Bracket, "(", "[", "{") && depth == maxBrackets:
+			return &file.Error{Location: t.Location, Message: fmt.Sprintf("brackets nest deeper than the limit of %d", maxBrackets)}
 		case t.Is(lexer.Bracket, "(", "[", "{"):
-			if depth++; depth > maxBrackets {
-				return &file.Error{Location: t.Location, Message: fmt.Sprintf("brackets nest deeper than the limit of %d", maxBrackets)}
-			}
+			depth++
 		case t.Is(lexer.Bracket):
 			depth--
 		}

@@ -72,11 +72,11 @@ func CutBraces(s string) (p *Program, rest string, err error) {
 			quote = c
 		case c == '{':
 			depth++
+		case c == '}' && depth == 1:
+			p, err = CompileDelivery(s[1:i])
+			return p, s[i+1:], err
 		case c == '}':
-			if depth--; depth == 0 {
-				p, err = CompileDelivery(s[1:i])
-				return p, s[i+1:], err
-			}
+			depth--
 		}
 	}
 	return nil, "", errors.New("a { is never closed: write an expression like {value.orderId}")

@@ -40,7 +40,8 @@ func parse(s string, exact bool) (any, error) {
 	}
 	p := parser{s: s, exact: exact, at: len(s) - len(text.TrimBOM(s))}
 	value := p.value(0)
-	if p.skipSpace(); p.at < len(s) {
+	p.skipSpace()
+	if p.at < len(s) {
 		p.unexpected()
 	}
 	if p.err != nil {
@@ -108,7 +109,8 @@ func (p *parser) word(w string) bool {
 }
 
 func (p *parser) value(depth int) any {
-	switch p.items++; {
+	p.items++
+	switch {
 	case p.items > maxItems:
 		p.fail("it has more items than the limit of %s", text.Count(maxItems))
 	case depth > maxDepth:
@@ -168,7 +170,8 @@ func (p *parser) digits() {
 
 func (p *parser) number() any {
 	from := p.at
-	if p.take('-'); !p.take('0') {
+	p.take('-')
+	if !p.take('0') {
 		p.digits()
 	}
 	point := p.at
@@ -195,7 +198,8 @@ func (p *parser) number() any {
 func (p *parser) string() string {
 	var unescaped []byte
 	for from := p.at; p.at < len(p.s) && p.s[p.at] >= ' '; {
-		switch p.at++; p.s[p.at-1] {
+		p.at++
+		switch p.s[p.at-1] {
 		case '"':
 			if unescaped == nil {
 				return p.s[from : p.at-1]

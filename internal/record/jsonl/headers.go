@@ -49,26 +49,25 @@ func parsePlain(b []byte) ([]spillway.Header, bool) {
 	s := stringOf(b[1:])
 	headers := make([]spillway.Header, 0, strings.Count(s, `{"key":"`))
 	for {
-		var h spillway.Header
-		var ok bool
-		if h.Key, s, ok = cutString(s, `{"key":"`); !ok {
+		key, afterKey, ok := cutString(s, `{"key":"`)
+		if !ok {
 			return nil, false
 		}
-		if rest, null := strings.CutPrefix(s, `,"value":null`); null {
+		h := spillway.Header{Key: key}
+		if rest, null := strings.CutPrefix(afterKey, `,"value":null`); null {
 			s = rest
+		} else if value, rest, ok := cutString(afterKey, `,"value":"`); ok {
+			from := len(b) - len(afterKey) + len(`,"value":"`)
+			h.Value, s = b[from:from+len(value)], rest
 		} else {
-			from := len(b) - len(s) + len(`,"value":"`)
-			var value string
-			if value, s, ok = cutString(s, `,"value":"`); !ok {
-				return nil, false
-			}
-			h.Value = b[from : from+len(value)]
+			return nil, false
 		}
 		headers = append(headers, h)
 		if s == "}]" {
 			return detach(headers), true
 		}
-		if s, ok = strings.CutPrefix(s, "},"); !ok {
+		s, ok = strings.CutPrefix(s, "},")
+		if !ok {
 			return nil, false
 		}
 	}
@@ -103,10 +102,10 @@ func stringOf(b []byte) string {
 
 // cutString returns what lies between prefix and the next quote, and what follows that.
 func cutString(s, prefix string) (inside, rest string, ok bool) {
-	if s, ok = strings.CutPrefix(s, prefix); !ok {
-		return "", "", false
+	if after, found := strings.CutPrefix(s, prefix); found {
+		return strings.Cut(after, `"`)
 	}
-	return strings.Cut(s, `"`)
+	return "", "", false
 }
 
 func parseAny(b []byte) ([]spillway.Header, error) {

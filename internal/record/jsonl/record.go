@@ -79,7 +79,8 @@ func appendEscaped(dst, b []byte) []byte {
 		}
 		r, size := rune(b[i]), 1
 		if r >= utf8.RuneSelf {
-			if r, size = utf8.DecodeRune(b[i:]); !isControl(r) {
+			r, size = utf8.DecodeRune(b[i:])
+			if !isControl(r) {
 				i += size
 				continue
 			}

@@ -114,7 +114,8 @@ func (f protobufFormat) message(payload []byte) (m protoreflect.MessageDescripto
 	for range max(count, 1) {
 		var index int64 // No indexes stand for the first message.
 		if count > 0 {
-			if index, n = binary.Varint(rest); n <= 0 {
+			index, n = binary.Varint(rest)
+			if n <= 0 {
 				return nil, nil, errors.New("its message indexes are damaged")
 			}
 			rest = rest[n:]

@@ -130,7 +130,8 @@ func (r *registry) gather(ctx context.Context, name string, e entry, seen map[st
 		if seen[ref.Name] {
 			continue
 		}
-		if seen[ref.Name] = true; len(seen) > mostReferences {
+		seen[ref.Name] = true
+		if len(seen) > mostReferences {
 			return r.fail(spillway.Misconfigured, "has a schema with more references than the limit of %d", mostReferences)
 		}
 		// Old records may refer to a version that has been deleted since.
@@ -177,13 +178,13 @@ func (r *registry) fetch(ctx context.Context, base, path, accept string) (body [
 	if body, err = io.ReadAll(io.LimitReader(resp.Body, 2*largestSchema)); err != nil {
 		return nil, 0, r.unreachable(err)
 	}
-	switch status = resp.StatusCode; {
+	switch status := resp.StatusCode; {
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return nil, 0, r.fail(spillway.Misconfigured, "refuses access (HTTP %d). Give the right user:password in SPILLWAY_SCHEMA_REGISTRY_AUTH, or in the URL", status)
 	case status >= 500 || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests:
 		return nil, 0, r.fail(spillway.Unavailable, "is unavailable (HTTP %d)", status)
 	}
-	return body, status, nil
+	return body, resp.StatusCode, nil
 }
 
 func (r *registry) unreachable(err error) error {

@@ -91,7 +91,8 @@ func (r reading) fit(columns int, colour bool) string {
 		join(gap, shortest, p.left),
 		shortest,
 	} {
-		if line = join(" ", p.verb, figures); cells(line) <= room {
+		line = join(" ", p.verb, figures)
+		if cells(line) <= room {
 			break
 		}
 	}

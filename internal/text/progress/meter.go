@@ -115,7 +115,8 @@ func (m *Meter) Log(format string, args ...any) {
 	var message string
 	for line := range strings.SplitSeq(strings.TrimRight(fmt.Sprintf(format, args...), "\n"), "\n") {
 		// A folded command could not be pasted.
-		if line = text.Safe(line); m.columns != nil && !strings.Contains(line, "spillway ") {
+		line = text.Safe(line)
+		if m.columns != nil && !strings.Contains(line, "spillway ") {
 			line = text.Wrap(line, m.columns()-1)
 		}
 		message += line + "\n"

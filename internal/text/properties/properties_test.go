@@ -79,7 +79,8 @@ func TestAgreesWithJava(t *testing.T) {
 		for key, value := range settings {
 			pairs = append(pairs, fmt.Sprintf("%x=%x", key, value))
 		}
-		if slices.Sort(pairs); err != nil {
+		slices.Sort(pairs)
+		if err != nil {
 			pairs = []string{"refused"}
 		}
 		if got := strings.Join(pairs, " "); got != strings.TrimSpace(answers[i]) {

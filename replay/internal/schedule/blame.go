@@ -60,11 +60,9 @@ func (s *Scheduler) Done(it *Item, call int64, err error) breaker.Outcome {
 	if class != spillway.Rejected {
 		s.failed = s.calls
 	}
-	if !s.fail(it, call, class, err) {
-		return breaker.Ignored
-	}
-	if class == spillway.Failed && it.trouble.attempts > 0 {
-		return breaker.Ignored // The record is already known to be at fault.
+	retries := s.fail(it, call, class, err)
+	if !retries || class == spillway.Failed && it.trouble.attempts > 0 {
+		return breaker.Ignored // The record is withdrawn, or known to be at fault.
 	}
 	return breaker.Failure
 }
@@ -91,8 +89,10 @@ func (s *Scheduler) fail(it *Item, call int64, class spillway.Class, err error) 
 	if class == spillway.Failed {
 		t.suspect = call
 	}
-	if class == spillway.Rejected && s.kill(it, t.attempts+1) {
-		return false
+	if class == spillway.Rejected {
+		if dead := s.kill(it, t.attempts+1); dead {
+			return false
+		}
 	}
 	it.phase = waiting
 	s.park(it.lane)
@@ -114,9 +114,11 @@ func (s *Scheduler) Wake(it *Item) {
 			s.unproven--
 		}
 		t.attempts++
-		if t.attempts >= s.Attempts && s.kill(it, t.attempts) {
-			s.advance(it.lane)
-			return
+		if t.attempts >= s.Attempts {
+			if dead := s.kill(it, t.attempts); dead {
+				s.advance(it.lane)
+				return
+			}
 		}
 	}
 	it.phase = ready

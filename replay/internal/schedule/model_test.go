@@ -104,7 +104,8 @@ func (m *model) sync() {
 		}
 		return
 	}
-	if m.saved = !m.saved; m.saved {
+	m.saved = !m.saved
+	if m.saved {
 		m.save()
 		return
 	}
@@ -207,7 +208,8 @@ func (m *model) pump() {
 				class = spillway.Unavailable
 			}
 			f := flight{it: it, row: r, call: call}
-			if r.landed = class == ""; !r.landed {
+			r.landed = class == ""
+			if !r.landed {
 				f.err, r.failed = class.Wrap(errors.New("no")), true
 			}
 			m.flights = append(m.flights, f)
@@ -234,7 +236,8 @@ func pick[T any](rnd *rand.Rand, from *[]T) T {
 
 func (m *model) tick() {
 	m.now = m.now.Add(time.Duration(m.rnd.IntN(700)) * time.Millisecond)
-	if m.s.Tick(m.now); m.down != "" {
+	m.s.Tick(m.now)
+	if m.down != "" {
 		m.s.Outage()
 	}
 	var due []*Item

@@ -37,7 +37,8 @@ func (p *parked) pushFront(offsets []int64) {
 
 func (p *parked) pop() int64 {
 	offset := p.first
-	if p.n--; p.n > 0 {
+	p.n--
+	if p.n > 0 {
 		step, width := binary.Uvarint(p.steps)
 		p.first, p.steps = p.first+int64(step), p.steps[width:]
 	}

@@ -109,7 +109,8 @@ func (s *Scheduler) Close(id int64) (done bool) {
 func (s *Scheduler) withdraw(p *part, chosen func(*Item) bool) {
 	for _, l := range p.lanes {
 		it := l.head
-		if it.withdrawn = chosen(it); it.withdrawn && it.phase != flying {
+		it.withdrawn = chosen(it)
+		if it.withdrawn && it.phase != flying {
 			s.drop(it)
 			s.advance(l)
 		}

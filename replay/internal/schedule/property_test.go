@@ -145,7 +145,8 @@ func (m *model) upset() {
 			r = m.flights[0].row
 			m.setAside(r)
 			for i := range 10 {
-				if m.sync(); i == 4 && r.state == spillway.Dead {
+				m.sync()
+				if i == 4 && r.state == spillway.Dead {
 					m.redrive(r)
 				}
 			}
@@ -273,7 +274,8 @@ func TestLimitIsExact(t *testing.T) {
 		}
 		m.start()
 		finished := m.runUntil(func() bool { return m.s.Finished() })
-		if m.save(); !finished || m.count(spillway.Delivered) != m.config.Limit || m.s.Started() != m.config.Limit {
+		m.save()
+		if !finished || m.count(spillway.Delivered) != m.config.Limit || m.s.Started() != m.config.Limit {
 			t.Fatalf("%d were sent and %d delivered", m.s.Started(), m.count(spillway.Delivered))
 		}
 	})

@@ -72,7 +72,8 @@ func (s *Scheduler) refill(p *part) *Read {
 	for p.hungry.len() > 0 && len(r.Offsets) < s.Batch {
 		l := p.hungry.pop()
 		n := min(s.appetite(l), s.Batch-len(r.Offsets))
-		if l.hungry = n > 0; l.hungry {
+		l.hungry = n > 0
+		if l.hungry {
 			r.Offsets = l.parked.peek(r.Offsets, n)
 			r.lanes = append(r.lanes, fed{l, l.version})
 		}

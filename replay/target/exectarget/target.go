@@ -111,7 +111,8 @@ func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
 			return err
 		}
 		err = t.call(ctx, w, d)
-		if t.giveBack(w); !errors.Is(err, errRetired) {
+		t.giveBack(w)
+		if !errors.Is(err, errRetired) {
 			return err
 		}
 	}

@@ -131,10 +131,12 @@ func (l *lines) Write(b []byte) (int, error) {
 
 func (l *lines) flush() {
 	line := strings.ReplaceAll(strings.TrimRight(string(l.partial), " \r"), "\t", "    ")
-	if l.partial = l.partial[:0]; line == "" {
+	l.partial = l.partial[:0]
+	if line == "" {
 		return
 	}
-	if l.last = line; l.each != nil {
+	l.last = line
+	if l.each != nil {
 		l.each(text.Safe(line))
 	}
 }

@@ -107,10 +107,10 @@ func closes(r io.Reader) (bool, error) {
 				escaped = c == '\\'
 			case c == '{':
 				depth++
+			case c == '}' && depth == 1:
+				return true, nil
 			case c == '}':
-				if depth--; depth == 0 {
-					return true, nil
-				}
+				depth--
 			}
 		}
 		if err == io.EOF {

@@ -98,7 +98,8 @@ func (o *output) prepare() error {
 	if err != nil {
 		return err
 	}
-	if o.regular = info.Mode().IsRegular(); !o.regular {
+	o.regular = info.Mode().IsRegular()
+	if !o.regular {
 		return nil
 	}
 	if o.path == "" {

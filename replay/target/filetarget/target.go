@@ -123,7 +123,8 @@ func (t *Target) Close() error {
 	if t.out != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), closeWait)
 		defer cancel()
-		if err = t.broken; err == nil {
+		err = t.broken
+		if err == nil {
 			err = t.sync(ctx)
 		}
 		if closeErr := t.out.close(); err == nil {
@@ -185,7 +186,8 @@ func (t *Target) flush(ctx context.Context) error {
 	case <-giveUp:
 		return t.failure(spillway.Unavailable, fmt.Errorf("its reader is not keeping up: %w", ctx.Err()))
 	case err := <-t.writing:
-		if t.writing, t.buffer = nil, t.buffer[:0]; cap(t.buffer) > 4*bufferBytes {
+		t.writing, t.buffer = nil, t.buffer[:0]
+		if cap(t.buffer) > 4*bufferBytes {
 			t.buffer = nil
 		}
 		return t.breakOn(err)

@@ -69,7 +69,8 @@ func (t *Target) pack(ctx context.Context, batch []*target.Delivery, errs []erro
 	var group []int
 	size := 1 // An array has a byte after each item, and one before the first.
 	for i, d := range batch {
-		if items[i], errs[i] = t.item(ctx, d); errs[i] != nil {
+		items[i], errs[i] = t.item(ctx, d)
+		if errs[i] != nil {
 			continue
 		}
 		if len(group) > 0 && (len(group) == t.batch.records || size+len(items[i])+1 > t.batch.bytes) {

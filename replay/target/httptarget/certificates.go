@@ -28,7 +28,8 @@ func (t *Target) setCertificates(c Config) error {
 		if err != nil {
 			return err
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(authorities) {
+		config.RootCAs = x509.NewCertPool()
+		if added := config.RootCAs.AppendCertsFromPEM(authorities); !added {
 			return fmt.Errorf("--to-ca: the certificates in %s are damaged: fetch the file again", text.Safe(c.CAFile))
 		}
 	}

@@ -32,11 +32,12 @@ func fixedHeader(u *url.URL, lines []string) (h http.Header, hidden []string, er
 	h = http.Header{}
 	for i, line := range lines {
 		name, value, found := strings.Cut(line, ":")
-		if name = strings.TrimSpace(name); !found || !isToken(name) {
+		name = http.CanonicalHeaderKey(strings.TrimSpace(name))
+		if !found || !isToken(name) {
 			// The line is not quoted, since it may be a bare secret.
 			return nil, nil, fmt.Errorf("--header number %d does not begin with a name and a colon: write it like 'Authorization: Bearer ${env:TOKEN}'", i+1)
 		}
-		if name = http.CanonicalHeaderKey(name); slices.Contains(ownHeaders, name) {
+		if slices.Contains(ownHeaders, name) {
 			return nil, nil, fmt.Errorf("--header %s: Spillway sets that header for each request, so leave it out", name)
 		}
 		value, read, err := expand(value)
@@ -44,7 +45,8 @@ func fixedHeader(u *url.URL, lines []string) (h http.Header, hidden []string, er
 			return nil, nil, fmt.Errorf("--header %s: %w", name, err)
 		}
 		h.Add(name, value)
-		if hidden = append(hidden, read...); !slices.Contains(publicHeaders, name) {
+		hidden = append(hidden, read...)
+		if !slices.Contains(publicHeaders, name) {
 			hidden = append(hidden, secretParts(value)...)
 		}
 	}
@@ -108,11 +110,10 @@ func readReference(ref string) (secret string, err error) {
 	switch {
 	case !strings.HasSuffix(ref, "}") || name == "" || kind != "env" && kind != "file":
 		return "", errors.New("a ${...} must be ${env:NAME} or ${file:PATH}")
+	case kind == "env" && strings.TrimSpace(os.Getenv(name)) == "":
+		return "", fmt.Errorf("the environment variable %s is not set, or is empty: export it", text.Safe(name))
 	case kind == "env":
-		if secret = strings.TrimSpace(os.Getenv(name)); secret == "" {
-			return "", fmt.Errorf("the environment variable %s is not set, or is empty: export it", text.Safe(name))
-		}
-		return secret, nil
+		return strings.TrimSpace(os.Getenv(name)), nil
 	}
 	if secret, err = text.ReadFile(name, maxSecretBytes); err == nil && strings.TrimSpace(secret) == "" {
 		err = fmt.Errorf("the file %s is empty: put the secret in it", text.Safe(name))

@@ -23,7 +23,8 @@ func (t *Target) Preview(ctx context.Context, batch []*target.Delivery) (string,
 	} else {
 		for i, d := range batch {
 			var m message
-			if m, errs[i] = t.single(ctx, d); errs[i] == nil {
+			m, errs[i] = t.single(ctx, d)
+			if errs[i] == nil {
 				shown = append(shown, t.show(m))
 			}
 		}

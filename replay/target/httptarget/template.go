@@ -34,10 +34,12 @@ func parseTemplate(address string) (fixed string, t *template, err error) {
 	for rest = address[len(fixed):]; ; {
 		before, _, found := strings.Cut(rest, "{")
 		t.texts = append(t.texts, percentEncode(before, isURLText))
-		if fixed += before; !found {
+		fixed += before
+		if !found {
 			return fixed, t, nil
 		}
-		if rest = rest[len(before):]; strings.HasPrefix(rest, "{env:") || strings.HasPrefix(rest, "{file:") {
+		rest = rest[len(before):]
+		if strings.HasPrefix(rest, "{env:") || strings.HasPrefix(rest, "{file:") {
 			return "", nil, errors.New("${env:NAME} and ${file:PATH} are read in --header, not in the URL")
 		}
 		var p *expression.Program

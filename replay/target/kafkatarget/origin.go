@@ -140,19 +140,20 @@ func (o *Origin) Preview(ctx context.Context, batch []*target.Delivery) (string,
 	return strings.Join(shown, "\n"), nil
 }
 
-func (o *Origin) targetFor(d *target.Delivery, topic string) (t *Target, err error) {
+func (o *Origin) targetFor(d *target.Delivery, topic string) (*Target, error) {
 	if topic == "" || topic == d.Topic {
 		return nil, errors.New("its headers name no original topic: redrive it with --to kafka://host:port/topic")
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if t = o.topics[topic]; t == nil {
-		if t, err = New(o.conn, topic); err != nil {
+	if o.topics[topic] == nil {
+		t, err := New(o.conn, topic)
+		if err != nil {
 			return nil, fmt.Errorf("its original topic: %w", err)
 		}
 		t.Timestamps, o.topics[topic] = o.Timestamps, t
 	}
-	return t, nil
+	return o.topics[topic], nil
 }
 
 // Close closes the connections.

@@ -93,7 +93,8 @@ func (c *call) request(ctx context.Context, queues []*queue) error {
 			c.settle(ctx, q, kafkago.MessageSizeTooLarge, "")
 			continue
 		}
-		if size += len(set); size > requestBytes && len(parts) > 0 {
+		size += len(set)
+		if size > requestBytes && len(parts) > 0 {
 			break
 		}
 		parts = append(parts, rawproduce.RequestPartition{Partition: q.partition, RecordSet: protocol.RawRecordSet{Reader: bytes.NewReader(set)}})

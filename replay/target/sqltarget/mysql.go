@@ -149,16 +149,19 @@ func runMySQL(ctx context.Context, conn *sql.Conn, statements []*statement, rows
 		return shape.Unknown, err
 	}
 	culprit, err = runEach(ctx, conn, statements, rows)
-	if err != nil && changedForGood(ctx, conn) {
+	if err == nil {
+		return culprit, nil
+	}
+	if incomplete := rollBack(ctx, conn); incomplete {
 		return shape.Unknown, fmt.Errorf("after an error (%v), some changes could not be rolled back, and stay: a table that the statements change %w", err, errNoTransaction) //nolint:errorlint // The first error must not decide the class.
 	}
 	return culprit, err
 }
 
-// changedForGood reports whether the statements have changed a table without transactions. The
-// check cannot see one behind a join, a view, a trigger or a procedure, but a rollback does.
+// rollBack rolls the statements back, and reports whether they have changed a table without transactions.
+// The check cannot see one behind a join, a view, a trigger or a procedure, but a rollback does.
 // Where the server has ended the transaction itself, it does not say.
-func changedForGood(ctx context.Context, conn *sql.Conn) bool {
+func rollBack(ctx context.Context, conn *sql.Conn) (incomplete bool) {
 	const incompleteRollback = 1196
 	if execute(ctx, conn, "ROLLBACK TO SAVEPOINT spillway") != nil {
 		return false

@@ -63,12 +63,13 @@ func (x syntax) parse(source string) (statements []*statement, err error) {
 			}
 			s.parameters = append(s.parameters, p)
 			written = append(written, x.placeholder(len(s.parameters))...)
-			if s.verb != "" {
-				continue
+			if s.verb == "" {
+				return nil, errors.New("an {expression} stands for a value, and cannot begin a statement")
 			}
-			return nil, errors.New("an {expression} stands for a value, and cannot begin a statement")
+			continue
 		case piece == ";":
-			if s.text = strings.TrimSpace(string(written)); s.verb != "" {
+			s.text = strings.TrimSpace(string(written))
+			if s.verb != "" {
 				statements = append(statements, s)
 			}
 			s, written = &statement{}, nil
@@ -80,7 +81,8 @@ func (x syntax) parse(source string) (statements []*statement, err error) {
 			return nil, fmt.Errorf("%s is inside quotes, where it would stay as it is: leave the quotes out, since it is sent as a parameter. To mean that very text, write '{' || '...}'",
 				text.Clip(text.Safe(quotedExpression.FindString(piece)), 80))
 		case s.verb == "" && strings.Trim(piece, "( \t\r\n") != "":
-			if s.verb = strings.ToUpper(piece); !slices.Contains(verbs, s.verb) {
+			s.verb = strings.ToUpper(piece)
+			if !slices.Contains(verbs, s.verb) {
 				return nil, fmt.Errorf("a statement begins with %s, and must begin with one of %s. A record's statements are always in one transaction",
 					text.Clip(text.Safe(piece), 40), strings.Join(verbs, ", "))
 			}
@@ -117,7 +119,8 @@ func (x syntax) next(s string) (piece string, isComment bool, err error) {
 		end = endOfQuote(s, 2, '\'', true)
 	case x.postgres && dollarTag.MatchString(s):
 		tag := dollarTag.FindString(s)
-		if end = strings.Index(s[len(tag):], tag); end >= 0 {
+		end = strings.Index(s[len(tag):], tag)
+		if end >= 0 {
 			end += 2 * len(tag)
 		}
 	default:

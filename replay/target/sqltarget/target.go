@@ -154,7 +154,8 @@ func (t *Target) deliver(ctx context.Context, batch []*target.Delivery, commit f
 	errs, rows := make([]error, len(batch)), make([]row, len(batch))
 	var bound []int
 	for i, d := range batch {
-		if rows[i], errs[i] = t.bind(ctx, d); errs[i] == nil {
+		rows[i], errs[i] = t.bind(ctx, d)
+		if errs[i] == nil {
 			bound = append(bound, i)
 		}
 	}

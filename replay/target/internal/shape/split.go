@@ -20,7 +20,8 @@ type Try func(places []int) (culprit int, err error)
 func Split(errs []error, try Try, groups ...[]int) {
 	for len(groups) > 0 {
 		places := groups[0]
-		if groups = groups[1:]; len(places) == 0 {
+		groups = groups[1:]
+		if len(places) == 0 {
 			continue
 		}
 		culprit, err := try(places)
