@@ -1,4 +1,5 @@
-# Four drains share the partitions through the store. They claim once the application has been stopped.
+# Four drains share the partitions through the store. Once all is staged, they stop the application and
+# claim. They leave it stopped, since it would see new records before those that wait for a replay.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -19,7 +20,7 @@ spec:
       annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9464"}
     spec:
       restartPolicy: Never
-      automountServiceAccountToken: false
+      serviceAccountName: spillway-scaler
       terminationGracePeriodSeconds: 30
       securityContext:
         runAsNonRoot: true
@@ -27,7 +28,12 @@ spec:
       containers:
         - name: spillway
           image: registry.example.com/spillway:latest
-          args: [drain, --wait, 10m, --metrics, ":9464", --log-format, json]
+          args:
+            - drain
+            - --stop-command=kubectl scale "$APPLICATION" --replicas=0
+            - --wait=10m
+            - --metrics=:9464
+            - --log-format=json
           envFrom:
             - configMapRef: {name: spillway}
             - secretRef: {name: spillway}

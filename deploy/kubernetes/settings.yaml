@@ -10,3 +10,6 @@ data:
   SPILLWAY_STORE: postgres://spillway@postgres/spillway
   SPILLWAY_REPLAY_TO: http://inventory/orders
   SPILLWAY_RELAY_TO: http://inventory/orders
+  # What the Jobs stop, and to how many replicas a hand-back starts it again. scaler.yaml names it too.
+  APPLICATION: deployment/orders
+  REPLICAS: "8"
