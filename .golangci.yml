@@ -13,6 +13,7 @@ linters:
     - bodyclose
     - depguard
     - errorlint
+    - gochecknoinits
     - misspell
     - rowserrcheck
     - unconvert
@@ -36,19 +37,114 @@ linters:
               desc: drain and replay share only the store
         engines:
           files:
-            - "${config-path}/{breaker,dlq,drain,lag,relay,replay,staging}/*.go"
+            - "${config-path}/{breaker,dlq,drain,lag,lag/plan,relay,replay,staging}/*.go"
+            - "${config-path}/replay/internal/**"
             - "!$test"
           deny:
             - pkg: github.com/spillway/spillway/source/
-              desc: an engine imports no adapter; use the interfaces of package source
+              desc: &engines an engine imports no adapter; use packages source, target and staging
             - pkg: github.com/spillway/spillway/replay/target/
-              desc: an engine imports no adapter; use the interfaces of package target
-            - pkg: github.com/spillway/spillway/staging/sqlite
-              desc: &store an engine imports no adapter; use package staging
-            - pkg: github.com/spillway/spillway/staging/postgres
-              desc: *store
-            - pkg: github.com/spillway/spillway/staging/mysql
-              desc: *store
+              desc: *engines
+            - pkg: github.com/spillway/spillway/staging/
+              desc: *engines
+            - pkg: github.com/spillway/spillway/internal/broker
+              desc: *engines
+        library:
+          files:
+            - "${config-path}/{dlq,drain,lag,relay,replay,source,staging}/**"
+            - "${config-path}/internal/broker/**conn/*.go"
+            - "!$test"
+          list-mode: lax
+          allow:
+            - github.com/spillway/spillway/internal/broker/awsconn
+            - github.com/spillway/spillway/internal/broker/kafka/kafkaconn
+            - github.com/spillway/spillway/internal/broker/pulsar/pulsarconn
+            - github.com/spillway/spillway/internal/broker/rabbitmq/rabbitconn
+            - github.com/spillway/spillway/internal/broker/redis/redisconn
+            - github.com/spillway/spillway/internal/broker/rocketmq/rocketconn
+            - github.com/spillway/spillway/internal/broker/sqs/sqsconn
+            - github.com/spillway/spillway/internal/database
+            - github.com/spillway/spillway/internal/errkind
+            - github.com/spillway/spillway/internal/record
+            - github.com/spillway/spillway/internal/store
+            - github.com/spillway/spillway/internal/text
+          deny:
+            - pkg: github.com/spillway/spillway/internal/
+              desc: the library uses nothing that serves the commands
+        base:
+          files:
+            - "${config-path}/internal/{database,errkind,record,store,text}/**"
+            - "!$test"
+          list-mode: lax
+          allow:
+            - github.com/spillway/spillway/internal/database
+            - github.com/spillway/spillway/internal/errkind
+            - github.com/spillway/spillway/internal/record
+            - github.com/spillway/spillway/internal/store
+            - github.com/spillway/spillway/internal/text
+            - github.com/spillway/spillway/migrations
+            - github.com/spillway/spillway/source$
+          deny:
+            - pkg: github.com/spillway/spillway/
+              desc: what the engines are built on imports no engine and no adapter
+        drivers:
+          files:
+            - "${config-path}/internal/broker/*/*.go"
+            - "!$test"
+          deny:
+            - pkg: github.com/spillway/spillway/internal/store
+              desc: &drivers a driver gives facts and makes connections; package broker decides
+            - pkg: github.com/spillway/spillway/internal/broker$
+              desc: *drivers
+        commands:
+          files:
+            - "${config-path}/cmd/**"
+            - "${config-path}/internal/{cli,console,doctor,metrics,report,status}/**"
+            - "!$test"
+          list-mode: lax
+          allow:
+            - github.com/spillway/spillway/internal/broker/driver
+            - github.com/spillway/spillway/replay/target/exectarget
+            - github.com/spillway/spillway/replay/target/filetarget
+            - github.com/spillway/spillway/replay/target/httptarget
+            - github.com/spillway/spillway/replay/target/sqltarget
+          deny:
+            - pkg: github.com/spillway/spillway/source/
+              desc: &commands only a driver knows its broker; go through internal/broker
+            - pkg: github.com/spillway/spillway/replay/target/
+              desc: *commands
+            - pkg: github.com/spillway/spillway/internal/broker/
+              desc: *commands
+        status:
+          files:
+            - "${config-path}/internal/status/**"
+            - "!$test"
+          deny:
+            - pkg: github.com/spillway/spillway/internal/console
+              desc: &status the console and the report build on status
+            - pkg: github.com/spillway/spillway/internal/report
+              desc: *status
+        flags:
+          files:
+            - "${config-path}/**"
+            - "!${config-path}/cmd/**"
+            - "!${config-path}/internal/cli/**"
+            - "!$test"
+          deny:
+            - pkg: github.com/spillway/spillway/internal/cli
+              desc: &flags only internal/cli knows the command line
+            - pkg: github.com/spf13/cobra
+              desc: *flags
+            - pkg: github.com/spf13/pflag
+              desc: *flags
+        product:
+          files:
+            - "${config-path}/**"
+            - "!${config-path}/internal/test/**"
+            - "!$test"
+          deny:
+            - pkg: github.com/spillway/spillway/internal/test
+              desc: the product imports no test helper
         foundations:
           files:
             - "${config-path}/*.go"

@@ -16,7 +16,7 @@ archives:
     format_overrides:
       - goos: windows
         formats: [zip]
-    files: [README.md, "docs/*", "deploy/**/*"]
+    files: [README.md, "docs/*.md", "docs/**/*.md", "docs/**/*.png", "deploy/**/*"]
 
 checksum:
   name_template: checksums.txt
