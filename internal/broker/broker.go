@@ -31,6 +31,7 @@ var drivers = []driver.Driver{
 // Addresses for messages to give as examples.
 const (
 	ExampleAddress = "kafka-1:9092"
+	ExampleImport  = "-b kafka:9092 -t orders-dlt"
 	ExampleTarget  = "kafka://host:9092/topic"
 )
 

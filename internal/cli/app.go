@@ -68,7 +68,7 @@ func (a *app) begin(cmd *cobra.Command) error {
 	if err := a.beginObserving(); err != nil {
 		return err
 	}
-	a.tellRepeatedFlags()
+	tellRepeatedFlags(a.settings, a.out)
 	return nil
 }
 

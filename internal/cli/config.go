@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -24,6 +25,32 @@ var (
 	plainName  = regexp.MustCompile(`^[A-Za-z ._-]{1,60}$`)
 	yamlLine   = regexp.MustCompile(`line \d+`)
 )
+
+// typedOnly are the flags that must be on the command line, so that no stray setting can do harm.
+var typedOnly = map[string]bool{"yes": true, "all": true, "force": true, "help": true}
+
+// readEnvironment sets the flags that the command line left out.
+func readEnvironment(cmd *cobra.Command) (err error) {
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		name := variableFor(cmd, f.Name)
+		if value := os.Getenv(name); value != "" && !f.Changed && !typedOnly[f.Name] && err == nil {
+			if errSet := f.Value.Set(value); errSet != nil {
+				err = errkind.Usage("%s in the environment: %v", name, errSet)
+			}
+			f.Changed = true
+		}
+	})
+	return err
+}
+
+// variableFor returns SPILLWAY_FLAG for a flag that every command has, and otherwise SPILLWAY_COMMAND_FLAG.
+func variableFor(cmd *cobra.Command, flag string) string {
+	prefix := cmd.CommandPath()
+	if cmd.Root().PersistentFlags().Lookup(flag) != nil {
+		prefix = cmd.Root().Name()
+	}
+	return strings.ToUpper(separators.Replace(prefix + " " + flag))
+}
 
 // config is a --config file. A key's path, joined, is the name of its variable
 // in the environment, so the two can never differ in what they may set.
@@ -47,7 +74,7 @@ func readConfig(cmd *cobra.Command, path string) (err error) {
 		return errkind.Usage("--config: %v", err)
 	}
 	c := &config{map[string]string{}, map[string]string{}, map[string]bool{}, map[string]*yaml.Node{}, map[string]bool{}}
-	c.learn(cmd.Root())
+	c.addCommand(cmd.Root())
 	err = c.parse(strings.ToUpper(cmd.Root().Name()), content)
 	cmd.Flags().VisitAll(func(f *pflag.Flag) {
 		name := variableFor(cmd, f.Name)
@@ -63,17 +90,18 @@ func readConfig(cmd *cobra.Command, path string) (err error) {
 	return nil
 }
 
-func (c *config) learn(cmd *cobra.Command) {
+func (c *config) addCommand(cmd *cobra.Command) {
 	path := strings.Fields(cmd.CommandPath())[1:]
 	c.sections[strings.ToUpper(separators.Replace(cmd.CommandPath()))] = strings.Join(path, ".")
 	cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
 		name := variableFor(cmd, f.Name)
-		if c.refused[name] = typedOnly[f.Name] || f.Name == "config"; !c.refused[name] {
+		c.refused[name] = typedOnly[f.Name] || f.Name == "config"
+		if !c.refused[name] {
 			c.flags[name] = strings.Join(append(slices.Clone(path), f.Name), ".")
 		}
 	})
 	for _, child := range cmd.Commands() {
-		c.learn(child)
+		c.addCommand(child)
 	}
 }
 
@@ -165,7 +193,8 @@ func setFlag(f *pflag.Flag, node *yaml.Node) error {
 	size := 0
 	for _, item := range items {
 		item = resolved(item)
-		switch size += len(item.Value); {
+		size += len(item.Value)
+		switch {
 		case item.Kind != yaml.ScalarNode, !strings.HasPrefix(item.ShortTag(), "!!"):
 			return errors.New("expected a value or a list of values; put it in single quotes if it has a colon or begins with a sign")
 		case size > largestConfig:

@@ -29,21 +29,18 @@ and removes its files when it ends. With --json the story goes to standard error
 		Example: `  spillway demo
   spillway demo --records 1.2M
   spillway demo --keep`,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.demo(cmd.Context(), c) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return runDemo(cmd.Context(), a.settings, a.out, c) },
 	}
 	cmd.Flags().Var(count(&c.Records, demo.DefaultRecords), "records", "the size of the backlog, from 100 to 5M")
 	cmd.Flags().BoolVar(&c.Keep, "keep", false, "leave it all running until Ctrl-C, and print commands to try")
 	return cmd
 }
 
-func (a *app) demo(ctx context.Context, c demo.Config) (err error) {
+func runDemo(ctx context.Context, s *settings, out *printer, c demo.Config) (err error) {
 	for _, flag := range []string{"broker", "group", "topic", "store", "spill"} {
-		if a.settings.typed[flag] {
+		if s.typed[flag] {
 			return errkind.Usage("the demo uses only a broker and a store of its own: leave out --%s", flag)
 		}
-	}
-	if err := demo.CheckRecords(c.Records); err != nil {
-		return errkind.Usage("%v", err)
 	}
 	if c.Executable, err = os.Executable(); err != nil {
 		return fmt.Errorf("find this program, which the demo runs for each command: %w", err)
@@ -51,10 +48,10 @@ func (a *app) demo(ctx context.Context, c demo.Config) (err error) {
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(math.MaxInt64) // This process is the broker, and holds the whole backlog.
 	}
-	c.Story, c.Log = a.out.stdout, a.out.stderr
-	if a.out.json {
-		c.Story = a.out.stderr
+	c.Story, c.Log = out.stdout, out.stderr
+	if out.json {
+		c.Story = out.stderr
 	}
-	c.Done = func(r *demo.Result) error { return a.out.print(r, func(io.Writer) {}) }
+	c.Done = func(r *demo.Result) error { return out.print(r, func(io.Writer) {}) }
 	return demo.Run(ctx, c)
 }

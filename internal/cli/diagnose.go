@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -10,6 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/evidence"
+	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/lag"
 	"github.com/spillway/spillway/source"
@@ -17,7 +20,7 @@ import (
 
 func newDiagnose(a *app) *cobra.Command {
 	var sample time.Duration
-	var evidence evidenceFlags
+	var sources evidence.Sources
 	cmd := &cobra.Command{
 		Use: "diagnose", GroupID: groupFind, Args: cobra.NoArgs, Annotations: traits{printsOnly: ""},
 		Short: "Find the cause of the lag, with its evidence and the next step",
@@ -31,11 +34,17 @@ it finds.`,
 		Example: `  spillway diagnose -b kafka:9092 -g order-service
   spillway diagnose -b kafka:9092 -g order-service --pid 4711 --log app.log
   spillway diagnose --threads dump1.txt --threads dump2.txt`,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.diagnose(cmd.Context(), sample, &evidence) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return runDiagnose(cmd.Context(), a.open, sample, sources) },
 	}
-	cmd.Flags().SortFlags = false
-	cmd.Flags().Var(duration(&sample, 12*time.Second), "sample", "how long to watch the group; it should span two of its commits")
-	evidence.add(cmd.Flags())
+	f := cmd.Flags()
+	f.SortFlags = false
+	f.Var(duration(&sample, 12*time.Second), "sample", "how long to watch the group; it should span two of its commits")
+	f.StringArrayVar(&sources.Threads, "threads", nil, "a `FILE` with Java thread dumps, or - for standard input; may repeat")
+	f.IntVar(&sources.PID, "pid", 0, "take three thread dumps of the JVM with this process `ID`, and read its heap use and GC time")
+	f.StringVar(&sources.ThreadPattern, "thread-pattern", "", "a `REGEXP` that picks the consumer threads by name or frame")
+	f.StringVar(&sources.Log, "log", "", "the consumer's log `FILE`, or - for standard input")
+	f.StringArrayVar(&sources.Probes, "probe", nil, "time a few GET requests to a dependency's `URL`; may repeat")
+	f.StringVar(&sources.Config, "consumer-config", "", "check the consumer's settings in a properties `FILE`")
 	return cmd
 }
 
@@ -46,57 +55,58 @@ type diagnosed struct {
 	// Rough means that the consume rate in the findings rests on too few commits.
 	Rough bool `json:"consume_rate_rough,omitempty"`
 	// Notes say what could not be checked.
-	Notes  []string     `json:"notes,omitempty"`
-	Staged []stagedWork `json:"staged,omitempty"`
+	Notes  []string        `json:"notes,omitempty"`
+	Staged []status.Staged `json:"staged,omitempty"`
 }
 
-func (a *app) diagnose(ctx context.Context, sample time.Duration, evidence *evidenceFlags) error {
-	findings, given, err := a.evidence(ctx, evidence)
+func runDiagnose(ctx context.Context, op *opener, sample time.Duration, sources evidence.Sources) error {
+	s := op.settings
+	sources.HasPID = s.given("pid")
+	findings, err := sources.Findings(ctx, op.out.stdin)
 	if err != nil {
 		return err
 	}
 	d := &diagnosed{}
-	if !given || a.settings.broker != "" || a.settings.typed["group"] || a.settings.typed["spill"] {
-		err := a.diagnoseBroker(ctx, sample, d)
-		if err != nil && (!given || isUsage(err) || ctx.Err() != nil) {
+	if len(findings) == 0 || s.broker != "" || s.typed["group"] || s.typed["spill"] {
+		err := d.examineBroker(ctx, op, sample)
+		if err != nil && (len(findings) == 0 || isUsage(err) || ctx.Err() != nil) {
 			return err
 		}
 		if err != nil { // What the files show is still worth having.
 			d.Findings, d.Notes = lag.Rank(findings), []string{"The broker was not checked: " + text.Safe(err.Error())}
-			if err := a.out.print(d, d.write); err != nil {
-				return err
-			}
-			return errReported
+			return cmp.Or(op.out.print(d, d.write), errReported)
 		}
 	}
 	d.Findings = lag.Rank(append(d.Findings, findings...))
-	return a.out.print(d, d.write)
+	return op.out.print(d, d.write)
 }
 
-func (a *app) diagnoseBroker(ctx context.Context, sample time.Duration, d *diagnosed) error {
-	src, st, err := a.openToLook(ctx)
+func (d *diagnosed) examineBroker(ctx context.Context, op *opener, sample time.Duration) error {
+	src, st, err := op.openForLag(ctx)
 	if err != nil {
 		return err
 	}
-	o := lag.Options{Group: a.settings.group, Topics: a.settings.topics, Sample: sample, Flags: brokerFlags(a.settings, src)}
+	o := lag.Options{Group: op.settings.group, Topics: op.settings.topics, Sample: sample, Flags: brokerFlags(op.settings, src)}
 	if _, isLog := src.(source.Log); isLog && o.Group == "" {
-		all, err := lag.MeasureAll(ctx, src, lag.Options{Topics: a.settings.topics})
+		all, err := lag.MeasureAll(ctx, src, lag.Options{Topics: op.settings.topics})
 		if err != nil {
 			return err
 		}
 		if len(all) == 0 {
 			return errkind.Usage("the broker at %s has no such group that this user may see. Check -b and -t, or name one with -g", src.Address())
 		}
-		if o.Group = all[0].Group; len(all) > 1 {
+		o.Group = all[0].Group
+		if len(all) > 1 {
 			d.Notes = append(d.Notes, fmt.Sprintf("Of %d groups, only %s was diagnosed, since it has the most lag. Name another with -g.", len(all), text.Safe(o.Group)))
 		}
 	}
-	a.sayWatching(sample, false)
+	sayWatching(op.out, sample)
 	findings, report, err := lag.Diagnose(ctx, src, o)
-	if d.Findings = findings; report == nil {
+	d.Findings = findings
+	if report == nil {
 		return err
 	}
-	d.Group, d.Staged = report.Group, a.addStaged(ctx, st, []*lag.Report{report})[0].Staged
+	d.Group, d.Staged = report.Group, status.AddStaged(ctx, st, op.suggester("").Flags, report)[0].Staged
 	d.Notes, d.Rough = append(d.Notes, report.Notes...), report.ConsumeRateRough
 	for i, f := range d.Findings {
 		if f.Weight == lag.WeightClear && len(d.Staged) > 0 {
@@ -132,5 +142,5 @@ func (d *diagnosed) write(w io.Writer) {
 		fmt.Fprintln(w)
 		say(w, "Note: %s", text.Safe(note))
 	}
-	writeSteps(w, stagedSteps(d.Staged))
+	writeSteps(w, status.StagedSteps(d.Staged))
 }

@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -9,6 +11,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/internal/text/progress"
@@ -31,25 +34,49 @@ later records of its key, until it is redriven or discarded. Its ID is topic:par
 // desk is the dead letters of the spill that the flags name.
 type desk struct {
 	*dlq.Desk
-	store *staging.Store
-	spill *store.Spill
+	*opener
+	store   *staging.Store
+	spill   *store.Spill
+	suggest status.Suggester
 }
 
-func (a *app) openDesk(ctx context.Context) (d desk, err error) {
-	if err := a.checkFilter(); err != nil {
-		return d, err
+// onDesk returns the RunE of a dlq command. check comes before anything is opened, and any error of it is wrong usage.
+func onDesk(op *opener, check func(args []string) error, run func(context.Context, desk) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		if err := cmp.Or(check(args), checkFilter(op.settings)); err != nil {
+			return errkind.Usage("%v", err)
+		}
+		decoder, err := op.decoder()
+		if err != nil {
+			return err
+		}
+		st, sp, err := op.openSpill(cmd.Context())
+		if err != nil {
+			return err
+		}
+		letters, err := dlq.Open(cmd.Context(), st, sp.Name)
+		if err != nil {
+			return err
+		}
+		return run(cmd.Context(), desk{letters.WithDecoder(decoder), op, st, sp, op.suggester(sp.Name)})
 	}
-	decoder, err := a.open.decoder()
-	if err != nil {
-		return d, err
+}
+
+// step suggests a dlq command, which must read values with the same schemas as this one.
+func (d desk) step(why string, words ...string) status.Step {
+	words = append([]string{"dlq"}, words...)
+	if registry := d.settings.schemas.Registry; registry != "" {
+		words = append(words, "--schema-registry", pasteable("schema-registry", registry))
 	}
-	if d.store, d.spill, err = a.open.openSpill(ctx); err != nil {
-		return d, err
+	for _, file := range d.settings.schemas.Files {
+		words = append(words, "--schema-file", text.ShellQuote(file))
 	}
-	if d.Desk, err = dlq.Open(ctx, d.store, d.spill.Name); err == nil {
-		d.Desk = d.WithDecoder(decoder)
-	}
-	return d, err
+	return d.suggest.Step(why, words...)
+}
+
+// redriveStep suggests delivering the dead letters that the words pick.
+func (d desk) redriveStep(why string, pick ...string) status.Step {
+	return d.step(why, slices.Concat([]string{"redrive"}, pick, []string{"--to", likelyTarget(d.spill)})...)
 }
 
 // parseIDs reads IDs as they are pasted: also with commas or line ends between them.
@@ -57,7 +84,7 @@ func parseIDs(args []string) (ids []spillway.ID, err error) {
 	for _, word := range strings.Fields(strings.ReplaceAll(strings.Join(args, " "), ",", " ")) {
 		id, err := spillway.ParseID(word)
 		if err != nil {
-			return nil, errkind.Usage("%v", err)
+			return nil, err
 		}
 		ids = append(ids, id)
 	}

@@ -14,12 +14,11 @@ import (
 	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/status"
-	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
-	"github.com/spillway/spillway/staging"
 )
 
 func newDLQAdd(a *app) *cobra.Command {
+	var ids []spillway.ID
 	var reason string
 	cmd := &cobra.Command{
 		Use:   "add ID...",
@@ -28,21 +27,15 @@ func newDLQAdd(a *app) *cobra.Command {
 replay notices, but a call that it has already begun may still land. Like any dead letter, each
 holds the later records of its key. If an ID is neither pending nor held, nothing is changed.`,
 		Example: `  spillway dlq add orders:3:1042 --reason "hangs the inventory service"`,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			ids, err := parseIDs(args)
-			if err != nil {
-				return err
+		RunE: onDesk(a.open, func(args []string) (err error) {
+			if ids, err = parseIDs(args); err == nil && len(ids) == 0 {
+				return errors.New("give the IDs of the records to set aside, such as orders:3:1042. spillway status names those that keep failing")
 			}
-			if len(ids) == 0 {
-				return errkind.Usage("give the IDs of the records to set aside, such as orders:3:1042. spillway status names those that keep failing")
-			}
-			d, err := a.openDesk(cmd.Context())
-			if err != nil {
-				return err
-			}
-			result, err := d.Add(cmd.Context(), ids, reason)
-			return a.reportChange(cmd.Context(), d, added, result, err)
-		},
+			return err
+		}, func(ctx context.Context, d desk) error {
+			result, err := d.Add(ctx, ids, reason)
+			return d.reportChange(ctx, added, result, err)
+		}),
 	}
 	cmd.Flags().StringVar(&reason, "reason", "", "why, as `TEXT` for the dead letter and the audit trail")
 	return cmd
@@ -61,17 +54,10 @@ dead letter, nothing is changed. Letters that die after it has begun are left al
 --dry-run first, which gives the --as-of that keeps it to the letters that were counted.`,
 		Example: `  spillway dlq discard orders:3:1042 --reason "a test order"
   spillway dlq discard --cause 3f9a1c07be52 --reason "cancelled by the customer" --dry-run`,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := which.parse(args); err != nil {
-				return err
-			}
-			d, err := a.openDesk(cmd.Context())
-			if err != nil {
-				return err
-			}
-			result, err := d.Discard(cmd.Context(), which.Selection, reason, append(a.changeOptions("Discarding", which), dlq.Rate(rate))...)
-			return a.reportChange(cmd.Context(), d, discarded, result, err)
-		},
+		RunE: onDesk(a.open, which.parse, func(ctx context.Context, d desk) error {
+			result, err := d.Discard(ctx, which.Selection, reason, append(which.options(d.out, "Discarding"), dlq.Rate(rate))...)
+			return d.reportChange(ctx, discarded, result, err)
+		}),
 	}
 	which.add(cmd.Flags())
 	cmd.Flags().StringVar(&reason, "reason", "", "why, as `TEXT` for the dead letters and the audit trail")
@@ -80,26 +66,19 @@ dead letter, nothing is changed. Letters that die after it has begun are left al
 	return cmd
 }
 
-func (a *app) changeOptions(verb string, which selection) []dlq.Option {
-	if which.dryRun {
-		return []dlq.Option{dlq.DryRun(), dlq.Progress(a.out.counting("Counting"))}
-	}
-	return []dlq.Option{dlq.Progress(a.out.counting(verb))}
-}
-
-// deed is what a command does to dead letters, as a dry run and a real one say it.
-type deed struct{ would, did string }
+// changeVerb is what a command does to dead letters, as a dry run and a real one say it.
+type changeVerb struct{ would, did string }
 
 var (
-	added     = deed{"Would add", "Added"}
-	redrove   = deed{"Would redrive", "Redrove"}
-	discarded = deed{"Would discard", "Discarded"}
+	added     = changeVerb{"Would add", "Added"}
+	redrove   = changeVerb{"Would redrive", "Redrove"}
+	discarded = changeVerb{"Would discard", "Discarded"}
 )
 
-func (d deed) line(r dlq.Result) string {
-	line := d.did
+func (v changeVerb) line(r dlq.Result) string {
+	line := v.did
 	if r.DryRun {
-		line = d.would
+		line = v.would
 	}
 	line += " " + text.Plural(r.Letters, "dead letter")
 	if r.Corrected > 0 {
@@ -109,14 +88,6 @@ func (d deed) line(r dlq.Result) string {
 		line += ", which frees " + text.Plural(r.Freed, "held record")
 	}
 	return line + "."
-}
-
-func leftOut(r dlq.Result) []status.Step {
-	steps := append(skippedSteps(r.Skipped), leftOutSteps(r.Uncorrected, "that cannot be corrected")...)
-	if r.Newer > 0 {
-		steps = append(steps, status.Step{Why: "Left out " + text.Plural(r.Newer, "dead letter") + " that died after the count."})
-	}
-	return steps
 }
 
 func writeSamples(w io.Writer, r dlq.Result) {
@@ -132,42 +103,24 @@ func writeSamples(w io.Writer, r dlq.Result) {
 }
 
 // reportChange prints what a command did to dead letters, also where it failed part of the way.
-func (a *app) reportChange(ctx context.Context, d desk, did deed, result dlq.Result, err error) error {
+func (d desk) reportChange(ctx context.Context, did changeVerb, result dlq.Result, err error) error {
 	if errors.Is(err, dlq.ErrNoField) {
 		return errkind.Usage("%v", err)
 	}
 	if err != nil {
 		if result.Letters > 0 && !result.DryRun {
-			a.out.notify(did.line(result) + " Then it stopped: run the same command again for the rest.")
+			d.out.notify(did.line(result) + " Then it stopped: run the same command again for the rest.")
 		}
 		return err
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
-	ledger, errLedger := d.store.Ledger(ctx, d.spill.Name)
-	snap, errSnap := d.spill.Snapshot(ctx)
-	if err := cmp.Or(errLedger, errSnap); err != nil {
-		a.out.notify(did.line(result))
+	change, err := status.ReadChange(ctx, d.store, d.spill, d.suggest, result)
+	if err != nil {
+		d.out.notify(did.line(result))
 		return err
 	}
-	steps := leftOut(result)
-	if n := ledger.States[spillway.Pending]; n > 0 && len(snap.Live(store.Replayer)) > 0 {
-		steps = append(steps, status.Step{Why: "A replay is running. To follow it:", Command: a.open.suggester(ledger.Spill).Command("status", "--watch")})
-	} else if n > 0 {
-		steps = append(steps, status.PendingStep(a.open.suggester(ledger.Spill), ledger))
-	}
-	out := struct {
-		staging.Ledger
-		Change dlq.Result    `json:"change"`
-		Next   []status.Step `json:"next"`
-	}{ledger, result, append(steps, status.RestSteps(a.open.suggester(ledger.Spill), ledger)...)}
-	if result.DryRun {
-		out.Next = append(leftOut(result), status.Step{Why: "Nothing was changed, because of --dry-run."})
-		if result.Letters > 0 {
-			out.Next = append(out.Next, status.Step{Why: "To change these and none that dies meanwhile, run it with this in the place of --dry-run: --as-of " + result.AsOf})
-		}
-	}
-	err = a.out.print(out, func(w io.Writer) {
+	err = d.out.print(change, func(w io.Writer) {
 		if result.Letters+result.Uncorrected.Count == 0 {
 			fmt.Fprintln(w, "Found no such dead letters, and changed nothing.")
 		} else {
@@ -176,13 +129,10 @@ func (a *app) reportChange(ctx context.Context, d desk, did deed, result dlq.Res
 		if result.DryRun {
 			writeSamples(w, result)
 		} else {
-			fmt.Fprintf(w, "\nSpill %s\n", ledger.Spill)
-			writeLedger(w, ledger)
+			fmt.Fprintf(w, "\nSpill %s\n", change.Spill)
+			writeLedger(w, change.Ledger)
 		}
-		writeSteps(w, out.Next)
+		writeSteps(w, change.Next)
 	})
-	if err == nil && result.Uncorrected.Count > 0 && !result.DryRun {
-		return errAct
-	}
-	return err
+	return cmp.Or(err, actIf(result.Uncorrected.Count > 0 && !result.DryRun))
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -18,9 +19,13 @@ import (
 	"github.com/spillway/spillway/internal/text"
 )
 
+type exportFlags struct {
+	dlq.ExportOptions
+	file, format string
+}
+
 func newDLQExport(a *app) *cobra.Command {
-	var opts dlq.ExportOptions
-	var out, format string
+	var o exportFlags
 	cmd := &cobra.Command{
 		Use: "export", Args: cobra.NoArgs, Annotations: traits{printsOnly: ""},
 		Short: "Write the dead letters as JSON Lines or CSV",
@@ -31,47 +36,57 @@ dead letters hold are in neither.`,
 		Example: `  spillway dlq export --out dead.jsonl
   spillway dlq export --cause 3f9a1c07be52 --out for-the-team.csv
   spillway dlq export | jq -r .key`,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if format == "" && strings.EqualFold(filepath.Ext(out), ".csv") {
-				format = "csv"
-			}
-			opts.CSV = strings.EqualFold(format, "csv")
-			toFile := out != "" && out != "-"
-			switch err := opts.Validate(); {
-			case err != nil:
-				return errkind.Usage("%v", err)
-			case !opts.CSV && format != "" && !strings.EqualFold(format, "jsonl"):
-				return errkind.Usage("--format must be jsonl or csv")
-			case a.out.json && !toFile:
-				return errkind.Usage("the dead letters and --json cannot share standard output: name a file with --out")
-			}
-			d, err := a.openDesk(cmd.Context())
-			if err != nil {
-				return err
-			}
-			var done dlq.Exported
-			write := func(w io.Writer) (err error) {
-				done, err = d.Export(cmd.Context(), w, opts)
-				return err
-			}
-			if toFile {
-				opts.Progress = a.out.counting("Exporting")
-				err = writeNewFile(out, write)
-			} else {
-				err, a.out.stdout = write(a.out.stdout), a.out.stderr
-			}
-			if err != nil {
-				return err
-			}
-			return a.reportExport(done, cmp.Or(out, "-"))
-		},
+		RunE: onDesk(a.open, func([]string) error { return o.check(a.out) }, o.export),
 	}
 	f := cmd.Flags()
-	f.StringVar(&out, "out", "", "write this new `FILE`, and not standard output")
-	f.StringVar(&format, "format", "", "`jsonl` or csv (default: csv if the file's name ends in .csv)")
-	addFilter(f, &opts.Filter)
+	f.StringVar(&o.file, "out", "", "write this new `FILE`, and not standard output")
+	f.StringVar(&o.format, "format", "", "`jsonl` or csv (default: csv if the file's name ends in .csv)")
+	addFilter(f, &o.Filter)
 	a.settings.schemas.add(f)
 	return cmd
+}
+
+func (o *exportFlags) toFile() bool { return o.file != "" && o.file != "-" }
+
+func (o *exportFlags) check(out *printer) error {
+	o.CSV = strings.EqualFold(o.format, "csv") || o.format == "" && strings.EqualFold(filepath.Ext(o.file), ".csv")
+	switch err := o.Validate(); {
+	case err != nil:
+		return err
+	case !o.CSV && o.format != "" && !strings.EqualFold(o.format, "jsonl"):
+		return errors.New("--format must be jsonl or csv")
+	case out.json && !o.toFile():
+		return errors.New("the dead letters and --json cannot share standard output: name a file with --out")
+	}
+	return nil
+}
+
+func (o *exportFlags) export(ctx context.Context, d desk) (err error) {
+	var done dlq.Exported
+	write := func(w io.Writer) (err error) {
+		done, err = d.Export(ctx, w, o.ExportOptions)
+		return err
+	}
+	name := "standard output"
+	if o.toFile() {
+		name, o.Progress = text.Safe(o.file), d.out.counting("Exporting")
+		err = writeNewFile(o.file, write)
+	} else {
+		err = write(d.out.stdout)
+		d.out.stdout = d.out.stderr // The count must not end up among the dead letters.
+	}
+	if err != nil {
+		return err
+	}
+	steps := append(status.SkippedSteps(done.Skipped), status.LeftOutSteps(done.Missing, "without a record")...)
+	if done.Holds > 0 {
+		steps = append(steps, status.Step{Why: "They hold " + text.Plural(done.Holds, "later record") + ", which only the store has."})
+	}
+	err = d.out.print(done, func(w io.Writer) {
+		fmt.Fprintf(w, "Exported %s to %s.\n", text.Plural(done.Letters, "dead letter"), name)
+		writeSteps(w, steps)
+	})
+	return cmp.Or(err, actIf(done.Missing.Count > 0))
 }
 
 // writeNewFile gives a file its name only once it is whole and on disk, and never replaces one.
@@ -101,22 +116,4 @@ func checkFree(path string) error {
 		return fmt.Errorf("--out: %w", err)
 	}
 	return nil
-}
-
-func (a *app) reportExport(done dlq.Exported, out string) error {
-	steps := append(skippedSteps(done.Skipped), leftOutSteps(done.Missing, "without a record")...)
-	if done.Holds > 0 {
-		steps = append(steps, status.Step{Why: "They hold " + text.Plural(done.Holds, "later record") + ", which only the store has."})
-	}
-	if out == "-" {
-		out = "standard output"
-	}
-	err := a.out.print(done, func(w io.Writer) {
-		fmt.Fprintf(w, "Exported %s to %s.\n", text.Plural(done.Letters, "dead letter"), text.Safe(out))
-		writeSteps(w, steps)
-	})
-	if err == nil && done.Missing.Count > 0 {
-		return errAct
-	}
-	return err
 }

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"strconv"
@@ -11,7 +13,6 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/dlq"
-	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/text"
 )
@@ -28,31 +29,23 @@ topic, partition and offset. HOLDS counts the later records of its key that wait
   spillway dlq list --cause 3f9a1c07be52 --since 2h
   spillway dlq list --where 'error contains "422" && value.sku == "A17"'
   spillway dlq list --json --limit 1000 --after orders:3:1042`,
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+		RunE: onDesk(a.open, func([]string) (err error) {
 			if after != "" {
 				if opts.After, err = spillway.ParseID(after); err != nil {
-					return errkind.Usage("--after: %v", err)
+					return fmt.Errorf("--after: %w", err)
 				}
 			}
-			if err := a.settings.positive("limit"); err != nil {
-				return err
-			}
-			if err := opts.Validate(); err != nil {
-				return errkind.Usage("%v", err)
-			}
-			d, err := a.openDesk(cmd.Context())
+			return cmp.Or(a.settings.positive("limit"), opts.Validate())
+		}, func(ctx context.Context, d desk) error {
+			page, err := d.List(ctx, opts)
 			if err != nil {
 				return err
 			}
-			page, err := d.List(cmd.Context(), opts)
-			if err != nil {
-				return err
-			}
-			return a.out.print(page, func(w io.Writer) {
+			return d.out.print(page, func(w io.Writer) {
 				writePage(w, d.spill.Name, page)
-				writeSteps(w, a.listSteps(d, page, opts))
+				writeSteps(w, d.listSteps(page, opts.Limit))
 			})
-		},
+		}),
 	}
 	f := cmd.Flags()
 	addFilter(f, &opts.Filter)
@@ -84,23 +77,22 @@ func writePage(w io.Writer, spill string, page *dlq.Page) {
 	_ = table.Flush() // As with every other line, a reader that has gone away is no error.
 }
 
-func (a *app) listSteps(d desk, page *dlq.Page, opts dlq.ListOptions) []status.Step {
-	steps := skippedSteps(page.Skipped)
+func (d desk) listSteps(page *dlq.Page, limit int) []status.Step {
+	steps, pick := status.SkippedSteps(page.Skipped), filterWords(d.settings)
 	if len(page.Letters) == 0 {
 		return steps
 	}
-	spill, pick := d.spill.Name, a.filterWords()
-	next := append([]string{"list", "--after", quoteID(page.Next)}, pick...)
+	if page.Next != (spillway.ID{}) {
+		next := append([]string{"list", "--after", quoteID(page.Next)}, pick...)
+		if d.settings.typed["limit"] {
+			next = append(next, "--limit", strconv.Itoa(limit))
+		}
+		steps = append(steps, d.step("For the next page:", next...))
+	}
 	if pick == nil {
 		pick = []string{"--all"}
 	}
-	if a.settings.typed["limit"] {
-		next = append(next, "--limit", strconv.Itoa(opts.Limit))
-	}
-	if page.Next != (spillway.ID{}) {
-		steps = append(steps, status.Step{Why: "For the next page:", Command: a.suggestOnDesk(spill, next...)})
-	}
 	return append(steps,
-		status.Step{Why: "To see one, with its record and its history:", Command: a.suggestOnDesk(spill, "show", quoteID(page.Letters[0].ID))},
-		status.Step{Why: "Once the cause is fixed, deliver them in order:", Command: a.suggestOnDesk(spill, append(append([]string{"redrive"}, pick...), "--to", likelyTarget(d.spill))...)})
+		d.step("To see one, with its record and its history:", "show", quoteID(page.Letters[0].ID)),
+		d.redriveStep("Once the cause is fixed, deliver them in order:", pick...))
 }

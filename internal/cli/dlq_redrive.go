@@ -14,16 +14,24 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/dlq"
+	"github.com/spillway/spillway/internal/cli/redrive"
 	"github.com/spillway/spillway/internal/errkind"
-	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/text"
 )
 
+type redriveCommand struct {
+	app    *app
+	which  selection
+	fix    correctionFlags
+	replay replayFlags
+	// withoutTarget names the command's own flags that do not need --to.
+	withoutTarget []string
+	options       []dlq.Option
+}
+
 func newDLQRedrive(a *app) *cobra.Command {
-	var which selection
-	var fix correctionFlags
-	var flags replayFlags
-	withoutTarget := []string{"rate", "schema-registry", "schema-file"}
+	c := &redriveCommand{app: a, withoutTarget: []string{"rate", "schema-registry", "schema-file"}}
 	cmd := &cobra.Command{
 		Use: "redrive [ID...]", Annotations: traits{wholeSpill: "--where"},
 		Short: "Try dead letters again, with the records that they hold",
@@ -38,39 +46,82 @@ gets a new idempotency key. A record that dies again is still one dead letter, w
   spillway dlq redrive orders:3:1042 --value-file mended.json
   spillway dlq redrive --cause 3f9a1c07be52 --set 'currency="EUR"' --dry-run
   spillway dlq redrive --cause 3f9a1c07be52 --to origin --rate 50`,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := which.parse(args); err != nil {
-				return err
-			}
-			for name := range a.settings.typed {
-				if !a.settings.given("to") && !slices.Contains(withoutTarget, name) && cmd.InheritedFlags().Lookup(name) == nil {
-					return errkind.Usage("--%s needs --to. Without it, a redrive only makes the dead letters pending", name)
-				}
-			}
-			opts, err := fix.options(a, which.Selection)
-			if err != nil {
-				return err
-			}
-			opts = append(opts, a.changeOptions("Redriving", which)...)
-			d, err := a.openDesk(cmd.Context())
-			if err != nil {
-				return err
-			}
-			if a.settings.given("to") {
-				return a.redriveNow(cmd.Context(), d, which, opts, &flags)
-			}
-			result, err := d.Redrive(cmd.Context(), which.Selection, append(opts, dlq.Rate(flags.Rate))...)
-			return a.reportChange(cmd.Context(), d, redrove, result, err)
-		},
+		RunE: onDesk(a.open, c.check, c.run),
 	}
-	which.add(cmd.Flags())
-	fix.add(cmd.Flags())
-	cmd.Flags().VisitAll(func(f *pflag.Flag) { withoutTarget = append(withoutTarget, f.Name) })
-	flags.add(a.settings, cmd.Flags())
-	cmd.Flags().BoolVar(&flags.Force, "force", false, "deliver even into the spill's own source topic")
+	c.which.add(cmd.Flags())
+	c.fix.add(cmd.Flags())
+	cmd.Flags().VisitAll(func(f *pflag.Flag) { c.withoutTarget = append(c.withoutTarget, f.Name) })
+	c.replay.add(a.settings, cmd.Flags())
+	cmd.Flags().BoolVar(&c.replay.Force, "force", false, "deliver even into the spill's own source topic")
 	cmd.Flags().Lookup("to").Usage += "; or origin, for imported dead letters"
 	cmd.Flags().Lookup("rate").Usage = "the most records a second to deliver; without --to, dead letters to make pending"
 	return cmd
+}
+
+func (c *redriveCommand) check(args []string) (err error) {
+	s := c.app.settings
+	if err := c.which.parse(args); err != nil {
+		return err
+	}
+	for name := range s.typed {
+		if !s.given("to") && !slices.Contains(c.withoutTarget, name) && s.cmd.InheritedFlags().Lookup(name) == nil {
+			return errkind.Usage("--%s needs --to. Without it, a redrive only makes the dead letters pending", name)
+		}
+	}
+	c.options, err = c.fix.options(s, c.which.Selection)
+	return err
+}
+
+func (c *redriveCommand) run(ctx context.Context, d desk) error {
+	opts := append(c.options, c.which.options(d.out, "Redriving")...)
+	if d.settings.given("to") {
+		return c.deliver(ctx, d, opts)
+	}
+	result, err := d.Redrive(ctx, c.which.Selection, append(opts, dlq.Rate(c.replay.Rate))...)
+	return d.reportChange(ctx, redrove, result, err)
+}
+
+// deliver redrives the dead letters, and replays them at once.
+func (c *redriveCommand) deliver(ctx context.Context, d desk, opts []dlq.Option) error {
+	flags := &c.replay
+	to, err := prepareReplay(d.opener, d.out, d.spill, flags)
+	if err != nil {
+		return err
+	}
+	check := redrive.Check{Store: d.store, Spill: d.spill, Desk: d.Desk, Which: c.which.Selection}
+	if d.settings.given("dry-run") { // Otherwise the replay gives the warnings.
+		check.Warn = d.out.notifyOnce
+	}
+	before, err := check.Run(ctx, to, flags.Options)
+	if err != nil {
+		return err
+	}
+	if !d.settings.given("max-dead") { // An import can fill the budget, and a letter that fails again must be able to die again.
+		flags.MaxDead += before.Count(spillway.Dead)
+	}
+	result, err := d.Redrive(ctx, c.which.Selection, opts...)
+	if err != nil || result.Letters == 0 || result.DryRun { // A replay of no redrive would send all that is pending.
+		return d.reportChange(ctx, redrove, result, err)
+	}
+	d.out.notify(redrove.line(result))
+	for _, s := range status.UnchangedSteps(result) {
+		d.out.notify(s.Why)
+	}
+	flags.Redrive, flags.redriven = result.Event, &result
+	if err := runReplay(ctx, c.app, d.store, d.spill, to, flags); errors.Is(err, errAct) {
+		return err
+	} else if err != nil {
+		return fmt.Errorf("%w\nWhat is left of this redrive is pending now, and no longer dead. Deliver it with: %s", err, d.suggest.Command("replay", "--to", likelyTarget(d.spill)))
+	}
+	after, err := d.spill.Snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	held := after.Count(spillway.Held) - (before.Count(spillway.Held) - result.Freed)
+	if held > 0 {
+		d.out.notify("Not all was delivered: an earlier dead letter of the same key holds " + text.Plural(held, "record") + ". Redrive or discard that one too.")
+	}
+	return actIf(held > 0 || result.Uncorrected.Count > 0)
 }
 
 const largestValue = 32 << 20
@@ -88,8 +139,8 @@ func (o *correctionFlags) add(f *pflag.FlagSet) {
 	f.StringVar(&o.bytesFile, "bytes-file", "", "correct one value to the exact bytes of `FILE`")
 }
 
-func (o *correctionFlags) options(a *app, which dlq.Selection) (_ []dlq.Option, err error) {
-	if !slices.ContainsFunc([]string{"set", "value", "value-file", "bytes-file"}, a.settings.given) {
+func (o *correctionFlags) options(s *settings, which dlq.Selection) (_ []dlq.Option, err error) {
+	if !slices.ContainsFunc([]string{"set", "value", "value-file", "bytes-file"}, s.given) {
 		return nil, nil
 	}
 	if o.textFile != "" {
@@ -97,7 +148,8 @@ func (o *correctionFlags) options(a *app, which dlq.Selection) (_ []dlq.Option, 
 		if err != nil {
 			return nil, errkind.Usage("--value-file: %v. For binary data, use --bytes-file", err)
 		}
-		if o.Text = []byte(strings.TrimSuffix(content, "\n")); len(o.Text) == 0 {
+		o.Text = []byte(strings.TrimSuffix(content, "\n"))
+		if len(o.Text) == 0 {
 			return nil, errkind.Usage("--value-file: %s is empty. If the value is to be empty, use --bytes-file", text.Safe(o.textFile))
 		}
 	}
@@ -106,10 +158,7 @@ func (o *correctionFlags) options(a *app, which dlq.Selection) (_ []dlq.Option, 
 			return nil, errkind.Usage("--bytes-file: %v", err)
 		}
 	}
-	if err := o.Validate(which); err != nil {
-		return nil, errkind.Usage("%v", err)
-	}
-	return []dlq.Option{dlq.Correct(o.Correction)}, nil
+	return []dlq.Option{dlq.Correct(o.Correction)}, o.Validate(which)
 }
 
 func readValue(path string) ([]byte, error) {
@@ -123,51 +172,4 @@ func readValue(path string) ([]byte, error) {
 		return nil, fmt.Errorf("%s is larger than the limit of %s", text.Safe(path), text.Bytes(largestValue))
 	}
 	return b, err
-}
-
-func (a *app) redriveNow(ctx context.Context, d desk, which selection, opts []dlq.Option, flags *replayFlags) error {
-	to, err := prepareReplay(a.open, a.out, d.spill, flags)
-	if err != nil {
-		return err
-	}
-	if err := a.checkRedrive(ctx, d, which.Selection, to, flags.Options); err != nil {
-		return err
-	}
-	snap, err := d.spill.Snapshot(ctx)
-	if err != nil {
-		return err
-	}
-	if live := snap.Live(store.Replayer); len(live) > 0 {
-		return errkind.Usage("a replay of spill %s is running (%s), and would send these records to its own target. Leave out --to to let it do so, or stop it first",
-			d.spill.Name, live[0].Process)
-	}
-	if !a.settings.given("max-dead") { // An import can fill the budget, and a letter that fails again must be able to die again.
-		flags.MaxDead += snap.Count(spillway.Dead)
-	}
-	result, err := d.Redrive(ctx, which.Selection, opts...)
-	if err != nil || result.Letters == 0 || result.DryRun { // A replay of no redrive would send all that is pending.
-		return a.reportChange(ctx, d, redrove, result, err)
-	}
-	a.out.notify(redrove.line(result))
-	for _, s := range leftOut(result) {
-		a.out.notify(s.Why)
-	}
-	flags.Redrive, flags.redriven = result.Event, &result
-	if err = runReplay(ctx, a, d.store, d.spill, to, flags); err != nil && !errors.Is(err, errAct) {
-		return fmt.Errorf("%w\nWhat is left of this redrive is pending now, and no longer dead. Deliver it with: %s", err, a.open.suggester(d.spill.Name).Command("replay", "--to", likelyTarget(d.spill)))
-	} else if err != nil {
-		return err
-	}
-	after, err := d.spill.Snapshot(ctx)
-	if err != nil {
-		return err
-	}
-	if n := after.Count(spillway.Held) - (snap.Count(spillway.Held) - result.Freed); n > 0 {
-		a.out.notify("Not all was delivered: an earlier dead letter of the same key holds " + text.Plural(n, "record") + ". Redrive or discard that one too.")
-		return errAct
-	}
-	if result.Uncorrected.Count > 0 {
-		return errAct
-	}
-	return nil
 }

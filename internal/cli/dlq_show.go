@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -11,13 +13,13 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/dlq"
-	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/record/jsonl"
 	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/text"
 )
 
 func newDLQShow(a *app) *cobra.Command {
+	var ids []spillway.ID
 	cmd := &cobra.Command{
 		Use: "show ID", Annotations: traits{printsOnly: ""},
 		Short: "Show a dead letter: its record, its failures and what it holds",
@@ -25,34 +27,12 @@ func newDLQShow(a *app) *cobra.Command {
 with a schema is decoded, binary is in hex, and what is long is cut. --json gives the whole record.`,
 		Example: `  spillway dlq show orders:3:1042
   spillway dlq show orders:3:1042 --json | jq -r .record.value`,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			ids, err := parseIDs(args)
-			if err != nil {
-				return err
+		RunE: onDesk(a.open, func(args []string) (err error) {
+			if ids, err = parseIDs(args); err == nil && len(ids) != 1 {
+				return errors.New("give the ID of one dead letter, such as orders:3:1042. See them with: spillway dlq list")
 			}
-			if len(ids) != 1 {
-				return errkind.Usage("give the ID of one dead letter, such as orders:3:1042. See them with: spillway dlq list")
-			}
-			d, err := a.openDesk(cmd.Context())
-			if err != nil {
-				return err
-			}
-			l, err := d.Get(cmd.Context(), ids[0])
-			if err != nil {
-				return err
-			}
-			out := shownLetter{Detail: l}
-			if l.Record != nil {
-				out.Record, out.Decoded = jsonl.AppendRecord(nil, l.Record), a.readingOf(cmd.Context(), l.Record.Value, l.Record)
-			}
-			if l.Corrections > 0 {
-				out.Correction, out.DecodedCorrection = &jsonl.Correction{Number: l.Corrections, Value: l.Corrected}, a.readingOf(cmd.Context(), l.Corrected, l.Record)
-			}
-			return a.out.print(out, func(w io.Writer) {
-				writeLetter(w, out)
-				writeSteps(w, a.letterSteps(d, l))
-			})
-		},
+			return err
+		}, func(ctx context.Context, d desk) error { return d.showLetter(ctx, ids[0]) }),
 	}
 	a.settings.schemas.add(cmd.Flags())
 	return cmd
@@ -61,9 +41,34 @@ with a schema is decoded, binary is in hex, and what is long is cut. --json give
 type shownLetter struct {
 	*dlq.Detail
 	Record            json.RawMessage   `json:"record"`
-	Decoded           reading           `json:"decoded,omitzero"`
+	Decoded           decodedValue      `json:"decoded,omitzero"`
 	Correction        *jsonl.Correction `json:"correction,omitempty"`
-	DecodedCorrection reading           `json:"decoded_correction,omitzero"`
+	DecodedCorrection decodedValue      `json:"decoded_correction,omitzero"`
+}
+
+func (d desk) showLetter(ctx context.Context, id spillway.ID) error {
+	l, err := d.Get(ctx, id)
+	if err != nil {
+		return err
+	}
+	shown, codec := shownLetter{Detail: l}, d.settings.schemas.codec
+	if l.Record != nil {
+		shown.Record, shown.Decoded = jsonl.AppendRecord(nil, l.Record), decodeValue(ctx, codec, l.Record.Value, l.Record)
+	}
+	if l.Corrections > 0 {
+		shown.Correction, shown.DecodedCorrection = &jsonl.Correction{Number: l.Corrections, Value: l.Corrected}, decodeValue(ctx, codec, l.Corrected, l.Record)
+	}
+	var steps []status.Step
+	if l.State == spillway.Dead {
+		if l.Record != nil {
+			steps = append(steps, d.redriveStep("Once the cause is fixed, deliver it:", quoteID(l.ID)))
+		}
+		steps = append(steps, d.suggest.Step("To give up on it, and let the later records of its key go on:", "dlq", "discard", quoteID(l.ID)))
+	}
+	return d.out.print(shown, func(w io.Writer) {
+		writeLetter(w, shown)
+		writeSteps(w, steps)
+	})
 }
 
 func writeLetter(w io.Writer, shown shownLetter) {
@@ -124,15 +129,4 @@ func writeLetter(w io.Writer, shown shownLetter) {
 	for _, f := range l.History {
 		fmt.Fprintf(w, "  %s  %-11s %s\n", f.At.Format(time.RFC3339), f.Class, text.Clip(text.Safe(f.Error), 500))
 	}
-}
-
-func (a *app) letterSteps(d desk, l *dlq.Detail) (steps []status.Step) {
-	spill := d.spill.Name
-	if l.State != spillway.Dead {
-		return nil
-	}
-	if l.Record != nil {
-		steps = append(steps, status.Step{Why: "Once the cause is fixed, deliver it:", Command: a.suggestOnDesk(spill, "redrive", quoteID(l.ID), "--to", likelyTarget(d.spill))})
-	}
-	return append(steps, status.Step{Why: "To give up on it, and let the later records of its key go on:", Command: a.open.suggester(spill).Command("dlq", "discard", quoteID(l.ID))})
 }

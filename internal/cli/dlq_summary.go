@@ -1,15 +1,15 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/spillway/spillway/dlq"
-	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/text"
 )
@@ -23,26 +23,18 @@ func newDLQSummary(a *app) *cobra.Command {
 The other dlq commands take a cause's ID as --cause. It is the same in every spill and every run.`,
 		Example: `  spillway dlq summary
   spillway dlq summary --since 1h --json`,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := a.settings.positive("limit"); err != nil {
-				return err
-			}
-			if err := opts.Validate(); err != nil {
-				return errkind.Usage("%v", err)
-			}
-			d, err := a.openDesk(cmd.Context())
+		RunE: onDesk(a.open, func([]string) error {
+			return cmp.Or(a.settings.positive("limit"), opts.Validate())
+		}, func(ctx context.Context, d desk) error {
+			sum, err := d.Summary(ctx, opts)
 			if err != nil {
 				return err
 			}
-			sum, err := d.Summary(cmd.Context(), opts)
-			if err != nil {
-				return err
-			}
-			return a.out.print(sum, func(w io.Writer) {
+			return d.out.print(sum, func(w io.Writer) {
 				writeCauses(w, d.spill.Name, sum)
-				writeSteps(w, a.causeSteps(d, sum))
+				writeSteps(w, d.causeSteps(sum))
 			})
-		},
+		}),
 	}
 	addFilter(cmd.Flags(), &opts.Filter)
 	cmd.Flags().Var(count(&opts.Limit, 20), "limit", "causes to show; at most 1,000")
@@ -77,17 +69,16 @@ func writeCauses(w io.Writer, spill string, sum *dlq.Summary) {
 	}
 }
 
-func (a *app) causeSteps(d desk, sum *dlq.Summary) []status.Step {
-	steps := skippedSteps(sum.Skipped)
+func (d desk) causeSteps(sum *dlq.Summary) []status.Step {
+	steps := status.SkippedSteps(sum.Skipped)
 	if len(sum.Causes) == 0 {
 		return steps
 	}
-	first, pick := sum.Causes[0], a.filterWords()
-	if !a.settings.given("cause") {
+	first, pick := sum.Causes[0], filterWords(d.settings)
+	if !d.settings.given("cause") {
 		pick = append([]string{"--cause", first.ID}, pick...)
 	}
 	return append(steps,
-		status.Step{Why: "To see the first example, with its record and its history:", Command: a.suggestOnDesk(d.spill.Name, "show", quoteID(first.Example.ID))},
-		status.Step{Why: "Once that cause is fixed, deliver its dead letters in order:",
-			Command: a.suggestOnDesk(d.spill.Name, slices.Concat([]string{"redrive"}, pick, []string{"--to", likelyTarget(d.spill)})...)})
+		d.step("To see the first example, with its record and its history:", "show", quoteID(first.Example.ID)),
+		d.redriveStep("Once that cause is fixed, deliver its dead letters in order:", pick...))
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/record/expression"
+	"github.com/spillway/spillway/internal/record/schema"
 	"github.com/spillway/spillway/internal/record/schema/framing"
 	"github.com/spillway/spillway/internal/text"
 )
@@ -24,8 +25,8 @@ const (
 	shownHeaders = 50
 )
 
-// reading is a value, and what its schema makes of it.
-type reading struct {
+// decodedValue is a value, and what its schema makes of it.
+type decodedValue struct {
 	value  []byte
 	framed bool
 	// Schema and JSON are set if it was decoded, and Error if that failed.
@@ -34,14 +35,14 @@ type reading struct {
 	Error  string          `json:"error,omitempty"`
 }
 
-// readingOf never fails: a dead letter can be shown while its registry is away.
-func (a *app) readingOf(ctx context.Context, value []byte, of *spillway.Record) reading {
+// decodeValue never fails: a dead letter can be shown while its registry is away.
+func decodeValue(ctx context.Context, codec *schema.Codec, value []byte, of *spillway.Record) decodedValue {
 	record := &spillway.Record{Value: value}
 	if of != nil {
 		record.Headers = of.Headers
 	}
-	r := reading{value: value, framed: framing.Present(record)}
-	if codec := a.settings.schemas.codec; codec != nil && r.framed {
+	r := decodedValue{value: value, framed: framing.Present(record)}
+	if codec != nil && r.framed {
 		document, _, err := codec.RecordToJSON(ctx, record)
 		if err != nil {
 			r.Error = text.Safe(err.Error())
@@ -52,9 +53,9 @@ func (a *app) readingOf(ctx context.Context, value []byte, of *spillway.Record) 
 	return r
 }
 
-func (r reading) IsZero() bool { return r.Schema == "" && r.Error == "" }
+func (r decodedValue) IsZero() bool { return r.Schema == "" && r.Error == "" }
 
-func writeValue(w io.Writer, title string, r reading) {
+func writeValue(w io.Writer, title string, r decodedValue) {
 	size := text.Bytes(int64(len(r.value)))
 	switch {
 	case len(r.value) == 0:
@@ -92,7 +93,8 @@ func indented(value []byte) string {
 func writeLines(w io.Writer, indent, content string, most int) {
 	left := 4 * shownBytes
 	for line := range strings.Lines(content) {
-		if most--; most < 0 || left <= 0 {
+		most--
+		if most < 0 || left <= 0 {
 			fmt.Fprintln(w, indent+"… (--json gives it whole)")
 			return
 		}
@@ -100,7 +102,8 @@ func writeLines(w io.Writer, indent, content string, most int) {
 		if rest, tabbed := strings.CutPrefix(line, "\t"); tabbed {
 			line = "    " + rest
 		}
-		if left -= len(line); len(line) > shownBytes {
+		left -= len(line)
+		if len(line) > shownBytes {
 			line = strings.ToValidUTF8(line[:shownBytes], "") + "… (--json gives it whole)"
 		}
 		fmt.Fprintln(w, indent+text.Safe(line))

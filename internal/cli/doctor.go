@@ -28,7 +28,7 @@ It changes nothing: it moves or creates no group, and creates no store. It exits
 fails. A warning, or a check that could not be made, is shown as such and leaves the exit at 0.`,
 		Example: `  spillway doctor -b kafka:9093 -g order-service --command-config client.properties
   spillway doctor -b kafka:9092 -t orders --store postgres://db/spillway`,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.doctor(cmd.Context()) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return runDoctor(cmd.Context(), a.open) },
 	}
 }
 
@@ -40,34 +40,34 @@ type examination struct {
 	Store  []source.Check `json:"store"`
 }
 
-func (a *app) doctor(ctx context.Context) error {
+func runDoctor(ctx context.Context, op *opener) error {
 	var (
 		db    *database.DB
 		sp    *store.Spill
 		found examination
 	)
 	storeTitle := "Store"
-	st, err := a.open.openStore(database.WhileExamining(ctx))
+	st, err := op.openStore(database.WhileExamining(ctx))
 	if isUsage(err) {
 		return err
 	} else if err == nil {
 		db, storeTitle = store.Of(st).DB(), "Store "+st.Location()
-		if a.settings.broker == "" || a.settings.spill != "" {
+		if op.settings.broker == "" || op.settings.spill != "" {
 			var errSpill error
-			if sp, errSpill = a.open.findSpill(ctx, st, a.settings.spillName()); errSpill != nil && a.settings.broker == "" && (a.settings.spill != "" || isUsage(errSpill)) {
+			if sp, errSpill = op.findSpill(ctx, st, op.settings.spillName()); errSpill != nil && op.settings.broker == "" && (op.settings.spill != "" || isUsage(errSpill)) {
 				return errSpill
 			}
 		}
 	}
 	found.Store = doctor.Store(ctx, db, err)
-	brokerTitle, err := a.examineBroker(ctx, sp, &found)
+	brokerTitle, err := found.examineBroker(ctx, op, sp)
 	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return err
 	}
 
 	all := slices.Concat(found.Broker, found.Store)
 	found.OK = doctor.Count(all, source.Failed) == 0
-	err = a.out.print(found, func(w io.Writer) {
+	err = op.out.print(found, func(w io.Writer) {
 		writeChecks(w, brokerTitle, found.Broker)
 		writeChecks(w, storeTitle, found.Store)
 		say(w, "%d passed, %d failed, %s, %d not checked. Nothing was changed.", doctor.Count(all, source.Passed), doctor.Count(all, source.Failed),
@@ -80,22 +80,13 @@ func (a *app) doctor(ctx context.Context) error {
 }
 
 // examineBroker checks the broker in the flags, or else the spill's. sp may be nil.
-func (a *app) examineBroker(ctx context.Context, sp *store.Spill, found *examination) (title string, err error) {
-	if a.settings.brokerOf(sp) == "" && a.settings.given("store") {
+func (found *examination) examineBroker(ctx context.Context, op *opener, sp *store.Spill) (title string, err error) {
+	if op.settings.brokerOf(sp) == "" && op.settings.given("store") {
 		found.Broker = []source.Check{{Name: "Connection", Result: source.Unchecked, Detail: "no broker is named", Fix: "Add -b and -g"}}
 		return "Broker", nil
 	}
-	group, topics := a.settings.group, a.settings.topics
-	if sp != nil {
-		group = cmp.Or(group, sp.Group)
-		if snap, err := sp.Snapshot(ctx); err == nil && len(topics) == 0 { // Without it, the group's own topics are taken.
-			for _, p := range snap.Partitions {
-				topics = append(topics, p.Topic)
-			}
-			topics = slices.Compact(slices.Sorted(slices.Values(topics)))
-		}
-	}
-	src, err := a.open.openSource(ctx, sp, fetchFlags{})
+	group, topics := doctor.GroupAndTopics(ctx, sp, op.settings.group, op.settings.topics)
+	src, err := op.openSource(ctx, sp, fetchFlags{})
 	switch {
 	case isUsage(err):
 		return "", err

@@ -29,7 +29,7 @@ func (v value[T]) Set(s string) error {
 	return err
 }
 
-func number[T int | int64](into *T, initial T, kind string, parse func(string) (int64, error), show func(int64) string) value[T] {
+func number[T, N int | ~int64](into *T, initial T, kind string, parse func(string) (N, error), show func(N) string) value[T] {
 	*into = initial
 	return value[T]{into, kind, func(s string) (T, error) {
 		n, err := parse(s)
@@ -38,7 +38,7 @@ func number[T int | int64](into *T, initial T, kind string, parse func(string) (
 		if n == 0 {
 			return "0" // The help shows no default for this.
 		}
-		return show(int64(n))
+		return show(N(n))
 	}}
 }
 
@@ -54,13 +54,7 @@ func size[T int | int64](into *T, initial T) value[T] {
 
 // duration is a flag such as 90s or 7d.
 func duration(into *time.Duration, initial time.Duration) value[time.Duration] {
-	*into = initial
-	return value[time.Duration]{into, "duration", text.ParseDuration, func(d time.Duration) string {
-		if d == 0 {
-			return "0"
-		}
-		return text.Duration(d)
-	}}
+	return number(into, initial, "duration", text.ParseDuration, text.Duration)
 }
 
 // durations is a flag such as 1s,2s,3s.
@@ -81,6 +75,21 @@ func durations(into *[]time.Duration, initial ...time.Duration) value[[]time.Dur
 			words[i] = text.Duration(d)
 		}
 		return strings.Join(words, ",")
+	}}
+}
+
+// moment is a flag such as 2026-12-25T03:00:00Z, 2026-12-25 03:00 in the local zone, or 2h for so long ago.
+func moment(into *time.Time) value[time.Time] {
+	return value[time.Time]{into, "time", func(s string) (time.Time, error) {
+		if t, ok := text.ParseMoment(s); ok && t.Unix() > 0 && t.UTC().Year() <= 9999 {
+			return t, nil
+		}
+		return time.Time{}, errors.New("write a time such as 2026-12-25T03:00:00Z, or a duration ago such as 2h")
+	}, func(t time.Time) string {
+		if t.IsZero() {
+			return ""
+		}
+		return t.UTC().Format("2006-01-02T15:04:05.999Z")
 	}}
 }
 

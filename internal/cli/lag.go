@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"io"
 	"slices"
@@ -11,11 +10,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/evidence/pasted"
 	"github.com/spillway/spillway/internal/status"
-	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/lag"
 	"github.com/spillway/spillway/source"
@@ -44,7 +41,7 @@ joins no group, and creates nothing.`,
   spillway lag -b kafka:9092 -g order-service --watch
   spillway lag -b kafka:9092 -g order-service --sample 0 --json
   spillway lag --from-file describe.txt`,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.runLag(cmd.Context(), o) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return runLag(cmd.Context(), a.open, o) },
 	}
 	f := cmd.Flags()
 	f.SortFlags = false
@@ -55,50 +52,34 @@ joins no group, and creates nothing.`,
 	return cmd
 }
 
-// groupLag is a group's report, with the work that has left the broker.
-type groupLag struct {
-	*lag.Report
-	Staged []stagedWork `json:"staged,omitempty"`
-	// Total is the lag and the staged work together.
-	Total int64 `json:"total"`
-}
-
-// stagedWork is what a spill has claimed, and not yet settled.
-type stagedWork struct {
-	Spill   string `json:"spill"`
-	Broker  string `json:"broker"`
-	Pending int64  `json:"pending"`
-	Held    int64  `json:"held"`
-	Dead    int64  `json:"dead"`
-	Next    string `json:"next"`
-}
-
-func (s stagedWork) records() int64 { return s.Pending + s.Held + s.Dead }
-
-func (a *app) runLag(ctx context.Context, o lagFlags) error {
+func runLag(ctx context.Context, op *opener, o lagFlags) error {
 	if o.file != "" {
-		return a.lagFromFile(o)
+		return lagFromFile(op.settings, op.out, o)
 	}
-	src, st, err := a.openToLook(ctx)
+	src, st, err := op.openForLag(ctx)
 	if err != nil {
 		return err
 	}
 	_, isLog := src.(source.Log)
-	options := lag.Options{Group: a.settings.group, Topics: a.settings.topics, Sample: o.sample}
-	view := &lagView{rows: o.rows, several: isLog && a.settings.group == "", watching: o.watch, trends: map[string][]int64{}}
+	options := lag.Options{Group: op.settings.group, Topics: op.settings.topics, Sample: o.sample}
+	view := &lagView{rows: o.rows, several: isLog && op.settings.group == "", watching: o.watch, trends: map[string][]int64{}}
 	pause := max(0, 2*time.Second-o.sample)
-	return a.out.show(ctx, o.watch, pause, func(ctx context.Context) (any, func(io.Writer), error) {
+	return op.out.show(ctx, o.watch, pause, func(ctx context.Context) (any, func(io.Writer), error) {
 		options := options
 		if o.watch && len(view.trends) == 0 {
 			options.Sample, view.trends[""] = 0, nil // The first screen comes at once.
 		}
-		a.sayWatching(options.Sample, o.watch)
+		if !o.watch {
+			sayWatching(op.out, options.Sample)
+		}
 		reports, err := measureLag(ctx, src, options, view.several)
 		if err != nil {
 			return nil, nil, err
 		}
-		view.set(a.addStaged(ctx, st, reports))
-		view.next = a.lagSteps(src, view)
+		view.set(status.AddStaged(ctx, st, op.suggester("").Flags, reports...))
+		if !o.watch && len(view.groups) > 0 && view.groups[0].Lag != 0 {
+			view.next = []status.Step{{Why: "To find out whether that is a problem, and why:", Command: diagnoseLine(op.settings, src, view.groups[0].Group)}}
+		}
 		return view.document(), view.write, nil
 	})
 }
@@ -112,101 +93,48 @@ func measureLag(ctx context.Context, src source.Source, o lag.Options, several b
 }
 
 // sayWatching tells a person why nothing happens for a while.
-func (a *app) sayWatching(sample time.Duration, quiet bool) {
-	if sample > time.Second && !quiet && isTerminal(a.out.stderr) {
-		a.out.notify("Watching the backlog for " + text.Duration(sample) + "...")
+func sayWatching(out *printer, sample time.Duration) {
+	if sample > time.Second && isTerminal(out.stderr) {
+		out.notify("Watching the backlog for " + text.Duration(sample) + "...")
 	}
 }
 
-func (a *app) lagFromFile(o lagFlags) error {
+func lagFromFile(s *settings, out *printer, o lagFlags) error {
 	for _, flag := range []string{"broker", "watch", "sample"} {
-		if a.settings.typed[flag] {
+		if s.typed[flag] {
 			return errkind.Usage("--from-file reads one moment that is past, and asks no broker: leave out --%s", flag)
 		}
 	}
-	reports, _, err := pasted.Read(o.file, a.out.stdin, a.settings.group, a.settings.topics)
+	reports, _, err := pasted.Read(o.file, out.stdin, s.group, s.topics)
 	if err != nil {
 		return err
 	}
-	groups := make([]groupLag, len(reports))
+	groups := make([]status.GroupLag, len(reports))
 	for i := range reports {
-		groups[i] = groupLag{Report: &reports[i], Total: reports[i].Lag}
+		groups[i] = status.GroupLag{Report: &reports[i], Total: reports[i].Lag}
 	}
 	view := &lagView{rows: o.rows, several: len(groups) > 1}
 	view.set(groups)
-	return a.out.print(view.document(), view.write)
+	return out.print(view.document(), view.write)
 }
 
-// openToLook opens the broker, and the store if it can: st is nil otherwise. A spill may stand for -b and -g.
-func (a *app) openToLook(ctx context.Context) (src source.Source, st *staging.Store, err error) {
-	if st, err = a.open.openStore(ctx); err != nil {
-		if a.settings.broker == "" || isUsage(err) {
+// openForLag opens the broker, and the store if it can: st is nil otherwise. A spill may stand for -b and -g.
+func (op *opener) openForLag(ctx context.Context) (src source.Source, st *staging.Store, err error) {
+	if st, err = op.openStore(ctx); err != nil {
+		if op.settings.broker == "" || isUsage(err) {
 			return nil, nil, err
 		}
-		a.out.notify("The store cannot be read, so staged work is not counted: " + text.Safe(err.Error()))
+		op.out.notify(status.StagedUnknown(err))
 	}
-	if st != nil && a.settings.spill != "" && a.settings.group == "" {
-		sp, err := a.open.findSpill(ctx, st, a.settings.spill)
+	if st != nil && op.settings.spill != "" && op.settings.group == "" {
+		sp, err := op.findSpill(ctx, st, op.settings.spill)
 		if err != nil {
 			return nil, nil, err
 		}
-		a.settings.group = sp.Group
+		op.settings.group = sp.Group
 	}
-	src, err = a.open.openSourceFor(ctx, st, fetchFlags{})
+	src, err = op.openSourceFor(ctx, st, fetchFlags{})
 	return src, st, err
-}
-
-// addStaged adds each group's spills, which for queues are those without a group. One cluster has many
-// addresses, so a spill is matched by group and topic alone, and its broker is shown.
-func (a *app) addStaged(ctx context.Context, st *staging.Store, reports []*lag.Report) []groupLag {
-	var spills []*store.Spill
-	var failure error
-	if st != nil {
-		spills, failure = store.Of(st).Spills(ctx)
-		a.open.alone = len(spills) == 1
-	}
-	groups := make([]groupLag, len(reports))
-	for i, r := range reports {
-		g, failure := groupLag{Report: r, Total: r.Lag}, failure
-		for _, sp := range spills {
-			if sp.Group != r.Group {
-				continue
-			}
-			work, err := a.stagedWork(ctx, sp, r)
-			if failure = cmp.Or(failure, err); work.records() > 0 {
-				g.Staged, g.Total = append(g.Staged, work), g.Total+work.records()
-			}
-		}
-		if failure != nil {
-			r.Notes = append(r.Notes, "The store cannot be read, so staged work is not counted: "+text.Safe(failure.Error()))
-		}
-		groups[i] = g
-	}
-	return groups
-}
-
-// stagedWork counts a spill's records of the report's topics.
-func (a *app) stagedWork(ctx context.Context, sp *store.Spill, r *lag.Report) (stagedWork, error) {
-	work := stagedWork{Spill: sp.Name, Broker: sp.Address, Next: a.open.suggester(sp.Name).Command("status")}
-	snap, err := sp.Snapshot(ctx)
-	if err != nil {
-		return work, err
-	}
-	for _, p := range snap.Partitions {
-		if slices.ContainsFunc(r.Topics, func(t lag.Topic) bool { return t.Name == p.Topic }) {
-			work.Pending += p.Count(spillway.Pending)
-			work.Held += p.Count(spillway.Held)
-			work.Dead += p.Count(spillway.Dead)
-		}
-	}
-	return work, nil
-}
-
-func (a *app) lagSteps(src source.Source, v *lagView) []status.Step {
-	if v.watching || len(v.groups) == 0 || v.groups[0].Lag == 0 {
-		return nil
-	}
-	return []status.Step{{Why: "To find out whether that is a problem, and why:", Command: diagnoseLine(a.settings, src, v.groups[0].Group)}}
 }
 
 // diagnoseLine returns the command that diagnoses a group on the same broker.

@@ -15,21 +15,21 @@ import (
 	"github.com/spillway/spillway/lag"
 )
 
-// trendLength is how many looks a trend shows.
+// trendLength is how many measurements a trend shows.
 const trendLength = 24
 
 // lagView is what lag prints: one group by partition, or several side by side.
 type lagView struct {
-	groups            []groupLag
+	groups            []status.GroupLag
 	rows              int
 	several, watching bool
-	// trends holds each group's totals at the last looks.
+	// trends holds each group's totals at the last measurements.
 	trends map[string][]int64
 	next   []status.Step
 }
 
-func (v *lagView) set(groups []groupLag) {
-	slices.SortStableFunc(groups, func(a, b groupLag) int { return cmp.Compare(b.Total, a.Total) })
+func (v *lagView) set(groups []status.GroupLag) {
+	slices.SortStableFunc(groups, func(a, b status.GroupLag) int { return cmp.Compare(b.Total, a.Total) })
 	v.groups = groups
 	for _, g := range groups {
 		if trend := v.trends[g.Group]; v.watching {
@@ -48,7 +48,7 @@ func (v *lagView) document() any {
 		lag.Partition
 	}
 	type group struct {
-		groupLag
+		status.GroupLag
 		Partitions []lag.Partition `json:"partitions,omitempty"` // It hides the report's own.
 	}
 	doc := struct {
@@ -58,7 +58,7 @@ func (v *lagView) document() any {
 		Partitions []partition `json:"partitions"`
 	}{Groups: []group{}, Partitions: []partition{}}
 	for _, g := range v.groups {
-		doc.Lag, doc.Total, doc.Groups = doc.Lag+g.Lag, doc.Total+g.Total, append(doc.Groups, group{groupLag: g})
+		doc.Lag, doc.Total, doc.Groups = doc.Lag+g.Lag, doc.Total+g.Total, append(doc.Groups, group{GroupLag: g})
 		for _, p := range g.Partitions {
 			doc.Partitions = append(doc.Partitions, partition{g.Group, p})
 		}
@@ -99,9 +99,10 @@ func (v *lagView) writeGroups(w io.Writer) {
 			rateCell(g.Skew), sparkline(v.trends[g.Group]), text.List(topics, 2),
 		})
 		for _, note := range g.Notes {
-			if about[note] = append(about[note], g.Group); len(about[note]) == 1 {
+			if about[note] == nil {
 				notes = append(notes, note)
 			}
+			about[note] = append(about[note], g.Group)
 		}
 	}
 	t.write(w, v.rows, "group")
@@ -120,7 +121,7 @@ func measured(r *lag.Report) bool {
 	return slices.ContainsFunc(r.Partitions, func(p lag.Partition) bool { return p.Lag != nil })
 }
 
-func (v *lagView) writeGroup(w io.Writer, g groupLag) {
+func (v *lagView) writeGroup(w io.Writer, g status.GroupLag) {
 	var about []string
 	if g.State != "" {
 		about = append(about, text.Safe(g.State))
@@ -172,7 +173,7 @@ func (v *lagView) writeGroup(w io.Writer, g groupLag) {
 		fmt.Fprintln(w)
 		say(w, "%s", text.Safe(note))
 	}
-	writeSteps(w, stagedSteps(g.Staged))
+	writeSteps(w, status.StagedSteps(g.Staged))
 }
 
 func atLeast(bound bool) string {
@@ -180,14 +181,6 @@ func atLeast(bound bool) string {
 		return "at least "
 	}
 	return ""
-}
-
-func stagedSteps(staged []stagedWork) (steps []status.Step) {
-	for _, s := range staged {
-		steps = append(steps, status.Step{Why: fmt.Sprintf("Spill %s, from %s, has work that the broker no longer shows: %s pending, %s held, %s dead. For its next step:",
-			text.Safe(s.Spill), text.Safe(s.Broker), text.Count(s.Pending), text.Count(s.Held), text.Count(s.Dead)), Command: s.Next})
-	}
-	return steps
 }
 
 func direction(r *lag.Report) string {

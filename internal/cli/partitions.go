@@ -26,7 +26,9 @@ No waiting record moves, so this does not help with a backlog that is already th
 changes partition can have its new records consumed before its old ones. It cannot be undone.`,
 		Example: `  spillway partitions grow -b kafka:9092 -t orders --count 24 --dry-run
   spillway partitions grow -b kafka:9092 -t orders --count 24`,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.grow(cmd.Context(), total, yes, dryRun) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return growPartitions(cmd.Context(), a.open, total, yes, dryRun)
+		},
 	}
 	grow.Flags().Var(count(&total, 0), "count", "how many partitions the topic is to have in all")
 	grow.Flags().BoolVar(&dryRun, "dry-run", false, "only show what it would do")
@@ -40,44 +42,45 @@ type grown struct {
 	Grown bool `json:"grown"`
 }
 
-func (a *app) grow(ctx context.Context, total int, yes, dryRun bool) error {
+func growPartitions(ctx context.Context, op *opener, total int, yes, dryRun bool) error {
 	switch {
-	case len(a.settings.topics) != 1:
+	case len(op.settings.topics) != 1:
 		return errkind.Usage("name one topic with -t")
 	case total < 1:
-		return errkind.Usage("give --count, the number of partitions that %s is to have in all", text.Safe(a.settings.topics[0]))
+		return errkind.Usage("give --count, the number of partitions that %s is to have in all", text.Safe(op.settings.topics[0]))
 	}
-	src, err := a.open.openSource(ctx, nil, fetchFlags{})
+	src, err := op.openSource(ctx, nil, fetchFlags{})
 	if err != nil {
 		return err
 	}
-	preview, err := lag.PreviewGrowth(ctx, src, a.settings.topics[0], total)
+	preview, err := lag.PreviewGrowth(ctx, src, op.settings.topics[0], total)
 	if err != nil {
 		return err
 	}
 	g, topic := grown{Growth: preview}, text.Safe(preview.Topic)
 	if g.From == g.To {
-		return a.out.print(g, func(w io.Writer) {
+		return op.out.print(g, func(w io.Writer) {
 			say(w, "Topic %s already has %s. Nothing was changed.", topic, text.Plural(int64(total), "partition"))
 		})
 	}
 	if dryRun {
-		return a.out.print(g, func(w io.Writer) {
+		return op.out.print(g, func(w io.Writer) {
 			g.write(w)
 			say(w, "This was a dry run: nothing was changed.")
 		})
 	}
-	if g.write(a.out.stderr); ctx.Err() != nil {
+	g.write(op.out.stderr)
+	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if err := a.out.confirm(ctx, fmt.Sprintf("Grow %s from %d to %d partitions?", topic, g.From, g.To), yes); err != nil {
+	if err := op.out.confirm(ctx, fmt.Sprintf("Grow %s from %d to %d partitions?", topic, g.From, g.To), yes); err != nil {
 		return err
 	}
 	if err := src.(source.Grower).Grow(ctx, g.Topic, total); err != nil {
 		return err
 	}
 	g.Grown = true
-	return a.out.print(g, func(w io.Writer) {
+	return op.out.print(g, func(w io.Writer) {
 		say(w, "Topic %s now has %d partitions. Clients find the new ones when they next refresh their metadata, by default within 5 minutes.", topic, total)
 	})
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/spillway/spillway/internal/broker"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/evidence/pasted"
 	"github.com/spillway/spillway/internal/status"
@@ -112,8 +113,8 @@ func (c *planCommand) measure(ctx context.Context, draft *plan.Draft) (source.So
 	case s.typed["broker"] || s.broker != "" && (s.typed["group"] || !lagGiven):
 		return c.watchBroker(ctx, draft)
 	case !lagGiven:
-		return nil, errkind.Usage("say what to plan for: a live group (-b kafka-1:9092 -g GROUP), --from-file FILE, --preset web-events, " +
-			"or figures such as --lag 1.2M --produce-rate 2000 --consumer-rate 300 --consumers 8")
+		return nil, errkind.Usage("say what to plan for: a live group (-b %s -g GROUP), --from-file FILE, --preset web-events, "+
+			"or figures such as --lag 1.2M --produce-rate 2000 --consumer-rate 300 --consumers 8", broker.ExampleAddress)
 	}
 	return nil, nil
 }
@@ -152,12 +153,7 @@ func (c *planCommand) watchBroker(ctx context.Context, draft *plan.Draft) (sourc
 		return nil, err
 	}
 	if strings.Contains(s.broker, "://") {
-		scheme := schemeOf(strings.TrimSpace(s.broker))
-		for _, system := range plan.Systems() {
-			if strings.HasPrefix(scheme, system) || system == "rabbitmq" && strings.HasPrefix(scheme, "amqp") {
-				draft.System = system
-			}
-		}
+		draft.System = broker.NameOf(strings.TrimSpace(s.broker))
 	}
 	draft.UseReport(report)
 	return src, nil

@@ -14,7 +14,7 @@ import (
 
 func TestLagAlignsLongFacts(t *testing.T) {
 	var out strings.Builder
-	new(lagView).writeGroup(&out, groupLag{Report: &lag.Report{Facts: []source.Fact{{Name: "visibility time-out", Value: "30s"}}}})
+	new(lagView).writeGroup(&out, status.GroupLag{Report: &lag.Report{Facts: []source.Fact{{Name: "visibility time-out", Value: "30s"}}}})
 	require.Contains(t, out.String(), "  lag                 not known\n  visibility time-out 30s\n")
 }
 

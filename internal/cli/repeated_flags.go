@@ -15,14 +15,14 @@ func mayRepeat(f *pflag.Flag) bool {
 
 // tellRepeatedFlags names the flags that the command line gives different values, of which only the
 // last counts. That is no error, since a script may override a flag on purpose. Any value may be a secret.
-func (a *app) tellRepeatedFlags() {
+func tellRepeatedFlags(s *settings, out *printer) {
 	again := pflag.NewFlagSet("", pflag.ContinueOnError)
-	again.SetNormalizeFunc(a.settings.cmd.Flags().GetNormalizeFunc())
-	again.AddFlagSet(a.settings.cmd.Flags())
+	again.SetNormalizeFunc(s.cmd.Flags().GetNormalizeFunc())
+	again.AddFlagSet(s.cmd.Flags())
 	seen := map[string]string{}
-	_ = again.ParseAll(a.settings.args, func(f *pflag.Flag, value string) error { // They have been parsed once without an error.
+	_ = again.ParseAll(s.args, func(f *pflag.Flag, value string) error { // They have been parsed once without an error.
 		if earlier, given := seen[f.Name]; given && earlier != value && !mayRepeat(f) {
-			a.out.notifyOnce(fmt.Sprintf("--%s is given more than once, and only the last counts: it takes one value. To use each, run the command once for each.", f.Name))
+			out.notifyOnce(fmt.Sprintf("--%s is given more than once, and only the last counts: it takes one value. To use each, run the command once for each.", f.Name))
 		}
 		seen[f.Name] = value
 		return nil

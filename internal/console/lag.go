@@ -132,10 +132,6 @@ func (m *lagClient) measure(ctx context.Context, sample time.Duration) (report *
 	if err != nil {
 		return nil, fmt.Errorf("read the spill's topics: %w", err)
 	}
-	var topics []string
-	for _, p := range snap.Partitions {
-		topics = append(topics, p.Topic)
-	}
 	if m.src == nil {
 		src, err := m.open(ctx, m.spill)
 		if err != nil {
@@ -146,7 +142,7 @@ func (m *lagClient) measure(ctx context.Context, sample time.Duration) (report *
 	if _, isLog := m.src.(source.Log); isLog && m.spill.Group == "" {
 		return nil, errNoGroup
 	}
-	if report, err = lag.Measure(ctx, m.src, lag.Options{Group: m.spill.Group, Topics: slices.Compact(topics), Sample: sample}); err != nil {
+	if report, err = lag.Measure(ctx, m.src, lag.Options{Group: m.spill.Group, Topics: snap.Topics(), Sample: sample}); err != nil {
 		m.close()
 		return nil, m.explain(err)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 
 	"github.com/spillway/spillway/internal/demo/orders"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source/kafka"
 )
@@ -45,7 +46,7 @@ type Config struct {
 	Story, Log io.Writer
 	// Keep leaves the servers running after the story, until the context ends.
 	Keep bool
-	// Done, if not nil, is given the result when the story ends well, before Keep waits.
+	// Done is given the result when the story ends well, before Keep waits.
 	Done func(*Result) error
 }
 
@@ -64,17 +65,6 @@ type Result struct {
 	Refused int64 `json:"refused"`
 }
 
-// CheckRecords says why a backlog of n records makes no demo, or returns nil.
-func CheckRecords(n int64) error {
-	switch {
-	case n < minRecords:
-		return fmt.Errorf("a backlog of %s is too small to have an outage in the middle: give --records %d or more", text.Plural(n, "record"), minRecords)
-	case n > maxRecords:
-		return fmt.Errorf("the demo's broker keeps its records in memory, and %s are too many: give --records %s or fewer", text.Count(n), text.Count(maxRecords))
-	}
-	return nil
-}
-
 // incident is a demo in progress.
 type incident struct {
 	Config
@@ -91,8 +81,11 @@ type incident struct {
 
 // Run plays the demo. However it ends, it leaves no process and no file behind.
 func Run(ctx context.Context, c Config) (err error) {
-	if err := CheckRecords(c.Records); err != nil {
-		return err
+	switch n := c.Records; {
+	case n < minRecords:
+		return errkind.Usage("a backlog of %s is too small to have an outage in the middle: give --records %d or more", text.Plural(n, "record"), minRecords)
+	case n > maxRecords:
+		return errkind.Usage("the demo's broker keeps its records in memory, and %s are too many: give --records %s or fewer", text.Count(n), text.Count(maxRecords))
 	}
 	// A closed terminal or pipe would otherwise end the process before it has cleaned up.
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP)
@@ -158,10 +151,8 @@ func (in *incident) play(ctx context.Context) error {
 		}
 	}
 	in.result.Seconds = seconds(start)
-	if in.Done != nil {
-		if err := in.Done(&in.result); err != nil {
-			return err
-		}
+	if err := in.Done(&in.result); err != nil {
+		return err
 	}
 	if in.Keep {
 		return in.withConsole(ctx, in.keep)

@@ -3,14 +3,27 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
+
+// GroupAndTopics returns those to check: the given ones, or else the spill's. sp may be nil.
+func GroupAndTopics(ctx context.Context, sp *store.Spill, group string, topics []string) (string, []string) {
+	if sp == nil {
+		return group, topics
+	}
+	if snap, err := sp.Snapshot(ctx); err == nil && len(topics) == 0 { // Without it, the group's own topics are taken.
+		topics = snap.Topics()
+	}
+	return cmp.Or(group, sp.Group), topics
+}
 
 // Unreachable returns the checks of a broker that could not be opened.
 func Unreachable(ctx context.Context, err error, group string, topics []string) []source.Check {

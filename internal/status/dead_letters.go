@@ -1,0 +1,80 @@
+package status
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/dlq"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/staging"
+)
+
+// Change is a spill after a change to its dead letters.
+type Change struct {
+	staging.Ledger
+	Result dlq.Result `json:"change"`
+	Next   []Step     `json:"next"`
+}
+
+// ReadChange returns the spill's ledger and next steps after a change, or after its dry run.
+func ReadChange(ctx context.Context, st *staging.Store, sp *store.Spill, suggest Suggester, r dlq.Result) (*Change, error) {
+	ledger, errLedger := st.Ledger(ctx, sp.Name)
+	snap, errSnap := sp.Snapshot(ctx)
+	if err := cmp.Or(errLedger, errSnap); err != nil {
+		return nil, err
+	}
+	steps := UnchangedSteps(r)
+	if r.DryRun {
+		steps = append(steps, Step{Why: "Nothing was changed, because of --dry-run."})
+		if r.Letters > 0 {
+			steps = append(steps, Step{Why: "To change these and none that dies meanwhile, run it with this in the place of --dry-run: --as-of " + r.AsOf})
+		}
+		return &Change{ledger, r, steps}, nil
+	}
+	if n := ledger.States[spillway.Pending]; n > 0 && len(snap.Live(store.Replayer)) > 0 {
+		steps = append(steps, suggest.Step("A replay is running. To follow it:", "status", "--watch"))
+	} else if n > 0 {
+		steps = append(steps, PendingStep(suggest, ledger))
+	}
+	return &Change{ledger, r, append(steps, RestSteps(suggest, ledger)...)}, nil
+}
+
+// UnchangedSteps say which dead letters a change left out.
+func UnchangedSteps(r dlq.Result) []Step {
+	steps := append(SkippedSteps(r.Skipped), LeftOutSteps(r.Uncorrected, "that cannot be corrected")...)
+	if r.Newer > 0 {
+		steps = append(steps, Step{Why: "Left out " + text.Plural(r.Newer, "dead letter") + " that died after the count."})
+	}
+	return steps
+}
+
+// SkippedSteps say on which dead letters --where failed.
+func SkippedSteps(s dlq.Skipped) []Step { return LeftOutSteps(s, "on which --where failed") }
+
+// LeftOutSteps say how many dead letters were left out, and why. The result is never nil.
+func LeftOutSteps(s dlq.Skipped, why string) []Step {
+	if s.Count == 0 {
+		return []Step{}
+	}
+	return []Step{{Why: fmt.Sprintf("Left out %s %s. The first is %s: %s",
+		text.Plural(s.Count, "dead letter"), why, text.Safe(s.First.String()), text.Clip(s.Error, 300))}}
+}
+
+// ImportSteps say what to do after an import.
+func ImportSteps(suggest Suggester, ledger staging.Ledger, done dlq.Imported) []Step {
+	steps := []Step{}
+	if done.Lost > 0 {
+		steps = append(steps, Step{Why: text.Plural(done.Lost, "offset") + " of the topic expired since the last import, unread. Import more often than its retention."})
+	}
+	if done.Unexplained > 0 {
+		steps = append(steps, Step{Why: "No header gives an error for " + text.Count(done.Unexplained) +
+			" of them. Check that this is a dead-letter topic; Kafka Connect needs errors.deadletterqueue.context.headers.enable=true."})
+	}
+	if ledger.States[spillway.Dead] > 0 {
+		steps = append(steps, suggest.Step("To see their causes:", "dlq", "summary"))
+	}
+	return steps
+}
