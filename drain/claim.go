@@ -84,7 +84,7 @@ func (r *logRun) claim(ctx context.Context) (found obstacles, err error) {
 			}
 			continue
 		}
-		if err := r.claimPatiently(ctx, mine, &found); err != nil {
+		if err := r.claimWithRetry(ctx, mine, &found); err != nil {
 			return found, err
 		}
 		if len(left) > 0 || found.active || found.restless { // Another drain may be waiting for these.
@@ -96,9 +96,9 @@ func (r *logRun) claim(ctx context.Context) (found obstacles, err error) {
 	return found, nil
 }
 
-func (r *logRun) claimPatiently(ctx context.Context, spans []*span, found *obstacles) error {
+func (r *logRun) claimWithRetry(ctx context.Context, spans []*span, found *obstacles) error {
 	before := *found
-	return r.patiently(ctx, func() error {
+	return r.retry(ctx, func() error {
 		*found = before
 		return r.claimLeased(ctx, spans, found)
 	})

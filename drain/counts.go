@@ -1,9 +1,13 @@
 package drain
 
 import (
+	"cmp"
 	"fmt"
+	"time"
 
+	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
 )
 
 // Count compares what a run took from one queue with what the broker counted before and after.
@@ -37,34 +41,75 @@ const (
 	CountsUnknown = "unknown"
 )
 
-// reading is one count of a queue.
-type reading struct {
-	held int64
+// brokerCount is one count of a queue.
+type brokerCount struct {
+	// held is the number that is compared: all messages that the queue has.
+	held, ready, inFlight, delayed int64
+	consumers                      int
 	// failed says why there is no count.
 	failed string
-	rough  bool
-	// consumers and inFlight mean that someone subscribes to the queue, or holds messages of it.
-	consumers, inFlight bool
+	// partial means that the broker counted only a part, and estimated that its numbers may be too high or too low.
+	partial, estimated bool
 	// produced is the broker's running total, and dead the count of the queue's dead-letter queue. Either may be unknown.
 	produced, dead *int64
+	// oldest is when the oldest message was sent, or zero.
+	oldest time.Time
 }
 
-// balance is all that is known of one queue in a run.
-type balance struct {
-	topic  string
-	before reading
-	// taken were acknowledged. doubtful were received and not acknowledged, and lost are in the
+// sumBacklogs adds up the counts of a topic's partitions.
+func sumBacklogs(topic string, backlogs map[spillway.Partition]source.Backlog) (c brokerCount, found bool) {
+	produced, producedKnown := int64(0), true
+	for p, b := range backlogs {
+		if p.Topic != topic {
+			continue
+		}
+		found = true
+		c.ready, c.inFlight, c.delayed = c.ready+b.Ready, c.inFlight+orZero(b.InFlight), c.delayed+orZero(b.Delayed)
+		c.partial, c.estimated = c.partial || b.AtLeast, c.estimated || b.Estimated
+		c.consumers = max(c.consumers, orZero(b.Consumers))
+		produced, producedKnown = produced+orZero(b.Produced), producedKnown && b.Produced != nil
+		if !b.Oldest.IsZero() && (c.oldest.IsZero() || b.Oldest.Before(c.oldest)) {
+			c.oldest = b.Oldest
+		}
+	}
+	c.held = c.ready + c.inFlight + c.delayed
+	if found && producedKnown {
+		c.produced = &produced
+	}
+	if c.partial {
+		c.failed = "that takes reading it all"
+	}
+	return c, found
+}
+
+func orZero[T any](p *T) T { return *cmp.Or(p, new(T)) }
+
+// countCheck is what a run knows of one queue, to check what it took against the broker's counts.
+type countCheck struct {
+	topic string
+	// before is the count from when the run first took from the queue. begun means that it has been made.
+	before brokerCount
+	begun  bool
+	// precounted is a group's backlog as the checks found it, for as long as no consumer can have changed it.
+	precounted *brokerCount
+	// consumersCounted is when consumers were last looked for.
+	consumersCounted time.Time
+	// taken were acknowledged. unacknowledged were only received, and lost are in the
 	// ledger as such: the counts may or may not include either.
-	taken, doubtful, lost int64
+	taken, unacknowledged, lost int64
 	// shared means that others consumed the queue meanwhile, and expiring that its messages could expire.
 	shared, expiring bool
 	// ttlUnknown means that the queue's own time to live could not be read.
 	ttlUnknown  bool
 	deadLetters string
+	// wasEmpty means that a run which follows has compared the counts, when it first found the queue empty.
+	// missing is what that showed: new messages would hide it from the count at the end.
+	wasEmpty bool
+	missing  *Count
 }
 
 // compare judges a count made after the run.
-func (b *balance) compare(after reading) Count {
+func (b *countCheck) compare(after brokerCount) Count {
 	c, name := Count{Topic: b.topic, Taken: b.taken}, text.Safe(b.topic)
 	if b.before.failed == "" {
 		c.Before = new(b.before.held)
@@ -82,20 +127,20 @@ func (b *balance) compare(after reading) Count {
 	case c.Before == nil:
 		return verdict(CountsUnknown, "The backlog of %s was not counted before the drain (%s), so what the drain took was not checked against it. It is now %s.", name, b.before.failed, text.Count(after.held))
 	}
-	rough, about := b.before.rough || after.rough, ""
-	if rough {
+	estimated, about := b.before.estimated || after.estimated, ""
+	if estimated {
 		about = "about "
 	}
 	seen := fmt.Sprintf("The broker counted %s%s in %s before the drain and %s%s after it, and the drain took %s",
 		about, text.Plural(b.before.held, "message"), name, about, text.Count(after.held), text.Count(b.taken))
 	gone := b.before.held - b.taken - after.held
 	produced, dead := growth(b.before.produced, after.produced), growth(b.before.dead, after.dead)
-	unsure := b.doubtful + b.lost
+	unsure := b.unacknowledged + b.lost
 	if gone >= 0 && gone <= unsure || gone < 0 && gone+produced >= 0 && gone+produced <= unsure {
 		c.Verdict = CountsAgree
 		return c
 	}
-	shared, moved := b.shared || after.consumers, ""
+	shared, moved := b.shared || after.consumers > 0, ""
 	if dead > 0 {
 		moved = fmt.Sprintf(" Its dead-letter queue %s grew by about %s meanwhile: look there, and drain that too.", text.Safe(b.deadLetters), text.Count(dead))
 	}
@@ -105,7 +150,7 @@ func (b *balance) compare(after reading) Count {
 		return verdict(CountsFewer, "%s Others were consuming it, and may have taken them.%s", unstaged, moved)
 	case gone > 0 && dead > 0:
 		return verdict(CountsMissing, "%s%s", unstaged, moved)
-	case rough:
+	case estimated:
 		return verdict(CountsApproximate, "%s. These counts are approximate, so the difference of %s proves neither a loss nor a repeat. To see what is left, run lag in a minute.%s",
 			seen, text.Count(max(gone, -gone)), moved)
 	case gone > 0 && b.expiring:

@@ -78,9 +78,6 @@ type run struct {
 	moves             []Move
 	gaps              []string
 	counts            []Count
-	// counted has a group's backlog in each topic, for as long as no consumer can have changed it.
-	counted   map[string]source.Backlog
-	uncounted bool // the broker counted only a part of the backlog
 
 	telling sync.Mutex
 	told    Progress // the last report
@@ -100,7 +97,7 @@ func (r *run) drain(ctx context.Context, src source.Source) error {
 	case source.Log:
 		return (&logRun{run: r, log: src, entries: map[string]entry{}}).drain(ctx, stored)
 	case source.Queue:
-		return r.drainQueue(ctx, src)
+		return (&queueRun{run: r, queue: src}).drain(ctx)
 	}
 	return r.neither(src)
 }

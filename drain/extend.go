@@ -18,7 +18,7 @@ func (r *logRun) extend(ctx context.Context, tails bool) error {
 	}
 	var all []source.Partition
 	var group source.Group
-	if err := r.patiently(ctx, func() (err error) {
+	if err := r.retry(ctx, func() (err error) {
 		if all, err = r.log.Partitions(ctx, r.opts.Topics); err != nil {
 			tails = true // A broker that comes back may have lost its last records.
 		} else if r.opts.Group != "" {

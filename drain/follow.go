@@ -120,7 +120,7 @@ func (f *follower) claimShare(ctx context.Context, mine []*store.Partition) erro
 	}
 	f.tried = time.Now()
 	var found obstacles
-	if err := f.claimPatiently(ctx, spans, &found); err != nil {
+	if err := f.claimWithRetry(ctx, spans, &found); err != nil {
 		return err
 	}
 	group, limited := text.Safe(f.opts.Group), !f.tookOver && f.opts.Wait > 0

@@ -155,7 +155,7 @@ func TestFollowTakesTopicsAndNewPartitionsThroughAnOutage(t *testing.T) {
 	b.produce(b.producer(), orders(0, 20)...)
 	second.produce(second.producer(), orders(0, 30)...)
 	b.commit(5)
-	st, away := newStore(t), &outage{Log: b.src}
+	st, away := newStore(t), &unavailableLog{Log: b.src}
 	opts := Options{Group: b.name, Topics: []string{b.name, second.name}}
 	_, err := Run(t.Context(), b.src, st, opts)
 	wantError(t, err, true, "no offset for", second.name)
@@ -188,13 +188,13 @@ func TestFollowTakesTopicsAndNewPartitionsThroughAnOutage(t *testing.T) {
 	}
 }
 
-// outage fails so many calls of Partitions.
-type outage struct {
+// unavailableLog fails so many calls of Partitions.
+type unavailableLog struct {
 	source.Log
 	calls atomic.Int32
 }
 
-func (o *outage) Partitions(ctx context.Context, topics []string) ([]source.Partition, error) {
+func (o *unavailableLog) Partitions(ctx context.Context, topics []string) ([]source.Partition, error) {
 	if o.calls.Add(-1) >= 0 {
 		return nil, source.ErrUnavailable
 	}

@@ -136,7 +136,7 @@ func (r *logRun) copyAndClaim(ctx context.Context) error {
 }
 
 func (r *logRun) readGroup(ctx context.Context) (group source.Group, err error) {
-	err = r.patiently(ctx, func() error {
+	err = r.retry(ctx, func() error {
 		group, err = r.standingGroup(ctx)
 		return err
 	})
@@ -155,7 +155,7 @@ func (r *logRun) standingGroup(ctx context.Context) (source.Group, error) {
 // fetch is Fetch that rides out an outage. It holds the source to its word,
 // since a range that was passed over would be claimed as if it were empty.
 func (r *logRun) fetch(ctx context.Context, p source.Partition, want spillway.Range, emit func(source.Batch) error) error {
-	return r.patiently(ctx, func() error {
+	return r.retry(ctx, func() error {
 		if want.Len() == 0 {
 			return nil
 		}

@@ -161,7 +161,7 @@ func (p *pipeline) write(ctx context.Context, w *writer) error {
 			}
 		}
 		if !p.yielding.Load() {
-			if err := p.stageWithEpochs(ctx, batches, p.state, epochs); err != nil {
+			if err := p.stage(ctx, batches, p.state, epochs); err != nil {
 				return err
 			}
 		}
@@ -176,13 +176,8 @@ func (p *pipeline) write(ctx context.Context, w *writer) error {
 	return nil
 }
 
-// stage commits records together with their checkpoints.
-func (r *run) stage(ctx context.Context, batches []store.Batch, state spillway.State) error {
-	return r.stageWithEpochs(ctx, batches, state, nil)
-}
-
-// stageWithEpochs also notes the epochs of the partitions' last offsets.
-func (r *run) stageWithEpochs(ctx context.Context, batches []store.Batch, state spillway.State, epochs map[int64]*store.Epoch) error {
+// stage commits records together with their checkpoints, and with the epochs of the partitions' last offsets, if there are any.
+func (r *run) stage(ctx context.Context, batches []store.Batch, state spillway.State, epochs map[int64]*store.Epoch) error {
 	var parts []int64
 	for _, b := range batches {
 		parts = append(parts, b.Part)

@@ -1,8 +1,10 @@
 package drain
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"math"
 
 	"golang.org/x/sync/errgroup"
 
@@ -72,7 +74,7 @@ func Preview(ctx context.Context, src source.Source, st *staging.Store, opts Opt
 	case source.Log:
 		err = (&logRun{run: r, log: src}).preview(ctx, stored, &plan)
 	case source.Queue:
-		err = r.previewQueue(ctx, src, &plan)
+		err = (&queueRun{run: r, queue: src}).preview(ctx, &plan)
 	default:
 		err = r.neither(src)
 	}
@@ -86,22 +88,17 @@ func Preview(ctx context.Context, src source.Source, st *staging.Store, opts Opt
 	return plan, err
 }
 
-func (r *run) previewQueue(ctx context.Context, queue source.Queue, plan *Plan) error {
-	waiting, err := r.checkQueue(ctx, queue)
-	if err != nil {
+func (q *queueRun) preview(ctx context.Context, plan *Plan) error {
+	if err := q.check(ctx); err != nil {
 		return err
 	}
-	plan.Queue = true
-	left := r.opts.MaxRecords
-	defer func() { plan.AtLeast = r.uncounted && (r.opts.MaxRecords == 0 || left > 0) }()
-	for _, topic := range r.opts.Topics {
-		n := waiting[topic]
-		if r.opts.MaxRecords > 0 {
-			n = min(n, left)
-			left -= n
-		}
-		plan.Partitions = append(plan.Partitions, PartitionPlan{Move: Move{spillway.Partition{Topic: topic}, noOffset, noOffset}, Records: n, sampled: true})
+	allowed := cmp.Or(q.opts.MaxRecords, math.MaxInt64)
+	for _, s := range q.states {
+		n := min(s.left, allowed)
+		allowed -= n
+		plan.Partitions = append(plan.Partitions, PartitionPlan{Move: Move{spillway.Partition{Topic: s.topic}, noOffset, noOffset}, Records: n, sampled: true})
 	}
+	plan.Queue, plan.AtLeast = true, q.uncounted && allowed > 0
 	return nil
 }
 

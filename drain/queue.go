@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
@@ -19,121 +18,58 @@ import (
 type queueRun struct {
 	*run
 	queue source.Queue
-	// left is how many messages each queue had at the start, less those taken since.
-	left     map[string]int64
-	progress Progress
-	group    groupRun
-	loans    map[string]*loan
-	tallies  map[string]*tally
-	// unfinished are the queues that still get turns.
-	unfinished []spillway.Partition
+	// states has an entry for each topic. unfinished are those that still get turns.
+	states, unfinished []*queueState
+	progress           Progress
+	// uncounted means that the broker counted only a part of the backlog.
+	uncounted bool
 	// acknowledged means that the broker took the last acknowledgement.
 	acknowledged bool
 }
 
-// checkQueue checks the options against the broker, and returns how many messages wait in each queue.
-func (r *run) checkQueue(ctx context.Context, queue source.Queue) (map[string]int64, error) {
-	if r.opts.IfExpired != "" || r.opts.IfTruncated != "" {
-		return nil, errkind.Usage("--if-expired and --if-truncated decide about records that are staged and not claimed, and at %s a drain claims each as it stages it: leave them out", r.address)
-	}
-	if grouped, ok := queue.(source.Grouped); ok {
-		return r.checkGrouped(ctx, grouped)
-	}
-	o := r.opts
-	cannotWait, errWait := r.cannotWait(ctx, queue)
-	for _, option := range []struct {
-		flag string
-		set  bool
-	}{
-		{"--group", o.Group != ""}, {"--from", o.From.kind != unset}, {"--until", o.Until.kind != unset},
-		{"--partition", len(o.Partitions) > 0}, {"--copy-only", o.CopyOnly}, {"--wait", cannotWait},
-	} {
-		if option.set {
-			return nil, errkind.Usage("%s does not work with %s: a queue has no groups or offsets, and reading a message takes it. Leave it out", option.flag, r.address)
-		}
-	}
-	if len(o.Topics) == 0 {
-		return nil, errkind.Usage("spill %s has no queue yet: name one with --topic", o.Spill)
-	}
-	known, unlisted := queue.Topics(ctx) // Some brokers count a queue that they cannot list.
-	waiting := map[string]int64{}
-	for _, topic := range o.Topics {
-		if unlisted == nil && !slices.Contains(known, topic) {
-			return nil, r.unknown(ctx, "topic", topic, queue.Topics)
-		}
-		n, err := queue.Waiting(ctx, topic)
-		if err != nil {
-			return nil, err
-		}
-		waiting[topic] = n
-	}
-	if errWait != nil { // Only here, since the checks above say more of a queue that is not there.
-		return nil, errWait
-	}
-	if err := r.checkFragile(ctx, queue); err != nil {
-		return nil, err
-	}
-	r.tellAdvice(ctx, queue)
-	return waiting, r.checkLender(ctx, queue)
+// queueState is the part of a run that concerns one queue.
+type queueState struct {
+	*queueRun
+	countCheck
+	receiver receiver
+	// left is how many more messages to take. The drain ends by this count, since producers may never let the queue be empty.
+	left int64
+	// nextOffset is the offset that the next staged message gets.
+	nextOffset int64
 }
 
-// tellOfConsumers warns that a drain does not get what the application takes meanwhile.
-func (r *run) tellOfConsumers(ctx context.Context, queue source.Queue) {
-	counter, ok := queue.(source.Counter)
-	if !ok {
-		return
-	}
-	if _, grouped := queue.(source.Grouped); grouped { // Nothing is taken while its group has a consumer.
-		return
-	}
-	backlogs, err := counter.Backlog(ctx, "", r.opts.Topics)
-	if err != nil && ctx.Err() == nil {
-		r.notify("Whether the application still consumes %s was not checked: %s.", listOf(r.opts.Topics), err)
-	}
-	for _, topic := range r.opts.Topics {
-		if n := backlogs[spillway.Partition{Topic: topic}].Consumers; n != nil && *n > 0 {
-			r.notify("Queue %s has %s. The drain shares the messages with the application, and cannot take those that it holds. %s",
-				text.Safe(topic), text.Plural(int64(*n), "live consumer"), orderAdvice(ctx, queue, topic))
-		}
-	}
+func (q *queueRun) addQueue(topic string, waiting int64) *queueState {
+	s := &queueState{queueRun: q, countCheck: countCheck{topic: topic}, left: waiting}
+	q.states = append(q.states, s)
+	return s
 }
 
-func (r *run) drainQueue(ctx context.Context, queue source.Queue) error {
-	waiting, err := r.checkQueue(ctx, queue)
-	if err != nil {
+func (q *queueRun) drain(ctx context.Context) error {
+	if err := q.check(ctx); err != nil {
 		return err
 	}
-	o, q := r.opts, &queueRun{run: r, queue: queue, left: waiting, tallies: map[string]*tally{}}
 	var parts []spillway.Partition
-	for _, topic := range o.Topics {
-		q.progress.Total += waiting[topic]
-		q.tallies[topic] = &tally{balance: balance{topic: topic}}
+	for _, topic := range q.opts.Topics {
 		parts = append(parts, spillway.Partition{Topic: topic})
 	}
-	if o.MaxRecords > 0 {
-		q.progress.Total = min(q.progress.Total, o.MaxRecords)
-	}
-	if r.uncounted {
-		q.progress.Total = 0
-	}
-	resumed := r.spill != nil
-	if _, err := r.create(ctx, parts); err != nil {
+	resumed := q.spill != nil
+	if _, err := q.create(ctx, parts); err != nil {
 		return err
 	}
-	if err := r.stopApplication(ctx); err != nil { // Taking a message is claiming it.
+	if err := q.stopApplication(ctx); err != nil { // Taking a message is claiming it.
 		return err
 	}
 	if gone, err := q.awaitConsumers(ctx); !gone || err != nil {
 		return err
 	}
-	r.tellOfConsumers(ctx, queue)
-	if q.loans, err = q.borrow(ctx, resumed); err != nil {
+	q.tellOfConsumers(ctx)
+	q.progress.Total = q.total()
+	if err := q.openReceivers(ctx, resumed); err != nil {
 		return err
 	}
-	defer q.group.release()
-	defer q.handBackAll(ctx)
-	q.unfinished = parts
-	return r.asWorker(ctx, func(ctx context.Context) error {
+	defer q.closeReceivers(ctx)
+	q.unfinished = slices.Clone(q.states)
+	return q.asWorker(ctx, func(ctx context.Context) error {
 		err := q.takeAll(ctx)
 		if errors.Is(err, store.ErrLeaseLost) {
 			return err
@@ -142,17 +78,28 @@ func (r *run) drainQueue(ctx context.Context, queue source.Queue) error {
 	})
 }
 
+// total returns how many messages the run expects to take, or 0 if that is unknown.
+func (q *queueRun) total() (n int64) {
+	if q.uncounted {
+		return 0
+	}
+	for _, s := range q.states {
+		n += s.left
+	}
+	return min(n, cmp.Or(q.opts.MaxRecords, n))
+}
+
 // takeAll gives the queues turns until each is done.
 func (q *queueRun) takeAll(ctx context.Context) error {
 	for len(q.unfinished) > 0 {
 		before := q.progress.Done
-		for _, name := range slices.Clone(q.unfinished) {
-			done, err := q.turn(ctx, name)
+		for _, s := range slices.Clone(q.unfinished) {
+			done, err := s.turn(ctx)
 			if err != nil {
 				return err
 			}
 			if done && !q.opts.Follow {
-				q.unfinished = slices.DeleteFunc(q.unfinished, func(p spillway.Partition) bool { return p == name })
+				q.unfinished = slices.DeleteFunc(q.unfinished, func(other *queueState) bool { return other == s })
 			}
 		}
 		if len(q.unfinished) > 0 && q.progress.Done == before {
@@ -164,20 +111,20 @@ func (q *queueRun) takeAll(ctx context.Context) error {
 	return nil
 }
 
-// turn takes from a queue if its lease is free: only one drain at a time can number its messages in order.
-func (q *queueRun) turn(ctx context.Context, name spillway.Partition) (done bool, err error) {
+// turn takes from the queue if its lease is free: only one drain at a time can number its messages in order.
+func (q *queueState) turn(ctx context.Context) (done bool, err error) {
 	snap, err := q.spill.Snapshot(ctx)
 	if err != nil {
 		return false, err
 	}
-	p := byName(snap.Partitions)[name]
+	p := byName(snap.Partitions)[spillway.Partition{Topic: q.topic}]
 	if p == nil {
 		return false, q.purged()
 	}
 	if !q.worker.Holds(p) {
 		taken, err := q.worker.Take(ctx, snap, []*store.Partition{p})
 		if err != nil || len(taken) == 0 {
-			delete(q.counted, p.Topic)
+			q.precounted = nil
 			q.report(Progress{q.progress.Done, q.progress.Total, "another drain holds the queue"})
 			return false, err
 		}
@@ -186,93 +133,104 @@ func (q *queueRun) turn(ctx context.Context, name spillway.Partition) (done bool
 	if done, err = q.take(ctx, p); err != nil || len(snap.Live(store.Drainer)) == 1 {
 		return done, err
 	}
-	q.group.release()
-	q.tallies[p.Topic].shared = true // The other drain takes its turn.
+	q.releaseReceivers()
+	q.shared = true // The other drain takes its turn.
 	return done, q.worker.Release(ctx, []int64{p.ID})
 }
 
-// take stages a queue's messages until it is empty, or as many are taken as waited at the start.
+// take stages the queue's messages until it is empty, or as many are taken as waited at the start.
 // It is not done if the store is full, or under Follow when the next queue's turn has come.
-func (q *queueRun) take(ctx context.Context, p *store.Partition) (done bool, err error) {
-	next, heaviest, began := p.Read.End(), int64(1), time.Now()
-	tally := q.tallies[p.Topic]
-	tally.shared = tally.shared || tally.begun && next != tally.next
-	defer func() { tally.next = next }()
-	if _, grouped := q.queue.(source.Grouped); !grouped {
-		q.begin(ctx, tally)
-	}
+func (q *queueState) take(ctx context.Context, p *store.Partition) (done bool, err error) {
+	// If the store has gone past this run's last batch, another drain has taken messages.
+	q.shared = q.shared || q.begun && p.Read.End() != q.nextOffset
+	q.nextOffset = p.Read.End()
+	heaviest, began := int64(1), time.Now()
+	q.receiver.beginTurn(ctx)
 	// A queue cannot be asked for so many bytes, so the count starts small and follows the sizes seen.
 	for limit := int64(1); ; limit = max(1, min(4*limit, writeBytes/heaviest, int64(q.opts.WriteBatch))) {
-		if most := q.opts.MaxRecords; most > 0 {
-			if limit = min(limit, most-q.progress.Done); limit <= 0 {
-				return true, nil
-			}
+		wanted := q.withinMaxRecords(int(limit))
+		if wanted <= 0 {
+			return true, nil
 		}
 		if q.full() {
-			q.group.release() // The wait may be long, and a hold would keep the application out.
+			q.releaseReceivers() // The wait may be long, and a hold would keep the application out.
 			q.report(Progress{q.progress.Done, q.progress.Total, noteFull})
 			return false, nil
 		}
 		if q.opts.Follow && time.Since(began) >= claimEvery {
 			return false, nil
 		}
-		q.lookForConsumers(ctx, tally)
-		var records []spillway.Record
-		var acknowledge func(context.Context) error
-		if err := q.patiently(ctx, func() (err error) {
-			if l := q.loans[p.Topic]; l != nil {
-				records, acknowledge, err = l.next(ctx, p, next, int(limit))
-			} else {
-				records, acknowledge, err = q.receive(ctx, p, &next, int(limit))
-			}
+		var b batch
+		if err := q.retry(ctx, func() (err error) {
+			b, err = q.receiver.next(ctx, p, wanted)
+			q.left = max(q.left, b.leftAtLeast)
 			return err
-		}); err != nil || len(records) == 0 {
+		}); err != nil || len(b.records) == 0 {
 			q.report(q.progress)
 			if err == nil && q.opts.Follow {
-				err = q.emptied(ctx, tally)
+				err = q.compareAtFirstEmpty(ctx)
 			}
 			return true, err
 		}
-		n := int64(len(records))
-		for i := range records {
-			records[i].Topic, records[i].Partition, records[i].Offset = p.Topic, p.Number, next+int64(i)
-			heaviest = max(heaviest, weigh(records[i:i+1]))
+		n := int64(len(b.records))
+		for i := range b.records {
+			b.records[i].Topic, b.records[i].Partition, b.records[i].Offset = p.Topic, p.Number, q.nextOffset+int64(i)
+			heaviest = max(heaviest, weigh(b.records[i:i+1]))
 		}
-		if err := q.keep(ctx, store.Batch{Part: p.ID, Range: spillway.Range{From: next, To: next + n}, Records: records}, acknowledge); err != nil {
+		numbered := store.Batch{Part: p.ID, Range: spillway.Range{From: q.nextOffset, To: q.nextOffset + n}, Records: b.records}
+		if err := q.stageAndAcknowledge(ctx, numbered, b.acknowledge); err != nil {
 			return false, err
 		}
-		q.tellAdvice(ctx, q.queue)
-		next += n
+		q.tellAdvice(ctx)
+		q.nextOffset += n
 		q.progress.Done += n
 		if !q.uncounted {
 			q.progress.Total = max(q.progress.Total, q.progress.Done)
 		}
 		q.report(q.progress)
-		// Where the broker counted none and yet has some, it counts again: producers may never let the queue be empty.
-		counted := q.left[p.Topic] > 0
-		if q.left[p.Topic] -= n; !counted && !q.opts.Follow {
-			q.left[p.Topic], _ = q.queue.Waiting(ctx, p.Topic) // After a failure it is asked again.
+		reached := q.countDown(ctx, n)
+		if err := ctx.Err(); err != nil {
+			return true, err
 		}
-		if !q.opts.Follow && counted && q.left[p.Topic] <= 0 || ctx.Err() != nil {
-			if l := q.loans[p.Topic]; l != nil && ctx.Err() == nil {
-				l.overtaken()
-			}
-			return true, ctx.Err()
+		if reached {
+			q.receiver.endByCount()
+			return true, nil
 		}
 	}
 }
 
-// keep stages a batch, and only then lets the broker forget it.
-func (q *queueRun) keep(ctx context.Context, batch store.Batch, acknowledge func(context.Context) error) error {
+// withinMaxRecords cuts a batch's size to what MaxRecords still allows.
+func (q *queueRun) withinMaxRecords(limit int) int {
+	if q.opts.MaxRecords == 0 {
+		return limit
+	}
+	return int(min(int64(limit), q.opts.MaxRecords-q.progress.Done))
+}
+
+// countDown takes n staged messages off the count, and reports whether that ends the queue's backlog.
+func (q *queueState) countDown(ctx context.Context, n int64) (reached bool) {
+	switch {
+	case q.opts.Follow:
+		return false
+	case q.left <= 0: // The broker counted none and yet had some, so it counts again.
+		q.left, _ = q.queue.Waiting(ctx, q.topic) // After a failure it is asked again.
+		return false
+	}
+	q.left -= n
+	return q.left <= 0
+}
+
+// stageAndAcknowledge commits a batch to the store, and only then lets the broker forget it.
+func (q *queueRun) stageAndAcknowledge(ctx context.Context, batch store.Batch, acknowledge func(context.Context) error) error {
 	ctx, cancel := withGrace(ctx)
 	defer cancel()
-	if err := q.stage(ctx, []store.Batch{batch}, spillway.Pending); err != nil {
+	if err := q.stage(ctx, []store.Batch{batch}, spillway.Pending, nil); err != nil {
 		return err
 	}
 	if err := cmp.Or(q.at(stepStaged), ctx.Err()); err != nil {
 		return err
 	}
-	if err := q.patiently(ctx, func() error { return acknowledge(ctx) }); errors.Is(err, source.ErrGroupActive) {
+	if err := q.retry(ctx, func() error { return acknowledge(ctx) }); errors.Is(err, source.ErrGroupActive) {
 		q.notify("Staged %s that the application may get as well: %s.", text.Plural(batch.Len(), "message"), err)
 		return nil
 	} else if err != nil {

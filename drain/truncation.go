@@ -43,7 +43,7 @@ func (r *logRun) epochEnds(ctx context.Context, epochs map[spillway.Partition]in
 	if !ok || len(epochs) == 0 {
 		return nil, nil
 	}
-	err = r.patiently(ctx, func() error {
+	err = r.retry(ctx, func() error {
 		ends, err = log.EpochEnds(ctx, epochs)
 		return err
 	})
@@ -155,7 +155,7 @@ func (r *logRun) epochAt(ctx context.Context, p source.Partition, offset int64) 
 	if !ok {
 		return nil, nil
 	}
-	err = r.patiently(ctx, func() error {
+	err = r.retry(ctx, func() error {
 		epoch, err = log.EpochAt(ctx, p, offset)
 		return err
 	})

@@ -251,7 +251,7 @@ func (u *undoing) commit(ctx context.Context, commits map[spillway.Partition]sou
 	if err := r.at(stepIntended); err != nil {
 		return group, err
 	}
-	err = r.patiently(ctx, func() error {
+	err = r.retry(ctx, func() error {
 		if err := r.awaitValid(ctx); err != nil {
 			return err
 		}

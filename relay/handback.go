@@ -2,7 +2,6 @@ package relay
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -12,9 +11,9 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/errkind/outage"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
-	"github.com/spillway/spillway/source"
 )
 
 const (
@@ -22,8 +21,6 @@ const (
 	shortRound = 5 * time.Second
 	// stall is how long a round waits for records that do not settle.
 	stall = 15 * time.Second
-	// patience is how long a round waits to begin while the broker is away.
-	patience = 2 * time.Minute
 )
 
 // catchUp drains in rounds, each to the end as it then stands, for as long as
@@ -37,7 +34,7 @@ func (r *run) catchUp(ctx context.Context, opts drain.Options) error {
 		if err != nil || round.Blocked != "" {
 			return err
 		}
-		drainRound = r.drainRoundPatiently
+		drainRound = r.drainRoundWithRetry
 		opts.Stop, opts.From = nil, drain.Position{} // Both have done their work.
 		settling, err := r.awaitReplay(ctx, round.Spill)
 		if err != nil || !settling || time.Since(began) < shortRound {
@@ -64,18 +61,11 @@ func (r *run) drainRound(ctx context.Context, opts drain.Options) error {
 	return err
 }
 
-// drainRoundPatiently is for the rounds after the first. A drain does not wait for
+// drainRoundWithRetry is for the rounds after the first. A drain does not wait for
 // a broker that is away at its start, and by then the application is stopped.
-func (r *run) drainRoundPatiently(ctx context.Context, opts drain.Options) error {
-	began := time.Now()
-	return retry.Do(func() error { return r.drainRound(ctx, opts) },
-		retry.Context(ctx), retry.Attempts(0), retry.LastErrorOnly(true), retry.DelayType(retry.FixedDelay), retry.Delay(time.Second),
-		retry.RetryIf(func(err error) bool { return errors.Is(err, source.ErrUnavailable) && time.Since(began) < patience }),
-		retry.OnRetry(func(tries uint, err error) {
-			if tries == 0 {
-				r.Replay.Notify("Trying again for up to " + text.Duration(patience) + ": " + err.Error() + ".")
-			}
-		}))
+func (r *run) drainRoundWithRetry(ctx context.Context, opts drain.Options) error {
+	wait := outage.Wait{Since: time.Now(), Begin: r.Replay.Notify}
+	return wait.Retry(ctx, func() error { return r.drainRound(ctx, opts) }, retry.DelayType(retry.FixedDelay), retry.Delay(time.Second))
 }
 
 // awaitReplay waits until nothing is pending, or reports that what is left does not settle.
