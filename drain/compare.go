@@ -88,10 +88,7 @@ func reopen(ctx context.Context, s *store.Store, src source.Source, opts Options
 	if err != nil {
 		return nil, nil, err
 	}
-	opts.Spill, opts.Group = spill.Name, spill.Group
-	for _, p := range snap.Partitions {
-		opts.Topics = append(opts.Topics, p.Topic)
-	}
+	opts.Spill, opts.Group, opts.Topics = spill.Name, spill.Group, snap.Topics()
 	r := &logRun{run: &run{opts: opts, store: s, spill: spill, address: spill.Address}}
 	if r.log, _ = src.(source.Log); src != nil {
 		r.address = src.Address()

@@ -93,6 +93,6 @@ func widthsOf(all []source.Partition) map[string]int32 {
 // addedSince reports whether a partition is younger than the spill, so that all of it is backlog.
 func addedSince(stored []*store.Partition, p spillway.Partition) bool {
 	return slices.ContainsFunc(stored, func(row *store.Partition) bool {
-		return row.Topic == p.Topic && row.Width > 0 && p.Number >= row.Width
+		return row.Topic == p.Topic && row.PartitionCount > 0 && p.Number >= row.PartitionCount
 	})
 }

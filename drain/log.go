@@ -80,7 +80,7 @@ func (r *logRun) enrol(ctx context.Context, spans []*span) error {
 			} else if s.part.TopicID != "" && s.part.TopicID != p.TopicID {
 				return r.checkExtents([]*store.Partition{p}, parts)
 			}
-			p.Width = cmp.Or(p.Width, r.widths[p.Topic])
+			p.PartitionCount = cmp.Or(p.PartitionCount, r.widths[p.Topic])
 			if p.Origin == nil || s.origin < *p.Origin {
 				p.Origin = new(s.origin)
 			}

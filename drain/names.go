@@ -3,7 +3,6 @@ package drain
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/errkind"
@@ -44,10 +43,7 @@ func (r *run) findSpill(ctx context.Context) ([]*store.Partition, error) {
 		return nil, err
 	}
 	if len(o.Topics) == 0 {
-		for _, p := range snap.Partitions {
-			o.Topics = append(o.Topics, p.Topic)
-		}
-		o.Topics = slices.Compact(o.Topics)
+		o.Topics = snap.Topics()
 	}
 	return snap.Partitions, nil
 }

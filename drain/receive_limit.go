@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -48,26 +50,22 @@ type receiveLimit struct {
 // loadUsed reads the receives that earlier runs have used.
 func (l *lenderReceiver) loadUsed(ctx context.Context) error {
 	l.used, l.failed = usedReceives{Topic: l.topic}, time.Now()
-	for after := int64(0); l.terms.MostReceives > 0; {
-		events, err := l.spill.Events(ctx, after, 1000)
-		if err != nil || len(events) == 0 {
-			return err
-		}
-		for _, e := range events {
-			var s usedReceives
-			after = e.ID
-			if e.Action != receivesEvent {
-				continue
-			}
-			if err := json.Unmarshal(e.Detail, &s); err != nil {
-				return fmt.Errorf("cannot read event %d of spill %s, which says how often messages were received: %w. Name a new spill with --spill", e.ID, l.spill.Name, err)
-			}
-			if s.Topic == l.topic {
-				l.used = s
-			}
-		}
+	if l.terms.MostReceives == 0 {
+		return nil
 	}
-	return nil
+	var damaged error
+	err := l.spill.EachEvent(ctx, func(e store.Event) {
+		if e.Action != receivesEvent || damaged != nil {
+			return
+		}
+		var used usedReceives
+		if err := json.Unmarshal(e.Detail, &used); err != nil {
+			damaged = fmt.Errorf("cannot read event %d of spill %s, which says how often messages were received: %w. Name a new spill with --spill", e.ID, l.spill.Name, err)
+		} else if used.Topic == l.topic {
+			l.used = used
+		}
+	})
+	return cmp.Or(damaged, err)
 }
 
 // receive is the lender's Receive, unless that could cost a message its last receives.

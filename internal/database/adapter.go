@@ -94,6 +94,9 @@ func OnConflict(keys, columns []string) string {
 // jsonl.AppendHeaders writes them; no headers and no native ID are null.
 const StagedColumns = "part, record_offset, record_time, record_key, record_value, headers, native_id"
 
+// StagedWidth is their number.
+const StagedWidth = 7
+
 // Rows are records of one partition.
 type Rows struct {
 	Part    int64

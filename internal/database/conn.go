@@ -91,6 +91,16 @@ func (c *Conn) Row(query string, args []any, dest ...any) (found bool, err error
 	return found, err
 }
 
+// Numbers returns the one column of a query's rows.
+func (c *Conn) Numbers(query string, args ...any) (numbers []int64, err error) {
+	var n int64
+	err = c.Query(query, args, []any{&n}, func() bool {
+		numbers = append(numbers, n)
+		return true
+	})
+	return numbers, err
+}
+
 // InsertID runs the INSERT of one row, and returns the id that the database gave it.
 func (c *Conn) InsertID(query string, args ...any) (id int64, err error) {
 	if c.dialect.Returning {

@@ -15,8 +15,8 @@ import (
 	"github.com/spillway/spillway/internal/text"
 )
 
-// patience is how long a transaction is run again while the database is away.
-const patience = 2 * time.Minute
+// retryFor is how long a transaction is run again while the database is away.
+const retryFor = 2 * time.Minute
 
 // DB is a database. It is safe for concurrent use.
 type DB struct {
@@ -63,25 +63,25 @@ func (db *DB) Explain(err error) error {
 // decide from what it reads, and set its results rather than add to them.
 func (db *DB) Write(ctx context.Context, fn func(*Conn) error) error {
 	pool, _ := db.Pools()
-	return db.persist(ctx, pool, func(c *Conn) error { return c.write(c.dialect.Begin, fn) })
+	return db.retry(ctx, pool, func(c *Conn) error { return c.write(c.dialect.Begin, fn) })
 }
 
 // Statement is Write for a lone statement, which keeps no lock if the process freezes.
 func (db *DB) Statement(ctx context.Context, fn func(*Conn) error) error {
 	pool, _ := db.Pools()
-	return db.persist(ctx, pool, func(c *Conn) error { return c.write("", fn) })
+	return db.retry(ctx, pool, func(c *Conn) error { return c.write("", fn) })
 }
 
 // Read runs fn outside a transaction, again after a passing fault.
 func (db *DB) Read(ctx context.Context, fn func(*Conn) error) error {
 	_, pool := db.Pools()
-	return db.persist(ctx, pool, fn)
+	return db.retry(ctx, pool, fn)
 }
 
 // Snapshot is Read in which all queries see the same moment.
 func (db *DB) Snapshot(ctx context.Context, fn func(*Conn) error) error {
 	_, pool := db.Pools()
-	return db.persist(ctx, pool, func(c *Conn) error { return c.transact(c.dialect.BeginSnapshot, fn) })
+	return db.retry(ctx, pool, func(c *Conn) error { return c.transact(c.dialect.BeginSnapshot, fn) })
 }
 
 // Close closes the connections.
@@ -90,7 +90,7 @@ func (db *DB) Close() error {
 	return errors.Join(read.Close(), write.Close())
 }
 
-func (db *DB) persist(ctx context.Context, pool *sql.DB, fn func(*Conn) error) error {
+func (db *DB) retry(ctx context.Context, pool *sql.DB, fn func(*Conn) error) error {
 	var since time.Time
 	return retry.Do(func() error { return db.once(ctx, pool, fn) },
 		retry.Context(ctx), retry.Attempts(0), retry.LastErrorOnly(true),
@@ -100,12 +100,12 @@ func (db *DB) persist(ctx context.Context, pool *sql.DB, fn func(*Conn) error) e
 				since = time.Now()
 			}
 			e, ours := errors.AsType[*Error](err)
-			return ours && ctx.Err() == nil && (db.Transient(e.Err) || errors.Is(e.Err, errSilent)) && time.Since(since) < patience
+			return ours && ctx.Err() == nil && (db.Transient(e.Err) || errors.Is(e.Err, errSilent)) && time.Since(since) < retryFor
 		}),
 		retry.OnRetry(func(n uint, err error) {
 			if e, ours := errors.AsType[*Error](err); ours && n == 6 && db.Notify != nil {
 				db.Notify(fmt.Sprintf("The store %s does not answer (%s). Trying again for up to %s.",
-					e.Location, e.cause(), text.Duration(patience)))
+					e.Location, e.cause(), text.Duration(retryFor)))
 			}
 		}))
 }
@@ -130,7 +130,7 @@ func (c *Conn) transact(begin string, fn func(*Conn) error) error {
 	committed := false
 	defer func() {
 		if !committed {
-			tidy(c.ctx, c.Raw, "ROLLBACK")
+			execOrClose(c.ctx, c.Raw, "ROLLBACK")
 		}
 	}()
 	if _, err := c.exec(begin); err != nil {
@@ -144,8 +144,8 @@ func (c *Conn) transact(begin string, fn func(*Conn) error) error {
 	return err
 }
 
-// tidy runs a statement that must come before the connection goes back into the pool.
-func tidy(ctx context.Context, conn *sql.Conn, statement string) {
+// execOrClose runs a statement that must come before the connection goes back into the pool. If that fails, it closes the connection.
+func execOrClose(ctx context.Context, conn *sql.Conn, statement string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
 	if _, err := conn.ExecContext(ctx, statement); err != nil {

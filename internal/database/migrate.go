@@ -57,7 +57,7 @@ func (db *DB) Migrate(ctx context.Context, schema Schema) error {
 	}
 	return db.Write(ctx, func(c *Conn) error {
 		if c.dialect.UnlockSchema != "" {
-			defer tidy(ctx, c.Raw, c.dialect.UnlockSchema)
+			defer execOrClose(ctx, c.Raw, c.dialect.UnlockSchema)
 		}
 		if c.dialect.LockSchema != "" {
 			if _, err := c.Exec(c.dialect.LockSchema); err != nil {

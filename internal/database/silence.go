@@ -3,6 +3,7 @@ package database
 import (
 	"cmp"
 	"context"
+	"database/sql"
 	"errors"
 	"time"
 )
@@ -41,7 +42,8 @@ func (db *DB) watched(ctx context.Context, exchange func(context.Context) error)
 	}).Stop()
 	err := exchange(ctx)
 	if err != nil && errors.Is(context.Cause(ctx), errSilent) {
-		db.dropIdle()
+		pool, _ := db.Pools()
+		CloseIdle(pool) // They took the same path, and each would cost the same wait.
 		err = errSilent
 	}
 	return db.Explain(err)
@@ -54,9 +56,8 @@ func working(ctx context.Context, prober Prober, since time.Duration) bool {
 	return yes && err == nil
 }
 
-// dropIdle closes the unused connections. They took the same path, and each would cost the same wait.
-func (db *DB) dropIdle() {
-	pool, _ := db.Pools()
+// CloseIdle closes a pool's unused connections.
+func CloseIdle(pool *sql.DB) {
 	pool.SetMaxIdleConns(0)
 	pool.SetMaxIdleConns(pool.Stats().MaxOpenConnections)
 }

@@ -36,17 +36,17 @@ func codeOf(s spillway.State) byte {
 	return byte(i)
 }
 
-// kinds is a set of states: a bit for each code.
-type kinds int64
+// stateSet is a set of states: a bit for each code.
+type stateSet int64
 
-func kindsOf(of []spillway.State) (k kinds) {
+func stateSetOf(of []spillway.State) (k stateSet) {
 	for _, s := range of {
 		k |= 1 << codeOf(s)
 	}
 	return k
 }
 
-func (k kinds) has(cell byte) bool { return k&(1<<(cell&stateMask)) != 0 }
+func (k stateSet) has(cell byte) bool { return k&(1<<(cell&stateMask)) != 0 }
 
 type blockKey struct{ part, number int64 }
 
@@ -60,7 +60,7 @@ type block struct {
 }
 
 // each calls fn for the cells within r that hold one of the states, until fn returns false.
-func (b *block) each(r spillway.Range, of kinds, fn func(offset int64) bool) bool {
+func (b *block) each(r spillway.Range, of stateSet, fn func(offset int64) bool) bool {
 	base := b.number * blockSize
 	for i := max(0, r.From-base); i < min(blockSize, r.To-base); i++ {
 		if of.has(b.cells[i]) && !fn(base+i) {
@@ -83,7 +83,7 @@ func readBlocks(c *database.Conn, where string, args ...any) (blocks []*block, e
 }
 
 // findBlocks returns, in order, up to limit blocks that touch r and hold one of the states.
-func findBlocks(c *database.Conn, part int64, r spillway.Range, of kinds, limit int) ([]*block, error) {
+func findBlocks(c *database.Conn, part int64, r spillway.Range, of stateSet, limit int) ([]*block, error) {
 	return readBlocks(c, "part = ? AND block BETWEEN ? AND ? AND (kinds & ?) <> 0 ORDER BY block LIMIT ?",
 		part, r.From/blockSize, (r.To-1)/blockSize, int64(of), limit)
 }
@@ -96,12 +96,12 @@ func load(c *database.Conn, cache map[blockKey]*block, refs []Ref) error {
 	wanted := map[int64][]int64{}
 	last := blockKey{-1, -1}
 	for _, ref := range refs {
-		if key := keyOf(ref.Part, ref.Offset); key != last {
-			if last = key; cache[key] == nil {
-				cache[key] = &block{blockKey: key}
-				wanted[key.part] = append(wanted[key.part], key.number)
-			}
+		key := keyOf(ref.Part, ref.Offset)
+		if key != last && cache[key] == nil {
+			cache[key] = &block{blockKey: key}
+			wanted[key.part] = append(wanted[key.part], key.number)
 		}
+		last = key
 	}
 	for parts := range slices.Chunk(slices.Collect(maps.Keys(wanted)), 200) { // SQLite limits the depth of an expression.
 		var terms []string
@@ -135,7 +135,7 @@ func (tx *Tx) saveBlocks() error {
 		if !b.dirty {
 			continue
 		}
-		var k kinds
+		var k stateSet
 		for _, cell := range b.cells {
 			k |= 1 << (cell & stateMask)
 		}

@@ -12,8 +12,8 @@ import (
 const causeLength = 200
 
 var (
-	// pieces finds, with the earlier kind winning, what may differ between two errors.
-	pieces = regexp.MustCompile(strings.Join([]string{
+	// variableParts finds, with the earlier kind winning, what may differ between two errors.
+	variableParts = regexp.MustCompile(strings.Join([]string{
 		`(?P<code>\b(?:(?:HTTP(?:/[0-9.]+)?|(?i:status(?: code)?:?)) [1-5][0-9]{2}|SQLSTATE[ :=\[]+[0-9A-Z]{5}|(?i:exit (?:status|code)) [0-9]{1,3}|(?i:utf-?(?:8|16)|u?int(?:8|16|32|64)|float(?:32|64)|base64))\b)`,
 		`(?P<name>\b(?:constraint|column|relation|table|field|type) "[A-Za-z_][\w.]*")`,
 		`(?P<member>"(?P<key>[A-Za-z_][\w.-]*)" ?: ?(?:"(?P<string>(?:[^"\\]|\\.)*)"?)?)`,
@@ -23,8 +23,8 @@ var (
 		`[\w.+-]+@[\w-]+(?:\.[\w-]+)+`,
 		`[\w-]*[0-9][\w-]*(?:[.,:+][\w-]*[0-9][\w-]*)*`,
 	}, "|"))
-	// prose matches the JSON fields in which a service says what went wrong.
-	prose = regexp.MustCompile(`(?i)^(?:errors?|err|message|msg|detail|title|reason|description|cause|exception|code|status|type|field)$|^error[_.-]?(?:message|code|type|description)$`)
+	// messageField matches the JSON fields in which a service says what went wrong.
+	messageField = regexp.MustCompile(`(?i)^(?:errors?|err|message|msg|detail|title|reason|description|cause|exception|code|status|type|field)$|^error[_.-]?(?:message|code|type|description)$`)
 )
 
 // causeOf masks what differs between two errors of one cause: IDs, numbers,
@@ -41,9 +41,9 @@ func CauseID(cause string) int64 {
 func mask(s string) string {
 	var b strings.Builder
 	done := 0
-	for _, m := range pieces.FindAllStringSubmatchIndex(s, -1) {
+	for _, m := range variableParts.FindAllStringSubmatchIndex(s, -1) {
 		group := func(name string) string {
-			if i := 2 * pieces.SubexpIndex(name); m[i] >= 0 {
+			if i := 2 * variableParts.SubexpIndex(name); m[i] >= 0 {
 				return s[m[i]:m[i+1]]
 			}
 			return ""
@@ -55,7 +55,7 @@ func mask(s string) string {
 			b.WriteString(s[m[0]:m[1]])
 		case key != "":
 			b.WriteString(`"` + mask(key) + `":`)
-			if value := group("string"); value != "" && prose.MatchString(key) {
+			if value := group("string"); value != "" && messageField.MatchString(key) {
 				b.WriteString(`"` + mask(value) + `"`)
 			} else if strings.Count(group("member"), `"`) > 2 {
 				b.WriteString(`"#"`)

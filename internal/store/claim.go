@@ -2,7 +2,7 @@ package store
 
 import "time"
 
-// Intent is a move of the group from one offset to another: forward for a claim, back for an undo.
+// Intent is a commit that moves the group from one offset to another: forward for a claim, back for an undo.
 type Intent struct {
 	From int64 `json:"from"`
 	To   int64 `json:"to"`

@@ -13,33 +13,33 @@ const historyLength = 20
 // Failure is why a record becomes a dead letter.
 type Failure struct {
 	Ref
-	// KeyID identifies the record's key, for the replay's own use.
+	// KeyID identifies the record's ordering key, for the replay's own use.
 	KeyID uint64
 	// Attempts is how many calls were blamed on the record.
 	Attempts int
-	// History holds at least one failure, and ends with the one that killed it.
+	// History holds at least one failure, and ends with the one that made it a dead letter.
 	History []Attempt
 }
 
 // DeadLetter makes dead letters of those of the records that are in one of the from
 // states, and returns them. As with [Tx.Move], a caller other than the
 // partition's replay must raise its Revision.
-func (tx *Tx) DeadLetter(deaths []*Failure, from ...spillway.State) ([]Ref, error) {
-	refs := make([]Ref, len(deaths))
-	byRef := make(map[Ref]*Failure, len(deaths))
-	for i, d := range deaths {
+func (tx *Tx) DeadLetter(failures []*Failure, from ...spillway.State) ([]Ref, error) {
+	refs := make([]Ref, len(failures))
+	byRef := make(map[Ref]*Failure, len(failures))
+	for i, d := range failures {
 		refs[i], byRef[d.Ref] = d.Ref, d
 	}
-	buried, err := tx.Move(refs, spillway.Dead, from...)
+	dead, err := tx.Move(refs, spillway.Dead, from...)
 	if err != nil {
 		return nil, err
 	}
-	earlier, err := tx.Letters(buried)
+	earlier, err := tx.Letters(dead)
 	if err != nil {
 		return nil, err
 	}
-	letters := make([]*Letter, len(buried))
-	for i, ref := range buried {
+	letters := make([]*Letter, len(dead))
+	for i, ref := range dead {
 		d, l := byRef[ref], earlier[ref]
 		if l == nil {
 			l = &Letter{Ref: ref, First: d.History[0].At}
@@ -51,7 +51,7 @@ func (tx *Tx) DeadLetter(deaths []*Failure, from ...spillway.State) ([]Ref, erro
 		l.History = l.History[max(0, len(l.History)-historyLength):]
 		letters[i] = l
 	}
-	return buried, tx.SaveLetters(letters)
+	return dead, tx.SaveLetters(letters)
 }
 
 var heldTable = database.Table{Name: "spillway_held", Keys: []string{"part", "holder", "record_offset"}}

@@ -37,14 +37,41 @@ func (s *Spill) Audit(ctx context.Context, action string, detail any) (id int64,
 }
 
 // Events returns up to limit of the events after an ID, oldest first.
-func (s *Spill) Events(ctx context.Context, after int64, limit int) (events []Event, err error) {
+func (s *Spill) Events(ctx context.Context, after int64, limit int) ([]Event, error) {
+	return s.readEvents(ctx, "id > ? ORDER BY id LIMIT ?", after, limit)
+}
+
+// EachEvent calls visit for every event, oldest first.
+func (s *Spill) EachEvent(ctx context.Context, visit func(Event)) error {
+	for after := int64(0); ; {
+		events, err := s.Events(ctx, after, 1000)
+		if err != nil || len(events) == 0 {
+			return err
+		}
+		for _, e := range events {
+			visit(e)
+		}
+		after = events[len(events)-1].ID
+	}
+}
+
+// LastEvent returns the latest event of either action, or nil.
+func (s *Spill) LastEvent(ctx context.Context, action, or string) (*Event, error) {
+	events, err := s.readEvents(ctx, "action IN (?, ?) ORDER BY id DESC LIMIT 1", action, or)
+	if len(events) == 0 {
+		return nil, err
+	}
+	return &events[0], err
+}
+
+func (s *Spill) readEvents(ctx context.Context, where string, args ...any) (events []Event, err error) {
 	err = s.db.Read(ctx, func(c *database.Conn) error {
 		events = nil
 		var e Event
 		var at int64
 		var detail string
-		return c.Query("SELECT id, happened_at, who, command, action, detail FROM spillway_events WHERE spill = ? AND id > ? ORDER BY id LIMIT ?",
-			[]any{s.ID, after, limit}, []any{&e.ID, &at, &e.Who, &e.Command, &e.Action, &detail}, func() bool {
+		return c.Query("SELECT id, happened_at, who, command, action, detail FROM spillway_events WHERE spill = ? AND "+where,
+			append([]any{s.ID}, args...), []any{&e.ID, &at, &e.Who, &e.Command, &e.Action, &detail}, func() bool {
 				e.At, e.Detail = time.UnixMilli(at).UTC(), json.RawMessage(detail)
 				events = append(events, e)
 				return true

@@ -72,10 +72,7 @@ func (s *Spill) HandBack(ctx context.Context, ready func(*Snapshot) (bool, error
 			return err
 		}
 		now := &Snapshot{Settings: *tx.Settings}
-		if now.Partitions, err = s.readPartitions(tx.Conn, ""); err != nil {
-			return err
-		}
-		if now.Workers, err = s.readWorkers(tx.Conn, " AND ended = 0 ORDER BY id"); err != nil {
+		if err := s.readRows(tx.Conn, now, ""); err != nil {
 			return err
 		}
 		if handed, err = ready(now); !handed || err != nil {

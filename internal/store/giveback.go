@@ -19,19 +19,16 @@ func (tx *Tx) GiveBack(p *Partition, from int64) (released int64, err error) {
 		return 0, err
 	}
 	const page = 1000
-	for offset, more := from-1, true; more; {
-		var letters, gone []int64
-		if err := tx.Conn.Query("SELECT record_offset FROM spillway_dead_letters WHERE part = ? AND record_offset > ? ORDER BY record_offset LIMIT ?",
-			[]any{p.ID, offset, page}, []any{&offset}, func() bool {
-				letters = append(letters, offset)
-				return true
-			}); err != nil {
+	for after := from - 1; ; {
+		letters, err := tx.Conn.Numbers("SELECT record_offset FROM spillway_dead_letters WHERE part = ? AND record_offset > ? ORDER BY record_offset LIMIT ?", p.ID, after, page)
+		if err != nil {
 			return 0, err
 		}
 		now, err := tx.States(Refs(p.ID, letters))
 		if err != nil {
 			return 0, err
 		}
+		var gone []int64
 		for i, state := range now {
 			if state == spillway.Released {
 				gone = append(gone, letters[i])
@@ -43,7 +40,9 @@ func (tx *Tx) GiveBack(p *Partition, from int64) (released int64, err error) {
 		if err := tx.saveBlocks(); err != nil {
 			return 0, err
 		}
-		more = len(letters) == page
+		if len(letters) < page {
+			return released, nil
+		}
+		after = letters[page-1]
 	}
-	return released, nil
 }

@@ -38,8 +38,10 @@ func (d spillDB) Snapshot(ctx context.Context, fn func(*database.Conn) error) er
 }
 
 // readUnchecked is Read without the trip for that check, which would halve the pace of a replay from a distant
-// database. It is for reads by the partitions of a [Snapshot], which has checked. A replay takes five of those
-// a second, and sends nothing unless its heartbeat, which checks too, is recent.
+// database. Records, Redriven, States and Offsets use it, for every command, with partitions that a checked read has
+// given. If the store is replaced after that read, they may return another spill's rows or none. Nothing wrong is
+// stored because of that, since each transaction checks. A replay sends nothing unless its heartbeat, which checks
+// too, is recent; a command that only prints may show such rows once.
 func (d spillDB) readUnchecked(ctx context.Context, fn func(*database.Conn) error) error {
 	return d.DB.Read(ctx, fn)
 }

@@ -36,7 +36,7 @@ func (w *Worker) takeUpTo(ctx context.Context, snap *Snapshot, parts []*Partitio
 	if err := w.Err(); err != nil {
 		return nil, nil, err
 	}
-	present, err := w.spill.bury(ctx, snap.Workers, func(other WorkerInfo) bool { return other.ID == w.ID })
+	present, err := w.spill.expireWorkers(ctx, snap.Workers, func(other WorkerInfo) bool { return other.ID == w.ID })
 	if err != nil {
 		return nil, nil, err
 	}
@@ -69,9 +69,9 @@ func (w *Worker) takeUpTo(ctx context.Context, snap *Snapshot, parts []*Partitio
 	return taken, nil, err
 }
 
-// bury ends the workers that have expired, and returns those that remain. Once
+// expireWorkers ends the workers that have expired, and returns those that remain. Once
 // ended, a worker's heartbeat fails, so it never again trusts its leases.
-func (s *Spill) bury(ctx context.Context, workers []WorkerInfo, spare func(WorkerInfo) bool) (present map[int64]bool, err error) {
+func (s *Spill) expireWorkers(ctx context.Context, workers []WorkerInfo, spare func(WorkerInfo) bool) (present map[int64]bool, err error) {
 	present = map[int64]bool{}
 	for _, other := range workers {
 		var ended int64
@@ -83,7 +83,8 @@ func (s *Spill) bury(ctx context.Context, workers []WorkerInfo, spare func(Worke
 				return nil, err
 			}
 		}
-		if present[other.ID] = ended == 0; ended > 0 && other.Process.Client != s.db.Client() {
+		present[other.ID] = ended == 0
+		if ended > 0 && other.Process.Client != s.db.Client() {
 			// Without the right to evict, its locks last until the database times its transaction out.
 			_ = s.db.Evict(ctx, other.Process.Client)
 		}
@@ -91,15 +92,15 @@ func (s *Spill) bury(ctx context.Context, workers []WorkerInfo, spare func(Worke
 	return present, nil
 }
 
-// buryWhileWaiting buries the expired workers of other processes until done is
+// expireWhileWaiting ends the expired workers of other processes until done is
 // called. One that froze in a transaction may hold the lock that the caller waits for.
-func (s *Spill) buryWhileWaiting(ctx context.Context) (done func()) {
+func (s *Spill) expireWhileWaiting(ctx context.Context) (done func()) {
 	finished := make(chan struct{})
 	timer := time.AfterFunc(heartbeat, func() {
 		for {
 			// After a failure the wait goes on, and so does this.
 			if snap, err := s.Snapshot(ctx); err == nil {
-				_, _ = s.bury(ctx, snap.Workers, func(w WorkerInfo) bool { return w.Process.Client == s.db.Client() })
+				_, _ = s.expireWorkers(ctx, snap.Workers, func(w WorkerInfo) bool { return w.Process.Client == s.db.Client() })
 			}
 			select {
 			case <-finished:

@@ -21,15 +21,15 @@ const (
 	LetterDiscarded LetterState = "discarded"
 )
 
-// Letter is a record's row in the dead-letter table. A record has one at most, however often it dies.
+// Letter is a record's row in the dead-letter table. A record has one at most, however often it fails.
 type Letter struct {
 	Ref
 	State LetterState
-	// Class, Error and Cause are those of the last death. Cause is Error with its IDs and numbers masked.
+	// Class, Error and Cause are those of the last failure. Cause is Error with its IDs and numbers masked.
 	Class spillway.Class
 	Error string
 	Cause string
-	// Attempts is the sum over all deaths.
+	// Attempts is the sum over all its failures.
 	Attempts    int
 	First, Last time.Time
 	// History holds the latest failed calls, oldest first.
@@ -44,14 +44,14 @@ type Letter struct {
 	// Reason is why it was discarded.
 	Reason string
 
-	// died is the serial that its partition got with its last death: see [Mark].
+	// deadSince is the serial that its partition got when the record last became dead: see [Mark].
 	// It is 0 where the store has none, which is earlier than any mark.
-	died int64
+	deadSince int64
 	// wasDead means that its row says dead already.
 	wasDead bool
 }
 
-// storedAttempt is the JSON of a letter's history, whose last attempt holds the letter's died.
+// storedAttempt is the JSON of a letter's history, whose last attempt holds the letter's deadSince.
 type storedAttempt struct {
 	Attempt
 	Serial int64 `json:"serial,omitempty"`
@@ -65,7 +65,7 @@ func (l *Letter) storedHistory() string {
 	if len(history) == 0 { // The serial needs a place all the same.
 		history = []storedAttempt{{Attempt: Attempt{l.Last, l.Class, l.Error}}}
 	}
-	history[len(history)-1].Serial = l.died
+	history[len(history)-1].Serial = l.deadSince
 	return toJSON(history)
 }
 
@@ -95,7 +95,7 @@ func (tx *Tx) SaveLetters(letters []*Letter) error {
 	rows := make([][]any, len(letters))
 	for i, l := range letters {
 		if l.State == LetterDead && !l.wasDead {
-			l.died = tx.Partition(l.Part).serial + 1 // A death changes the counters, so the commit raises the serial.
+			l.deadSince = tx.Partition(l.Part).serial + 1 // A new dead letter changes the counters, so the commit raises the serial.
 		}
 		rows[i] = []any{
 			l.Part, l.Offset, string(l.State), string(l.Class), l.Error, l.Cause, l.Attempts, l.First.UnixMilli(), l.Last.UnixMilli(),
@@ -201,7 +201,7 @@ func (s *Spill) readLetters(c *database.Conn, where string, args ...any) (letter
 			var attempts []storedAttempt
 			damaged = s.fromJSON("a dead letter's history", history, &attempts)
 			for _, a := range attempts {
-				l.History, l.died = append(l.History, a.Attempt), a.Serial
+				l.History, l.deadSince = append(l.History, a.Attempt), a.Serial
 			}
 			l.wasDead = l.State == LetterDead
 			return damaged == nil

@@ -12,7 +12,7 @@ import (
 type LetterFilter struct {
 	Cause *int64
 	Key   []byte
-	// Since and Until bound the last death; Until is excluded.
+	// Since and Until bound the last failure; Until is excluded.
 	Since, Until time.Time
 }
 
@@ -46,17 +46,13 @@ func (s *Spill) DeadAmong(ctx context.Context, part int64, offsets []int64, f Le
 	return letters, err
 }
 
-func withKey(c *database.Conn, part int64, offsets []int64, key []byte) (found []int64, err error) {
-	var offset int64
+func withKey(c *database.Conn, part int64, offsets []int64, key []byte) ([]int64, error) {
 	where, args := atOffsets(part, offsets)
-	err = c.Query("SELECT record_offset FROM spillway_staged WHERE record_key = ? AND "+where, append([]any{database.Bytes(key)}, database.Args(args)...),
-		[]any{&offset}, func() bool {
-			if _, wanted := slices.BinarySearch(offsets, offset); wanted {
-				found = append(found, offset)
-			}
-			return true
-		})
-	return found, err
+	found, err := c.Numbers("SELECT record_offset FROM spillway_staged WHERE record_key = ? AND "+where, append([]any{database.Bytes(key)}, database.Args(args)...)...)
+	return slices.DeleteFunc(found, func(offset int64) bool {
+		_, wanted := slices.BinarySearch(offsets, offset)
+		return !wanted
+	}), err
 }
 
 // CauseCount is the dead letters that one cause has in one partition.
@@ -68,30 +64,35 @@ type CauseCount struct {
 	First, Last time.Time
 }
 
-func readTallies(c *database.Conn, part int64) (tallies []CauseCount, err error) {
+func readCauseCounts(c *database.Conn, part int64) (counts []CauseCount, err error) {
 	var t CauseCount
 	var first, last int64
 	err = c.Query("SELECT cause_id, count(*), min(record_offset), min(first_at), max(last_at) FROM spillway_dead_letters WHERE part = ? AND state = ? GROUP BY cause_id",
 		[]any{part, string(LetterDead)}, []any{&t.Cause, &t.Letters, &t.Example, &first, &last}, func() bool {
 			t.First, t.Last = time.UnixMilli(first).UTC(), time.UnixMilli(last).UTC()
-			tallies = append(tallies, t)
+			counts = append(counts, t)
 			return true
 		})
-	return tallies, err
+	return counts, err
 }
 
 // HeldByCause counts the records that a partition's dead letters hold, by the letters' cause.
-func (s *Spill) HeldByCause(ctx context.Context, part int64) (held map[int64]int64, err error) {
+func (s *Spill) HeldByCause(ctx context.Context, part int64) (map[int64]int64, error) {
 	// A subquery and not a join, whose plan would depend on statistics that a new table lacks.
 	const query = `SELECT coalesce((SELECT cause_id FROM spillway_dead_letters l WHERE l.part = ? AND l.record_offset = h.holder), -1), h.n
 FROM (SELECT holder, count(*) AS n FROM spillway_held WHERE part = ? GROUP BY holder) h`
+	return s.sumByKey(ctx, query, part, part)
+}
+
+// sumByKey adds up a query's second column by its first.
+func (s *Spill) sumByKey(ctx context.Context, query string, args ...any) (sums map[int64]int64, err error) {
 	err = s.db.Read(ctx, func(c *database.Conn) error {
-		held = map[int64]int64{}
-		var cause, n int64
-		return c.Query(query, []any{part, part}, []any{&cause, &n}, func() bool {
-			held[cause] += n
+		sums = map[int64]int64{}
+		var key, n int64
+		return c.Query(query, args, []any{&key, &n}, func() bool {
+			sums[key] += n
 			return true
 		})
 	})
-	return held, err
+	return sums, err
 }

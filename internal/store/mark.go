@@ -14,8 +14,8 @@ import (
 )
 
 // Mark is a moment in a spill's history, which tells the dead letters that there
-// were from those that have died since. It holds the serial of each partition that
-// had any. A time would not do: a death commits after it happens, by another clock.
+// were from those that came later. It holds the serial of each partition that
+// had any. A time would not do: a dead letter is committed after its failure, by another clock.
 type Mark map[int64]int64
 
 // ErrOtherMark is the error of [Spill.ParseMark] for the mark of another spill.
@@ -34,13 +34,13 @@ func MarkOf(parts []*Partition) Mark {
 	return m
 }
 
-// Mark returns the moment of the letter's last death, in its partition alone.
-func (l *Letter) Mark() Mark { return Mark{l.Part: l.died} }
+// Mark returns the moment at which the letter last became dead, in its partition alone.
+func (l *Letter) Mark() Mark { return Mark{l.Part: l.deadSince} }
 
-// Covers reports whether the letter last died no later than the mark.
+// Covers reports whether the letter last became dead no later than the mark.
 func (m Mark) Covers(l *Letter) bool {
 	serial, had := m[l.Part]
-	return had && l.died <= serial
+	return had && l.deadSince <= serial
 }
 
 // markHead is the bytes of a mark's two checksums: of the rest, and of the spill's UUID.
@@ -92,7 +92,7 @@ func parseMark(word string) (m Mark, owner uint32, err error) {
 }
 
 // CountByCause counts a partition's dead letters by cause, and moves the mark to the moment of that count.
-func (s *Spill) CountByCause(ctx context.Context, part int64, m Mark) (tallies []CauseCount, err error) {
+func (s *Spill) CountByCause(ctx context.Context, part int64, m Mark) (counts []CauseCount, err error) {
 	err = s.db.Snapshot(ctx, func(c *database.Conn) error {
 		var checkpoint string
 		if _, err := c.Row("SELECT checkpoint FROM spillway_partitions WHERE id = ?", []any{part}, &checkpoint); err != nil {
@@ -103,8 +103,8 @@ func (s *Spill) CountByCause(ctx context.Context, part int64, m Mark) (tallies [
 			return err
 		}
 		m[part] = stored.Serial
-		tallies, err = readTallies(c, part)
+		counts, err = readCauseCounts(c, part)
 		return err
 	})
-	return tallies, err
+	return counts, err
 }

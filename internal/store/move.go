@@ -34,7 +34,7 @@ func (tx *Tx) Move(refs []Ref, to spillway.State, from ...spillway.State) (moved
 	if err := load(tx.Conn, tx.blocks, refs); err != nil {
 		return nil, err
 	}
-	code, of := codeOf(to), kindsOf(from)
+	code, of := codeOf(to), stateSetOf(from)
 	moved = make([]Ref, 0, len(refs))
 	for _, ref := range refs {
 		if b := tx.blocks[keyOf(ref.Part, ref.Offset)]; of.has(b.cells[ref.Offset%blockSize]) {
@@ -47,7 +47,7 @@ func (tx *Tx) Move(refs []Ref, to spillway.State, from ...spillway.State) (moved
 
 // MoveRange is Move for all records in a range, and returns how many moved.
 func (tx *Tx) MoveRange(p *Partition, r spillway.Range, to spillway.State, from ...spillway.State) (moved int64, err error) {
-	code, of := codeOf(to), kindsOf(from)
+	code, of := codeOf(to), stateSetOf(from)
 	for r.Len() > 0 && p.Count(from...) > 0 {
 		if len(tx.blocks) >= pageBlocks || tx.caches(p.ID) {
 			if err := tx.saveBlocks(); err != nil {
@@ -113,7 +113,7 @@ func statesOf(c *database.Conn, cache map[blockKey]*block, refs []Ref) ([]spillw
 // Offsets returns, in order, the first limit offsets within r whose records are in one of the states.
 func (s *Spill) Offsets(ctx context.Context, part int64, r spillway.Range, limit int, of ...spillway.State) (offsets []int64, err error) {
 	err = s.db.readUnchecked(ctx, func(c *database.Conn) error {
-		offsets, err = findOffsets(c, part, r, limit, kindsOf(of))
+		offsets, err = findOffsets(c, part, r, limit, stateSetOf(of))
 		return err
 	})
 	return offsets, err
@@ -124,29 +124,38 @@ func (tx *Tx) Offsets(part int64, r spillway.Range, limit int, of ...spillway.St
 	if err := tx.saveBlocks(); err != nil {
 		return nil, err
 	}
-	return findOffsets(tx.Conn, part, r, limit, kindsOf(of))
+	return findOffsets(tx.Conn, part, r, limit, stateSetOf(of))
 }
 
-func findOffsets(c *database.Conn, part int64, r spillway.Range, limit int, of kinds) (offsets []int64, err error) {
-	for page := min(limit/blockSize+2, pageBlocks); r.Len() > 0; page = min(page*4, pageBlocks) {
+func findOffsets(c *database.Conn, part int64, r spillway.Range, limit int, of stateSet) (offsets []int64, err error) {
+	err = eachBlock(c, part, r, of, min(limit/blockSize+2, pageBlocks), func(b *block) bool {
+		return b.each(r, of, func(offset int64) bool {
+			offsets = append(offsets, offset)
+			return len(offsets) < limit
+		})
+	})
+	return offsets, err
+}
+
+// eachBlock calls fn for the blocks that touch r and hold one of the states, until it
+// returns false. It reads page blocks at first, and more each time, up to pageBlocks.
+func eachBlock(c *database.Conn, part int64, r spillway.Range, of stateSet, page int, fn func(*block) bool) error {
+	for ; r.Len() > 0; page = min(page*4, pageBlocks) {
 		blocks, err := findBlocks(c, part, r, of, page)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		for _, b := range blocks {
-			if !b.each(r, of, func(offset int64) bool {
-				offsets = append(offsets, offset)
-				return len(offsets) < limit
-			}) {
-				return offsets, nil
+			if !fn(b) {
+				return nil
 			}
 		}
 		if len(blocks) < page {
 			break
 		}
-		r.From = (blocks[len(blocks)-1].number + 1) * blockSize
+		r.From = (blocks[page-1].number + 1) * blockSize
 	}
-	return offsets, nil
+	return nil
 }
 
 // Refs returns the offsets of one partition as references.

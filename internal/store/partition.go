@@ -35,8 +35,8 @@ type Partition struct {
 // Checkpoint is how far a partition has been drained. It is stored as JSON.
 type Checkpoint struct {
 	TopicID string `json:"topic_id,omitempty"`
-	// Width is how many partitions the topic had when this one joined the spill.
-	Width int32 `json:"width,omitempty"`
+	// PartitionCount is how many partitions the topic had when this one joined the spill.
+	PartitionCount int32 `json:"width,omitempty"`
 	// Read holds the offsets that need not be read again: staged, empty or lost.
 	Read ranges.Set `json:"read,omitempty"`
 	// Lost holds the offsets that expired before they were read.
@@ -116,7 +116,7 @@ func (s *Spill) readPartitions(c *database.Conn, rest string) (parts []*Partitio
 	if damaged != nil {
 		return parts, damaged
 	}
-	return parts, s.witness(parts, began)
+	return parts, s.checkSerials(parts, began)
 }
 
 // AddPartitions adds those that the spill lacks, and returns all that it has, in order.

@@ -12,7 +12,7 @@ import (
 
 // prunable are the states whose rows nothing needs. A released record may be
 // claimed again, and a person may still want to see a discarded one.
-var prunable = kindsOf([]spillway.State{spillway.Delivered, spillway.Duplicate, spillway.Filtered, spillway.Superseded})
+var prunable = stateSetOf([]spillway.State{spillway.Delivered, spillway.Duplicate, spillway.Filtered, spillway.Superseded})
 
 // Pruned is what is left of deleted records.
 type Pruned struct {

@@ -9,10 +9,10 @@ import (
 	"github.com/spillway/spillway/internal/database"
 )
 
-// The bounds of one transaction of a sweep.
+// The bounds of one transaction of DeletePurged.
 const (
-	sweepRows  = 20_000
-	sweepBytes = 32 << 20
+	deleteRows  = 20_000
+	deleteBytes = 32 << 20
 )
 
 // Remove removes a spill in one small transaction, if allow agrees with how it
@@ -26,10 +26,7 @@ func (s *Spill) Remove(ctx context.Context, allow func(*Snapshot) (detail any, e
 	allowed := false
 	err := s.Update(ctx, Lock{Spill: true}, func(tx *Tx) (err error) {
 		snap := Snapshot{Settings: *tx.Settings}
-		if snap.Partitions, err = s.readPartitions(tx.Conn, " ORDER BY id"+tx.Conn.ForUpdate()); err != nil {
-			return err
-		}
-		if snap.Workers, err = s.readWorkers(tx.Conn, " AND ended = 0 ORDER BY id"); err != nil {
+		if err := s.readRows(tx.Conn, &snap, " ORDER BY id"+tx.Conn.ForUpdate()); err != nil {
 			return err
 		}
 		detail, err := allow(&snap)
@@ -52,15 +49,16 @@ func (s *Spill) Remove(ctx context.Context, allow func(*Snapshot) (detail any, e
 	return err
 }
 
-type retired struct{ id, spill, staged, bytes int64 }
+// purgedPartition is a partition of a removed spill, whose rows are still to be deleted.
+type purgedPartition struct{ id, spill, staged, bytes int64 }
 
-func (s *Store) retired(ctx context.Context) (parts []retired, err error) {
+func (s *Store) purgedPartitions(ctx context.Context) (parts []purgedPartition, err error) {
 	if exists, err := s.db.Exists(ctx); err != nil || !exists {
 		return nil, err
 	}
 	err = s.db.Read(ctx, func(c *database.Conn) error {
 		parts = nil
-		var p retired
+		var p purgedPartition
 		return c.Query("SELECT id, -spill, staged, bytes FROM spillway_partitions WHERE spill < 0 ORDER BY id", nil, []any{&p.id, &p.spill, &p.staged, &p.bytes}, func() bool {
 			parts = append(parts, p)
 			return true
@@ -69,16 +67,16 @@ func (s *Store) retired(ctx context.Context) (parts []retired, err error) {
 	return parts, err
 }
 
-// PurgeUnfinished reports whether a retired spill still has rows.
+// PurgeUnfinished reports whether a removed spill still has rows.
 func (s *Store) PurgeUnfinished(ctx context.Context) (bool, error) {
-	parts, err := s.retired(ctx)
+	parts, err := s.purgedPartitions(ctx)
 	return len(parts) > 0, err
 }
 
-// DeletePurged deletes what retired spills have left, a little at a time, and returns
+// DeletePurged deletes what removed spills have left, a little at a time, and returns
 // how many records that was. It can be stopped, and run again.
 func (s *Store) DeletePurged(ctx context.Context, progress func(done, total int64)) (records int64, err error) {
-	parts, err := s.retired(ctx)
+	parts, err := s.purgedPartitions(ctx)
 	if err != nil {
 		return 0, err
 	}
@@ -90,7 +88,7 @@ func (s *Store) DeletePurged(ctx context.Context, progress func(done, total int6
 		total += p.staged
 	}
 	for _, p := range parts {
-		rows := min(sweepRows, sweepBytes/(p.bytes/max(1, p.staged)+1)+1)
+		rows := min(deleteRows, deleteBytes/(p.bytes/max(1, p.staged)+1)+1)
 		if err := s.deleteAll(ctx, "spillway_staged", "part", "record_offset", p.id, rows, func(n int64) {
 			records += n
 			progress(records, total)
@@ -110,7 +108,7 @@ func (s *Store) DeletePurged(ctx context.Context, progress func(done, total int6
 			{"spillway_workers", "spill", "id", p.spill},
 			{"spillway_partitions", "id", "id", p.id}, // Last, since it is what leads to the others.
 		} {
-			if err := s.deleteAll(ctx, t.table, t.owner, t.order, t.id, sweepRows, func(int64) {}); err != nil {
+			if err := s.deleteAll(ctx, t.table, t.owner, t.order, t.id, deleteRows, func(int64) {}); err != nil {
 				return records, err
 			}
 		}

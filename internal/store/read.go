@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -52,10 +53,7 @@ func (s *Spill) Records(ctx context.Context, p *Partition, offsets []int64, maxB
 			return size < maxBytes
 		})
 	})
-	if err == nil {
-		err = damaged
-	}
-	return records, covered, err
+	return records, covered, cmp.Or(err, damaged)
 }
 
 // record returns a row as a record with bytes of its own. An error means that its headers are damaged.
@@ -81,4 +79,16 @@ func atOffsets(part int64, offsets []int64) (where string, args []int64) {
 		return "part = ? AND record_offset BETWEEN ? AND ? ORDER BY record_offset", []int64{part, first, last}
 	}
 	return "part = ? AND " + database.Among("record_offset", offsets) + " ORDER BY record_offset", []int64{part}
+}
+
+// OffsetsOutside returns, in no order, the offsets within r whose records have a
+// timestamp before from or after to, in milliseconds. The database reads every
+// row of the range, and sends none of their bytes.
+func (s *Spill) OffsetsOutside(ctx context.Context, part int64, r spillway.Range, from, to int64) (offsets []int64, err error) {
+	err = s.db.Read(ctx, func(c *database.Conn) error {
+		offsets, err = c.Numbers("SELECT record_offset FROM spillway_staged WHERE part = ? AND record_offset >= ? AND record_offset < ? AND record_time NOT BETWEEN ? AND ?",
+			part, r.From, r.To, from, to)
+		return err
+	})
+	return offsets, err
 }

@@ -10,21 +10,21 @@ import (
 // SetAside makes dead letters of those of the records that are pending or held,
 // for a caller other than their replay, and returns them.
 func (tx *Tx) SetAside(refs []Ref, why Attempt) ([]Ref, error) {
-	deaths := make([]*Failure, len(refs))
+	failures := make([]*Failure, len(refs))
 	for i, ref := range refs {
-		deaths[i] = &Failure{Ref: ref, History: []Attempt{why}}
+		failures[i] = &Failure{Ref: ref, History: []Attempt{why}}
 	}
-	buried, err := tx.DeadLetter(deaths, spillway.Pending, spillway.Held)
+	dead, err := tx.DeadLetter(failures, spillway.Pending, spillway.Held)
 	if err != nil {
 		return nil, err
 	}
-	for part, offsets := range byPart(buried) {
+	for part, offsets := range byPart(dead) {
 		tx.Partition(part).Revision++
 		if _, err := tx.Conn.Exec("DELETE FROM spillway_held WHERE part = ? AND "+database.Among("record_offset", offsets), part); err != nil {
 			return nil, err
 		}
 	}
-	return buried, nil
+	return dead, nil
 }
 
 // Redrive makes pending those of the records that are dead, and what they hold,
@@ -56,29 +56,15 @@ func (tx *Tx) resolve(refs []Ref, to spillway.State, set string, args ...any) (l
 }
 
 // HeldCounts returns, by offset, how many records each of the dead letters holds.
-func (s *Spill) HeldCounts(ctx context.Context, part int64, holders []int64) (counts map[int64]int64, err error) {
-	err = s.db.Read(ctx, func(c *database.Conn) error {
-		counts = map[int64]int64{}
-		var holder, n int64
-		return c.Query("SELECT holder, count(*) FROM spillway_held WHERE part = ? AND "+database.Among("holder", holders)+" GROUP BY holder",
-			[]any{part}, []any{&holder, &n}, func() bool {
-				counts[holder] = n
-				return true
-			})
-	})
-	return counts, err
+func (s *Spill) HeldCounts(ctx context.Context, part int64, holders []int64) (map[int64]int64, error) {
+	return s.sumByKey(ctx, "SELECT holder, count(*) FROM spillway_held WHERE part = ? AND "+database.Among("holder", holders)+" GROUP BY holder", part)
 }
 
 // HeldBy returns the offsets of the first limit records that a dead letter holds.
 func (s *Spill) HeldBy(ctx context.Context, holder Ref, limit int) (offsets []int64, err error) {
 	err = s.db.Read(ctx, func(c *database.Conn) error {
-		offsets = nil
-		var offset int64
-		return c.Query("SELECT record_offset FROM spillway_held WHERE part = ? AND holder = ? ORDER BY record_offset LIMIT ?",
-			[]any{holder.Part, holder.Offset, limit}, []any{&offset}, func() bool {
-				offsets = append(offsets, offset)
-				return true
-			})
+		offsets, err = c.Numbers("SELECT record_offset FROM spillway_held WHERE part = ? AND holder = ? ORDER BY record_offset LIMIT ?", holder.Part, holder.Offset, limit)
+		return err
 	})
 	return offsets, err
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"time"
@@ -11,7 +12,7 @@ import (
 
 const (
 	sampleEvery = 2 * time.Second
-	// maxSamples bounds a spill's history. Past it, the older samples are thinned out.
+	// maxSamples bounds a spill's history. Past it, some of the older samples are deleted.
 	maxSamples = 1500
 )
 
@@ -43,18 +44,16 @@ func (s *Spill) Samples(ctx context.Context, after time.Time) (samples []Sample,
 			return damaged == nil
 		})
 	})
-	if err == nil {
-		err = damaged
-	}
-	return samples, err
+	return samples, cmp.Or(err, damaged)
 }
 
 func (w *Worker) keepSampling(ctx context.Context) {
 	ticker := time.NewTicker(sampleEvery)
 	defer ticker.Stop()
 	for n := 0; w.Err() == nil; n++ {
-		if w.sample(ctx); n%100 == 1 {
-			_ = w.spill.thinSamples(ctx) // The next time will do.
+		w.sample(ctx)
+		if n%100 == 1 {
+			_ = w.spill.downsample(ctx) // The next time will do.
 		}
 		select {
 		case <-ctx.Done():
@@ -100,20 +99,17 @@ func (w *Worker) sample(ctx context.Context) {
 	})
 }
 
-// thinSamples bounds the history, and keeps its whole span and its latest samples.
-func (s *Spill) thinSamples(ctx context.Context) error {
+// downsample bounds the history, and keeps its whole span and its latest samples.
+func (s *Spill) downsample(ctx context.Context) error {
 	return s.db.Statement(ctx, func(c *database.Conn) error {
-		var times, drop []int64
-		var at int64
-		if err := c.Query("SELECT taken_at FROM spillway_samples WHERE spill = ? ORDER BY taken_at", []any{s.ID}, []any{&at}, func() bool {
-			times = append(times, at)
-			return true
-		}); err != nil || len(times) <= maxSamples {
+		times, err := c.Numbers("SELECT taken_at FROM spillway_samples WHERE spill = ? ORDER BY taken_at", s.ID)
+		if err != nil || len(times) <= maxSamples {
 			return err
 		}
-		// The older ones keep an even spacing, so that the start of an incident is not thinned again and again.
+		// The older ones keep an even spacing, so that the start of an incident does not lose samples each time.
 		older := times[:len(times)-maxSamples/3]
 		gap, kept := (older[len(older)-1]-older[0])/(maxSamples/3), older[0]
+		var drop []int64
 		for _, at := range older[1:] {
 			if at-kept < gap {
 				drop = append(drop, at)
@@ -121,7 +117,7 @@ func (s *Spill) thinSamples(ctx context.Context) error {
 				kept = at
 			}
 		}
-		_, err := c.Exec("DELETE FROM spillway_samples WHERE spill = ? AND taken_at "+database.In(drop), s.ID)
+		_, err = c.Exec("DELETE FROM spillway_samples WHERE spill = ? AND taken_at "+database.In(drop), s.ID)
 		return err
 	})
 }

@@ -51,7 +51,7 @@ func (s *Spill) Scan(ctx context.Context, part int64, r spillway.Range) (page Pa
 			return err
 		}
 		for _, b := range blocks {
-			b.each(page.Range, kindsOf(states[1:]), func(offset int64) bool {
+			b.each(page.Range, stateSetOf(states[1:]), func(offset int64) bool {
 				page.Cells = append(page.Cells, Cell{offset, states[b.cells[offset%blockSize]&stateMask]})
 				return true
 			})
@@ -156,30 +156,20 @@ func countCells(c *database.Conn, part int64) (found [stateMask + 1]int64, wrong
 
 // CountIn counts the records within r by state. Pruned ones are left out.
 func (s *Spill) CountIn(ctx context.Context, part int64, r spillway.Range) (counts map[spillway.State]int64, err error) {
-	every := kindsOf(states[1:])
+	every := stateSetOf(states[1:])
 	err = s.db.Read(ctx, func(c *database.Conn) error {
 		var found [stateMask + 1]int64
-		for left := r; left.Len() > 0; {
-			blocks, err := findBlocks(c, part, left, every, pageBlocks)
-			if err != nil {
-				return err
-			}
-			for _, b := range blocks {
-				b.each(r, every, func(offset int64) bool {
-					found[b.cells[offset%blockSize]&stateMask]++
-					return true
-				})
-			}
-			if len(blocks) < pageBlocks {
-				break
-			}
-			left.From = (blocks[len(blocks)-1].number + 1) * blockSize
-		}
+		err := eachBlock(c, part, r, every, pageBlocks, func(b *block) bool {
+			return b.each(r, every, func(offset int64) bool {
+				found[b.cells[offset%blockSize]&stateMask]++
+				return true
+			})
+		})
 		counts = map[spillway.State]int64{}
 		for i, state := range states[1:] {
 			counts[state] = found[i+1]
 		}
-		return nil
+		return err
 	})
 	return counts, err
 }

@@ -18,7 +18,7 @@ type storedCheckpoint struct {
 type serials struct {
 	mu    sync.Mutex
 	clock int64
-	seen  map[serialKey]sighting
+	seen  map[serialKey]seenSerial
 	// lost is kept for good: later commits would soon hide the gap.
 	lost error
 }
@@ -28,7 +28,7 @@ type serialKey struct {
 	part  int64
 }
 
-type sighting struct{ serial, clock int64 }
+type seenSerial struct{ serial, clock int64 }
 
 func (m *serials) now() int64 {
 	m.mu.Lock()
@@ -36,20 +36,20 @@ func (m *serials) now() int64 {
 	return m.clock
 }
 
-// witness notes committed rows. It fails if one is older than a row that was
+// checkSerials remembers the serials of committed rows. It fails if one is older than a row that was
 // seen before began, the time at which the query for them was sent.
-func (s *Spill) witness(parts []*Partition, began int64) error {
+func (s *Spill) checkSerials(parts []*Partition, began int64) error {
 	m := s.store.serials
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.seen == nil {
-		m.seen = map[serialKey]sighting{}
+		m.seen = map[serialKey]seenSerial{}
 	}
 	m.clock++
 	for _, p := range parts {
 		key := serialKey{s.UUID, p.ID}
 		if last := m.seen[key]; p.serial > last.serial {
-			m.seen[key] = sighting{p.serial, m.clock}
+			m.seen[key] = seenSerial{p.serial, m.clock}
 		} else if p.serial < last.serial && last.clock <= began && m.lost == nil {
 			m.lost = errkind.Errorf(spillway.ErrCommitsLost, "store %s has lost commits: %s of spill %s is older than it was, as after a failover to a standby that lagged. "+
 				"Claimed records may be missing, and delivered ones may be sent again. Before you run anything else, follow \"After a failover\" in docs/reference/store.md",

@@ -22,7 +22,7 @@ type Outcome struct {
 }
 
 // Settle saves outcomes, all or none, for partitions that the worker holds.
-// Records that are no longer pending stay as they are. So do those whose death
+// Records that are no longer pending stay as they are. So do those that
 // would take the spill past maxDead dead letters, if that is positive, and
 // those whose holder is not dead: the partition's Revision then rises.
 func (w *Worker) Settle(ctx context.Context, outcomes []Outcome, maxDead int64) error {
@@ -32,14 +32,14 @@ func (w *Worker) Settle(ctx context.Context, outcomes []Outcome, maxDead int64) 
 	lock := Lock{Worker: w}
 	parts := map[int64]bool{}
 	plain := map[spillway.State][]Ref{}
-	var deaths []*Failure
+	var failures []*Failure
 	var held, unique []Outcome
 	refs := make([]Ref, len(outcomes))
 	for i, o := range outcomes {
 		refs[i], parts[o.Part] = o.Ref, true
 		switch o.State {
 		case spillway.Dead:
-			deaths, lock.Spill = append(deaths, o.Failure), maxDead > 0
+			failures, lock.Spill = append(failures, o.Failure), maxDead > 0
 		case spillway.Held:
 			held = append(held, o)
 		default:
@@ -59,7 +59,7 @@ func (w *Worker) Settle(ctx context.Context, outcomes []Outcome, maxDead int64) 
 				return err
 			}
 		}
-		if err := tx.buryWithin(deaths, maxDead); err != nil {
+		if err := tx.deadLetterWithin(failures, maxDead); err != nil {
 			return err
 		}
 		if err := tx.hold(held); err != nil {
@@ -69,19 +69,19 @@ func (w *Worker) Settle(ctx context.Context, outcomes []Outcome, maxDead int64) 
 	})
 }
 
-func (tx *Tx) buryWithin(deaths []*Failure, maxDead int64) error {
-	if len(deaths) > 0 && maxDead > 0 {
+func (tx *Tx) deadLetterWithin(failures []*Failure, maxDead int64) error {
+	if len(failures) > 0 && maxDead > 0 {
 		var dead int64
 		if _, err := tx.Conn.Row("SELECT coalesce(sum(dead), 0) FROM spillway_partitions WHERE spill = ?", []any{tx.spill.ID}, &dead); err != nil {
 			return err
 		}
-		room := min(max(0, maxDead-dead), int64(len(deaths)))
-		for _, spared := range deaths[room:] {
-			tx.Partition(spared.Part).Revision++
+		room := min(max(0, maxDead-dead), int64(len(failures)))
+		for _, over := range failures[room:] {
+			tx.Partition(over.Part).Revision++
 		}
-		deaths = deaths[:room]
+		failures = failures[:room]
 	}
-	_, err := tx.DeadLetter(deaths, spillway.Pending)
+	_, err := tx.DeadLetter(failures, spillway.Pending)
 	return err
 }
 

@@ -53,14 +53,27 @@ func (s *Spill) Snapshot(ctx context.Context) (*Snapshot, error) {
 		if snap.Settings, snap.Now, err = s.readSettings(c, ""); err != nil {
 			return err
 		}
-		// Partitions first: a worker that holds one of them is then surely among the workers, or has ended.
-		if snap.Partitions, err = s.readPartitions(c, ""); err != nil {
-			return err
-		}
-		snap.Workers, err = s.readWorkers(c, " AND ended = 0 ORDER BY id")
-		return err
+		return s.readRows(c, &snap, "")
 	})
 	return &snap, err
+}
+
+// readRows fills in a snapshot's partitions and workers. lock ends the query for the partitions.
+func (s *Spill) readRows(c *database.Conn, snap *Snapshot, lock string) (err error) {
+	// Partitions first: a worker that holds one of them is then surely among the workers, or has ended.
+	if snap.Partitions, err = s.readPartitions(c, lock); err != nil {
+		return err
+	}
+	snap.Workers, err = s.readWorkers(c, " AND ended = 0 ORDER BY id")
+	return err
+}
+
+// Topics returns the names of the spill's topics, in order.
+func (s *Snapshot) Topics() (topics []string) {
+	for _, p := range s.Partitions {
+		topics = append(topics, p.Topic)
+	}
+	return slices.Compact(topics)
 }
 
 // Count returns the number of the spill's records in any of the states.

@@ -40,7 +40,7 @@ func (tx *Tx) Stage(batches []Batch, state spillway.State) (added int64, err err
 	var rows []database.Rows
 	for _, batch := range batches {
 		p := tx.Partition(batch.Part)
-		if fresh := tx.admit(p, batch.Records, codeOf(state)); len(fresh) > 0 {
+		if fresh := tx.markNew(p, batch.Records, codeOf(state)); len(fresh) > 0 {
 			rows = append(rows, database.Rows{Part: p.ID, Records: fresh})
 			added += int64(len(fresh))
 		}
@@ -55,8 +55,8 @@ func (tx *Tx) Stage(batches []Batch, state spillway.State) (added int64, err err
 	return added, tx.Conn.Copy(rows)
 }
 
-// admit gives the new records their state, and returns them. It copies the slice only if some are not new.
-func (tx *Tx) admit(p *Partition, records []spillway.Record, code byte) []spillway.Record {
+// markNew gives the new records their state, and returns them. It copies the slice only if some are not new.
+func (tx *Tx) markNew(p *Partition, records []spillway.Record, code byte) []spillway.Record {
 	fresh, all := records, true
 	var b *block
 	for i := range records {

@@ -8,9 +8,12 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -85,6 +88,12 @@ type Spill struct {
 	Created time.Time
 	// Imported is empty for a spill that is drained. See [Settings.Imported].
 	Imported string
+}
+
+// NameFor returns the name of the spill for a drain: the one given, or else its
+// group, or else its topics, in whatever order and however often they were given.
+func NameFor(given, group string, topics []string) string {
+	return cmp.Or(given, group, strings.Join(slices.Compact(slices.Sorted(slices.Values(topics))), "+"))
 }
 
 // Store returns the store that the spill is in.

@@ -45,7 +45,7 @@ func (s *Spill) Update(ctx context.Context, lock Lock, fn func(*Tx) error) error
 	var tx *Tx
 	err := s.db.DB.Write(ctx, func(c *database.Conn) error {
 		tx = &Tx{Conn: c, spill: s, byID: map[int64]*Partition{}, blocks: map[blockKey]*block{}}
-		locked := s.buryWhileWaiting(ctx)
+		locked := s.expireWhileWaiting(ctx)
 		err := tx.lock(lock)
 		locked()
 		if _, refused := errors.AsType[*errkind.Error](err); err != nil && !refused {
@@ -73,7 +73,7 @@ func (s *Spill) Update(ctx context.Context, lock Lock, fn func(*Tx) error) error
 	if err != nil {
 		return err
 	}
-	return s.witness(tx.Partitions, 0)
+	return s.checkSerials(tx.Partitions, 0)
 }
 
 // Partition returns a locked partition.

@@ -10,7 +10,7 @@ import (
 	"github.com/spillway/spillway/internal/database"
 )
 
-// Unique is a record's bid for a value of the unique key.
+// Unique is a record's request for a value of the unique key.
 //
 // A record reserves the value before it is sent, and takes it by being
 // delivered. A reservation lapses when its record is no longer pending.
@@ -27,10 +27,10 @@ type Unique struct {
 	Taker *Ref
 }
 
-// Answer is what becomes of a bid.
+// Answer is what becomes of a request.
 type Answer uint8
 
-// The answers to a bid.
+// The answers to a request.
 const (
 	// Wait means that another record has reserved the value, and may yet fail.
 	Wait Answer = iota
@@ -55,46 +55,47 @@ func (u *Unique) row(spill int64, taken bool) []any {
 	return []any{spill, u.Digest[:], u.Part, u.Offset, int64(u.KeyID), int64(u.Payload), flag(taken)}
 }
 
-// Reserve answers the bids of records that are next in their lanes, in partitions that the worker holds.
-func (w *Worker) Reserve(ctx context.Context, bids []*Unique) error {
+// Reserve answers the requests of records that are next for their keys, in partitions that the worker holds.
+func (w *Worker) Reserve(ctx context.Context, requests []*Unique) error {
 	parts := map[int64]bool{}
-	for _, bid := range bids {
-		parts[bid.Part] = true
+	for _, request := range requests {
+		parts[request.Part] = true
 	}
 	return w.spill.Update(ctx, Lock{Spill: true, Worker: w, Parts: slices.Collect(maps.Keys(parts))}, func(tx *Tx) error {
-		owners, err := tx.owners(bids)
+		owners, err := tx.owners(requests)
 		if err != nil {
 			return err
 		}
 		reserved := map[[16]byte][]any{}
-		for _, bid := range bids {
-			switch owner := owners[bid.Digest]; {
-			case owner != nil && owner.Ref == bid.Ref:
-				bid.Answer = Reserved
+		for _, request := range requests {
+			switch owner := owners[request.Digest]; {
+			case owner != nil && owner.Ref == request.Ref:
+				request.Answer = Reserved
 			case owner != nil && owner.Answer == Taken:
-				if bid.Answer = Taken; owner.Payload != bid.Payload {
-					bid.Taker = &owner.Ref
+				request.Answer = Taken
+				if owner.Payload != request.Payload {
+					request.Taker = &owner.Ref
 				}
-			// An owner that is later in the bidder's own lane could never go first.
-			case owner == nil || owner.Part == bid.Part && owner.KeyID == bid.KeyID && owner.Offset > bid.Offset:
-				bid.Answer = Reserved
-				owners[bid.Digest], reserved[bid.Digest] = bid, bid.row(tx.spill.ID, false)
+			// An owner that comes later for the same key could never be sent first.
+			case owner == nil || owner.Part == request.Part && owner.KeyID == request.KeyID && owner.Offset > request.Offset:
+				request.Answer = Reserved
+				owners[request.Digest], reserved[request.Digest] = request, request.row(tx.spill.ID, false)
 			default:
-				bid.Answer = Wait
+				request.Answer = Wait
 			}
 		}
 		return tx.Conn.Insert(uniqueTable, slices.Collect(maps.Values(reserved)))
 	})
 }
 
-// owners returns the records that have taken or still reserve the bids' values, with Answer saying which.
-func (tx *Tx) owners(bids []*Unique) (map[[16]byte]*Unique, error) {
+// owners returns the records that have taken or still reserve the requested values, with Answer saying which.
+func (tx *Tx) owners(requests []*Unique) (map[[16]byte]*Unique, error) {
 	var found []*Unique
 	var refs []Ref
-	for some := range slices.Chunk(bids, 250) {
+	for some := range slices.Chunk(requests, 250) {
 		args := []any{tx.spill.ID}
-		for _, bid := range some {
-			args = append(args, bid.Digest[:])
+		for _, request := range some {
+			args = append(args, request.Digest[:])
 		}
 		var digest []byte
 		var ref Ref
@@ -102,7 +103,8 @@ func (tx *Tx) owners(bids []*Unique) (map[[16]byte]*Unique, error) {
 		if err := tx.Conn.Query("SELECT digest, part, record_offset, lane, payload, taken FROM spillway_unique_keys WHERE spill = ? AND digest IN (?"+
 			strings.Repeat(", ?", len(some)-1)+")", args, []any{&digest, &ref.Part, &ref.Offset, &lane, &payload, &taken}, func() bool {
 			owner := &Unique{Ref: ref, KeyID: uint64(lane), Payload: uint64(payload), Answer: Reserved}
-			if copy(owner.Digest[:], digest); taken != 0 {
+			copy(owner.Digest[:], digest)
+			if taken != 0 {
 				owner.Answer = Taken
 			}
 			found, refs = append(found, owner), append(refs, ref)

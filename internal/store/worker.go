@@ -71,12 +71,12 @@ func (s *Spill) Join(ctx context.Context, role Role) (*Worker, error) {
 		return nil, err
 	}
 	ctx, w.stop = context.WithCancel(context.WithoutCancel(ctx))
-	w.tasks.Go(func() { w.beat(ctx) })
+	w.tasks.Go(func() { w.keepAlive(ctx) })
 	w.tasks.Go(func() { w.keepSampling(ctx) })
 	return w, nil
 }
 
-func (w *Worker) beat(ctx context.Context) {
+func (w *Worker) keepAlive(ctx context.Context) {
 	ticker := time.NewTicker(heartbeat)
 	defer ticker.Stop()
 	for {

@@ -4,24 +4,16 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"strings"
 
 	"github.com/spillway/spillway/internal/database"
-	"github.com/spillway/spillway/internal/record/jsonl"
 	"github.com/spillway/spillway/internal/text"
 )
 
 const (
-	columns        = 7
 	statementBytes = 1 << 20
 	// overhead is more than a row takes in a statement, beside its bytes.
 	overhead = 128
 )
-
-func insert(rows int) string {
-	return "INSERT INTO spillway_staged (" + database.StagedColumns + ") VALUES " +
-		strings.TrimSuffix(strings.Repeat("(?,?,?,?,?,?,?),", rows), ",")
-}
 
 // flushes reports whether a value of innodb_flush_log_at_trx_commit puts each commit on disk. 3 is MariaDB's.
 func flushes(setting int) bool { return setting == 1 || setting == 3 }
@@ -36,10 +28,11 @@ func (a *adapter) Copy(ctx context.Context, conn *sql.Conn, batches []database.R
 		return &refusal{fmt.Sprintf("innodb_flush_log_at_trx_commit is %d, so a crash could lose records that are already claimed", flush), fixFlush}
 	}
 	var args []any
+	var buffer [database.StagedWidth]any
 	room, used := min(statementBytes, packet-1024), 0
 	send := func() (err error) {
 		if len(args) > 0 {
-			_, err = conn.ExecContext(ctx, insert(len(args)/columns), args...)
+			_, err = conn.ExecContext(ctx, "INSERT "+database.InsertStaged(len(args)/database.StagedWidth), args...)
 		}
 		args, used = args[:0], 0
 		return err
@@ -47,16 +40,8 @@ func (a *adapter) Copy(ctx context.Context, conn *sql.Conn, batches []database.R
 	for _, batch := range batches {
 		for i := range batch.Records {
 			r := &batch.Records[i]
-			var headers, nativeID any
-			size := len(r.Key) + len(r.Value) + len(r.NativeID) + overhead
-			if len(r.Headers) > 0 {
-				encoded := jsonl.AppendHeaders(nil, r.Headers)
-				headers, size = string(encoded), size+len(encoded)
-			}
-			if r.NativeID != "" {
-				nativeID = r.NativeID
-			}
-			row := []any{batch.Part, r.Offset, r.Timestamp.UnixMilli(), database.Bytes(r.Key), database.Bytes(r.Value), headers, nativeID}
+			row, size := database.AppendStaged(buffer[:0], batch.Part, r)
+			size += overhead
 			var err error
 			switch escaped := 2 * size; {
 			case size > packet:
@@ -80,7 +65,7 @@ func (a *adapter) Copy(ctx context.Context, conn *sql.Conn, batches []database.R
 
 // insertLarge sends a row's bytes as they are. Escaped, they might not fit a packet.
 func insertLarge(ctx context.Context, conn *sql.Conn, row []any) error {
-	statement, err := conn.PrepareContext(ctx, insert(1))
+	statement, err := conn.PrepareContext(ctx, "INSERT "+database.InsertStaged(1))
 	if err != nil {
 		return err
 	}

@@ -31,7 +31,7 @@ func Open(ctx context.Context, address string) (*staging.Store, error) {
 		return nil, fmt.Errorf("store %w", err)
 	}
 	a := &adapter{server: server, client: uuid.NewString()}
-	if a.pool, err = server.Open(takeBadge(a.client)); err != nil {
+	if a.pool, err = server.Open(takeSessionLock(a.client)); err != nil {
 		return nil, err
 	}
 	a.pool.SetMaxOpenConns(connections)
@@ -90,11 +90,11 @@ func (a *adapter) Exists(ctx context.Context) (bool, error) {
 	return tables > 0, err
 }
 
-const bulky = "spillway_staged, spillway_blocks, spillway_dead_letters, spillway_held, spillway_unique_keys"
+const largeTables = "spillway_staged, spillway_blocks, spillway_dead_letters, spillway_held, spillway_unique_keys"
 
 // Size analyzes first, since the catalog has the sizes of the last analysis.
 func (a *adapter) Size(ctx context.Context) (size int64, err error) {
-	if _, err := a.pool.ExecContext(ctx, "ANALYZE LOCAL TABLE "+bulky); err != nil {
+	if _, err := a.pool.ExecContext(ctx, "ANALYZE LOCAL TABLE "+largeTables); err != nil {
 		return 0, err
 	}
 	err = a.pool.QueryRowContext(ctx, "SELECT coalesce(sum(data_length + index_length), 0)"+ownTables).Scan(&size)
@@ -103,7 +103,7 @@ func (a *adapter) Size(ctx context.Context) (size int64, err error) {
 
 // Reclaim rebuilds the tables, which others may read and write meanwhile.
 func (a *adapter) Reclaim(ctx context.Context) error {
-	for table := range strings.SplitSeq(bulky, ", ") {
+	for table := range strings.SplitSeq(largeTables, ", ") {
 		if _, err := a.pool.ExecContext(ctx, "ALTER TABLE "+table+" FORCE, LOCK = NONE"); err != nil {
 			return err
 		}

@@ -12,21 +12,21 @@ import (
 	"github.com/spillway/spillway/internal/database/mysqlconn"
 )
 
-// A session has no name that others can see without special rights. So each
-// takes a badge: one of its client's named locks, whose holder anyone may ask
-// for. There are spare ones, since the server may not know yet of a session that was cut.
-const badges = 4 * connections
+// A session has no name that others can see without special rights. So each takes one
+// of its client's named locks, whose holder anyone may ask for. There are spare
+// ones, since the server may not know yet of a session that was cut.
+const sessionLocks = 4 * connections
 
-func eachBadge(client, format, between string) string {
-	terms := make([]string, badges)
+func eachSessionLock(client, format, between string) string {
+	terms := make([]string, sessionLocks)
 	for i := range terms {
 		terms[i] = fmt.Sprintf(format, fmt.Sprintf("'spillway %s %d'", client, i))
 	}
 	return strings.Join(terms, between)
 }
 
-func takeBadge(client string) string {
-	return "DO CASE " + eachBadge(client, "WHEN get_lock(%s, 0) THEN 1", " ") + " END"
+func takeSessionLock(client string) string {
+	return "DO CASE " + eachSessionLock(client, "WHEN get_lock(%s, 0) THEN 1", " ") + " END"
 }
 
 // sessionsOf returns the IDs of a client's sessions.
@@ -36,7 +36,7 @@ func sessionsOf(ctx context.Context, pool *sql.DB, client string) ([]string, err
 		return nil, err
 	}
 	var list string
-	err = pool.QueryRowContext(ctx, "SELECT concat_ws(' ', "+eachBadge(id.String(), "is_used_lock(%s)", ", ")+")").Scan(&list)
+	err = pool.QueryRowContext(ctx, "SELECT concat_ws(' ', "+eachSessionLock(id.String(), "is_used_lock(%s)", ", ")+")").Scan(&list)
 	return strings.Fields(list), err
 }
 

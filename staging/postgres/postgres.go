@@ -107,14 +107,14 @@ func (a *adapter) Exists(ctx context.Context) (bool, error) {
 	var tables int
 	var path string
 	err := a.pool.QueryRowContext(ctx, "SELECT ("+dialect.HasStore+"), current_setting('search_path')").Scan(&tables, &path)
-	if asked := a.config.RuntimeParams["search_path"]; err == nil && asked != "" && bare(asked) != bare(path) {
-		return false, errPathIgnored // The tables would land in another schema.
+	if asked := a.config.RuntimeParams["search_path"]; err == nil && asked != "" && unquotePath(asked) != unquotePath(path) {
+		return false, errPathIgnored // The tables would be created in another schema.
 	}
 	return tables > 0, err
 }
 
-// bare takes off the quotes and spaces that a pooler may add to a search path.
-var bare = strings.NewReplacer(`"`, "", " ", "").Replace
+// unquotePath takes off the quotes and spaces that a pooler may add to a search path.
+var unquotePath = strings.NewReplacer(`"`, "", " ", "").Replace
 
 // Working also ends this client's sessions that are stuck in the middle of a
 // COPY or an answer. No timeout of the server would, and they hold locks.

@@ -13,7 +13,7 @@ import (
 	"github.com/spillway/spillway/internal/database"
 )
 
-// ReadRows takes one trip whatever the query's text, and lends the bytes as they came off the wire.
+// ReadRows takes one trip whatever the query's text, and passes on the driver's own bytes without a copy.
 func (a *adapter) ReadRows(ctx context.Context, conn *sql.Conn, query string, args []int64, each func(*database.StagedRow) bool) error {
 	params := make([][]byte, len(args))
 	for i, n := range args {

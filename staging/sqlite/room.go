@@ -166,12 +166,7 @@ func (a *adapter) UseReserve(context.Context) error {
 }
 
 func (a *adapter) Unreclaimed(ctx context.Context) (bool, error) {
-	var unused int
-	db := database.DB{Adapter: a}
-	err := db.Read(ctx, func(c *database.Conn) error {
-		_, err := c.Row("PRAGMA freelist_count", nil, &unused)
-		return err
-	})
+	unused, err := a.number(ctx, "PRAGMA freelist_count")
 	return unused > 0, err
 }
 
@@ -199,10 +194,7 @@ func (a *adapter) Reclaim(ctx context.Context) error {
 		}
 		step, before = min(2*step, vacuumPages), unused
 	}
-	if err := db.Statement(ctx, func(c *database.Conn) error {
-		_, err := c.Exec("PRAGMA wal_checkpoint(TRUNCATE)")
-		return err
-	}); err != nil {
+	if err := a.exec(ctx, "PRAGMA wal_checkpoint(TRUNCATE)"); err != nil {
 		return err
 	}
 	a.purging.Store(false)

@@ -75,7 +75,10 @@ func (a *adapter) Evict(context.Context, string) error { return errors.ErrUnsupp
 func (a *adapter) Exists(ctx context.Context) (bool, error) {
 	info, err := os.Stat(a.path)
 	if last := a.file.Swap(&info); last != nil && *last != nil && !os.SameFile(*last, info) {
-		a.closeIdle()
+		// The old file's room is not free while it is open.
+		database.CloseIdle(a.write)
+		database.CloseIdle(a.read)
+		a.reserved.Store(false)
 	}
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -88,22 +91,25 @@ func (a *adapter) Exists(ctx context.Context) (bool, error) {
 	case !info.Mode().IsRegular():
 		return false, errors.New("it is not a file. Give --store a file's name, such as spillway.db")
 	}
-	var tables int
-	db := database.DB{Adapter: a}
-	err = db.Read(ctx, func(c *database.Conn) error {
-		_, err := c.Row(dialect.HasStore, nil, &tables)
-		return err
-	})
+	tables, err := a.number(ctx, dialect.HasStore)
 	return tables > 0, err
 }
 
-// closeIdle lets go of a file that is no longer the store, whose room is not free while it is open.
-func (a *adapter) closeIdle() {
-	for _, pool := range []*sql.DB{a.write, a.read} {
-		pool.SetMaxIdleConns(0)
-		pool.SetMaxIdleConns(pool.Stats().MaxOpenConnections)
-	}
-	a.reserved.Store(false)
+// number reads the answer to a query, and waits while the file is locked.
+func (a *adapter) number(ctx context.Context, query string) (n int64, err error) {
+	err = (&database.DB{Adapter: a}).Read(ctx, func(c *database.Conn) error {
+		_, err := c.Row(query, nil, &n)
+		return err
+	})
+	return n, err
+}
+
+// exec runs a statement outside a transaction, and waits while the file is locked.
+func (a *adapter) exec(ctx context.Context, statement string) error {
+	return (&database.DB{Adapter: a}).Statement(ctx, func(c *database.Conn) error {
+		_, err := c.Exec(statement)
+		return err
+	})
 }
 
 func (a *adapter) Prepare(ctx context.Context) error {
@@ -119,11 +125,7 @@ func (a *adapter) Prepare(ctx context.Context) error {
 	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	db := database.DB{Adapter: a}
-	return db.Statement(ctx, func(c *database.Conn) error {
-		_, err := c.Exec("PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")
-		return err
-	})
+	return a.exec(ctx, "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")
 }
 
 // removeOrphanIndex deletes a -shm file whose store is gone. While any process still
@@ -141,13 +143,8 @@ func (a *adapter) removeOrphanIndex() error {
 	return nil
 }
 
-func (a *adapter) Size(ctx context.Context) (size int64, err error) {
-	db := database.DB{Adapter: a}
-	err = db.Read(ctx, func(c *database.Conn) error {
-		_, err := c.Row("SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size", nil, &size)
-		return err
-	})
-	return size, err
+func (a *adapter) Size(ctx context.Context) (int64, error) {
+	return a.number(ctx, "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size")
 }
 
 func extendedCode(err error) int {
@@ -164,27 +161,22 @@ func (a *adapter) Transient(err error) bool {
 }
 
 func (a *adapter) Advice(err error) string {
-	switch {
+	switch c := code(err); {
 	case a.full(err):
 		return a.fullAdvice()
 	case errors.Is(err, errDeleted):
 		return database.AfterDeletion
 	case errors.Is(err, errLogDeleted):
 		return "Stop every command on the store, run spillway verify, and follow \"After a failover\" in docs/reference/store.md for any claim that spillway audit lacks"
-	}
-	switch code(err) {
-	case codes.SQLITE_IOERR:
+	case c == codes.SQLITE_IOERR:
 		return "Its disk may be full, over this user's quota, or failing. What was committed is safe: make room, then run the same command again"
-	case codes.SQLITE_NOTADB:
+	case c == codes.SQLITE_NOTADB:
 		return "It is not a SQLite file: check --store"
-	case codes.SQLITE_CORRUPT:
+	case c == codes.SQLITE_CORRUPT:
 		return "The file is damaged. Keep it, with its -wal file, and restore the store from a backup"
-	case codes.SQLITE_BUSY:
+	case c == codes.SQLITE_BUSY:
 		return "Another process keeps it locked: let that one go on, or end it"
-	case codes.SQLITE_READONLY, codes.SQLITE_CANTOPEN, codes.SQLITE_PERM:
-		return "Check that this user may write both the file and its folder"
-	}
-	if errors.Is(err, fs.ErrPermission) {
+	case c == codes.SQLITE_READONLY, c == codes.SQLITE_CANTOPEN, c == codes.SQLITE_PERM, errors.Is(err, fs.ErrPermission):
 		return "Check that this user may write both the file and its folder"
 	}
 	return ""

@@ -107,7 +107,8 @@ func secure(c *mysql.Config, host string, query url.Values) error {
 	}
 	if ca != "" {
 		pem, err := readPEM(ca)
-		if config.RootCAs = x509.NewCertPool(); err != nil || !config.RootCAs.AppendCertsFromPEM(pem) {
+		config.RootCAs = x509.NewCertPool()
+		if err != nil || !config.RootCAs.AppendCertsFromPEM(pem) {
 			return fmt.Errorf("ssl-ca: %w", cmp.Or(err, errors.New("the file holds no PEM certificate")))
 		}
 	}
