@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,9 +38,8 @@ func (r *run) stopApplication(ctx context.Context) error {
 	if _, err := r.spill.Audit(ctx, "stop", struct{}{}); err != nil {
 		return err
 	}
-	if r.stopped = true; r.opts.Wait == 0 {
-		r.opts.Wait = defaultWait
-	}
+	r.stopped = true
+	r.opts.Wait = cmp.Or(r.opts.Wait, defaultWait)
 	r.note("stopping the application")
 	if err := r.opts.Stop(ctx); err != nil {
 		return fmt.Errorf("could not stop the application, and so claimed nothing: %w. What is staged is safe: run the drain again when that is fixed", err)

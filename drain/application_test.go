@@ -170,7 +170,7 @@ func TestStaticMemberIsWaitedForAfterItHasStopped(t *testing.T) {
 	app := b.server.Client(t, kgo.ConsumerGroup(b.name), kgo.ConsumeTopics(b.name), kgo.DisableAutoCommit(),
 		kgo.InstanceID("orders-0"), kgo.SessionTimeout(6*time.Second), kgo.HeartbeatInterval(200*time.Millisecond))
 	check(t, app.PollRecords(t.Context(), 1).Err())
-	notes := &heard{}
+	notes := &messages{}
 	got := mustRun(t, b.src, newStore(t), Options{Group: b.name, Progress: func(p Progress) { notes.add(p.Note) }, Stop: func(context.Context) error {
 		app.Close()
 		return nil

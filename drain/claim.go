@@ -43,8 +43,8 @@ type obstacles struct {
 	// active means that the group has members. Some may have come and gone unseen.
 	active  bool
 	members []source.Member
-	// restless means that the group must be watched for longer: see [watch].
-	restless bool
+	// offsetsMoving means that the group must be watched for longer: see [offsetWatch].
+	offsetsMoving bool
 	// gaps, movedBack and expired name partitions.
 	gaps, movedBack, expired []string
 }
@@ -87,7 +87,7 @@ func (r *logRun) claim(ctx context.Context) (found obstacles, err error) {
 		if err := r.claimWithRetry(ctx, mine, &found); err != nil {
 			return found, err
 		}
-		if len(left) > 0 || found.active || found.restless { // Another drain may be waiting for these.
+		if len(left) > 0 || found.active || found.offsetsMoving { // Another drain may be waiting for these.
 			if err := r.worker.Release(ctx, idsOf(mine)); err != nil {
 				return found, err
 			}
@@ -110,7 +110,7 @@ func (r *logRun) claimLeased(ctx context.Context, spans []*span, found *obstacle
 	if err != nil {
 		return err
 	}
-	group, err := r.standingGroup(ctx)
+	group, err := r.effectiveGroup(ctx)
 	if err != nil {
 		return err
 	}
@@ -125,15 +125,15 @@ func (r *logRun) claimLeased(ctx context.Context, spans []*span, found *obstacle
 	// An interrupt from here on would leave an intent open for no good reason.
 	ctx, cancel := withGrace(ctx)
 	defer cancel()
-	bids, err := r.intend(ctx, spans, group, found)
-	if err != nil || len(bids) == 0 {
+	intended, err := r.intend(ctx, spans, group, found)
+	if err != nil || len(intended) == 0 {
 		return err
 	}
 	if err := r.at(stepIntended); err != nil {
 		return err
 	}
 	offsets, extents := map[spillway.Partition]int64{}, map[spillway.Partition]source.Partition{}
-	for _, b := range bids {
+	for _, b := range intended {
 		offsets[b.Partition] = b.After
 	}
 	for _, s := range spans {
@@ -150,8 +150,8 @@ func (r *logRun) claimLeased(ctx context.Context, spans []*span, found *obstacle
 	sent := time.Now()
 	failed := r.commit(ctx, commits)
 	refused := errors.Is(failed, source.ErrGroupActive)
-	// The refusal may be that of a second try, and the first can still land.
-	void := refused && !errors.Is(failed, source.ErrUnavailable) && time.Since(sent) < promptRefusal
+	// The refusal may be that of a second try, and the first may still take effect.
+	surelyRefused := refused && !errors.Is(failed, source.ErrUnavailable) && time.Since(sent) < promptRefusal
 	if err := r.at(stepCommitted); err != nil {
 		return err
 	}
@@ -161,9 +161,9 @@ func (r *logRun) claimLeased(ctx context.Context, spans []*span, found *obstacle
 	if err := r.at(stepReadBack); err != nil {
 		return err
 	}
-	short, err := r.conclude(ctx, bids, group, void)
+	short, err := r.conclude(ctx, intended, group, surelyRefused)
 	if errors.Is(err, spillway.ErrCommitsLost) {
-		return overLoss(err, bids)
+		return withMovesToRevert(err, intended)
 	} else if err != nil {
 		return inDoubt(err)
 	}
@@ -182,10 +182,10 @@ func (r *logRun) claimLeased(ctx context.Context, spans []*span, found *obstacle
 	return r.at(stepConfirmed)
 }
 
-// overLoss names the moves, of which the store may no longer know.
-func overLoss(err error, bids []bid) error {
+// withMovesToRevert adds the moves to the error of a store that has lost commits, and may no longer know of them.
+func withMovesToRevert(err error, intended []intendedMove) error {
 	var moves []string
-	for _, b := range bids {
+	for _, b := range intended {
 		moves = append(moves, fmt.Sprintf("%s from %d to %d", b.Partition, b.Before, b.After))
 	}
 	return fmt.Errorf("%w. This drain has just asked the broker to move the group, which you must move back: %s", err, strings.Join(moves, ", "))
@@ -205,9 +205,8 @@ func (r *logRun) checkAgain(ctx context.Context) (*store.Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	if added := r.unseen(now); len(added) > 0 && !r.toldAdded {
-		r.toldAdded = true
-		r.notify("The broker has gained %s meanwhile, which this drain leaves to the application. To take that too, run it again.", listOf(added))
+	if added := r.unseen(now); len(added) > 0 {
+		r.notifyOnce("added", "The broker has gained %s meanwhile, which this drain leaves to the application. To take that too, run it again.", listOf(added))
 	}
 	return snap, r.checkLog(ctx, snap.Partitions, now, true)
 }

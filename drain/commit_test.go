@@ -33,7 +33,7 @@ func (b *backlog) wantCommit(at int64, epoch int32, metadata string) {
 func TestClaimWarnsOfMetadataAndUndoRestoresIt(t *testing.T) {
 	t.Parallel()
 	const finished = "bgAF\x00é"
-	b, st, told := newBacklog(t, testserver.Kafka(t), 1, nil), newStore(t), &heard{}
+	b, st, told := newBacklog(t, testserver.Kafka(t), 1, nil), newStore(t), &messages{}
 	producer := b.producer(kgo.TransactionalID(b.name))
 	for range 2 {
 		check(t, producer.BeginTransaction())
@@ -186,7 +186,7 @@ func TestOptionsWithoutEffectAreNamed(t *testing.T) {
 		{Options{Topics: plain, From: start, Wait: time.Minute}, "--wait has no effect"},
 		{Options{Topics: plain, From: start, CopyOnly: true}, "--copy-only has no effect"},
 	} {
-		told := &heard{}
+		told := &messages{}
 		c.opts.Notify = told.add
 		_, err := Preview(t.Context(), newFake(100, 50), newStore(t), c.opts)
 		check(t, err)

@@ -9,8 +9,8 @@ import (
 	"github.com/spillway/spillway/source"
 )
 
-// sighting is what the broker and the store have at one offset. At least one has something.
-type sighting struct {
+// comparison is what the broker and the store have at one offset. At least one has something.
+type comparison struct {
 	offset int64
 	// asked means that the broker was read here, so that a nil original is one that it lacks.
 	asked         bool
@@ -22,7 +22,7 @@ type sighting struct {
 
 // compare reads a range from the broker and the store side by side, and calls
 // see for each offset in order. The range must end within the broker's partition.
-func (r *logRun) compare(ctx context.Context, p source.Partition, id int64, want spillway.Range, see func(sighting)) error {
+func (r *logRun) compare(ctx context.Context, p source.Partition, id int64, want spillway.Range, see func(comparison)) error {
 	for want.Len() > 0 {
 		if err := r.fetch(ctx, p, want, func(b source.Batch) error {
 			want.From = b.To
@@ -34,15 +34,15 @@ func (r *logRun) compare(ctx context.Context, p source.Partition, id int64, want
 	return nil
 }
 
-// scan lays the store's rows and states beside a batch. One that is Lost stands for a range where the broker has no say.
-func (r *run) scan(ctx context.Context, id int64, b source.Batch, see func(sighting)) error {
+// scan compares the store's rows and states with a batch. One that is Lost stands for a range that was not read from the broker.
+func (r *run) scan(ctx context.Context, id int64, b source.Batch, see func(comparison)) error {
 	for b.Len() > 0 {
 		page, err := r.spill.Scan(ctx, id, b.Range)
 		if err != nil {
 			return err
 		}
 		for {
-			s := sighting{offset: nextOffset(b.Records, page), asked: !b.Lost}
+			s := comparison{offset: nextOffset(b.Records, page), asked: !b.Lost}
 			if s.offset >= page.To {
 				break
 			}
@@ -90,7 +90,8 @@ func reopen(ctx context.Context, s *store.Store, src source.Source, opts Options
 	}
 	opts.Spill, opts.Group, opts.Topics = spill.Name, spill.Group, snap.Topics()
 	r := &logRun{run: &run{opts: opts, store: s, spill: spill, address: spill.Address}}
-	if r.log, _ = src.(source.Log); src != nil {
+	r.log, _ = src.(source.Log)
+	if src != nil {
 		r.address = src.Address()
 	}
 	return r, snap, r.opts.check()

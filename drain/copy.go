@@ -17,7 +17,7 @@ import (
 // copy returns once every span has been read, by this drain or by another.
 func (r *logRun) copy(ctx context.Context) error {
 	for {
-		snap, busy, err := r.look(ctx)
+		snap, busy, err := r.checkProgress(ctx)
 		if err != nil {
 			return err
 		}
@@ -55,8 +55,8 @@ func (r *logRun) copy(ctx context.Context) error {
 	}
 }
 
-// look reports the progress, and returns the partitions that have ranges left to read.
-func (r *logRun) look(ctx context.Context) (snap *store.Snapshot, busy []*store.Partition, err error) {
+// checkProgress reports the progress, and returns the partitions that have ranges left to read.
+func (r *logRun) checkProgress(ctx context.Context) (snap *store.Snapshot, busy []*store.Partition, err error) {
 	if snap, err = r.spill.Snapshot(ctx); err != nil {
 		return nil, nil, err
 	}
@@ -84,8 +84,8 @@ func (r *logRun) look(ctx context.Context) (snap *store.Snapshot, busy []*store.
 		progress.Note = noteBroker
 	case r.full() && len(busy) > 0:
 		progress.Note = noteFull
-	case r.standstill != "":
-		progress.Note = r.standstill
+	case r.whyNotClaiming != "":
+		progress.Note = r.whyNotClaiming
 	case elsewhere && !holding:
 		progress.Note = "another drain holds the rest"
 	case hasQuota && len(busy) > 0 && throttler.Throttled():
@@ -103,20 +103,20 @@ func (r *run) purged() error {
 // shares change. Under Follow it also ends when a claim is due.
 func (r *logRun) copyShare(ctx context.Context, mine []*store.Partition, drains int) error {
 	rows := byName(mine)
-	var lanes []*lane
+	var copies []*partitionCopy
 	for _, s := range r.spans {
 		if p := rows[s.part.Partition]; p != nil {
 			if missing := p.Read.Missing(s.want); len(missing) > 0 {
-				lanes = append(lanes, &lane{span: s, missing: missing})
+				copies = append(copies, &partitionCopy{span: s, missing: missing})
 			}
 		}
 	}
-	if len(lanes) == 0 {
+	if len(copies) == 0 {
 		return nil
 	}
 	began := time.Now()
-	if r.opts.Follow { // A round may end before each lane has had a turn.
-		rand.Shuffle(len(lanes), func(i, j int) { lanes[i], lanes[j] = lanes[j], lanes[i] })
+	if r.opts.Follow { // A round may end before each partition has had a turn.
+		rand.Shuffle(len(copies), func(i, j int) { copies[i], copies[j] = copies[j], copies[i] })
 	}
 	state := spillway.Unclaimed
 	if r.opts.Group == "" {
@@ -127,11 +127,11 @@ func (r *logRun) copyShare(ctx context.Context, mine []*store.Partition, drains 
 	watching, done := context.WithCancel(ctx)
 	group.Go(func() error {
 		defer done()
-		return pipe.run(ctx, lanes)
+		return pipe.run(ctx, copies)
 	})
 	group.Go(func() error {
 		for sleep(watching, poll) == nil {
-			snap, _, err := r.look(ctx)
+			snap, _, err := r.checkProgress(ctx)
 			if err != nil {
 				return err
 			}
@@ -140,7 +140,7 @@ func (r *logRun) copyShare(ctx context.Context, mine []*store.Partition, drains 
 				pipe.stopping.Store(true)
 			}
 			if now > drains { // On a slow store, the newcomer would wait long for its share.
-				pipe.yielding.Store(true)
+				pipe.discarding.Store(true)
 			}
 		}
 		return nil

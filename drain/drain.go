@@ -79,30 +79,27 @@ type run struct {
 	gaps              []string
 	counts            []Count
 
-	telling sync.Mutex
-	told    Progress // the last report
-	asking  sync.Mutex
-	waiting atomic.Int32 // calls that wait for the broker to come back
+	callbackMu   sync.Mutex // for Notify and Progress
+	lastProgress Progress
+	fullMu       sync.Mutex
+	waiting      atomic.Int32 // calls that wait for the broker to come back
 }
 
 func (r *run) drain(ctx context.Context, src source.Source) error {
-	if err := r.opts.check(); err != nil {
-		return err
-	}
 	stored, err := r.findSpill(ctx)
 	if err != nil {
 		return err
 	}
 	switch src := src.(type) {
 	case source.Log:
-		return (&logRun{run: r, log: src, entries: map[string]entry{}}).drain(ctx, stored)
+		return (&logRun{run: r, log: src, openEvents: map[string]auditEvent{}}).drain(ctx, stored)
 	case source.Queue:
 		return (&queueRun{run: r, queue: src}).drain(ctx)
 	}
-	return r.neither(src)
+	return r.unsupported(src)
 }
 
-func (r *run) neither(src source.Source) error {
+func (r *run) unsupported(src source.Source) error {
 	return fmt.Errorf("cannot drain %s: a %T is neither a source.Log nor a source.Queue", r.address, src)
 }
 
@@ -126,33 +123,33 @@ func (r *run) asWorker(ctx context.Context, work func(context.Context) error) (e
 
 func (r *run) notify(format string, args ...any) {
 	if r.opts.Notify != nil {
-		r.telling.Lock()
-		defer r.telling.Unlock()
+		r.callbackMu.Lock()
+		defer r.callbackMu.Unlock()
 		r.opts.Notify(fmt.Sprintf(format, args...))
 	}
 }
 
 func (r *run) report(p Progress) {
 	if r.opts.Progress != nil {
-		r.telling.Lock()
-		defer r.telling.Unlock()
-		r.told = p
+		r.callbackMu.Lock()
+		defer r.callbackMu.Unlock()
+		r.lastProgress = p
 		r.opts.Progress(p)
 	}
 }
 
 // note reports what the drain is waiting for.
 func (r *run) note(note string) {
-	r.telling.Lock()
-	p := r.told
-	r.telling.Unlock()
+	r.callbackMu.Lock()
+	p := r.lastProgress
+	r.callbackMu.Unlock()
 	r.report(Progress{p.Done, p.Total, note})
 }
 
 const noteFull = "the store is full: staging no more for now"
 
 func (r *run) full() bool {
-	r.asking.Lock()
-	defer r.asking.Unlock()
+	r.fullMu.Lock()
+	defer r.fullMu.Unlock()
 	return r.opts.Full != nil && r.opts.Full()
 }

@@ -12,25 +12,25 @@ import (
 // exactWithin is how nearly a run must have seen the last member leave, for the offsets' expiry to count as known.
 const exactWithin = 30 * time.Second
 
-// emptied is when a run last saw the group with members, and when it next saw it without.
-type emptied struct{ after, before time.Time }
+// emptyTime is when a run last saw the group with members, and when it next saw it without.
+type emptyTime struct{ after, before time.Time }
 
-// lookAtGroup reads the group, and notes when it becomes empty.
-func (r *logRun) lookAtGroup(ctx context.Context) (source.Group, error) {
+// fetchGroup reads the group, and notes when it becomes empty.
+func (r *logRun) fetchGroup(ctx context.Context) (source.Group, error) {
 	asked := time.Now()
 	group, err := r.log.Group(ctx, r.opts.Group)
 	switch {
 	case err != nil:
 	case len(group.Members) > 0:
-		r.emptied = emptied{after: asked}
-	case r.emptied.before.IsZero():
-		r.emptied.before = time.Now()
+		r.becameEmpty = emptyTime{after: asked}
+	case r.becameEmpty.before.IsZero():
+		r.becameEmpty.before = time.Now()
 	}
 	return group, err
 }
 
 // claimOf describes a confirmed move of the group. justCommitted is false for a commit of unknown age.
-func (e emptied) claimOf(group source.Group, p spillway.Partition, offset int64, justCommitted bool) *store.Claim {
+func (e emptyTime) claimOf(group source.Group, p spillway.Partition, offset int64, justCommitted bool) *store.Claim {
 	claim := &store.Claim{Offset: offset, At: time.Now().UTC(), ExpiresFrom: string(group.Expiry)}
 	if c := group.Commits[p]; c.Offset == offset {
 		claim.Epoch = c.Epoch

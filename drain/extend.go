@@ -22,7 +22,7 @@ func (r *logRun) extend(ctx context.Context, tails bool) error {
 		if all, err = r.log.Partitions(ctx, r.opts.Topics); err != nil {
 			tails = true // A broker that comes back may have lost its last records.
 		} else if r.opts.Group != "" {
-			group, err = r.lookAtGroup(ctx)
+			group, err = r.fetchGroup(ctx)
 		}
 		return err
 	}); err != nil {
@@ -58,10 +58,11 @@ func (r *logRun) extend(ctx context.Context, tails bool) error {
 			}
 		}
 	}
-	if r.widths = widthsOf(all); len(added) == 0 {
+	r.partitionCounts = countPartitions(all)
+	if len(added) == 0 {
 		return nil
 	}
-	if err := r.enrol(ctx, added); err != nil {
+	if err := r.register(ctx, added); err != nil {
 		return err
 	}
 	r.spans = append(r.spans, added...)
@@ -75,19 +76,19 @@ func (r *logRun) wants(p source.Partition) bool {
 // unseen names the partitions that the options ask for, and that came after the spans were worked out.
 func (r *logRun) unseen(now []source.Partition) (names []string) {
 	for _, p := range now {
-		if p.Number >= r.widths[p.Topic] && r.wants(p) {
+		if p.Number >= r.partitionCounts[p.Topic] && r.wants(p) {
 			names = append(names, p.String())
 		}
 	}
 	return names
 }
 
-func widthsOf(all []source.Partition) map[string]int32 {
-	widths := map[string]int32{}
+func countPartitions(all []source.Partition) map[string]int32 {
+	partitionCounts := map[string]int32{}
 	for _, p := range all {
-		widths[p.Topic] = max(widths[p.Topic], p.Number+1)
+		partitionCounts[p.Topic] = max(partitionCounts[p.Topic], p.Number+1)
 	}
-	return widths
+	return partitionCounts
 }
 
 // addedSince reports whether a partition is younger than the spill, so that all of it is backlog.

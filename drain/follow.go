@@ -52,7 +52,7 @@ func (f *follower) round(ctx context.Context, self following) error {
 		return err
 	}
 	f.checked = time.Now()
-	snap, busy, err := f.look(ctx)
+	snap, busy, err := f.checkProgress(ctx)
 	if err != nil {
 		return err
 	}
@@ -131,26 +131,27 @@ func (f *follower) claimShare(ctx context.Context, mine []*store.Partition) erro
 		const note = "not claiming: the application is in its group"
 		if limited && !f.mayWaitForMembers() {
 			f.blocked, f.members = BlockedLiveMembers, found.members
-		} else if !limited && f.standstill != note {
+		} else if !limited && f.whyNotClaiming != note {
 			f.notify("Group %s has %s, so the application is running. Staging goes on, but nothing is claimed until it has stopped.",
 				group, text.Plural(int64(len(found.members)), "live member"))
 		}
-		f.standstill = note
-	case f.watch.restless():
-		if f.standstill = noteWatching; f.watch.signs < 2 {
+		f.whyNotClaiming = note
+	case f.watch.offsetsMoving():
+		f.whyNotClaiming = noteWatching
+		if f.watch.signs < 2 {
 			break
 		}
 		if limited && !f.mayWait("the offsets of group "+group+" to stand still") {
 			f.blocked = BlockedGroupMoved
-		} else if !limited && time.Since(f.toldMoved) > entryEvery {
+		} else if !limited && time.Since(f.toldMoved) > eventEvery {
 			f.notify("The offsets of group %s move though it has no members, as under a consumer that assigns its partitions by hand. Nothing is claimed until they stand still: stop that consumer.", group)
 		}
 		f.toldMoved = time.Now()
 	default:
-		if f.standstill != "" && f.standstill != noteWatching {
+		if f.whyNotClaiming != "" && f.whyNotClaiming != noteWatching {
 			f.notify("The members of group %s have left. Claiming from where they stopped.", group)
 		}
-		f.standstill, f.tookOver = "", true
+		f.whyNotClaiming, f.tookOver = "", true
 	}
 	return nil
 }

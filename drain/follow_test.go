@@ -16,19 +16,19 @@ import (
 	"github.com/spillway/spillway/staging"
 )
 
-// heard collects what a drain says.
-type heard struct {
+// messages collects what a drain says.
+type messages struct {
 	mu    sync.Mutex
 	lines []string
 }
 
-func (h *heard) add(s string) {
+func (h *messages) add(s string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.lines = append(h.lines, s)
 }
 
-func (h *heard) count(word string) int {
+func (h *messages) count(word string) int {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return strings.Count(strings.Join(h.lines, "\n"), word)
@@ -80,7 +80,7 @@ func (f *fakeLog) awaitOffset(t *testing.T, n int, want int64) {
 
 func TestFollowYieldsToTheApplicationAndRestoresOffsets(t *testing.T) {
 	t.Parallel()
-	f, st, told := newFake(100, 10), newStore(t), &heard{}
+	f, st, told := newFake(100, 10), newStore(t), &messages{}
 	stop := startFollower(t, f, st, Options{Group: "app", Notify: told.add})
 	awaitCount(t, st, spillway.Pending, 90)
 
@@ -108,7 +108,7 @@ func TestFollowYieldsToTheApplicationAndRestoresOffsets(t *testing.T) {
 
 func TestFullHoldsABacklogBackAndWhatIsStagedIsClaimed(t *testing.T) {
 	t.Parallel()
-	f, st, notes := newFake(3000, 0), newStore(t), &heard{}
+	f, st, notes := newFake(3000, 0), newStore(t), &messages{}
 	var full atomic.Bool
 	f.onFetch = func(_ context.Context, want spillway.Range) error {
 		full.Store(want.From == 270)

@@ -37,10 +37,7 @@ func (r *logRun) checkLog(ctx context.Context, stored []*store.Partition, now []
 // checkExtents refuses a spill whose topic was created again or cut back.
 // stored must have been read before now, since other drains go on staging.
 func (r *logRun) checkExtents(stored []*store.Partition, now []source.Partition) error {
-	extents := map[spillway.Partition]source.Partition{}
-	for _, p := range now {
-		extents[p.Partition] = p
-	}
+	extents := extentsByName(now)
 	for _, row := range stored {
 		switch p, exists := extents[row.Partition]; {
 		case !slices.Contains(r.opts.Topics, row.Topic):

@@ -18,20 +18,20 @@ func offsetOf(g source.Group, p spillway.Partition) int64 {
 	return noOffset
 }
 
-// rewinding reports whether an undo of the partition was cut short.
+// rewinding reports whether an undo of the partition was interrupted.
 func rewinding(p *store.Partition) bool { return p.Intent != nil && p.Intent.To < p.Intent.From }
 
-// bid is a move of the group whose intent is in the store.
-type bid struct {
+// intendedMove is a move of the group whose intent is in the store.
+type intendedMove struct {
 	Move
 	id int64
-	// earlier is the intent that was open before. Its commit may yet land, so no refusal of this one closes it.
+	// earlier is the intent that was open before. Its commit may still take effect, so no refusal of this one closes it.
 	earlier *store.Intent
 }
 
 // confirm closes the partition's intent if the group stands at or past its end.
 // The application may have got there by itself, which makes the range a repeat.
-func (b *books) confirm(p *store.Partition, before int64, justCommitted bool) error {
+func (b *ledgerChanges) confirm(p *store.Partition, before int64, justCommitted bool) error {
 	intent := p.Intent
 	if intent == nil || offsetOf(b.group, p.Partition) < intent.To {
 		return nil
@@ -39,12 +39,12 @@ func (b *books) confirm(p *store.Partition, before int64, justCommitted bool) er
 	n, err := b.tx.MoveRange(p, spillway.Range(*intent), spillway.Pending, spillway.Unclaimed)
 	b.Claimed += n
 	b.Moves = append(b.Moves, Move{p.Partition, before, intent.To})
-	p.Intent, p.Origin, p.Claim = nil, new(intent.To), b.emptied.claimOf(b.group, p.Partition, intent.To, justCommitted)
+	p.Intent, p.Origin, p.Claim = nil, new(intent.To), b.becameEmpty.claimOf(b.group, p.Partition, intent.To, justCommitted)
 	return err
 }
 
 // alignWithGroup brings a partition's records in line with where the group stands, and returns that place.
-func (r *logRun) alignWithGroup(b *books, s *span, found *obstacles) (stands int64, err error) {
+func (r *logRun) alignWithGroup(b *ledgerChanges, s *span, found *obstacles) (position int64, err error) {
 	p := b.tx.Partition(s.id)
 	if rewinding(p) { // That undo has released nothing, so the records are ours wherever it left the group.
 		p.Intent, b.UndoDropped = nil, true
@@ -59,10 +59,10 @@ func (r *logRun) alignWithGroup(b *books, s *span, found *obstacles) (stands int
 		p.Origin = &offset
 	}
 	behind := spillway.Range{To: *p.Origin}
-	if p.Intent != nil { // Within it, the group may stand where it does because of us.
+	if p.Intent != nil { // An offset in its range may be our own unconfirmed commit, so it does not show that the application consumed the records.
 		behind.To = min(behind.To, p.Intent.From)
 	}
-	inDoubt, err := b.passed(p, behind, s.part.Start, r.opts.IfExpired)
+	inDoubt, err := b.settlePassed(p, behind, s.part.Start, r.opts.IfExpired)
 	if err != nil {
 		return 0, err
 	}
@@ -74,24 +74,24 @@ func (r *logRun) alignWithGroup(b *books, s *span, found *obstacles) (stands int
 }
 
 // intend settles what the group's offsets settle, and records an intent for each partition that can be claimed.
-func (r *logRun) intend(ctx context.Context, spans []*span, group source.Group, found *obstacles) (bids []bid, err error) {
+func (r *logRun) intend(ctx context.Context, spans []*span, group source.Group, found *obstacles) (intended []intendedMove, err error) {
 	before := *found
-	err = r.keepBooks(ctx, idsOf(spans), group, func(b *books) error {
-		bids, *found = nil, before
+	err = r.updateAndAudit(ctx, idsOf(spans), group, func(b *ledgerChanges) error {
+		intended, *found = nil, before
 		if r.opts.Follow && len(group.Members) > 0 { // Also where they have left nothing to claim.
 			found.active, found.members = true, group.Members
 		}
 		for _, s := range spans {
 			p := b.tx.Partition(s.id)
-			stands, err := r.alignWithGroup(b, s, found)
+			position, err := r.alignWithGroup(b, s, found)
 			if err != nil {
 				return err
 			}
-			intent, offset := store.Intent{From: stands, To: max(stands, s.want.To)}, offsetOf(group, p.Partition)
-			if stands < s.floor && s.floor >= s.want.To { // The options ask for nothing here.
-				intent.To = stands
+			intent, offset := store.Intent{From: position, To: max(position, s.want.To)}, offsetOf(group, p.Partition)
+			if position < s.floor && s.floor >= s.want.To { // The options ask for nothing here.
+				intent.To = position
 			}
-			reach := p.Read.Reach(stands)
+			reach := p.Read.Reach(position)
 			if r.opts.Follow && reach >= s.floor { // The rest is for the next round.
 				intent.To = min(intent.To, reach)
 			}
@@ -100,17 +100,17 @@ func (r *logRun) intend(ctx context.Context, spans []*span, group source.Group, 
 			}
 			expired := offset == noOffset && p.Claim != nil && len(group.Members) == 0
 			switch {
-			case intent.To == stands && !expired:
+			case intent.To == position && !expired:
 			case reach < intent.To && reach >= s.floor:
 				s.want, found.rewound = spillway.Range{From: min(s.want.From, reach), To: intent.To}, true
 			case reach < intent.To:
 				found.gaps = append(found.gaps, p.String())
 			case len(group.Members) > 0:
 				found.active, found.members = true, group.Members
-			case r.watch.restless():
-				found.restless = true
+			case r.watch.offsetsMoving():
+				found.offsetsMoving = true
 			default:
-				bids = append(bids, bid{Move{p.Partition, offset, intent.To}, p.ID, p.Intent})
+				intended = append(intended, intendedMove{Move{p.Partition, offset, intent.To}, p.ID, p.Intent})
 				p.Intent = &intent
 				keepMetadata(p, group)
 			}
@@ -120,26 +120,26 @@ func (r *logRun) intend(ctx context.Context, spans []*span, group source.Group, 
 	if err == nil {
 		r.tellExpired(found.expired)
 	}
-	return bids, err
+	return intended, err
 }
 
-// conclude confirms the bids that the group now stands at or past, and names the
+// conclude confirms the moves that the group now stands at or past, and names the
 // others. Their intents stay open, unless the commit surely moved nothing.
-func (r *logRun) conclude(ctx context.Context, bids []bid, group source.Group, void bool) (short []string, err error) {
+func (r *logRun) conclude(ctx context.Context, intended []intendedMove, group source.Group, surelyRefused bool) (short []string, err error) {
 	var parts []int64
-	for _, bid := range bids {
-		parts = append(parts, bid.id)
-		r.watch.seen[bid.Partition] = offsetOf(group, bid.Partition)
-		if offsetOf(group, bid.Partition) < bid.After {
-			short = append(short, bid.String())
+	for _, m := range intended {
+		parts = append(parts, m.id)
+		r.watch.seen[m.Partition] = offsetOf(group, m.Partition)
+		if offsetOf(group, m.Partition) < m.After {
+			short = append(short, m.String())
 		}
 	}
-	return short, r.keepBooks(ctx, parts, group, func(b *books) error {
-		for _, bid := range bids {
-			p := b.tx.Partition(bid.id)
-			if void && offsetOf(group, p.Partition) == bid.Before {
-				p.Intent = bid.earlier
-			} else if err := b.confirm(p, bid.Before, true); err != nil {
+	return short, r.updateAndAudit(ctx, parts, group, func(b *ledgerChanges) error {
+		for _, m := range intended {
+			p := b.tx.Partition(m.id)
+			if surelyRefused && offsetOf(group, p.Partition) == m.Before {
+				p.Intent = m.earlier
+			} else if err := b.confirm(p, m.Before, true); err != nil {
 				return err
 			}
 		}

@@ -19,22 +19,21 @@ type logRun struct {
 	*run
 	log   source.Log
 	spans []*span
-	// widths is how many partitions each topic had when the spans were last worked out.
-	widths                 map[string]int32
-	toldAdded, toldExpired bool
+	// partitionCounts is how many partitions each topic had when the spans were last worked out.
+	partitionCounts map[string]int32
 	// toldOf holds the subjects of notifyOnce.
-	toldOf  []string
-	emptied emptied
+	toldOf      []string
+	becameEmpty emptyTime
 	// waitEnds is zero until the run first waits for the application to stop.
 	waitEnds time.Time
-	watch    watch
-	// standstill says why Follow is not claiming, if it is not.
-	standstill string
-	// heavy means that a record of heavyRecord bytes has been seen. Fetches then take turns under single.
-	heavy  atomic.Bool
-	single sync.Mutex
-	// entries are the events, by action, that Follow is still adding to.
-	entries map[string]entry
+	watch    offsetWatch
+	// whyNotClaiming says why Follow is not claiming, if it is not.
+	whyNotClaiming string
+	// largeSeen means that a record of largeRecord bytes has been seen. Fetches then take turns under single.
+	largeSeen atomic.Bool
+	single    sync.Mutex
+	// openEvents are the events, by action, that Follow is still adding to.
+	openEvents map[string]auditEvent
 }
 
 func (r *logRun) drain(ctx context.Context, stored []*store.Partition) error {
@@ -49,7 +48,7 @@ func (r *logRun) planAndDrain(ctx context.Context, stored []*store.Partition) er
 	if err := r.plan(ctx, stored); err != nil {
 		return err
 	}
-	if err := r.enrol(ctx, r.spans); err != nil {
+	if err := r.register(ctx, r.spans); err != nil {
 		return err
 	}
 	if r.opts.Follow {
@@ -58,8 +57,8 @@ func (r *logRun) planAndDrain(ctx context.Context, stored []*store.Partition) er
 	return r.asWorker(ctx, r.copyAndClaim)
 }
 
-// enrol creates the spill if need be, and notes where each span comes from.
-func (r *logRun) enrol(ctx context.Context, spans []*span) error {
+// register creates the spill if need be, and notes where each span comes from.
+func (r *logRun) register(ctx context.Context, spans []*span) error {
 	var names []spillway.Partition
 	var parts []source.Partition
 	for _, s := range spans {
@@ -80,7 +79,7 @@ func (r *logRun) enrol(ctx context.Context, spans []*span) error {
 			} else if s.part.TopicID != "" && s.part.TopicID != p.TopicID {
 				return r.checkExtents([]*store.Partition{p}, parts)
 			}
-			p.PartitionCount = cmp.Or(p.PartitionCount, r.widths[p.Topic])
+			p.PartitionCount = cmp.Or(p.PartitionCount, r.partitionCounts[p.Topic])
 			if p.Origin == nil || s.origin < *p.Origin {
 				p.Origin = new(s.origin)
 			}
@@ -113,7 +112,7 @@ func (r *logRun) copyAndClaim(ctx context.Context) error {
 				continue
 			}
 			r.blocked, r.members = BlockedLiveMembers, found.members
-		case found.restless:
+		case found.offsetsMoving:
 			again, err := r.keepWatching(ctx)
 			if err != nil {
 				return err
@@ -135,31 +134,27 @@ func (r *logRun) copyAndClaim(ctx context.Context) error {
 	}
 }
 
-func (r *logRun) readGroup(ctx context.Context) (group source.Group, err error) {
-	err = r.retry(ctx, func() error {
-		group, err = r.standingGroup(ctx)
-		return err
-	})
-	return group, err
+func (r *logRun) readGroup(ctx context.Context) (source.Group, error) {
+	return withRetry(ctx, r.run, func() (source.Group, error) { return r.effectiveGroup(ctx) })
 }
 
-// standingGroup reads the group with the offsets from which the application would go on. Live members look for a truncation by themselves.
-func (r *logRun) standingGroup(ctx context.Context) (source.Group, error) {
-	group, err := r.lookAtGroup(ctx)
+// effectiveGroup reads the group with the offsets from which the application would go on. Live members look for a truncation by themselves.
+func (r *logRun) effectiveGroup(ctx context.Context) (source.Group, error) {
+	group, err := r.fetchGroup(ctx)
 	if err != nil || len(group.Members) > 0 {
 		return group, err
 	}
 	return group, r.applyTruncations(ctx, group, namesOf(r.spans))
 }
 
-// fetch is Fetch that rides out an outage. It holds the source to its word,
+// fetch is Fetch that rides out an outage. It checks the ranges that the source returns,
 // since a range that was passed over would be claimed as if it were empty.
 func (r *logRun) fetch(ctx context.Context, p source.Partition, want spillway.Range, emit func(source.Batch) error) error {
 	return r.retry(ctx, func() error {
 		if want.Len() == 0 {
 			return nil
 		}
-		if r.heavy.Load() {
+		if r.largeSeen.Load() {
 			r.single.Lock()
 			defer r.single.Unlock()
 		}
@@ -169,8 +164,8 @@ func (r *logRun) fetch(ctx context.Context, p source.Partition, want spillway.Ra
 			if b.From != want.From || b.To < b.From || b.To > want.To || n > 0 && (b.Records[0].Offset < b.From || b.Records[n-1].Offset >= b.To) {
 				return fmt.Errorf("cannot read %s: asked for offsets %d to %d, the source answered with others. Please report this as a bug", p.Partition, want.From, want.To)
 			}
-			if n > 0 && max(weigh(b.Records[:1]), weigh(b.Records[n-1:])) >= heavyRecord {
-				r.heavy.Store(true)
+			if n > 0 && max(weigh(b.Records[:1]), weigh(b.Records[n-1:])) >= largeRecord {
+				r.largeSeen.Store(true)
 			}
 			want.From = b.To
 			return emit(b)

@@ -45,7 +45,7 @@ func (r *logRun) warnOfMetadata(group source.Group, parts []spillway.Partition) 
 
 // planMetadata finds the replaced commit that a rewind restores. That may lie a little before the
 // first undelivered record, where only offsets without a record are between them.
-func (u *undoing) planMetadata(ctx context.Context, p *store.Partition, w *Rewind, start int64) error {
+func (u *undoRun) planMetadata(ctx context.Context, p *store.Partition, w *Rewind, start int64) error {
 	for _, old := range slices.Backward(p.Replaced) {
 		between := spillway.Range{From: old.Offset, To: w.After}
 		if old.Offset > w.After || old.Offset < min(start, w.After) || len(p.Read.Without(p.Lost).Without(p.Pruned.Offsets).Missing(between)) > 0 {
@@ -64,7 +64,7 @@ func (u *undoing) planMetadata(ctx context.Context, p *store.Partition, w *Rewin
 }
 
 // tellOfMetadata says where an undo restores metadata, and where it cannot.
-func (u *undoing) tellOfMetadata(group source.Group, rows map[spillway.Partition]*store.Partition) {
+func (u *undoRun) tellOfMetadata(group source.Group, rows map[spillway.Partition]*store.Partition) {
 	var restored, lost []string
 	for _, w := range u.Partitions {
 		now := group.Commits[w.Partition]

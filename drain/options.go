@@ -159,7 +159,7 @@ const (
 const (
 	// BlockedRunning means that a drain or a replay of the spill is running.
 	BlockedRunning = "running"
-	// BlockedOpenIntent means that a move of the group was cut short. A drain settles it.
+	// BlockedOpenIntent means that a commit of the group's offsets was interrupted. A drain settles it.
 	BlockedOpenIntent = "open_intent"
 	// BlockedGone means that the broker no longer has some of the undelivered records.
 	BlockedGone = "gone"

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
@@ -23,8 +25,8 @@ const (
 	budget = 16 << 20
 	// writeBytes bounds one transaction, and leaves room to fetch the next meanwhile.
 	writeBytes = budget / 2
-	// heavyRecord is the size from which the answers that several readers hold would outweigh the budget.
-	heavyRecord = 4 << 20
+	// largeRecord is the size from which the answers that several readers hold would outweigh the budget.
+	largeRecord = 4 << 20
 	// smallBatch is the weight under which a batch may be a small part of the answer that it came in.
 	smallBatch = 2 << 20
 	// What a record and a header weigh in memory beside their bytes.
@@ -40,34 +42,81 @@ var errFull = errors.New("the store is full")
 type pipeline struct {
 	*logRun
 	state   spillway.State
-	turns   turns
+	ready   readQueue
 	writers []*writer
 	// stopping lets what is fetched be written, and starts no more.
 	stopping atomic.Bool
-	// yielding also drops what is fetched, for whoever gets its partition to read again.
-	yielding atomic.Bool
+	// discarding also drops what is fetched, for whoever gets its partition to read again.
+	discarding atomic.Bool
 }
 
 // writer has a budget of its own, so that one large answer of the broker does not leave the others idle.
 type writer struct {
-	in   chan parcel
+	in   chan chunk
 	room *semaphore.Weighted
 }
 
-// parcel is a batch, and its share of the budget.
-type parcel struct {
+// chunk is a batch, and its share of the budget.
+type chunk struct {
 	store.Batch
-	lane   *lane
+	from   *partitionCopy
 	weight int64
 	// epoch is that of the batch's last offset, if the broker gave one.
 	epoch *store.Epoch
 }
 
-func (p *pipeline) run(ctx context.Context, lanes []*lane) error {
+// partitionCopy is the copy of one partition.
+type partitionCopy struct {
+	*span
+	missing ranges.Set
+	writer  *writer
+	// unwritten counts the chunks that the writer has yet to commit.
+	unwritten atomic.Int32
+}
+
+// readQueue holds the partitions that wait for a reader. They take turns, since it is the
+// oldest records of each that retention takes first.
+type readQueue struct {
+	mu      sync.Mutex
+	waiting []*partitionCopy
+}
+
+// take returns the next partition that w may write, or nil if none waits. A partition
+// changes writers only when all its chunks are written, so its records commit in order.
+func (t *readQueue) take(ctx context.Context, w *writer) (*partitionCopy, error) {
+	for {
+		if c, others := t.tryTake(w); c != nil || !others {
+			return c, nil
+		}
+		if err := sleep(ctx, 5*time.Millisecond); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (t *readQueue) tryTake(w *writer) (c *partitionCopy, others bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	i := slices.IndexFunc(t.waiting, func(c *partitionCopy) bool { return c.writer == w || c.unwritten.Load() == 0 })
+	if i < 0 {
+		return nil, len(t.waiting) > 0
+	}
+	c = t.waiting[i]
+	c.writer, t.waiting = w, slices.Delete(t.waiting, i, i+1)
+	return c, false
+}
+
+func (t *readQueue) putBack(c *partitionCopy) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.waiting = append(t.waiting, c)
+}
+
+func (p *pipeline) run(ctx context.Context, copies []*partitionCopy) error {
 	group, ctx := errgroup.WithContext(ctx)
-	p.turns.waiting = lanes
-	for range min(len(lanes), max(1, p.store.DB().Dialect().Writers)) {
-		w := &writer{in: make(chan parcel, 1024), room: semaphore.NewWeighted(budget)}
+	p.ready.waiting = copies
+	for range min(len(copies), max(1, p.store.DB().Dialect().Writers)) {
+		w := &writer{in: make(chan chunk, 1024), room: semaphore.NewWeighted(budget)}
 		p.writers = append(p.writers, w)
 		group.Go(func() error { return p.write(ctx, w) })
 	}
@@ -85,52 +134,53 @@ func (p *pipeline) run(ctx context.Context, lanes []*lane) error {
 	return group.Wait()
 }
 
-// read takes turns until no lane is free. The lanes left then each have a reader.
+// read takes turns until no partition is free. The partitions left then each have a reader.
 func (p *pipeline) read(ctx context.Context, w *writer) error {
 	for !p.stopping.Load() && !p.full() {
-		if p.heavy.Load() { // Each writer would hold such a record, however large.
+		if p.largeSeen.Load() { // Each writer would hold such a record, however large.
 			w = p.writers[0]
 		}
-		l, err := p.turns.take(ctx, w)
-		if l == nil {
+		c, err := p.ready.take(ctx, w)
+		if c == nil {
 			return err
 		}
-		if err := p.fetch(ctx, l.part, l.missing[0], func(b source.Batch) error {
-			l.missing = l.missing.Without(ranges.Of(b.Range))
-			if err := p.send(ctx, l, b); err != nil || !p.full() {
+		if err := p.fetch(ctx, c.part, c.missing[0], func(b source.Batch) error {
+			c.missing = c.missing.Without(ranges.Of(b.Range))
+			if err := p.send(ctx, c, b); err != nil || !p.full() {
 				return err
 			}
 			return errFull
 		}); err != nil && !errors.Is(err, errFull) {
 			return err
 		}
-		if len(l.missing) > 0 {
-			p.turns.putBack(l)
+		if len(c.missing) > 0 {
+			p.ready.putBack(c)
 		}
 	}
 	return nil
 }
 
-// send hands a batch to the lane's writer, in parcels that fit a transaction. It waits for room in the budget.
-func (p *pipeline) send(ctx context.Context, l *lane, b source.Batch) error {
+// send hands a batch to the partition's writer, in chunks that fit a transaction. It waits for room in the budget.
+func (p *pipeline) send(ctx context.Context, c *partitionCopy, b source.Batch) error {
 	if weigh(b.Records) < smallBatch {
 		detach(b.Records)
 	}
 	for more := true; more; {
-		next := parcel{Batch: store.Batch{Part: l.id, Range: b.Range, Records: b.Records, Lost: b.Lost}, lane: l}
-		if more = len(b.Records) > p.opts.WriteBatch; more {
+		next := chunk{Batch: store.Batch{Part: c.id, Range: b.Range, Records: b.Records, Lost: b.Lost}, from: c}
+		more = len(b.Records) > p.opts.WriteBatch
+		if more {
 			next.Records, b.Records = b.Records[:p.opts.WriteBatch], b.Records[p.opts.WriteBatch:]
 			next.To, b.From = b.Records[0].Offset, b.Records[0].Offset
 		} else if b.Epoch != nil {
 			next.epoch = &store.Epoch{Number: *b.Epoch, End: b.To}
 		}
 		next.weight = min(weigh(next.Records), budget) // A larger record goes alone.
-		if err := l.writer.room.Acquire(ctx, next.weight); err != nil {
+		if err := c.writer.room.Acquire(ctx, next.weight); err != nil {
 			return err
 		}
-		l.unwritten.Add(1)
+		c.unwritten.Add(1)
 		select {
-		case l.writer.in <- next:
+		case c.writer.in <- next:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -138,18 +188,18 @@ func (p *pipeline) send(ctx context.Context, l *lane, b source.Batch) error {
 	return nil
 }
 
-// write stages parcels until there are no more, as many at a time as are ready and fit.
+// write stages chunks until there are no more, as many at a time as are ready and fit.
 func (p *pipeline) write(ctx context.Context, w *writer) error {
 	next, open := <-w.in
 	for open {
 		var batches []store.Batch
-		var lanes []*lane
+		var copies []*partitionCopy
 		var records int
 		var weight int64
 		epochs := map[int64]*store.Epoch{}
 		ready := true
 		for ready && open && (len(batches) == 0 || records+len(next.Records) <= p.opts.WriteBatch && weight+next.weight <= writeBytes) {
-			batches, lanes = append(batches, next.Batch), append(lanes, next.lane)
+			batches, copies = append(batches, next.Batch), append(copies, next.from)
 			records, weight = records+len(next.Records), weight+next.weight
 			if next.epoch != nil {
 				epochs[next.Part] = next.epoch
@@ -157,16 +207,16 @@ func (p *pipeline) write(ctx context.Context, w *writer) error {
 			select {
 			case next, open = <-w.in:
 			default:
-				next, ready = parcel{}, false
+				next, ready = chunk{}, false
 			}
 		}
-		if !p.yielding.Load() {
+		if !p.discarding.Load() {
 			if err := p.stage(ctx, batches, p.state, epochs); err != nil {
 				return err
 			}
 		}
-		for _, l := range lanes {
-			l.unwritten.Add(-1)
+		for _, c := range copies {
+			c.unwritten.Add(-1)
 		}
 		w.room.Release(weight)
 		if !ready {

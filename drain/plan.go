@@ -65,7 +65,7 @@ func (r *logRun) plan(ctx context.Context, stored []*store.Partition) error {
 		return err
 	}
 	rows := byName(stored)
-	r.widths = widthsOf(all)
+	r.partitionCounts = countPartitions(all)
 	var unplaced []string
 	for _, p := range parts {
 		var known store.Checkpoint
@@ -133,7 +133,7 @@ func (r *logRun) findGroup(ctx context.Context) (group source.Group, err error) 
 		}
 		return group, err
 	}
-	if group, err = r.lookAtGroup(ctx); err != nil {
+	if group, err = r.fetchGroup(ctx); err != nil {
 		return group, err
 	}
 	if !group.Exists && r.spill == nil { // The group of an existing spill may have expired.
@@ -218,7 +218,8 @@ func (r *logRun) limit(ctx context.Context) error {
 		s.floor, s.want.To = s.want.From, min(s.want.From, s.want.To)
 	}
 	for open := slices.Clone(r.spans); left > 0; {
-		if open = slices.DeleteFunc(open, func(s *span) bool { return s.want.To >= ends[s] }); len(open) == 0 {
+		open = slices.DeleteFunc(open, func(s *span) bool { return s.want.To >= ends[s] })
+		if len(open) == 0 {
 			break
 		}
 		even := max(1, left/int64(len(open)))

@@ -62,9 +62,6 @@ type PartitionPlan struct {
 // nothing. It counts a small backlog, and samples a large one.
 func Preview(ctx context.Context, src source.Source, st *staging.Store, opts Options) (plan Plan, err error) {
 	r := &run{opts: opts, store: store.Of(st), address: src.Address()}
-	if err := r.opts.check(); err != nil {
-		return plan, err
-	}
 	stored, err := r.findSpill(ctx)
 	if err != nil {
 		return plan, err
@@ -76,7 +73,7 @@ func Preview(ctx context.Context, src source.Source, st *staging.Store, opts Opt
 	case source.Queue:
 		err = (&queueRun{run: r, queue: src}).preview(ctx, &plan)
 	default:
-		err = r.neither(src)
+		err = r.unsupported(src)
 	}
 	plan.Spill, plan.Group, plan.Topics = r.opts.Spill, r.opts.Group, r.opts.Topics
 	for _, p := range plan.Partitions {
@@ -113,7 +110,8 @@ func (r *logRun) preview(ctx context.Context, stored []*store.Partition, plan *P
 			return err
 		}
 	}
-	if plan.State, plan.Members = group.State, append(plan.Members, group.Members...); claims && len(group.Members) > 0 {
+	plan.State, plan.Members = group.State, append(plan.Members, group.Members...)
+	if claims && len(group.Members) > 0 {
 		plan.Blocked = BlockedLiveMembers
 	}
 	rows := byName(stored)

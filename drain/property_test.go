@@ -30,7 +30,7 @@ type world struct {
 
 func (w *world) upTo(n int64, label string) int64 { return rapid.Int64Range(0, n).Draw(w.T, label) }
 
-func (w *world) meddle() {
+func (w *world) changeGroup() {
 	f, n := w.log, int(w.upTo(1, "partition"))
 	p := &f.parts[n]
 	offset, hasOffset := f.offsets[p.Partition]
@@ -81,9 +81,9 @@ func (w *world) commit(apply func() error) error {
 	return apply()
 }
 
-func (w *world) disturb(step) error {
+func (w *world) injectFault(step) error {
 	for range w.upTo(2, "events") {
-		w.meddle()
+		w.changeGroup()
 	}
 	if w.upTo(5, "crash") == 5 {
 		return errCrash
@@ -92,7 +92,7 @@ func (w *world) disturb(step) error {
 }
 
 func (w *world) drain() {
-	opts := Options{Spill: w.spill, atStep: w.disturb}
+	opts := Options{Spill: w.spill, atStep: w.injectFault}
 	for range w.upTo(2, "options") {
 		switch w.upTo(4, "option") {
 		case 0:
@@ -161,7 +161,7 @@ func TestNoCrashOrMoveOfTheGroupLeavesAGap(t *testing.T) {
 		mustRun(t, w.log, st, Options{Spill: w.spill, Group: "app", CopyOnly: true, MaxRecords: 1})
 		for range 5 {
 			for range w.upTo(3, "events") {
-				w.meddle()
+				w.changeGroup()
 			}
 			w.drain()
 			w.verify()

@@ -74,8 +74,9 @@ func Purge(ctx context.Context, st *staging.Store, opts PurgeOptions) (result Pu
 	if result.BytesBefore, err = s.DB().Size(ctx); err != nil {
 		return result, s.DB().Explain(err)
 	}
-	if result.BytesAfter = result.BytesBefore; spill != nil {
-		if err := result.retire(ctx, st, spill, opts); err != nil || result.Blocked != "" {
+	result.BytesAfter = result.BytesBefore
+	if spill != nil {
+		if err := result.remove(ctx, st, spill, opts); err != nil || result.Blocked != "" {
 			return result, err
 		}
 	}
@@ -102,7 +103,7 @@ func leftSpace(ctx context.Context, s *store.Store, name string) (bool, error) {
 	return s.DB().Unreclaimed(ctx)
 }
 
-func (r *PurgeResult) retire(ctx context.Context, st *staging.Store, spill *store.Spill, opts PurgeOptions) error {
+func (r *PurgeResult) remove(ctx context.Context, st *staging.Store, spill *store.Spill, opts PurgeOptions) error {
 	snap, err := spill.Snapshot(ctx)
 	if err != nil {
 		return err
@@ -110,14 +111,15 @@ func (r *PurgeResult) retire(ctx context.Context, st *staging.Store, spill *stor
 	if r.Ledger, err = st.Ledger(ctx, spill.Name); err != nil {
 		return err
 	}
-	if r.Blocked = keepsFromPurge(snap); r.Blocked != "" {
+	r.Blocked = purgeBlocker(snap)
+	if r.Blocked != "" {
 		return nil
 	}
 	for _, p := range snap.Partitions {
 		if p.Truncated == nil {
 			continue
 		}
-		n, err := countStranded(ctx, spill, p, *p.Truncated)
+		n, err := countStoreOnly(ctx, spill, p, *p.Truncated)
 		if err != nil {
 			return err
 		}
@@ -147,7 +149,8 @@ func (r *PurgeResult) retire(ctx context.Context, st *staging.Store, spill *stor
 		}
 	}
 	err = spill.Remove(ctx, func(now *store.Snapshot) (any, error) {
-		if r.Blocked = keepsFromPurge(now); r.Blocked != "" {
+		r.Blocked = purgeBlocker(now)
+		if r.Blocked != "" {
 			return nil, errBlocked
 		}
 		recounted := slices.ContainsFunc(spillway.States(), func(s spillway.State) bool { return now.Count(s) != r.States[s] })
@@ -166,7 +169,7 @@ func sameTruncation(a, b *store.Partition) bool {
 	return *cmp.Or(a.Truncated, &store.All.To) == *cmp.Or(b.Truncated, &store.All.To)
 }
 
-func keepsFromPurge(snap *store.Snapshot) string {
+func purgeBlocker(snap *store.Snapshot) string {
 	switch {
 	case anyRunning(snap):
 		return BlockedRunning

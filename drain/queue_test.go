@@ -122,17 +122,17 @@ func TestQueueIsTakenOnlyOnceTheApplicationHasLeft(t *testing.T) {
 	}
 }
 
-// deafQueue takes only the acknowledgements that hears allows, by their number.
-type deafQueue struct {
+// refusingQueue takes only the acknowledgements that hears allows, by their number.
+type refusingQueue struct {
 	fakeQueue
-	asked int
-	hears func(n int) bool
+	asked   int
+	accepts func(n int) bool
 }
 
-func (q *deafQueue) Receive(ctx context.Context, topic string, limit int) ([]spillway.Record, func(context.Context) error, error) {
+func (q *refusingQueue) Receive(ctx context.Context, topic string, limit int) ([]spillway.Record, func(context.Context) error, error) {
 	records, acknowledge, err := q.fakeQueue.Receive(ctx, topic, limit)
 	return records, func(ctx context.Context) error {
-		if q.asked++; !q.hears(q.asked) {
+		if q.asked++; !q.accepts(q.asked) {
 			return errCrash
 		}
 		return acknowledge(ctx)
@@ -140,7 +140,7 @@ func (q *deafQueue) Receive(ctx context.Context, topic string, limit int) ([]spi
 }
 
 func TestFollowOutlivesOneLostAcknowledgementButNotTwoInARow(t *testing.T) {
-	q := &deafQueue{hears: func(n int) bool { return n == 1 || n == 3 }}
+	q := &refusingQueue{accepts: func(n int) bool { return n == 1 || n == 3 }}
 	q.send(10)
 	got, err := Run(t.Context(), q, newStore(t), Options{Topics: []string{"jobs"}, Follow: true, WriteBatch: 1})
 	if !errors.Is(err, errCrash) || got.Added != 5 || got.Claimed != 2 {

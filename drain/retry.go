@@ -41,6 +41,15 @@ func (r *run) retry(ctx context.Context, try func() error) error {
 	return err
 }
 
+// withRetry is [run.retry] for a call with a result.
+func withRetry[T any](ctx context.Context, r *run, try func() (T, error)) (result T, err error) {
+	err = r.retry(ctx, func() error {
+		result, err = try()
+		return err
+	})
+	return result, err
+}
+
 func sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-ctx.Done():

@@ -16,11 +16,11 @@ const (
 	ExpiredRelease = "release"
 )
 
-// passed settles the unclaimed records that the group has moved past by itself.
+// settlePassed settles the unclaimed records that the group has moved past by itself.
 //
 // That proves them consumed only if the broker still has them all. A consumer whose next
 // record has expired jumps ahead, by default to the very end, and commits as if it had read on.
-func (b *books) passed(p *store.Partition, behind spillway.Range, start int64, ifExpired string) (inDoubt bool, err error) {
+func (b *ledgerChanges) settlePassed(p *store.Partition, behind spillway.Range, start int64, ifExpired string) (inDoubt bool, err error) {
 	jumped := false
 	if p.Count(spillway.Unclaimed) > 0 {
 		if jumped, err = b.mayHaveJumped(p, behind, start); err != nil {
@@ -42,7 +42,7 @@ func (b *books) passed(p *store.Partition, behind spillway.Range, start int64, i
 }
 
 // mayHaveJumped reports whether the first unclaimed record behind the group has expired, or is the first after a lost range.
-func (b *books) mayHaveJumped(p *store.Partition, behind spillway.Range, start int64) (bool, error) {
+func (b *ledgerChanges) mayHaveJumped(p *store.Partition, behind spillway.Range, start int64) (bool, error) {
 	first, err := b.tx.Offsets(p.ID, behind, 1, spillway.Unclaimed)
 	if err != nil || len(first) == 0 {
 		return false, err
@@ -65,21 +65,17 @@ func (r *logRun) readStarts(ctx context.Context, spans []*span, group source.Gro
 		return nil
 	}
 	now, err := r.log.Partitions(ctx, r.opts.Topics)
-	starts := map[spillway.Partition]int64{}
-	for _, p := range now {
-		starts[p.Partition] = p.Start
-	}
+	extents := extentsByName(now)
 	for _, s := range spans {
-		s.part.Start = max(s.part.Start, starts[s.part.Partition])
+		s.part.Start = max(s.part.Start, extents[s.part.Partition].Start)
 	}
 	return err
 }
 
 // tellExpired names, once, the partitions where the application may have skipped staged records.
 func (r *logRun) tellExpired(names []string) {
-	if len(names) > 0 && !r.toldExpired {
-		r.toldExpired = true
-		r.notify("Group %s has passed records of %s that have expired at the broker, so the application may have skipped staged ones. Those stay unclaimed until a drain with --if-expired claim or --if-expired release.",
+	if len(names) > 0 {
+		r.notifyOnce("expired", "Group %s has passed records of %s that have expired at the broker, so the application may have skipped staged ones. Those stay unclaimed until a drain with --if-expired claim or --if-expired release.",
 			text.Safe(r.opts.Group), listOf(names))
 	}
 }

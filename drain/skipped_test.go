@@ -31,7 +31,7 @@ func TestRecordsSkippedByAnOffsetResetAreNotReleased(t *testing.T) {
 	b.wantOffsets(100)
 	want = append(want, b.produce(producer, &kgo.Record{Value: []byte("later")})...)
 
-	told := &heard{}
+	told := &messages{}
 	wantLedger(t, mustRun(t, b.src, st, Options{Notify: told.add}), BlockedExpired, counts{spillway.Unclaimed: 90, spillway.Pending: 1})
 	wantLedger(t, mustRun(t, b.src, st, Options{}), BlockedExpired, counts{spillway.Unclaimed: 90, spillway.Pending: 1})
 	if got := mustRun(t, b.src, st, Options{IfExpired: ExpiredClaim}); got.Claimed != 90 || got.Blocked != "" || told.count("may have skipped") != 1 {

@@ -27,9 +27,9 @@ const BlockedTruncated = "truncated"
 // errReplaced is in the chain of the refusal of a spill whose offsets name other records at the broker.
 var errReplaced = errors.New("the log was replaced")
 
-// stranded returns the ranges in which unclaimed and released records reach nobody, once the log is another from an offset on.
+// storeOnly returns the ranges in which unclaimed and released records reach nobody, once the log is another from an offset on.
 // A released record past the origin is one that an undo gave back, and that the application may not have consumed.
-func stranded(p *store.Partition, from int64) map[spillway.State]spillway.Range {
+func storeOnly(p *store.Partition, from int64) map[spillway.State]spillway.Range {
 	unclaimed, released := spillway.Range{From: from, To: store.All.To}, spillway.Range{From: from, To: store.All.To}
 	if p.Origin != nil {
 		released.From = max(from, *p.Origin)
@@ -37,8 +37,8 @@ func stranded(p *store.Partition, from int64) map[spillway.State]spillway.Range 
 	return map[spillway.State]spillway.Range{spillway.Unclaimed: unclaimed, spillway.Released: released}
 }
 
-func countStranded(ctx context.Context, spill *store.Spill, p *store.Partition, from int64) (n int64, err error) {
-	for state, within := range stranded(p, from) {
+func countStoreOnly(ctx context.Context, spill *store.Spill, p *store.Partition, from int64) (n int64, err error) {
+	for state, within := range storeOnly(p, from) {
 		counts, err := spill.CountIn(ctx, p.ID, within)
 		if err != nil {
 			return 0, err
@@ -50,17 +50,17 @@ func countStranded(ctx context.Context, spill *store.Spill, p *store.Partition, 
 
 // settleTruncation adds to a refusal what the store alone holds, and claims that if the options say so.
 func (r *logRun) settleTruncation(ctx context.Context, refusal error) error {
-	cuts, count, err := r.findTruncations(ctx)
+	truncations, count, err := r.findTruncations(ctx)
 	if err != nil {
 		return fmt.Errorf("%w. Which records only the store still has could not be checked (%s): see spillway verify", refusal, err.Error())
 	}
-	if len(cuts) == 0 {
+	if len(truncations) == 0 {
 		return fmt.Errorf("%w. The store's row may also be damaged: see spillway verify", refusal)
 	}
 	var where []string
 	var parts []int64
 	open := false
-	for _, c := range cuts {
+	for _, c := range truncations {
 		if err := r.noteTruncation(ctx, c); err != nil {
 			return fmt.Errorf("%w. Do not purge the spill before spillway verify, since the store could not note that (%s)", refusal, err.Error())
 		}
@@ -77,8 +77,8 @@ func (r *logRun) settleTruncation(ctx context.Context, refusal error) error {
 	var claimed int64
 	if err := r.spill.Update(ctx, store.Lock{Parts: parts}, func(tx *store.Tx) error {
 		claimed = 0
-		for _, c := range cuts {
-			n, err := claimStranded(tx, tx.Partition(c.row.ID), c.from)
+		for _, c := range truncations {
+			n, err := claimStoreOnly(tx, tx.Partition(c.row.ID), c.from)
 			if err != nil {
 				return err
 			}
@@ -87,7 +87,7 @@ func (r *logRun) settleTruncation(ctx context.Context, refusal error) error {
 		if claimed == 0 {
 			return nil
 		}
-		_, err := tx.Audit("claim", books{Group: r.opts.Group, Moves: []Move{}, Claimed: claimed})
+		_, err := tx.Audit("claim", ledgerChanges{Group: r.opts.Group, Moves: []Move{}, Claimed: claimed})
 		return err
 	}); err != nil {
 		return err
@@ -97,15 +97,15 @@ func (r *logRun) settleTruncation(ctx context.Context, refusal error) error {
 	return nil
 }
 
-// claimStranded also closes an open intent, which no later drain could: its range becomes a repeat at worst.
-func claimStranded(tx *store.Tx, p *store.Partition, from int64) (claimed int64, err error) {
+// claimStoreOnly also closes an open intent, which no later drain could: its range becomes a repeat at worst.
+func claimStoreOnly(tx *store.Tx, p *store.Partition, from int64) (claimed int64, err error) {
 	if p.Intent != nil && !rewinding(p) {
 		if claimed, err = tx.MoveRange(p, spillway.Range(*p.Intent), spillway.Pending, spillway.Unclaimed); err != nil {
 			return 0, err
 		}
 	}
 	p.Intent = nil
-	for state, within := range stranded(p, from) {
+	for state, within := range storeOnly(p, from) {
 		n, err := tx.MoveRange(p, within, spillway.Pending, state)
 		if err != nil {
 			return 0, err
@@ -115,22 +115,22 @@ func claimStranded(tx *store.Tx, p *store.Partition, from int64) (claimed int64,
 	return claimed, nil
 }
 
-// cut is a partition whose log is another from an offset on.
-type cut struct {
+// truncatedAt is a partition whose log is another from an offset on.
+type truncatedAt struct {
 	row  *store.Partition
 	from int64
 }
 
-// noteTruncation keeps a cut in the store for a purge, which does not ask the broker.
-func (r *logRun) noteTruncation(ctx context.Context, c cut) error {
+// noteTruncation keeps a truncation in the store for a purge, which does not ask the broker.
+func (r *logRun) noteTruncation(ctx context.Context, c truncatedAt) error {
 	return r.spill.Update(ctx, store.Lock{Parts: []int64{c.row.ID}}, func(tx *store.Tx) error {
 		tx.Partition(c.row.ID).Truncated = &c.from
 		return nil
 	})
 }
 
-// findTruncations also counts the stranded records.
-func (r *logRun) findTruncations(ctx context.Context) (cuts []cut, count int64, err error) {
+// findTruncations also counts the records that only the store still has.
+func (r *logRun) findTruncations(ctx context.Context) (truncations []truncatedAt, count int64, err error) {
 	snap, err := r.spill.Snapshot(ctx)
 	if err != nil {
 		return nil, 0, err
@@ -154,11 +154,11 @@ func (r *logRun) findTruncations(ctx context.Context) (cuts []cut, count int64, 
 		if from == nil {
 			continue
 		}
-		n, err := countStranded(ctx, r.spill, row, *from)
+		n, err := countStoreOnly(ctx, r.spill, row, *from)
 		if err != nil {
 			return nil, 0, err
 		}
-		cuts, count = append(cuts, cut{row, *from}), count+n
+		truncations, count = append(truncations, truncatedAt{row, *from}), count+n
 	}
-	return cuts, count, nil
+	return truncations, count, nil
 }

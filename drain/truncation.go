@@ -38,16 +38,12 @@ func (r *logRun) askEpochs(ctx context.Context, stored []*store.Partition, now [
 	return verdicts, err
 }
 
-func (r *logRun) epochEnds(ctx context.Context, epochs map[spillway.Partition]int32) (ends map[spillway.Partition]source.EpochEnd, err error) {
+func (r *logRun) epochEnds(ctx context.Context, epochs map[spillway.Partition]int32) (map[spillway.Partition]source.EpochEnd, error) {
 	log, ok := r.log.(source.EpochLog)
 	if !ok || len(epochs) == 0 {
 		return nil, nil
 	}
-	err = r.retry(ctx, func() error {
-		ends, err = log.EpochEnds(ctx, epochs)
-		return err
-	})
-	return ends, err
+	return withRetry(ctx, r.run, func() (map[spillway.Partition]source.EpochEnd, error) { return log.EpochEnds(ctx, epochs) })
 }
 
 func otherTopic(row *store.Partition, p source.Partition) bool {
@@ -119,7 +115,7 @@ func (r *logRun) compareTail(ctx context.Context, row *store.Partition, p source
 	return tail, nil
 }
 
-func (d *tailDifference) see(s sighting) {
+func (d *tailDifference) see(s comparison) {
 	switch {
 	case s.original == nil || s.row == nil: // Compaction, or damage to the store, shows nothing of the log.
 	case s.original.Equal(s.row):
@@ -150,14 +146,10 @@ func (r *logRun) otherRecords(ctx context.Context, p source.Partition, tail tail
 	return after != nil && *after > *before, err
 }
 
-func (r *logRun) epochAt(ctx context.Context, p source.Partition, offset int64) (epoch *int32, err error) {
+func (r *logRun) epochAt(ctx context.Context, p source.Partition, offset int64) (*int32, error) {
 	log, ok := r.log.(source.EpochLog)
 	if !ok {
 		return nil, nil
 	}
-	err = r.retry(ctx, func() error {
-		epoch, err = log.EpochAt(ctx, p, offset)
-		return err
-	})
-	return epoch, err
+	return withRetry(ctx, r.run, func() (*int32, error) { return log.EpochAt(ctx, p, offset) })
 }

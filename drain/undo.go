@@ -82,7 +82,7 @@ func (r UndoResult) Total() (sum Rewind) {
 //
 // If it may not go ahead, the error is nil and [UndoResult.Blocked] says why.
 func Undo(ctx context.Context, src source.Source, st *staging.Store, opts UndoOptions) (UndoResult, error) {
-	u := &undoing{UndoResult: UndoResult{Partitions: []Rewind{}, Members: []source.Member{}}, ask: opts}
+	u := &undoRun{UndoResult: UndoResult{Partitions: []Rewind{}, Members: []source.Member{}}, opts: opts}
 	r, snap, err := reopen(ctx, store.Of(st), src, Options{
 		Spill: opts.Spill, Partitions: opts.Partitions, Progress: opts.Progress, Notify: opts.Notify, atStep: opts.atStep, quiet: opts.quiet,
 	})
@@ -109,21 +109,22 @@ func Undo(ctx context.Context, src source.Source, st *staging.Store, opts UndoOp
 	return u.UndoResult, err
 }
 
-// undoing is one call of Undo.
-type undoing struct {
+// undoRun is one call of Undo.
+type undoRun struct {
 	UndoResult
-	ask      UndoOptions
+	opts     UndoOptions
 	r        *logRun
 	replayer *store.Worker // r.worker has the other leases
 }
 
-func (u *undoing) run(ctx context.Context, snap *store.Snapshot) (err error) {
+func (u *undoRun) run(ctx context.Context, snap *store.Snapshot) (err error) {
 	if anyRunning(snap) {
-		if u.Blocked = BlockedRunning; !u.ask.DryRun {
+		u.Blocked = BlockedRunning
+		if !u.opts.DryRun {
 			return nil
 		}
 	}
-	if !u.ask.DryRun {
+	if !u.opts.DryRun {
 		for role, worker := range map[store.Role]**store.Worker{store.Drainer: &u.r.worker, store.Replayer: &u.replayer} {
 			if *worker, err = u.r.spill.Join(ctx, role); err != nil {
 				return err
@@ -135,11 +136,11 @@ func (u *undoing) run(ctx context.Context, snap *store.Snapshot) (err error) {
 		}
 	}
 	group, err := u.plan(ctx, snap)
-	if err != nil || u.Blocked != "" || u.ask.DryRun || len(u.Partitions) == 0 {
+	if err != nil || u.Blocked != "" || u.opts.DryRun || len(u.Partitions) == 0 {
 		return err
 	}
-	if u.ask.Confirm != nil {
-		if err := u.ask.Confirm(u.UndoResult); err != nil {
+	if u.opts.Confirm != nil {
+		if err := u.opts.Confirm(u.UndoResult); err != nil {
 			return err
 		}
 	}
@@ -147,7 +148,7 @@ func (u *undoing) run(ctx context.Context, snap *store.Snapshot) (err error) {
 }
 
 // leaseAll takes both leases of every partition, and returns the spill as it then stands.
-func (u *undoing) leaseAll(ctx context.Context) (*store.Snapshot, error) {
+func (u *undoRun) leaseAll(ctx context.Context) (*store.Snapshot, error) {
 	for _, w := range []*store.Worker{u.r.worker, u.replayer} {
 		snap, err := u.r.spill.Snapshot(ctx)
 		if err != nil {
@@ -165,7 +166,7 @@ func (u *undoing) leaseAll(ctx context.Context) (*store.Snapshot, error) {
 }
 
 // update runs fn for each partition, in one transaction under both leases, and then last.
-func (u *undoing) update(ctx context.Context, fn func(*store.Tx, *store.Partition, Rewind) error, last func(*store.Tx) error) error {
+func (u *undoRun) update(ctx context.Context, fn func(*store.Tx, *store.Partition, Rewind) error, last func(*store.Tx) error) error {
 	lock := store.Lock{Worker: u.r.worker}
 	for _, w := range u.Partitions {
 		lock.Parts = append(lock.Parts, w.id)
@@ -185,7 +186,7 @@ func (u *undoing) update(ctx context.Context, fn func(*store.Tx, *store.Partitio
 }
 
 // rewind makes the move: intent, commit, read back, release.
-func (u *undoing) rewind(ctx context.Context, planned source.Group, rows map[spillway.Partition]*store.Partition) error {
+func (u *undoRun) rewind(ctx context.Context, planned source.Group, rows map[spillway.Partition]*store.Partition) error {
 	r := u.r
 	group, err := r.readGroup(ctx)
 	if err != nil {
@@ -208,7 +209,8 @@ func (u *undoing) rewind(ctx context.Context, planned source.Group, rows map[spi
 	}
 	offsets, moves := map[spillway.Partition]int64{}, []Move{}
 	for _, w := range u.Partitions {
-		if moves = append(moves, w.Move); w.After != w.Before {
+		moves = append(moves, w.Move)
+		if w.After != w.Before {
 			offsets[w.Partition] = w.After
 		}
 	}
@@ -246,7 +248,7 @@ func (u *undoing) rewind(ctx context.Context, planned source.Group, rows map[spi
 }
 
 // commit moves the group, and returns it as read back. It fails unless no undelivered record is behind it.
-func (u *undoing) commit(ctx context.Context, commits map[spillway.Partition]source.Commit) (group source.Group, err error) {
+func (u *undoRun) commit(ctx context.Context, commits map[spillway.Partition]source.Commit) (group source.Group, err error) {
 	r := u.r
 	if err := r.at(stepIntended); err != nil {
 		return group, err
@@ -259,7 +261,7 @@ func (u *undoing) commit(ctx context.Context, commits map[spillway.Partition]sou
 		if err := r.at(stepCommitted); err != nil {
 			return err
 		}
-		if group, err = r.lookAtGroup(ctx); err != nil {
+		if group, err = r.fetchGroup(ctx); err != nil {
 			return err
 		}
 		if slices.ContainsFunc(u.Partitions, func(w Rewind) bool { return offsetOf(group, w.Partition) != w.After }) {
@@ -272,7 +274,7 @@ func (u *undoing) commit(ctx context.Context, commits map[spillway.Partition]sou
 
 // watchMove returns nil if the move lasts. A consumer that assigns its partitions
 // by hand ignores it and commits its own place again, past the records about to be released.
-func (u *undoing) watchMove(ctx context.Context) error {
+func (u *undoRun) watchMove(ctx context.Context) error {
 	r := u.r
 	for ends := time.Now().Add(r.opts.quiet); time.Now().Before(ends); {
 		r.note(noteWatching)
@@ -293,7 +295,7 @@ func (u *undoing) watchMove(ctx context.Context) error {
 	return nil
 }
 
-func (u *undoing) release(ctx context.Context, moves []Move, group source.Group) error {
+func (u *undoRun) release(ctx context.Context, moves []Move, group source.Group) error {
 	var released int64
 	err := u.update(ctx, func(tx *store.Tx, p *store.Partition, w Rewind) error {
 		if w.id == u.Partitions[0].id {
@@ -301,7 +303,7 @@ func (u *undoing) release(ctx context.Context, moves []Move, group source.Group)
 		}
 		n, err := tx.GiveBack(p, w.After)
 		released += n
-		p.Intent, p.Origin, p.Claim = nil, new(w.After), u.r.emptied.claimOf(group, p.Partition, w.After, w.After != w.Before)
+		p.Intent, p.Origin, p.Claim = nil, new(w.After), u.r.becameEmpty.claimOf(group, p.Partition, w.After, w.After != w.Before)
 		return err
 	}, func(tx *store.Tx) (err error) {
 		if released > 0 { // A transaction that runs again after its commit finds none.
@@ -309,8 +311,9 @@ func (u *undoing) release(ctx context.Context, moves []Move, group source.Group)
 		}
 		return err
 	})
-	if u.Undone = err == nil; err != nil {
+	if err != nil {
 		return fmt.Errorf("the group has been moved back, but its records are not released, so a replay would repeat them: %w. Run undo again", err)
 	}
+	u.Undone = true
 	return u.r.at(stepConfirmed)
 }

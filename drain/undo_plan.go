@@ -13,14 +13,14 @@ import (
 )
 
 // plan works out the rewinds and what stands in their way, and returns the group that it went by.
-func (u *undoing) plan(ctx context.Context, snap *store.Snapshot) (group source.Group, err error) {
+func (u *undoRun) plan(ctx context.Context, snap *store.Snapshot) (group source.Group, err error) {
 	r := u.r
 	for _, n := range r.opts.Partitions {
 		if !slices.ContainsFunc(snap.Partitions, func(p *store.Partition) bool { return p.Number == n }) {
 			return group, errkind.Usage("spill %s has no partition %d: check --partition", r.opts.Spill, n)
 		}
 	}
-	if group, err = r.lookAtGroup(ctx); err != nil {
+	if group, err = r.fetchGroup(ctx); err != nil {
 		return group, err
 	}
 	extents, err := r.extents(ctx)
@@ -54,7 +54,7 @@ func (u *undoing) plan(ctx context.Context, snap *store.Snapshot) (group source.
 		u.Blocked = BlockedGone
 	case len(group.Members) > 0:
 		u.Blocked, u.Members = BlockedLiveMembers, group.Members
-	case total.Twice > u.doubtful(snap) && !u.ask.Force:
+	case total.Twice > u.excusedRepeats(snap) && !u.opts.Force:
 		u.Blocked = BlockedRepeats
 	}
 	if u.Blocked == "" || u.Blocked == BlockedRepeats {
@@ -63,9 +63,9 @@ func (u *undoing) plan(ctx context.Context, snap *store.Snapshot) (group source.
 	return group, nil
 }
 
-// doubtful counts the repeats that need no Force. Where an undo was cut short and the group stands exactly where
+// excusedRepeats counts the repeats that need no Force. Where an undo was cut short and the group stands exactly where
 // that found it, its commit most likely never left, though the application may have consumed all since.
-func (u *undoing) doubtful(snap *store.Snapshot) (n int64) {
+func (u *undoRun) excusedRepeats(snap *store.Snapshot) (n int64) {
 	rows := byName(snap.Partitions)
 	for _, w := range u.Partitions {
 		if p := rows[w.Partition]; rewinding(p) && w.Before != noOffset && w.Before != p.Intent.From {
@@ -76,18 +76,18 @@ func (u *undoing) doubtful(snap *store.Snapshot) (n int64) {
 	return n
 }
 
-func (u *undoing) planRewind(ctx context.Context, p *store.Partition, offset int64) (Rewind, error) {
-	stands := offset
+func (u *undoRun) planRewind(ctx context.Context, p *store.Partition, offset int64) (Rewind, error) {
+	position := offset
 	if offset == noOffset {
-		stands = *p.Origin
+		position = *p.Origin
 	}
-	w := Rewind{Move: Move{p.Partition, offset, stands}, id: p.ID, Undelivered: p.Count(store.Undelivered...)}
+	w := Rewind{Move: Move{p.Partition, offset, position}, id: p.ID, Undelivered: p.Count(store.Undelivered...)}
 	lowest, err := u.r.spill.Offsets(ctx, p.ID, store.All, 1, store.Undelivered...)
 	if err != nil || len(lowest) == 0 {
 		return w, err
 	}
-	w.After = min(stands, lowest[0]) // Never forward: what lies between would be skipped.
-	again, ahead := spillway.Range{From: w.After, To: stands}, spillway.Range{From: w.After, To: store.All.To}
+	w.After = min(position, lowest[0]) // Never forward: what lies between would be skipped.
+	again, ahead := spillway.Range{From: w.After, To: position}, spillway.Range{From: w.After, To: store.All.To}
 	behind, err := u.r.spill.CountIn(ctx, p.ID, again)
 	if err != nil {
 		return w, err
@@ -108,7 +108,7 @@ func (u *undoing) planRewind(ctx context.Context, p *store.Partition, offset int
 }
 
 // countGone reads the broker to be sure of each undelivered record, since compaction leaves holes anywhere.
-func (u *undoing) countGone(ctx context.Context, p *store.Partition, w Rewind, extents map[spillway.Partition]source.Partition, progress *Progress) (int64, error) {
+func (u *undoRun) countGone(ctx context.Context, p *store.Partition, w Rewind, extents map[spillway.Partition]source.Partition, progress *Progress) (int64, error) {
 	extent, exists := extents[p.Partition]
 	if !exists {
 		return w.Undelivered, nil
@@ -117,18 +117,19 @@ func (u *undoing) countGone(ctx context.Context, p *store.Partition, w Rewind, e
 	if err != nil {
 		return 0, err
 	}
-	if truncated != nil && !u.ask.DryRun {
-		if err := u.r.noteTruncation(ctx, cut{p, *truncated}); err != nil {
+	if truncated != nil && !u.opts.DryRun {
+		if err := u.r.noteTruncation(ctx, truncatedAt{p, *truncated}); err != nil {
 			return 0, err
 		}
 	}
 	kept := spillway.Range{From: max(w.After, extent.Start), To: min(extent.End, *cmp.Or(truncated, &extent.End))}
 	var found int64
 	for _, want := range p.Read.Within(kept) {
-		if err := u.r.compare(ctx, extent, p.ID, want, func(s sighting) {
+		if err := u.r.compare(ctx, extent, p.ID, want, func(s comparison) {
 			if s.original != nil && slices.Contains(store.Undelivered, s.state) {
 				found++
-				if progress.Done++; progress.Done%progressEvery == 0 {
+				progress.Done++
+				if progress.Done%progressEvery == 0 {
 					u.r.report(*progress)
 				}
 			}
@@ -147,7 +148,7 @@ func (u *undoing) countGone(ctx context.Context, p *store.Partition, w Rewind, e
 }
 
 // countOutside counts the undelivered records before the log's start, and from its truncation on.
-func (u *undoing) countOutside(ctx context.Context, p *store.Partition, extent source.Partition, truncated *int64) (n int64, err error) {
+func (u *undoRun) countOutside(ctx context.Context, p *store.Partition, extent source.Partition, truncated *int64) (n int64, err error) {
 	kept := ranges.Of(spillway.Range{From: extent.Start, To: *cmp.Or(truncated, &store.All.To)})
 	for _, outside := range kept.Missing(store.All) {
 		counts, err := u.r.spill.CountIn(ctx, p.ID, outside)
@@ -160,7 +161,7 @@ func (u *undoing) countOutside(ctx context.Context, p *store.Partition, extent s
 }
 
 // stillThere blocks the undo if the broker lost records while it waited for an answer.
-func (u *undoing) stillThere(ctx context.Context, rows map[spillway.Partition]*store.Partition, extents map[spillway.Partition]source.Partition) (err error) {
+func (u *undoRun) stillThere(ctx context.Context, rows map[spillway.Partition]*store.Partition, extents map[spillway.Partition]source.Partition) (err error) {
 	for i := range u.Partitions {
 		w := &u.Partitions[i]
 		row, truncated := rows[w.Partition], new(int64(0))

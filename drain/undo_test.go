@@ -81,8 +81,8 @@ func TestUndoCountsRepeatsAndCleansUp(t *testing.T) {
 func TestUndoRefuses(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
-		blocked string
-		meddle  func(*testing.T, *fakeLog, *staging.Store)
+		blocked     string
+		changeGroup func(*testing.T, *fakeLog, *staging.Store)
 	}{
 		"members":   {BlockedLiveMembers, func(_ *testing.T, f *fakeLog, _ *staging.Store) { f.members = application }},
 		"expired":   {BlockedGone, func(_ *testing.T, f *fakeLog, _ *staging.Store) { f.parts[0].Start = 11 }},
@@ -100,7 +100,7 @@ func TestUndoRefuses(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f, st := newFake(100, 10), newStore(t)
 			mustRun(t, f, st, Options{Group: "app"})
-			c.meddle(t, f, st)
+			c.changeGroup(t, f, st)
 			mustUndo(t, f, st, UndoOptions{Force: true, DryRun: true}, c.blocked)
 			mustUndo(t, f, st, UndoOptions{Force: true}, c.blocked)
 			wantPending(t, st, newFake(100).records(0, 10, 100))
@@ -152,12 +152,12 @@ func TestNoMixOfDrainsAndUndosLeavesAGap(t *testing.T) {
 		w.consumed = [2]ranges.Set{{{To: 5}}, {{To: 20}}}
 		mustRun(t, w.log, st, Options{Spill: w.spill, Group: "app"})
 		for range 3 {
-			_, err := Undo(w.Context(), w.log, st, UndoOptions{Spill: w.spill, Force: true, atStep: w.disturb})
+			_, err := Undo(w.Context(), w.log, st, UndoOptions{Spill: w.spill, Force: true, atStep: w.injectFault})
 			if err != nil {
 				t.Log(err) // Each failure is allowed. What it leaves behind is what counts.
 			}
 			w.verify()
-			w.meddle()
+			w.changeGroup()
 			w.drain()
 			w.verify()
 		}

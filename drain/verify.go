@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -130,9 +131,7 @@ func (r *logRun) extents(ctx context.Context) (map[spillway.Partition]source.Par
 		if _, gone := errors.AsType[*source.UnknownTopicError](err); err != nil && !gone {
 			return nil, err
 		}
-		for _, p := range parts {
-			extents[p.Partition] = p
-		}
+		maps.Copy(extents, extentsByName(parts))
 	}
 	return extents, nil
 }
@@ -141,9 +140,9 @@ func (r *logRun) extents(ctx context.Context) (map[spillway.Partition]source.Par
 type inspection struct {
 	p       *store.Partition
 	advance func(records int64)
-	// unasked is why the broker has no say in the range at hand. Where it is
+	// whyUncompared is why the current range cannot be compared with the broker. Where it is
 	// empty the range was unread when the inspection began, and a drain may be filling it.
-	unasked string
+	whyUncompared string
 
 	seen, matched, bytes, faultCount int64
 	faults                           []Fault
@@ -155,7 +154,7 @@ type inspection struct {
 func (c *inspection) run(ctx context.Context, r *logRun, extents map[spillway.Partition]source.Partition) error {
 	extent, exists := extents[c.p.Partition]
 	var shared ranges.Set
-	// The broker has no say before its start, for one reason, and from replaced on, for another.
+	// Records before the log's start cannot be compared for one reason, and those from replaced on for another.
 	reason, replaced := "expired", store.All.To
 	switch {
 	case r.log == nil:
@@ -175,7 +174,7 @@ func (c *inspection) run(ctx context.Context, r *logRun, extents map[spillway.Pa
 		}
 		shared = c.p.Read.Without(c.p.Lost).Without(c.p.Pruned.Offsets).Within(spillway.Range{From: extent.Start, To: replaced})
 	}
-	c.unasked = reason
+	c.whyUncompared = reason
 	for _, want := range shared {
 		if err := r.compare(ctx, extent, c.p.ID, want, c.see); err != nil {
 			return err
@@ -193,7 +192,7 @@ func (c *inspection) run(ctx context.Context, r *logRun, extents map[spillway.Pa
 		{"replaced", unshared.Within(spillway.Range{From: replaced, To: store.All.To})},
 		{unread, c.p.Read.Missing(store.All)},
 	} {
-		c.unasked = rest.reason
+		c.whyUncompared = rest.reason
 		for _, want := range rest.offsets {
 			if err := r.scan(ctx, c.p.ID, source.Batch{Range: want, Lost: true}, c.see); err != nil {
 				return err
@@ -214,7 +213,7 @@ func (c *inspection) findTruncation(ctx context.Context, r *logRun, extent sourc
 		return err
 	}
 	c.truncation = &Truncation{Partition: c.p.Partition, Offset: *from, Undelivered: undelivered(counts)}
-	c.truncation.Unclaimed, err = countStranded(ctx, r.spill, c.p, *from)
+	c.truncation.Unclaimed, err = countStoreOnly(ctx, r.spill, c.p, *from)
 	return err
 }
 
@@ -231,7 +230,7 @@ func (c *inspection) recount(ctx context.Context, spill *store.Spill) error {
 		for _, n := range now.Pruned.States {
 			c.unchecked["pruned"] += n
 		}
-		// Where the broker has no say, this is all that shows a record of another length.
+		// Where records cannot be compared with the broker's, this is all that shows a record of another length.
 		steady := now.Staged == c.p.Staged && now.Pruned.Bytes == c.p.Pruned.Bytes
 		counted := now.Kept()
 		switch {
@@ -250,8 +249,9 @@ func (c *inspection) recount(ctx context.Context, spill *store.Spill) error {
 
 const progressEvery = 1000
 
-func (c *inspection) see(s sighting) {
-	if c.seen++; c.seen%progressEvery == 0 {
+func (c *inspection) see(s comparison) {
+	c.seen++
+	if c.seen%progressEvery == 0 {
 		c.advance(progressEvery)
 	}
 	if s.row != nil {
@@ -269,7 +269,7 @@ func (c *inspection) see(s sighting) {
 	case s.damaged:
 		c.fault(s, "altered", "its headers cannot be read")
 	case !s.asked:
-		c.unchecked[c.unasked]++
+		c.unchecked[c.whyUncompared]++
 	case s.original == nil:
 		c.unchecked["compacted"]++
 	case !s.original.Equal(s.row):
@@ -279,8 +279,9 @@ func (c *inspection) see(s sighting) {
 	}
 }
 
-func (c *inspection) fault(s sighting, kind, detail string) {
-	if c.faultCount++; len(c.faults) < namedFaults {
+func (c *inspection) fault(s comparison, kind, detail string) {
+	c.faultCount++
+	if len(c.faults) < namedFaults {
 		c.faults = append(c.faults, Fault{kind, spillway.ID{Topic: c.p.Topic, Partition: c.p.Number, Offset: s.offset}.String(), s.state, detail})
 	}
 }

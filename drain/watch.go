@@ -17,10 +17,10 @@ var defaultQuiet = 6 * time.Second
 
 const noteWatching = "watching for a consumer that assigns its partitions by hand"
 
-// watch looks for a consumer that assigns its partitions by hand. It is no
+// offsetWatch looks for a consumer that assigns its partitions by hand. It is no
 // member, so the broker takes a claim that it will ignore: both then deliver.
 // A group that gives no sign of one is claimed without delay.
-type watch struct {
+type offsetWatch struct {
 	quiet time.Duration
 	// seen is where the group last stood without members.
 	seen  map[spillway.Partition]int64
@@ -28,22 +28,23 @@ type watch struct {
 	last  time.Time // of the last sign
 }
 
-func (w *watch) begin(group source.Group, quiet time.Duration) {
-	*w = watch{quiet: quiet, seen: map[spillway.Partition]int64{}}
+func (w *offsetWatch) begin(group source.Group, quiet time.Duration) {
+	*w = offsetWatch{quiet: quiet, seen: map[spillway.Partition]int64{}}
 	if len(group.Members) == 0 {
-		if maps.Copy(w.seen, group.Offsets); group.ByHand {
+		maps.Copy(w.seen, group.Offsets)
+		if group.ByHand {
 			w.sign()
 		}
 	}
 }
 
-func (w *watch) sign() { w.signs, w.last = w.signs+1, time.Now() }
+func (w *offsetWatch) sign() { w.signs, w.last = w.signs+1, time.Now() }
 
-// restless reports whether the last sign is too recent for a claim.
-func (w *watch) restless() bool { return w.signs > 0 && time.Since(w.last) < w.quiet }
+// offsetsMoving reports whether the last sign is too recent for a claim.
+func (w *offsetWatch) offsetsMoving() bool { return w.signs > 0 && time.Since(w.last) < w.quiet }
 
 // observe notes moves that neither a member nor a drain made. The spans must be leased, and rows read under that lease.
-func (w *watch) observe(group source.Group, spans []*span, rows map[spillway.Partition]*store.Partition) {
+func (w *offsetWatch) observe(group source.Group, spans []*span, rows map[spillway.Partition]*store.Partition) {
 	if len(group.Members) > 0 {
 		w.begin(group, w.quiet)
 		return

@@ -128,9 +128,9 @@ func (r *run) complete(feeding <-chan struct{}) {
 		r.MaxStore = -1
 	}
 	r.Replay.Spill, r.Replay.Feeding = store.NameFor(r.Drain.Spill, r.Drain.Group, r.Drain.Topics), feeding
-	var telling sync.Mutex
-	r.Drain.Notify, r.Replay.Notify = inTurn(&telling, r.Drain.Notify), inTurn(&telling, r.Replay.Notify)
-	onDrain, onReplay := inTurn(&telling, r.Drain.Progress), inTurn(&telling, r.Replay.Progress)
+	var callbackMu sync.Mutex
+	r.Drain.Notify, r.Replay.Notify = serialized(&callbackMu, r.Drain.Notify), serialized(&callbackMu, r.Replay.Notify)
+	onDrain, onReplay := serialized(&callbackMu, r.Drain.Progress), serialized(&callbackMu, r.Replay.Progress)
 	begun := sync.OnceFunc(func() { close(r.staged) })
 	r.Drain.Progress = func(p drain.Progress) {
 		begun()
@@ -142,21 +142,22 @@ func (r *run) complete(feeding <-chan struct{}) {
 	}
 }
 
-// inTurn returns a function that calls tell, which may be nil, under a lock.
-func inTurn[T any](lock *sync.Mutex, tell func(T)) func(T) {
-	if tell == nil {
+// serialized returns a function that calls tell, which may be nil, under a lock.
+func serialized[T any](lock *sync.Mutex, callback func(T)) func(T) {
+	if callback == nil {
 		return func(T) {}
 	}
-	return func(news T) {
+	return func(value T) {
 		lock.Lock()
 		defer lock.Unlock()
-		tell(news)
+		callback(value)
 	}
 }
 
 func (r *run) drain(ctx context.Context) (err error) {
 	opts := r.Drain
-	if opts.Follow, opts.Full, opts.Start = false, nil, nil; r.HandBack {
+	opts.Follow, opts.Full, opts.Start = false, nil, nil
+	if r.HandBack {
 		return r.catchUp(ctx, opts)
 	}
 	opts.Follow, opts.Full = true, r.full.Load
@@ -183,10 +184,10 @@ func (r *run) replay(ctx context.Context, to target.Target, drained <-chan struc
 	if err := r.awaitSpill(ctx, drained); err != nil {
 		return err
 	}
-	tidying, stop := context.WithCancel(ctx)
-	var tidier sync.WaitGroup
-	tidier.Go(func() { r.tidy(tidying) })
-	defer tidier.Wait()
+	limiting, stop := context.WithCancel(ctx)
+	var limiter sync.WaitGroup
+	limiter.Go(func() { r.limitStore(limiting) })
+	defer limiter.Wait()
 	defer stop()
 	r.result.Result, err = replay.Run(ctx, r.store, to, r.Replay)
 	return err

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/source"
 )
 
 // Adapter is all that differs from one database to another.
@@ -36,6 +37,13 @@ type Adapter interface {
 	Transient(err error) bool
 	// Advice returns the next step after an error, or nothing if it knows none.
 	Advice(err error) string
+}
+
+// Examiner is an [Adapter] that can tell doctor whether this user may keep a
+// store in the database, and whether its commits last. It is optional.
+type Examiner interface {
+	// Examine changes nothing, and creates no store. It is called once Exists has answered.
+	Examine(ctx context.Context, exists bool) []source.Check
 }
 
 // Dialect is the SQL that differs from one database to another.

@@ -91,14 +91,19 @@ func (c *Conn) Row(query string, args []any, dest ...any) (found bool, err error
 	return found, err
 }
 
-// Numbers returns the one column of a query's rows.
-func (c *Conn) Numbers(query string, args ...any) (numbers []int64, err error) {
-	var n int64
-	err = c.Query(query, args, []any{&n}, func() bool {
-		numbers = append(numbers, n)
+// List returns what row makes of each row of a query, after scanning it into dest.
+func List[T any](c *Conn, query string, args, dest []any, row func() T) (list []T, err error) {
+	err = c.Query(query, args, dest, func() bool {
+		list = append(list, row())
 		return true
 	})
-	return numbers, err
+	return list, err
+}
+
+// Numbers returns the one column of a query's rows.
+func (c *Conn) Numbers(query string, args ...any) ([]int64, error) {
+	var n int64
+	return List(c, query, args, []any{&n}, func() int64 { return n })
 }
 
 // InsertID runs the INSERT of one row, and returns the id that the database gave it.

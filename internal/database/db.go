@@ -84,6 +84,15 @@ func (db *DB) Snapshot(ctx context.Context, fn func(*Conn) error) error {
 	return db.retry(ctx, pool, func(c *Conn) error { return c.transact(c.dialect.BeginSnapshot, fn) })
 }
 
+// Get runs fn through a method such as [DB.Read], and returns the result of its last try.
+func Get[T any](ctx context.Context, run func(context.Context, func(*Conn) error) error, fn func(*Conn) (T, error)) (result T, err error) {
+	err = run(ctx, func(c *Conn) error {
+		result, err = fn(c)
+		return err
+	})
+	return result, err
+}
+
 // Close closes the connections.
 func (db *DB) Close() error {
 	write, read := db.Pools()

@@ -32,15 +32,19 @@ func ReadSchema(files fs.FS, database string) (Schema, error) {
 
 // Version returns the store's version, or 0 where there is no store. It changes
 // nothing, and fails at once if the database is away or the store is too new.
-func (db *DB) Version(ctx context.Context, schema Schema) (version int, err error) {
+func (db *DB) Version(ctx context.Context, schema Schema) (int, error) {
 	if exists, err := db.Exists(ctx); err != nil || !exists {
 		return 0, db.Explain(err)
 	}
-	err = db.Read(ctx, func(c *Conn) error {
-		version, err = c.version(schema)
-		return err
-	})
-	return version, err
+	return Get(ctx, db.Read, func(c *Conn) (int, error) { return c.version(schema) })
+}
+
+type examining struct{}
+
+// WhileExamining returns a context in which [DB.Migrate] does nothing, so that
+// a store that an older release wrote can be opened without changing it.
+func WhileExamining(ctx context.Context) context.Context {
+	return context.WithValue(ctx, examining{}, true)
 }
 
 // Migrate creates the store or brings it up to date: all or nothing, or with

@@ -70,16 +70,14 @@ func (b *block) each(r spillway.Range, of stateSet, fn func(offset int64) bool) 
 	return true
 }
 
-func readBlocks(c *database.Conn, where string, args ...any) (blocks []*block, err error) {
+func readBlocks(c *database.Conn, where string, args ...any) ([]*block, error) {
 	var key blockKey
 	var cells []byte
-	err = c.Query("SELECT part, block, states FROM spillway_blocks WHERE "+where, args, []any{&key.part, &key.number, &cells}, func() bool {
+	return database.List(c, "SELECT part, block, states FROM spillway_blocks WHERE "+where, args, []any{&key.part, &key.number, &cells}, func() *block {
 		b := &block{blockKey: key}
 		copy(b.cells[:], cells)
-		blocks = append(blocks, b)
-		return true
+		return b
 	})
-	return blocks, err
 }
 
 // findBlocks returns, in order, up to limit blocks that touch r and hold one of the states.

@@ -66,12 +66,9 @@ func (tx *Tx) Free(holders []Ref) (freed int64, err error) {
 		}
 		where := " FROM spillway_held WHERE part = ? AND " + database.Among("holder", offsets)
 		for holder, offset, more := int64(-1), int64(-1), true; more; {
-			var refs []Ref
-			if err := tx.Conn.Query("SELECT holder, record_offset"+where+" AND (holder, record_offset) > (?, ?) ORDER BY holder, record_offset LIMIT ?",
-				[]any{part, holder, offset, page}, []any{&holder, &offset}, func() bool {
-					refs = append(refs, Ref{part, offset})
-					return true
-				}); err != nil {
+			refs, err := database.List(tx.Conn, "SELECT holder, record_offset"+where+" AND (holder, record_offset) > (?, ?) ORDER BY holder, record_offset LIMIT ?",
+				[]any{part, holder, offset, page}, []any{&holder, &offset}, func() Ref { return Ref{part, offset} })
+			if err != nil {
 				return 0, err
 			}
 			moved, err := tx.Move(refs, spillway.Pending, spillway.Held)

@@ -64,20 +64,17 @@ func (s *Spill) LastEvent(ctx context.Context, action, or string) (*Event, error
 	return &events[0], err
 }
 
-func (s *Spill) readEvents(ctx context.Context, where string, args ...any) (events []Event, err error) {
-	err = s.db.Read(ctx, func(c *database.Conn) error {
-		events = nil
+func (s *Spill) readEvents(ctx context.Context, where string, args ...any) ([]Event, error) {
+	return database.Get(ctx, s.db.Read, func(c *database.Conn) ([]Event, error) {
 		var e Event
 		var at int64
 		var detail string
-		return c.Query("SELECT id, happened_at, who, command, action, detail FROM spillway_events WHERE spill = ? AND "+where,
-			append([]any{s.ID}, args...), []any{&e.ID, &at, &e.Who, &e.Command, &e.Action, &detail}, func() bool {
+		return database.List(c, "SELECT id, happened_at, who, command, action, detail FROM spillway_events WHERE spill = ? AND "+where,
+			append([]any{s.ID}, args...), []any{&e.ID, &at, &e.Who, &e.Command, &e.Action, &detail}, func() Event {
 				e.At, e.Detail = time.UnixMilli(at).UTC(), json.RawMessage(detail)
-				events = append(events, e)
-				return true
+				return e
 			})
 	})
-	return events, err
 }
 
 // Amend replaces an event's detail, so that work done in many transactions is

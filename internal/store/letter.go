@@ -116,12 +116,10 @@ func flag(b bool) int {
 func (tx *Tx) Letters(refs []Ref) (map[Ref]*Letter, error) { return tx.spill.lettersOf(tx.Conn, refs) }
 
 // LettersAt is [Tx.Letters] outside a transaction.
-func (s *Spill) LettersAt(ctx context.Context, part int64, offsets []int64) (found map[Ref]*Letter, err error) {
-	err = s.db.Read(ctx, func(c *database.Conn) error {
-		found, err = s.lettersOf(c, Refs(part, offsets))
-		return err
+func (s *Spill) LettersAt(ctx context.Context, part int64, offsets []int64) (map[Ref]*Letter, error) {
+	return database.Get(ctx, s.db.Read, func(c *database.Conn) (map[Ref]*Letter, error) {
+		return s.lettersOf(c, Refs(part, offsets))
 	})
-	return found, err
 }
 
 func (s *Spill) lettersOf(c *database.Conn, refs []Ref) (map[Ref]*Letter, error) {
@@ -152,7 +150,7 @@ type LetterQuery struct {
 }
 
 // Letters returns letters in order of offset.
-func (s *Spill) Letters(ctx context.Context, q LetterQuery) (letters []*Letter, err error) {
+func (s *Spill) Letters(ctx context.Context, q LetterQuery) ([]*Letter, error) {
 	where, args := "part = ? AND record_offset >= ? AND record_offset < ?", []any{q.Part, q.From, q.To}
 	if q.State != "" {
 		where, args = where+" AND state = ?", append(args, string(q.State))
@@ -160,11 +158,9 @@ func (s *Spill) Letters(ctx context.Context, q LetterQuery) (letters []*Letter, 
 	if q.Unpublished {
 		where += " AND published = 0"
 	}
-	err = s.db.Read(ctx, func(c *database.Conn) error {
-		letters, err = s.readLetters(c, where+" ORDER BY record_offset LIMIT ?", append(args, q.Limit)...)
-		return err
+	return database.Get(ctx, s.db.Read, func(c *database.Conn) ([]*Letter, error) {
+		return s.readLetters(c, where+" ORDER BY record_offset LIMIT ?", append(args, q.Limit)...)
 	})
-	return letters, err
 }
 
 // Redriven returns, by offset, the letters of those of the records that have ever been redriven. The offsets must ascend.

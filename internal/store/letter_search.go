@@ -17,13 +17,12 @@ type LetterFilter struct {
 }
 
 // DeadAmong returns, in order, the first limit dead letters at the ascending offsets that pass the filter.
-func (s *Spill) DeadAmong(ctx context.Context, part int64, offsets []int64, f LetterFilter, limit int) (letters []*Letter, err error) {
-	err = s.db.Read(ctx, func(c *database.Conn) error {
-		letters = nil
+func (s *Spill) DeadAmong(ctx context.Context, part int64, offsets []int64, f LetterFilter, limit int) ([]*Letter, error) {
+	return database.Get(ctx, s.db.Read, func(c *database.Conn) (_ []*Letter, err error) {
 		wanted := offsets
 		if f.Key != nil {
 			if wanted, err = withKey(c, part, offsets, f.Key); err != nil || len(wanted) == 0 {
-				return err
+				return nil, err
 			}
 		}
 		where, args := "state = ?", []any{string(LetterDead)}
@@ -39,11 +38,9 @@ func (s *Spill) DeadAmong(ctx context.Context, part int64, offsets []int64, f Le
 		if f.Key != nil {
 			where += " AND " + database.Among("record_offset", wanted)
 		}
-		letters, err = s.readLetters(c, where+" AND part = ? AND record_offset BETWEEN ? AND ? ORDER BY record_offset LIMIT ?",
+		return s.readLetters(c, where+" AND part = ? AND record_offset BETWEEN ? AND ? ORDER BY record_offset LIMIT ?",
 			append(args, part, wanted[0], wanted[len(wanted)-1], limit)...)
-		return err
 	})
-	return letters, err
 }
 
 func withKey(c *database.Conn, part int64, offsets []int64, key []byte) ([]int64, error) {
@@ -64,16 +61,14 @@ type CauseCount struct {
 	First, Last time.Time
 }
 
-func readCauseCounts(c *database.Conn, part int64) (counts []CauseCount, err error) {
+func readCauseCounts(c *database.Conn, part int64) ([]CauseCount, error) {
 	var t CauseCount
 	var first, last int64
-	err = c.Query("SELECT cause_id, count(*), min(record_offset), min(first_at), max(last_at) FROM spillway_dead_letters WHERE part = ? AND state = ? GROUP BY cause_id",
-		[]any{part, string(LetterDead)}, []any{&t.Cause, &t.Letters, &t.Example, &first, &last}, func() bool {
+	return database.List(c, "SELECT cause_id, count(*), min(record_offset), min(first_at), max(last_at) FROM spillway_dead_letters WHERE part = ? AND state = ? GROUP BY cause_id",
+		[]any{part, string(LetterDead)}, []any{&t.Cause, &t.Letters, &t.Example, &first, &last}, func() CauseCount {
 			t.First, t.Last = time.UnixMilli(first).UTC(), time.UnixMilli(last).UTC()
-			counts = append(counts, t)
-			return true
+			return t
 		})
-	return counts, err
 }
 
 // HeldByCause counts the records that a partition's dead letters hold, by the letters' cause.

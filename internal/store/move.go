@@ -89,12 +89,10 @@ func (tx *Tx) caches(part int64) bool {
 func (tx *Tx) States(refs []Ref) ([]spillway.State, error) { return statesOf(tx.Conn, tx.blocks, refs) }
 
 // States is [Tx.States] outside a transaction.
-func (s *Spill) States(ctx context.Context, refs []Ref) (result []spillway.State, err error) {
-	err = s.db.readUnchecked(ctx, func(c *database.Conn) error {
-		result, err = statesOf(c, map[blockKey]*block{}, refs)
-		return err
+func (s *Spill) States(ctx context.Context, refs []Ref) ([]spillway.State, error) {
+	return database.Get(ctx, s.db.readUnchecked, func(c *database.Conn) ([]spillway.State, error) {
+		return statesOf(c, map[blockKey]*block{}, refs)
 	})
-	return result, err
 }
 
 func statesOf(c *database.Conn, cache map[blockKey]*block, refs []Ref) ([]spillway.State, error) {
@@ -111,12 +109,10 @@ func statesOf(c *database.Conn, cache map[blockKey]*block, refs []Ref) ([]spillw
 }
 
 // Offsets returns, in order, the first limit offsets within r whose records are in one of the states.
-func (s *Spill) Offsets(ctx context.Context, part int64, r spillway.Range, limit int, of ...spillway.State) (offsets []int64, err error) {
-	err = s.db.readUnchecked(ctx, func(c *database.Conn) error {
-		offsets, err = findOffsets(c, part, r, limit, stateSetOf(of))
-		return err
+func (s *Spill) Offsets(ctx context.Context, part int64, r spillway.Range, limit int, of ...spillway.State) ([]int64, error) {
+	return database.Get(ctx, s.db.readUnchecked, func(c *database.Conn) ([]int64, error) {
+		return findOffsets(c, part, r, limit, stateSetOf(of))
 	})
-	return offsets, err
 }
 
 // Offsets is [Spill.Offsets] within the transaction.

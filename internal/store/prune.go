@@ -46,11 +46,10 @@ func (s *Spill) Prune(ctx context.Context, after time.Duration) (pruned int64, e
 		}
 		args := []any{p.ID, int64(0xffff &^ prunable), snap.Now.Add(-after).UnixMilli()}
 		for {
-			var blocks []*block
-			if err := s.db.Read(ctx, func(c *database.Conn) (err error) { // First without a lock, since mostly there is none.
-				blocks, err = readBlocks(c, where, append(args, 1)...)
-				return err
-			}); err != nil {
+			blocks, err := database.Get(ctx, s.db.Read, func(c *database.Conn) ([]*block, error) { // First without a lock, since mostly there is none.
+				return readBlocks(c, where, append(args, 1)...)
+			})
+			if err != nil {
 				return pruned, err
 			}
 			if len(blocks) == 0 {

@@ -52,19 +52,15 @@ func (s *Spill) Remove(ctx context.Context, allow func(*Snapshot) (detail any, e
 // purgedPartition is a partition of a removed spill, whose rows are still to be deleted.
 type purgedPartition struct{ id, spill, staged, bytes int64 }
 
-func (s *Store) purgedPartitions(ctx context.Context) (parts []purgedPartition, err error) {
+func (s *Store) purgedPartitions(ctx context.Context) ([]purgedPartition, error) {
 	if exists, err := s.db.Exists(ctx); err != nil || !exists {
 		return nil, err
 	}
-	err = s.db.Read(ctx, func(c *database.Conn) error {
-		parts = nil
+	return database.Get(ctx, s.db.Read, func(c *database.Conn) ([]purgedPartition, error) {
 		var p purgedPartition
-		return c.Query("SELECT id, -spill, staged, bytes FROM spillway_partitions WHERE spill < 0 ORDER BY id", nil, []any{&p.id, &p.spill, &p.staged, &p.bytes}, func() bool {
-			parts = append(parts, p)
-			return true
-		})
+		return database.List(c, "SELECT id, -spill, staged, bytes FROM spillway_partitions WHERE spill < 0 ORDER BY id", nil,
+			[]any{&p.id, &p.spill, &p.staged, &p.bytes}, func() purgedPartition { return p })
 	})
-	return parts, err
 }
 
 // PurgeUnfinished reports whether a removed spill still has rows.

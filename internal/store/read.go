@@ -84,11 +84,9 @@ func atOffsets(part int64, offsets []int64) (where string, args []int64) {
 // OffsetsOutside returns, in no order, the offsets within r whose records have a
 // timestamp before from or after to, in milliseconds. The database reads every
 // row of the range, and sends none of their bytes.
-func (s *Spill) OffsetsOutside(ctx context.Context, part int64, r spillway.Range, from, to int64) (offsets []int64, err error) {
-	err = s.db.Read(ctx, func(c *database.Conn) error {
-		offsets, err = c.Numbers("SELECT record_offset FROM spillway_staged WHERE part = ? AND record_offset >= ? AND record_offset < ? AND record_time NOT BETWEEN ? AND ?",
+func (s *Spill) OffsetsOutside(ctx context.Context, part int64, r spillway.Range, from, to int64) ([]int64, error) {
+	return database.Get(ctx, s.db.Read, func(c *database.Conn) ([]int64, error) {
+		return c.Numbers("SELECT record_offset FROM spillway_staged WHERE part = ? AND record_offset >= ? AND record_offset < ? AND record_time NOT BETWEEN ? AND ?",
 			part, r.From, r.To, from, to)
-		return err
 	})
-	return offsets, err
 }

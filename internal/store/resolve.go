@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database"
@@ -61,10 +62,42 @@ func (s *Spill) HeldCounts(ctx context.Context, part int64, holders []int64) (ma
 }
 
 // HeldBy returns the offsets of the first limit records that a dead letter holds.
-func (s *Spill) HeldBy(ctx context.Context, holder Ref, limit int) (offsets []int64, err error) {
-	err = s.db.Read(ctx, func(c *database.Conn) error {
-		offsets, err = c.Numbers("SELECT record_offset FROM spillway_held WHERE part = ? AND holder = ? ORDER BY record_offset LIMIT ?", holder.Part, holder.Offset, limit)
-		return err
+func (s *Spill) HeldBy(ctx context.Context, holder Ref, limit int) ([]int64, error) {
+	return database.Get(ctx, s.db.Read, func(c *database.Conn) ([]int64, error) {
+		return c.Numbers("SELECT record_offset FROM spillway_held WHERE part = ? AND holder = ? ORDER BY record_offset LIMIT ?", holder.Part, holder.Offset, limit)
 	})
-	return offsets, err
+}
+
+// Correction is a new value for a dead letter.
+type Correction struct {
+	Ref
+	// After is the letter's count of corrections when Value was made from it.
+	After int
+	Value []byte
+}
+
+// Correct gives new values to those of the letters that are dead, and returns
+// how many that is. Their staged rows stay as they are.
+func (tx *Tx) Correct(corrections []Correction) (int64, error) {
+	refs := make([]Ref, len(corrections))
+	for i, c := range corrections {
+		refs[i] = c.Ref
+	}
+	letters, err := tx.Letters(refs)
+	if err != nil {
+		return 0, err
+	}
+	var changed []*Letter
+	for _, c := range corrections {
+		l := letters[c.Ref]
+		if l == nil || l.State != LetterDead {
+			continue
+		}
+		if l.Correction != c.After {
+			return 0, fmt.Errorf("someone else has just corrected %s:%d. See it with spillway dlq show, and then try again", tx.Partition(c.Part).Partition, c.Offset)
+		}
+		l.Correction, l.Corrected = l.Correction+1, c.Value
+		changed = append(changed, l)
+	}
+	return int64(len(changed)), tx.SaveLetters(changed)
 }

@@ -100,24 +100,21 @@ func NameFor(given, group string, topics []string) string {
 func (s *Spill) Store() *Store { return s.store }
 
 // Spills returns the spills in order of name; none where the store does not exist yet.
-func (s *Store) Spills(ctx context.Context) (spills []*Spill, err error) {
+func (s *Store) Spills(ctx context.Context) ([]*Spill, error) {
 	if exists, err := s.db.Exists(ctx); err == nil && !exists {
 		return nil, nil
 	}
-	err = s.db.Read(ctx, func(c *database.Conn) error {
-		spills = nil
+	return database.Get(ctx, s.db.Read, func(c *database.Conn) ([]*Spill, error) {
 		var row Spill
 		var created int64
 		var settings []byte
-		return c.Query("SELECT id, name, uuid, group_name, address, created_at, settings FROM spillway_spills ORDER BY name", nil,
-			[]any{&row.ID, &row.Name, &row.UUID, &row.Group, &row.Address, &created, &settings}, func() bool {
+		return database.List(c, "SELECT id, name, uuid, group_name, address, created_at, settings FROM spillway_spills ORDER BY name", nil,
+			[]any{&row.ID, &row.Name, &row.UUID, &row.Group, &row.Address, &created, &settings}, func() *Spill {
 				spill := s.bind(row)
 				spill.Created, spill.Imported = time.UnixMilli(created), importedFrom(settings)
-				spills = append(spills, spill)
-				return true
+				return spill
 			})
 	})
-	return spills, err
 }
 
 // Spill returns the spill of that name; or, without a name, the store's only one.

@@ -144,16 +144,14 @@ func (s *Spill) LastWorker(ctx context.Context, role Role) (last *WorkerInfo, er
 	return last, err
 }
 
-func (s *Spill) readWorkers(c *database.Conn, rest string) (workers []WorkerInfo, err error) {
+func (s *Spill) readWorkers(c *database.Conn, rest string) ([]WorkerInfo, error) {
 	var id, started, seen, ended, now int64
 	var role, process, report string
-	err = c.Query("SELECT id, role, process, started_at, seen_at, ended, report, {now} FROM spillway_workers WHERE spill = ?"+rest,
-		[]any{s.ID}, []any{&id, &role, &process, &started, &seen, &ended, &report, &now}, func() bool {
+	return database.List(c, "SELECT id, role, process, started_at, seen_at, ended, report, {now} FROM spillway_workers WHERE spill = ?"+rest,
+		[]any{s.ID}, []any{&id, &role, &process, &started, &seen, &ended, &report, &now}, func() WorkerInfo {
 			w := WorkerInfo{ID: id, Role: Role(role), Started: time.UnixMilli(started), Seen: time.UnixMilli(seen), Report: json.RawMessage(report)}
 			_ = json.Unmarshal([]byte(process), &w.Process) // An unknown process only expires later.
 			w.Live = ended == 0 && now-seen <= leaseTime.Milliseconds() && !w.Process.gone()
-			workers = append(workers, w)
-			return true
+			return w
 		})
-	return workers, err
 }

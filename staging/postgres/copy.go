@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"encoding/binary"
+	"errors"
 	"io"
 
 	"github.com/jackc/pgx/v5/stdlib"
@@ -12,6 +13,13 @@ import (
 	"github.com/spillway/spillway/internal/database"
 	"github.com/spillway/spillway/internal/record/jsonl"
 )
+
+// allowUnflushed is Spillway's own option in an address, which the server never sees.
+const allowUnflushed = "allow-unflushed"
+
+var errUnflushed = errors.New("fsync is off, so a crash could lose records that are already claimed")
+
+const fixFsync = "Have an administrator run ALTER SYSTEM SET fsync = on; SELECT pg_reload_conf(), or accept that risk with ?" + allowUnflushed + "=true in --store"
 
 func (a *adapter) Copy(ctx context.Context, conn *sql.Conn, batches []database.Rows) error {
 	if err := a.checkFlushes(ctx, conn); err != nil {
@@ -22,6 +30,21 @@ func (a *adapter) Copy(ctx context.Context, conn *sql.Conn, batches []database.R
 		_, err := raw.(*stdlib.Conn).Conn().PgConn().CopyFrom(ctx, rows, "COPY spillway_staged ("+database.StagedColumns+") FROM STDIN BINARY")
 		return err
 	})
+}
+
+// checkFlushes asks for each batch: the setting may change, and so may the server.
+func (a *adapter) checkFlushes(ctx context.Context, conn *sql.Conn) error {
+	if a.allowUnflushed {
+		return nil
+	}
+	var fsync string
+	if err := conn.QueryRowContext(ctx, "SELECT current_setting('fsync')").Scan(&fsync); err != nil {
+		return err
+	}
+	if fsync != "on" {
+		return errUnflushed
+	}
+	return nil
 }
 
 // copyStream reads as rows in COPY's binary format. It spares the allocation

@@ -11,15 +11,15 @@ import (
 )
 
 const (
-	weighEvery = 250 * time.Millisecond
-	pruneEvery = 2 * time.Second
+	checkSizeEvery = 250 * time.Millisecond
+	pruneEvery     = 2 * time.Second
 )
 
-// tidy keeps the store bounded until ctx ends: it deletes old settled rows, and
+// limitStore keeps the store bounded until ctx ends: it deletes old settled rows, and
 // pauses the drain while too many others remain. A long deletion delays no pause.
-func (r *run) tidy(ctx context.Context) {
+func (r *run) limitStore(ctx context.Context) {
 	var tasks sync.WaitGroup
-	tasks.Go(func() { r.repeat(ctx, weighEvery, "Cannot measure the store", r.weigh) })
+	tasks.Go(func() { r.repeat(ctx, checkSizeEvery, "Cannot measure the store", r.checkSize) })
 	r.repeat(ctx, pruneEvery, "Cannot delete settled rows", func(ctx context.Context) error {
 		_, err := r.spill.Prune(ctx, r.Keep)
 		return err
@@ -44,7 +44,7 @@ func (r *run) repeat(ctx context.Context, every time.Duration, failure string, t
 	}
 }
 
-func (r *run) weigh(ctx context.Context) error {
+func (r *run) checkSize(ctx context.Context) error {
 	snap, err := r.spill.Snapshot(ctx)
 	if err != nil || r.MaxStore < 0 {
 		return err

@@ -9,14 +9,14 @@ import (
 	"github.com/spillway/spillway/source"
 )
 
-// entryEvery is for how long Follow adds its claims to one event of the audit trail.
-const entryEvery = time.Minute
+// eventEvery is for how long Follow adds its claims to one event of the audit trail.
+const eventEvery = time.Minute
 
-// books is one transaction's changes to the ledger, as the audit trail shows them.
-type books struct {
-	tx      *store.Tx
-	group   source.Group
-	emptied emptied
+// ledgerChanges is one transaction's changes to the ledger, as the audit trail shows them.
+type ledgerChanges struct {
+	tx          *store.Tx
+	group       source.Group
+	becameEmpty emptyTime
 
 	Group    string `json:"group"`
 	Moves    []Move `json:"moves"`
@@ -26,25 +26,25 @@ type books struct {
 	UndoDropped bool `json:"undo_dropped,omitempty"`
 }
 
-// entry is an event of the audit trail.
-type entry struct {
+// auditEvent is an event of the audit trail.
+type auditEvent struct {
 	id     int64
 	action string
 	began  time.Time
-	sum    books
+	sum    ledgerChanges
 }
 
-// keepBooks runs fn in a transaction under the partitions' leases, and adds what it did to the audit trail and the result.
-func (r *logRun) keepBooks(ctx context.Context, parts []int64, group source.Group, fn func(*books) error) error {
-	var done books
-	var written entry
+// updateAndAudit runs fn in a transaction under the partitions' leases, and adds what it did to the audit trail and the result.
+func (r *logRun) updateAndAudit(ctx context.Context, parts []int64, group source.Group, fn func(*ledgerChanges) error) error {
+	var done ledgerChanges
+	var written auditEvent
 	err := r.spill.Update(ctx, store.Lock{Parts: parts, Worker: r.worker}, func(tx *store.Tx) (err error) {
-		b := books{tx: tx, group: group, emptied: r.emptied, Group: r.opts.Group, Moves: []Move{}}
+		b := ledgerChanges{tx: tx, group: group, becameEmpty: r.becameEmpty, Group: r.opts.Group, Moves: []Move{}}
 		if err := fn(&b); err != nil || len(b.Moves) == 0 && b.Claimed+b.Released == 0 && !b.UndoDropped {
 			return err // A transaction that runs again after its commit ends here, and leaves done as it was.
 		}
 		done = b
-		written, err = r.enter(b)
+		written, err = r.writeEvent(b)
 		return err
 	})
 	if err != nil {
@@ -53,7 +53,7 @@ func (r *logRun) keepBooks(ctx context.Context, parts []int64, group source.Grou
 	r.claimed, r.released = r.claimed+done.Claimed, r.released+done.Released
 	if r.opts.Follow {
 		r.moves = merge(r.moves, done.Moves)
-		r.entries[written.action] = written
+		r.openEvents[written.action] = written
 	} else {
 		r.moves = append(r.moves, done.Moves...)
 	}
@@ -63,17 +63,18 @@ func (r *logRun) keepBooks(ctx context.Context, parts []int64, group source.Grou
 	return nil
 }
 
-// enter writes the books into the audit trail: as a new event, or into a recent one of Follow.
-func (r *logRun) enter(b books) (e entry, err error) {
+// writeEvent writes the changes into the audit trail: as a new event, or into a recent one of Follow.
+func (r *logRun) writeEvent(b ledgerChanges) (e auditEvent, err error) {
 	action := "claim"
 	if len(b.Moves) == 0 && b.Claimed == 0 {
 		action = "release"
 	}
-	if e = r.entries[action]; e.id != 0 && time.Since(e.began) < entryEvery && !b.UndoDropped {
+	e = r.openEvents[action]
+	if e.id != 0 && time.Since(e.began) < eventEvery && !b.UndoDropped {
 		e.sum.Moves, e.sum.Claimed, e.sum.Released = merge(e.sum.Moves, b.Moves), e.sum.Claimed+b.Claimed, e.sum.Released+b.Released
 		return e, b.tx.Amend(e.id, e.sum)
 	}
-	e = entry{action: action, began: time.Now(), sum: b}
+	e = auditEvent{action: action, began: time.Now(), sum: b}
 	e.id, err = b.tx.Audit(action, b)
 	return e, err
 }

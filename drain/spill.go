@@ -9,12 +9,16 @@ import (
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/internal/text/naming"
+	"github.com/spillway/spillway/source"
 )
 
-// findSpill names the spill. If that exists, it fills in the group and the
-// topics, and returns the spill's partitions.
+// findSpill checks the options and names the spill. If that exists, it fills in
+// the group and the topics, and returns the spill's partitions.
 func (r *run) findSpill(ctx context.Context) ([]*store.Partition, error) {
 	o := &r.opts
+	if err := o.check(); err != nil {
+		return nil, err
+	}
 	named, isNew := o.Spill != "", o.Group != "" || len(o.Topics) > 0
 	o.Spill = store.NameFor(o.Spill, o.Group, o.Topics)
 	if len(o.Spill) > 255 || text.Safe(o.Spill) != o.Spill {
@@ -88,6 +92,14 @@ func (r *run) create(ctx context.Context, parts []spillway.Partition) (map[spill
 func byName(rows []*store.Partition) map[spillway.Partition]*store.Partition {
 	m := make(map[spillway.Partition]*store.Partition, len(rows))
 	for _, p := range rows {
+		m[p.Partition] = p
+	}
+	return m
+}
+
+func extentsByName(parts []source.Partition) map[spillway.Partition]source.Partition {
+	m := make(map[spillway.Partition]source.Partition, len(parts))
+	for _, p := range parts {
 		m[p.Partition] = p
 	}
 	return m
