@@ -55,10 +55,11 @@ func (d *decoder) run(ctx context.Context, data []byte) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		var batch []byte
-		if batch, data = cutBatch(data); batch == nil {
+		batch, rest := cutBatch(data)
+		if batch == nil {
 			break
 		}
+		data = rest
 		if err := d.add(batch); err != nil {
 			return err
 		}
@@ -87,7 +88,8 @@ func (d *decoder) add(raw []byte) error {
 		if len(records) != int(batch.NumRecords) {
 			return d.damaged(fmt.Errorf("only %d of its %d records can be read", len(records), batch.NumRecords))
 		}
-		if d.aborted.track(&batch, records) {
+		hidden := d.aborted.track(&batch, records)
+		if hidden {
 			records = nil
 		} else if err := restoreTimestamps(records, &batch, d.lastDecompressor.last); err != nil {
 			return d.damaged(err)
@@ -144,7 +146,8 @@ func (d *decoder) keep(r *kgo.Record, left int) {
 
 func (d *decoder) flush() error {
 	piece := d.piece
-	if piece.To = d.next; piece.Len() == 0 {
+	piece.To = d.next
+	if piece.Len() == 0 {
 		return nil
 	}
 	piece.Epoch = epochOrNil(d.epoch)

@@ -33,7 +33,8 @@ func (s *Source) checkRead(ctx context.Context, kind, name, neededBy string, try
 	denied := false
 	err := s.ask(ctx, "try it", func(ctx context.Context) error {
 		err := try(ctx, name)
-		if denied = errors.Is(err, kerr.TopicAuthorizationFailed) || errors.Is(err, kerr.GroupAuthorizationFailed); denied {
+		denied = errors.Is(err, kerr.TopicAuthorizationFailed) || errors.Is(err, kerr.GroupAuthorizationFailed)
+		if denied {
 			return nil
 		}
 		return err

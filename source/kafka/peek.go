@@ -154,10 +154,10 @@ func hasBatch(answer kmsg.FetchResponseTopicPartition) bool {
 
 // addAnswer adds what an answer holds to a peek, and decides whether it needs another trip.
 func (s *Source) addAnswer(pk *peek, answer *kmsg.FetchResponseTopicPartition) error {
-	if err := codeError(answer.ErrorCode, "Read", pk.partition.Topic, ""); err != nil {
-		if pk.done = errors.Is(err, kerr.OffsetOutOfRange); pk.done { // Retention has just overtaken it.
-			return nil
-		}
+	if err := codeError(answer.ErrorCode, "Read", pk.partition.Topic, ""); errors.Is(err, kerr.OffsetOutOfRange) { // Retention has just overtaken it.
+		pk.done = true
+		return nil
+	} else if err != nil {
 		return err
 	}
 	errFull := errors.New("full")

@@ -140,8 +140,10 @@ func (s *Source) reseed() {
 	}
 	go func() {
 		live, err := kafkaconn.Settings(s.config.Connection).Probe(s.client.Context())
-		if err == nil && live != *seed && s.client.UpdateSeedBrokers(live) == nil {
-			seed = &live
+		if err == nil && live != *seed {
+			if err := s.client.UpdateSeedBrokers(live); err == nil {
+				seed = &live
+			}
 		}
 		s.seed.Store(seed)
 	}()

@@ -28,29 +28,31 @@ func split(data []byte) (records []userRecord, ok bool) {
 	}
 	const keys, hashKeys, packed = 1, 2, 3
 	var tables [packed + 1][][]byte
-	if !fields(body, func(n protowire.Number, _ uint64, value []byte) {
+	valid := fields(body, func(n protowire.Number, _ uint64, value []byte) {
 		if n <= packed && value != nil {
 			tables[n] = append(tables[n], value)
 		}
-	}) {
+	})
+	if !valid {
 		return nil, false
 	}
 	for _, message := range tables[packed] {
 		var r userRecord
-		valid := true
-		if !fields(message, func(n protowire.Number, index uint64, value []byte) {
+		inRange := true
+		valid = fields(message, func(n protowire.Number, index uint64, value []byte) {
 			switch {
 			case n == packed:
 				r.data = value
 			case n > packed:
 			case value != nil || index >= uint64(len(tables[n])):
-				valid = false
+				inRange = false
 			case n == keys:
 				r.key = tables[keys][index]
 			default:
 				r.hashKey = tables[hashKeys][index]
 			}
-		}) || !valid || r.key == nil || r.data == nil {
+		})
+		if !valid || !inRange || r.key == nil || r.data == nil {
 			return nil, false
 		}
 		records = append(records, r)

@@ -58,7 +58,8 @@ func (s *Source) Backlog(ctx context.Context, group string, topics []string) (ma
 		if err == nil {
 			g.report(backlogs)
 		}
-		if g.stateMu.Unlock(); err != nil {
+		g.stateMu.Unlock()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -150,7 +151,8 @@ func (g *group) countUpTo(ctx context.Context, limit time.Duration) (err error) 
 			return err
 		})
 	}
-	if err = counts.Wait(); slices.Contains(jumped, true) {
+	err = counts.Wait()
+	if slices.Contains(jumped, true) {
 		c.hideTotalsUntil = time.Now().Add(hideTotalsFor)
 	}
 	c.shardCounts = shardCounts
@@ -189,12 +191,14 @@ func (t *shardCount) update(ctx context.Context, g *group, job task, deadline ti
 		for _, e := range entries {
 			t.waiting = append(t.waiting, position{e.sequence, e.sub, e.record.Timestamp})
 		}
-		if t.drop(); t.tail == nil {
+		t.drop()
+		if t.tail == nil {
 			t.produced += int64(len(entries))
 		}
 	}
 	if t.tail == nil && !t.head.caughtUp {
-		if t.tail = g.cursor(job.shard, position{sequence: latest}, countEvery); !fresh {
+		t.tail = g.cursor(job.shard, position{sequence: latest}, countEvery)
+		if !fresh {
 			jumped = true // What arrived since the last count is not all in the total.
 		}
 	}
@@ -209,7 +213,8 @@ func (t *shardCount) update(ctx context.Context, g *group, job task, deadline ti
 func (t *shardCount) readTail(ctx context.Context, deadline time.Time) (whole bool, err error) {
 	for {
 		entries, err := t.tail.read(ctx)
-		if t.produced += int64(len(entries)); err != nil || t.tail.caughtUp || t.tail.due.After(deadline) {
+		t.produced += int64(len(entries))
+		if err != nil || t.tail.caughtUp || t.tail.due.After(deadline) {
 			return t.tail.caughtUp, err
 		}
 	}

@@ -88,7 +88,8 @@ func (c *cursor) seek(ctx context.Context) error {
 	} else if err != nil {
 		return c.g.failed("find a place in "+c.name(), "kinesis:GetShardIterator", err)
 	}
-	if c.iterator, c.ended = out.ShardIterator, out.ShardIterator == nil; c.at.sequence == latest { // Another iterator must not skip what has come since.
+	c.iterator, c.ended = out.ShardIterator, out.ShardIterator == nil
+	if c.at.sequence == latest { // Another iterator must not skip what has come since.
 		c.at = position{sequence: atTimestamp, at: serverTime(out.ResultMetadata).Add(-time.Second)}
 	}
 	return nil
@@ -103,7 +104,8 @@ func (c *cursor) read(ctx context.Context) ([]entry, error) {
 	out, err := c.call(ctx)
 	switch code := awsconn.Code(err); {
 	case (code == "ExpiredIteratorException" || code == "ProvisionedThroughputExceededException") && c.emptyCalls < maxEmptyCalls:
-		if c.emptyCalls++; code == "ExpiredIteratorException" {
+		c.emptyCalls++
+		if code == "ExpiredIteratorException" {
 			c.iterator, c.checked = nil, !c.at.numbered()
 		} else {
 			c.due, c.throttled = time.Now().Add(throttledFor), true
@@ -134,9 +136,10 @@ func (c *cursor) read(ctx context.Context) ([]entry, error) {
 	if c.caughtUp && !c.checked {
 		c.checked, c.gap = true, c.describeGap("and no later one was left")
 	}
+	c.emptyCalls++
 	if c.caughtUp || behind > 0 {
 		c.emptyCalls = 0
-	} else if c.emptyCalls++; c.emptyCalls > maxEmptyCalls {
+	} else if c.emptyCalls > maxEmptyCalls {
 		return nil, fmt.Errorf("%s is closed and read, but %s does not say that it has ended, so its children cannot be read in order. Try again later", c.name(), c.g.Address())
 	}
 	return nil, nil
@@ -179,7 +182,8 @@ func (c *cursor) unpack(entries []entry, r types.Record) []entry {
 	c.checked = true
 	users, aggregated := split(r.Data)
 	if !aggregated {
-		if users = []userRecord{{data: append([]byte{}, r.Data...)}}; r.PartitionKey != nil {
+		users = []userRecord{{data: append([]byte{}, r.Data...)}}
+		if r.PartitionKey != nil {
 			users[0].key = []byte(*r.PartitionKey)
 		}
 	}
@@ -193,7 +197,8 @@ func (c *cursor) unpack(entries []entry, r types.Record) []entry {
 		}
 		switch {
 		case aggregated:
-			if e.record.NativeID += ":" + strconv.Itoa(i); !c.shard.holds(u) {
+			e.record.NativeID += ":" + strconv.Itoa(i)
+			if !c.shard.holds(u) {
 				c.note("An aggregate in %s has keys of another shard. The KCL skips such a one, since the KPL sends it again. It is staged, so expect repeats.")
 			}
 		case bytes.HasPrefix(r.Data, aggregateMagic):

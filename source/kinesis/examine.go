@@ -27,7 +27,8 @@ func (s *Source) Examine(ctx context.Context, group string, topics []string) (ch
 	} else if _, _, err = s.shards(ctx, topics[0]); isUnknown(err) {
 		err = nil // The stream's own check says so.
 	}
-	if checks = append(checks, check("Connection", "connected to "+text.Safe(s.Address()), err)); err != nil {
+	checks = []source.Check{check("Connection", "connected to "+text.Safe(s.Address()), err)}
+	if err != nil {
 		return checks
 	} else if group == "" {
 		return append(checks, source.Check{Name: "Lease table", Result: source.Unchecked, Detail: "none is named", Fix: "Add -g with the KCL application's name"})
@@ -36,7 +37,8 @@ func (s *Source) Examine(ctx context.Context, group string, topics []string) (ch
 	if err == nil {
 		topics, err = s.readBy(ctx, group, topics)
 	}
-	if checks = append(checks, check("Lease table "+group, "it holds "+text.Plural(int64(len(leases)), "lease"), err)); err != nil {
+	checks = append(checks, check("Lease table "+group, "it holds "+text.Plural(int64(len(leases)), "lease"), err))
+	if err != nil {
 		return checks
 	}
 	for _, topic := range topics {

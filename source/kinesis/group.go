@@ -161,7 +161,8 @@ func (g *group) tasks(shards []shard, leases map[string]lease) (todo []task, exp
 		case unknown:
 			return nil, nil, fmt.Errorf("the lease of %s is at AT_TIMESTAMP, and only the application's settings say which time that is: %s", text.Safe(sh.id), startHint)
 		}
-		if unfinished[sh.id] = t.from.sequence != shardEnd; unfinished[sh.id] {
+		unfinished[sh.id] = t.from.sequence != shardEnd
+		if unfinished[sh.id] {
 			todo = append(todo, t)
 		}
 	}

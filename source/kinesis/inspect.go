@@ -23,7 +23,8 @@ func (s *Source) Inspect(ctx context.Context, group string, topics []string) (in
 		if err == nil {
 			g.inspect(&in, len(topics) > 1)
 		}
-		if g.stateMu.Unlock(); err != nil {
+		g.stateMu.Unlock()
+		if err != nil {
 			return in, err
 		}
 		if why := cmp.Or(s.keyOrder(ctx, topic), s.describeMisplacedKeys(topic)); why != "" {

@@ -155,7 +155,8 @@ func (s *Source) Topics(ctx context.Context) (names []string, err error) {
 		if err != nil {
 			return nil, s.failed("list the streams (name one with -t)", "kinesis:ListStreams", err)
 		}
-		if names = append(names, out.StreamNames...); !aws.ToBool(out.HasMoreStreams) || len(out.StreamNames) == 0 {
+		names = append(names, out.StreamNames...)
+		if !aws.ToBool(out.HasMoreStreams) || len(out.StreamNames) == 0 {
 			slices.Sort(names)
 			return names, nil
 		}

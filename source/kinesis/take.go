@@ -81,7 +81,8 @@ func (g *group) take(ctx context.Context, limit int) (t source.Taken, err error)
 	}
 	t = source.Taken{More: true, Notes: g.describeLatest(todo)}
 	if len(expired) > 0 {
-		if t.Gaps = g.unreported(g.describeExpired(expired[0])); t.Gaps != nil {
+		t.Gaps = g.unreported(g.describeExpired(expired[0]))
+		if t.Gaps != nil {
 			return t, nil
 		}
 		return t, g.finish(ctx, expired[0], expired[0].key[len(g.prefix):], leases)
@@ -139,7 +140,8 @@ func (g *group) fill(ctx context.Context, todo []task) error {
 		if f == nil || f.checkpoint != checkpoint {
 			f = &reader{cursor: g.cursor(job.shard, job.from, callEvery), checkpoint: checkpoint}
 		}
-		if readers[job.id] = f; len(f.buffered) == 0 && !f.done && !f.ended {
+		readers[job.id] = f
+		if len(f.buffered) == 0 && !f.done && !f.ended {
 			toRead = append(toRead, f)
 		}
 		for i := range f.buffered {
@@ -180,7 +182,8 @@ type move struct {
 func (g *group) collect(ctx context.Context, t source.Taken, todo []task, leases map[string]lease, limit int) (source.Taken, error) {
 	for _, job := range todo {
 		f := g.takeState.readers[job.id]
-		if t.Notes, f.notes = append(t.Notes, f.notes...), nil; len(f.buffered) > 0 || f.ended {
+		t.Notes, f.notes = append(t.Notes, f.notes...), nil
+		if len(f.buffered) > 0 || f.ended {
 			t.Gaps = append(t.Gaps, g.unreported(f.gap)...)
 		} else if f.gap != "" { // An idle shard looks just so, and its checkpoint stays.
 			t.Notes = append(t.Notes, f.gap)

@@ -68,7 +68,8 @@ func (s *Source) countAll(ctx context.Context, group string, topics []string) (m
 		counts, err := s.count(ctx, group, partitions)
 		mu.Lock()
 		defer mu.Unlock()
-		if known = append(known, subscriptionsOf(partitions)...); len(counts) > 0 {
+		known = append(known, subscriptionsOf(partitions)...)
+		if len(counts) > 0 {
 			all[topics[i]] = counts
 		}
 		return err
@@ -83,7 +84,8 @@ func (s *Source) countAll(ctx context.Context, group string, topics []string) (m
 
 func (s *Source) noSubscription(group string, known []string) error {
 	hint := "For another namespace, end the address in /tenant/namespace"
-	if slices.Sort(known); len(known) > 0 {
+	slices.Sort(known)
+	if len(known) > 0 {
 		hint = "Give -g one of: " + text.Safe(text.List(slices.Compact(known), 10))
 	}
 	if group == "" {
@@ -126,7 +128,8 @@ func (s *Source) countOne(ctx context.Context, group string, p *partition) (coun
 	if len(g.sample) > 0 {
 		c.oldest = g.sample[0].Published
 	}
-	if c.unknown = entries > 0 && counted == 0 && len(g.sample) == 0; counted < entries && len(g.sample) > 0 {
+	c.unknown = entries > 0 && counted == 0 && len(g.sample) == 0
+	if counted < entries && len(g.sample) > 0 {
 		var sum int64
 		for _, entry := range g.sample {
 			sum += entry.Messages

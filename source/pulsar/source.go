@@ -128,7 +128,8 @@ func (s *Source) Close() error {
 	for _, c := range s.claims {
 		c.closeConsumers()
 	}
-	if s.admin.Close(); s.client != nil {
+	s.admin.Close()
+	if s.client != nil {
 		s.client.Close()
 	}
 	s.client, s.closed = nil, true

@@ -120,7 +120,8 @@ func (s *Source) take(ctx context.Context, c *claim, limit int) (t source.Taken,
 			return t, err
 		}
 		due := slices.DeleteFunc(slices.Clone(partitions), func(p *partition) bool { return p.Subscriptions[c.group].due() == 0 })
-		if t.Notes = c.recount(partitions); len(due) == 0 {
+		t.Notes = c.recount(partitions)
+		if len(due) == 0 {
 			return t, nil
 		}
 		joined := len(c.receivers)
@@ -171,7 +172,8 @@ func (c *claim) recount(partitions []*partition) (notes []string) {
 	c.left = map[pulsarconn.Topic]int64{}
 	for _, p := range partitions {
 		sub := p.Subscriptions[c.group]
-		if c.left[p.topic] = sub.due(); !restart {
+		c.left[p.topic] = sub.due()
+		if !restart {
 			c.left[p.topic] = min(before[p.topic], sub.due())
 		}
 		if in := c.receivers[p.topic]; in != nil && sub.due() == 0 {

@@ -56,7 +56,8 @@ func (d details) lengths(name string, ready int64, fact func(what, value string)
 		if !set {
 			continue
 		}
-		if fact(l.setting, l.show(most)); l.used > 0 && float64(l.used) >= nearlyFull*float64(most) {
+		fact(l.setting, l.show(most))
+		if l.used > 0 && float64(l.used) >= nearlyFull*float64(most) {
 			found = append(found, source.Finding{
 				Cause: "queue_full", Evidence: fmt.Sprintf("Queue %s holds %s, and its %s is %s. When it is full, it %s.", name, l.show(l.used), l.setting, l.show(most), then),
 				Next: "Drain it now, or raise the limit if a policy sets it.",

@@ -51,7 +51,8 @@ func ParseAddress(address string, isTarget bool) (c Connection, queue string, er
 		queue, _ = url.PathUnescape(path[last+1:]) // Parse has checked the escapes.
 		path = path[:max(last, 0)]
 	}
-	if path = strings.Trim(path, "/"); strings.Contains(path, "/") {
+	path = strings.Trim(path, "/")
+	if strings.Contains(path, "/") {
 		return Connection{}, "", malformed
 	}
 	path, _ = url.PathUnescape(path)

@@ -37,7 +37,8 @@ func (s *Source) Examine(ctx context.Context, group string, topics []string) []s
 			}
 		}
 	}
-	switch found.Detail = "it reads " + text.Plural(int64(len(backlogs)), "stream") + ", and has no live consumer"; {
+	found.Detail = "it reads " + text.Plural(int64(len(backlogs)), "stream") + ", and has no live consumer"
+	switch {
 	case err != nil:
 		found.Result, found.Detail = source.Failed, text.Safe(err.Error())
 	case named && len(backlogs) < len(topics):

@@ -20,7 +20,8 @@ func (s *Source) Backlog(ctx context.Context, group string, topics []string) (ma
 		if err != nil {
 			return nil, err
 		}
-		if known = append(known, p.groups...); !p.found {
+		known = append(known, p.groups...)
+		if !p.found {
 			continue
 		}
 		ready, err := n.ready(ctx, topic, p)
@@ -32,7 +33,8 @@ func (s *Source) Backlog(ctx context.Context, group string, topics []string) (ma
 			return nil, err
 		}
 		b := source.Backlog{Ready: ready, Estimated: p.overstated(), InFlight: &p.pending, Consumers: new(len(live)), Produced: &p.added}
-		if b.Consumed = new(p.added - ready - p.pending - p.trimmed()); p.read == nil && p.beforeAll() && p.added > p.length {
+		b.Consumed = new(p.added - ready - p.pending - p.trimmed())
+		if p.read == nil && p.beforeAll() && p.added > p.length {
 			b.Consumed = nil // Otherwise trimming would pass for consuming.
 		}
 		oldest, err := n.oldest(ctx, group, topic, p)
@@ -48,7 +50,8 @@ func (s *Source) Backlog(ctx context.Context, group string, topics []string) (ma
 		return backlogs, nil
 	}
 	hint := "There are no groups: check the database's number in the address"
-	if slices.Sort(known); len(known) > 0 {
+	slices.Sort(known)
+	if len(known) > 0 {
 		hint = "Give -g one of: " + text.Safe(text.List(slices.Compact(known), 10))
 	}
 	if group == "" {

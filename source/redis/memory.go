@@ -45,7 +45,8 @@ func (n node) memory(ctx context.Context, topic string) (fact string, full *sour
 
 // Advice tells, at the first call for a stream, if its server is nearly full.
 func (s *Source) Advice(ctx context.Context, topic string) []string {
-	if _, told := s.advised.LoadOrStore(topic, true); told {
+	_, told := s.advised.LoadOrStore(topic, true)
+	if told {
 		return nil
 	}
 	n, err := s.node(ctx, topic)

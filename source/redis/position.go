@@ -107,7 +107,8 @@ func (n node) position(ctx context.Context, group, topic string, then func(gored
 	list, _ := groups.Val().([]any)
 	for _, answer := range list {
 		g := infoOf(answer)
-		if p.groups = append(p.groups, g.text("name")); g.text("name") == group {
+		p.groups = append(p.groups, g.text("name"))
+		if g.text("name") == group {
 			p.found, p.delivered, p.pending = true, g.text("last-delivered-id"), g.count("pending")
 			p.read, p.lag = g.known("entries-read"), g.known("lag")
 		}

@@ -24,7 +24,8 @@ func (n node) consumers(ctx context.Context, group, topic string) (all []goredis
 		if c.Name == drainConsumer {
 			continue
 		}
-		if all = append(all, c); c.Idle < n.idle {
+		all = append(all, c)
+		if c.Idle < n.idle {
 			live = append(live, source.Member{ID: c.Name, ClientID: c.Name})
 		}
 	}
@@ -85,7 +86,8 @@ func (n node) takePending(ctx context.Context, group, topic string, pending []go
 			gone = append(gone, e.ID)
 			continue
 		}
-		if t.Records = append(t.Records, redisconn.Record(entries[0])); e.Consumer != drainConsumer {
+		t.Records = append(t.Records, redisconn.Record(entries[0]))
+		if e.Consumer != drainConsumer {
 			theirs = append(theirs, e.ID)
 		}
 	}
@@ -101,7 +103,8 @@ func (n node) takePending(ctx context.Context, group, topic string, pending []go
 			}
 		}
 	}
-	if t.Lost = int64(len(gone)); t.Lost > 0 {
+	t.Lost = int64(len(gone))
+	if t.Lost > 0 {
 		t.Notes = []string{fmt.Sprintf("Pending entries of %s were trimmed or deleted, and are lost: %s.", text.Safe(topic), text.List(gone, 3))}
 	}
 	t.Acknowledge = n.acknowledge(group, topic, ids)
@@ -131,7 +134,8 @@ func (n node) takeNew(ctx context.Context, group, topic string, limit int) (t so
 	if note := p.uncounted(topic); note != "" {
 		t.Notes = append(t.Notes, note)
 	}
-	if t.Lost = p.trimmed(); t.Lost > 0 {
+	t.Lost = p.trimmed()
+	if t.Lost > 0 {
 		t.Notes = append(t.Notes, fmt.Sprintf("Entries of %s were trimmed or deleted before the group read them, and are lost. The ledger counts them.", text.Safe(topic)))
 		// Redis 7.0 would go on counting them as the group's lag, and the next drain as lost again.
 		if err := n.client.Do(ctx, "XGROUP", "SETID", topic, group, last, "ENTRIESREAD", p.added-p.length+int64(len(ids))).Err(); err != nil {

@@ -16,7 +16,7 @@ var _ source.Examiner = (*Source)(nil)
 
 // Examine tries each broker, a pull from each topic, and a request that needs the same right as a claim.
 func (s *Source) Examine(ctx context.Context, group string, topics []string) (checks []source.Check) {
-	check := func(name string, err error, passed, ifDenied string) bool {
+	check := func(name string, err error, passed, ifDenied string) {
 		c := source.Check{Name: text.Safe(name), Result: source.Passed, Detail: text.Safe(passed)}
 		if err != nil {
 			c.Result, c.Detail, c.Fix = source.Failed, err.Error(), "Check that it is up, and that this machine can reach the address that it advertises (brokerIP1)"
@@ -25,7 +25,6 @@ func (s *Source) Examine(ctx context.Context, group string, topics []string) (ch
 			c.Fix = text.Safe(ifDenied)
 		}
 		checks = append(checks, c)
-		return err == nil
 	}
 	brokers, err := s.masters(ctx)
 	check("Name server", err, "it knows the masters of "+brokerNames(brokers), "Check the login")
@@ -38,7 +37,8 @@ func (s *Source) Examine(ctx context.Context, group string, topics []string) (ch
 	var reached []rocketconn.Broker
 	for _, b := range brokers {
 		_, err := s.client.Call(ctx, b.Master, getConnections, fields{"consumerGroup": readerGroup}, nil, consumerOffline)
-		if check("Broker "+b.Name, err, "it accepts requests at "+b.Master, "Give the account's access key and secret key. Under ACL 2.0 it needs GET on group "+readerGroup) {
+		check("Broker "+b.Name, err, "it accepts requests at "+b.Master, "Give the account's access key and secret key. Under ACL 2.0 it needs GET on group "+readerGroup)
+		if err == nil {
 			reached = append(reached, b)
 		}
 	}

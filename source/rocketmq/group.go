@@ -26,7 +26,8 @@ var builtIn = []string{readerGroup, "FILTERSRV_CONSUMER", "SELF_TEST_C_GROUP", "
 // masters returns the brokers that have a master, or a replica that acts for it. A group may have offsets on any of them.
 func (s *Source) masters(ctx context.Context) ([]rocketconn.Broker, error) {
 	brokers, err := s.client.Brokers(ctx)
-	if brokers = slices.DeleteFunc(brokers, func(b rocketconn.Broker) bool { return b.Master == "" }); err == nil && len(brokers) == 0 {
+	brokers = slices.DeleteFunc(brokers, func(b rocketconn.Broker) bool { return b.Master == "" })
+	if err == nil && len(brokers) == 0 {
 		err = fmt.Errorf("%w (no master broker is registered with the name server)", source.ErrUnavailable)
 	}
 	return brokers, err
@@ -128,7 +129,8 @@ func (s *Source) Group(ctx context.Context, name string) (source.Group, error) {
 		u, err = s.unlisted(ctx, name, topicsOf(g.Offsets))
 		g.Members, g.ByHand = u.members(), u.possible && !u.asking && len(g.Offsets) > 0
 	}
-	if g.Exists = len(g.Members)+len(g.Offsets) > 0; len(g.Members) > 0 {
+	g.Exists = len(g.Members)+len(g.Offsets) > 0
+	if len(g.Members) > 0 {
 		g.State = "Online"
 	} else if g.Exists {
 		g.State = "Offline"
@@ -162,7 +164,8 @@ func (s *Source) Commit(ctx context.Context, group string, offsets map[spillway.
 	var sent atomic.Bool
 	var notIdle error
 	err := s.retry(ctx, "move group "+group, func() error {
-		if notIdle = s.checkIdle(ctx, group, topicsOf(offsets)); notIdle != nil {
+		notIdle = s.checkIdle(ctx, group, topicsOf(offsets))
+		if notIdle != nil {
 			return nil
 		}
 		move := func(_ int, p spillway.Partition) error {

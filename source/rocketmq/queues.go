@@ -84,7 +84,8 @@ func (s *Source) queues(ctx context.Context, topics ...string) (all []queue, err
 		if _, unknown := errors.AsType[*source.UnknownTopicError](err); err != nil && !unknown {
 			return nil, err
 		}
-		if gone := s.missing(topic, brokers); gone != "" {
+		gone := s.missing(topic, brokers)
+		if gone != "" {
 			return nil, fmt.Errorf("%w (broker %s no longer offers topic %s)", source.ErrUnavailable, text.Safe(gone), text.Safe(topic))
 		} else if err != nil {
 			return nil, err
@@ -184,7 +185,8 @@ func (s *Source) OffsetsAt(ctx context.Context, topics []string, t time.Time) (m
 				return err
 			}
 			near, err := s.offset(ctx, q, searchOffset, "timestamp", strconv.FormatInt(millis, 10))
-			if found[i] = min(max(near, p.Start), p.End); err != nil {
+			found[i] = min(max(near, p.Start), p.End)
+			if err != nil {
 				return err
 			}
 			for found[i] < p.End { // Some versions give the nearest message, which may be an earlier one.

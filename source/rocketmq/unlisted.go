@@ -94,7 +94,8 @@ func (s *Source) lastRequest(ctx context.Context, group string, q queue) (at tim
 		return at, false, err
 	}
 	var noted struct{ SubscriptionData *struct{ SubVersion int64 } }
-	if err = rocketconn.Decode(answer.Body, &noted); noted.SubscriptionData != nil {
+	err = rocketconn.Decode(answer.Body, &noted)
+	if noted.SubscriptionData != nil {
 		at = time.UnixMilli(noted.SubscriptionData.SubVersion)
 	}
 	return at, answer.Version >= version50 && answer.Version < version51, err

@@ -43,18 +43,26 @@ func (s *Source) Inspect(ctx context.Context, _ string, topics []string) (seen s
 			fact("redrive policy", fmt.Sprintf("to %s after %s", text.Safe(q.deadLetters), text.Plural(q.maxReceives, "receive")))
 			if dead, err := s.readState(ctx, q.deadLetters); err != nil {
 				fact("dead letters", "not measured: "+text.Safe(err.Error()))
-			} else if fact("dead letters", text.Count(dead.visible)); dead.visible > 0 && q.visible > 0 {
-				seen.Findings = append(seen.Findings, source.Finding{
-					Cause: "dead_letters",
-					Evidence: fmt.Sprintf("The dead-letter queue of %s, %s, holds about %s. They may be old, or from another queue.",
-						name, text.Safe(q.deadLetters), text.Plural(dead.visible, "message")),
-					Next: fmt.Sprintf("If it grows, the consumers fail, or take longer than the visibility time-out of %s: their log tells which. That queue can be drained too.", text.Duration(q.visibility)),
-				})
+			} else {
+				fact("dead letters", text.Count(dead.visible))
+				seen.Findings = append(seen.Findings, deadLetterFindings(name, q, dead)...)
 			}
 		}
 		seen.Findings = append(seen.Findings, findings(topic, q)...)
 	}
 	return seen, nil
+}
+
+func deadLetterFindings(name string, q, dead state) []source.Finding {
+	if dead.visible <= 0 || q.visible <= 0 {
+		return nil
+	}
+	return []source.Finding{{
+		Cause: "dead_letters",
+		Evidence: fmt.Sprintf("The dead-letter queue of %s, %s, holds about %s. They may be old, or from another queue.",
+			name, text.Safe(q.deadLetters), text.Plural(dead.visible, "message")),
+		Next: fmt.Sprintf("If it grows, the consumers fail, or take longer than the visibility time-out of %s: their log tells which. That queue can be drained too.", text.Duration(q.visibility)),
+	}}
 }
 
 func findings(topic string, q state) (found []source.Finding) {

@@ -101,7 +101,8 @@ func (b *batch) gather(ctx context.Context, want int) (records []spillway.Record
 			}()
 		}
 	}
-	for start(1); running > 0; {
+	start(1)
+	for running > 0 {
 		a := <-answers
 		running, want = running-1, want+a.asked-len(a.messages)
 		if err == nil || errors.Is(a.err, source.ErrUnanswered) {
@@ -111,8 +112,9 @@ func (b *batch) gather(ctx context.Context, want int) (records []spillway.Record
 			began = time.Now()
 		}
 		for i := range a.messages {
-			if m := &a.messages[i]; b.add(m) {
-				records = append(records, sqsconn.Record(m))
+			isNew := b.add(&a.messages[i])
+			if isNew {
+				records = append(records, sqsconn.Record(&a.messages[i]))
 				size += records[len(records)-1].Size()
 			}
 		}

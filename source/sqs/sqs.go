@@ -66,7 +66,7 @@ func Open(ctx context.Context, c Config) (*Source, error) {
 	}
 	s := &Source{client: client, held: map[string]*batch{}, seen: map[string]state{}, unanswered: map[string]error{}, pointers: map[string][]string{}}
 	_, err = client.ListQueues(ctx, &awssqs.ListQueuesInput{MaxResults: aws.Int32(1)})
-	if err = awsconn.Explain("sqs:ListQueues", err); err != nil && !errors.Is(err, awsconn.ErrDenied) { // Only a good login is denied.
+	if err := awsconn.Explain("sqs:ListQueues", err); err != nil && !errors.Is(err, awsconn.ErrDenied) { // Only a good login is denied.
 		return nil, fmt.Errorf("cannot use SQS at %s: %w", s.Address(), err)
 	}
 	return s, nil

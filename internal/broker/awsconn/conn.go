@@ -43,7 +43,8 @@ func Load(ctx context.Context, a Address, credentials aws.CredentialsProvider) (
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the AWS settings: %s. Check AWS_PROFILE and ~/.aws/config", text.Safe(err.Error()))
 	}
-	if a.Region = cfg.Region; a.Region == "" {
+	a.Region = cfg.Region
+	if a.Region == "" {
 		return nil, fmt.Errorf("no AWS region is set: name it in the address, such as %s://eu-west-1, or set AWS_REGION", a.Scheme)
 	} else if !regionPattern.MatchString(a.Region) {
 		return nil, fmt.Errorf("the AWS settings give the region %s, which is not one: name it in the address, such as %s://eu-west-1", text.Safe(a.Region), a.Scheme)

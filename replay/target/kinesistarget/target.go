@@ -118,7 +118,8 @@ func (t *Target) DeliverBatch(ctx context.Context, batch []*target.Delivery) []e
 	for i, d := range batch {
 		entries[i] = t.entry(d)
 		weight := len(d.Value) + len(*entries[i].PartitionKey)
-		if size += weight; i > from && (size > callBytes || i-from == callRecords) {
+		size += weight
+		if i > from && (size > callBytes || i-from == callRecords) {
 			t.put(ctx, entries[from:i], errs[from:i])
 			from, size = i, weight
 		}
@@ -153,7 +154,8 @@ func (t *Target) entry(d *target.Delivery) types.PutRecordsRequestEntry {
 func digest(b []byte) string { return fmt.Sprintf("%x", sha256.Sum256(b)) }
 
 func (t *Target) tell(message string) {
-	if _, told := t.told.LoadOrStore(message, true); !told && t.notify != nil {
+	_, told := t.told.LoadOrStore(message, true)
+	if !told && t.notify != nil {
 		t.notify(message)
 	}
 }
@@ -161,7 +163,8 @@ func (t *Target) tell(message string) {
 // put makes one call, and fills in errs. Kinesis refuses a whole call for one bad record, which halving finds.
 func (t *Target) put(ctx context.Context, entries []types.PutRecordsRequestEntry, errs []error) {
 	out, err := t.client.PutRecords(ctx, &kinesis.PutRecordsInput{StreamName: &t.conn.Name, Records: entries})
-	if err = t.failure(err); spillway.ClassOf(err) == spillway.Rejected && len(entries) > 1 {
+	err = t.failure(err)
+	if spillway.ClassOf(err) == spillway.Rejected && len(entries) > 1 {
 		half := len(entries) / 2
 		t.put(ctx, entries[:half], errs[:half])
 		t.put(ctx, entries[half:], errs[half:])
@@ -189,7 +192,8 @@ func (t *Target) failure(err error) error {
 	}
 	code, class := awsconn.Code(err), spillway.Misconfigured
 	answer, answered := errors.AsType[*smithyhttp.ResponseError](err)
-	switch err = awsconn.Explain("kinesis:PutRecords", err); {
+	err = awsconn.Explain("kinesis:PutRecords", err)
+	switch {
 	case answered && answer.Response != nil && answer.Response.Response != nil && answer.HTTPStatusCode() == http.StatusRequestEntityTooLarge:
 		class, err = spillway.Rejected, errors.New("the record is too large (HTTP 413)")
 	case code == "ResourceNotFoundException":

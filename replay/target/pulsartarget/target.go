@@ -63,7 +63,8 @@ func New(c pulsar.Connection, topic string) (*Target, error) {
 func (t *Target) Close() error {
 	t.turn <- struct{}{}
 	defer func() { <-t.turn }()
-	if t.admin.Close(); t.client != nil {
+	t.admin.Close()
+	if t.client != nil {
 		t.client.Close()
 		t.client = nil
 		clear(t.producers)

@@ -102,7 +102,8 @@ func encode(d *target.Delivery) (m message, err error) {
 		}
 		out.WriteString(name + "\x01" + value + "\x02")
 	}
-	if m.properties = out.String(); out.Len() > maxProperties {
+	m.properties = out.String()
+	if out.Len() > maxProperties {
 		return m, fmt.Errorf("the key and headers take %s, and RocketMQ allows 32 KiB", text.Bytes(int64(out.Len())))
 	}
 	return m, nil

@@ -85,7 +85,8 @@ func (t *Target) DeliverBatch(ctx context.Context, batch []*target.Delivery) []e
 			errs[i] = spillway.Rejected.Wrap(err)
 			continue
 		}
-		if size += e.Size(); size > callBytes || len(calls[len(calls)-1]) == sqsconn.PerCall {
+		size += e.Size()
+		if size > callBytes || len(calls[len(calls)-1]) == sqsconn.PerCall {
 			calls, size = append(calls, nil), e.Size()
 		}
 		e.Id, entries[i], calls[len(calls)-1] = aws.String(strconv.Itoa(i)), e, append(calls[len(calls)-1], i)
@@ -93,7 +94,8 @@ func (t *Target) DeliverBatch(ctx context.Context, batch []*target.Delivery) []e
 	try := func(places []int) (int, error) { return shape.Unknown, t.send(ctx, entries, places, errs) }
 	shape.Split(errs, try, calls...)
 	for i, e := range entries { // Spillway's labels may have taken a message over the queue's own limit of size.
-		if e != nil && errs[i] != nil && spillway.ClassOf(errs[i]) == spillway.Rejected && e.DropLabels() {
+		if e != nil && errs[i] != nil && spillway.ClassOf(errs[i]) == spillway.Rejected && e.HasLabels() {
+			e.DropLabels()
 			shape.Split(errs, try, []int{i})
 		}
 	}

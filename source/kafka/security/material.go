@@ -2,6 +2,7 @@ package security
 
 import (
 	"bytes"
+	"cmp"
 	"crypto"
 	"crypto/tls"
 	"crypto/x509"
@@ -160,9 +161,7 @@ func (m material) pairs() (pairs []tls.Certificate) {
 		}
 		for i := slices.IndexFunc(m.certificates, next); i >= 0 && len(pair.Certificate) < len(m.certificates); i = slices.IndexFunc(m.certificates, next) {
 			last := m.certificates[i]
-			if pair.Certificate = append(pair.Certificate, last.Raw); pair.Leaf == nil {
-				pair.Leaf = last
-			}
+			pair.Certificate, pair.Leaf = append(pair.Certificate, last.Raw), cmp.Or(pair.Leaf, last)
 			next = func(c *x509.Certificate) bool { return !c.Equal(last) && last.CheckSignatureFrom(c) == nil }
 		}
 		if pair.Leaf != nil {

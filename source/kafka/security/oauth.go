@@ -40,7 +40,8 @@ func newOAuth(s, options settings) (kafka.Mechanism, error) {
 		}
 	}
 	for _, pair := range pairs {
-		if pair = strings.TrimSpace(pair); !extension.MatchString(pair) || strings.HasPrefix(pair, "auth=") {
+		pair = strings.TrimSpace(pair)
+		if !extension.MatchString(pair) || strings.HasPrefix(pair, "auth=") {
 			return nil, errors.New("an OAuth extension is written name=value, with only letters in its name")
 		}
 		o.extensions += pair + "\x01"

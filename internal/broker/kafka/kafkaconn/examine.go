@@ -102,7 +102,8 @@ func (s Settings) describe(at step, addr string, check *source.Check) {
 	host, _, _ := net.SplitHostPort(addr)
 	switch at {
 	case stepName:
-		if check.Detail = text.Safe(host) + " resolves"; net.ParseIP(host) != nil {
+		check.Detail = text.Safe(host) + " resolves"
+		if net.ParseIP(host) != nil {
 			check.Detail = host + " is an IP address"
 		}
 	case stepTCP:

@@ -114,7 +114,8 @@ func (c *Client) Explain(err error) error {
 		}
 	}
 	message := strings.TrimPrefix(err.Error(), context.DeadlineExceeded.Error()+"\n") // The library puts that before the cause.
-	if why := c.refused.Swap(nil); why != nil {
+	why := c.refused.Swap(nil)
+	if why != nil {
 		message += "; " + *why
 	}
 	message = text.Clip(text.Safe(message), 400)

@@ -31,7 +31,8 @@ func (a *Admin) Holdings(ctx context.Context, t Topic) ([]Holding, error) {
 	g.SetLimit(8)
 	for i := range all {
 		h := &all[i]
-		if h.Topic = t; partitions > 0 {
+		h.Topic = t
+		if partitions > 0 {
 			h.Topic = Topic(fmt.Sprintf("%s-partition-%d", t, i))
 		}
 		g.Go(func() error {

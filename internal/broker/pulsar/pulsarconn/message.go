@@ -43,7 +43,8 @@ func (e *Entry) Records(partition int) ([]spillway.Record, error) {
 	records := make([]spillway.Record, len(e.Messages))
 	for i, m := range e.Messages {
 		r := &records[i]
-		if r.NativeID, r.Timestamp, r.Value = id, m.PublishTime(), m.Payload(); m.ID().BatchSize() > 1 {
+		r.NativeID, r.Timestamp, r.Value = id, m.PublishTime(), m.Payload()
+		if m.ID().BatchSize() > 1 {
 			r.NativeID += ":" + strconv.Itoa(int(m.ID().BatchIdx()))
 		}
 		if e.compressedEmpty {
@@ -178,7 +179,8 @@ func Message(r *spillway.Record) *pulsar.ProducerMessage {
 		}
 		m.Properties[free] = value
 	}
-	if m.Key = string(key); !utf8.Valid(key) {
+	m.Key = string(key)
+	if !utf8.Valid(key) {
 		m.Key, binary = base64.StdEncoding.EncodeToString(key), true
 	}
 	if binary && looksBase64(m.Key) { // A person may have corrected the key.

@@ -101,10 +101,12 @@ func Publishing(r *spillway.Record, user string) (amqp.Publishing, error) {
 		case h.Key == own+"redelivered", strings.HasPrefix(h.Key, typeOf):
 		default:
 			name := strings.TrimPrefix(h.Key, escaped)
-			if p.Headers[name], err = restore(kinds[name], value); len(name) > maxShortString {
+			p.Headers[name], err = restore(kinds[name], value)
+			if len(name) > maxShortString {
 				err = fmt.Errorf("its name is over %d bytes", maxShortString)
 			}
-			if values[name] = append(values[name], p.Headers[name]); len(values[name]) > 1 { // Other brokers let a name repeat.
+			values[name] = append(values[name], p.Headers[name])
+			if len(values[name]) > 1 { // Other brokers let a name repeat.
 				p.Headers[name] = values[name]
 			}
 		}

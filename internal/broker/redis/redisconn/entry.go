@@ -41,7 +41,8 @@ func Record(entry any) spillway.Record {
 		return value
 	}
 	r.Key = extract(func(h spillway.Header) bool { return h.Key == keyField })
-	if r.Value = extract(func(h spillway.Header) bool { return slices.Contains(valueFields, h.Key) }); r.Value == nil {
+	r.Value = extract(func(h spillway.Header) bool { return slices.Contains(valueFields, h.Key) })
+	if r.Value == nil {
 		r.Value = extract(func(h spillway.Header) bool { return h.Key != keyField })
 	}
 	return r
@@ -58,7 +59,8 @@ func Fields(r *spillway.Record) (fields []any) {
 	}
 	for _, h := range r.Headers {
 		if own && h.Value == nil {
-			if h.Value = r.Value; h.Key == keyField {
+			h.Value = r.Value
+			if h.Key == keyField {
 				h.Value = r.Key
 			}
 		}

@@ -181,7 +181,8 @@ func unpack(packed []byte, kind uint64) (body []byte, err error) {
 			return nil, err
 		}
 	}
-	if body, err = io.ReadAll(io.LimitReader(in, maxBody+1)); len(body) > maxBody {
+	body, err = io.ReadAll(io.LimitReader(in, maxBody+1))
+	if len(body) > maxBody {
 		return nil, errors.New("too large")
 	}
 	return body, err

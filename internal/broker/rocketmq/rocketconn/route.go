@@ -59,7 +59,8 @@ func (c *Client) AskNames(ctx context.Context, code int, fields Fields, into any
 		if answer, err = c.Call(ctx, names[at], code, fields, nil, noTopic); err != nil {
 			continue
 		}
-		if answered = true; answer.Code == 0 { // One that has just started knows no topic yet.
+		answered = true
+		if answer.Code == 0 { // One that has just started knows no topic yet.
 			c.mu.Lock()
 			c.answered = at
 			c.mu.Unlock()
@@ -162,7 +163,8 @@ func Decode(body []byte, into any) error {
 			out = append(out, c)
 			start = len(out)
 		case '}':
-			if out = append(out, c); len(opened) > 0 {
+			out = append(out, c)
+			if len(opened) > 0 {
 				start, opened = opened[len(opened)-1], opened[:len(opened)-1]
 			}
 		case ':':

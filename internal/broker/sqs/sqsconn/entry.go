@@ -134,8 +134,9 @@ func (e *Entry) addHeaders(headers []spillway.Header, fromSQS bool) {
 		}
 		return overflow
 	}
-	if len(fit(maxAttributes)) > 0 {
-		overflow := fit(maxAttributes - 1)
+	overflow := fit(maxAttributes)
+	if len(overflow) > 0 {
+		overflow = fit(maxAttributes - 1)
 		e.MessageAttributes[overflowName] = attribute("", jsonl.AppendHeaders(nil, overflow))
 	}
 }
@@ -147,14 +148,15 @@ func (e *Entry) label(name, value string) {
 	}
 }
 
-// DropLabels makes the message as small as it can be, and reports whether that changed it.
-func (e *Entry) DropLabels() bool {
-	had := len(e.labels) > 0
+// HasLabels reports whether [Entry.DropLabels] would make the message smaller.
+func (e *Entry) HasLabels() bool { return len(e.labels) > 0 }
+
+// DropLabels makes the message as small as it can be.
+func (e *Entry) DropLabels() {
 	for _, name := range e.labels {
 		delete(e.MessageAttributes, name)
 	}
 	e.labels = nil
-	return had
 }
 
 // Size returns the bytes that count toward SQS's limits.
