@@ -254,8 +254,8 @@ func newAbortedTransactions(list []kmsg.FetchResponseTopicPartitionAbortedTransa
 	return a
 }
 
-// track reports whether the batch is a marker, or part of an aborted
-// transaction. It must be shown every batch of the answer, in order.
+// track notes a batch, and reports whether it is a marker, or part of an aborted
+// transaction. It must be given every batch of the answer, in order.
 func (a abortedTransactions) track(batch *kmsg.RecordBatch, records []*kgo.Record) bool {
 	firsts := a[batch.ProducerID]
 	if batch.Attributes&controlBit == 0 {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -100,10 +101,8 @@ func (s *Source) tryHeartbeat(ctx context.Context, group string) error {
 
 // errorUnless returns the error for a code, or nil for one that a broker gives only after it has allowed the request.
 func errorUnless(code int16, allowed ...*kerr.Error) error {
-	for _, e := range allowed {
-		if code == e.Code {
-			return nil
-		}
+	if slices.ContainsFunc(allowed, func(e *kerr.Error) bool { return e.Code == code }) {
+		return nil
 	}
 	return kerr.ErrorForCode(code)
 }

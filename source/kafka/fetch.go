@@ -108,7 +108,7 @@ func (s *Source) fetchOnce(ctx context.Context, p source.Partition, want spillwa
 		return nil, permanentIfLasting{truncated(p, answer.HighWatermark, want.To)}
 	}
 	// An empty answer is never taken for a gap: tiered storage gives one when it is slow.
-	if batch, _ := cutBatch(answer.RecordBatches); batch == nil {
+	if !hasBatch(*answer) {
 		return nil, fmt.Errorf("it sent no records, and its last stable offset is %d", answer.LastStableOffset)
 	}
 	return answer, nil

@@ -119,19 +119,17 @@ func (s *Source) offsetRetention(ctx context.Context) time.Duration {
 		return retention
 	}
 	keep := time.Hour
-	if err := s.askBriefly(ctx, "read the retention of offsets", func(ctx context.Context) error {
-		read, err := s.readOffsetRetention(ctx)
-		if err == nil {
-			retention = read
-		}
+	var read time.Duration
+	if err := s.askBriefly(ctx, "read the retention of offsets", func(ctx context.Context) (err error) {
+		read, err = s.readOffsetRetention(ctx)
 		return err
 	}); err != nil {
-		keep = time.Minute
+		read, keep = retention, time.Minute
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.retention, s.retentionDue = retention, time.Now().Add(keep)
-	return retention
+	s.retention, s.retentionDue = read, time.Now().Add(keep)
+	return read
 }
 
 func (s *Source) readOffsetRetention(ctx context.Context) (time.Duration, error) {

@@ -2,12 +2,15 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/spillway/spillway/internal/broker/adapter"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -42,12 +45,8 @@ type throttle struct {
 	refused time.Time
 }
 
-// starved is the error of a fetch that a quota has kept from getting anything.
-type starved struct{ error }
-
-func (starved) Is(target error) bool {
-	return target == source.ErrThrottled || target == source.ErrUnavailable
-}
+// errQuotaExhausted is the kind of error of a fetch that a quota has kept from getting anything.
+var errQuotaExhausted = errors.Join(source.ErrThrottled, source.ErrUnavailable)
 
 // send makes a fetch within the broker's quota, for which it waits, and lowers req.MaxBytes.
 func (s *Source) send(ctx context.Context, node int32, req *kmsg.FetchRequest) (*kmsg.FetchResponse, error) {
@@ -72,8 +71,8 @@ func (s *Source) send(ctx context.Context, node int32, req *kmsg.FetchRequest) (
 			return resp, nil
 		}
 		if refusedFor >= s.quota.timeout {
-			return nil, permanent{starved{fmt.Errorf("the quota of broker %d has let nothing be read for %s. Other clients use it up, or one batch is larger than it allows in about ten seconds: %s (see %s)",
-				node, text.Duration(refusedFor), raiseQuota, s.quotaCommand())}}
+			return nil, permanent{errkind.Errorf(errQuotaExhausted, "the quota of broker %d has let nothing be read for %s. Other clients use it up, or one batch is larger than it allows in about ten seconds: %s (see %s)",
+				node, text.Duration(refusedFor), raiseQuota, s.quotaCommand())}
 		}
 	}
 }
@@ -111,10 +110,8 @@ func (q *quota) await(ctx context.Context, node int32, req *kmsg.FetchRequest) e
 		if wait <= 0 {
 			return nil
 		}
-		select {
-		case <-ctx.Done():
-			return permanent{fmt.Errorf("%w: %w", source.ErrThrottled, ctx.Err())}
-		case <-time.After(wait):
+		if err := adapter.Sleep(ctx, wait); err != nil {
+			return permanent{fmt.Errorf("%w: %w", source.ErrThrottled, err)}
 		}
 	}
 }

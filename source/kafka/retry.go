@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/kafka/kafkaconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
@@ -58,10 +59,8 @@ func (s *Source) retry(ctx context.Context, what string, attempt func(context.Co
 			// The cause is only text, so that an attempt's time-out does not pass for the caller's.
 			return fmt.Errorf("cannot %s at %s: %w (%s)", what, s.Address(), source.ErrUnavailable, text.Safe(err.Error()))
 		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("%s: %w", what, ctx.Err())
-		case <-time.After(pause):
+		if err := adapter.Sleep(ctx, pause); err != nil {
+			return fmt.Errorf("%s: %w", what, err)
 		}
 	}
 }
@@ -87,10 +86,7 @@ func (s *Source) askBriefly(ctx context.Context, what string, attempt func(conte
 	if unsupported(err) {
 		err = errUnsupported
 	}
-	if err != nil {
-		return fmt.Errorf("cannot %s at %s: %w", what, s.Address(), err)
-	}
-	return nil
+	return adapter.Cannot(what, s.Address(), err)
 }
 
 var errUnsupported = errors.New("the broker does not support that request")

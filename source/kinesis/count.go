@@ -1,15 +1,15 @@
 package kinesis
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -99,7 +99,7 @@ func (g *group) watch(ctx context.Context) (map[string]lease, error) {
 		if _, unsure, _ := g.workers.classify(g.watchFor()); err != nil || len(unsure) == 0 {
 			return leases, err
 		}
-		if err := sleep(ctx, g.pollEvery()/2); err != nil {
+		if err := adapter.Sleep(ctx, g.pollEvery()/2); err != nil {
 			return nil, err
 		}
 	}
@@ -120,7 +120,7 @@ func (g *group) remainingTasks(ctx context.Context) (todo []task, expired []leas
 	return g.tasks(shards, leases)
 }
 
-// count brings the shardCounts up to now. After a first count that took a while, the checkpoints and the ends are no longer of one moment.
+// count brings the shards' counts up to now. After a first count that took a while, the checkpoints and the ends are no longer of one moment.
 func (g *group) count(ctx context.Context) error {
 	if g.countState.shardCounts == nil {
 		began := time.Now()
@@ -138,20 +138,13 @@ func (g *group) countUpTo(ctx context.Context, limit time.Duration) (err error) 
 	}
 	deadline, most := time.Now().Add(limit), maxCounted/max(1, len(c.todo))
 	shardCounts, jumped := map[string]*shardCount{}, make([]bool, len(c.todo))
-	var counts errgroup.Group
-	counts.SetLimit(4 * concurrency)
-	for i, job := range c.todo {
-		t := c.shardCounts[job.id]
-		if t == nil {
-			t = &shardCount{}
-		}
-		shardCounts[job.id] = t
-		counts.Go(func() (err error) {
-			jumped[i], err = t.update(ctx, g, job, deadline, most)
-			return err
-		})
+	for _, job := range c.todo {
+		shardCounts[job.id] = cmp.Or(c.shardCounts[job.id], &shardCount{})
 	}
-	err = counts.Wait()
+	err = adapter.Each(4*concurrency, c.todo, func(i int, job task) (err error) {
+		jumped[i], err = shardCounts[job.id].update(ctx, g, job, deadline, most)
+		return err
+	})
 	if slices.Contains(jumped, true) {
 		c.hideTotalsUntil = time.Now().Add(hideTotalsFor)
 	}
@@ -159,7 +152,7 @@ func (g *group) countUpTo(ctx context.Context, limit time.Duration) (err error) 
 	return err
 }
 
-// update moves the shardCount to the task's checkpoint, and reads on. jumped means that the checkpoint has gone where it cannot follow.
+// update moves the count to the task's checkpoint, and reads on. jumped means that the checkpoint has gone where it cannot follow.
 func (t *shardCount) update(ctx context.Context, g *group, job task, deadline time.Time, most int) (jumped bool, err error) {
 	fresh := t.head == nil
 	if !fresh && job.from != t.checkpoint {

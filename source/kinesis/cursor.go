@@ -14,6 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/kinesis/types"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/awsconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
@@ -97,7 +98,7 @@ func (c *cursor) seek(ctx context.Context) error {
 
 // read waits until a call is due, and returns the next page. That may be empty anywhere in a shard.
 func (c *cursor) read(ctx context.Context) ([]entry, error) {
-	if err := sleep(ctx, time.Until(c.due)); err != nil {
+	if err := adapter.Sleep(ctx, time.Until(c.due)); err != nil {
 		return nil, err
 	}
 	c.caughtUp = false
@@ -226,12 +227,4 @@ func (sh shard) holds(u userRecord) bool {
 		key = new(big.Int).SetBytes(sum[:]).String()
 	}
 	return compareDigits(sh.lowKey, key) <= 0 && compareDigits(key, sh.highKey) <= 0
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err()
 }

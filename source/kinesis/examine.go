@@ -8,6 +8,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -24,7 +25,7 @@ func (s *Source) Examine(ctx context.Context, group string, topics []string) (ch
 	var err error
 	if len(topics) == 0 {
 		topics, err = s.Topics(ctx)
-	} else if _, _, err = s.shards(ctx, topics[0]); isUnknown(err) {
+	} else if _, _, err = s.shards(ctx, topics[0]); adapter.IsUnknownTopic(err) {
 		err = nil // The stream's own check says so.
 	}
 	checks = []source.Check{check("Connection", "connected to "+text.Safe(s.Address()), err)}
@@ -54,7 +55,7 @@ func (s *Source) Examine(ctx context.Context, group string, topics []string) (ch
 
 func (g *group) examine(ctx context.Context) []source.Check {
 	todo, expired, err := g.remainingTasks(ctx)
-	if isUnknown(err) {
+	if adapter.IsUnknownTopic(err) {
 		return nil
 	}
 	for i := 0; i < len(todo) && err == nil; i++ {

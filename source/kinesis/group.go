@@ -33,7 +33,7 @@ func (s *Source) group(table, stream string) *group {
 	s.mu.Lock()
 	g := s.groups[[2]string{table, stream}]
 	if g == nil {
-		g = &group{Source: s, table: table, stream: stream, workers: workers{}}
+		g = &group{Source: s, table: table, stream: stream, workers: workers{}, takeState: takeState{reported: map[string]bool{}}}
 		s.groups[[2]string{table, stream}] = g
 	}
 	s.mu.Unlock()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -36,12 +37,7 @@ func (s *Source) Inspect(ctx context.Context, group string, topics []string) (in
 }
 
 func (g *group) inspect(in *source.Inspection, several bool) {
-	fact := func(name, value string) {
-		if several {
-			name += " of " + text.Safe(g.stream)
-		}
-		in.Facts = append(in.Facts, source.Fact{Name: name, Value: value})
-	}
+	fact := adapter.Facts(in, g.stream, several)
 	var closed, blocked, gaps, throttled []string
 	for _, job := range g.countState.todo {
 		t := g.countState.shardCounts[job.id]

@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"github.com/spillway/spillway/internal/broker/awsconn"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -128,16 +129,8 @@ func (g *group) checkpoint(ctx context.Context, l lease, to position) error {
 	case err == nil:
 		return fmt.Errorf("table %s took the checkpoint of %s, but does not show it. Run the drain again", text.Safe(g.table), text.Safe(l.key))
 	}
-	return takenMeanwhile{l.key}
+	return errkind.Errorf(source.ErrGroupActive, "a worker or another drain changed the lease of %s meanwhile, so its checkpoint was left alone", text.Safe(l.key))
 }
-
-type takenMeanwhile struct{ key string }
-
-func (e takenMeanwhile) Error() string {
-	return "a worker or another drain changed the lease of " + text.Safe(e.key) + " meanwhile, so its checkpoint was left alone"
-}
-
-func (takenMeanwhile) Unwrap() error { return source.ErrGroupActive }
 
 func conditionFailed(err error) bool { return awsconn.Code(err) == "ConditionalCheckFailedException" }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/kinesis/types"
 
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -14,7 +15,7 @@ const noKeyOrder = "One key's records may lie in several shards, between which K
 // keyOrder says why a stream's keys may have no order, or nothing if its settings give them one.
 func (s *Source) keyOrder(ctx context.Context, stream string) string {
 	summary, err := s.describe(ctx, stream)
-	if isUnknown(err) {
+	if adapter.IsUnknownTopic(err) {
 		return ""
 	} else if err != nil {
 		return fmt.Sprintf("Whether stream %s places records by their partition keys was not checked (%s). If it does not, a key's records have no order.", text.Safe(stream), text.Safe(err.Error()))

@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -23,8 +24,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/awsconn"
-	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
 
@@ -63,10 +64,10 @@ type Source struct {
 
 	// misplacedKeys has the streams in which a record was outside its key's shard. advised says of a stream whether Advice has told of it.
 	misplacedKeys, advised sync.Map
+	closed                 atomic.Bool
 
 	mu     sync.Mutex
 	groups map[[2]string]*group
-	closed bool
 }
 
 var _ interface {
@@ -121,16 +122,12 @@ func (s *Source) Address() string { return s.conn.String() }
 
 // Close makes later takes and acknowledgements fail. The source holds no lease, so there is none to give back.
 func (s *Source) Close() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.closed = true
+	s.closed.Store(true)
 	return nil
 }
 
 func (s *Source) checkOpen() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed {
+	if s.closed.Load() {
 		return errors.New("the connection to Kinesis is closed")
 	}
 	return nil
@@ -138,15 +135,10 @@ func (s *Source) checkOpen() error {
 
 // failed words the error of a call that needs an IAM action.
 func (s *Source) failed(what, action string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("cannot %s at %s: %w", text.Safe(what), s.Address(), awsconn.Explain(action, err))
+	return adapter.Cannot(what, s.Address(), awsconn.Explain(action, err))
 }
 
 func notFound(err error) bool { return awsconn.Code(err) == "ResourceNotFoundException" }
-
-func isUnknown(err error) bool { return errors.As(err, new(*source.UnknownTopicError)) }
 
 // Topics returns the region's streams.
 func (s *Source) Topics(ctx context.Context) (names []string, err error) {

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -73,7 +74,7 @@ func (g *group) take(ctx context.Context, limit int) (t source.Taken, err error)
 	case len(unsure) > 0:
 		g.takeState.shards = nil
 		return source.Taken{More: true, Notes: []string{fmt.Sprintf(
-			"Leases in %s still have an owner. The drain begins once they have gone %s without being renewed.", text.Safe(g.table), text.Duration(g.idle))}}, sleep(ctx, g.pollEvery())
+			"Leases in %s still have an owner. The drain begins once they have gone %s without being renewed.", text.Safe(g.table), text.Duration(g.idle))}}, adapter.Sleep(ctx, g.pollEvery())
 	}
 	todo, expired, err := g.pass(ctx, leases)
 	if err != nil {
@@ -120,9 +121,6 @@ func (g *group) pass(ctx context.Context, leases map[string]lease) (todo []task,
 func (g *group) unreported(gap string) []string {
 	if gap == "" || g.takeState.reported[gap] {
 		return nil
-	}
-	if g.takeState.reported == nil {
-		g.takeState.reported = map[string]bool{}
 	}
 	g.takeState.reported[gap] = true
 	return []string{gap}
@@ -229,28 +227,23 @@ func (g *group) acknowledge(ctx context.Context, moves []move) error {
 	}
 	g.stateMu.Lock()
 	defer g.stateMu.Unlock()
-	var writes errgroup.Group
-	writes.SetLimit(concurrency)
-	for _, m := range moves {
+	return adapter.Each(concurrency, moves, func(_ int, m move) error {
 		if m.reader.checkpoint == m.to {
-			continue
+			return nil
 		}
-		writes.Go(func() error {
-			if m.lease == nil { // It is created where it belongs: a crash must not leave it before the start that was given.
-				if err := g.create(ctx, m.shard, m.to); err != nil {
-					return err
-				}
-			}
-			if err := g.checkpoint(ctx, m.leaseOrNew(g.prefix), m.to); err != nil {
+		if m.lease == nil { // It is created where it belongs: a crash must not leave it before the start that was given.
+			if err := g.create(ctx, m.shard, m.to); err != nil {
 				return err
 			}
-			f := m.reader
-			f.checkpoint, f.gap = m.to, ""
-			f.buffered = slices.DeleteFunc(f.buffered, func(e entry) bool { return !e.after(m.to) })
-			return nil
-		})
-	}
-	return writes.Wait()
+		}
+		if err := g.checkpoint(ctx, m.leaseOrNew(g.prefix), m.to); err != nil {
+			return err
+		}
+		f := m.reader
+		f.checkpoint, f.gap = m.to, ""
+		f.buffered = slices.DeleteFunc(f.buffered, func(e entry) bool { return !e.after(m.to) })
+		return nil
+	})
 }
 
 // finish marks a shard as ended, once all of it is staged. The leases of its children come first, as in the KCL:

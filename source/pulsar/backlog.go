@@ -3,7 +3,6 @@ package pulsar
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"net/url"
 	"slices"
@@ -11,8 +10,8 @@ import (
 	"time"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/pulsar/pulsarconn"
-	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
 
@@ -57,58 +56,46 @@ func (s *Source) Backlog(ctx context.Context, group string, topics []string) (ma
 
 // countAll leaves out the topics that lack the subscription, and fails if all do.
 func (s *Source) countAll(ctx context.Context, group string, topics []string) (map[string][]count, error) {
-	var mu sync.Mutex
-	var known []string
-	all := map[string][]count{}
-	if err := each(ctx, len(topics), func(ctx context.Context, i int) error {
-		partitions, err := s.partitions(ctx, topics[i])
+	known := make([][]string, len(topics))
+	counted, err := adapter.Map(ctx, concurrency, topics, func(ctx context.Context, i int, topic string) ([]count, error) {
+		partitions, err := s.partitions(ctx, topic)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		counts, err := s.count(ctx, group, partitions)
-		mu.Lock()
-		defer mu.Unlock()
-		known = append(known, subscriptionsOf(partitions)...)
+		known[i] = subscriptionsOf(partitions)
+		return s.count(ctx, group, partitions)
+	})
+	if err != nil {
+		return nil, err
+	}
+	all := map[string][]count{}
+	for i, counts := range counted {
 		if len(counts) > 0 {
 			all[topics[i]] = counts
 		}
-		return err
-	}); err != nil {
-		return nil, err
 	}
 	if len(all) == 0 {
-		return nil, s.noSubscription(group, known)
+		return nil, s.noSubscription(group, slices.Concat(known...))
 	}
 	return all, nil
 }
 
 func (s *Source) noSubscription(group string, known []string) error {
-	hint := "For another namespace, end the address in /tenant/namespace"
-	slices.Sort(known)
-	if len(known) > 0 {
-		hint = "Give -g one of: " + text.Safe(text.List(slices.Compact(known), 10))
-	}
-	if group == "" {
-		return fmt.Errorf("a Pulsar topic has a backlog only for a subscription. %s", hint)
-	}
-	return fmt.Errorf("found no subscription %s at %s. %s", text.Safe(group), s.Address(), hint)
+	return adapter.NoGroup("Pulsar topic", "subscription", group, s.Address(), known, "For another namespace, end the address in /tenant/namespace")
 }
 
 func (s *Source) count(ctx context.Context, group string, partitions []*partition) ([]count, error) {
-	partitions = having(group, partitions)
-	counts := make([]count, len(partitions))
-	return counts, each(ctx, len(counts), func(ctx context.Context, i int) (err error) {
-		counts[i], err = s.countOne(ctx, group, partitions[i])
-		return s.failed("measure "+string(partitions[i].topic), err)
+	return adapter.Map(ctx, concurrency, having(group, partitions), func(ctx context.Context, _ int, p *partition) (count, error) {
+		c, err := s.countOne(ctx, group, p)
+		return c, s.failed("measure "+string(p.topic), err)
 	})
 }
 
 func (s *Source) countOne(ctx context.Context, group string, p *partition) (count, error) {
 	c := count{partition: p, sub: p.Subscriptions[group]}
-	remembered, _ := s.measurements.LoadOrStore(cursor{p.topic, group}, &measurement{})
-	g := remembered.(*measurement)
-	g.mu.Lock()
-	defer g.mu.Unlock()
+	m := s.measurements.Get(cursor{p.topic, group})
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	var internal struct {
 		EntriesAddedCounter int64
 		Cursors             map[string]struct{ MessagesConsumedCounter int64 }
@@ -120,44 +107,41 @@ func (s *Source) countOne(ctx context.Context, group string, p *partition) (coun
 	entries, counted := c.sub.MsgBacklog, min(c.sub.MsgBacklog, internal.EntriesAddedCounter)
 	size := max(1, float64(p.MsgInCounter)/float64(max(1, internal.EntriesAddedCounter)))
 	if entries == 0 {
-		g.sample, g.sampled = nil, time.Time{}
-	} else if time.Since(g.sampled) > 3*time.Second {
-		g.sample, _ = s.peek(ctx, group, p, entries-counted, 5) // Without it the age is unknown, and so is said to be the size.
-		g.sampled = time.Now()
+		m.sample, m.sampled = nil, time.Time{}
+	} else if time.Since(m.sampled) > 3*time.Second {
+		m.sample, _ = s.peek(ctx, group, p, entries-counted, 5) // Without it the age is unknown, and so is said to be the size.
+		m.sampled = time.Now()
 	}
-	if len(g.sample) > 0 {
-		c.oldest = g.sample[0].Published
+	if len(m.sample) > 0 {
+		c.oldest = m.sample[0].Published
 	}
-	c.unknown = entries > 0 && counted == 0 && len(g.sample) == 0
-	if counted < entries && len(g.sample) > 0 {
+	c.unknown = entries > 0 && counted == 0 && len(m.sample) == 0
+	if counted < entries && len(m.sample) > 0 {
 		var sum int64
-		for _, entry := range g.sample {
+		for _, entry := range m.sample {
 			sum += entry.Messages
 		}
-		size = (size*float64(counted) + float64(sum*(entries-counted))/float64(len(g.sample))) / float64(entries)
+		size = (size*float64(counted) + float64(sum*(entries-counted))/float64(len(m.sample))) / float64(entries)
 	}
 	for name, position := range internal.Cursors {
 		if plain, _ := url.QueryUnescape(name); plain == group {
-			if g.entries != nil {
-				g.consumed += size * float64(max(0, position.MessagesConsumedCounter-*g.entries))
+			if m.entries != nil {
+				m.consumed += size * float64(max(0, position.MessagesConsumedCounter-*m.entries))
 			}
-			g.entries = &position.MessagesConsumedCounter
+			m.entries = &position.MessagesConsumedCounter
 		}
 	}
-	g.size = size
-	c.messages, c.consumed = int64(math.Round(size*float64(entries))), int64(g.consumed)
+	m.size = size
+	c.messages, c.consumed = int64(math.Round(size*float64(entries))), int64(m.consumed)
 	return c, ctx.Err()
 }
 
 // messageBytes guesses the size of a waiting message. Before a count it is that of an entry, which is no smaller.
 func (s *Source) messageBytes(group string, p *partition) int64 {
-	sub, messages := p.Subscriptions[group], 1.0
-	if remembered, ok := s.measurements.Load(cursor{p.topic, group}); ok {
-		g := remembered.(*measurement)
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		messages = max(1, g.size)
-	}
+	m := s.measurements.Get(cursor{p.topic, group})
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	sub, messages := p.Subscriptions[group], max(1, m.size)
 	return max(1, int64(float64(sub.BacklogSize)/float64(max(1, sub.MsgBacklog))/messages))
 }
 

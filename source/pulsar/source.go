@@ -9,7 +9,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"net"
 	"net/url"
 	"strconv"
@@ -17,6 +16,7 @@ import (
 	"sync"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/pulsar/pulsarconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
@@ -85,10 +85,9 @@ func ParseAddress(address string) (c Connection, topic string, err error) {
 
 // Source is a [source.Grouped]. Its topics are written name, tenant/namespace/name or persistent://tenant/namespace/name.
 type Source struct {
-	settings pulsarconn.Settings
-	admin    *pulsarconn.Admin
-	// measurements holds a *measurement for each cursor that was measured.
-	measurements sync.Map
+	settings     pulsarconn.Settings
+	admin        *pulsarconn.Admin
+	measurements adapter.PerKey[cursor, measurement]
 
 	// mu guards what follows, and is held while messages are taken or acknowledged.
 	mu     sync.Mutex
@@ -148,10 +147,10 @@ func (s *Source) dial(ctx context.Context) (_ *pulsarconn.Client, err error) {
 }
 
 func (s *Source) failed(action string, err error) error {
-	if _, unknown := errors.AsType[*source.UnknownTopicError](err); err == nil || unknown {
+	if adapter.IsUnknownTopic(err) {
 		return err
 	}
-	return fmt.Errorf("cannot %s at %s: %w", text.Safe(action), s.Address(), err)
+	return adapter.Cannot(action, s.Address(), err)
 }
 
 // Topics returns the topics of the connection's namespace.

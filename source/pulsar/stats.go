@@ -4,15 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"net"
 	"slices"
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/pulsar/pulsarconn"
 	"github.com/spillway/spillway/source"
 )
@@ -79,29 +77,27 @@ func (s *Source) partitions(ctx context.Context, name string) ([]*partition, err
 	if err != nil {
 		return nil, err
 	}
-	n, err := s.admin.Partitions(ctx, topic)
+	names, err := s.admin.Partitions(ctx, topic)
 	if err != nil {
 		return nil, s.failed("look up "+name, err)
 	}
-	found := make([]*partition, max(1, n))
-	err = each(ctx, len(found), func(ctx context.Context, i int) error {
-		p := &partition{topic: topic, number: -1}
-		if n > 0 {
-			p.topic, p.number = pulsarconn.Topic(fmt.Sprintf("%s-partition-%d", topic, i)), i
+	found, err := adapter.Map(ctx, concurrency, names, func(ctx context.Context, i int, partitionName pulsarconn.Topic) (*partition, error) {
+		p := &partition{topic: partitionName, number: i}
+		if partitionName == topic {
+			p.number = -1
 		}
 		// The backlog that is not precise also counts what was acknowledged past the cursor.
 		switch err := s.admin.Get(ctx, p.topic.Path("stats")+"?getPreciseBacklog=true&subscriptionBacklogSize=true&excludePublishers=true", p); {
-		case errors.Is(err, pulsarconn.ErrNotFound) && n == 0:
-			return &source.UnknownTopicError{Topic: name}
+		case errors.Is(err, pulsarconn.ErrNotFound) && p.number < 0:
+			return nil, &source.UnknownTopicError{Topic: name}
 		case errors.Is(err, pulsarconn.ErrNotFound):
-			return nil
+			return nil, nil
 		case err != nil:
-			return err
+			return nil, err
 		}
 		// A reader's subscription ends with the reader, and has no backlog to claim.
 		maps.DeleteFunc(p.Subscriptions, func(_ string, sub *subscription) bool { return sub == nil || !sub.IsDurable })
-		found[i] = p
-		return nil
+		return p, nil
 	})
 	if err != nil {
 		return nil, s.failed("read the statistics of "+name, err)
@@ -141,13 +137,4 @@ func (c consumer) host() string {
 		return host
 	}
 	return address
-}
-
-func each(ctx context.Context, n int, f func(context.Context, int) error) error {
-	g, ctx := errgroup.WithContext(ctx)
-	g.SetLimit(concurrency)
-	for i := range n {
-		g.Go(func() error { return f(ctx, i) })
-	}
-	return g.Wait()
 }

@@ -11,6 +11,7 @@ import (
 
 	client "github.com/apache/pulsar-client-go/pulsar"
 
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/pulsar/pulsarconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
@@ -157,9 +158,9 @@ func (s *Source) checkConnected(c *claim, partitions []*partition) error {
 		case len(p.Subscriptions[c.group].Consumers) > 0:
 			in.listed = true
 		case in.listed:
-			return pulsarconn.Passing("the broker has dropped the drain's consumer of %s", text.Safe(string(p.topic)))
+			return adapter.Unavailable("the broker has dropped the drain's consumer of %s", text.Safe(string(p.topic)))
 		default:
-			return pulsarconn.Passing("the admin API at %s does not show the consumer that has just joined %s: check that it belongs to the cluster at %s",
+			return adapter.Unavailable("the admin API at %s does not show the consumer that has just joined %s: check that it belongs to the cluster at %s",
 				s.admin.URL(), text.Safe(string(p.topic)), s.Address())
 		}
 	}
@@ -271,7 +272,7 @@ func (in *receiver) stalled(topic pulsarconn.Topic, entries int64) error {
 	if time.Since(in.silent) < stallTimeout {
 		return nil
 	}
-	return pulsarconn.Passing("the broker delivers nothing of %s, though its msgBacklog is %s. An open transaction, a dispatch limit or the "+
+	return adapter.Unavailable("the broker delivers nothing of %s, though its msgBacklog is %s. An open transaction, a dispatch limit or the "+
 		"chunks of a message that was never finished can do that: see pulsar-admin topics peek-messages", text.Safe(string(topic)), text.Count(entries))
 }
 

@@ -2,12 +2,13 @@ package rabbitmq
 
 import (
 	"context"
-	"fmt"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/rabbitmq/rabbitconn"
 	"github.com/spillway/spillway/internal/text"
 )
@@ -17,48 +18,23 @@ const amqp10Loss = "Spillway reads over AMQP 0-9-1, and for that the broker drop
 
 // advice is what there is to tell of one queue.
 type advice struct {
-	asked   bool
-	given   map[string]bool
-	pending []string
-}
-
-func (s *Source) advise(queue, format string, args ...any) {
-	sentence := fmt.Sprintf(format, args...)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if a := s.adviceOf(queue); !a.given[sentence] {
-		a.given[sentence], a.pending = true, append(a.pending, sentence)
-	}
-}
-
-// adviceOf needs s.mu.
-func (s *Source) adviceOf(queue string) *advice {
-	if s.advice[queue] == nil {
-		s.advice[queue] = &advice{given: map[string]bool{}}
-	}
-	return s.advice[queue]
+	asked atomic.Bool
+	adapter.Notices
 }
 
 // Advice tells of fields that a drain would drop, and of a queue that expires.
 func (s *Source) Advice(ctx context.Context, topic string) []string {
-	s.mu.Lock()
-	a := s.adviceOf(topic)
-	first := !a.asked
-	a.asked = true
-	s.mu.Unlock()
-	if first {
+	a := s.advice.Get(topic)
+	asked := a.asked.Swap(true)
+	if !asked {
 		s.adviseOfProducers(ctx, topic)
 		d, _ := s.details(ctx, topic) // The expiry is told only where it is known.
 		if millis, set := d.limit("expires"); set {
-			s.advise(topic, "Queue %s is deleted, with its messages, once nothing has read it for %s. Do not leave the application stopped for that long after the drain.",
+			a.Add("Queue %s is deleted, with its messages, once nothing has read it for %s. Do not leave the application stopped for that long after the drain.",
 				text.Safe(topic), text.Duration(duration(millis)))
 		}
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	pending := a.pending
-	a.pending = nil
-	return pending
+	return a.Unread()
 }
 
 // adviseOfProducers looks for clients of AMQP 1.0, since most of their messages bear no mark of it.
@@ -77,7 +53,7 @@ func (s *Source) adviseOfProducers(ctx context.Context, queue string) {
 		Protocol string `json:"protocol"`
 	}
 	if err := s.client.Ask(ctx, "vhosts", "/connections?columns=protocol", &connections); err != nil {
-		s.advise(queue, "Whether any producer uses AMQP 1.0 cannot be checked: %s. %s", text.Safe(err.Error()), amqp10Loss)
+		s.advice.Get(queue).Add("Whether any producer uses AMQP 1.0 cannot be checked: %s. %s", text.Safe(err.Error()), amqp10Loss)
 		return
 	}
 	var n int64
@@ -87,7 +63,7 @@ func (s *Source) adviseOfProducers(ctx context.Context, queue string) {
 		}
 	}
 	if n > 0 {
-		s.advise(queue, "The virtual host of queue %s has %s over AMQP 1.0. %s", text.Safe(queue), text.Plural(n, "connection"), amqp10Loss)
+		s.advice.Get(queue).Add("The virtual host of queue %s has %s over AMQP 1.0. %s", text.Safe(queue), text.Plural(n, "connection"), amqp10Loss)
 	}
 }
 
@@ -95,9 +71,9 @@ func (s *Source) adviseOfProducers(ctx context.Context, queue string) {
 func (s *Source) adviseOf(queue string, d *amqp.Delivery) {
 	// The broker gives this type to a message of AMQP 1.0 whose body is a value or a sequence.
 	if d.Type == "amqp-1.0" && d.Headers["x-amqp-1.0-properties"] == nil {
-		s.advise(queue, "Queue %s has messages that were published over AMQP 1.0. %s", text.Safe(queue), amqp10Loss)
+		s.advice.Get(queue).Add("Queue %s has messages that were published over AMQP 1.0. %s", text.Safe(queue), amqp10Loss)
 	}
 	if d.Headers[rabbitconn.Undecoded] != nil {
-		s.advise(queue, "Queue %s has messages with a header of an unknown type. All their headers are staged as they came, in the one header %s.", text.Safe(queue), rabbitconn.Undecoded)
+		s.advice.Get(queue).Add("Queue %s has messages with a header of an unknown type. All their headers are staged as they came, in the one header %s.", text.Safe(queue), rabbitconn.Undecoded)
 	}
 }

@@ -1,13 +1,13 @@
 package rabbitmq
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strconv"
 	"time"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -23,8 +23,7 @@ func (s *Source) Backlog(ctx context.Context, _ string, topics []string) (map[sp
 		d, _ := s.details(ctx, topic) // Inspect says why there are none.
 		b := source.Backlog{Ready: int64(q.Messages), Consumers: &q.Consumers, InFlight: d.Unacknowledged}
 		s.mu.Lock()
-		s.flows[topic] = cmp.Or(s.flows[topic], &flow{})
-		b.Produced, b.Consumed = s.flows[topic].advance(time.Now(), d)
+		b.Produced, b.Consumed = s.flows.Get(topic).advance(time.Now(), d)
 		s.mu.Unlock()
 		all[spillway.Partition{Topic: topic}] = b
 	}
@@ -35,12 +34,7 @@ func (s *Source) Backlog(ctx context.Context, _ string, topics []string) (map[sp
 func (s *Source) Inspect(ctx context.Context, _ string, topics []string) (seen source.Inspection, _ error) {
 	for _, topic := range topics {
 		name := text.Safe(topic)
-		fact := func(what, value string) {
-			if len(topics) > 1 {
-				what += " of " + name
-			}
-			seen.Facts = append(seen.Facts, source.Fact{Name: what, Value: text.Safe(value)})
-		}
+		fact := adapter.Facts(&seen, topic, len(topics) > 1)
 		d, err := s.details(ctx, topic)
 		if err != nil {
 			fact("unacknowledged, prefetch and requeues", "not measured: "+err.Error())

@@ -15,8 +15,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/rabbitmq/rabbitconn"
-	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
 
@@ -64,11 +64,13 @@ func ParseAddress(address string, isTarget bool) (c Connection, queue string, er
 type Source struct {
 	client *rabbitconn.Client
 
+	readings adapter.PerKey[string, reading]
+	advice   adapter.PerKey[string, advice]
+
+	// mu guards the declarations and what is in the flows.
 	mu           sync.Mutex
-	readings     map[string]*reading
 	declarations map[string]declaration
-	advice       map[string]*advice
-	flows        map[string]*flow
+	flows        adapter.PerKey[string, flow]
 }
 
 var (
@@ -83,10 +85,7 @@ var (
 
 // Open connects, and logs in.
 func Open(ctx context.Context, c Connection) (*Source, error) {
-	s := &Source{
-		client: rabbitconn.New(rabbitconn.Settings(c)), flows: map[string]*flow{},
-		readings: map[string]*reading{}, declarations: map[string]declaration{}, advice: map[string]*advice{},
-	}
+	s := &Source{client: rabbitconn.New(rabbitconn.Settings(c)), declarations: map[string]declaration{}}
 	if err := s.client.Do(ctx, func(*amqp.Connection) error { return nil }); err != nil {
 		return nil, fmt.Errorf("cannot connect to RabbitMQ at %s: %w", s.Address(), err)
 	}
@@ -106,8 +105,5 @@ func (s *Source) Waiting(ctx context.Context, topic string) (int64, error) {
 }
 
 func (s *Source) failure(verb, queue string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("cannot %s queue %s at %s: %w", verb, text.Safe(queue), s.Address(), err)
+	return adapter.Cannot(verb+" queue "+queue, s.Address(), err)
 }

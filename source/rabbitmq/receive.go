@@ -34,19 +34,10 @@ type reading struct {
 	uncounted atomic.Bool
 }
 
-func (s *Source) readingOf(queue string) *reading {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.readings[queue] == nil {
-		s.readings[queue] = &reading{}
-	}
-	return s.readings[queue]
-}
-
 // Receive takes up to limit messages, and 2,000 at most. The queue's last batch goes back to the broker, unless it was acknowledged.
 // Messages that have gone back are taken one at a time. Before a quorum queue would drop one for that, Receive fails for good.
 func (s *Source) Receive(ctx context.Context, topic string, limit int) ([]spillway.Record, func(context.Context) error, error) {
-	r := s.readingOf(topic)
+	r := s.readings.Get(topic)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if last := r.held; last != nil {

@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -33,7 +34,9 @@ func (s *Source) Examine(ctx context.Context, group string, topics []string) []s
 		for p, b := range backlogs {
 			if p.Topic == topic {
 				live, streamChecks = live+int64(*b.Consumers), append(streamChecks, s.checkRights(ctx, group, topic))
-				streamChecks = append(streamChecks, s.checkMemory(ctx, topic)...)
+				if full := s.fullServer(ctx, topic); full != nil {
+					streamChecks = append(streamChecks, source.Check{Name: "Memory for stream " + text.Safe(topic), Result: source.Warning, Detail: full.Evidence, Fix: full.Next})
+				}
 			}
 		}
 	}
@@ -49,18 +52,6 @@ func (s *Source) Examine(ctx context.Context, group string, topics []string) []s
 	return append(append(checks, found), streamChecks...)
 }
 
-// checkMemory warns of a server that is nearly full.
-func (s *Source) checkMemory(ctx context.Context, topic string) []source.Check {
-	n, err := s.node(ctx, topic)
-	if err != nil { // The check of the rights reports it.
-		return nil
-	}
-	if _, full := n.memory(ctx, topic); full != nil {
-		return []source.Check{{Name: "Memory for stream " + text.Safe(topic), Result: source.Warning, Detail: full.Evidence, Fix: full.Next}}
-	}
-	return nil
-}
-
 func (s *Source) checkRights(ctx context.Context, group, topic string) source.Check {
 	check := source.Check{Name: "Claim on stream " + text.Safe(topic), Result: source.Passed, Detail: "the user may read, claim and acknowledge"}
 	n, err := s.node(ctx, topic)
@@ -68,10 +59,7 @@ func (s *Source) checkRights(ctx context.Context, group, topic string) source.Ch
 		check.Result, check.Detail = source.Failed, err.Error()
 		return check
 	}
-	user := s.nodes.User
-	if user == "" {
-		user = "default"
-	}
+	user := cmp.Or(s.nodes.User, "default")
 	for _, command := range [][]any{
 		{"XREADGROUP", "GROUP", group, drainConsumer, "STREAMS", topic, ">"}, {"XPENDING", topic, group}, {"XRANGE", topic, "-", "+"},
 		{"XCLAIM", topic, group, drainConsumer, 0, "0-1"}, {"XACK", topic, group, "0-1"},

@@ -3,9 +3,9 @@ package redis
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/redis/redisconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
@@ -49,15 +49,7 @@ func (s *Source) Backlog(ctx context.Context, group string, topics []string) (ma
 	if len(backlogs) > 0 {
 		return backlogs, nil
 	}
-	hint := "There are no groups: check the database's number in the address"
-	slices.Sort(known)
-	if len(known) > 0 {
-		hint = "Give -g one of: " + text.Safe(text.List(slices.Compact(known), 10))
-	}
-	if group == "" {
-		return nil, fmt.Errorf("a stream has a backlog only for a group. %s", hint)
-	}
-	return nil, fmt.Errorf("found no group %s at %s. %s", text.Safe(group), s.Address(), hint)
+	return nil, adapter.NoGroup("stream", "group", group, s.Address(), known, "There are no groups: check the database's number in the address")
 }
 
 // oldest returns the ID of the first entry of the backlog, or nothing.

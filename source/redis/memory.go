@@ -43,17 +43,21 @@ func (n node) memory(ctx context.Context, topic string) (fact string, full *sour
 	}
 }
 
+// fullServer returns a finding if the stream's server is nearly full. One that cannot be found is left for the next call to report.
+func (s *Source) fullServer(ctx context.Context, topic string) (full *source.Finding) {
+	if n, err := s.node(ctx, topic); err == nil {
+		_, full = n.memory(ctx, topic)
+	}
+	return full
+}
+
 // Advice tells, at the first call for a stream, if its server is nearly full.
 func (s *Source) Advice(ctx context.Context, topic string) []string {
 	_, told := s.advised.LoadOrStore(topic, true)
 	if told {
 		return nil
 	}
-	n, err := s.node(ctx, topic)
-	if err != nil { // The drain's next call reports it.
-		return nil
-	}
-	if _, full := n.memory(ctx, topic); full != nil {
+	if full := s.fullServer(ctx, topic); full != nil {
 		return []string{full.Evidence + " " + full.Next}
 	}
 	return nil

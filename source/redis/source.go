@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"net"
 	"net/url"
 	"slices"
@@ -18,8 +17,8 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/redis/redisconn"
-	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
 
@@ -101,10 +100,7 @@ func (s *Source) Address() string { return s.nodes.Address() }
 func (s *Source) Close() error { return s.nodes.Close() }
 
 func (s *Source) failed(action string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("cannot %s at %s: %w", text.Safe(action), s.Address(), s.nodes.Explain(err))
+	return adapter.Cannot(action, s.Address(), s.nodes.Explain(err))
 }
 
 // Topics returns the streams. It scans the whole database for them, on every primary of a cluster, and fails if one does not answer.

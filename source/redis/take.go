@@ -39,10 +39,6 @@ func (s *Source) Take(ctx context.Context, group, topic string, limit int) (sour
 	if err != nil {
 		return source.Taken{}, err
 	}
-	return n.take(ctx, group, topic, limit)
-}
-
-func (n node) take(ctx context.Context, group, topic string, limit int) (source.Taken, error) {
 	_, live, err := n.consumers(ctx, group, topic)
 	if err != nil {
 		return source.Taken{}, err

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/rocketmq/rocketconn"
 )
 
@@ -44,7 +45,7 @@ func (s *Source) consumers(ctx context.Context, group string) ([]consumer, error
 			MessageModel      string
 			SubscriptionTable map[string]struct{ SubString string }
 		}
-		err := s.ask(ctx, b.Master, getConnections, fields{"consumerGroup": group}, &list, consumerOffline)
+		err := s.client.Ask(ctx, b.Master, getConnections, fields{"consumerGroup": group}, &list, consumerOffline)
 		mu.Lock()
 		defer mu.Unlock()
 		for _, c := range list.ConnectionSet {
@@ -83,14 +84,14 @@ func (s *Source) reportsOf(ctx context.Context, group string, consumers []consum
 	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
 	defer cancel()
 	reports := make([]report, len(consumers))
-	_ = each(consumers, func(i int, c consumer) error { // A consumer that is silent is a member all the same.
+	_ = adapter.Each(concurrency, consumers, func(i int, c consumer) error { // A consumer that is silent is a member all the same.
 		key := [2]string{group, c.ClientID}
 		s.mu.Lock()
 		r, known := s.reports[key]
 		s.mu.Unlock()
 		var err error
 		if !known {
-			err = s.ask(ctx, c.via, getRunningInfo, fields{"consumerGroup": group, "clientId": c.ClientID, "jstackEnable": "false"}, &r)
+			err = s.client.Ask(ctx, c.via, getRunningInfo, fields{"consumerGroup": group, "clientId": c.ClientID, "jstackEnable": "false"}, &r)
 			r.at = time.Now()
 			s.mu.Lock()
 			s.reports[key] = r

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/rocketmq/rocketconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
@@ -44,11 +45,11 @@ func (s *Source) Examine(ctx context.Context, group string, topics []string) (ch
 	}
 	for _, topic := range topics {
 		queues, err := s.queues(ctx, topic)
-		if _, unknown := errors.AsType[*source.UnknownTopicError](err); unknown { // Doctor says that itself.
+		if adapter.IsUnknownTopic(err) { // Doctor says that itself.
 			continue
 		}
 		if err == nil {
-			err = each(slices.CompactFunc(slices.Clone(queues), func(a, b queue) bool { return a.broker == b.broker }), func(_ int, q queue) error {
+			err = adapter.Each(concurrency, slices.CompactFunc(slices.Clone(queues), func(a, b queue) bool { return a.broker == b.broker }), func(_ int, q queue) error {
 				_, pull := s.request(ctx, q, 0, 1)
 				_, start := s.offset(ctx, q, getMinOffset)
 				_, end := s.offset(ctx, q, getMaxOffset)
@@ -60,7 +61,7 @@ func (s *Source) Examine(ctx context.Context, group string, topics []string) (ch
 	if group == "" || len(reached) == 0 {
 		return checks
 	}
-	err = each(reached, func(_ int, b rocketconn.Broker) error {
+	err = adapter.Each(concurrency, reached, func(_ int, b rocketconn.Broker) error {
 		_, err := s.client.Call(ctx, b.Master, getConsumerIDs, fields{"consumerGroup": group}, nil, systemError) // That is the answer for no consumers.
 		return err
 	})

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/rocketmq/rocketconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
@@ -40,7 +41,7 @@ func (s *Source) eachMaster(ctx context.Context, what string, f func(rocketconn.
 		if err != nil {
 			return err
 		}
-		return each(brokers, func(_ int, b rocketconn.Broker) error { return f(b) })
+		return adapter.Each(concurrency, brokers, func(_ int, b rocketconn.Broker) error { return f(b) })
 	})
 }
 
@@ -49,7 +50,7 @@ func (s *Source) Groups(ctx context.Context) (names []string, err error) {
 	var mu sync.Mutex
 	err = s.eachMaster(ctx, "list the groups", func(b rocketconn.Broker) error {
 		var all struct{ SubscriptionGroupTable, OffsetTable map[string]struct{} }
-		err := cmp.Or(s.ask(ctx, b.Master, getGroups, nil, &all), s.ask(ctx, b.Master, getAllOffsets, nil, &all))
+		err := cmp.Or(s.client.Ask(ctx, b.Master, getGroups, nil, &all), s.client.Ask(ctx, b.Master, getAllOffsets, nil, &all))
 		mu.Lock()
 		defer mu.Unlock()
 		names = slices.AppendSeq(names, maps.Keys(all.SubscriptionGroupTable))
@@ -87,10 +88,10 @@ func (s *Source) progress(ctx context.Context, group string) (map[spillway.Parti
 	all := map[spillway.Partition]progress{}
 	return all, s.eachMaster(ctx, "read the offsets of group "+group, func(b rocketconn.Broker) error {
 		var stats struct{ OffsetTable map[string]progress }
-		if err := s.ask(ctx, b.Master, getConsumeStats, fields{"consumerGroup": group}, &stats); err != nil {
+		if err := s.client.Ask(ctx, b.Master, getConsumeStats, fields{"consumerGroup": group}, &stats); err != nil {
 			return err
 		}
-		return each(slices.Collect(maps.Keys(stats.OffsetTable)), func(_ int, key string) error {
+		return adapter.Each(concurrency, slices.Collect(maps.Keys(stats.OffsetTable)), func(_ int, key string) error {
 			at := stats.OffsetTable[key]
 			p, err := partitionOf(key)
 			if err != nil || at.End == 0 && strings.HasPrefix(p.Topic, retryPrefix) {
@@ -177,10 +178,10 @@ func (s *Source) Commit(ctx context.Context, group string, offsets map[spillway.
 			return s.move(ctx, group, q, offsets[p])
 		}
 		firsts, rest := firstOfEachTable(offsets)
-		if err := each(firsts, move); err != nil {
+		if err := adapter.Each(concurrency, firsts, move); err != nil {
 			return err
 		}
-		return each(rest, move)
+		return adapter.Each(concurrency, rest, move)
 	})
 	if notIdle != nil && sent.Load() {
 		return fmt.Errorf("%w, after a try in which %w", notIdle, source.ErrUnavailable)

@@ -2,7 +2,6 @@ package rocketmq
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -34,7 +34,7 @@ func (in *inspection) find(cause, evidence, next, command string) {
 
 // mqadmin returns a line for a shell.
 func (s *Source) mqadmin(command string, args ...string) string {
-	words := slices.Concat([]string{"mqadmin", command, "-n", strings.Join(s.settings.NameServers, ";")}, args)
+	words := slices.Concat([]string{"mqadmin", command, "-n", strings.Join(s.client.NameServers, ";")}, args)
 	for i, word := range words {
 		words[i] = text.ShellQuote(word)
 	}
@@ -107,7 +107,7 @@ func (s *Source) Inspect(ctx context.Context, group string, topics []string) (so
 		}
 	}
 	deadQueues, err := s.Partitions(ctx, []string{deadPrefix + group})
-	if _, none := errors.AsType[*source.UnknownTopicError](err); err != nil && !none {
+	if err != nil && !adapter.IsUnknownTopic(err) {
 		return in.Inspection, err
 	}
 	var dead int64

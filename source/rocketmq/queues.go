@@ -2,7 +2,6 @@ package rocketmq
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"hash/crc32"
 	"maps"
@@ -12,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/rocketmq/rocketconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
@@ -81,7 +81,7 @@ func queuesOn(topic string, brokers []rocketconn.Broker) (queues []queue, err er
 func (s *Source) queues(ctx context.Context, topics ...string) (all []queue, err error) {
 	for _, topic := range slices.Compact(slices.Sorted(slices.Values(topics))) {
 		brokers, err := s.client.Route(ctx, topic)
-		if _, unknown := errors.AsType[*source.UnknownTopicError](err); err != nil && !unknown {
+		if err != nil && !adapter.IsUnknownTopic(err) {
 			return nil, err
 		}
 		gone := s.missing(topic, brokers)
@@ -155,7 +155,7 @@ func (s *Source) Partitions(ctx context.Context, topics []string) (all []source.
 			return err
 		}
 		all = make([]source.Partition, len(queues))
-		return each(queues, func(i int, q queue) error {
+		return adapter.Each(concurrency, queues, func(i int, q queue) error {
 			start, err := s.offset(ctx, q, getMinOffset)
 			if err != nil {
 				return err
@@ -178,7 +178,7 @@ func (s *Source) OffsetsAt(ctx context.Context, topics []string, t time.Time) (m
 		return nil, err
 	}
 	millis, found := max(0, t.Add(time.Millisecond-1).UnixMilli()), make([]int64, len(parts))
-	err = each(parts, func(i int, p source.Partition) error {
+	err = adapter.Each(concurrency, parts, func(i int, p source.Partition) error {
 		return s.retry(ctx, "look for a time in "+p.String(), func() error {
 			q, err := s.locate(ctx, p.Partition)
 			if err != nil {

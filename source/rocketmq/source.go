@@ -12,10 +12,9 @@ import (
 	"time"
 
 	"github.com/avast/retry-go/v4"
-	"golang.org/x/sync/errgroup"
 
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/rocketmq/rocketconn"
-	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
 
@@ -57,8 +56,7 @@ type fields = rocketconn.Fields
 
 // Source is a connection to a RocketMQ cluster.
 type Source struct {
-	client   *rocketconn.Client
-	settings rocketconn.Settings
+	client *rocketconn.Client
 	// listed are the brokers that the name servers knew at the start.
 	listed []rocketconn.Broker
 	// hasProxy means that the cluster had a proxy then.
@@ -78,7 +76,7 @@ var _ source.Log = (*Source)(nil)
 // Open connects to a name server.
 func Open(ctx context.Context, c Connection) (*Source, error) {
 	s := &Source{
-		client: rocketconn.New(rocketconn.Settings(c)), settings: rocketconn.Settings(c), pollGap: defaultPollGap,
+		client: rocketconn.New(rocketconn.Settings(c)), pollGap: defaultPollGap,
 		routes: map[string]route{}, seen: map[string]map[string]time.Time{}, reports: map[[2]string]report{},
 	}
 	s.client.PreferFullest(ctx)
@@ -116,19 +114,10 @@ func (s *Source) retry(ctx context.Context, what string, attempt func() error) e
 			defer s.mu.Unlock()
 			clear(s.routes)
 		}))
-	if _, unknown := errors.AsType[*source.UnknownTopicError](err); err == nil || unknown {
+	if adapter.IsUnknownTopic(err) {
 		return err
 	}
-	return fmt.Errorf("cannot %s at %s: %w", text.Safe(what), s.Address(), err)
-}
-
-// ask makes a request of a broker, and decodes the body of its answer.
-func (s *Source) ask(ctx context.Context, addr string, code int, f fields, into any, expected ...int) error {
-	answer, err := s.client.Call(ctx, addr, code, f, nil, expected...)
-	if err != nil || answer.Code != 0 {
-		return err
-	}
-	return rocketconn.Decode(answer.Body, into)
+	return adapter.Cannot(what, s.Address(), err)
 }
 
 func numberIn(answer *rocketconn.Frame, field string) (int64, error) {
@@ -137,14 +126,4 @@ func numberIn(answer *rocketconn.Frame, field string) (int64, error) {
 		return 0, fmt.Errorf("the broker's answer has no %s", field)
 	}
 	return n, nil
-}
-
-// each calls f for all items, some at once, and returns the first error.
-func each[T any](items []T, f func(i int, item T) error) error {
-	var g errgroup.Group
-	g.SetLimit(concurrency)
-	for i, item := range items {
-		g.Go(func() error { return f(i, item) })
-	}
-	return g.Wait()
 }

@@ -2,11 +2,12 @@ package rocketmq
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/rocketmq/rocketconn"
 	"github.com/spillway/spillway/source"
 )
@@ -49,20 +50,18 @@ func (s *Source) unlisted(ctx context.Context, group string, topics []string) (u
 		var queues []queue
 		for _, topic := range slices.Compact(slices.Sorted(slices.Values(topics))) {
 			brokers, err := s.client.Route(ctx, topic)
-			if _, deleted := errors.AsType[*source.UnknownTopicError](err); err != nil && !deleted {
+			if err != nil && !adapter.IsUnknownTopic(err) {
 				return err
 			}
 			for _, b := range brokers {
 				if b.Master != "" && b.ReadQueues > 0 { // Nothing is claimed on the others.
-					q := queue{broker: b.Name, addr: b.Master}
-					q.Topic = topic
-					queues = append(queues, q)
+					queues = append(queues, queue{spillway.Partition{Topic: topic}, b.Name, b.Master})
 				}
 			}
 		}
 		var mu sync.Mutex
 		u = unlisted{possible: proxied}
-		return each(queues, func(_ int, q queue) error {
+		return adapter.Each(concurrency, queues, func(_ int, q queue) error {
 			asking, possible, err := s.unlistedAt(ctx, group, q)
 			mu.Lock()
 			defer mu.Unlock()
@@ -104,7 +103,7 @@ func (s *Source) lastRequest(ctx context.Context, group string, q queue) (at tim
 // proxied reports whether the cluster has had a proxy that keeps its clients' heartbeats to itself.
 func (s *Source) proxied(ctx context.Context) (bool, error) {
 	_, err := s.client.Route(ctx, proxyTopic)
-	if _, none := errors.AsType[*source.UnknownTopicError](err); none {
+	if adapter.IsUnknownTopic(err) {
 		return false, nil
 	}
 	return err == nil, err

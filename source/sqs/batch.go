@@ -8,13 +8,14 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awssqs "github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
-	"golang.org/x/sync/errgroup"
 
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/sqs/sqsconn"
 	"github.com/spillway/spillway/source"
 )
@@ -29,11 +30,11 @@ type batch struct {
 	limited bool
 	// stopRenewing returns once no renewal is under way.
 	stopRenewing func()
+	givenBack    atomic.Bool
 
 	mu sync.Mutex
 	// handles has the latest receipt handle of each message that is not deleted yet, by its ID.
-	handles   map[string]*string
-	givenBack bool
+	handles map[string]*string
 }
 
 func newBatch(client *sqsconn.Client, queue string, url *string, q state) *batch {
@@ -46,13 +47,8 @@ func newBatch(client *sqsconn.Client, queue string, url *string, q state) *batch
 		renewing.Wait()
 	}
 	renewing.Go(func() {
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(hideFor / 3):
-				b.hide(ctx, hideFor)
-			}
+		for adapter.Sleep(ctx, hideFor/3) == nil {
+			b.hide(ctx, hideFor)
 		}
 	})
 	return b
@@ -73,12 +69,8 @@ func (b *batch) inCalls(call func(ids []string, handles map[string]*string) erro
 	b.mu.Lock()
 	handles := maps.Clone(b.handles)
 	b.mu.Unlock()
-	var calls errgroup.Group
-	calls.SetLimit(maxCalls)
-	for ids := range slices.Chunk(slices.Collect(maps.Keys(handles)), sqsconn.PerCall) {
-		calls.Go(func() error { return call(ids, handles) })
-	}
-	return calls.Wait()
+	calls := slices.Collect(slices.Chunk(slices.Collect(maps.Keys(handles)), sqsconn.PerCall))
+	return adapter.Each(maxCalls, calls, func(_ int, ids []string) error { return call(ids, handles) })
 }
 
 // hide sets how much longer the messages stay hidden. If that fails, they come back when their time is up, and none is lost.
@@ -94,9 +86,7 @@ func (b *batch) hide(ctx context.Context, d time.Duration) {
 }
 
 func (b *batch) giveBack() {
-	b.mu.Lock()
-	b.givenBack = true
-	b.mu.Unlock()
+	b.givenBack.Store(true)
 	b.stopRenewing()
 	ctx, cancel := context.WithTimeout(context.Background(), gracePeriod)
 	defer cancel()
@@ -105,10 +95,7 @@ func (b *batch) giveBack() {
 
 // acknowledge deletes the messages. After a failure, another call deletes those that are left.
 func (b *batch) acknowledge(ctx context.Context) error {
-	b.mu.Lock()
-	late := b.givenBack
-	b.mu.Unlock()
-	if late {
+	if b.givenBack.Load() {
 		return errors.New("the messages have been given back")
 	}
 	err := b.inCalls(func(ids []string, handles map[string]*string) error { return b.delete(ctx, ids, handles) })

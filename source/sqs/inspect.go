@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/sqs/sqsconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
@@ -31,13 +32,7 @@ func (s *Source) Inspect(ctx context.Context, _ string, topics []string) (seen s
 		if len(topics) > 1 && q.visible+q.inFlight+q.delayed == 0 { // An account may have hundreds.
 			continue
 		}
-		name := text.Safe(topic)
-		fact := func(what, value string) {
-			if len(topics) > 1 {
-				what += " of " + name
-			}
-			seen.Facts = append(seen.Facts, source.Fact{Name: what, Value: value})
-		}
+		fact := adapter.Facts(&seen, topic, len(topics) > 1)
 		fact("visibility time-out", text.Duration(q.visibility))
 		if q.deadLetters != "" {
 			fact("redrive policy", fmt.Sprintf("to %s after %s", text.Safe(q.deadLetters), text.Plural(q.maxReceives, "receive")))
@@ -45,7 +40,7 @@ func (s *Source) Inspect(ctx context.Context, _ string, topics []string) (seen s
 				fact("dead letters", "not measured: "+text.Safe(err.Error()))
 			} else {
 				fact("dead letters", text.Count(dead.visible))
-				seen.Findings = append(seen.Findings, deadLetterFindings(name, q, dead)...)
+				seen.Findings = append(seen.Findings, deadLetterFindings(topic, q, dead)...)
 			}
 		}
 		seen.Findings = append(seen.Findings, findings(topic, q)...)
@@ -53,14 +48,14 @@ func (s *Source) Inspect(ctx context.Context, _ string, topics []string) (seen s
 	return seen, nil
 }
 
-func deadLetterFindings(name string, q, dead state) []source.Finding {
+func deadLetterFindings(topic string, q, dead state) []source.Finding {
 	if dead.visible <= 0 || q.visible <= 0 {
 		return nil
 	}
 	return []source.Finding{{
 		Cause: "dead_letters",
 		Evidence: fmt.Sprintf("The dead-letter queue of %s, %s, holds about %s. They may be old, or from another queue.",
-			name, text.Safe(q.deadLetters), text.Plural(dead.visible, "message")),
+			text.Safe(topic), text.Safe(q.deadLetters), text.Plural(dead.visible, "message")),
 		Next: fmt.Sprintf("If it grows, the consumers fail, or take longer than the visibility time-out of %s: their log tells which. That queue can be drained too.", text.Duration(q.visibility)),
 	}}
 }

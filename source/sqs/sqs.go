@@ -14,9 +14,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awssqs "github.com/aws/aws-sdk-go-v2/service/sqs"
 
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/awsconn"
 	"github.com/spillway/spillway/internal/broker/sqs/sqsconn"
-	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
 
@@ -106,8 +106,5 @@ func (s *Source) Close() error {
 }
 
 func (s *Source) failure(verb, queue string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("cannot %s queue %s at %s: %w", verb, text.Safe(queue), s.Address(), err)
+	return adapter.Cannot(verb+" queue "+queue, s.Address(), err)
 }

@@ -11,9 +11,9 @@ import (
 
 	awssqs "github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/sqs/sqsconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
@@ -63,10 +63,8 @@ func (s *Source) readState(ctx context.Context, queue string) (q state, _ error)
 		visibility: time.Duration(number(types.QueueAttributeNameVisibilityTimeout)) * time.Second,
 		retention:  time.Duration(number(types.QueueAttributeNameMessageRetentionPeriod)) * time.Second,
 	}
-	if err != nil {
-		return q, s.failure("count", queue, err)
-	}
-	if err := q.readPolicy(out.Attributes[string(types.QueueAttributeNameRedrivePolicy)]); err != nil {
+	errPolicy := q.readPolicy(out.Attributes[string(types.QueueAttributeNameRedrivePolicy)])
+	if err := cmp.Or(err, errPolicy); err != nil {
 		return q, s.failure("count", queue, err)
 	}
 	s.mu.Lock()
@@ -118,16 +116,8 @@ func (s *Source) Waiting(ctx context.Context, topic string) (int64, error) {
 
 // Backlog returns SQS's approximate counts. It knows neither consumers, nor running totals, nor ages.
 func (s *Source) Backlog(ctx context.Context, _ string, topics []string) (map[spillway.Partition]source.Backlog, error) {
-	states := make([]state, len(topics))
-	looks, ctx := errgroup.WithContext(ctx)
-	looks.SetLimit(maxCalls)
-	for i, topic := range topics {
-		looks.Go(func() (err error) {
-			states[i], err = s.readState(ctx, topic)
-			return err
-		})
-	}
-	if err := looks.Wait(); err != nil {
+	states, err := adapter.Map(ctx, maxCalls, topics, func(ctx context.Context, _ int, topic string) (state, error) { return s.readState(ctx, topic) })
+	if err != nil {
 		return nil, err
 	}
 	all := map[spillway.Partition]source.Backlog{}

@@ -1,7 +1,6 @@
 package sqs
 
 import (
-	"crypto/tls"
 	"errors"
 	"net"
 	"net/http"
@@ -10,6 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/awsconn"
 )
 
@@ -21,11 +21,10 @@ func mayHaveReceived(err error) bool {
 	}
 	if send, ok := errors.AsType[*smithyhttp.RequestSendError](err); ok {
 		op, isOp := errors.AsType[*net.OpError](send)
-		neverSent := isOp && (op.Op == "dial" || op.Op == "proxyconnect") || errors.As(send, new(*tls.CertificateVerificationError))
+		neverSent := isOp && (op.Op == "dial" || op.Op == "proxyconnect") || adapter.IsUntrusted(send)
 		return !neverSent
 	}
-	if answer, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && answer.Response != nil && answer.Response.Response != nil {
-		status, code := answer.HTTPStatusCode(), awsconn.Code(err)
+	if status, code := awsconn.Status(err), awsconn.Code(err); status != 0 {
 		fromGateway := status >= http.StatusInternalServerError && status != http.StatusServiceUnavailable && (code == "" || code == "UnknownError")
 		return status == http.StatusOK || fromGateway
 	}

@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -23,15 +23,6 @@ const whereCredentialsGo = "set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET
 // ErrDenied is in the chain of an explained error if the login is good and lacks a permission.
 var ErrDenied = errors.New("access denied")
 
-// explained has words of its own, and the SDK's error in its chain.
-type explained struct {
-	words string
-	chain []error
-}
-
-func (e *explained) Error() string   { return e.words }
-func (e *explained) Unwrap() []error { return e.chain }
-
 // Code returns AWS's name for an error, such as ResourceNotFoundException, or "".
 func Code(err error) string {
 	if api, ok := errors.AsType[smithy.APIError](err); ok {
@@ -40,13 +31,12 @@ func Code(err error) string {
 	return ""
 }
 
-// EntryError returns, for [Explain], the failure of one entry in a call that succeeded.
-func EntryError(code, message string, servicesFault bool) error {
-	e := &smithy.GenericAPIError{Code: code, Message: message, Fault: smithy.FaultClient}
-	if servicesFault {
-		e.Fault = smithy.FaultServer
+// Status returns the HTTP status of the answer that an error came with, or 0.
+func Status(err error) int {
+	if r, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && r.Response != nil && r.Response.Response != nil {
+		return r.HTTPStatusCode()
 	}
-	return e
+	return 0
 }
 
 // Explain words the error of a call that needs an IAM action, such as sqs:ReceiveMessage.
@@ -57,7 +47,7 @@ func Explain(action string, err error) error {
 		return err
 	}
 	say := func(kind error, format string, args ...any) error {
-		return &explained{text.Safe(fmt.Sprintf(format, args...)), slices.DeleteFunc([]error{err, kind}, func(e error) bool { return e == nil })}
+		return errkind.Errorf(errors.Join(err, kind), "%s", text.Safe(fmt.Sprintf(format, args...)))
 	}
 	if c, ok := errors.AsType[*credentialsError](err); ok {
 		if strings.Contains(c.Error(), "no EC2 IMDS role found") { // The end of the chain.
@@ -71,10 +61,7 @@ func Explain(action string, err error) error {
 		cause, _, _ := strings.Cut(c.Error(), "parse failed of process output")
 		return say(kind, "cannot get AWS credentials (%s): log in again, as with aws sso login, or %s", text.Clip(cause, 400), whereCredentialsGo)
 	}
-	status, code, message, fault := 0, Code(err), "", smithy.FaultUnknown
-	if r, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && r.Response != nil && r.Response.Response != nil {
-		status = r.HTTPStatusCode()
-	}
+	status, code, message, fault := Status(err), Code(err), "", smithy.FaultUnknown
 	if api, ok := errors.AsType[smithy.APIError](err); ok {
 		message, fault = text.Clip(api.ErrorMessage(), 500), api.ErrorFault()
 	}

@@ -9,19 +9,17 @@ import (
 	"net/http"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"unicode/utf8"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis/types"
-	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/awsconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
-	"github.com/spillway/spillway/source"
 	kinesissource "github.com/spillway/spillway/source/kinesis"
 )
 
@@ -49,7 +47,7 @@ type Target struct {
 	notify func(string)
 	told   sync.Map
 	// order holds what Check found against the order of keys.
-	order atomic.Pointer[string]
+	order adapter.Notices
 }
 
 var _ interface {
@@ -78,12 +76,12 @@ func (t *Target) Check(ctx context.Context) error {
 	out, err := t.client.DescribeStreamSummary(ctx, &kinesis.DescribeStreamSummaryInput{StreamName: &t.conn.Name})
 	if err == nil && out.StreamDescriptionSummary != nil {
 		if strategy := out.StreamDescriptionSummary.RecordDistributionStrategy; strategy != "" && strategy != types.RecordDistributionStrategyUserPartitionKey {
-			t.order.Store(new(fmt.Sprintf("Stream %s ignores partition keys (its record distribution strategy is %s), so it spreads a key's records over its shards, and consumers get them in no order. "+
-				"If order matters, stop, and choose a stream whose strategy is USER_PARTITION_KEY.", text.Safe(t.conn.Name), text.Safe(string(strategy)))))
+			t.order.Set(fmt.Sprintf("Stream %s ignores partition keys (its record distribution strategy is %s), so it spreads a key's records over its shards, and consumers get them in no order. "+
+				"If order matters, stop, and choose a stream whose strategy is USER_PARTITION_KEY.", text.Safe(t.conn.Name), text.Safe(string(strategy))))
 		}
 	} else {
-		t.order.Store(new(fmt.Sprintf("Whether stream %s places records by their partition keys was not checked: that takes kinesis:DescribeStreamSummary. "+
-			"If its record distribution strategy is AUTO, consumers get a key's records in no order.", text.Safe(t.conn.Name))))
+		t.order.Set(fmt.Sprintf("Whether stream %s places records by their partition keys was not checked: that takes kinesis:DescribeStreamSummary. "+
+			"If its record distribution strategy is AUTO, consumers get a key's records in no order.", text.Safe(t.conn.Name)))
 	}
 	err = t.failure(err)
 	if errors.Is(err, awsconn.ErrDenied) {
@@ -95,12 +93,7 @@ func (t *Target) Check(ctx context.Context) error {
 }
 
 // Warnings says if the stream does not keep the order of a key, or if Check could not tell.
-func (t *Target) Warnings() []string {
-	if warning := t.order.Load(); warning != nil {
-		return []string{*warning}
-	}
-	return nil
-}
+func (t *Target) Warnings() []string { return t.order.All() }
 
 // BatchSize is the most that PutRecords takes.
 func (*Target) BatchSize() int { return callRecords }
@@ -190,22 +183,19 @@ func (t *Target) failure(err error) error {
 	if err == nil {
 		return nil
 	}
-	code, class := awsconn.Code(err), spillway.Misconfigured
-	answer, answered := errors.AsType[*smithyhttp.ResponseError](err)
 	err = awsconn.Explain("kinesis:PutRecords", err)
-	switch {
-	case answered && answer.Response != nil && answer.Response.Response != nil && answer.HTTPStatusCode() == http.StatusRequestEntityTooLarge:
+	class := adapter.ClassOf(err)
+	switch code := awsconn.Code(err); {
+	case awsconn.Status(err) == http.StatusRequestEntityTooLarge:
 		class, err = spillway.Rejected, errors.New("the record is too large (HTTP 413)")
 	case code == "ResourceNotFoundException":
-		err = errors.New("there is no such stream: check its name and the region")
+		class, err = spillway.Misconfigured, errors.New("there is no such stream: check its name and the region")
 	case code == "ValidationException" || code == "InvalidArgumentException":
 		class = spillway.Rejected
-	case errors.Is(err, source.ErrUnavailable) || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded):
-		class = spillway.Unavailable
 	}
 	return t.blame(class, err)
 }
 
 func (t *Target) blame(class spillway.Class, err error) error {
-	return class.Wrap(fmt.Errorf("cannot write to stream %s at %s: %w", text.Safe(t.conn.Name), t.conn, err))
+	return class.Wrap(adapter.Cannot("write to stream "+t.conn.Name, t.conn.String(), err))
 }

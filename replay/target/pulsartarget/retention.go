@@ -42,7 +42,7 @@ func (t *Target) checkRetention(ctx context.Context) error {
 		limits = append(limits, text.Bytes(retention.RetentionSizeInMB<<20))
 	}
 	if len(limits) > 0 {
-		t.warn("Topic %s has no durable subscription, so it keeps what it is sent only for its retention of %s. To keep it until it is consumed, run: %s", name, strings.Join(limits, " and "), subscribe)
+		t.warnings.Add("Topic %s has no durable subscription, so it keeps what it is sent only for its retention of %s. To keep it until it is consumed, run: %s", name, strings.Join(limits, " and "), subscribe)
 	}
 	return nil
 }
@@ -58,17 +58,17 @@ func (t *Target) warnOfLimits(ctx context.Context) error {
 	if retriable(ctx, err) {
 		return err
 	} else if err != nil {
-		t.warn("Cannot tell whether topic %s drops messages that wait too long: %s. Have a tenant's administrator check its message TTL and backlog quota before you purge the spill.", name, err)
+		t.warnings.Add("Cannot tell whether topic %s drops messages that wait too long: %s. Have a tenant's administrator check its message TTL and backlog quota before you purge the spill.", name, err)
 	}
 	const next = "Keep its consumers running, or raise the limit, and purge the spill only once they have caught up."
 	if limits.Seconds > 0 {
-		t.warn("Topic %s drops messages that are not acknowledged within %s of their replay, by its message TTL or backlog quota. %s", name, text.Duration(time.Duration(limits.Seconds)*time.Second), next)
+		t.warnings.Add("Topic %s drops messages that are not acknowledged within %s of their replay, by its message TTL or backlog quota. %s", name, text.Duration(time.Duration(limits.Seconds)*time.Second), next)
 	}
 	if limits.Bytes > 0 {
-		t.warn("Topic %s drops the oldest messages of a backlog that passes %s, by its backlog quota. Slow the replay with --rate. %s", name, text.Bytes(limits.Bytes), next)
+		t.warnings.Add("Topic %s drops the oldest messages of a backlog that passes %s, by its backlog quota. Slow the replay with --rate. %s", name, text.Bytes(limits.Bytes), next)
 	}
 	if idleMinutes > 0 {
-		t.warn("Topic %s loses a subscription, and its messages, once that has been without a consumer for %s. %s", name, text.Duration(time.Duration(idleMinutes)*time.Minute), next)
+		t.warnings.Add("Topic %s loses a subscription, and its messages, once that has been without a consumer for %s. %s", name, text.Duration(time.Duration(idleMinutes)*time.Minute), next)
 	}
 	return nil
 }

@@ -78,7 +78,7 @@ func (t *Target) produce(ctx context.Context, o origin) (*pulsarconn.Producer, e
 		return nil, err
 	}
 	if _, had := pulsarconn.Numbered(here, p.Version()); !had {
-		t.warn("Registered version %s of the schema of %s with topic %s, as its version %s, so that consumers read these records as they were written.",
+		t.warnings.Add("Registered version %s of the schema of %s with topic %s, as its version %s, so that consumers read these records as they were written.",
 			text.Safe(o.Version), text.Safe(string(o.Topic)), text.Safe(string(t.topic)), p.Version())
 	}
 	return p, nil
@@ -104,7 +104,7 @@ func (t *Target) choose(ctx context.Context, o origin, here []pulsarconn.Schema)
 		return &schema, nil
 	}
 	if o.ID != "" && t.assumed != "" {
-		t.warn("Version %s of the schema of %s is not to be found, so its records go with schema-version=%s.", text.Safe(o.Version), text.Safe(source), t.assumed)
+		t.warnings.Add("Version %s of the schema of %s is not to be found, so its records go with schema-version=%s.", text.Safe(o.Version), text.Safe(source), t.assumed)
 	}
 	switch schema, found := pulsarconn.Numbered(here, t.assumed); {
 	case found:
@@ -114,7 +114,7 @@ func (t *Target) choose(ctx context.Context, o origin, here []pulsarconn.Schema)
 	case t.assumed != "":
 		return nil, fmt.Errorf("it has no schema of version %s: see pulsar-admin schemas get --all-version %s", t.assumed, text.Safe(text.ShellQuote(t.topic.Whole().URL())))
 	case o.ID != "" && !(pulsarconn.Schema{Type: o.Type()}).NeedsVersion() && !slices.ContainsFunc(here, pulsarconn.Schema.NeedsVersion):
-		t.warn("Topic %s lacks the %s schema that wrote the records of %s, so they go as plain bytes. If its consumers need that schema, give it to the topic with pulsar-admin schemas upload.",
+		t.warnings.Add("Topic %s lacks the %s schema that wrote the records of %s, so they go as plain bytes. If its consumers need that schema, give it to the topic with pulsar-admin schemas upload.",
 			text.Safe(string(t.topic)), text.Safe(o.Type()), text.Safe(source))
 		return nil, nil
 	case o.ID != "":

@@ -6,16 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
-	"sync"
 
 	client "github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/pulsar/pulsarconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
-	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/source/pulsar"
 )
 
@@ -34,8 +32,7 @@ type Target struct {
 	// producers has one for each schema. Those of several origins may be the same.
 	producers map[origin]*pulsarconn.Producer
 
-	mu       sync.Mutex
-	warnings []string
+	warnings adapter.Notices
 }
 
 var _ interface {
@@ -82,19 +79,7 @@ func (t *Target) Check(ctx context.Context) error {
 }
 
 // Warnings says how the topic can lose messages before they are consumed, and what was done about schemas.
-func (t *Target) Warnings() []string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return slices.Clone(t.warnings)
-}
-
-func (t *Target) warn(format string, args ...any) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if warning := fmt.Sprintf(format, args...); !slices.Contains(t.warnings, warning) {
-		t.warnings = append(t.warnings, warning)
-	}
-}
+func (t *Target) Warnings() []string { return t.warnings.All() }
 
 // withProducer calls use with the turn, which keeps sends from overlapping.
 func (t *Target) withProducer(ctx context.Context, o origin, use func(*pulsarconn.Producer)) (err error) {
@@ -172,12 +157,5 @@ func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
 }
 
 func (t *Target) failure(err error) error {
-	if err == nil {
-		return nil
-	}
-	class := spillway.Misconfigured
-	if errors.Is(err, source.ErrUnavailable) || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
-		class = spillway.Unavailable
-	}
-	return class.Wrap(fmt.Errorf("cannot write to topic %s at %s: %w", text.Safe(string(t.topic)), t.settings.Address(), err))
+	return adapter.ClassOf(err).Wrap(adapter.Cannot("write to topic "+string(t.topic), t.settings.Address(), err))
 }

@@ -6,15 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync/atomic"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/rabbitmq/rabbitconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
-	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/source/rabbitmq"
 )
 
@@ -26,7 +25,7 @@ type Target struct {
 	// Either queue or exchange is set.
 	queue, exchange string
 	idle            chan *publisher
-	warnings        atomic.Pointer[[]string]
+	warnings        adapter.Notices
 }
 
 // publisher is a channel that carries one message at a time, so that a return or an error can only be that message's.
@@ -79,7 +78,7 @@ func (t *Target) Check(ctx context.Context) (err error) {
 		warnings, err = t.exchangeWarnings, t.client.Do(ctx, t.findExchange)
 	}
 	if err == nil {
-		t.warnings.Store(new(warnings(ctx)))
+		t.warnings.Set(warnings(ctx)...)
 	}
 	return t.failure(err)
 }
@@ -180,26 +179,24 @@ func (t *Target) failure(err error) error {
 	if err == nil {
 		return nil
 	}
-	class := spillway.Misconfigured
+	class := adapter.ClassOf(err)
 	_, classed := errors.AsType[*spillway.Failure](err)
 	switch refused := rabbitconn.Code(err) == amqp.PreconditionFailed; {
 	case classed:
 		class = spillway.ClassOf(err)
-	case errors.Is(err, source.ErrUnavailable), errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
-		class = spillway.Unavailable
+	case class == spillway.Unavailable: // An outage counts before any refusal.
 	case refused && strings.Contains(err.Error(), "message size"):
 		class = spillway.Rejected
 	case refused:
 		class = spillway.Failed
 	}
 	kind, name := "queue", t.queue
-	_, unknown := errors.AsType[*source.UnknownTopicError](err)
-	unknown = unknown || errors.Is(err, errUnroutable)
+	unknown := adapter.IsUnknownTopic(err) || errors.Is(err, errUnroutable)
 	if t.exchange != "" {
 		kind, name, unknown = "exchange", t.exchange, rabbitconn.Code(err) == amqp.NotFound
 	}
 	if unknown {
 		err = fmt.Errorf("there is no such %s: check the name and the virtual host, or declare it", kind)
 	}
-	return class.Wrap(fmt.Errorf("cannot write to %s %s at %s: %w", kind, text.Safe(name), t.client.Address(), err))
+	return class.Wrap(adapter.Cannot("write to "+kind+" "+name, t.client.Address(), err))
 }

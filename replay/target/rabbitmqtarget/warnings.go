@@ -11,12 +11,7 @@ import (
 )
 
 // Warnings returns what [Target.Check] has found of where messages could go astray.
-func (t *Target) Warnings() []string {
-	if found := t.warnings.Load(); found != nil {
-		return *found
-	}
-	return nil
-}
+func (t *Target) Warnings() []string { return t.warnings.All() }
 
 // queueWarnings tells whether a message that the application rejects would reach a dead-letter queue.
 // The broker dead-letters it with the routing key that it came with, which here is the queue's name.

@@ -4,15 +4,12 @@ package redistarget
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	goredis "github.com/redis/go-redis/v9"
 
-	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/redis/redisconn"
-	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
-	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/source/redis"
 )
 
@@ -64,12 +61,6 @@ func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
 }
 
 func (t *Target) failure(err error) error {
-	if err = t.nodes.Explain(err); err == nil {
-		return nil
-	}
-	class := spillway.Misconfigured
-	if errors.Is(err, source.ErrUnavailable) || errors.Is(err, context.Canceled) {
-		class = spillway.Unavailable
-	}
-	return class.Wrap(fmt.Errorf("cannot write to stream %s at %s: %w", text.Safe(t.stream), t.nodes.Address(), err))
+	err = t.nodes.Explain(err)
+	return adapter.ClassOf(err).Wrap(adapter.Cannot("write to stream "+t.stream, t.nodes.Address(), err))
 }

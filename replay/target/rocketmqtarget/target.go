@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"strconv"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/rocketmq/rocketconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
@@ -38,7 +38,7 @@ type Target struct {
 	masters map[string]string // nil after a failure
 
 	// warnings is apart from mu, which is held while a route is looked up.
-	warnings atomic.Pointer[[]string]
+	warnings adapter.Notices
 }
 
 type queue struct {
@@ -69,7 +69,7 @@ func (t *Target) Check(ctx context.Context) error {
 	if err != nil {
 		return t.failure(err)
 	}
-	t.warnings.Store(new(t.findWarnings(ctx, routes)))
+	t.warnings.Set(t.findWarnings(ctx, routes)...)
 	return nil
 }
 
@@ -90,7 +90,7 @@ func (t *Target) routes(ctx context.Context) (routes, error) {
 	defer t.mu.Unlock()
 	if t.masters == nil {
 		brokers, err := t.client.Route(ctx, t.topic)
-		if _, unknown := errors.AsType[*source.UnknownTopicError](err); unknown && t.queues != nil {
+		if unknown := adapter.IsUnknownTopic(err); unknown && t.queues != nil {
 			return routes{}, fmt.Errorf("%w (none offers the topic now)", source.ErrUnavailable)
 		} else if unknown {
 			return routes{}, fmt.Errorf("%w: check the name, or create it with mqadmin updateTopic", err)
@@ -151,15 +151,11 @@ func (t *Target) send(ctx context.Context, to destination, m message, batch bool
 
 // failure gives a class to an error for which no record is to blame.
 func (t *Target) failure(err error) error {
-	if err == nil {
-		return nil
-	}
-	class := spillway.Misconfigured
-	if errors.Is(err, source.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
-		class = spillway.Unavailable
+	class := adapter.ClassOf(err)
+	if class == spillway.Unavailable {
 		t.mu.Lock()
 		t.masters = nil
 		t.mu.Unlock()
 	}
-	return class.Wrap(fmt.Errorf("cannot write to topic %s at %s: %w", text.Safe(t.topic), t.client.Address(), err))
+	return class.Wrap(adapter.Cannot("write to topic "+t.topic, t.client.Address(), err))
 }

@@ -21,12 +21,7 @@ const (
 )
 
 // Warnings says how the topic can lose messages before they are consumed. [Target.Check] finds that out.
-func (t *Target) Warnings() []string {
-	if warnings := t.warnings.Load(); warnings != nil {
-		return slices.Clone(*warnings)
-	}
-	return nil
-}
+func (t *Target) Warnings() []string { return t.warnings.All() }
 
 // topicPolicy is how a topic's brokers keep its messages.
 type topicPolicy struct {
@@ -73,11 +68,7 @@ func (t *Target) topicPolicy(ctx context.Context, r routes) (k topicPolicy, _ er
 			Attributes map[string]string
 		}
 		for _, code := range []int{getGroupsOfTopic, getTopicConfig} { // Before version 5 there is no second, and no compaction.
-			answer, err := t.client.Call(ctx, addr, code, rocketconn.Fields{"topic": t.topic}, nil, unknownRequest)
-			if err == nil && answer.Code == 0 {
-				err = rocketconn.Decode(answer.Body, &topic)
-			}
-			if err != nil {
+			if err := t.client.Ask(ctx, addr, code, rocketconn.Fields{"topic": t.topic}, &topic, unknownRequest); err != nil {
 				return k, err
 			}
 		}

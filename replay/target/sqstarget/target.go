@@ -13,6 +13,7 @@ import (
 	awssqs "github.com/aws/aws-sdk-go-v2/service/sqs"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/awsconn"
 	"github.com/spillway/spillway/internal/broker/sqs/sqsconn"
 	"github.com/spillway/spillway/replay/target"
@@ -135,17 +136,12 @@ func (t *Target) send(ctx context.Context, entries []*sqsconn.Entry, places []in
 }
 
 func (t *Target) failure(err error) error {
-	if err == nil {
-		return nil
-	}
-	class, code := spillway.Misconfigured, awsconn.Code(err)
-	switch _, unknown := errors.AsType[*source.UnknownTopicError](err); {
-	case unknown:
+	class, code := adapter.ClassOf(err), awsconn.Code(err)
+	switch {
+	case adapter.IsUnknownTopic(err):
 		err = errors.New("there is no such queue: check the name, the region and the account, or create it")
-	case errors.Is(err, source.ErrUnavailable), errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
-		class = spillway.Unavailable
-	case slices.ContainsFunc(refusals, func(refusal string) bool { return strings.Contains(code, refusal) }):
+	case class != spillway.Unavailable && slices.ContainsFunc(refusals, func(refusal string) bool { return strings.Contains(code, refusal) }):
 		class = spillway.Rejected
 	}
-	return class.Wrap(fmt.Errorf("cannot write to queue %s at %s: %w", t.queue, t.client.Conn, err))
+	return class.Wrap(adapter.Cannot("write to queue "+t.queue, t.client.Conn.String(), err))
 }

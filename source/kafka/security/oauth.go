@@ -70,12 +70,11 @@ func newOAuth(s, options settings) (kafka.Mechanism, error) {
 }
 
 func newIssuer(address *url.URL, s, options settings) (*issuer, error) {
-	_, id := s.first("sasl.oauthbearer.client.credentials.client.id", "sasl.oauthbearer.client.id")
-	_, secret := s.first("sasl.oauthbearer.client.credentials.client.secret", "sasl.oauthbearer.client.secret")
 	i := &issuer{
 		address: address, turn: make(chan struct{}, 1),
-		id: cmp.Or(id, options["clientId"]), secret: cmp.Or(secret, options["clientSecret"]),
-		scope: cmp.Or(s["sasl.oauthbearer.scope"], options["scope"]),
+		id:     cmp.Or(s["sasl.oauthbearer.client.credentials.client.id"], s["sasl.oauthbearer.client.id"], options["clientId"]),
+		secret: cmp.Or(s["sasl.oauthbearer.client.credentials.client.secret"], s["sasl.oauthbearer.client.secret"], options["clientSecret"]),
+		scope:  cmp.Or(s["sasl.oauthbearer.scope"], options["scope"]),
 	}
 	if i.id == "" || i.secret == "" {
 		return nil, errors.New("OAUTHBEARER needs a client's ID and secret: give clientId and clientSecret in sasl.jaas.config, or sasl.oauthbearer.client.id and sasl.oauthbearer.client.secret")

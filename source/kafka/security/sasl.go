@@ -35,8 +35,7 @@ var passwordModules = []string{"PlainLoginModule", "ScramLoginModule"}
 const mechanismNames = "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or AWS_MSK_IAM"
 
 func (s settings) mechanism() (kafka.Mechanism, error) {
-	_, name := s.first("sasl.mechanism", "sasl.mechanisms")
-	name = strings.ToUpper(name)
+	name := strings.ToUpper(cmp.Or(s["sasl.mechanism"], s["sasl.mechanisms"]))
 	m, known := mechanisms[name]
 	switch {
 	case name == "":

@@ -93,16 +93,6 @@ func (s settings) checkNoneUnused() error {
 	return nil
 }
 
-// first returns the first of the keys that has a value.
-func (s settings) first(keys ...string) (key, value string) {
-	for _, key := range keys {
-		if s[key] != "" {
-			return key, s[key]
-		}
-	}
-	return "", ""
-}
-
 // choice returns a key's value in lower case, which must be empty or one of the allowed.
 func (s settings) choice(key string, allowed ...string) (string, error) {
 	if s[key] != "" && !slices.ContainsFunc(allowed, func(a string) bool { return strings.EqualFold(a, s[key]) }) {

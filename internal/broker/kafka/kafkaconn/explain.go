@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -78,7 +79,7 @@ func (s Settings) explain(ctx context.Context, addr string, err error) fault {
 			silent.step = stepTLS
 		}
 		return silent
-	case untrusted(err):
+	case adapter.IsUntrusted(err):
 		problem, fix := explainCertificate(err)
 		return at(stepTLS, "its certificate is not trusted: "+problem, fix)
 	case clientCertRefused(err):

@@ -22,13 +22,11 @@ const probeTimeout = 8 * time.Second
 // a usable Kafka. Otherwise it says, within ten seconds, what it found instead.
 // That error is a [source.Examiner].
 func (s Settings) Probe(ctx context.Context) (broker string, err error) {
-	if broker, err = s.probe(ctx); err != nil {
-		return "", probeError{err, s}
-	}
-	return broker, nil
-}
-
-func (s Settings) probe(ctx context.Context) (broker string, err error) {
+	defer func() {
+		if err != nil {
+			err = probeError{err, s}
+		}
+	}()
 	if len(s.Brokers) == 0 {
 		return "", errors.New("no Kafka broker is named: give one as host:port")
 	}

@@ -1,7 +1,6 @@
 package kafkaconn
 
 import (
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -11,6 +10,7 @@ import (
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -25,12 +25,7 @@ func Refused(err error) bool {
 	if c, ok := errors.AsType[*CredentialError](err); ok {
 		return c.Final
 	}
-	return untrusted(err) || clientCertRefused(err) || slices.ContainsFunc(loginErrors, func(e error) bool { return errors.Is(err, e) })
-}
-
-func untrusted(err error) bool {
-	_, ok := errors.AsType[*tls.CertificateVerificationError](err)
-	return ok
+	return adapter.IsUntrusted(err) || clientCertRefused(err) || slices.ContainsFunc(loginErrors, func(e error) bool { return errors.Is(err, e) })
 }
 
 // clientCertRefused reports whether the broker ended a TLS handshake over the client's certificate.

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -78,13 +79,19 @@ func (a *Admin) Peek(ctx context.Context, t Topic, subscription string, position
 	return summarize(response.Header), nil
 }
 
-// Partitions returns how many the topic has: 0 if it is not partitioned, or does not exist.
-func (a *Admin) Partitions(ctx context.Context, t Topic) (int, error) {
+// Partitions returns the topic's partitions, or else t alone if it is not partitioned, or does not exist.
+func (a *Admin) Partitions(ctx context.Context, t Topic) (all []Topic, _ error) {
 	var metadata struct{ Partitions int }
-	if err := a.Get(ctx, t.Path("partitions")+"?checkAllowAutoCreation=false", &metadata); !errors.Is(err, ErrNotFound) {
-		return metadata.Partitions, err
+	if err := a.Get(ctx, t.Path("partitions")+"?checkAllowAutoCreation=false", &metadata); err != nil && !errors.Is(err, ErrNotFound) {
+		return nil, err
 	}
-	return 0, nil
+	for i := range metadata.Partitions {
+		all = append(all, Topic(fmt.Sprintf("%s-partition-%d", t, i)))
+	}
+	if all == nil {
+		return []Topic{t}, nil
+	}
+	return all, nil
 }
 
 // Topics returns the short names of the topics in the address's namespace, without the broker's own.
@@ -137,7 +144,7 @@ func (a *Admin) get(ctx context.Context, path string) (*http.Response, error) {
 		}
 		address = next.String()
 	}
-	return nil, a.wrap(Passing("its brokers keep redirecting to each other"))
+	return nil, a.wrap(adapter.Unavailable("its brokers keep redirecting to each other"))
 }
 
 func (a *Admin) wrap(err error) error { return fmt.Errorf("the admin API at %s: %w", a.URL(), err) }
@@ -155,7 +162,7 @@ func statusError(status int, body []byte, token string) error {
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return fmt.Errorf("%w (%s): %s, and the role's permissions", ErrForbidden, reason, loginHint)
 	case status >= http.StatusInternalServerError || status == http.StatusTooManyRequests:
-		return Passing("HTTP %d (%s)", status, reason)
+		return adapter.Unavailable("HTTP %d (%s)", status, reason)
 	}
 	return fmt.Errorf("HTTP %d (%s)", status, reason)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar/log"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -134,7 +135,7 @@ func (c *Client) Explain(err error) error {
 		}
 	}
 	if strings.Contains(message, "connection error") {
-		return Passing("%s: %s, and that the addresses which the brokers advertise can be reached from here", message, addressHint)
+		return adapter.Unavailable("%s: %s, and that the addresses which the brokers advertise can be reached from here", message, addressHint)
 	}
-	return Passing("%s", message)
+	return adapter.Unavailable("%s", message)
 }

@@ -3,11 +3,10 @@ package pulsarconn
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/spillway/spillway/internal/broker/adapter"
 )
 
 // Holding says who holds one partition, or a topic that has none.
@@ -26,32 +25,20 @@ func (a *Admin) Holdings(ctx context.Context, t Topic) ([]Holding, error) {
 	if err != nil {
 		return nil, err
 	}
-	all := make([]Holding, max(1, partitions))
-	g, ctx := errgroup.WithContext(ctx)
-	g.SetLimit(8)
-	for i := range all {
-		h := &all[i]
-		h.Topic = t
-		if partitions > 0 {
-			h.Topic = Topic(fmt.Sprintf("%s-partition-%d", t, i))
+	return adapter.Map(ctx, 8, partitions, func(ctx context.Context, _ int, partition Topic) (Holding, error) {
+		var stats struct {
+			OwnerBroker   string
+			Subscriptions map[string]struct{ IsDurable bool }
 		}
-		g.Go(func() error {
-			var stats struct {
-				OwnerBroker   string
-				Subscriptions map[string]struct{ IsDurable bool }
-			}
-			err := a.Get(ctx, h.Topic.Path("stats")+"?excludePublishers=true", &stats)
-			if errors.Is(err, ErrNotFound) && partitions > 0 {
-				return nil
-			}
-			h.Broker = stats.OwnerBroker
-			h.Subscriptions = slices.DeleteFunc(slices.Sorted(maps.Keys(stats.Subscriptions)), func(name string) bool {
-				return !stats.Subscriptions[name].IsDurable || name == "__compaction"
-			})
-			return err
+		err := a.Get(ctx, partition.Path("stats")+"?excludePublishers=true", &stats)
+		if errors.Is(err, ErrNotFound) && partition != t {
+			err = nil
+		}
+		durable := slices.DeleteFunc(slices.Sorted(maps.Keys(stats.Subscriptions)), func(name string) bool {
+			return !stats.Subscriptions[name].IsDurable || name == "__compaction"
 		})
-	}
-	return all, g.Wait()
+		return Holding{Topic: partition, Broker: stats.OwnerBroker, Subscriptions: durable}, err
+	})
 }
 
 // Limits are those past which a topic drops messages that are not acknowledged. Each is 0 where there is none.

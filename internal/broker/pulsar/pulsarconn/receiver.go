@@ -11,6 +11,8 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/apache/pulsar-client-go/pulsar/crypto"
+
+	"github.com/spillway/spillway/internal/broker/adapter"
 )
 
 // Entry is what the broker stores and forgets as one: a message, or a batch of them.
@@ -156,9 +158,9 @@ func (in *Receiver) complete(ctx context.Context, first pulsar.Message) (*Entry,
 	}
 	e := in.pop(func(e *Entry) bool { return e.Ledger == first.ID().LedgerID() && e.Number == first.ID().EntryID() })
 	if e == nil {
-		return nil, Passing("the consumer lost its place")
+		return nil, adapter.Unavailable("the consumer lost its place")
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, time.Minute, Passing("the consumer stopped in the middle of a batch"))
+	ctx, cancel := context.WithTimeoutCause(ctx, time.Minute, adapter.Unavailable("the consumer stopped in the middle of a batch"))
 	defer cancel()
 	for e.Messages = append(make([]pulsar.Message, 0, e.size), first); len(e.Messages) < e.size; {
 		select {
@@ -181,7 +183,7 @@ func (in *Receiver) Acknowledge(ctx context.Context, ids []pulsar.MessageID) err
 		_, err = Call(ctx, in.client, func() (struct{}, error) { return struct{}{}, in.AckIDList(ids) }, nil)
 	}
 	if err != nil && in.connected.Err() != nil {
-		return Passing("the broker has dropped the drain's consumer")
+		return adapter.Unavailable("the broker has dropped the drain's consumer")
 	}
 	return err
 }

@@ -12,8 +12,8 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/text"
-	"github.com/spillway/spillway/source"
 )
 
 const defaultNamespace = "public/default"
@@ -120,14 +120,6 @@ func (t Topic) NamespacePath(policy string) string {
 	return "namespaces" + strings.TrimPrefix(namespace.Path(policy), "persistent")
 }
 
-// Passing returns an error in its own words that has [source.ErrUnavailable] in its chain.
-func Passing(format string, args ...any) error { return passingError(fmt.Sprintf(format, args...)) }
-
-type passingError string
-
-func (e passingError) Error() string { return string(e) }
-func (e passingError) Unwrap() error { return source.ErrUnavailable }
-
 const loginHint = "check the token (SPILLWAY_PULSAR_TOKEN, SPILLWAY_PULSAR_TOKEN_FILE, or token:TOKEN@ in the address) or the client certificate"
 
 // unreachable explains why there was no answer.
@@ -138,8 +130,8 @@ func unreachable(ctx context.Context, err error, hint string) error {
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err
 	}
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+	if adapter.IsUntrusted(err) {
 		return fmt.Errorf("%s: check the host's name, or give the certificate of its authority", text.Safe(err.Error()))
 	}
-	return Passing("%s: %s", text.Safe(err.Error()), hint)
+	return adapter.Unavailable("%s: %s", text.Safe(err.Error()), hint)
 }

@@ -14,6 +14,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -59,14 +60,16 @@ type Client struct {
 	conn        *amqp.Connection
 	socket      net.Conn
 	headerStore headerStore
-	api         management
+
+	web    *http.Client
+	outage atomic.Pointer[outage]
 }
 
 // New does not connect yet.
 func New(s Settings) *Client {
 	s.VirtualHost = cmp.Or(s.VirtualHost, "/")
 	web := &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{TLSClientConfig: s.TLS.Clone()}}
-	return &Client{Settings: s, api: management{web: web}}
+	return &Client{Settings: s, web: web}
 }
 
 // Do calls f with the connection. The library's calls cannot be cancelled, so
@@ -158,7 +161,7 @@ func Code(err error) int {
 
 // Close ends the connection. The broker takes back what was not acknowledged.
 func (c *Client) Close() error {
-	c.api.web.CloseIdleConnections()
+	c.web.CloseIdleConnections()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.conn != nil {

@@ -108,11 +108,11 @@ func (f *frames) next() error {
 }
 
 func (b *headerStore) noteMethod(frame []byte) {
-	w := wire{rest: frame[frameStart:]}
-	if w.number(4) != basicGetOK {
+	w := wireOf(frame[frameStart:])
+	if w.Number(4) != basicGetOK {
 		return
 	}
-	w.take(8 + 1) // These are the delivery tag and the flag redelivered.
+	w.Take(8 + 1) // These are the delivery tag and the flag redelivered.
 	w.short()     // This is the exchange.
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -121,9 +121,9 @@ func (b *headerStore) noteMethod(frame []byte) {
 
 // takeHeaders returns a content header frame with a number in the place of its table of headers.
 func (b *headerStore) takeHeaders(frame []byte) []byte {
-	w := wire{rest: frame[frameStart:]}
-	w.take(2 + 2 + 8) // These are the class, the weight and the body's size.
-	flags := w.number(2)
+	w := wireOf(frame[frameStart:])
+	w.Take(2 + 2 + 8) // These are the class, the weight and the body's size.
+	flags := w.Number(2)
 	skip := func(skip func(), properties ...uint64) {
 		for _, property := range properties {
 			if flags&property != 0 {
@@ -132,10 +132,10 @@ func (b *headerStore) takeHeaders(frame []byte) []byte {
 		}
 	}
 	skip(func() { w.short() }, hasContentType, hasContentEncoding)
-	from := len(frame) - len(w.rest)
+	from := len(frame) - len(w.Rest)
 	skip(func() { w.long() }, hasHeaders)
-	to := len(frame) - len(w.rest)
-	skip(func() { w.take(1) }, hasDeliveryMode, hasPriority)
+	to := len(frame) - len(w.Rest)
+	skip(func() { w.Take(1) }, hasDeliveryMode, hasPriority)
 	skip(func() { w.short() }, hasCorrelationID, hasReplyTo, hasExpiration)
 
 	b.mu.Lock()
@@ -143,12 +143,12 @@ func (b *headerStore) takeHeaders(frame []byte) []byte {
 	if b.arriving != nil && flags&hasMessageID != 0 {
 		b.arriving.MessageID = w.short()
 	}
-	if w.broken || from == to {
+	if w.Broken || from == to {
 		return frame
 	}
-	w = wire{rest: frame[from:to]}
+	w = wireOf(frame[from:to])
 	headers := w.table()
-	if w.broken {
+	if w.Broken {
 		headers = amqp.Table{Undecoded: frame[from:to]}
 	}
 	b.last++

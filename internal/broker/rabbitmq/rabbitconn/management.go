@@ -9,19 +9,15 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"sync"
 	"time"
 )
 
 var errNoManagement = errors.New("set SPILLWAY_RABBITMQ_MANAGEMENT to the management API's URL, such as http://host:15672")
 
-type management struct {
-	web *http.Client
-
-	mu sync.Mutex
-	// lastErr is why the API gave no answer. It is not asked again until retryAt.
-	lastErr error
-	retryAt time.Time
+// outage is why the management API gave no answer. It is not asked again for a minute.
+type outage struct {
+	err error
+	at  time.Time
 }
 
 // Ask reads the management API's answer at /api/KIND/VHOST, followed by path. An error says what to check.
@@ -29,12 +25,8 @@ func (c *Client) Ask(ctx context.Context, kind, path string, into any) error {
 	if c.Management == "" {
 		return errNoManagement
 	}
-	api := &c.api
-	api.mu.Lock()
-	lastErr, retryAt := api.lastErr, api.retryAt
-	api.mu.Unlock()
-	if time.Now().Before(retryAt) {
-		return lastErr
+	if last := c.outage.Load(); last != nil && time.Since(last.at) < time.Minute {
+		return last.err
 	}
 	base := strings.TrimSuffix(strings.TrimRight(c.Management, "/#"), "/api")
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, base+"/api/"+kind+"/"+url.PathEscape(c.VirtualHost)+path, http.NoBody)
@@ -44,13 +36,11 @@ func (c *Client) Ask(ctx context.Context, kind, path string, into any) error {
 	if request.URL.User == nil {
 		request.SetBasicAuth(c.Login())
 	}
-	answer, err := api.web.Do(request)
+	answer, err := c.web.Do(request)
 	if err != nil {
 		err = fmt.Errorf("the management API did not answer (%w): check its URL", errors.Unwrap(err))
 		if ctx.Err() == nil {
-			api.mu.Lock()
-			api.lastErr, api.retryAt = err, time.Now().Add(time.Minute)
-			api.mu.Unlock()
+			c.outage.Store(&outage{err, time.Now()})
 		}
 		return err
 	}

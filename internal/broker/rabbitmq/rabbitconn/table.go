@@ -5,41 +5,25 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/spillway/spillway/internal/broker/adapter"
 )
 
-// wire reads AMQP's types from bytes. After a fault it is broken, and yields zeros.
-type wire struct {
-	rest   []byte
-	broken bool
-}
+// wire reads AMQP's types from bytes.
+type wire struct{ adapter.Reader }
 
-func (w *wire) take(n uint64) []byte {
-	if w.broken || n > uint64(len(w.rest)) {
-		w.rest, w.broken = nil, true
-		return nil
-	}
-	taken := w.rest[:n]
-	w.rest = w.rest[n:]
-	return taken
-}
+func wireOf(b []byte) wire { return wire{adapter.Reader{Rest: b}} }
 
-func (w *wire) number(bytes uint64) (n uint64) {
-	for _, b := range w.take(bytes) {
-		n = n<<8 | uint64(b)
-	}
-	return n
-}
-
-func (w *wire) short() string { return string(w.take(w.number(1))) }
-func (w *wire) long() []byte  { return w.take(w.number(4)) }
+func (w *wire) short() string { return string(w.Take(w.Number(1))) }
+func (w *wire) long() []byte  { return w.Take(w.Number(4)) }
 
 // each calls read until a table's or an array's bytes are used up.
 func (w *wire) each(read func(*wire)) {
-	inner := wire{rest: w.long()}
-	for len(inner.rest) > 0 && !inner.broken {
+	inner := wireOf(w.long())
+	for len(inner.Rest) > 0 && !inner.Broken {
 		read(&inner)
 	}
-	w.broken = w.broken || inner.broken
+	w.Broken = w.Broken || inner.Broken
 }
 
 func (w *wire) table() amqp.Table {
@@ -53,33 +37,33 @@ func (w *wire) table() amqp.Table {
 
 // field knows every type that RabbitMQ takes, and gives it the Go type that the library writes it from.
 func (w *wire) field() any {
-	switch w.number(1) {
+	switch w.Number(1) {
 	case 'V':
 		return nil
 	case 't':
-		return w.number(1) != 0
+		return w.Number(1) != 0
 	case 'b':
-		return int8(w.number(1))
+		return int8(w.Number(1))
 	case 'B':
-		return uint8(w.number(1))
+		return uint8(w.Number(1))
 	case 's':
-		return int16(w.number(2))
+		return int16(w.Number(2))
 	case 'u':
-		return uint16(w.number(2))
+		return uint16(w.Number(2))
 	case 'I':
-		return int32(w.number(4))
+		return int32(w.Number(4))
 	case 'i':
-		return uint32(w.number(4))
+		return uint32(w.Number(4))
 	case 'l', 'L': // The broker reads both as signed.
-		return int64(w.number(8))
+		return int64(w.Number(8))
 	case 'f':
-		return math.Float32frombits(uint32(w.number(4)))
+		return math.Float32frombits(uint32(w.Number(4)))
 	case 'd':
-		return math.Float64frombits(w.number(8))
+		return math.Float64frombits(w.Number(8))
 	case 'D':
-		return amqp.Decimal{Scale: uint8(w.number(1)), Value: int32(w.number(4))}
+		return amqp.Decimal{Scale: uint8(w.Number(1)), Value: int32(w.Number(4))}
 	case 'T':
-		return time.Unix(int64(w.number(8)), 0)
+		return time.Unix(int64(w.Number(8)), 0)
 	case 'S':
 		return string(w.long())
 	case 'x':
@@ -91,6 +75,6 @@ func (w *wire) field() any {
 		w.each(func(w *wire) { items = append(items, w.field()) })
 		return items
 	}
-	w.broken = true
+	w.Broken = true
 	return nil
 }

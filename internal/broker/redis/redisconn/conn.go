@@ -16,6 +16,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -75,7 +76,7 @@ func (s Settings) Explain(err error) error {
 	if strings.Contains(message, "SELECT is not allowed in cluster mode") {
 		return errors.New("the server is in a cluster, which has only database 0: leave the number out of the address")
 	}
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+	if adapter.IsUntrusted(err) {
 		return fmt.Errorf("%s: check the host's name, or give the certificate of its authority", message)
 	}
 	if _, ok := errors.AsType[net.Error](err); ok || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||

@@ -13,8 +13,10 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -39,14 +41,11 @@ const rightsHint = "Under ACL 2.0 an account needs GET on the topic and the grou
 // ErrDenied is in the chain of an error for a login or a right that a server refused.
 var ErrDenied = errors.New("access was refused")
 
-// Settings say how to reach a cluster.
+// Settings has the fields of rocketmq.Connection.
 type Settings struct {
-	// NameServers holds one or more host:port. The brokers are learnt from them.
-	NameServers []string
-	// AccessKey and SecretKey, if set, sign every request.
+	NameServers          []string
 	AccessKey, SecretKey string
-	// TLS, if not nil, encrypts every connection.
-	TLS *tls.Config
+	TLS                  *tls.Config
 }
 
 // Address returns the URL without the login.
@@ -54,12 +53,12 @@ func (s Settings) Address() string { return "rocketmq://" + strings.Join(s.NameS
 
 // Client keeps one connection to each server that it has called.
 type Client struct {
-	settings Settings
+	Settings
 
 	mu      sync.Mutex
 	servers map[string]*server // nil once closed
 	// answered is the index of the name server that answered last.
-	answered int
+	answered atomic.Int64
 }
 
 type server struct {
@@ -68,10 +67,7 @@ type server struct {
 }
 
 // New returns a client, which connects when it is first used.
-func New(s Settings) *Client { return &Client{settings: s, servers: map[string]*server{}} }
-
-// Address returns the URL without the login.
-func (c *Client) Address() string { return c.settings.Address() }
+func New(s Settings) *Client { return &Client{Settings: s, servers: map[string]*server{}} }
 
 // Close ends all calls.
 func (c *Client) Close() error {
@@ -105,10 +101,10 @@ func (c *Client) connect(ctx context.Context, addr string) (*connection, error) 
 	defer cancel()
 	s.Lock()
 	defer s.Unlock()
-	if s.connection == nil || s.connection.failed() {
+	if s.connection == nil || s.connection.alive.Err() != nil {
 		dial := (&net.Dialer{}).DialContext
-		if c.settings.TLS != nil {
-			dial = (&tls.Dialer{Config: c.settings.TLS}).DialContext
+		if c.TLS != nil {
+			dial = (&tls.Dialer{Config: c.TLS}).DialContext
 		}
 		conn, err := dial(ctx, "tcp", addr)
 		if err != nil {
@@ -128,12 +124,11 @@ func (c *Client) Call(ctx context.Context, addr string, code int, fields Fields,
 		answer, err = w.exchange(ctx, Frame{Code: code, Fields: c.sign(fields, body), Body: body})
 	}
 	addr = text.Safe(addr)
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, plain := errors.AsType[tls.RecordHeaderError](err)
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return nil, ctx.Err()
-	case untrusted:
+	case adapter.IsUntrusted(err):
 		return nil, fmt.Errorf("%s: %s. Give its authority's certificate with --tls-ca", addr, text.Safe(err.Error()))
 	case plain:
 		return nil, fmt.Errorf("%s does not speak TLS: check the port, or leave out the --tls flags", addr)
@@ -148,7 +143,7 @@ func (c *Client) Call(ctx context.Context, addr string, code int, fields Fields,
 	denied := answer.Code == noPermission || strings.Contains(answer.Remark, "AclException")
 	answer.Remark = c.quote(answer.Remark)
 	switch {
-	case denied && c.settings.AccessKey == "":
+	case denied && c.AccessKey == "":
 		return nil, fmt.Errorf("%w by %s (%s). If it needs a login, set SPILLWAY_ROCKETMQ_ACCESS_KEY and SPILLWAY_ROCKETMQ_SECRET_KEY, or put the keys in the address. %s", ErrDenied, addr, answer.Remark, rightsHint)
 	case denied:
 		return nil, fmt.Errorf("%w by %s (%s). Check the access key, the secret key and the account's rights. %s", ErrDenied, addr, answer.Remark, rightsHint)
@@ -160,9 +155,18 @@ func (c *Client) Call(ctx context.Context, addr string, code int, fields Fields,
 	return nil, fmt.Errorf("%s answered with code %d: %s", addr, answer.Code, answer.Remark)
 }
 
+// Ask is [Client.Call] for a request without a body. It decodes the body of an answer whose code is 0.
+func (c *Client) Ask(ctx context.Context, addr string, code int, fields Fields, into any, expected ...int) error {
+	answer, err := c.Call(ctx, addr, code, fields, nil, expected...)
+	if err != nil || answer.Code != 0 {
+		return err
+	}
+	return Decode(answer.Body, into)
+}
+
 // quote makes a server's remark fit to show. It may repeat the access key, and end in a Java stack.
 func (c *Client) quote(remark string) string {
-	for _, secret := range []string{c.settings.SecretKey, c.settings.AccessKey} {
+	for _, secret := range []string{c.SecretKey, c.AccessKey} {
 		if secret != "" {
 			remark = strings.ReplaceAll(remark, secret, "***")
 		}
@@ -178,11 +182,11 @@ func (c *Client) quote(remark string) string {
 func (c *Client) sign(fields Fields, body []byte) Fields {
 	signed := Fields{}
 	maps.Copy(signed, fields)
-	if c.settings.AccessKey == "" {
+	if c.AccessKey == "" {
 		return signed
 	}
-	signed["AccessKey"] = c.settings.AccessKey
-	mac := hmac.New(sha1.New, []byte(c.settings.SecretKey))
+	signed["AccessKey"] = c.AccessKey
+	mac := hmac.New(sha1.New, []byte(c.SecretKey))
 	for _, name := range slices.Sorted(maps.Keys(signed)) {
 		mac.Write([]byte(signed[name]))
 	}

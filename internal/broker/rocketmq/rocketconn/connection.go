@@ -39,7 +39,7 @@ type Frame struct {
 	Body     []byte `json:"-"`
 }
 
-// connection is one connection, on which many requests wait at once.
+// connection carries many requests at once.
 type connection struct {
 	conn    net.Conn
 	writing sync.Mutex
@@ -48,13 +48,14 @@ type connection struct {
 	last    int32
 	waiting map[int32]chan *Frame
 
-	once   sync.Once
-	broken chan struct{}
-	cause  error // set before broken is closed
+	// alive ends with the first failure as its cause.
+	alive  context.Context
+	cancel context.CancelCauseFunc
 }
 
 func newConnection(conn net.Conn) *connection {
-	c := &connection{conn: conn, waiting: map[int32]chan *Frame{}, broken: make(chan struct{})}
+	c := &connection{conn: conn, waiting: map[int32]chan *Frame{}}
+	c.alive, c.cancel = context.WithCancelCause(context.Background())
 	go func() {
 		in := bufio.NewReaderSize(conn, 64<<10)
 		for {
@@ -78,20 +79,8 @@ func newConnection(conn net.Conn) *connection {
 }
 
 func (c *connection) fail(cause error) {
-	c.once.Do(func() {
-		c.cause = cause
-		close(c.broken)
-		_ = c.conn.Close() // The cause is what counts.
-	})
-}
-
-func (c *connection) failed() bool {
-	select {
-	case <-c.broken:
-		return true
-	default:
-		return false
-	}
+	c.cancel(cause)
+	_ = c.conn.Close() // The cause is what counts.
 }
 
 func (c *connection) exchange(ctx context.Context, request Frame) (*Frame, error) {
@@ -123,18 +112,16 @@ func (c *connection) exchange(ctx context.Context, request Frame) (*Frame, error
 	if err != nil {
 		c.fail(err)
 	}
-	timeout := time.NewTimer(answerTimeout)
-	defer timeout.Stop()
 	select {
 	case f := <-answer:
 		return f, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
-	case <-timeout.C:
+	case <-time.After(answerTimeout):
 		c.fail(fmt.Errorf("no answer in %s", answerTimeout))
-	case <-c.broken:
+	case <-c.alive.Done():
 	}
-	return nil, c.cause
+	return nil, context.Cause(c.alive)
 }
 
 func readFrame(in io.Reader) (*Frame, error) {

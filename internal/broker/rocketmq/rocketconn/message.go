@@ -17,6 +17,7 @@ import (
 	"github.com/pierrec/lz4/v4"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/broker/adapter"
 )
 
 // Properties that RocketMQ gives a meaning.
@@ -54,58 +55,37 @@ var routing = []string{"CLUSTER", "MSG_REGION", "TRACE_ON", "WAIT"}
 
 var errDamaged = errors.New("the broker sent a damaged message, or one in an unknown format")
 
-// cursor reads big-endian fields, and yields zeros once it has run short.
-type cursor struct {
-	rest  []byte
-	short bool
-}
-
-func (c *cursor) take(n uint64) (b []byte) {
-	if n > uint64(len(c.rest)) {
-		c.short, n = true, 0
-	}
-	b, c.rest = c.rest[:n:n], c.rest[n:]
-	return b
-}
-
-func (c *cursor) number(size uint64) (n uint64) {
-	for _, b := range c.take(size) {
-		n = n<<8 | uint64(b)
-	}
-	return n
-}
-
-func (c *cursor) host(ipv6 bool) []byte {
+func takeHost(c *adapter.Reader, ipv6 bool) []byte {
 	if ipv6 {
-		return c.take(20)
+		return c.Take(20)
 	}
-	return c.take(8)
+	return c.Take(8)
 }
 
 // ReadMessage returns the first message of a pull's answer, without topic and partition, and what follows it.
 func ReadMessage(b []byte) (r spillway.Record, rest []byte, err error) {
-	all := cursor{rest: b}
-	c := cursor{rest: all.take(all.number(4) - 4)}
-	magic, sum := c.number(4), c.number(4)
-	c.take(4) // the queue
-	flag := int32(c.number(4))
-	r.Offset = int64(c.number(8))
-	place, system := c.number(8), c.number(4)
-	c.take(8) // the producer's time
-	c.host(system&bornOnIPv6 != 0)
-	r.Timestamp = time.UnixMilli(int64(c.number(8)))
-	store := c.host(system&storedOnIPv6 != 0)
-	reconsumed := c.number(4)
-	c.take(8) // the place of a transaction's half message
-	r.Value = c.take(c.number(4))
+	all := adapter.Reader{Rest: b}
+	c := adapter.Reader{Rest: all.Take(all.Number(4) - 4)}
+	magic, sum := c.Number(4), c.Number(4)
+	c.Take(4) // the queue
+	flag := int32(c.Number(4))
+	r.Offset = int64(c.Number(8))
+	place, system := c.Number(8), c.Number(4)
+	c.Take(8) // the producer's time
+	takeHost(&c, system&bornOnIPv6 != 0)
+	r.Timestamp = time.UnixMilli(int64(c.Number(8)))
+	store := takeHost(&c, system&storedOnIPv6 != 0)
+	reconsumed := c.Number(4)
+	c.Take(8) // the place of a transaction's half message
+	r.Value = c.Take(c.Number(4))
 	if magic == longTopicMagic {
-		c.take(c.number(2))
+		c.Take(c.Number(2))
 	} else {
-		c.take(c.number(1))
+		c.Take(c.Number(1))
 	}
-	properties := c.take(c.number(2))
+	properties := c.Take(c.Number(2))
 	switch {
-	case c.short, magic != shortTopicMagic && magic != longTopicMagic, sum != 0 && sum != uint64(crc32.ChecksumIEEE(r.Value)&0x7fffffff):
+	case c.Broken, magic != shortTopicMagic && magic != longTopicMagic, sum != 0 && sum != uint64(crc32.ChecksumIEEE(r.Value)&0x7fffffff):
 		return r, nil, errDamaged
 	case system&innerBatch != 0:
 		return r, nil, errors.New("the topic's queues are of type BatchCQ, which Spillway cannot read")
@@ -128,7 +108,7 @@ func ReadMessage(b []byte) (r spillway.Record, rest []byte, err error) {
 			note(HeaderCompression, int64(system&CompressionBits))
 		}
 	}
-	return r, all.rest, nil
+	return r, all.Rest, nil
 }
 
 func readProperties(r *spillway.Record, properties []byte) {

@@ -7,17 +7,22 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
+	"time"
 
+	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
 
 const (
-	getRoute   = 105
-	getCluster = 106
-	writable   = 2
+	getBrokerConfig = 26
+	getRoute        = 105
+	getCluster      = 106
+	writable        = 2
 )
 
 // Broker is a broker name, and a topic's queues on it.
@@ -48,10 +53,8 @@ func (d brokerData) broker(name string) Broker {
 // AskNames makes a request of each name server in turn until one answers it, and
 // decodes the answer. It returns false if all that answered lack the topic.
 func (c *Client) AskNames(ctx context.Context, code int, fields Fields, into any) (found bool, err error) {
-	c.mu.Lock()
-	first := c.answered
-	c.mu.Unlock()
-	names, answered := c.settings.NameServers, false
+	first := int(c.answered.Load())
+	names, answered := c.NameServers, false
 	err = errors.New("no name server is named")
 	for i := range names {
 		at := (first + i) % len(names)
@@ -61,9 +64,7 @@ func (c *Client) AskNames(ctx context.Context, code int, fields Fields, into any
 		}
 		answered = true
 		if answer.Code == 0 { // One that has just started knows no topic yet.
-			c.mu.Lock()
-			c.answered = at
-			c.mu.Unlock()
+			c.answered.Store(int64(at))
 			return true, Decode(answer.Body, into)
 		}
 	}
@@ -87,25 +88,23 @@ func (c *Client) Brokers(ctx context.Context) (brokers []Broker, err error) {
 // PreferFullest has the name server that knows the most brokers asked first. They
 // do not talk to each other, and one that has just started learns of brokers one by one.
 func (c *Client) PreferFullest(ctx context.Context) {
-	if len(c.settings.NameServers) < 2 {
+	if len(c.NameServers) < 2 {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	known := make([]int, len(c.settings.NameServers))
+	known := make([]int, len(c.NameServers))
 	var asking sync.WaitGroup
-	for i, addr := range c.settings.NameServers {
+	for i, addr := range c.NameServers {
 		asking.Go(func() {
 			var cluster struct{ BrokerAddrTable map[string]brokerData }
-			if answer, err := c.Call(ctx, addr, getCluster, nil, nil); err == nil && Decode(answer.Body, &cluster) == nil {
+			if err := c.Ask(ctx, addr, getCluster, nil, &cluster); err == nil {
 				known[i] = 1 + len(cluster.BrokerAddrTable)
 			}
 		})
 	}
 	asking.Wait()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.answered = slices.Index(known, slices.Max(known))
+	c.answered.Store(int64(slices.Index(known, slices.Max(known))))
 }
 
 // Route returns the brokers that hold a topic, by name.
@@ -181,4 +180,20 @@ func Decode(body []byte, into any) error {
 		return fmt.Errorf("the server's answer cannot be read: %w", err)
 	}
 	return nil
+}
+
+var reservedHours = regexp.MustCompile(`(?m)^fileReservedTime=(\d{1,6})\s*$`)
+
+// Retention returns how long the broker keeps a message, consumed or not. One whose disk is filling deletes sooner.
+func (c *Client) Retention(ctx context.Context, addr string) (time.Duration, error) {
+	answer, err := c.Call(ctx, addr, getBrokerConfig, nil, nil)
+	if err != nil {
+		return 0, err
+	}
+	match := reservedHours.FindSubmatch(answer.Body)
+	if match == nil {
+		return 0, fmt.Errorf("the broker at %s does not give its fileReservedTime", text.Safe(addr))
+	}
+	hours, _ := strconv.Atoi(string(match[1])) // The pattern admits only a number.
+	return time.Duration(hours) * time.Hour, nil
 }

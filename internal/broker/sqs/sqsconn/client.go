@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+	"github.com/aws/smithy-go"
 
 	"github.com/spillway/spillway/internal/broker/awsconn"
 	"github.com/spillway/spillway/source"
@@ -102,5 +103,9 @@ func Explain(action, queue string, err error) error {
 
 // EntryError returns the failure of one entry of a batch as an error for [Explain].
 func EntryError(e types.BatchResultErrorEntry) error {
-	return awsconn.EntryError(aws.ToString(e.Code), aws.ToString(e.Message), !e.SenderFault)
+	fault := smithy.FaultServer
+	if e.SenderFault {
+		fault = smithy.FaultClient
+	}
+	return &smithy.GenericAPIError{Code: aws.ToString(e.Code), Message: aws.ToString(e.Message), Fault: fault}
 }
