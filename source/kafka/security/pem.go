@@ -23,8 +23,11 @@ const toPKCS8 = "convert it with openssl pkcs8 -topk8 -v2 aes256"
 
 func readPEM(content []byte, keyPassword *secret) (m material, err error) {
 	content, err = io.ReadAll(text.NewReader(bytes.NewReader(content)))
+	if err != nil {
+		return m, fmt.Errorf("it is not PEM, PKCS#12 or JKS: %w", err)
+	}
 	blocks := pemBlock.FindAllStringSubmatch(string(content), -1)
-	if err != nil || blocks == nil {
+	if blocks == nil {
 		return m, errors.New(`it is not PEM, PKCS#12 or JKS. PEM runs from -----BEGIN to -----END; inside a properties file, end each of its lines with a \`)
 	}
 	for _, block := range blocks {

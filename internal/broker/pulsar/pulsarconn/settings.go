@@ -64,6 +64,9 @@ func (s Settings) token() (string, error) {
 		return s.Token, nil
 	}
 	token, err := text.ReadFile(s.TokenFile, 1<<20)
+	if errors.Is(err, text.ErrBinary) {
+		return "", fmt.Errorf("the token's file in SPILLWAY_PULSAR_TOKEN_FILE: %w", text.ErrBinary)
+	}
 	token = strings.TrimSpace(token)
 	if err != nil || token == "" { // The name is left out: it may be the token, in the wrong variable.
 		return "", errors.New("the token's file is missing, unreadable or empty: check SPILLWAY_PULSAR_TOKEN_FILE")
