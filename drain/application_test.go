@@ -56,13 +56,15 @@ func TestStartRunsWhateverFollowsStop(t *testing.T) {
 					}
 					return nil
 				}, Start: func(ctx context.Context) error {
-					if starts++; mishap == "start fails too" {
+					starts++
+					if mishap == "start fails too" {
 						return errCrash
 					}
 					return ctx.Err()
 				}})
 				want := map[string]error{"stop fails": errCrash, "interrupt": context.Canceled, "claim fails": errCrash, "start fails too": errCrash}[mishap]
-				if f.wantOffsets(t, 10); starts != 1 || !errors.Is(err, want) || (got.Blocked == BlockedLiveMembers) != (want == nil) {
+				f.wantOffsets(t, 10)
+				if starts != 1 || !errors.Is(err, want) || (got.Blocked == BlockedLiveMembers) != (want == nil) {
 					t.Errorf("%d starts, error %v, blocked %q", starts, err, got.Blocked)
 				}
 			})
@@ -85,7 +87,7 @@ func TestFailedCopyStopsNothing(t *testing.T) {
 	}
 }
 
-func TestCommitThatLandsAfterItsRetryWasRefusedLeavesNoGap(t *testing.T) {
+func TestCommitAppliedAfterItsRetryWasRefusedLeavesNoGap(t *testing.T) {
 	f, st := newFake(100, 10), newStore(t)
 	var late func() error
 	f.onCommit = func(apply func() error) error {
@@ -107,7 +109,8 @@ type byHand struct {
 
 func (h *byHand) Group(ctx context.Context, name string) (source.Group, error) {
 	group, err := h.fakeLog.Group(ctx, name)
-	if group.ByHand = h.stride.Load() == 0; h.running.Load() {
+	group.ByHand = h.stride.Load() == 0
+	if h.running.Load() {
 		h.change(func() { h.offsets[part(0)] = h.position.Add(h.stride.Load()) })
 	}
 	return group, err
@@ -176,7 +179,8 @@ func TestStaticMemberIsWaitedForAfterItHasStopped(t *testing.T) {
 		return nil
 	}})
 	wantLedger(t, got, "", counts{spillway.Pending: 90})
-	if b.wantOffsets(100); notes.count("static") == 0 {
+	b.wantOffsets(100)
+	if notes.count("static") == 0 {
 		t.Errorf("notes: %q", notes.lines)
 	}
 }

@@ -39,12 +39,12 @@ func (r *logRun) updateAndAudit(ctx context.Context, parts []int64, group source
 	var done ledgerChanges
 	var written auditEvent
 	err := r.spill.Update(ctx, store.Lock{Parts: parts, Worker: r.worker}, func(tx *store.Tx) (err error) {
-		b := ledgerChanges{tx: tx, group: group, becameEmpty: r.becameEmpty, Group: r.opts.Group, Moves: []Move{}}
-		if err := fn(&b); err != nil || len(b.Moves) == 0 && b.Claimed+b.Released == 0 && !b.UndoDropped {
+		c := ledgerChanges{tx: tx, group: group, becameEmpty: r.becameEmpty, Group: r.opts.Group, Moves: []Move{}}
+		if err := fn(&c); err != nil || len(c.Moves) == 0 && c.Claimed+c.Released == 0 && !c.UndoDropped {
 			return err // A transaction that runs again after its commit ends here, and leaves done as it was.
 		}
-		done = b
-		written, err = r.writeEvent(b)
+		done = c
+		written, err = r.writeEvent(c)
 		return err
 	})
 	if err != nil {
@@ -64,18 +64,18 @@ func (r *logRun) updateAndAudit(ctx context.Context, parts []int64, group source
 }
 
 // writeEvent writes the changes into the audit trail: as a new event, or into a recent one of Follow.
-func (r *logRun) writeEvent(b ledgerChanges) (e auditEvent, err error) {
+func (r *logRun) writeEvent(c ledgerChanges) (e auditEvent, err error) {
 	action := "claim"
-	if len(b.Moves) == 0 && b.Claimed == 0 {
+	if len(c.Moves) == 0 && c.Claimed == 0 {
 		action = "release"
 	}
 	e = r.openEvents[action]
-	if e.id != 0 && time.Since(e.began) < eventEvery && !b.UndoDropped {
-		e.sum.Moves, e.sum.Claimed, e.sum.Released = merge(e.sum.Moves, b.Moves), e.sum.Claimed+b.Claimed, e.sum.Released+b.Released
-		return e, b.tx.Amend(e.id, e.sum)
+	if e.id != 0 && time.Since(e.began) < eventEvery && !c.UndoDropped {
+		e.sum.Moves, e.sum.Claimed, e.sum.Released = merge(e.sum.Moves, c.Moves), e.sum.Claimed+c.Claimed, e.sum.Released+c.Released
+		return e, c.tx.Amend(e.id, e.sum)
 	}
-	e = auditEvent{action: action, began: time.Now(), sum: b}
-	e.id, err = b.tx.Audit(action, b)
+	e = auditEvent{action: action, began: time.Now(), sum: c}
+	e.id, err = c.tx.Audit(action, c)
 	return e, err
 }
 

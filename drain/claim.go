@@ -133,8 +133,8 @@ func (r *logRun) claimLeased(ctx context.Context, spans []*span, found *obstacle
 		return err
 	}
 	offsets, extents := map[spillway.Partition]int64{}, map[spillway.Partition]source.Partition{}
-	for _, b := range intended {
-		offsets[b.Partition] = b.After
+	for _, m := range intended {
+		offsets[m.Partition] = m.After
 	}
 	for _, s := range spans {
 		extents[s.part.Partition] = s.part
@@ -185,8 +185,8 @@ func (r *logRun) claimLeased(ctx context.Context, spans []*span, found *obstacle
 // withMovesToRevert adds the moves to the error of a store that has lost commits, and may no longer know of them.
 func withMovesToRevert(err error, intended []intendedMove) error {
 	var moves []string
-	for _, b := range intended {
-		moves = append(moves, fmt.Sprintf("%s from %d to %d", b.Partition, b.Before, b.After))
+	for _, m := range intended {
+		moves = append(moves, fmt.Sprintf("%s from %d to %d", m.Partition, m.Before, m.After))
 	}
 	return fmt.Errorf("%w. This drain has just asked the broker to move the group, which you must move back: %s", err, strings.Join(moves, ", "))
 }

@@ -104,7 +104,8 @@ func TestExpiredGroupReleasesNothingAndIsRestored(t *testing.T) {
 		clear(f.offsets)
 		got := mustRun(t, f, st, Options{})
 		wantLedger(t, got, "", counts{spillway.Pending: 90})
-		if f.wantOffsets(t, 100); !slices.Equal(got.Moves, []Move{{part(0), -1, 100}}) {
+		f.wantOffsets(t, 100)
+		if !slices.Equal(got.Moves, []Move{{part(0), -1, 100}}) {
 			t.Errorf("moves: %v", got.Moves)
 		}
 	}
@@ -133,7 +134,7 @@ func TestLimitsClaimOnlyWhatTheyStage(t *testing.T) {
 	}
 }
 
-func TestRerunAfterACrashLiftsNoSecondRecord(t *testing.T) {
+func TestRerunAfterACrashSkipsNoSecondRecord(t *testing.T) {
 	for _, at := range steps[:len(steps)-1] {
 		f, st := newFake(100, 10), newStore(t)
 		crash(t, f, st, at, Options{MaxRecords: 1})

@@ -111,7 +111,8 @@ func TestOwnCommitIsNoSignOfAConsumer(t *testing.T) {
 	if watches(Options{}) || watches(Options{Spill: "other"}) {
 		t.Error("a claim of the first release, or of another spill, passed for a consumer")
 	}
-	if b.commitWith(55, 0, ""); !watches(Options{Spill: "third", From: position(t, "0")}) {
+	b.commitWith(55, 0, "")
+	if !watches(Options{Spill: "third", From: position(t, "0")}) {
 		t.Error("a consumer's commit was no sign")
 	}
 }

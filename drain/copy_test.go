@@ -64,7 +64,8 @@ func TestCancelledDrainKeepsItsProgress(t *testing.T) {
 	wantLedger(t, got, "", counts{spillway.Unclaimed: 60})
 	f.wantOffsets(t, 0)
 	open()
-	if got = mustRun(t, f, st, Options{}); got.Added != 40 {
+	got = mustRun(t, f, st, Options{})
+	if got.Added != 40 {
 		t.Errorf("the rerun added %d, want 40", got.Added)
 	}
 	wantPending(t, st, f.records(0, 0, 100))

@@ -117,7 +117,8 @@ func TestFullHoldsABacklogBackAndWhatIsStagedIsClaimed(t *testing.T) {
 	startFollower(t, f, st, Options{Group: "app", Full: full.Load, Progress: func(p Progress) { notes.add(p.Note) }})
 	awaitCount(t, st, spillway.Pending, 300)
 	eventually(t, "it stays full for some rounds", func() bool { return notes.count(noteFull) > 3 })
-	if f.awaitOffset(t, 0, 300); staged(t, st) != 300 {
+	f.awaitOffset(t, 0, 300)
+	if staged(t, st) != 300 {
 		t.Fatalf("%d are staged", staged(t, st))
 	}
 	full.Store(false)
@@ -211,7 +212,8 @@ func TestFollowAPlainCopyAndAQueue(t *testing.T) {
 
 	q, st, rounds := &fakeQueue{}, newStore(t), 0
 	startFollower(t, q, st, Options{Topics: []string{"jobs"}, Full: func() bool {
-		if rounds++; rounds == 2 { // After it has found the queue empty.
+		rounds++
+		if rounds == 2 { // After it has found the queue empty.
 			q.send(9)
 		}
 		return rounds == 3

@@ -79,7 +79,8 @@ func wantLedger(t *testing.T, got Result, blocked string, want counts) {
 	t.Helper()
 	var staged int64
 	for _, state := range spillway.States() {
-		if staged += want[state]; got.States[state] != want[state] {
+		staged += want[state]
+		if got.States[state] != want[state] {
 			t.Fatalf("the ledger is %v, want %v", got.States, want)
 		}
 	}

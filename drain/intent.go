@@ -31,30 +31,30 @@ type intendedMove struct {
 
 // confirm closes the partition's intent if the group stands at or past its end.
 // The application may have got there by itself, which makes the range a repeat.
-func (b *ledgerChanges) confirm(p *store.Partition, before int64, justCommitted bool) error {
+func (c *ledgerChanges) confirm(p *store.Partition, before int64, justCommitted bool) error {
 	intent := p.Intent
-	if intent == nil || offsetOf(b.group, p.Partition) < intent.To {
+	if intent == nil || offsetOf(c.group, p.Partition) < intent.To {
 		return nil
 	}
-	n, err := b.tx.MoveRange(p, spillway.Range(*intent), spillway.Pending, spillway.Unclaimed)
-	b.Claimed += n
-	b.Moves = append(b.Moves, Move{p.Partition, before, intent.To})
-	p.Intent, p.Origin, p.Claim = nil, new(intent.To), b.becameEmpty.claimOf(b.group, p.Partition, intent.To, justCommitted)
+	n, err := c.tx.MoveRange(p, spillway.Range(*intent), spillway.Pending, spillway.Unclaimed)
+	c.Claimed += n
+	c.Moves = append(c.Moves, Move{p.Partition, before, intent.To})
+	p.Intent, p.Origin, p.Claim = nil, new(intent.To), c.becameEmpty.claimOf(c.group, p.Partition, intent.To, justCommitted)
 	return err
 }
 
 // alignWithGroup brings a partition's records in line with where the group stands, and returns that place.
-func (r *logRun) alignWithGroup(b *ledgerChanges, s *span, found *obstacles) (position int64, err error) {
-	p := b.tx.Partition(s.id)
+func (r *logRun) alignWithGroup(c *ledgerChanges, s *span, found *obstacles) (position int64, err error) {
+	p := c.tx.Partition(s.id)
 	if rewinding(p) { // That undo has released nothing, so the records are ours wherever it left the group.
-		p.Intent, b.UndoDropped = nil, true
+		p.Intent, c.UndoDropped = nil, true
 	}
 	if p.Intent != nil {
-		if err := b.confirm(p, p.Intent.From, false); err != nil {
+		if err := c.confirm(p, p.Intent.From, false); err != nil {
 			return 0, err
 		}
 	}
-	offset := offsetOf(b.group, p.Partition)
+	offset := offsetOf(c.group, p.Partition)
 	if offset != noOffset {
 		p.Origin = &offset
 	}
@@ -62,28 +62,28 @@ func (r *logRun) alignWithGroup(b *ledgerChanges, s *span, found *obstacles) (po
 	if p.Intent != nil { // An offset in its range may be our own unconfirmed commit, so it does not show that the application consumed the records.
 		behind.To = min(behind.To, p.Intent.From)
 	}
-	inDoubt, err := b.settlePassed(p, behind, s.part.Start, r.opts.IfExpired)
+	inDoubt, err := c.settlePassed(p, behind, s.part.Start, r.opts.IfExpired)
 	if err != nil {
 		return 0, err
 	}
 	if inDoubt {
 		found.expired = append(found.expired, p.String())
 	}
-	_, err = b.tx.MoveRange(p, spillway.Range{From: *p.Origin, To: store.All.To}, spillway.Unclaimed, spillway.Released)
+	_, err = c.tx.MoveRange(p, spillway.Range{From: *p.Origin, To: store.All.To}, spillway.Unclaimed, spillway.Released)
 	return *p.Origin, err
 }
 
 // intend settles what the group's offsets settle, and records an intent for each partition that can be claimed.
 func (r *logRun) intend(ctx context.Context, spans []*span, group source.Group, found *obstacles) (intended []intendedMove, err error) {
 	before := *found
-	err = r.updateAndAudit(ctx, idsOf(spans), group, func(b *ledgerChanges) error {
+	err = r.updateAndAudit(ctx, idsOf(spans), group, func(c *ledgerChanges) error {
 		intended, *found = nil, before
 		if r.opts.Follow && len(group.Members) > 0 { // Also where they have left nothing to claim.
 			found.active, found.members = true, group.Members
 		}
 		for _, s := range spans {
-			p := b.tx.Partition(s.id)
-			position, err := r.alignWithGroup(b, s, found)
+			p := c.tx.Partition(s.id)
+			position, err := r.alignWithGroup(c, s, found)
 			if err != nil {
 				return err
 			}
@@ -134,12 +134,12 @@ func (r *logRun) conclude(ctx context.Context, intended []intendedMove, group so
 			short = append(short, m.String())
 		}
 	}
-	return short, r.updateAndAudit(ctx, parts, group, func(b *ledgerChanges) error {
+	return short, r.updateAndAudit(ctx, parts, group, func(c *ledgerChanges) error {
 		for _, m := range intended {
-			p := b.tx.Partition(m.id)
+			p := c.tx.Partition(m.id)
 			if surelyRefused && offsetOf(group, p.Partition) == m.Before {
 				p.Intent = m.earlier
-			} else if err := b.confirm(p, m.Before, true); err != nil {
+			} else if err := c.confirm(p, m.Before, true); err != nil {
 				return err
 			}
 		}

@@ -120,7 +120,8 @@ func TestCompactionGapsAreNotLoss(t *testing.T) {
 	b.wantOffsets(100)
 	got := mustRun(t, b.src, st, Options{})
 	wantPending(t, st, want)
-	if b.wantOffsets(201); len(got.Lost) > 0 {
+	b.wantOffsets(201)
+	if len(got.Lost) > 0 {
 		t.Errorf("lost: %v", got.Lost)
 	}
 }

@@ -24,7 +24,7 @@ type world struct {
 	store    *staging.Store
 	spill    string
 	consumed [2]ranges.Set
-	late     []func() error // commits that timed out, and may still land
+	late     []func() error // commits that timed out, and may still take effect
 	undoes   bool           // so records are released without having been consumed
 }
 
@@ -34,7 +34,7 @@ func (w *world) changeGroup() {
 	f, n := w.log, int(w.upTo(1, "partition"))
 	p := &f.parts[n]
 	offset, hasOffset := f.offsets[p.Partition]
-	switch rapid.SampledFrom([]string{"consume", "produce", "join", "leave", "rewind", "land", "expire", "retention"}).Draw(w.T, "event") {
+	switch rapid.SampledFrom([]string{"consume", "produce", "join", "leave", "rewind", "late commit", "expire", "retention"}).Draw(w.T, "event") {
 	case "consume":
 		if hasOffset {
 			to := offset + w.upTo(p.End-offset, "consumed")
@@ -51,7 +51,7 @@ func (w *world) changeGroup() {
 		if hasOffset {
 			f.offsets[p.Partition] = w.upTo(offset, "rewound")
 		}
-	case "land":
+	case "late commit":
 		if len(w.late) > 0 {
 			_, w.late = w.late[0](), w.late[1:]
 		}
@@ -73,7 +73,7 @@ func (w *world) commit(apply func() error) error {
 	case 4: // It hangs, and the source's own retry is refused.
 		w.late, w.log.members = append(w.late, apply), application
 		return errors.Join(source.ErrGroupActive, source.ErrUnavailable)
-	case 3: // It lands, its answer is lost, and the source's own retry is refused.
+	case 3: // It takes effect, its answer is lost, and the source's own retry is refused.
 		_ = apply()
 		w.log.members = application
 		return apply()

@@ -38,7 +38,8 @@ func (q *fakeQueue) Waiting(context.Context, string) (int64, error) {
 func (q *fakeQueue) Receive(_ context.Context, _ string, limit int) ([]spillway.Record, func(context.Context) error, error) {
 	n := min(limit, len(q.waiting))
 	return slices.Clone(q.waiting[:n]), func(context.Context) error {
-		if q.waiting = q.waiting[n:]; q.onAck != nil {
+		q.waiting = q.waiting[n:]
+		if q.onAck != nil {
 			q.onAck()
 		}
 		return nil
@@ -132,7 +133,8 @@ type refusingQueue struct {
 func (q *refusingQueue) Receive(ctx context.Context, topic string, limit int) ([]spillway.Record, func(context.Context) error, error) {
 	records, acknowledge, err := q.fakeQueue.Receive(ctx, topic, limit)
 	return records, func(ctx context.Context) error {
-		if q.asked++; !q.accepts(q.asked) {
+		q.asked++
+		if !q.accepts(q.asked) {
 			return errCrash
 		}
 		return acknowledge(ctx)

@@ -20,30 +20,30 @@ const (
 //
 // That proves them consumed only if the broker still has them all. A consumer whose next
 // record has expired jumps ahead, by default to the very end, and commits as if it had read on.
-func (b *ledgerChanges) settlePassed(p *store.Partition, behind spillway.Range, start int64, ifExpired string) (inDoubt bool, err error) {
+func (c *ledgerChanges) settlePassed(p *store.Partition, behind spillway.Range, start int64, ifExpired string) (inDoubt bool, err error) {
 	jumped := false
 	if p.Count(spillway.Unclaimed) > 0 {
-		if jumped, err = b.mayHaveJumped(p, behind, start); err != nil {
+		if jumped, err = c.mayHaveJumped(p, behind, start); err != nil {
 			return false, err
 		}
 	}
-	to, count := spillway.Released, &b.Released
+	to, count := spillway.Released, &c.Released
 	switch {
-	case !jumped && offsetOf(b.group, p.Partition) == noOffset: // A missing offset shows nothing consumed.
+	case !jumped && offsetOf(c.group, p.Partition) == noOffset: // A missing offset shows nothing consumed.
 		return false, nil
 	case jumped && ifExpired == "":
 		return true, nil
 	case jumped && ifExpired == ExpiredClaim:
-		to, count = spillway.Pending, &b.Claimed
+		to, count = spillway.Pending, &c.Claimed
 	}
-	n, err := b.tx.MoveRange(p, behind, to, spillway.Unclaimed)
+	n, err := c.tx.MoveRange(p, behind, to, spillway.Unclaimed)
 	*count += n
 	return false, err
 }
 
 // mayHaveJumped reports whether the first unclaimed record behind the group has expired, or is the first after a lost range.
-func (b *ledgerChanges) mayHaveJumped(p *store.Partition, behind spillway.Range, start int64) (bool, error) {
-	first, err := b.tx.Offsets(p.ID, behind, 1, spillway.Unclaimed)
+func (c *ledgerChanges) mayHaveJumped(p *store.Partition, behind spillway.Range, start int64) (bool, error) {
+	first, err := c.tx.Offsets(p.ID, behind, 1, spillway.Unclaimed)
 	if err != nil || len(first) == 0 {
 		return false, err
 	}
@@ -51,7 +51,7 @@ func (b *ledgerChanges) mayHaveJumped(p *store.Partition, behind spillway.Range,
 	if first[0] < start || len(lost) == 0 {
 		return first[0] < start, nil
 	}
-	between, err := b.tx.Offsets(p.ID, spillway.Range{From: lost.End(), To: first[0]}, 1, spillway.States()...)
+	between, err := c.tx.Offsets(p.ID, spillway.Range{From: lost.End(), To: first[0]}, 1, spillway.States()...)
 	return len(between) == 0, err
 }
 

@@ -32,7 +32,8 @@ func changePartitions(t *testing.T, st *staging.Store, change func(*store.Partit
 
 func wantTruncation(t *testing.T, got VerifyResult, matched, offset, undelivered, unclaimed int64) {
 	t.Helper()
-	if wantFaults(t, got); got.Matched != matched {
+	wantFaults(t, got)
+	if got.Matched != matched {
 		t.Errorf("%d records match, want %d", got.Matched, matched)
 	}
 	if cuts := got.Truncations; len(cuts) != 1 || cuts[0] != (Truncation{cuts[0].Partition, offset, undelivered, unclaimed}) {
@@ -198,7 +199,8 @@ func TestPurgeKeepsWhatATruncationLeftOnlyInTheStore(t *testing.T) {
 	purge := func(st *staging.Store, force bool, blocked string, onlyCopy int64) {
 		t.Helper()
 		got, err := Purge(t.Context(), st, PurgeOptions{Force: force})
-		if check(t, err); got.Blocked != blocked || got.Purged != (blocked == "") || got.OnlyCopy != onlyCopy {
+		check(t, err)
+		if got.Blocked != blocked || got.Purged != (blocked == "") || got.OnlyCopy != onlyCopy {
 			t.Fatalf("got %+v, want blocked %q and the only copy of %d", got, blocked, onlyCopy)
 		}
 	}

@@ -30,8 +30,8 @@ func settle(t *testing.T, st *staging.Store, state spillway.State, from, to int6
 	var outcomes []store.Outcome
 	for offset := from; offset < to; offset++ {
 		ref := store.Ref{Part: snap.Partitions[0].ID, Offset: offset}
-		death := &store.Failure{Ref: ref, History: []store.Attempt{store.NewAttempt(time.Now(), spillway.Rejected, "no")}}
-		outcomes = append(outcomes, store.Outcome{Ref: ref, State: state, Holder: from - 1, Failure: death})
+		failure := &store.Failure{Ref: ref, History: []store.Attempt{store.NewAttempt(time.Now(), spillway.Rejected, "no")}}
+		outcomes = append(outcomes, store.Outcome{Ref: ref, State: state, Holder: from - 1, Failure: failure})
 	}
 	check(t, w.Settle(t.Context(), outcomes, 0))
 }
@@ -39,7 +39,8 @@ func settle(t *testing.T, st *staging.Store, state spillway.State, from, to int6
 func mustUndo(t *testing.T, src source.Source, st *staging.Store, opts UndoOptions, blocked string) UndoResult {
 	t.Helper()
 	got, err := Undo(t.Context(), src, st, opts)
-	if check(t, err); got.Blocked != blocked {
+	check(t, err)
+	if got.Blocked != blocked {
 		t.Fatalf("blocked by %q, want %q: %+v", got.Blocked, blocked, got)
 	}
 	return got

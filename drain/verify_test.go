@@ -79,7 +79,8 @@ func TestVerifyAndUndoSayWhatTheyCannotSee(t *testing.T) {
 		f.parts[0].Start, f.gaps = 100, ranges.Set{{From: 200, To: 203}}
 
 		got := mustVerify(t, f, st)
-		if wantFaults(t, got); got.Matched != 9113 || !slices.Equal(got.Unchecked, []Unchecked{{part(0), "expired", 100}, {part(0), "compacted", 3}, {part(0), "pruned", 784}}) {
+		wantFaults(t, got)
+		if got.Matched != 9113 || !slices.Equal(got.Unchecked, []Unchecked{{part(0), "expired", 100}, {part(0), "compacted", 3}, {part(0), "pruned", 784}}) {
 			t.Errorf("got %+v", got)
 		}
 		if twice := mustUndo(t, f, st, UndoOptions{}, BlockedRepeats).Total().Twice; twice != 784 {
@@ -89,7 +90,8 @@ func TestVerifyAndUndoSayWhatTheyCannotSee(t *testing.T) {
 		f.grow(0, 50)
 		for reason, src := range map[string]source.Source{"replaced": f, "no_log": &fakeQueue{}} {
 			got := mustVerify(t, src, st)
-			if wantFaults(t, got); got.Matched != 0 || !slices.Contains(got.Unchecked, Unchecked{part(0), reason, 9216}) {
+			wantFaults(t, got)
+			if got.Matched != 0 || !slices.Contains(got.Unchecked, Unchecked{part(0), reason, 9216}) {
 				t.Errorf("got %+v", got)
 			}
 		}
@@ -102,7 +104,8 @@ func TestPurgeWaitsUntilAllIsSettled(t *testing.T) {
 	purge := func(blocked string) PurgeResult {
 		t.Helper()
 		got, err := Purge(t.Context(), st, PurgeOptions{})
-		if check(t, err); got.Blocked != blocked || got.Purged != (blocked == "") {
+		check(t, err)
+		if got.Blocked != blocked || got.Purged != (blocked == "") {
 			t.Fatalf("got %+v, want blocked %q", got, blocked)
 		}
 		return got
@@ -118,7 +121,8 @@ func TestPurgeWaitsUntilAllIsSettled(t *testing.T) {
 		w, err = onlySpill(t, st).Join(t.Context(), store.Drainer)
 		return err
 	}})
-	if check(t, err); got.Blocked != BlockedRunning {
+	check(t, err)
+	if got.Blocked != BlockedRunning {
 		t.Fatalf("with a drain that began during the question: %+v", got)
 	}
 	w.Leave()
@@ -145,7 +149,8 @@ func TestInterruptedPurgeLeavesNoSpillAndIsFinished(t *testing.T) {
 		f.offsets[part(0)] = 24_990
 		wantLedger(t, mustRun(t, f, st, Options{Group: "app", CopyOnly: true}), "", counts{spillway.Unclaimed: 1010})
 		got, err = Purge(t.Context(), st, PurgeOptions{})
-		if check(t, err); got.Spill != "" || got.Deleted != 6000 {
+		check(t, err)
+		if got.Spill != "" || got.Deleted != 6000 {
 			t.Fatalf("got %+v", got)
 		}
 		if v := mustVerify(t, f, st); v.Matched != 1010 || v.FaultCount > 0 {
@@ -162,7 +167,8 @@ func TestInterruptedPurgeLeavesNoSpillAndIsFinished(t *testing.T) {
 				t.Errorf("%d samples are left (%v)", len(samples), err)
 			}
 		}
-		if check(t, err); got.BytesAfter > full/3 || len(purged) != 2 {
+		check(t, err)
+		if got.BytesAfter > full/3 || len(purged) != 2 {
 			t.Errorf("the store went from %d to %d bytes, with %d trails", full, got.BytesAfter, len(purged))
 		}
 	})

@@ -6,6 +6,8 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"slices"
 	"strings"
 	"time"
@@ -49,6 +51,12 @@ func (e *Error) cause() string {
 }
 
 func (e *Error) Unwrap() error { return e.Err }
+
+// Disconnected reports whether an error is that of a lost connection, with any driver.
+func Disconnected(err error) bool {
+	_, network := errors.AsType[net.Error](err)
+	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, driver.ErrBadConn) || errors.Is(err, sql.ErrConnDone)
+}
 
 // Explain returns an error of the database with its place and the next step.
 func (db *DB) Explain(err error) error {

@@ -99,10 +99,10 @@ func (tx *Tx) owners(requests []*Unique) (map[[16]byte]*Unique, error) {
 		}
 		var digest []byte
 		var ref Ref
-		var lane, payload, taken int64
+		var keyID, payload, taken int64
 		if err := tx.Conn.Query("SELECT digest, part, record_offset, lane, payload, taken FROM spillway_unique_keys WHERE spill = ? AND digest IN (?"+
-			strings.Repeat(", ?", len(some)-1)+")", args, []any{&digest, &ref.Part, &ref.Offset, &lane, &payload, &taken}, func() bool {
-			owner := &Unique{Ref: ref, KeyID: uint64(lane), Payload: uint64(payload), Answer: Reserved}
+			strings.Repeat(", ?", len(some)-1)+")", args, []any{&digest, &ref.Part, &ref.Offset, &keyID, &payload, &taken}, func() bool {
+			owner := &Unique{Ref: ref, KeyID: uint64(keyID), Payload: uint64(payload), Answer: Reserved}
 			copy(owner.Digest[:], digest)
 			if taken != 0 {
 				owner.Answer = Taken

@@ -1,11 +1,7 @@
 package mysql
 
 import (
-	"database/sql"
-	"database/sql/driver"
 	"errors"
-	"io"
-	"net"
 
 	"github.com/go-sql-driver/mysql"
 
@@ -27,10 +23,8 @@ type refusal struct{ why, fix string }
 func (r *refusal) Error() string { return r.why }
 
 func (a *adapter) Transient(err error) bool {
-	_, network := errors.AsType[net.Error](err)
 	unsent := err.Error() == "bad connection" // The driver does not export this error, of a connection that is cut during the login.
-	return network || unsent || mysqlconn.Passing(err) || errors.Is(err, mysql.ErrInvalidConn) || errors.Is(err, driver.ErrBadConn) ||
-		errors.Is(err, sql.ErrConnDone) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+	return database.Disconnected(err) || unsent || mysqlconn.Passing(err) || errors.Is(err, mysql.ErrInvalidConn)
 }
 
 func (a *adapter) Advice(err error) string {

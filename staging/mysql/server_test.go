@@ -97,7 +97,8 @@ func TestEvictFreesTheLocksOfAFrozenProcess(t *testing.T) {
 	assert.Empty(t, complaints(t, other.Store()))
 	runs := 0
 	require.NoError(t, stage(t, frozen, storetest.Orders(0, 10, 20), func() {
-		if runs++; runs == 1 {
+		runs++
+		if runs == 1 {
 			require.NoError(t, other.Store().DB().Evict(t.Context(), frozen.Store().DB().Client()))
 		}
 	}))
@@ -158,7 +159,8 @@ func TestAServerWithOtherSettings(t *testing.T) {
 			strict + "?ssl-cert=" + file("client", client.PEM()+client.KeyPEM(t)): true,
 		} {
 			s, err := mysql.Open(t.Context(), address)
-			if assert.Equal(t, works, err == nil, "%s: %v", address, err); err == nil {
+			assert.Equal(t, works, err == nil, "%s: %v", address, err)
+			if err == nil {
 				s.Close()
 			}
 		}
@@ -183,7 +185,8 @@ func TestAServerWithOtherSettings(t *testing.T) {
 	t.Run("a crash", func(t *testing.T) {
 		runs := 0
 		require.NoError(t, stage(t, sp, storetest.Orders(0, 8, 10), func() {
-			if runs++; runs == 1 {
+			runs++
+			if runs == 1 {
 				server.Stop(t)
 				server.Start(t)
 			}
@@ -195,9 +198,9 @@ func TestAServerWithOtherSettings(t *testing.T) {
 		storetest.Exec(t, sp.Store(), "SET GLOBAL innodb_flush_log_at_trx_commit = 2")
 		require.ErrorContains(t, stage(t, sp, storetest.Orders(0, 10, 11), func() {}), "allow-unflushed=true")
 		assert.Contains(t, complaints(t, sp.Store()), "innodb_flush_log_at_trx_commit failed")
-		bold := must(open(t, address+"?allow-unflushed=true").Spill(t.Context(), ""))
-		require.NoError(t, stage(t, bold, storetest.Orders(0, 10, 11), func() {}))
-		assert.Contains(t, complaints(t, bold.Store()), "innodb_flush_log_at_trx_commit warning")
+		unflushed := must(open(t, address+"?allow-unflushed=true").Spill(t.Context(), ""))
+		require.NoError(t, stage(t, unflushed, storetest.Orders(0, 10, 11), func() {}))
+		assert.Contains(t, complaints(t, unflushed.Store()), "innodb_flush_log_at_trx_commit warning")
 	})
 }
 

@@ -1,11 +1,7 @@
 package postgres
 
 import (
-	"database/sql"
-	"database/sql/driver"
 	"errors"
-	"io"
-	"net"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -27,10 +23,8 @@ func sqlState(err error) string {
 func (a *adapter) Transient(err error) bool {
 	switch code := sqlState(err); code {
 	case "":
-		_, network := errors.AsType[net.Error](err)
 		_, connect := errors.AsType[*pgconn.ConnectError](err)
-		return network || connect || pgconn.SafeToRetry(err) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
-			errors.Is(err, driver.ErrBadConn) || errors.Is(err, sql.ErrConnDone) || errors.Is(err, pgconn.ErrConnClosed)
+		return database.Disconnected(err) || connect || pgconn.SafeToRetry(err) || errors.Is(err, pgconn.ErrConnClosed)
 	case "40001", "40P01", // A conflict or a deadlock.
 		"57P01", "57P02", "57P03", "57P05", // The server is stopping or starting, or has ended the session.
 		"25P03", // The transaction was idle for too long.

@@ -56,16 +56,16 @@ func TestAPlainRoleKeepsTwoStoresInTwoSchemas(t *testing.T) {
 	storetest.WantLedger(t, south, storetest.Counts{spillway.Pending: 3})
 	assert.Equal(t, "South north", ask(connect(t, address), "SELECT string_agg(schemaname, ' ' ORDER BY schemaname) FROM pg_tables WHERE tablename = 'spillway_staged'"))
 
-	rival := store.Of(at(own).Open(t)).DB()
+	otherStore := store.Of(at(own).Open(t)).DB()
 	runs, err := stage(t, north, func(run int, sent bool) {
 		if run == 1 && sent {
-			require.NoError(t, rival.Evict(t.Context(), north.Store().DB().Client()))
+			require.NoError(t, otherStore.Evict(t.Context(), north.Store().DB().Client()))
 		}
 	})
 	require.NoError(t, err)
 	assert.Equal(t, 2, runs)
-	require.NoError(t, rival.Reclaim(t.Context()))
-	assert.Greater(t, must(rival.Size(t.Context())), must(south.Store().DB().Size(t.Context())))
+	require.NoError(t, otherStore.Reclaim(t.Context()))
+	assert.Greater(t, must(otherStore.Size(t.Context())), must(south.Store().DB().Size(t.Context())))
 }
 
 func TestTheEnvironmentAndThePasswordFile(t *testing.T) {

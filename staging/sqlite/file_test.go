@@ -44,7 +44,8 @@ func TestAPathIsOnlyAPath(t *testing.T) {
 		dir := t.TempDir()
 		t.Chdir(dir)
 		s := at(name).Open(t)
-		if must(s.Spills(t.Context())); files(dir) != "" {
+		must(s.Spills(t.Context()))
+		if files(dir) != "" {
 			t.Fatalf("reading %q created %s", name, files(dir))
 		}
 		storetest.Pending(t, s, "spill", storetest.Orders(0, 0, 3)...)

@@ -57,7 +57,8 @@ func (w *world) consume(client *kgo.Client, records []*kgo.Record) {
 	defer cancel()
 	client.CommitOffsetsSync(ctx, map[string]map[int32]kgo.EpochOffset{w.kafka.topic: ends},
 		func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, err error) {
-			if committed = err == nil && len(response.Topics) == 1 && len(response.Topics[0].Partitions) == len(ends); committed {
+			committed = err == nil && len(response.Topics) == 1 && len(response.Topics[0].Partitions) == len(ends)
+			if committed {
 				for _, p := range response.Topics[0].Partitions {
 					committed = committed && kerr.ErrorForCode(p.ErrorCode) == nil
 				}
@@ -81,8 +82,8 @@ func (w *world) stopApplication() {
 	}
 }
 
-// visit has the application come, handle some records and leave. Nothing may be claiming.
-func (w *world) visit() {
+// runApplicationBriefly has the application come, handle some records and leave. Nothing may be claiming.
+func (w *world) runApplicationBriefly() {
 	w.t.Helper()
 	w.produce(50)
 	w.flush()
@@ -90,7 +91,7 @@ func (w *world) visit() {
 	w.stopApplication()
 }
 
-// catchUp is a visit in which the application consumes until no more comes.
+// catchUp is a run in which the application consumes until no more comes.
 func (w *world) catchUp() {
 	w.t.Helper()
 	w.produce(50)

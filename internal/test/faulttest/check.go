@@ -40,8 +40,8 @@ type Report struct {
 	Broken map[Rule][]ID
 	// Details say which commands broke a rule, and how.
 	Details []string
-	// Understood counts the runs in whose words each phrase was found.
-	Understood map[Phrase]int
+	// Found counts the runs in whose output each phrase was found.
+	Found map[Phrase]int
 	// Consumed, Delivered and Both count records, and Repeats calls.
 	Consumed, Delivered, Both, Repeats int
 	// WorstRepeats is the most calls of one replay that one fault repeated.
@@ -67,7 +67,7 @@ func (r *Report) String() string {
 
 // Check holds a finished history against the guarantees.
 func Check(h *History) *Report {
-	r := &Report{Broken: map[Rule][]ID{}, Understood: map[Phrase]int{}}
+	r := &Report{Broken: map[Rule][]ID{}, Found: map[Phrase]int{}}
 	o := outcomeOf(h)
 	rows := r.checkCalls(o)
 	r.checkApplication(o)
@@ -92,8 +92,8 @@ func Check(h *History) *Report {
 }
 
 // checkCalls returns the store's records that were delivered.
-func (r *Report) checkCalls(o *outcome) (rows firsts) {
-	rows = firsts{}
+func (r *Report) checkCalls(o *outcome) (rows firstTimes) {
+	rows = firstTimes{}
 	keys, taken := map[ID]string{}, map[string]bool{"": true}
 	for _, c := range o.Calls {
 		if id, ok := o.origin(c); !ok || o.Produced[id] != c.Record {
@@ -120,23 +120,23 @@ func (r *Report) checkOrder(o *outcome) {
 			handled = append(handled, Consumption{ID: id, At: c.At})
 		}
 	}
-	r.checkLanes(o, OutOfOrder, handled)
+	r.checkKeyOrder(o, OutOfOrder, handled)
 	if o.InOrder {
 		handled = append(handled, o.Consumed...)
 		slices.SortStableFunc(handled, func(a, b Consumption) int { return a.At.Compare(b.At) })
-		r.checkLanes(o, Overtaken, handled)
+		r.checkKeyOrder(o, Overtaken, handled)
 	}
 }
 
-// checkLanes holds the first handling of each record to the order of its key.
-func (r *Report) checkLanes(o *outcome, rule Rule, handled []Consumption) {
-	type lane struct {
+// checkKeyOrder holds the first handling of each record to the order of its key.
+func (r *Report) checkKeyOrder(o *outcome, rule Rule, handled []Consumption) {
+	type key struct {
 		partition int32
 		key       string
 	}
-	seen, newest := map[ID]bool{}, map[lane]int64{}
+	seen, newest := map[ID]bool{}, map[key]int64{}
 	for _, c := range handled {
-		l := lane{c.Partition, o.Produced[c.ID].Key}
+		l := key{c.Partition, o.Produced[c.ID].Key}
 		if !seen[c.ID] && l.key != "" && c.Offset < newest[l] {
 			r.add(rule, c.ID)
 		}
@@ -165,7 +165,7 @@ func (r *Report) checkApplication(o *outcome) {
 	}
 }
 
-func (r *Report) checkLedger(h *History, consumed, delivered firsts) {
+func (r *Report) checkLedger(h *History, consumed, delivered firstTimes) {
 	rows := map[string]int64{}
 	for id, state := range h.Rows {
 		rows[state]++

@@ -17,7 +17,7 @@ func (r *Report) checkCopies(o *outcome) {
 	}
 	var allowances []*allowance
 	for _, f := range o.Faults {
-		_, from := o.lastRest(f.Began)
+		_, from := o.lastSteadyOffsets(f.Began)
 		allowances = append(allowances, &allowance{from, o.producedAfter(f.Began), f.Batches * o.Batch})
 	}
 	rows, messages := map[ID]bool{}, map[ID]bool{}

@@ -71,8 +71,8 @@ func TestFaults(t *testing.T) {
 	}
 }
 
-// suffer plays a fault until it hits, and returns how often it missed.
-func (w *world) suffer(k kind) (missed int) {
+// injectUntilHit plays a fault until it hits, and returns how often it missed.
+func (w *world) injectUntilHit(k kind) (missed int) {
 	w.t.Helper()
 	defer w.endTurn()
 	for ; missed < 10; missed++ {
@@ -95,7 +95,7 @@ func (w *world) suffer(k kind) (missed int) {
 func testGuarantees(w *world, s setting, drawn []kind, sum *summary) {
 	missed := 0
 	for _, k := range drawn {
-		missed += w.suffer(k)
+		missed += w.injectUntilHit(k)
 	}
 	report := w.finish()
 	sum.add(w, s, drawn, missed, report)
@@ -108,8 +108,8 @@ func testGuarantees(w *world, s setting, drawn []kind, sum *summary) {
 		}
 	}
 	for _, phrase := range expected(w.history.Runs) {
-		if report.Understood[phrase] == 0 {
-			w.t.Errorf("no command said %q. If the message has changed, change its pattern in words.go", phrase)
+		if report.Found[phrase] == 0 {
+			w.t.Errorf("no command said %q. If the message has changed, change its pattern in phrases.go", phrase)
 		}
 	}
 }
@@ -131,7 +131,7 @@ func expected(runs []Run) []Phrase {
 
 func testMutant(w *world) {
 	t, sound := w.t, maps.Clone(w.history.Produced)
-	w.suffer(kind{command: Drain, fault: "kill -9 after the mutant's commit", play: duringDrain("committed", kill)})
+	w.injectUntilHit(kind{command: Drain, fault: "kill -9 after the mutant's commit", play: duringDrain("committed", kill)})
 	report := w.finish()
 	t.Logf("the checker says:\n%s", report)
 	lost := report.Broken[Lost]

@@ -72,9 +72,9 @@ type Fault struct {
 	Effect Effect
 	// Process is the replay that was halted.
 	Process int
-	// The fault surely held from Began to Lifted, and was surely gone at Over.
-	// A kill is never lifted, so both are zero.
-	Began, Lifted, Over time.Time
+	// The fault surely held from Began to HeldUntil, and was surely gone at Over.
+	// A kill never ends, so both are zero.
+	Began, HeldUntil, Over time.Time
 	// Batches is how many batches of a queue it may have had staged twice.
 	Batches int
 }
@@ -106,8 +106,8 @@ type Run struct {
 	Began, Ended time.Time
 	// Exit is -1 if it was killed.
 	Exit int
-	// Words is its standard output.
-	Words string
+	// Output is its standard output.
+	Output string
 	// Backlog is how far the producer had surely got when it began.
 	Backlog Offsets
 	// Group is where the broker had the group at some time from Ended to Seen,

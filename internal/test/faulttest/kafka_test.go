@@ -134,7 +134,7 @@ func (k *kafka) coordinator(w *world) (node int32) {
 	return node
 }
 
-// awaitTurn comes before the scene, since a process cannot be held back for as long as other worlds may take.
+// awaitTurn comes before the scenario, since a process cannot be held back for as long as other worlds may take.
 func (w *world) awaitTurn() {
 	if !w.kafka.hasTurn {
 		w.kafka.turn.Lock()
@@ -150,7 +150,7 @@ func (w *world) endTurn() {
 }
 
 // killNode kills a broker, and returns once it is back in step, so that the next one may die. The world must have the turn.
-func killNode(choose func(*kafka, *world) int32) blow {
+func killNode(choose func(*kafka, *world) int32) injection {
 	return func(w *world, _ *Fault, _ *process, release func()) bool {
 		defer w.endTurn()
 		k := w.kafka

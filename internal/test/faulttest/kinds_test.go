@@ -25,7 +25,7 @@ type kind struct {
 	fault   string
 	// weight is how often each pass after the first holds it.
 	weight int
-	play   scene
+	play   scenario
 	needs  need
 }
 
@@ -62,16 +62,16 @@ func kinds() []kind {
 	var all []kind
 	for _, c := range []struct {
 		command  Command
-		during   func(string, blow) scene
+		during   func(string, injection) scenario
 		takeOver func(*world, *process)
 	}{
 		{Drain, duringDrain, drainAgain},
-		{Replay, func(_ string, hit blow) scene { return duringReplay(hit) }, replayAgain},
+		{Replay, func(_ string, hit injection) scenario { return duringReplay(hit) }, replayAgain},
 		{Relay, duringRelay, relayAgain},
 		{HandBack, duringHandBack, handBackAgain},
 		{Undo, duringUndo, undoAgain},
 	} {
-		add := func(fault string, weight int, needs need, at string, hit blow, only ...Command) {
+		add := func(fault string, weight int, needs need, at string, hit injection, only ...Command) {
 			if len(only) == 0 || slices.Contains(only, c.command) {
 				all = append(all, kind{c.command, fault, weight, c.during(at, hit), needs})
 			}

@@ -6,33 +6,33 @@ import (
 	"time"
 )
 
-// firsts holds when something first happened to each record.
-type firsts map[ID]time.Time
+// firstTimes holds when something first happened to each record.
+type firstTimes map[ID]time.Time
 
-func (f firsts) note(id ID, at time.Time) {
+func (f firstTimes) note(id ID, at time.Time) {
 	if !f.has(id) {
 		f[id] = at
 	}
 }
 
-func (f firsts) has(id ID) bool {
+func (f firstTimes) has(id ID) bool {
 	_, ok := f[id]
 	return ok
 }
 
-func (f firsts) by(id ID, t time.Time) bool { return f.has(id) && !f[id].After(t) }
+func (f firstTimes) by(id ID, t time.Time) bool { return f.has(id) && !f[id].After(t) }
 
 // outcome is a history, with what became of each record that was produced.
 type outcome struct {
 	*History
-	delivered, consumed firsts
+	delivered, consumed firstTimes
 	// committed holds what the application surely took from the group: it committed it, with no claim in doubt and no undo after.
-	committed firsts
+	committed firstTimes
 	byValue   map[string]ID
 }
 
 func outcomeOf(h *History) *outcome {
-	o := &outcome{History: h, delivered: firsts{}, consumed: firsts{}, committed: firsts{}, byValue: map[string]ID{}}
+	o := &outcome{History: h, delivered: firstTimes{}, consumed: firstTimes{}, committed: firstTimes{}, byValue: map[string]ID{}}
 	for id, record := range h.Produced {
 		o.byValue[record.Value] = id
 	}
@@ -101,9 +101,9 @@ func (o *outcome) alone(run Run, from time.Time) bool {
 	})
 }
 
-// lastRest returns when the group was last seen, before t, with no move under way or in doubt.
+// lastSteadyOffsets returns when the group was last seen, before t, with no move under way or in doubt.
 // It also returns the lowest offsets at which the group has been seen from then until t.
-func (o *outcome) lastRest(t time.Time) (at time.Time, lowest Offsets) {
+func (o *outcome) lastSteadyOffsets(t time.Time) (at time.Time, lowest Offsets) {
 	lowest = Offsets{}
 	for _, r := range o.Runs {
 		if r.Command.MovesGroup() && r.Exit == 0 && r.Seen.Before(t) && r.Seen.After(at) && o.alone(r, r.Ended) {

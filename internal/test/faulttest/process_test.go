@@ -150,7 +150,7 @@ func (w *world) wait(p *process, codes ...int) (succeeded bool) {
 		if p.run.Command.MovesGroup() {
 			p.run.Group = w.broker.offsets()
 		}
-		p.run.Seen, p.run.Words, p.run.Starts = time.Now(), string(p.read(".out")), len(p.read(".start"))
+		p.run.Seen, p.run.Output, p.run.Starts = time.Now(), string(p.read(".out")), len(p.read(".start"))
 		if mark, err := os.Stat(p.files + ".start"); err == nil {
 			p.run.Started = mark.ModTime().Add(20 * time.Millisecond) // A file's time is that of the kernel's last tick.
 		}

@@ -95,7 +95,7 @@ func newRedis(w *world, _ *cluster) broker {
 		return exec.Command("redis-server", "--bind", "127.0.0.1", "--port", port, "--dir", dir, "--save", "", "--appendonly", "yes", "--appendfsync", "always")
 	})
 	proxy := testserver.Proxy(w.t, "127.0.0.1:"+port)
-	client := goredis.NewClient(&goredis.Options{Addr: "127.0.0.1:" + port, Protocol: 2, ReadTimeout: patience})
+	client := goredis.NewClient(&goredis.Options{Addr: "127.0.0.1:" + port, Protocol: 2, ReadTimeout: waitLimit})
 	w.t.Cleanup(func() { client.Close() })
 	must(w.t, client.XGroupCreateMkStream(ctx, queue, group, "0").Err())
 	return broker{

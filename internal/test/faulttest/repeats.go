@@ -8,12 +8,12 @@ import (
 // progress is how much finished work a crash may repeat.
 const progress = time.Second
 
-// blame is a fault, by its index, and a replay whose calls it repeated.
-type blame struct{ fault, process int }
+// repeatCause is a fault, by its index, and a replay whose calls it repeated.
+type repeatCause struct{ fault, process int }
 
 // checkRepeats finds the fault behind each repeat, and holds each fault to its allowance.
 func (r *Report) checkRepeats(h *History) {
-	unsaved, late := map[blame][]Call{}, map[blame][]Call{}
+	unsaved, late := map[repeatCause][]Call{}, map[repeatCause][]Call{}
 	previous := map[ID]Call{}
 	faults := slices.Concat(h.Faults, h.Stalls)
 	for _, again := range h.Calls {
@@ -24,7 +24,8 @@ func (r *Report) checkRepeats(h *History) {
 		}
 		b, call, isLate := explain(h.Faults, first, again)
 		if b.fault < 0 {
-			if b, call, isLate = explain(h.Stalls, first, again); b.fault < 0 {
+			b, call, isLate = explain(h.Stalls, first, again)
+			if b.fault < 0 {
 				r.add(Unexplained, again.ID)
 				continue
 			}
@@ -56,26 +57,26 @@ func (r *Report) addCalls(rule Rule, calls []Call) {
 	}
 }
 
-// forgot reports whether the fault came between two calls, and could keep the first from being saved.
-func (f Fault) forgot(first, again Call) bool {
+// couldLoseProgress reports whether the fault came between two calls, and could keep the first from being saved.
+func (f Fault) couldLoseProgress(first, again Call) bool {
 	reached := f.Effect == StoreAway || f.Effect == ReplayHalted && f.Process == first.Process
 	return reached && f.Began.Before(again.At) && (f.Over.IsZero() || first.At.Before(f.Over))
 }
 
 // explain finds the fault that kept the first call from being saved. Failing that, it looks for a
 // call that may have been on its way when its replay was last halted. Without either, the fault is -1.
-func explain(faults []Fault, first, again Call) (_ blame, _ Call, late bool) {
-	if i := slices.IndexFunc(faults, func(f Fault) bool { return f.forgot(first, again) }); i >= 0 {
-		return blame{i, first.Process}, first, false
+func explain(faults []Fault, first, again Call) (_ repeatCause, _ Call, late bool) {
+	if i := slices.IndexFunc(faults, func(f Fault) bool { return f.couldLoseProgress(first, again) }); i >= 0 {
+		return repeatCause{i, first.Process}, first, false
 	}
 	for i, f := range slices.Backward(faults) {
 		for _, c := range []Call{again, first} {
 			if f.Effect == ReplayHalted && f.Process == c.Process && c.At.After(f.Began) {
-				return blame{i, c.Process}, c, true
+				return repeatCause{i, c.Process}, c, true
 			}
 		}
 	}
-	return blame{fault: -1}, Call{}, false
+	return repeatCause{fault: -1}, Call{}, false
 }
 
 // withinProgress reports whether a replay stopped sending within a second of
@@ -89,7 +90,7 @@ func withinProgress(h *History, f Fault, process int, repeated []Call) bool {
 		return true
 	}
 	slices.SortFunc(repeated, func(a, b Call) int { return a.At.Compare(b.At) })
-	end, lifted := repeated[h.Workers].At.Add(progress), f.Lifted
+	end, lifted := repeated[h.Workers].At.Add(progress), f.HeldUntil
 	if last := repeated[len(repeated)-1].At; !lifted.IsZero() && last.After(lifted) {
 		lifted = last
 	}

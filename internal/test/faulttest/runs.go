@@ -5,18 +5,18 @@ import (
 	"slices"
 )
 
-// verdict is the check of one run's last words and exit code.
+// verdict is the check of one run's output and exit code.
 type verdict struct {
 	*outcome
-	report *Report
-	run    Run
-	said   said
+	report  *Report
+	run     Run
+	phrases phrases
 }
 
 func (r *Report) checkRun(o *outcome, run Run) {
-	v := verdict{o, r, run, understand(run.Words)}
-	for phrase := range v.said {
-		r.Understood[phrase]++
+	v := verdict{o, r, run, findPhrases(run.Output)}
+	for phrase := range v.phrases {
+		r.Found[phrase]++
 	}
 	v.checkDeliveries()
 	switch run.Command {
@@ -43,7 +43,7 @@ func (v verdict) fail(rule Rule, format string, args ...any) {
 
 // within holds the number of a phrase to its bounds. A run that did not say it counts as 0, unless it failed or was killed.
 func (v verdict) within(p Phrase, least, most int64) {
-	if n := v.said[p]; (v.said.has(p) || v.run.Exit == 0) && (n < least || n > most) {
+	if n := v.phrases[p]; (v.phrases.has(p) || v.run.Exit == 0) && (n < least || n > most) {
 		v.fail(WrongCount, "%q was %d, and the truth is from %d to %d", p, n, least, most)
 	}
 }
@@ -80,7 +80,7 @@ func (v verdict) checkDeliveries() {
 
 // checkSettled holds that nothing was left of what had been claimed before the run's last call.
 func (v verdict) checkSettled() {
-	says := v.said.has(SaysSettled)
+	says := v.phrases.has(SaysSettled)
 	if says && v.run.Command == Replay && v.run.Exit > 0 {
 		v.fail(WrongExit, "it said %q", SaysSettled)
 	}
@@ -93,7 +93,7 @@ func (v verdict) checkSettled() {
 			since = c.At
 		}
 	}
-	_, claimed := v.lastRest(since)
+	_, claimed := v.lastSteadyOffsets(since)
 	if n := v.unhandled(claimed, v.run.Ended); n > 0 {
 		v.fail(FalseSuccess, "%d claimed records had not been delivered", n)
 	}
@@ -110,7 +110,7 @@ func (v verdict) again() (n int64) {
 }
 
 func (v verdict) checkStaged() {
-	_, from := v.lastRest(v.run.Began)
+	_, from := v.lastSteadyOffsets(v.run.Began)
 	until := Offsets(nil)
 	if i := slices.IndexFunc(v.Runs, func(r Run) bool { return r.Began.After(v.run.Ended) && r.Command.MovesGroup() && r.Exit == 0 }); i >= 0 && v.Runs[i].Command != Undo {
 		until = v.Runs[i].Group
@@ -123,7 +123,7 @@ func (v verdict) checkStaged() {
 func (v verdict) checkDrain() {
 	v.checkStaged()
 	v.checkBacklogTaken()
-	rested, from := v.lastRest(v.run.Began)
+	rested, from := v.lastSteadyOffsets(v.run.Began)
 	passed := func(id ID) bool { return !from.past(id) && v.run.Group.past(id) }
 	var least int64
 	if v.run.Exit == 0 && v.alone(v.run, rested) && !v.touched(func(Fault) bool { return true }) {
@@ -144,7 +144,7 @@ func (v verdict) checkBacklogTaken() {
 }
 
 func (v verdict) checkHandBack() {
-	says, run := v.said.has(SaysHandedBack), v.run
+	says, run := v.phrases.has(SaysHandedBack), v.run
 	if run.Exit >= 0 && says != (run.Exit == 0) {
 		v.fail(WrongExit, "saying %q is %t", SaysHandedBack, says)
 	}
@@ -190,13 +190,13 @@ func (v verdict) checkFence() {
 // checkUndo holds that nothing undelivered is left behind the group, and that the application was warned of all it sees twice.
 func (v verdict) checkUndo() {
 	run := v.run
-	if v.said.has(SaysGave) && run.Exit > 0 {
+	if v.phrases.has(SaysGave) && run.Exit > 0 {
 		v.fail(WrongExit, "it said %q", SaysGave)
 	}
 	if n := v.unhandled(run.Group, run.Ended); run.Exit == 0 && n > 0 {
 		v.fail(FalseSuccess, "%d undelivered records were still behind the group", n)
 	}
-	if !v.said.has(SaysGave) {
+	if !v.phrases.has(SaysGave) {
 		return
 	}
 	claimed := v.highest(run.Began)

@@ -6,8 +6,8 @@ import (
 )
 
 // ran adds a process that ran between two calls of a sound history, and left the group at an offset.
-func (h *History) ran(process int, command Command, from, to, exit int, group int64, words string) *Run {
-	run := Run{Process: process, Command: command, Began: at(from), Ended: at(to), Seen: at(to).Add(1), Exit: exit, Words: words}
+func (h *History) ran(process int, command Command, from, to, exit int, group int64, output string) *Run {
+	run := Run{Process: process, Command: command, Began: at(from), Ended: at(to), Seen: at(to).Add(1), Exit: exit, Output: output}
 	if command.MovesGroup() {
 		run.Backlog, run.Group = Offsets{0: 301}, Offsets{0: group}
 	}
@@ -31,21 +31,21 @@ func drainedAndReplayed() *History {
 	return h
 }
 
-func TestCheckLastWords(t *testing.T) {
+func TestCheckOutput(t *testing.T) {
 	checkCases(t, drainedAndReplayed, map[string]checkCase{
 		"nothing wrong":               {func(*History) {}, nil},
-		"claimed more than it passed": {func(h *History) { h.run(9).Words = "Claimed 301: ..." }, []Rule{WrongCount}},
-		"claimed less":                {func(h *History) { h.run(9).Words = "Claimed 299: ..." }, []Rule{WrongCount}},
-		"claimed without a word":      {func(h *History) { h.run(9).Words = "Done." }, []Rule{WrongCount}},
+		"claimed more than it passed": {func(h *History) { h.run(9).Output = "Claimed 301: ..." }, []Rule{WrongCount}},
+		"claimed less":                {func(h *History) { h.run(9).Output = "Claimed 299: ..." }, []Rule{WrongCount}},
+		"claimed without a word":      {func(h *History) { h.run(9).Output = "Done." }, []Rule{WrongCount}},
 		"claimed the rest of another's": {func(h *History) {
 			h.ran(8, Drain, -8, -7, -1, 100, "")
-			h.run(9).Words = "Claimed 201: ..."
+			h.run(9).Output = "Claimed 201: ..."
 		}, nil},
-		"staged more than there was": {func(h *History) { h.run(9).Words = "Staged 1,301 records. Claimed 300" }, []Rule{WrongCount}},
-		"left some of the backlog":   {func(h *History) { h.run(9).Group[0], h.run(9).Words = 201, "Claimed 200" }, []Rule{FalseSuccess}},
-		"delivered more than it did": {func(h *History) { h.run(1).Words = "Delivered 301 records" }, []Rule{WrongCount}},
-		"delivered less":             {func(h *History) { h.run(1).Words = "Delivered 299 records" }, []Rule{WrongCount}},
-		"could not save them all":    {func(h *History) { h.storeAway(10, 20).run(1).Words = "Delivered 299 records" }, nil},
+		"staged more than there was": {func(h *History) { h.run(9).Output = "Staged 1,301 records. Claimed 300" }, []Rule{WrongCount}},
+		"left some of the backlog":   {func(h *History) { h.run(9).Group[0], h.run(9).Output = 201, "Claimed 200" }, []Rule{FalseSuccess}},
+		"delivered more than it did": {func(h *History) { h.run(1).Output = "Delivered 301 records" }, []Rule{WrongCount}},
+		"delivered less":             {func(h *History) { h.run(1).Output = "Delivered 299 records" }, []Rule{WrongCount}},
+		"could not save them all":    {func(h *History) { h.storeAway(10, 20).run(1).Output = "Delivered 299 records" }, nil},
 		"a ledger ahead of the target": {func(h *History) {
 			h.ran(2, Replay, 0, 100, 3, 0, "Delivered 0 records\n  delivered   101\n")
 		}, []Rule{WrongCount}},
@@ -104,14 +104,14 @@ func undone() *History {
 func TestCheckUndo(t *testing.T) {
 	checkCases(t, undone, map[string]checkCase{
 		"nothing wrong":         {func(*History) {}, nil},
-		"gave another number":   {func(h *History) { h.run(2).Words = "Gave 300 records. It will see up to 1 record twice" }, []Rule{WrongCount}},
-		"hid a repeat":          {func(h *History) { h.run(2).Words = "Gave 299 records. It will see none twice" }, []Rule{WrongCount}},
+		"gave another number":   {func(h *History) { h.run(2).Output = "Gave 300 records. It will see up to 1 record twice" }, []Rule{WrongCount}},
+		"hid a repeat":          {func(h *History) { h.run(2).Output = "Gave 299 records. It will see none twice" }, []Rule{WrongCount}},
 		"gave back, but exit 1": {func(h *History) { h.run(2).Exit = 1 }, []Rule{WrongExit}},
-		"did not move the group": {func(h *History) { h.run(2).Group[0], h.run(2).Words = 301, "" },
+		"did not move the group": {func(h *History) { h.run(2).Group[0], h.run(2).Output = 301, "" },
 			[]Rule{FalseSuccess, HandledTwice}},
 		"consumed, given back and replayed": {func(h *History) {
 			h.Consumed[2].At, h.Calls[0].At = at(5), at(40)
-			h.run(2).Words = "Gave 300 records. It will see up to 1 record twice"
+			h.run(2).Output = "Gave 300 records. It will see up to 1 record twice"
 		}, nil},
 		"moved it too far": {func(h *History) { h.Consumed = append(h.Consumed, Consumption{ID{}, at(30), true}) }, []Rule{Rewound}},
 	})

@@ -64,7 +64,7 @@ func (w *world) unplanned(silences []silence) (stalls []Fault) {
 		if i < 0 {
 			continue
 		}
-		stall := Fault{Kind: "stall", Effect: ReplayHalted, Process: w.processes[i].run.Process, Began: s.from, Lifted: s.from, Over: s.to.Add(lease / 2)}
+		stall := Fault{Kind: "stall", Effect: ReplayHalted, Process: w.processes[i].run.Process, Began: s.from, HeldUntil: s.from, Over: s.to.Add(lease / 2)}
 		if slices.ContainsFunc(w.history.Faults, func(f Fault) bool {
 			return (f.Effect == StoreAway || f.Process == stall.Process) && f.during(Run{Began: s.from, Ended: s.to})
 		}) {

@@ -102,18 +102,18 @@ func (w *world) fileLocked(wait time.Duration) bool {
 	return unlock == nil
 }
 
-// shutOut keeps every process from writing to the store until its result is called.
-func (w *world) shutOut() (letIn func()) {
+// blockWrites keeps every process from writing to the store until its result is called.
+func (w *world) blockWrites() (unblock func()) {
 	w.t.Helper()
 	if !w.store.isFile() {
 		w.store.proxy.SetDown(true)
 		return func() { w.store.proxy.SetDown(false) }
 	}
 	w.until("the file's lock", func() bool {
-		letIn = w.lockFile(time.Second)
-		return letIn != nil
+		unblock = w.lockFile(time.Second)
+		return unblock != nil
 	})
-	return letIn
+	return unblock
 }
 
 // count returns the sum of an expression over the spill's partitions.

@@ -17,8 +17,8 @@ const (
 	replays = 3
 	workers = 4
 	batch   = 40
-	// patience bounds each wait.
-	patience = 4 * time.Minute
+	// waitLimit bounds each wait.
+	waitLimit = 4 * time.Minute
 	// lease is how long a process may be silent before it is replaced.
 	lease = 5 * time.Second
 )
@@ -139,7 +139,7 @@ func (w *world) finish() *Report {
 func (w *world) until(what string, done func() bool) {
 	w.t.Helper()
 	for began := time.Now(); !done(); time.Sleep(min(5*time.Millisecond+time.Since(began)/20, 100*time.Millisecond)) {
-		if time.Since(began) > patience {
+		if time.Since(began) > waitLimit {
 			for _, p := range w.processes {
 				if p.running() {
 					w.t.Log("still running:", p)
@@ -153,7 +153,7 @@ func (w *world) until(what string, done func() bool) {
 // pause sleeps for a random time up to most.
 func (w *world) pause(most time.Duration) { time.Sleep(time.Duration(w.random.Int64N(int64(most)))) }
 
-func (w *world) toss() bool { return w.random.IntN(2) == 0 }
+func (w *world) randomBool() bool { return w.random.IntN(2) == 0 }
 
 func must(t testing.TB, err error) {
 	t.Helper()

@@ -35,7 +35,8 @@ func OnSmallDisk(t *testing.T, bytes int, test func(t *testing.T, folder string)
 		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}},
 	}
 	output, err := again.CombinedOutput()
-	if t.Logf("%s", output); err != nil || !strings.Contains(string(output), "--- PASS: "+t.Name()+" ") {
+	t.Logf("%s", output)
+	if err != nil || !strings.Contains(string(output), "--- PASS: "+t.Name()+" ") {
 		t.Fatalf("the test failed on its small disk: %v. If an operation was not permitted, allow user namespaces: see docs/contributing/testing.md", err)
 	}
 }

@@ -26,22 +26,22 @@ func letters(t testing.TB, sp *store.Spill, q store.LetterQuery) []*store.Letter
 func deadLetterHistory(t *testing.T, open Opener) {
 	sp := Pending(t, open.Open(t), "spill", Orders(0, 0, 3)...)
 	p, w := Partitions(t, sp)[0], Replayer(t, sp)
-	const deaths = 25
-	for i := range deaths {
+	const failures = 25
+	for i := range failures {
 		update(t, sp, func(tx *store.Tx) error {
 			_, err := tx.Move([]store.Ref{at(p, 1)}, spillway.Pending, spillway.Dead)
 			return err
 		})
-		death := DeadOutcome(at(p, 1), fmt.Sprintf("try %d: \x00\xff\x1b[2J", i))
-		settle(t, w, death)
-		settle(t, w, death) // As after a commit whose answer was lost.
+		failure := DeadOutcome(at(p, 1), fmt.Sprintf("try %d: \x00\xff\x1b[2J", i))
+		settle(t, w, failure)
+		settle(t, w, failure) // As after a commit whose answer was lost.
 	}
 	settle(t, w, store.Outcome{Ref: at(p, 0), State: spillway.Delivered}, store.Outcome{Ref: at(p, 1), State: spillway.Delivered})
 	WantLedger(t, sp, Counts{spillway.Delivered: 1, spillway.Dead: 1, spillway.Pending: 1})
 	found := letters(t, sp, store.LetterQuery{Part: p.ID, State: store.LetterDead, Unpublished: true})
 	want(t, "letters", len(found), 1)
 	l := found[0]
-	want(t, "attempts", l.Attempts, deaths)
+	want(t, "attempts", l.Attempts, failures)
 	want(t, "the error", l.Error, `try 24: \x00\xff\x1b[2J`)
 	want(t, "history", len(l.History), 20)
 	want(t, "the last of the history", l.History[19], store.Attempt{At: l.Last, Class: spillway.Rejected, Error: l.Error})
@@ -58,7 +58,7 @@ func deadLetterHistory(t *testing.T, open Opener) {
 	}
 }
 
-// The budget is the spill's, so two processes that bury at once share it.
+// The budget is the spill's, so two processes that make dead letters at once share it.
 func deadBudget(t *testing.T, open Opener) {
 	const each, budget = 20, 15
 	sp := Pending(t, open.Open(t), "spill", slices.Concat(Orders(0, 0, each+1), Orders(1, 0, each+1))...)
@@ -140,22 +140,22 @@ func holdAndFree(t *testing.T, open Opener) {
 func uniqueKeys(t *testing.T, open Opener) {
 	sp := Pending(t, open.Open(t), "spill", slices.Concat(Orders(0, 0, 10), Orders(1, 0, 10))...)
 	parts, w := Partitions(t, sp), Replayer(t, sp)
-	bid := func(partition int, offset int64, value byte, payload uint64) *store.Unique {
+	request := func(partition int, offset int64, value byte, payload uint64) *store.Unique {
 		return &store.Unique{Ref: at(parts[partition], offset), Digest: [16]byte{1: value}, KeyID: 1<<63 + uint64(offset), Payload: 1<<63 + payload}
 	}
-	answers := func(bids ...*store.Unique) (all []store.Answer) {
-		check(t, w.Reserve(t.Context(), bids))
-		for _, b := range bids {
+	answers := func(requests ...*store.Unique) (all []store.Answer) {
+		check(t, w.Reserve(t.Context(), requests))
+		for _, b := range requests {
 			all = append(all, b.Answer)
 		}
 		return all
 	}
-	first, second, same, differs, other := bid(0, 0, 'a', 1), bid(1, 0, 'a', 2), bid(0, 1, 'a', 2), bid(0, 2, 'a', 3), bid(0, 3, 'b', 1)
-	want(t, "the first bids", answers(first, second, other), []store.Answer{store.Reserved, store.Wait, store.Reserved})
-	want(t, "the same bids after a crash", answers(second, first), []store.Answer{store.Wait, store.Reserved})
+	first, second, same, differs, other := request(0, 0, 'a', 1), request(1, 0, 'a', 2), request(0, 1, 'a', 2), request(0, 2, 'a', 3), request(0, 3, 'b', 1)
+	want(t, "the first requests", answers(first, second, other), []store.Answer{store.Reserved, store.Wait, store.Reserved})
+	want(t, "the same requests after a crash", answers(second, first), []store.Answer{store.Wait, store.Reserved})
 
 	settle(t, w, DeadOutcome(first.Ref, "bad"))
-	want(t, "after the first died", answers(second, same), []store.Answer{store.Reserved, store.Wait})
+	want(t, "after the first became a dead letter", answers(second, same), []store.Answer{store.Reserved, store.Wait})
 	settle(t, w, store.Outcome{Ref: second.Ref, State: spillway.Delivered, Unique: second})
 	want(t, "after a delivery", answers(same, differs), []store.Answer{store.Taken, store.Taken})
 	settle(t, w, store.Outcome{Ref: same.Ref, State: spillway.Duplicate, Unique: same}, store.Outcome{Ref: differs.Ref, State: spillway.Duplicate, Unique: differs})
@@ -163,9 +163,9 @@ func uniqueKeys(t *testing.T, open Opener) {
 	check(t, err)
 	want(t, "conflicts", fmt.Sprint(total, conflicts), "1 [{orders:0:2 orders:1:0}]")
 
-	late, early := bid(0, 9, 'c', 1), bid(0, 8, 'c', 1)
+	late, early := request(0, 9, 'c', 1), request(0, 8, 'c', 1)
 	early.KeyID = late.KeyID
-	want(t, "a bid", answers(late), []store.Answer{store.Reserved})
-	want(t, "a redriven record ahead of it in its lane", answers(early, late), []store.Answer{store.Reserved, store.Wait})
+	want(t, "a request", answers(late), []store.Answer{store.Reserved})
+	want(t, "a redriven record ahead of it with its key", answers(early, late), []store.Answer{store.Reserved, store.Wait})
 	WantLedger(t, sp, Counts{spillway.Dead: 1, spillway.Delivered: 1, spillway.Duplicate: 2, spillway.Pending: 16})
 }

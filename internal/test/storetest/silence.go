@@ -34,7 +34,8 @@ func Silence(t *testing.T, address string, at func(address string) Opener, sleep
 
 	runs = 0
 	check(t, sp.Update(t.Context(), store.Lock{}, func(tx *store.Tx) error {
-		if runs++; runs == 1 {
+		runs++
+		if runs == 1 {
 			proxy.SetDelay(time.Hour)
 			time.AfterFunc(2*time.Second, func() { proxy.SetDelay(0) }) // What was swallowed stays so.
 		}

@@ -86,7 +86,8 @@ func exactBytes(t *testing.T, open Opener) {
 	query(t, sp.Store(), `SELECT r.key, r.value, r.timestamp, headers, native_id, state FROM spillway_records r ORDER BY r.offset`, nil,
 		[]any{&key, &value, &other, &other, &other, &other}, func() {
 			r := got[rows]
-			if r.Key, r.Value = key, value; !r.Equal(&got[rows]) {
+			r.Key, r.Value = key, value
+			if !r.Equal(&got[rows]) {
 				t.Errorf("the view changes record %s", r.ID())
 			}
 			rows++

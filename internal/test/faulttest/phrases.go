@@ -33,20 +33,20 @@ var patterns = map[Phrase]*regexp.Regexp{
 	SaysTwice:      regexp.MustCompile(`will\s+see\s+(?:none|up\s+to\s+([\d,]+)\s+records?)\s+twice`),
 }
 
-// said holds the phrases of a command's last words, each with its number, or 0.
-type said map[Phrase]int64
+// phrases holds the phrases of a command's output, each with its number, or 0.
+type phrases map[Phrase]int64
 
-func understand(words string) said {
-	s := said{}
+func findPhrases(output string) phrases {
+	s := phrases{}
 	for phrase, pattern := range patterns {
-		if match := pattern.FindStringSubmatch(words); match != nil {
+		if match := pattern.FindStringSubmatch(output); match != nil {
 			s[phrase], _ = strconv.ParseInt(strings.ReplaceAll(match[1], ",", ""), 10, 64) // No number is 0.
 		}
 	}
 	return s
 }
 
-func (s said) has(p Phrase) bool {
+func (s phrases) has(p Phrase) bool {
 	_, ok := s[p]
 	return ok
 }

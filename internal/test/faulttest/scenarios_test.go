@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// A scene is a stretch of work in which one process suffers a fault. It reports whether that hit.
-type scene func(*world, *Fault) bool
+// A scenario is a stretch of work in which one process gets a fault. It reports whether that hit.
+type scenario func(*world, *Fault) bool
 
 // steps are those of a claim, and of an undo, in order.
 var steps = []string{"staged", "intended", "committed", "read-back", "confirmed"}
@@ -21,7 +21,7 @@ const (
 	anyClaim = "any step"
 	// inCall stands for a moment at which the target has a call of the process.
 	inCall = "in a call"
-	// backlog is how many records a scene begins with.
+	// backlog is how many records a scenario begins with.
 	backlog = 600
 )
 
@@ -58,25 +58,25 @@ func (w *world) doubt(f *Fault) {
 	w.history.Doubts = append(w.history.Doubts, Doubt{f.Began, time.Now()})
 }
 
-// duringDrain returns a takeover of a new backlog, in which a drain suffers the blow at a step of its claim.
-func duringDrain(at string, hit blow) scene {
+// duringDrain returns a takeover of a new backlog, in which a drain gets the fault at a step of its claim.
+func duringDrain(at string, hit injection) scenario {
 	return func(w *world, f *Fault) bool {
 		if w.kafka == nil {
 			return w.drainQueue(f, hit)
 		}
-		stop, copying := w.anyStep(at), at == anyMoment && w.toss()
+		stop, copying := w.anyStep(at), at == anyMoment && w.randomBool()
 		if copying {
 			stop.step = steps[0]
 		}
 		w.produce(backlog)
 		w.flush()
-		if w.toss() {
+		if w.randomBool() {
 			w.startApplication()
 		}
 		w.keepReplaying()
 		goal := w.count("staged") + w.random.Int64N(backlog/2)
 		drains := []*process{w.start(Drain, stop)}
-		if copying && w.toss() {
+		if copying && w.randomBool() {
 			drains = append(drains, w.start(Drain, stop))
 		}
 		victim := drains[0]
@@ -88,7 +88,7 @@ func duringDrain(at string, hit blow) scene {
 			w.stopApplication()
 			w.hold(victim, stop, func() {})
 		}
-		landed := w.strike(hit, f, victim, func() {
+		succeeded := w.inject(hit, f, victim, func() {
 			for _, p := range drains {
 				p.gate.Close()
 			}
@@ -96,7 +96,7 @@ func duringDrain(at string, hit blow) scene {
 
 		// The application may come back before anyone has run the drain again.
 		if !victim.running() && len(drains) == 1 && w.application == nil && w.random.IntN(4) > 0 {
-			w.visit()
+			w.runApplicationBriefly()
 		}
 		w.stopApplication()
 		for _, p := range drains {
@@ -106,22 +106,22 @@ func duringDrain(at string, hit blow) scene {
 		if at != "staged" && at != "confirmed" { // There no intent is open.
 			w.doubt(f)
 		}
-		return landed
+		return succeeded
 	}
 }
 
-// drainQueue deals the blow to a drain that has staged a batch, and not acknowledged it yet.
-func (w *world) drainQueue(f *Fault, hit blow) bool {
+// drainQueue causes the fault in a drain that has staged a batch, and not acknowledged it yet.
+func (w *world) drainQueue(f *Fault, hit injection) bool {
 	w.produce(backlog)
 	w.keepReplaying()
 	stop := gate{steps[0], 2 + w.random.IntN(8)}
 	victim := w.start(Drain, stop)
 	release := w.hold(victim, stop, func() {})
 	w.produce(50)
-	landed := w.strike(hit, f, victim, release)
+	succeeded := w.inject(hit, f, victim, release)
 	w.wait(victim, 0, 1, 3) // It says so and ends, if an acknowledgement is lost or the broker's counts differ from its own.
 	w.takeOver()
-	return landed
+	return succeeded
 }
 
 // drainAgain takes over from a frozen drain.
@@ -131,12 +131,12 @@ func drainAgain(w *world, victim *process) {
 	w.wait(w.start(Drain, gate{}), 0, 3)
 	w.checkTakeOver(victim)
 	if w.kafka != nil {
-		w.visit() // A commit that the drain made after its thaw would now move the group back.
+		w.runApplicationBriefly() // A commit that the drain made after its thaw would now move the group back.
 	}
 }
 
-// duringReplay returns a stretch of replaying, in which a replay suffers the blow while it has a call in flight.
-func duringReplay(hit blow) scene {
+// duringReplay returns a stretch of replaying, in which a replay gets the fault while it has a call in flight.
+func duringReplay(hit injection) scenario {
 	return func(w *world, f *Fault) bool {
 		if w.count("pending") < 1000 {
 			w.produce(2000)
@@ -152,7 +152,7 @@ func duringReplay(hit blow) scene {
 		defer release()
 		w.until("a call of a replay", func() bool { return caller() > 0 || !slices.ContainsFunc(w.replays, (*process).running) })
 		victim := w.processes[cmp.Or(caller(), numbers[0])-1]
-		return w.strike(hit, f, victim, release)
+		return w.inject(hit, f, victim, release)
 	}
 }
 

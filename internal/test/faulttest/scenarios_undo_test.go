@@ -4,18 +4,18 @@ package faulttest
 
 import "runtime"
 
-// duringUndo returns a claim that is taken back, at times after a canary, by an undo that suffers the blow at a step.
+// duringUndo returns a claim that is taken back, at times after a canary, by an undo that gets the fault at a step.
 // An undo that is cut short is finished by another, or dropped by a drain.
-func duringUndo(at string, hit blow) scene {
+func duringUndo(at string, hit injection) scenario {
 	return func(w *world, f *Fault) bool {
 		w.produce(backlog)
 		w.takeOver()
-		if w.toss() {
+		if w.randomBool() {
 			w.complete(Canary)
 		}
 		stop := w.anyStep(at)
 		victim := w.start(Undo, stop)
-		landed := w.strike(hit, f, victim, w.hold(victim, stop, func() {}))
+		succeeded := w.inject(hit, f, victim, w.hold(victim, stop, func() {}))
 
 		undone := w.wait(victim, 0, 1)
 		if runtime.GOOS != "linux" { // Only there can Spillway see that a process is gone.
@@ -24,7 +24,7 @@ func duringUndo(at string, hit blow) scene {
 		if !undone {
 			switch w.random.IntN(3) {
 			case 0:
-				w.visit()
+				w.runApplicationBriefly()
 			case 1:
 				w.catchUp()
 			}
@@ -40,19 +40,19 @@ func duringUndo(at string, hit blow) scene {
 		if at != "staged" && at != "confirmed" {
 			w.doubt(f)
 		}
-		w.visit()
+		w.runApplicationBriefly()
 		w.takeOver()
 		w.deliverAll()
-		return landed
+		return succeeded
 	}
 }
 
 // undoAgain finishes or drops a frozen undo. What that one did after its thaw would now move the group back, or release claimed records.
 func undoAgain(w *world, victim *process) {
 	w.awaitExpiry(victim)
-	if w.toss() {
+	if w.randomBool() {
 		w.complete(Undo)
-		w.visit()
+		w.runApplicationBriefly()
 	}
 	w.takeOver()
 }

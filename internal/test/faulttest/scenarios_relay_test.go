@@ -9,24 +9,24 @@ import (
 
 // anyWork is anyStep for a process that also delivers.
 func (w *world) anyWork(at string) gate {
-	if at == anyMoment && w.toss() {
+	if at == anyMoment && w.randomBool() {
 		return gate{step: inCall}
 	}
 	return w.anyStep(at)
 }
 
-// duringRelay returns a time as the group's consumer, in which one of up to two relays suffers the blow.
-func duringRelay(at string, hit blow) scene {
+// duringRelay returns a time as the group's consumer, in which one of up to two relays gets the fault.
+func duringRelay(at string, hit injection) scenario {
 	return func(w *world, f *Fault) bool {
-		if w.toss() {
-			w.visit()
+		if w.randomBool() {
+			w.runApplicationBriefly()
 		}
 		w.produce(backlog)
 		w.flush()
 		stop := w.anyWork(at)
 		victim := w.start(Relay, stop)
 		w.relays = []*process{victim}
-		if w.toss() {
+		if w.randomBool() {
 			w.relays = append(w.relays, w.start(Relay, gate{}))
 		}
 		fed := time.Now()
@@ -37,10 +37,10 @@ func duringRelay(at string, hit blow) scene {
 			}
 		})
 		w.produce(200)
-		landed := w.strike(hit, f, victim, release)
+		succeeded := w.inject(hit, f, victim, release)
 
-		if !victim.running() && len(w.relays) == 1 && w.toss() {
-			w.visit()
+		if !victim.running() && len(w.relays) == 1 && w.randomBool() {
+			w.runApplicationBriefly()
 		}
 		w.produce(200)
 		w.flush()
@@ -56,7 +56,7 @@ func duringRelay(at string, hit blow) scene {
 		for _, p := range w.relays {
 			w.wait(p, terminated)
 		}
-		return landed
+		return succeeded
 	}
 }
 
@@ -85,9 +85,9 @@ func relayAgain(w *world, victim *process) {
 	w.pause(time.Second)
 }
 
-// duringHandBack returns an incident from the application's stop to its start, in which the hand-back suffers the blow.
+// duringHandBack returns an incident from the application's stop to its start, in which the hand-back gets the fault.
 // The application runs only after a start command has, so it and the target together must see each key in order.
-func duringHandBack(at string, hit blow) scene {
+func duringHandBack(at string, hit injection) scenario {
 	return func(w *world, f *Fault) bool {
 		w.produce(backlog)
 		w.flush()
@@ -102,7 +102,7 @@ func duringHandBack(at string, hit blow) scene {
 		w.stopApplication()
 		w.produce(50)
 		before := len(w.processes)
-		landed := w.strike(hit, f, victim, release)
+		succeeded := w.inject(hit, f, victim, release)
 
 		if w.application != nil { // A thawed hand-back that waits for the members to leave gets its chance to claim.
 			w.pause(time.Second)
@@ -114,9 +114,9 @@ func duringHandBack(at string, hit blow) scene {
 			w.complete(HandBack)
 		}
 		if !replaced {
-			w.visit()
+			w.runApplicationBriefly()
 		}
-		return landed
+		return succeeded
 	}
 }
 

@@ -11,26 +11,26 @@ import (
 	"github.com/spillway/spillway/internal/test/testserver"
 )
 
-// A blow is a fault for a process that the test is holding back from the end
+// An injection causes a fault in a process that the test is holding back from the end
 // of its work. It calls release to let the process go on, and reports whether it hit.
-type blow func(w *world, f *Fault, victim *process, release func()) bool
+type injection func(w *world, f *Fault, victim *process, release func()) bool
 
-// strike deals the blow, if the victim is still there.
-func (w *world) strike(hit blow, f *Fault, victim *process, release func()) bool {
+// inject causes the fault, if the victim is still there.
+func (w *world) inject(hit injection, f *Fault, victim *process, release func()) bool {
 	defer release()
 	f.Began, f.Process = time.Now(), victim.run.Process
 	for _, p := range w.processes {
 		p.exposed = p.exposed || p.running()
 	}
-	landed := victim.running() && hit(w, f, victim, release)
+	succeeded := victim.running() && hit(w, f, victim, release)
 	if f.Over.IsZero() && f.Effect != ReplayHalted {
 		f.Over = time.Now()
 	}
-	return landed
+	return succeeded
 }
 
-// halt notes what the death or the replacement of a process may cost.
-func halt(f *Fault, victim *process) {
+// noteHalt notes what the kill or the replacement of a process may cost.
+func noteHalt(f *Fault, victim *process) {
 	if victim.delivers() {
 		f.Effect = ReplayHalted
 	} else {
@@ -39,7 +39,7 @@ func halt(f *Fault, victim *process) {
 }
 
 func kill(_ *world, f *Fault, victim *process, _ func()) bool {
-	halt(f, victim)
+	noteHalt(f, victim)
 	return victim.kill()
 }
 
@@ -58,15 +58,15 @@ func killSoon(w *world, f *Fault, victim *process, release func()) bool {
 
 // killCutOff kills a replay that has been unable to save for longer than it may go on sending.
 func killCutOff(w *world, f *Fault, victim *process, release func()) bool {
-	letIn := w.shutOut()
+	unblock := w.blockWrites()
 	release()
 	time.Sleep(progress + 600*time.Millisecond)
-	f.Effect, f.Lifted = StoreAway, time.Now()
+	f.Effect, f.HeldUntil = StoreAway, time.Now()
 	killed := victim.kill()
-	letIn()
+	unblock()
 	f.Over = time.Now()
 	// A call that the replay made just before it died may reach the target later.
-	w.history.Faults = append(w.history.Faults, Fault{Effect: ReplayHalted, Process: f.Process, Began: f.Lifted})
+	w.history.Faults = append(w.history.Faults, Fault{Effect: ReplayHalted, Process: f.Process, Began: f.HeldUntil})
 	return killed
 }
 
@@ -85,9 +85,9 @@ const terminated = 143
 
 // freeze stops a process past its lease, has others take over its work and go further, and then thaws it.
 // On SQLite it picks a moment between two writes, since nobody could take over otherwise.
-func freeze(takeOver func(w *world, victim *process)) blow {
+func freeze(takeOver func(w *world, victim *process)) injection {
 	return func(w *world, f *Fault, victim *process, release func()) bool {
-		halt(f, victim)
+		noteHalt(f, victim)
 		for victim.stop() && w.store.isFile() && w.fileLocked(time.Second) {
 			victim.signal(syscall.SIGCONT)
 			w.pause(50 * time.Millisecond)
@@ -99,7 +99,7 @@ func freeze(takeOver func(w *world, victim *process)) blow {
 		victim.frozen = time.Now()
 		takeOver(w, victim)
 		w.awaitExpiry(victim)
-		f.Lifted, f.Over = time.Now(), time.Now()
+		f.HeldUntil, f.Over = time.Now(), time.Now()
 		return victim.signal(syscall.SIGCONT)
 	}
 }
@@ -128,26 +128,27 @@ func freezeInWrite(w *world, f *Fault, victim *process, release func()) bool {
 			return false
 		}
 		if w.fileLocked(0) && victim.stop() {
-			if caught = w.fileLocked(lease / 10); !caught {
+			caught = w.fileLocked(lease / 10)
+			if !caught {
 				victim.signal(syscall.SIGCONT)
 			}
 		}
 	}
 	blocked := w.fileLocked(lease)
-	f.Lifted, f.Over = time.Now(), time.Now()
+	f.HeldUntil, f.Over = time.Now(), time.Now()
 	// The calls that it had begun reach the target after the thaw.
-	w.history.Faults = append(w.history.Faults, Fault{Effect: ReplayHalted, Process: f.Process, Began: f.Lifted, Lifted: f.Lifted, Over: f.Over})
+	w.history.Faults = append(w.history.Faults, Fault{Effect: ReplayHalted, Process: f.Process, Began: f.HeldUntil, HeldUntil: f.HeldUntil, Over: f.Over})
 	return victim.signal(syscall.SIGCONT) && blocked
 }
 
 // lockStore is another program that writes to the SQLite file, at times for longer than a lease.
 func lockStore(w *world, f *Fault, _ *process, release func()) bool {
-	letIn := w.shutOut()
+	unblock := w.blockWrites()
 	release()
 	time.Sleep(progress)
 	w.pause(lease)
-	f.Effect, f.Lifted = StoreAway, time.Now()
-	letIn()
+	f.Effect, f.HeldUntil = StoreAway, time.Now()
+	unblock()
 	return true
 }
 
@@ -155,7 +156,7 @@ func restartStore(w *world, f *Fault, _ *process, release func()) bool {
 	w.store.stop(w.t)
 	release()
 	w.pause(time.Second)
-	f.Effect, f.Lifted = StoreAway, time.Now()
+	f.Effect, f.HeldUntil = StoreAway, time.Now()
 	w.store.start(w.t)
 	if time.Since(f.Began) > lease-2*time.Second { // A drain that has lost its lease is as good as dead.
 		f.Batches = 1
@@ -175,13 +176,13 @@ func restartQueue(w *world, f *Fault, _ *process, release func()) bool {
 }
 
 func cutStore(w *world, f *Fault, _ *process, release func()) bool {
-	w.flap(release, w.store.proxy)
-	f.Effect, f.Lifted = StoreAway, f.Began
+	w.cutRepeatedly(release, w.store.proxy)
+	f.Effect, f.HeldUntil = StoreAway, f.Began
 	return true
 }
 
 func cutBroker(w *world, f *Fault, _ *process, release func()) bool {
-	w.flap(release, w.broker.proxies...)
+	w.cutRepeatedly(release, w.broker.proxies...)
 	if w.broker.restagesWhenCut {
 		f.Batches = cuts
 	}
@@ -190,9 +191,9 @@ func cutBroker(w *world, f *Fault, _ *process, release func()) bool {
 
 const cuts = 5
 
-// flap cuts all connections several times. They are slow meanwhile, so that a
+// cutRepeatedly cuts all connections several times. They are slow meanwhile, so that a
 // cut often falls between a request that took effect and its answer.
-func (w *world) flap(release func(), proxies ...*testserver.ProxyServer) {
+func (w *world) cutRepeatedly(release func(), proxies ...*testserver.ProxyServer) {
 	for _, proxy := range proxies {
 		proxy.SetDelay(5 * time.Millisecond)
 		defer proxy.SetDelay(0)
