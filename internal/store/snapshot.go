@@ -110,11 +110,3 @@ func (s *Spill) readSettings(c *database.Conn, lock string) (settings Settings, 
 func (s *Spill) purged() error {
 	return errkind.Errorf(ErrNoSpill, "spill %s has been purged from store %s meanwhile", s.Name, s.db.Location())
 }
-
-// Topics returns the names of the spill's topics, in order.
-func (s *Snapshot) Topics() (topics []string) {
-	for _, p := range s.Partitions {
-		topics = append(topics, p.Topic)
-	}
-	return slices.Compact(topics)
-}
