@@ -67,7 +67,7 @@ type Breaker struct {
 	probeDone func(error) // Reports the probe in flight to circuit.
 	tripped   bool        // Whether circuit is open or half-open.
 	trips     int64
-	cause     tally
+	cause     counts
 	since     time.Time
 	nextProbe time.Time
 }
@@ -86,15 +86,15 @@ func New(c Config) *Breaker {
 		MaxRequests: 1,
 		// gobreaker turns half-open only after its time-out, and NextProbe promises "at".
 		Timeout:     max(b.wait-1, 1),
-		ReadyToTrip: func(gobreaker.Counts) bool { return true }, // It hears of a failure only from judge.
+		ReadyToTrip: func(gobreaker.Counts) bool { return true }, // It hears of a failure only from tripIfUnhealthy.
 		IsExcluded:  func(err error) bool { return errors.Is(err, errIgnored) },
 	})
 	return b
 }
 
-func positiveOr[T float64 | time.Duration](v, otherwise T) T {
-	if v > 0 {
-		return v
+func positiveOr[T float64 | time.Duration](r, otherwise T) T {
+	if r > 0 {
+		return r
 	}
 	return otherwise
 }
@@ -133,7 +133,7 @@ func (b *Breaker) Tick() {
 		b.count(c, slow, now)
 	}
 	if !b.tripped {
-		b.judge(now) // Successes age out of the window even while no call ends.
+		b.tripIfUnhealthy(now) // Successes age out of the window even while no call ends.
 	}
 }
 
@@ -157,19 +157,19 @@ func (b *Breaker) Status() Status {
 // now reads only the monotonic clock, which costs half of what time.Now does.
 func (b *Breaker) now() time.Duration { return time.Since(b.epoch) }
 
-func (b *Breaker) count(c *Call, v verdict, now time.Duration) {
+func (b *Breaker) count(c *Call, r result, now time.Duration) {
 	c.unlink()
 	switch {
 	case b.tripped:
-		b.countProbe(v)
-	case v != uncounted:
-		b.window.add(v, now)
-		b.judge(now)
+		b.countProbe(r)
+	case r != uncounted:
+		b.window.add(r, now)
+		b.tripIfUnhealthy(now)
 	}
 }
 
-func (b *Breaker) countProbe(v verdict) {
-	switch v {
+func (b *Breaker) countProbe(r result) {
+	switch r {
 	case uncounted:
 		b.probeDone(errIgnored)
 	case quick:
@@ -178,15 +178,15 @@ func (b *Breaker) countProbe(v verdict) {
 	case slow, failed:
 		b.probeDone(errUnhealthy)
 		b.nextProbe = time.Now().Add(b.wait)
-		if b.cause[v] < max(b.cause[slow], b.cause[failed]) {
-			b.cause = tally{}
+		if b.cause[r] < max(b.cause[slow], b.cause[failed]) {
+			b.cause = counts{}
 		}
-		b.cause[v]++
+		b.cause[r]++
 	}
 }
 
-// judge opens a closed breaker if the recent outcomes call for it.
-func (b *Breaker) judge(now time.Duration) {
+// tripIfUnhealthy opens a closed breaker if the recent outcomes call for it.
+func (b *Breaker) tripIfUnhealthy(now time.Duration) {
 	t := b.window.recent(now)
 	if t.total() < minOutcomes || float64(t[slow]+t[failed])/float64(t.total()) <= b.ratio {
 		return

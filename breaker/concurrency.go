@@ -8,12 +8,12 @@ import (
 const (
 	// A step multiplies or divides the limit by so much.
 	smallStep, largeStep = 1.1, 1.5
-	// worthwhile is the least gain in throughput, as a share of the rise in concurrency, for which to keep that rise.
-	worthwhile = 0.25
+	// minGain is the least gain in throughput, as a share of the rise in concurrency, for which to keep that rise.
+	minGain = 0.25
 	// restRounds is how long the limit stays where it did best, before the next trial.
 	restRounds = 3
-	// shedding is the share of failures at which the limit is lowered at once.
-	shedding = 0.45
+	// overloadShare is the share of failures at which the limit is lowered at once.
+	overloadShare = 0.45
 	// A round lasts until it can tell whether a step paid, within these bounds.
 	shortestRound, longestRound = 100 * time.Millisecond, 2 * time.Second
 )
@@ -90,7 +90,7 @@ func (c *Concurrency) Observe(o Observation) {
 	r := &c.round
 	if overloaded := c.countOutcome(o); overloaded {
 		c.up, c.step, c.rest, c.last.limit, c.lowered = true, smallStep, 16*restRounds, 0, o.End
-		c.failing = 0.9 * shedding
+		c.failing = 0.9 * overloadShare
 		c.set(min(c.limit, o.Busy+1)*85/100, o.Busy)
 		return
 	}
@@ -107,7 +107,7 @@ func (c *Concurrency) Observe(o Observation) {
 		r.slow++
 	}
 	if r.complete(o.End, c.limit, math.Log(c.step)/5) {
-		c.judge(o.Busy)
+		c.endRound(o.Busy)
 	}
 }
 
@@ -127,7 +127,7 @@ func (c *Concurrency) countOutcome(o Observation) (overloaded bool) {
 	}
 	r.failed++
 	c.failing += (1 - c.failing) * weight
-	return c.failing > shedding
+	return c.failing > overloadShare
 }
 
 // complete reports whether the round's throughput is known to within the share given.
@@ -142,7 +142,7 @@ func (r *round) complete(now time.Time, limit int, within float64) bool {
 	return lasted >= longestRound || r.calls >= 8 && variance/n <= within*within
 }
 
-func (c *Concurrency) judge(busy int) {
+func (c *Concurrency) endRound(busy int) {
 	r := c.round
 	if float64(r.busy) < 0.75*float64(r.calls*c.limit) || r.done == 0 || r.seconds == 0 {
 		c.last.limit = 0 // Something else held the calls back, so the round says nothing of this limit.
@@ -159,7 +159,7 @@ func (c *Concurrency) judge(busy int) {
 			c.up, c.step, c.rest = change > 1, math.Sqrt(largeStep), 0
 		}
 	default:
-		least := worthwhile
+		least := minGain
 		if 2*r.slow > r.calls {
 			least = 0.9 // More latency would open the breaker.
 		}
@@ -179,11 +179,11 @@ func (c *Concurrency) judge(busy int) {
 		c.set(c.limit, 0)
 		return
 	}
-	c.try(busy)
+	c.takeStep(busy)
 }
 
-// try takes a step, and turns round at either end.
-func (c *Concurrency) try(busy int) {
+// takeStep raises or lowers the limit, and turns round at either end.
+func (c *Concurrency) takeStep(busy int) {
 	if c.up && c.limit == c.most || !c.up && c.limit == 1 {
 		c.up, c.step, c.rest = !c.up, smallStep, 2*restRounds
 		c.set(c.limit, 0)

@@ -8,61 +8,61 @@ const (
 	bucketCount  = 10
 )
 
-// verdict is how a call counts.
-type verdict uint8
+// result is how a call counts.
+type result uint8
 
 const (
-	quick verdict = iota
+	quick result = iota
 	slow
 	failed
 	uncounted
 )
 
-// tally counts calls by verdict.
-type tally [uncounted]int
+// counts is the number of calls with each result.
+type counts [uncounted]int
 
-func (t tally) total() int { return t[quick] + t[slow] + t[failed] }
+func (t counts) total() int { return t[quick] + t[slow] + t[failed] }
 
 // window holds the recent outcomes: those of the last second, or the last 20
 // if that second has fewer. A span of time alone would never collect 20 from a
 // slow target; a number alone would let a short run of bad records open the
 // breaker on a fast one.
 type window struct {
-	buckets [bucketCount]tally
-	period  int64 // The number of the newest bucket's period.
-	second  tally // The sum of the buckets.
+	buckets [bucketCount]counts
+	period  int64  // The number of the newest bucket's period.
+	second  counts // The sum of the buckets.
 
-	ring [minOutcomes]verdict
+	ring [minOutcomes]result
 	next int
-	last tally // The sum of the ring.
+	last counts // The sum of the ring.
 }
 
-func (w *window) add(v verdict, now time.Duration) {
+func (w *window) add(r result, now time.Duration) {
 	w.advance(now)
-	w.buckets[w.period%bucketCount][v]++
-	w.second[v]++
+	w.buckets[w.period%bucketCount][r]++
+	w.second[r]++
 
 	if w.last.total() == minOutcomes {
 		w.last[w.ring[w.next]]--
 	}
-	w.ring[w.next] = v
+	w.ring[w.next] = r
 	w.next = (w.next + 1) % minOutcomes
-	w.last[v]++
+	w.last[r]++
 }
 
 func (w *window) advance(now time.Duration) {
 	period := int64(now / bucketPeriod)
 	for p := max(w.period, period-bucketCount) + 1; p <= period; p++ {
 		bucket := &w.buckets[p%bucketCount]
-		for v, n := range bucket {
-			w.second[v] -= n
+		for r, n := range bucket {
+			w.second[r] -= n
 		}
-		*bucket = tally{}
+		*bucket = counts{}
 		w.period = p
 	}
 }
 
-func (w *window) recent(now time.Duration) tally {
+func (w *window) recent(now time.Duration) counts {
 	w.advance(now)
 	if w.second.total() >= minOutcomes {
 		return w.second

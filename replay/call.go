@@ -16,16 +16,16 @@ import (
 
 // call is one trip to the target, with one record or a batch.
 type call struct {
-	outlet *outlet
-	number int64
-	items  []*schedule.Item
+	destination *destination
+	number      int64
+	items       []*schedule.Item
 	// errs has an error for each item, or is nil if all were delivered.
-	errs   []error
-	ticket *breaker.Call
-	limit  *deadline
-	began  time.Time
-	took   time.Duration
-	room   [1]*schedule.Item
+	errs     []error
+	permit   *breaker.Call
+	deadline *deadline
+	began    time.Time
+	took     time.Duration
+	single   [1]*schedule.Item
 }
 
 func (c *call) fail(i int, err error) {
@@ -40,22 +40,22 @@ func (c *call) fail(i int, err error) {
 
 // send makes the call. An item with a fault fails without reaching the target.
 func (s *session) send(c *call) {
-	ctx := c.limit.ctx
+	ctx := c.deadline.ctx
 	var batch []*target.Delivery
-	var places []int
+	var indexes []int
 	for i, it := range c.items {
 		switch {
 		case it.Fault != nil:
 			c.fail(i, it.Fault)
-		case c.outlet.batcher == nil:
-			c.fail(i, deliver(ctx, c.outlet.target, &it.Delivery))
+		case c.destination.batcher == nil:
+			c.fail(i, deliver(ctx, c.destination.target, &it.Delivery))
 		default:
-			batch, places = append(batch, &it.Delivery), append(places, i)
+			batch, indexes = append(batch, &it.Delivery), append(indexes, i)
 		}
 	}
 	if len(batch) > 0 {
-		for i, err := range deliverBatch(ctx, c.outlet.batcher, batch) {
-			c.fail(places[i], err)
+		for i, err := range deliverBatch(ctx, c.destination.batcher, batch) {
+			c.fail(indexes[i], err)
 		}
 	}
 	c.took = time.Since(c.began)
@@ -67,7 +67,7 @@ func (s *session) send(c *call) {
 	}
 	for i, it := range c.items {
 		if s.opts.Observe != nil && it.Fault == nil {
-			s.opts.Observe(Call{ID: it.ID(), Took: c.took, Err: c.err(i), Retry: it.HasFailed(), Fallback: c.outlet != s.main})
+			s.opts.Observe(Call{ID: it.ID(), Took: c.took, Err: c.err(i), Retry: it.HasFailed(), Fallback: c.destination != s.main})
 		}
 	}
 }
@@ -106,40 +106,40 @@ func deliverBatch(ctx context.Context, to target.Batcher, batch []*target.Delive
 
 func panicked(p any) error { return spillway.Failed.Wrap(fmt.Errorf("panic: %v", p)) }
 
-// conclude tells the scheduler and the breaker how a call ended. The caller holds mu.
-func (s *session) conclude(c *call) {
-	var votes [breaker.Ignored + 1]int
+// recordResult tells the scheduler and the breaker how a call ended. The caller holds mu.
+func (s *session) recordResult(c *call) {
+	var outcomes [breaker.Ignored + 1]int
 	for i, it := range c.items {
 		err := c.err(i)
 		if err != nil {
 			s.noteFailure(it, err)
 		}
 		switch {
-		case c.outlet == s.main || it.Fault != nil:
-			votes[s.sched.Done(it, c.number, err)]++
+		case c.destination == s.main || it.Fault != nil:
+			outcomes[s.sched.Done(it, c.number, err)]++
 		case err == nil:
 			s.sched.Degraded(it, nil)
-			votes[breaker.Success]++
+			outcomes[breaker.Success]++
 		default:
 			s.sched.Degraded(it, fmt.Errorf("the fallback: %w", err))
-			votes[breaker.Failure]++
+			outcomes[breaker.Failure]++
 		}
 	}
 	outcome := breaker.Ignored
-	if votes[breaker.Failure] > votes[breaker.Success] {
+	if outcomes[breaker.Failure] > outcomes[breaker.Success] {
 		outcome = breaker.Failure
-	} else if votes[breaker.Success] > 0 {
+	} else if outcomes[breaker.Success] > 0 {
 		outcome = breaker.Success
 	}
-	c.ticket.Done(outcome)
-	if outcome != breaker.Ignored && (c.outlet != s.main || s.circuit.State == breaker.Closed) { // A probe says nothing of a limit.
-		c.outlet.auto.Observe(breaker.Observation{
-			End: c.began.Add(c.took), Took: c.took, Done: votes[breaker.Success], Busy: c.outlet.busy + 1, Slow: 2*c.took > slowCall(&s.settings),
+	c.permit.Done(outcome)
+	if outcome != breaker.Ignored && (c.destination != s.main || s.circuit.State == breaker.Closed) { // A probe says nothing of a limit.
+		c.destination.auto.Observe(breaker.Observation{
+			End: c.began.Add(c.took), Took: c.took, Done: outcomes[breaker.Success], Busy: c.destination.busy + 1, Slow: 2*c.took > slowCall(&s.settings),
 		})
 	}
-	if votes[breaker.Success] > 0 && c.outlet == s.main {
+	if outcomes[breaker.Success] > 0 && c.destination == s.main {
 		s.failingSince = time.Time{}
-		s.gauge.observe(c.began.Add(c.took), c.took)
+		s.stats.observe(c.began.Add(c.took), c.took)
 	}
 }
 
@@ -149,8 +149,8 @@ func (s *session) noteFailure(it *schedule.Item, err error) {
 	if s.failingSince.IsZero() || s.sched.Failing() == 0 {
 		s.failingSince = now
 	}
-	if f, ok := errors.AsType[*spillway.Failure](err); ok && now.Add(f.RetryAfter).After(s.quietUntil) {
-		s.quietUntil = now.Add(f.RetryAfter)
+	if f, ok := errors.AsType[*spillway.Failure](err); ok && now.Add(f.RetryAfter).After(s.retryAfterEnds) {
+		s.retryAfterEnds = now.Add(f.RetryAfter)
 	}
 	if spillway.ClassOf(err) == spillway.Misconfigured {
 		s.stopLocked(fmt.Errorf("replay stopped at record %s, which stays pending with the rest: %w", text.Safe(it.ID().String()), err))

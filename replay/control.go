@@ -45,7 +45,7 @@ func Resume(ctx context.Context, st *staging.Store, spill string) (Controls, err
 	})
 }
 
-// Tune steers the spill's running replays. It is wrong usage where none runs, since a replay that starts alone goes by its own options.
+// Tune changes the controls of the spill's running replays. It is wrong usage where none runs, since a replay that starts alone goes by its own options.
 func Tune(ctx context.Context, st *staging.Store, spill string, t Tuning) (Controls, error) {
 	return control(ctx, st, spill, "tune", func(s *store.Settings, replays int) error {
 		if t.Rate != nil {

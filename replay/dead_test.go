@@ -96,7 +96,7 @@ func TestTombstoneDiesOfAnErrorThatIsNotText(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, s *staging.Store) {
 		records := orders(1, 1, 1)
 		records[0].Value = nil
-		r, topic := newRig(t, s, records), &rig{t: t, flying: map[string]bool{}}
+		r, topic := newRig(t, s, records), &rig{t: t, inFlight: map[string]bool{}}
 		r.fail(spillway.Rejected.Wrap(errors.New("bad \x00\xff\x1b[2J end")), 0)
 		result := r.run(replay.Options{DeadLetters: topic})
 		letter := r.letter(0)
@@ -115,7 +115,7 @@ func TestDyingManyTimesGivesOneLetter(t *testing.T) {
 	records[0].Headers = []spillway.Header{{Key: "trace", Value: []byte("1")}, {Key: "spillway.dead.error", Value: []byte("old")}}
 	simulate(t, records, func(t *testing.T, r *rig) {
 		// The topic is so slow that the replay has nothing left to do while a letter is on its way.
-		topic := &rig{t: t, flying: map[string]bool{}, latency: time.Second}
+		topic := &rig{t: t, inFlight: map[string]bool{}, latency: time.Second}
 		r.fail(errRejected, 0)
 		for i := range 5 {
 			if i > 0 {
@@ -137,7 +137,7 @@ func TestDyingManyTimesGivesOneLetter(t *testing.T) {
 
 func TestDeadLetterTargetIsDown(t *testing.T) {
 	simulate(t, orders(1, 10, 10), func(t *testing.T, r *rig) {
-		topic := &rig{t: t, flying: map[string]bool{}}
+		topic := &rig{t: t, inFlight: map[string]bool{}}
 		r.fail(errRejected, 2, 4, 6)
 		topic.fail(errUnavailable, 2, 4, 6)
 		equal(t, "unpublished", r.run(replay.Options{DeadLetters: topic}).Unpublished, "HTTP 503")

@@ -24,7 +24,7 @@ func (s *session) joinDeadline(now time.Time) *deadline {
 			d.leave()
 		}
 		s.deadline = &deadline{closes: now.Add(min(tickEvery, s.opts.Timeout/100)), users: 1}
-		s.deadline.ctx, s.deadline.cancel = context.WithDeadline(s.calls, s.deadline.closes.Add(s.opts.Timeout))
+		s.deadline.ctx, s.deadline.cancel = context.WithDeadline(s.callCtx, s.deadline.closes.Add(s.opts.Timeout))
 		s.deadlines = append(slices.DeleteFunc(s.deadlines, func(d *deadline) bool { return d.calls == 0 }), s.deadline)
 	}
 	s.deadline.users++

@@ -6,7 +6,7 @@ import (
 )
 
 func TestCallsOfOneMomentShareADeadline(t *testing.T) {
-	s := &session{run: &run{opts: Options{Timeout: time.Hour}}, calls: t.Context()}
+	s := &session{run: &run{opts: Options{Timeout: time.Hour}}, callCtx: t.Context()}
 	now := time.Now()
 	first, second, later := s.joinDeadline(now), s.joinDeadline(now.Add(tickEvery)), s.joinDeadline(now.Add(2*tickEvery))
 	if first != second || first == later {

@@ -30,25 +30,25 @@ func (r *run) waitForDecoder(ctx context.Context, try func() error) error {
 		}))...)
 }
 
-// unplaced is a record whose order key the Decoder has failed to give.
-type unplaced struct {
-	item  **schedule.Item
-	judge func(context.Context) (*schedule.Item, error)
-	err   error
+// keyFailure is a record whose order key the Decoder has failed to give.
+type keyFailure struct {
+	item     **schedule.Item
+	evaluate func(context.Context) (*schedule.Item, error)
+	err      error
 }
 
-// placeAll retries such records together. No later record may be sent meanwhile, since
-// any may be of the same key. Those that use up their attempts get a fault, in a lane of their own.
-func (r *run) placeAll(ctx context.Context, left []*unplaced) error {
+// retryKeys retries such records together. No later record may be sent meanwhile, since
+// any may be of the same key. Those that use up their attempts get a fault, and a key ID of their own.
+func (r *run) retryKeys(ctx context.Context, left []*keyFailure) error {
 	attempts := 0
 	return r.waitForDecoder(ctx, func() error {
 		for _, u := range left {
-			*u.item, u.err = u.judge(ctx)
+			*u.item, u.err = u.evaluate(ctx)
 			if u.err != nil && spillway.ClassOf(u.err) != spillway.Failed {
 				return u.err
 			}
 		}
-		left = slices.DeleteFunc(left, func(u *unplaced) bool { return u.err == nil })
+		left = slices.DeleteFunc(left, func(u *keyFailure) bool { return u.err == nil })
 		if len(left) > 0 && r.decoderWorks(ctx, len(left)) {
 			attempts++
 		}
@@ -69,20 +69,20 @@ func (r *run) decoderWorks(ctx context.Context, failures int) bool {
 	if known == nil {
 		return failures <= schedule.FewRecords && !r.feeding()
 	}
-	_, err := r.judge.orderKey.Bytes(expression.NewView(ctx, known, r.judge.decoder))
+	_, err := r.evaluator.orderKey.Bytes(expression.NewView(ctx, known, r.evaluator.decoder))
 	return err == nil
 }
 
-// judgeAgain gives a record on which the Decoder or Rewrite has failed another try, before its retry.
-func (s *session) judgeAgain(it *schedule.Item) (fresh *schedule.Item, err error) {
+// reevaluate gives a record on which the Decoder or Rewrite has failed another try, before its retry.
+func (s *session) reevaluate(it *schedule.Item) (replacement *schedule.Item, err error) {
 	select {
-	case s.judging <- struct{}{}:
-		defer func() { <-s.judging }()
-	case <-s.calls.Done():
-		return nil, s.calls.Err()
+	case s.reevaluating <- struct{}{}:
+		defer func() { <-s.reevaluating }()
+	case <-s.callCtx.Done():
+		return nil, s.callCtx.Err()
 	}
-	if fresh, err = it.Again(s.calls); err == nil && fresh.Again != nil {
-		return nil, fresh.Fault
+	if replacement, err = it.Again(s.callCtx); err == nil && replacement.Again != nil {
+		return nil, replacement.Fault
 	}
-	return fresh, err
+	return replacement, err
 }

@@ -9,13 +9,13 @@ import (
 	"github.com/spillway/spillway/replay/internal/schedule"
 )
 
-// pump starts all that can start now: calls, reads and a bid for unique keys. The caller holds mu.
-func (s *session) pump(now time.Time) {
+// dispatch starts all that can start now: calls, reads and a reservation of unique keys. The caller holds mu.
+func (s *session) dispatch(now time.Time) {
 	if s.stopping {
 		return
 	}
 	for c := s.nextCall(now); c != nil; c = s.nextCall(now) {
-		go s.work(c)
+		go s.makeCalls(c)
 	}
 	want := max(readers*s.opts.Batch, 2*s.workers()*s.main.size)
 	for s.sched.Reading() < s.readers {
@@ -24,18 +24,19 @@ func (s *session) pump(now time.Time) {
 			break
 		}
 		l := *s.leases[r.Part]
-		s.helpers.Go(func() { s.read(r, l) })
+		s.background.Go(func() { s.read(r, l) })
 	}
-	if s.bidding == nil {
-		if items := s.sched.Bids(s.opts.Batch); len(items) > 0 {
-			s.bidding = items
-			s.helpers.Go(func() { s.bid(items) })
+	if s.reserving == nil {
+		if items := s.sched.TakeReservations(s.opts.Batch); len(items) > 0 {
+			s.reserving = items
+			s.background.Go(func() { s.reserve(items) })
 		}
 	}
 }
 
-// changed follows each change to the scheduler that may have settled a record. It returns the time.
-func (s *session) changed() time.Time {
+// noteOutcomes notes when unsaved outcomes came about, and has them saved early if they are many or the last.
+// It must follow each change to the scheduler that may have settled a record. It returns the time.
+func (s *session) noteOutcomes() time.Time {
 	now := time.Now()
 	if s.untaken.IsZero() && s.sched.Unsaved() > 0 {
 		s.untaken = now
@@ -44,7 +45,7 @@ func (s *session) changed() time.Time {
 		}
 	}
 	if s.sched.Unsaved() >= 50_000 || s.busy == 0 && s.sched.Unsaved() > 0 && s.sched.Idle() {
-		s.wakeLoop()
+		s.requestSync()
 	}
 	return now
 }
@@ -52,12 +53,12 @@ func (s *session) changed() time.Time {
 // workers returns how many calls may be in flight.
 func (s *session) workers() int { return s.main.workers(s.settings.Workers) }
 
-// barrier returns what keeps every call from beginning, or "".
-func (s *session) barrier(now time.Time) string {
+// blockedBy returns what keeps every call from beginning, or "".
+func (s *session) blockedBy(now time.Time) string {
 	switch {
 	case s.settings.Paused:
 		return LimitedByPause
-	case now.Before(s.quietUntil):
+	case now.Before(s.retryAfterEnds):
 		return LimitedByRetryAfter
 	case !s.unsaved.IsZero() && now.Sub(s.unsaved) > maxUnsaved, !s.worker.Valid(now):
 		return LimitedByStore
@@ -67,18 +68,18 @@ func (s *session) barrier(now time.Time) string {
 
 // nextCall returns a call that may begin now, or nil.
 func (s *session) nextCall(now time.Time) *call {
-	// Calls that hang must not keep probes back, when it is they that brought an automatic limit down.
+	// Hung calls may have lowered an automatic limit and still fill it. A probe may pass that limit, or the breaker could not close.
 	open := s.circuit.State != breaker.Closed
 	room := s.main.busy < s.workers() || open && s.settings.Workers == 0 && s.main.busy < s.main.most && s.breaker.Status().State == breaker.HalfOpen
-	spare := open && s.fallback != nil && s.fallback.busy < s.fallback.workers(s.settings.Workers)
-	if s.stopping || !room && !spare || !s.sched.Ready() || s.barrier(now) != "" {
+	fallbackRoom := open && s.fallback != nil && s.fallback.busy < s.fallback.workers(s.settings.Workers)
+	if s.stopping || !room && !fallbackRoom || !s.sched.Ready() || s.blockedBy(now) != "" {
 		return nil
 	}
 	tokens := math.MaxInt32
 	if s.limiter != nil {
 		tokens = int(s.limiter.TokensAt(now))
 		if tokens < 1 {
-			s.gauge.throttled = now
+			s.stats.throttled = now
 			return nil
 		}
 	}
@@ -86,52 +87,52 @@ func (s *session) nextCall(now time.Time) *call {
 	if room {
 		c = s.main.begin(now)
 	}
-	if c == nil && spare {
+	if c == nil && fallbackRoom {
 		c = s.fallback.begin(now)
 	}
 	if c == nil {
 		return nil
 	}
-	c.items, c.number = s.sched.Take(c.room[:0], min(c.outlet.size, tokens))
+	c.items, c.number = s.sched.Take(c.single[:0], min(c.destination.size, tokens))
 	if s.limiter != nil {
 		s.limiter.AllowN(now, len(c.items))
 	}
-	c.limit = s.joinDeadline(now)
+	c.deadline = s.joinDeadline(now)
 	s.busy++
 	return c
 }
 
-// work makes calls for as long as there is one to make.
-func (s *session) work(c *call) {
+// makeCalls makes calls for as long as there is one to make.
+func (s *session) makeCalls(c *call) {
 	for c != nil {
 		s.send(c)
 		s.mu.Lock()
 		s.busy--
-		c.outlet.busy--
-		c.limit.calls--
-		c.limit.leave()
-		if s.calls.Err() == nil || c.errs == nil { // A call that fails once the session has ended leaves its records pending.
-			s.conclude(c)
+		c.destination.busy--
+		c.deadline.calls--
+		c.deadline.leave()
+		if s.callCtx.Err() == nil || c.errs == nil { // A call that fails once the session has ended leaves its records pending.
+			s.recordResult(c)
 		}
-		now := s.changed()
+		now := s.noteOutcomes()
 		c = s.nextCall(now)
-		s.pump(now)
+		s.dispatch(now)
 		s.mu.Unlock()
 	}
 }
 
-// bid reserves the items' unique keys.
-func (s *session) bid(items []*schedule.Item) {
-	bids := make([]*store.Unique, len(items))
+// reserve reserves the items' unique keys.
+func (s *session) reserve(items []*schedule.Item) {
+	reservations := make([]*store.Unique, len(items))
 	for i, it := range items {
-		bids[i] = it.Unique
+		reservations[i] = it.Unique
 	}
-	err := s.worker.Reserve(s.calls, bids)
+	err := s.worker.Reserve(s.callCtx, reservations)
 	s.tellScheduler(err, func() {
 		for _, it := range items {
-			s.sched.Answered(it)
+			s.sched.EndReservation(it)
 		}
-		s.bidding = nil
+		s.reserving = nil
 	})
 }
 
@@ -141,8 +142,8 @@ func (s *session) tellScheduler(err error, tell func()) {
 	defer s.mu.Unlock()
 	if err == nil {
 		tell()
-		s.pump(s.changed())
-	} else if s.calls.Err() == nil {
+		s.dispatch(s.noteOutcomes())
+	} else if s.callCtx.Err() == nil {
 		s.stopLocked(err)
 	}
 }

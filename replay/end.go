@@ -14,12 +14,12 @@ import (
 	"github.com/spillway/spillway/staging"
 )
 
-// lastWork is how long each piece of work on the store may take once the replay has ended.
-const lastWork = 10 * time.Second
+// finalTimeout is how long each piece of work on the store may take once the replay has ended.
+const finalTimeout = 10 * time.Second
 
 // readLedger completes the result. It returns err, or else its own error.
 func (r *run) readLedger(ctx context.Context, err error) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWork)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), finalTimeout)
 	defer cancel()
 	var errRead error
 	if r.result.Ledger, errRead = store.Wrap[staging.Store](r.spill.Store()).Ledger(ctx, r.spill.Name); errRead != nil {
@@ -73,7 +73,7 @@ func (r *run) recordEnd(ctx context.Context, err error) error {
 		end.Ended, end.Error = "error", storable(err.Error())
 	}
 	end.LastError, end.Unpublished = storable(end.LastError), storable(end.Unpublished)
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWork)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), finalTimeout)
 	defer cancel()
 	_, errAudit := r.spill.Audit(ctx, "replay_end", end)
 	return cmp.Or(err, errAudit)

@@ -62,10 +62,10 @@ func (r *run) newFieldCheck(snap *store.Snapshot) *fieldCheck {
 			c.rules = append(c.rules, &ruleCheck{flag: flag, program: p, remembered: p.String() == old, missing: p.Fields()})
 		}
 	}
-	add("--filter", r.judge.filter, old.Filter)
-	add("--unique-key", r.judge.uniqueKey, old.UniqueKey)
-	add("--order-key", r.judge.orderKey, old.OrderKey)
-	add("--delay", r.judge.delayBy, old.Delay)
+	add("--filter", r.evaluator.filter, old.Filter)
+	add("--unique-key", r.evaluator.uniqueKey, old.UniqueKey)
+	add("--order-key", r.evaluator.orderKey, old.OrderKey)
+	add("--delay", r.evaluator.delayBy, old.Delay)
 	return c
 }
 
@@ -95,7 +95,7 @@ func (r *run) checkFields(ctx context.Context, snap *store.Snapshot) (refusal st
 				break
 			}
 			if !told {
-				r.opts.Notify(finding + " Nothing is sent or dropped until one has it. " + rule.wayOn())
+				r.opts.Notify(finding + " Nothing is sent or dropped until one has it. " + rule.remedy())
 			}
 			told = true
 		}
@@ -108,7 +108,7 @@ func (r *run) checkFields(ctx context.Context, snap *store.Snapshot) (refusal st
 	}
 	if rule := c.broken(); rule != nil {
 		finding, _ := c.finding(rule)
-		return finding + " No record was sent or changed. " + rule.wayOn(), nil
+		return finding + " No record was sent or changed. " + rule.remedy(), nil
 	}
 	for _, rule := range c.rules {
 		if len(rule.missing) > 0 && c.passed > 0 && c.unreadable < c.looked {
@@ -129,16 +129,16 @@ func (c *fieldCheck) report(snap *store.Snapshot) {
 
 // read looks at the records that it has not seen, from each partition in turn, until they can show no more.
 func (c *fieldCheck) read(ctx context.Context, snap *store.Snapshot) error {
-	plain := &run{opts: c.opts, spill: c.spill, judge: &judge{order: OrderNone}}
+	plain := &run{opts: c.opts, spill: c.spill, evaluator: &evaluator{order: OrderNone}}
 	reported := time.Now()
-	for parts := slices.Clone(snap.Partitions); len(parts) > 0 && !c.settled(); parts = parts[1:] {
+	for parts := slices.Clone(snap.Partitions); len(parts) > 0 && !c.done(); parts = parts[1:] {
 		p := parts[0]
 		err := plain.scan(ctx, p, spillway.Range{From: c.next[p.ID], To: store.All.To}, func(batch []*schedule.Item) error {
 			if len(batch) == 0 {
 				return nil
 			}
 			c.next[p.ID], parts = batch[len(batch)-1].Offset+1, append(parts, p)
-			if err := c.waitForDecoder(ctx, func() error { return c.look(ctx, batch) }); err != nil {
+			if err := c.waitForDecoder(ctx, func() error { return c.inspectBatch(ctx, batch) }); err != nil {
 				return fmt.Errorf("look for the fields of %s: %w", c.rules[0].flag, err)
 			}
 			return errEnough
@@ -154,14 +154,14 @@ func (c *fieldCheck) read(ctx context.Context, snap *store.Snapshot) error {
 	return nil
 }
 
-// look takes in some records. An error is the decoder's, and they may then be given again.
-func (c *fieldCheck) look(ctx context.Context, items []*schedule.Item) error {
+// inspectBatch takes in some records. An error is the decoder's, and they may then be given again.
+func (c *fieldCheck) inspectBatch(ctx context.Context, items []*schedule.Item) error {
 	var looked, unreadable, failed int64
 	for _, it := range items {
 		if c.allFound() {
 			break
 		}
-		switch err := c.lookAt(expression.NewView(ctx, &it.Record, c.judge.decoder)); {
+		switch err := c.inspect(expression.NewView(ctx, &it.Record, c.evaluator.decoder)); {
 		case err == nil:
 		case spillway.ClassOf(err) == spillway.Rejected:
 			unreadable, c.errValue = unreadable+1, err
@@ -179,11 +179,11 @@ func (c *fieldCheck) look(ctx context.Context, items []*schedule.Item) error {
 	return nil
 }
 
-// lookAt returns why the value cannot be decoded, if it was needed.
-func (c *fieldCheck) lookAt(view *expression.View) (errValue error) {
+// inspect returns why the value cannot be decoded, if it was needed.
+func (c *fieldCheck) inspect(view *expression.View) (errValue error) {
 	passes := true
-	if c.judge.filter != nil {
-		passes, _ = c.judge.filter.Bool(view) // A record on which it fails does not pass.
+	if c.evaluator.filter != nil {
+		passes, _ = c.evaluator.filter.Bool(view) // A record on which it fails does not pass.
 	}
 	if passes {
 		c.passed++
@@ -200,9 +200,9 @@ func (c *fieldCheck) lookAt(view *expression.View) (errValue error) {
 		})
 		switch {
 		case !passes || len(rule.missing) == 0:
-		case rule.program == c.judge.filter:
+		case rule.program == c.evaluator.filter:
 			rule.works = true
-		case rule.program == c.judge.delayBy:
+		case rule.program == c.evaluator.delayBy:
 			delay, err := rule.program.Duration(view)
 			rule.works, rule.delays = rule.works || err == nil, rule.delays || delay > 0
 		default:
@@ -220,8 +220,8 @@ func (c *fieldCheck) allFound() bool {
 	return !slices.ContainsFunc(c.rules, func(rule *ruleCheck) bool { return len(rule.missing) > 0 })
 }
 
-// settled reports whether more records need not be read. Only a refusal needs them all.
-func (c *fieldCheck) settled() bool {
+// done reports whether more records need not be read. Only a refusal needs them all.
+func (c *fieldCheck) done() bool {
 	return c.allFound() || c.looked >= enoughRecords && c.broken() == nil
 }
 
@@ -235,7 +235,7 @@ func (c *fieldCheck) broken() *ruleCheck {
 		broken := false
 		switch {
 		case len(rule.missing) == 0:
-		case rule.program == c.judge.filter:
+		case rule.program == c.evaluator.filter:
 			broken = !rule.works
 		case c.passed == 0: // Only the records that the filter passes need have the field.
 			_, broken = c.finding(rule)
@@ -270,7 +270,7 @@ func (c *fieldCheck) finding(rule *ruleCheck) (finding string, near bool) {
 	return strings.TrimSpace(fmt.Sprintf("%s reads %s, which %s. %s", rule.flag, field, lack, advice)), near
 }
 
-func (rule *ruleCheck) wayOn() string {
+func (rule *ruleCheck) remedy() string {
 	way := "Correct " + rule.flag + ", and run the command again"
 	if rule.remembered && rule.flag != "--delay" {
 		way += " with --force, since the spill remembers this one"

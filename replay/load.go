@@ -22,11 +22,11 @@ func (s *session) load(p *store.Partition) error {
 		return err
 	}
 	if s.opts.Redrive != 0 {
-		if l.only, err = s.redrivenLanes(s.storing, p); err != nil {
+		if l.only, err = s.redrivenKeys(s.storeCtx, p); err != nil {
 			return err
 		}
 	}
-	states, err := s.spill.States(s.storing, store.Refs(p.ID, kept))
+	states, err := s.spill.States(s.storeCtx, store.Refs(p.ID, kept))
 	if err != nil {
 		return err
 	}
@@ -41,37 +41,37 @@ func (s *session) load(p *store.Partition) error {
 	defer s.mu.Unlock()
 	s.leases[p.ID] = l
 	s.sched.Resume(p.ID, l.end(), holders, settled)
-	s.pump(time.Now())
+	s.dispatch(time.Now())
 	return nil
 }
 
-// holders returns the offset of the first dead letter in each lane.
+// holders returns the offset of the first dead letter of each key.
 func (s *session) holders(p *store.Partition) (map[uint64]int64, error) {
 	holders := map[uint64]int64{}
 	if s.opts.ContinueAfterDead {
 		return holders, nil
 	}
-	return holders, s.scan(s.storing, p, store.All, func(batch []*schedule.Item) error {
+	return holders, s.scan(s.storeCtx, p, store.All, func(batch []*schedule.Item) error {
 		for _, it := range batch {
-			if _, held := holders[it.Lane]; !held && it.Lane != schedule.OwnLane(it.Offset) {
-				holders[it.Lane] = it.Offset
+			if _, held := holders[it.KeyID]; !held && it.KeyID != schedule.KeylessID(it.Offset) {
+				holders[it.KeyID] = it.Offset
 			}
 		}
 		return nil
 	}, spillway.Dead)
 }
 
-// redrivenLanes returns the lanes of the records that Options.Redrive made pending.
-func (r *run) redrivenLanes(ctx context.Context, p *store.Partition) (map[uint64]bool, error) {
-	lanes := map[uint64]bool{}
+// redrivenKeys returns the key IDs of the records that Options.Redrive made pending.
+func (r *run) redrivenKeys(ctx context.Context, p *store.Partition) (map[uint64]bool, error) {
+	keys := map[uint64]bool{}
 	add := func(it *schedule.Item) error {
-		lanes[it.Lane] = true
+		keys[it.KeyID] = true
 		return nil
 	}
 	for query := (store.LetterQuery{Part: p.ID, Range: store.All, State: store.LetterRedriven, Limit: r.opts.Batch}); ; {
 		letters, err := r.spill.Letters(ctx, query)
 		if err != nil || len(letters) == 0 {
-			return lanes, err
+			return keys, err
 		}
 		var offsets []int64
 		for _, letter := range letters {

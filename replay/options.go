@@ -180,12 +180,12 @@ func (o *Options) complete() error {
 	o.MaxDead = max(0, cmp.Or(o.MaxDead, DefaultMaxDead))
 	o.MaxDeadStreak = max(0, cmp.Or(o.MaxDeadStreak, DefaultMaxDeadStreak))
 	var callbacks sync.Mutex
-	o.Progress, o.Notify = inTurn(&callbacks, o.Progress), inTurn(&callbacks, o.Notify)
+	o.Progress, o.Notify = serialized(&callbacks, o.Progress), serialized(&callbacks, o.Notify)
 	return nil
 }
 
-// inTurn returns f, which may be nil, as a function that any goroutine may call.
-func inTurn[T any](mu *sync.Mutex, f func(T)) func(T) {
+// serialized returns f, which may be nil, as a function that any goroutine may call.
+func serialized[T any](mu *sync.Mutex, f func(T)) func(T) {
 	return func(v T) {
 		if f != nil {
 			mu.Lock()

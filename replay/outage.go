@@ -12,7 +12,7 @@ import (
 )
 
 // watchBreaker tells the scheduler of an outage, and returns what a person should hear of it. The caller holds mu.
-func (s *session) watchBreaker(now time.Time) (news string) {
+func (s *session) watchBreaker(now time.Time) (message string) {
 	was := s.circuit
 	s.circuit = s.main.tick()
 	if s.fallback != nil {
@@ -23,12 +23,12 @@ func (s *session) watchBreaker(now time.Time) (news string) {
 		s.sched.Outage()
 	}
 	if s.settings.Paused {
-		s.gauge.paused = now
+		s.stats.paused = now
 	}
 	switch {
 	case open && s.circuit.Trips != was.Trips:
 		s.audit("breaker_open", map[string]any{"why": s.whyOpen()})
-		return "The breaker is open: " + s.whyOpen() + ". Nothing is dead-lettered for this. " + s.wayOut()
+		return "The breaker is open: " + s.whyOpen() + ". Nothing is dead-lettered for this. " + s.outageAdvice()
 	case !open && !was.Since.IsZero():
 		s.audit("breaker_closed", map[string]any{"open_seconds": now.Sub(was.Since).Seconds()})
 		return "The breaker is closed again after " + text.Duration(now.Sub(was.Since)) + ", and replay goes on."
@@ -38,14 +38,14 @@ func (s *session) watchBreaker(now time.Time) (news string) {
 
 // audit adds an event in the background. The replay does not depend on it.
 func (s *session) audit(action string, detail any) {
-	s.helpers.Go(func() { _, _ = s.spill.Audit(s.storing, action, detail) })
+	s.background.Go(func() { _, _ = s.spill.Audit(s.storeCtx, action, detail) })
 }
 
 // watchBudget says once that a replay which never stops has reached a budget. The caller holds mu.
-func (s *session) watchBudget() (news string) {
+func (s *session) watchBudget() (message string) {
 	was := s.exceeded
 	s.exceeded = s.sched.Exceeded()
-	if !s.sched.Patient || s.exceeded == was {
+	if !s.sched.Continuous || s.exceeded == was {
 		return ""
 	}
 	switch s.exceeded {
@@ -72,7 +72,7 @@ func (s *session) whyOpen() string {
 	return fmt.Sprintf("%s of %s calls failed (%s)", text.Count(int64(c.Failed)), text.Count(int64(c.Total)), text.Clip(s.result.LastError, 200))
 }
 
-func (s *session) wayOut() string {
+func (s *session) outageAdvice() string {
 	way := "Replay probes every " + text.Duration(cmp.Or(s.opts.Breaker.Wait, 5*time.Second)) + " and goes on by itself"
 	if s.fallback != nil {
 		way = "The fallback takes the records meanwhile. " + way
@@ -95,5 +95,5 @@ func (s *session) outage(now time.Time) time.Duration {
 	if since.IsZero() {
 		return 0
 	}
-	return min(now.Sub(since), now.Sub(s.gauge.paused))
+	return min(now.Sub(since), now.Sub(s.stats.paused))
 }

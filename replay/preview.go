@@ -51,7 +51,7 @@ func DryRun(ctx context.Context, st *staging.Store, to target.Target, opts Optio
 	if err != nil {
 		return preview, err
 	}
-	defer r.tellWarnings()
+	defer r.notifyWarnings()
 	preview.MissingField, err = r.checkFields(ctx, snap)
 	if err != nil || preview.MissingField != "" {
 		return preview, err

@@ -61,12 +61,12 @@ type Stuck struct {
 	Error    string         `json:"error"`
 }
 
-// gauge is what a run measures for its progress.
-type gauge struct {
+// stats is what a run measures for its progress.
+type stats struct {
 	counted          bool
 	settled, pending int64
 	// Records are closed for good, or set aside until a person acts.
-	closed, aside tally
+	closed, aside ledgerCount
 	meanSize      int
 	// worked counts a record each time that it is settled, for the rate.
 	worked  int64
@@ -80,79 +80,79 @@ type gauge struct {
 	throttled, paused time.Time
 }
 
-// tally follows a count of the ledger. What it has gained is measured from its lowest, since records also leave it.
-type tally struct{ now, lowest int64 }
+// ledgerCount follows a count of the ledger. What it has gained is measured from its lowest, since records also leave it.
+type ledgerCount struct{ now, lowest int64 }
 
-func (t *tally) set(n int64)  { t.now, t.lowest = n, min(t.lowest, n) }
-func (t tally) gained() int64 { return t.now - t.lowest }
+func (t *ledgerCount) set(n int64)  { t.now, t.lowest = n, min(t.lowest, n) }
+func (t ledgerCount) gained() int64 { return t.now - t.lowest }
 
 type sample struct {
 	at      time.Time
 	settled int64
 }
 
-func (g *gauge) count(snap *store.Snapshot) {
+func (st *stats) count(snap *store.Snapshot) {
 	closed := snap.Count(spillway.Delivered, spillway.Degraded, spillway.Filtered, spillway.Duplicate, spillway.Superseded, spillway.Discarded)
 	aside := snap.Count(spillway.Held, spillway.Dead)
-	if !g.counted {
-		g.counted, g.closed, g.aside = true, tally{closed, closed}, tally{aside, aside}
+	if !st.counted {
+		st.counted, st.closed, st.aside = true, ledgerCount{closed, closed}, ledgerCount{aside, aside}
 	}
-	g.worked += max(0, closed+aside-g.closed.now-g.aside.now)
-	g.closed.set(closed)
-	g.aside.set(aside)
-	g.settled, g.pending = g.closed.gained()+g.aside.gained(), snap.Count(spillway.Pending)
+	st.worked += max(0, closed+aside-st.closed.now-st.aside.now)
+	st.closed.set(closed)
+	st.aside.set(aside)
+	st.settled, st.pending = st.closed.gained()+st.aside.gained(), snap.Count(spillway.Pending)
 	var bytes int64
 	for _, p := range snap.Partitions {
 		bytes += p.Bytes
 	}
-	g.meanSize = int(bytes / max(1, snap.Count(spillway.States()...)))
-	g.samples = append(g.samples, sample{time.Now(), g.worked})
-	for len(g.samples) > 2 && time.Since(g.samples[1].at) > 3*time.Second {
-		g.samples = g.samples[1:]
+	st.meanSize = int(bytes / max(1, snap.Count(spillway.States()...)))
+	st.samples = append(st.samples, sample{time.Now(), st.worked})
+	for len(st.samples) > 2 && time.Since(st.samples[1].at) > 3*time.Second {
+		st.samples = st.samples[1:]
 	}
 }
 
-func (g *gauge) rate() float64 {
-	if len(g.samples) < 2 {
+func (st *stats) rate() float64 {
+	if len(st.samples) < 2 {
 		return 0
 	}
-	first, last := g.samples[0], g.samples[len(g.samples)-1]
+	first, last := st.samples[0], st.samples[len(st.samples)-1]
 	return float64(last.settled-first.settled) / max(last.at.Sub(first.at), saveEvery).Seconds()
 }
 
-func (g *gauge) observe(end time.Time, took time.Duration) {
-	g.answered = end
-	if g.latency == 0 {
-		g.latency = took
+func (st *stats) observe(end time.Time, took time.Duration) {
+	st.answered = end
+	if st.latency == 0 {
+		st.latency = took
 	}
-	g.latency += (took - g.latency) / 16
+	st.latency += (took - st.latency) / 16
 }
 
 // progress describes the session. The caller holds mu.
 func (s *session) progress(now time.Time) Progress {
 	p := Progress{
-		Settled: s.gauge.settled, Pending: s.gauge.pending, Rate: s.gauge.rate(), Workers: s.workers(), Busy: s.main.busy,
-		Breaker: s.circuit.State, Failing: s.sched.Failing(), QueueRoom: s.sched.Room(s.gauge.meanSize),
+		Settled: s.stats.settled, Pending: s.stats.pending, Rate: s.stats.rate(), Workers: s.workers(), Busy: s.main.busy,
+		Breaker: s.circuit.State, Failing: s.sched.Failing(), QueueRoom: s.sched.Room(s.stats.meanSize),
 	}
-	overdue := max(hangAfter, 3*s.gauge.latency)
+	overdue := max(hangAfter, 3*s.stats.latency)
 	hung, longest := s.unanswered(now, overdue)
-	latency := s.gauge.latency
-	if now.Sub(s.gauge.answered) > overdue && (hung > 0 || !s.failingSince.IsZero()) {
+	latency := s.stats.latency
+	if now.Sub(s.stats.answered) > overdue && (hung > 0 || !s.failingSince.IsZero()) {
 		latency = 0
 	}
 	p.LatencySeconds = latency.Seconds()
 	p.LimitedBy, p.Note = s.limitedBy(now)
 	switch {
 	case hung > 0:
-		silence := "1 call has had no answer for "
+		hanging := "1 call has had no answer for "
 		if hung > 1 {
-			silence = text.Count(int64(hung)) + " calls have had no answer for up to "
+			hanging = text.Count(int64(hung)) + " calls have had no answer for up to "
 		}
-		silence += text.Duration(max(time.Second, longest.Round(time.Second)))
+		hanging += text.Duration(max(time.Second, longest.Round(time.Second)))
 		if p.LimitedBy == "" || p.LimitedBy == LimitedByTarget {
-			p.LimitedBy, p.Note = LimitedByTarget, "waiting for the target: "+silence
+			p.LimitedBy, p.Note = LimitedByTarget, "waiting for the target: "+hanging
 		} else {
-			p.Note = silence + "; " + p.Note
+			p.Note = hanging + "; " + p.Note
 		}
 	case p.LimitedBy == LimitedByTarget && latency > 0:
 		p.Note += ", " + text.Duration(latency) + " a call"
@@ -164,16 +164,16 @@ func (s *session) progress(now time.Time) Progress {
 }
 
 func (s *session) limitedBy(now time.Time) (by, note string) {
-	switch code := s.barrier(now); {
+	switch code := s.blockedBy(now); {
 	case code == LimitedByPause:
 		return code, "paused; go on with: spillway resume"
 	case code == LimitedByRetryAfter:
-		return code, "the target asked for a pause of " + text.Duration(s.quietUntil.Sub(now)) + " more"
+		return code, "the target asked for a pause of " + text.Duration(s.retryAfterEnds.Sub(now)) + " more"
 	case code == LimitedByStore:
 		return code, "waiting for the store"
 	case s.circuit.State != breaker.Closed:
 		return LimitedByBreaker, "breaker open for " + text.Duration(now.Sub(s.circuit.Since).Round(time.Second)) + ": " + s.whyOpen()
-	case s.limiter != nil && now.Sub(s.gauge.throttled) < saveEvery:
+	case s.limiter != nil && now.Sub(s.stats.throttled) < saveEvery:
 		return LimitedByRate, fmt.Sprintf("held to --rate %g", s.settings.Rate)
 	case s.main.busy >= s.workers() || s.sched.Ready():
 		return LimitedByTarget, "limited by the target: " + text.Plural(int64(s.workers()), "worker")
@@ -184,12 +184,12 @@ func (s *session) limitedBy(now time.Time) (by, note string) {
 		return LimitedByHotKey, fmt.Sprintf("limited by order: %s wait behind %s, key %s",
 			text.Plural(int64(behind), "record"), text.Safe(head.ID().String()), text.Clip(text.Safe(string(head.Key)), 40))
 	}
-	switch lanes, next := s.sched.Asleep(); {
-	case s.sched.Reading() > 0 || s.bidding != nil:
+	switch keys, next := s.sched.Delayed(); {
+	case s.sched.Reading() > 0 || s.reserving != nil:
 		return LimitedByStore, "limited by the store"
-	case lanes > 0:
-		return LimitedByDelay, text.Plural(int64(lanes), "key") + " not due; the next in " + text.Duration(max(0, next.Sub(now)))
-	case s.sched.Idle() && s.sched.Unsaved() == 0 && s.gauge.elsewhere:
+	case keys > 0:
+		return LimitedByDelay, text.Plural(int64(keys), "key") + " not due; the next in " + text.Duration(max(0, next.Sub(now)))
+	case s.sched.Idle() && s.sched.Unsaved() == 0 && s.stats.elsewhere:
 		return LimitedByOthers, "other replays hold the partitions that are left"
 	}
 	return "", ""

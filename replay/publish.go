@@ -28,21 +28,21 @@ type publisher struct {
 	failure string
 }
 
-// poke publishes, in the background, the new dead letters of the session's partitions.
-func (p *publisher) poke(snap *store.Snapshot) {
+// start publishes, in the background, the new dead letters of the session's partitions.
+func (p *publisher) start(snap *store.Snapshot) {
 	if p.opts.DeadLetters == nil || snap.Count(spillway.Dead) == 0 || p.running.Load() {
 		return
 	}
 	p.running.Store(true) // Only the session's loop sets it.
-	p.helpers.Go(func() {
+	p.background.Go(func() {
 		defer p.running.Store(false)
 		if time.Now().Before(p.next) {
 			return
 		}
 		began := time.Now()
-		err := p.publishAll(p.calls, slices.DeleteFunc(slices.Clone(snap.Partitions), func(part *store.Partition) bool { return !p.worker.Holds(part) }))
+		err := p.publishAll(p.callCtx, slices.DeleteFunc(slices.Clone(snap.Partitions), func(part *store.Partition) bool { return !p.worker.Holds(part) }))
 		p.next = time.Now().Add(max(time.Second, min(4*time.Since(began), 10*time.Second)))
-		if err != nil && p.calls.Err() == nil && p.failure == "" {
+		if err != nil && p.callCtx.Err() == nil && p.failure == "" {
 			p.failure = text.Safe(err.Error())
 			p.opts.Notify("Dead letters are safe in the store, but not yet published: " + p.failure)
 		}
@@ -158,5 +158,5 @@ func (p *publisher) letter(r spillway.Record, l *store.Letter) *target.Delivery 
 	} {
 		r.Headers = append(r.Headers, spillway.Header{Key: letterPrefix + h[0], Value: []byte(h[1])})
 	}
-	return &target.Delivery{Record: r, IdempotencyKey: p.judge.idempotencyKey(&r, 0)}
+	return &target.Delivery{Record: r, IdempotencyKey: p.evaluator.idempotencyKey(&r, 0)}
 }

@@ -25,17 +25,17 @@ func readersFor(parts []*store.Partition) int {
 // read answers one of the scheduler's reads.
 func (s *session) read(r *schedule.Read, l lease) {
 	items, next, err := s.fetch(r, l)
-	s.tellScheduler(err, func() { s.sched.Answer(r, items, next) })
+	s.tellScheduler(err, func() { s.sched.EndRead(r, items, next) })
 }
 
 func (s *session) fetch(r *schedule.Read, l lease) (items []*schedule.Item, next int64, err error) {
 	offsets := r.Offsets
 	if offsets == nil {
-		if offsets, err = s.spill.Offsets(s.calls, r.Part, r.Range, s.opts.Batch, spillway.Pending); err != nil {
+		if offsets, err = s.spill.Offsets(s.callCtx, r.Part, r.Range, s.opts.Batch, spillway.Pending); err != nil {
 			return nil, 0, err
 		}
 	}
-	batch, covered, err := s.items(s.calls, l.part, offsets, r.Bytes)
+	batch, covered, err := s.items(s.callCtx, l.part, offsets, r.Bytes)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -45,7 +45,7 @@ func (s *session) fetch(r *schedule.Read, l lease) (items []*schedule.Item, next
 			return nil, 0, fmt.Errorf("record %s is pending, but its row is gone from store %s. Find the damage with: spillway verify. To go on without it: spillway dlq add %[1]s",
 				id, s.spill.Store().DB().Location())
 		}
-		if it := batch[i]; l.only == nil || l.only[it.Lane] {
+		if it := batch[i]; l.only == nil || l.only[it.KeyID] {
 			items = append(items, it)
 		}
 	}
@@ -68,19 +68,19 @@ func (r *run) items(ctx context.Context, p *store.Partition, offsets []int64, ma
 	if err != nil {
 		return nil, 0, err
 	}
-	var later []*unplaced
+	var later []*keyFailure
 	overhead := 0
 	for i := range records {
 		record, item := &records[i], &batch[i]
 		overhead += store.Weight(record) - record.Size()
-		*item, err = r.judge.item(ctx, p.ID, *record, letters[record.Offset])
+		*item, err = r.evaluator.item(ctx, p.ID, *record, letters[record.Offset])
 		if err == nil {
-			if r.judge.orderKey != nil && r.decodable.Load() == nil && (*item).Fault == nil && (*item).Drop == "" && record.Value != nil {
+			if r.evaluator.orderKey != nil && r.decodable.Load() == nil && (*item).Fault == nil && (*item).Drop == "" && record.Value != nil {
 				r.decodable.Store(new(*record))
 			}
 			continue
 		}
-		again := r.judge.again(p.ID, *record, letters[record.Offset])
+		again := r.evaluator.again(p.ID, *record, letters[record.Offset])
 		if spillway.ClassOf(err) == spillway.Unavailable {
 			err = r.waitForDecoder(ctx, func() (err error) {
 				*item, err = again(ctx)
@@ -88,7 +88,7 @@ func (r *run) items(ctx context.Context, p *store.Partition, offsets []int64, ma
 			})
 		}
 		if err != nil && spillway.ClassOf(err) == spillway.Failed {
-			later = append(later, &unplaced{item: item, judge: again})
+			later = append(later, &keyFailure{item: item, evaluate: again})
 		} else if err != nil {
 			return nil, 0, fmt.Errorf("record %s stays pending: %w", text.Safe(record.ID().String()), err)
 		}
@@ -97,7 +97,7 @@ func (r *run) items(ctx context.Context, p *store.Partition, offsets []int64, ma
 	if len(later) == 0 {
 		return batch, covered, nil
 	}
-	if err := r.placeAll(ctx, later); err != nil {
+	if err := r.retryKeys(ctx, later); err != nil {
 		return nil, 0, fmt.Errorf("the records of %s stay pending: %w", text.Safe(p.String()), err)
 	}
 	return batch, covered, nil

@@ -56,18 +56,18 @@ type Result struct {
 
 // run is one call of Run. It outlasts a session, which ends when its leases are lost.
 type run struct {
-	opts    Options
-	spill   *store.Spill
-	target  target.Target
-	judge   *judge
-	breaker *breaker.Breaker
-	result  Result
-	warned  sync.Map // The targets' warnings that have been told.
+	opts      Options
+	spill     *store.Spill
+	target    target.Target
+	evaluator *evaluator
+	breaker   *breaker.Breaker
+	result    Result
+	warned    sync.Map // The targets' warnings that have been told.
 	// remembered are the spill's rules as this run left them at its start.
 	remembered store.Rules
 	died       schedule.Set
-	// gauge goes on from one session to the next, under that session's lock.
-	gauge gauge
+	// stats goes on from one session to the next, under that session's lock.
+	stats stats
 	// abandoned means that calls have outlasted Options.AbandonAfter.
 	abandoned bool
 	// overhead is the mean memory that headers took beyond their bytes, for each record of the last read.
@@ -90,8 +90,8 @@ func Run(ctx context.Context, st *staging.Store, to target.Target, opts Options)
 	if err := r.prepare(ctx, store.Of(st)); err != nil {
 		return Result{}, err
 	}
-	r.tellWarnings()
-	defer r.tellWarnings()
+	r.notifyWarnings()
+	defer r.notifyWarnings()
 	if r.result.MissingField != "" {
 		r.result.Stopped = StoppedMissingField
 		err := r.readLedger(ctx, nil)
@@ -147,7 +147,7 @@ func (r *run) checkWith(ctx context.Context, remembered *store.Rules) error {
 	if err != nil {
 		return err
 	}
-	if r.judge, err = newJudge(rules, &r.opts, r.spill); err != nil {
+	if r.evaluator, err = newEvaluator(rules, &r.opts, r.spill); err != nil {
 		return err
 	}
 	for i, t := range r.targets() {
@@ -174,11 +174,11 @@ func (r *run) prepare(ctx context.Context, st *store.Store) error {
 	if err != nil || r.result.MissingField != "" {
 		return err
 	}
-	rules, err := r.adopt(ctx)
+	rules, err := r.saveRules(ctx)
 	if err != nil {
 		return err
 	}
-	r.judge, err = newJudge(rules, &r.opts, r.spill)
+	r.evaluator, err = newEvaluator(rules, &r.opts, r.spill)
 	return err
 }
 
@@ -187,8 +187,8 @@ func (r *run) targets() []target.Target {
 	return []target.Target{r.target, r.opts.Fallback, r.opts.DeadLetters}
 }
 
-// tellWarnings passes on the targets' warnings that have not been told yet.
-func (r *run) tellWarnings() {
+// notifyWarnings passes on the targets' warnings that have not been told yet.
+func (r *run) notifyWarnings() {
 	for _, t := range r.targets() {
 		warner, ok := t.(target.Warner)
 		if !ok {

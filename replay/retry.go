@@ -22,20 +22,20 @@ func (r *run) retryOptions(ctx context.Context, more ...retry.Option) []retry.Op
 		}))
 }
 
-// onWait hears from the scheduler that an item has failed. The item's retries
+// onBackoff is called by the scheduler when an item has failed. The item's retries
 // are timed in a goroutine of its own, which holds no worker while it waits.
-func (s *session) onWait(it *schedule.Item) {
+func (s *session) onBackoff(it *schedule.Item) {
 	failed := s.retrying[it]
 	if failed == nil {
 		failed = make(chan struct{}, 1)
 		s.retrying[it] = failed
-		s.helpers.Go(func() { s.retry(it, failed) })
+		s.background.Go(func() { s.retry(it, failed) })
 	}
 	failed <- struct{}{}
 }
 
-// onLeave hears that an item needs no more retries.
-func (s *session) onLeave(it *schedule.Item) {
+// onRemove is called by the scheduler when an item needs no more retries.
+func (s *session) onRemove(it *schedule.Item) {
 	if failed := s.retrying[it]; failed != nil {
 		close(failed)
 		delete(s.retrying, it)
@@ -47,7 +47,7 @@ func (s *session) retry(it *schedule.Item, failed <-chan struct{}) {
 	// The only error is the end of the session, which leaves the record pending.
 	_ = retry.Do(func() error {
 		if !first { // The first try is the call that has already failed.
-			s.wake(it)
+			s.endBackoff(it)
 		}
 		first = false
 		select {
@@ -55,17 +55,17 @@ func (s *session) retry(it *schedule.Item, failed <-chan struct{}) {
 			if again {
 				return errAgain
 			}
-		case <-s.calls.Done():
+		case <-s.callCtx.Done():
 		}
 		return nil
-	}, s.retryOptions(s.calls)...)
+	}, s.retryOptions(s.callCtx)...)
 }
 
-func (s *session) wake(it *schedule.Item) {
-	var fresh *schedule.Item
+func (s *session) endBackoff(it *schedule.Item) {
+	var replacement *schedule.Item
 	var fault error
 	if it.Again != nil {
-		fresh, fault = s.judgeAgain(it)
+		replacement, fault = s.reevaluate(it)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -73,12 +73,12 @@ func (s *session) wake(it *schedule.Item) {
 		return
 	}
 	if fault != nil {
-		it.Fault, fresh = fault, nil
+		it.Fault, replacement = fault, nil
 	}
-	if fresh != nil {
-		s.sched.Replace(it, fresh)
+	if replacement != nil {
+		s.sched.Replace(it, replacement)
 	} else {
-		s.sched.Wake(it)
+		s.sched.EndBackoff(it)
 	}
-	s.pump(s.changed())
+	s.dispatch(s.noteOutcomes())
 }

@@ -48,9 +48,9 @@ type rig struct {
 	answer  func(ctx context.Context, d *target.Delivery) error
 	latency time.Duration
 
-	mu     sync.Mutex
-	calls  []call
-	flying map[string]bool
+	mu       sync.Mutex
+	calls    []call
+	inFlight map[string]bool
 }
 
 type call struct {
@@ -60,7 +60,7 @@ type call struct {
 }
 
 func newRig(t *testing.T, s *staging.Store, records []spillway.Record) *rig {
-	return &rig{t: t, store: s, spill: storetest.Pending(t, s, "shop", records...), began: time.Now(), flying: map[string]bool{}}
+	return &rig{t: t, store: s, spill: storetest.Pending(t, s, "shop", records...), began: time.Now(), inFlight: map[string]bool{}}
 }
 
 // simulate runs a test on SQLite with a fake clock, on which a call takes 10 ms.
@@ -86,17 +86,17 @@ func orders(partitions int32, n, keys int64) (records []spillway.Record) {
 
 func id(offset int64) spillway.ID { return spillway.ID{Topic: "orders", Offset: offset} }
 
-func laneOf(r *spillway.Record) string { return fmt.Sprintf("%d %#v", r.Partition, r.Key) }
+func keyOf(r *spillway.Record) string { return fmt.Sprintf("%d %#v", r.Partition, r.Key) }
 
 func (r *rig) elapsed() time.Duration { return time.Since(r.began) }
 
 func (r *rig) Deliver(ctx context.Context, d *target.Delivery) (err error) {
-	lane := laneOf(&d.Record)
+	key := keyOf(&d.Record)
 	r.mu.Lock()
-	if r.flying[lane] && d.Key != nil {
+	if r.inFlight[key] && d.Key != nil {
 		r.t.Errorf("%s is sent while another record of its key is in flight", d.ID())
 	}
-	r.flying[lane] = true
+	r.inFlight[key] = true
 	n := len(r.calls)
 	r.calls = append(r.calls, call{Delivery: *d, at: r.elapsed()})
 	r.mu.Unlock()
@@ -104,7 +104,7 @@ func (r *rig) Deliver(ctx context.Context, d *target.Delivery) (err error) {
 	defer func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.calls[n].ok, r.flying[lane] = ok, false
+		r.calls[n].ok, r.inFlight[key] = ok, false
 	}()
 	time.Sleep(r.latency)
 	if r.answer != nil {
@@ -192,11 +192,11 @@ func (r *rig) wantOnceInOrder(n int) {
 	r.t.Helper()
 	accepted, next := r.accepted(), map[string]int64{}
 	for _, c := range accepted {
-		lane := laneOf(&c.Record)
-		if c.Offset < next[lane] {
-			r.t.Fatalf("%s was delivered after offset %d of its key", c.ID(), next[lane]-1)
+		key := keyOf(&c.Record)
+		if c.Offset < next[key] {
+			r.t.Fatalf("%s was delivered after offset %d of its key", c.ID(), next[key]-1)
 		}
-		next[lane] = c.Offset + 1
+		next[key] = c.Offset + 1
 	}
 	equal(r.t, "deliveries", len(accepted), n)
 }

@@ -55,15 +55,15 @@ func rulesFor(o *Options, old *store.Rules) (store.Rules, error) {
 	return rules, nil
 }
 
-// adopt stores the replay's rules and controls with the spill, and returns the rules.
-func (r *run) adopt(ctx context.Context) (rules store.Rules, err error) {
+// saveRules stores the replay's rules and controls with the spill, and returns the rules.
+func (r *run) saveRules(ctx context.Context) (rules store.Rules, err error) {
 	o := &r.opts
 	snap, err := r.spill.Snapshot(ctx)
 	if err != nil {
 		return rules, err
 	}
 	others := len(snap.Live(store.Replayer)) > 0
-	var news []string
+	var messages []string
 	err = r.spill.Update(ctx, store.Lock{Spill: true, Parts: store.IDs(snap.Partitions)}, func(tx *store.Tx) error {
 		s, old := tx.Settings, tx.Settings.Rules
 		if rules, err = rulesFor(o, old); err != nil {
@@ -84,7 +84,7 @@ func (r *run) adopt(ctx context.Context) (rules store.Rules, err error) {
 				}
 			}
 		}
-		if news, err = include(tx, o.Include, old != nil && rules.Filter != "" && rules.Filter == old.Filter); err != nil {
+		if messages, err = include(tx, o.Include, old != nil && rules.Filter != "" && rules.Filter == old.Filter); err != nil {
 			return err
 		}
 		if !others { // What tune has set lasts as long as the replays that it was meant for.
@@ -99,16 +99,16 @@ func (r *run) adopt(ctx context.Context) (rules store.Rules, err error) {
 		return rules, err
 	}
 	if rules.Delay != "" && strings.TrimSpace(o.Delay) == "" {
-		news = append(news, "The spill remembers --delay "+text.ShellQuote(rules.Delay)+". To go without it, add --delay none.")
+		messages = append(messages, "The spill remembers --delay "+text.ShellQuote(rules.Delay)+". To go without it, add --delay none.")
 	}
-	for _, message := range news {
+	for _, message := range messages {
 		o.Notify(message)
 	}
 	return rules, nil
 }
 
 // include makes the records in the states pending again, and returns what a person should hear of that.
-func include(tx *store.Tx, states []spillway.State, sameFilter bool) (news []string, err error) {
+func include(tx *store.Tx, states []spillway.State, sameFilter bool) (messages []string, err error) {
 	for _, state := range slices.Compact(slices.Sorted(slices.Values(states))) {
 		var moved, deleted int64
 		for _, p := range tx.Partitions {
@@ -127,7 +127,7 @@ func include(tx *store.Tx, states []spillway.State, sameFilter bool) (news []str
 		if deleted > 0 {
 			message += " Relay has deleted " + text.Plural(deleted, string(state)+" record") + " (--keep), which the ledger still counts."
 		}
-		news = append(news, message)
+		messages = append(messages, message)
 	}
-	return news, nil
+	return messages, nil
 }

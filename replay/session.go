@@ -21,7 +21,7 @@ const (
 	memory = 80 << 20
 	// readBytes is about the most that one read of the store brings.
 	readBytes = memory / 32
-	// saveEvery is how often progress is saved, and the store asked for news.
+	// saveEvery is how often progress is saved, and the store asked for changes.
 	saveEvery = 200 * time.Millisecond
 	// maxUnsaved stops the sending while the store is slow, and so bounds what a crash repeats.
 	maxUnsaved = 900 * time.Millisecond
@@ -39,14 +39,14 @@ type session struct {
 	*run
 	worker *store.Worker
 	// main is the target. The fallback is nil without one.
-	main, fallback *outlet
-	// calls ends the calls in flight, and storing the work on the store. Both outlast the caller's context.
-	calls, storing context.Context
-	helpers        sync.WaitGroup
-	nudge          chan struct{}
-	// judging has a token for each record that is being judged again.
-	judging   chan struct{}
-	publisher *publisher
+	main, fallback *destination
+	// callCtx ends the calls in flight, and storeCtx the work on the store. Both outlast the caller's context.
+	callCtx, storeCtx context.Context
+	background        sync.WaitGroup
+	syncNow           chan struct{}
+	// reevaluating has a token for each record that is being evaluated again.
+	reevaluating chan struct{}
+	publisher    *publisher
 	// errSave is why a save failed. No later one is made, or a rerun would send the older records after the newer.
 	errSave error
 	// saved is when outcomes last reached the store.
@@ -62,12 +62,12 @@ type session struct {
 	deadlines []*deadline
 	retrying  map[*schedule.Item]chan struct{}
 	readers   int              // How many reads may be in progress.
-	busy      int              // Calls in flight, to either outlet.
-	bidding   []*schedule.Item // Those whose unique keys are being reserved.
+	busy      int              // Calls in flight, to either destination.
+	reserving []*schedule.Item // Those whose unique keys are being reserved.
 	// unsaved is when the oldest outcome that the store lacks came about, and untaken the same of those still in the scheduler.
 	unsaved, untaken time.Time
-	// quietUntil is when a Retry-After ends.
-	quietUntil time.Time
+	// retryAfterEnds is when a Retry-After ends.
+	retryAfterEnds time.Time
 	// failingSince is the first failure after the last delivery.
 	failingSince time.Time
 	circuit      breaker.Status
@@ -83,20 +83,20 @@ func (r *run) session(ctx context.Context) error {
 	}
 	defer worker.Leave()
 	s := &session{
-		run: r, worker: worker, nudge: make(chan struct{}, 1), judging: make(chan struct{}, readers),
+		run: r, worker: worker, syncNow: make(chan struct{}, 1), reevaluating: make(chan struct{}, readers),
 		leases: map[int64]*lease{}, retrying: map[*schedule.Item]chan struct{}{},
 	}
 	to, err := r.exactlyOnce(ctx, worker)
 	if err != nil {
 		return err
 	}
-	s.main, s.circuit = newOutlet(to, r.breaker), r.breaker.Status()
+	s.main, s.circuit = newDestination(to, r.breaker), r.breaker.Status()
 	if r.opts.Fallback != nil {
-		s.fallback = newOutlet(r.opts.Fallback, breaker.New(r.opts.Breaker))
+		s.fallback = newDestination(r.opts.Fallback, breaker.New(r.opts.Breaker))
 	}
 	config := schedule.Config{
 		Memory: memory, Batch: r.opts.Batch, Attempts: r.opts.Attempts, Hold: !r.opts.ContinueAfterDead,
-		MaxStreak: r.opts.MaxDeadStreak, MaxDead: r.opts.MaxDead, OnWait: s.onWait, OnLeave: s.onLeave,
+		MaxStreak: r.opts.MaxDeadStreak, MaxDead: r.opts.MaxDead, OnBackoff: s.onBackoff, OnRemove: s.onRemove,
 	}
 	if r.opts.Limit > 0 {
 		config.Limit = r.opts.Limit - r.result.Sent
@@ -108,28 +108,28 @@ func (r *run) session(ctx context.Context) error {
 	s.sched = schedule.New(config)
 	s.sched.Tick(time.Now())
 
-	var endCalls, endStoring context.CancelFunc
-	s.calls, endCalls = context.WithCancel(context.WithoutCancel(ctx))
-	s.storing, endStoring = context.WithCancel(context.WithoutCancel(ctx))
-	defer endStoring()
+	var cancelCalls, cancelStore context.CancelFunc
+	s.callCtx, cancelCalls = context.WithCancel(context.WithoutCancel(ctx))
+	s.storeCtx, cancelStore = context.WithCancel(context.WithoutCancel(ctx))
+	defer cancelStore()
 	defer context.AfterFunc(ctx, func() {
 		s.stop(nil)
-		time.AfterFunc(3*grace, endStoring) // A store that is away must not keep the process from ending.
+		time.AfterFunc(3*grace, cancelStore) // A store that is away must not keep the process from ending.
 	})()
 	s.publisher = &publisher{session: s}
-	s.helpers.Go(s.tick)
+	s.background.Go(s.tick)
 
 	s.loop()
-	s.land()
+	s.waitForCalls()
 	s.mu.Lock()
-	endCalls() // Under mu, so that no call that ends now starts a helper.
+	cancelCalls() // Under mu, so that no call that ends now starts more in the background.
 	s.mu.Unlock()
-	s.helpers.Wait()
+	s.background.Wait()
 	if s.inFlight() > 0 {
 		s.stop(s.save()) // The wait may be long, and the process may be ended in it.
-		s.awaitCalls()
+		s.waitForCancelledCalls()
 		var cancel context.CancelFunc
-		s.storing, cancel = context.WithTimeout(context.WithoutCancel(ctx), lastWork)
+		s.storeCtx, cancel = context.WithTimeout(context.WithoutCancel(ctx), finalTimeout)
 		defer cancel()
 	}
 	return s.finish(ctx)
@@ -141,9 +141,9 @@ func (s *session) inFlight() int {
 	return s.busy
 }
 
-// awaitCalls waits for the calls whose context has been cancelled. The leases are
+// waitForCancelledCalls waits for the calls whose context has been cancelled. The leases are
 // kept meanwhile, so that no other replay sends a record of the same key beside them.
-func (s *session) awaitCalls() {
+func (s *session) waitForCancelledCalls() {
 	for began, told := time.Now(), false; ; time.Sleep(tickEvery) {
 		n, waited := int64(s.inFlight()), time.Since(began)
 		switch {
@@ -177,14 +177,14 @@ func (s *session) loop() {
 		}
 		select {
 		case <-ticker.C:
-		case <-s.nudge:
+		case <-s.syncNow:
 		}
 	}
 }
 
-// land waits for the calls in flight, and saves as they end. It waits for the
+// waitForCalls waits for the calls in flight, and saves as they end. It waits for the
 // publisher too: a letter that is cut off on its way would be published twice.
-func (s *session) land() {
+func (s *session) waitForCalls() {
 	for deadline := time.Now().Add(grace); time.Now().Before(deadline); time.Sleep(tickEvery) {
 		s.mu.Lock()
 		busy, due := s.busy, !s.unsaved.IsZero() && time.Since(s.unsaved) > saveEvery
@@ -218,12 +218,12 @@ func (s *session) finish(ctx context.Context) error {
 
 // reportEnd gives the last Progress, which stays on the screen: it counts all that was saved, and waits for nothing.
 func (s *session) reportEnd() {
-	snap, err := s.spill.Snapshot(s.storing)
+	snap, err := s.spill.Snapshot(s.storeCtx)
 	if err != nil {
 		return // Run reads the ledger next, and reports a store that is away.
 	}
 	s.mu.Lock()
-	s.gauge.count(snap)
+	s.stats.count(snap)
 	last := s.progress(time.Now())
 	s.mu.Unlock()
 	last.LimitedBy, last.Note = "", ""
@@ -239,41 +239,41 @@ func (s *session) stop(err error) {
 
 func (s *session) stopLocked(err error) {
 	s.stopping, s.err = true, cmp.Or(s.err, err)
-	s.wakeLoop()
+	s.requestSync()
 }
 
-func (s *session) wakeLoop() {
+func (s *session) requestSync() {
 	select {
-	case s.nudge <- struct{}{}:
+	case s.syncNow <- struct{}{}:
 	default:
 	}
 }
 
-// tick passes the time on to all that waits for it.
+// tick drives what goes by the clock: delays, the breakers, the rate limit and the progress reports.
 func (s *session) tick() {
 	ticker := time.NewTicker(tickEvery)
 	defer ticker.Stop()
 	for n := 0; ; n++ {
 		select {
-		case <-s.calls.Done():
+		case <-s.callCtx.Done():
 			return
 		case <-ticker.C:
 		}
 		s.mu.Lock()
 		now := time.Now()
 		s.sched.Tick(now)
-		news := slices.DeleteFunc([]string{s.watchBreaker(now), s.watchBudget()}, func(s string) bool { return s == "" })
-		s.pump(now)
+		messages := slices.DeleteFunc([]string{s.watchBreaker(now), s.watchBudget()}, func(s string) bool { return s == "" })
+		s.dispatch(now)
 		var progress *Progress
 		if n%20 == 0 && !s.stopping {
 			progress = new(s.progress(now))
 		}
 		s.mu.Unlock()
-		for _, message := range news {
+		for _, message := range messages {
 			s.opts.Notify(message)
 		}
 		if progress != nil {
-			s.tellWarnings()
+			s.notifyWarnings()
 			s.worker.Report(progress)
 			s.opts.Progress(*progress)
 		}

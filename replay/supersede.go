@@ -62,21 +62,21 @@ func refsOf(p *store.Partition, items []*schedule.Item) []store.Ref {
 	return refs
 }
 
-// thin settles the superseded records of a partition, from an offset below which the scheduler may already have some.
-func (s *session) thin(p *store.Partition, from int64) error {
+// skipSuperseded settles the superseded records of a partition, from an offset below which the scheduler may already have some.
+func (s *session) skipSuperseded(p *store.Partition, from int64) error {
 	if !s.opts.SkipSuperseded || from >= p.Offered {
 		return nil
 	}
 	var unsaved []store.Outcome
-	err := s.superseded(s.storing, p, spillway.Range{From: from, To: p.Offered}, func(outcomes []store.Outcome) (err error) {
+	err := s.superseded(s.storeCtx, p, spillway.Range{From: from, To: p.Offered}, func(outcomes []store.Outcome) (err error) {
 		unsaved = append(unsaved, outcomes...)
 		if len(unsaved) >= 50_000 {
-			unsaved, err = nil, s.worker.Settle(s.storing, unsaved, 0)
+			unsaved, err = nil, s.worker.Settle(s.storeCtx, unsaved, 0)
 		}
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	return s.worker.Settle(s.storing, unsaved, 0)
+	return s.worker.Settle(s.storeCtx, unsaved, 0)
 }

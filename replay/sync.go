@@ -19,7 +19,7 @@ type lease struct {
 	part *store.Partition
 	// leaving means that it is being handed to another replay.
 	leaving bool
-	// only, under Options.Redrive, holds the lanes to deliver.
+	// only, under Options.Redrive, holds the IDs of the keys to deliver.
 	only map[uint64]bool
 }
 
@@ -35,12 +35,12 @@ func (l *lease) end() int64 {
 func (s *session) sync() (done bool, err error) {
 	s.mu.Lock()
 	wasIdle, fed := s.sched.Idle(), s.feeding() // Before the snapshot, which then has all that was fed.
-	s.sched.Patient = fed
+	s.sched.Continuous = fed
 	s.mu.Unlock()
 	if err := s.save(); err != nil {
 		return false, err
 	}
-	snap, err := s.spill.Snapshot(s.storing)
+	snap, err := s.spill.Snapshot(s.storeCtx)
 	if err != nil {
 		return false, err
 	}
@@ -49,25 +49,25 @@ func (s *session) sync() (done bool, err error) {
 		return false, errors.New("another replay has changed the spill's order, filter, unique key or delay, so this one has stopped. To go on under the new rules, run it again without those flags")
 	}
 	busy := slices.DeleteFunc(slices.Clone(snap.Partitions), func(p *store.Partition) bool { return !fed && p.Count(spillway.Pending) == 0 })
-	taken, surplus, err := s.worker.Balance(s.storing, snap, busy)
+	taken, surplus, err := s.worker.Balance(s.storeCtx, snap, busy)
 	if err != nil {
 		return false, err
 	}
-	s.steer(snap, busy, len(taken))
-	if err := s.shed(surplus); err != nil {
+	s.applyControls(snap, busy, len(taken))
+	if err := s.releaseSurplus(surplus); err != nil {
 		return false, err
 	}
-	if err := s.follow(snap, taken); err != nil {
+	if err := s.refreshLeases(snap, taken); err != nil {
 		return false, err
 	}
-	s.publisher.poke(snap)
-	if s.opts.Redrive != 0 && len(taken) == 0 && s.redriven(wasIdle) {
+	s.publisher.start(snap)
+	if s.opts.Redrive != 0 && len(taken) == 0 && s.redriveDone(wasIdle) {
 		return true, nil
 	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.pump(time.Now())
+	s.dispatch(time.Now())
 	if len(busy) > 0 && !s.stopping {
 		s.result.Stopped = s.reasonToStop(time.Now())
 	}
@@ -84,15 +84,15 @@ func (r *run) feeding() bool {
 	}
 }
 
-// redriven reports whether Options.Redrive has nothing left that it can deliver.
-func (s *session) redriven(wasIdle bool) bool {
+// redriveDone reports whether Options.Redrive has nothing left that it can deliver.
+func (s *session) redriveDone(wasIdle bool) bool {
 	s.mu.Lock()
-	idle, outbid, elsewhere := wasIdle && s.sched.Idle(), s.sched.Outbid(s.saved), s.gauge.elsewhere
+	idle, blocked, elsewhere := wasIdle && s.sched.Idle(), s.sched.BlockedByUniqueKeys(s.saved), s.stats.elsewhere
 	s.mu.Unlock()
-	if outbid && !elsewhere {
+	if blocked && !elsewhere {
 		s.opts.Notify("Some redriven records stay pending: they share a value of --unique-key with records that are not part of this redrive. Deliver them all with: spillway replay")
 	}
-	return (idle || outbid) && !elsewhere
+	return (idle || blocked) && !elsewhere
 }
 
 func (s *session) reasonToStop(now time.Time) string {
@@ -113,13 +113,13 @@ func (s *session) save() error {
 	outcomes := s.sched.Outcomes()
 	s.untaken = time.Time{}
 	s.mu.Unlock()
-	for _, o := range []*outlet{s.main, s.fallback} {
+	for _, o := range []*destination{s.main, s.fallback} {
 		if o != nil && len(outcomes) > 0 && s.errSave == nil {
-			s.errSave = syncTarget(s.storing, o.target)
+			s.errSave = syncTarget(s.storeCtx, o.target)
 		}
 	}
 	if s.errSave == nil {
-		s.errSave = s.worker.Settle(s.storing, outcomes, s.opts.MaxDead)
+		s.errSave = s.worker.Settle(s.storeCtx, outcomes, s.opts.MaxDead)
 	}
 	if s.errSave != nil {
 		return s.errSave
@@ -127,7 +127,7 @@ func (s *session) save() error {
 	if len(outcomes) > 0 {
 		s.saved = time.Now()
 	}
-	delivered, died, err := s.tally(outcomes)
+	delivered, died, err := s.countSaved(outcomes)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.unsaved = s.untaken
@@ -136,9 +136,9 @@ func (s *session) save() error {
 	return err
 }
 
-// tally counts saved outcomes. It asks the store about deaths, since that
+// countSaved counts saved outcomes. It asks the store about deaths, since that
 // refuses those for which another replay has left no room in the budget.
-func (s *session) tally(outcomes []store.Outcome) (delivered, died int64, err error) {
+func (s *session) countSaved(outcomes []store.Outcome) (delivered, died int64, err error) {
 	var deaths []store.Ref
 	for _, o := range outcomes {
 		switch o.State {
@@ -151,7 +151,7 @@ func (s *session) tally(outcomes []store.Outcome) (delivered, died int64, err er
 	if len(deaths) == 0 {
 		return delivered, 0, nil
 	}
-	states, err := s.spill.States(s.storing, deaths)
+	states, err := s.spill.States(s.storeCtx, deaths)
 	for i, state := range states {
 		if state == spillway.Dead && !s.died.Has(deaths[i]) {
 			s.died.Add(deaths[i])
@@ -161,8 +161,8 @@ func (s *session) tally(outcomes []store.Outcome) (delivered, died int64, err er
 	return delivered, died, err
 }
 
-// steer applies the spill's controls. Each replay gets the share of the rate that it has of the partitions.
-func (s *session) steer(snap *store.Snapshot, busy []*store.Partition, taken int) {
+// applyControls applies the spill's controls. Each replay gets the share of the rate that it has of the partitions.
+func (s *session) applyControls(snap *store.Snapshot, busy []*store.Partition, taken int) {
 	mine := taken
 	for _, p := range busy {
 		if s.worker.Holds(p) {
@@ -174,8 +174,8 @@ func (s *session) steer(snap *store.Snapshot, busy []*store.Partition, taken int
 	defer s.mu.Unlock()
 	s.settings, s.readers = snap.Settings, readersFor(busy)
 	s.sched.SetDead(snap.Count(spillway.Dead))
-	s.gauge.count(snap)
-	s.gauge.elsewhere = mine < len(busy)
+	s.stats.count(snap)
+	s.stats.elsewhere = mine < len(busy)
 	if s.settings.Rate == 0 {
 		s.limiter = nil
 		return
@@ -189,8 +189,8 @@ func (s *session) steer(snap *store.Snapshot, busy []*store.Partition, taken int
 	s.limiter.SetBurst(burst)
 }
 
-// shed hands partitions to other replays, each once its calls have ended and are saved.
-func (s *session) shed(surplus []*store.Partition) error {
+// releaseSurplus hands partitions to other replays, each once its calls have ended and are saved.
+func (s *session) releaseSurplus(surplus []*store.Partition) error {
 	var free []int64
 	s.mu.Lock()
 	for _, p := range surplus {
@@ -204,7 +204,7 @@ func (s *session) shed(surplus []*store.Partition) error {
 		}
 		closed := s.sched.Close(id)
 		// A reservation that reached the store after the release would take it for a lost lease.
-		if closed && !slices.ContainsFunc(s.bidding, func(it *schedule.Item) bool { return it.Unique.Part == id }) {
+		if closed && !slices.ContainsFunc(s.reserving, func(it *schedule.Item) bool { return it.Unique.Part == id }) {
 			delete(s.leases, id)
 			free = append(free, id)
 		}
@@ -213,13 +213,13 @@ func (s *session) shed(surplus []*store.Partition) error {
 	if len(free) == 0 {
 		return nil
 	}
-	return s.worker.Release(s.storing, free)
+	return s.worker.Release(s.storeCtx, free)
 }
 
-// follow loads the partitions that are new or have been changed, and extends those that have grown.
-func (s *session) follow(snap *store.Snapshot, taken []*store.Partition) error {
+// refreshLeases loads the partitions that are new or have been changed, and extends those that have grown.
+func (s *session) refreshLeases(snap *store.Snapshot, taken []*store.Partition) error {
 	for _, p := range taken {
-		if err := s.thin(p, 0); err != nil {
+		if err := s.skipSuperseded(p, 0); err != nil {
 			return err
 		}
 	}
@@ -232,7 +232,7 @@ func (s *session) follow(snap *store.Snapshot, taken []*store.Partition) error {
 		if !s.worker.Holds(p) {
 			return errkind.Errorf(store.ErrLeaseLost, "another process has taken over %s", p.Partition)
 		}
-		if err := s.thin(p, l.part.Offered); err != nil {
+		if err := s.skipSuperseded(p, l.part.Offered); err != nil {
 			return err
 		}
 		if p.Revision != l.part.Revision {

@@ -87,17 +87,17 @@ func (c *timestampCheck) partition(ctx context.Context, p *store.Partition) (err
 	}
 	var only map[uint64]bool
 	if c.opts.Redrive != 0 {
-		if only, err = c.redrivenLanes(ctx, p); err != nil || len(only) == 0 {
+		if only, err = c.redrivenKeys(ctx, p); err != nil || len(only) == 0 {
 			return err
 		}
 	}
 	return c.scanOffsets(ctx, p, func(offsets []int64) error {
-		outside, err := c.suspects(ctx, p, offsets)
+		outside, err := c.outsideSpan(ctx, p, offsets)
 		if err != nil {
 			return err
 		}
 		return c.scanAt(ctx, p, outside, func(it *schedule.Item) error {
-			if it.Drop != "" || it.Fault != nil && !c.forLetters || only != nil && !only[it.Lane] {
+			if it.Drop != "" || it.Fault != nil && !c.forLetters || only != nil && !only[it.KeyID] {
 				return nil
 			}
 			return c.checker.CheckTimestamp(ctx, &it.Delivery)
@@ -117,8 +117,8 @@ func (c *timestampCheck) unpublished(ctx context.Context, p *store.Partition) er
 	})
 }
 
-// suspects returns those of the ascending offsets whose timestamps are outside the safe span.
-func (c *timestampCheck) suspects(ctx context.Context, p *store.Partition, offsets []int64) ([]int64, error) {
+// outsideSpan returns those of the ascending offsets whose timestamps are outside the safe span.
+func (c *timestampCheck) outsideSpan(ctx context.Context, p *store.Partition, offsets []int64) ([]int64, error) {
 	outside, err := c.spill.OffsetsOutside(ctx, p.ID, spillway.Range{From: offsets[0], To: offsets[len(offsets)-1] + 1}, c.from, c.to)
 	slices.Sort(outside)
 	return slices.DeleteFunc(outside, func(offset int64) bool {

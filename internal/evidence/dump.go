@@ -163,20 +163,20 @@ func (d Dump) holders() map[string]*thread {
 	return holders
 }
 
-// deadlocked returns the threads that wait for each other in a ring, and those that the JVM
+// deadlocked returns the threads that wait for each other in a cycle, and those that the JVM
 // lists. The JVM's list is at a dump's end, which a paste may lack.
 func (d Dump) deadlocked() (threads []*thread) {
-	holders, walk, inRing := d.holders(), map[*thread]int{}, map[*thread]bool{}
+	holders, walk, inCycle := d.holders(), map[*thread]int{}, map[*thread]bool{}
 	for i, t := range d.threads {
 		for ; t != nil && walk[t] == 0; t = holders[t.wants] {
 			walk[t] = i + 1
 		}
-		for ; t != nil && walk[t] == i+1 && !inRing[t] && holders[t.wants] != t; t = holders[t.wants] {
-			inRing[t] = true
+		for ; t != nil && walk[t] == i+1 && !inCycle[t] && holders[t.wants] != t; t = holders[t.wants] {
+			inCycle[t] = true
 		}
 	}
 	for _, t := range d.threads {
-		if t.deadlocked || inRing[t] && t.state != "TIMED_WAITING" { // A timed wait ends by itself.
+		if t.deadlocked || inCycle[t] && t.state != "TIMED_WAITING" { // A timed wait ends by itself.
 			threads = append(threads, t)
 		}
 	}

@@ -39,25 +39,25 @@ func Threads(dumps []Dump, pattern *regexp.Regexp) ([]lag.Finding, error) {
 	byCause, history, total := map[string][]sighting{}, map[string][]*thread{}, 0
 	var findings []lag.Finding
 	for _, d := range dumps {
-		holders, ring := d.holders(), d.deadlocked()
-		inRing, stopped := map[*thread]bool{}, 0
-		for _, t := range ring {
-			inRing[t] = true
+		holders, cycle := d.holders(), d.deadlocked()
+		inCycle, stopped := map[*thread]bool{}, 0
+		for _, t := range cycle {
+			inCycle[t] = true
 		}
 		for _, t := range d.threads {
 			if !keys[t.key()] {
 				continue
 			}
 			s := sighting{t, t.activity(), holders[t.wants]}
-			if inRing[t] || inRing[s.holder] {
+			if inCycle[t] || inCycle[s.holder] {
 				s.cause = causeDeadlock
 				stopped++
 			}
 			byCause[s.cause], history[t.key()] = append(byCause[s.cause], s), append(history[t.key()], t)
 			total++
 		}
-		if len(ring) > 0 {
-			findings = []lag.Finding{deadlock(ring, holders, stopped)}
+		if len(cycle) > 0 {
+			findings = []lag.Finding{deadlock(cycle, holders, stopped)}
 		}
 	}
 	if total == 0 && findings == nil {
@@ -141,14 +141,14 @@ func summarize(seen []sighting, history map[string][]*thread, dumps int, share f
 	return f
 }
 
-func deadlock(ring []*thread, holders map[string]*thread, stopped int) lag.Finding {
+func deadlock(cycle []*thread, holders map[string]*thread, stopped int) lag.Finding {
 	f := lag.Finding{Cause: causeDeadlock, Next: nextFor[causeDeadlock], Weight: lag.WeightStopped + 5}
-	f.Evidence = fmt.Sprintf("%s wait for each other's locks, which stops %s.", plural(len(ring), "thread"), plural(stopped, "consumer thread"))
+	f.Evidence = fmt.Sprintf("%s wait for each other's locks, which stops %s.", plural(len(cycle), "thread"), plural(stopped, "consumer thread"))
 	if stopped == 0 {
-		f.Evidence = plural(len(ring), "thread") + " wait for each other's locks. No consumer thread is seen to wait for them."
+		f.Evidence = plural(len(cycle), "thread") + " wait for each other's locks. No consumer thread is seen to wait for them."
 		f.Weight = lag.WeightSymptom
 	}
-	for _, t := range ring[:min(len(ring), 6)] {
+	for _, t := range cycle[:min(len(cycle), 6)] {
 		f.Evidence += fmt.Sprintf("\n%s at %s", t.label(), t.where())
 		if h := holders[t.wants]; h != nil {
 			f.Evidence += fmt.Sprintf("\n  wants the %s that %s holds", t.wantsClass, h.label())

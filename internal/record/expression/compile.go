@@ -85,7 +85,7 @@ func build(source string, names []name) (*Program, error) {
 	if err := checkTokens(tokens); err != nil {
 		return nil, err
 	}
-	source, large := liftLargeIntegers(source, tokens)
+	source, large := extractLargeIntegers(source, tokens)
 
 	env := types.Map{}
 	for _, n := range names {

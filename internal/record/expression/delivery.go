@@ -38,8 +38,8 @@ func ParseDecoded(ctx context.Context, document []byte) (any, error) {
 	return parse(string(document), ctx.Value(exactKey{}) != nil)
 }
 
-// holds reports whether f is written with the same digits as the number that it was read from.
-func holds(f float64, written string) bool {
+// keepsDigits reports whether f is written with the same digits as the number that it was read from.
+func keepsDigits(f float64, written string) bool {
 	significant := func(s string) string {
 		mantissa, _, _ := strings.Cut(strings.ToLower(s), "e")
 		return strings.Trim(strings.Replace(mantissa, ".", "", 1), "-0")

@@ -119,15 +119,15 @@ func (f fieldFinder) note(node ast.Node) {
 	case *ast.MemberNode:
 		_, f.inner[n.Node] = stepOf(n)
 	case *ast.ConditionalNode:
-		f.excuse(n.Exp1, n.Exp2)
+		f.markOptional(n.Exp1, n.Exp2)
 	case *ast.BinaryNode:
 		_, leftIsNil := n.Left.(*ast.NilNode)
 		_, rightIsNil := n.Right.(*ast.NilNode)
 		switch {
 		case n.Operator == "??" || leftIsNil || rightIsNil:
-			f.excuse(n)
+			f.markOptional(n)
 		case slices.Contains([]string{"&&", "and", "||", "or"}, n.Operator):
-			f.excuse(n.Right)
+			f.markOptional(n.Right)
 		case n.Operator == "in":
 			f.optional[n] = true
 		}
@@ -145,7 +145,7 @@ func (f fieldFinder) note(node ast.Node) {
 	}
 }
 
-func (f fieldFinder) excuse(nodes ...ast.Node) {
+func (f fieldFinder) markOptional(nodes ...ast.Node) {
 	for _, node := range nodes {
 		walk(node, func(within ast.Node) { f.optional[within] = true })
 	}

@@ -23,9 +23,9 @@ func integer(digits string) any {
 	return json.Number(digits)
 }
 
-// liftLargeIntegers replaces the literals that expr would refuse as too large
+// extractLargeIntegers replaces the literals that expr would refuse as too large
 // by a 1 of the same width, and returns their digits by position.
-func liftLargeIntegers(source string, tokens []lexer.Token) (string, map[int]string) {
+func extractLargeIntegers(source string, tokens []lexer.Token) (string, map[int]string) {
 	runes, large := []rune(source), map[int]string{}
 	for _, t := range tokens {
 		digits := strings.TrimLeft(strings.ReplaceAll(t.Value, "_", ""), "0")
@@ -44,7 +44,7 @@ var orderings = map[string]func(a, b any) bool{
 	"<": runtime.Less, "<=": runtime.LessOrEqual, ">": runtime.More, ">=": runtime.MoreOrEqual,
 }
 
-// exactIntegers puts the lifted literals back, and teaches comparisons and
+// exactIntegers puts the extracted literals back, and teaches comparisons and
 // fromJSON about integers of any size.
 func exactIntegers(large map[int]string) []expr.Option {
 	options := []expr.Option{
@@ -57,12 +57,12 @@ func exactIntegers(large map[int]string) []expr.Option {
 			return parseJSON(s)
 		}),
 	}
-	for operator, holds := range orderings {
+	for operator, compare := range orderings {
 		options = append(options, expr.Function("compare "+operator, func(args ...any) (any, error) {
 			if order, ok := compareLarge(args[0], args[1]); ok {
-				return holds(order, 0), nil
+				return compare(order, 0), nil
 			}
-			return holds(args[0], args[1]), nil
+			return compare(args[0], args[1]), nil
 		}))
 	}
 	literals := map[ast.Node]*ast.StringNode{}

@@ -188,7 +188,7 @@ func (p *parser) number() any {
 	if point == p.at || strings.Trim(p.s[point:p.at], ".0") == "" {
 		return integer(p.s[from:point])
 	}
-	if f, err := strconv.ParseFloat(p.s[from:p.at], 64); err == nil && (!p.exact || holds(f, p.s[from:p.at])) {
+	if f, err := strconv.ParseFloat(p.s[from:p.at], 64); err == nil && (!p.exact || keepsDigits(f, p.s[from:p.at])) {
 		return f
 	}
 	return json.Number(p.s[from:p.at])

@@ -41,7 +41,7 @@ func (r *registry) loadApicurio(ctx context.Context, id framing.ID) (format, err
 		var sources []source
 		schemaType := typeOf(schema)
 		if schemaType != "JSON" {
-			if err := api.gather(ctx, path, map[string]bool{}, &sources); err != nil {
+			if err := api.addReferences(ctx, path, map[string]bool{}, &sources); err != nil {
 				return nil, err
 			}
 		}
@@ -62,8 +62,8 @@ func typeOf(schema string) string {
 	return "AVRO"
 }
 
-// gather appends what the schema at a path refers to, each after what that refers to.
-func (a apicurio) gather(ctx context.Context, path string, seen map[string]bool, sources *[]source) error {
+// addReferences appends what the schema at a path refers to, each after what that refers to.
+func (a apicurio) addReferences(ctx context.Context, path string, seen map[string]bool, sources *[]source) error {
 	list, found, err := a.read(ctx, path+"/references")
 	if err != nil || !found { // A server from before references lacks the path. A schema that needs one fails to compile.
 		return err
@@ -88,7 +88,7 @@ func (a apicurio) gather(ctx context.Context, path string, seen map[string]bool,
 		if !found {
 			return a.fail(spillway.Misconfigured, "lacks %s, to which a schema refers. Give a copy of that schema with --schema-file ID=PATH", text.Clip(text.Safe(inner), 300))
 		}
-		if err := a.gather(ctx, inner, seen, sources); err != nil {
+		if err := a.addReferences(ctx, inner, seen, sources); err != nil {
 			return err
 		}
 		*sources = append(*sources, source{ref.Name, schema})

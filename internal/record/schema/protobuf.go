@@ -23,7 +23,7 @@ import (
 
 const deepestMessage = 100
 
-// builtIn are imports that a registry knows by heart, and so names in no schema's references.
+// builtIn are imports that a registry has built in, and so names in no schema's references.
 var builtIn = map[string]string{
 	"confluent/meta.proto": `package confluent; import "google/protobuf/descriptor.proto";
 		message Meta { string doc = 1; map<string, string> params = 2; repeated string tags = 3; }

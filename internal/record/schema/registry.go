@@ -88,7 +88,7 @@ func (r *registry) load(ctx context.Context, id framing.ID) (format, error) {
 	}
 	var sources []source
 	if root.Type != "JSON" {
-		if err := r.gather(ctx, "schema "+id.String(), root, map[string]bool{}, &sources); err != nil {
+		if err := r.addReferences(ctx, "schema "+id.String(), root, map[string]bool{}, &sources); err != nil {
 			return nil, err
 		}
 	}
@@ -124,8 +124,8 @@ func (r *registry) lacks(id framing.ID) error {
 	return r.fail(spillway.Rejected, "has no schema %s: the value is damaged, or was written with another registry", id)
 }
 
-// gather appends what a schema refers to, and then the schema.
-func (r *registry) gather(ctx context.Context, name string, e entry, seen map[string]bool, sources *[]source) error {
+// addReferences appends what a schema refers to, and then the schema.
+func (r *registry) addReferences(ctx context.Context, name string, e entry, seen map[string]bool, sources *[]source) error {
 	for _, ref := range e.References {
 		if seen[ref.Name] {
 			continue
@@ -137,7 +137,7 @@ func (r *registry) gather(ctx context.Context, name string, e entry, seen map[st
 		// Old records may refer to a version that has been deleted since.
 		inner, err := r.get(ctx, fmt.Sprintf("/subjects/%s/versions/%d?deleted=true", url.PathEscape(ref.Subject), ref.Version))
 		if err == nil {
-			err = r.gather(ctx, ref.Name, inner, seen, sources)
+			err = r.addReferences(ctx, ref.Name, inner, seen, sources)
 		}
 		if err != nil {
 			return err

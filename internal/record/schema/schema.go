@@ -54,9 +54,9 @@ type Codec struct {
 	files    map[framing.ID]format // by fileKey
 	anyID    format
 
-	turn   chan struct{} // holds a token while the registry is asked, so that a crowd asks once
-	mu     sync.Mutex
-	cached map[framing.ID]answer
+	fetching chan struct{} // holds a token while the registry is asked, so that callers that need the same schema ask once
+	mu       sync.Mutex
+	cached   map[framing.ID]answer
 }
 
 type answer struct {
@@ -67,7 +67,7 @@ type answer struct {
 
 // New reads the files. It asks the registry nothing until a value needs it.
 func New(ctx context.Context, config Config) (c *Codec, err error) {
-	c = &Codec{files: map[framing.ID]format{}, turn: make(chan struct{}, 1), cached: map[framing.ID]answer{}}
+	c = &Codec{files: map[framing.ID]format{}, fetching: make(chan struct{}, 1), cached: map[framing.ID]answer{}}
 	if config.Registry != "" {
 		if c.registry, err = newRegistry(config.Registry, config.Auth); err != nil {
 			return nil, fmt.Errorf("--schema-registry: %w", err)
@@ -116,7 +116,7 @@ func (c *Codec) RecordToJSON(ctx context.Context, r *spillway.Record) (document 
 	}
 	payload, _ := payloadFor(f, frame)
 	if document, err = f.toJSON(payload); err != nil {
-		return nil, true, unfit("the value", f, frame.ID, err)
+		return nil, true, mismatch("the value", f, frame.ID, err)
 	}
 	return document, true, nil
 }
@@ -134,7 +134,7 @@ func (c *Codec) RecordFromJSON(ctx context.Context, like *spillway.Record, docum
 	old, added := payloadFor(f, frame)
 	payload, err := f.fromJSON(old, document)
 	if err != nil {
-		return nil, unfit("the new value", f, frame.ID, err)
+		return nil, mismatch("the new value", f, frame.ID, err)
 	}
 	return append(append([]byte{}, frame.Prefix...), payload[added:]...), nil // An empty value must not be null.
 }
@@ -167,7 +167,7 @@ func payloadFor(f format, frame framing.Frame) (payload []byte, added int) {
 	return frame.Payload, 0
 }
 
-func unfit(what string, f format, id framing.ID, why error) error {
+func mismatch(what string, f format, id framing.ID, why error) error {
 	// The Protobuf library varies its spaces from build to build, which would split one cause in two.
 	reason := strings.Join(strings.Fields(why.Error()), " ")
 	return spillway.Rejected.Wrap(fmt.Errorf("%s does not fit %s schema %s: %s", what, f.name(), id, text.Clip(text.Safe(reason), 300)))
@@ -186,16 +186,16 @@ func (c *Codec) formatOf(ctx context.Context, frame framing.Frame) (format, erro
 	case c.registry == nil:
 		return nil, spillway.Misconfigured.Wrap(fmt.Errorf("no file is given for schema %s: add --schema-file %[1]s=PATH, or --schema-registry URL", id))
 	}
-	if a, ok := c.recall(id); ok {
+	if a, ok := c.lookUp(id); ok {
 		return a.format, a.err
 	}
 	select {
-	case c.turn <- struct{}{}:
-		defer func() { <-c.turn }()
+	case c.fetching <- struct{}{}:
+		defer func() { <-c.fetching }()
 	case <-ctx.Done():
 		return nil, spillway.Unavailable.Wrap(ctx.Err())
 	}
-	if a, ok := c.recall(id); ok {
+	if a, ok := c.lookUp(id); ok {
 		return a.format, a.err
 	}
 	f, err := c.registry.load(ctx, id)
@@ -210,7 +210,7 @@ func (c *Codec) formatOf(ctx context.Context, frame framing.Frame) (format, erro
 	return f, err
 }
 
-func (c *Codec) recall(id framing.ID) (answer, bool) {
+func (c *Codec) lookUp(id framing.ID) (answer, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	a, ok := c.cached[id]

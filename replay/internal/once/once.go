@@ -10,7 +10,7 @@ import (
 	"github.com/spillway/spillway/replay/target"
 )
 
-// Commit calls run in a transaction of the store, with the places in batch of
+// Commit calls run in a transaction of the store, with the indexes in batch of
 // the records that are still pending, and commits them as delivered if it
 // returns nil. It may call run again, in a new transaction.
 type Commit func(ctx context.Context, batch []*target.Delivery, run func(conn *sql.Conn, pending []int) error) error

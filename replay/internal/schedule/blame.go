@@ -26,17 +26,17 @@ type blame struct {
 	accepted int64
 	// outage is the latest call that began before or during an outage.
 	outage int64
-	// unproven counts the troubled items that there is no evidence against.
+	// unproven counts the failing items that there is no evidence against.
 	unproven int
 	// streak counts deaths since the last delivery, and dead the spill's dead letters.
 	streak, dead int64
 	overBudget   bool
-	// failed is the latest call that had begun when one failed, other than by a rejection.
-	failed int64
+	// lastFailure is the latest call that had begun when one failed, other than by a rejection.
+	lastFailure int64
 }
 
-// trouble is what is known of an item that has failed.
-type trouble struct {
+// failureLog is what is known of an item that has failed.
+type failureLog struct {
 	failures, attempts int
 	history            []store.Attempt
 	// suspect is the call that failed last, if that may have been the record's fault; otherwise 0.
@@ -49,8 +49,8 @@ type trouble struct {
 
 // Done ends an item's call, and returns what that says of the target's health.
 func (s *Scheduler) Done(it *Item, call int64, err error) breaker.Outcome {
-	s.land(it)
-	defer s.advance(it.lane)
+	s.endCall(it)
+	defer s.advance(it.queue)
 	if err == nil {
 		s.accepted, s.streak = max(s.accepted, call), 0
 		s.settle(it, store.Outcome{State: spillway.Delivered, Unique: it.Unique})
@@ -58,65 +58,65 @@ func (s *Scheduler) Done(it *Item, call int64, err error) breaker.Outcome {
 	}
 	class := spillway.ClassOf(err)
 	if class != spillway.Rejected {
-		s.failed = s.calls
+		s.lastFailure = s.calls
 	}
 	retries := s.fail(it, call, class, err)
-	if !retries || class == spillway.Failed && it.trouble.attempts > 0 {
+	if !retries || class == spillway.Failed && it.failed.attempts > 0 {
 		return breaker.Ignored // The record is withdrawn, or known to be at fault.
 	}
 	return breaker.Failure
 }
 
 // fail notes a failure, and reports whether the item now waits to be retried.
-func (s *Scheduler) fail(it *Item, call int64, class spillway.Class, err error) (waits bool) {
+func (s *Scheduler) fail(it *Item, call int64, class spillway.Class, err error) (retries bool) {
 	if it.withdrawn {
 		s.drop(it)
 		return false
 	}
-	if it.trouble == nil {
-		it.trouble = &trouble{}
-		s.troubled[it] = struct{}{}
+	if it.failed == nil {
+		it.failed = &failureLog{}
+		s.failing[it] = struct{}{}
 		s.unproven++
-		s.used += waitCost
+		s.used += retryCost
 	}
-	t := it.trouble
-	t.failures++
-	if len(t.history) == keptAttempts {
-		t.history = append(t.history[:1], t.history[2:]...) // The first shows when it began.
+	log := it.failed
+	log.failures++
+	if len(log.history) == keptAttempts {
+		log.history = append(log.history[:1], log.history[2:]...) // The first shows when it began.
 	}
-	t.history = append(t.history, store.NewAttempt(s.now, class, err.Error()))
-	t.suspect, t.ended = 0, s.calls
+	log.history = append(log.history, store.NewAttempt(s.now, class, err.Error()))
+	log.suspect, log.ended = 0, s.calls
 	if class == spillway.Failed {
-		t.suspect = call
+		log.suspect = call
 	}
 	if class == spillway.Rejected {
-		if dead := s.kill(it, t.attempts+1); dead {
+		if dead := s.deadLetter(it, log.attempts+1); dead {
 			return false
 		}
 	}
-	it.phase = waiting
-	s.park(it.lane)
-	s.OnWait(it)
+	it.phase = backingOff
+	s.unload(it.queue)
+	s.OnBackoff(it)
 	return true
 }
 
-// Wake ends the pause after a failure. Only now is the failure judged, since
+// EndBackoff ends the backoff after a failure. Only now is the failure judged, since
 // the evidence is what the target has done with other records meanwhile.
-func (s *Scheduler) Wake(it *Item) {
-	if it.phase != waiting {
+func (s *Scheduler) EndBackoff(it *Item) {
+	if it.phase != backingOff {
 		return
 	}
-	t := it.trouble
-	evidence := t.suspect > s.outage && s.accepted > t.ended
-	if evidence || t.suspect > 0 && s.alone() {
-		if evidence && !t.proven {
-			t.proven = true
+	log := it.failed
+	evidence := log.suspect > s.outage && s.accepted > log.ended
+	if evidence || log.suspect > 0 && s.nothingToCompare() {
+		if evidence && !log.proven {
+			log.proven = true
 			s.unproven--
 		}
-		t.attempts++
-		if t.attempts >= s.Attempts {
-			if dead := s.kill(it, t.attempts); dead {
-				s.advance(it.lane)
+		log.attempts++
+		if log.attempts >= s.Attempts {
+			if dead := s.deadLetter(it, log.attempts); dead {
+				s.advance(it.queue)
 				return
 			}
 		}
@@ -125,47 +125,47 @@ func (s *Scheduler) Wake(it *Item) {
 	s.retries.push(it)
 }
 
-// Replace ends the pause of an item whose Fault has passed: fresh takes its place at the head of its lane.
-func (s *Scheduler) Replace(it, fresh *Item) {
-	l := it.lane
+// Replace ends the backoff of an item whose Fault has passed: the replacement takes its place at the head of its key queue.
+func (s *Scheduler) Replace(it, replacement *Item) {
+	q := it.queue
 	switch {
-	case it.phase != waiting:
+	case it.phase != backingOff:
 		return
-	case !l.part.open: // Resume must find the head that Reset kept, so it waits once more.
-		s.OnWait(it)
+	case !q.part.open: // Resume must find the head that Reset kept, so it waits once more.
+		s.OnBackoff(it)
 		return
-	case fresh.Drop != "":
-		s.settle(it, store.Outcome{State: fresh.Drop})
+	case replacement.Drop != "":
+		s.settle(it, store.Outcome{State: replacement.Drop})
 	default:
 		s.forget(it)
-		s.charge(l, fresh)
-		s.lead(l, fresh, &s.promoted)
+		s.account(q, replacement)
+		s.setHead(q, replacement, &s.nextHeads)
 	}
-	s.advance(l)
+	s.advance(q)
 }
 
-// alone reports whether there is nothing to compare a failure with: every
+// nothingToCompare reports whether no other record can show whose fault a failure is: every
 // record that can be sent fails, and few of them are not known to be at fault.
-func (s *Scheduler) alone() bool {
+func (s *Scheduler) nothingToCompare() bool {
 	switch {
-	case s.Patient || s.unproven > FewRecords:
+	case s.Continuous || s.unproven > FewRecords:
 		return false
 	case s.limitReached():
 		return s.firstCalls == 0
 	case s.full() && s.unproven == 0:
-		return s.heads == len(s.troubled) // No other record can be read until some of these are gone.
+		return s.heads == len(s.failing) // No other record can be read until some of these are gone.
 	}
-	return s.allRead() && s.lanes-len(s.sleepers) == len(s.troubled)
+	return s.allRead() && s.queues-len(s.delayed) == len(s.failing)
 }
 
-// kill makes a dead letter of a lane's head, if the budgets allow.
-func (s *Scheduler) kill(it *Item, attempts int) bool {
-	t := it.trouble
+// deadLetter makes a dead letter of a key queue's head, if the budgets allow.
+func (s *Scheduler) deadLetter(it *Item, attempts int) bool {
+	log := it.failed
 	if s.MaxDead > 0 && s.dead >= s.MaxDead {
 		s.overBudget = true
 		return false
 	}
-	if !t.proven {
+	if !log.proven {
 		if s.MaxStreak > 0 && s.streak >= s.MaxStreak {
 			return false
 		}
@@ -173,23 +173,23 @@ func (s *Scheduler) kill(it *Item, attempts int) bool {
 	}
 	s.dead++
 	s.overBudget = s.dead == s.MaxDead
-	l := it.lane
-	s.hold(l.part, l.id, it.Offset)
+	q := it.queue
+	s.hold(q.part, q.id, it.Offset)
 	if it.Fault == nil {
 		s.sentDead.Add(it.ref())
 	}
-	death := &store.Failure{Ref: it.ref(), KeyID: l.id, Attempts: attempts, History: t.history}
-	s.settle(it, store.Outcome{State: spillway.Dead, Failure: death})
+	failure := &store.Failure{Ref: it.ref(), KeyID: q.id, Attempts: attempts, History: log.history}
+	s.settle(it, store.Outcome{State: spillway.Dead, Failure: failure})
 	return true
 }
 
-func (s *Scheduler) untrouble(it *Item) {
-	if !it.trouble.proven {
+func (s *Scheduler) clearFailures(it *Item) {
+	if !it.failed.proven {
 		s.unproven--
 	}
-	delete(s.troubled, it)
-	s.used -= waitCost
-	s.OnLeave(it)
+	delete(s.failing, it)
+	s.used -= retryCost
+	s.OnRemove(it)
 }
 
 // Outage says that the breaker is open, or has been since the last call. No
@@ -221,7 +221,7 @@ func (s *Scheduler) Exceeded() string {
 // Budget returns the budget that stops the replay from sending, or "". A
 // delivery that is still in flight may yet end a streak.
 func (s *Scheduler) Budget() string {
-	if s.Patient {
+	if s.Continuous {
 		return ""
 	}
 	return s.Exceeded()

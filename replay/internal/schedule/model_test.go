@@ -15,7 +15,7 @@ import (
 // row is a record in the model's store, and what the model's target makes of it.
 type row struct {
 	store.Ref
-	lane   uint64
+	key    uint64
 	size   int
 	due    time.Time
 	drop   bool
@@ -25,16 +25,16 @@ type row struct {
 
 	state  spillway.State
 	holder int64
-	// landed means that the target has it, and that no crash has lost that news.
-	landed bool
-	failed bool // In any call so far.
+	// received means that the target has it, and that no crash has lost that news.
+	received bool
+	failed   bool // In any call so far.
 }
 
-type flight struct {
-	it   *Item
-	row  *row
-	call int64
-	err  error
+type call struct {
+	it     *Item
+	row    *row
+	number int64
+	err    error
 }
 
 // model plays the session, the store and the target, and takes their steps in random order.
@@ -48,19 +48,19 @@ type model struct {
 	parts  [][]*row
 	stale  map[int64]bool // The revision has risen.
 	owners map[byte]*row
-	// meddled holds the lanes in which a person has set a record aside, which the replay hears of late.
-	meddled map[[2]uint64]bool
+	// setAsideKeys holds the keys of which a person has set a record aside, which the replay hears of late.
+	setAsideKeys map[[2]uint64]bool
 
-	workers  int
-	down     spillway.Class
-	fallback bool
-	flights  []flight
-	reads    []*Read
-	bids     []*Item
-	waits    map[*Item]time.Time
-	loading  map[int64][]int64 // What Reset kept, until Resume.
-	closing  map[int64]bool
-	saved    bool
+	workers      int
+	down         spillway.Class
+	fallback     bool
+	calls        []call
+	reads        []*Read
+	reservations []*Item
+	backoffs     map[*Item]time.Time
+	loading      map[int64][]int64 // What Reset kept, until Resume.
+	closing      map[int64]bool
+	saved        bool
 }
 
 var padding = make([]byte, 4000)
@@ -80,17 +80,17 @@ func (m *model) count(state spillway.State) (n int64) {
 
 // start is also a crash: all that the store lacks is forgotten.
 func (m *model) start() {
-	m.flights, m.reads, m.bids = nil, nil, nil
-	m.waits, m.loading, m.closing, m.stale = map[*Item]time.Time{}, map[int64][]int64{}, map[int64]bool{}, map[int64]bool{}
-	m.config.OnWait = func(it *Item) { m.waits[it] = m.now.Add(time.Second) }
-	m.config.OnLeave = func(it *Item) { delete(m.waits, it) }
+	m.calls, m.reads, m.reservations = nil, nil, nil
+	m.backoffs, m.loading, m.closing, m.stale = map[*Item]time.Time{}, map[int64][]int64{}, map[int64]bool{}, map[int64]bool{}
+	m.config.OnBackoff = func(it *Item) { m.backoffs[it] = m.now.Add(time.Second) }
+	m.config.OnRemove = func(it *Item) { delete(m.backoffs, it) }
 	m.s = New(m.config)
 	m.s.Tick(m.now)
 	for id := range m.parts {
 		m.stale[int64(id)] = true
 	}
 	for _, r := range m.rows() {
-		r.landed = r.landed && r.state != spillway.Pending
+		r.received = r.received && r.state != spillway.Pending
 	}
 }
 
@@ -124,7 +124,7 @@ func (m *model) resume(id int64, kept []int64) {
 	holders := map[uint64]int64{}
 	for _, r := range slices.Backward(m.parts[id]) {
 		if r.state == spillway.Dead {
-			holders[r.lane] = r.Offset
+			holders[r.key] = r.Offset
 		}
 	}
 	settled := slices.DeleteFunc(kept, func(offset int64) bool { return m.parts[id][offset].state == spillway.Pending })
@@ -136,7 +136,7 @@ func (m *model) save() {
 	for _, o := range m.s.Outcomes() {
 		switch r := m.row(o.Ref); {
 		case r.state != spillway.Pending:
-			r.landed = r.landed && r.state != spillway.Dead // It was set aside, and a redrive may repeat it.
+			r.received = r.received && r.state != spillway.Dead // It was set aside, and a redrive may repeat it.
 		case o.State == spillway.Held && m.parts[o.Part][o.Holder].state != spillway.Dead:
 			m.stale[o.Part] = true
 		default:
@@ -147,7 +147,7 @@ func (m *model) save() {
 }
 
 func (m *model) item(r *row) *Item {
-	it := &Item{Lane: r.lane, Due: r.due}
+	it := &Item{KeyID: r.key, Due: r.due}
 	it.Partition, it.Offset, it.Value = int32(r.Part), r.Offset, padding[:r.size]
 	if r.drop {
 		it.Drop = spillway.Filtered
@@ -174,29 +174,29 @@ func (m *model) answer(r *Read) {
 		it := m.item(m.parts[r.Part][offset])
 		items, bytes = append(items, it), bytes+it.Size()
 	}
-	m.s.Answer(r, items, next)
+	m.s.EndRead(r, items, next)
 }
 
 func (m *model) reserve() {
-	for _, it := range m.bids {
+	for _, it := range m.reservations {
 		r := m.rowOf(it)
 		switch owner := m.owners[r.unique]; {
 		case owner != nil && owner != r && owner.state == spillway.Delivered:
 			it.Unique.Answer = store.Taken
 		case owner == nil || owner == r || owner.state != spillway.Pending ||
-			owner.Part == r.Part && owner.lane == r.lane && owner.Offset > r.Offset:
+			owner.Part == r.Part && owner.key == r.key && owner.Offset > r.Offset:
 			it.Unique.Answer, m.owners[r.unique] = store.Reserved, r
 		default:
 			it.Unique.Answer = store.Wait
 		}
-		m.s.Answered(it)
+		m.s.EndReservation(it)
 	}
-	m.bids = nil
+	m.reservations = nil
 }
 
-func (m *model) pump() {
-	for len(m.flights) < m.workers && m.s.Ready() {
-		items, call := m.s.Take(nil, 1+m.rnd.IntN(2))
+func (m *model) dispatch() {
+	for len(m.calls) < m.workers && m.s.Ready() {
+		items, number := m.s.Take(nil, 1+m.rnd.IntN(2))
 		for _, it := range items {
 			r := m.rowOf(it)
 			m.checkSend(r)
@@ -207,12 +207,12 @@ func (m *model) pump() {
 				r.flaky--
 				class = spillway.Unavailable
 			}
-			f := flight{it: it, row: r, call: call}
-			r.landed = class == ""
-			if !r.landed {
+			f := call{it: it, row: r, number: number}
+			r.received = class == ""
+			if !r.received {
 				f.err, r.failed = class.Wrap(errors.New("no")), true
 			}
-			m.flights = append(m.flights, f)
+			m.calls = append(m.calls, f)
 		}
 	}
 	for m.s.Reading() < 3 {
@@ -222,8 +222,8 @@ func (m *model) pump() {
 		}
 		m.reads = append(m.reads, r)
 	}
-	if m.bids == nil {
-		m.bids = m.s.Bids(m.config.Batch)
+	if m.reservations == nil {
+		m.reservations = m.s.TakeReservations(m.config.Batch)
 	}
 }
 
@@ -241,36 +241,36 @@ func (m *model) tick() {
 		m.s.Outage()
 	}
 	var due []*Item
-	for it, at := range m.waits {
+	for it, at := range m.backoffs {
 		if !at.After(m.now) {
 			due = append(due, it)
 		}
 	}
 	slices.SortFunc(due, func(a, b *Item) int { return int(a.Offset-b.Offset)*8 + int(a.Partition-b.Partition) })
 	for _, it := range due {
-		delete(m.waits, it)
-		m.s.Wake(it)
+		delete(m.backoffs, it)
+		m.s.EndBackoff(it)
 	}
 }
 
 func (m *model) step() {
 	switch n := m.rnd.IntN(20); {
-	case n < 12 && len(m.flights) > 0:
-		if f := pick(m.rnd, &m.flights); m.fallback && n == 0 {
+	case n < 12 && len(m.calls) > 0:
+		if f := pick(m.rnd, &m.calls); m.fallback && n == 0 {
 			m.s.Degraded(f.it, f.err)
 		} else {
-			m.s.Done(f.it, f.call, f.err)
+			m.s.Done(f.it, f.number, f.err)
 		}
 	case n < 16 && len(m.reads) > 0:
 		m.answer(pick(m.rnd, &m.reads))
-	case n < 17 && m.bids != nil:
+	case n < 17 && m.reservations != nil:
 		m.reserve()
 	case n%2 == 0:
 		m.tick()
 	default:
 		m.sync()
 	}
-	m.pump()
+	m.dispatch()
 	m.checkMemory()
 }
 
@@ -287,6 +287,6 @@ func (m *model) redrive(letter *row) {
 func (m *model) setAside(r *row) {
 	if r.state == spillway.Pending {
 		r.state, m.stale[r.Part] = spillway.Dead, true
-		m.meddled[[2]uint64{uint64(r.Part), r.lane}] = true
+		m.setAsideKeys[[2]uint64{uint64(r.Part), r.key}] = true
 	}
 }

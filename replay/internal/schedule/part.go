@@ -8,13 +8,13 @@ import (
 	"github.com/spillway/spillway/internal/store"
 )
 
-// part is one partition's lanes, and how far it has been read.
+// part is one partition's key queues, and how far it has been read.
 type part struct {
-	id    int64
-	lanes map[uint64]*lane
-	// holders has, for a lane, the offset of its first dead letter.
-	holders map[uint64]int64
-	hungry  fifo[*lane]
+	id     int64
+	queues map[uint64]*keyQueue
+	// holders has, for a key ID, the offset of its first dead letter.
+	holders  map[uint64]int64
+	toRefill fifo[*keyQueue]
 	// skip holds offsets that the store shows as pending, but that were already in hand at the last reset.
 	skip map[int64]bool
 	// All that was pending below cursor has been admitted. Nothing is pending from end on.
@@ -30,7 +30,7 @@ func (s *Scheduler) part(id int64) *part {
 			return p
 		}
 	}
-	p := &part{id: id, lanes: map[uint64]*lane{}}
+	p := &part{id: id, queues: map[uint64]*keyQueue{}}
 	s.parts = append(s.parts, p)
 	return p
 }
@@ -41,7 +41,7 @@ func (s *Scheduler) part(id int64) *part {
 func (s *Scheduler) Reset(id int64) (kept []int64) {
 	p := s.part(id)
 	p.epoch++
-	p.open, p.cursor, p.hungry = false, 0, fifo[*lane]{}
+	p.open, p.cursor, p.toRefill = false, 0, fifo[*keyQueue]{}
 	p.skip, p.holders = map[int64]bool{}, map[uint64]int64{}
 	s.outcomes = slices.DeleteFunc(s.outcomes, func(o store.Outcome) bool {
 		return o.Part == id && o.State == spillway.Held // Its holder may have been redriven.
@@ -54,31 +54,31 @@ func (s *Scheduler) Reset(id int64) (kept []int64) {
 			}
 		}
 	}
-	s.sleepers = slices.DeleteFunc(s.sleepers, func(l *lane) bool { return l.part == p })
-	heap.Init(&s.sleepers)
-	for _, l := range p.lanes {
-		for l.queue.len() > 0 {
-			s.forget(s.nextFollower(l))
+	s.delayed = slices.DeleteFunc(s.delayed, func(q *keyQueue) bool { return q.part == p })
+	heap.Init(&s.delayed)
+	for _, q := range p.queues {
+		for q.buffered.len() > 0 {
+			s.forget(s.popBuffered(q))
 		}
-		s.changeParked(l, func() { *l = lane{id: l.id, part: p, head: l.head} })
-		if it := l.head; it != nil && (it.phase == flying || it.trouble != nil) {
+		s.changeUnloaded(q, func() { *q = keyQueue{id: q.id, part: p, head: q.head} })
+		if it := q.head; it != nil && (it.phase == inFlight || it.failed != nil) {
 			p.skip[it.Offset], kept = true, append(kept, it.Offset)
 		} else if it != nil {
 			s.drop(it)
 		}
-		s.advance(l)
+		s.advance(q)
 	}
-	s.sweep()
+	s.compactLists()
 	return kept
 }
 
 // Resume lets a partition be read up to end. The holders are its dead letters:
-// the first offset in each lane. Of the records that Reset kept, those in
+// the first offset of each key. Of the records that Reset kept, those in
 // settled are no longer pending.
 func (s *Scheduler) Resume(id, end int64, holders map[uint64]int64, settled []int64) {
 	p := s.part(id)
-	for lane, offset := range holders {
-		s.hold(p, lane, offset)
+	for keyID, offset := range holders {
+		s.hold(p, keyID, offset)
 	}
 	slices.Sort(settled)
 	s.withdraw(p, func(it *Item) bool {
@@ -97,7 +97,7 @@ func (s *Scheduler) Close(id int64) (done bool) {
 	s.Reset(id)
 	p := s.part(id)
 	s.withdraw(p, func(*Item) bool { return true })
-	if len(p.lanes) > 0 || slices.ContainsFunc(s.outcomes, func(o store.Outcome) bool { return o.Part == id }) {
+	if len(p.queues) > 0 || slices.ContainsFunc(s.outcomes, func(o store.Outcome) bool { return o.Part == id }) {
 		return false
 	}
 	s.parts = slices.DeleteFunc(s.parts, func(other *part) bool { return other == p })
@@ -107,32 +107,32 @@ func (s *Scheduler) Close(id int64) (done bool) {
 // withdraw drops the chosen heads of a partition that has been reset: now, or when their calls end.
 // One that was withdrawn and is no longer chosen has been redriven, and goes on.
 func (s *Scheduler) withdraw(p *part, chosen func(*Item) bool) {
-	for _, l := range p.lanes {
-		it := l.head
+	for _, q := range p.queues {
+		it := q.head
 		it.withdrawn = chosen(it)
-		if it.withdrawn && it.phase != flying {
+		if it.withdrawn && it.phase != inFlight {
 			s.drop(it)
-			s.advance(l)
+			s.advance(q)
 		}
 	}
-	s.sweep()
+	s.compactLists()
 }
 
-// drop forgets a head without an outcome: if it is pending, it is read again. The caller then sweeps.
+// drop forgets a head without an outcome: if it is pending, it is read again. The caller then compacts the lists.
 func (s *Scheduler) drop(it *Item) {
-	delete(it.lane.part.skip, it.Offset)
+	delete(it.queue.part.skip, it.Offset)
 	s.forget(it)
 }
 
-// sweep takes dropped items out of the queues.
-func (s *Scheduler) sweep() {
-	for _, q := range []*fifo[*Item]{&s.fresh, &s.promoted, &s.retries, &s.bids} {
-		q.items = slices.DeleteFunc(q.items, func(it *Item) bool { return it.phase == gone })
+// compactLists takes removed items out of the ready lists and the reservations.
+func (s *Scheduler) compactLists() {
+	for _, list := range []*fifo[*Item]{&s.newHeads, &s.nextHeads, &s.retries, &s.toReserve} {
+		list.items = slices.DeleteFunc(list.items, func(it *Item) bool { return it.phase == removed })
 	}
 }
 
-func (s *Scheduler) hold(p *part, lane uint64, offset int64) {
-	if first, held := p.holders[lane]; s.Hold && lane != OwnLane(offset) && (!held || offset < first) {
-		p.holders[lane] = offset
+func (s *Scheduler) hold(p *part, keyID uint64, offset int64) {
+	if first, held := p.holders[keyID]; s.Hold && keyID != KeylessID(offset) && (!held || offset < first) {
+		p.holders[keyID] = offset
 	}
 }

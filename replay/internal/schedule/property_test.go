@@ -13,26 +13,26 @@ import (
 	"github.com/spillway/spillway/internal/test/seeded"
 )
 
-func (m *model) isMeddled(r *row) bool { return m.meddled[[2]uint64{uint64(r.Part), r.lane}] }
+func (m *model) wasSetAside(r *row) bool { return m.setAsideKeys[[2]uint64{uint64(r.Part), r.key}] }
 
 // checkSend holds order and at-least-once against a call that is about to begin.
 func (m *model) checkSend(r *row) {
-	for _, f := range m.flights {
-		if f.row.Part == r.Part && f.row.lane == r.lane {
+	for _, f := range m.calls {
+		if f.row.Part == r.Part && f.row.key == r.key {
 			m.t.Fatalf("%+v is sent while %+v of its key is in flight", r, f.row)
 		}
 	}
 	if r.drop || r.due.After(m.now) {
 		m.t.Fatalf("%+v is sent though it is filtered or not due", r)
 	}
-	if m.isMeddled(r) {
+	if m.wasSetAside(r) {
 		return
 	}
-	if r.landed || r.state != spillway.Pending {
+	if r.received || r.state != spillway.Pending {
 		m.t.Fatalf("%+v is sent again, and no crash explains it", r)
 	}
 	for _, earlier := range m.parts[r.Part][:r.Offset] {
-		if earlier.lane != r.lane || earlier.drop || earlier.landed || earlier.state == spillway.Duplicate {
+		if earlier.key != r.key || earlier.drop || earlier.received || earlier.state == spillway.Duplicate {
 			continue
 		}
 		duplicate := slices.ContainsFunc(m.s.outcomes, func(o store.Outcome) bool { return o.Ref == earlier.Ref && o.State == spillway.Duplicate })
@@ -41,7 +41,7 @@ func (m *model) checkSend(r *row) {
 		}
 	}
 	for _, other := range m.rows() {
-		if r.unique != 0 && other.unique == r.unique && other.landed && other.state != spillway.Degraded && !m.isMeddled(other) {
+		if r.unique != 0 && other.unique == r.unique && other.received && other.state != spillway.Degraded && !m.wasSetAside(other) {
 			m.t.Fatalf("%+v is sent, though %+v has delivered its unique key", r, other)
 		}
 	}
@@ -52,15 +52,15 @@ func (m *model) checkOutcome(r *row) {
 	var right bool
 	switch r.state {
 	case spillway.Delivered, spillway.Degraded:
-		right = r.landed || m.isMeddled(r)
+		right = r.received || m.wasSetAside(r)
 	case spillway.Filtered:
 		right = r.drop
 	case spillway.Duplicate:
 		right = m.owners[r.unique].state == spillway.Delivered
 	case spillway.Held:
-		right = m.config.Hold && r.holder < r.Offset && m.parts[r.Part][r.holder].lane == r.lane
+		right = m.config.Hold && r.holder < r.Offset && m.parts[r.Part][r.holder].key == r.key
 	case spillway.Dead:
-		right = !r.landed || m.isMeddled(r)
+		right = !r.received || m.wasSetAside(r)
 	}
 	if !right {
 		m.t.Fatalf("%+v has not earned its state", r)
@@ -69,11 +69,11 @@ func (m *model) checkOutcome(r *row) {
 
 // checkMemory holds that the budget is passed only by the reads in progress and by the timers of retries.
 func (m *model) checkMemory() {
-	reads := 3 * (m.config.Memory/32 + len(padding) + m.config.Batch*(itemCost+laneCost))
-	if used := m.s.used - m.s.Failing()*waitCost; used < 0 || used > m.config.Memory+reads {
+	reads := 3 * (m.config.Memory/32 + len(padding) + m.config.Batch*(itemCost+queueCost))
+	if used := m.s.used - m.s.Failing()*retryCost; used < 0 || used > m.config.Memory+reads {
 		m.t.Fatalf("%d bytes are in use, of %d", used, m.config.Memory)
 	}
-	if s := m.s; s.lanes == 0 && (s.used != 0 || s.followerBytes != 0 || s.heads != 0 || s.bidding != 0 || s.firstCalls != 0 || s.unproven != 0 || len(m.waits) != 0) {
+	if s := m.s; s.queues == 0 && (s.used != 0 || s.bufferedBytes != 0 || s.heads != 0 || s.reserving != 0 || s.firstCalls != 0 || s.unproven != 0 || len(m.backoffs) != 0) {
 		m.t.Fatalf("an empty scheduler has something left: %+v", s)
 	}
 }
@@ -82,18 +82,18 @@ func (m *model) checkMemory() {
 func newModel(t *rapid.T, keys int, records *rapid.Generator[int]) *model {
 	m := &model{
 		t: t, rnd: rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0)), now: time.Unix(1e9, 0),
-		owners: map[byte]*row{}, meddled: map[[2]uint64]bool{}, workers: rapid.IntRange(1, 12).Draw(t, "workers"),
+		owners: map[byte]*row{}, setAsideKeys: map[[2]uint64]bool{}, workers: rapid.IntRange(1, 12).Draw(t, "workers"),
 		config: Config{Memory: 1 << 24, Batch: rapid.IntRange(1, 30).Draw(t, "batch"), Attempts: 3, Hold: true},
 	}
 	hot := rapid.SampledFrom([]float64{0, 0.5, 0.9}).Draw(t, "hot")
 	for id := range int64(rapid.IntRange(1, 3).Draw(t, "partitions")) {
 		var rows []*row
 		for offset := range int64(records.Draw(t, "records")) {
-			r := &row{Ref: store.Ref{Part: id, Offset: offset}, state: spillway.Pending, size: m.rnd.IntN(100), lane: uint64(offset) % uint64(keys)}
+			r := &row{Ref: store.Ref{Part: id, Offset: offset}, state: spillway.Pending, size: m.rnd.IntN(100), key: uint64(offset) % uint64(keys)}
 			if offset >= int64(keys) && m.rnd.Float64() < hot {
-				r.lane = 0
+				r.key = 0
 			} else if m.rnd.IntN(10) == 0 {
-				r.lane, r.size = OwnLane(offset), m.rnd.IntN(len(padding))
+				r.key, r.size = KeylessID(offset), m.rnd.IntN(len(padding))
 			}
 			rows = append(rows, r)
 		}
@@ -121,7 +121,7 @@ func (m *model) finish() {
 	}
 }
 
-func (m *model) upset() {
+func (m *model) injectFault() {
 	rows := m.rows()
 	r := rows[m.rnd.IntN(len(rows))]
 	switch m.rnd.IntN(12) {
@@ -136,13 +136,13 @@ func (m *model) upset() {
 	case 4, 5:
 		m.down = ""
 	case 6:
-		if len(m.flights) > 0 {
-			r = m.flights[0].row
+		if len(m.calls) > 0 {
+			r = m.calls[0].row
 		}
 		m.setAside(r)
 	case 7: // A record is set aside and redriven, both during its call.
-		if len(m.flights) > 0 && m.flights[0].row.state == spillway.Pending {
-			r = m.flights[0].row
+		if len(m.calls) > 0 && m.calls[0].row.state == spillway.Pending {
+			r = m.calls[0].row
 			m.setAside(r)
 			for i := range 10 {
 				m.sync()
@@ -196,7 +196,7 @@ func replayThroughFaults(t *rapid.T) {
 		for range m.rnd.IntN(30) {
 			m.step()
 		}
-		m.upset()
+		m.injectFault()
 	}
 	m.down = ""
 	if m.config.Memory < 1<<24 { // Failures that fill the memory look like an outage, and wait for a person.
@@ -222,20 +222,20 @@ func TestOutagesAloneKillNothing(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
 		m := newModel(t, 1000, rapid.IntRange(100, 150))
 		m.config.Memory = rapid.SampledFrom([]int{20 << 10, 1 << 24}).Draw(t, "memory")
-		m.config.Patient = rapid.Bool().Draw(t, "patient")
+		m.config.Continuous = rapid.Bool().Draw(t, "patient")
 		m.start()
 		for m.count(spillway.Pending) > 0 {
-			// Only a patient replay can tell an outage from poison in its last few records.
-			unsent := slices.DeleteFunc(m.rows(), func(r *row) bool { return r.landed })
-			if m.config.Patient || len(unsent) > FewRecords {
+			// Only a continuous replay can tell an outage from poison in its last few records.
+			unsent := slices.DeleteFunc(m.rows(), func(r *row) bool { return r.received })
+			if m.config.Continuous || len(unsent) > FewRecords {
 				m.down = []spillway.Class{spillway.Failed, spillway.Unavailable}[m.rnd.IntN(2)]
 			}
 			for range m.rnd.IntN(500) {
 				m.step()
 			}
-			for m.down != "" && len(m.flights) > 0 {
-				f := pick(m.rnd, &m.flights)
-				m.s.Done(f.it, f.call, f.err)
+			for m.down != "" && len(m.calls) > 0 {
+				f := pick(m.rnd, &m.calls)
+				m.s.Done(f.it, f.number, f.err)
 			}
 			m.tick()
 			m.down = ""
@@ -249,10 +249,10 @@ func TestOutagesAloneKillNothing(t *testing.T) {
 	})
 }
 
-func TestPatientReplayWaitsOutItsBudget(t *testing.T) {
+func TestContinuousReplayWaitsOutItsBudget(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
 		m := newModel(t, 1000, rapid.IntRange(10, 40))
-		m.config.Patient, m.config.MaxStreak, m.down = true, 5, spillway.Rejected
+		m.config.Continuous, m.config.MaxStreak, m.down = true, 5, spillway.Rejected
 		m.start()
 		for range 500 {
 			m.step()

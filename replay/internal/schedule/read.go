@@ -19,14 +19,14 @@ type Read struct {
 	// Bytes is about the most that the answer should hold.
 	Bytes int
 
-	part  *part
-	epoch int
-	lanes []fed
+	part   *part
+	epoch  int
+	queues []refill
 }
 
-// fed is a lane's share of a read.
-type fed struct {
-	lane    *lane
+// refill is a key queue's share of a read.
+type refill struct {
+	queue   *keyQueue
 	version int
 }
 
@@ -37,12 +37,12 @@ func (s *Scheduler) full() bool { return s.used+s.reading*s.readBytes() >= s.Mem
 // NextRead returns a read that the owner should begin, or nil. It reads ahead
 // until want records are ready to be sent.
 func (s *Scheduler) NextRead(want int) *Read {
-	// Whatever else fills the memory, lanes must be fed, or it would never empty.
+	// Whatever else fills the memory, key queues must be refilled, or it would never empty.
 	full := s.full()
 	if full && s.heads > 0 || len(s.outcomes) >= maxUnsaved {
 		return nil
 	}
-	mayScan := !full && !s.limitReached() && s.fresh.len()+s.promoted.len()+s.bidding+s.reading*s.Batch < want
+	mayScan := !full && !s.limitReached() && s.newHeads.len()+s.nextHeads.len()+s.reserving+s.reading*s.Batch < want
 	for range s.parts {
 		s.turn = (s.turn + 1) % len(s.parts)
 		p := s.parts[s.turn]
@@ -51,8 +51,8 @@ func (s *Scheduler) NextRead(want int) *Read {
 		}
 		canScan := mayScan && p.cursor < p.end
 		var r *Read
-		if p.hungry.len() > 0 && (p.scanned || !canScan) {
-			r = s.refill(p)
+		if p.toRefill.len() > 0 && (p.scanned || !canScan) {
+			r = s.nextRefill(p)
 		}
 		if r == nil && canScan {
 			r = &Read{Range: spillway.Range{From: p.cursor, To: p.end}}
@@ -67,15 +67,15 @@ func (s *Scheduler) NextRead(want int) *Read {
 	return nil
 }
 
-func (s *Scheduler) refill(p *part) *Read {
+func (s *Scheduler) nextRefill(p *part) *Read {
 	r := &Read{}
-	for p.hungry.len() > 0 && len(r.Offsets) < s.Batch {
-		l := p.hungry.pop()
-		n := min(s.appetite(l), s.Batch-len(r.Offsets))
-		l.hungry = n > 0
-		if l.hungry {
-			r.Offsets = l.parked.peek(r.Offsets, n)
-			r.lanes = append(r.lanes, fed{l, l.version})
+	for p.toRefill.len() > 0 && len(r.Offsets) < s.Batch {
+		q := p.toRefill.pop()
+		n := min(s.refillSize(q), s.Batch-len(r.Offsets))
+		q.needsRefill = n > 0
+		if q.needsRefill {
+			r.Offsets = q.unloaded.peek(r.Offsets, n)
+			r.queues = append(r.queues, refill{q, q.version})
 		}
 	}
 	if r.Offsets == nil {
@@ -88,9 +88,9 @@ func (s *Scheduler) refill(p *part) *Read {
 // Reading returns how many reads are in progress.
 func (s *Scheduler) Reading() int { return s.reading }
 
-// Answer ends a read with its items, in order. For a range, next is the offset
+// EndRead ends a read with its items, in order. For a range, next is the offset
 // below which no other record is pending. For offsets, the items may be only the first few.
-func (s *Scheduler) Answer(r *Read, items []*Item, next int64) {
+func (s *Scheduler) EndRead(r *Read, items []*Item, next int64) {
 	p := r.part
 	p.reading = false
 	s.reading--
@@ -104,25 +104,25 @@ func (s *Scheduler) Answer(r *Read, items []*Item, next int64) {
 		}
 		p.cursor = next
 	default:
-		for _, f := range r.lanes {
-			f.lane.hungry = false
-			if f.version == f.lane.version {
-				s.feed(f.lane, items)
+		for _, share := range r.queues {
+			share.queue.needsRefill = false
+			if share.version == share.queue.version {
+				s.load(share.queue, items)
 			}
-			s.advance(f.lane)
+			s.advance(share.queue)
 		}
 	}
 }
 
-// feed moves a lane's first parked records into memory, as far as they were read and there is room.
-func (s *Scheduler) feed(l *lane, items []*Item) {
-	for l.parked.n > 0 && (s.hasRoom(l) || l.head == nil && l.queue.len() == 0) {
-		i, found := slices.BinarySearchFunc(items, l.parked.first, func(it *Item, offset int64) int { return cmp.Compare(it.Offset, offset) })
+// load moves a key queue's first unloaded records into memory, as far as they were read and there is room.
+func (s *Scheduler) load(q *keyQueue, items []*Item) {
+	for q.unloaded.n > 0 && (s.hasRoom(q) || q.head == nil && q.buffered.len() == 0) {
+		i, found := slices.BinarySearchFunc(items, q.unloaded.first, func(it *Item, offset int64) int { return cmp.Compare(it.Offset, offset) })
 		if !found {
 			return
 		}
-		s.changeParked(l, func() { l.parked.pop() })
-		s.follow(l, items[i])
+		s.changeUnloaded(q, func() { q.unloaded.pop() })
+		s.buffer(q, items[i])
 	}
 }
 

@@ -2,10 +2,10 @@
 // it. It is a plain state machine: it does no I/O, reads no clock and starts no
 // goroutine, and its owner must call it from one goroutine at a time.
 //
-// The records of one key form a lane. Only a lane's head can be sent, so a slow
-// or failing record stops its own key and no other. Records that wait behind a
-// head are kept in memory while there is room; otherwise only their offsets
-// are, and they are read again when their turn nears.
+// The unsettled records of one key form a key queue. Only its head can be sent,
+// so a slow or failing record stops its own key and no other. Records behind a
+// head are buffered in memory while there is room. Otherwise they are unloaded:
+// only their offsets are kept, and a refill reads them again when their turn nears.
 package schedule
 
 import (
@@ -19,15 +19,15 @@ import (
 
 // What things cost in memory, beside a record's own bytes.
 const (
-	itemCost = 320
-	laneCost = 192
-	// waitCost is mostly the stack of the goroutine that times a retry.
-	waitCost = 5 << 10
+	itemCost  = 320
+	queueCost = 192
+	// retryCost is mostly the stack of the goroutine that times a retry.
+	retryCost = 5 << 10
 )
 
 // Config is what a Scheduler keeps to.
 type Config struct {
-	// Memory is the bytes that records and lanes may take.
+	// Memory is the bytes that records and key queues may take.
 	Memory int
 	// Batch is the most records in one read.
 	Batch int
@@ -35,21 +35,21 @@ type Config struct {
 	Attempts int
 	// MaxStreak and MaxDead are the dead-letter budgets, and Limit the most records to send. 0 is no limit.
 	MaxStreak, MaxDead, Limit int64
-	// Hold makes a dead letter hold the later records of its lane.
+	// Hold makes a dead letter hold the later records of its key.
 	Hold bool
-	// Patient never stops for a budget, and never blames a record without evidence.
-	Patient bool
-	// OnWait is called each time an item has failed: the owner must call [Scheduler.Wake] after a pause.
-	OnWait func(*Item)
-	// OnLeave is called when an item that has ever waited is settled or dropped.
-	OnLeave func(*Item)
+	// Continuous is for a replay to which records keep coming. It never stops for a budget, and never blames a record without evidence.
+	Continuous bool
+	// OnBackoff is called each time an item has failed: the owner must call [Scheduler.EndBackoff] after a backoff.
+	OnBackoff func(*Item)
+	// OnRemove is called when an item that has ever failed is settled or dropped.
+	OnRemove func(*Item)
 }
 
 // Item is a pending record. Its owner fills in the exported fields.
 type Item struct {
 	target.Delivery
-	// Lane is the same for records that must keep their order. See [KeyLane] and [OwnLane].
-	Lane uint64
+	// KeyID is the same for records that must keep their order. See [HashedKeyID] and [KeylessID].
+	KeyID uint64
 	// Due, if set, is the earliest time to send it.
 	Due time.Time
 	// Drop, if set, is the state that it takes at once, without being sent.
@@ -61,32 +61,32 @@ type Item struct {
 	// Unique, if set, must be reserved before it is sent.
 	Unique *store.Unique
 
-	lane  *lane
+	queue *keyQueue
 	size  int
 	phase phase
 	// withdrawn means that it must not be sent again, since it is no longer this replay's to deliver.
 	withdrawn bool
-	trouble   *trouble
+	failed    *failureLog
 }
 
-func (it *Item) ref() store.Ref { return store.Ref{Part: it.lane.part.id, Offset: it.Offset} }
+func (it *Item) ref() store.Ref { return store.Ref{Part: it.queue.part.id, Offset: it.Offset} }
 
 type phase uint8
 
 const (
-	following phase = iota // Behind its lane's head.
-	bidding                // For its unique key.
+	behindHead phase = iota
+	reserving        // Its unique key is being reserved.
 	ready
-	flying
-	waiting // To be retried.
-	gone
+	inFlight
+	backingOff // It has failed, and waits to be retried.
+	removed
 )
 
-// KeyLane returns the lane for the hash of a key.
-func KeyLane(hash uint64) uint64 { return hash >> 1 }
+// HashedKeyID returns the key ID for the hash of a key.
+func HashedKeyID(hash uint64) uint64 { return hash >> 1 }
 
-// OwnLane returns a lane that no other record of the partition has.
-func OwnLane(offset int64) uint64 { return uint64(offset) | 1<<63 }
+// KeylessID returns a key ID that no other record of the partition has, for a record that keeps no order.
+func KeylessID(offset int64) uint64 { return uint64(offset) | 1<<63 }
 
 // Scheduler holds the records that a replay is working on.
 type Scheduler struct {
@@ -95,16 +95,17 @@ type Scheduler struct {
 	parts []*part
 	turn  int // The index in parts of the next to read.
 
-	// Ready heads, apart so that none of the three kinds can starve another.
-	fresh, promoted, retries fifo[*Item]
-	picks                    uint
-	bids                     fifo[*Item]
-	sleepers                 sleepers
-	troubled                 map[*Item]struct{}
+	// The ready lists: heads of new queues, heads that have moved up, and heads to retry.
+	// They are apart so that none of the three kinds can starve another.
+	newHeads, nextHeads, retries fifo[*Item]
+	picks                        uint
+	toReserve                    fifo[*Item]
+	delayed                      delayHeap
+	failing                      map[*Item]struct{}
 
-	used, followerBytes int
-	lanes, heads        int
-	bidding, reading    int
+	used, bufferedBytes int
+	queues, heads       int
+	reserving, reading  int
 	firstCalls          int // Items in flight that have not failed before.
 	started             int64
 	outcomes            []store.Outcome
@@ -116,7 +117,7 @@ type Scheduler struct {
 
 // New returns a Scheduler without partitions.
 func New(c Config) *Scheduler {
-	return &Scheduler{Config: c, troubled: map[*Item]struct{}{}}
+	return &Scheduler{Config: c, failing: map[*Item]struct{}{}}
 }
 
 // Outcomes returns what has been settled since the last call, in order. The
@@ -131,9 +132,9 @@ func (s *Scheduler) Outcomes() []store.Outcome {
 func (s *Scheduler) Unsaved() int { return len(s.outcomes) }
 
 // Idle reports whether all that is pending in the open partitions has been settled.
-func (s *Scheduler) Idle() bool { return s.lanes == 0 && s.allRead() }
+func (s *Scheduler) Idle() bool { return s.queues == 0 && s.allRead() }
 
-// fifo is a queue.
+// fifo is a first-in, first-out list.
 type fifo[T any] struct {
 	items []T
 }
@@ -146,7 +147,7 @@ func (q *fifo[T]) pop() T {
 	v := q.items[0]
 	q.items[0] = zero
 	if len(q.items) == 1 {
-		q.items = q.items[:0] // Keeps the room, for a queue that mostly holds one.
+		q.items = q.items[:0] // Keeps the room, for a list that mostly holds one.
 	} else {
 		q.items = q.items[1:]
 	}

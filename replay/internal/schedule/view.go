@@ -18,13 +18,13 @@ type Stuck struct {
 }
 
 // Failing returns how many records have failed and are not yet settled.
-func (s *Scheduler) Failing() int { return len(s.troubled) }
+func (s *Scheduler) Failing() int { return len(s.failing) }
 
 // Stuck returns up to n of the records that have failed more than once, those that began to first.
 func (s *Scheduler) Stuck(n int) (stuck []Stuck) {
-	for it := range s.troubled {
-		if t := it.trouble; t.failures > 1 {
-			one := Stuck{it.ID(), t.failures, t.history[0].At, t.history[len(t.history)-1]}
+	for it := range s.failing {
+		if log := it.failed; log.failures > 1 {
+			one := Stuck{it.ID(), log.failures, log.history[0].At, log.history[len(log.history)-1]}
 			at, _ := slices.BinarySearchFunc(stuck, one, func(a, b Stuck) int {
 				return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.ID.Offset, b.ID.Offset))
 			})
@@ -37,40 +37,42 @@ func (s *Scheduler) Stuck(n int) (stuck []Stuck) {
 	return stuck
 }
 
-// Longest returns the head of the lane with the most records behind it, and how
+// Longest returns the head of the key queue with the most records behind it, and how
 // many those are, if all that is pending has been read. Its cost grows with the
-// number of lanes, which is small when workers stand idle for want of keys.
+// number of key queues, which is small when workers stand idle for want of keys.
 func (s *Scheduler) Longest() (head *Item, behind int) {
 	if !s.allRead() {
 		return nil, 0
 	}
 	for _, p := range s.parts {
-		for _, l := range p.lanes {
-			if n := l.queue.len() + l.parked.n; l.head != nil && n > behind {
-				head, behind = l.head, n
+		for _, q := range p.queues {
+			if n := q.buffered.len() + q.unloaded.n; q.head != nil && n > behind {
+				head, behind = q.head, n
 			}
 		}
 	}
 	return head, behind
 }
 
-// Asleep returns how many lanes wait for a delay or for a unique key, and when the first goes on.
-func (s *Scheduler) Asleep() (lanes int, next time.Time) {
-	if len(s.sleepers) == 0 {
+// Delayed returns how many key queues wait for a delay or for a unique key, and when the first goes on.
+func (s *Scheduler) Delayed() (queues int, next time.Time) {
+	if len(s.delayed) == 0 {
 		return 0, time.Time{}
 	}
-	return len(s.sleepers), s.sleepers[0].wake
+	return len(s.delayed), s.delayed[0].due
 }
 
-// Outbid reports whether all that is left waits for unique keys, and has been
+// BlockedByUniqueKeys reports whether all that is left waits for unique keys, and has been
 // refused them since the owner last saved: so records outside the scheduler reserve them.
-func (s *Scheduler) Outbid(saved time.Time) bool {
-	return s.lanes > 0 && s.lanes == len(s.sleepers) && len(s.outcomes) == 0 && s.allRead() &&
-		!slices.ContainsFunc(s.sleepers, func(l *lane) bool { return !l.asked.After(saved) })
+func (s *Scheduler) BlockedByUniqueKeys(saved time.Time) bool {
+	return s.queues > 0 && s.queues == len(s.delayed) && len(s.outcomes) == 0 && s.allRead() &&
+		!slices.ContainsFunc(s.delayed, func(q *keyQueue) bool { return !q.reservingSince.After(saved) })
 }
 
 // HasFailed reports whether an earlier call with the item has failed. It may be asked while the item is in flight.
-func (it *Item) HasFailed() bool { return it.trouble != nil }
+func (it *Item) HasFailed() bool { return it.failed != nil }
 
 // Room returns how many more records of a size the memory has room for.
-func (s *Scheduler) Room(size int) int { return max(0, s.Memory-s.used) / (size + itemCost + laneCost) }
+func (s *Scheduler) Room(size int) int {
+	return max(0, s.Memory-s.used) / (size + itemCost + queueCost)
+}

@@ -19,8 +19,8 @@ import (
 // flushWait is how long a silent copy gets to show, by ending, that its answer was in a buffer.
 const flushWait = 2 * time.Second
 
-// errRetired means that a copy ended after its last answer, and has not seen the record.
-var errRetired = errors.New("the copy has ended")
+// errExited means that a copy ended after its last answer, and has not seen the record.
+var errExited = errors.New("the copy has ended")
 
 // call hands a record to one copy. It stops a copy that is not ready for the next.
 func (t *Target) call(ctx context.Context, w *worker, d *target.Delivery) error {
@@ -45,7 +45,7 @@ func (t *Target) call(ctx context.Context, w *worker, d *target.Delivery) error 
 		}
 		return outcome
 	case <-ctx.Done():
-		return t.silent(ctx, w, d)
+		return t.timedOut(ctx, w, d)
 	}
 }
 
@@ -61,15 +61,15 @@ func (t *Target) ended(w *worker, unread bool) error {
 	case !unread:
 		return spillway.Failed.Wrap(fmt.Errorf("%s ended before it answered (%s)", t.name, how))
 	case w.answered:
-		return errRetired
+		return errExited
 	case t.works.Load():
 		return spillway.Unavailable.Wrap(fmt.Errorf("%s ended before it read a record (%s)", t.name, how))
 	}
 	return spillway.Misconfigured.Wrap(fmt.Errorf("%s ended before it read a record (%s). Run the command by hand, and see that it waits for lines on its standard input", t.name, how))
 }
 
-// silent classes a call that has run out of time.
-func (t *Target) silent(ctx context.Context, w *worker, d *target.Delivery) error {
+// timedOut classes a call that has run out of time.
+func (t *Target) timedOut(ctx context.Context, w *worker, d *target.Delivery) error {
 	defer w.stop(0)
 	if !errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return spillway.Unavailable.Wrap(fmt.Errorf("%s: %w", t.name, ctx.Err()))

@@ -106,20 +106,20 @@ func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
 		return spillway.Unavailable.Wrap(fmt.Errorf("%s: every copy is busy: %w", t.name, ctx.Err()))
 	}
 	for {
-		w, err := t.take()
+		w, err := t.acquire()
 		if err != nil {
 			return err
 		}
 		err = t.call(ctx, w, d)
-		t.giveBack(w)
-		if !errors.Is(err, errRetired) {
+		t.release(w)
+		if !errors.Is(err, errExited) {
 			return err
 		}
 	}
 }
 
-// take returns the copy that answered last, so that no more are kept warm than the load needs.
-func (t *Target) take() (*worker, error) {
+// acquire returns the copy that answered last, so that no more are kept warm than the load needs.
+func (t *Target) acquire() (*worker, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.closed {
@@ -138,7 +138,7 @@ func (t *Target) take() (*worker, error) {
 	return w, nil
 }
 
-func (t *Target) giveBack(w *worker) {
+func (t *Target) release(w *worker) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if w.stopped.Load() {

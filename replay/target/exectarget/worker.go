@@ -24,8 +24,8 @@ const (
 
 // worker is one copy of the program.
 type worker struct {
-	cmd    *exec.Cmd
-	family *family
+	cmd  *exec.Cmd
+	tree *processTree
 	// input is the copy's standard input. Its other end stays open here too, to show what the copy never read.
 	input, inputEnd *os.File
 	stderr          *lines
@@ -54,7 +54,7 @@ func start(words []string, stderr func(string)) (_ *worker, err error) {
 		defer outputEnd.Close()
 		w.cmd.Stdin, w.cmd.Stdout, w.cmd.Stderr, w.cmd.WaitDelay = w.inputEnd, outputEnd, w.stderr, pipeWait
 		w.cmd.Env = append(os.Environ(), "PYTHONUNBUFFERED=1") // Python would keep its answers until it had 8 KB of them.
-		w.family, err = startFamily(w.cmd)
+		w.tree, err = startTree(w.cmd)
 	}
 	if err != nil {
 		for _, f := range []*os.File{w.input, w.inputEnd, output} {
@@ -62,18 +62,18 @@ func start(words []string, stderr func(string)) (_ *worker, err error) {
 		}
 		return nil, err
 	}
-	go w.listen(output)
+	go w.readAnswers(output)
 	go func() {
 		_ = w.cmd.Wait() // ProcessState tells how it ended.
 		w.stderr.flush()
-		w.family.kill() // What it has started would keep its output open.
+		w.tree.kill() // What it has started would keep its output open.
 		close(w.exited)
 	}()
 	return w, nil
 }
 
-// listen passes lines on, and a line that is too long in pieces, which are no answers.
-func (w *worker) listen(output *os.File) {
+// readAnswers passes lines on, and a line that is too long in pieces, which are no answers.
+func (w *worker) readAnswers(output *os.File) {
 	defer close(w.answers)
 	defer output.Close()
 	for reader := bufio.NewReaderSize(output, maxAnswerBytes); ; {
@@ -99,7 +99,7 @@ func (w *worker) stop(wait time.Duration) {
 		select {
 		case <-w.exited:
 		case <-time.After(wait):
-			w.family.kill()
+			w.tree.kill()
 			_ = w.cmd.Process.Kill() // It may have left its group.
 			<-w.exited
 		}

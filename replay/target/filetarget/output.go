@@ -20,8 +20,8 @@ type output struct {
 	regular bool
 	// path is empty for standard output and standard error, which are not ours to look for.
 	path string
-	// editor reads and truncates a regular file, which a handle that appends cannot do everywhere.
-	editor *os.File
+	// readWriter reads and truncates a regular file, which a handle that appends cannot do everywhere.
+	readWriter *os.File
 }
 
 // standardStream returns standard output or error, if path names it. Opened
@@ -103,11 +103,11 @@ func (o *output) prepare() error {
 		return nil
 	}
 	if o.path == "" {
-		// Only Linux opens a redirected stream afresh, for reading. Elsewhere it goes unmended.
-		o.editor, _ = os.OpenFile(fmt.Sprintf("/proc/self/fd/%d", o.file.Fd()), os.O_RDWR, 0)
+		// Only Linux opens a redirected stream afresh, for reading. Elsewhere it goes unrepaired.
+		o.readWriter, _ = os.OpenFile(fmt.Sprintf("/proc/self/fd/%d", o.file.Fd()), os.O_RDWR, 0)
 		return nil
 	}
-	if o.editor, err = os.OpenFile(o.path, os.O_RDWR, 0); err != nil {
+	if o.readWriter, err = os.OpenFile(o.path, os.O_RDWR, 0); err != nil {
 		return err
 	}
 	return syncFolder(filepath.Dir(o.path))
@@ -116,17 +116,17 @@ func (o *output) prepare() error {
 // write appends whole lines. The lock keeps another replay's write under way
 // from being taken for a torn line.
 func (o *output) write(lines []byte) error {
-	if o.editor == nil {
+	if o.readWriter == nil {
 		_, err := o.file.Write(lines)
 		return err
 	}
 	defer lock(o.file)()
-	if err := o.mend(); err != nil {
+	if err := o.repair(); err != nil {
 		return err
 	}
 	_, err := o.file.Write(lines)
 	if err != nil {
-		_ = o.mend() // If this fails too, the next run mends it.
+		_ = o.repair() // If this fails too, the next run repairs it.
 	}
 	return err
 }
@@ -149,8 +149,8 @@ func (o *output) sync() error {
 }
 
 func (o *output) close() error {
-	if o.editor != nil {
-		_ = o.editor.Close() // The sync of the other handle covers what this one changed.
+	if o.readWriter != nil {
+		_ = o.readWriter.Close() // The sync of the other handle covers what this one changed.
 	}
 	return o.file.Close()
 }

@@ -28,8 +28,8 @@ const (
 // that Deliver had accepted are gone with the buffer.
 type Target struct {
 	path string
-	// turn is a lock that a context can give up waiting for. It guards all below.
-	turn chan struct{}
+	// mutex is a lock that a context can give up waiting for. It guards all below.
+	mutex chan struct{}
 
 	out    *output
 	buffer []byte
@@ -52,7 +52,7 @@ func New(path string) (*Target, error) {
 	if strings.TrimSpace(path) == "" {
 		return nil, errors.New("the file target has no path: write it like file:orders.jsonl")
 	}
-	return &Target{path: path, turn: make(chan struct{}, 1)}, nil
+	return &Target{path: path, mutex: make(chan struct{}, 1)}, nil
 }
 
 // BatchSize returns the most records that DeliverBatch should get.
@@ -86,7 +86,7 @@ func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
 // DeliverBatch buffers records, in order.
 func (t *Target) DeliverBatch(ctx context.Context, batch []*target.Delivery) []error {
 	taken := 0
-	err := t.inTurn(ctx, func() error {
+	err := t.locked(ctx, func() error {
 		for _, d := range batch {
 			if err := t.makeRoom(ctx); err != nil {
 				if t.broken != nil {
@@ -112,13 +112,13 @@ func (t *Target) DeliverBatch(ctx context.Context, batch []*target.Delivery) []e
 // Sync writes the buffer and flushes the file to disk. A pipe has no disk: there,
 // delivered means handed to the pipe.
 func (t *Target) Sync(ctx context.Context) error {
-	return t.inTurn(ctx, func() error { return t.sync(ctx) })
+	return t.locked(ctx, func() error { return t.sync(ctx) })
 }
 
 // Close is Sync, and then closes the file. A second Close does nothing.
 func (t *Target) Close() error {
-	t.turn <- struct{}{}
-	defer func() { <-t.turn }()
+	t.mutex <- struct{}{}
+	defer func() { <-t.mutex }()
 	var err error
 	if t.out != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), closeWait)
@@ -135,17 +135,17 @@ func (t *Target) Close() error {
 	return err
 }
 
-func (t *Target) inTurn(ctx context.Context, f func() error) error {
+func (t *Target) locked(ctx context.Context, f func() error) error {
 	select {
-	case t.turn <- struct{}{}:
-	default: // A free turn is taken even with an ended context, so that a shutdown can still sync.
+	case t.mutex <- struct{}{}:
+	default: // A free lock is taken even with an ended context, so that a shutdown can still sync.
 		select {
-		case t.turn <- struct{}{}:
+		case t.mutex <- struct{}{}:
 		case <-ctx.Done():
 			return t.failure(spillway.Unavailable, ctx.Err())
 		}
 	}
-	defer func() { <-t.turn }()
+	defer func() { <-t.mutex }()
 	if t.broken != nil {
 		return t.broken
 	}

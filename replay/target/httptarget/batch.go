@@ -56,13 +56,13 @@ func (t *Target) DeliverBatch(ctx context.Context, batch []*target.Delivery) []e
 		return shape.Results(errs)
 	}
 	items, groups := t.pack(ctx, batch, errs)
-	shape.Split(errs, func(places []int) (int, error) {
-		return shape.Unknown, t.send(ctx, t.bulk(batch, items, places))
+	shape.Split(errs, func(indexes []int) (int, error) {
+		return shape.Unknown, t.send(ctx, t.batchMessage(batch, items, indexes))
 	}, groups...)
 	return shape.Results(errs)
 }
 
-// pack returns each record as JSON, and the places of those that go in each
+// pack returns each record as JSON, and the indexes of those that go in each
 // request. It notes in errs the records that cannot be sent.
 func (t *Target) pack(ctx context.Context, batch []*target.Delivery, errs []error) (items [][]byte, groups [][]int) {
 	items = make([][]byte, len(batch))
@@ -100,22 +100,22 @@ func (t *Target) item(ctx context.Context, d *target.Delivery) ([]byte, error) {
 	return compact.Bytes(), nil
 }
 
-// bulk returns the message for some of a batch's items. Its Idempotency-Key is
+// batchMessage returns the message for some of a batch's items. Its Idempotency-Key is
 // made of theirs, so that a part of a batch is not taken for a repeat of the whole.
-func (t *Target) bulk(batch []*target.Delivery, items [][]byte, places []int) message {
-	m := message{url: t.url, header: http.Header{"Content-Type": linesType}, records: len(places)}
+func (t *Target) batchMessage(batch []*target.Delivery, items [][]byte, indexes []int) message {
+	m := message{url: t.url, header: http.Header{"Content-Type": linesType}, records: len(indexes)}
 	separator, keys := byte('\n'), []byte(nil)
 	if !t.batch.lines {
 		m.header["Content-Type"], m.body, separator = jsonType, []byte{'['}, ','
 	}
-	for _, i := range places {
+	for _, i := range indexes {
 		m.body = append(append(m.body, items[i]...), separator)
 		keys = append(append(keys, batch[i].IdempotencyKey...), '\n')
 	}
 	if !t.batch.lines {
 		m.body[len(m.body)-1] = ']'
 	}
-	if key := batch[places[0]].IdempotencyKey; key != "" && len(places) == 1 {
+	if key := batch[indexes[0]].IdempotencyKey; key != "" && len(indexes) == 1 {
 		m.header.Set("Idempotency-Key", percentEncode(key, isVisible))
 	} else if key != "" {
 		m.header.Set("Idempotency-Key", uuid.NewSHA1(uuid.Nil, keys).String())

@@ -17,8 +17,8 @@ func (t *Target) Preview(ctx context.Context, batch []*target.Delivery) (string,
 	errs := make([]error, len(batch))
 	if t.batch.records > 0 {
 		items, groups := t.pack(ctx, batch, errs)
-		for _, places := range groups {
-			shown = append(shown, t.show(t.bulk(batch, items, places)))
+		for _, indexes := range groups {
+			shown = append(shown, t.show(t.batchMessage(batch, items, indexes)))
 		}
 	} else {
 		for i, d := range batch {

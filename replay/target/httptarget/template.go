@@ -65,9 +65,9 @@ func (t *template) fill(base *url.URL, view *expression.View) (*url.URL, error) 
 		inPath := !strings.Contains(filled, "?")
 		switch {
 		case value == nil:
-			return nil, unfit(p, "null")
+			return nil, rejectValue(p, "null")
 		case inPath && len(value) == 0: // /orders/ is the collection, and not an order.
-			return nil, unfit(p, "empty")
+			return nil, rejectValue(p, "empty")
 		}
 		filled += percentEncode(string(value), isUnreserved)
 		// Servers resolve these two segments however they are encoded.
@@ -76,7 +76,7 @@ func (t *template) fill(base *url.URL, view *expression.View) (*url.URL, error) 
 				next = next[:end]
 			}
 			if segment := filled[strings.LastIndexByte(filled, '/')+1:] + next; slices.Contains([]string{".", ".."}, segment) {
-				return nil, unfit(p, `"`+segment+`", which would name another path`)
+				return nil, rejectValue(p, `"`+segment+`", which would name another path`)
 			}
 		}
 		filled += t.texts[i+1]
@@ -90,6 +90,6 @@ func (t *template) fill(base *url.URL, view *expression.View) (*url.URL, error) 
 	return &u, nil
 }
 
-func unfit(p *expression.Program, what string) error {
+func rejectValue(p *expression.Program, what string) error {
 	return spillway.Rejected.Wrap(fmt.Errorf("the URL: {%s} is %s", text.Clip(text.Safe(p.String()), 80), what))
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/spillway/spillway/replay/target"
 )
 
-// Places in a record set: its size, and then one batch.
+// Positions in a record set: its size, and then one batch.
 const (
 	batchAt   = 4
 	lengthAt  = batchAt + 8

@@ -18,9 +18,9 @@ import (
 )
 
 const (
-	// limitsLast is how long a topic's settings are used before they are read again.
-	limitsLast = time.Minute
-	unlimited  = time.Duration(math.MaxInt64)
+	// limitsTTL is how long a topic's settings are used before they are read again.
+	limitsTTL = time.Minute
+	unlimited = time.Duration(math.MaxInt64)
 )
 
 // The settings of a topic that bear on whether it takes a record, and how long it keeps it.

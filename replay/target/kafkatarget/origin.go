@@ -92,7 +92,7 @@ func (o *Origin) Deliver(ctx context.Context, d *target.Delivery) error {
 func (o *Origin) DeliverBatch(ctx context.Context, batch []*target.Delivery) []error {
 	type share struct {
 		batch      []*target.Delivery
-		places     []int
+		indexes    []int
 		partitions []int32
 	}
 	errs, shares := make([]error, len(batch)), map[*Target]*share{}
@@ -108,11 +108,11 @@ func (o *Origin) DeliverBatch(ctx context.Context, batch []*target.Delivery) []e
 		}
 		s, bare := shares[t], *d
 		bare.Headers = envelope.Strip(d.Headers)
-		s.batch, s.places, s.partitions = append(s.batch, &bare), append(s.places, i), append(s.partitions, e.Partition)
+		s.batch, s.indexes, s.partitions = append(s.batch, &bare), append(s.indexes, i), append(s.partitions, e.Partition)
 	}
 	for t, s := range shares {
 		for i, err := range t.deliver(ctx, s.batch, s.partitions) {
-			errs[s.places[i]] = err
+			errs[s.indexes[i]] = err
 		}
 	}
 	return errs

@@ -18,14 +18,14 @@ import (
 
 const (
 	metadataTimeout = 6 * time.Second
-	// shortestLink keeps a lasting fault of one partition from causing a storm of new connections.
-	shortestLink = time.Second
+	// minConnectionAge keeps a lasting fault of one partition from causing a storm of new connections.
+	minConnectionAge = time.Second
 )
 
-// link is a transport whose seed has proved to be a broker: kafka-go would take
+// connection is a transport whose seed has proved to be a broker: kafka-go would take
 // another server's answer for a huge message. Its view of the cluster is a few
 // seconds old and cannot be refreshed on demand, so after a fault it is replaced.
-type link struct {
+type connection struct {
 	transport *kafkago.Transport
 	seed      net.Addr
 	made      time.Time
@@ -33,73 +33,73 @@ type link struct {
 	replaced  atomic.Bool
 }
 
-func (t *Target) newLink(seed string, topics []string) *link {
-	l := &link{transport: t.settings.Writer(), seed: kafkago.TCP(seed), made: time.Now()}
-	l.transport.MetadataTopics = topics
-	return l
+func (t *Target) newConnection(seed string, topics []string) *connection {
+	c := &connection{transport: t.settings.Writer(), seed: kafkago.TCP(seed), made: time.Now()}
+	c.transport.MetadataTopics = topics
+	return c
 }
 
-func (l *link) roundTrip(ctx context.Context, timeout time.Duration, req kafkago.Request) (kafkago.Response, error) {
+func (c *connection) roundTrip(ctx context.Context, timeout time.Duration, req kafkago.Request) (kafkago.Response, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	resp, err := l.transport.RoundTrip(ctx, l.seed, req)
-	if l.replaced.Load() { // a closed transport opens again when it is used
-		l.transport.CloseIdleConnections()
+	resp, err := c.transport.RoundTrip(ctx, c.seed, req)
+	if c.replaced.Load() { // a closed transport opens again when it is used
+		c.transport.CloseIdleConnections()
 	}
 	return resp, err
 }
 
-func (l *link) close() {
-	l.replaced.Store(true)
-	l.transport.CloseIdleConnections()
+func (c *connection) close() {
+	c.replaced.Store(true)
+	c.transport.CloseIdleConnections()
 }
 
 // describe answers from the transport's own view; nil means all topics.
-func (l *link) describe(ctx context.Context, topics []string) ([]metadata.ResponseTopic, error) {
-	resp, err := l.roundTrip(ctx, metadataTimeout, &metadata.Request{TopicNames: topics})
+func (c *connection) describe(ctx context.Context, topics []string) ([]metadata.ResponseTopic, error) {
+	resp, err := c.roundTrip(ctx, metadataTimeout, &metadata.Request{TopicNames: topics})
 	if err != nil {
 		return nil, err
 	}
 	return resp.(*metadata.Response).Topics, nil
 }
 
-func (t *Target) unlink() {
-	if t.link != nil {
-		t.link.close()
-		t.link = nil
+func (t *Target) disconnect() {
+	if t.connection != nil {
+		t.connection.close()
+		t.connection = nil
 	}
 }
 
-// connect returns the link, and makes a new one if there is none or it has failed.
-func (t *Target) connect(ctx context.Context) (*link, error) {
+// connect returns the connection, and makes a new one if there is none or it has failed.
+func (t *Target) connect(ctx context.Context) (*connection, error) {
 	select {
-	case t.turn <- struct{}{}:
-		defer func() { <-t.turn }()
+	case t.mutex <- struct{}{}:
+		defer func() { <-t.mutex }()
 	case <-ctx.Done():
 		return nil, t.failure(ctx.Err())
 	}
 	if t.closed {
 		return nil, spillway.Misconfigured.Wrap(fmt.Errorf("cannot write to topic %s: the target is closed", t.topic))
 	}
-	if t.link != nil && (!t.link.faulty.Load() || time.Since(t.link.made) < shortestLink) {
-		return t.link, nil
+	if t.connection != nil && (!t.connection.faulty.Load() || time.Since(t.connection.made) < minConnectionAge) {
+		return t.connection, nil
 	}
-	t.unlink()
+	t.disconnect()
 	seed, err := t.settings.Probe(ctx)
 	if kafkaconn.Refused(err) {
 		return nil, spillway.Misconfigured.Wrap(err)
 	} else if err != nil {
 		return nil, spillway.Unavailable.Wrap(err)
 	}
-	t.link = t.newLink(seed, []string{t.topic})
-	return t.link, nil
+	t.connection = t.newConnection(seed, []string{t.topic})
+	return t.connection, nil
 }
 
 // route is the way to each of the topic's partitions.
 type route struct {
-	*link
+	*connection
 	partitions []int   // 0, 1, 2, ...
-	led        []int   // those that have a leader
+	withLeader []int   // those that have a leader
 	leaders    []int32 // by partition; -1 for none
 }
 
@@ -108,32 +108,32 @@ func (r route) partitionOf(key []byte) int {
 }
 
 func (t *Target) route(ctx context.Context) (route, error) {
-	l, err := t.connect(ctx)
+	c, err := t.connect(ctx)
 	if err != nil {
 		return route{}, err
 	}
-	topics, err := l.describe(ctx, []string{t.topic})
+	topics, err := c.describe(ctx, []string{t.topic})
 	if err == nil {
-		err = t.usable(ctx, l, topics[0])
+		err = t.usable(ctx, c, topics[0])
 	}
 	if err != nil {
-		l.faulty.Store(true)
+		c.faulty.Store(true)
 		return route{}, t.failure(err)
 	}
-	r := route{link: l}
+	r := route{connection: c}
 	for i, p := range topics[0].Partitions { // kafka-go has sorted them
 		r.partitions, r.leaders = append(r.partitions, i), append(r.leaders, p.LeaderID)
 		if p.LeaderID >= 0 {
-			r.led = append(r.led, i)
+			r.withLeader = append(r.withLeader, i)
 		}
 	}
 	return r, nil
 }
 
-func (t *Target) usable(ctx context.Context, l *link, topic metadata.ResponseTopic) error {
+func (t *Target) usable(ctx context.Context, c *connection, topic metadata.ResponseTopic) error {
 	switch code := kafkago.Error(topic.ErrorCode); {
 	case code == kafkago.UnknownTopicOrPartition:
-		return t.unknownTopic(ctx, l.seed.String())
+		return t.unknownTopic(ctx, c.seed.String())
 	case code != 0:
 		return code
 	case topic.IsInternal:
@@ -145,7 +145,7 @@ func (t *Target) usable(ctx context.Context, l *link, topic metadata.ResponseTop
 }
 
 func (t *Target) unknownTopic(ctx context.Context, seed string) error {
-	all := t.newLink(seed, nil)
+	all := t.newConnection(seed, nil)
 	defer all.close()
 	topics, _ := all.describe(ctx, nil) // without the list there is only no hint
 	var names []string

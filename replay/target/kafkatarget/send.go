@@ -60,7 +60,7 @@ func (c *call) send(ctx context.Context, queues []*queue) {
 	for len(queues) > 0 {
 		if err := c.request(ctx, queues); err != nil {
 			for _, q := range queues {
-				c.abandon(ctx, q, err)
+				c.failQueue(ctx, q, err)
 			}
 		}
 		queues = slices.DeleteFunc(queues, func(q *queue) bool { return len(q.chunks) == 0 })
@@ -82,7 +82,7 @@ func (c *call) request(ctx context.Context, queues []*queue) error {
 	size := 0
 	for _, q := range queues {
 		if c.route.leaders[q.partition] < 0 {
-			c.abandon(ctx, q, fmt.Errorf("partition %d has no leader", q.partition))
+			c.failQueue(ctx, q, fmt.Errorf("partition %d has no leader", q.partition))
 			continue
 		}
 		set, err := encode(c.batch, q.chunks[0])
@@ -90,7 +90,7 @@ func (c *call) request(ctx context.Context, queues []*queue) error {
 			return err
 		}
 		if len(set) > largestBatch {
-			c.settle(ctx, q, kafkago.MessageSizeTooLarge, "")
+			c.applyAnswer(ctx, q, kafkago.MessageSizeTooLarge, "")
 			continue
 		}
 		size += len(set)
@@ -120,26 +120,26 @@ func (c *call) request(ctx context.Context, queues []*queue) error {
 				if len(p.RecordErrors) > 0 {
 					detail = p.RecordErrors[0].BatchIndexErrorMessage
 				}
-				c.settle(ctx, q, kafkago.Error(p.ErrorCode), detail)
+				c.applyAnswer(ctx, q, kafkago.Error(p.ErrorCode), detail)
 			}
 		}
 	}
 	for _, q := range sent {
-		c.abandon(ctx, q, errors.New("the broker did not answer for every partition"))
+		c.failQueue(ctx, q, errors.New("the broker did not answer for every partition"))
 	}
 	return nil
 }
 
-// settle applies the broker's answer to the queue's first chunk. Kafka refuses
+// applyAnswer applies the broker's answer to the queue's first chunk. Kafka refuses
 // a batch whole for one bad record, so it is halved until that record is alone.
-func (c *call) settle(ctx context.Context, q *queue, code kafkago.Error, detail string) {
+func (c *call) applyAnswer(ctx context.Context, q *queue, code kafkago.Error, detail string) {
 	chunk := q.chunks[0]
 	class, blamed := recordFaults[code]
 	switch {
 	case code == 0:
 		q.chunks = q.chunks[1:]
 	case !blamed:
-		c.abandon(ctx, q, code)
+		c.failQueue(ctx, q, code)
 	case len(chunk) > 1:
 		half := len(chunk) / 2
 		q.chunks = slices.Replace(q.chunks, 0, 1, chunk[:half], chunk[half:])
@@ -149,8 +149,8 @@ func (c *call) settle(ctx context.Context, q *queue, code kafkago.Error, detail 
 	}
 }
 
-// abandon fails all that is left in the queue, so that no record overtakes one that failed.
-func (c *call) abandon(ctx context.Context, q *queue, err error) {
+// failQueue fails all that is left in the queue, so that no record overtakes one that failed.
+func (c *call) failQueue(ctx context.Context, q *queue, err error) {
 	if ctx.Err() == nil || errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		c.route.faulty.Store(true)
 	}

@@ -46,9 +46,9 @@ type Target struct {
 	topic    string
 	requests chan struct{} // holds a token for each request in flight
 
-	turn   chan struct{} // holds a token while the fields below are in use
-	link   *link
-	closed bool
+	mutex      chan struct{} // holds a token while the fields below are in use
+	connection *connection
+	closed     bool
 
 	describing sync.Mutex // held while the topic's limits are read
 	lastLimits atomic.Pointer[limits]
@@ -77,7 +77,7 @@ func New(conn kafka.Connection, topic string) (*Target, error) {
 		settings: kafkaconn.Settings(conn),
 		topic:    topic,
 		requests: make(chan struct{}, mostRequests),
-		turn:     make(chan struct{}, 1),
+		mutex:    make(chan struct{}, 1),
 	}, nil
 }
 
@@ -129,8 +129,8 @@ func (t *Target) deliver(ctx context.Context, batch []*target.Delivery, wanted [
 func (c *call) byLeader(wanted []int32) map[int32][]*queue {
 	// Records without a key share one partition for the call, as with Java's sticky partitioner.
 	keyless := c.route.partitions
-	if len(c.route.led) > 0 {
-		keyless = c.route.led
+	if len(c.route.withLeader) > 0 {
+		keyless = c.route.withLeader
 	}
 	sticky := keyless[rand.IntN(len(keyless))]
 
@@ -157,9 +157,9 @@ func (c *call) byLeader(wanted []int32) map[int32][]*queue {
 
 // Close closes the connections. Calls in flight finish; later ones fail.
 func (t *Target) Close() error {
-	t.turn <- struct{}{}
-	defer func() { <-t.turn }()
+	t.mutex <- struct{}{}
+	defer func() { <-t.mutex }()
 	t.closed = true
-	t.unlink()
+	t.disconnect()
 	return nil
 }

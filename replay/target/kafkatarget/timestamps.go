@@ -30,9 +30,9 @@ const (
 const HeaderOriginalTimestamp = "spillway.original-timestamp"
 
 const (
-	// shortestStay is how long a record must have left in the topic, so that its consumers
+	// minTimeLeft is how long a record must have left in the topic, so that its consumers
 	// can read it. Where the retention is short, a quarter of that is enough.
-	shortestStay = time.Hour
+	minTimeLeft = time.Hour
 	// freshFor is the age up to which a record goes to a topic whose retention is unknown.
 	freshFor = time.Hour
 	// noTimestamp is Kafka's own mark for a record without one. No limit applies to it.
@@ -51,13 +51,13 @@ func (l *limits) oldestKept() time.Duration {
 	if l.retention.most == unlimited {
 		return unlimited
 	}
-	return l.retention.most - min(shortestStay, l.retention.most/4)
+	return l.retention.most - min(minTimeLeft, l.retention.most/4)
 }
 
 // SafeTimestamps reads the topic's settings, and returns the timestamps that they allow.
 func (t *Target) SafeTimestamps(ctx context.Context) (from, to time.Time, err error) {
 	if t.Timestamps == TimestampNow {
-		t.limits(ctx, limitsLast) // A limit on the size holds for new timestamps too, and gives a warning.
+		t.limits(ctx, limitsTTL) // A limit on the size holds for new timestamps too, and gives a warning.
 	}
 	if t.Timestamps != TimestampOriginal {
 		return from, to, nil
@@ -88,10 +88,10 @@ func (t *Target) CheckTimestamp(ctx context.Context, d *target.Delivery) error {
 			return err
 		}
 	}
-	l, now := t.limits(ctx, limitsLast), time.Now()
+	l, now := t.limits(ctx, limitsTTL), time.Now()
 	if l.unknown == nil && d.Timestamp.Sub(now) > l.after.most {
 		return spillway.Misconfigured.Wrap(fmt.Errorf("topic %s would refuse %s, which is more than %s ahead (%s). %s. Or raise that setting",
-			t.topic, dated(d), text.Duration(l.after.most), l.after.setting, stampNow))
+			t.topic, describeRecord(d), text.Duration(l.after.most), l.after.setting, stampNow))
 	}
 	return t.checkAge(l, d, now)
 }
@@ -102,7 +102,7 @@ func (t *Target) checkAges(ctx context.Context, batch []*target.Delivery) []erro
 	if t.Timestamps != TimestampOriginal || !slices.ContainsFunc(batch, hasTimestamp) {
 		return nil
 	}
-	l, now := t.limits(ctx, limitsLast), time.Now()
+	l, now := t.limits(ctx, limitsTTL), time.Now()
 	for i, d := range batch {
 		if !hasTimestamp(d) {
 			continue
@@ -131,7 +131,7 @@ func (t *Target) checkAge(l *limits, d *target.Delivery, now time.Time) error {
 	switch {
 	case l.unknown != nil && age > freshFor:
 		err := fmt.Errorf("topic %s may delete %s at once, since that is %s old and Kafka counts the retention from it. The topic's settings cannot be read: %w. %s. "+
-			"Or, if you know that the topic keeps records so old, add --timestamp unchecked", t.topic, dated(d), text.Duration(age), l.unknown, stampNow)
+			"Or, if you know that the topic keeps records so old, add --timestamp unchecked", t.topic, describeRecord(d), text.Duration(age), l.unknown, stampNow)
 		if errors.Is(l.unknown, errUnanswered) {
 			return spillway.Unavailable.Wrap(err)
 		}
@@ -142,14 +142,14 @@ func (t *Target) checkAge(l *limits, d *target.Delivery, now time.Time) error {
 		t.warn("appendTime", "Topic %s replaces each record's timestamp with the broker's time (LogAppendTime). To keep the original in a header, add --timestamp now.", t.topic)
 	case age > l.before.most:
 		return refuse("topic %s would refuse %s, which is more than %s old (%s). %s. Or raise that setting",
-			t.topic, dated(d), text.Duration(l.before.most), l.before.setting, stampNow)
+			t.topic, describeRecord(d), text.Duration(l.before.most), l.before.setting, stampNow)
 	case age > l.oldestKept():
 		when := "within minutes"
 		if left := l.retention.most - age; left > 0 {
 			when = "in " + text.Duration(left)
 		}
 		return refuse("topic %s would delete %s %s: that is %s old, and the topic keeps a record for %s from its timestamp (%s). %s. Or raise that setting",
-			t.topic, dated(d), when, text.Duration(age), text.Duration(l.retention.most), retentionMs, stampNow)
+			t.topic, describeRecord(d), when, text.Duration(age), text.Duration(l.retention.most), retentionMs, stampNow)
 	case age > l.retention.most/2:
 		t.warn("aged", "Some records have used more than half of topic %s's retention of %s, which counts from their timestamps: one has %s left. Read them in time, or add --timestamp now.",
 			t.topic, text.Duration(l.retention.most), text.Duration(l.retention.most-age))
@@ -157,8 +157,8 @@ func (t *Target) checkAge(l *limits, d *target.Delivery, now time.Time) error {
 	return nil
 }
 
-// dated names a record and its timestamp.
-func dated(d *target.Delivery) string {
+// describeRecord names a record and its timestamp.
+func describeRecord(d *target.Delivery) string {
 	name := "a record"
 	if d.Topic != "" {
 		name = "record " + text.Safe(d.ID().String())

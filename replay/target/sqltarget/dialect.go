@@ -29,8 +29,8 @@ type dialect struct {
 	begin string
 	// workers is the most transactions at a time.
 	workers int
-	// judge classes an error of the driver. It returns no class for an error that the database did not give.
-	judge func(err error) verdict
+	// classify classes an error of the driver. It returns no class for an error that the database did not give.
+	classify func(err error) classification
 	// check fails if a statement could succeed for no record. It runs in a transaction, and must change nothing.
 	check func(ctx context.Context, conn *sql.Conn, s *statement) error
 	// run runs the statements for each row, in the connection's transaction, and stops at the first error.
@@ -38,21 +38,21 @@ type dialect struct {
 	run func(ctx context.Context, conn *sql.Conn, statements []*statement, rows []row) (culprit int, err error)
 	// same reports whether our connection is to the database of the store's, which is in a transaction.
 	same func(ctx context.Context, ours, store *sql.Conn) (bool, error)
-	// disguise, where connections to one database can differ, makes the store's act as ours does.
-	disguise func(ctx context.Context, ours, store *sql.Conn) (disguise, error)
+	// impersonate, where connections to one database can differ, makes the store's act as ours does.
+	impersonate func(ctx context.Context, ours, store *sql.Conn) (impersonation, error)
 }
 
-// verdict is what an error of the database means.
-type verdict struct {
+// classification is what an error of the database means.
+type classification struct {
 	class  spillway.Class
 	advice string
 	// deadlock means that our own transactions may be in each other's way.
 	deadlock bool
 }
 
-// disguise is the SQL that gives the store's connection the target's role and
+// impersonation is the SQL that gives the store's connection the target's role and
 // settings, and the SQL that takes them off again, within one transaction.
-type disguise struct {
+type impersonation struct {
 	on, off string
 	// whyNot, if not empty, is why that cannot be done.
 	whyNot string

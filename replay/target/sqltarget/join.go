@@ -34,8 +34,8 @@ func (t *Target) Join(ctx context.Context, store *database.DB, commit once.Commi
 		case err != nil:
 		case !same:
 			j.whyNot = elsewhere
-		case t.dialect.disguise != nil:
-			j.disguise, err = t.dialect.disguise(ctx, ours, c.Raw)
+		case t.dialect.impersonate != nil:
+			j.impersonation, err = t.dialect.impersonate(ctx, ours, c.Raw)
 		}
 		if j.whyNot != "" {
 			return errors.ErrUnsupported // The transaction may have failed, and so cannot commit.
@@ -58,7 +58,7 @@ func (t *Target) Join(ctx context.Context, store *database.DB, commit once.Commi
 type joined struct {
 	target *Target
 	commit once.Commit
-	disguise
+	impersonation
 }
 
 func (j *joined) BatchSize() int { return j.target.batch }

@@ -21,7 +21,7 @@ import (
 
 var mysqlDialect = &dialect{
 	name: "mysql", syntax: syntax{quotes: "''\"\"``", backslash: true, hash: true}, begin: "START TRANSACTION", workers: 8,
-	open: openMySQL, judge: judgeMySQL, check: checkMySQL, run: runMySQL, same: sameServer, disguise: sameAccount,
+	open: openMySQL, classify: classifyMySQL, check: checkMySQL, run: runMySQL, same: sameServer, impersonate: sameAccount,
 }
 
 var (
@@ -38,8 +38,10 @@ func openMySQL(address string) (*sql.DB, string, error) {
 	return pool, server.Location, err
 }
 
-func judgeMySQL(err error) verdict {
-	wrong := func(advice string) verdict { return verdict{class: spillway.Misconfigured, advice: advice} }
+func classifyMySQL(err error) classification {
+	misconfigured := func(advice string) classification {
+		return classification{class: spillway.Misconfigured, advice: advice}
+	}
 	n, state, message := mysqlconn.Number(err), "", ""
 	if e, ok := errors.AsType[*mysql.MySQLError](err); ok {
 		state, message = string(e.SQLState[:2]), e.Message
@@ -47,33 +49,33 @@ func judgeMySQL(err error) verdict {
 	is := func(numbers ...uint16) bool { return slices.Contains(numbers, n) }
 	switch advice := mysqlconn.LoginAdvice(err); {
 	case advice != "":
-		return wrong(advice)
+		return misconfigured(advice)
 	case errors.Is(err, errNoTransaction):
-		return wrong("Change it with ALTER TABLE the_table ENGINE = InnoDB")
+		return misconfigured("Change it with ALTER TABLE the_table ENGINE = InnoDB")
 	case errors.Is(err, errReplica), is(1290, 1792, 1836):
-		return wrong("Connect to the primary")
+		return misconfigured("Connect to the primary")
 	case is(1142, 1143, 1227, 1370):
-		return wrong("Grant the user that right, or connect as another")
+		return misconfigured("Grant the user that right, or connect as another")
 	case is(1665):
-		return wrong("Have an administrator set binlog_format to ROW or MIXED")
+		return misconfigured("Have an administrator set binlog_format to ROW or MIXED")
 	// A full disk, a lock that is taken, and a statement's time limit.
 	case mysqlconn.Passing(err), is(1021, 1114, 1969, 3024, 3572):
-		return verdict{class: spillway.Unavailable, deadlock: is(1213)}
+		return classification{class: spillway.Unavailable, deadlock: is(1213)}
 	case valueAtFault(n, message):
-		return verdict{class: spillway.Rejected}
+		return classification{class: spillway.Rejected}
 	// Text that a column's character set lacks, compared with that column. Two columns that do not go together fail the check.
 	case is(1267, 1270) && strings.Contains(message, "COERCIBLE"), is(1271):
-		return verdict{class: spillway.Rejected, advice: "The record may hold a character, such as an emoji, that the column's character set lacks"}
+		return classification{class: spillway.Rejected, advice: "The record may hold a character, such as an emoji, that the column's character set lacks"}
 	// Names that fit no column or fit two, and a column that no record fills. Their states are those of bad data.
 	case is(1052, 1136, 1241, 1267, 1364), state == "42" && !is(1172), state == "0A", state == "3D":
-		return wrong("Check --sql against the database")
+		return misconfigured("Check --sql against the database")
 	// Also a value that is too large, cut short or of the wrong kind, a view's check, and MySQL's CHECK.
 	case state == "21", state == "22", state == "23", is(1153, 1172, 1265, 1366, 1369, 1411, 3819, 3854, 3988), errors.Is(err, mysql.ErrPktTooLarge):
-		return verdict{class: spillway.Rejected}
+		return classification{class: spillway.Rejected}
 	case n == 0:
-		return verdict{advice: "Check the host and port, and that the server is up"}
+		return classification{advice: "Check the host and port, and that the server is up"}
 	}
-	return verdict{class: spillway.Failed}
+	return classification{class: spillway.Failed}
 }
 
 // valueAtFault knows the errors of a value whose SQLSTATE is that of a wrong statement, or says nothing.
@@ -137,7 +139,7 @@ func runMySQL(ctx context.Context, conn *sql.Conn, statements []*statement, rows
 				switch v := value.(type) {
 				case float64:
 					parameters[i] = asText(v)
-				case moment:
+				case timestamp:
 					if at, err := time.Parse(time.RFC3339Nano, string(v)); err == nil {
 						parameters[i] = at.UTC().Format("2006-01-02 15:04:05.999999")
 					}
@@ -194,8 +196,8 @@ func sameServer(ctx context.Context, ours, store *sql.Conn) (same bool, err erro
 	return same, errors.Join(err, errRelease)
 }
 
-// sameAccount needs no disguise, since the sessions have the same settings. But neither can take on the other's rights.
-func sameAccount(ctx context.Context, ours, store *sql.Conn) (d disguise, err error) {
+// sameAccount needs no impersonation, since the sessions have the same settings. But neither can take on the other's rights.
+func sameAccount(ctx context.Context, ours, store *sql.Conn) (d impersonation, err error) {
 	var accounts [2]string
 	for i, conn := range []*sql.Conn{ours, store} {
 		if err := conn.QueryRowContext(ctx, "SELECT current_user()").Scan(&accounts[i]); err != nil {

@@ -60,12 +60,12 @@ func TestMySQLRefusals(t *testing.T) {
 	} {
 		requireClass(t, spillway.Misconfigured, p.open(statement).Check(t.Context()), want)
 	}
-	for want, wrong := range map[string]place{
+	for want, misconfigured := range map[string]place{
 		"Grant the user": p.asMySQLUser("SELECT"),
 		"MYSQL_PWD":      p.with(func(u *url.URL) { u.User = url.UserPassword(u.User.Username(), "s3cret") }),
 		"check its name": p.with(func(u *url.URL) { u.Path = "/nowhere" }),
 	} {
-		requireClass(t, spillway.Misconfigured, wrong.open(placeOrder).Check(t.Context()), want)
+		requireClass(t, spillway.Misconfigured, misconfigured.open(placeOrder).Check(t.Context()), want)
 	}
 }
 

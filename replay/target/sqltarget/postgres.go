@@ -26,7 +26,7 @@ import (
 var postgresDialect = &dialect{
 	name: "postgres", syntax: syntax{numbered: true, quotes: `''""`, postgres: true}, workers: 8,
 	begin: "BEGIN; SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'",
-	open:  openPostgres, judge: judgePostgres, check: checkPostgres, run: runPostgres, same: sameLocks, disguise: disguisePostgres,
+	open:  openPostgres, classify: classifyPostgres, check: checkPostgres, run: runPostgres, same: sameLocks, impersonate: impersonatePostgres,
 }
 
 // strayAt matches a URL whose password has a bare / or #, and would be printed in part as the host or the database.
@@ -57,48 +57,50 @@ var (
 	valueParsers = []string{"tsquery.c", "tsvector_parser.c", "jsonpath_scan.l", "jsonpath_gram.y", "hstore_io.c", "ltree_io.c", "ltxtquery_io.c"}
 )
 
-func judgePostgres(err error) verdict {
+func classifyPostgres(err error) classification {
 	e, ok := errors.AsType[*pgconn.PgError](err)
 	if !ok {
 		if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-			return verdict{class: spillway.Misconfigured, advice: "Check the host's name, and sslrootcert"}
+			return classification{class: spillway.Misconfigured, advice: "Check the host's name, and sslrootcert"}
 		} else if _, connect := errors.AsType[*pgconn.ConnectError](err); connect {
-			return verdict{class: spillway.Unavailable, advice: "Check the host and port, and that the server is up"}
+			return classification{class: spillway.Unavailable, advice: "Check the host and port, and that the server is up"}
 		}
-		return verdict{}
+		return classification{}
 	}
 	is := func(codes ...string) bool {
 		return slices.ContainsFunc(codes, func(code string) bool { return strings.HasPrefix(e.Code, code) })
 	}
-	wrong := func(advice string) verdict { return verdict{class: spillway.Misconfigured, advice: advice} }
+	misconfigured := func(advice string) classification {
+		return classification{class: spillway.Misconfigured, advice: advice}
+	}
 	switch {
 	// Too many rows, bad data, a constraint, a view's check, a value too large or too deep, and a policy that refuses this row.
 	case is("21", "22", "23", "44", "54000", "54001"), is("42501") && e.Routine == "ExecWithCheckOptions":
-		return verdict{class: spillway.Rejected}
+		return classification{class: spillway.Rejected}
 	// A parameter that its type cannot read, and a value in a language of its own, such as a text search.
 	// Their codes are those of a wrong statement.
 	case is("0A", "3F", "42") && !is("42501") && inParameter.MatchString(e.Where), is("42601") && slices.Contains(valueParsers, e.File):
-		return verdict{class: spillway.Rejected}
+		return classification{class: spillway.Rejected}
 	// The connection, a conflict, no room, a lock that is taken, a shutdown or a time-out, and the server's disk.
 	case is("08", "25P03", "40", "53", "55006", "55P03", "57", "58"):
-		return verdict{class: spillway.Unavailable, deadlock: is("40P01", "40001")}
+		return classification{class: spillway.Unavailable, deadlock: is("40P01", "40001")}
 	case is("28"):
-		return wrong("Check the user and the password, which may come from the address, PGPASSWORD or ~/.pgpass")
+		return misconfigured("Check the user and the password, which may come from the address, PGPASSWORD or ~/.pgpass")
 	case is("3D"):
-		return wrong("Check the database's name")
+		return misconfigured("Check the database's name")
 	case is("42501"):
-		return wrong("Grant the role that right, or connect as another")
+		return misconfigured("Grant the role that right, or connect as another")
 	case is("42P18", "42P08", "42725", "42804", "42883"):
-		return wrong("Check the names, and give a parameter its type where that is unclear, as in {value.amount}::numeric")
+		return misconfigured("Check the names, and give a parameter its type where that is unclear, as in {value.amount}::numeric")
 	case is("25006"):
-		return wrong("Connect to the primary, as a role that may write")
+		return misconfigured("Connect to the primary, as a role that may write")
 	case is("0A", "25", "2D", "3F", "42", "55"):
-		return wrong("Check --sql against the database, and the search path")
+		return misconfigured("Check --sql against the database, and the search path")
 	}
-	return verdict{class: spillway.Failed}
+	return classification{class: spillway.Failed}
 }
 
-func wire(conn *sql.Conn, fn func(*pgconn.PgConn) error) error {
+func withPgConn(conn *sql.Conn, fn func(*pgconn.PgConn) error) error {
 	return conn.Raw(func(raw any) error { return fn(raw.(*stdlib.Conn).Conn().PgConn()) })
 }
 
@@ -109,7 +111,7 @@ func checkPostgres(ctx context.Context, conn *sql.Conn, s *statement) error {
 	} else if readOnly {
 		return &pgconn.PgError{Severity: "ERROR", Code: "25006", Message: "the connection is read-only"}
 	}
-	return wire(conn, func(pg *pgconn.PgConn) error {
+	return withPgConn(conn, func(pg *pgconn.PgConn) error {
 		described, err := pg.Prepare(ctx, "", s.text, nil)
 		if err != nil {
 			return err
@@ -123,7 +125,7 @@ func checkPostgres(ctx context.Context, conn *sql.Conn, s *statement) error {
 		}
 		// Rights are checked with the plan. A value that is refused is only one of the nulls given here.
 		_, err = pg.ExecParams(ctx, "EXPLAIN "+s.text, make([][]byte, len(s.parameters)), described.ParamOIDs, nil, nil).Close()
-		if err != nil && slices.Contains([]spillway.Class{spillway.Rejected, spillway.Failed}, judgePostgres(err).class) {
+		if err != nil && slices.Contains([]spillway.Class{spillway.Rejected, spillway.Failed}, classifyPostgres(err).class) {
 			return nil
 		}
 		return err
@@ -149,7 +151,7 @@ func runPostgres(ctx context.Context, conn *sql.Conn, statements []*statement, r
 		}
 	}
 	done := 0
-	err = wire(conn, func(pg *pgconn.PgConn) error {
+	err = withPgConn(conn, func(pg *pgconn.PgConn) error {
 		results := pg.ExecBatch(ctx, &batch)
 		for results.NextResult() {
 			if _, err := results.ResultReader().Close(); err != nil {

@@ -44,8 +44,8 @@ const settingsQuery = `
 // ownSetting finds such a name as a parameter of the address, or within its options.
 var ownSetting = regexp.MustCompile(`(?:^|\s|-c|--)(\w+(?:\.\w+)+)=`)
 
-// disguisePostgres takes on our role and each setting of ours that differs, and tries that once.
-func disguisePostgres(ctx context.Context, ours, store *sql.Conn) (d disguise, err error) {
+// impersonatePostgres takes on our role and each setting of ours that differs, and tries that once.
+func impersonatePostgres(ctx context.Context, ours, store *sql.Conn) (d impersonation, err error) {
 	own := slices.Concat(ownSettings(ours), ownSettings(store))
 	want, err := readSettings(ctx, ours, own)
 	if err != nil {
@@ -57,7 +57,7 @@ func disguisePostgres(ctx context.Context, ours, store *sql.Conn) (d disguise, e
 	}
 	const isolation = "default_transaction_isolation"
 	if want[isolation] != "read committed" {
-		return disguise{whyNot: "the target's transactions are " + text.Safe(want[isolation]) + ", and the store's are read committed"}, nil
+		return impersonation{whyNot: "the target's transactions are " + text.Safe(want[isolation]) + ", and the store's are read committed"}, nil
 	}
 	var on, off []string
 	for _, name := range slices.Sorted(maps.Keys(want)) {
@@ -70,13 +70,13 @@ func disguisePostgres(ctx context.Context, ours, store *sql.Conn) (d disguise, e
 	}
 	// A deferred trigger would otherwise run at the commit, as the store's role.
 	slices.Reverse(off)
-	d = disguise{on: strings.Join(on, "; "), off: "SET CONSTRAINTS ALL IMMEDIATE; " + strings.Join(off, "; ")}
-	if err = execute(ctx, store, d.on+"; "+d.off); err != nil && judgePostgres(err).class == spillway.Misconfigured {
+	d = impersonation{on: strings.Join(on, "; "), off: "SET CONSTRAINTS ALL IMMEDIATE; " + strings.Join(off, "; ")}
+	if err = execute(ctx, store, d.on+"; "+d.off); err != nil && classifyPostgres(err).class == spillway.Misconfigured {
 		why := "the store's connection cannot act as the target's does (" + err.Error() + ")"
 		if want["role"] != have["role"] {
 			why += fmt.Sprintf(". For exactly once, run: GRANT %q TO %q", want["role"], have["role"])
 		}
-		return disguise{whyNot: text.Safe(why)}, nil
+		return impersonation{whyNot: text.Safe(why)}, nil
 	}
 	return d, err
 }

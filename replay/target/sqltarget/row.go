@@ -16,12 +16,12 @@ import (
 )
 
 // row is a record's parameters for each statement. Each is nil, or a bool, an
-// int64, a float64, a string, a moment, a json.Number (which no float64 can hold) or a
+// int64, a float64, a string, a timestamp, a json.Number (which no float64 can hold) or a
 // []byte (which is not UTF-8).
 type row [][]any
 
-// moment is a time in RFC 3339, which not every database reads.
-type moment string
+// timestamp is a time in RFC 3339, which not every database reads.
+type timestamp string
 
 func (t *Target) bind(ctx context.Context, d *target.Delivery) (r row, err error) {
 	view := shape.View(ctx, d, t.decoder)
@@ -51,7 +51,7 @@ func parameter(p *expression.Program, view *expression.View) (any, error) {
 	if f, ok := result.(float64); ok {
 		return f, err
 	} else if _, ok := result.(time.Time); ok {
-		return moment(s), err
+		return timestamp(s), err
 	} else if !utf8.ValidString(s) {
 		return []byte(s), err
 	}
@@ -94,7 +94,7 @@ func shown(parameter any) string {
 	switch parameter.(type) {
 	case nil:
 		return "NULL"
-	case string, moment, []byte:
+	case string, timestamp, []byte:
 		return "'" + strings.ReplaceAll(asText(parameter), "'", "''") + "'"
 	}
 	return asText(parameter)

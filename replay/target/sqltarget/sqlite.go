@@ -18,7 +18,7 @@ import (
 
 var sqliteDialect = &dialect{
 	name: "sqlite", syntax: syntax{quotes: "''\"\"``[]"}, begin: "BEGIN IMMEDIATE", workers: 1,
-	open: openSQLite, judge: judgeSQLite, check: explain, run: runSQLite, same: sameFile,
+	open: openSQLite, classify: classifySQLite, check: explain, run: runSQLite, same: sameFile,
 }
 
 func openSQLite(address string) (*sql.DB, string, error) {
@@ -59,31 +59,31 @@ func runSQLite(ctx context.Context, conn *sql.Conn, statements []*statement, row
 	return culprit, valueError{err}
 }
 
-func judgeSQLite(err error) verdict {
+func classifySQLite(err error) classification {
 	if _, ok := errors.AsType[valueError](err); ok {
-		return verdict{class: spillway.Rejected}
+		return classification{class: spillway.Rejected}
 	}
 	e, ok := errors.AsType[*sqlite.Error](err)
 	if !ok {
 		if strings.HasPrefix(err.Error(), "missing named argument") {
-			return verdict{class: spillway.Misconfigured, advice: "In its place, write an expression such as {value.orderId}"}
+			return classification{class: spillway.Misconfigured, advice: "In its place, write an expression such as {value.orderId}"}
 		}
-		return verdict{}
+		return classification{}
 	}
 	switch e.Code() & 0xff {
 	case codes.SQLITE_ERROR:
 		if wrongSchema.MatchString(e.Error()) {
-			return verdict{class: spillway.Misconfigured, advice: "Check the names in --sql against the database"}
+			return classification{class: spillway.Misconfigured, advice: "Check the names in --sql against the database"}
 		}
-		return verdict{class: spillway.Rejected}
+		return classification{class: spillway.Rejected}
 	case codes.SQLITE_CONSTRAINT, codes.SQLITE_MISMATCH, codes.SQLITE_TOOBIG:
-		return verdict{class: spillway.Rejected}
+		return classification{class: spillway.Rejected}
 	case codes.SQLITE_CANTOPEN, codes.SQLITE_READONLY, codes.SQLITE_PERM:
-		return verdict{class: spillway.Misconfigured, advice: "Check that the file exists, and that this user may write both it and its folder"}
+		return classification{class: spillway.Misconfigured, advice: "Check that the file exists, and that this user may write both it and its folder"}
 	case codes.SQLITE_NOTADB, codes.SQLITE_CORRUPT:
-		return verdict{class: spillway.Misconfigured, advice: "Check that this is the right file"}
+		return classification{class: spillway.Misconfigured, advice: "Check that this is the right file"}
 	}
-	return verdict{class: spillway.Unavailable}
+	return classification{class: spillway.Unavailable}
 }
 
 // sameFile sees through links and other spellings of the path.

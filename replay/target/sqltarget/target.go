@@ -159,21 +159,21 @@ func (t *Target) deliver(ctx context.Context, batch []*target.Delivery, commit f
 			bound = append(bound, i)
 		}
 	}
-	shape.Split(errs, func(places []int) (int, error) {
-		culprit, err := commit(pick(batch, places), pick(rows, places))
+	shape.Split(errs, func(indexes []int) (int, error) {
+		culprit, err := commit(pick(batch, indexes), pick(rows, indexes))
 		err = t.failure(err)
 		if err != nil && culprit != shape.Unknown && spillway.ClassOf(err) == spillway.Misconfigured {
-			err = fmt.Errorf("%w. If only this record meets that, set it aside with: spillway dlq add %s", err, text.ShellQuote(batch[places[culprit]].ID().String()))
+			err = fmt.Errorf("%w. If only this record meets that, set it aside with: spillway dlq add %s", err, text.ShellQuote(batch[indexes[culprit]].ID().String()))
 		}
 		return culprit, err
 	}, bound)
 	return shape.Results(errs)
 }
 
-func pick[T any](all []T, places []int) []T {
-	some := make([]T, len(places))
-	for i, place := range places {
-		some[i] = all[place]
+func pick[T any](all []T, indexes []int) []T {
+	some := make([]T, len(indexes))
+	for i, index := range indexes {
+		some[i] = all[index]
 	}
 	return some
 }
@@ -204,12 +204,12 @@ func (t *Target) failure(err error) error {
 	if _, classed := errors.AsType[*spillway.Failure](err); classed || err == nil {
 		return err
 	}
-	v := t.dialect.judge(err)
+	v := t.dialect.classify(err)
 	if v.deadlock { // Batches that share rows lock them in any order, and would meet again.
 		t.pool.SetMaxOpenConns(1)
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
-		v = verdict{advice: "See whether the database is up, and whether something holds a lock there"}
+		v = classification{advice: "See whether the database is up, and whether something holds a lock there"}
 	}
 	lines := slices.Compact(strings.Split(cause(err).Error(), "\n\t")) // pgx gives a line for each try, and often the same one twice.
 	message := text.Clip(text.Safe(strings.Join(lines, " ")), 500)

@@ -168,8 +168,8 @@ func TestCheckFindsWhatIsWrong(t *testing.T) {
 	inEach(t, func(t *testing.T, p place) {
 		p.exec(shop)
 		require.NoError(t, p.open(placeOrder+"; DELETE FROM products").Check(t.Context()))
-		for _, wrong := range []string{"INSERT INTO nowhere VALUES ({key})", "UPDATE orders SET nothing = {key}", "INSERT INTO orders VALUE (1)", "SELECT nothing({offset})"} {
-			requireClass(t, spillway.Misconfigured, p.open("DELETE FROM products; "+wrong).Check(t.Context()), "statement 2 of --sql")
+		for _, misconfigured := range []string{"INSERT INTO nowhere VALUES ({key})", "UPDATE orders SET nothing = {key}", "INSERT INTO orders VALUE (1)", "SELECT nothing({offset})"} {
+			requireClass(t, spillway.Misconfigured, p.open("DELETE FROM products; "+misconfigured).Check(t.Context()), "statement 2 of --sql")
 		}
 		assert.Equal(t, "1", p.column("SELECT id FROM products"))
 
@@ -187,13 +187,13 @@ func TestPostgresRefusals(t *testing.T) {
 	p := inPostgres(t)
 	p.exec(shop)
 	guest, role := p.as("guest")
-	for want, wrong := range map[string]place{
+	for want, misconfigured := range map[string]place{
 		"permission denied": guest,
 		"password":          p.with(func(u *url.URL) { u.User = url.UserPassword(role, "not-s3cret") }),
 		"database's name":   p.with(func(u *url.URL) { u.Path = "/nowhere" }),
 		"read-only":         p.with(func(u *url.URL) { u.RawQuery += "&default_transaction_read_only=on" }),
 	} {
-		requireClass(t, spillway.Misconfigured, wrong.open(placeOrder).Check(t.Context()), want)
+		requireClass(t, spillway.Misconfigured, misconfigured.open(placeOrder).Check(t.Context()), want)
 	}
 }
 

@@ -11,8 +11,8 @@ import (
 // An automatic number of workers starts low, and climbs.
 const firstWorkers, firstBatchWorkers, mostAutoWorkers = 8, 2, 1024
 
-// outlet is a target with what governs the calls to it: the replay's own, or its fallback.
-type outlet struct {
+// destination is a target with what governs the calls to it: the replay's own, or its fallback.
+type destination struct {
 	target  target.Target
 	batcher target.Batcher // nil for a target that takes one record a call.
 	size    int
@@ -24,45 +24,45 @@ type outlet struct {
 	trips int64
 }
 
-func newOutlet(to target.Target, b *breaker.Breaker) *outlet {
-	o := &outlet{target: to, size: 1, most: MaxWorkers, breaker: b}
+func newDestination(to target.Target, b *breaker.Breaker) *destination {
+	d := &destination{target: to, size: 1, most: MaxWorkers, breaker: b}
 	first := firstWorkers
 	if batcher, ok := to.(target.Batcher); ok && batcher.BatchSize() > 1 {
-		o.batcher, o.size, first = batcher, batcher.BatchSize(), firstBatchWorkers
+		d.batcher, d.size, first = batcher, batcher.BatchSize(), firstBatchWorkers
 	}
 	if limiter, ok := to.(target.Limiter); ok {
-		o.most = max(1, limiter.MaxWorkers())
+		d.most = max(1, limiter.MaxWorkers())
 	}
-	o.auto = breaker.NewConcurrency(first, min(o.most, mostAutoWorkers))
-	return o
+	d.auto = breaker.NewConcurrency(first, min(d.most, mostAutoWorkers))
+	return d
 }
 
 // workers returns how many calls may be in flight, where the spill's setting is fixed or 0.
-func (o *outlet) workers(fixed int) int {
+func (d *destination) workers(fixed int) int {
 	if fixed == 0 {
-		return o.auto.Limit()
+		return d.auto.Limit()
 	}
-	return min(fixed, o.most)
+	return min(fixed, d.most)
 }
 
 // begin returns a call without items, or nil if the breaker allows none.
-func (o *outlet) begin(now time.Time) *call {
-	ticket, allowed := o.breaker.Allow()
+func (d *destination) begin(now time.Time) *call {
+	permit, allowed := d.breaker.Allow()
 	if !allowed {
 		return nil
 	}
-	o.busy++
-	return &call{outlet: o, ticket: ticket, began: now}
+	d.busy++
+	return &call{destination: d, permit: permit, began: now}
 }
 
-// tick passes the time on to the breaker, and returns its status. A target
+// tick ticks the breaker, and returns its status. A target
 // that has just recovered is not met with all the calls that it took before.
-func (o *outlet) tick() breaker.Status {
-	o.breaker.Tick()
-	status := o.breaker.Status()
-	if status.Trips != o.trips && status.State == breaker.Closed {
-		o.trips = status.Trips
-		o.auto.Restart(firstBatchWorkers)
+func (d *destination) tick() breaker.Status {
+	d.breaker.Tick()
+	status := d.breaker.Status()
+	if status.Trips != d.trips && status.State == breaker.Closed {
+		d.trips = status.Trips
+		d.auto.Restart(firstBatchWorkers)
 	}
 	return status
 }

@@ -11,11 +11,11 @@ var lineStart = regexp.MustCompile(`^\{"id":"(?:[^"\\]|\\.)*:-?\d+:-?\d+","topic
 
 const headLength = 4096
 
-// mend makes the file end with a whole line. It removes the last line only if
+// repair makes the file end with a whole line. It removes the last line only if
 // that is the start of one of ours: no Sync ever covered it, so its record will
 // come again. Anything else is kept, and gets a newline.
-func (o *output) mend() error {
-	info, err := o.editor.Stat()
+func (o *output) repair() error {
+	info, err := o.readWriter.Stat()
 	if err != nil {
 		return err
 	}
@@ -32,7 +32,7 @@ func (o *output) mend() error {
 		_, err = o.file.Write([]byte{'\n'})
 		return err
 	}
-	if err := o.editor.Truncate(start); err != nil {
+	if err := o.readWriter.Truncate(start); err != nil {
 		return err
 	}
 	_, err = o.file.Seek(0, io.SeekEnd) // A redirected stream may not be in append mode.
@@ -44,7 +44,7 @@ func (o *output) startOfLine(end int64) (int64, error) {
 	for size := int64(1); end > 0; size = 64 << 10 {
 		chunk := make([]byte, min(size, end))
 		end -= int64(len(chunk))
-		if _, err := o.editor.ReadAt(chunk, end); err != nil {
+		if _, err := o.readWriter.ReadAt(chunk, end); err != nil {
 			return 0, err
 		}
 		if i := bytes.LastIndexByte(chunk, '\n'); i >= 0 {
@@ -55,7 +55,7 @@ func (o *output) startOfLine(end int64) (int64, error) {
 }
 
 func (o *output) head(start, end int64) ([]byte, error) {
-	return io.ReadAll(io.NewSectionReader(o.editor, start, min(end-start, headLength)))
+	return io.ReadAll(io.NewSectionReader(o.readWriter, start, min(end-start, headLength)))
 }
 
 // isTorn reports whether the bytes from start to end are an unfinished line of ours.
@@ -65,7 +65,7 @@ func (o *output) isTorn(start, end int64) (bool, error) {
 		return false, err
 	}
 	if lineStart.Match(head) {
-		closed, err := closes(io.NewSectionReader(o.editor, start, end-start))
+		closed, err := closes(io.NewSectionReader(o.readWriter, start, end-start))
 		return !closed, err
 	}
 	// A line cut too early to tell is ours only if the line before it is.

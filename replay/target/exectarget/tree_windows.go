@@ -9,19 +9,19 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// family is a copy of the program and all that it starts: a job, which Windows
+// processTree is a copy of the program and all that it starts: a job, which Windows
 // kills when its handle is closed, as it is however this process dies.
-type family struct {
+type processTree struct {
 	job  windows.Handle
 	once sync.Once
 }
 
-func startFamily(cmd *exec.Cmd) (*family, error) {
+func startTree(cmd *exec.Cmd) (*processTree, error) {
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
 		return nil, err
 	}
-	f := &family{job: job}
+	t := &processTree{job: job}
 	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
 	limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
 	_, err = windows.SetInformationJobObject(job, windows.JobObjectExtendedLimitInformation, uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)))
@@ -30,12 +30,12 @@ func startFamily(cmd *exec.Cmd) (*family, error) {
 		err = cmd.Start()
 	}
 	if err != nil {
-		f.kill()
+		t.kill()
 		return nil, err
 	}
 	// A copy that has already ended cannot join, and is seen to have ended.
 	_ = cmd.Process.WithHandle(func(process uintptr) { _ = windows.AssignProcessToJobObject(job, windows.Handle(process)) })
-	return f, nil
+	return t, nil
 }
 
-func (f *family) kill() { f.once.Do(func() { _ = windows.CloseHandle(f.job) }) }
+func (t *processTree) kill() { t.once.Do(func() { _ = windows.CloseHandle(t.job) }) }

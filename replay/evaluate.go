@@ -21,8 +21,8 @@ import (
 	"github.com/spillway/spillway/replay/internal/schedule"
 )
 
-// judge applies the rules to a record, before it is scheduled.
-type judge struct {
+// evaluator applies the rules to a record, before it is scheduled.
+type evaluator struct {
 	order                       Order
 	orderKey, filter, uniqueKey *expression.Program
 	// A record is delayed by what delayBy gives, or else by delay.
@@ -34,69 +34,69 @@ type judge struct {
 	sendPointers bool
 }
 
-// newJudge compiles the rules. The spill is nil where they are only to be checked.
-func newJudge(rules store.Rules, o *Options, spill *store.Spill) (j *judge, err error) {
-	j = &judge{order: Order(rules.Order), decoder: o.Decoder, rewriter: o.Rewrite, sendPointers: o.SendPointers}
+// newEvaluator compiles the rules. The spill is nil where they are only to be checked.
+func newEvaluator(rules store.Rules, o *Options, spill *store.Spill) (e *evaluator, err error) {
+	e = &evaluator{order: Order(rules.Order), decoder: o.Decoder, rewriter: o.Rewrite, sendPointers: o.SendPointers}
 	if spill != nil {
-		if j.spill, err = uuid.Parse(spill.UUID); err != nil {
+		if e.spill, err = uuid.Parse(spill.UUID); err != nil {
 			return nil, fmt.Errorf("the UUID of spill %s is damaged (%w). Restore the store from a backup", spill.Name, err)
 		}
 	}
 	delayBy := ""
-	if j.delay, err = text.ParseDuration(rules.Delay); err != nil {
+	if e.delay, err = text.ParseDuration(rules.Delay); err != nil {
 		if _, errNumber := strconv.ParseFloat(strings.TrimSpace(rules.Delay), 64); errNumber == nil {
 			return nil, errkind.Usage("--delay: %v", err)
 		}
 		delayBy = strings.TrimSpace(rules.Delay)
 	}
-	for _, e := range []struct {
+	for _, x := range []struct {
 		flag, source string
 		into         **expression.Program
 	}{
-		{"--order-key", rules.OrderKey, &j.orderKey},
-		{"--filter", rules.Filter, &j.filter},
-		{"--unique-key", rules.UniqueKey, &j.uniqueKey},
-		{"--delay", delayBy, &j.delayBy},
+		{"--order-key", rules.OrderKey, &e.orderKey},
+		{"--filter", rules.Filter, &e.filter},
+		{"--unique-key", rules.UniqueKey, &e.uniqueKey},
+		{"--delay", delayBy, &e.delayBy},
 	} {
-		if e.source == "" {
+		if x.source == "" {
 			continue
 		}
-		if *e.into, err = expression.Compile(e.source); err == nil && e.into == &j.filter {
-			err = j.filter.CheckBool()
+		if *x.into, err = expression.Compile(x.source); err == nil && x.into == &e.filter {
+			err = e.filter.CheckBool()
 		}
 		if err != nil {
-			return nil, errkind.Usage("%s: %v", e.flag, err)
+			return nil, errkind.Usage("%s: %v", x.flag, err)
 		}
 	}
-	return j, nil
+	return e, nil
 }
 
 // item returns a record ready for the scheduler. What is wrong with the record
 // itself, or may be, becomes the item's Fault. The error is for what is not its fault,
-// such as a schema registry that is away, and for a failure that leaves its lane unknown.
-func (j *judge) item(ctx context.Context, part int64, r spillway.Record, letter *store.Letter) (*schedule.Item, error) {
-	it := &schedule.Item{Lane: schedule.OwnLane(r.Offset)}
+// such as a schema registry that is away, and for a failure that leaves its key ID unknown.
+func (e *evaluator) item(ctx context.Context, part int64, r spillway.Record, letter *store.Letter) (*schedule.Item, error) {
+	it := &schedule.Item{KeyID: schedule.KeylessID(r.Offset)}
 	it.Record = r
 	correction := 0
 	if letter != nil && letter.Correction > 0 {
 		it.Value, correction = letter.Corrected, letter.Correction
 	}
-	it.IdempotencyKey = j.idempotencyKey(&r, correction)
+	it.IdempotencyKey = e.idempotencyKey(&r, correction)
 
 	var view *expression.View
-	if j.orderKey != nil || j.filter != nil || j.uniqueKey != nil || j.delayBy != nil {
-		view = expression.NewView(ctx, &it.Record, j.decoder)
+	if e.orderKey != nil || e.filter != nil || e.uniqueKey != nil || e.delayBy != nil {
+		view = expression.NewView(ctx, &it.Record, e.decoder)
 	}
-	err := j.place(ctx, it, view, r, correction > 0)
-	errPlace := err
-	if !j.sendPointers && (err == nil || spillway.ClassOf(err) == spillway.Rejected) {
-		it.Fault = refusePointer(&it.Record) // Before the filter, which would judge the pointer and not the payload.
+	err := e.assignKeyID(ctx, it, view, r, correction > 0)
+	errKey := err
+	if !e.sendPointers && (err == nil || spillway.ClassOf(err) == spillway.Rejected) {
+		it.Fault = refusePointer(&it.Record) // Before the filter, which would test the pointer and not the payload.
 		if it.Fault != nil {
 			return it, nil
 		}
 	}
-	if j.filter != nil {
-		switch pass, errFilter := j.filter.Bool(view); {
+	if e.filter != nil {
+		switch pass, errFilter := e.filter.Bool(view); {
 		case errFilter != nil:
 			err = fmt.Errorf("--filter: %w", errFilter)
 		case !pass:
@@ -104,77 +104,77 @@ func (j *judge) item(ctx context.Context, part int64, r spillway.Record, letter 
 			return it, nil
 		}
 	}
-	if errPlace != nil && spillway.ClassOf(errPlace) != spillway.Rejected {
-		return it, errPlace
+	if errKey != nil && spillway.ClassOf(errKey) != spillway.Rejected {
+		return it, errKey
 	}
 	if err == nil {
-		err = j.setDue(it, view)
+		err = e.setDue(it, view)
 	}
-	if err == nil && j.uniqueKey != nil {
-		err = j.bid(it, part, view)
+	if err == nil && e.uniqueKey != nil {
+		err = e.setUnique(it, part, view)
 	}
 	if err == nil {
-		err = j.rewrite(ctx, it)
+		err = e.rewrite(ctx, it)
 	}
 	switch {
 	case err == nil:
 	case spillway.ClassOf(err) == spillway.Rejected:
 		it.Fault, err = err, nil
 	case spillway.ClassOf(err) == spillway.Failed:
-		it.Fault, it.Again, err = err, j.again(part, r, letter), nil
+		it.Fault, it.Again, err = err, e.again(part, r, letter), nil
 	}
 	return it, err
 }
 
 // refusePointer rejects a record that holds only a pointer: to deliver it would not deliver its payload.
 func refusePointer(r *spillway.Record) error {
-	place, ok := pointer.Of(r)
+	location, ok := pointer.Of(r)
 	if !ok {
 		return nil
 	}
 	return spillway.Rejected.Wrap(fmt.Errorf("the value is only an SQS extended client's pointer, and Spillway does not fetch payloads. Redrive it to an SQS queue, "+
-		"or with --send-pointers if the target fetches them itself. The payload is at %s", place))
+		"or with --send-pointers if the target fetches them itself. The payload is at %s", location))
 }
 
 // again is apart from item so that only a record that has failed is copied to the heap.
-func (j *judge) again(part int64, r spillway.Record, letter *store.Letter) func(context.Context) (*schedule.Item, error) {
-	return func(ctx context.Context) (*schedule.Item, error) { return j.item(ctx, part, r, letter) }
+func (e *evaluator) again(part int64, r spillway.Record, letter *store.Letter) func(context.Context) (*schedule.Item, error) {
+	return func(ctx context.Context) (*schedule.Item, error) { return e.item(ctx, part, r, letter) }
 }
 
-// place gives an item its lane. A corrected record stays in the lane of its
+// assignKeyID gives an item its key ID. A corrected record keeps the key ID of its
 // original, ahead of the records that it held, unless the original had none.
-func (j *judge) place(ctx context.Context, it *schedule.Item, view *expression.View, original spillway.Record, corrected bool) error {
-	if corrected && j.orderKey != nil {
-		err := j.assignLane(it, expression.NewView(ctx, new(original), j.decoder))
-		if err != nil && spillway.ClassOf(err) != spillway.Rejected || it.Lane != schedule.OwnLane(it.Offset) {
+func (e *evaluator) assignKeyID(ctx context.Context, it *schedule.Item, view *expression.View, original spillway.Record, corrected bool) error {
+	if corrected && e.orderKey != nil {
+		err := e.setKeyID(it, expression.NewView(ctx, new(original), e.decoder))
+		if err != nil && spillway.ClassOf(err) != spillway.Rejected || it.KeyID != schedule.KeylessID(it.Offset) {
 			return err
 		}
 	}
-	return j.assignLane(it, view)
+	return e.setKeyID(it, view)
 }
 
-func (j *judge) assignLane(it *schedule.Item, view *expression.View) (err error) {
+func (e *evaluator) setKeyID(it *schedule.Item, view *expression.View) (err error) {
 	key := it.Key
 	switch {
-	case j.order == OrderNone:
+	case e.order == OrderNone:
 		key = nil
-	case j.order == OrderPartition:
+	case e.order == OrderPartition:
 		key = []byte{}
-	case j.orderKey != nil:
-		if key, err = j.orderKey.Bytes(view); err != nil {
+	case e.orderKey != nil:
+		if key, err = e.orderKey.Bytes(view); err != nil {
 			return fmt.Errorf("--order-key: %w", err)
 		}
 	}
 	if key != nil {
-		it.Lane = schedule.KeyLane(xxhash.Sum64(key))
+		it.KeyID = schedule.HashedKeyID(xxhash.Sum64(key))
 	}
 	return nil
 }
 
-func (j *judge) setDue(it *schedule.Item, view *expression.View) (err error) {
-	delay := j.delay
-	if j.delayBy != nil {
-		if delay, err = j.delayBy.Duration(view); err != nil {
+func (e *evaluator) setDue(it *schedule.Item, view *expression.View) (err error) {
+	delay := e.delay
+	if e.delayBy != nil {
+		if delay, err = e.delayBy.Duration(view); err != nil {
 			return fmt.Errorf("--delay: %w", err)
 		}
 	}
@@ -184,25 +184,25 @@ func (j *judge) setDue(it *schedule.Item, view *expression.View) (err error) {
 	return nil
 }
 
-func (j *judge) bid(it *schedule.Item, part int64, view *expression.View) error {
-	value, err := j.uniqueKey.Bytes(view)
+func (e *evaluator) setUnique(it *schedule.Item, part int64, view *expression.View) error {
+	value, err := e.uniqueKey.Bytes(view)
 	if err == nil && value == nil {
 		err = spillway.Rejected.Wrap(errors.New("the value is null"))
 	}
 	if err != nil {
 		return fmt.Errorf("--unique-key: %w", err)
 	}
-	digest := sha256.Sum256(append([]byte(j.uniqueKey.String()+"\x00"), value...))
+	digest := sha256.Sum256(append([]byte(e.uniqueKey.String()+"\x00"), value...))
 	it.Unique = &store.Unique{
 		Ref: store.Ref{Part: part, Offset: it.Offset}, Digest: [16]byte(digest[:16]),
-		KeyID: it.Lane, Payload: xxhash.Sum64(it.Value),
+		KeyID: it.KeyID, Payload: xxhash.Sum64(it.Value),
 	}
 	return nil
 }
 
 // rewrite gives an item the value and headers of Options.Rewrite.
-func (j *judge) rewrite(ctx context.Context, it *schedule.Item) (err error) {
-	if j.rewriter == nil {
+func (e *evaluator) rewrite(ctx context.Context, it *schedule.Item) (err error) {
+	if e.rewriter == nil {
 		return nil
 	}
 	defer func() {
@@ -210,7 +210,7 @@ func (j *judge) rewrite(ctx context.Context, it *schedule.Item) (err error) {
 			err = panicked(p)
 		}
 	}()
-	value, headers, err := j.rewriter(ctx, &it.Record)
+	value, headers, err := e.rewriter(ctx, &it.Record)
 	if err == nil {
 		it.Value, it.Headers = value, headers
 	}
@@ -219,9 +219,9 @@ func (j *judge) rewrite(ctx context.Context, it *schedule.Item) (err error) {
 
 // idempotencyKey returns a UUID made from the spill's, the record's ID and its
 // correction. Targets remember these keys, so the recipe must never change.
-func (j *judge) idempotencyKey(r *spillway.Record, correction int) string {
+func (e *evaluator) idempotencyKey(r *spillway.Record, correction int) string {
 	var room [128]byte
-	name := append(append(room[:0], j.spill[:]...), r.Topic...)
+	name := append(append(room[:0], e.spill[:]...), r.Topic...)
 	for _, n := range [...]int64{int64(r.Partition), r.Offset, int64(correction)} {
 		name = strconv.AppendInt(append(name, ':'), n, 10)
 	}
