@@ -11,7 +11,7 @@ import (
 	"github.com/spillway/spillway"
 )
 
-func TestCensusFailsUnlessEachRecordComesOnce(t *testing.T) {
+func TestTallyFailsUnlessEachRecordComesOnce(t *testing.T) {
 	var values [][]byte
 	var want content
 	data{Orders: 130, Keys: 10, Size: 300}.each(func(r spillway.Record) {
@@ -20,15 +20,15 @@ func TestCensusFailsUnlessEachRecordComesOnce(t *testing.T) {
 		want.Checksum += xxhash.Sum64(r.Value)
 	})
 	for name, output := range map[string][][]byte{
-		"whole":               values,
-		"missing":             values[1:],
-		"doubled":             slices.Concat(values, values[64:65]),
-		"missing and doubled": slices.Concat(values[1:], values[1:2]),
-		"stray":               slices.Concat(values, [][]byte{[]byte("{}")}),
-		"cut short":           slices.Concat(values[1:], [][]byte{values[0][:200]}),
+		"whole":                  values,
+		"missing":                values[1:],
+		"duplicated":             slices.Concat(values, values[64:65]),
+		"missing and duplicated": slices.Concat(values[1:], values[1:2]),
+		"stray":                  slices.Concat(values, [][]byte{[]byte("{}")}),
+		"cut short":              slices.Concat(values[1:], [][]byte{values[0][:200]}),
 	} {
 		for _, hashed := range []bool{true, false} {
-			c := newCensus(len(values), hashed)
+			c := newTally(len(values), hashed)
 			for _, value := range output {
 				c.add(value)
 			}
@@ -45,7 +45,7 @@ func TestStatistics(t *testing.T) {
 		t.Errorf("spreads are %v and %v", odd, even)
 	}
 	at := func(second int64) time.Time { return time.Unix(second, 0) }
-	s := timeCourse([]point{{at(10), 10}, {at(14), 30}, {at(16), 90}, {at(20), 100}}, at(0))
+	s := sampleOf([]point{{at(10), 10}, {at(14), 30}, {at(16), 90}, {at(20), 100}}, at(0))
 	if s.rate() != 9 || s.Steady != 30 {
 		t.Errorf("the rate is %v and the steady rate %v, want 9 and 30", s.rate(), s.Steady)
 	}

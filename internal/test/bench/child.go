@@ -34,7 +34,7 @@ var jobs = map[string]func(ctx context.Context, j job, begin func()) error{
 }
 
 func (b *bench) child(ctx context.Context, j job) (sample, error) {
-	order, err := json.Marshal(j)
+	encoded, err := json.Marshal(j)
 	if err != nil {
 		return sample{}, err
 	}
@@ -42,7 +42,7 @@ func (b *bench) child(ctx context.Context, j job) (sample, error) {
 	if err != nil {
 		return sample{}, err
 	}
-	p, err := b.start(ctx, []string{jobVariable + "=" + string(order)}, self)
+	p, err := b.start(ctx, []string{jobVariable + "=" + string(encoded)}, self)
 	if err != nil {
 		return sample{}, err
 	}
@@ -58,9 +58,9 @@ func (b *bench) child(ctx context.Context, j job) (sample, error) {
 	return s, err
 }
 
-func work(ctx context.Context, order string) error {
+func runJob(ctx context.Context, encoded string) error {
 	var j job
-	if err := json.Unmarshal([]byte(order), &j); err != nil || jobs[j.Kind] == nil {
+	if err := json.Unmarshal([]byte(encoded), &j); err != nil || jobs[j.Kind] == nil {
 		return fmt.Errorf("%s holds no job: unset it", jobVariable)
 	}
 	if j.Task.Profile != "" {
@@ -96,7 +96,7 @@ func openStore(ctx context.Context, address string) (*staging.Store, error) {
 
 // replayToNothing only ticks each record off.
 func replayToNothing(ctx context.Context, j job, begin func()) error {
-	c := newCensus(j.Task.Orders, false)
+	c := newTally(j.Task.Orders, false)
 	begin()
 	st, err := openStore(ctx, j.Store)
 	if err != nil {

@@ -20,16 +20,16 @@ type endpoint struct {
 	*httptest.Server
 	task    task
 	latency time.Duration
-	census  *census
+	tally   *tally
 	// sequences has the last order of each key.
-	sequences          []atomic.Int64
-	disorder, requests atomic.Int64
-	spent              atomic.Int64
+	sequences            []atomic.Int64
+	outOfOrder, requests atomic.Int64
+	spent                atomic.Int64
 }
 
-// newEndpoint leaves the hot key out of its census, but not out of its check of order.
+// newEndpoint leaves the hot key out of its tally, but not out of its check of order.
 func newEndpoint(t task, latency time.Duration) *endpoint {
-	e := &endpoint{task: t, latency: latency, census: newCensus(t.Orders, true), sequences: make([]atomic.Int64, t.Keys)}
+	e := &endpoint{task: t, latency: latency, tally: newTally(t.Orders, true), sequences: make([]atomic.Int64, t.Keys)}
 	e.Server = httptest.NewServer(e)
 	return e
 }
@@ -47,7 +47,7 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	sequence := int64(leadingNumber(rest))
 	known := key >= 0 && key < len(e.sequences)
 	if !known || e.sequences[key].Load() != sequence-1 { // The one before must have been answered.
-		e.disorder.Add(1)
+		e.outOfOrder.Add(1)
 	}
 	time.Sleep(e.latency)
 	if known {
@@ -56,23 +56,23 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	e.requests.Add(1)
 	e.spent.Add(int64(time.Since(began)))
 	if !e.task.Hot || key != 0 {
-		e.census.add(value)
+		e.tally.add(value)
 	}
 	w.WriteHeader(http.StatusNoContent)
 }
 
 // receive follows a process until all has come, from the first request on.
 func (e *endpoint) receive(p *process) (sample, error) {
-	s, err := p.follow(e.task.Want.Records, 10*time.Millisecond, func() (int64, error) { return e.census.distinct.Load(), nil })
+	s, err := p.follow(e.task.Want.Records, 10*time.Millisecond, func() (int64, error) { return e.tally.distinct.Load(), nil })
 	s.Latency = time.Duration(e.spent.Load() / max(1, e.requests.Load())).Seconds()
 	return s, err
 }
 
 func (e *endpoint) check() error {
-	if n := e.disorder.Load(); n > 0 {
-		return errors.Join(fmt.Errorf("%d records came out of their key's order", n), e.census.check(e.task.Want))
+	if n := e.outOfOrder.Load(); n > 0 {
+		return errors.Join(fmt.Errorf("%d records came out of their key's order", n), e.tally.check(e.task.Want))
 	}
-	return e.census.check(e.task.Want)
+	return e.tally.check(e.task.Want)
 }
 
 // replayOverHTTP is timed as a peer is. With a hot key it is stopped once the other keys are done.
@@ -106,6 +106,6 @@ func (b *bench) posting(connections int) runner {
 		e := newEndpoint(t, 0)
 		defer e.Close()
 		s, err := b.child(ctx, job{Kind: "post", Task: t, URL: e.URL, Connections: connections})
-		return s, errors.Join(err, e.census.check(t.Want))
+		return s, errors.Join(err, e.tally.check(t.Want))
 	}
 }

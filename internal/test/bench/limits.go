@@ -23,7 +23,7 @@ import (
 
 // pollTopic reads with a plain franz-go consumer.
 func pollTopic(ctx context.Context, j job, begin func()) error {
-	c := newCensus(j.Task.Orders, false)
+	c := newTally(j.Task.Orders, false)
 	begin()
 	client, err := kgo.NewClient(kgo.SeedBrokers(j.Broker), kgo.ConsumeTopics(j.Task.topic()), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	if err != nil {
@@ -41,7 +41,7 @@ func pollTopic(ctx context.Context, j job, begin func()) error {
 
 // fetchTopic reads with Spillway's source, one reader for each partition.
 func fetchTopic(ctx context.Context, j job, begin func()) error {
-	c := newCensus(j.Task.Orders, false)
+	c := newTally(j.Task.Orders, false)
 	src, err := kafka.Open(ctx, j.fetchConfig())
 	if err != nil {
 		return err
@@ -75,7 +75,7 @@ func fetchTopic(ctx context.Context, j job, begin func()) error {
 
 // readStore reads every staged row in one scan.
 func readStore(ctx context.Context, j job, begin func()) error {
-	c := newCensus(j.Task.Orders, false)
+	c := newTally(j.Task.Orders, false)
 	conn, err := pgx.Connect(ctx, j.Store)
 	if err != nil {
 		return err
@@ -124,7 +124,7 @@ func writeStore(ctx context.Context, j job, begin func()) error {
 	debug.SetGCPercent(10) // Or its garbage would spread over as much fresh memory again as the rows take.
 	runtime.GC()
 	begin()
-	return share(len(batches), j.Connections, func(i int) error {
+	return inParallel(len(batches), j.Connections, func(i int) error {
 		return inner.DB().Write(ctx, func(c *database.Conn) error { return c.Copy(batches[i : i+1]) })
 	})
 }
@@ -136,7 +136,7 @@ func postOrders(_ context.Context, j job, begin func()) error {
 	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: j.Connections, DisableCompression: true}}
 	runtime.GC()
 	begin()
-	return share(len(values), j.Connections, func(i int) error {
+	return inParallel(len(values), j.Connections, func(i int) error {
 		response, err := client.Post(j.URL, "application/json", bytes.NewReader(values[i]))
 		if err != nil {
 			return err
@@ -149,8 +149,8 @@ func postOrders(_ context.Context, j job, begin func()) error {
 	})
 }
 
-// share has some workers do the numbers from 0 up to n.
-func share(n, workers int, do func(int) error) error {
+// inParallel has some workers do the numbers from 0 up to n.
+func inParallel(n, workers int, do func(int) error) error {
 	var next atomic.Int64
 	var all errgroup.Group
 	for range workers {

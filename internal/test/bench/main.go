@@ -34,8 +34,8 @@ type bench struct {
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	var err error
-	if order := os.Getenv(jobVariable); order != "" {
-		err = work(ctx, order)
+	if encoded := os.Getenv(jobVariable); encoded != "" {
+		err = runJob(ctx, encoded)
 	} else {
 		err = parseFlags().run(ctx)
 	}
@@ -90,7 +90,8 @@ func (b *bench) run(ctx context.Context) (err error) {
 	var chosen []row
 	var names []string
 	for _, r := range b.rows() {
-		if names = append(names, r.name); b.only.MatchString(r.name) {
+		names = append(names, r.name)
+		if b.only.MatchString(r.name) {
 			chosen = append(chosen, r)
 		}
 	}
@@ -108,7 +109,7 @@ func (b *bench) run(ctx context.Context) (err error) {
 		return err
 	}
 	if b.serve {
-		return b.keep(ctx)
+		return b.offerServers(ctx)
 	}
 	var failures []error
 	for _, r := range chosen {
@@ -116,7 +117,8 @@ func (b *bench) run(ctx context.Context) (err error) {
 		if ctx.Err() != nil {
 			return errors.New("interrupted; the finished rows are in " + b.path("results.json"))
 		}
-		if failures = append(failures, err); b.prepare {
+		failures = append(failures, err)
+		if b.prepare {
 			continue
 		}
 		all[r.name] = result

@@ -107,7 +107,7 @@ func (b *bench) unpack(name, to string, settings []string) error {
 
 func (b *bench) startPeer(ctx context.Context, name string, t task, setting int, endpoint string) (*process, error) {
 	database, err1 := url.Parse(b.near().store)
-	port, err2 := testserver.ReservePort()
+	port, err2 := testserver.ReservePort(0)
 	if err := errors.Join(err1, err2); err != nil {
 		return nil, err
 	}

@@ -89,7 +89,7 @@ const stall = 3 * time.Minute
 
 // follow polls a count until it reaches n. It returns the figures from the first record on, and leaves the process running.
 func (p *process) follow(n int64, every time.Duration, count func() (int64, error)) (s sample, err error) {
-	var course []point
+	var progress []point
 	var cpu float64
 	for last := (point{time.Now(), 0}); last.records < n; {
 		gone := false
@@ -103,17 +103,18 @@ func (p *process) follow(n int64, every time.Duration, count func() (int64, erro
 		case err != nil:
 			return s, err
 		case records > last.records:
-			if last = (point{time.Now(), records}); course == nil {
+			last = point{time.Now(), records}
+			if progress == nil {
 				cpu = cpuSeconds(p.cmd.Process.Pid)
 			}
-			course = append(course, last)
+			progress = append(progress, last)
 		case gone:
 			return s, p.failure(fmt.Sprintf("ended at %d of %d records", records, n))
 		case time.Since(last.at) > stall:
 			return s, p.failure(fmt.Sprintf("stands still at %d of %d records", records, n))
 		}
 	}
-	s = timeCourse(course, p.began)
+	s = sampleOf(progress, p.began)
 	if now := cpuSeconds(p.cmd.Process.Pid); now > 0 {
 		s.CPU = now - cpu
 	} else {

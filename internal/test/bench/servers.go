@@ -61,8 +61,8 @@ func (b *bench) connect(ctx context.Context) (stop func() error, err error) {
 }
 
 func (b *bench) startKafka(ctx context.Context) (*testserver.KafkaServer, error) {
-	port, err1 := testserver.ReservePort()
-	farPort, err2 := testserver.ReservePort()
+	port, err1 := testserver.ReservePort(0)
+	farPort, err2 := testserver.ReservePort(0)
 	behind := net.JoinHostPort("127.0.0.1", fmt.Sprint(farPort))
 	far, err3 := testserver.Distant(ctx, behind, roundTrip)
 	// This variable outranks the command line, which has the tests' small heap and quick compiler.
@@ -79,8 +79,8 @@ func (b *bench) startKafka(ctx context.Context) (*testserver.KafkaServer, error)
 	}})
 }
 
-// keep offers the servers to other invocations until ctx ends.
-func (b *bench) keep(ctx context.Context) error {
+// offerServers offers the servers to other invocations until ctx ends.
+func (b *bench) offerServers(ctx context.Context) error {
 	addresses, err := json.Marshal(b.servers)
 	if err != nil {
 		return err

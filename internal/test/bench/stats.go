@@ -27,15 +27,15 @@ type point struct {
 	records int64
 }
 
-// timeCourse times a run from its first point. A run that was over by then is timed from its start.
-func timeCourse(course []point, began time.Time) sample {
-	first, last := course[0], course[len(course)-1]
-	if len(course) == 1 {
+// sampleOf times a run from its first point. A run that was over by then is timed from its start.
+func sampleOf(progress []point, began time.Time) sample {
+	first, last := progress[0], progress[len(progress)-1]
+	if len(progress) == 1 {
 		first = point{began, 0}
 	}
 	s := sample{Records: last.records - first.records, Seconds: last.at.Sub(first.at).Seconds()}
 	reach := func(percent int64) point {
-		return course[slices.IndexFunc(course, func(p point) bool { return p.records*100 >= last.records*percent })]
+		return progress[slices.IndexFunc(progress, func(p point) bool { return p.records*100 >= last.records*percent })]
 	}
 	if from, to := reach(30), reach(90); to.at.After(from.at) {
 		s.Steady = float64(to.records-from.records) / to.at.Sub(from.at).Seconds()

@@ -120,7 +120,7 @@ func newRedis(w *world, _ *cluster) broker {
 			must(w.t, err)
 			return Offsets{0: read - groups[0].Pending}
 		},
-		stop: func() { server.Kill(w.t) },
+		stop: func() { server.Stop(w.t) },
 		start: func() {
 			server.Start(w.t)
 			w.until("Redis to load its data", func() bool { return client.XLen(ctx, queue).Err() == nil })

@@ -70,6 +70,5 @@ func Keytool(t testing.TB, dir string, args ...string) {
 	skipIfShort(t, "Java")
 	cmd := exec.CommandContext(t.Context(), "keytool", append([]string{"-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC", "-noprompt"}, args...)...)
 	cmd.Dir = dir
-	_, err := run(cmd)
-	must(t, err)
+	mustRun(t, cmd)
 }

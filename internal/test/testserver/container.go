@@ -52,7 +52,7 @@ func findEngine() (err error) {
 		return err
 	}
 	defer provider.Close()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
 	defer cancel()
 	if err := provider.Health(ctx); err != nil {
 		return err

@@ -11,49 +11,39 @@ import (
 // given round trip, until ctx ends. Unlike [ProxyServer.SetDelay], it reads on
 // while data is under way, so it adds latency and takes no bandwidth.
 func Distant(ctx context.Context, addr string, roundTrip time.Duration) (string, error) {
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	listener, err := listen(func(client net.Conn) {
+		server, err := net.Dial("tcp", addr)
+		if err != nil {
+			return
+		}
+		defer server.Close()
+		defer context.AfterFunc(ctx, func() { client.Close(); server.Close() })()
+		var both sync.WaitGroup
+		both.Go(func() { copyDelayed(client, server, roundTrip/2) })
+		both.Go(func() { copyDelayed(server, client, roundTrip/2) })
+		both.Wait()
+	})
 	if err != nil {
 		return "", err
 	}
 	context.AfterFunc(ctx, func() { listener.Close() })
-	go func() {
-		for {
-			client, err := listener.AcceptTCP()
-			if err != nil {
-				return
-			}
-			go func() {
-				defer client.Close()
-				server, err := net.Dial("tcp", addr)
-				if err != nil {
-					return
-				}
-				defer server.Close()
-				defer context.AfterFunc(ctx, func() { client.Close(); server.Close() })()
-				var both sync.WaitGroup
-				both.Go(func() { carry(client, server.(*net.TCPConn), roundTrip/2) })
-				both.Go(func() { carry(server.(*net.TCPConn), client, roundTrip/2) })
-				both.Wait()
-			}()
-		}
-	}()
 	return listener.Addr().String(), nil
 }
 
-type parcel struct {
+type packet struct {
 	data [128 << 10]byte
 	size int
 	due  time.Time
 }
 
-var parcels = sync.Pool{New: func() any { return new(parcel) }}
+var packets = sync.Pool{New: func() any { return new(packet) }}
 
-func carry(from, to *net.TCPConn, delay time.Duration) {
-	underWay := make(chan *parcel, 512)
+func copyDelayed(from, to net.Conn, delay time.Duration) {
+	underWay := make(chan *packet, 512)
 	go func() {
 		defer close(underWay)
 		for {
-			p := parcels.Get().(*parcel)
+			p := packets.Get().(*packet)
 			var err error
 			if p.size, err = from.Read(p.data[:]); err != nil {
 				return
@@ -67,7 +57,7 @@ func carry(from, to *net.TCPConn, delay time.Duration) {
 		if _, err := to.Write(p.data[:p.size]); err != nil {
 			from.Close() // That ends the reader, and so this loop.
 		}
-		parcels.Put(p)
+		packets.Put(p)
 	}
-	_ = to.CloseWrite() // The other direction may still have an answer to carry.
+	_ = to.(*net.TCPConn).CloseWrite() // The other direction may still have an answer to carry.
 }

@@ -1,13 +1,13 @@
 package testserver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"syscall"
 	"testing"
 
@@ -32,7 +32,9 @@ type KafkaServer struct {
 	dir     *scratch
 }
 
-var sharedKafka shared[*KafkaServer]
+var sharedKafka = shared(func(inContainer bool) (*KafkaServer, error) {
+	return startKafka(context.Background(), KafkaOptions{}, inContainer)
+})
 
 // Kafka returns the Apache Kafka that all tests of this binary share, and
 // starts it on first use. Tests keep apart by using topics from
@@ -40,9 +42,7 @@ var sharedKafka shared[*KafkaServer]
 func Kafka(t testing.TB) *KafkaServer {
 	t.Helper()
 	skipIfShort(t, "Apache Kafka")
-	k, err := sharedKafka.get(func(inContainer bool) (*KafkaServer, error) {
-		return startKafka(context.Background(), KafkaOptions{}, inContainer)
-	})
+	k, err := sharedKafka()
 	must(t, err)
 	return k
 }
@@ -109,23 +109,17 @@ func startKafka(ctx context.Context, opts KafkaOptions, inContainer bool) (*Kafk
 // KafkaClasspath returns the class path of a release's broker and tools, and
 // fetches them if they are not cached. An empty version means the default.
 func KafkaClasspath(ctx context.Context, version string) (string, error) {
-	if version == "" {
-		version = kafkaVersion
-	}
-	return fetchJars(ctx, "kafka-"+version, []string{
-		"org.apache.kafka:kafka_2.13:" + version,
-		"org.apache.kafka:kafka-tools:" + version,
+	version = cmp.Or(version, kafkaVersion)
+	return FetchJars(ctx, "kafka-"+version,
+		"org.apache.kafka:kafka_2.13:"+version,
+		"org.apache.kafka:kafka-tools:"+version,
 		"org.slf4j:slf4j-api:2.0.17",
 		"org.slf4j:slf4j-simple:2.0.17",
-	})
+	)
 }
 
 func (k *KafkaServer) jvm(ctx context.Context) (jvm, error) {
-	java, err := findJVM()
-	if err == nil {
-		java.classpath, err = KafkaClasspath(ctx, k.version)
-	}
-	return java, err
+	return newJVM(ctx, func(ctx context.Context) (string, error) { return KafkaClasspath(ctx, k.version) })
 }
 
 func (k *KafkaServer) createProcesses(ctx context.Context, layout kafkaLayout) error {
@@ -147,9 +141,7 @@ func (k *KafkaServer) createProcesses(ctx context.Context, layout kafkaLayout) e
 		}
 		k.nodes = append(k.nodes, &process{
 			command: func() *exec.Cmd {
-				cmd := java.command(context.Background(), "warn", "kafka.Kafka", config)
-				cmd.Args = slices.Insert(cmd.Args, 1, layout.JavaFlags...)
-				return cmd
+				return java.with(layout.JavaFlags...).command(context.Background(), "warn", "kafka.Kafka", config)
 			},
 			log:   data + ".log",
 			fatal: syscall.SIGKILL,
@@ -178,7 +170,7 @@ func (k *KafkaServer) Close() error {
 	for _, n := range k.nodes {
 		errs = append(errs, n.remove())
 	}
-	return errors.Join(append(errs, k.dir.remove())...)
+	return errors.Join(append(errs, k.dir.Close())...)
 }
 
 // Restart kills every broker as kill -9 does, starts them again on the same
@@ -238,9 +230,7 @@ func (k *KafkaServer) Tool(t testing.TB, mainClass string, args ...string) strin
 	skipIfShort(t, "Java and Maven")
 	java, err := k.jvm(context.Background())
 	must(t, err)
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
 	defer cancel()
-	out, err := run(java.command(ctx, "error", mainClass, args...))
-	must(t, err)
-	return out
+	return mustRun(t, java.command(ctx, "error", mainClass, args...))
 }

@@ -58,13 +58,13 @@ func (k *KafkaServer) CreateTopic(t testing.TB, topic string, partitions int, co
 	must(t, err)
 	defer client.Close()
 	admin := kadm.NewClient(client)
-	admin.SetTimeoutMillis(int32(patience.Milliseconds()))
+	admin.SetTimeoutMillis(int32(waitLimit.Milliseconds()))
 
 	values := make(map[string]*string, len(configs))
 	for key, value := range configs {
 		values[key] = &value
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
 	defer cancel()
 	created, err := admin.CreateTopic(ctx, int32(partitions), -1, values, topic)
 	if err != nil {

@@ -1,6 +1,7 @@
 package testserver
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -84,14 +85,12 @@ type kafkaLayout struct {
 }
 
 func layOutKafka(opts KafkaOptions) (kafkaLayout, error) {
-	if opts.Version == "" {
-		opts.Version = kafkaVersion
-	}
+	opts.Version = cmp.Or(opts.Version, kafkaVersion)
 	opts.Brokers = max(opts.Brokers, 1)
 	layout := kafkaLayout{KafkaOptions: opts}
 	wanted := opts.Port
 	for id := range opts.Brokers {
-		port, err := reservePort(wanted)
+		port, err := ReservePort(wanted)
 		if err != nil {
 			return layout, err
 		}
@@ -102,7 +101,7 @@ func layOutKafka(opts KafkaOptions) (kafkaLayout, error) {
 		layout.nodes = append(layout.nodes, kafkaNode{id: opts.Brokers, controller: true})
 	}
 	var err error
-	layout.controllerPort, err = reservePort(0)
+	layout.controllerPort, err = ReservePort(0)
 	return layout, err
 }
 

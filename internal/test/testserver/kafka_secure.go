@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -37,7 +36,7 @@ func NewSecureKafka(t testing.TB, user, password string) *SecureKafka {
 	k := &SecureKafka{Listeners: map[string]string{}, Hidden: loopback(FreePort(t)), CA: NewCA(t, "Kafka test CA"), Issuer: NewIssuer(t)}
 	broker, dir := k.CA.Issue(t, "broker"), t.TempDir()
 	keys, trusted := filepath.Join(dir, "broker.pem"), filepath.Join(dir, "ca.pem")
-	must(t, errors.Join(os.WriteFile(keys, []byte(broker.KeyPEM(t)+broker.PEM()), 0o600), os.WriteFile(trusted, []byte(k.CA.PEM()), 0o600)))
+	WriteFiles(t, dir, map[string]string{"broker.pem": broker.KeyPEM(t) + broker.PEM(), "ca.pem": k.CA.PEM()})
 
 	opts := KafkaOptions{Port: FreePort(t), JavaFlags: []string{"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls=" + k.Issuer.KeysURL}}
 	advertised, protocols := []string{"PLAINTEXT://" + loopback(opts.Port)}, []string{"PLAINTEXT:PLAINTEXT", "CONTROLLER:PLAINTEXT"}

@@ -30,37 +30,18 @@ func Kinesis(t testing.TB) string {
 
 // NodePackages returns a folder in the cache that holds the emulators written for Node.js. npm fetches them once, and runs none of their scripts.
 func NodePackages(ctx context.Context) (string, error) {
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		return "", fmt.Errorf("find a folder for the npm packages: %w", err)
-	}
 	files, _ := fs.Sub(nodeFiles, "node") // They are embedded.
 	lock, _ := fs.ReadFile(files, "package-lock.json")
 	script, _ := fs.ReadFile(files, "kinesis.js")
-	dir := filepath.Join(cache, "spillway", fmt.Sprintf("node-%.6x", sha256.Sum256(append(lock, script...))))
-	if _, err := os.Stat(dir); err == nil {
-		return dir, nil
-	}
-	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
-		return "", err
-	}
-	work, err := newScratch(filepath.Dir(dir), "npm")
-	if err != nil {
-		return "", err
-	}
-	defer func() { _ = work.remove() }()
-	cmd := exec.CommandContext(ctx, "npm", "ci", "--ignore-scripts", "--omit=optional", "--no-audit", "--no-fund", "--no-update-notifier")
-	cmd.Dir = filepath.Join(work.path, "node")
-	if err := os.CopyFS(cmd.Dir, files); err != nil {
-		return "", err
-	}
-	if _, err := run(cmd); err != nil {
-		return "", fmt.Errorf("fetch kinesalite and dynalite (install Node.js and npm with: make setup): %w", err)
-	}
-	if err := os.Rename(cmd.Dir, dir); err != nil { // The folder appears whole, and another test may have been quicker.
-		if _, missing := os.Stat(dir); missing != nil {
-			return "", err
+	return cached(fmt.Sprintf("node-%.6x", sha256.Sum256(append(lock, script...))), func(work string) error {
+		cmd := exec.CommandContext(ctx, "npm", "ci", "--ignore-scripts", "--omit=optional", "--no-audit", "--no-fund", "--no-update-notifier")
+		cmd.Dir = filepath.Join(work, "out")
+		if err := os.CopyFS(cmd.Dir, files); err != nil {
+			return err
 		}
-	}
-	return dir, nil
+		if _, err := run(cmd); err != nil {
+			return fmt.Errorf("fetch kinesalite and dynalite (install Node.js and npm with: make setup): %w", err)
+		}
+		return nil
+	})
 }

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 )
 
@@ -20,7 +19,7 @@ const childVariable = "TESTSERVER_CHILD"
 func child(t *testing.T, env ...string) *exec.Cmd {
 	self, err := os.Executable()
 	must(t, err)
-	cmd := exec.CommandContext(patient(t), self, "-test.v", "-test.run=^"+t.Name()+"$")
+	cmd := exec.CommandContext(withDeadline(t), self, "-test.v", "-test.run=^"+t.Name()+"$")
 	cmd.Env = slices.Concat(os.Environ(), env, []string{childVariable + "=1", "TEST_SERVERS=local"})
 	return cmd
 }
@@ -62,7 +61,7 @@ func TestServersStayOnLoopbackAndDieWithTheTestBinary(t *testing.T) {
 	must(t, err)
 	stdout, err := cmd.StdoutPipe()
 	must(t, err)
-	must(t, startChild(cmd, syscall.SIGKILL))
+	must(t, StartChild(cmd))
 	var running []string
 	for lines := bufio.NewScanner(stdout); running == nil && lines.Scan(); {
 		t.Log(lines.Text())

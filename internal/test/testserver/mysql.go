@@ -21,21 +21,17 @@ const mysqlLogin = postgresUser + ":" + postgresPassword
 
 // MySQLServer is a running MariaDB, or the mysqld that TEST_MYSQLD names. Its
 // defaults are the worst for a store: Latin-1, MyISAM and no strict mode.
-type MySQLServer struct {
-	port int
-	node node
-	dir  *scratch
-}
+type MySQLServer struct{ server }
 
-var sharedMySQL shared[*MySQLServer]
+// Tests that run at once share its connections. A server of one test's own has the default.
+var sharedMySQL = shared(func(bool) (*MySQLServer, error) { return startMySQL("--max-connections=400") })
 
 // MySQL returns the URL of a new, empty database on the server that all tests
 // of this binary share. It is always a local process.
 func MySQL(t testing.TB) string {
 	t.Helper()
 	skipIfShort(t, "MariaDB")
-	// Tests that run at once share its connections. A server of one test's own has the default.
-	m, err := sharedMySQL.get(func(bool) (*MySQLServer, error) { return startMySQL("--max-connections=400") })
+	m, err := sharedMySQL()
 	must(t, err)
 	return m.Database(t)
 }
@@ -55,33 +51,12 @@ func (m *MySQLServer) Database(t testing.TB) string {
 	t.Helper()
 	name := uniqueName(t, "_")
 	must(t, m.exec(context.Background(), "CREATE DATABASE `"+name+"`"))
-	return "mysql://" + mysqlLogin + "@" + loopback(m.port) + "/" + name
-}
-
-// Stop ends the server as a crash would.
-func (m *MySQLServer) Stop(t testing.TB) {
-	t.Helper()
-	must(t, m.node.kill())
-}
-
-// Start starts a stopped server on the same port and data, and waits for it.
-func (m *MySQLServer) Start(t testing.TB) {
-	t.Helper()
-	must(t, m.start())
-}
-
-// Close stops the server and removes its data.
-func (m *MySQLServer) Close() error {
-	var err error
-	if m.node != nil {
-		err = m.node.remove()
-	}
-	return errors.Join(err, m.dir.remove())
+	return "mysql://" + mysqlLogin + "@" + m.addr + "/" + name
 }
 
 func (m *MySQLServer) exec(ctx context.Context, statement string) error {
 	config := mysql.NewConfig()
-	config.User, config.Passwd, config.Addr, config.Logger = postgresUser, postgresPassword, loopback(m.port), &mysql.NopLogger{}
+	config.User, config.Passwd, config.Addr, config.Logger = postgresUser, postgresPassword, m.addr, &mysql.NopLogger{}
 	connector, err := mysql.NewConnector(config)
 	if err != nil {
 		return err
@@ -92,18 +67,12 @@ func (m *MySQLServer) exec(ctx context.Context, statement string) error {
 	return err
 }
 
-func (m *MySQLServer) start() error {
-	if err := m.node.start(context.Background()); err != nil {
-		return err
-	}
-	return await(context.Background(), "MySQL at "+loopback(m.port), []node{m.node}, func(ctx context.Context) error { return m.exec(ctx, "DO 1") })
-}
-
 func startMySQL(flags ...string) (*MySQLServer, error) {
-	m := &MySQLServer{}
+	m := &MySQLServer{server{name: "MySQL"}}
+	m.ready = func(ctx context.Context) error { return m.exec(ctx, "DO 1") }
 	err := m.create(flags)
 	if err == nil {
-		err = m.start()
+		err = m.start(context.Background())
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("start MySQL: %w", err), m.Close())
@@ -112,13 +81,15 @@ func startMySQL(flags ...string) (*MySQLServer, error) {
 }
 
 func (m *MySQLServer) create(flags []string) error {
-	server, err := findDaemon(cmp.Or(os.Getenv("TEST_MYSQLD"), "mariadbd"))
+	daemon, err := findDaemon(cmp.Or(os.Getenv("TEST_MYSQLD"), "mariadbd"))
 	if err != nil {
 		return err
 	}
-	if m.port, err = reservePort(0); err != nil {
+	port, err := ReservePort(0)
+	if err != nil {
 		return err
 	}
+	m.addr = loopback(port)
 	if m.dir, err = newScratch("", "mysql"); err != nil {
 		return err
 	}
@@ -128,8 +99,8 @@ func (m *MySQLServer) create(flags []string) error {
 	if os.Geteuid() == 0 {
 		common = append(common, "--user=root")
 	}
-	install := exec.Command(server, append(common, "--initialize-insecure")...)
-	if strings.Contains(filepath.Base(server), "mariadb") {
+	install := exec.Command(daemon, append(common, "--initialize-insecure")...)
+	if strings.Contains(filepath.Base(daemon), "mariadb") {
 		install = exec.Command("mariadb-install-db", append(common, "--skip-test-db", "--skip-name-resolve", "--force")...)
 	}
 	if _, err := run(install); err != nil {
@@ -139,10 +110,10 @@ func (m *MySQLServer) create(flags []string) error {
 	if err := os.WriteFile(in("init.sql"), []byte(account), 0o600); err != nil {
 		return err
 	}
-	args := append(common, "--bind-address=127.0.0.1", "--port="+strconv.Itoa(m.port), "--socket="+in("socket"), "--init-file="+in("init.sql"),
+	args := append(common, "--bind-address=127.0.0.1", "--port="+strconv.Itoa(port), "--socket="+in("socket"), "--init-file="+in("init.sql"),
 		"--loose-mysqlx=OFF", "--skip-name-resolve", "--character-set-server=latin1", "--default-storage-engine=MyISAM", "--sql-mode=")
 	args = append(args, flags...)
-	m.node = &process{command: func() *exec.Cmd { return exec.Command(server, args...) }, log: in("server.log"), fatal: syscall.SIGKILL}
+	m.node = &process{command: func() *exec.Cmd { return exec.Command(daemon, args...) }, log: in("server.log"), fatal: syscall.SIGKILL}
 	return nil
 }
 

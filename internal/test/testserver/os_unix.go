@@ -14,7 +14,7 @@ import (
 // removeOnExit leaves a shell waiting on a pipe that only this program holds.
 // However the program ends, the pipe closes and the shell removes dir, after
 // a pause in which the server that writes there dies too.
-func removeOnExit(dir string) (dismiss func(), err error) {
+func removeOnExit(dir string) (cancel func(), err error) {
 	cmd := exec.Command("/bin/sh", "-c", `read -r _; for try in 1 2 3 4 5; do sleep 1; rm -rf -- "$1" && break; done`, "sh", dir)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // out of reach of Ctrl-C
 	if _, err := cmd.StdinPipe(); err != nil {

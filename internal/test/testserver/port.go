@@ -25,13 +25,13 @@ var reservations struct {
 // other caller gets, in this test binary or another.
 func FreePort(t testing.TB) int {
 	t.Helper()
-	port, err := reservePort(0)
+	port, err := ReservePort(0)
 	must(t, err)
 	return port
 }
 
-// reservePort checks that the wanted port is free, or chooses one if it is 0.
-func reservePort(wanted int) (int, error) {
+// ReservePort checks that the wanted port is free, or chooses one if it is 0.
+func ReservePort(wanted int) (int, error) {
 	if wanted != 0 {
 		return wanted, checkFree(wanted)
 	}
@@ -63,3 +63,29 @@ func checkFree(port int) error {
 }
 
 func loopback(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
+
+// Serve returns a loopback address at which handle gets each connection, until the test ends.
+func Serve(t testing.TB, handle func(net.Conn)) string {
+	t.Helper()
+	listener, err := listen(handle)
+	must(t, err)
+	t.Cleanup(func() { listener.Close() })
+	return listener.Addr().String()
+}
+
+// listen closes each connection when its handler returns.
+func listen(handle func(net.Conn)) (net.Listener, error) {
+	listener, err := net.Listen("tcp", loopback(0))
+	if err != nil {
+		return nil, err
+	}
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			go func() {
+				defer conn.Close()
+				handle(conn)
+			}()
+		}
+	}()
+	return listener, nil
+}

@@ -32,21 +32,20 @@ type PostgresServer struct {
 	// URL names an empty database, and a superuser with a password.
 	URL string
 
+	server
 	port int
-	node node
-	dir  *scratch
 }
 
-var sharedPostgres shared[*PostgresServer]
+var sharedPostgres = shared(func(inContainer bool) (*PostgresServer, error) {
+	return startPostgres(context.Background(), 0, inContainer, "-c", postgresConnections)
+})
 
 // Postgres returns the URL of a new, empty database, dropped when the test
 // ends, on the PostgreSQL that all tests of this binary share.
 func Postgres(t testing.TB) string {
 	t.Helper()
 	skipIfShort(t, "PostgreSQL")
-	p, err := sharedPostgres.get(func(inContainer bool) (*PostgresServer, error) {
-		return startPostgres(context.Background(), 0, inContainer, "-c", postgresConnections)
-	})
+	p, err := sharedPostgres()
 	must(t, err)
 	database := uniqueName(t, "_")
 	quoted := pgx.Identifier{database}.Sanitize()
@@ -73,16 +72,15 @@ func StartPostgres(ctx context.Context, port int) (*PostgresServer, error) {
 }
 
 func startPostgres(ctx context.Context, port int, inContainer bool, flags ...string) (*PostgresServer, error) {
-	port, err := reservePort(port)
+	port, err := ReservePort(port)
 	if err != nil {
 		return nil, fmt.Errorf("start PostgreSQL: %w", err)
 	}
-	p := &PostgresServer{port: port}
-	p.URL = p.url("postgres")
+	p := postgresAt(port)
 	if inContainer {
 		p.node = &container{request: postgresContainer(port)}
 	} else {
-		err = p.createProcess(ctx, flags)
+		err = p.createProcess(ctx, flags, "initdb", postgresInitFlags+" --auth=scram-sha-256 --pwfile=password --username="+postgresUser)
 	}
 	if err == nil {
 		err = p.start(ctx)
@@ -93,41 +91,32 @@ func startPostgres(ctx context.Context, port int, inContainer bool, flags ...str
 	return p, nil
 }
 
-// Stop ends the server as a crash would: connections drop, and the next start
-// recovers from the write-ahead log.
-func (p *PostgresServer) Stop(t testing.TB) {
-	t.Helper()
-	must(t, p.node.kill())
+func postgresAt(port int) *PostgresServer {
+	p := &PostgresServer{server: server{name: "PostgreSQL", addr: loopback(port)}, port: port}
+	p.URL = p.url("postgres")
+	p.ready = func(ctx context.Context) error { return p.exec(ctx, "SELECT 1") }
+	return p
 }
 
-// Start starts a stopped server on the same port and data, and waits for it.
-func (p *PostgresServer) Start(t testing.TB) {
-	t.Helper()
-	must(t, p.start(context.Background()))
-}
-
-// Restart is Stop and then Start.
-func (p *PostgresServer) Restart(t testing.TB) {
-	t.Helper()
-	p.Stop(t)
-	p.Start(t)
-}
-
-// Close stops a server from [StartPostgres] and removes its data.
-func (p *PostgresServer) Close() error {
-	var err error
-	if p.node != nil {
-		err = p.node.remove()
+// Configure changes the server's settings, and restarts it so that all of them apply.
+func (p *PostgresServer) Configure(ctx context.Context, settings map[string]string) error {
+	for name, value := range settings {
+		if err := p.exec(ctx, fmt.Sprintf("ALTER SYSTEM SET %s = %s", pgx.Identifier{name}.Sanitize(), pgx.Identifier{value}.Sanitize())); err != nil {
+			return err
+		}
 	}
-	return errors.Join(err, p.dir.remove())
+	if err := p.node.kill(); err != nil {
+		return err
+	}
+	return p.start(ctx)
 }
 
 func (p *PostgresServer) url(database string) string {
-	return fmt.Sprintf("postgres://%s:%s@%s/%s?sslmode=disable", postgresUser, postgresPassword, loopback(p.port), database)
+	return fmt.Sprintf("postgres://%s:%s@%s/%s?sslmode=disable", postgresUser, postgresPassword, p.addr, database)
 }
 
 func (p *PostgresServer) exec(ctx context.Context, sql string) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitLimit)
 	defer cancel()
 	conn, err := pgx.Connect(ctx, p.URL)
 	if err != nil {
@@ -140,16 +129,8 @@ func (p *PostgresServer) exec(ctx context.Context, sql string) error {
 	return nil
 }
 
-func (p *PostgresServer) start(ctx context.Context) error {
-	if err := p.node.start(ctx); err != nil {
-		return err
-	}
-	return await(ctx, "PostgreSQL at "+loopback(p.port), []node{p.node}, func(ctx context.Context) error {
-		return p.exec(ctx, "SELECT 1")
-	})
-}
-
-func (p *PostgresServer) createProcess(ctx context.Context, serverFlags []string) error {
+// createProcess has the program setUp make the data, and prepares the server that runs on it.
+func (p *PostgresServer) createProcess(ctx context.Context, serverFlags []string, setUp, setUpFlags string) error {
 	bin, err := findPostgres()
 	if err != nil {
 		return err
@@ -175,8 +156,7 @@ func (p *PostgresServer) createProcess(ctx context.Context, serverFlags []string
 	if err := os.Chmod(passwordFile, 0o644); err != nil { // A strict umask would hide it from dir's owner.
 		return err
 	}
-	flags := append(strings.Fields(postgresInitFlags), "--auth=scram-sha-256", "--username="+postgresUser, "--pwfile="+passwordFile)
-	if _, err := run(command(ctx, "initdb", flags...)); err != nil {
+	if _, err := run(command(ctx, setUp, strings.Fields(setUpFlags)...)); err != nil {
 		return err
 	}
 	p.node = &process{

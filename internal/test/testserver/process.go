@@ -2,20 +2,24 @@ package testserver
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"sync"
 	"syscall"
+	"testing"
 )
 
 // process is a node that runs as a child of this program.
 type process struct {
 	command func() *exec.Cmd
-	log     string
+	// log gets the output that command has not sent elsewhere.
+	log string
 	// fatal ends the server at once. It is also what the server gets when
 	// this program dies.
 	fatal syscall.Signal
@@ -37,9 +41,9 @@ func (p *process) start(context.Context) error {
 	}
 	defer log.Close()
 	cmd := p.command()
-	cmd.Stdout, cmd.Stderr = log, log
+	cmd.Stdout, cmd.Stderr = cmp.Or(cmd.Stdout, io.Writer(log)), log
 	if err := startChild(cmd, p.fatal); err != nil {
-		return fmt.Errorf("start %s: %w", cmd.Path, err)
+		return fmt.Errorf("start %s: %w; install it with: make setup", cmd.Path, err)
 	}
 	exited := make(chan struct{})
 	go func() {
@@ -91,11 +95,14 @@ func (p *process) logTail() string {
 	return tail(log)
 }
 
+// StartChild starts cmd so that, on Linux, it does not outlive this program.
+func StartChild(cmd *exec.Cmd) error { return startChild(cmd, syscall.SIGKILL) }
+
 // run runs a command to its end and returns all that it printed.
 func run(cmd *exec.Cmd) (string, error) {
 	var out bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &out, &out
-	err := startChild(cmd, syscall.SIGKILL)
+	err := StartChild(cmd)
 	if err == nil {
 		err = cmd.Wait()
 	}
@@ -105,28 +112,9 @@ func run(cmd *exec.Cmd) (string, error) {
 	return out.String(), nil
 }
 
-// scratch is a temporary folder that does not outlive this program.
-type scratch struct {
-	path    string
-	dismiss func()
-}
-
-func newScratch(parent, kind string) (*scratch, error) {
-	path, err := os.MkdirTemp(parent, "spillway-"+kind+"-")
-	if err != nil {
-		return nil, err
-	}
-	dismiss, err := removeOnExit(path)
-	if err != nil {
-		return nil, errors.Join(err, os.Remove(path))
-	}
-	return &scratch{path, sync.OnceFunc(dismiss)}, nil
-}
-
-func (s *scratch) remove() error {
-	if s == nil {
-		return nil
-	}
-	defer s.dismiss()
-	return os.RemoveAll(s.path)
+func mustRun(t testing.TB, cmd *exec.Cmd) string {
+	t.Helper()
+	out, err := run(cmd)
+	must(t, err)
+	return out
 }

@@ -7,15 +7,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"syscall"
 	"testing"
 )
 
 // ProgramServer is a server from [Program].
-type ProgramServer struct {
-	name, addr string
-	process    *process
-}
+type ProgramServer struct{ server }
 
 // Program starts a server for this test alone, and waits until it listens on
 // addr. The function makes its command, and may keep files in dir.
@@ -24,41 +22,26 @@ func Program(t testing.TB, name, addr string, command func(dir string) *exec.Cmd
 	skipIfShort(t, name)
 	dir, err := newScratch("", "program")
 	must(t, err)
-	p := &process{command: func() *exec.Cmd { return command(dir.path) }, log: filepath.Join(dir.path, "server.log"), fatal: syscall.SIGKILL}
-	t.Cleanup(func() {
-		must(t, p.kill())
-		must(t, dir.remove())
-	})
-	s := &ProgramServer{name, addr, p}
+	s := &ProgramServer{server{
+		name: name, addr: addr, dir: dir,
+		node: &process{command: func() *exec.Cmd { return command(dir.path) }, log: filepath.Join(dir.path, "server.log"), fatal: syscall.SIGKILL},
+		ready: func(ctx context.Context) error {
+			conn, err := (&net.Dialer{}).DialContext(ctx, "tcp", addr)
+			if err != nil {
+				return err
+			}
+			return conn.Close()
+		},
+	}}
+	closeAfter(t, s)
 	s.Start(t)
 	return s
-}
-
-// Kill ends the server as kill -9 does.
-func (s *ProgramServer) Kill(t testing.TB) {
-	t.Helper()
-	must(t, s.process.kill())
-}
-
-// Start starts a killed server again, in the same folder, and waits until it listens.
-func (s *ProgramServer) Start(t testing.TB) {
-	t.Helper()
-	if err := s.process.start(t.Context()); err != nil {
-		t.Fatalf("%v. Install %s with: make setup", err, s.name)
-	}
-	must(t, await(t.Context(), s.name, []node{s.process}, func(ctx context.Context) error {
-		conn, err := (&net.Dialer{}).DialContext(ctx, "tcp", s.addr)
-		if err != nil {
-			return err
-		}
-		return conn.Close()
-	}))
 }
 
 // Prometheus starts a Prometheus that scrapes an address each second, and returns its URL.
 func Prometheus(t testing.TB, scrape string) string {
 	t.Helper()
-	addr := fmt.Sprint("127.0.0.1:", FreePort(t))
+	addr := loopback(FreePort(t))
 	Program(t, "Prometheus", addr, func(dir string) *exec.Cmd {
 		config := filepath.Join(dir, "prometheus.yml")
 		must(t, os.WriteFile(config, fmt.Appendf(nil,
@@ -72,7 +55,24 @@ func Prometheus(t testing.TB, scrape string) string {
 func Run(t testing.TB, program string, args ...string) string {
 	t.Helper()
 	skipIfShort(t, program)
-	out, err := run(exec.Command(program, args...))
+	return mustRun(t, exec.Command(program, args...))
+}
+
+var buildSpillway = sync.OnceValues(func() (string, error) {
+	dir, err := newScratch("", "binary")
+	if err != nil {
+		return "", err
+	}
+	sharedResources.Store(dir, true)
+	_, err = run(exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", "-o", dir.path, "github.com/spillway/spillway/cmd/spillway"))
+	return filepath.Join(dir.path, "spillway"), err
+})
+
+// Spillway returns the path of our own program, which the first call in a test binary builds.
+func Spillway(t testing.TB) string {
+	t.Helper()
+	skipIfShort(t, "the built program")
+	path, err := buildSpillway()
 	must(t, err)
-	return out
+	return path
 }

@@ -8,22 +8,7 @@ import (
 )
 
 func TestProxyFailsOnlyWhenTold(t *testing.T) {
-	echo, err := net.Listen("tcp", loopback(0))
-	must(t, err)
-	defer echo.Close()
-	go func() {
-		for {
-			conn, err := echo.Accept()
-			if err != nil {
-				return
-			}
-			go func() {
-				defer conn.Close()
-				_, _ = io.Copy(conn, conn)
-			}()
-		}
-	}()
-	proxy := Proxy(t, echo.Addr().String())
+	proxy := Proxy(t, Serve(t, func(conn net.Conn) { _, _ = io.Copy(conn, conn) }))
 	dial := func() net.Conn {
 		conn, err := net.Dial("tcp", proxy.Addr)
 		if err != nil {
@@ -35,7 +20,7 @@ func TestProxyFailsOnlyWhenTold(t *testing.T) {
 	expect := func(when string, conn net.Conn, want bool) {
 		t.Helper()
 		answer := make([]byte, 4)
-		if conn != nil && conn.SetDeadline(time.Now().Add(patience)) == nil {
+		if conn != nil && conn.SetDeadline(time.Now().Add(waitLimit)) == nil {
 			_, _ = conn.Write([]byte("ping"))
 			_, _ = io.ReadFull(conn, answer)
 		}

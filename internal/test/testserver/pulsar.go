@@ -10,10 +10,7 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"os"
 	"os/exec"
-	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -73,18 +70,16 @@ type PulsarServer struct {
 
 // PulsarClasspath returns the broker's jars, which Maven fetches once.
 func PulsarClasspath(ctx context.Context) (string, error) {
-	return fetchJars(ctx, "pulsar", []string{"org.apache.pulsar:pulsar-broker:4.0.7", "org.slf4j:slf4j-simple:2.0.13"})
+	return FetchJars(ctx, "pulsar", "org.apache.pulsar:pulsar-broker:4.0.7", "org.slf4j:slf4j-simple:2.0.13")
 }
 
 // Pulsar starts a server for this test alone, with more lines for its broker.conf.
 func Pulsar(t testing.TB, settings ...string) *PulsarServer {
 	t.Helper()
 	skipIfShort(t, "Java and Maven")
-	jars, err := PulsarClasspath(t.Context())
+	java, err := newJVM(t.Context(), PulsarClasspath)
 	must(t, err)
-	java, err := findJVM()
-	must(t, err)
-	java.classpath = jars
+	java = java.with("-Dslf4j.provider=org.slf4j.simple.SimpleServiceProvider", "--add-opens=java.base/sun.net=ALL-UNNAMED", "--add-opens=java.base/java.util.zip=ALL-UNNAMED")
 
 	s := &PulsarServer{CA: NewCA(t, "Pulsar"), java: java}
 	for name, addr := range map[string]*string{
@@ -104,20 +99,16 @@ func Pulsar(t testing.TB, settings ...string) *PulsarServer {
 	settings = append(settings, "brokerClientAuthenticationParameters=token:"+s.Token(PulsarAdmin))
 	certificate, bookie := s.CA.Issue(t, "broker"), FreePort(t)
 	Program(t, "Pulsar", s.Addr, func(dir string) *exec.Cmd {
-		for name, content := range map[string]string{
+		WriteFiles(t, dir, map[string]string{
 			"broker.conf": pulsarSettings + strings.Join(settings, "\n") + "\ntokenSecretKey=data:;base64," + base64.StdEncoding.EncodeToString([]byte(pulsarSigningKey)),
 			"server.pem":  certificate.PEM(), "server.key": certificate.KeyPEM(t), "ca.pem": s.CA.PEM(),
-		} {
-			must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
-		}
-		cmd := java.command(context.Background(), "warn", "org.apache.pulsar.PulsarStandaloneStarter",
+		})
+		cmd := java.with("-Xmx512m", "-XX:MaxDirectMemorySize=512m", "-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote",
+			"-Djava.io.tmpdir="+dir, "-Dio.netty.tryReflectionSetAccessible=true",
+			"--add-opens=java.base/java.io=ALL-UNNAMED", "--add-opens=java.base/java.nio=ALL-UNNAMED", "--add-opens=java.base/jdk.internal.misc=ALL-UNNAMED",
+			"--add-opens=java.management/sun.management=ALL-UNNAMED", "--add-opens=java.base/jdk.internal.platform=ALL-UNNAMED",
+		).command(context.Background(), "warn", "org.apache.pulsar.PulsarStandaloneStarter",
 			"--config", "broker.conf", "-nfw", "-nss", "--advertised-address", "127.0.0.1", "--bookkeeper-port", strconv.Itoa(bookie))
-		cmd.Args = slices.Insert(cmd.Args, slices.Index(cmd.Args, "-cp"), "-Xmx512m", "-XX:MaxDirectMemorySize=512m",
-			"-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote", "-Djava.io.tmpdir="+dir,
-			"-Dslf4j.provider=org.slf4j.simple.SimpleServiceProvider", "-Dio.netty.tryReflectionSetAccessible=true",
-			"--add-opens=java.base/java.io=ALL-UNNAMED", "--add-opens=java.base/java.nio=ALL-UNNAMED", "--add-opens=java.base/sun.net=ALL-UNNAMED",
-			"--add-opens=java.base/java.util.zip=ALL-UNNAMED", "--add-opens=java.base/jdk.internal.misc=ALL-UNNAMED",
-			"--add-opens=java.management/sun.management=ALL-UNNAMED", "--add-opens=java.base/jdk.internal.platform=ALL-UNNAMED")
 		cmd.Dir = dir
 		return cmd
 	})
@@ -143,25 +134,18 @@ func (s *PulsarServer) ConsumeKeyed(t testing.TB, pairs, bytes string) []string 
 
 func (s *PulsarServer) application(t testing.TB, args ...string) string {
 	t.Helper()
-	java := s.java
-	classes, err := compileJava(t.Context(), java.classpath, "PulsarApplication", pulsarSource)
+	java, err := s.java.compile(t.Context(), "PulsarApplication", pulsarSource)
 	must(t, err)
-	java.classpath = classes + string(os.PathListSeparator) + java.classpath
-	cmd := java.command(t.Context(), "warn", "PulsarApplication", append([]string{"pulsar://" + s.Addr, s.Token(PulsarAdmin)}, args...)...)
-	cmd.Args = slices.Insert(cmd.Args, slices.Index(cmd.Args, "-cp"), "-Djava.io.tmpdir="+t.TempDir(), "-Dslf4j.provider=org.slf4j.simple.SimpleServiceProvider",
-		"--add-opens=java.base/sun.net=ALL-UNNAMED", "--add-opens=java.base/java.util.zip=ALL-UNNAMED")
-	out, err := run(cmd)
-	must(t, err)
-	return out
+	args = append([]string{"pulsar://" + s.Addr, s.Token(PulsarAdmin)}, args...)
+	return mustRun(t, java.with("-Djava.io.tmpdir="+t.TempDir()).command(t.Context(), "warn", "PulsarApplication", args...))
 }
 
 // Token returns a login for the role.
 func (s *PulsarServer) Token(role string) string {
-	encode := base64.RawURLEncoding.EncodeToString
-	claims := encode([]byte(`{"alg":"HS256"}`)) + "." + encode(fmt.Appendf(nil, `{"sub":%q}`, role))
+	claims := unpadded([]byte(`{"alg":"HS256"}`)) + "." + unpadded(fmt.Appendf(nil, `{"sub":%q}`, role))
 	signature := hmac.New(sha256.New, []byte(pulsarSigningKey))
 	signature.Write([]byte(claims))
-	return claims + "." + encode(signature.Sum(nil))
+	return claims + "." + unpadded(signature.Sum(nil))
 }
 
 // Admin calls the admin API at a path below /admin/v2/, and returns its answer. The test fails if it is refused.

@@ -78,7 +78,5 @@ func (s *RabbitMQServer) Control(t testing.TB, args ...string) string {
 	t.Helper()
 	cmd := exec.Command(filepath.Join(s.programs, "rabbitmqctl"), args...)
 	cmd.Env = s.env
-	out, err := run(cmd)
-	must(t, err)
-	return out
+	return mustRun(t, cmd)
 }

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -58,13 +57,14 @@ type RocketMQServer struct {
 // RocketMQ starts a server for this test alone. The broker registers with the name server shortly after.
 func RocketMQ(t testing.TB) *RocketMQServer {
 	t.Helper()
-	const artifact = "org.apache.rocketmq:rocketmq-%s:5.2.0"
-	jars := Jars(t, "rocketmq", fmt.Sprintf(artifact, "namesrv"), fmt.Sprintf(artifact, "broker"), fmt.Sprintf(artifact, "tools"))
-	java, err := findJVM()
+	skipIfShort(t, "Java and Maven")
+	java, err := newJVM(t.Context(), func(ctx context.Context) (string, error) {
+		const artifact = "org.apache.rocketmq:rocketmq-%s:5.2.0"
+		return FetchJars(ctx, "rocketmq", fmt.Sprintf(artifact, "namesrv"), fmt.Sprintf(artifact, "broker"), fmt.Sprintf(artifact, "tools"))
+	})
 	must(t, err)
-	classes, err := compileJava(t.Context(), jars, "Rocket", rocketSource)
+	java, err = java.compile(t.Context(), "Rocket", rocketSource)
 	must(t, err)
-	java.classpath = classes + string(os.PathListSeparator) + jars
 
 	names, broker := FreePort(t), FreePort(t)
 	for checkFree(broker-2) != nil || broker-2 == names { // The broker listens there too.
@@ -73,34 +73,29 @@ func RocketMQ(t testing.TB) *RocketMQServer {
 	s := &RocketMQServer{Addr: loopback(names), CA: NewCA(t, "RocketMQ"), java: java}
 	certificate := s.CA.Issue(t, "broker")
 	Program(t, "RocketMQ", loopback(broker), func(dir string) *exec.Cmd {
-		for name, content := range map[string]string{
+		WriteFiles(t, dir, map[string]string{
 			"names.conf":         fmt.Sprintf("bindAddress=127.0.0.1\nlistenPort=%d\n", names),
 			"broker.conf":        fmt.Sprintf("%slistenPort=%d\nnamesrvAddr=%s\n", rocketBroker, broker, s.Addr),
 			"conf/plain_acl.yml": rocketAccounts,
 			"server.pem":         certificate.PEM(),
 			"server.key":         certificate.KeyPEM(t),
 			"extra/META-INF/service/org.apache.rocketmq.store.ha.HAService": "Rocket$NoReplication\n",
-		} {
-			must(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
-			must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
-		}
-		return s.command(dir, "Rocket", "serve", "names.conf", "broker.conf")
+		})
+		return s.command(t, dir, "Rocket", "serve", "names.conf", "broker.conf")
 	})
 	return s
 }
 
 // command runs a class with all its files in dir.
-func (s *RocketMQServer) command(dir, class string, args ...string) *exec.Cmd {
+func (s *RocketMQServer) command(t testing.TB, dir, class string, args ...string) *exec.Cmd {
 	java := s.java
-	// RocketMQ's own log settings take a second to load. If this fails, they are used.
-	_ = os.MkdirAll(filepath.Join(dir, "extra"), 0o700)
-	_ = os.WriteFile(filepath.Join(dir, "extra", "rmq.logback-test.xml"), []byte(`<configuration><root level="OFF"/></configuration>`), 0o600)
+	WriteFiles(t, dir, map[string]string{"extra/rmq.logback-test.xml": noLogs}) // RocketMQ's own log settings take a second to load.
 	java.classpath += string(os.PathListSeparator) + filepath.Join(dir, "extra")
-	cmd := java.command(context.Background(), "warn", class, args...)
-	cmd.Args = slices.Insert(cmd.Args, slices.Index(cmd.Args, "-cp"), "-Xms32m", "-Xmx384m", "-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote",
+	cmd := java.with("-Xms32m", "-Xmx384m", "-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote",
 		"--add-opens=java.base/sun.nio.ch=ALL-UNNAMED", "--add-opens=java.base/java.nio=ALL-UNNAMED", "--add-opens=java.base/jdk.internal.ref=ALL-UNNAMED",
 		"-Duser.home="+dir, "-Djava.io.tmpdir="+dir, "-Drocketmq.home.dir="+dir, "-Drocketmq.namesrv.addr="+s.Addr,
-		"-Dtls.test.mode.enable=false", "-Dtls.server.certPath=server.pem", "-Dtls.server.keyPath=server.key")
+		"-Dtls.test.mode.enable=false", "-Dtls.server.certPath=server.pem", "-Dtls.server.keyPath=server.key",
+	).command(context.Background(), "warn", class, args...)
 	cmd.Dir = dir
 	return cmd
 }
@@ -109,19 +104,14 @@ func (s *RocketMQServer) command(dir, class string, args ...string) *exec.Cmd {
 func (s *RocketMQServer) Admin(t testing.TB, args ...string) string {
 	t.Helper()
 	dir := t.TempDir()
-	must(t, os.Mkdir(filepath.Join(dir, "conf"), 0o700))
-	must(t, os.WriteFile(filepath.Join(dir, "conf", "tools.yml"), []byte("accessKey: "+RocketMQAdmin+"\nsecretKey: "+RocketMQSecret+"\n"), 0o600))
-	out, err := run(s.command(dir, "org.apache.rocketmq.tools.command.MQAdminStartup", args...))
-	must(t, err)
-	return out
+	WriteFiles(t, dir, map[string]string{"conf/tools.yml": "accessKey: " + RocketMQAdmin + "\nsecretKey: " + RocketMQSecret + "\n"})
+	return mustRun(t, s.command(t, dir, "org.apache.rocketmq.tools.command.MQAdminStartup", args...))
 }
 
 // ProduceCompressed has the Java client send a message in each kind of compression, and returns their IDs.
 func (s *RocketMQServer) ProduceCompressed(t testing.TB, topic string) []string {
 	t.Helper()
-	out, err := run(s.command(t.TempDir(), "Rocket", "produce", RocketMQAdmin, RocketMQSecret, topic))
-	must(t, err)
-	return linesAfter(out, "sent ")
+	return linesAfter(mustRun(t, s.command(t, t.TempDir(), "Rocket", "produce", RocketMQAdmin, RocketMQSecret, topic)), "sent ")
 }
 
 // Consume starts a push consumer on the Java client, which with hang finishes no
@@ -133,7 +123,7 @@ func (s *RocketMQServer) Consume(t testing.TB, group, topic string, hang bool) (
 		mode = "hang"
 	}
 	p := &process{log: filepath.Join(dir, "consumer.log"), fatal: syscall.SIGKILL, command: func() *exec.Cmd {
-		return s.command(dir, "Rocket", mode, RocketMQAdmin, RocketMQSecret, group, topic)
+		return s.command(t, dir, "Rocket", mode, RocketMQAdmin, RocketMQSecret, group, topic)
 	}}
 	must(t, p.start(t.Context()))
 	kill = func() { must(t, p.kill()) }

@@ -17,22 +17,22 @@ import (
 
 func TestMain(m *testing.M) { os.Exit(Main(m)) }
 
-func patient(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+func withDeadline(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), waitLimit)
 	t.Cleanup(cancel)
 	return ctx
 }
 
 func produce(t *testing.T, k *KafkaServer, topic, value string, opts ...kgo.Opt) {
 	t.Helper()
-	must(t, k.Client(t, opts...).ProduceSync(patient(t), &kgo.Record{Topic: topic, Value: []byte(value)}).FirstErr())
+	must(t, k.Client(t, opts...).ProduceSync(withDeadline(t), &kgo.Record{Topic: topic, Value: []byte(value)}).FirstErr())
 }
 
 // expect reads a topic's first record, and returns the client that read it.
 func expect(t *testing.T, k *KafkaServer, topic, value string, opts ...kgo.Opt) *kgo.Client {
 	t.Helper()
 	client := k.Client(t, append(opts, kgo.ConsumeTopics(topic))...)
-	fetches := client.PollRecords(patient(t), 1)
+	fetches := client.PollRecords(withDeadline(t), 1)
 	must(t, fetches.Err())
 	if got := string(fetches.Records()[0].Value); got != value {
 		t.Fatalf("read %.20q (%d bytes), want %.20q (%d bytes)", got, len(got), value, len(value))
@@ -55,10 +55,10 @@ func TestKafkaRealAndEmbedded(t *testing.T) {
 			k := start(t)
 			topic := k.Topic(t, 1, nil)
 			client := k.Client(t, kgo.ProducerBatchMaxBytes(16<<20), kgo.ProducerBatchCompression(kgo.NoCompression()))
-			if err := client.ProduceSync(patient(t), &kgo.Record{Topic: topic, Value: make([]byte, 2<<20)}).FirstErr(); !errors.Is(err, kerr.MessageTooLarge) {
+			if err := client.ProduceSync(withDeadline(t), &kgo.Record{Topic: topic, Value: make([]byte, 2<<20)}).FirstErr(); !errors.Is(err, kerr.MessageTooLarge) {
 				t.Errorf("a record of 2 MiB got %v, want it refused as too large", err)
 			}
-			described, err := k.Admin(t).DescribeTopicConfigs(patient(t), topic)
+			described, err := k.Admin(t).DescribeTopicConfigs(withDeadline(t), topic)
 			must(t, err)
 			if !slices.ContainsFunc(described[0].Configs, func(c kadm.Config) bool { return c.Key == "retention.ms" && c.MaybeValue() == "604800000" }) {
 				t.Error("the topic's retention is not seven days")
@@ -71,8 +71,8 @@ func TestKafkaRealAndEmbedded(t *testing.T) {
 			for _, commit := range []kgo.TransactionEndTry{kgo.TryAbort, kgo.TryCommit} {
 				value := map[kgo.TransactionEndTry]string{kgo.TryAbort: "aborted", kgo.TryCommit: "committed"}[commit]
 				must(t, client.BeginTransaction())
-				must(t, client.ProduceSync(patient(t), &kgo.Record{Topic: topic, Value: []byte(value)}).FirstErr())
-				must(t, client.EndTransaction(patient(t), commit))
+				must(t, client.ProduceSync(withDeadline(t), &kgo.Record{Topic: topic, Value: []byte(value)}).FirstErr())
+				must(t, client.EndTransaction(withDeadline(t), commit))
 			}
 			expect(t, k, topic, "committed", kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 		})
@@ -85,7 +85,7 @@ func TestToolSeesAGroupsLag(t *testing.T) {
 	produce(t, k, topic, "first")
 	produce(t, k, topic, "second")
 	member := expect(t, k, topic, "first", kgo.ConsumerGroup(topic), kgo.DisableAutoCommit())
-	must(t, member.CommitUncommittedOffsets(patient(t)))
+	must(t, member.CommitUncommittedOffsets(withDeadline(t)))
 
 	out := k.Tool(t, "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand",
 		"--bootstrap-server", k.Addr, "--describe", "--group", topic)
@@ -104,7 +104,7 @@ func TestKafkaRestartKeepsRecords(t *testing.T) {
 
 func query(t *testing.T, url, sql string) (result string) {
 	t.Helper()
-	ctx := patient(t)
+	ctx := withDeadline(t)
 	conn, err := pgx.Connect(ctx, url)
 	must(t, err)
 	defer conn.Close(ctx)
@@ -126,7 +126,7 @@ func TestPostgresStopAndStartKeepRows(t *testing.T) {
 	p := NewPostgres(t)
 	query(t, p.URL, "CREATE TABLE t (v text); INSERT INTO t VALUES ('kept') RETURNING v")
 	p.Stop(t)
-	if p.exec(patient(t), "SELECT 1") == nil {
+	if p.exec(withDeadline(t), "SELECT 1") == nil {
 		t.Fatal("a stopped server answered")
 	}
 	p.Start(t)

@@ -12,23 +12,24 @@ package testserver
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"sync"
 	"testing"
 	"time"
 )
 
-// patience bounds each wait for a server. It is sized for a machine that is
+// waitLimit bounds each wait for a server. It is sized for a machine that is
 // busy with several test binaries; a server that has exited is noticed at once.
-const patience = 3 * time.Minute
+const waitLimit = 3 * time.Minute
 
 // Main runs a package's tests and then stops the servers that they shared:
 //
 //	func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }
 func Main(m *testing.M) int {
 	code := m.Run()
-	for _, stop := range []func() error{sharedKafka.close, sharedPostgres.close, sharedMySQL.close} {
-		if err := stop(); err != nil {
+	for resource := range sharedResources.Range {
+		if err := resource.(io.Closer).Close(); err != nil {
 			fmt.Fprintln(os.Stderr, "testserver:", err)
 			code = max(code, 1)
 		}
@@ -36,35 +37,22 @@ func Main(m *testing.M) int {
 	return code
 }
 
-// shared holds a test binary's one server of a kind. A failure to start is
-// remembered, so that every test reports it and only the first waits for it.
-type shared[S interface{ Close() error }] struct {
-	mu     sync.Mutex
-	tried  bool
-	server S
-	err    error
-}
+// sharedResources is the set of what [Main] closes. Holding a scratch folder here also keeps its cleaner waiting.
+var sharedResources sync.Map
 
-func (s *shared[S]) get(start func(inContainer bool) (S, error)) (S, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.tried {
-		s.tried = true
-		var inContainer bool
-		if inContainer, s.err = inContainers(); s.err == nil {
-			s.server, s.err = start(inContainer)
+// shared returns the function that gives a test binary's one server of a kind. A failure
+// to start is remembered, so that every test reports it and only the first waits for it.
+func shared[S io.Closer](start func(inContainer bool) (S, error)) func() (S, error) {
+	return sync.OnceValues(func() (server S, err error) {
+		inContainer, err := inContainers()
+		if err != nil {
+			return server, err
 		}
-	}
-	return s.server, s.err
-}
-
-func (s *shared[S]) close() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.tried || s.err != nil {
-		return nil
-	}
-	return s.server.Close()
+		if server, err = start(inContainer); err == nil {
+			sharedResources.Store(server, true)
+		}
+		return server, err
+	})
 }
 
 // A node is one running copy of a server, in a process or a container. It
@@ -82,9 +70,9 @@ type node interface {
 	logTail() string
 }
 
-// await calls check until it succeeds, a node crashes or patience runs out.
+// await calls check until it succeeds, a node crashes or waitLimit has passed.
 func await(ctx context.Context, what string, nodes []node, check func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitLimit)
 	defer cancel()
 	for {
 		attempt, done := context.WithTimeout(ctx, 10*time.Second)
@@ -124,7 +112,7 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func closeAfter(t testing.TB, server interface{ Close() error }) {
+func closeAfter(t testing.TB, server io.Closer) {
 	t.Cleanup(func() {
 		if err := server.Close(); err != nil {
 			t.Errorf("testserver: %v", err)

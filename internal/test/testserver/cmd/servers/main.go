@@ -22,14 +22,10 @@ func main() {
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	classpath, err := testserver.KafkaClasspath(ctx, "")
-	if err == nil && *prepare {
-		_, err = testserver.NodePackages(ctx)
-	}
-	if err == nil && *prepare {
-		_, err = testserver.PulsarClasspath(ctx)
-	}
-	if err == nil && *prepare {
-		_, err = testserver.ElasticMQClasspath(ctx)
+	for _, fetch := range []func(context.Context) (string, error){testserver.NodePackages, testserver.PulsarClasspath, testserver.ElasticMQClasspath} {
+		if err == nil && *prepare {
+			_, err = fetch(ctx)
+		}
 	}
 	if err == nil && !*prepare {
 		err = serve(ctx, *kafkaPort, *postgresPort, classpath)

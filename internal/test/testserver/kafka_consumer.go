@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	_ "embed"
 	"fmt"
 	"io"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -17,6 +17,9 @@ import (
 	"testing"
 	"time"
 )
+
+//go:embed java/Application.java
+var applicationSource string
 
 // JavaOptions describes a [JavaConsumer]. Group and Topic are needed.
 type JavaOptions struct {
@@ -54,11 +57,10 @@ type Rebalance struct {
 // at the earliest record where the group has no offset, reads only committed
 // transactions, and commits only what it has handled.
 type JavaConsumer struct {
-	cmd    *exec.Cmd
-	input  io.Closer
-	log    string
-	exited chan struct{}
-	events javaEvents
+	cmd     *exec.Cmd
+	input   io.Closer
+	process *process
+	events  javaEvents
 }
 
 // JavaConsumer starts a consumer, and does not wait for it to join. It is
@@ -68,9 +70,8 @@ func (k *KafkaServer) JavaConsumer(t testing.TB, opts JavaOptions) *JavaConsumer
 	skipIfShort(t, "Java and Maven")
 	java, err := k.jvm(t.Context())
 	must(t, err)
-	classes, err := compileApplication(t.Context(), java.classpath)
+	java, err = java.compile(t.Context(), "Application", applicationSource)
 	must(t, err)
-	java.classpath = classes + string(os.PathListSeparator) + java.classpath
 
 	args := []string{
 		opts.Topic, strconv.FormatBool(opts.Assign), fmt.Sprint(opts.PerRecord.Microseconds()), fmt.Sprint(opts.CommitEvery.Milliseconds()),
@@ -87,21 +88,12 @@ func (k *KafkaServer) JavaConsumer(t testing.TB, opts JavaOptions) *JavaConsumer
 	for name, value := range opts.Properties {
 		args = append(args, name+"="+value)
 	}
-	c := &JavaConsumer{log: filepath.Join(t.TempDir(), "consumer.log"), exited: make(chan struct{})}
-	c.cmd = java.command(context.Background(), "warn", "Application", args...)
-	// The last of two such flags counts.
-	c.cmd.Args = slices.Insert(c.cmd.Args, slices.Index(c.cmd.Args, "-cp"), "-Xms32m", "-Xmx128m")
-	log, err := os.Create(c.log)
-	must(t, err)
-	defer log.Close()
-	c.cmd.Stdout, c.cmd.Stderr = &c.events, log
+	c := &JavaConsumer{cmd: java.with("-Xms32m", "-Xmx128m").command(context.Background(), "warn", "Application", args...)}
+	c.cmd.Stdout = &c.events
 	c.input, err = c.cmd.StdinPipe()
 	must(t, err)
-	must(t, startChild(c.cmd, syscall.SIGKILL))
-	go func() {
-		_ = c.cmd.Wait() // ProcessState tells how it ended.
-		close(c.exited)
-	}()
+	c.process = &process{command: func() *exec.Cmd { return c.cmd }, log: filepath.Join(t.TempDir(), "consumer.log"), fatal: syscall.SIGKILL}
+	must(t, c.process.start(t.Context()))
 	t.Cleanup(c.Kill)
 	return c
 }
@@ -131,12 +123,12 @@ func (c *JavaConsumer) Generation() int {
 // Await waits until done is true. The test fails if the consumer ends first.
 func (c *JavaConsumer) Await(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.After(patience); !done(); {
+	for deadline := time.After(waitLimit); !done(); {
 		select {
-		case <-c.exited:
-			t.Fatalf("testserver: the Java consumer ended with %s before %s\n%s", c.cmd.ProcessState, what, c.logTail())
+		case <-c.process.exited:
+			t.Fatalf("testserver: the Java consumer ended with %s before %s\n%s", c.cmd.ProcessState, what, c.process.logTail())
 		case <-deadline:
-			t.Fatalf("testserver: gave up waiting for %s\n%s", what, c.logTail())
+			t.Fatalf("testserver: gave up waiting for %s\n%s", what, c.process.logTail())
 		case <-time.After(20 * time.Millisecond):
 		}
 	}
@@ -147,22 +139,17 @@ func (c *JavaConsumer) Stop(t testing.TB) {
 	t.Helper()
 	c.input.Close()
 	select {
-	case <-c.exited:
-	case <-time.After(patience):
-		t.Fatalf("testserver: the Java consumer does not stop\n%s", c.logTail())
+	case <-c.process.exited:
+	case <-time.After(waitLimit):
+		t.Fatalf("testserver: the Java consumer does not stop\n%s", c.process.logTail())
 	}
 	if !c.cmd.ProcessState.Success() {
-		t.Fatalf("testserver: the Java consumer ended with %s\n%s", c.cmd.ProcessState, c.logTail())
+		t.Fatalf("testserver: the Java consumer ended with %s\n%s", c.cmd.ProcessState, c.process.logTail())
 	}
 }
 
 // Kill ends the consumer as kill -9 does. It stays a member until its session ends.
-func (c *JavaConsumer) Kill() {
-	_ = c.cmd.Process.Kill() // It may have ended already.
-	<-c.exited
-}
-
-func (c *JavaConsumer) logTail() string { return (&process{log: c.log}).logTail() }
+func (c *JavaConsumer) Kill() { _ = c.process.kill() }
 
 // javaEvents reads the consumer's output as it is written.
 type javaEvents struct {
@@ -176,7 +163,8 @@ type javaEvents struct {
 func (e *javaEvents) Write(b []byte) (int, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for e.rest = append(e.rest, b...); bytes.ContainsRune(e.rest, '\n'); {
+	e.rest = append(e.rest, b...)
+	for bytes.ContainsRune(e.rest, '\n') {
 		var line []byte
 		line, e.rest, _ = bytes.Cut(e.rest, []byte("\n"))
 		kind, rest, _ := strings.Cut(strings.TrimSpace(string(line)), " ")

@@ -18,32 +18,32 @@ const (
 	idEnd   = len(idStart) + 8
 )
 
-// census finds out whether each order came exactly once. It is safe for concurrent use.
-type census struct {
-	seen                      []atomic.Uint64
-	orders                    int
-	distinct, doubled, strays atomic.Int64
-	checksum                  atomic.Uint64
+// tally finds out whether each order came exactly once. It is safe for concurrent use.
+type tally struct {
+	seen                          []atomic.Uint64
+	orders                        int
+	distinct, duplicated, unknown atomic.Int64
+	checksum                      atomic.Uint64
 	// hashed makes it check every byte, and not only the orders' numbers.
 	hashed bool
 }
 
-func newCensus(orders int, hashed bool) *census {
-	return &census{seen: make([]atomic.Uint64, orders/64+1), orders: orders, hashed: hashed}
+func newTally(orders int, hashed bool) *tally {
+	return &tally{seen: make([]atomic.Uint64, orders/64+1), orders: orders, hashed: hashed}
 }
 
 // add returns how many distinct orders have come, or 0 if this is no new one.
-func (c *census) add(value []byte) int64 {
+func (c *tally) add(value []byte) int64 {
 	number := -1
 	if len(value) >= idEnd && bytes.HasPrefix(value, []byte(idStart)) {
 		number = leadingNumber(value[len(idStart):idEnd])
 	}
 	if number < 0 || number >= c.orders {
-		c.strays.Add(1)
+		c.unknown.Add(1)
 		return 0
 	}
 	if bit := uint64(1) << (number % 64); c.seen[number/64].Or(bit)&bit != 0 {
-		c.doubled.Add(1)
+		c.duplicated.Add(1)
 		return 0
 	}
 	if c.hashed {
@@ -64,9 +64,9 @@ func leadingNumber(b []byte) int {
 	return n
 }
 
-func (c *census) check(want content) error {
-	if c.distinct.Load() != want.Records || c.doubled.Load() > 0 || c.strays.Load() > 0 {
-		return fmt.Errorf("the output has %d of %d records, %d doubles and %d strays", c.distinct.Load(), want.Records, c.doubled.Load(), c.strays.Load())
+func (c *tally) check(want content) error {
+	if c.distinct.Load() != want.Records || c.duplicated.Load() > 0 || c.unknown.Load() > 0 {
+		return fmt.Errorf("the output has %d of %d records, %d doubles and %d strays", c.distinct.Load(), want.Records, c.duplicated.Load(), c.unknown.Load())
 	}
 	if c.hashed && c.checksum.Load() != want.Checksum {
 		return fmt.Errorf("the output's %d records do not have the bytes that were produced", want.Records)
@@ -83,7 +83,7 @@ func checkTable(ctx context.Context, store, table string, t task) error {
 	if isPostgres(store) {
 		driver = "pgx"
 	}
-	c := newCensus(t.Orders, t.Orders <= hashLimit)
+	c := newTally(t.Orders, t.Orders <= hashLimit)
 	if !c.hashed {
 		column = fmt.Sprintf("substr(record_value, 1, %d)", idEnd)
 	}
