@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -27,11 +28,11 @@ func rawBatch(first int64, millis ...int64) []byte {
 		record.Length = int32(len(record.AppendTo(nil)) - 1)
 		batch.Records = record.AppendTo(batch.Records)
 	}
-	return seal(batch.AppendTo(nil))
+	return setChecksum(batch.AppendTo(nil))
 }
 
-// seal sets a batch's length and checksum.
-func seal(raw []byte) []byte {
+// setChecksum sets a batch's length and checksum.
+func setChecksum(raw []byte) []byte {
 	binary.BigEndian.PutUint32(raw[lengthAt:], uint32(len(raw)-bodyAt))
 	binary.BigEndian.PutUint32(raw[magicAt+1:], crc32.Checksum(raw[magicAt+5:], crc32.MakeTable(crc32.Castagnoli)))
 	return raw
@@ -58,7 +59,7 @@ func TestAnswerCutAnywhere(t *testing.T) {
 func TestDamagedBatchIsNeverSkipped(t *testing.T) {
 	flipped, short, unknown := rawBatch(2, 3, 4), rawBatch(2, 3, 4), rawBatch(2, 3, 4)
 	flipped[len(flipped)-2] ^= 1
-	short = seal(short[:len(short)-3])
+	short = setChecksum(short[:len(short)-3])
 	unknown[magicAt] = 9
 	for _, damaged := range [][]byte{flipped, short, unknown} {
 		pieces, err := decode(t, slices.Concat(rawBatch(0, 1, 2), damaged, rawBatch(4, 5)))
@@ -86,7 +87,7 @@ func TestOldMessageFormats(t *testing.T) {
 		data = append(data, raw...)
 	}
 	pieces, err := decode(t, data)
-	must(t, err)
+	require.NoError(t, err)
 	sourcetest.Same(t, pieces[0].Records, []spillway.Record{
 		{Key: []byte{}, Value: []byte("v0"), Timestamp: time.UnixMilli(-1)},
 		{Value: []byte("v1"), Timestamp: time.UnixMilli(7)},

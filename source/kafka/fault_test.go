@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -42,7 +43,7 @@ func (b broker) testCrash(t *testing.T) {
 	b.Start(t, 0)
 	s.retryFor = patience
 	sourcetest.Expect(t, s, p, rest, produced[5:])
-	must(t, s.Commit(t.Context(), p.Topic, end))
+	require.NoError(t, s.Commit(t.Context(), p.Topic, end))
 }
 
 func TestLeaderAndCoordinatorMove(t *testing.T) {
@@ -54,14 +55,14 @@ func TestLeaderAndCoordinatorMove(t *testing.T) {
 	for i := range int64(6) {
 		leader := b.Cluster.LeaderFor(p.Topic, 0)
 		if i == 4 {
-			must(t, b.Cluster.RemoveNode(leader))
+			require.NoError(t, b.Cluster.RemoveNode(leader))
 		} else if i < 4 {
-			must(t, b.Cluster.MoveTopicPartition(p.Topic, 0, (leader+1)%3))
+			require.NoError(t, b.Cluster.MoveTopicPartition(p.Topic, 0, (leader+1)%3))
 		}
 		b.Cluster.RehashCoordinators()
 		sourcetest.Expect(t, s, p, spillway.Range{From: i, To: i + 1}, produced[i:i+1])
 		want := map[spillway.Partition]int64{partition: i + 1}
-		must(t, s.Commit(t.Context(), "app", want))
+		require.NoError(t, s.Commit(t.Context(), "app", want))
 		if got := group(t, s, "app").Offsets; !maps.Equal(got, want) {
 			t.Fatalf("got %v, want %v", got, want)
 		}
@@ -117,10 +118,10 @@ func (plainLogin) Start(context.Context, string) ([]byte, func([]byte) ([]byte, 
 // A broker answers so when a connection renews its login twice in a second.
 func TestLoginRenewedTooSoon(t *testing.T) {
 	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "orders"), kfake.EnableSASL(), kfake.Superuser("PLAIN", "user", "pass"))
-	must(t, err)
+	require.NoError(t, err)
 	defer cluster.Close()
 	s, err := Open(t.Context(), Config{Connection: Connection{Brokers: cluster.ListenAddrs(), SASL: plainLogin{}}})
-	must(t, err)
+	require.NoError(t, err)
 	defer s.Close()
 	var refused atomic.Bool
 	cluster.ControlKey(kmsg.SASLHandshake.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {

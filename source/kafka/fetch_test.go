@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -23,10 +24,10 @@ func stored(t *testing.T, s *Source, p source.Partition) (batches []kmsg.RecordB
 	t.Helper()
 	for want := sourcetest.Whole(p); want.Len() > 0; {
 		answer, err := s.fetchOnce(t.Context(), p, want, s.config.FetchMaxBytes, true)
-		must(t, err)
+		require.NoError(t, err)
 		for raw, rest := cutBatch(answer.RecordBatches); raw != nil; raw, rest = cutBatch(rest) {
 			var batch kmsg.RecordBatch
-			must(t, batch.ReadFrom(raw))
+			require.NoError(t, batch.ReadFrom(raw))
 			batches = append(batches, batch)
 			want.From = batch.FirstOffset + int64(batch.LastOffsetDelta) + 1
 		}
@@ -83,11 +84,13 @@ func (b broker) testPieces(t *testing.T) {
 		return int64(m.HeapAlloc)
 	}
 	before, seen, pieces := live(), 0, 0
-	must(t, s.Fetch(t.Context(), p, sourcetest.Whole(p), func(piece source.Batch) error {
-		if seen += len(piece.Records); len(piece.Records)*size > pieceBytes+size {
+	require.NoError(t, s.Fetch(t.Context(), p, sourcetest.Whole(p), func(piece source.Batch) error {
+		seen += len(piece.Records)
+		if len(piece.Records)*size > pieceBytes+size {
 			return fmt.Errorf("a piece has %d records", len(piece.Records))
 		}
-		if pieces++; pieces%40 == 1 {
+		pieces++
+		if pieces%40 == 1 {
 			if grown := live() - before; grown > 48<<20 {
 				return fmt.Errorf("the fetch holds %d MiB", grown>>20)
 			}
@@ -105,17 +108,17 @@ func (b broker) testOneProducersTransactions(t *testing.T) {
 	for i, commit := range []bool{false, true, false, false, true, false} {
 		records := sourcetest.Numbered(fmt.Sprint(i), 3)
 		records[1].Value = bytes.Repeat([]byte{byte(i)}, pieceBytes) // a piece ends within each
-		must(t, client.BeginTransaction())
+		require.NoError(t, client.BeginTransaction())
 		produce(t, client, partition, records[:2]...)
 		produce(t, client, partition, records[2])
-		must(t, client.EndTransaction(t.Context(), kgo.TransactionEndTry(commit)))
+		require.NoError(t, client.EndTransaction(t.Context(), kgo.TransactionEndTry(commit)))
 		if commit {
 			visible = append(visible, records...)
 		}
 	}
 	for _, limit := range []int{DefaultFetchMaxBytes, 1} {
 		s := b.open(t, Config{FetchMaxBytes: limit})
-		p := settled(t, s, partition)
+		p := afterTransactions(t, s, partition)
 		all := sourcetest.Expect(t, s, p, sourcetest.Whole(p), visible)
 		for from := p.Start; from < p.End; from++ {
 			left := slices.DeleteFunc(slices.Clone(all), func(r spillway.Record) bool { return r.Offset < from })
@@ -175,7 +178,7 @@ func (b broker) testTimestamps(t *testing.T) {
 		Partitions: []kmsg.ProduceRequestTopicPartition{{Records: rawBatch(0, millis...)}},
 	}}
 	_, err := req.RequestWith(t.Context(), b.Client(t).SeedBrokers()[0])
-	must(t, err)
+	require.NoError(t, err)
 	var want []spillway.Record
 	for _, m := range millis {
 		want = append(want, spillway.Record{Timestamp: time.UnixMilli(m)})
@@ -196,7 +199,7 @@ func (b broker) testTimestamps(t *testing.T) {
 
 func (b broker) topicID(t *testing.T, s *Source, topic string) [16]byte {
 	layouts, err := s.lookUp(t.Context(), topic)
-	must(t, err)
+	require.NoError(t, err)
 	return layouts[topic].id
 }
 

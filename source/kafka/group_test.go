@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -22,7 +23,7 @@ import (
 func group(t *testing.T, s *Source, name string) source.Group {
 	t.Helper()
 	g, err := s.Group(t.Context(), name)
-	must(t, err)
+	require.NoError(t, err)
 	return g
 }
 
@@ -51,7 +52,8 @@ func (b broker) testMembers(t *testing.T) {
 
 			app.Close() // a static member stays until its session ends
 			err := s.Commit(t.Context(), topic, map[spillway.Partition]int64{both[0]: 0})
-			if g = group(t, s, topic); len(g.Members) != 1 || len(g.Offsets) > 0 || !errors.Is(err, source.ErrGroupActive) {
+			g = group(t, s, topic)
+			if len(g.Members) != 1 || len(g.Offsets) > 0 || !errors.Is(err, source.ErrGroupActive) {
 				t.Errorf("after the static member stopped: group %+v, commit %v", g, err)
 			}
 		})
@@ -67,8 +69,8 @@ func (b broker) testStreamsGroup(t *testing.T) {
 		Subtopologies: []kmsg.StreamsGroupHeartbeatRequestTopologySubtopology{{SubtopologyID: "0", SourceTopics: []string{p.Topic}}},
 	}
 	joined, err := join.RequestWith(t.Context(), b.Client(t).SeedBrokers()[0])
-	must(t, err)
-	must(t, kerr.ErrorForCode(joined.ErrorCode))
+	require.NoError(t, err)
+	require.NoError(t, kerr.ErrorForCode(joined.ErrorCode))
 
 	err = s.Commit(t.Context(), p.Topic, map[spillway.Partition]int64{p: 0})
 	if g := group(t, s, p.Topic); len(g.Members) != 1 || g.Members[0].ID != "streams-1" || !errors.Is(err, source.ErrGroupActive) {
@@ -79,15 +81,15 @@ func (b broker) testStreamsGroup(t *testing.T) {
 func (b broker) testOffsetsInTransaction(t *testing.T) {
 	s, p, client := b.open(t, Config{}), b.partition(t, nil), b.Client(t)
 	name, ctx := p.Topic, t.Context()
-	must(t, s.Commit(ctx, name, map[spillway.Partition]int64{p: 1}))
+	require.NoError(t, s.Commit(ctx, name, map[spillway.Partition]int64{p: 1}))
 
 	begin := kmsg.NewPtrInitProducerIDRequest()
 	begin.TransactionalID, begin.TransactionTimeoutMillis = &name, 60_000
 	producer, err := begin.RequestWith(ctx, client)
-	must(t, err)
+	require.NoError(t, err)
 	add := kmsg.AddOffsetsToTxnRequest{TransactionalID: name, Group: name, ProducerID: producer.ProducerID, ProducerEpoch: producer.ProducerEpoch}
 	_, err = add.RequestWith(ctx, client)
-	must(t, err)
+	require.NoError(t, err)
 	commit := kmsg.TxnOffsetCommitRequest{
 		TransactionalID: name, Group: name, ProducerID: producer.ProducerID, ProducerEpoch: producer.ProducerEpoch, Generation: -1,
 		Topics: []kmsg.TxnOffsetCommitRequestTopic{{
@@ -95,7 +97,7 @@ func (b broker) testOffsetsInTransaction(t *testing.T) {
 		}},
 	}
 	_, err = commit.RequestWith(ctx, client)
-	must(t, err)
+	require.NoError(t, err)
 
 	impatient := b.open(t, Config{})
 	impatient.retryFor = 0
@@ -104,7 +106,7 @@ func (b broker) testOffsetsInTransaction(t *testing.T) {
 	}
 	end := kmsg.EndTxnRequest{TransactionalID: name, ProducerID: producer.ProducerID, ProducerEpoch: producer.ProducerEpoch, Commit: true}
 	_, err = end.RequestWith(ctx, client)
-	must(t, err)
+	require.NoError(t, err)
 	if g := group(t, s, name); g.Offsets[p] != 5 {
 		t.Errorf("got %v, want the transaction's offset", g.Offsets)
 	}
@@ -147,7 +149,7 @@ func (b broker) testRights(t *testing.T) {
 			acl.Groups(p.Topic)
 		}
 		_, err := b.Admin(t).CreateACLs(t.Context(), acl)
-		must(t, err)
+		require.NoError(t, err)
 		sourcetest.Await(t, "the ACL to apply", func() bool { err = test.call(t.Context(), p); return err != nil })
 		wantFinal(t, err, "lacks the "+test.missing+" right on "+test.kind+" "+p.Topic)
 	}

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -63,18 +64,20 @@ func (b broker) harness() sourcetest.Harness {
 			var offsets kadm.Offsets
 			offsets.AddOffset(p.Topic, p.Number, before, -1)
 			deleted, err := b.Admin(t).DeleteRecords(t.Context(), offsets)
-			must(t, errors.Join(err, deleted.Error()))
+			require.NoError(t, errors.Join(err, deleted.Error()))
 		},
 		Recreate: func(t *testing.T, topic string) {
 			_, err := b.Admin(t).DeleteTopic(t.Context(), topic)
-			must(t, err)
+			require.NoError(t, err)
 			b.CreateTopic(t, topic, 1, nil)
 		},
 		Begin: func(t *testing.T, p spillway.Partition, records ...spillway.Record) func(bool) {
 			client := b.transactor(t)
-			must(t, client.BeginTransaction())
+			require.NoError(t, client.BeginTransaction())
 			produce(t, client, p, records...)
-			return func(commit bool) { must(t, client.EndTransaction(t.Context(), kgo.TransactionEndTry(commit))) }
+			return func(commit bool) {
+				require.NoError(t, client.EndTransaction(t.Context(), kgo.TransactionEndTry(commit)))
+			}
 		},
 		Join: func(t *testing.T, group, topic string) func() {
 			return b.Client(t, kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic), kgo.DisableAutoCommit()).Close
@@ -86,8 +89,8 @@ func (b broker) open(t *testing.T, config Config) *Source {
 	t.Helper()
 	config.Brokers = b.Addrs
 	s, err := Open(t.Context(), config)
-	must(t, err)
-	t.Cleanup(func() { must(t, s.Close()) })
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, s.Close()) })
 	return s
 }
 
@@ -115,8 +118,8 @@ func produce(t *testing.T, client *kgo.Client, p spillway.Partition, records ...
 		}
 		client.Produce(t.Context(), record, first.Promise())
 	}
-	must(t, client.Flush(t.Context()))
-	must(t, first.Err())
+	require.NoError(t, client.Flush(t.Context()))
+	require.NoError(t, first.Err())
 }
 
 func (b broker) partition(t *testing.T, configs map[string]string) spillway.Partition {
@@ -125,8 +128,8 @@ func (b broker) partition(t *testing.T, configs map[string]string) spillway.Part
 	return spillway.Partition{Topic: b.Topic(t, 1, all)}
 }
 
-// settled returns the partition once no transaction is open in it.
-func settled(t *testing.T, s *Source, partition spillway.Partition) (p source.Partition) {
+// afterTransactions returns the partition once no transaction is open in it.
+func afterTransactions(t *testing.T, s *Source, partition spillway.Partition) (p source.Partition) {
 	t.Helper()
 	sourcetest.Await(t, "transactions to end", func() bool {
 		p = sourcetest.Extent(t, s, partition)
@@ -136,13 +139,6 @@ func settled(t *testing.T, s *Source, partition spillway.Partition) (p source.Pa
 }
 
 func discard(source.Batch) error { return nil }
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // wantFinal fails the test unless err has the words, and invites no retry.
 func wantFinal(t *testing.T, err error, words string) {

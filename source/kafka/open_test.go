@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -62,7 +63,7 @@ func closedPort(t *testing.T) string { return fmt.Sprint("127.0.0.1:", testserve
 // silent returns an address that takes connections and never answers.
 func silent(t *testing.T) string {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	require.NoError(t, err)
 	t.Cleanup(func() { l.Close() })
 	return l.Addr().String()
 }
@@ -73,15 +74,10 @@ func TestOpenWrongAddress(t *testing.T) {
 	t.Cleanup(web.Close)
 	t.Cleanup(secure.Close)
 	// Go's server would wait for the end of a line, where most others answer at once.
-	eager, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	t.Cleanup(func() { eager.Close() })
-	go func() {
-		for conn, err := eager.Accept(); err == nil; conn, err = eager.Accept() {
-			defer conn.Close()
-			fmt.Fprint(conn, "HTTP/1.1 400 Bad Request\r\n\r\n")
-		}
-	}()
+	eager := testserver.Serve(t, func(conn net.Conn) {
+		fmt.Fprint(conn, "HTTP/1.1 400 Bad Request\r\n\r\n")
+		<-t.Context().Done()
+	})
 	hidden := testserver.Embedded(t)
 	port := int32(testserver.FreePort(t))
 	hidden.Cluster.ControlKey(kmsg.Metadata.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
@@ -100,12 +96,12 @@ func TestOpenWrongAddress(t *testing.T) {
 		"no connection":           {Brokers: []string{closedPort(t)}},
 		"at any of":               {Brokers: []string{closedPort(t), closedPort(t)}},
 		"nothing answered":        {Brokers: []string{silent(t)}},
-		"an HTTP server answered": {Brokers: []string{eager.Addr().String()}},
+		"an HTTP server answered": {Brokers: []string{eager}},
 		"cannot use Kafka at":     {Brokers: []string{web.Listener.Addr().String()}},
 		"expects TLS":             {Brokers: []string{secure.Listener.Addr().String()}},
 		"advertised.listeners":    {Brokers: []string{hidden.Addr}},
 		"is not trusted":          withTLS(secure.Listener.Addr().String()),
-		"does not speak TLS":      withTLS(eager.Addr().String()),
+		"does not speak TLS":      withTLS(eager),
 		"no Kafka broker":         {},
 	} {
 		result := make(chan error, 1)
@@ -128,14 +124,14 @@ func TestOpenWithDeadBrokersInTheList(t *testing.T) {
 	k := testserver.Embedded(t)
 	topic := k.Topic(t, 1, nil)
 	s, err := Open(t.Context(), Config{Connection: Connection{Brokers: []string{silent(t), closedPort(t), k.Addr}}})
-	must(t, err)
+	require.NoError(t, err)
 	s.retryFor = 0 // a single wait on the silent address would fail the call
 	for range 6 {
 		_, err = s.Partitions(t.Context(), []string{topic})
-		must(t, err)
+		require.NoError(t, err)
 		group(t, s, topic)
 	}
-	must(t, s.Close())
+	require.NoError(t, s.Close())
 	_, err = s.Topics(t.Context())
 	wantFinal(t, err, "closed")
 }
@@ -144,7 +140,7 @@ func TestClusterMovesToAnotherBrokerOfTheList(t *testing.T) {
 	first, port := testserver.Embedded(t), testserver.FreePort(t)
 	s := broker{&testserver.KafkaServer{Addrs: []string{first.Addr, fmt.Sprint("127.0.0.1:", port)}}}.open(t, Config{})
 	_, err := s.Topics(t.Context())
-	must(t, err)
+	require.NoError(t, err)
 	first.Cluster.Close()
 	testserver.Embedded(t, kfake.Ports(port), kfake.SeedTopics(1, "orders"))
 	sourcetest.Await(t, "the other broker to be used", func() bool {

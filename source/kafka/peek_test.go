@@ -3,6 +3,7 @@ package kafka
 import (
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/spillway/spillway"
@@ -22,20 +23,11 @@ func TestPeekFindsRecordsInBatchesOfAnySize(t *testing.T) {
 		for range 3 {
 			records = append(records, &kgo.Record{Topic: topic, Partition: int32(p), Value: make([]byte, size)})
 		}
-		if err := client.ProduceSync(ctx, records...).FirstErr(); err != nil {
-			t.Fatal(err)
-		}
+		require.NoError(t, client.ProduceSync(ctx, records...).FirstErr())
 		want[spillway.Partition{Topic: topic, Number: int32(p)}] = spillway.Range{From: 1, To: 3}
 	}
-	src, err := Open(ctx, Config{Connection: Connection{Brokers: k.Addrs}})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer src.Close()
-	got, err := src.Peek(ctx, want, 1)
-	if err != nil {
-		t.Fatal(err)
-	}
+	got, err := broker{k}.open(t, Config{}).Peek(ctx, want, 1)
+	require.NoError(t, err)
 	for p := range want {
 		b := got[p]
 		if b.Range != (spillway.Range{From: 1, To: 2}) || len(b.Records) != 1 || b.Records[0].Offset != 1 || len(b.Records[0].Value) != sizes[p.Number] {

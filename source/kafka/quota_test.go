@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
@@ -38,8 +39,8 @@ func (b broker) testQuota(t *testing.T) {
 		altered, err := admin.AlterClientQuotas(context.Background(), []kadm.AlterClientQuotaEntry{{
 			Entity: entity, Ops: []kadm.AlterClientQuotaOp{{Key: "consumer_byte_rate", Value: 300_000, Remove: remove}},
 		}})
-		must(t, err)
-		must(t, altered[0].Err)
+		require.NoError(t, err)
+		require.NoError(t, altered[0].Err)
 	}
 	alter(false)
 	defer alter(true)
@@ -52,7 +53,7 @@ func (b broker) testQuota(t *testing.T) {
 	s := b.open(t, Config{Notify: func(message string) { told = append(told, message) }})
 	s.retryFor = 0 // Waiting for a quota is no fault.
 	parts, err := s.Partitions(t.Context(), []string{topic})
-	must(t, err)
+	require.NoError(t, err)
 	var read atomic.Int64
 	var readers errgroup.Group
 	readers.SetLimit(3)
@@ -70,9 +71,10 @@ func (b broker) testQuota(t *testing.T) {
 			return err
 		})
 	}
-	must(t, readers.Wait())
+	require.NoError(t, readers.Wait())
 	heads, err := s.Peek(t.Context(), want, 1)
-	if must(t, err); read.Load() != 8*each || len(heads) != 8 || len(told) != 1 || !strings.Contains(told[0], "quota limits") {
+	require.NoError(t, err)
+	if read.Load() != 8*each || len(heads) != 8 || len(told) != 1 || !strings.Contains(told[0], "quota limits") {
 		t.Errorf("read %d records, peeked at %d partitions, and told %q", read.Load(), len(heads), told)
 	}
 }

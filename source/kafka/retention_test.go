@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -25,7 +26,8 @@ func (b broker) testLocalStart(t *testing.T) {
 	s, p := b.open(t, Config{}), b.partition(t, nil)
 	produce(t, b.producer(t), p, sourcetest.Numbered("a", 10)...)
 	limits := map[string]source.Retention{p.Topic: {Tiered: true, Stored: map[int32]int64{0: 500}}}
-	if must(t, s.addRemoteSizes(t.Context(), limits)); limits[p.Topic].Stored[0] != 500 {
+	require.NoError(t, s.addRemoteSizes(t.Context(), limits))
+	if limits[p.Topic].Stored[0] != 500 {
 		t.Errorf("a partition that is wholly local has the size %v, want 500", limits[p.Topic].Stored)
 	}
 }
@@ -34,7 +36,7 @@ func TestTieredStorageCountsTowardRetention(t *testing.T) {
 	b := broker{testserver.Embedded(t)}
 	s, p := b.open(t, Config{}), b.partition(t, nil)
 	produce(t, b.producer(t), p, sourcetest.Numbered("a", 100)...)
-	must(t, s.Commit(t.Context(), "app", map[spillway.Partition]int64{p: 0}))
+	require.NoError(t, s.Commit(t.Context(), "app", map[spillway.Partition]int64{p: 0}))
 	var localStart atomic.Int64
 	control := func(key kmsg.Key, answer func(kmsg.Request, kmsg.Response) bool) {
 		b.Cluster.ControlKey(key.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
@@ -64,7 +66,7 @@ func TestTieredStorageCountsTowardRetention(t *testing.T) {
 
 	localStart.Store(90)
 	findings, _, err := lag.Diagnose(t.Context(), s, lag.Options{Group: "app"})
-	must(t, err)
+	require.NoError(t, err)
 	if !slices.ContainsFunc(findings, func(f lag.Finding) bool {
 		return f.Cause == "retention_risk" && strings.Contains(f.Evidence, "tiered storage included: 95%")
 	}) {
@@ -73,7 +75,7 @@ func TestTieredStorageCountsTowardRetention(t *testing.T) {
 
 	localStart.Store(100)
 	r, err := lag.Measure(t.Context(), s, lag.Options{Group: "app"})
-	must(t, err)
+	require.NoError(t, err)
 	if notes := strings.Join(r.Notes, " "); r.Partitions[0].StoredBytes != nil || !strings.Contains(notes, "Tiered storage") || !strings.Contains(notes, "is not known") {
 		t.Errorf("with no record local: %+v, and the notes %q", r.Partitions[0], notes)
 	}
@@ -92,14 +94,16 @@ func TestRequestThatTheBrokerLacksIsNotRetried(t *testing.T) {
 	for cause, server := range map[string]*testserver.KafkaServer{"does not support": lacking, "cannot read the settings": hangingUp} {
 		s, p := broker{server}.open(t, Config{}), spillway.Partition{Topic: "orders"}
 		s.retryFor = time.Hour
-		must(t, s.Commit(t.Context(), "app", map[spillway.Partition]int64{p: 0}))
+		require.NoError(t, s.Commit(t.Context(), "app", map[spillway.Partition]int64{p: 0}))
 		r, err := lag.Measure(t.Context(), s, lag.Options{Group: "app"})
-		if must(t, err); !strings.Contains(strings.Join(r.Notes, " "), cause) || strings.Contains(strings.Join(r.Notes, " "), "deadline") {
+		require.NoError(t, err)
+		if !strings.Contains(strings.Join(r.Notes, " "), cause) || strings.Contains(strings.Join(r.Notes, " "), "deadline") {
 			t.Errorf("got the notes %q, want %q without a time-out", r.Notes, cause)
 		}
 		if server == lacking {
 			ends, err := s.EpochEnds(t.Context(), map[spillway.Partition]int32{p: 0})
-			if must(t, err); len(ends) > 0 {
+			require.NoError(t, err)
+			if len(ends) > 0 {
 				t.Errorf("got the epochs' ends %v", ends)
 			}
 			_, err = s.Groups(t.Context())

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func sealed(body string) []byte {
+func withChecksum(body string) []byte {
 	sum := md5.Sum([]byte(body))
 	return slices.Concat(aggregateMagic, []byte(body), sum[:])
 }
@@ -16,16 +16,16 @@ func sealed(body string) []byte {
 func TestSplit(t *testing.T) {
 	const tables = "\x0a\x01a\x0a\x01b\x12\x0242"
 	const body = tables + "\x1a\x07\x08\x01\x10\x00\x1a\x01x" + "\x1a\x09\x08\x00\x1a\x00\x22\x03\x0a\x01t"
-	records, ok := split(sealed(body))
+	records, ok := split(withChecksum(body))
 	require.True(t, ok)
 	require.Equal(t, []userRecord{{[]byte("b"), []byte("42"), []byte("x")}, {[]byte("a"), nil, []byte{}}}, records)
 
 	for name, data := range map[string][]byte{
-		"plain": []byte("hello"), "only the mark": aggregateMagic, "no record": sealed(tables), "cut short": sealed(body[:len(body)-1]),
-		"wrong sum":    append(sealed(body)[:len(body)+4], make([]byte, md5.Size)...),
-		"unknown key":  sealed(body + "\x1a\x05\x08\x02\x1a\x01x"),
-		"without key":  sealed(body + "\x1a\x03\x1a\x01x"),
-		"without data": sealed(body + "\x1a\x02\x08\x00"),
+		"plain": []byte("hello"), "only the mark": aggregateMagic, "no record": withChecksum(tables), "cut short": withChecksum(body[:len(body)-1]),
+		"wrong sum":    append(withChecksum(body)[:len(body)+4], make([]byte, md5.Size)...),
+		"unknown key":  withChecksum(body + "\x1a\x05\x08\x02\x1a\x01x"),
+		"without key":  withChecksum(body + "\x1a\x03\x1a\x01x"),
+		"without data": withChecksum(body + "\x1a\x02\x08\x00"),
 	} {
 		_, ok := split(data)
 		require.False(t, ok, name)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/lag"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/source/kinesis"
@@ -37,10 +38,12 @@ func emptyPage(request []byte, behind time.Duration) (int, string) {
 	return http.StatusOK, fmt.Sprintf(`{"Records":[],"NextShardIterator":%q,"MillisBehindLatest":%d}`, in.ShardIterator, behind.Milliseconds())
 }
 
-// shortPage gives five records at most, and says that more follow unless it is empty.
-func shortPage(t *testing.T, request []byte, forward func() (int, string)) (int, string) {
-	copy(request[strings.Index(string(request), `"Limit":10000`):], `"Limit":    5`)
-	return edited(t, forward, func(page map[string]any) { page["MillisBehindLatest"] = 1000 * len(page["Records"].([]any)) })
+// shortPages returns the URL of a proxy that gives five records at most, and says that more follow unless a page is empty.
+func (e *emulator) shortPages(t *testing.T) string {
+	return e.intercept(t, "GetRecords", func(request []byte, forward func() (int, string)) (int, string) {
+		copy(request[strings.Index(string(request), `"Limit":10000`):], `"Limit":    5`)
+		return edited(t, forward, func(page map[string]any) { page["MillisBehindLatest"] = 1000 * len(page["Records"].([]any)) })
+	})
 }
 
 // faults does to a drain what Kinesis does and the emulator does not, while a producer never lets the shard be empty.
@@ -55,7 +58,8 @@ func (e *emulator) faults(t *testing.T) {
 		defer mu.Unlock()
 		switch operation {
 		case "GetRecords":
-			switch reads++; reads {
+			reads++
+			switch reads {
 			case 1, 2:
 				return emptyPage(body, time.Hour)
 			case 3:
@@ -71,7 +75,8 @@ func (e *emulator) faults(t *testing.T) {
 			m = append(m, more...)
 			a.put(t, more...)
 		case "UpdateItem":
-			if writes++; writes == 1 { // It works, and the answer is lost.
+			writes++
+			if writes == 1 { // It works, and the answer is lost.
 				forward()
 				return http.StatusInternalServerError, "{}"
 			}
@@ -109,11 +114,10 @@ func (e *emulator) expiry(t *testing.T) {
 	findings, _, err := lag.Diagnose(t.Context(), e.open(t, c), lag.Options{Group: a.name, Topics: []string{a.name}})
 	require.NoError(t, err)
 	require.Contains(t, fmt.Sprint(findings), "Records may have expired unread")
-	st, _ := newStore(t)
+	st := brokertest.Store(t)
 	run := func(claimed int64) string {
 		t.Helper()
-		result, err := drain.Run(t.Context(), e.open(t, c), st, a.options())
-		require.NoError(t, err)
+		result := brokertest.Drain(t, e.open(t, c), st, a.options())
 		require.Equal(t, claimed, result.Claimed)
 		require.Empty(t, result.Lost, "there is no count to give")
 		return strings.Join(result.Gaps, "\n")
@@ -157,13 +161,7 @@ func (e *emulator) rates(t *testing.T) {
 func (e *emulator) boundedCount(t *testing.T) {
 	a := e.app(t, 1)
 	a.put(t, numbered(0, 20, 1)...)
-	url := e.through(t, func(operation string, body []byte, forward func() (int, string)) (int, string) {
-		if operation != "GetRecords" {
-			return 0, ""
-		}
-		return shortPage(t, body, forward)
-	})
-	c := kinesis.Config{Address: address(url)}.CountingFor(time.Nanosecond)
+	c := kinesis.Config{Address: address(e.shortPages(t))}.CountingFor(time.Nanosecond)
 	findings, report, err := lag.Diagnose(t.Context(), e.open(t, c), lag.Options{Group: a.name, Topics: []string{a.name}})
 	require.NoError(t, err)
 	require.True(t, report.AtLeast)
@@ -171,12 +169,11 @@ func (e *emulator) boundedCount(t *testing.T) {
 	require.NotNil(t, report.AgeSeconds)
 	require.Contains(t, findings[0].Evidence, fmt.Sprint("At least ", report.Lag, " records wait"))
 
-	st, _ := newStore(t)
+	st := brokertest.Store(t)
 	plan, err := drain.Preview(t.Context(), e.open(t, c), st, a.options())
 	require.NoError(t, err)
 	require.True(t, plan.AtLeast)
-	result, err := drain.Run(t.Context(), e.open(t, c), st, a.options())
-	require.NoError(t, err)
+	result := brokertest.Drain(t, e.open(t, c), st, a.options())
 	require.EqualValues(t, 20, result.Claimed, "a drain goes past the count")
 }
 
@@ -187,8 +184,8 @@ func (e *emulator) falseEnd(t *testing.T) {
 	a.split(t, 0)
 	a.put(t, m[10:]...)
 	var cut atomic.Bool
-	url := e.through(t, func(operation string, _ []byte, forward func() (int, string)) (int, string) {
-		if operation != "GetRecords" || cut.Swap(true) {
+	url := e.intercept(t, "GetRecords", func(_ []byte, forward func() (int, string)) (int, string) {
+		if wasCut := cut.Swap(true); wasCut {
 			return 0, ""
 		}
 		return edited(t, forward, func(page map[string]any) {
@@ -226,13 +223,7 @@ func (e *emulator) openShardEnds(t *testing.T) {
 func (e *emulator) busyTip(t *testing.T) {
 	a := e.app(t, 1)
 	a.put(t, numbered(0, 50, 1)...)
-	url := e.through(t, func(operation string, body []byte, forward func() (int, string)) (int, string) {
-		if operation != "GetRecords" {
-			return 0, ""
-		}
-		return shortPage(t, body, forward)
-	})
-	src := e.open(t, kinesis.Config{Address: address(url)}.CountingFor(time.Nanosecond))
+	src := e.open(t, kinesis.Config{Address: address(e.shortPages(t))}.CountingFor(time.Nanosecond))
 	produced := func() *int64 {
 		backlogs, err := src.Backlog(t.Context(), a.name, []string{a.name})
 		require.NoError(t, err)

@@ -12,7 +12,6 @@ import (
 	"math/big"
 	"net/http"
 	"net/http/httptest"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,11 +29,10 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/internal/test/sourcetest"
 	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/source/kinesis"
-	"github.com/spillway/spillway/staging"
-	"github.com/spillway/spillway/staging/sqlite"
 )
 
 const secret = "hunter2-secret"
@@ -49,13 +47,7 @@ type emulator struct {
 }
 
 func newEmulator(t *testing.T) *emulator {
-	none := filepath.Join(t.TempDir(), "none")
-	for name, value := range map[string]string{
-		"AWS_EC2_METADATA_DISABLED": "true", "AWS_CONFIG_FILE": none, "AWS_SHARED_CREDENTIALS_FILE": none, "AWS_PROFILE": "",
-		"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": secret, "AWS_ENDPOINT_URL": "", "AWS_ENDPOINT_URL_DYNAMODB": "",
-	} {
-		t.Setenv(name, value)
-	}
+	testserver.AWSLogin(t, secret)
 	url := testserver.Kinesis(t)
 	config := aws.Config{Region: "us-east-1", Credentials: login, BaseEndpoint: &url}
 	return &emulator{url, sdk.NewFromConfig(config), dynamodb.NewFromConfig(config)}
@@ -63,17 +55,12 @@ func newEmulator(t *testing.T) *emulator {
 
 func TestKinesis(t *testing.T) {
 	e := newEmulator(t)
-	for name, test := range map[string]func(*testing.T){
+	brokertest.Parallel(t, map[string]func(*testing.T){
 		"conformance": e.conformance, "checkpoints": e.checkpoints, "resharding": e.resharding, "multi-stream": e.multiStream, "refusals": e.refusals,
 		"live worker": e.liveWorker, "worker returns": e.workerReturns, "faults": e.faults, "expiry": e.expiry, "bounded count": e.boundedCount,
 		"rates": e.rates, "doctor": e.doctor, "relay": e.relay, "target": e.target,
 		"false end": e.falseEnd, "open shard ends": e.openShardEnds, "busy tip": e.busyTip, "key order": e.keyOrder,
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			test(t)
-		})
-	}
+	})
 }
 
 func address(endpoint string) string { return "kinesis://us-east-1?endpoint=" + endpoint }
@@ -112,6 +99,21 @@ func (e *emulator) through(t *testing.T, tamper func(operation string, body []by
 	return proxy.URL
 }
 
+// intercept is through for the calls of one operation.
+func (e *emulator) intercept(t *testing.T, operation string, tamper func(body []byte, forward func() (int, string)) (int, string)) string {
+	return e.through(t, func(called string, body []byte, forward func() (int, string)) (int, string) {
+		if called != operation {
+			return 0, ""
+		}
+		return tamper(body, forward)
+	})
+}
+
+// refusing returns the URL of a proxy that answers an operation with an error.
+func (e *emulator) refusing(t *testing.T, operation, code string) string {
+	return e.intercept(t, operation, func([]byte, func() (int, string)) (int, string) { return refusal(code) })
+}
+
 func refusal(code string) (int, string) {
 	return http.StatusBadRequest, fmt.Sprintf(`{"__type":%q,"message":"as the test asked"}`, code)
 }
@@ -147,12 +149,11 @@ func (e *emulator) stream(t *testing.T, shards int) app {
 	a := app{e, "orders-" + rand.Text()[:6]}
 	_, err := e.streams.CreateStream(t.Context(), &sdk.CreateStreamInput{StreamName: &a.name, ShardCount: new(int32(shards))})
 	require.NoError(t, err)
-	a.settle(t)
+	a.awaitActive(t)
 	return a
 }
 
-// settle waits until the stream is active.
-func (a app) settle(t *testing.T) {
+func (a app) awaitActive(t *testing.T) {
 	sourcetest.Await(t, "the stream", func() bool {
 		out, err := a.streams.DescribeStreamSummary(t.Context(), &sdk.DescribeStreamSummaryInput{StreamName: &a.name})
 		return err == nil && out.StreamDescriptionSummary.StreamStatus == types.StreamStatusActive
@@ -171,7 +172,7 @@ func (a app) split(t *testing.T, n int) {
 	high, _ := new(big.Int).SetString(*keys.EndingHashKey, 10)
 	_, err := a.streams.SplitShard(t.Context(), &sdk.SplitShardInput{StreamName: &a.name, ShardToSplit: new(shardID(n)), NewStartingHashKey: new(low.Rsh(low.Add(low, high), 1).String())})
 	require.NoError(t, err)
-	a.settle(t)
+	a.awaitActive(t)
 }
 
 type row = map[string]string
@@ -182,7 +183,8 @@ func (a app) lease(t *testing.T, key string, more row) {
 	maps.Copy(all, more)
 	item := map[string]dynamo.AttributeValue{}
 	for name, value := range all {
-		if item[name] = (&dynamo.AttributeValueMemberS{Value: value}); name == "leaseCounter" || strings.HasSuffix(name, "SubSequenceNumber") || strings.HasPrefix(name, "ownerSwitches") {
+		item[name] = &dynamo.AttributeValueMemberS{Value: value}
+		if name == "leaseCounter" || strings.HasSuffix(name, "SubSequenceNumber") || strings.HasPrefix(name, "ownerSwitches") {
 			item[name] = &dynamo.AttributeValueMemberN{Value: value}
 		}
 	}
@@ -278,7 +280,8 @@ func (a app) read(t *testing.T, shard, after string) (all []message) {
 		for _, r := range out.Records {
 			all = append(all, message{*r.PartitionKey, string(r.Data)})
 		}
-		if iterator = out.NextShardIterator; iterator == nil || len(out.Records) == 0 {
+		iterator = out.NextShardIterator
+		if iterator == nil || len(out.Records) == 0 {
 			return all
 		}
 	}
@@ -286,21 +289,14 @@ func (a app) read(t *testing.T, shard, after string) (all []message) {
 
 func (a app) options() drain.Options { return drain.Options{Group: a.name, Topics: []string{a.name}} }
 
-func newStore(t *testing.T) (*staging.Store, string) {
-	path := filepath.Join(t.TempDir(), "spillway.db")
-	st, err := sqlite.Open(t.Context(), path)
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, st.Close()) })
-	return st, path
-}
-
 // takeAll takes and acknowledges one pass, and returns the records and all that was said.
 func (a app) takeAll(t *testing.T, src *kinesis.Source) (records []spillway.Record, said string) {
 	t.Helper()
 	for deadline := time.Now().Add(2 * time.Minute); time.Now().Before(deadline); {
 		taken, err := src.Take(t.Context(), a.name, a.name, 7)
 		require.NoError(t, err)
-		if records, said = append(records, taken.Records...), said+fmt.Sprint(taken.Notes, taken.Gaps); len(taken.Records) > 0 {
+		records, said = append(records, taken.Records...), said+fmt.Sprint(taken.Notes, taken.Gaps)
+		if len(taken.Records) > 0 {
 			require.NoError(t, taken.Acknowledge(t.Context()))
 		} else if !taken.More {
 			return records, said

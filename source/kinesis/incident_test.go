@@ -2,10 +2,6 @@ package kinesis_test
 
 import (
 	"context"
-	"encoding/json"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -13,14 +9,14 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/spillway/spillway/internal/test/testserver"
+	"github.com/spillway/spillway/internal/test/clitest"
 )
 
 // TestIncident takes a dead application's backlog across a split to a side stream, through a drain that is killed between a commit and its checkpoint.
 func TestIncident(t *testing.T) {
 	const consumed, total, keys = 100, 10_000, 200
-	e, dir := newEmulator(t), t.TempDir()
-	testserver.Run(t, "go", "build", "-buildvcs=false", "-ldflags=-w", "-o", dir, "../../cmd/spillway")
+	e := newEmulator(t)
+	sh := clitest.New(t, secret, "SPILLWAY_KINESIS_IDLE=200ms")
 	a, side, m := e.app(t, 1), e.stream(t, 2), numbered(0, consumed+total, keys)
 	var aggregates []message
 	for chunk := range slices.Chunk(m[:3000], 30) {
@@ -31,21 +27,6 @@ func TestIncident(t *testing.T) {
 	a.split(t, 0)
 	a.put(t, m[5000:]...)
 
-	st, path := newStore(t)
-	command := func(args ...string) *exec.Cmd {
-		cmd := exec.CommandContext(t.Context(), filepath.Join(dir, "spillway"), append(args, "--store", path)...)
-		cmd.Dir, cmd.Env = dir, append(os.Environ(), "SPILLWAY_KINESIS_IDLE=200ms")
-		return cmd
-	}
-	spill := func(code int, args ...string) string {
-		t.Helper()
-		cmd := command(args...)
-		out, _ := cmd.CombinedOutput() // The exit code says more.
-		t.Logf("%s: %s", args[0], out)
-		require.Equal(t, code, cmd.ProcessState.ExitCode())
-		require.NotContains(t, string(out), secret)
-		return string(out)
-	}
 	on := func(broker string, args ...string) []string {
 		return append(args, "-b", broker, "-g", a.name, "-t", a.name)
 	}
@@ -53,52 +34,37 @@ func TestIncident(t *testing.T) {
 		Lag     int
 		AtLeast bool `json:"at_least"`
 	}) {
-		out, err := command(on(address(e.url), "lag", "--sample", "0s", "--json")...).Output()
-		require.NoError(t, err)
-		require.NoError(t, json.Unmarshal(out, &report))
+		sh.JSON(0, &report, on(address(e.url), "lag", "--sample", "0s")...)
 		return report
 	}
 	require.Equal(t, total, measure().Lag)
-	require.Contains(t, spill(0, on(address(e.url), "doctor")...), "Claim in table")
+	require.Contains(t, sh.Run(0, on(address(e.url), "doctor")...), "Claim in table")
 	var alive atomic.Bool
 	alive.Store(true)
-	require.Contains(t, spill(3, on(a.worker(t, shardID(0), &alive), "drain", "--spill", "blocked")...), "worker-1")
+	require.Contains(t, sh.Run(3, on(a.worker(t, shardID(0), &alive), "drain", "--spill", "blocked")...), "worker-1")
 
 	var writes atomic.Int32
-	reached := make(chan struct{})
 	killed, release := context.WithCancel(t.Context())
 	defer release()
-	doomed := command(on(address(e.through(t, func(operation string, _ []byte, _ func() (int, string)) (int, string) {
-		if operation == "UpdateItem" && writes.Add(1) == 12 {
-			close(reached)
+	hanging := e.intercept(t, "UpdateItem", func([]byte, func() (int, string)) (int, string) {
+		if n := writes.Add(1); n == 12 {
 			<-killed.Done()
 			return refusal("Killed")
 		}
 		return 0, ""
-	})), "drain", "--write-batch", "50")...)
-	require.NoError(t, doomed.Start())
-	ended := make(chan error, 1)
-	go func() { ended <- doomed.Wait() }()
-	select {
-	case <-reached:
-	case err := <-ended:
-		t.Fatalf("the drain ended by itself: %v", err)
-	}
-	require.NoError(t, doomed.Process.Kill())
-	require.Error(t, <-ended)
+	})
+	staged := sh.KillWhen(a.name, func() bool { return writes.Load() >= 12 }, on(address(hanging), "drain", "--write-batch", "50")...)
 	release()
-	ledger, err := st.Ledger(t.Context(), a.name)
-	require.NoError(t, err)
 	began := time.Now()
-	spill(0, on(address(e.url), "drain")...)
-	t.Logf("killed at %d; then %.0f records a second", ledger.Staged, float64(total-ledger.Staged)/time.Since(began).Seconds())
+	sh.Run(0, on(address(e.url), "drain")...)
+	t.Logf("killed at %d; then %.0f records a second", staged, float64(total-staged)/time.Since(began).Seconds())
 
 	to := func(stream string) []string {
 		return []string{"replay", "--spill", a.name, "--to", "kinesis://us-east-1/" + stream + "?endpoint=" + e.url}
 	}
-	require.Contains(t, spill(2, to(a.name)...), "own source stream")
-	require.Contains(t, spill(1, to("missing")...), "no such stream")
-	spill(0, to(side.name)...)
+	require.Contains(t, sh.Run(2, to(a.name)...), "own source stream")
+	require.Contains(t, sh.Run(1, to("missing")...), "no such stream")
+	sh.Run(0, to(side.name)...)
 	copies := append(side.read(t, shardID(0), "TRIM_HORIZON"), side.read(t, shardID(1), "TRIM_HORIZON")...)
 	require.Len(t, copies, total, "the batch in hand is not staged again")
 	require.Equal(t, byKey(m[consumed:]), byKey(copies))
@@ -110,6 +76,6 @@ func TestIncident(t *testing.T) {
 	require.Equal(t, "SHARD_END", leases[shardID(0)]["checkpoint"])
 	require.ElementsMatch(t, fresh, append(a.read(t, shardID(1), leases[shardID(1)]["checkpoint"]), a.read(t, shardID(2), leases[shardID(2)]["checkpoint"])...))
 
-	spill(0, "verify", "--spill", a.name)
-	require.Contains(t, spill(2, "undo", "--spill", a.name, "--yes"), "undo is impossible")
+	sh.Run(0, "verify", "--spill", a.name)
+	require.Contains(t, sh.Run(2, "undo", "--spill", a.name, "--yes"), "undo is impossible")
 }

@@ -9,43 +9,29 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway/drain"
-	"github.com/spillway/spillway/replay/target"
+	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/replay/target/kinesistarget"
 	"github.com/spillway/spillway/source/kinesis"
 )
 
 // keyOrder has streams that spread one key over their shards. The emulator has no strategy, so a proxy reports one.
 func (e *emulator) keyOrder(t *testing.T) {
-	auto := e.through(t, func(operation string, _ []byte, forward func() (int, string)) (int, string) {
-		if operation != "DescribeStreamSummary" {
-			return 0, ""
-		}
+	auto := e.intercept(t, "DescribeStreamSummary", func(_ []byte, forward func() (int, string)) (int, string) {
 		return edited(t, forward, func(answer map[string]any) {
 			answer["StreamDescriptionSummary"].(map[string]any)["RecordDistributionStrategy"] = "AUTO"
 		})
 	})
-	denied := e.through(t, func(operation string, _ []byte, _ func() (int, string)) (int, string) {
-		if operation != "DescribeStreamSummary" {
-			return 0, ""
-		}
-		return refusal("AccessDeniedException")
-	})
+	denied := e.refusing(t, "DescribeStreamSummary", "AccessDeniedException")
 	a := e.app(t, 2)
-	drained := func(endpoint string) (said string) {
-		st, _ := newStore(t)
-		o := a.options()
-		o.Notify = func(note string) { said += note }
-		result, err := drain.Run(t.Context(), e.open(t, kinesis.Config{Address: address(endpoint)}), st, o)
-		require.NoError(t, err)
+	drained := func(endpoint string) string {
+		result := brokertest.Drain(t, e.open(t, kinesis.Config{Address: address(endpoint)}), brokertest.Store(t), a.options())
 		require.Equal(t, drain.CountsAgree, result.Counts[0].Verdict, result.Counts[0].Detail)
-		return said
+		return result.Said
 	}
 	warnings := func(endpoint string) string {
 		to, err := kinesistarget.New(t.Context(), kinesistarget.Config{Address: "kinesis://us-east-1/" + a.name + "?endpoint=" + endpoint, Credentials: login})
 		require.NoError(t, err)
-		require.NoError(t, to.Check(t.Context()))
-		require.Implements(t, (*target.Warner)(nil), to)
-		return strings.Join(target.Target(to).(target.Warner).Warnings(), " ")
+		return brokertest.Warnings(t, to)
 	}
 	a.put(t, numbered(0, 20, 10)...)
 	require.Empty(t, drained(e.url))

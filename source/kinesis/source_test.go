@@ -12,6 +12,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/internal/test/relaytest"
 	"github.com/spillway/spillway/internal/test/sourcetest"
 	"github.com/spillway/spillway/lag"
@@ -19,20 +20,12 @@ import (
 	"github.com/spillway/spillway/source/kinesis"
 )
 
-// oneGroup is an application's backlog as a plain queue.
-type oneGroup struct {
-	*kinesis.Source
-	table *string
-}
+// application is a plain queue that counts only one lease table's backlog.
+type application struct{ sourcetest.OneGroup }
 
-func (q oneGroup) Waiting(ctx context.Context, topic string) (int64, error) {
-	backlogs, err := q.Backlog(ctx, *q.table, []string{topic})
+func (q application) Waiting(ctx context.Context, topic string) (int64, error) {
+	backlogs, err := q.Backlog(ctx, q.Group, []string{topic})
 	return backlogs[spillway.Partition{Topic: topic}].Ready, err
-}
-
-func (q oneGroup) Receive(ctx context.Context, topic string, limit int) ([]spillway.Record, func(context.Context) error, error) {
-	taken, err := q.Take(ctx, *q.table, topic, limit)
-	return taken.Records, taken.Acknowledge, err
 }
 
 func ofOneKey(values []string) (all []message) {
@@ -45,7 +38,9 @@ func ofOneKey(values []string) (all []message) {
 func (e *emulator) conformance(t *testing.T) {
 	var table string
 	sourcetest.RunQueue(t, sourcetest.QueueHarness{
-		Open: func(t *testing.T) source.Queue { return oneGroup{e.open(t, kinesis.Config{}), &table} },
+		Open: func(t *testing.T) source.Queue {
+			return application{sourcetest.OneGroup{Grouped: e.open(t, kinesis.Config{}), Group: table}}
+		},
 		Queue: func(t *testing.T, values []string) string {
 			a := e.app(t, 1)
 			a.put(t, aggregate(ofOneKey(values[:15])...))
@@ -58,8 +53,7 @@ func (e *emulator) conformance(t *testing.T) {
 
 func (e *emulator) relay(t *testing.T) {
 	a := e.app(t, 2)
-	st, _ := newStore(t)
-	relaytest.Run(t, e.open(t, kinesis.Config{}), st, a.options(), func(values []string) { a.put(t, ofOneKey(values)...) })
+	relaytest.Run(t, e.open(t, kinesis.Config{}), brokertest.Store(t), a.options(), func(values []string) { a.put(t, ofOneKey(values)...) })
 }
 
 func (e *emulator) checkpoints(t *testing.T) {
@@ -111,7 +105,7 @@ func (e *emulator) resharding(t *testing.T) {
 	a.put(t, m[30:60]...)
 	_, err := a.streams.MergeShards(t.Context(), &sdk.MergeShardsInput{StreamName: &a.name, ShardToMerge: new(shardID(3)), AdjacentShardToMerge: new(shardID(1))})
 	require.NoError(t, err)
-	a.settle(t)
+	a.awaitActive(t)
 	a.put(t, m[60:]...)
 
 	findings, report, err := lag.Diagnose(t.Context(), e.open(t, kinesis.Config{}.CountingFor(time.Minute)), lag.Options{Group: a.name, Topics: []string{a.name}})
@@ -157,9 +151,7 @@ func (e *emulator) multiStream(t *testing.T) {
 	a.put(t, numbered(0, 5, 5)...)
 	a.split(t, 0)
 	other.put(t, numbered(0, 3, 3)...)
-	st, _ := newStore(t)
-	result, err := drain.Run(t.Context(), e.open(t, kinesis.Config{}), st, drain.Options{Group: a.name})
-	require.NoError(t, err)
+	result := brokertest.Drain(t, e.open(t, kinesis.Config{}), brokertest.Store(t), drain.Options{Group: a.name})
 	require.ElementsMatch(t, []string{a.name, other.name}, result.Topics)
 	require.EqualValues(t, 8, result.Claimed)
 	leases := a.leases(t)
@@ -176,7 +168,7 @@ func (e *emulator) refusals(t *testing.T) {
 	notLeases.lease(t, "customer-7", nil)
 	second.lease(t, shardID(0), row{"checkpoint": *b.shards(t)[1].SequenceNumberRange.StartingSequenceNumber})
 	before := a.leases(t)
-	st, _ := newStore(t)
+	st := brokertest.Store(t)
 	for want, o := range map[string]drain.Options{
 		"has no table":          {Group: a.name + "x", Topics: []string{a.name}},
 		"Did you mean --topic":  {Group: a.name, Topics: []string{a.name + "x"}},
@@ -198,12 +190,7 @@ func (e *emulator) refusals(t *testing.T) {
 	}
 
 	// The lease table may be served elsewhere, and the address remembers where.
-	onlyKinesis := e.through(t, func(operation string, _ []byte, _ func() (int, string)) (int, string) {
-		if operation == "Scan" {
-			return refusal("UnknownOperationException")
-		}
-		return 0, ""
-	})
+	onlyKinesis := e.refusing(t, "Scan", "UnknownOperationException")
 	src := e.open(t, kinesis.Config{Address: address(onlyKinesis) + "&lease-endpoint=" + e.url})
 	records, _ := a.takeAll(t, e.open(t, kinesis.Config{Address: src.Address()}))
 	require.Len(t, records, 3)

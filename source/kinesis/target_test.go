@@ -31,7 +31,8 @@ func (e *emulator) target(t *testing.T) {
 	}
 	classes := func(errs []error) (all []spillway.Class) {
 		for _, err := range errs {
-			if all = append(all, ""); err != nil {
+			all = append(all, "")
+			if err != nil {
 				all[len(all)-1] = spillway.ClassOf(err)
 			}
 		}

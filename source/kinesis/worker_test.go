@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/lag"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/source/kinesis"
@@ -36,9 +37,8 @@ func (e *emulator) liveWorker(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, []any{int64(20), 1}, []any{report.Lag, *report.Consumers})
 
-	st, _ := newStore(t)
-	result, err := drain.Run(t.Context(), e.open(t, c), st, o)
-	require.NoError(t, err)
+	st := brokertest.Store(t)
+	result := brokertest.Drain(t, e.open(t, c), st, o)
 	require.Equal(t, drain.BlockedLiveMembers, result.Blocked)
 	require.Equal(t, "worker-1", result.Members[0].ID)
 	require.Zero(t, result.Staged)
@@ -54,8 +54,7 @@ func (e *emulator) liveWorker(t *testing.T) {
 
 	alive.Store(true)
 	o.Stop = func(context.Context) error { alive.Store(false); return nil }
-	result, err = drain.Run(t.Context(), e.open(t, c), st, o)
-	require.NoError(t, err)
+	result = brokertest.Drain(t, e.open(t, c), st, o)
 	require.Empty(t, result.Blocked)
 	require.EqualValues(t, 20, result.Claimed)
 	require.NotContains(t, a.leases(t)[shardID(1)], "leaseOwner")
@@ -65,7 +64,7 @@ func (e *emulator) liveWorker(t *testing.T) {
 func (e *emulator) workerReturns(t *testing.T) {
 	a := e.app(t, 1)
 	a.put(t, numbered(0, 20, 10)...)
-	st, _ := newStore(t)
+	st := brokertest.Store(t)
 	url := e.through(t, func(operation string, _ []byte, _ func() (int, string)) (int, string) {
 		if operation == "UpdateItem" {
 			ledger, err := st.Ledger(t.Context(), a.name)
@@ -75,17 +74,14 @@ func (e *emulator) workerReturns(t *testing.T) {
 		}
 		return 0, ""
 	})
-	var said string
 	o := a.options()
-	o.WriteBatch, o.Notify = 1, func(note string) { said += note }
-	result, err := drain.Run(t.Context(), e.open(t, kinesis.Config{Address: address(url), Idle: time.Hour}), st, o)
-	require.NoError(t, err)
+	o.WriteBatch = 1
+	result := brokertest.Drain(t, e.open(t, kinesis.Config{Address: address(url), Idle: time.Hour}), st, o)
 	require.Equal(t, []any{drain.BlockedLiveMembers, int64(1), int64(0)}, []any{result.Blocked, result.Staged, result.Claimed})
-	require.Contains(t, said, "the application may get as well")
+	require.Contains(t, result.Said, "the application may get as well")
 	require.Equal(t, "TRIM_HORIZON", a.leases(t)[shardID(0)]["checkpoint"])
 
-	result, err = drain.Run(t.Context(), e.open(t, kinesis.Config{Idle: time.Millisecond}), st, a.options())
-	require.NoError(t, err)
+	result = brokertest.Drain(t, e.open(t, kinesis.Config{Idle: time.Millisecond}), st, a.options())
 	require.Equal(t, []int64{20, 19}, []int64{result.Staged, result.Added}, "the first is not staged again")
 }
 
@@ -96,12 +92,7 @@ func (e *emulator) doctor(t *testing.T) {
 	for denied, action := range map[string]string{
 		"": "", "ListShards": "kinesis", "GetShardIterator": "kinesis", "GetRecords": "kinesis", "Scan": "dynamodb", "GetItem": "dynamodb", "UpdateItem": "dynamodb", "PutItem": "dynamodb",
 	} {
-		url := e.through(t, func(operation string, _ []byte, _ func() (int, string)) (int, string) {
-			if operation == denied {
-				return refusal("AccessDeniedException")
-			}
-			return 0, ""
-		})
+		url := e.refusing(t, denied, "AccessDeniedException")
 		var faults string
 		for _, check := range e.open(t, kinesis.Config{Address: address(url)}).Examine(t.Context(), a.name, []string{a.name}) {
 			if check.Result != source.Passed {

@@ -14,6 +14,7 @@ import (
 	client "github.com/apache/pulsar-client-go/pulsar"
 	"github.com/stretchr/testify/require"
 
+	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/internal/test/sourcetest"
 	"github.com/spillway/spillway/internal/test/testserver"
 )
@@ -27,8 +28,7 @@ func (b *broker) incident(t *testing.T) {
 		messages[i] = &client.ProducerMessage{Key: strconv.Itoa(i % keys), Payload: fmt.Appendf(nil, "%0200d", i)}
 	}
 	b.produce(t, "orders", batch, messages...)
-	st, path := newStore(t)
-	s, from := b.shell(t, path), " -b pulsar://"+b.Addr+" -g app -t orders"
+	s, from := b.shell(t), " -b pulsar://"+b.Addr+" -g app -t orders"
 	app := b.subscribe(t, "orders", client.Failover)
 	require.Contains(t, s.run(3, "drain"+from), "worker")
 	b.stop(t, app, "orders/partitioned-stats")
@@ -38,17 +38,12 @@ func (b *broker) incident(t *testing.T) {
 	require.Contains(t, s.run(0, "plan --sample 0s --produce-rate 10 --consumer-rate 100 --consumers 2"+from), "100,000")
 	require.Contains(t, s.run(0, "drain --dry-run"+from), "100,000")
 
-	doomed := s.command("drain --write-batch 7" + from)
-	require.NoError(t, doomed.Start())
 	staged := func() int64 {
-		ledger, err := st.Ledger(t.Context(), group)
+		ledger, err := s.Store.Ledger(t.Context(), group)
 		require.NoError(t, err)
 		return ledger.Staged
 	}
-	sourcetest.Await(t, "the drain to stage some", func() bool { return staged() > 300 })
-	require.NoError(t, doomed.Process.Kill())
-	require.Error(t, doomed.Wait())
-	before := staged()
+	before := s.KillWhen(group, func() bool { return staged() > 300 }, strings.Fields("drain --write-batch 7"+from)...)
 	require.Less(t, before, int64(total))
 	rest, began := s.command("drain --wait 2m"), time.Time{}
 	require.NoError(t, rest.Start())
@@ -61,19 +56,17 @@ func (b *broker) incident(t *testing.T) {
 
 	require.Contains(t, s.run(2, "replay --to pulsar://"+b.Addr+"/public/default/orders-partition-1"), "own source topic")
 	s.run(0, "replay --to file:out.jsonl")
-	out, err := os.Open(filepath.Join(filepath.Dir(path), "out.jsonl"))
+	out, err := os.Open(filepath.Join(s.Dir, "out.jsonl"))
 	require.NoError(t, err)
 	defer out.Close()
-	seen, next := map[int]bool{}, map[string]int{}
+	inOrder, seen := brokertest.KeyOrder(t)
 	for lines := bufio.NewScanner(out); lines.Scan(); {
 		var r struct{ Key, Value string }
 		require.NoError(t, json.Unmarshal(lines.Bytes(), &r))
 		i, err := strconv.Atoi(r.Value)
 		require.NoError(t, err)
-		if !seen[i] {
-			require.Equal(t, []any{strconv.Itoa(i % keys), next[r.Key]}, []any{r.Key, i / keys})
-			seen[i], next[r.Key] = true, i/keys+1
-		}
+		require.Equal(t, []string{messages[i].Key, string(messages[i].Payload)}, []string{r.Key, r.Value})
+		inOrder(r.Key, r.Value)
 	}
 	require.Len(t, seen, total)
 
@@ -95,8 +88,7 @@ func (b *broker) diagnose(t *testing.T) {
 	app := b.subscribe(t, "public/capped/jobs", client.KeyShared)
 	b.produce(t, "public/capped/jobs", 1, ofOneKey(numbers(60)...)...)
 	receive(t, app, 10)
-	_, path := newStore(t)
-	s, from := b.shell(t, path), " -b pulsar://"+b.Addr+"/public/capped -g app"
+	s, from := b.shell(t), " -b pulsar://"+b.Addr+"/public/capped -g app"
 	sourcetest.Await(t, "the cap", func() bool {
 		return strings.Contains(b.Admin(t, "GET", "persistent/public/capped/jobs/stats", ""), `"blockedConsumerOnUnackedMsgs":true`)
 	})
@@ -120,8 +112,7 @@ func (b *broker) refusals(t *testing.T) {
 	state := func() string {
 		return b.Admin(t, "GET", topics, "") + b.Admin(t, "GET", topics+"partitioned", "") + b.Admin(t, "GET", topics+"kept/subscriptions", "")
 	}
-	_, path := newStore(t)
-	s, url, before := b.shell(t, path), "pulsar://"+b.Addr, state()
+	s, url, before := b.shell(t), "pulsar://"+b.Addr, state()
 	for _, command := range []string{"lag --sample 0s", "drain", "doctor"} {
 		for names, want := range map[string]string{"-g ap -t kept": "one of: app", "-g app -t kepd": "kept"} {
 			out, _ := s.command(command + " -b " + url + " " + names).CombinedOutput() // Doctor only reports.
@@ -146,37 +137,28 @@ func (b *broker) security(t *testing.T) {
 	b.produce(t, "secure", 1, ofOneKey(numbers(4)...)...)
 	b.Admin(t, "POST", topics+"secure/permissions/reader", `["consume"]`)
 	b.Admin(t, "POST", topics+"secure/permissions/writer", `["produce"]`)
-	_, path := newStore(t)
 	certificate := b.CA.Issue(t, testserver.PulsarAdmin)
-	for name, content := range map[string]string{"ca": b.CA.PEM(), "cert": certificate.PEM(), "key": certificate.KeyPEM(t), "token": b.Token("reader") + "\n"} {
-		require.NoError(t, os.WriteFile(filepath.Join(filepath.Dir(path), name), []byte(content), 0o600))
-	}
-	s, url, admin := b.shell(t, path), "pulsar+ssl://"+b.SecureAddr, "SPILLWAY_PULSAR_ADMIN=https://"+b.SecureWeb
+	s, url, admin := b.shell(t), "pulsar+ssl://"+b.SecureAddr, "SPILLWAY_PULSAR_ADMIN=https://"+b.SecureWeb
+	testserver.WriteFiles(t, s.Dir, map[string]string{"ca": b.CA.PEM(), "cert": certificate.PEM(), "key": certificate.KeyPEM(t), "token": b.Token("reader") + "\n"})
 	from := " -g app -t secure --tls-ca ca -b " + url
 	require.Contains(t, s.run(0, "lag --sample 0s"+from), "goes in clear text to http://"+b.Web)
 
-	s.env = []string{admin}
+	s.Env = []string{admin}
 	require.Contains(t, s.run(1, "lag --sample 0s"+from), "login was refused")
 	require.Contains(t, s.run(0, "drain --max-records 1 --tls-cert cert --tls-key key"+from), "Claimed 1")
-	s.env = []string{admin, "SPILLWAY_PULSAR_TOKEN=" + b.Token("writer")}
+	s.Env = []string{admin, "SPILLWAY_PULSAR_TOKEN=" + b.Token("writer")}
 	out, _ := s.command("doctor" + from).CombinedOutput()
 	require.Contains(t, string(out), "the role may not consume")
 	require.Contains(t, s.run(1, "drain"+from), "grant the role")
-	s.env = []string{admin, "SPILLWAY_PULSAR_TOKEN_FILE=token"}
+	s.Env = []string{admin, "SPILLWAY_PULSAR_TOKEN_FILE=token"}
 	require.Contains(t, s.run(1, "drain"), "certificate of its authority")
 	require.NotContains(t, s.run(0, "drain --max-records 1"+from), "clear text")
-	s.env = []string{admin}
+	s.Env = []string{admin}
 	s.run(0, "drain --tls-ca ca -b pulsar+ssl://token:"+b.Token("reader")+"@"+b.SecureAddr)
-	files, err := filepath.Glob(path + "*")
-	require.NoError(t, err)
-	for _, file := range files {
-		stored, err := os.ReadFile(file)
-		require.NoError(t, err)
-		require.NotContains(t, string(stored), b.Token("reader"))
-	}
+	s.RequireNotStored(b.Token("reader"))
 
 	// The plain port stands for another cluster.
-	s.env = []string{admin, "SPILLWAY_PULSAR_TARGET_ADMIN=http://" + b.Web, "SPILLWAY_PULSAR_TOKEN=" + b.Token(testserver.PulsarAdmin)}
+	s.Env = []string{admin, "SPILLWAY_PULSAR_TARGET_ADMIN=http://" + b.Web, "SPILLWAY_PULSAR_TOKEN=" + b.Token(testserver.PulsarAdmin)}
 	said := s.run(1, "replay --to pulsar://"+b.Addr+"/side")
 	require.Contains(t, said, "neither the source's TLS nor its login")
 	require.Contains(t, said, "login was refused")

@@ -16,25 +16,16 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/internal/test/relaytest"
 	"github.com/spillway/spillway/internal/test/sourcetest"
 	"github.com/spillway/spillway/replay"
-	"github.com/spillway/spillway/replay/target/pulsartarget"
 	"github.com/spillway/spillway/source"
-	"github.com/spillway/spillway/source/pulsar"
 )
-
-// oneGroup is a subscription's backlog as a plain queue.
-type oneGroup struct{ *pulsar.Source }
-
-func (q oneGroup) Receive(ctx context.Context, topic string, limit int) ([]spillway.Record, func(context.Context) error, error) {
-	taken, err := q.Take(ctx, group, topic, limit)
-	return taken.Records, taken.Acknowledge, err
-}
 
 func (b *broker) conformance(t *testing.T) {
 	sourcetest.RunQueue(t, sourcetest.QueueHarness{
-		Open: func(t *testing.T) source.Queue { return oneGroup{b.open(t)} },
+		Open: func(t *testing.T) source.Queue { return sourcetest.OneGroup{Grouped: b.open(t), Group: group} },
 		Queue: func(t *testing.T, values []string) string {
 			name := rand.Text()
 			b.topic(t, name, 0)
@@ -55,9 +46,8 @@ func (b *broker) types(t *testing.T) {
 			app := b.subscribe(t, name, kind)
 			first := receive(t, app, 1)[0]
 			src, o := b.open(t), of(name)
-			st, _ := newStore(t)
-			result, err := drain.Run(t.Context(), src, st, o)
-			require.NoError(t, err)
+			st := brokertest.Store(t)
+			result := brokertest.Drain(t, src, st, o)
 			require.Equal(t, drain.BlockedLiveMembers, result.Blocked)
 			require.Equal(t, []source.Member{{ID: "worker", ClientID: "worker", Host: "127.0.0.1"}}, result.Members)
 			require.Zero(t, result.Staged)
@@ -69,10 +59,9 @@ func (b *broker) types(t *testing.T) {
 				app = b.subscribe(t, name, kind)
 				return nil
 			}
-			result, err = drain.Run(t.Context(), src, st, o)
-			require.NoError(t, err)
+			result = brokertest.Drain(t, src, st, o)
 			require.EqualValues(t, 199, result.Claimed)
-			require.Equal(t, numbers(200)[1:], replayed(t, st))
+			require.Equal(t, numbers(200)[1:], brokertest.Replayed(t, st))
 			b.produce(t, name, 1, ofOneKey("new")...)
 			require.Equal(t, "new", string(receive(t, app, 1)[0].Payload()))
 		})
@@ -132,15 +121,13 @@ func (b *broker) holes(t *testing.T) {
 		}
 	}
 	b.stop(t, app, "holes/stats")
-	st, _ := newStore(t)
+	st := brokertest.Store(t)
 	o := of("holes")
 	o.MaxRecords = 2
-	result, err := drain.Run(t.Context(), b.open(t), st, o)
-	require.NoError(t, err)
+	result := brokertest.Drain(t, b.open(t), st, o)
 	require.EqualValues(t, 4, result.Claimed, "a batch is taken whole")
-	_, err = drain.Run(t.Context(), b.open(t), st, of("holes"))
-	require.NoError(t, err)
-	require.Equal(t, want, replayed(t, st))
+	brokertest.Drain(t, b.open(t), st, of("holes"))
+	require.Equal(t, want, brokertest.Replayed(t, st))
 	require.Zero(t, b.stats(t, "holes/stats").MsgBacklog)
 }
 
@@ -176,10 +163,9 @@ func (b *broker) moved(t *testing.T) {
 	waiting, err := b.open(t).Waiting(t.Context(), "moved")
 	require.NoError(t, err)
 	require.EqualValues(t, 90, waiting, "the broker's counters are gone, so the batches are looked at")
-	st, _ := newStore(t)
-	_, err = drain.Run(t.Context(), src, st, of("moved"))
-	require.NoError(t, err)
-	require.Equal(t, numbers(100)[10:], replayed(t, st))
+	st := brokertest.Store(t)
+	brokertest.Drain(t, src, st, of("moved"))
+	require.Equal(t, numbers(100)[10:], brokertest.Replayed(t, st))
 
 	// What was taken and never acknowledged is counted again.
 	b.produce(t, "moved", 1, ofOneKey(numbers(3)...)...)
@@ -213,10 +199,9 @@ func (b *broker) unloaded(t *testing.T) {
 	require.ErrorIs(t, err, source.ErrUnavailable)
 	require.ErrorContains(t, err, "has dropped the drain's consumer")
 	require.NoError(t, taken.Acknowledge(t.Context()))
-	st, _ := newStore(t)
-	_, err = drain.Run(t.Context(), src, st, of("unloaded"))
-	require.NoError(t, err)
-	require.Equal(t, numbers(100)[10:], replayed(t, st))
+	st := brokertest.Store(t)
+	brokertest.Drain(t, src, st, of("unloaded"))
+	require.Equal(t, numbers(100)[10:], brokertest.Replayed(t, st))
 }
 
 // shapes takes every kind of message through the store to another topic.
@@ -250,15 +235,11 @@ func (b *broker) shapes(t *testing.T) {
 	})
 	require.Equal(t, entries, b.stats(t, "shapes/stats").MsgBacklog, "something unstaged was acknowledged")
 
-	st, _ := newStore(t)
-	result, err := drain.Run(t.Context(), src, st, of("shapes"))
-	require.NoError(t, err)
+	st := brokertest.Store(t)
+	result := brokertest.Drain(t, src, st, of("shapes"))
 	require.EqualValues(t, len(sent), result.Staged)
 	require.Zero(t, b.stats(t, "shapes/stats").MsgBacklog)
-	to, err := pulsartarget.New(b.connection(), "persistent://public/default/copies")
-	require.NoError(t, err)
-	defer func() { require.NoError(t, to.Close()) }()
-	_, err = replay.Run(t.Context(), st, to, replay.Options{})
+	_, err := replay.Run(t.Context(), st, b.target(t, "persistent://public/default/copies"), replay.Options{})
 	require.NoError(t, err)
 	for i, got := range receive(t, b.subscribe(t, "copies", client.Exclusive), len(sent)) {
 		want, properties := sent[i], got.Properties()
@@ -272,32 +253,26 @@ func (b *broker) shapes(t *testing.T) {
 	}
 }
 
-// unkept has targets that would confirm every message, and keep none.
-func (b *broker) unkept(t *testing.T) {
-	check := func(topic string) error {
-		to, err := pulsartarget.New(b.connection(), topic)
-		require.NoError(t, err)
-		defer func() { require.NoError(t, to.Close()) }()
-		return to.Check(t.Context())
-	}
+// unsubscribed has targets that would confirm every message, and keep none.
+func (b *broker) unsubscribed(t *testing.T) {
 	b.Admin(t, "PUT", topics+"unkept", "")
 	b.Admin(t, "PUT", topics+"unkept-parts/partitions", "2")
 	for _, topic := range []string{"unkept", "unkept-parts"} {
-		require.ErrorContains(t, check(topic), "create-subscription")
+		require.ErrorContains(t, b.target(t, topic).Check(t.Context()), "create-subscription")
 		b.Admin(t, "PUT", topics+topic+"/subscription/"+group, "")
-		require.NoError(t, check(topic))
+		require.NoError(t, b.target(t, topic).Check(t.Context()))
 	}
 	b.Admin(t, "PUT", "namespaces/public/retained", `{"retention_policies":{"retentionTimeInMinutes":60,"retentionSizeInMB":-1}}`)
 	b.Admin(t, "PUT", "persistent/public/retained/log", "")
-	require.NoError(t, check("public/retained/log"))
+	require.NoError(t, b.target(t, "public/retained/log").Check(t.Context()))
 }
 
-// sealed marks messages as encrypted.
-type sealed struct{ crypto.MessageCrypto }
+// fakeEncryption marks messages as encrypted.
+type fakeEncryption struct{ crypto.MessageCrypto }
 
-func (sealed) AddPublicKeyCipher([]string, crypto.KeyReader) error { return nil }
+func (fakeEncryption) AddPublicKeyCipher([]string, crypto.KeyReader) error { return nil }
 
-func (sealed) Encrypt(_ []string, _ crypto.KeyReader, metadata crypto.MessageMetadataSupplier, payload []byte) ([]byte, error) {
+func (fakeEncryption) Encrypt(_ []string, _ crypto.KeyReader, metadata crypto.MessageMetadataSupplier, payload []byte) ([]byte, error) {
 	metadata.UpsertEncryptionKey(*crypto.NewEncryptionKeyInfo("key", []byte("key"), nil))
 	return payload, nil
 }
@@ -306,13 +281,13 @@ func (b *broker) encrypted(t *testing.T) {
 	b.topic(t, "encrypted", 0)
 	b.produce(t, "encrypted", 1, ofOneKey(numbers(3)...)...)
 	b.produceWith(t, client.ProducerOptions{Topic: "encrypted", DisableBatching: true, Encryption: &client.ProducerEncryptionInfo{
-		KeyReader: crypto.NewFileKeyReader("", ""), MessageCrypto: sealed{}, Keys: []string{"key"},
+		KeyReader: crypto.NewFileKeyReader("", ""), MessageCrypto: fakeEncryption{}, Keys: []string{"key"},
 	}}, ofOneKey("secret")...)
 	b.produce(t, "encrypted", 1, ofOneKey("later")...)
-	st, _ := newStore(t)
+	st := brokertest.Store(t)
 	_, err := drain.Run(t.Context(), b.open(t), st, of("encrypted"))
 	require.ErrorContains(t, err, "end-to-end encryption")
-	require.Equal(t, numbers(3), replayed(t, st))
+	require.Equal(t, numbers(3), brokertest.Replayed(t, st))
 	require.Equal(t, 2, b.stats(t, "encrypted/stats").MsgBacklog)
 }
 
@@ -321,13 +296,9 @@ func (b *broker) delayed(t *testing.T) {
 	messages := ofOneKey("now", "tomorrow", "also now")
 	messages[1].DeliverAfter = 24 * time.Hour
 	b.produce(t, "delayed", 1, messages...)
-	st, _ := newStore(t)
-	var said string
-	o := of("delayed")
-	o.Notify = func(note string) { said += note }
-	_, err := drain.Run(t.Context(), b.open(t), st, o)
-	require.NoError(t, err)
-	require.Equal(t, []string{"now", "also now"}, replayed(t, st))
+	st := brokertest.Store(t)
+	said := brokertest.Drain(t, b.open(t), st, of("delayed")).Said
+	require.Equal(t, []string{"now", "also now"}, brokertest.Replayed(t, st))
 	require.Contains(t, said, "not due yet")
 	require.Equal(t, 1, b.stats(t, "delayed/stats").MsgBacklog)
 }
@@ -356,16 +327,14 @@ func (b *broker) overdue(t *testing.T) {
 	backlogs, err := src.Backlog(t.Context(), group, []string{"overdue"})
 	require.NoError(t, err)
 	require.EqualValues(t, 3, backlogs[spillway.Partition{Topic: "overdue"}].Ready)
-	st, _ := newStore(t)
-	_, err = drain.Run(t.Context(), src, st, of("overdue"))
-	require.NoError(t, err)
-	require.Equal(t, []string{"due", "also due"}, replayed(t, st))
+	st := brokertest.Store(t)
+	brokertest.Drain(t, src, st, of("overdue"))
+	require.Equal(t, []string{"due", "also due"}, brokertest.Replayed(t, st))
 	require.Equal(t, 1, b.stats(t, "overdue/stats").MsgBacklog)
 }
 
 func (b *broker) relay(t *testing.T) {
 	b.topic(t, "relayed", 2)
-	st, _ := newStore(t)
-	relaytest.Run(t, b.open(t), st, of("relayed"), func(values []string) { b.produce(t, "relayed", 10, ofOneKey(values...)...) })
+	relaytest.Run(t, b.open(t), brokertest.Store(t), of("relayed"), func(values []string) { b.produce(t, "relayed", 10, ofOneKey(values...)...) })
 	require.Empty(t, b.stats(t, "relayed/partitioned-stats").Consumers)
 }

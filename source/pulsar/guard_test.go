@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/replay/target/pulsartarget"
 	"github.com/spillway/spillway/source"
@@ -41,9 +42,7 @@ func (b *broker) target(t *testing.T, topic string) *pulsartarget.Target {
 
 func (b *broker) targetAs(t *testing.T, c pulsar.Connection, topic string) *pulsartarget.Target {
 	to, err := pulsartarget.New(c, topic)
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, to.Close()) })
-	return to
+	return brokertest.Closing(t, to, err)
 }
 
 // readers has targets whose subscriptions do not keep every message.
@@ -63,13 +62,6 @@ func (b *broker) readers(t *testing.T) {
 	require.NoError(t, b.target(t, "half").Check(t.Context()))
 }
 
-func warnings(t *testing.T, to target.Checker) string {
-	require.NoError(t, to.Check(t.Context()))
-	warner, ok := to.(target.Warner)
-	require.True(t, ok)
-	return strings.Join(warner.Warnings(), "\n")
-}
-
 // expiring has targets that keep messages only within limits, which count from the replay.
 func (b *broker) expiring(t *testing.T) {
 	const brief = "persistent/public/brief/"
@@ -86,20 +78,20 @@ func (b *broker) expiring(t *testing.T) {
 	require.Equal(t, old.UnixMilli(), got.EventTime().UnixMilli())
 	require.WithinDuration(t, time.Now(), got.PublishTime(), 10*time.Minute, "the TTL counts from the publish time")
 
-	said := warnings(t, to)
+	said := brokertest.Warnings(t, to)
 	for _, want := range []string{"within 1h", "1 MiB", "without a consumer for 30m"} {
 		require.Contains(t, said, want)
 	}
 	b.Admin(t, "PUT", brief+"log", "")
-	require.Contains(t, warnings(t, b.target(t, "public/brief/log")), "only for its retention of 10m")
+	require.Contains(t, brokertest.Warnings(t, b.target(t, "public/brief/log")), "only for its retention of 10m")
 
 	b.topic(t, "lasting", 0)
-	require.Empty(t, warnings(t, b.target(t, "lasting")))
+	require.Empty(t, brokertest.Warnings(t, b.target(t, "lasting")))
 	b.Admin(t, "POST", topics+"lasting/permissions/writer", `["produce"]`)
 	writer := b.connection()
 	writer.Token = b.Token("writer")
 	to = b.targetAs(t, writer, "lasting")
-	require.Contains(t, warnings(t, to), "Cannot tell whether")
+	require.Contains(t, brokertest.Warnings(t, to), "Cannot tell whether")
 	require.NoError(t, to.Deliver(t.Context(), &target.Delivery{Record: spillway.Record{Value: []byte("new")}}))
 }
 
@@ -167,7 +159,8 @@ func (b *broker) aliases(t *testing.T) {
 	forward := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: b.Web})
 	admin := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch stats := strings.HasSuffix(r.URL.Path, "/own/stats"); {
-		case stats && failing.CompareAndSwap(true, false):
+		case stats && failing.Load():
+			failing.Store(false)
 			w.WriteHeader(http.StatusForbidden)
 		case stats && foreign.Load():
 			_, _ = w.Write([]byte(`{"ownerBroker":"elsewhere:8080"}`))
@@ -176,9 +169,8 @@ func (b *broker) aliases(t *testing.T) {
 		}
 	}))
 	defer admin.Close()
-	_, path := newStore(t)
-	s, from := b.shell(t, path), "pulsar://"+b.Addr
-	s.env = append(s.env, "SPILLWAY_PULSAR_ADMIN="+admin.URL, "SPILLWAY_PULSAR_TARGET_ADMIN=http://"+b.Web)
+	s, from := b.shell(t), "pulsar://"+b.Addr
+	s.Env = append(s.Env, "SPILLWAY_PULSAR_ADMIN="+admin.URL, "SPILLWAY_PULSAR_TARGET_ADMIN=http://"+b.Web)
 	s.run(0, "drain -g app -t own -b "+from)
 
 	alias := "replay --to pulsar://token:" + b.Token("admin") + "@" + strings.Replace(b.Addr, "127.0.0.1", "localhost", 1) + "/own"

@@ -4,9 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -18,13 +16,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/test/brokertest"
+	"github.com/spillway/spillway/internal/test/clitest"
 	"github.com/spillway/spillway/internal/test/sourcetest"
 	"github.com/spillway/spillway/internal/test/testserver"
-	"github.com/spillway/spillway/replay"
-	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/source/pulsar"
-	"github.com/spillway/spillway/staging"
-	"github.com/spillway/spillway/staging/sqlite"
 )
 
 const (
@@ -35,12 +31,10 @@ const (
 type broker struct {
 	*testserver.PulsarServer
 	client client.Client
-	binary string
 }
 
 func TestPulsar(t *testing.T) {
-	b := &broker{PulsarServer: testserver.Pulsar(t, "acknowledgmentAtBatchIndexLevelEnabled=true"), binary: filepath.Join(t.TempDir(), "spillway")}
-	testserver.Run(t, "go", "build", "-buildvcs=false", "-ldflags=-w", "-o", b.binary, "../../cmd/spillway")
+	b := &broker{PulsarServer: testserver.Pulsar(t, "acknowledgmentAtBatchIndexLevelEnabled=true")}
 	var err error
 	b.client, err = client.NewClient(client.ClientOptions{
 		URL: "pulsar://" + b.Addr, Authentication: client.NewAuthenticationToken(b.Token(testserver.PulsarAdmin)),
@@ -62,7 +56,7 @@ func TestPulsar(t *testing.T) {
 	t.Run("relay", b.relay)
 	t.Run("diagnose", b.diagnose)
 	t.Run("refusals", b.refusals)
-	t.Run("unkept", b.unkept)
+	t.Run("unsubscribed", b.unsubscribed)
 	t.Run("readers", b.readers)
 	t.Run("expiring", b.expiring)
 	t.Run("deduplicated", b.deduplicated)
@@ -81,9 +75,7 @@ func (b *broker) connection() pulsar.Connection {
 
 func (b *broker) open(t *testing.T) *pulsar.Source {
 	src, err := pulsar.Open(t.Context(), b.connection())
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, src.Close()) })
-	return src
+	return brokertest.Closing(t, src, err)
 }
 
 // topic creates one with the subscription.
@@ -176,54 +168,16 @@ func (b *broker) stop(t *testing.T, consumer client.Consumer, statsPath string) 
 	sourcetest.Await(t, "the consumer to leave", func() bool { return len(b.stats(t, statsPath).Consumers) == 0 })
 }
 
-func newStore(t *testing.T) (*staging.Store, string) {
-	path := filepath.Join(t.TempDir(), "spillway.db")
-	st, err := sqlite.Open(t.Context(), path)
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, st.Close()) })
-	return st, path
-}
-
 func of(topic string) drain.Options { return drain.Options{Group: group, Topics: []string{topic}} }
 
-// replayed returns the values that a replay delivers.
-func replayed(t *testing.T, st *staging.Store) (values []string) {
-	var mu sync.Mutex
-	_, err := replay.Run(t.Context(), st, target.Func(func(_ context.Context, d *target.Delivery) error {
-		mu.Lock()
-		defer mu.Unlock()
-		values = append(values, string(d.Value))
-		return nil
-	}), replay.Options{})
-	require.NoError(t, err)
-	return values
+// shell takes each command as one line.
+type shell struct{ *clitest.Shell }
+
+func (b *broker) shell(t *testing.T) shell {
+	const startOfAnyToken = "eyJ"
+	return shell{clitest.New(t, startOfAnyToken, "SPILLWAY_PULSAR_ADMIN=http://"+b.Web, "SPILLWAY_PULSAR_TOKEN="+b.Token(testserver.PulsarAdmin))}
 }
 
-// shell runs the binary on one store.
-type shell struct {
-	*broker
-	t     *testing.T
-	store string
-	env   []string
-}
+func (s shell) command(line string) *exec.Cmd { return s.Command(strings.Fields(line)...) }
 
-func (b *broker) shell(t *testing.T, store string) *shell {
-	return &shell{b, t, store, []string{"SPILLWAY_PULSAR_ADMIN=http://" + b.Web, "SPILLWAY_PULSAR_TOKEN=" + b.Token(testserver.PulsarAdmin)}}
-}
-
-func (s *shell) command(line string) *exec.Cmd {
-	cmd := exec.CommandContext(s.t.Context(), s.binary, append(strings.Fields(line), "--store", s.store)...)
-	cmd.Dir, cmd.Env = filepath.Dir(s.store), append(os.Environ(), s.env...)
-	return cmd
-}
-
-// run wants the exit code, and returns the output with its lines joined.
-func (s *shell) run(code int, line string) string {
-	s.t.Helper()
-	cmd := s.command(line)
-	out, _ := cmd.CombinedOutput() // The exit code says more.
-	s.t.Logf("$ %s\n%s", line, out)
-	require.Equal(s.t, code, cmd.ProcessState.ExitCode())
-	require.NotContains(s.t, string(out), "eyJ", "a token is shown")
-	return strings.Join(strings.Fields(string(out)), " ")
-}
+func (s shell) run(code int, line string) string { return s.Unwrapped(code, strings.Fields(line)...) }

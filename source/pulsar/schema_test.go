@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/replay/target"
 )
 
@@ -55,8 +55,7 @@ func (b *broker) evolved(t *testing.T) {
 	b.topic(t, "evolved", 2)
 	b.produceOrder(t, "evolved", oldOrder)
 	b.produceOrder(t, "evolved", newOrder)
-	_, path := newStore(t)
-	s, url := b.shell(t, path), "pulsar://"+b.Addr
+	s, url := b.shell(t), "pulsar://"+b.Addr
 	said := s.run(0, "drain -g app -t evolved -b "+url)
 
 	b.Admin(t, "PUT", "namespaces/public/strict", `{"schema_validation_enforced":true}`)
@@ -78,8 +77,7 @@ func (b *broker) evolved(t *testing.T) {
 	// Once the source's schemas are gone, as they are for a target on another cluster, only a topic that has the same one will do.
 	b.topic(t, "gone", 0)
 	b.produceOrder(t, "gone", oldOrder)
-	_, path = newStore(t)
-	s = b.shell(t, path)
+	s = b.shell(t)
 	s.run(0, "drain -g app -t gone -b "+url)
 	b.Admin(t, "DELETE", "schemas/public/default/gone/schema?force=true", "")
 	b.upload(t, "public/default/gone", "AVRO", newOrder) // Its number is the same.
@@ -92,17 +90,15 @@ func (b *broker) evolved(t *testing.T) {
 	require.NoError(t, to.Deliver(t.Context(), &target.Delivery{Record: spillway.Record{Value: []byte("{}"), Headers: []spillway.Header{
 		{Key: "pulsar.schema-version", Value: []byte("0")}, {Key: "pulsar.schema", Value: []byte("JSON:00@public/default/elsewhere")},
 	}}}))
-	require.Contains(t, warnings(t, to), "go as plain bytes")
+	require.Contains(t, brokertest.Warnings(t, to), "go as plain bytes")
 }
 
 // unversioned has records that do not say which schema wrote them, as in a store of the first release.
 func (b *broker) unversioned(t *testing.T) {
 	b.topic(t, "unversioned", 0)
 	b.produceOrder(t, "unversioned", oldOrder)
-	st, path := newStore(t)
-	_, err := drain.Run(t.Context(), headerless{b.open(t)}, st, of("unversioned"))
-	require.NoError(t, err)
-	s, url := b.shell(t, path), "pulsar://"+b.Addr
+	s, url := b.shell(t), "pulsar://"+b.Addr
+	brokertest.Drain(t, headerless{b.open(t)}, s.Store, of("unversioned"))
 
 	b.topic(t, "unversioned-bare", 0)
 	require.Contains(t, s.run(1, "replay --to "+url+"/unversioned-bare"), "?schema-version=")
@@ -134,8 +130,7 @@ func (b *broker) keys(t *testing.T) {
 	}
 	b.ProduceKeyed(t, "pairs", "binary")
 	for _, topic := range []string{"pairs", "binary"} {
-		_, path := newStore(t)
-		s := b.shell(t, path)
+		s := b.shell(t)
 		s.run(0, "drain -g app -t "+topic+" -b pulsar://"+b.Addr)
 		s.run(0, "replay --to pulsar://"+b.Addr+"/"+topic+"-copies")
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/internal/test/sourcetest"
 	"github.com/spillway/spillway/replay"
 	"github.com/spillway/spillway/replay/target"
@@ -28,9 +29,7 @@ func (b *broker) bound(t *testing.T, kind, key, queue string, arguments amqp.Tab
 func (b *broker) exchangeTarget(t *testing.T, exchange string) *rabbitmqtarget.Target {
 	t.Helper()
 	to, err := rabbitmqtarget.NewExchange(b.managed, exchange)
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, to.Close()) })
-	return to
+	return brokertest.Closing(t, to, err)
 }
 
 func (b *broker) exchange(t *testing.T) {
@@ -40,9 +39,8 @@ func (b *broker) exchange(t *testing.T) {
 	to := b.exchangeTarget(t, exchange)
 	b.publish(t, queue, 1, func(int) (string, amqp.Publishing) { return "eu.order", amqp.Publishing{Body: []byte("order")} })
 	move := func(from string, to target.Target) (told string) {
-		st, _ := newStore(t)
-		_, err := drain.Run(t.Context(), open(t, b.plain), st, drain.Options{Topics: []string{from}})
-		require.NoError(t, err)
+		st := brokertest.Store(t)
+		brokertest.Drain(t, open(t, b.plain), st, drain.Options{Topics: []string{from}})
 		result, err := replay.Run(t.Context(), st, to, replay.Options{Spill: from, Notify: func(s string) { told += s }})
 		require.NoError(t, err)
 		require.EqualValues(t, 1, result.Delivered)
@@ -86,8 +84,7 @@ func (b *broker) deadLetterRoutes(t *testing.T) {
 		to, err := rabbitmqtarget.New(conn, queue)
 		require.NoError(t, err)
 		defer to.Close()
-		require.NoError(t, to.Check(t.Context()))
-		return strings.Join(to.Warnings(), " ")
+		return brokertest.Warnings(t, to)
 	}
 	for name, c := range map[string]struct {
 		kind, key, fixed string

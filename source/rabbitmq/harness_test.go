@@ -5,21 +5,18 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"path/filepath"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/require"
 
+	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/internal/test/sourcetest"
 	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/source/rabbitmq"
-	"github.com/spillway/spillway/staging"
-	"github.com/spillway/spillway/staging/sqlite"
 )
 
 var full = flag.Bool("full", false, "run the incident with 100,000 messages")
@@ -33,25 +30,15 @@ type broker struct {
 	// reader lacks the right to configure too.
 	reader rabbitmq.Connection
 	major  int
-	// program returns the path of the built command.
-	program func(*testing.T) string
-	app     *amqp.Connection
-	queues  atomic.Int64
+	app    *amqp.Connection
+	queues atomic.Int64
 }
 
 func TestBroker(t *testing.T) {
-	dir := t.TempDir()
-	var built sync.Once
-	program := func(t *testing.T) string {
-		built.Do(func() {
-			testserver.Run(t, "go", "build", "-buildvcs=false", "-ldflags=-w", "-o", dir, "../../cmd/spillway")
-		})
-		return filepath.Join(dir, "spillway")
-	}
 	for major, start := range map[int]func(testing.TB) *testserver.RabbitMQServer{3: testserver.RabbitMQ, 4: testserver.RabbitMQ4} {
 		t.Run(fmt.Sprint("v", major), func(t *testing.T) {
 			t.Parallel()
-			(&broker{RabbitMQServer: start(t), major: major, program: program}).run(t)
+			(&broker{RabbitMQServer: start(t), major: major}).run(t)
 		})
 	}
 }
@@ -98,12 +85,7 @@ func (b *broker) run(t *testing.T) {
 			}
 		}
 	}
-	for name, test := range tests {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			test(t)
-		})
-	}
+	brokertest.Parallel(t, tests)
 }
 
 // put changes something through the management API.
@@ -170,9 +152,7 @@ func (b *broker) consume(t *testing.T, queue string, prefetch int) <-chan amqp.D
 func open(t *testing.T, conn rabbitmq.Connection) *rabbitmq.Source {
 	t.Helper()
 	src, err := rabbitmq.Open(t.Context(), conn)
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, src.Close()) })
-	return src
+	return brokertest.Closing(t, src, err)
 }
 
 func waiting(t *testing.T, src source.Queue, queue string) int {
@@ -180,13 +160,4 @@ func waiting(t *testing.T, src source.Queue, queue string) int {
 	n, err := src.Waiting(t.Context(), queue)
 	require.NoError(t, err)
 	return int(n)
-}
-
-func newStore(t *testing.T) (*staging.Store, string) {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), "spillway.db")
-	st, err := sqlite.Open(t.Context(), path)
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, st.Close()) })
-	return st, path
 }

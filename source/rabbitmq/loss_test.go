@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/internal/test/sourcetest"
 	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/replay"
@@ -85,9 +86,8 @@ func (b *broker) oddHeaders(t *testing.T) {
 	})
 	b.publish(t, queue, 100, func(i int) (string, amqp.Publishing) { return numbered(100 + i) })
 
-	st, _ := newStore(t)
-	result, err := drain.Run(t.Context(), open(t, b.managed), st, drain.Options{Topics: []string{queue}, Notify: func(s string) { t.Log(s) }})
-	require.NoError(t, err)
+	st := brokertest.Store(t)
+	result := brokertest.Drain(t, open(t, b.managed), st, drain.Options{Topics: []string{queue}})
 	require.EqualValues(t, 202, result.Claimed)
 	all := staged(t, st, queue)
 	require.Len(t, all, 202)
@@ -100,12 +100,8 @@ func (b *broker) oddHeaders(t *testing.T) {
 
 // cutAt forwards connections to the broker, and cuts one just before it would pass on the word, so many times.
 func (b *broker) cutAt(t *testing.T, word string, times int64) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = listener.Close() })
 	var cuts atomic.Int64
-	forward := func(client net.Conn) {
-		defer client.Close()
+	return testserver.Serve(t, func(client net.Conn) {
 		server, err := net.Dial("tcp", b.Addr)
 		if err != nil {
 			return
@@ -118,21 +114,12 @@ func (b *broker) cutAt(t *testing.T, word string, times int64) string {
 				_, _ = client.Write(before)
 				return
 			}
-			if _, _ = client.Write(buffer[:n]); err != nil {
-				return
-			}
-		}
-	}
-	go func() {
-		for {
-			client, err := listener.Accept()
+			_, _ = client.Write(buffer[:n])
 			if err != nil {
 				return
 			}
-			go forward(client)
 		}
-	}()
-	return listener.Addr().String()
+	})
 }
 
 func (b *broker) brokenReads(t *testing.T) {
@@ -146,7 +133,7 @@ func (b *broker) brokenReads(t *testing.T) {
 					}
 					return numbered(i)
 				})
-				st, _ := newStore(t)
+				st := brokertest.Store(t)
 				conn.Host = b.cutAt(t, "poison", cuts)
 				ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 				defer cancel()
@@ -219,10 +206,9 @@ func (b *broker) acknowledgements(t *testing.T) {
 			}
 			queue := b.limited(t)
 			b.publish(t, queue, total, numbered)
-			st, _ := newStore(t)
+			st := brokertest.Store(t)
 			src, began := open(t, conn), time.Now()
-			result, err := drain.Run(t.Context(), src, st, drain.Options{Topics: []string{queue}})
-			require.NoError(t, err)
+			result := brokertest.Drain(t, src, st, drain.Options{Topics: []string{queue}})
 			t.Logf("drained %d in %s", result.Claimed, time.Since(began))
 			require.Equal(t, drain.CountsAgree, result.Counts[0].Verdict)
 			require.NoError(t, src.Close())
@@ -278,11 +264,9 @@ func (b *broker) stopGuard(t *testing.T) {
 				deliveries, err := app.Consume(queue, "", false, false, false, false, nil)
 				require.NoError(t, err)
 				<-deliveries
-				st, _ := newStore(t)
-				var told string
+				st := brokertest.Store(t)
 				src := open(t, c.conn)
-				_, err = drain.Run(t.Context(), src, st, drain.Options{Topics: []string{queue}, MaxRecords: 1, Notify: func(s string) { told += s }})
-				require.NoError(t, err)
+				told := brokertest.Drain(t, src, st, drain.Options{Topics: []string{queue}, MaxRecords: 1}).Said
 				safe := lasts && c.knows
 				require.Equal(t, safe, strings.Contains(told, "stop the application and give --wait"), told)
 
@@ -306,8 +290,7 @@ func (b *broker) stopGuard(t *testing.T) {
 				if lasts { // The way on that the refusal names.
 					require.NoError(t, app.Close())
 					b.awaitCount(t, queue, 4)
-					result, err := drain.Run(t.Context(), src, st, drain.Options{Wait: time.Minute})
-					require.NoError(t, err)
+					result := brokertest.Drain(t, src, st, drain.Options{Wait: time.Minute})
 					require.EqualValues(t, 4, result.Claimed)
 				}
 			})
@@ -321,13 +304,12 @@ func (b *broker) amqp10(t *testing.T) {
 	b.put(t, "queues/modern/q", `{"durable":true}`)
 	told := func(conn rabbitmq.Connection, copies bool) (all string) {
 		conn.VirtualHost = "modern"
-		st, _ := newStore(t)
+		st := brokertest.Store(t)
 		src, o := open(t, conn), drain.Options{Topics: []string{"q"}, Notify: func(s string) { all += s }}
 		_, err := drain.Preview(t.Context(), src, st, o)
 		require.NoError(t, err)
 		if copies {
-			_, err = drain.Run(t.Context(), src, st, o)
-			require.NoError(t, err)
+			all += brokertest.Drain(t, src, st, o).Said
 		}
 		return all
 	}

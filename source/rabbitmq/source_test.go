@@ -6,7 +6,6 @@ import (
 	"crypto/x509"
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/internal/test/relaytest"
 	"github.com/spillway/spillway/internal/test/sourcetest"
 	"github.com/spillway/spillway/internal/test/testserver"
@@ -100,15 +100,12 @@ func (b *broker) live(t *testing.T) {
 	require.Contains(t, seen.Facts[0].Value, "not measured")
 	require.Equal(t, source.Warning, src.Examine(t.Context(), "", topics)[2].Result)
 
-	st, _ := newStore(t)
-	var told []string
-	result, err := drain.Run(t.Context(), src, st, drain.Options{Topics: topics, Wait: time.Millisecond})
-	require.NoError(t, err)
+	st := brokertest.Store(t)
+	result := brokertest.Drain(t, src, st, drain.Options{Topics: topics, Wait: time.Millisecond})
 	require.Equal(t, []any{drain.BlockedLiveMembers, int64(0)}, []any{result.Blocked, result.Staged})
-	result, err = drain.Run(t.Context(), src, st, drain.Options{Topics: topics, Notify: func(s string) { told = append(told, s) }})
-	require.NoError(t, err)
+	result = brokertest.Drain(t, src, st, drain.Options{Topics: topics})
 	require.EqualValues(t, 95, result.Claimed)
-	require.Contains(t, strings.Join(told, "\n"), "1 live consumer")
+	require.Contains(t, result.Said, "1 live consumer")
 }
 
 func (b *broker) requeues(t *testing.T) {
@@ -125,9 +122,7 @@ func (b *broker) autoDelete(t *testing.T) {
 	for _, conn := range []rabbitmq.Connection{b.plain, b.managed} {
 		queue, src := b.queue(t, amqp.Table{"auto-delete": true}), open(t, conn)
 		b.publish(t, queue, 50, numbered)
-		st, _ := newStore(t)
-		_, err := drain.Run(t.Context(), src, st, drain.Options{Topics: []string{queue}, MaxRecords: 30})
-		require.NoError(t, err)
+		brokertest.Drain(t, src, brokertest.Store(t), drain.Options{Topics: []string{queue}, MaxRecords: 30})
 		require.Equal(t, 20, waiting(t, src, queue))
 	}
 }
@@ -137,10 +132,8 @@ func (b *broker) producers(t *testing.T) {
 	for _, atStart := range []int{0, 30} {
 		queue := b.queue(t, nil)
 		b.publish(t, queue, atStart, numbered)
-		st, _ := newStore(t)
 		src := &refilled{Queue: open(t, b.plain), refill: func() { b.publish(t, queue, 10, numbered) }}
-		result, err := drain.Run(t.Context(), src, st, drain.Options{Topics: []string{queue}, MaxRecords: 500})
-		require.NoError(t, err)
+		result := brokertest.Drain(t, src, brokertest.Store(t), drain.Options{Topics: []string{queue}, MaxRecords: 500})
 		assert.GreaterOrEqual(t, result.Claimed, int64(max(1, atStart)))
 		assert.Less(t, result.Claimed, int64(500))
 	}
@@ -173,8 +166,7 @@ func (b *broker) tls(t *testing.T) {
 
 func (b *broker) relay(t *testing.T) {
 	queue := b.queue(t, amqp.Table{"x-queue-type": "quorum"})
-	st, _ := newStore(t)
-	relaytest.Run(t, open(t, b.managed), st, drain.Options{Topics: []string{queue}}, func(values []string) {
+	relaytest.Run(t, open(t, b.managed), brokertest.Store(t), drain.Options{Topics: []string{queue}}, func(values []string) {
 		b.publish(t, queue, len(values), func(i int) (string, amqp.Publishing) { return "", amqp.Publishing{Body: []byte(values[i])} })
 	})
 }
@@ -188,13 +180,12 @@ func (b *broker) singleActive(t *testing.T) {
 	deliveries, err := app.Consume(queue, "", false, false, false, false, nil)
 	require.NoError(t, err)
 	<-deliveries
-	st, _ := newStore(t)
+	st := brokertest.Store(t)
 	o := drain.Options{Topics: []string{queue}}
 	_, err = drain.Run(t.Context(), src, st, o)
 	require.ErrorContains(t, err, "stop the application")
 	o.Stop = func(context.Context) error { return app.Close() }
-	result, err := drain.Run(t.Context(), src, st, o)
-	require.NoError(t, err)
+	result := brokertest.Drain(t, src, st, o)
 	require.EqualValues(t, 30, result.Claimed)
 }
 

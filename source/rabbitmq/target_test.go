@@ -9,6 +9,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/replay"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/replay/target/rabbitmqtarget"
@@ -17,9 +18,7 @@ import (
 func (b *broker) target(t *testing.T, queue string) *rabbitmqtarget.Target {
 	t.Helper()
 	to, err := rabbitmqtarget.New(b.plain, queue)
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, to.Close()) })
-	return to
+	return brokertest.Closing(t, to, err)
 }
 
 func (b *broker) properties(t *testing.T) {
@@ -37,11 +36,10 @@ func (b *broker) properties(t *testing.T) {
 	}
 	sent.Headers["CC"] = []any{queue}
 	b.publish(t, queue, 1, func(int) (string, amqp.Publishing) { return "eu.order", sent })
-	st, _ := newStore(t)
+	st := brokertest.Store(t)
 	src := open(t, b.plain)
-	_, err := drain.Run(t.Context(), src, st, drain.Options{Topics: []string{queue}})
-	require.NoError(t, err)
-	_, err = replay.Run(t.Context(), st, b.target(t, side), replay.Options{Spill: queue})
+	brokertest.Drain(t, src, st, drain.Options{Topics: []string{queue}})
+	_, err := replay.Run(t.Context(), st, b.target(t, side), replay.Options{Spill: queue})
 	require.NoError(t, err)
 	d := <-b.consume(t, side, 0)
 	require.NotEmpty(t, d.Headers["spillway.idempotency-key"])

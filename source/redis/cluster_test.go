@@ -2,9 +2,7 @@ package redis_test
 
 import (
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -13,35 +11,22 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/internal/test/sourcetest"
 	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/source/redis"
 )
 
-// another starts a server of its own, with the same password.
-func (s *server) another(t *testing.T, args ...string) *server {
+// startServer starts one more server, with the same password.
+func startServer(t *testing.T, args ...string) *server {
 	port := fmt.Sprint(testserver.FreePort(t))
-	other := &server{addr: "127.0.0.1:" + port, program: s.program}
+	other := &server{addr: "127.0.0.1:" + port}
 	testserver.Program(t, "Redis", other.addr, func(data string) *exec.Cmd {
 		return exec.Command("redis-server", append([]string{"--bind", "127.0.0.1", "--port", port, "--dir", data, "--save", "", "--requirepass", password}, args...)...)
 	})
 	other.Client = goredis.NewClient(&goredis.Options{Addr: other.addr, Password: password, Protocol: 2})
 	t.Cleanup(func() { _ = other.Close() }) // The test may have stopped the server.
 	return other
-}
-
-// shell returns a function that runs the program on a new store, and returns its output in one line.
-func (s *server) shell(t *testing.T) func(code int, args ...string) string {
-	dir := t.TempDir()
-	return func(code int, args ...string) string {
-		t.Helper()
-		cmd := exec.CommandContext(t.Context(), s.program, append(args, "--store", filepath.Join(dir, "spillway.db"))...)
-		cmd.Dir, cmd.Env = dir, append(os.Environ(), "SPILLWAY_REDIS_PASSWORD="+password, "SPILLWAY_REDIS_IDLE=1ms")
-		out, _ := cmd.CombinedOutput() // The exit code says more.
-		t.Logf("%s: %s", args[0], out)
-		require.Equal(t, code, cmd.ProcessState.ExitCode(), "%v", args)
-		return strings.Join(strings.Fields(string(out)), " ")
-	}
 }
 
 func (s *server) wantDrained(t *testing.T, stream string) {
@@ -57,7 +42,7 @@ func (s *server) cluster(t *testing.T) {
 	var ids []string
 	for i := range 4 {
 		bus := fmt.Sprint(testserver.FreePort(t))
-		n := s.another(t, "--cluster-enabled", "yes", "--cluster-port", bus, "--masterauth", password, "--repl-diskless-sync-delay", "0")
+		n := startServer(t, "--cluster-enabled", "yes", "--cluster-port", bus, "--masterauth", password, "--repl-diskless-sync-delay", "0")
 		nodes, ids = append(nodes, n), append(ids, n.do(t, "CLUSTER", "MYID").(string))
 		if i < 3 {
 			n.do(t, "CLUSTER", "SET-CONFIG-EPOCH", i+1)
@@ -76,7 +61,7 @@ func (s *server) cluster(t *testing.T) {
 		nodes[i].stream(t, stream, 200)
 	}
 	nodes[1].do(t, "XADD", "{c}side", "MAXLEN", 0, "*", "made", "")
-	url, spill := "redis://"+nodes[0].addr, s.shell(t)
+	url, spill := "redis://"+nodes[0].addr, shell(t).Unwrapped
 
 	require.Regexp(t, `"lag": ?600\b`, spill(0, "lag", "-b", url, "-g", group, "--sample", "0s", "--json"))
 	require.Contains(t, spill(0, "doctor", "-b", url, "-g", group), "a node of a cluster")
@@ -93,8 +78,7 @@ func (s *server) cluster(t *testing.T) {
 		const stream = "{f}moving"
 		nodes[0].stream(t, stream, 200)
 		slot, moved := nodes[0].do(t, "CLUSTER", "KEYSLOT", stream), false
-		st, _ := newStore(t)
-		result, err := drain.Run(t.Context(), nodes[0].open(t, 0), st, drain.Options{Group: group, Topics: []string{stream}, Progress: func(p drain.Progress) {
+		result, err := drain.Run(t.Context(), nodes[0].open(t, 0), brokertest.Store(t), drain.Options{Group: group, Topics: []string{stream}, Progress: func(p drain.Progress) {
 			if p.Done > 0 && !moved {
 				moved = true
 				nodes[1].do(t, "CLUSTER", "SETSLOT", slot, "IMPORTING", ids[0])
@@ -133,14 +117,14 @@ func (s *server) cluster(t *testing.T) {
 
 // maxMemory goes through an incident on a server that its backlog has filled.
 func (s *server) maxMemory(t *testing.T) {
-	full := s.another(t)
+	full := startServer(t)
 	full.stream(t, "orders", 3000)
 	full.stream(t, "side", 0)
 	full.consume(t, "orders", 50)
 	full.do(t, "XTRIM", "orders", "MINID", "11-0")
 	full.do(t, "CONFIG", "SET", "maxmemory", "500kb")
 	require.ErrorContains(t, full.Do(t.Context(), "XADD", "orders", "*", "data", "more").Err(), "OOM")
-	spill, on := s.shell(t), []string{"-b", "redis://" + full.addr, "-g", group, "-t", "orders"}
+	spill, on := shell(t).Unwrapped, []string{"-b", "redis://" + full.addr, "-g", group, "-t", "orders"}
 
 	require.Regexp(t, `"lag": ?3000\b`, spill(0, append(on, "lag", "--sample", "0s", "--json")...))
 	require.Contains(t, spill(0, append(on, "diagnose", "--sample", "100ms")...), "When it is full, it refuses new entries")
@@ -159,14 +143,14 @@ func (s *server) maxMemory(t *testing.T) {
 // ownStream replays to a stream with the source's name.
 func (s *server) ownStream(t *testing.T) {
 	s.stream(t, "own", 5)
-	spill, alias := s.shell(t), testserver.Proxy(t, s.addr).Addr
+	spill, alias := shell(t).Unwrapped, testserver.Proxy(t, s.addr).Addr
 	spill(0, "drain", "-b", "redis://"+s.addr, "-g", group, "-t", "own")
 	require.Contains(t, spill(2, "replay", "--to", "redis://:"+password+"@"+alias+"/own"), "is the spill's own source stream")
 	s.do(t, "ACL", "SETUSER", "writer", "on", ">pw", "~*", "+@stream", "+type")
 	require.Contains(t, spill(2, "replay", "--to", "redis://writer:pw@"+alias+"/own"), "cannot be told")
 	require.EqualValues(t, 5, s.XLen(t.Context(), "own").Val())
 
-	other := s.another(t)
+	other := startServer(t)
 	other.stream(t, "own", 0)
 	spill(0, "replay", "--to", "redis://:"+password+"@"+other.addr+"/own")
 	require.EqualValues(t, 5, other.XLen(t.Context(), "own").Val())

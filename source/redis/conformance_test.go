@@ -13,8 +13,8 @@ import (
 	"github.com/spillway/spillway/source/redis"
 )
 
-// oneGroup is a group's backlog as a plain queue.
-type oneGroup struct{ *redis.Source }
+// oneGroup is a plain queue whose count includes the group's pending entries.
+type oneGroup struct{ sourcetest.OneGroup }
 
 func (q oneGroup) Waiting(ctx context.Context, topic string) (int64, error) {
 	backlogs, err := q.Backlog(ctx, group, []string{topic})
@@ -25,18 +25,13 @@ func (q oneGroup) Waiting(ctx context.Context, topic string) (int64, error) {
 	return b.Ready + *b.InFlight, nil
 }
 
-func (q oneGroup) Receive(ctx context.Context, topic string, limit int) ([]spillway.Record, func(context.Context) error, error) {
-	taken, err := q.Take(ctx, group, topic, limit)
-	return taken.Records, taken.Acknowledge, err
-}
-
 func (s *server) conformance(t *testing.T) {
 	sourcetest.RunQueue(t, sourcetest.QueueHarness{
 		Open: func(t *testing.T) source.Queue {
 			src, err := redis.Open(t.Context(), redis.Config{Connection: redis.Connection{Server: s.addr, Password: password}})
 			require.NoError(t, err)
 			t.Cleanup(func() { _ = src.Close() }) // The suite may have closed it.
-			return oneGroup{src}
+			return oneGroup{sourcetest.OneGroup{Grouped: src, Group: group}}
 		},
 		Queue: func(t *testing.T, values []string) string {
 			name := rand.Text()

@@ -3,7 +3,6 @@ package redis_test
 import (
 	"flag"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
@@ -15,13 +14,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/test/brokertest"
+	"github.com/spillway/spillway/internal/test/clitest"
 	"github.com/spillway/spillway/internal/test/relaytest"
 	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/lag"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/source/redis"
-	"github.com/spillway/spillway/staging"
-	"github.com/spillway/spillway/staging/sqlite"
 )
 
 var full = flag.Bool("full", false, "drain 100,000 entries")
@@ -30,16 +29,14 @@ const password, group = "hunter2-secret", "app"
 
 type server struct {
 	*goredis.Client
-	addr, secure, ca, program string
+	addr, secure, ca string
 }
 
 func TestRedis(t *testing.T) {
 	port, secure, dir := fmt.Sprint(testserver.FreePort(t)), fmt.Sprint(testserver.FreePort(t)), t.TempDir()
 	ca := testserver.NewCA(t, "authority")
 	cert := ca.Issue(t, "localhost")
-	for name, pem := range map[string]string{"ca": ca.PEM(), "cert": cert.PEM(), "key": cert.KeyPEM(t)} {
-		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(pem), 0o600))
-	}
+	testserver.WriteFiles(t, dir, map[string]string{"ca": ca.PEM(), "cert": cert.PEM(), "key": cert.KeyPEM(t)})
 	s := &server{addr: "127.0.0.1:" + port, secure: "127.0.0.1:" + secure, ca: filepath.Join(dir, "ca")}
 	testserver.Program(t, "Redis", s.addr, func(data string) *exec.Cmd {
 		return exec.Command("redis-server", "--bind", "127.0.0.1", "--port", port, "--dir", data, "--save", "", "--requirepass", password,
@@ -47,8 +44,6 @@ func TestRedis(t *testing.T) {
 	})
 	s.Client = goredis.NewClient(&goredis.Options{Addr: s.addr, Password: password, Protocol: 2})
 	t.Cleanup(func() { require.NoError(t, s.Close()) })
-	s.program = filepath.Join(dir, "spillway")
-	testserver.Run(t, "go", "build", "-buildvcs=false", "-ldflags=-w", "-o", s.program, "../../cmd/spillway")
 	t.Run("conformance", s.conformance)
 	t.Run("live", s.live)
 	t.Run("overtaken", s.overtaken)
@@ -85,17 +80,11 @@ func (s *server) consume(t *testing.T, stream string, n int) {
 
 func (s *server) open(t *testing.T, idle time.Duration) *redis.Source {
 	src, err := redis.Open(t.Context(), redis.Config{Connection: redis.Connection{Server: s.addr, Password: password}, Idle: idle})
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, src.Close()) })
-	return src
+	return brokertest.Closing(t, src, err)
 }
 
-func newStore(t *testing.T) (*staging.Store, string) {
-	path := filepath.Join(t.TempDir(), "spillway.db")
-	st, err := sqlite.Open(t.Context(), path)
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, st.Close()) })
-	return st, path
+func shell(t *testing.T) *clitest.Shell {
+	return clitest.New(t, password, "SPILLWAY_REDIS_PASSWORD="+password, "SPILLWAY_REDIS_IDLE=1ms")
 }
 
 func (s *server) live(t *testing.T) {
@@ -108,9 +97,8 @@ func (s *server) live(t *testing.T) {
 	require.EqualValues(t, 19, report.Lag)
 	require.Contains(t, report.Facts, source.Fact{Name: "pending with live consumers", Value: "4"})
 
-	st, _ := newStore(t)
-	result, err := drain.Run(t.Context(), src, st, o)
-	require.NoError(t, err)
+	st := brokertest.Store(t)
+	result := brokertest.Drain(t, src, st, o)
 	require.Equal(t, drain.BlockedLiveMembers, result.Blocked)
 	require.Zero(t, result.Staged)
 	require.Equal(t, map[string]int64{"worker": 4}, s.XPending(t.Context(), "live", group).Val().Consumers)
@@ -130,8 +118,7 @@ func (s *server) live(t *testing.T) {
 	}
 	s.consume(t, "live", 1)
 	o.Wait = time.Minute
-	result, err = drain.Run(t.Context(), src, st, o)
-	require.NoError(t, err)
+	result = brokertest.Drain(t, src, st, o)
 	require.Empty(t, result.Blocked)
 	require.Equal(t, []int64{19, 19}, []int64{result.Staged, result.Claimed})
 }
@@ -139,9 +126,8 @@ func (s *server) live(t *testing.T) {
 // overtaken has the application come back in mid-drain and finish the backlog, so that it is never in the drain's way.
 func (s *server) overtaken(t *testing.T) {
 	s.stream(t, "overtaken", 20)
-	st, _ := newStore(t)
 	var back sync.Once
-	result, err := drain.Run(t.Context(), s.open(t, time.Hour), st, drain.Options{Group: group, Topics: []string{"overtaken"}, Progress: func(p drain.Progress) {
+	result := brokertest.Drain(t, s.open(t, time.Hour), brokertest.Store(t), drain.Options{Group: group, Topics: []string{"overtaken"}, Progress: func(p drain.Progress) {
 		if p.Done == 0 {
 			return
 		}
@@ -152,7 +138,6 @@ func (s *server) overtaken(t *testing.T) {
 			}
 		})
 	}})
-	require.NoError(t, err)
 	require.Empty(t, result.Gaps)
 	require.Equal(t, drain.CountsFewer, result.Counts[0].Verdict)
 	require.Contains(t, result.Counts[0].Detail, "19 left it without being staged. Others were consuming")
@@ -161,14 +146,12 @@ func (s *server) overtaken(t *testing.T) {
 func (s *server) lost(t *testing.T) {
 	src := s.open(t, time.Millisecond)
 	run := func(stream string) (staged, lost int64, said string) {
-		st, _ := newStore(t)
-		result, err := drain.Run(t.Context(), src, st, drain.Options{Group: group, Topics: []string{stream}, Wait: time.Minute, Notify: func(note string) { said += note }})
-		require.NoError(t, err)
+		result := brokertest.Drain(t, src, brokertest.Store(t), drain.Options{Group: group, Topics: []string{stream}, Wait: time.Minute})
 		for _, l := range result.Lost {
 			lost += l.Len()
 		}
 		require.Zero(t, s.XPending(t.Context(), stream, group).Val().Count)
-		return result.Staged, lost, said
+		return result.Staged, lost, result.Said
 	}
 	s.stream(t, "trimmed", 30)
 	s.consume(t, "trimmed", 4)
@@ -203,7 +186,7 @@ func (s *server) lost(t *testing.T) {
 func (s *server) refusals(t *testing.T) {
 	s.stream(t, "kept", 3)
 	src := s.open(t, 0)
-	st, _ := newStore(t)
+	st := brokertest.Store(t)
 	for want, o := range map[string]drain.Options{
 		"one of: app":       {Group: "ap", Topics: []string{"kept"}},
 		"kepd":              {Group: group, Topics: []string{"kepd"}},
@@ -234,8 +217,7 @@ func (s *server) refusals(t *testing.T) {
 
 func (s *server) relay(t *testing.T) {
 	s.stream(t, "relayed", 0)
-	st, _ := newStore(t)
-	relaytest.Run(t, s.open(t, 0), st, drain.Options{Group: group, Topics: []string{"relayed"}}, func(values []string) {
+	relaytest.Run(t, s.open(t, 0), brokertest.Store(t), drain.Options{Group: group, Topics: []string{"relayed"}}, func(values []string) {
 		for _, v := range values {
 			s.do(t, "XADD", "relayed", "*", "key", "one", "value", v)
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
 	"github.com/spillway/spillway/internal/broker/rocketmq/rocketconn"
+	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/internal/test/relaytest"
 	"github.com/spillway/spillway/internal/test/sourcetest"
 	"github.com/spillway/spillway/internal/test/testserver"
@@ -39,20 +40,17 @@ func (c *cluster) conformance(t *testing.T) {
 
 func (c *cluster) target(t *testing.T, topic string) *rocketmqtarget.Target {
 	to, err := rocketmqtarget.New(c.login, topic)
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, to.Close()) })
-	return to
+	return brokertest.Closing(t, to, err)
 }
 
 func (c *cluster) javaMessages(t *testing.T) {
 	topic, side := c.topic(t, 1), c.topic(t, 1)
 	ids := c.ProduceCompressed(t, topic)
 	c.read(t, topic, 3)
-	st, _ := newStore(t)
+	st := brokertest.Store(t)
 	earliest, err := drain.ParsePosition("earliest")
 	require.NoError(t, err)
-	_, err = drain.Run(t.Context(), open(t, c.login), st, drain.Options{Topics: []string{topic}, From: earliest})
-	require.NoError(t, err)
+	brokertest.Drain(t, open(t, c.login), st, drain.Options{Topics: []string{topic}, From: earliest})
 	_, err = replay.Run(t.Context(), st, c.target(t, side), replay.Options{})
 	require.NoError(t, err)
 
@@ -147,9 +145,8 @@ func (c *cluster) undoAndRetries(t *testing.T) {
 		require.True(t, slices.ContainsFunc(findings, func(f lag.Finding) bool { return f.Cause == cause }), "%s in %v", cause, findings)
 	}
 
-	st, _ := newStore(t)
-	result, err := drain.Run(t.Context(), src, st, drain.Options{Group: group, Topics: []string{p.Topic, retries.Topic}})
-	require.NoError(t, err)
+	st := brokertest.Store(t)
+	result := brokertest.Drain(t, src, st, drain.Options{Group: group, Topics: []string{p.Topic, retries.Topic}})
 	require.EqualValues(t, 73, result.Claimed)
 	stands(offsets{p: 70, retries: 3})
 	verified, err := drain.Verify(t.Context(), src, st, drain.VerifyOptions{})
@@ -164,8 +161,7 @@ func (c *cluster) pendingReset(t *testing.T) {
 	src, p := c.started(t, 5)
 	c.call(t, 200, nil, []byte(`{"groupName":"`+p.Topic+`"}`))
 	c.call(t, 222, rocketconn.Fields{"topic": p.Topic, "group": p.Topic, "timestamp": "0", "isForce": "true", "queueId": "0", "offset": "1"}, nil)
-	st, _ := newStore(t)
-	result, err := drain.Run(t.Context(), src, st, drain.Options{Group: p.Topic})
+	result, err := drain.Run(t.Context(), src, brokertest.Store(t), drain.Options{Group: p.Topic})
 	require.ErrorContains(t, err, "ignored the new offset")
 	require.Zero(t, result.Claimed)
 }
@@ -196,7 +192,8 @@ func (c *cluster) batches(t *testing.T) {
 	var want []spillway.Record
 	for i, size := range []int{1, 2, 200_000, 200_000, 5 << 20, 7, 300_000, 9, 9} {
 		r := spillway.Record{Key: fmt.Append(nil, i), Value: make([]byte, size), NativeID: fmt.Sprint("ID", i), Headers: []spillway.Header{{Key: "rocketmq.flag", Value: fmt.Append(nil, -1-i)}}}
-		if batch = append(batch, &target.Delivery{Record: r}); i != 4 {
+		batch = append(batch, &target.Delivery{Record: r})
+		if i != 4 {
 			want = append(want, r)
 		}
 	}
@@ -218,8 +215,7 @@ func (c *cluster) batches(t *testing.T) {
 
 func (c *cluster) relay(t *testing.T) {
 	src, p := c.started(t, 0)
-	st, _ := newStore(t)
-	relaytest.Run(t, src, st, drain.Options{Group: p.Topic}, func(values []string) {
+	relaytest.Run(t, src, brokertest.Store(t), drain.Options{Group: p.Topic}, func(values []string) {
 		var records []spillway.Record
 		for _, v := range values {
 			records = append(records, spillway.Record{Key: []byte("key"), Value: []byte(v)})

@@ -16,6 +16,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/broker/rocketmq/rocketconn"
 	"github.com/spillway/spillway/internal/test/sourcetest"
+	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/source/rocketmq"
 )
@@ -40,11 +41,7 @@ func fakeServer(t *testing.T, brokers string, pull func(from, count int64) *rock
 
 // serve answers requests at the address that it returns. A nil answer cuts the connection.
 func serve(t *testing.T, respond func(addr string, request *rocketconn.Frame) *rocketconn.Frame) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	t.Cleanup(func() { listener.Close() })
-	talk := func(conn net.Conn) {
-		defer conn.Close()
+	return testserver.Serve(t, func(conn net.Conn) {
 		for sizes := make([]byte, 8); ; {
 			var request rocketconn.Frame
 			if _, err := io.ReadFull(conn, sizes); err != nil {
@@ -54,7 +51,7 @@ func serve(t *testing.T, respond func(addr string, request *rocketconn.Frame) *r
 			if _, err := io.ReadFull(conn, header); err != nil || json.Unmarshal(header, &request) != nil {
 				return
 			}
-			answer := respond(listener.Addr().String(), &request)
+			answer := respond(conn.LocalAddr().String(), &request)
 			if answer == nil {
 				return
 			}
@@ -66,13 +63,7 @@ func serve(t *testing.T, respond func(addr string, request *rocketconn.Frame) *r
 				return
 			}
 		}
-	}
-	go func() {
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			go talk(conn)
-		}
-	}()
-	return listener.Addr().String()
+	})
 }
 
 // stored returns a message whose body is its offset.

@@ -4,7 +4,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -14,11 +13,10 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/broker/rocketmq/rocketconn"
+	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/internal/test/sourcetest"
 	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/source/rocketmq"
-	"github.com/spillway/spillway/staging"
-	"github.com/spillway/spillway/staging/sqlite"
 )
 
 var full = flag.Bool("full", false, "drain 100,000 messages, and check the result with mqadmin")
@@ -42,33 +40,17 @@ func TestOnARealBroker(t *testing.T) {
 		}
 		return c.broker != ""
 	})
-	for name, test := range map[string]func(*testing.T){
+	brokertest.Parallel(t, map[string]func(*testing.T){
 		"conformance": c.conformance, "java messages": c.javaMessages, "access": c.access, "tls": c.tls, "times": c.times,
 		"undo and retries": c.undoAndRetries, "pending reset": c.pendingReset, "refused records": c.refusedRecords, "incident": c.incident,
 		"batches": c.batches, "relay": c.relay, "unlisted": c.unlisted, "lasting": c.lasting,
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			test(t)
-		})
-	}
+	})
 }
 
 func open(t *testing.T, conn rocketmq.Connection) *rocketmq.Source {
 	t.Helper()
 	src, err := rocketmq.Open(t.Context(), conn)
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, src.Close()) })
-	return src
-}
-
-func newStore(t *testing.T) (*staging.Store, string) {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), "spillway.db")
-	st, err := sqlite.Open(t.Context(), path)
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, st.Close()) })
-	return st, path
+	return brokertest.Closing(t, src, err)
 }
 
 func (c *cluster) call(t *testing.T, code int, fields rocketconn.Fields, body []byte) {
@@ -109,7 +91,8 @@ func (c *cluster) produce(t *testing.T, p spillway.Partition, records ...spillwa
 			c.call(t, 10, fields, r.Value)
 			continue
 		}
-		if batch = appendBatched(batch, r.Value, properties); len(batch) > 100_000 || i == len(records)-1 {
+		batch = appendBatched(batch, r.Value, properties)
+		if len(batch) > 100_000 || i == len(records)-1 {
 			c.call(t, 10, fields, batch)
 			batch = nil
 		}

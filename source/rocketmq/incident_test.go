@@ -2,9 +2,6 @@ package rocketmq_test
 
 import (
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -14,6 +11,8 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/test/brokertest"
+	"github.com/spillway/spillway/internal/test/clitest"
 	"github.com/spillway/spillway/internal/test/sourcetest"
 	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/lag"
@@ -28,8 +27,7 @@ func (c *cluster) incident(t *testing.T) {
 		each = 25_000
 	}
 	total := int64(queues * each)
-	dir := t.TempDir()
-	testserver.Run(t, "go", "build", "-buildvcs=false", "-ldflags=-w", "-o", dir, "../../cmd/spillway")
+	sh := clitest.New(t, testserver.RocketMQSecret, "SPILLWAY_ROCKETMQ_ACCESS_KEY="+testserver.RocketMQAdmin, "SPILLWAY_ROCKETMQ_SECRET_KEY="+testserver.RocketMQSecret)
 	src, topic, side := open(t, c.login), c.topic(t, queues), c.topic(t, 3)
 	group, start := topic+"-service", offsets{}
 	for n := range int32(queues) {
@@ -53,63 +51,37 @@ func (c *cluster) incident(t *testing.T) {
 			slices.ContainsFunc(report.Facts, func(f source.Fact) bool { return strings.HasPrefix(f.Name, "pulled") && f.Value != "0" })
 	})
 	require.Equal(t, total, report.Lag)
-	other, _ := newStore(t)
+	other := brokertest.Store(t)
 	began := time.Now()
-	result, err := drain.Run(t.Context(), src, other, drain.Options{Group: group})
-	require.NoError(t, err)
+	result := brokertest.Drain(t, src, other, drain.Options{Group: group})
 	t.Logf("copied %.0f messages a second", float64(total)/time.Since(began).Seconds())
 	require.Equal(t, []int64{total, 0, 1}, []int64{result.Staged, result.Claimed, int64(len(result.Members))})
 
-	st, path := newStore(t)
-	command := func(args ...string) *exec.Cmd {
-		cmd := exec.CommandContext(t.Context(), filepath.Join(dir, "spillway"), append(args, "--store", path)...)
-		cmd.Dir, cmd.Env = dir, append(os.Environ(), "SPILLWAY_ROCKETMQ_ACCESS_KEY="+testserver.RocketMQAdmin, "SPILLWAY_ROCKETMQ_SECRET_KEY="+testserver.RocketMQSecret)
-		return cmd
-	}
-	spill := func(args ...string) string {
-		t.Helper()
-		out, err := command(args...).CombinedOutput()
-		require.NoError(t, err, "%s", out)
-		require.NotContains(t, string(out), testserver.RocketMQSecret)
-		return string(out)
-	}
 	// The consumer keeps this drain from finishing before it is killed.
-	doomed := command("drain", "-b", "rocketmq://"+c.Addr, "-g", group, "--wait", "5m", "--write-batch", "500")
-	require.NoError(t, doomed.Start())
-	sourcetest.Await(t, "the drain to stage some", func() bool {
-		ledger, _ := st.Ledger(t.Context(), group) // At first there is no spill.
-		return ledger.Staged > 0
-	})
-	require.NoError(t, doomed.Process.Kill())
-	require.Error(t, doomed.Wait())
-	ledger, err := st.Ledger(t.Context(), group)
-	require.NoError(t, err)
-	t.Logf("killed with %d of %d staged", ledger.Staged, total)
+	staged := sh.KillWhen(group, func() bool { return sh.Staged(group) > 0 }, "drain", "-b", "rocketmq://"+c.Addr, "-g", group, "--wait", "5m", "--write-batch", "500")
+	t.Logf("killed with %d of %d staged", staged, total)
 	kill()
-	said := spill("drain", "-b", "rocketmq://"+testserver.RocketMQAdmin+":"+testserver.RocketMQSecret+"@"+c.Addr, "--wait", "2m")
+	said := sh.Run(0, "drain", "-b", "rocketmq://"+testserver.RocketMQAdmin+":"+testserver.RocketMQSecret+"@"+c.Addr, "--wait", "2m")
 	require.Contains(t, said, "The name servers list broker-a.")
 
-	out, err := command("replay", "--to", "rocketmq://"+c.Addr+"/"+topic).CombinedOutput()
-	require.Error(t, err)
-	require.Contains(t, string(out), "own source topic")
-	out, err = command("replay", "--to", "rocketmq://"+testserver.RocketMQAdmin+":"+testserver.RocketMQSecret+"@"+strings.Replace(c.Addr, "127.0.0.1", "localhost", 1)+"/"+topic).CombinedOutput()
-	require.Error(t, err)
-	require.Contains(t, string(out), "own source topic")
+	require.Contains(t, sh.Run(2, "replay", "--to", "rocketmq://"+c.Addr+"/"+topic), "own source topic")
+	require.Contains(t, sh.Run(2, "replay", "--to", "rocketmq://"+testserver.RocketMQAdmin+":"+testserver.RocketMQSecret+"@"+strings.Replace(c.Addr, "127.0.0.1", "localhost", 1)+"/"+topic), "own source topic")
 	began = time.Now()
-	spill("replay", "--to", "rocketmq://"+c.Addr+"/"+side)
+	sh.Run(0, "replay", "--to", "rocketmq://"+c.Addr+"/"+side)
 	t.Logf("replayed %.0f messages a second", float64(total)/time.Since(began).Seconds())
-	last, ids := map[string]string{}, map[string]bool{}
-	copies := c.read(t, side, int(total))
+	inOrder, seen := brokertest.KeyOrder(t)
+	copies, ids := c.read(t, side, int(total)), map[string]bool{}
 	for _, r := range copies {
-		require.Less(t, last[string(r.Key)], string(r.Value), "the order of key %s", r.Key)
-		last[string(r.Key)], ids[r.NativeID+string(r.Value)] = string(r.Value), true
+		inOrder(string(r.Key), string(r.Value))
+		ids[r.NativeID+string(r.Value)] = true
 	}
 	require.Len(t, copies, int(total))
+	require.Len(t, seen, int(total))
 	for _, r := range c.read(t, topic, int(total)) {
 		require.True(t, ids[r.NativeID+string(r.Value)], "%s is missing", r.ID())
 	}
 
-	report, err = lag.Measure(t.Context(), src, lag.Options{Group: group})
+	report, err := lag.Measure(t.Context(), src, lag.Options{Group: group})
 	require.NoError(t, err)
 	require.Zero(t, report.Lag)
 	if *full {

@@ -68,7 +68,8 @@ func TestBrokersThatMayBeDown(t *testing.T) {
 	} {
 		var listed []rocketconn.Broker
 		for name := range strings.FieldsSeq(names) {
-			if listed = append(listed, rocketconn.Broker{Name: name}); !strings.HasSuffix(name, "!") {
+			listed = append(listed, rocketconn.Broker{Name: name})
+			if !strings.HasSuffix(name, "!") {
 				listed[len(listed)-1].Master = "up:1"
 			}
 		}

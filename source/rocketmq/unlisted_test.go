@@ -14,6 +14,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
 	"github.com/spillway/spillway/internal/broker/rocketmq/rocketconn"
+	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/internal/test/sourcetest"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/source"
@@ -45,9 +46,7 @@ func (c *cluster) unlisted(t *testing.T) {
 
 		ask(p.Topic)
 		assert.ErrorIs(t, src.Commit(t.Context(), group, offsets{p: 5}), source.ErrGroupActive, name)
-		st, _ := newStore(t)
-		result, err := drain.Run(t.Context(), src, st, drain.Options{Group: group})
-		require.NoError(t, err)
+		result := brokertest.Drain(t, src, brokertest.Store(t), drain.Options{Group: group})
 		if !assert.Equal(t, drain.BlockedLiveMembers, result.Blocked, name) {
 			continue
 		}
@@ -73,13 +72,6 @@ func (c *cluster) unlisted(t *testing.T) {
 
 // lasting sends an old record whose properties would delay or cancel it, to topics that may not keep it for a consumer.
 func (c *cluster) lasting(t *testing.T) {
-	warnings := func(topic string) string {
-		var to target.Checker = c.target(t, topic)
-		require.NoError(t, to.Check(t.Context()))
-		warner, ok := to.(target.Warner)
-		require.True(t, ok)
-		return strings.Join(warner.Warnings(), "\n")
-	}
 	topic, old := c.topic(t, 1), time.Now().Add(-8*24*time.Hour)
 	for name, value := range map[string]any{
 		"TIMER_DELIVER_MS": time.Now().Add(time.Hour).UnixMilli(), "TIMER_DELAY_SEC": 3600, "TIMER_DELAY_MS": 3_600_000, "DELAY": 18, "TRAN_MSG": true,
@@ -91,9 +83,9 @@ func (c *cluster) lasting(t *testing.T) {
 	for _, r := range c.read(t, topic, 5) {
 		require.WithinDuration(t, time.Now(), r.Timestamp, 10*time.Minute, "retention counts from the store time")
 	}
-	require.Regexp(t, "No group consumes.*3d", warnings(topic))
+	require.Regexp(t, "No group consumes.*3d", brokertest.Warnings(t, c.target(t, topic)))
 	_, consumed := c.started(t, 0)
-	require.Empty(t, warnings(consumed.Topic))
+	require.Empty(t, brokertest.Warnings(t, c.target(t, consumed.Topic)))
 
 	compacted := topic + "-compacted"
 	c.call(t, 17, rocketconn.Fields{
@@ -104,7 +96,7 @@ func (c *cluster) lasting(t *testing.T) {
 		_, err := c.admin.Route(t.Context(), compacted)
 		return err == nil
 	})
-	require.Contains(t, warnings(compacted), "is compacted")
+	require.Contains(t, brokertest.Warnings(t, c.target(t, compacted)), "is compacted")
 }
 
 // fakeCluster has one broker, on which group app stands at offset 3 of topic orders. answer may speak first.

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,12 +18,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/internal/test/sourcetest"
 	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/source/sqs"
-	"github.com/spillway/spillway/staging"
-	"github.com/spillway/spillway/staging/sqlite"
 )
 
 const secret = "not-a-real-secret"
@@ -35,7 +33,6 @@ type emulator struct {
 	endpoint, address string
 	app               *awssqs.Client
 	queues            atomic.Int64
-	program           string
 }
 
 func newEmulator(t testing.TB) *emulator {
@@ -52,8 +49,7 @@ func addressOf(endpoint, queue string) string {
 
 func TestEmulator(t *testing.T) {
 	e := newEmulator(t)
-	e.program = filepath.Join(t.TempDir(), "spillway")
-	testserver.Run(t, "go", "build", "-buildvcs=false", "-ldflags=-w", "-o", e.program, "../../cmd/spillway")
+	testserver.Spillway(t) // Built first, so that the build does not delay the tests that depend on time-outs.
 	tests := map[string]func(*testing.T){
 		"incident": e.incident, "commands": e.commands, "live": e.live, "held group": e.heldGroup, "renewal": e.renewal, "short polls": e.shortPolls,
 		"failed deletes": e.failedDeletes, "low counts": e.lowCounts, "producers": e.producers, "relay": e.relay,
@@ -88,7 +84,8 @@ func TestEmulator(t *testing.T) {
 func (e *emulator) queue(t testing.TB, kind string, attributes map[string]string) string {
 	t.Helper()
 	name, all := fmt.Sprint("orders-", e.queues.Add(1), kind), map[string]string{"VisibilityTimeout": "5"}
-	if maps.Copy(all, attributes); kind != "" {
+	maps.Copy(all, attributes)
+	if kind != "" {
 		all["FifoQueue"] = "true"
 	}
 	_, err := e.app.CreateQueue(t.Context(), &awssqs.CreateQueueInput{QueueName: &name, Attributes: all})
@@ -108,18 +105,18 @@ const callers = 10
 // send deals the bodies out to so many groups, if the queue has groups.
 func (e *emulator) send(t testing.TB, queue string, groups int, bodies ...string) {
 	t.Helper()
-	var lanes [callers][]types.SendMessageBatchRequestEntry
+	var byCaller [callers][]types.SendMessageBatchRequestEntry
 	for i, body := range bodies {
 		entry := types.SendMessageBatchRequestEntry{Id: aws.String(strconv.Itoa(i)), MessageBody: &body}
 		if strings.HasSuffix(queue, ".fifo") {
 			entry.MessageGroupId, entry.MessageDeduplicationId = aws.String(fmt.Sprint("group-", i%groups)), aws.String(fmt.Sprint(sent.Add(1)))
 		}
-		lanes[i%groups%callers] = append(lanes[i%groups%callers], entry)
+		byCaller[i%groups%callers] = append(byCaller[i%groups%callers], entry)
 	}
 	var senders sync.WaitGroup
-	for _, lane := range lanes {
+	for _, entries := range byCaller {
 		senders.Go(func() {
-			for some := range slices.Chunk(lane, 10) {
+			for some := range slices.Chunk(entries, 10) {
 				out, err := e.app.SendMessageBatch(t.Context(), &awssqs.SendMessageBatchInput{QueueUrl: e.url(queue), Entries: some})
 				if !assert.NoError(t, err) || !assert.Empty(t, out.Failed) {
 					return
@@ -127,7 +124,8 @@ func (e *emulator) send(t testing.TB, queue string, groups int, bodies ...string
 			}
 		})
 	}
-	if senders.Wait(); t.Failed() {
+	senders.Wait()
+	if t.Failed() {
 		t.FailNow()
 	}
 }
@@ -204,16 +202,5 @@ func bodiesOf(messages []types.Message) (bodies []string) {
 func open(t testing.TB, address string) *sqs.Source {
 	t.Helper()
 	src, err := sqs.Open(t.Context(), sqs.Config{Address: address})
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, src.Close()) })
-	return src
-}
-
-func newStore(t testing.TB) (*staging.Store, string) {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), "spillway.db")
-	st, err := sqlite.Open(t.Context(), path)
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, st.Close()) })
-	return st, path
+	return brokertest.Closing(t, src, err)
 }

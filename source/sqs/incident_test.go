@@ -1,13 +1,9 @@
 package sqs_test
 
 import (
-	"encoding/json"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
-	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -16,67 +12,35 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway/drain"
-	"github.com/spillway/spillway/internal/test/sourcetest"
+	"github.com/spillway/spillway/internal/test/brokertest"
+	"github.com/spillway/spillway/internal/test/clitest"
 )
-
-// shell runs the real program on one store.
-type shell struct {
-	*testing.T
-	program, store string
-}
-
-func (s shell) command(args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(s.Context(), s.program, args...)
-	cmd.Dir, cmd.Env = filepath.Dir(s.store), append(os.Environ(), "SPILLWAY_STORE="+s.store)
-	return cmd
-}
-
-// run returns the output, in one line.
-func (s shell) run(exit int, args ...string) string {
-	s.Helper()
-	cmd := s.command(args...)
-	out, _ := cmd.CombinedOutput() // The exit code is checked.
-	s.Logf("spillway %s\n%s", strings.Join(args, " "), out)
-	require.Equal(s, exit, cmd.ProcessState.ExitCode(), "%v", args)
-	require.NotContains(s, string(out), secret)
-	return strings.Join(strings.Fields(string(out)), " ")
-}
 
 // incident takes a FIFO backlog to a side queue, through a drain that is killed between a commit and its deletes.
 func (e *emulator) incident(t *testing.T) {
 	const total, groups = 10_000, 100
 	queue, side := e.queue(t, ".fifo", nil), e.queue(t, ".fifo", nil)
 	e.send(t, queue, groups, numbered(0, total)...)
-	st, path := newStore(t)
-	sh := shell{t, e.program, path}
+	sh := clitest.New(t, secret)
 
 	// Once some hundreds are staged, deletes get no answer.
-	stuck := make(chan bool, 1)
+	var stuck atomic.Bool
 	p := e.proxy(t)
 	p.set(func(c *call) {
-		if ledger, _ := st.Ledger(t.Context(), queue); c.action == "DeleteMessageBatch" && ledger.Staged > 200 { // At first there is no spill.
-			select {
-			case stuck <- true:
-			default:
-			}
+		if c.action == "DeleteMessageBatch" && sh.Staged(queue) > 200 {
+			stuck.Store(true)
 			c.hang()
 		}
 	})
-	require.Contains(t, sh.run(0, "lag", "-b", p.address, "-t", queue, "--sample", "0s", "--json"), fmt.Sprint(total))
-	doomed := sh.command("drain", "-b", p.address, "-t", queue)
-	require.NoError(t, doomed.Start())
-	sourcetest.Await(t, "the drain to stage some", func() bool { return len(stuck) > 0 })
-	require.NoError(t, doomed.Process.Kill())
-	require.Error(t, doomed.Wait())
+	require.Contains(t, sh.Unwrapped(0, "lag", "-b", p.address, "-t", queue, "--sample", "0s", "--json"), fmt.Sprint(total))
+	staged := sh.KillWhen(queue, stuck.Load, "drain", "-b", p.address, "-t", queue)
 	p.set(nil)
-	ledger, err := st.Ledger(t.Context(), queue)
-	require.NoError(t, err)
-	require.Greater(t, int(ledger.Staged)+e.backlog(t, queue), total, "some are both staged and in the queue")
+	require.Greater(t, int(staged)+e.backlog(t, queue), total, "some are both staged and in the queue")
 
-	require.Contains(t, sh.run(0, "drain"), "not staged twice")
+	require.Contains(t, sh.Unwrapped(0, "drain"), "not staged twice")
 	require.Zero(t, e.backlog(t, queue))
-	require.Contains(t, sh.run(2, "replay", "--to", "sqs:///"+queue), "own source queue")
-	sh.run(0, "replay", "--to", addressOf(e.endpoint, side), "--slow-call", "1m")
+	require.Contains(t, sh.Unwrapped(2, "replay", "--to", "sqs:///"+queue), "own source queue")
+	sh.Unwrapped(0, "replay", "--to", addressOf(e.endpoint, side), "--slow-call", "1m")
 
 	copies, last := e.consume(t, side), map[string]string{}
 	for _, m := range copies {
@@ -86,9 +50,7 @@ func (e *emulator) incident(t *testing.T) {
 	}
 	require.Len(t, last, groups)
 	require.True(t, slices.Equal(numbered(0, total), slices.Sorted(slices.Values(bodiesOf(copies)))), "%d came, and not each message once", len(copies))
-	stored, err := os.ReadFile(path)
-	require.NoError(t, err)
-	require.NotContains(t, string(stored), secret)
+	sh.RequireNotStored(secret)
 	e.send(t, queue, 1, "new")
 	require.Equal(t, []string{"new"}, bodiesOf(e.consume(t, queue)))
 }
@@ -96,12 +58,12 @@ func (e *emulator) incident(t *testing.T) {
 // commands goes through the other commands on a standard queue with a redrive policy.
 func (e *emulator) commands(t *testing.T) {
 	dead, side := e.queue(t, "", nil), e.queue(t, "", nil)
-	policy, err := json.Marshal(map[string]any{"deadLetterTargetArn": "arn:aws:sqs:elasticmq:000000000000:" + dead, "maxReceiveCount": 5})
-	require.NoError(t, err)
-	queue := e.queue(t, "", map[string]string{"RedrivePolicy": string(policy), "VisibilityTimeout": "45"})
+	attributes := policy(dead, 5)
+	attributes["VisibilityTimeout"] = "45"
+	queue := e.queue(t, "", attributes)
 	e.send(t, dead, 1, "failed before")
 	e.send(t, queue, 1, numbered(0, 500)...)
-	_, err = e.app.SendMessage(t.Context(), &awssqs.SendMessageInput{QueueUrl: e.url(queue), MessageBody: new("later"), DelaySeconds: 900})
+	_, err := e.app.SendMessage(t.Context(), &awssqs.SendMessageInput{QueueUrl: e.url(queue), MessageBody: new("later"), DelaySeconds: 900})
 	require.NoError(t, err)
 	p := e.proxy(t)
 	p.set(func(c *call) {
@@ -109,26 +71,26 @@ func (e *emulator) commands(t *testing.T) {
 			c.edit(func(attributes map[string]any) { attributes["MessageRetentionPeriod"] = "7200" })
 		}
 	})
-	sh := shell{t, e.program, filepath.Join(t.TempDir(), "spillway.db")}
+	sh := clitest.New(t, secret)
 	on := func(args ...string) []string { return append(args, "-b", p.address, "-t", queue) }
 
-	require.Regexp(t, `"retention_seconds": ?7200.*"ready": ?500, ?"in_flight": ?0, ?"delayed": ?1`, sh.run(0, on("lag", "--sample", "0s", "--json")...))
-	require.Regexp(t, "approximate.*45s", sh.run(0, on("lag", "--sample", "0s")...))
-	require.Regexp(t, "^The application catches up.*2 h", sh.run(0, on("plan", "--sample", "0s", "--produce-rate", "1", "--consumer-rate", "2", "--consumers", "1")...))
-	require.Regexp(t, "Nothing seems to consume.*dead-letter queue", sh.run(0, on("diagnose", "--sample", "2s")...))
-	require.Regexp(t, "has had 5 receives.*Queue "+queue+": it has 500 waiting", sh.run(0, on("doctor")...))
-	require.Contains(t, sh.run(0, on("drain", "--dry-run")...), "has had 5 receives")
-	require.Contains(t, sh.run(2, on("drain", "--copy-only")...), "reading a message takes it")
-	require.Contains(t, sh.run(2, "drain", "-b", p.address, "-t", queue+"x"), "Did you mean --topic "+queue)
+	require.Regexp(t, `"retention_seconds": ?7200.*"ready": ?500, ?"in_flight": ?0, ?"delayed": ?1`, sh.Unwrapped(0, on("lag", "--sample", "0s", "--json")...))
+	require.Regexp(t, "approximate.*45s", sh.Unwrapped(0, on("lag", "--sample", "0s")...))
+	require.Regexp(t, "^The application catches up.*2 h", sh.Unwrapped(0, on("plan", "--sample", "0s", "--produce-rate", "1", "--consumer-rate", "2", "--consumers", "1")...))
+	require.Regexp(t, "Nothing seems to consume.*dead-letter queue", sh.Unwrapped(0, on("diagnose", "--sample", "2s")...))
+	require.Regexp(t, "has had 5 receives.*Queue "+queue+": it has 500 waiting", sh.Unwrapped(0, on("doctor")...))
+	require.Contains(t, sh.Unwrapped(0, on("drain", "--dry-run")...), "has had 5 receives")
+	require.Contains(t, sh.Unwrapped(2, on("drain", "--copy-only")...), "reading a message takes it")
+	require.Contains(t, sh.Unwrapped(2, "drain", "-b", p.address, "-t", queue+"x"), "Did you mean --topic "+queue)
 	require.ElementsMatch(t, []string{"ListQueues", "GetQueueUrl", "GetQueueAttributes"}, p.actions(), "nothing is received or changed so far")
 
-	sh.run(0, on("drain", "--max-records", "25")...)
+	sh.Unwrapped(0, on("drain", "--max-records", "25")...)
 	require.Equal(t, 476, e.backlog(t, queue))
-	require.Contains(t, sh.run(2, "drain", "-b", e.address, "-t", queue), "name a new one with --spill")
-	require.Regexp(t, "has had 5 receives.*1 delayed", sh.run(0, "drain", "--wait", "1m"))
-	require.Contains(t, sh.run(2, "undo"), "impossible")
-	require.Contains(t, sh.run(0, "verify"), "No record was compared")
-	sh.run(0, "replay", "--to", "sqs:///"+side, "--dlq-topic", dead, "--slow-call", "1m")
+	require.Contains(t, sh.Unwrapped(2, "drain", "-b", e.address, "-t", queue), "name a new one with --spill")
+	require.Regexp(t, "has had 5 receives.*1 delayed", sh.Unwrapped(0, "drain", "--wait", "1m"))
+	require.Contains(t, sh.Unwrapped(2, "undo"), "impossible")
+	require.Contains(t, sh.Unwrapped(0, "verify"), "No record was compared")
+	sh.Unwrapped(0, "replay", "--to", "sqs:///"+side, "--dlq-topic", dead, "--slow-call", "1m")
 	copies := e.consume(t, side)
 	require.ElementsMatch(t, numbered(0, 500), bodiesOf(copies))
 	require.False(t, slices.ContainsFunc(copies, func(m types.Message) bool { return m.MessageAttributes["spillway.native-id"].StringValue == nil }))
@@ -144,7 +106,7 @@ func BenchmarkDrain(b *testing.B) {
 			for range b.N {
 				queue := e.queue(b, kind, map[string]string{"VisibilityTimeout": "30"})
 				e.send(b, queue, 100, numbered(0, total)...)
-				st, _ := newStore(b)
+				st := brokertest.Store(b)
 				began := time.Now()
 				result, err := drain.Run(b.Context(), open(b, e.address), st, drain.Options{Topics: []string{queue}})
 				took += time.Since(began)

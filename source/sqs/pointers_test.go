@@ -12,13 +12,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/test/clitest"
 )
 
 const pointerBody = `["software.amazon.payloadoffloading.PayloadS3Pointer",{"s3BucketName":"large","s3Key":"order-7"}]`
 
 // pointers drains what an extended client has sent.
 func (e *emulator) pointers(t *testing.T) {
-	drained := func() (sh shell, queue, file string) {
+	drained := func() (sh *clitest.Shell, queue, file string) {
 		queue = e.queue(t, "", nil)
 		e.send(t, queue, 1, "whole")
 		_, err := e.app.SendMessage(t.Context(), &awssqs.SendMessageInput{
@@ -26,8 +27,8 @@ func (e *emulator) pointers(t *testing.T) {
 			MessageAttributes: map[string]types.MessageAttributeValue{"ExtendedPayloadSize": {DataType: new("Number"), StringValue: new("2000000")}},
 		})
 		require.NoError(t, err)
-		sh = shell{t, e.program, filepath.Join(t.TempDir(), "spillway.db")}
-		require.Contains(t, sh.run(0, "drain", "-b", e.address, "-t", queue), "only point to their payloads in S3, such as s3://large/order-7")
+		sh = clitest.New(t, secret)
+		require.Contains(t, sh.Unwrapped(0, "drain", "-b", e.address, "-t", queue), "only point to their payloads in S3, such as s3://large/order-7")
 		return sh, queue, filepath.Join(t.TempDir(), "out.jsonl")
 	}
 	lines := func(file string) int {
@@ -36,17 +37,17 @@ func (e *emulator) pointers(t *testing.T) {
 		return strings.Count(string(written), "\n")
 	}
 	sh, _, file := drained()
-	sh.run(3, "replay", "--to", "file:"+file)
+	sh.Unwrapped(3, "replay", "--to", "file:"+file)
 	require.Equal(t, 1, lines(file))
-	require.Contains(t, sh.run(0, "dlq", "list", "--json"), "s3://large/order-7")
-	sh.run(0, "dlq", "redrive", "--all", "--to", "file:"+file, "--send-pointers")
+	require.Contains(t, sh.Unwrapped(0, "dlq", "list", "--json"), "s3://large/order-7")
+	sh.Unwrapped(0, "dlq", "redrive", "--all", "--to", "file:"+file, "--send-pointers")
 	require.Equal(t, 2, lines(file))
 
 	sh, queue, _ := drained()
 	elsewhere := strings.Replace(addressOf(e.endpoint, queue), "eu-west-1", "us-east-2", 1)
-	require.Contains(t, sh.run(2, "replay", "--to", elsewhere), "own source queue", "the endpoint is the same")
+	require.Contains(t, sh.Unwrapped(2, "replay", "--to", elsewhere), "own source queue", "the endpoint is the same")
 	side := e.queue(t, "", nil)
-	sh.run(0, "replay", "--to", "sqs:///"+side, "--slow-call", "1m")
+	sh.Unwrapped(0, "replay", "--to", "sqs:///"+side, "--slow-call", "1m")
 	require.ElementsMatch(t, []string{"whole", pointerBody}, bodiesOf(e.consume(t, side)))
 
 	// Headers that sort before the attribute do not crowd it out.

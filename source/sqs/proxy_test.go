@@ -107,7 +107,8 @@ func (c *call) hang() {
 // edit changes a queue's attributes in the emulator's answer.
 func (c *call) edit(change func(attributes map[string]any)) {
 	var out struct{ Attributes map[string]any }
-	if c.forward(); c.status == http.StatusOK && assert.NoError(c.t, json.Unmarshal(c.answer, &out)) {
+	c.forward()
+	if c.status == http.StatusOK && assert.NoError(c.t, json.Unmarshal(c.answer, &out)) {
 		change(out.Attributes)
 		c.answer, _ = json.Marshal(out) // It was JSON.
 	}
@@ -119,7 +120,8 @@ func (c *call) failFirst(code string, senderFault bool) {
 	out := map[string]any{}
 	assert.NoError(c.t, json.Unmarshal(c.body, &in))
 	entries := in["Entries"].([]any)
-	if in["Entries"], c.status = entries[1:], http.StatusOK; len(entries) > 1 {
+	in["Entries"], c.status = entries[1:], http.StatusOK
+	if len(entries) > 1 {
 		c.body, _ = json.Marshal(in) // It was JSON.
 		c.forward()
 		assert.NoError(c.t, json.Unmarshal(c.answer, &out))

@@ -3,7 +3,6 @@ package sqs_test
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"strings"
@@ -16,6 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/test/brokertest"
+	"github.com/spillway/spillway/internal/test/clitest"
 )
 
 func policy(dead string, receives int) map[string]string {
@@ -27,9 +28,8 @@ func (e *emulator) failingStore(t *testing.T) {
 	dead := e.queue(t, ".fifo", nil)
 	queue := e.queue(t, ".fifo", policy(dead, 4))
 	e.send(t, queue, 1, numbered(0, 21)...)
-	st, path := newStore(t)
-	_, err := drain.Run(t.Context(), open(t, e.address), st, drain.Options{Topics: []string{queue}, MaxRecords: 1}) // It makes the tables.
-	require.NoError(t, err)
+	st, path := brokertest.StoreFile(t)
+	brokertest.Drain(t, open(t, e.address), st, drain.Options{Topics: []string{queue}, MaxRecords: 1}) // It makes the tables.
 	db, err := sql.Open("sqlite", path)
 	require.NoError(t, err)
 	defer db.Close()
@@ -48,7 +48,7 @@ func (e *emulator) failingStore(t *testing.T) {
 	require.NoError(t, err)
 	_, err = e.app.SetQueueAttributes(t.Context(), &awssqs.SetQueueAttributesInput{QueueUrl: e.url(queue), Attributes: policy(dead, 10)})
 	require.NoError(t, err)
-	result, _ := drainOf(t, open(t, e.address), st, queue)
+	result := drainOf(t, open(t, e.address), st, queue)
 	require.EqualValues(t, 21, result.Staged)
 }
 
@@ -59,12 +59,13 @@ func (e *emulator) lostAnswers(t *testing.T) {
 	e.send(t, queue, 1, append(numbered(0, 30), "unreadable")...)
 	var lost atomic.Int64
 	p.set(func(c *call) {
-		if c.forward(); c.action == "ReceiveMessage" && strings.Contains(string(c.answer), "unreadable") {
+		c.forward()
+		if c.action == "ReceiveMessage" && strings.Contains(string(c.answer), "unreadable") {
 			lost.Add(1)
 			c.reply(http.StatusBadGateway, "")
 		}
 	})
-	st, _ := newStore(t)
+	st := brokertest.Store(t)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	for _, follow := range []bool{true, false} {
@@ -93,9 +94,8 @@ func (e *emulator) outage(t *testing.T) {
 			c.reply(http.StatusBadGateway, "")
 		}
 	})
-	st, _ := newStore(t)
-	result, said := drainOf(t, open(t, p.address), st, queue)
-	require.Equal(t, []any{int64(100), drain.CountsAgree}, []any{result.Staged, result.Counts[0].Verdict}, said)
+	result := drainOf(t, open(t, p.address), brokertest.Store(t), queue)
+	require.Equal(t, []any{int64(100), drain.CountsAgree}, []any{result.Staged, result.Counts[0].Verdict}, result.Said)
 }
 
 // usedUp has messages whose receives the application has used up, so that the drain's moves them away.
@@ -107,10 +107,8 @@ func (e *emulator) usedUp(t *testing.T) {
 		_, err := e.app.ChangeMessageVisibility(t.Context(), &awssqs.ChangeMessageVisibilityInput{QueueUrl: e.url(queue), ReceiptHandle: m.ReceiptHandle})
 		require.NoError(t, err)
 	}
-	_, path := newStore(t)
-	out, _ := shell{t, e.program, path}.command("drain", "-b", e.address, "-t", queue, "--json").Output() // It exits with 3.
 	var result struct{ Counts []drain.Count }
-	require.NoError(t, json.Unmarshal(out, &result), "%s", out)
+	clitest.New(t, secret).JSON(3, &result, "drain", "-b", e.address, "-t", queue)
 	require.Equal(t, 10, e.backlog(t, dead))
 	require.Len(t, result.Counts, 1)
 	assert.Equal(t, []any{drain.CountsMissing, int64(20)}, []any{result.Counts[0].Verdict, result.Counts[0].Taken})
@@ -125,8 +123,7 @@ func (e *emulator) oddPolicy(t *testing.T) {
 			c.edit(func(attributes map[string]any) { attributes["RedrivePolicy"] = `{"maxReceiveCount":"few"}` })
 		}
 	})
-	st, _ := newStore(t)
-	_, err := drain.Run(t.Context(), open(t, p.address), st, drain.Options{Topics: []string{queue}})
+	_, err := drain.Run(t.Context(), open(t, p.address), brokertest.Store(t), drain.Options{Topics: []string{queue}})
 	require.ErrorContains(t, err, "what a receive would cost is unknown")
 	require.NotContains(t, p.actions(), "ReceiveMessage")
 }

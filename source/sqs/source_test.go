@@ -1,12 +1,10 @@
 package sqs_test
 
 import (
-	"context"
 	"encoding/json"
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -17,32 +15,16 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/internal/test/relaytest"
 	"github.com/spillway/spillway/internal/test/sourcetest"
-	"github.com/spillway/spillway/replay"
-	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/staging"
 )
 
-func drainOf(t *testing.T, src source.Source, st *staging.Store, queue string) (result drain.Result, said string) {
+func drainOf(t *testing.T, src source.Source, st *staging.Store, queue string) brokertest.Drained {
 	t.Helper()
-	result, err := drain.Run(t.Context(), src, st, drain.Options{Topics: []string{queue}, Notify: func(s string) { said += s + "\n" }})
-	require.NoError(t, err)
-	return result, said
-}
-
-func replayed(t *testing.T, st *staging.Store, queue string) (values []string) {
-	t.Helper()
-	var mu sync.Mutex
-	_, err := replay.Run(t.Context(), st, target.Func(func(_ context.Context, d *target.Delivery) error {
-		mu.Lock()
-		defer mu.Unlock()
-		values = append(values, string(d.Value))
-		return nil
-	}), replay.Options{Spill: queue})
-	require.NoError(t, err)
-	return values
+	return brokertest.Drain(t, src, st, drain.Options{Topics: []string{queue}})
 }
 
 // live has a consumer that holds some messages, and takes more before each of the drain's deletes.
@@ -50,7 +32,7 @@ func (e *emulator) live(t *testing.T) {
 	queue, p := e.queue(t, "", nil), e.proxy(t)
 	e.send(t, queue, 1, numbered(0, 500)...)
 	held := e.hold(t, queue, 10)
-	st, _ := newStore(t)
+	st := brokertest.Store(t)
 	turns, ended := make(chan chan bool), make(chan bool)
 	p.set(func(c *call) {
 		if c.action == "DeleteMessageBatch" {
@@ -80,7 +62,7 @@ func (e *emulator) live(t *testing.T) {
 	}
 	require.Regexp(t, "about 10 messages in flight.*10 in flight", said)
 	require.NotEmpty(t, consumed)
-	all := slices.Concat(replayed(t, st, queue), bodiesOf(held), bodiesOf(consumed))
+	all := slices.Concat(brokertest.Replayed(t, st), bodiesOf(held), bodiesOf(consumed))
 	require.Equal(t, numbered(0, 500), slices.Compact(slices.Sorted(slices.Values(all))))
 	require.Equal(t, len(held), e.backlog(t, queue))
 }
@@ -89,17 +71,16 @@ func (e *emulator) heldGroup(t *testing.T) {
 	queue, src := e.queue(t, ".fifo", nil), open(t, e.address)
 	e.send(t, queue, 2, numbered(0, 40)...)
 	held := e.hold(t, queue, 1)
-	st, _ := newStore(t)
-	waited, err := drain.Run(t.Context(), src, st, drain.Options{Topics: []string{queue}, Wait: time.Millisecond})
-	require.NoError(t, err)
+	st := brokertest.Store(t)
+	waited := brokertest.Drain(t, src, st, drain.Options{Topics: []string{queue}, Wait: time.Millisecond})
 	require.Equal(t, drain.BlockedLiveMembers, waited.Blocked)
-	result, said := drainOf(t, src, st, queue)
+	result := drainOf(t, src, st, queue)
 	require.Equal(t, drain.BlockedInFlight, result.Blocked)
 	require.EqualValues(t, 20, result.Staged)
-	require.Contains(t, said, "the application may be running", "the spill is older than this run")
-	require.Contains(t, said, "19 visible, 1 in flight")
+	require.Contains(t, result.Said, "the application may be running", "the spill is older than this run")
+	require.Contains(t, result.Said, "19 visible, 1 in flight")
 	e.delete(t, queue, held)
-	result, _ = drainOf(t, src, st, queue)
+	result = drainOf(t, src, st, queue)
 	require.Empty(t, result.Blocked)
 	require.EqualValues(t, 39, result.Staged)
 }
@@ -109,7 +90,8 @@ func (e *emulator) renewal(t *testing.T) {
 	e.send(t, queue, 1, "slow")
 	var renewals, returns atomic.Int64
 	p.set(func(c *call) {
-		if c.forward(); c.action == "ChangeMessageVisibilityBatch" && strings.Contains(string(c.answer), `"Successful":[{`) {
+		c.forward()
+		if c.action == "ChangeMessageVisibilityBatch" && strings.Contains(string(c.answer), `"Successful":[{`) {
 			renewals.Add(int64(strings.Count(string(c.body), `"VisibilityTimeout":5`)))
 			returns.Add(int64(strings.Count(string(c.body), `"VisibilityTimeout":0`)))
 		}
@@ -146,7 +128,7 @@ func (e *emulator) shortPolls(t *testing.T) {
 func (e *emulator) failedDeletes(t *testing.T) {
 	queue, p := e.queue(t, "", nil), e.proxy(t)
 	e.send(t, queue, 1, numbered(0, 100)...)
-	st, _ := newStore(t)
+	st := brokertest.Store(t)
 	p.set(func(c *call) {
 		if c.action == "DeleteMessageBatch" {
 			c.refuse("AccessDenied")
@@ -172,9 +154,9 @@ func (e *emulator) failedDeletes(t *testing.T) {
 			c.failFirst("ReceiptHandleIsInvalid", true)
 		}
 	})
-	_, said := drainOf(t, open(t, p.address), st, queue)
+	said := drainOf(t, open(t, p.address), st, queue).Said
 	require.Contains(t, said, "not staged twice")
-	require.ElementsMatch(t, numbered(0, 100), replayed(t, st, queue))
+	require.ElementsMatch(t, numbered(0, 100), brokertest.Replayed(t, st))
 	require.Zero(t, e.backlog(t, queue))
 }
 
@@ -194,8 +176,7 @@ func (e *emulator) lowCounts(t *testing.T) {
 			c.reply(http.StatusOK, "{}")
 		}
 	})
-	st, _ := newStore(t)
-	result, _ := drainOf(t, open(t, p.address), st, queue)
+	result := drainOf(t, open(t, p.address), brokertest.Store(t), queue)
 	require.EqualValues(t, 100, result.Staged)
 }
 
@@ -213,11 +194,10 @@ func (e *emulator) oldCounts(t *testing.T) {
 			})
 		}
 	})
-	st, _ := newStore(t)
-	result, said := drainOf(t, open(t, p.address), st, queue)
+	result := drainOf(t, open(t, p.address), brokertest.Store(t), queue)
 	require.EqualValues(t, 20, result.Staged)
 	require.Empty(t, result.Blocked)
-	require.NotContains(t, said, "stay in the queue")
+	require.NotContains(t, result.Said, "stay in the queue")
 }
 
 // emptyByChance has SQS count none of the messages yet, and answer a long poll with nothing.
@@ -232,8 +212,7 @@ func (e *emulator) emptyByChance(t *testing.T) {
 			c.reply(http.StatusOK, "{}")
 		}
 	})
-	st, _ := newStore(t)
-	result, _ := drainOf(t, open(t, p.address), st, queue)
+	result := drainOf(t, open(t, p.address), brokertest.Store(t), queue)
 	require.EqualValues(t, 20, result.Staged)
 }
 
@@ -247,15 +226,14 @@ func (e *emulator) producers(t *testing.T) {
 			assert.NoError(t, err)
 		}
 	})
-	st, _ := newStore(t)
-	_, said := drainOf(t, open(t, p.address), st, queue)
-	require.Contains(t, said, "Older ones may remain")
-	require.Subset(t, replayed(t, st, queue), numbered(0, 50))
+	st := brokertest.Store(t)
+	result := drainOf(t, open(t, p.address), st, queue)
+	require.Contains(t, result.Said, "Older ones may remain")
+	require.Subset(t, brokertest.Replayed(t, st), numbered(0, 50))
 	require.NotZero(t, e.backlog(t, queue))
 }
 
 func (e *emulator) relay(t *testing.T) {
 	queue := e.queue(t, ".fifo", nil)
-	st, _ := newStore(t)
-	relaytest.Run(t, open(t, e.address), st, drain.Options{Topics: []string{queue}}, func(values []string) { e.send(t, queue, 1, values...) })
+	relaytest.Run(t, open(t, e.address), brokertest.Store(t), drain.Options{Topics: []string{queue}}, func(values []string) { e.send(t, queue, 1, values...) })
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/record/jsonl"
+	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/replay"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/replay/target/sqstarget"
@@ -58,7 +59,7 @@ func (e *emulator) roundTrip(t *testing.T) {
 			MessageSystemAttributes: map[string]types.MessageSystemAttributeValue{"AWSTraceHeader": {DataType: new("String"), StringValue: new(trace)}},
 		})
 		require.NoError(t, err)
-		st, _ := newStore(t)
+		st := brokertest.Store(t)
 		drainOf(t, open(t, e.address), st, queue)
 		var staged spillway.Record
 		to := newTarget(t, e.endpoint, side)

@@ -90,7 +90,8 @@ func TestExplain(t *testing.T) {
 		{503, "", "", "HTTP 503", true},
 	} {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			if w.WriteHeader(c.status); c.code != "" {
+			w.WriteHeader(c.status)
+			if c.code != "" {
 				fmt.Fprintf(w, `{"__type":"%s","message":"%s"}`, c.code, c.message)
 			}
 		}))

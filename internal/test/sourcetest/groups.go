@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/source"
 )
@@ -14,14 +16,14 @@ type offsets = map[spillway.Partition]int64
 func (s suite) group(name string) source.Group {
 	s.Helper()
 	g, err := s.log.Group(s.Context(), name)
-	s.must(err)
+	require.NoError(s, err)
 	return g
 }
 
 func (s suite) listed(group string) bool {
 	s.Helper()
 	names, err := s.log.Groups(s.Context())
-	s.must(err)
+	require.NoError(s, err)
 	return slices.Contains(names, group)
 }
 
@@ -48,7 +50,7 @@ func testCommit(s suite) {
 	want := offsets{}
 	// The third partition never has an offset, and the last commit goes back.
 	for _, move := range []offsets{{a.Partition: a.End}, {b.Partition: b.End}, {a.Partition: a.Start}} {
-		s.must(s.log.Commit(s.Context(), topic, move))
+		require.NoError(s, s.log.Commit(s.Context(), topic, move))
 		maps.Copy(want, move)
 		if g := s.group(topic); !g.Exists || len(g.Members) > 0 || !maps.Equal(g.Offsets, want) {
 			s.Fatalf("got %+v, want no members and offsets %v", g, want)
@@ -60,7 +62,7 @@ func testCommit(s suite) {
 func testLiveMember(s suite) {
 	p := s.filled(Numbered("a", 4)...)
 	group := p.Topic
-	s.must(s.log.Commit(s.Context(), group, offsets{p.Partition: p.Start}))
+	require.NoError(s, s.log.Commit(s.Context(), group, offsets{p.Partition: p.Start}))
 	leave := s.h.Join(s.T, group, p.Topic)
 	var g source.Group
 	Await(s.T, "the member to be assigned the partition", func() bool {
@@ -74,14 +76,16 @@ func testLiveMember(s suite) {
 	if !errors.Is(err, source.ErrGroupActive) || errors.Is(err, source.ErrUnavailable) {
 		s.Errorf("got %v, want ErrGroupActive", err)
 	}
-	if g = s.group(group); member == "" || len(g.Members) != 1 || g.Members[0].ID != member || !maps.Equal(g.Offsets, offsets{p.Partition: p.Start}) {
+	g = s.group(group)
+	if member == "" || len(g.Members) != 1 || g.Members[0].ID != member || !maps.Equal(g.Offsets, offsets{p.Partition: p.Start}) {
 		s.Errorf("got %+v, want member %q and the offset as they were", g, member)
 	}
 
 	leave()
 	Await(s.T, "the member to leave", func() bool { return len(s.group(group).Members) == 0 })
-	s.must(s.log.Commit(s.Context(), group, offsets{p.Partition: p.End}))
-	if g = s.group(group); g.Offsets[p.Partition] != p.End {
+	require.NoError(s, s.log.Commit(s.Context(), group, offsets{p.Partition: p.End}))
+	g = s.group(group)
+	if g.Offsets[p.Partition] != p.End {
 		s.Errorf("got %v, want offset %d", g.Offsets, p.End)
 	}
 }

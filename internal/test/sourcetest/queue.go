@@ -1,12 +1,14 @@
 package sourcetest
 
 import (
+	"context"
 	"slices"
 	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/source"
 )
 
@@ -20,6 +22,18 @@ type QueueHarness struct {
 	Shuffles bool
 	// Unordered means that the queue has no order at all.
 	Unordered bool
+}
+
+// OneGroup is a group's backlog as a plain queue, for [RunQueue].
+type OneGroup struct {
+	source.Grouped
+	Group string
+}
+
+// Receive takes from the group's backlog.
+func (q OneGroup) Receive(ctx context.Context, topic string, limit int) ([]spillway.Record, func(context.Context) error, error) {
+	taken, err := q.Take(ctx, q.Group, topic, limit)
+	return taken.Records, taken.Acknowledge, err
 }
 
 // many is the size of the large backlog. A broker may treat a batch of thousands otherwise than one of dozens.

@@ -61,7 +61,8 @@ func Read(t *testing.T, log source.Log, p source.Partition, want spillway.Range)
 				}
 				next = r.Offset + 1
 			}
-			if next, records = b.To, append(records, b.Records...); b.Lost {
+			next, records = b.To, append(records, b.Records...)
+			if b.Lost {
 				lost = append(lost, b.Range)
 			}
 			return nil

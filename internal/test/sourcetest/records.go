@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/source"
 )
@@ -20,7 +22,7 @@ func testPartitions(s suite) {
 	s.h.Produce(s.T, used, Numbered("a", 5)...)
 
 	all, err := s.log.Partitions(s.Context(), []string{topics[1], topics[0]})
-	s.must(err)
+	require.NoError(s, err)
 	if len(all) != 5 || !slices.IsSortedFunc(all, func(a, b source.Partition) int { return a.Compare(b.Partition) }) {
 		s.Fatalf("got %+v, want five partitions in order", all)
 	}
@@ -30,7 +32,7 @@ func testPartitions(s suite) {
 		}
 	}
 	names, err := s.log.Topics(s.Context())
-	s.must(err)
+	require.NoError(s, err)
 	if !slices.Contains(names, topics[0]) || !slices.Contains(names, topics[1]) {
 		s.Errorf("Topics gave %v, without %v", names, topics)
 	}
@@ -48,7 +50,7 @@ func testUnknownTopic(s suite) {
 	}
 	s.h.Topic(s.T, 1) // a topic made by mistake would be there before this one
 	names, err := s.log.Topics(s.Context())
-	s.must(err)
+	require.NoError(s, err)
 	if slices.Contains(names, typo) {
 		s.Errorf("asking for %s created it", typo)
 	}
@@ -77,7 +79,7 @@ func testLargeRecord(s suite) {
 	produced := Numbered("a", 5)
 	produced[2].Value = make([]byte, s.h.LargestValue)
 	_, err := rand.NewChaCha8([32]byte{}).Read(produced[2].Value)
-	s.must(err)
+	require.NoError(s, err)
 	p := s.filled(produced...)
 	Expect(s.T, s.log, p, Whole(p), produced)
 }
@@ -139,7 +141,7 @@ func testOffsetsAt(s suite) {
 		base.Add(3 * time.Minute):  p.End,
 	} {
 		got, err := s.log.OffsetsAt(s.Context(), []string{topic}, at)
-		s.must(err)
+		require.NoError(s, err)
 		if len(got) != 2 || got[p.Partition] != want || got[empty.Partition] != empty.End {
 			s.Errorf("at %s: got %v, want %d and %d", at, got, want, empty.End)
 		}

@@ -86,10 +86,3 @@ func (s suite) filled(records ...spillway.Record) source.Partition {
 	}
 	return Extent(s.T, s.log, p)
 }
-
-func (s suite) must(err error) {
-	s.Helper()
-	if err != nil {
-		s.Fatal(err)
-	}
-}
