@@ -185,7 +185,8 @@ func (e *emulator) falseEnd(t *testing.T) {
 	a.put(t, m[10:]...)
 	var cut atomic.Bool
 	url := e.intercept(t, "GetRecords", func(_ []byte, forward func() (int, string)) (int, string) {
-		if wasCut := cut.Swap(true); wasCut {
+		wasCut := cut.Swap(true)
+		if wasCut {
 			return 0, ""
 		}
 		return edited(t, forward, func(page map[string]any) {

@@ -47,7 +47,8 @@ func TestIncident(t *testing.T) {
 	killed, release := context.WithCancel(t.Context())
 	defer release()
 	hanging := e.intercept(t, "UpdateItem", func([]byte, func() (int, string)) (int, string) {
-		if n := writes.Add(1); n == 12 {
+		n := writes.Add(1)
+		if n == 12 {
 			<-killed.Done()
 			return refusal("Killed")
 		}

@@ -110,9 +110,12 @@ func (b *broker) cutAt(t *testing.T, word string, times int64) string {
 		go func() { _, _ = io.Copy(server, client) }()
 		for buffer := make([]byte, 1<<20); ; {
 			n, err := server.Read(buffer)
-			if before, _, found := bytes.Cut(buffer[:n], []byte(word)); found && cuts.Add(1) <= times {
-				_, _ = client.Write(before)
-				return
+			if before, _, found := bytes.Cut(buffer[:n], []byte(word)); found {
+				cut := cuts.Add(1)
+				if cut <= times {
+					_, _ = client.Write(before)
+					return
+				}
 			}
 			_, _ = client.Write(buffer[:n])
 			if err != nil {

@@ -128,7 +128,11 @@ func fakeCluster(t *testing.T, brokerID int, answer func(*rocketconn.Frame) *roc
 func TestAnActingMasterIsAskedForConsumers(t *testing.T) {
 	var asked atomic.Int32
 	src := fakeCluster(t, 2, func(request *rocketconn.Frame) *rocketconn.Frame {
-		if request.Code == 203 && asked.Add(1)%2 == 0 { // Only one of the two brokers has the consumer.
+		if request.Code != 203 {
+			return nil
+		}
+		n := asked.Add(1)
+		if n%2 == 0 { // Only one of the two brokers has the consumer.
 			return &rocketconn.Frame{Body: []byte(`{"connectionSet":[{"clientId":"worker","clientAddr":"10.0.0.7:1"}]}`)}
 		}
 		return nil

@@ -86,7 +86,8 @@ func (e *emulator) outage(t *testing.T) {
 		if c.action != "ReceiveMessage" {
 			return
 		}
-		switch n := receives.Add(1); {
+		n := receives.Add(1)
+		switch {
 		case n <= 7:
 			c.reply(http.StatusServiceUnavailable, "")
 		case n == 11: // One of several calls for a batch.

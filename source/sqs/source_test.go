@@ -145,7 +145,8 @@ func (e *emulator) failedDeletes(t *testing.T) {
 		if c.action != "DeleteMessageBatch" {
 			return
 		}
-		switch deletes.Add(1) {
+		n := deletes.Add(1)
+		switch n {
 		case 1, 6:
 			c.failFirst("InternalError", false)
 		case 3:
@@ -172,8 +173,11 @@ func (e *emulator) lowCounts(t *testing.T) {
 					attributes["ApproximateNumberOfMessages"] = "1"
 				}
 			})
-		} else if c.action == "ReceiveMessage" && slices.Contains([]int64{2, 3}, receives.Add(1)) {
-			c.reply(http.StatusOK, "{}")
+		} else if c.action == "ReceiveMessage" {
+			n := receives.Add(1)
+			if n == 2 || n == 3 {
+				c.reply(http.StatusOK, "{}")
+			}
 		}
 	})
 	result := drainOf(t, open(t, p.address), brokertest.Store(t), queue)
@@ -208,8 +212,11 @@ func (e *emulator) emptyByChance(t *testing.T) {
 	p.set(func(c *call) {
 		if c.action == "GetQueueAttributes" {
 			c.edit(func(attributes map[string]any) { attributes["ApproximateNumberOfMessages"] = "0" })
-		} else if c.action == "ReceiveMessage" && receives.Add(1) == 1 {
-			c.reply(http.StatusOK, "{}")
+		} else if c.action == "ReceiveMessage" {
+			n := receives.Add(1)
+			if n == 1 {
+				c.reply(http.StatusOK, "{}")
+			}
 		}
 	})
 	result := drainOf(t, open(t, p.address), brokertest.Store(t), queue)

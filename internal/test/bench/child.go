@@ -10,7 +10,6 @@ import (
 
 	"github.com/spillway/spillway/replay"
 	"github.com/spillway/spillway/replay/target"
-	"github.com/spillway/spillway/source/kafka"
 	"github.com/spillway/spillway/staging"
 	"github.com/spillway/spillway/staging/postgres"
 	"github.com/spillway/spillway/staging/sqlite"
@@ -81,10 +80,6 @@ func runJob(ctx context.Context, encoded string) error {
 	}
 	fmt.Println(time.Since(began).Seconds(), cpuSeconds(os.Getpid())-cpu)
 	return nil
-}
-
-func (j job) fetchConfig() kafka.Config {
-	return kafka.Config{Connection: kafka.Connection{Brokers: []string{j.Broker}}, FetchMinBytes: j.MinBytes, FetchMaxBytes: j.MaxBytes, FetchMaxWait: j.MaxWait}
 }
 
 func openStore(ctx context.Context, address string) (*staging.Store, error) {

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strconv"
-	"sync/atomic"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -102,26 +100,21 @@ func (b *bench) produce(ctx context.Context, d data) (want content, err error) {
 	if err := errors.Join(err, os.RemoveAll(file)); err != nil {
 		return want, err
 	}
-	var failure atomic.Pointer[error]
-	done := func(_ *kgo.Record, err error) {
-		if err != nil {
-			failure.Store(new(err))
-		}
-	}
+	var first kgo.FirstErrPromise
 	d.each(func(r spillway.Record) {
 		want.Records++
 		want.Checksum += xxhash.Sum64(r.Value)
 		if ctx.Err() == nil {
-			client.Produce(ctx, &kgo.Record{Key: r.Key, Value: r.Value}, done)
+			client.Produce(ctx, &kgo.Record{Key: r.Key, Value: r.Value}, first.Promise())
 		}
 	})
 	if err := errors.Join(client.Flush(ctx), ctx.Err()); err != nil {
 		return want, err
 	}
-	if err := failure.Load(); err != nil {
-		return want, fmt.Errorf("produce %s: %w", d.topic(), *err)
+	if err := first.Err(); err != nil {
+		return want, fmt.Errorf("produce %s: %w", d.topic(), err)
 	}
-	return want, os.WriteFile(file, []byte(fmt.Sprint(want.Records)+" "+strconv.FormatUint(want.Checksum, 10)), 0o644)
+	return want, os.WriteFile(file, fmt.Append(nil, want.Records, want.Checksum), 0o644)
 }
 
 // groupAtStart makes a group that has the whole topic as its backlog.

@@ -42,7 +42,7 @@ func pollTopic(ctx context.Context, j job, begin func()) error {
 // fetchTopic reads with Spillway's source, one reader for each partition.
 func fetchTopic(ctx context.Context, j job, begin func()) error {
 	c := newTally(j.Task.Orders, false)
-	src, err := kafka.Open(ctx, j.fetchConfig())
+	src, err := kafka.Open(ctx, kafka.Config{Connection: kafka.Connection{Brokers: []string{j.Broker}}, FetchMinBytes: j.MinBytes, FetchMaxBytes: j.MaxBytes, FetchMaxWait: j.MaxWait})
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/staging"
 )
 
@@ -122,7 +123,7 @@ func (b *bench) drainAndCheckpoint(ctx context.Context, t task) (sample, error) 
 		return s, err
 	}
 	began := time.Now()
-	err = execute(ctx, b.Postgres, "CHECKPOINT")
+	err = testserver.Execute(ctx, b.Postgres, "CHECKPOINT")
 	s.Seconds += time.Since(began).Seconds()
 	return s, errors.Join(err, b.checkStaged(ctx, b.near(), t))
 }
@@ -157,7 +158,7 @@ func (b *bench) staged(next runner) runner {
 				return sample{}, err
 			}
 		}
-		if err := execute(ctx, b.Postgres, "CHECKPOINT"); err != nil {
+		if err := testserver.Execute(ctx, b.Postgres, "CHECKPOINT"); err != nil {
 			return sample{}, err
 		}
 		return next(ctx, t)

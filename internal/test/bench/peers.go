@@ -131,7 +131,7 @@ func (b *bench) startPeer(ctx context.Context, name string, t task, setting int,
 // next to nothing. The clock thus stops a little early, to the peer's advantage.
 func (b *bench) peerDrain(name string, setting int) runner {
 	return func(ctx context.Context, t task) (s sample, err error) {
-		if err := errors.Join(b.empty(ctx), execute(ctx, b.near().store, peerTable)); err != nil {
+		if err := errors.Join(b.empty(ctx), testserver.Execute(ctx, b.near().store, peerTable)); err != nil {
 			return s, err
 		}
 		conn, err := pgx.Connect(ctx, b.near().store)

@@ -11,8 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/spillway/spillway/internal/test/testserver"
 )
 
@@ -30,7 +28,7 @@ type servers struct{ Kafka, FarKafka, Postgres, FarPostgres string }
 // connect uses the servers of a running -serve, or else starts its own.
 func (b *bench) connect(ctx context.Context) (stop func() error, err error) {
 	stop = func() error { return nil }
-	if kept, err := os.ReadFile(b.path("servers.json")); err == nil && json.Unmarshal(kept, &b.servers) == nil && execute(ctx, b.Postgres, "SELECT 1") == nil {
+	if kept, err := os.ReadFile(b.path("servers.json")); err == nil && json.Unmarshal(kept, &b.servers) == nil && testserver.Execute(ctx, b.Postgres, "SELECT 1") == nil {
 		if b.serve {
 			return stop, errors.New("another -serve has this -dir: use its servers, or stop it")
 		}
@@ -112,19 +110,5 @@ func (b *bench) empty(ctx context.Context) error {
 			return err
 		}
 	}
-	return execute(ctx, b.Postgres, "DROP DATABASE IF EXISTS bench WITH (FORCE)", "CREATE DATABASE bench", "CHECKPOINT")
-}
-
-func execute(ctx context.Context, database string, statements ...string) error {
-	conn, err := pgx.Connect(ctx, database)
-	if err != nil {
-		return err
-	}
-	defer conn.Close(ctx)
-	for _, statement := range statements {
-		if _, err := conn.Exec(ctx, statement); err != nil {
-			return fmt.Errorf("%s: %w", statement, err)
-		}
-	}
-	return nil
+	return testserver.Execute(ctx, b.Postgres, "DROP DATABASE IF EXISTS bench WITH (FORCE)", "CREATE DATABASE bench", "CHECKPOINT")
 }

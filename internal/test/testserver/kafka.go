@@ -52,9 +52,7 @@ func NewKafka(t testing.TB, opts KafkaOptions) *KafkaServer {
 	t.Helper()
 	skipIfShort(t, "Apache Kafka")
 	k, err := StartKafka(context.Background(), opts)
-	must(t, err)
-	closeAfter(t, k)
-	return k
+	return closeAfter(t, k, err)
 }
 
 // Embedded starts a Kafka-protocol broker inside the test binary, so it works

@@ -41,9 +41,7 @@ func NewMySQL(t testing.TB, flags ...string) *MySQLServer {
 	t.Helper()
 	skipIfShort(t, "MariaDB")
 	m, err := startMySQL(flags...)
-	must(t, err)
-	closeAfter(t, m)
-	return m
+	return closeAfter(t, m, err)
 }
 
 // Database returns the URL of a new, empty database, for a user with all rights.

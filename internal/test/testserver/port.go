@@ -13,13 +13,10 @@ import (
 // outgoing connection or listener on port 0 takes one while its server is down.
 const firstPort, lastPort = 20000, 32000
 
-// reservations keeps a UDP socket open on each port number handed out. That
-// stops any test binary from choosing the number again while this one lives,
+// reservations is the set of UDP sockets that stay open on the port numbers handed out.
+// That stops any test binary from choosing the number again while this one lives,
 // and leaves the TCP port free.
-var reservations struct {
-	sync.Mutex
-	sockets []net.PacketConn
-}
+var reservations sync.Map
 
 // FreePort returns a loopback TCP port on which nothing listens, and which no
 // other caller gets, in this test binary or another.
@@ -46,9 +43,7 @@ func ReservePort(wanted int) (int, error) {
 			socket.Close()
 			continue
 		}
-		reservations.Lock()
-		reservations.sockets = append(reservations.sockets, socket)
-		reservations.Unlock()
+		reservations.Store(socket, true)
 		return port, nil
 	}
 	return 0, fmt.Errorf("no free port from %d to %d: %w", firstPort, lastPort, err)
@@ -63,29 +58,3 @@ func checkFree(port int) error {
 }
 
 func loopback(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
-
-// Serve returns a loopback address at which handle gets each connection, until the test ends.
-func Serve(t testing.TB, handle func(net.Conn)) string {
-	t.Helper()
-	listener, err := listen(handle)
-	must(t, err)
-	t.Cleanup(func() { listener.Close() })
-	return listener.Addr().String()
-}
-
-// listen closes each connection when its handler returns.
-func listen(handle func(net.Conn)) (net.Listener, error) {
-	listener, err := net.Listen("tcp", loopback(0))
-	if err != nil {
-		return nil, err
-	}
-	go func() {
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			go func() {
-				defer conn.Close()
-				handle(conn)
-			}()
-		}
-	}()
-	return listener, nil
-}

@@ -59,9 +59,7 @@ func NewPostgres(t testing.TB) *PostgresServer {
 	t.Helper()
 	skipIfShort(t, "PostgreSQL")
 	p, err := StartPostgres(context.Background(), 0)
-	must(t, err)
-	closeAfter(t, p)
-	return p
+	return closeAfter(t, p, err)
 }
 
 // StartPostgres starts a PostgreSQL on a loopback port, a free one if port is
@@ -111,6 +109,30 @@ func (p *PostgresServer) Configure(ctx context.Context, settings map[string]stri
 	return p.start(ctx)
 }
 
+// StandbyServer is an asynchronous standby of a PostgreSQL.
+type StandbyServer struct {
+	*PostgresServer
+	// Link carries the primary's log to it. While that is down, it falls behind.
+	Link *ProxyServer
+}
+
+// Standby starts a standby of a server from [NewPostgres], for this test alone.
+func (p *PostgresServer) Standby(t testing.TB) StandbyServer {
+	t.Helper()
+	s := StandbyServer{postgresAt(FreePort(t)), Proxy(t, p.addr)}
+	t.Cleanup(func() { must(t, s.Close()) })
+	must(t, s.createProcess(t.Context(), []string{"-c", postgresConnections}, "pg_basebackup",
+		"--write-recovery-conf --checkpoint=fast --no-sync --no-manifest --dbname "+strings.Replace(p.URL, p.addr, s.Link.Addr, 1)))
+	s.Start(t)
+	return s
+}
+
+// Promote makes the standby a primary, with what it has received.
+func (s StandbyServer) Promote(t testing.TB) {
+	t.Helper()
+	must(t, s.exec(t.Context(), "SELECT pg_promote(true, 170)"))
+}
+
 func (p *PostgresServer) url(database string) string {
 	return fmt.Sprintf("postgres://%s:%s@%s/%s?sslmode=disable", postgresUser, postgresPassword, p.addr, database)
 }
@@ -118,13 +140,20 @@ func (p *PostgresServer) url(database string) string {
 func (p *PostgresServer) exec(ctx context.Context, sql string) error {
 	ctx, cancel := context.WithTimeout(ctx, waitLimit)
 	defer cancel()
-	conn, err := pgx.Connect(ctx, p.URL)
+	return Execute(ctx, p.URL, sql)
+}
+
+// Execute runs statements, one after another, in the PostgreSQL database at a URL.
+func Execute(ctx context.Context, url string, statements ...string) error {
+	conn, err := pgx.Connect(ctx, url)
 	if err != nil {
 		return err
 	}
 	defer conn.Close(ctx)
-	if _, err := conn.Exec(ctx, sql); err != nil {
-		return fmt.Errorf("%s: %w", sql, err)
+	for _, statement := range statements {
+		if _, err := conn.Exec(ctx, statement); err != nil {
+			return fmt.Errorf("%s: %w", statement, err)
+		}
 	}
 	return nil
 }

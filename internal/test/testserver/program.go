@@ -33,7 +33,7 @@ func Program(t testing.TB, name, addr string, command func(dir string) *exec.Cmd
 			return conn.Close()
 		},
 	}}
-	closeAfter(t, s)
+	t.Cleanup(func() { must(t, s.Close()) })
 	s.Start(t)
 	return s
 }

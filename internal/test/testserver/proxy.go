@@ -18,7 +18,6 @@ type ProxyServer struct {
 
 	target string
 	delay  atomic.Int64
-	wg     sync.WaitGroup
 
 	mu    sync.Mutex
 	down  bool
@@ -34,23 +33,9 @@ type link struct {
 // Proxy starts a proxy on a loopback port in front of addr, until the test ends.
 func Proxy(t testing.TB, addr string) *ProxyServer {
 	t.Helper()
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	must(t, err)
-	p := &ProxyServer{Addr: listener.Addr().String(), target: addr, links: map[*link]struct{}{}}
-	p.wg.Go(func() {
-		for {
-			client, err := listener.AcceptTCP()
-			if err != nil {
-				return
-			}
-			p.wg.Go(func() { p.serve(client) })
-		}
-	})
-	t.Cleanup(func() {
-		listener.Close()
-		p.SetDown(true)
-		p.wg.Wait()
-	})
+	p := &ProxyServer{target: addr, links: map[*link]struct{}{}}
+	p.Addr = Serve(t, func(client net.Conn) { p.serve(client.(*net.TCPConn)) })
+	t.Cleanup(func() { p.SetDown(true) })
 	return p
 }
 
@@ -90,7 +75,6 @@ func (p *ProxyServer) serve(client *net.TCPConn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.links, l)
-	l.client.Close()
 	l.server.Close()
 }
 
@@ -142,4 +126,30 @@ func (p *ProxyServer) drop(l *link) {
 func reset(conn *net.TCPConn) {
 	_ = conn.SetLinger(0)
 	conn.Close()
+}
+
+// Serve returns a loopback address at which handle gets each connection, until the test ends.
+func Serve(t testing.TB, handle func(net.Conn)) string {
+	t.Helper()
+	listener, err := listen(handle)
+	must(t, err)
+	t.Cleanup(func() { listener.Close() })
+	return listener.Addr().String()
+}
+
+// listen closes each connection when its handler returns.
+func listen(handle func(net.Conn)) (net.Listener, error) {
+	listener, err := net.Listen("tcp", loopback(0))
+	if err != nil {
+		return nil, err
+	}
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			go func() {
+				defer conn.Close()
+				handle(conn)
+			}()
+		}
+	}()
+	return listener, nil
 }

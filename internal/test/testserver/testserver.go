@@ -112,12 +112,12 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func closeAfter(t testing.TB, server io.Closer) {
-	t.Cleanup(func() {
-		if err := server.Close(); err != nil {
-			t.Errorf("testserver: %v", err)
-		}
-	})
+// closeAfter returns a server that must have started without an error, and closes it when the test ends.
+func closeAfter[S io.Closer](t testing.TB, server S, err error) S {
+	t.Helper()
+	must(t, err)
+	t.Cleanup(func() { must(t, server.Close()) })
+	return server
 }
 
 // tail keeps the end of a log, where the cause of a failure is.
