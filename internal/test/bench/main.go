@@ -123,11 +123,14 @@ func (b *bench) run(ctx context.Context) (err error) {
 		}
 		all[r.name] = result
 		fmt.Printf("%s\n%s\n", result.Setting, r.markdown(result))
+		if len(r.targets) > 0 {
+			fmt.Println(verdicts(all, r))
+		}
 		if err := errors.Join(all.save(b.path("results.json")), b.writePage(all)); err != nil {
 			return err
 		}
 	}
-	fmt.Print(b.summary(all))
+	fmt.Print(verdicts(all, b.rows()...))
 	return errors.Join(failures...)
 }
 

@@ -109,20 +109,15 @@ func (r row) markdown(result rowResult) string {
 		}
 		fmt.Fprintf(&out, "%s | %s | %.2f | %.1f | %.0f |\n", rate, steady, median(sample.seconds), median(func(s sample) float64 { return s.CPU }), median(megabytes))
 	}
-	if len(r.targets) > 0 {
-		out.WriteString("\n| Against | Target | Measured | |\n|---|---|---|---|\n")
-	}
-	for _, judge := range r.targets {
-		fmt.Fprintf(&out, "| %s |\n", judge(result).cells(result))
-	}
 	fmt.Fprintf(&out, "\n`-only %s` took %.0f s.\n", r.name, result.Seconds)
 	return out.String()
 }
 
-func (b *bench) summary(all results) string {
+// verdicts is the table of the rows' targets, met or missed.
+func verdicts(all results, rows ...row) string {
 	var out strings.Builder
 	out.WriteString("| Work | Against | Target | Measured | |\n|---|---|---|---|---|\n")
-	for _, r := range b.rows() {
+	for _, r := range rows {
 		title := r.title
 		if strings.Contains(all[r.name].Setting, "times the stated size") {
 			title += " (at another size)"
@@ -137,7 +132,7 @@ func (b *bench) summary(all results) string {
 
 // markdown states the setting again wherever it differs from that of the row before.
 func (b *bench) markdown(all results) string {
-	out, setting := b.summary(all), ""
+	out, setting := verdicts(all, b.rows()...), ""
 	for _, r := range b.rows() {
 		result, ran := all[r.name]
 		if !ran {
