@@ -64,7 +64,7 @@ func RunQueue(t *testing.T, h QueueHarness) {
 		}
 		return got
 	}
-	waits := func(t *testing.T, q source.Queue, name string, want int) {
+	awaitCount := func(t *testing.T, q source.Queue, name string, want int) {
 		t.Helper()
 		Await(t, "a count of "+strconv.Itoa(want), func() bool {
 			n, err := q.Waiting(t.Context(), name)
@@ -74,7 +74,7 @@ func RunQueue(t *testing.T, h QueueHarness) {
 	}
 	t.Run("only acknowledged messages are gone, and the rest keep their order", func(t *testing.T) {
 		name, first, second := h.Queue(t, values), h.Open(t), h.Open(t)
-		waits(t, first, name, len(values))
+		awaitCount(t, first, name, len(values))
 		head := take(t, first, name, 10)
 		require.True(t, h.Unordered || slices.Equal(values[:10], head), "the first are %v", head)
 		records, acknowledge, err := first.Receive(t.Context(), name, 20)
@@ -82,7 +82,7 @@ func RunQueue(t *testing.T, h QueueHarness) {
 		require.NotEmpty(t, records)
 		require.NoError(t, first.Close())
 		require.Error(t, acknowledge(t.Context()))
-		waits(t, second, name, len(values)-10)
+		awaitCount(t, second, name, len(values)-10)
 		if rest := take(t, second, name, len(values)-10); h.Shuffles || h.Unordered {
 			require.ElementsMatch(t, values, append(head, rest...))
 		} else {
@@ -100,10 +100,10 @@ func RunQueue(t *testing.T, h QueueHarness) {
 			backlog[i] = strconv.Itoa(i)
 		}
 		name, first, second := h.Queue(t, backlog), h.Open(t), h.Open(t)
-		waits(t, first, name, many)
+		awaitCount(t, first, name, many)
 		got := take(t, first, name, part)
 		require.NoError(t, first.Close()) // At once: an acknowledgement that has returned must not need the connection.
-		waits(t, second, name, many-part)
+		awaitCount(t, second, name, many-part)
 		got = append(got, take(t, second, name, many-part)...)
 		require.NoError(t, second.Close())
 		if h.Unordered {
@@ -112,7 +112,7 @@ func RunQueue(t *testing.T, h QueueHarness) {
 		}
 		require.True(t, slices.Equal(backlog, got), "not each message came once, and in order")
 		third := h.Open(t)
-		waits(t, third, name, 0)
+		awaitCount(t, third, name, 0)
 		records, _, err := third.Receive(t.Context(), name, many)
 		require.NoError(t, err)
 		require.Zero(t, len(records))

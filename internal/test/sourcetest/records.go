@@ -189,25 +189,25 @@ func testRecreated(s suite) {
 
 func testTransactions(s suite) {
 	p := s.filled()
-	settled := func() bool { p = Extent(s.T, s.log, p.Partition); return p.End == p.Written }
+	noneOpen := func() bool { p = Extent(s.T, s.log, p.Partition); return p.End == p.Written }
 	endAborted := s.h.Begin(s.T, p.Partition, Numbered("aborted", 3)...)
 	endCommitted := s.h.Begin(s.T, p.Partition, Numbered("committed", 2)...)
 	s.h.Produce(s.T, p.Partition, Numbered("plain", 2)...)
 	endCommitted(true)
 	endAborted(false)
-	Await(s.T, "the transactions to end", settled)
+	Await(s.T, "the transactions to end", noneOpen)
 	visible := slices.Concat(Numbered("committed", 2), Numbered("plain", 2))
 	Expect(s.T, s.log, p, Whole(p), visible)
 
 	before := p.End
 	endOpen := s.h.Begin(s.T, p.Partition, Numbered("open", 2)...)
 	s.h.Produce(s.T, p.Partition, Numbered("behind", 1)...)
-	if settled() || p.End != before {
+	if noneOpen() || p.End != before {
 		s.Fatalf("got %+v, want an End of %d with more written past it", p, before)
 	}
 	Expect(s.T, s.log, p, Whole(p), visible)
 
 	endOpen(true)
-	Await(s.T, "the open transaction to end", settled)
+	Await(s.T, "the open transaction to end", noneOpen)
 	Expect(s.T, s.log, p, Whole(p), slices.Concat(visible, Numbered("open", 2), Numbered("behind", 1)))
 }
