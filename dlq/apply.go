@@ -5,7 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
+
+	"golang.org/x/time/rate"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
@@ -28,7 +31,7 @@ type change struct {
 
 	*Desk
 	options
-	pacer     pacer
+	pace      *rate.Limiter
 	corrector *corrector
 	result    Result
 	// mark is nil for records that are named by ID alone, which are taken as they are.
@@ -53,9 +56,10 @@ func (d *Desk) change(ctx context.Context, which Selection, opts []Option, c *ch
 	if err := which.Validate(); err != nil {
 		return Result{}, err
 	}
-	if c.pacer, err = c.options.pacer(); err != nil {
-		return Result{}, err
+	if c.rate < 0 || math.IsNaN(c.rate) {
+		return Result{}, errors.New("--rate must be a positive number of dead letters a second")
 	}
+	c.pace = c.limiter()
 	if c.correction != nil {
 		if c.action != "redrive" {
 			return Result{}, errors.New("only a redrive can correct a value")
@@ -188,7 +192,7 @@ func (c *change) wantsSample() bool { return c.dryRun && len(c.result.Samples) <
 func (c *change) flush(ctx context.Context) error {
 	picked := c.picked
 	c.picked, c.bytes = nil, 0
-	for some := range slices.Chunk(picked, c.pacer.size) {
+	for some := range slices.Chunk(picked, c.pace.Burst()) {
 		var refs []store.Ref
 		var fixes []store.Correction
 		offsets, parts := map[int64][]int64{}, []int64{}
@@ -199,7 +203,7 @@ func (c *change) flush(ctx context.Context) error {
 			}
 		}
 		var newer map[store.Ref]bool
-		err := c.pacer.wait(ctx, len(some))
+		err := c.pace.WaitN(ctx, len(some))
 		if err == nil && c.dryRun {
 			err = c.countOnly(ctx, offsets, len(fixes))
 		} else if err == nil {

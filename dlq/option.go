@@ -1,10 +1,6 @@
 package dlq
 
 import (
-	"context"
-	"errors"
-	"math"
-
 	"golang.org/x/time/rate"
 )
 
@@ -31,26 +27,10 @@ func Correct(c Correction) Option { return func(o *options) { o.correction = &c 
 // Progress has f called with the count so far, after each transaction.
 func Progress(f func(letters int64)) Option { return func(o *options) { o.progress = f } }
 
-// pacer spreads letters over time, a tenth of a second's worth to a transaction.
-type pacer struct {
-	size    int
-	limiter *rate.Limiter
-}
-
-func (o options) pacer() (pacer, error) {
-	if o.rate < 0 || math.IsNaN(o.rate) {
-		return pacer{}, errors.New("--rate must be a positive number of dead letters a second")
-	}
+// limiter spreads letters over time. Its burst is the letters in a transaction: a tenth of a second's worth.
+func (o options) limiter() *rate.Limiter {
 	if o.rate == 0 || o.dryRun {
-		return pacer{size: maxLetters}, nil
+		return rate.NewLimiter(rate.Inf, maxLetters)
 	}
-	size := int(min(max(1, o.rate/10), pageLetters))
-	return pacer{size, rate.NewLimiter(rate.Limit(o.rate), size)}, nil
-}
-
-func (p pacer) wait(ctx context.Context, letters int) error {
-	if p.limiter == nil {
-		return nil
-	}
-	return p.limiter.WaitN(ctx, letters)
+	return rate.NewLimiter(rate.Limit(o.rate), int(min(max(1, o.rate/10), pageLetters)))
 }

@@ -2,6 +2,7 @@ package lag
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 )
@@ -19,10 +20,8 @@ const (
 // always has some. It is behind where, at the end of the sample, it has not consumed what waited at
 // the start, or is falling further behind.
 func (d *diagnosis) classifyPartitions() {
-	commitsOften := false // Some member commits often, and so the others should.
-	for _, c := range d.consumers {
-		commitsOften = commitsOften || len(c.commits) >= 2
-	}
+	// If some member commits often, the others should too.
+	commitsOften := slices.ContainsFunc(slices.Collect(maps.Values(d.consumers)), func(c *consumer) bool { return len(c.commits) >= 2 })
 	var lagging []*Partition
 	var caughtUp int
 	for i := range d.report.Partitions {

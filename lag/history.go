@@ -2,7 +2,6 @@ package lag
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/spillway/spillway"
@@ -157,5 +156,5 @@ func (d *diagnosis) read() (records []spillway.Record) {
 	for _, p := range d.behind {
 		records = append(records, d.waiting[p.id()]...)
 	}
-	return slices.Clip(records)
+	return records
 }

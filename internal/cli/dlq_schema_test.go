@@ -42,7 +42,8 @@ func newAvroRig(t *testing.T) *avroRig {
 		case req.Method == http.MethodPost:
 			r.mu.Lock()
 			defer r.mu.Unlock()
-			if r.sent = append(r.sent, fmt.Sprintf("%q%s", body, req.Header.Values("Spillway-Header"))); string(body) == avroOrder {
+			r.sent = append(r.sent, fmt.Sprintf("%q%s", body, req.Header.Values("Spillway-Header")))
+			if string(body) == avroOrder {
 				http.Error(w, "no quantity", http.StatusUnprocessableEntity)
 			}
 		case password != "s3cret":
@@ -94,7 +95,8 @@ func TestDLQReadsAndCorrectsAvro(t *testing.T) {
 	r.wantSent(`"\x00\x00\x00\x00\a\x04A1\x00"[trace=1] "\x00\x00\x00\x00\a\x04A1\x04"[trace=1]`)
 	r.dlq([]string{"show", "orders:0:0", "--json", r.registry}, 0, `"decoded":{"schema":"Avro schema 7","value":{"qty":0,`, `"decoded_correction":{"schema":"Avro schema 7","value":{"qty":2,`)
 	events, err := r.spill.Events(t.Context(), 0, 100)
-	if said += fmt.Sprint(events); err != nil || strings.Contains(said, "s3cret") {
+	said += fmt.Sprint(events)
+	if err != nil || strings.Contains(said, "s3cret") {
 		t.Fatalf("the secret is out (%v): %s", err, said)
 	}
 }

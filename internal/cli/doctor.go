@@ -41,11 +41,8 @@ type examination struct {
 }
 
 func runDoctor(ctx context.Context, op *opener) error {
-	var (
-		db    *database.DB
-		sp    *store.Spill
-		found examination
-	)
+	var db *database.DB
+	var sp *store.Spill
 	storeTitle := "Store"
 	st, err := op.openStore(database.WhileExamining(ctx))
 	if isUsage(err) {
@@ -59,7 +56,7 @@ func runDoctor(ctx context.Context, op *opener) error {
 			}
 		}
 	}
-	found.Store = doctor.Store(ctx, db, err)
+	found := examination{Store: doctor.Store(ctx, db, err)}
 	brokerTitle, err := found.examineBroker(ctx, op, sp)
 	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return err

@@ -123,14 +123,14 @@ func measured(r *lag.Report) bool {
 
 func (v *lagView) writeGroup(w io.Writer, g status.GroupLag) {
 	var about []string
+	if g.Group != "" {
+		about = append(about, "Group "+text.Safe(g.Group))
+	}
 	if g.State != "" {
 		about = append(about, text.Safe(g.State))
 	}
 	if g.Consumers != nil {
 		about = append(about, text.Plural(int64(*g.Consumers), "consumer"))
-	}
-	if g.Group != "" {
-		about = slices.Insert(about, 0, "Group "+text.Safe(g.Group))
 	}
 	if len(about) > 0 {
 		fmt.Fprintln(w, strings.Join(about, ", "))
@@ -156,7 +156,7 @@ func (v *lagView) writeGroup(w io.Writer, g status.GroupLag) {
 		if g.ConsumeRateRough {
 			out = "roughly " + out
 		}
-		line("rates", strings.NewReplacer("-/s", "not known").Replace(fmt.Sprintf("in %s/s, out %s/s", rateCell(g.ProduceRate), out)))
+		line("rates", strings.ReplaceAll(fmt.Sprintf("in %s/s, out %s/s", rateCell(g.ProduceRate), out), "-/s", "not known"))
 	}
 	if trend := strings.TrimSpace(sparkline(v.trends[g.Group]) + " " + direction(g.Report)); trend != "" {
 		line("trend", trend)

@@ -8,7 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/spillway/spillway/internal/database"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
@@ -81,13 +83,12 @@ func checkGroup(ctx context.Context, log source.Log, name string) (check source.
 	for p := range group.Offsets {
 		topics = append(topics, p.Topic)
 	}
-	slices.Sort(topics)
 	check.Detail = "it has offsets for " + text.Plural(int64(len(group.Offsets)), "partition") + ", and no members"
 	if n := int64(len(group.Members)); n > 0 {
 		check.Result, check.Detail = source.Warning, "it has "+text.Plural(n, "live member")
 		check.Fix = "A drain can copy meanwhile. Stop the application before the claim"
 	}
-	return check, slices.Compact(topics)
+	return check, slices.Compact(slices.Sorted(slices.Values(topics)))
 }
 
 func checkTopic(ctx context.Context, src source.Source, topic string) source.Check {
@@ -140,4 +141,30 @@ func Count(checks []source.Check, result source.Result) (n int) {
 		}
 	}
 	return n
+}
+
+// Store returns the checks of a store's database, or of the error with which it failed to open.
+func Store(ctx context.Context, db *database.DB, err error) []source.Check {
+	exists := false
+	if err == nil {
+		exists, err = db.Exists(ctx)
+		err = db.Explain(err)
+	}
+	rest := source.Check{Name: "Rights and durability", Result: source.Unchecked, Detail: "the store cannot be opened"}
+	if err != nil {
+		check := failed("Access", err)
+		if e, ok := errors.AsType[*database.Error](err); ok {
+			check.Detail, check.Fix = strings.TrimSuffix(check.Detail, ". "+e.Advice), e.Advice
+		}
+		return []source.Check{check, rest}
+	}
+	access := source.Check{Name: "Access", Result: source.Passed, Detail: "the store exists"}
+	if !exists {
+		access.Detail = "there is no store yet; the first drain creates it"
+	}
+	if examiner, ok := db.Adapter.(database.Examiner); ok {
+		return append([]source.Check{access}, examiner.Examine(ctx, exists)...)
+	}
+	rest.Detail = "this kind of database is not asked about them"
+	return []source.Check{access, rest}
 }

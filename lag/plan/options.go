@@ -121,12 +121,12 @@ func (s system) warnings(in Input, r Result) []string {
 	}
 	if r.CatchUpSeconds != nil && r.Lag > 0 {
 		if hot := r.Hottest; hot != nil && (hot.CatchUpSeconds == nil || *hot.CatchUpSeconds > *r.CatchUpSeconds*1.1) {
-			warn("The hottest %s %s even with a consumer to itself. More consumers cannot help it.", s.unit, ending(hot.CatchUpSeconds))
+			warn("The hottest %s %s even with a consumer to itself. More consumers cannot help it.", s.unit, describeCatchUp(hot.CatchUpSeconds))
 		} else if n := r.EffectiveConsumers; s.unit != "" && n > 0 && in.Partitions%n != 0 {
 			most := in.Partitions/n + 1
 			share := float64(most) / float64(in.Partitions)
 			warn("%s do not divide evenly among %s consumers. If they are alike, a consumer with %s of them %s.",
-				units, count(n), count(most), ending(catchUp(float64(in.Lag)*share, net(in.ConsumerRate, in.ProduceRate*share), r.pause)))
+				units, count(n), count(most), describeCatchUp(catchUp(float64(in.Lag)*share, net(in.ConsumerRate, in.ProduceRate*share), r.pause)))
 		}
 	}
 	if need := in.ConsumerRate * float64(in.MessageSize); s.readLimit > 0 && in.Partitions > 0 && need*float64(r.EffectiveConsumers) > s.readLimit*float64(in.Partitions) {
@@ -135,7 +135,7 @@ func (s system) warnings(in Input, r Result) []string {
 	return list
 }
 
-func ending(catchUp *float64) string {
+func describeCatchUp(catchUp *float64) string {
 	if catchUp == nil {
 		return "never catches up"
 	}
