@@ -71,8 +71,8 @@ func (r *run) startApplication(ctx context.Context, failed error) error {
 	return errors.Join(failed, err)
 }
 
-// mayWait reports whether Wait has time left. The first call starts that time, and says what it is for.
-func (r *logRun) mayWait(what string) bool {
+// startWait starts the time that Wait allows, unless that has begun, and says what it is for.
+func (r *logRun) startWait(what string) {
 	if r.opts.Wait > 0 && r.waitEnds.IsZero() {
 		r.waitEnds = time.Now().Add(r.opts.Wait)
 		if !r.stopped {
@@ -80,16 +80,18 @@ func (r *logRun) mayWait(what string) bool {
 		}
 		r.notify("Waiting up to %s for %s.", text.Duration(r.opts.Wait), what)
 	}
-	return time.Now().Before(r.waitEnds)
 }
 
-func (r *logRun) mayWaitForMembers() bool {
-	return r.mayWait("the members of group " + text.Safe(r.opts.Group) + " to leave")
+func (r *logRun) waitIsOver() bool { return !time.Now().Before(r.waitEnds) }
+
+func (r *logRun) startWaitForMembers() {
+	r.startWait("the members of group " + text.Safe(r.opts.Group) + " to leave")
 }
 
 // awaitEmpty waits, for as long as Wait allows, until the group has no members.
 func (r *logRun) awaitEmpty(ctx context.Context) (gone bool, err error) {
-	for r.mayWaitForMembers() {
+	r.startWaitForMembers()
+	for !r.waitIsOver() {
 		if err := sleep(ctx, min(poll, time.Until(r.waitEnds))); err != nil {
 			return false, err
 		}

@@ -129,9 +129,12 @@ func (f *follower) claimShare(ctx context.Context, mine []*store.Partition) erro
 		f.blocked = BlockedUnstagedGap
 	case found.active:
 		const note = "not claiming: the application is in its group"
-		if limited && !f.mayWaitForMembers() {
-			f.blocked, f.members = BlockedLiveMembers, found.members
-		} else if !limited && f.whyNotClaiming != note {
+		if limited {
+			f.startWaitForMembers()
+			if f.waitIsOver() {
+				f.blocked, f.members = BlockedLiveMembers, found.members
+			}
+		} else if f.whyNotClaiming != note {
 			f.notify("Group %s has %s, so the application is running. Staging goes on, but nothing is claimed until it has stopped.",
 				group, text.Plural(int64(len(found.members)), "live member"))
 		}
@@ -141,9 +144,12 @@ func (f *follower) claimShare(ctx context.Context, mine []*store.Partition) erro
 		if f.watch.signs < 2 {
 			break
 		}
-		if limited && !f.mayWait("the offsets of group "+group+" to stand still") {
-			f.blocked = BlockedGroupMoved
-		} else if !limited && time.Since(f.toldMoved) > eventEvery {
+		if limited {
+			f.startWait("the offsets of group " + group + " to stand still")
+			if f.waitIsOver() {
+				f.blocked = BlockedGroupMoved
+			}
+		} else if time.Since(f.toldMoved) > eventEvery {
 			f.notify("The offsets of group %s move though it has no members, as under a consumer that assigns its partitions by hand. Nothing is claimed until they stand still: stop that consumer.", group)
 		}
 		f.toldMoved = time.Now()

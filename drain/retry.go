@@ -25,7 +25,8 @@ func (r *run) retry(ctx context.Context, try func() error) error {
 	waited := false
 	err := outage.Wait{Forever: r.opts.Follow, Begin: func(message string) {
 		waited = true
-		if r.waiting.Add(1) == 1 { // One outage is told once, however many calls meet it.
+		calls := r.waiting.Add(1)
+		if calls == 1 { // One outage is told once, however many calls meet it.
 			r.notify("%s", message)
 			r.note(noteBroker)
 		}

@@ -69,8 +69,11 @@ func (w *offsetWatch) observe(group source.Group, spans []*span, rows map[spillw
 // keepWatching waits a moment before the next try of a claim. One sign may be
 // the last commit of a consumer that has stopped; after two, only Wait goes on.
 func (r *logRun) keepWatching(ctx context.Context) (again bool, err error) {
-	if r.watch.signs > 1 && !r.mayWait("the offsets of group "+text.Safe(r.opts.Group)+" to stand still") {
-		return false, nil
+	if r.watch.signs > 1 {
+		r.startWait("the offsets of group " + text.Safe(r.opts.Group) + " to stand still")
+		if r.waitIsOver() {
+			return false, nil
+		}
 	}
 	r.note(noteWatching)
 	return true, sleep(ctx, min(2*poll, r.watch.quiet))

@@ -74,7 +74,8 @@ func (a *adapter) Evict(context.Context, string) error { return errors.ErrUnsupp
 
 func (a *adapter) Exists(ctx context.Context) (bool, error) {
 	info, err := os.Stat(a.path)
-	if last := a.file.Swap(&info); last != nil && *last != nil && !os.SameFile(*last, info) {
+	last := a.file.Swap(&info)
+	if last != nil && *last != nil && !os.SameFile(*last, info) {
 		// The old file's room is not free while it is open.
 		database.CloseIdle(a.write)
 		database.CloseIdle(a.read)

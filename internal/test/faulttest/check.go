@@ -130,17 +130,17 @@ func (r *Report) checkOrder(o *outcome) {
 
 // checkKeyOrder holds the first handling of each record to the order of its key.
 func (r *Report) checkKeyOrder(o *outcome, rule Rule, handled []Consumption) {
-	type key struct {
+	type partitionKey struct {
 		partition int32
 		key       string
 	}
-	seen, newest := map[ID]bool{}, map[key]int64{}
+	seen, newest := map[ID]bool{}, map[partitionKey]int64{}
 	for _, c := range handled {
-		l := key{c.Partition, o.Produced[c.ID].Key}
-		if !seen[c.ID] && l.key != "" && c.Offset < newest[l] {
+		k := partitionKey{c.Partition, o.Produced[c.ID].Key}
+		if !seen[c.ID] && k.key != "" && c.Offset < newest[k] {
 			r.add(rule, c.ID)
 		}
-		seen[c.ID], newest[l] = true, max(newest[l], c.Offset)
+		seen[c.ID], newest[k] = true, max(newest[k], c.Offset)
 	}
 }
 
