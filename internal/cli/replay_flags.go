@@ -8,6 +8,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/dlq"
+	"github.com/spillway/spillway/internal/broker"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text/progress"
@@ -66,7 +67,7 @@ func (o *replayFlags) addRules(f *pflag.FlagSet) {
 // prepareReplay makes the targets, and completes the options. It changes nothing.
 func prepareReplay(op *opener, out *printer, sp *store.Spill, flags *replayFlags) (to target.Target, err error) {
 	if flags.to == "" {
-		return nil, errkind.Usage("say where to deliver, such as --to http://inventory/orders, --to kafka://host:9092/topic or --to file:out.jsonl")
+		return nil, errkind.Usage("say where to deliver, such as --to http://inventory/orders, --to %s or --to file:out.jsonl", broker.ExampleTarget)
 	}
 	if err := op.settings.positive("limit", "batch", "attempts", "timeout", "breaker-ratio", "slow-call", "breaker-wait"); err != nil {
 		return nil, err

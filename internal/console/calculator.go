@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/lag"
 	"github.com/spillway/spillway/lag/plan"
@@ -44,7 +45,7 @@ func calculate(r *http.Request) (*planAnswer, error) {
 	}
 	result, err := plan.Calculate(in)
 	if err != nil {
-		return nil, wrong("%v", err)
+		return nil, errkind.Usage("%v", err)
 	}
 	const steps = 40
 	curve := make([]curvePoint, steps+1)
@@ -76,16 +77,16 @@ func parseFigures(query url.Values) (plan.Input, error) {
 		switch given := strings.TrimSpace(query.Get(name)); {
 		case name == "system":
 		case setters[name] == nil:
-			return in, wrong("a plan has no figure %q. It takes system, %s", text.Clip(name, 40), text.List(slices.Sorted(maps.Keys(setters)), 0))
+			return in, errkind.Usage("a plan has no figure %q. It takes system, %s", text.Clip(name, 40), text.List(slices.Sorted(maps.Keys(setters)), 0))
 		case given != "":
 			if err := setters[name](given); err != nil {
-				return in, wrong("%s: %v", name, err)
+				return in, errkind.Usage("%s: %v", name, err)
 			}
 		}
 	}
 	for _, name := range []string{"lag", "produce-rate", "consumer-rate"} {
 		if strings.TrimSpace(query.Get(name)) == "" {
-			return in, wrong("give a figure for %s", name)
+			return in, errkind.Usage("give a figure for %s", name)
 		}
 	}
 	return in, nil

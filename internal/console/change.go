@@ -13,6 +13,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/report"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
@@ -78,18 +79,18 @@ func decode[B body](source []byte, b *B) error {
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(b)
 	if kind, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && kind.Field != "" {
-		return wrong("the field %s cannot be a JSON %s", kind.Field[strings.LastIndex(kind.Field, ".")+1:], text.Clip(kind.Value, 40))
+		return errkind.Usage("the field %s cannot be a JSON %s", kind.Field[strings.LastIndex(kind.Field, ".")+1:], text.Clip(kind.Value, 40))
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
-		return wrong("the body is not the JSON object that this route takes: %s", text.Clip(strings.TrimPrefix(err.Error(), "json: "), 200))
+		return errkind.Usage("the body is not the JSON object that this route takes: %s", text.Clip(strings.TrimPrefix(err.Error(), "json: "), 200))
 	}
 	switch _, rest := decoder.Token(); {
 	case !errors.Is(rest, io.EOF):
-		return wrong("the body goes on after its JSON object")
+		return errkind.Usage("the body goes on after its JSON object")
 	case !(*b).confirmed().Confirm:
-		return wrong(`nothing was changed: a change needs "confirm": true in its body`)
+		return errkind.Usage(`nothing was changed: a change needs "confirm": true in its body`)
 	case utf8.RuneCountInString((*b).confirmed().By) > maxName:
-		return wrong("the name in by may have %d characters at most", maxName)
+		return errkind.Usage("the name in by may have %d characters at most", maxName)
 	}
 	return nil
 }
@@ -123,12 +124,12 @@ type tuneBody struct {
 
 func tune(ctx context.Context, c call, b tuneBody) (any, error) {
 	if b.tuning == (tuning{}) {
-		return nil, wrong("nothing was changed: give a new rate, workers or slow_call_seconds")
+		return nil, errkind.Usage("nothing was changed: give a new rate, workers or slow_call_seconds")
 	}
 	t := replay.Tuning{Rate: b.Rate, Workers: b.Workers}
 	if b.SlowCall != nil {
 		if *b.SlowCall < 0 || *b.SlowCall > 86400 {
-			return nil, wrong("slow_call_seconds must be from 0 to 86400")
+			return nil, errkind.Usage("slow_call_seconds must be from 0 to 86400")
 		}
 		t.SlowCall = new(time.Duration(*b.SlowCall * float64(time.Second)))
 	}

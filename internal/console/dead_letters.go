@@ -10,6 +10,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/dlq"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/record/jsonl"
 	"github.com/spillway/spillway/internal/text"
 )
@@ -34,7 +35,7 @@ func (s *Server) causes(ctx context.Context, c call) (any, error) {
 	limit, err := intParameter(query, "limit", 1000)
 	opts := dlq.SummaryOptions{Limit: int(limit), Filter: filterOf(query)}
 	if err := cmp.Or(err, opts.Validate()); err != nil {
-		return nil, wrong("%v", err)
+		return nil, errkind.Usage("%v", err)
 	}
 	d, err := s.openDeadLetters(ctx, c)
 	if err != nil {
@@ -54,7 +55,7 @@ func (s *Server) letters(ctx context.Context, c call) (any, error) {
 		opts.After, err = spillway.ParseID(after)
 	}
 	if err := cmp.Or(err, opts.Validate()); err != nil {
-		return nil, wrong("%v", err)
+		return nil, errkind.Usage("%v", err)
 	}
 	d, err := s.openDeadLetters(ctx, c)
 	if err != nil {
@@ -67,7 +68,7 @@ func (s *Server) letter(ctx context.Context, c call) (any, error) {
 	query, errQuery := parameters(c.Request, "exact")
 	id, err := spillway.ParseID(c.PathValue("id"))
 	if err := cmp.Or(errQuery, err); err != nil {
-		return nil, wrong("%v", err)
+		return nil, errkind.Usage("%v", err)
 	}
 	d, err := s.openDeadLetters(ctx, c)
 	if err != nil {
@@ -118,7 +119,7 @@ func (s *Server) redrive(ctx context.Context, c call, b redriveBody) (any, error
 
 func (s *Server) discard(ctx context.Context, c call, b discardBody) (any, error) {
 	if strings.TrimSpace(b.Reason) == "" || len(b.Reason) > 1000 {
-		return nil, wrong("nothing was changed: a discard needs a reason, of 1,000 bytes at most")
+		return nil, errkind.Usage("nothing was changed: a discard needs a reason, of 1,000 bytes at most")
 	}
 	return s.resolve(ctx, c, b.redriveBody, func(d *dlq.Desk, which dlq.Selection) (dlq.Result, error) { return d.Discard(ctx, which, b.Reason) })
 }
@@ -128,11 +129,11 @@ func (s *Server) resolve(ctx context.Context, c call, b redriveBody, do func(*dl
 	if b.AsOf != nil {
 		which.AsOf = *b.AsOf
 		if which.AsOf == "" {
-			return nil, wrong("nothing was changed: as_of is empty. Take it from the answer of causes, or leave it out")
+			return nil, errkind.Usage("nothing was changed: as_of is empty. Take it from the answer of causes, or leave it out")
 		}
 	}
 	if err := which.Validate(); err != nil {
-		return nil, wrong("%v", err)
+		return nil, errkind.Usage("%v", err)
 	}
 	d, err := s.openDeadLetters(ctx, c)
 	if err != nil {

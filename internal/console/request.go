@@ -27,12 +27,7 @@ const (
 	scanTimeout = time.Minute
 )
 
-var (
-	errRequest = errors.New("wrong request")
-	errTooSlow = errors.New("the store is too slow")
-)
-
-func wrong(format string, args ...any) error { return errkind.Errorf(errRequest, format, args...) }
+var errTooSlow = errors.New("the store is too slow")
 
 // call is a request, with the store and the spill that it is about.
 type call struct {
@@ -71,6 +66,7 @@ func explainTimeout(ctx context.Context, err error, limit time.Duration) error {
 	return err
 }
 
+// reader answers a request that changes nothing.
 type reader func(context.Context, call) (any, error)
 
 func (s *Server) read(answer reader) http.HandlerFunc { return s.withTimeout(readTimeout, answer) }
@@ -111,7 +107,7 @@ func respond(w http.ResponseWriter, v any, err error) {
 		_, _ = w.Write(content) // It fails only if the client has left.
 	case err == nil:
 		writeJSON(w, http.StatusOK, v)
-	case errors.Is(err, errRequest), errors.Is(err, spillway.ErrUsage), errors.Is(err, dlq.ErrNoField):
+	case errors.Is(err, spillway.ErrUsage), errors.Is(err, dlq.ErrNoField):
 		refuse(w, http.StatusBadRequest, "bad_request", err.Error())
 	case errors.Is(err, store.ErrNoSpill):
 		refuse(w, http.StatusNotFound, "no_spill", err.Error())
@@ -143,11 +139,11 @@ func writeJSON(w http.ResponseWriter, status int, v any) {
 func parameters(r *http.Request, known ...string) (url.Values, error) {
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
-		return nil, wrong("the query cannot be read: %v", err)
+		return nil, errkind.Usage("the query cannot be read: %v", err)
 	}
 	for _, name := range slices.Sorted(maps.Keys(query)) {
 		if len(known) > 0 && !slices.Contains(known, name) {
-			return nil, wrong("this route has no parameter %q. It takes %s", text.Clip(name, 40), text.List(known, 0))
+			return nil, errkind.Usage("this route has no parameter %q. It takes %s", text.Clip(name, 40), text.List(known, 0))
 		}
 	}
 	return query, nil
@@ -160,7 +156,7 @@ func intParameter(query url.Values, name string, most int64) (int64, error) {
 	}
 	n, err := strconv.ParseInt(query.Get(name), 10, 64)
 	if err != nil || n < 0 || n > most {
-		return 0, wrong("%s must be a whole number from 0 to %d", name, most)
+		return 0, errkind.Usage("%s must be a whole number from 0 to %d", name, most)
 	}
 	return n, nil
 }

@@ -8,6 +8,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/report"
 	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/store"
@@ -52,7 +53,7 @@ func (s *Server) samples(ctx context.Context, c call) (any, error) {
 	var after time.Time
 	if query.Get("after") != "" {
 		if after, err = time.Parse(time.RFC3339, query.Get("after")); err != nil {
-			return nil, wrong("after must be a time such as 2026-12-25T03:00:00Z")
+			return nil, errkind.Usage("after must be a time such as 2026-12-25T03:00:00Z")
 		}
 	}
 	samples, err := c.spill.Samples(ctx, after)

@@ -45,11 +45,7 @@ func (e *Exporter) monitor(sp *store.Spill, snap *store.Snapshot) {
 	if e.groups[sp.UUID] != nil || e.ctx.Err() != nil || len(snap.Partitions) == 0 || snap.Settings.Imported != "" {
 		return
 	}
-	opts := lag.Options{Group: sp.Group}
-	for _, p := range snap.Partitions {
-		opts.Topics = append(opts.Topics, p.Topic)
-	}
-	opts.Topics = slices.Compact(opts.Topics)
+	opts := lag.Options{Group: sp.Group, Topics: snap.Topics()}
 	ctx, stop := context.WithCancel(e.ctx)
 	g := &group{spill: sp.Name, stop: stop}
 	e.groups[sp.UUID] = g

@@ -67,7 +67,7 @@ func Read(ctx context.Context, sp *store.Spill) (r *Report, err error) {
 
 func (r *Report) readEvents(ctx context.Context) error {
 	actions := map[[2]string]*actionCount{}
-	return eachEvent(ctx, r.spill, func(e store.Event) {
+	return r.spill.EachEvent(ctx, func(e store.Event) {
 		key := [2]string{Who(e), e.Action}
 		if actions[key] == nil {
 			actions[key] = &actionCount{who: key[0], action: e.Action, first: e.At}

@@ -27,7 +27,7 @@ func ReadTrail(ctx context.Context, st *staging.Store, name string, limit int) (
 	}
 	t := &Trail{Events: []store.Event{}, Spill: spills[0].Name}
 	for _, sp := range spills {
-		if err := eachEvent(ctx, sp, func(e store.Event) {
+		if err := sp.EachEvent(ctx, func(e store.Event) {
 			t.Total++
 			t.Events = append(t.Events[max(0, len(t.Events)+1-limit):], e)
 		}); err != nil {
@@ -35,20 +35,6 @@ func ReadTrail(ctx context.Context, st *staging.Store, name string, limit int) (
 		}
 	}
 	return t, nil
-}
-
-// eachEvent visits a spill's events, oldest first, and holds only a page of them at a time.
-func eachEvent(ctx context.Context, sp *store.Spill, visit func(store.Event)) error {
-	for after := int64(0); ; {
-		page, err := sp.Events(ctx, after, 1000)
-		if err != nil || len(page) == 0 {
-			return err
-		}
-		for _, e := range page {
-			visit(e)
-		}
-		after = page[len(page)-1].ID
-	}
 }
 
 // spillsEverNamed returns the purged spills of a name, and then the present one. There is at least one.

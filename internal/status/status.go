@@ -71,15 +71,12 @@ func Read(ctx context.Context, sp *store.Spill, suggest Suggester) (*Status, err
 		return nil, err
 	}
 	s := &Status{
-		Ledger: ledger, Store: st.Location(), Broker: sp.Address, Group: sp.Group, Topics: []string{},
+		Ledger: ledger, Store: st.Location(), Broker: sp.Address, Group: sp.Group, Topics: append([]string{}, snap.Topics()...),
 		Paused: snap.Settings.Paused, Running: []Worker{}, offsetsExpiry: offsetsExpiryOf(snap), Snapshot: snap,
 	}
 	// Only a copy of a log records the offset at which it began.
 	s.FromQueue = sp.Address != "" && sp.Imported == "" && !slices.ContainsFunc(snap.Partitions, func(p *store.Partition) bool { return p.Origin != nil })
 	for _, p := range snap.Partitions {
-		if !slices.Contains(s.Topics, p.Topic) {
-			s.Topics = append(s.Topics, p.Topic)
-		}
 		s.Bytes += p.Kept()
 	}
 	for _, w := range slices.Concat(snap.Live(store.Drainer), snap.Live(store.Replayer)) {

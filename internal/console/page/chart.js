@@ -11,7 +11,7 @@ function valueStep(most, least) {
   return power * [1, 2, 5, 10].find((m) => m * power >= rough);
 }
 
-// runs splits a series where nothing was measured, so that no line is drawn through a silence.
+// runs splits a series where nothing was measured, so that no line is drawn through a gap.
 function runs(points, value) {
   const all = [[]];
   for (const p of points) {

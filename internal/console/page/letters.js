@@ -3,7 +3,7 @@ import { bar, card, field, h, notice, patch, table } from './dom.js';
 import { clock, count, moment, plural, sentence } from './format.js';
 import { resolvers } from './resolve.js';
 
-// Counting a million dead letters takes seconds, so the desk is read on demand and not each second.
+// Counting a million dead letters takes seconds, so they are read on demand and not each second.
 export function letters(root, { spill, params }, live) {
   const { cause, where, after } = params;
   const link = (values) => `#/${at(spill, 'dead-letters')}${query(values)}`;
