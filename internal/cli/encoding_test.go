@@ -20,6 +20,7 @@ func TestEveryInputNamesUTF16WithoutAMark(t *testing.T) {
 		for _, command := range []string{
 			"status --config FILE",
 			kafka + "--command-config FILE",
+			kafka + "--tls-ca FILE",
 			kafka + "--sasl-mechanism plain --sasl-user shop --sasl-password-file FILE",
 			"serve --listen 127.0.0.1:0 --token-file FILE",
 			"diagnose --consumer-config FILE",
