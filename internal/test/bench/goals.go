@@ -45,8 +45,9 @@ func (r rowResult) median(name string, figure func(sample) float64) float64 {
 	return math.NaN()
 }
 
+// limit is the rate of reading and writing on cores that the two must share.
 func (r rowResult) limit() float64 {
-	return limit(r.median(read, sample.rate), r.median(write, sample.rate))
+	return 1 / (1/r.median(read, sample.rate) + 1/r.median(write, sample.rate))
 }
 
 func ofTheLimit(r rowResult) verdict {

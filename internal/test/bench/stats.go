@@ -55,6 +55,3 @@ func spreadOf(samples []sample, figure func(sample) float64) spread {
 	n := len(values)
 	return spread{values[0], (values[(n-1)/2] + values[n/2]) / 2, values[n-1]}
 }
-
-// limit is the rate of reading and writing on cores that the two must share.
-func limit(read, write float64) float64 { return 1 / (1/read + 1/write) }

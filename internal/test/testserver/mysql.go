@@ -17,8 +17,6 @@ import (
 	"github.com/go-sql-driver/mysql"
 )
 
-const mysqlLogin = postgresUser + ":" + postgresPassword
-
 // MySQLServer is a running MariaDB, or the mysqld that TEST_MYSQLD names. Its
 // defaults are the worst for a store: Latin-1, MyISAM and no strict mode.
 type MySQLServer struct{ server }
@@ -49,7 +47,7 @@ func (m *MySQLServer) Database(t testing.TB) string {
 	t.Helper()
 	name := uniqueName(t, "_")
 	must(t, m.exec(context.Background(), "CREATE DATABASE `"+name+"`"))
-	return "mysql://" + mysqlLogin + "@" + m.addr + "/" + name
+	return fmt.Sprintf("mysql://%s:%s@%s/%s", postgresUser, postgresPassword, m.addr, name)
 }
 
 func (m *MySQLServer) exec(ctx context.Context, statement string) error {
