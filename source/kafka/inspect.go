@@ -33,7 +33,7 @@ func (s *Source) Inspect(ctx context.Context, _ string, topics []string) (source
 		if resp, err = s.metadata(ctx, named); err != nil {
 			return err
 		}
-		for _, t := range resp.Topics { // A topic that was refused has no partitions, and would pass for a sound one.
+		for _, t := range resp.Topics { // A topic that was refused has no partitions, and would look healthy.
 			if t.ErrorCode != 0 && len(t.Partitions) == 0 {
 				return permanent{fmt.Errorf("cannot read the replicas of %s: %w", text.Safe(orEmpty(t.Topic)), kerr.ErrorForCode(t.ErrorCode))}
 			}

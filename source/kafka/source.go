@@ -72,7 +72,7 @@ type Source struct {
 	config       Config
 	client       *kgo.Client
 	decompressor kgo.Decompressor
-	retryFor     time.Duration          // how long a call rides out a fault
+	retryFor     time.Duration          // how long a call is retried after a fault
 	seed         atomic.Pointer[string] // the broker that the client starts from; nil during reseed
 
 	quota quota

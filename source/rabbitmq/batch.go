@@ -144,7 +144,7 @@ func (b *batch) subscribe() error {
 // A count on the same channel reaches the queue after it. A quorum queue must also commit it, and counts the batch
 // among its consumers until then. Only an open channel sends it again to a new leader.
 func (b *batch) acknowledge() error {
-	defer b.channel.Close() // Whatever comes of that, the messages' fate is known.
+	defer b.channel.Close() // If that fails, the result of the acknowledgement stands.
 	before, err := rabbitconn.CountOn(b.channel, b.queue)
 	if err != nil {
 		return err

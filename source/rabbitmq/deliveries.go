@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// aloneFrom is the count of spent deliveries from which messages are taken one at a time.
+	// aloneFrom is the count of requeues from which messages are taken one at a time.
 	// One is not enough, or every crash would slow the next drain down for a whole batch.
 	aloneFrom = 2
 	// assumedLimit stands for the delivery limit of a queue that does not tell its own.
@@ -21,9 +21,9 @@ const (
 	returnsWithin = 2 * time.Minute
 )
 
-// deliveries keeps our retries from spending a message's deliveries. A quorum queue counts each time that a
+// deliveries keeps our retries from using up a message's deliveries. A quorum queue counts each time that a
 // message goes back, and past its delivery limit drops it, or dead-letters it. It delivers such messages first,
-// so the count of one tells of those that follow, also where another process has spent them.
+// so the count of one tells of those that follow, also where another process has requeued them.
 type deliveries struct {
 	// limit is how often a message may go back, if known is set. A classic queue is unlimited.
 	limit            int64

@@ -105,7 +105,7 @@ func (s *Source) Topics(ctx context.Context) ([]string, error) {
 	return all.TopicList, err
 }
 
-// retry rides out a fault of a few seconds. what completes "cannot ...".
+// retry tries again for a few seconds while the cluster is unavailable. what completes "cannot ...".
 func (s *Source) retry(ctx context.Context, what string, attempt func() error) error {
 	err := retry.Do(attempt, retry.Context(ctx), retry.Attempts(attempts), retry.LastErrorOnly(true), retry.MaxDelay(time.Second),
 		retry.RetryIf(func(err error) bool { return errors.Is(err, source.ErrUnavailable) }),

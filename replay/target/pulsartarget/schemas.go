@@ -51,7 +51,7 @@ func originOf(r *spillway.Record) origin {
 	return o
 }
 
-// produce returns a producer with the schema that wrote the records. It needs the turn.
+// produce returns a producer with the schema that wrote the records. The caller holds t.lock.
 func (t *Target) produce(ctx context.Context, o origin) (*pulsarconn.Producer, error) {
 	if o == plain {
 		p, err := t.client.Produce(ctx, t.topic, nil)

@@ -26,8 +26,8 @@ type Target struct {
 	// assumed is what AssumeSchema was given.
 	assumed string
 
-	// turn guards the fields below it, with a wait that a context can end.
-	turn   chan struct{}
+	// lock guards the fields below it, with a wait that a context can end.
+	lock   chan struct{}
 	client *pulsarconn.Client
 	// producers has one for each schema. Those of several origins may be the same.
 	producers map[origin]*pulsarconn.Producer
@@ -45,7 +45,7 @@ func New(c pulsar.Connection, topic string) (*Target, error) {
 	if topic == "" {
 		return nil, errors.New("name the topic too, as in pulsar://host:6650/tenant/namespace/topic")
 	}
-	t := &Target{settings: pulsarconn.Settings(c), turn: make(chan struct{}, 1), producers: map[origin]*pulsarconn.Producer{}}
+	t := &Target{settings: pulsarconn.Settings(c), lock: make(chan struct{}, 1), producers: map[origin]*pulsarconn.Producer{}}
 	var err error
 	if t.topic, err = t.settings.Topic(topic); err != nil {
 		return nil, err
@@ -58,8 +58,8 @@ func New(c pulsar.Connection, topic string) (*Target, error) {
 
 // Close ends the connections.
 func (t *Target) Close() error {
-	t.turn <- struct{}{}
-	defer func() { <-t.turn }()
+	t.lock <- struct{}{}
+	defer func() { <-t.lock }()
 	t.admin.Close()
 	if t.client != nil {
 		t.client.Close()
@@ -81,11 +81,11 @@ func (t *Target) Check(ctx context.Context) error {
 // Warnings says how the topic can lose messages before they are consumed, and what was done about schemas.
 func (t *Target) Warnings() []string { return t.warnings.All() }
 
-// withProducer calls use with the turn, which keeps sends from overlapping.
+// withProducer calls use under t.lock, which keeps sends from overlapping.
 func (t *Target) withProducer(ctx context.Context, o origin, use func(*pulsarconn.Producer)) (err error) {
 	select {
-	case t.turn <- struct{}{}:
-		defer func() { <-t.turn }()
+	case t.lock <- struct{}{}:
+		defer func() { <-t.lock }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -106,7 +106,7 @@ func (t *Target) withProducer(ctx context.Context, o origin, use func(*pulsarcon
 	return err
 }
 
-// producer needs the turn.
+// producer returns the one for an origin, and creates it at first. The caller holds t.lock.
 func (t *Target) producer(ctx context.Context, o origin) (*pulsarconn.Producer, error) {
 	if p := t.producers[o]; p != nil {
 		return p, nil
@@ -145,13 +145,13 @@ func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
 	case errors.Is(err, client.ErrMessageTooLarge), errors.Is(err, client.ErrMetaTooLarge):
 		return spillway.Rejected.Wrap(fmt.Errorf("topic %s takes no message of %s: %w", text.Safe(string(t.topic)), text.Bytes(int64(d.Size())), err))
 	case errors.Is(err, client.ErrProducerClosed), errors.Is(err, client.ErrProducerBlockedQuotaExceeded): // The library has given this producer up.
-		t.turn <- struct{}{}
+		t.lock <- struct{}{}
 		before := len(t.producers)
 		maps.DeleteFunc(t.producers, func(_ origin, p *pulsarconn.Producer) bool { return p == producer })
 		if len(t.producers) < before {
 			go producer.Close()
 		}
-		<-t.turn
+		<-t.lock
 	}
 	return t.failure(c.Explain(err))
 }

@@ -127,7 +127,7 @@ func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
 		select {
 		case t.idle <- p:
 		default:
-			_ = p.Close() // The message's fate is known.
+			_ = p.Close() // If that fails, the result of the delivery stands.
 		}
 		return err
 	}))

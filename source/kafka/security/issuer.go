@@ -37,7 +37,7 @@ type issuer struct {
 	id, secret, scope string
 	client            *http.Client
 
-	turn           chan struct{} // holds a token while the fields below are in use
+	lock           chan struct{} // holds a token while the fields below are in use
 	current        string
 	renew, expires time.Time
 }
@@ -45,8 +45,8 @@ type issuer struct {
 // token renews at four fifths of a token's life, and keeps the old one for as long as it lasts if that fails.
 func (i *issuer) token(ctx context.Context) (string, error) {
 	select {
-	case i.turn <- struct{}{}:
-		defer func() { <-i.turn }()
+	case i.lock <- struct{}{}:
+		defer func() { <-i.lock }()
 	case <-ctx.Done():
 		return "", ctx.Err()
 	}

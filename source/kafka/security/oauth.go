@@ -71,7 +71,7 @@ func newOAuth(s, options settings) (kafka.Mechanism, error) {
 
 func newIssuer(address *url.URL, s, options settings) (*issuer, error) {
 	i := &issuer{
-		address: address, turn: make(chan struct{}, 1),
+		address: address, lock: make(chan struct{}, 1),
 		id:     cmp.Or(s["sasl.oauthbearer.client.credentials.client.id"], s["sasl.oauthbearer.client.id"], options["clientId"]),
 		secret: cmp.Or(s["sasl.oauthbearer.client.credentials.client.secret"], s["sasl.oauthbearer.client.secret"], options["clientSecret"]),
 		scope:  cmp.Or(s["sasl.oauthbearer.scope"], options["scope"]),
