@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/spillway/spillway/internal/broker/redis/redisconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -64,11 +65,11 @@ func (s *Source) checkRights(ctx context.Context, group, topic string) source.Ch
 		{"XREADGROUP", "GROUP", group, drainConsumer, "STREAMS", topic, ">"}, {"XPENDING", topic, group}, {"XRANGE", topic, "-", "+"},
 		{"XCLAIM", topic, group, drainConsumer, 0, "0-1"}, {"XACK", topic, group, "0-1"},
 	} {
-		answer, err := n.client.Do(ctx, append([]any{"ACL", "DRYRUN", user}, command...)...).Text()
+		reply, err := n.client.Do(ctx, append([]any{"ACL", "DRYRUN", user}, command...)...)
 		if err != nil {
 			check.Result, check.Detail = source.Unchecked, fmt.Sprintf("the server would not say: %v", s.nodes.Explain(err))
 			break
-		} else if answer != "OK" {
+		} else if answer := redisconn.Text(reply); answer != "OK" {
 			check.Result, check.Detail, check.Fix = source.Failed, text.Safe(answer), "Grant the user +@stream on the key, with ACL SETUSER"
 			break
 		}

@@ -55,20 +55,14 @@ func (s *Source) Backlog(ctx context.Context, group string, topics []string) (ma
 // oldest returns the ID of the first entry of the backlog, or nothing.
 func (n node) oldest(ctx context.Context, group, topic string, p position) (string, error) {
 	if p.pending > 0 {
-		pending, err := n.client.XPending(ctx, topic, group).Result()
-		if err != nil {
-			return "", err
-		}
-		return pending.Lower, nil
+		summary, err := n.client.Do(ctx, "XPENDING", topic, group)
+		return redisconn.Text(redisconn.At(summary, 1)), err
 	}
 	if !p.hasNew() {
 		return "", nil
 	}
-	next, err := n.client.XRangeN(ctx, topic, "("+p.delivered, "+", 1).Result()
-	if len(next) == 0 {
-		return "", err
-	}
-	return next[0].ID, nil
+	next, err := n.client.Do(ctx, "XRANGE", topic, "("+p.delivered, "+", "COUNT", 1)
+	return redisconn.ID(redisconn.At(next, 0)), err
 }
 
 // Inspect tells new entries from pending ones, and finds those that are stranded or gone.
@@ -94,7 +88,7 @@ func (s *Source) Inspect(ctx context.Context, group string, topics []string) (in
 		if err != nil {
 			return in, err
 		}
-		if server := n.client.Options().Addr; !measured[server] {
+		if server := n.client.Server; !measured[server] {
 			measured[server] = true
 			fact, full := n.memory(ctx, topic)
 			memories = append(memories, source.Fact{Name: "memory of " + text.Safe(server), Value: fact})
@@ -104,8 +98,8 @@ func (s *Source) Inspect(ctx context.Context, group string, topics []string) (in
 		}
 		idlePending := p.pending
 		for _, c := range all {
-			if c.Idle < s.idle {
-				idlePending, busy = max(0, idlePending-c.Pending), busy+c.Pending
+			if c.live {
+				idlePending, busy = max(0, idlePending-c.pending), busy+c.pending
 			}
 		}
 		fresh, idle = fresh+ready, idle+idlePending
@@ -140,6 +134,6 @@ func (s *Source) Inspect(ctx context.Context, group string, topics []string) (in
 
 func (n node) cliFlags() string {
 	anonymous := n.nodes.Settings
-	anonymous.User, anonymous.Server = "", n.client.Options().Addr
+	anonymous.User, anonymous.Server = "", n.client.Server
 	return "-u " + text.Safe(text.ShellQuote(anonymous.Address()))
 }

@@ -15,12 +15,12 @@ const nearlyFull = 0.9
 
 // memory returns a fact about the server's memory, and a finding if that is nearly used up.
 func (n node) memory(ctx context.Context, topic string) (fact string, full *source.Finding) {
-	info := n.client.InfoMap(ctx, "memory")
-	if info.Err() != nil {
-		return "not measured: " + n.nodes.Explain(info.Err()).Error(), nil
+	info, err := n.client.Info(ctx, "memory")
+	if err != nil {
+		return "not measured: " + n.nodes.Explain(err).Error(), nil
 	}
-	used, errUsed := strconv.ParseInt(info.Item("Memory", "used_memory"), 10, 64)
-	most, errMost := strconv.ParseInt(info.Item("Memory", "maxmemory"), 10, 64)
+	used, errUsed := strconv.ParseInt(info["used_memory"], 10, 64)
+	most, errMost := strconv.ParseInt(info["maxmemory"], 10, 64)
 	if errUsed != nil || errMost != nil {
 		return "not measured: INFO does not give it", nil
 	} else if most == 0 {
@@ -30,7 +30,7 @@ func (n node) memory(ctx context.Context, topic string) (fact string, full *sour
 	if float64(used) < nearlyFull*float64(most) {
 		return fact, nil
 	}
-	policy, then := info.Item("Memory", "maxmemory_policy"), "refuses new entries"
+	policy, then := info["maxmemory_policy"], "refuses new entries"
 	if strings.HasPrefix(policy, "allkeys") {
 		then = "evicts keys, and may evict the whole stream"
 	} else if strings.HasPrefix(policy, "volatile") {

@@ -2,11 +2,8 @@ package redis
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
-
-	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/spillway/spillway/internal/broker/redis/redisconn"
 	"github.com/spillway/spillway/internal/text"
@@ -29,23 +26,9 @@ type position struct {
 	trimmedMeanwhile bool
 }
 
-// info is an answer of XINFO. The client's own types turn an unknown count into a number.
-type info map[string]any
-
-func infoOf(answer any) info {
-	m := info{}
-	list, _ := answer.([]any)
-	for i := 0; i+1 < len(list); i += 2 {
-		m[fmt.Sprint(list[i])] = list[i+1]
-	}
-	return m
-}
-
-func (m info) text(name string) string { s, _ := m[name].(string); return s }
-func (m info) count(name string) int64 { n, _ := m[name].(int64); return n }
-
-func (m info) known(name string) *int64 {
-	if n, ok := m[name].(int64); ok {
+// known returns a count of XINFO, or nil for one that Redis has lost.
+func known(reply any) *int64 {
+	if n, ok := reply.(int64); ok {
 		return &n
 	}
 	return nil
@@ -57,72 +40,48 @@ func (s *Source) locate(ctx context.Context, group, topic string) (node, positio
 	if err != nil {
 		return n, position{}, err
 	}
-	p, err := n.position(ctx, group, topic, nil)
+	p, _, err := n.position(ctx, group, topic)
 	return n, p, err
 }
 
-// execute returns the error that says most: an aborted transaction does not tell which command was refused.
-func execute(ctx context.Context, pipe goredis.Pipeliner) error {
-	commands, err := pipe.Exec(ctx)
-	for _, c := range commands {
-		for _, code := range []string{"NOPERM", "MOVED", "ASK", "READONLY", "OOM", "CLUSTERDOWN", "TRYAGAIN", "LOADING", "BUSY", "MASTERDOWN", "NOREPLICAS", "MISCONF"} {
-			if goredis.HasErrorPrefix(c.Err(), code) {
-				return c.Err()
-			}
-		}
-	}
-	return err
-}
-
-// position reads one. Whatever then adds happens in the same transaction, right after. A server at its
+// position reads one. If read is given, it runs in the same transaction, right after. A server at its
 // maxmemory refuses every command in a transaction, so there a second look shows what came in between.
-func (n node) position(ctx context.Context, group, topic string, then func(goredis.Pipeliner)) (p position, err error) {
-	var stream, groups, again *goredis.Cmd
-	ask := func(pipe goredis.Pipeliner) goredis.Pipeliner {
-		stream, groups = pipe.Do(ctx, "XINFO", "STREAM", topic), pipe.Do(ctx, "XINFO", "GROUPS", topic)
-		if then != nil {
-			then(pipe)
-		}
-		return pipe
-	}
-	err = execute(ctx, ask(n.client.TxPipeline()))
-	if goredis.HasErrorPrefix(err, "OOM") {
-		pipe := ask(n.client.Pipeline())
-		again = pipe.Do(ctx, "XINFO", "STREAM", topic)
-		err = execute(ctx, pipe)
+func (n node) position(ctx context.Context, group, topic string, read ...redisconn.Command) (p position, readReply any, err error) {
+	commands := append([]redisconn.Command{{"XINFO", "STREAM", topic}, {"XINFO", "GROUPS", topic}}, read...)
+	replies, err := n.client.Transaction(ctx, commands...)
+	if redisconn.Refused(err, "OOM") {
+		replies, err = n.client.Pipeline(ctx, append(commands, commands[0])...)
 	}
 	if noStream(err) {
-		return p, &source.UnknownTopicError{Topic: topic}
-	} else if err != nil && !errors.Is(err, goredis.Nil) {
-		return p, n.failed("read stream "+topic, err)
+		return p, nil, &source.UnknownTopicError{Topic: topic}
+	} else if err != nil {
+		return p, nil, n.failed("read stream "+topic, err)
 	}
-	m := infoOf(stream.Val())
-	if m.known("entries-added") == nil {
-		return p, fmt.Errorf("%s does not count a stream's entries, so trimmed ones would go unnoticed: Spillway needs Redis 7.0 or later", n.Address())
+	stream := redisconn.Map(replies[0])
+	if known(stream["entries-added"]) == nil {
+		return p, nil, fmt.Errorf("%s does not count a stream's entries, so trimmed ones would go unnoticed: Spillway needs Redis 7.0 or later", n.Address())
 	}
 	p = position{
-		length: m.count("length"), added: m.count("entries-added"), deleted: m.text("max-deleted-entry-id"),
-		first: redisconn.Record(m["first-entry"]).NativeID, last: redisconn.Record(m["last-entry"]).NativeID,
+		length: redisconn.Number(stream["length"]), added: redisconn.Number(stream["entries-added"]),
+		first: redisconn.ID(stream["first-entry"]), last: redisconn.ID(stream["last-entry"]), deleted: redisconn.Text(stream["max-deleted-entry-id"]),
 	}
-	list, _ := groups.Val().([]any)
-	for _, answer := range list {
-		g := infoOf(answer)
-		p.groups = append(p.groups, g.text("name"))
-		if g.text("name") == group {
-			p.found, p.delivered, p.pending = true, g.text("last-delivered-id"), g.count("pending")
-			p.read, p.lag = g.known("entries-read"), g.known("lag")
+	for _, reply := range redisconn.List(replies[1]) {
+		g := redisconn.Map(reply)
+		p.groups = append(p.groups, redisconn.Text(g["name"]))
+		if redisconn.Text(g["name"]) == group {
+			p.found, p.delivered, p.pending = true, redisconn.Text(g["last-delivered-id"]), redisconn.Number(g["pending"])
+			p.read, p.lag = known(g["entries-read"]), known(g["lag"])
 		}
 	}
-	if again != nil {
-		later := infoOf(again.Val())
-		first := redisconn.Record(later["first-entry"]).NativeID
+	if later := redisconn.At(replies, len(commands)); later != nil {
+		first := redisconn.ID(redisconn.Map(later)["first-entry"])
 		p.trimmedMeanwhile = p.hasNew() && first != p.first && (first == "" || redisconn.Before(p.delivered, first))
 	}
-	return p, nil
+	return p, redisconn.At(replies, 2), nil
 }
 
 func noStream(err error) bool {
-	return err != nil && (strings.Contains(err.Error(), "no such key") || goredis.HasErrorPrefix(err, "WRONGTYPE"))
+	return err != nil && (strings.Contains(err.Error(), "no such key") || redisconn.Refused(err, "WRONGTYPE"))
 }
 
 func (p position) hasNew() bool { return p.length > 0 && redisconn.Before(p.delivered, p.last) }
@@ -164,11 +123,12 @@ func (n node) ready(ctx context.Context, topic string, p position) (count int64,
 		return *p.lag, nil
 	}
 	for after := p.delivered; after != p.last; {
-		page, err := n.client.XRangeN(ctx, topic, "("+after, p.last, 1000).Result()
+		reply, err := n.client.Do(ctx, "XRANGE", topic, "("+after, p.last, "COUNT", 1000)
+		page := redisconn.List(reply)
 		if err != nil || len(page) == 0 {
 			return count, n.failed("count the entries of "+topic, err)
 		}
-		count, after = count+int64(len(page)), page[len(page)-1].ID
+		count, after = count+int64(len(page)), redisconn.ID(page[len(page)-1])
 	}
 	return count, nil
 }

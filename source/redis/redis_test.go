@@ -49,6 +49,7 @@ func TestRedis(t *testing.T) {
 	t.Run("overtaken", s.overtaken)
 	t.Run("lost", s.lost)
 	t.Run("refusals", s.refusals)
+	t.Run("connections", connections)
 	t.Run("relay", s.relay)
 	t.Run("incident", s.incident)
 	t.Run("cluster", s.cluster)
@@ -213,6 +214,19 @@ func (s *server) refusals(t *testing.T) {
 	defer func() { require.NoError(t, reader.Close()) }()
 	require.Equal(t, source.Failed, reader.Examine(t.Context(), group, []string{"kept"})[2].Result)
 	require.Equal(t, source.Passed, src.Examine(t.Context(), group, []string{"kept"})[2].Result)
+}
+
+// connections uses a server that needs no password, has more keys than one SCAN returns, and closes an idle connection.
+func connections(t *testing.T) {
+	s := startServer(t)
+	s.do(t, "CONFIG", "SET", "requirepass", "")
+	s.do(t, "EVAL", "for i = 1, 12000 do redis.call('XADD', 's' .. i, '*', 'k', 'v') end return 0", 0)
+	src := s.open(t, 0)
+	s.do(t, "CLIENT", "KILL", "TYPE", "normal")
+	time.Sleep(1100 * time.Millisecond)
+	streams, err := src.Topics(t.Context())
+	require.NoError(t, err)
+	require.Len(t, streams, 12000)
 }
 
 func (s *server) relay(t *testing.T) {

@@ -14,8 +14,6 @@ import (
 	"sync"
 	"time"
 
-	goredis "github.com/redis/go-redis/v9"
-
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/redis/redisconn"
@@ -69,7 +67,7 @@ type Source struct {
 // node is the source on the server that has one stream.
 type node struct {
 	*Source
-	client *goredis.Client
+	client *redisconn.Client
 }
 
 func (s *Source) node(ctx context.Context, topic string) (node, error) {
@@ -105,21 +103,28 @@ func (s *Source) failed(action string, err error) error {
 
 // Topics returns the streams. It scans the whole database for them, on every primary of a cluster, and fails if one does not answer.
 func (s *Source) Topics(ctx context.Context) ([]string, error) {
-	var mu sync.Mutex
-	var streams []string
-	if err := s.nodes.Each(ctx, func(ctx context.Context, client *goredis.Client) error {
-		keys := client.ScanType(ctx, 0, "", 5000, "stream").Iterator()
-		for key := range keys.Vals(ctx) {
-			mu.Lock()
-			streams = append(streams, key)
-			mu.Unlock()
-		}
-		return keys.Err()
-	}); err != nil {
+	primaries, err := s.nodes.Primaries(ctx)
+	var streams [][]string
+	if err == nil {
+		streams, err = adapter.Map(ctx, len(primaries), primaries, scanStreams)
+	}
+	if err != nil {
 		return nil, s.failed("list the streams", err)
 	}
-	slices.Sort(streams)
-	return slices.Compact(streams), nil
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(streams...)))), nil
+}
+
+func scanStreams(ctx context.Context, _ int, client *redisconn.Client) (streams []string, _ error) {
+	for cursor := "0"; ; {
+		page, err := client.Do(ctx, "SCAN", cursor, "COUNT", 5000, "TYPE", "stream")
+		for _, key := range redisconn.List(redisconn.At(page, 1)) {
+			streams = append(streams, redisconn.Text(key))
+		}
+		cursor = redisconn.Text(redisconn.At(page, 0))
+		if err != nil || cursor == "0" {
+			return streams, err
+		}
+	}
 }
 
 // Waiting returns the length of the stream, whichever groups have read it.

@@ -7,10 +7,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
-	"sync"
 	"time"
-
-	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/spillway/spillway/internal/broker/driver"
 	"github.com/spillway/spillway/internal/broker/redis/redisconn"
@@ -48,11 +45,7 @@ func (Driver) Parse(address string, isTarget bool) (driver.Endpoint, error) {
 	return driver.Endpoint{Servers: []string{c.Server}, Scope: strconv.Itoa(c.DB), Topic: stream, User: c.User, Secret: c.Password, TLS: c.TLS}, err
 }
 
-// disableLog keeps the client from writing over the progress line what its errors say anyway.
-var disableLog = sync.OnceFunc(logging.Disable)
-
 func connection(e driver.Endpoint) redis.Connection {
-	disableLog()
 	db, _ := strconv.Atoi(e.Scope) // Parse has written it.
 	return redis.Connection{Server: e.Servers[0], DB: db, User: e.User, Password: e.Secret, TLS: e.TLS}
 }

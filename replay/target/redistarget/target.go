@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 
-	goredis "github.com/redis/go-redis/v9"
-
 	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/redis/redisconn"
 	"github.com/spillway/spillway/replay/target"
@@ -40,8 +38,8 @@ func (t *Target) Check(ctx context.Context) error {
 	if err != nil {
 		return t.failure(err)
 	}
-	kind, err := client.Type(ctx, t.stream).Result()
-	if err == nil && kind != "stream" {
+	kind, err := client.Do(ctx, "TYPE", t.stream)
+	if err == nil && redisconn.Text(kind) != "stream" {
 		err = errNoStream
 	}
 	return t.failure(err)
@@ -53,8 +51,8 @@ func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
 	if err != nil {
 		return t.failure(err)
 	}
-	err = client.Do(ctx, append([]any{"XADD", t.stream, "NOMKSTREAM", "*"}, redisconn.Fields(&d.Record)...)...).Err()
-	if errors.Is(err, goredis.Nil) {
+	id, err := client.Do(ctx, append([]any{"XADD", t.stream, "NOMKSTREAM", "*"}, redisconn.Fields(&d.Record)...)...)
+	if err == nil && id == nil {
 		err = errNoStream
 	}
 	return t.failure(err)

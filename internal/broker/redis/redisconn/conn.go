@@ -12,9 +12,6 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-	"time"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/text"
@@ -39,15 +36,6 @@ func (s Settings) Address() string {
 		u.User = url.User(s.User)
 	}
 	return u.String()
-}
-
-// options make a client that never repeats a command: a read whose answer was lost has taken entries all the same.
-func (s Settings) options(server string) *redis.Options {
-	return &redis.Options{
-		Addr: server, DB: s.DB, Username: s.User, Password: s.Password, TLSConfig: s.TLS,
-		Protocol: 2, DisableIdentity: true, MaxRetries: -1, PoolSize: 64,
-		ContextTimeoutEnabled: true, ReadTimeout: 30 * time.Second,
-	}
 }
 
 // Explain adds the next step to an error of the client, and [source.ErrUnavailable] if it may pass.
@@ -76,11 +64,14 @@ func (s Settings) Explain(err error) error {
 	if strings.Contains(message, "SELECT is not allowed in cluster mode") {
 		return errors.New("the server is in a cluster, which has only database 0: leave the number out of the address")
 	}
+	if strings.Contains(message, "wrong number of arguments for 'auth'") {
+		return errors.New("the server knows no users, so it is too old: Spillway needs Redis 7.0 or later")
+	}
 	if adapter.IsUntrusted(err) {
 		return fmt.Errorf("%s: check the host's name, or give the certificate of its authority", message)
 	}
 	if _, ok := errors.AsType[net.Error](err); ok || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
-		errors.Is(err, redis.ErrPoolTimeout) || strings.Contains(message, "max number of clients") {
+		strings.Contains(message, "max number of clients") {
 		return fmt.Errorf("%w (%s): check the address, and whether it needs redis:// or rediss://", source.ErrUnavailable, message)
 	}
 	return errors.New(message)

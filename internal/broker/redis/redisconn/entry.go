@@ -18,21 +18,17 @@ var (
 	entryID     = regexp.MustCompile(`^\d+-\d+$`)
 )
 
+// ID returns the ID of an entry, or of a line of XPENDING.
+func ID(entry any) string { return Text(At(entry, 0)) }
+
 // Record converts an entry as Redis sends it. Every field is a header, in order. Those
 // that became the key and the value are null there, which no field can be, and so keep their place.
 func Record(entry any) spillway.Record {
-	var r spillway.Record
-	pair, _ := entry.([]any)
-	if len(pair) != 2 {
-		return r
-	}
-	r.NativeID, _ = pair[0].(string)
+	r := spillway.Record{NativeID: ID(entry)}
 	r.Timestamp = Time(r.NativeID)
-	fields, _ := pair[1].([]any)
-	for i := 0; i+1 < len(fields); i += 2 {
-		name, _ := fields[i].(string)
-		value, _ := fields[i+1].(string)
-		r.Headers = append(r.Headers, spillway.Header{Key: name, Value: append([]byte{}, value...)})
+	for field := range slices.Chunk(List(At(entry, 1)), 2) {
+		value, _ := At(field, 1).([]byte)
+		r.Headers = append(r.Headers, spillway.Header{Key: Text(field[0]), Value: value})
 	}
 	extract := func(match func(spillway.Header) bool) (value []byte) {
 		if i := slices.IndexFunc(r.Headers, match); i >= 0 {

@@ -1,151 +1,176 @@
 package redisconn
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 
-	"github.com/redis/go-redis/v9"
+	"github.com/mna/redisc"
 
 	"github.com/spillway/spillway/source"
 )
 
 // Nodes is the server at an address, or the primaries of the cluster that it belongs to.
-//
-// The library's cluster client only finds a key's node. Commands go to that node's own client,
-// since the cluster client would repeat one whose answer was lost.
 type Nodes struct {
 	Settings
-	seed *redis.Client
+	clustered atomic.Bool
+	// stale means that layout must be read again.
+	stale atomic.Bool
 
-	mu sync.Mutex
-	// asked means that the server has said whether it is in a cluster. cluster is nil if it is not.
-	asked   bool
-	cluster *redis.ClusterClient
-	// known are the addresses in the cluster's last layout.
-	known atomic.Pointer[[]string]
+	mu      sync.Mutex
+	clients map[string]*Client
+	// layout is nil until the server has been asked. One that is in no cluster has every slot.
+	layout []slotRange
+	// known are the addresses to ask for the cluster's layout, in order.
+	known []string
+}
+
+type slotRange struct {
+	first, last int64
+	primary     *Client
 }
 
 // Nodes does not connect yet.
 func (s Settings) Nodes() *Nodes {
-	return &Nodes{Settings: s, seed: redis.NewClient(s.options(s.Server))}
+	return &Nodes{Settings: s, clients: map[string]*Client{}, known: []string{s.Server}}
 }
 
 // Close ends the connections.
-func (n *Nodes) Close() error {
+func (n *Nodes) Close() (err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.cluster != nil {
-		return errors.Join(n.seed.Close(), n.cluster.Close())
+	for _, c := range n.clients {
+		err = errors.Join(err, c.pool.Close())
 	}
-	return n.seed.Close()
+	return err
 }
 
-// clustered asks the server. HELLO needs no right, but a proxy may not know it.
-func (n *Nodes) clustered(ctx context.Context) (bool, error) {
-	hello, err := n.seed.Do(ctx, "HELLO").Slice()
-	for i := 0; i+1 < len(hello); i += 2 {
-		if hello[i] == "mode" && hello[i+1] == "sentinel" {
-			return false, errors.New("the server is a Sentinel: give the primary's address")
-		} else if hello[i] == "mode" {
-			return hello[i+1] == "cluster", nil
-		}
+func (n *Nodes) client(server string) *Client {
+	if n.clients[server] == nil {
+		n.clients[server] = n.newClient(server)
 	}
-	if err != nil && !redis.HasErrorPrefix(err, "unknown command") {
+	return n.clients[server]
+}
+
+// inCluster asks the server. HELLO needs no right, but a proxy may not know it.
+func (c *Client) inCluster(ctx context.Context) (bool, error) {
+	hello, err := c.Do(ctx, "HELLO")
+	switch mode := Text(Map(hello)["mode"]); {
+	case mode == "sentinel":
+		return false, errors.New("the server is a Sentinel: give the primary's address")
+	case mode != "":
+		return mode == "cluster", nil
+	case err != nil && !Refused(err, "unknown command"):
 		return false, err
 	}
-	_, err = slotsOf(ctx, n.seed)
-	if err != nil && (strings.Contains(err.Error(), "cluster support disabled") || redis.HasErrorPrefix(err, "unknown command")) {
+	_, err = c.Do(ctx, "CLUSTER", "SLOTS")
+	if err != nil && (strings.Contains(err.Error(), "cluster support disabled") || Refused(err, "unknown command")) {
 		return false, nil
 	}
 	return err == nil, err
 }
 
-func (n *Nodes) findCluster(ctx context.Context) (*redis.ClusterClient, error) {
+// slots returns the layout, which it reads if that is missing or stale.
+func (n *Nodes) slots(ctx context.Context) (_ []slotRange, err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.asked {
-		return n.cluster, nil
+	if n.layout == nil {
+		clustered, err := n.client(n.Server).inCluster(ctx)
+		if err != nil {
+			return nil, err
+		}
+		n.clustered.Store(clustered)
+		n.stale.Store(true)
+		n.layout = []slotRange{{0, redisc.HashSlots - 1, n.client(n.Server)}}
 	}
-	clustered, err := n.clustered(ctx)
-	if err != nil {
-		return nil, err
+	if !n.clustered.Load() || !n.stale.Load() {
+		return n.layout, nil
 	}
-	if clustered {
-		n.cluster = redis.NewClusterClient(&redis.ClusterOptions{
-			Addrs: []string{n.Server}, Protocol: 2, ClusterSlots: n.slots,
-			NewClient: func(o *redis.Options) *redis.Client { return redis.NewClient(n.options(o.Addr)) },
-		})
-	}
-	n.asked = true
-	return n.cluster, nil
-}
-
-func slotsOf(ctx context.Context, node *redis.Client) ([]redis.ClusterSlot, error) {
-	return node.ClusterSlots(ctx).Result() //nolint:staticcheck // The cluster client takes only this form, and servers before 7.0 have no other.
-}
-
-// slots reads the cluster's layout from the first node that answers. The library's own way counts
-// a failed primary even once a replica has taken its slots, and no scan of all primaries could succeed.
-func (n *Nodes) slots(ctx context.Context) (slots []redis.ClusterSlot, err error) {
-	from := n.Server
-	slots, err = slotsOf(ctx, n.seed)
-	if known := n.known.Load(); known != nil {
-		for i := 0; err != nil && i < len(*known); i++ {
-			from = (*known)[i]
-			other := redis.NewClient(n.options(from))
-			slots, err = slotsOf(ctx, other)
-			_ = other.Close() // It has answered, or failed.
+	for range n.known {
+		err = n.readLayout(ctx, n.known[0])
+		if err == nil {
+			break
+		}
+		n.known = append(n.known[1:], n.known[0]) // A node that hangs must not use up the next call's time too.
+		if ctx.Err() != nil {
+			break
 		}
 	}
+	n.stale.Store(err != nil)
+	return n.layout, err
+}
+
+// readLayout asks one node. CLUSTER SLOTS, unlike CLUSTER SHARDS, leaves out a failed primary once a replica has its slots.
+func (n *Nodes) readLayout(ctx context.Context, from string) error {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	reply, err := n.client(from).Do(ctx, "CLUSTER", "SLOTS")
 	if err != nil {
-		return nil, err
+		return err
 	}
 	asked, _, _ := net.SplitHostPort(from) // It has just been dialled.
-	var known []string
-	for _, slot := range slots {
-		for i, node := range slot.Nodes {
-			if port, noHost := strings.CutPrefix(node.Addr, ":"); noHost { // The node is at the host that was asked.
-				slot.Nodes[i].Addr = net.JoinHostPort(asked, port)
+	layout, others := []slotRange{}, []string{n.Server}
+	for _, slots := range List(reply) {
+		for i := 2; At(slots, i) != nil; i++ { // After the two slots come the primary and its replicas.
+			host := cmp.Or(Text(At(At(slots, i), 0)), asked)
+			server := net.JoinHostPort(host, strconv.FormatInt(Number(At(At(slots, i), 1)), 10))
+			others = append(others, server)
+			if i == 2 {
+				layout = append(layout, slotRange{Number(At(slots, 0)), Number(At(slots, 1)), n.client(server)})
 			}
-			known = append(known, slot.Nodes[i].Addr)
 		}
 	}
-	slices.Sort(known)
-	n.known.Store(new(slices.Compact(known)))
-	return slots, nil
+	slices.Sort(others)
+	others = slices.DeleteFunc(slices.Compact(others), func(server string) bool { return server == from })
+	n.layout, n.known = layout, append([]string{from}, others...)
+	return nil
 }
 
 // Connect logs in, and reports whether the server is in a cluster.
 func (n *Nodes) Connect(ctx context.Context) (clustered bool, err error) {
-	cluster, err := n.findCluster(ctx)
-	return cluster != nil, err
+	_, err = n.slots(ctx)
+	return n.clustered.Load(), err
 }
 
 // For returns the client of the server that has a key.
-func (n *Nodes) For(ctx context.Context, key string) (*redis.Client, error) {
-	cluster, err := n.findCluster(ctx)
-	if cluster == nil {
-		return n.seed, err
+func (n *Nodes) For(ctx context.Context, key string) (*Client, error) {
+	layout, err := n.slots(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return cluster.MasterForKey(ctx, key)
+	slot := int64(redisc.Slot(key))
+	for _, r := range layout {
+		if r.first <= slot && slot <= r.last {
+			return r.primary, nil
+		}
+	}
+	return nil, errNoPrimary
 }
 
-// Each calls fn for every server that has keys, at once, and fails if it does for one.
-func (n *Nodes) Each(ctx context.Context, fn func(context.Context, *redis.Client) error) error {
-	cluster, err := n.findCluster(ctx)
-	if err != nil {
-		return err
-	} else if cluster == nil {
-		return fn(ctx, n.seed)
+// Primaries returns the clients of all servers that have keys now.
+func (n *Nodes) Primaries(ctx context.Context) (primaries []*Client, err error) {
+	n.stale.Store(true)
+	layout, err := n.slots(ctx)
+	for _, r := range layout {
+		if !slices.Contains(primaries, r.primary) {
+			primaries = append(primaries, r.primary)
+		}
 	}
-	return cluster.ForEachMaster(ctx, fn)
+	if err == nil && len(primaries) == 0 {
+		err = errNoPrimary
+	}
+	return primaries, err
 }
+
+// errNoPrimary is what a node of such a cluster would reply.
+var errNoPrimary = errors.New("CLUSTERDOWN Hash slot not served")
 
 // RunID returns what tells the server that has a key from every other, whatever its address.
 func (n *Nodes) RunID(ctx context.Context, key string) (string, error) {
@@ -153,34 +178,22 @@ func (n *Nodes) RunID(ctx context.Context, key string) (string, error) {
 	if err != nil {
 		return "", n.Explain(err)
 	}
-	info := client.InfoMap(ctx, "server")
-	if info.Err() != nil {
-		return "", n.Explain(info.Err())
+	info, err := client.Info(ctx, "server")
+	if err == nil && info["run_id"] == "" {
+		return "", errors.New("INFO gives no run_id")
 	}
-	if id := info.Item("Server", "run_id"); id != "" {
-		return id, nil
-	}
-	return "", errors.New("INFO gives no run_id")
+	return info["run_id"], n.Explain(err)
 }
 
 // Explain is [Settings.Explain]. After an error that may pass it has the cluster's layout read again, since a slot or a primary may have moved.
 func (n *Nodes) Explain(err error) error {
-	if err == nil {
-		return nil
-	}
-	n.mu.Lock()
-	cluster := n.cluster
-	n.mu.Unlock()
-	if cluster == nil {
-		return n.Settings.Explain(err)
-	}
-	if redis.HasErrorPrefix(err, "MOVED") || redis.HasErrorPrefix(err, "ASK") {
+	if n.clustered.Load() && (Refused(err, "MOVED") || Refused(err, "ASK")) {
 		err = fmt.Errorf("%w (the stream is moving to another node of the cluster)", source.ErrUnavailable)
 	} else {
 		err = n.Settings.Explain(err)
 	}
 	if errors.Is(err, source.ErrUnavailable) {
-		cluster.ReloadState(context.Background())
+		n.stale.Store(true)
 	}
 	return err
 }
