@@ -42,9 +42,6 @@ type Opener struct {
 	Address      string
 	AddressTyped bool
 	Security     Security
-	// Found is the spill that the flags have led to, if any. For a relay that is about to
-	// begin a spill, it may be the store's only other one, which then gives the source's address.
-	Found *store.Spill
 	// Force allows a target that is the source.
 	Force bool
 }

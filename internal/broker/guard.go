@@ -30,9 +30,6 @@ func (o *Opener) guardSource(ctx context.Context, d driver.Driver, sp *store.Spi
 	if o.Force && !info.Guard.WarnsIfForced {
 		return nil
 	}
-	if !info.Guard.IgnoresOtherSpill {
-		sp = cmp.Or(o.Found, sp)
-	}
 	addresses := []string{AddressOf(o.Address, sp)}
 	if info.Guard.ChecksSpillAddress && sp.ID != 0 { // -b may name another broker, for the target's login.
 		addresses = append(addresses, sp.Address)

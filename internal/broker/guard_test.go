@@ -65,7 +65,7 @@ func TestWhichTargetIsTheSource(t *testing.T) {
 		"kafka, relay":             {spill: "a", to: "kafka://a/new", topics: []string{"new"}, relay: true, answer: errSame, refusal: own},
 		"kafka, other spill":       {spill: "a", to: "kafka://a/orders", topics: []string{"new"}, relay: true},
 		"redis":                    {spill: "redis://a", to: "redis://a/orders", refusal: "own source stream orders"},
-		"redis, other spill":       {spill: "redis://a", to: "redis://a/orders", topics: []string{"new"}, relay: true, refusal: own},
+		"redis, other spill":       {spill: "redis://a", to: "redis://a/orders", topics: []string{"new"}, relay: true},
 		"redis, from a file":       {flag: "redis://a", to: "redis://a/orders", fromFile: true, refusal: own},
 		"redis, forced":            {spill: "redis://a", to: "redis://b/orders", force: true},
 		"redis, another database":  {spill: "redis://a", to: "redis://a/1/orders"},
@@ -96,7 +96,7 @@ func TestWhichTargetIsTheSource(t *testing.T) {
 			}
 			env, told := listening()
 			env.Topics = c.topics
-			o := &Opener{Env: env, Address: c.flag, Found: &found, Force: c.force}
+			o := &Opener{Env: env, Address: c.flag, Force: c.force}
 			d := stubbed{driverOf(c.to), cmp.Or(c.answer, errDoubt), new(bool)}
 			to, err := parse(d, c.to, true)
 			require.NoError(t, err)

@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway/internal/broker/driver"
-	"github.com/spillway/spillway/internal/store"
 )
 
 // listening returns an opener's Env, and all that it is told.
@@ -25,7 +24,7 @@ func secured(t *testing.T, o *Opener, flag, address string) (driver.Endpoint, er
 	d := driverOf(address)
 	to, err := parse(d, address, true)
 	require.NoError(t, err)
-	from, _ := parse(d, AddressOf(o.Address, o.Found), false)
+	from, _ := parse(d, o.Address, false)
 	err = o.secureTarget(d, flag, from, &to)
 	return to, err
 }
@@ -35,7 +34,7 @@ func TestOnlyTheSourceGetsItsCredentials(t *testing.T) {
 	for address, want := range map[string]bool{"a": true, "B:9092,a:9092": true, "a:9093": false, "c:9092": false, "a:9092,c:9092": false} {
 		for _, flag := range []string{"--to", "--fallback", "--dlq-topic"} {
 			env, told := listening()
-			o := &Opener{Env: env, Security: Security{TLS: true, Mechanism: "plain", User: "me"}, Found: &store.Spill{Address: "a:9092,b:9092"}}
+			o := &Opener{Env: env, Security: Security{TLS: true, Mechanism: "plain", User: "me"}, Address: "a:9092,b:9092"}
 			to, err := secured(t, o, flag, "kafka://"+address+"/orders")
 			if err != nil || (to.SASL != nil) != want || (to.TLS != nil) != want || strings.Contains(told.String(), "-command-config FILE") == want {
 				t.Errorf("%s %s: got %+v, %v, %q; want credentials %v", flag, address, to, err, told, want)

@@ -20,7 +20,7 @@ func (o *Opener) OpenTarget(ctx context.Context, sp *store.Spill, flag, address 
 	if err != nil {
 		return nil, FlagError(flag, err)
 	}
-	from, _ := parse(d, AddressOf(o.Address, o.Found), false) // A source of another kind has no servers.
+	from, _ := parse(d, AddressOf(o.Address, sp), false) // A source of another kind has no servers.
 	if err := o.secureTarget(d, flag, from, &to); err != nil {
 		return nil, FlagError(flag, err)
 	}

@@ -18,8 +18,6 @@ type opener struct {
 	settings *settings
 	out      *printer
 	closers  []io.Closer
-	// found is the spill that was found last, or nil.
-	found *store.Spill
 	// alone means that the store holds one spill, which a suggested command need not name.
 	alone bool
 }
@@ -87,11 +85,7 @@ func (op *opener) findSpill(ctx context.Context, st *staging.Store, name string)
 		return nil, err
 	}
 	op.alone = len(names) == 1
-	sp, err := store.Of(st).Spill(ctx, name)
-	if err == nil {
-		op.found = sp
-	}
-	return sp, err
+	return store.Of(st).Spill(ctx, name)
 }
 
 // suggester returns what builds commands on the spill. Call it after findSpill, which learns whether they must name it.

@@ -27,7 +27,7 @@ func (op *opener) brokers() *broker.Opener {
 	s := op.settings
 	return &broker.Opener{
 		Env:     driver.Env{Topics: s.topics, Notify: op.out.notify, NotifyOnce: op.out.notifyOnce},
-		Address: s.broker, AddressTyped: s.typed["broker"], Security: broker.Security(s.security), Found: op.found,
+		Address: s.broker, AddressTyped: s.typed["broker"], Security: broker.Security(s.security),
 	}
 }
 

@@ -79,8 +79,6 @@ type GuardInfo struct {
 	AlwaysCompares bool
 	// ChecksSpillAddress also guards the address that the spill remembers, where -b names another.
 	ChecksSpillAddress bool
-	// IgnoresOtherSpill has a relay that begins a spill pay no heed to the topics of the store's only other one.
-	IgnoresOtherSpill bool
 	// WarnsIfForced has the check made under --force too, for a notice.
 	WarnsIfForced bool
 	// KeepsErrors has a failure of the store or the broker reported as it is, and not as wrong usage of the target's flag.

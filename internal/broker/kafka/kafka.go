@@ -26,7 +26,7 @@ func (Driver) Info() driver.Info {
 		Login: driver.LoginInfo{IgnoresCase: true},
 		Guard: driver.GuardInfo{
 			Relation: "is", Harm: "Records written there would follow newer ones of their keys, and every other group would see them twice",
-			AlwaysCompares: true, IgnoresOtherSpill: true, WarnsIfForced: true, KeepsErrors: true,
+			AlwaysCompares: true, WarnsIfForced: true, KeepsErrors: true,
 		},
 	}
 }
