@@ -38,7 +38,7 @@ func (r *logRun) plan(ctx context.Context, stored []*store.Partition) error {
 	}
 	all, err := r.log.Partitions(ctx, o.Topics)
 	if e, ok := errors.AsType[*source.UnknownTopicError](err); ok {
-		return r.unknown(ctx, "topic", e.Topic, r.log.Topics)
+		return naming.Unknown(ctx, r.address, "topic", e.Topic, r.log.Topics)
 	} else if err != nil {
 		return err
 	}
@@ -137,7 +137,7 @@ func (r *logRun) findGroup(ctx context.Context) (group source.Group, err error) 
 		return group, err
 	}
 	if !group.Exists && r.spill == nil { // The group of an existing spill may have expired.
-		return group, r.unknown(ctx, "group", o.Group, r.log.Groups)
+		return group, naming.Unknown(ctx, r.address, "group", o.Group, r.log.Groups)
 	}
 	if len(o.Topics) > 0 {
 		return group, nil

@@ -45,13 +45,10 @@ func ParsePosition(s string) (Position, error) {
 		return Position{}, errkind.Usage(`"%s" could be an offset or minutes ago: write an offset in full, and minutes with a small m`, shown)
 	}
 	if t, ok := text.ParseMoment(s); ok {
-		return positionAt(t), nil
+		return Position{atTime, max(0, t.UnixMilli())}, nil // Brokers give times before 1970 other meanings.
 	}
 	return Position{}, errkind.Usage(`"%s" is not a position: write earliest, an offset, a time such as 2026-12-25T03:00:00Z, or a duration ago such as 2h`, shown)
 }
-
-// positionAt stops at 1970, since brokers give negative times other meanings.
-func positionAt(t time.Time) Position { return Position{atTime, max(0, t.UnixMilli())} }
 
 // String returns text that ParsePosition reads back, or nothing for the zero value.
 func (p Position) String() string {

@@ -9,6 +9,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/internal/text/naming"
 	"github.com/spillway/spillway/source"
 )
 
@@ -39,7 +40,7 @@ func (q *queueRun) check(ctx context.Context) error {
 	known, unlisted := q.queue.Topics(ctx) // Some brokers count a queue that they cannot list.
 	for _, topic := range o.Topics {
 		if unlisted == nil && !slices.Contains(known, topic) {
-			return q.unknown(ctx, "topic", topic, q.queue.Topics)
+			return naming.Unknown(ctx, q.address, "topic", topic, q.queue.Topics)
 		}
 		n, err := q.queue.Waiting(ctx, topic)
 		if err != nil {
@@ -89,7 +90,7 @@ func (q *queueRun) checkGrouped(ctx context.Context, queue source.Grouped) (err 
 	}
 	backlogs, err := queue.Backlog(ctx, o.Group, topics)
 	if missing, ok := errors.AsType[*source.UnknownTopicError](err); ok {
-		return q.unknown(ctx, "topic", missing.Topic, queue.Topics)
+		return naming.Unknown(ctx, q.address, "topic", missing.Topic, queue.Topics)
 	} else if err != nil {
 		return err
 	}

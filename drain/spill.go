@@ -8,7 +8,6 @@ import (
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
-	"github.com/spillway/spillway/internal/text/naming"
 	"github.com/spillway/spillway/source"
 )
 
@@ -103,11 +102,6 @@ func extentsByName(parts []source.Partition) map[spillway.Partition]source.Parti
 		m[p.Partition] = p
 	}
 	return m
-}
-
-// unknown returns the error for a topic or group that the broker lacks, with the names that may be meant.
-func (r *run) unknown(ctx context.Context, kind, name string, list func(context.Context) ([]string, error)) error {
-	return errkind.Usage("%s", naming.Unknown(ctx, r.address, kind, name, list))
 }
 
 func listOf(names []string) string { return text.Safe(text.List(names, 10)) }

@@ -211,7 +211,7 @@ func (d *diagnosis) idleConsumers() {
 		return
 	}
 	evidence := fmt.Sprintf("%d of the %d members %s no partition, and so no work: %s. The group reads %s.",
-		len(idle), len(d.report.Members), either(len(idle) == 1, "has", "have"), list(idle), text.Plural(int64(len(d.report.Partitions)), "partition"))
+		len(idle), len(d.report.Members), text.Verb(int64(len(idle)), "has", "have"), list(idle), text.Plural(int64(len(d.report.Partitions)), "partition"))
 	if !d.staysBehind() {
 		d.add(WeightNote, "idle_consumers", evidence, "They do no harm, but more consumers would add no speed.", "")
 		return

@@ -1,6 +1,7 @@
 package lag
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -20,16 +21,11 @@ const (
 
 func (d *diagnosis) dataLost() {
 	var ranges []string
-	var ahead []*Partition
 	var lost int64
-	for i, p := range d.report.Partitions {
-		switch {
-		case p.Committed == nil:
-		case *p.Committed < *p.Start:
+	for _, p := range d.report.Partitions {
+		if p.Committed != nil && *p.Committed < *p.Start {
 			lost += *p.Start - *p.Committed
 			ranges = append(ranges, fmt.Sprintf("%s offsets %d to %d", p.id(), *p.Committed, *p.Start-1))
-		case *p.Committed > *p.End:
-			ahead = append(ahead, &d.report.Partitions[i])
 		}
 	}
 	if lost > 0 {
@@ -38,6 +34,7 @@ func (d *diagnosis) dataLost() {
 			"Only their producer can send those records again. A consumer that finds its offset gone may jump to the end, and skip the rest too. "+
 				"Copy the rest now, which moves no offset and records what was lost:", d.command("drain", "--copy-only"))
 	}
+	ahead := d.partitionsWhere(func(p *Partition) bool { return p.Committed != nil && *p.Committed > *p.End })
 	if len(ahead) > 0 {
 		p := ahead[0]
 		d.add(WeightLoss+4, "data_lost",
@@ -139,21 +136,15 @@ func (d *diagnosis) retentionRisk() {
 
 // openTransaction looks for a transaction that holds the group up. Short ones are open all the time, and do no harm.
 func (d *diagnosis) openTransaction(ctx context.Context) {
-	var blockedIn []*Partition
-	var worst *Partition
-	for i := range d.report.Partitions {
-		p := &d.report.Partitions[i]
+	blockedIn := d.partitionsWhere(func(p *Partition) bool {
+		first := d.first().positions[p.id()].extent
 		// A group that is past the stable offset reads uncommitted records, and does not wait.
-		if first := d.first().positions[p.id()].extent; p.Stable != nil && first != nil && first.End == *p.Stable && first.Written > first.End && orZero(p.Committed) <= *p.Stable {
-			blockedIn = append(blockedIn, p)
-			if worst == nil || *p.End-*p.Stable > *worst.End-*worst.Stable {
-				worst = p
-			}
-		}
-	}
-	if worst == nil {
+		return p.Stable != nil && first != nil && first.End == *p.Stable && first.Written > first.End && orZero(p.Committed) <= *p.Stable
+	})
+	if len(blockedIn) == 0 {
 		return
 	}
+	worst := slices.MaxFunc(blockedIn, func(a, b *Partition) int { return cmp.Compare(*a.End-*a.Stable, *b.End-*b.Stable) })
 	open := &source.Transaction{}
 	if transactor, ok := d.src.(source.Transactor); ok {
 		found, err := transactor.OpenTransaction(ctx, worst.id())

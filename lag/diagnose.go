@@ -79,6 +79,15 @@ func (d *diagnosis) has(causes ...string) bool {
 	return slices.ContainsFunc(d.findings, func(f Finding) bool { return f.Weight >= WeightSymptom && slices.Contains(causes, f.Cause) })
 }
 
+func (d *diagnosis) partitionsWhere(keep func(*Partition) bool) (kept []*Partition) {
+	for i := range d.report.Partitions {
+		if p := &d.report.Partitions[i]; keep(p) {
+			kept = append(kept, p)
+		}
+	}
+	return kept
+}
+
 // command returns a spillway command on the same broker and group.
 func (d *diagnosis) command(name string, more ...string) string {
 	return d.commandOn(d.named, name, more...)
@@ -109,7 +118,7 @@ func (d *diagnosis) commandOn(topics []string, name string, more ...string) stri
 
 // backlog says how much waits: "1,200 records wait, the oldest for 3m".
 func (d *diagnosis) backlog() string {
-	s := text.Plural(d.report.Lag, "record") + " " + either(d.report.Lag == 1, "waits", "wait")
+	s := text.Plural(d.report.Lag, "record") + " " + text.Verb(d.report.Lag, "waits", "wait")
 	if d.report.AtLeast {
 		s = "At least " + s
 	}

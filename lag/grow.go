@@ -8,6 +8,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/internal/text/naming"
 	"github.com/spillway/spillway/source"
 )
 
@@ -41,7 +42,7 @@ func PreviewGrowth(ctx context.Context, src source.Source, topic string, count i
 	}
 	partitions, err := log.Partitions(ctx, []string{topic})
 	if _, missing := errors.AsType[*source.UnknownTopicError](err); missing {
-		return nil, unknownName(ctx, src, "topic", topic, src.Topics)
+		return nil, naming.Unknown(ctx, src.Address(), "topic", topic, src.Topics)
 	}
 	switch {
 	case err != nil:

@@ -133,13 +133,8 @@ func (d *diagnosis) readPast(ctx context.Context, log source.Log) (err error) {
 	return err
 }
 
-func (d *diagnosis) partitionsOf(topic string) (partitions []*Partition) {
-	for i, p := range d.report.Partitions {
-		if p.Topic == topic && p.End != nil {
-			partitions = append(partitions, &d.report.Partitions[i])
-		}
-	}
-	return partitions
+func (d *diagnosis) partitionsOf(topic string) []*Partition {
+	return d.partitionsWhere(func(p *Partition) bool { return p.Topic == topic && p.End != nil })
 }
 
 // sinceOnset returns the rate at which a partition went from where it ended at the onset to offset.

@@ -11,7 +11,6 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/text"
-	"github.com/spillway/spillway/internal/text/naming"
 	"github.com/spillway/spillway/source"
 )
 
@@ -239,9 +238,4 @@ func (s *sample) addLimits(limits map[string]source.Retention, failed error) {
 	if len(missing) > 0 {
 		s.note("The broker did not give the retention of %s, so the risk of loss is not known. %s", list(missing), why)
 	}
-}
-
-// unknownName returns the error for a topic or group that the broker lacks, with the names that may be meant.
-func unknownName(ctx context.Context, src source.Source, kind, name string, list func(context.Context) ([]string, error)) error {
-	return errkind.Usage("%s", naming.Unknown(ctx, src.Address(), kind, name, list))
 }

@@ -1,6 +1,7 @@
 package lag
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -71,12 +72,7 @@ func (m position) waiting() spillway.Range {
 	return spillway.Range{From: max(*m.committed, m.extent.Start), To: m.extent.End}
 }
 
-func orZero[T any](p *T) (v T) {
-	if p != nil {
-		v = *p
-	}
-	return v
-}
+func orZero[T any](p *T) T { return *cmp.Or(p, new(T)) }
 
 // reading is one group at one moment.
 type reading struct {
@@ -195,7 +191,7 @@ func poll(ctx context.Context, src source.Source, samples []*sample, o Options) 
 	})
 	if len(samples) == 1 {
 		if missing, ok := errors.AsType[*source.UnknownTopicError](samples[0].failure); ok {
-			return unknownName(ctx, src, "topic", missing.Topic, src.Topics)
+			return naming.Unknown(ctx, src.Address(), "topic", missing.Topic, src.Topics)
 		}
 		return samples[0].failure
 	}
@@ -221,7 +217,7 @@ func chooseTopics(ctx context.Context, src source.Source, g source.Group, o Opti
 	case !isLog && len(named) == 0:
 		return src.Topics(ctx)
 	case isLog && o.Group != "" && !g.Exists:
-		return nil, unknownName(ctx, src, "group", o.Group, log.Groups)
+		return nil, naming.Unknown(ctx, src.Address(), "group", o.Group, log.Groups)
 	case len(named) == 0:
 		return naming.TopicsOf(g), nil
 	case isLog && o.Group == "": // Of all groups, each is asked only about the topics that it reads.
@@ -248,7 +244,7 @@ func readExtents(ctx context.Context, log source.Log, samples []*sample, o Optio
 			}
 			return extents, err
 		case slices.Contains(o.Topics, missing.Topic):
-			return nil, unknownName(ctx, log, "topic", missing.Topic, log.Topics)
+			return nil, naming.Unknown(ctx, log.Address(), "topic", missing.Topic, log.Topics)
 		}
 		for _, s := range samples {
 			if i := slices.Index(s.topics, missing.Topic); i >= 0 {

@@ -54,13 +54,8 @@ func (s *sample) uncounted() bool {
 }
 
 // withoutOffset returns the partitions that have records, and no offset of the group.
-func (d *diagnosis) withoutOffset() (partitions []*Partition) {
-	for i, p := range d.report.Partitions {
-		if p.Lag == nil && orZero(p.End) > orZero(p.Start) {
-			partitions = append(partitions, &d.report.Partitions[i])
-		}
-	}
-	return partitions
+func (d *diagnosis) withoutOffset() []*Partition {
+	return d.partitionsWhere(func(p *Partition) bool { return p.Lag == nil && orZero(p.End) > orZero(p.Start) })
 }
 
 func (d *diagnosis) rates() string {

@@ -142,7 +142,7 @@ func (r *run) complete(feeding <-chan struct{}) {
 	}
 }
 
-// serialized returns a function that calls tell, which may be nil, under a lock.
+// serialized returns a function that calls callback, which may be nil, under a lock.
 func serialized[T any](lock *sync.Mutex, callback func(T)) func(T) {
 	if callback == nil {
 		return func(T) {}

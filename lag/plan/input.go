@@ -48,10 +48,7 @@ type Partition struct {
 const minRate, maxRate = 1e-9, 1e15
 
 func (in Input) check() error {
-	hottest := Partition{}
-	if in.Hottest != nil {
-		hottest = *in.Hottest
-	}
+	hottest := orZero(in.Hottest)
 	for _, rate := range []float64{in.ProduceRate, in.ConsumerRate, hottest.ProduceRate, hottest.ConsumeRate} {
 		if inRange := rate >= minRate && rate <= maxRate; rate != 0 && !inRange {
 			return fmt.Errorf("a rate of %v a second is out of range: give 0, or from %v to %v", rate, minRate, maxRate)

@@ -77,10 +77,7 @@ type Hottest struct {
 // Calculate makes a plan. It fails only for an input that is out of range.
 func Calculate(in Input) (Result, error) {
 	sys, err := in.system()
-	if err == nil {
-		err = in.check()
-	}
-	if err != nil {
+	if err := cmp.Or(err, in.check()); err != nil {
 		return Result{}, err
 	}
 	r := sys.figures(in)

@@ -3,11 +3,11 @@ package naming
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -26,8 +26,8 @@ func TopicsOf(g source.Group) []string {
 	return slices.Sorted(maps.Keys(topics))
 }
 
-// Unknown says that the broker at an address lacks a topic or group, with the names that may be meant.
-func Unknown(ctx context.Context, address, kind, name string, list func(context.Context) ([]string, error)) string {
+// Unknown returns the usage error for a topic or group that the broker at an address lacks, with the names that may be meant.
+func Unknown(ctx context.Context, address, kind, name string, list func(context.Context) ([]string, error)) error {
 	known, _ := list(ctx) // The name is wrong with or without a hint.
 	hint := "Check --" + kind + " and --broker"
 	if near := text.Near(name, known); len(near) > 0 {
@@ -38,5 +38,5 @@ func Unknown(ctx context.Context, address, kind, name string, list func(context.
 	} else if len(known) > 0 {
 		hint = "It has " + text.Safe(text.List(known, 10)) + ". " + hint
 	}
-	return fmt.Sprintf("the broker at %s has no %s %s. %s", address, kind, text.Clip(text.Safe(name), 255), hint)
+	return errkind.Usage("the broker at %s has no %s %s. %s", address, kind, text.Clip(text.Safe(name), 255), hint)
 }
