@@ -1,6 +1,7 @@
 package evidence
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -41,10 +42,7 @@ func ParseConfig(settings map[string]string) (*Config, error) {
 		if i < 0 || strings.Contains(key, ".producer.") || strings.Contains(key, ".zookeeper.") || strings.Contains(key, ".group.m") {
 			continue
 		}
-		name := names[i]
-		if kafka, ok := springNames[name]; ok {
-			name = kafka
-		}
+		name := cmp.Or(springNames[names[i]], names[i])
 		value, _, _ = strings.Cut(value, " #")
 		value = strings.Trim(value, " \t\u00a0\"',")
 		_, isNumber := defaults[name]

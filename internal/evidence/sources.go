@@ -2,7 +2,6 @@ package evidence
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/url"
@@ -115,13 +114,5 @@ func (s Sources) threadFindings(ctx context.Context, stdin io.Reader, pattern *r
 	if len(dumps) == 0 {
 		return nil, nil
 	}
-	threads, err := Threads(dumps, pattern)
-	if errors.Is(err, ErrNoConsumers) {
-		threads, err = []lag.Finding{{
-			Cause: "threads_unknown", Weight: lag.WeightNote + 10,
-			Evidence: "No thread in the dumps could be told to be a consumer's, or matches the pattern.",
-			Next:     "Check that this is the consumer's JVM, and that its threads have not died. Name them with --thread-pattern. These dumps leave out virtual threads that wait.",
-		}}, nil
-	}
-	return append(threads, findings...), err
+	return append(Threads(dumps, pattern), findings...), nil
 }

@@ -2,7 +2,6 @@ package evidence
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -11,9 +10,6 @@ import (
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/lag"
 )
-
-// ErrNoConsumers means that the dumps have no thread to judge.
-var ErrNoConsumers = errors.New("no thread in the dumps is a consumer's")
 
 var nextFor = map[string]string{
 	causeIdle:     "These threads are not the bottleneck. If there is lag, look at other instances, the assignment of partitions, rebalances and the fetch settings.",
@@ -33,7 +29,7 @@ type sighting struct {
 
 // Threads says what the consumers' threads do in the dumps. If pattern is not
 // nil, it picks the threads by their names or frames.
-func Threads(dumps []Dump, pattern *regexp.Regexp) ([]lag.Finding, error) {
+func Threads(dumps []Dump, pattern *regexp.Regexp) []lag.Finding {
 	dumps = distinct(dumps)
 	keys, guessed := consumers(dumps, pattern)
 	byCause, history, total := map[string][]sighting{}, map[string][]*thread{}, 0
@@ -61,14 +57,18 @@ func Threads(dumps []Dump, pattern *regexp.Regexp) ([]lag.Finding, error) {
 		}
 	}
 	if total == 0 && findings == nil {
-		return nil, ErrNoConsumers
+		return []lag.Finding{{
+			Cause: "threads_unknown", Weight: lag.WeightNote + 10,
+			Evidence: "No thread in the dumps could be told to be a consumer's, or matches the pattern.",
+			Next:     "Check that this is the consumer's JVM, and that its threads have not died. Name them with --thread-pattern. These dumps leave out virtual threads that wait.",
+		}}
 	}
 	for _, cause := range []string{causeLocked, causeIO, causeSleeping, causeBusy, causeIdle} {
 		if seen := byCause[cause]; len(seen) > 0 {
 			findings = append(findings, summarize(seen, history, len(dumps), float64(len(seen))/float64(total), guessed))
 		}
 	}
-	return findings, nil
+	return findings
 }
 
 // distinct leaves out a dump that was given twice, in which every thread would seem stuck.

@@ -1,7 +1,6 @@
 package evidence
 
 import (
-	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -69,7 +68,7 @@ func judge(dump string, pattern *regexp.Regexp) ([]lag.Finding, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Threads(parsed, pattern)
+	return Threads(parsed, pattern), nil
 }
 
 // all puts findings in one string, the likeliest first.
@@ -107,9 +106,8 @@ func TestPattern(t *testing.T) {
 	dump := idlePool + stack("pool-1", "RUNNABLE", "shop.Pricing.quote")
 	findings, err := judge(dump, regexp.MustCompile("Pricing"))
 	wantFirst(t, dump, findings, err, "threads_busy: 1 of 1")
-	if _, err := judge(dump, regexp.MustCompile("nothing")); !errors.Is(err, ErrNoConsumers) {
-		t.Errorf("got %v", err)
-	}
+	findings, err = judge(dump, regexp.MustCompile("nothing"))
+	wantFirst(t, dump, findings, err, "threads_unknown: No thread")
 }
 
 func TestOneDumpGivenTwiceShowsNothingStuck(t *testing.T) {

@@ -91,16 +91,6 @@ func (c *Codec) Decode(ctx context.Context, r *spillway.Record) (value any, ok b
 	return value, true, spillway.Rejected.Wrap(err)
 }
 
-// ToJSON is RecordToJSON for a value without headers.
-func (c *Codec) ToJSON(ctx context.Context, value []byte) (document []byte, ok bool, err error) {
-	return c.RecordToJSON(ctx, &spillway.Record{Value: value})
-}
-
-// FromJSON is RecordFromJSON for a value without headers.
-func (c *Codec) FromJSON(ctx context.Context, like, document []byte) ([]byte, error) {
-	return c.RecordFromJSON(ctx, &spillway.Record{Value: like}, document)
-}
-
 // RecordToJSON returns a record's value as JSON, always the same bytes for the same value; or ok false if it has no schema.
 func (c *Codec) RecordToJSON(ctx context.Context, r *spillway.Record) (document []byte, ok bool, err error) {
 	frame, ok, err := c.frameOf(r)

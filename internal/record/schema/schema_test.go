@@ -91,7 +91,7 @@ func open(t *testing.T, config schema.Config) *schema.Codec {
 
 func wantJSON(t *testing.T, c *schema.Codec, value, want string) {
 	t.Helper()
-	if got, ok, err := c.ToJSON(t.Context(), []byte(value)); err != nil || !ok || string(got) != want {
+	if got, ok, err := c.RecordToJSON(t.Context(), record(value)); err != nil || !ok || string(got) != want {
 		t.Errorf("%q: got %s (%v), want %s", value, got, err, want)
 	}
 }
@@ -115,7 +115,7 @@ func TestValuesPassThroughJSONAndBack(t *testing.T) {
 	} {
 		wantJSON(t, c, value, document)
 		calls := r.calls.Load()
-		if back, err := c.FromJSON(t.Context(), []byte(value), []byte(document)); err != nil || string(back) != value || r.calls.Load() != calls {
+		if back, err := c.RecordFromJSON(t.Context(), record(value), []byte(document)); err != nil || string(back) != value || r.calls.Load() != calls {
 			t.Errorf("%s: got %q (%v) after %d more calls, want %q after none", document, back, err, r.calls.Load()-calls, value)
 		}
 	}
@@ -123,7 +123,7 @@ func TestValuesPassThroughJSONAndBack(t *testing.T) {
 	if id := value.(map[string]any)["order_id"]; err != nil || id != 9007199254740993 {
 		t.Errorf("an expression sees %#v (%v)", id, err)
 	}
-	if _, ok, err := c.ToJSON(t.Context(), []byte(`{"plain":true}`)); ok || err != nil {
+	if _, ok, err := c.RecordToJSON(t.Context(), record(`{"plain":true}`)); ok || err != nil {
 		t.Errorf("plain JSON has a schema: %v", err)
 	}
 }
@@ -136,7 +136,7 @@ func TestABadValueIsRejected(t *testing.T) {
 		"\x00\x00\x00\x00\x03{": "not JSON", "\x00\x00\x00\x00\x63": "has no schema 99", "\x00\xff\xff\xff\xff": "has no schema",
 		"\x00\x00\x00\x00\x06\xfe\xff\xff\xff\x0f\x00": "does not fit", "\x00\x00\x00\x00\x07" + strings.Repeat("\x02", 1<<20) + "\x00": "does not fit",
 	} {
-		_, _, err := c.ToJSON(t.Context(), []byte(value))
+		_, _, err := c.RecordToJSON(t.Context(), record(value))
 		wantFailure(t, err, spillway.Rejected, words)
 	}
 	for _, bad := range [][3]string{
@@ -146,7 +146,7 @@ func TestABadValueIsRejected(t *testing.T) {
 		{protoValue, `{"qyt":1}`, "qyt"},
 		{"\x00\x00\x00\x00\x04\x02\x02", "2", "--bytes-file"},
 	} {
-		_, err := c.FromJSON(t.Context(), []byte(bad[0]), []byte(bad[1]))
+		_, err := c.RecordFromJSON(t.Context(), record(bad[0]), []byte(bad[1]))
 		wantFailure(t, err, spillway.Rejected, bad[2])
 	}
 }
@@ -154,7 +154,7 @@ func TestABadValueIsRejected(t *testing.T) {
 func TestARegistrysFaultIsNotTheRecords(t *testing.T) {
 	r := newRegistry(t)
 	decode := func(c *schema.Codec, value string) error {
-		_, _, err := c.ToJSON(t.Context(), []byte(value))
+		_, _, err := c.RecordToJSON(t.Context(), record(value))
 		return err
 	}
 	withUser := strings.Replace(r.url, "//", "//desk:s3cret@", 1)
@@ -194,7 +194,7 @@ func TestLocalFiles(t *testing.T) {
 	wantJSON(t, c, protoValue, protoJSON)
 	wantJSON(t, c, "\x00\x00\x00\x00\x03[]", "[]")
 
-	_, _, err := open(t, schema.Config{Files: []string{"2=" + proto}}).ToJSON(t.Context(), []byte(avroValue))
+	_, _, err := open(t, schema.Config{Files: []string{"2=" + proto}}).RecordToJSON(t.Context(), record(avroValue))
 	wantFailure(t, err, spillway.Misconfigured, "--schema-file 1=PATH")
 	for words, files := range map[string][]string{
 		"only one file": {avsc, proto}, "must end in": {file("order.txt", "{}")}, "is empty": {file("empty.avsc", "")}, "missing.proto": {file("bad.proto", `import "missing.proto";`)},

@@ -1,6 +1,7 @@
 package progress
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -65,10 +66,7 @@ func (r reading) plain() string {
 func (r reading) fit(columns int, colour bool) string {
 	p := r.parts()
 	done := text.Count(r.Done)
-	shortest := p.percent
-	if shortest == "" {
-		shortest = done
-	}
+	shortest := cmp.Or(p.percent, done)
 	room := columns
 	if p.note != "" {
 		room -= min(len(gap)+cells(p.note), columns/2)

@@ -38,7 +38,8 @@ type Step struct {
 
 // Meter shows the latest Step. It is safe for concurrent use.
 type Meter struct {
-	w io.Writer
+	w      io.Writer
+	logger *slog.Logger // If set, it takes the place of w.
 	// columns is nil unless w is a terminal.
 	columns func() int
 	colour  bool
@@ -50,7 +51,6 @@ type Meter struct {
 	pace    pace
 
 	writeMu sync.Mutex
-	logger  *slog.Logger // If set, it takes the place of w.
 	closed  bool
 	stop    chan struct{}
 }
@@ -59,27 +59,21 @@ type Meter struct {
 func New(w io.Writer) *Meter {
 	f, ok := w.(*os.File)
 	if !ok || os.Getenv("TERM") == "dumb" || !term.IsTerminal(int(f.Fd())) || !enableEscapes(f) {
-		return start(w, nil)
+		return start(w, nil, nil)
 	}
 	return start(w, func() int {
 		if columns, _, err := term.GetSize(int(f.Fd())); err == nil && columns > 0 {
 			return columns
 		}
 		return 80
-	})
+	}, nil)
 }
 
 // NewLogged returns a meter that writes its messages, and its progress every few seconds, to a structured log.
-func NewLogged(log *slog.Logger) *Meter {
-	m := start(io.Discard, nil)
-	m.writeMu.Lock()
-	defer m.writeMu.Unlock()
-	m.logger = log
-	return m
-}
+func NewLogged(log *slog.Logger) *Meter { return start(io.Discard, nil, log) }
 
-func start(w io.Writer, columns func() int) *Meter {
-	m := &Meter{w: w, columns: columns, colour: os.Getenv("NO_COLOR") == "", stop: make(chan struct{})}
+func start(w io.Writer, columns func() int, logger *slog.Logger) *Meter {
+	m := &Meter{w: w, columns: columns, logger: logger, colour: os.Getenv("NO_COLOR") == "", stop: make(chan struct{})}
 	every := plainEvery
 	if columns != nil {
 		every = redrawEvery

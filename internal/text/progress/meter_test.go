@@ -80,7 +80,7 @@ func TestPlainLines(t *testing.T) {
 func TestNothingBeforeTheFirstUpdate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var out screen
-		m := start(&out, func() int { return 80 })
+		m := start(&out, func() int { return 80 }, nil)
 		time.Sleep(time.Minute)
 		m.Close()
 		assert.Empty(t, out.take())
@@ -93,7 +93,7 @@ func TestTerminal(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			var out screen
 			columns := 80
-			m := start(&out, func() int { return columns })
+			m := start(&out, func() int { return columns }, nil)
 			m.Update(Step{Verb: "Draining", Done: 5, Total: 10})
 			m.Log("hello")
 			assert.Equal(t, eraseDown+"hello\n"+eraseDown+"Draining ["+filled+"               ] 50%  5 of 10\r", out.take())
