@@ -6,6 +6,7 @@
 package dlq
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -85,10 +86,7 @@ func (d *Desk) require(ids []spillway.ID, states []spillway.State, next string, 
 }
 
 func describeState(id spillway.ID, state spillway.State) string {
-	if state == "" {
-		state = "not staged"
-	}
-	return fmt.Sprintf("%s is %s", text.Safe(id.String()), state)
+	return fmt.Sprintf("%s is %s", text.Safe(id.String()), cmp.Or(state, "not staged"))
 }
 
 const maxReason = 1000

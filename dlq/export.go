@@ -67,7 +67,7 @@ func (d *Desk) Export(ctx context.Context, to io.Writer, opts ExportOptions) (do
 	}
 	var line []byte
 	err = d.scan(ctx, snap.Partitions, spillway.ID{}, opts.Filter, &done.Skipped, func(p *store.Partition, letters []*store.Letter) (bool, error) {
-		holds, err := d.spill.HeldCounts(ctx, p.ID, offsetsOf(letters))
+		holds, err := d.spill.HeldCounts(ctx, p.ID, store.OffsetsOf(letters))
 		if err != nil {
 			return false, err
 		}

@@ -160,7 +160,7 @@ func (d *Desk) List(ctx context.Context, opts ListOptions) (*Page, error) {
 	err = d.scan(ctx, snap.Partitions, opts.After, opts.Filter, &page.Skipped, func(p *store.Partition, letters []*store.Letter) (bool, error) {
 		room := opts.Limit - len(page.Letters)
 		shown := letters[:min(room, len(letters))]
-		holds, err := d.spill.HeldCounts(ctx, p.ID, offsetsOf(shown))
+		holds, err := d.spill.HeldCounts(ctx, p.ID, store.OffsetsOf(shown))
 		for _, l := range shown {
 			page.Letters = append(page.Letters, newLetter(p, l, holds[l.Offset]))
 		}

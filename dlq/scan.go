@@ -86,7 +86,7 @@ func (d *Desk) filter(ctx context.Context, p *store.Partition, letters []*store.
 // eachRecord gives each letter with its record, which is nil if its row has been deleted.
 func (d *Desk) eachRecord(ctx context.Context, p *store.Partition, letters []*store.Letter, each func(*store.Letter, *spillway.Record) error) error {
 	for len(letters) > 0 {
-		records, covered, err := d.spill.Records(ctx, p, offsetsOf(letters), pageBytes)
+		records, covered, err := d.spill.Records(ctx, p, store.OffsetsOf(letters), pageBytes)
 		if err != nil {
 			return err
 		}
@@ -118,12 +118,4 @@ func current(p *store.Partition, l *store.Letter, r *spillway.Record) *spillway.
 
 func (d *Desk) view(ctx context.Context, r *spillway.Record, l *store.Letter) *expression.View {
 	return expression.NewView(ctx, r, d.decoder).Dead(l.Error, l.Class, l.Attempts)
-}
-
-func offsetsOf(letters []*store.Letter) []int64 {
-	offsets := make([]int64, len(letters))
-	for i, l := range letters {
-		offsets[i] = l.Offset
-	}
-	return offsets
 }

@@ -62,18 +62,18 @@ type Summary struct {
 
 func causeName(id int64) string { return fmt.Sprintf("%012x", id) }
 
-// tally is a cause in all partitions so far, and the partition of its example.
-type tally struct {
+// causeTotal is a cause in all partitions so far, and the partition of its example.
+type causeTotal struct {
 	store.CauseCount
 	part *store.Partition
 }
 
-type tallies map[int64]*tally
+type causeTotals map[int64]*causeTotal
 
-func (all tallies) add(p *store.Partition, more store.CauseCount) {
+func (all causeTotals) add(p *store.Partition, more store.CauseCount) {
 	t := all[more.Cause]
 	if t == nil {
-		all[more.Cause] = &tally{more, p}
+		all[more.Cause] = &causeTotal{more, p}
 		return
 	}
 	t.Letters, t.Holds = t.Letters+more.Letters, t.Holds+more.Holds
@@ -95,14 +95,14 @@ func (d *Desk) Summary(ctx context.Context, opts SummaryOptions) (*Summary, erro
 	if err != nil {
 		return nil, err
 	}
-	sum, all := &Summary{Causes: []Cause{}, Total: snap.Count(spillway.Dead)}, tallies{}
+	sum, all := &Summary{Causes: []Cause{}, Total: snap.Count(spillway.Dead)}, causeTotals{}
 	mark := store.MarkOf(snap.Partitions)
 	if opts.Filter == (Filter{}) {
-		err = d.tallyAll(ctx, snap.Partitions, all, mark)
+		err = d.countAll(ctx, snap.Partitions, all, mark)
 	} else {
 		err = d.scan(ctx, snap.Partitions, spillway.ID{}, opts.Filter, &sum.Skipped, func(p *store.Partition, letters []*store.Letter) (bool, error) {
 			letters = covered(letters, mark)
-			holds, err := d.spill.HeldCounts(ctx, p.ID, offsetsOf(letters))
+			holds, err := d.spill.HeldCounts(ctx, p.ID, store.OffsetsOf(letters))
 			for _, l := range letters {
 				all.add(p, store.CauseCount{Cause: store.CauseID(l.Cause), Letters: 1, Holds: holds[l.Offset], Example: l.Offset, First: l.First, Last: l.Last})
 			}
@@ -113,7 +113,7 @@ func (d *Desk) Summary(ctx context.Context, opts SummaryOptions) (*Summary, erro
 		return nil, err
 	}
 	sum.AsOf = d.spill.FormatMark(mark)
-	for _, t := range slices.SortedFunc(maps.Values(all), func(a, b *tally) int {
+	for _, t := range slices.SortedFunc(maps.Values(all), func(a, b *causeTotal) int {
 		return cmp.Or(cmp.Compare(b.Letters, a.Letters), cmp.Compare(a.Cause, b.Cause))
 	}) {
 		sum.Count, sum.Holds = sum.Count+t.Letters, sum.Holds+t.Holds
@@ -135,7 +135,7 @@ func (d *Desk) Summary(ctx context.Context, opts SummaryOptions) (*Summary, erro
 	return sum, nil
 }
 
-func (d *Desk) tallyAll(ctx context.Context, parts []*store.Partition, all tallies, mark store.Mark) error {
+func (d *Desk) countAll(ctx context.Context, parts []*store.Partition, all causeTotals, mark store.Mark) error {
 	for _, p := range parts {
 		if p.Count(spillway.Dead) == 0 {
 			continue
@@ -157,7 +157,7 @@ func (d *Desk) tallyAll(ctx context.Context, parts []*store.Partition, all talli
 }
 
 // example returns nil if the letter has died of something else since it was counted.
-func (d *Desk) example(ctx context.Context, t *tally) (*Letter, error) {
+func (d *Desk) example(ctx context.Context, t *causeTotal) (*Letter, error) {
 	letters, err := d.spill.Letters(ctx, store.LetterQuery{Part: t.part.ID, Range: spillway.Range{From: t.Example, To: t.Example + 1}, Limit: 1})
 	if err != nil || len(letters) == 0 || store.CauseID(letters[0].Cause) != t.Cause {
 		return nil, err

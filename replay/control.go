@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"time"
@@ -48,15 +49,9 @@ func Resume(ctx context.Context, st *staging.Store, spill string) (Controls, err
 // Tune changes the controls of the spill's running replays. It is wrong usage where none runs, since a replay that starts alone goes by its own options.
 func Tune(ctx context.Context, st *staging.Store, spill string, t Tuning) (Controls, error) {
 	return control(ctx, st, spill, "tune", func(s *store.Settings, replays int) error {
-		if t.Rate != nil {
-			s.Rate = *t.Rate
-		}
-		if t.Workers != nil {
-			s.Workers = *t.Workers
-		}
-		if t.SlowCall != nil {
-			s.SlowCall = *t.SlowCall
-		}
+		s.Rate = *cmp.Or(t.Rate, &s.Rate)
+		s.Workers = *cmp.Or(t.Workers, &s.Workers)
+		s.SlowCall = *cmp.Or(t.SlowCall, &s.SlowCall)
 		switch err := checkControls(s.Rate, s.Workers); {
 		case err != nil:
 			return err

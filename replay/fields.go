@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -51,10 +52,7 @@ type ruleCheck struct {
 
 func (r *run) newFieldCheck(snap *store.Snapshot) *fieldCheck {
 	c := &fieldCheck{run: r, next: map[int64]int64{}}
-	var old store.Rules
-	if snap.Settings.Rules != nil {
-		old = *snap.Settings.Rules
-	}
+	old := cmp.Or(snap.Settings.Rules, &store.Rules{})
 	// The records that showed a remembered rule's fields may since have been deleted.
 	proven := r.opts.Redrive != 0 || snap.Count(spillway.Delivered, spillway.Degraded) > 0
 	add := func(flag string, p *expression.Program, old string) {

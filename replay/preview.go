@@ -76,14 +76,13 @@ func DryRun(ctx context.Context, st *staging.Store, to target.Target, opts Optio
 			}
 			return nil
 		}, slices.Concat(opts.Include, []spillway.State{spillway.Pending})...)
-		if err != nil {
+		if errors.Is(err, errEnough) {
 			break
+		} else if err != nil {
+			return preview, err
 		}
 	}
-	if errors.Is(err, errEnough) {
-		err = nil
-	}
-	return preview, err
+	return preview, nil
 }
 
 func (r *run) request(ctx context.Context, it *schedule.Item) (Request, error) {

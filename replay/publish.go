@@ -91,10 +91,7 @@ func (r *run) scanUnpublished(ctx context.Context, p *store.Partition, limit int
 		if err != nil || len(letters) == 0 {
 			return err
 		}
-		offsets := make([]int64, len(letters))
-		for i, l := range letters {
-			offsets[i] = l.Offset
-		}
+		offsets := store.OffsetsOf(letters)
 		records, covered, err := r.spill.Records(ctx, p, offsets, readBytes)
 		if err == nil && len(records) > 0 {
 			err = each(records, letters)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
@@ -71,17 +70,12 @@ func (c *timestampCheck) all(ctx context.Context, snap *store.Snapshot) error {
 	return nil
 }
 
-// states returns the states of the records that this replay may send.
-func (c *timestampCheck) states() []spillway.State {
+// partition checks the records that this replay may send.
+func (c *timestampCheck) partition(ctx context.Context, p *store.Partition) (err error) {
 	states := append([]spillway.State{spillway.Pending}, c.opts.Include...)
 	if c.opts.ContinueAfterDead && c.opts.Redrive == 0 {
 		states = append(states, spillway.Held)
 	}
-	return states
-}
-
-func (c *timestampCheck) partition(ctx context.Context, p *store.Partition) (err error) {
-	states := c.states()
 	if p.Count(states...) == 0 {
 		return nil
 	}
@@ -92,7 +86,7 @@ func (c *timestampCheck) partition(ctx context.Context, p *store.Partition) (err
 		}
 	}
 	return c.scanOffsets(ctx, p, func(offsets []int64) error {
-		outside, err := c.outsideSpan(ctx, p, offsets)
+		outside, err := c.spill.OffsetsOutside(ctx, p.ID, offsets, c.from, c.to)
 		if err != nil {
 			return err
 		}
@@ -115,14 +109,4 @@ func (c *timestampCheck) unpublished(ctx context.Context, p *store.Partition) er
 		}
 		return nil
 	})
-}
-
-// outsideSpan returns those of the ascending offsets whose timestamps are outside the safe span.
-func (c *timestampCheck) outsideSpan(ctx context.Context, p *store.Partition, offsets []int64) ([]int64, error) {
-	outside, err := c.spill.OffsetsOutside(ctx, p.ID, spillway.Range{From: offsets[0], To: offsets[len(offsets)-1] + 1}, c.from, c.to)
-	slices.Sort(outside)
-	return slices.DeleteFunc(outside, func(offset int64) bool {
-		_, wanted := slices.BinarySearch(offsets, offset)
-		return !wanted
-	}), err
 }

@@ -207,6 +207,15 @@ func (s *Spill) readLetters(c *database.Conn, where string, args ...any) (letter
 	return letters, damaged
 }
 
+// OffsetsOf returns the letters' offsets.
+func OffsetsOf(letters []*Letter) []int64 {
+	offsets := make([]int64, len(letters))
+	for i, l := range letters {
+		offsets[i] = l.Offset
+	}
+	return offsets
+}
+
 func byPart(refs []Ref) map[int64][]int64 {
 	parts := map[int64][]int64{}
 	for _, ref := range refs {

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/spillway/spillway/internal/database"
@@ -46,10 +45,7 @@ func (s *Spill) DeadAmong(ctx context.Context, part int64, offsets []int64, f Le
 func withKey(c *database.Conn, part int64, offsets []int64, key []byte) ([]int64, error) {
 	where, args := atOffsets(part, offsets)
 	found, err := c.Numbers("SELECT record_offset FROM spillway_staged WHERE record_key = ? AND "+where, append([]any{database.Bytes(key)}, database.Args(args)...)...)
-	return slices.DeleteFunc(found, func(offset int64) bool {
-		_, wanted := slices.BinarySearch(offsets, offset)
-		return !wanted
-	}), err
+	return keepAmong(found, offsets), err
 }
 
 // CauseCount is the dead letters that one cause has in one partition.

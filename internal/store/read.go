@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spillway/spillway"
@@ -81,12 +82,22 @@ func atOffsets(part int64, offsets []int64) (where string, args []int64) {
 	return "part = ? AND " + database.Among("record_offset", offsets) + " ORDER BY record_offset", []int64{part}
 }
 
-// OffsetsOutside returns, in no order, the offsets within r whose records have a
-// timestamp before from or after to, in milliseconds. The database reads every
-// row of the range, and sends none of their bytes.
-func (s *Spill) OffsetsOutside(ctx context.Context, part int64, r spillway.Range, from, to int64) ([]int64, error) {
-	return database.Get(ctx, s.db.Read, func(c *database.Conn) ([]int64, error) {
-		return c.Numbers("SELECT record_offset FROM spillway_staged WHERE part = ? AND record_offset >= ? AND record_offset < ? AND record_time NOT BETWEEN ? AND ?",
-			part, r.From, r.To, from, to)
+// keepAmong drops the found offsets that are not among the wanted ones, which must ascend.
+func keepAmong(found, wanted []int64) []int64 {
+	return slices.DeleteFunc(found, func(offset int64) bool {
+		_, isWanted := slices.BinarySearch(wanted, offset)
+		return !isWanted
 	})
+}
+
+// OffsetsOutside returns, in order, those of the ascending offsets whose records have
+// a timestamp before from or after to, in milliseconds. The database reads every row
+// from the first offset to the last, and sends none of their bytes.
+func (s *Spill) OffsetsOutside(ctx context.Context, part int64, offsets []int64, from, to int64) ([]int64, error) {
+	found, err := database.Get(ctx, s.db.Read, func(c *database.Conn) ([]int64, error) {
+		return c.Numbers("SELECT record_offset FROM spillway_staged WHERE part = ? AND record_offset >= ? AND record_offset < ? AND record_time NOT BETWEEN ? AND ?",
+			part, offsets[0], offsets[len(offsets)-1]+1, from, to)
+	})
+	slices.Sort(found)
+	return keepAmong(found, offsets), err
 }

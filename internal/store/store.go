@@ -14,7 +14,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/google/uuid"
 
@@ -85,7 +84,6 @@ type Spill struct {
 	Group string
 	// Address is the broker's, without secrets.
 	Address string
-	Created time.Time
 	// Imported is empty for a spill that is drained. See [Settings.Imported].
 	Imported string
 }
@@ -106,12 +104,11 @@ func (s *Store) Spills(ctx context.Context) ([]*Spill, error) {
 	}
 	return database.Get(ctx, s.db.Read, func(c *database.Conn) ([]*Spill, error) {
 		var row Spill
-		var created int64
 		var settings []byte
-		return database.List(c, "SELECT id, name, uuid, group_name, address, created_at, settings FROM spillway_spills ORDER BY name", nil,
-			[]any{&row.ID, &row.Name, &row.UUID, &row.Group, &row.Address, &created, &settings}, func() *Spill {
+		return database.List(c, "SELECT id, name, uuid, group_name, address, settings FROM spillway_spills ORDER BY name", nil,
+			[]any{&row.ID, &row.Name, &row.UUID, &row.Group, &row.Address, &settings}, func() *Spill {
 				spill := s.bind(row)
-				spill.Created, spill.Imported = time.UnixMilli(created), importedFrom(settings)
+				spill.Imported = importedFrom(settings)
 				return spill
 			})
 	})
