@@ -15,21 +15,21 @@ func TestAChangeTakesOnlyWhatWasCounted(t *testing.T) {
 		for _, way := range []string{"all", "cause", "where", "dry run"} {
 			sp := storetest.Pending(t, s, way, storetest.Orders(0, 0, 10)...)
 			storetest.Kill(t, sp, "no stock", 2, 4, 6)
-			desk := must(dlq.Open(ctx, s, way))
+			desk := storetest.Must(dlq.Open(ctx, s, way))
 			which := dlq.Selection{All: true}
 			switch way {
 			case "cause":
-				which = dlq.Selection{Filter: dlq.Filter{Cause: must(desk.Summary(ctx, dlq.SummaryOptions{})).Causes[0].ID}}
+				which = dlq.Selection{Filter: dlq.Filter{Cause: storetest.Must(desk.Summary(ctx, dlq.SummaryOptions{})).Causes[0].ID}}
 			case "where":
 				which = dlq.Selection{Filter: where("value.n < 100")}
 			}
-			which.AsOf = must(desk.Summary(ctx, dlq.SummaryOptions{Filter: which.Filter})).AsOf
+			which.AsOf = storetest.Must(desk.Summary(ctx, dlq.SummaryOptions{Filter: which.Filter})).AsOf
 			if way == "dry run" {
-				which.AsOf = must(desk.Redrive(ctx, dlq.Selection{All: true}, dlq.DryRun())).AsOf
+				which.AsOf = storetest.Must(desk.Redrive(ctx, dlq.Selection{All: true}, dlq.DryRun())).AsOf
 			}
-			seen := dlq.Selection{IDs: ids("orders:0:4"), AsOf: must(desk.Get(ctx, ids("orders:0:4")[0])).AsOf}
+			seen := dlq.Selection{IDs: ids("orders:0:4"), AsOf: storetest.Must(desk.Get(ctx, ids("orders:0:4")[0])).AsOf}
 
-			must(desk.Redrive(ctx, seen))
+			storetest.Must(desk.Redrive(ctx, seen))
 			storetest.Kill(t, sp, "no stock", 0, 4, 9)
 			_, err := desk.Discard(ctx, seen, "")
 			refused(t, err, dlq.ErrWrongState, "orders:0:4 has died since")
@@ -39,9 +39,9 @@ func TestAChangeTakesOnlyWhatWasCounted(t *testing.T) {
 				_, err = desk.Redrive(ctx, dlq.Selection{All: true, AsOf: earlier})
 				refused(t, err, dlq.ErrWrongState, "another spill")
 			}
-			done := must(desk.Redrive(ctx, which))
+			done := storetest.Must(desk.Redrive(ctx, which))
 			same(t, way+": changed and left", []any{done.Letters, done.Newer}, "[2 3]")
-			same(t, way+": still dead", listed(must(desk.List(ctx, dlq.ListOptions{}))), "[orders:0:0 orders:0:4 orders:0:9]")
+			same(t, way+": still dead", listed(storetest.Must(desk.List(ctx, dlq.ListOptions{}))), "[orders:0:0 orders:0:4 orders:0:9]")
 			earlier = which.AsOf
 		}
 	})

@@ -17,12 +17,12 @@ import (
 // The transaction runs again and finds the letter pending, by its own doing.
 func TestARedriveWhoseCommitGetsNoAnswerReportsSuccess(t *testing.T) {
 	t.Parallel()
-	u := must(url.Parse(testserver.Postgres(t)))
+	u := storetest.Must(url.Parse(testserver.Postgres(t)))
 	open := storetest.Opener(func(ctx context.Context) (*staging.Store, error) { return postgres.Open(ctx, u.String()) })
 	_, sp := incident(t, open.Open(t))
 	proxy := testserver.Proxy(t, u.Host)
 	u.Host = proxy.Addr
-	desk := must(dlq.Open(t.Context(), open.Open(t), ""))
+	desk := storetest.Must(dlq.Open(t.Context(), open.Open(t), ""))
 
 	proxy.SetDelay(40 * time.Millisecond)
 	var result dlq.Result

@@ -24,12 +24,12 @@ func TestSummaryAndFilters(t *testing.T) {
 		desk, sp := incident(t, s)
 		at := time.UnixMilli(1_800_000_000_000)
 		storetest.Exec(t, sp.Store(), "UPDATE spillway_dead_letters SET first_at = CAST(? AS bigint) - part, last_at = CAST(? AS bigint) + record_offset", at.UnixMilli(), at.UnixMilli())
-		sum := must(desk.Summary(ctx, dlq.SummaryOptions{}))
+		sum := storetest.Must(desk.Summary(ctx, dlq.SummaryOptions{}))
 		c := sum.Causes[0]
 		same(t, "the summary", []any{len(sum.Causes), sum.Count, sum.Holds}, "[2 3 4]")
 		same(t, "its first cause", []any{c.ID, c.Text, c.Count, c.Holds, c.Example.ID, c.First.Sub(at), c.Last.Sub(at)}, "[9f5b0dadc9c5 HTTP 422: no sku # 2 4 orders:2:1 -2ms 1ms]")
-		same(t, "read letter by letter", must(desk.Summary(ctx, dlq.SummaryOptions{Filter: where("true")})), fmt.Sprint(sum))
-		sum = must(desk.Summary(ctx, dlq.SummaryOptions{Limit: 1}))
+		same(t, "read letter by letter", storetest.Must(desk.Summary(ctx, dlq.SummaryOptions{Filter: where("true")})), fmt.Sprint(sum))
+		sum = storetest.Must(desk.Summary(ctx, dlq.SummaryOptions{Limit: 1}))
 		same(t, "with a limit", []any{len(sum.Causes), sum.MoreCauses, sum.Count}, "[1 1 3]")
 
 		edge := at.Add(4 * time.Millisecond)
@@ -37,20 +37,20 @@ func TestSummaryAndFilters(t *testing.T) {
 			{Cause: strings.ToUpper(c.ID)}: "[orders:2:1 orders:10:1]", {Cause: "000000000000"}: "[]", {Key: "k4"}: "[orders:10:4]", {Key: "k2"}: "[]",
 			{Since: edge}: "[orders:10:4]", {Until: edge}: "[orders:2:1 orders:10:1]", {Cause: c.ID, Key: "k1", Where: "partition == 10"}: "[orders:10:1]",
 		} {
-			same(t, fmt.Sprint(filter), listed(must(desk.List(ctx, dlq.ListOptions{Filter: filter}))), want)
+			same(t, fmt.Sprint(filter), listed(storetest.Must(desk.List(ctx, dlq.ListOptions{Filter: filter}))), want)
 		}
 		_, err := desk.List(ctx, dlq.ListOptions{Filter: dlq.Filter{Cause: c.ID[:6]}})
 		refused(t, err, nil, "dlq summary")
 
 		byCause := dlq.Selection{Filter: dlq.Filter{Cause: c.ID}}
-		dry := must(desk.Discard(ctx, byCause, "", dlq.DryRun()))
+		dry := storetest.Must(desk.Discard(ctx, byCause, "", dlq.DryRun()))
 		same(t, "a dry run", []any{dry.Letters, dry.Freed, dry.Event, len(dry.Samples), trail(t, sp)}, "[2 4 0 2 []]")
 		storetest.WantLedger(t, sp, untouched)
 		began := time.Now()
-		done := must(desk.Discard(ctx, byCause, "", dlq.Rate(5)))
+		done := storetest.Must(desk.Discard(ctx, byCause, "", dlq.Rate(5)))
 		same(t, "the real one, at its rate", []any{done.Letters, done.Freed, time.Since(began) >= 190*time.Millisecond}, "[2 4 true]")
 		same(t, "the audit trail", trail(t, sp), `[discard {"cause":"`+c.ID+`","letters":2,"freed":4}]`)
-		same(t, "what is left", len(must(desk.Summary(ctx, dlq.SummaryOptions{})).Causes), "1")
+		same(t, "what is left", len(storetest.Must(desk.Summary(ctx, dlq.SummaryOptions{})).Causes), "1")
 	})
 }
 
@@ -62,8 +62,8 @@ func aside(t *testing.T, s *staging.Store, values ...string) *dlq.Desk {
 		records[i].Value, all = []byte(values[i]), append(all, records[i].ID())
 	}
 	storetest.Pending(t, s, "spill", records...)
-	desk := must(dlq.Open(t.Context(), s, "spill"))
-	must(desk.Add(t.Context(), all, ""))
+	desk := storetest.Must(dlq.Open(t.Context(), s, "spill"))
+	storetest.Must(desk.Add(t.Context(), all, ""))
 	return desk
 }
 
@@ -100,7 +100,7 @@ func TestCorrections(t *testing.T) {
 		for i, c := range cases {
 			id := ids(fmt.Sprint("orders:0:", i))
 			_, err := desk.Redrive(t.Context(), dlq.Selection{IDs: id}, dlq.Correct(c.fix))
-			l := must(desk.Get(t.Context(), id[0]))
+			l := storetest.Must(desk.Get(t.Context(), id[0]))
 			same(t, "the original", string(l.Record.Value), c.old)
 			if words, fails := strings.CutPrefix(c.want, "error: "); fails {
 				refused(t, err, nil, words)
@@ -118,10 +118,10 @@ func TestACorrectionThatFailsLeavesItsLetterDead(t *testing.T) {
 	desk, fix := aside(t, s, `{"qty":0}`, `no`, `{"qty":1}`), dlq.Correct(dlq.Correction{Set: []string{"qty=1"}})
 	_, err := desk.Redrive(t.Context(), dlq.Selection{IDs: ids("orders:0:0", "orders:0:1")}, fix)
 	refused(t, err, nil, "nothing was changed")
-	same(t, "a dry run", must(desk.Redrive(t.Context(), dlq.Selection{All: true}, fix, dlq.DryRun())).Samples[0], `{orders:0:0 {"qty":0} {"qty":1}}`)
-	r := must(desk.Redrive(t.Context(), dlq.Selection{All: true}, fix))
+	same(t, "a dry run", storetest.Must(desk.Redrive(t.Context(), dlq.Selection{All: true}, fix, dlq.DryRun())).Samples[0], `{orders:0:0 {"qty":0} {"qty":1}}`)
+	r := storetest.Must(desk.Redrive(t.Context(), dlq.Selection{All: true}, fix))
 	same(t, "redriven, corrected and left", []any{r.Letters, r.Corrected, r.Uncorrected.First}, "[2 1 orders:0:1]")
-	same(t, "still dead", listed(must(desk.List(t.Context(), dlq.ListOptions{}))), "[orders:0:1]")
+	same(t, "still dead", listed(storetest.Must(desk.List(t.Context(), dlq.ListOptions{}))), "[orders:0:1]")
 }
 
 func TestACorrectedRecordKeepsItsPlaceAndGetsANewKey(t *testing.T) {
@@ -140,11 +140,11 @@ func TestACorrectedRecordKeepsItsPlaceAndGetsANewKey(t *testing.T) {
 		}
 		return nil
 	})
-	must(replay.Run(t.Context(), s, to, replay.Options{OrderKey: "value.customer"}))
-	desk := must(dlq.Open(t.Context(), s, ""))
+	storetest.Must(replay.Run(t.Context(), s, to, replay.Options{OrderKey: "value.customer"}))
+	desk := storetest.Must(dlq.Open(t.Context(), s, ""))
 	for _, set := range []string{"qty=0", `customer="b"`, "qty=1"} {
-		r := must(desk.Redrive(t.Context(), dlq.Selection{All: true}, dlq.Correct(dlq.Correction{Set: []string{set}})))
-		must(replay.Run(t.Context(), s, to, replay.Options{Redrive: r.Event}))
+		r := storetest.Must(desk.Redrive(t.Context(), dlq.Selection{All: true}, dlq.Correct(dlq.Correction{Set: []string{set}})))
+		storetest.Must(replay.Run(t.Context(), s, to, replay.Options{Redrive: r.Event}))
 	}
 	same(t, "sent", sent, `[{"customer":"a","qty":0} {"customer":"a","qty":0} {"customer":"b","qty":0} {"customer":"b","qty":1} {"customer":"a","qty":2}]`)
 	same(t, "only another value has another key", []any{keys[0] == keys[1], len(slices.Compact(keys))}, "[true 4]")

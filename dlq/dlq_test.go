@@ -18,13 +18,6 @@ import (
 
 func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 // same compares two values as they print.
 func same(t *testing.T, what string, got any, want string) {
 	t.Helper()
@@ -42,7 +35,7 @@ func refused(t *testing.T, err, kind error, words string) {
 
 func ids(texts ...string) (all []spillway.ID) {
 	for _, text := range texts {
-		all = append(all, must(spillway.ParseID(text)))
+		all = append(all, storetest.Must(spillway.ParseID(text)))
 	}
 	return all
 }
@@ -57,7 +50,7 @@ func listed(page *dlq.Page) (all []spillway.ID) {
 }
 
 func trail(t *testing.T, sp *store.Spill) (lines []string) {
-	for _, e := range must(sp.Events(t.Context(), 0, 100)) {
+	for _, e := range storetest.Must(sp.Events(t.Context(), 0, 100)) {
 		lines = append(lines, e.Action+" "+string(e.Detail))
 	}
 	return lines
@@ -84,7 +77,7 @@ func incident(t *testing.T, s *staging.Store) (*dlq.Desk, *store.Spill) {
 	if err := w.Settle(t.Context(), outcomes, 0); err != nil {
 		t.Fatal(err)
 	}
-	return must(dlq.Open(t.Context(), s, "")), sp
+	return storetest.Must(dlq.Open(t.Context(), s, "")), sp
 }
 
 var untouched = storetest.Counts{spillway.Delivered: 2, spillway.Dead: 3, spillway.Held: 4, spillway.Pending: 11}
@@ -94,20 +87,20 @@ func TestListAndGet(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, s *staging.Store) {
 		ctx := t.Context()
 		desk, _ := incident(t, s)
-		page := must(desk.List(ctx, dlq.ListOptions{Limit: 2}))
+		page := storetest.Must(desk.List(ctx, dlq.ListOptions{Limit: 2}))
 		same(t, "the first page", []any{listed(page), page.Total, page.Next}, "[[orders:2:1 orders:10:1] 3 orders:10:1]")
 		l := page.Letters[0]
 		same(t, "a letter", []any{l.Class, l.Error, l.Cause, l.Attempts, l.Holds}, "[rejected HTTP 422: no sku 2 HTTP 422: no sku # 1 2]")
-		page = must(desk.List(ctx, dlq.ListOptions{Limit: 1, After: page.Next}))
+		page = storetest.Must(desk.List(ctx, dlq.ListOptions{Limit: 1, After: page.Next}))
 		same(t, "the last page", []any{listed(page), page.Next == spillway.ID{}}, "[[orders:10:4] true]")
 
-		page = must(desk.List(ctx, dlq.ListOptions{Filter: where(`error contains "422" && value.n == 1`)}))
+		page = storetest.Must(desk.List(ctx, dlq.ListOptions{Filter: where(`error contains "422" && value.n == 1`)}))
 		same(t, "matches, and skipped letters", []any{listed(page), page.Skipped.Count, page.Skipped.First}, "[[orders:2:1] 1 orders:10:1]")
 
-		detail := must(desk.Get(ctx, ids("orders:10:1")[0]))
+		detail := storetest.Must(desk.Get(ctx, ids("orders:10:1")[0]))
 		same(t, "the detail", []any{detail.State, detail.Holds, detail.Held, len(detail.History)}, "[dead 2 [orders:10:2 orders:10:3] 1]")
 		same(t, "its value", string(detail.Record.Value), "not \x00 JSON \xff")
-		same(t, "a tombstone", must(desk.Get(ctx, ids("orders:10:4")[0])).Record.Value == nil, "true")
+		same(t, "a tombstone", storetest.Must(desk.Get(ctx, ids("orders:10:4")[0])).Record.Value == nil, "true")
 		_, err := desk.Get(ctx, ids("orders:2:2")[0])
 		refused(t, err, dlq.ErrWrongState, "orders:2:2 is held")
 	})
@@ -118,17 +111,17 @@ func TestRedriveAndDiscard(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, s *staging.Store) {
 		ctx := t.Context()
 		desk, sp := incident(t, s)
-		result := must(desk.Redrive(ctx, dlq.Selection{IDs: ids("orders:2:1", "orders:2:1")}))
+		result := storetest.Must(desk.Redrive(ctx, dlq.Selection{IDs: ids("orders:2:1", "orders:2:1")}))
 		same(t, "letters and freed records", []int64{result.Letters, result.Freed}, "[1 2]")
 		parts := storetest.Partitions(t, sp)
-		same(t, "the letter has the event", must(sp.Redriven(ctx, parts[0].ID, []int64{1}))[1].Redrive, fmt.Sprint(result.Event))
+		same(t, "the letter has the event", storetest.Must(sp.Redriven(ctx, parts[0].ID, []int64{1}))[1].Redrive, fmt.Sprint(result.Event))
 
-		must(desk.Discard(ctx, dlq.Selection{Filter: where(`error contains "400"`)}, " a test\x00 "))
+		storetest.Must(desk.Discard(ctx, dlq.Selection{Filter: where(`error contains "400"`)}, " a test\x00 "))
 		same(t, "a running replay notices", storetest.Partitions(t, sp)[1].Revision > parts[1].Revision, "true")
-		detail := must(desk.Get(ctx, ids("orders:10:4")[0]))
+		detail := storetest.Must(desk.Get(ctx, ids("orders:10:4")[0]))
 		same(t, "the discarded letter", []any{detail.State, detail.Reason}, `[discarded a test\x00]`)
-		must(desk.Discard(ctx, dlq.Selection{All: true}, ""))
-		same(t, "the event of a redrive of nothing", must(desk.Redrive(ctx, dlq.Selection{All: true})).Event, "0")
+		storetest.Must(desk.Discard(ctx, dlq.Selection{All: true}, ""))
+		same(t, "the event of a redrive of nothing", storetest.Must(desk.Redrive(ctx, dlq.Selection{All: true})).Event, "0")
 
 		storetest.WantLedger(t, sp, storetest.Counts{spillway.Delivered: 2, spillway.Discarded: 2, spillway.Pending: 16})
 		same(t, "the audit trail", strings.Join(trail(t, sp), "\n"), `redrive {"ids":["orders:2:1","orders:2:1"],"letters":1,"freed":2}
@@ -176,12 +169,12 @@ func TestAdd(t *testing.T) {
 		desk, sp := incident(t, s)
 		storetest.Exec(t, sp.Store(), "DELETE FROM spillway_staged WHERE record_offset = 5")
 		before := storetest.Partitions(t, sp)[0].Revision
-		same(t, "added", must(desk.Add(ctx, ids("orders:2:5", "orders:2:2"), "it hangs")).Letters, "2")
+		same(t, "added", storetest.Must(desk.Add(ctx, ids("orders:2:5", "orders:2:2"), "it hangs")).Letters, "2")
 		same(t, "a running replay notices", storetest.Partitions(t, sp)[0].Revision > before, "true")
-		detail := must(desk.Get(ctx, ids("orders:2:5")[0]))
+		detail := storetest.Must(desk.Get(ctx, ids("orders:2:5")[0]))
 		same(t, "the letter without a row", []any{detail.State, detail.Class, detail.Error, detail.Record == nil}, "[dead rejected set aside by hand: it hangs true]")
-		same(t, "what its former holder holds", must(desk.Get(ctx, ids("orders:2:1")[0])).Held, "[orders:2:3]")
-		same(t, "discarded", must(desk.Discard(ctx, dlq.Selection{Filter: where(`error contains "hangs"`)}, "")).Letters, "2")
+		same(t, "what its former holder holds", storetest.Must(desk.Get(ctx, ids("orders:2:1")[0])).Held, "[orders:2:3]")
+		same(t, "discarded", storetest.Must(desk.Discard(ctx, dlq.Selection{Filter: where(`error contains "hangs"`)}, "")).Letters, "2")
 		same(t, "the audit trail", trail(t, sp)[0], `add {"ids":["orders:2:5","orders:2:2"],"reason":"it hangs","letters":2,"freed":0}`)
 	})
 }
@@ -196,15 +189,15 @@ func TestManyPagesAreOneEvent(t *testing.T) {
 		for _, r := range records {
 			all = append(all, r.ID())
 		}
-		desk := must(dlq.Open(ctx, s, "spill"))
-		must(desk.Add(ctx, all, ""))
+		desk := storetest.Must(dlq.Open(ctx, s, "spill"))
+		storetest.Must(desk.Add(ctx, all, ""))
 		for opts, more := (dlq.ListOptions{Limit: 500}), true; more; {
-			page := must(desk.List(ctx, opts))
+			page := storetest.Must(desk.List(ctx, opts))
 			seen, opts.After, more = append(seen, listed(page)...), page.Next, page.Next != spillway.ID{}
 		}
 		same(t, "the pages hold each letter once, in order", slices.Equal(seen, all), "true")
-		must(desk.Redrive(ctx, dlq.Selection{Filter: where("value.n % 4 == 0")}))
-		must(desk.Discard(ctx, dlq.Selection{All: true}, ""))
+		storetest.Must(desk.Redrive(ctx, dlq.Selection{Filter: where("value.n % 4 == 0")}))
+		storetest.Must(desk.Discard(ctx, dlq.Selection{All: true}, ""))
 		storetest.WantLedger(t, sp, storetest.Counts{spillway.Pending: 550, spillway.Discarded: 1650})
 		same(t, "the audit trail", trail(t, sp)[1:], `[redrive {"where":"value.n % 4 == 0","letters":550,"freed":0} discard {"all":true,"letters":1650,"freed":0}]`)
 	})

@@ -25,7 +25,7 @@ import (
 
 func export(t *testing.T, s *staging.Store, spill string, opts dlq.ExportOptions) string {
 	var b strings.Builder
-	must(must(dlq.Open(t.Context(), s, spill)).Export(t.Context(), &b, opts))
+	storetest.Must(storetest.Must(dlq.Open(t.Context(), s, spill)).Export(t.Context(), &b, opts))
 	return b.String()
 }
 
@@ -34,8 +34,8 @@ func TestAnExportIsImportedWithoutLoss(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, s *staging.Store) {
 		ctx := t.Context()
 		desk, drained := incident(t, s)
-		must(desk.Redrive(ctx, dlq.Selection{IDs: ids("orders:2:1")}, dlq.Correct(dlq.Correction{Bytes: []byte("\xff\x00")})))
-		must(desk.Add(ctx, ids("orders:2:1"), "naïve <again>"))
+		storetest.Must(desk.Redrive(ctx, dlq.Selection{IDs: ids("orders:2:1")}, dlq.Correct(dlq.Correction{Bytes: []byte("\xff\x00")})))
+		storetest.Must(desk.Add(ctx, ids("orders:2:1"), "naïve <again>"))
 		clean := export(t, s, "spill", dlq.ExportOptions{})
 		for _, part := range []string{`"correction":{"number":1,"value_base64":"/wA="}`, `"error":"HTTP 422: no sku 2"`, `"value":null`, `"value":"{\"n\":1}"`} {
 			same(t, part, strings.Contains(clean, part), "true")
@@ -45,16 +45,16 @@ func TestAnExportIsImportedWithoutLoss(t *testing.T) {
 		windows := strings.ReplaceAll(clean, "\n", "\r\n")
 		for name, saved := range map[string]string{
 			"clean": clean, "notepad": "\uFEFF" + windows, "array": array.String(), "fenced": "```json\n" + clean + "```", "twice": "\uFEFF" + clean + "\uFEFF" + clean,
-			"powershell": must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(windows)),
+			"powershell": storetest.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(windows)),
 			"pasted":     "\n  " + strings.TrimSpace(strings.ReplaceAll(clean, "\n", " \n\n\u00a0 ")),
 		} {
-			same(t, name, must(dlq.ImportFile(ctx, strings.NewReader(saved), "f", s, dlq.ImportOptions{Spill: name})).Letters, "3")
+			same(t, name, storetest.Must(dlq.ImportFile(ctx, strings.NewReader(saved), "f", s, dlq.ImportOptions{Spill: name})).Letters, "3")
 			same(t, name, export(t, s, name, dlq.ExportOptions{}), clean)
 		}
-		must(must(dlq.Open(ctx, s, "clean")).Discard(ctx, dlq.Selection{IDs: ids("orders:2:1")}, ""))
-		again := must(dlq.ImportFile(ctx, strings.NewReader(clean), "f", s, dlq.ImportOptions{Spill: "clean"}))
+		storetest.Must(storetest.Must(dlq.Open(ctx, s, "clean")).Discard(ctx, dlq.Selection{IDs: ids("orders:2:1")}, ""))
+		again := storetest.Must(dlq.ImportFile(ctx, strings.NewReader(clean), "f", s, dlq.ImportOptions{Spill: "clean"}))
 		same(t, "a second import", []any{again.Letters, again.Known, again.Event}, "[0 3 0]")
-		sp := must(store.Of(s).Spill(ctx, "clean"))
+		sp := storetest.Must(store.Of(s).Spill(ctx, "clean"))
 		storetest.WantLedger(t, sp, storetest.Counts{spillway.Dead: 2, spillway.Discarded: 1})
 		same(t, "the audit trail", trail(t, sp)[0], `import {"from":"f","letters":3,"freed":0}`)
 
@@ -88,11 +88,11 @@ func TestABadLineIsNamed(t *testing.T) {
 	long.WriteString("oops")
 	_, err := dlq.ImportFile(ctx, strings.NewReader(long.String()), "f", s, dlq.ImportOptions{})
 	refused(t, err, nil, "line 2501")
-	same(t, "spills after bad files", must(s.Spills(ctx)), "[]")
+	same(t, "spills after bad files", storetest.Must(s.Spills(ctx)), "[]")
 
 	done, err := dlq.ImportFile(ctx, io.MultiReader(strings.NewReader(long.String())), "pipe", s, dlq.ImportOptions{})
 	refused(t, err, nil, "line 2501")
-	same(t, "a pipe's result says what is in the store", []any{done.Letters, must(s.Ledger(ctx, done.Spill)).Staged}, "[2000 2000]")
+	same(t, "a pipe's result says what is in the store", []any{done.Letters, storetest.Must(s.Ledger(ctx, done.Spill)).Staged}, "[2000 2000]")
 }
 
 func TestCSVRunsNoFormula(t *testing.T) {
@@ -107,7 +107,7 @@ func TestCSVRunsNoFormula(t *testing.T) {
 		values = append(values, c[0])
 	}
 	aside(t, s, values...)
-	rows := must(csv.NewReader(strings.NewReader(export(t, s, "", dlq.ExportOptions{CSV: true}))).ReadAll())
+	rows := storetest.Must(csv.NewReader(strings.NewReader(export(t, s, "", dlq.ExportOptions{CSV: true}))).ReadAll())
 	for i, c := range cells {
 		same(t, rows[0][12], rows[i+1][12], c[1])
 	}
@@ -117,8 +117,8 @@ func TestCSVInventsNoTimestamp(t *testing.T) {
 	t.Parallel()
 	s := storetest.SQLite(t).Open(t)
 	const line = `{"topic":"t","partition":0,"offset":0,"timestamp":"1969-12-31T23:59:59.999Z","value":"v"}`
-	done := must(dlq.ImportFile(t.Context(), strings.NewReader(line), "f", s, dlq.ImportOptions{}))
-	rows := must(csv.NewReader(strings.NewReader(export(t, s, done.Spill, dlq.ExportOptions{CSV: true}))).ReadAll())
+	done := storetest.Must(dlq.ImportFile(t.Context(), strings.NewReader(line), "f", s, dlq.ImportOptions{}))
+	rows := storetest.Must(csv.NewReader(strings.NewReader(export(t, s, done.Spill, dlq.ExportOptions{CSV: true}))).ReadAll())
 	same(t, rows[0][1], rows[1][1], "")
 }
 
@@ -126,11 +126,11 @@ func TestImportOfATopic(t *testing.T) {
 	t.Parallel()
 	ctx, s, k := t.Context(), storetest.SQLite(t).Open(t), testserver.Embedded(t)
 	topic, client := k.Topic(t, 1, nil), k.Client(t)
-	log := must(kafka.Open(ctx, kafka.Config{Connection: kafka.Connection{Brokers: k.Addrs}}))
+	log := storetest.Must(kafka.Open(ctx, kafka.Config{Connection: kafka.Connection{Brokers: k.Addrs}}))
 	defer log.Close()
 	produce := func(n int) {
 		for range n {
-			must(client.ProduceSync(ctx, &kgo.Record{Topic: topic, Value: []byte("v")}).First())
+			storetest.Must(client.ProduceSync(ctx, &kgo.Record{Topic: topic, Value: []byte("v")}).First())
 		}
 	}
 	read := func(spill string) (dlq.Imported, error) {
@@ -138,22 +138,22 @@ func TestImportOfATopic(t *testing.T) {
 	}
 	_, err := dlq.ImportTopics(ctx, log, s, []string{topic + "x"}, dlq.ImportOptions{})
 	refused(t, err, nil, "Did you mean --topic "+topic)
-	same(t, "spills after a misspelt topic", must(s.Spills(ctx)), "[]")
+	same(t, "spills after a misspelt topic", storetest.Must(s.Spills(ctx)), "[]")
 
 	produce(3)
-	done := must(read(""))
+	done := storetest.Must(read(""))
 	same(t, "letters without headers", []any{done.Spill == topic, done.Letters, done.Unexplained}, "[true 3 3]")
 	produce(4)
 	expired := kadm.Offsets{}
 	expired.AddOffset(topic, 0, 5, -1)
-	must(k.Admin(t).DeleteRecords(ctx, expired))
-	done = must(read(""))
+	storetest.Must(k.Admin(t).DeleteRecords(ctx, expired))
+	done = storetest.Must(read(""))
 	same(t, "new and lost", []any{done.Letters, done.Lost}, "[2 2]")
 
-	from := must(drain.ParsePosition("earliest"))
+	from := storetest.Must(drain.ParsePosition("earliest"))
 	_, err = drain.Run(ctx, log, s, drain.Options{Topics: []string{topic}, From: from})
 	refused(t, err, drain.ErrUsage, "imported dead letters")
-	must(drain.Run(ctx, log, s, drain.Options{Spill: "copy", Topics: []string{topic}, From: from}))
+	storetest.Must(drain.Run(ctx, log, s, drain.Options{Spill: "copy", Topics: []string{topic}, From: from}))
 	_, err = read("copy")
 	refused(t, err, dlq.ErrOtherKind, "drained")
 
@@ -161,5 +161,5 @@ func TestImportOfATopic(t *testing.T) {
 	produce(1)
 	_, err = read("")
 	refused(t, err, nil, "created again")
-	same(t, "staged in all", must(s.Ledger(ctx, topic)).Staged, "5")
+	same(t, "staged in all", storetest.Must(s.Ledger(ctx, topic)).Staged, "5")
 }

@@ -15,11 +15,11 @@ func TestAChangeLeavesWhatDiesWhileItRuns(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, s *staging.Store) {
 		sp := storetest.Pending(t, s, "spill", storetest.Orders(0, 0, 5)...)
 		storetest.Kill(t, sp, "old", 0, 1, 2)
-		desk, began := must(dlq.Open(t.Context(), s, "")), false
-		done := must(desk.Discard(t.Context(), dlq.Selection{All: true}, "", dlq.Rate(19), dlq.Progress(func(int64) {
+		desk, began := storetest.Must(dlq.Open(t.Context(), s, "")), false
+		done := storetest.Must(desk.Discard(t.Context(), dlq.Selection{All: true}, "", dlq.Rate(19), dlq.Progress(func(int64) {
 			if !began {
 				began = true
-				must(desk.Redrive(t.Context(), dlq.Selection{IDs: ids("orders:0:2")}))
+				storetest.Must(desk.Redrive(t.Context(), dlq.Selection{IDs: ids("orders:0:2")}))
 				storetest.Kill(t, sp, "new", 2, 4)
 			}
 		})))

@@ -13,6 +13,6 @@ func TestAMisspeltFieldChangesNothing(t *testing.T) {
 	_, err := desk.Discard(t.Context(), dlq.Selection{Filter: where(`value.teir != "vip"`)}, "")
 	refused(t, err, dlq.ErrNoField, "Did you mean value.tier?")
 	for source, want := range map[string]string{`value.tier != "vip"`: "2", `value.currency == nil`: "3", `get(value, "teir") == nil`: "3"} {
-		same(t, source, must(desk.Discard(t.Context(), dlq.Selection{Filter: where(source)}, "", dlq.DryRun())).Letters, want)
+		same(t, source, storetest.Must(desk.Discard(t.Context(), dlq.Selection{Filter: where(source)}, "", dlq.DryRun())).Letters, want)
 	}
 }

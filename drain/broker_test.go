@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/test/storetest"
 	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/source/kafka"
 )
@@ -68,7 +69,7 @@ func (b *backlog) commit(at ...int64) {
 	for p, offset := range at {
 		offsets.AddOffset(b.name, int32(p), offset, -1)
 	}
-	eventually(b.T, "the group takes a commit", func() bool { return b.admin.CommitAllOffsets(b.Context(), b.name, offsets) == nil })
+	storetest.Eventually(b.T, "the group takes a commit", func() bool { return b.admin.CommitAllOffsets(b.Context(), b.name, offsets) == nil })
 }
 
 func (b *backlog) wantOffsets(want ...int64) {
@@ -86,7 +87,7 @@ func (b *backlog) wantOffsets(want ...int64) {
 
 func (b *backlog) awaitEnd(partition int32, end int64) {
 	b.Helper()
-	eventually(b.T, "the partition's stable end moves", func() bool {
+	storetest.Eventually(b.T, "the partition's stable end moves", func() bool {
 		parts, err := b.src.Partitions(b.Context(), []string{b.name})
 		return err == nil && parts[partition].End >= end
 	})

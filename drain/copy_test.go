@@ -13,18 +13,11 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database"
 	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/test/storetest"
 	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/staging"
 )
-
-func execute(t *testing.T, st *staging.Store, statement string) {
-	t.Helper()
-	check(t, store.Of(st).DB().Statement(t.Context(), func(c *database.Conn) error {
-		_, err := c.Exec(statement)
-		return err
-	}))
-}
 
 func staged(t *testing.T, st *staging.Store) int64 {
 	ledger, _ := st.Ledger(t.Context(), "") // The spill may not exist yet.
@@ -55,7 +48,7 @@ func TestCancelledDrainKeepsItsProgress(t *testing.T) {
 	_, open := gate(f, 60)
 	ctx, cancel := context.WithCancel(t.Context())
 	wait := inBackground(ctx, f, st, Options{Group: "app"})
-	eventually(t, "60 records are staged", func() bool { return staged(t, st) == 60 })
+	storetest.Eventually(t, "60 records are staged", func() bool { return staged(t, st) == 60 })
 	cancel()
 	got, err := wait()
 	if !errors.Is(err, context.Canceled) {
@@ -111,12 +104,12 @@ func TestFullDiskClaimsNothing(t *testing.T) {
 	f, st := newFake(1000, 0), newStore(t)
 	f.padding = 4000
 	mustRun(t, f, st, Options{Group: "app", CopyOnly: true, MaxRecords: 1})
-	execute(t, st, "PRAGMA max_page_count = 100")
+	storetest.Exec(t, store.Of(st), "PRAGMA max_page_count = 100")
 	got, err := Run(t.Context(), f, st, Options{WriteBatch: 10})
 	wantError(t, err, false, "full", "run the same command again")
 	wantLedger(t, got, "", counts{spillway.Unclaimed: 1 + got.Added})
 	f.wantOffsets(t, 0)
-	execute(t, st, "PRAGMA max_page_count = 1000000")
+	storetest.Exec(t, store.Of(st), "PRAGMA max_page_count = 1000000")
 	mustRun(t, f, st, Options{})
 	wantPending(t, st, f.records(0, 0, 1000))
 }
@@ -162,9 +155,9 @@ func TestDrainsShareASpill(t *testing.T) {
 			return nil
 		}
 		first := inBackground(t.Context(), f, one, Options{Group: "app"})
-		eventually(t, "the first drain stages", func() bool { return staged(t, one) > 0 })
+		storetest.Eventually(t, "the first drain stages", func() bool { return staged(t, one) > 0 })
 		second := inBackground(t.Context(), f, two, Options{})
-		eventually(t, "each drain holds two partitions", func() bool {
+		storetest.Eventually(t, "each drain holds two partitions", func() bool {
 			_, parts := contents(t, one, "", spillway.Pending)
 			held := map[int64]int{}
 			for _, p := range parts {
@@ -190,8 +183,8 @@ func TestDrainThatLostItsLeaseJoinsAgain(t *testing.T) {
 	var told string
 	wait := inBackground(t.Context(), f, st, Options{Group: "app", Notify: func(s string) { told += s }})
 	<-reached
-	execute(t, st, "UPDATE spillway_workers SET ended = 1")
-	execute(t, st, "UPDATE spillway_partitions SET drainer = 1000")
+	storetest.Exec(t, store.Of(st), "UPDATE spillway_workers SET ended = 1")
+	storetest.Exec(t, store.Of(st), "UPDATE spillway_partitions SET drainer = 1000")
 	open()
 	_, err := wait()
 	check(t, err)
@@ -214,10 +207,10 @@ func TestFetchingStopsAtTheBudgetWhileTheStoreIsBusy(t *testing.T) {
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	wait := inBackground(ctx, f, st, Options{Group: "app"})
-	eventually(t, "the drain fetches", func() bool { return fetches.Load() > 0 })
+	storetest.Eventually(t, "the drain fetches", func() bool { return fetches.Load() > 0 })
 	check(t, store.Of(st).DB().Write(t.Context(), func(*database.Conn) error {
 		close(busy)
-		eventually(t, "the budget fills", func() bool { return fetches.Load() >= budget/record })
+		storetest.Eventually(t, "the budget fills", func() bool { return fetches.Load() >= budget/record })
 		time.Sleep(300 * time.Millisecond) // Time for a reader that ignored the budget to go on.
 		cancel()
 		return nil

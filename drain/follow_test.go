@@ -11,6 +11,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/test/storetest"
 	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/staging"
@@ -53,7 +54,7 @@ func startFollower(t *testing.T, src source.Source, st *staging.Store, opts Opti
 
 func awaitCount(t *testing.T, st *staging.Store, state spillway.State, n int64) {
 	t.Helper()
-	eventually(t, "the ledger reaches its count of "+string(state), func() bool {
+	storetest.Eventually(t, "the ledger reaches its count of "+string(state), func() bool {
 		ledger, _ := st.Ledger(t.Context(), "")
 		return ledger.States[state] == n
 	})
@@ -72,7 +73,7 @@ func (f *fakeLog) grow(n int, end int64) {
 
 func (f *fakeLog) awaitOffset(t *testing.T, n int, want int64) {
 	t.Helper()
-	eventually(t, "the group moves", func() (there bool) {
+	storetest.Eventually(t, "the group moves", func() (there bool) {
 		f.change(func() { there = f.offsets[part(n)] == want })
 		return there
 	})
@@ -116,7 +117,7 @@ func TestFullHoldsABacklogBackAndWhatIsStagedIsClaimed(t *testing.T) {
 	}
 	startFollower(t, f, st, Options{Group: "app", Full: full.Load, Progress: func(p Progress) { notes.add(p.Note) }})
 	awaitCount(t, st, spillway.Pending, 300)
-	eventually(t, "it stays full for some rounds", func() bool { return notes.count(noteFull) > 3 })
+	storetest.Eventually(t, "it stays full for some rounds", func() bool { return notes.count(noteFull) > 3 })
 	f.awaitOffset(t, 0, 300)
 	if staged(t, st) != 300 {
 		t.Fatalf("%d are staged", staged(t, st))
@@ -131,7 +132,7 @@ func TestFollowersShareAndLetAnotherDrainThrough(t *testing.T) {
 	first := startFollower(t, f, st, Options{Group: "app"})
 	awaitCount(t, st, spillway.Pending, 400)
 	startFollower(t, f, st, Options{Group: "app"})
-	eventually(t, "each keeps two partitions", func() bool {
+	storetest.Eventually(t, "each keeps two partitions", func() bool {
 		snap, err := onlySpill(t, st).Snapshot(t.Context())
 		check(t, err)
 		held := map[int64]int{}
@@ -166,7 +167,7 @@ func TestFollowTakesTopicsAndNewPartitionsThroughAnOutage(t *testing.T) {
 	widen := func(partition int32) {
 		_, err := b.admin.CreatePartitions(t.Context(), 1, b.name)
 		check(t, err)
-		eventually(t, "the partition is there", func() bool {
+		storetest.Eventually(t, "the partition is there", func() bool {
 			parts, err := b.src.Partitions(t.Context(), []string{b.name})
 			return err == nil && len(parts) > int(partition)
 		})

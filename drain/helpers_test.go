@@ -151,15 +151,6 @@ func crashAt(at step) func(step) error { return once(at, func() error { return e
 
 var steps = []step{stepStaged, stepIntended, stepCommitted, stepReadBack, stepConfirmed}
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("never happened: %s", what)
-		}
-	}
-}
-
 // inBackground starts a drain, and returns a function that waits for its end.
 func inBackground(ctx context.Context, src source.Source, st *staging.Store, opts Options) func() (Result, error) {
 	var result Result

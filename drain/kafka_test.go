@@ -18,6 +18,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/test/storetest"
 	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/staging"
 )
@@ -108,7 +109,7 @@ func TestCompactionGapsAreNotLoss(t *testing.T) {
 	want := b.produce(producer, orders(0, 200)...)[150:] // The last of each of the 50 keys.
 	// A later timestamp closes the segment, and so lets the broker compact it.
 	want = append(want, b.produce(producer, &kgo.Record{Key: []byte("last"), Timestamp: time.Now().Add(time.Second)})...)
-	eventually(t, "the broker compacts", func() bool {
+	storetest.Eventually(t, "the broker compacts", func() bool {
 		reader := server.Client(t, kgo.ConsumeTopics(b.name))
 		defer reader.Close()
 		first := reader.PollRecords(t.Context(), 1).Records()

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/test/storetest"
 	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/staging"
@@ -60,7 +61,7 @@ func TestPrunedSpillVerifies(t *testing.T) {
 		prune(1)
 		wantSound(0)
 
-		execute(t, st, "UPDATE spillway_staged SET record_value = NULL WHERE record_offset = 3000")
+		storetest.Exec(t, store.Of(st), "UPDATE spillway_staged SET record_value = NULL WHERE record_offset = 3000")
 		wantFaults(t, mustVerify(t, nil, st), "ledger :0")
 		wantFaults(t, mustVerify(t, log, st), "altered :0:3000")
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/test/storetest"
 	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/staging"
@@ -57,7 +58,7 @@ func TestUncleanElection(t *testing.T) {
 	check(t, err)
 	check(t, kerr.ErrorForCode(created.Topics[0].ErrorCode))
 	awaitReplicas := func(inSync ...int32) {
-		eventually(t, "the replicas change", func() bool {
+		storetest.Eventually(t, "the replicas change", func() bool {
 			topics, err := b.admin.ListTopics(t.Context(), b.name)
 			p := topics[b.name].Partitions[0]
 			return err == nil && p.Leader >= 0 && slices.Equal(slices.Sorted(slices.Values(p.ISR)), inSync)
@@ -74,7 +75,7 @@ func TestUncleanElection(t *testing.T) {
 	for _, group := range []string{"app", "old", "copied", "again"} {
 		var offsets kadm.Offsets
 		offsets.AddOffset(b.name, 0, 10, -1)
-		eventually(t, "the group takes a commit", func() bool { return b.admin.CommitAllOffsets(t.Context(), group, offsets) == nil })
+		storetest.Eventually(t, "the group takes a commit", func() bool { return b.admin.CommitAllOffsets(t.Context(), group, offsets) == nil })
 		stores[group] = newStore(t)
 		mustRun(t, b.src, stores[group], Options{Group: group, CopyOnly: group == "copied"})
 	}
@@ -162,7 +163,7 @@ func TestTruncationWithoutEpochs(t *testing.T) {
 	wantLedger(t, mustRun(t, regrown{f, 300}, st, Options{IfTruncated: TruncatedClaim}), BlockedTruncated, counts{spillway.Released: 290, spillway.Pending: 700})
 
 	// Damage is still found, beside a truncation and in the last row.
-	execute(t, st, "UPDATE spillway_staged SET record_value = x'00' WHERE record_offset IN (50, 999)")
+	storetest.Exec(t, store.Of(st), "UPDATE spillway_staged SET record_value = x'00' WHERE record_offset IN (50, 999)")
 	wantFaults(t, mustVerify(t, f, st), "altered :0:50", "altered :0:999")
 	wantFaults(t, mustVerify(t, regrown{f, 300}, st), "altered :0:50")
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/store/ranges"
+	"github.com/spillway/spillway/internal/test/storetest"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/staging"
 )
@@ -56,7 +57,7 @@ func TestVerifyNamesEachKindOfDamage(t *testing.T) {
 		settle(t, st, spillway.Dead, 20, 21)
 		settle(t, st, spillway.Held, 21, 23)
 		f.parts[0].Start = 10
-		execute(t, st, statement)
+		storetest.Exec(t, store.Of(st), statement)
 		wantFaults(t, mustVerify(t, f, st), want...)
 	}
 }
@@ -74,8 +75,8 @@ func TestVerifyAndUndoSayWhatTheyCannotSee(t *testing.T) {
 			tx.Partitions[0].Pruned = store.Pruned{Offsets: ranges.Set{{From: 9216, To: 10_000}}, States: counts{spillway.Delivered: 784}, Bytes: 784 * int64(len("0/9216"))}
 			return nil
 		}))
-		execute(t, st, "DELETE FROM spillway_staged WHERE record_offset >= 9216")
-		execute(t, st, "DELETE FROM spillway_blocks WHERE block = 9")
+		storetest.Exec(t, store.Of(st), "DELETE FROM spillway_staged WHERE record_offset >= 9216")
+		storetest.Exec(t, store.Of(st), "DELETE FROM spillway_blocks WHERE block = 9")
 		f.parts[0].Start, f.gaps = 100, ranges.Set{{From: 200, To: 203}}
 
 		got := mustVerify(t, f, st)

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/spillway/spillway/drain"
 	"github.com/spillway/spillway/internal/demo/orders"
 	"github.com/spillway/spillway/internal/test/storetest"
@@ -20,10 +22,10 @@ import (
 func backlog(t *testing.T, n int64) *kafka.Source {
 	k := testserver.Embedded(t)
 	topic := orders.Topic{Connection: kafka.Connection{Brokers: k.Addrs}, Name: k.Topic(t, 2, nil), Orders: orders.NewGenerator(orders.Spec{})}
-	must(t, topic.Consume(t.Context(), 0, "order-service", orders.NewInventory()))
-	must(t, topic.Produce(t.Context(), n, nil))
+	require.NoError(t, topic.Consume(t.Context(), 0, "order-service", orders.NewInventory()))
+	require.NoError(t, topic.Produce(t.Context(), n, nil))
 	src, err := kafka.Open(t.Context(), kafka.Config{Connection: topic.Connection})
-	must(t, err)
+	require.NoError(t, err)
 	t.Cleanup(func() { src.Close() })
 	return src
 }

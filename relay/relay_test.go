@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/spillway/spillway/internal/demo/orders"
 	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/source/kafka"
@@ -16,27 +18,20 @@ import (
 
 func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestTheExampleServiceKeepsStock(t *testing.T) {
 	db, err := sql.Open("pgx", testserver.Postgres(t))
-	must(t, err)
+	require.NoError(t, err)
 	defer db.Close()
 	db.SetMaxOpenConns(8)
 	k := testserver.Embedded(t)
 	topic := orders.Topic{Connection: kafka.Connection{Brokers: k.Addrs}, Name: k.Topic(t, 4, nil), Orders: orders.NewGenerator(orders.Spec{})}
-	must(t, topic.Consume(t.Context(), 0, "order-service", orders.NewInventory()))
-	must(t, topic.Produce(t.Context(), 300, nil))
+	require.NoError(t, topic.Consume(t.Context(), 0, "order-service", orders.NewInventory()))
+	require.NoError(t, topic.Produce(t.Context(), 300, nil))
 	_, err = db.Exec("CREATE TABLE orders (id text PRIMARY KEY, sku text, quantity int); CREATE TABLE stock (sku text PRIMARY KEY, units int)")
-	must(t, err)
+	require.NoError(t, err)
 	for sku, units := range topic.Orders.Tally().Units {
 		_, err := db.Exec("INSERT INTO stock VALUES ($1, $2)", sku, units)
-		must(t, err)
+		require.NoError(t, err)
 	}
 
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
@@ -45,7 +40,7 @@ func TestTheExampleServiceKeepsStock(t *testing.T) {
 	go func() { ended <- orderService(ctx, k.Addr, filepath.Join(t.TempDir(), "orders.db"), db) }()
 	var inserted, left int
 	for ; inserted < 300 && len(ended) == 0; time.Sleep(50 * time.Millisecond) {
-		must(t, db.QueryRow("SELECT (SELECT count(*) FROM orders), (SELECT sum(abs(units)) FROM stock)").Scan(&inserted, &left))
+		require.NoError(t, db.QueryRow("SELECT (SELECT count(*) FROM orders), (SELECT sum(abs(units)) FROM stock)").Scan(&inserted, &left))
 	}
 	cancel()
 	if err := <-ended; !errors.Is(err, context.Canceled) || inserted != 300 || left != 0 {

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/spillway/spillway/internal/text/properties"
 	"github.com/spillway/spillway/lag"
 )
@@ -182,9 +184,7 @@ func TestProbe(t *testing.T) {
 		{"/broken", "dependency_failing", "the connection broke", time.Minute},
 	} {
 		u, err := ParseProbe(strings.Replace(server.URL, "//", "//ann:hunter2@", 1) + c.path + "?token=hunter2")
-		if err != nil {
-			t.Fatal(err)
-		}
+		require.NoError(t, err)
 		f, _, err := Probe(t.Context(), u, c.timeout)
 		wantFirst(t, c.path, []lag.Finding{f}, err, c.cause)
 		if !strings.Contains(f.Evidence, c.evidence) {
@@ -201,9 +201,7 @@ func TestProbe(t *testing.T) {
 func TestALongLogIsReadWholeWithAnyLineEnd(t *testing.T) {
 	for _, end := range []string{"\n", "\r\n", "\r"} {
 		log, err := ParseLog(strings.NewReader(strings.Repeat("INFO costTime=5"+end, 5000)))
-		if err != nil {
-			t.Fatal(err)
-		}
+		require.NoError(t, err)
 		if log.lines != 5000 || len(log.costs) != 5000 {
 			t.Errorf("with %q: %d lines and %d costs, want 5000 of each", end, log.lines, len(log.costs))
 		}

@@ -15,6 +15,7 @@ import (
 	"testing/iotest"
 	"unicode/utf16"
 
+	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
 	"github.com/spillway/spillway/internal/test/seeded"
@@ -39,9 +40,7 @@ func savedForms(s string) (forms [][]byte) {
 func save(t *testing.T, content []byte) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "saved.txt")
-	if err := os.WriteFile(path, content, 0o600); err != nil {
-		t.Fatal(err)
-	}
+	require.NoError(t, os.WriteFile(path, content, 0o600))
 	return path
 }
 
@@ -63,9 +62,7 @@ func TestReaderTakesItsInputInAnyPieces(t *testing.T) {
 		lines := rapid.SliceOf(rapid.StringMatching(`[a-z]{8}=[\pL\pN 😀]{0,6}\n`)).Draw(t, "lines")
 		want := strings.Repeat(strings.Join(lines, ""), rapid.IntRange(1, 10).Draw(t, "times"))
 		form := rapid.SampledFrom(savedForms(want)).Draw(t, "form")
-		if err := iotest.TestReader(NewReader(iotest.OneByteReader(bytes.NewReader(form))), []byte(want)); err != nil {
-			t.Fatal(err)
-		}
+		require.NoError(t, iotest.TestReader(NewReader(iotest.OneByteReader(bytes.NewReader(form))), []byte(want)))
 	})
 }
 
@@ -106,9 +103,7 @@ func TestReaderPassesOnAnError(t *testing.T) {
 
 func TestReadFileRefusals(t *testing.T) {
 	var packed bytes.Buffer
-	if err := gzip.NewWriter(&packed).Close(); err != nil {
-		t.Fatal(err)
-	}
+	require.NoError(t, gzip.NewWriter(&packed).Close())
 	for name, c := range map[string]struct{ path, want string }{
 		"folder":         {t.TempDir(), "is a folder"},
 		"one byte over":  {save(t, bytes.Repeat([]byte("x"), 2049)), "larger than the limit of 2 KiB"},

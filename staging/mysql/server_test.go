@@ -26,13 +26,6 @@ import (
 	"github.com/spillway/spillway/staging/mysql"
 )
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func open(t *testing.T, address string) *store.Store { return store.Of(at(address).Open(t)) }
 
 func stage(t *testing.T, sp *store.Spill, records []spillway.Record, then func()) error {
@@ -60,27 +53,27 @@ func TestNamesCompareAsBytes(t *testing.T) {
 	var topics []spillway.Partition
 	for _, name := range names {
 		topics = append(topics, spillway.Partition{Topic: name})
-		must(s.Create(t.Context(), name, "", ""))
+		storetest.Must(s.Create(t.Context(), name, "", ""))
 	}
-	spills := must(s.Spills(t.Context()))
+	spills := storetest.Must(s.Spills(t.Context()))
 	require.Len(t, spills, len(names))
-	assert.Len(t, must(spills[0].AddPartitions(t.Context(), topics)), len(names))
+	assert.Len(t, storetest.Must(spills[0].AddPartitions(t.Context(), topics)), len(names))
 }
 
 func TestACreationCutShortIsTakenUp(t *testing.T) {
-	statements := strings.SplitAfter(must(database.ReadSchema(migrations.Files, "mysql"))[0], ";\n")
+	statements := strings.SplitAfter(storetest.Must(database.ReadSchema(migrations.Files, "mysql"))[0], ";\n")
 	for _, done := range []int{1, 7, len(statements) - 2, len(statements) - 1} {
 		address := testserver.MySQL(t)
 		storetest.Exec(t, open(t, address), strings.Join(statements[:done], ""))
 		s := at(address).Open(t)
-		assert.Empty(t, must(s.Spills(t.Context())))
+		assert.Empty(t, storetest.Must(s.Spills(t.Context())))
 		storetest.WantLedger(t, storetest.Pending(t, s, "spill", storetest.Orders(0, 0, 3)...), storetest.Counts{spillway.Pending: 3})
 	}
 }
 
 func TestEvictFreesTheLocksOfAFrozenProcess(t *testing.T) {
 	address := testserver.MySQL(t)
-	admin, u := open(t, address), must(url.Parse(address))
+	admin, u := open(t, address), storetest.Must(url.Parse(address))
 	user := fmt.Sprint("keeper", testserver.FreePort(t))
 	storetest.Exec(t, admin, "CREATE USER "+user+" IDENTIFIED BY 's3cret'; GRANT SELECT ON "+u.Path[1:]+".* TO "+user)
 	u.User = url.User(user)
@@ -93,7 +86,7 @@ func TestEvictFreesTheLocksOfAFrozenProcess(t *testing.T) {
 	assert.Empty(t, complaints(t, open(t, u.String())))
 
 	frozen := storetest.Pending(t, at(u.String()).Open(t), "spill", storetest.Orders(0, 0, 10)...)
-	other := must(open(t, u.String()).Spill(t.Context(), ""))
+	other := storetest.Must(open(t, u.String()).Spill(t.Context(), ""))
 	assert.Empty(t, complaints(t, other.Store()))
 	runs := 0
 	require.NoError(t, stage(t, frozen, storetest.Orders(0, 10, 20), func() {
@@ -110,7 +103,7 @@ func TestEvictFreesTheLocksOfAFrozenProcess(t *testing.T) {
 }
 
 func TestALoginCutAtAnyMomentIsTriedAgain(t *testing.T) {
-	u := must(url.Parse(testserver.MySQL(t)))
+	u := storetest.Must(url.Parse(testserver.MySQL(t)))
 	proxy := testserver.Proxy(t, u.Host)
 	u.Host = proxy.Addr
 	db := open(t, u.String()).DB()
@@ -146,7 +139,7 @@ func TestAServerWithOtherSettings(t *testing.T) {
 
 	t.Run("TLS", func(t *testing.T) {
 		storetest.Exec(t, sp.Store(), "CREATE USER strict IDENTIFIED BY 's3cret' REQUIRE X509; GRANT ALL ON *.* TO strict")
-		u := must(url.Parse(address))
+		u := storetest.Must(url.Parse(address))
 		byName, strict := strings.Replace(address, "127.0.0.1", "localhost", 1), "mysql://strict:s3cret@"+u.Host+u.Path
 		stranger := file("stranger", testserver.NewCA(t, "theirs").PEM())
 		for address, works := range map[string]bool{
@@ -198,14 +191,14 @@ func TestAServerWithOtherSettings(t *testing.T) {
 		storetest.Exec(t, sp.Store(), "SET GLOBAL innodb_flush_log_at_trx_commit = 2")
 		require.ErrorContains(t, stage(t, sp, storetest.Orders(0, 10, 11), func() {}), "allow-unflushed=true")
 		assert.Contains(t, complaints(t, sp.Store()), "innodb_flush_log_at_trx_commit failed")
-		unflushed := must(open(t, address+"?allow-unflushed=true").Spill(t.Context(), ""))
+		unflushed := storetest.Must(open(t, address+"?allow-unflushed=true").Spill(t.Context(), ""))
 		require.NoError(t, stage(t, unflushed, storetest.Orders(0, 10, 11), func() {}))
 		assert.Contains(t, complaints(t, unflushed.Store()), "innodb_flush_log_at_trx_commit warning")
 	})
 }
 
 func TestABadAddressGetsAdviceAndShowsNoPassword(t *testing.T) {
-	u := must(url.Parse(testserver.MySQL(t)))
+	u := storetest.Must(url.Parse(testserver.MySQL(t)))
 	closed := fmt.Sprint("127.0.0.1:", testserver.FreePort(t))
 	for address, want := range map[string]string{
 		"mysql://" + u.User.Username() + ":s3cret@" + u.Host + u.Path: "MYSQL_PWD",

@@ -43,14 +43,14 @@ func backlog(t *testing.T, n int) broker {
 		records[i] = &kgo.Record{Topic: topic, Key: fmt.Append(nil, i), Value: fmt.Append(nil, i)}
 	}
 	require.NoError(t, server.Client(t).ProduceSync(t.Context(), records...).FirstErr())
-	src := must(kafka.Open(t.Context(), kafka.Config{Connection: kafka.Connection{Brokers: server.Addrs}}))
+	src := storetest.Must(kafka.Open(t.Context(), kafka.Config{Connection: kafka.Connection{Brokers: server.Addrs}}))
 	t.Cleanup(func() { src.Close() })
 	require.NoError(t, src.Commit(t.Context(), "app", map[spillway.Partition]int64{{Topic: topic}: 0}))
 	return broker{src, topic, func() {}}
 }
 
 func drainAll(t *testing.T, b broker, st *staging.Store) {
-	assert.Empty(t, must(drain.Run(t.Context(), b, st, drain.Options{Group: "app"})).Blocked)
+	assert.Empty(t, storetest.Must(drain.Run(t.Context(), b, st, drain.Options{Group: "app"})).Blocked)
 }
 
 func awaitStandby(t *testing.T, primary *testserver.PostgresServer, standby testserver.StandbyServer) {
@@ -60,8 +60,8 @@ func awaitStandby(t *testing.T, primary *testserver.PostgresServer, standby test
 
 // both names the standby first, since it answers too.
 func both(primary *testserver.PostgresServer, standby testserver.StandbyServer) storetest.Opener {
-	host := must(url.Parse(primary.URL)).Host
-	return at(strings.Replace(primary.URL, host, must(url.Parse(standby.URL)).Host+","+host, 1))
+	host := storetest.Must(url.Parse(primary.URL)).Host
+	return at(strings.Replace(primary.URL, host, storetest.Must(url.Parse(standby.URL)).Host+","+host, 1))
 }
 
 func TestFailover(t *testing.T) {
@@ -76,7 +76,7 @@ func TestFailover(t *testing.T) {
 		first.Stop(t)
 		second.Promote(t)
 	})
-	result := must(drain.Run(t.Context(), b, both(first, second).Open(t), drain.Options{Group: "app", MaxRecords: 200}))
+	result := storetest.Must(drain.Run(t.Context(), b, both(first, second).Open(t), drain.Options{Group: "app", MaxRecords: 200}))
 	require.EqualValues(t, 200, result.States[spillway.Pending])
 
 	// To one that lags, both a drain and a replay stop.
@@ -99,7 +99,7 @@ func TestFailover(t *testing.T) {
 		}), replay.Options{})
 		ended <- err
 	}()
-	storetest.Eventually(t, "some progress is saved", func() bool { return must(replaying.Ledger(t.Context(), "")).States[spillway.Delivered] > 0 })
+	storetest.Eventually(t, "some progress is saved", func() bool { return storetest.Must(replaying.Ledger(t.Context(), "")).States[spillway.Delivered] > 0 })
 	b.atClaim = sync.OnceFunc(func() {
 		second.Stop(t)
 		third.Promote(t)
@@ -115,5 +115,5 @@ func TestFailover(t *testing.T) {
 	require.NoError(t, b.Commit(t.Context(), "app", map[spillway.Partition]int64{{Topic: b.topic}: 200}))
 	st := open.Open(t)
 	drainAll(t, b, st)
-	assert.EqualValues(t, 500, must(st.Ledger(t.Context(), "")).States[spillway.Pending])
+	assert.EqualValues(t, 500, storetest.Must(st.Ledger(t.Context(), "")).States[spillway.Pending])
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database"
 	"github.com/spillway/spillway/internal/store"
@@ -20,19 +22,12 @@ func at(address string) storetest.Opener {
 	return func(ctx context.Context) (*staging.Store, error) { return postgres.Open(ctx, address) }
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 // stage stages offsets 10 to 2,000 of the spill's one partition, and calls fault before and after it sends the rows.
 func stage(t *testing.T, sp *store.Spill, fault func(run int, sent bool)) (runs int, err error) {
 	part := storetest.Partitions(t, sp)[0].ID
 	err = sp.Update(t.Context(), store.Lock{Parts: []int64{part}}, func(tx *store.Tx) error {
 		runs++
-		must(tx.States([]store.Ref{{Part: part}, {Part: part, Offset: 1999}})) // So that Stage's first statement is COPY.
+		storetest.Must(tx.States([]store.Ref{{Part: part}, {Part: part, Offset: 1999}})) // So that Stage's first statement is COPY.
 		fault(runs, false)
 		_, err := tx.Stage([]store.Batch{{Part: part, Range: spillway.Range{From: 10, To: 2000}, Records: storetest.Orders(0, 10, 2000)}}, spillway.Pending)
 		fault(runs, true)
@@ -42,7 +37,7 @@ func stage(t *testing.T, sp *store.Spill, fault func(run int, sent bool)) (runs 
 }
 
 func TestConnectionsCutInMidTransaction(t *testing.T) {
-	u := must(url.Parse(testserver.Postgres(t)))
+	u := storetest.Must(url.Parse(testserver.Postgres(t)))
 	proxy := testserver.Proxy(t, u.Host)
 	u.Host = proxy.Addr
 	sp := storetest.Pending(t, at(u.String()).Open(t), "spill", storetest.Orders(0, 0, 10)...)
@@ -87,9 +82,7 @@ func TestRestartInMidTransaction(t *testing.T) {
 		t.Fatalf("with the server away, the transaction ended with %v", err)
 	}
 	server.Start(t)
-	if err := <-done; err != nil {
-		t.Fatal(err)
-	}
+	require.NoError(t, <-done)
 	storetest.WantLedger(t, sp, storetest.Counts{spillway.Pending: 2000})
 }
 
@@ -108,7 +101,7 @@ func TestFullDisk(t *testing.T) {
 }
 
 func TestCommitsAreFlushedWhateverTheDefault(t *testing.T) {
-	u := must(url.Parse(testserver.Postgres(t)))
+	u := storetest.Must(url.Parse(testserver.Postgres(t)))
 	u.RawQuery += "&synchronous_commit=off"
 	var got string
 	if err := store.Of(at(u.String()).Open(t)).DB().Write(t.Context(), func(c *database.Conn) error {
@@ -122,13 +115,11 @@ func TestCommitsAreFlushedWhateverTheDefault(t *testing.T) {
 func TestEvictFreesTheLocksOfAFrozenProcess(t *testing.T) {
 	open := storetest.Postgres(t)
 	frozen := storetest.Pending(t, open.Open(t), "spill", storetest.Orders(0, 0, 10)...)
-	other := must(store.Of(open.Open(t)).Spill(t.Context(), ""))
+	other := storetest.Must(store.Of(open.Open(t)).Spill(t.Context(), ""))
 	runs, err := stage(t, frozen, func(run int, sent bool) {
 		if run == 1 && sent {
-			if err := other.Store().DB().Evict(t.Context(), frozen.Store().DB().Client()); err != nil {
-				t.Fatal(err)
-			}
-			must(stage(t, other, func(int, bool) {}))
+			require.NoError(t, other.Store().DB().Evict(t.Context(), frozen.Store().DB().Client()))
+			storetest.Must(stage(t, other, func(int, bool) {}))
 		}
 	})
 	if err != nil || runs != 2 {
@@ -138,7 +129,7 @@ func TestEvictFreesTheLocksOfAFrozenProcess(t *testing.T) {
 }
 
 func TestABadAddressGetsAdviceAndShowsNoPassword(t *testing.T) {
-	u := must(url.Parse(testserver.Postgres(t)))
+	u := storetest.Must(url.Parse(testserver.Postgres(t)))
 	right, _ := u.User.Password()
 	user, closed := u.User.Username(), testserver.FreePort(t)
 	for address, want := range map[string]string{

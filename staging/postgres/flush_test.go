@@ -16,7 +16,7 @@ func TestAServerWithoutFsyncGetsNoRecords(t *testing.T) {
 	server := testserver.NewPostgres(t)
 	sp := storetest.Pending(t, at(server.URL).Open(t), "spill", storetest.Orders(0, 0, 1)...)
 	part := storetest.Partitions(t, sp)[0].ID
-	must(connect(t, server.URL).Exec("ALTER SYSTEM SET fsync = off"))
+	storetest.Must(connect(t, server.URL).Exec("ALTER SYSTEM SET fsync = off"))
 	server.Restart(t)
 	require.ErrorContains(t, sp.Update(t.Context(), store.Lock{Parts: []int64{part}}, func(tx *store.Tx) error {
 		_, err := tx.Stage([]store.Batch{{Part: part, Records: storetest.Orders(0, 1, 2)}}, spillway.Pending)

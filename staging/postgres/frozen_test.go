@@ -13,7 +13,7 @@ import (
 func TestWaitingForALockReplacesASilentWorker(t *testing.T) {
 	open := storetest.Postgres(t)
 	frozen := storetest.Pending(t, open.Open(t), "spill", storetest.Orders(0, 0, 10)...)
-	other := must(store.Of(open.Open(t)).Spill(t.Context(), ""))
+	other := storetest.Must(store.Of(open.Open(t)).Spill(t.Context(), ""))
 	worker := storetest.Replayer(t, frozen)
 	parts := store.IDs(storetest.Partitions(t, frozen))
 

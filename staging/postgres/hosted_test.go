@@ -23,25 +23,25 @@ import (
 )
 
 func connect(t testing.TB, address string) *sql.DB {
-	db := must(sql.Open("pgx", address))
+	db := storetest.Must(sql.Open("pgx", address))
 	t.Cleanup(func() { db.Close() })
 	return db
 }
 
 func ask(db *sql.DB, query string) (answer string) {
-	must(0, db.QueryRow(query).Scan(&answer))
+	storetest.Must(0, db.QueryRow(query).Scan(&answer))
 	return answer
 }
 
 // newRole returns the address for a role without special rights, which owns the schemas.
 func newRole(t testing.TB, address string, schemas ...string) *url.URL {
-	u, db := must(url.Parse(address)), connect(t, address)
+	u, db := storetest.Must(url.Parse(address)), connect(t, address)
 	role := "role_" + u.Path[1:]
-	must(db.Exec("CREATE ROLE " + role + " LOGIN PASSWORD 's3cret'; REVOKE ALL ON SCHEMA public FROM public"))
+	storetest.Must(db.Exec("CREATE ROLE " + role + " LOGIN PASSWORD 's3cret'; REVOKE ALL ON SCHEMA public FROM public"))
 	for _, schema := range schemas {
-		must(db.Exec("CREATE SCHEMA " + schema + " AUTHORIZATION " + role))
+		storetest.Must(db.Exec("CREATE SCHEMA " + schema + " AUTHORIZATION " + role))
 	}
-	must(db.Exec("ALTER ROLE " + role + " SET search_path = " + schemas[0]))
+	storetest.Must(db.Exec("ALTER ROLE " + role + " SET search_path = " + schemas[0]))
 	u.User = url.UserPassword(role, "s3cret")
 	return u
 }
@@ -51,7 +51,7 @@ func TestAPlainRoleKeepsTwoStoresInTwoSchemas(t *testing.T) {
 	own := newRole(t, address, "north", `"South"`).String()
 	north := storetest.Pending(t, at(own).Open(t), "spill", storetest.Orders(0, 0, 10)...)
 	other := at(own + "&search_path=%22South%22").Open(t)
-	assert.Empty(t, must(other.Spills(t.Context())))
+	assert.Empty(t, storetest.Must(other.Spills(t.Context())))
 	south := storetest.Pending(t, other, "spill", storetest.Orders(0, 0, 3)...)
 	storetest.WantLedger(t, south, storetest.Counts{spillway.Pending: 3})
 	assert.Equal(t, "South north", ask(connect(t, address), "SELECT string_agg(schemaname, ' ' ORDER BY schemaname) FROM pg_tables WHERE tablename = 'spillway_staged'"))
@@ -65,7 +65,7 @@ func TestAPlainRoleKeepsTwoStoresInTwoSchemas(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, 2, runs)
 	require.NoError(t, otherStore.Reclaim(t.Context()))
-	assert.Greater(t, must(otherStore.Size(t.Context())), must(south.Store().DB().Size(t.Context())))
+	assert.Greater(t, storetest.Must(otherStore.Size(t.Context())), storetest.Must(south.Store().DB().Size(t.Context())))
 }
 
 func TestTheEnvironmentAndThePasswordFile(t *testing.T) {
@@ -96,11 +96,11 @@ func TestThroughPgBouncer(t *testing.T) {
 	drainAll(t, backlog(t, 3000), st)
 
 	db := connect(t, direct)
-	must(db.Exec("CREATE TABLE seen (n integer)"))
-	to := must(sqltarget.New(sqltarget.Config{Address: u.String(), SQL: "INSERT INTO seen VALUES ({value})"}))
+	storetest.Must(db.Exec("CREATE TABLE seen (n integer)"))
+	to := storetest.Must(sqltarget.New(sqltarget.Config{Address: u.String(), SQL: "INSERT INTO seen VALUES ({value})"}))
 	defer to.Close()
 	var said strings.Builder
-	must(replay.Run(t.Context(), st, to, replay.Options{Notify: func(message string) { said.WriteString(message) }}))
+	storetest.Must(replay.Run(t.Context(), st, to, replay.Options{Notify: func(message string) { said.WriteString(message) }}))
 	assert.Contains(t, said.String(), "Delivering exactly once")
 	assert.Equal(t, "3000 3000", ask(db, "SELECT count(*) || ' ' || count(DISTINCT n) FROM own.seen"))
 

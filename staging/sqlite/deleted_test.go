@@ -41,10 +41,10 @@ func TestAFileThatIsDeletedAndMadeAgain(t *testing.T) {
 		other := at(path).Open(t)
 		fresh := storetest.Pending(t, other, "spill", storetest.Orders(0, 0, 5)...)
 		require.ErrorContains(t, stageThen(t, old, part, func() error { return nil }), "made again")
-		require.EqualValues(t, 5, must(s.Ledger(t.Context(), "spill")).Staged)
+		require.EqualValues(t, 5, storetest.Must(s.Ledger(t.Context(), "spill")).Staged)
 		require.NoError(t, s.Close())
 		storetest.Pending(t, other, "spill", storetest.Orders(0, 5, 6)...)
-		storetest.WantLedger(t, must(store.Of(at(path).Open(t)).Spill(t.Context(), fresh.Name)), storetest.Counts{spillway.Pending: 6})
+		storetest.WantLedger(t, storetest.Must(store.Of(at(path).Open(t)).Spill(t.Context(), fresh.Name)), storetest.Counts{spillway.Pending: 6})
 	}
 }
 

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/test/storetest"
@@ -20,16 +22,9 @@ func at(path string) storetest.Opener {
 	return func(ctx context.Context) (*staging.Store, error) { return sqlite.Open(ctx, path) }
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func files(dir string) string {
 	var names []string
-	for _, entry := range must(os.ReadDir(dir)) {
+	for _, entry := range storetest.Must(os.ReadDir(dir)) {
 		names = append(names, entry.Name())
 	}
 	return strings.Join(names, "|")
@@ -44,7 +39,7 @@ func TestAPathIsOnlyAPath(t *testing.T) {
 		dir := t.TempDir()
 		t.Chdir(dir)
 		s := at(name).Open(t)
-		must(s.Spills(t.Context()))
+		storetest.Must(s.Spills(t.Context()))
 		if files(dir) != "" {
 			t.Fatalf("reading %q created %s", name, files(dir))
 		}
@@ -52,10 +47,10 @@ func TestAPathIsOnlyAPath(t *testing.T) {
 		if err := s.Close(); err != nil || files(dir) != name+"|"+name+"-reserve" {
 			t.Fatalf("store %q left the files %q (%v)", name, files(dir), err)
 		}
-		if mode := must(os.Stat(name)).Mode().Perm(); mode != 0o600 && runtime.GOOS != "windows" {
+		if mode := storetest.Must(os.Stat(name)).Mode().Perm(); mode != 0o600 && runtime.GOOS != "windows" {
 			t.Errorf("store %q has the mode %o", name, mode)
 		}
-		if n := must(at(name).Open(t).Ledger(t.Context(), "")).Staged; n != 3 {
+		if n := storetest.Must(at(name).Open(t).Ledger(t.Context(), "")).Staged; n != 3 {
 			t.Errorf("store %q holds %d records, want 3", name, n)
 		}
 	}
@@ -64,13 +59,13 @@ func TestAPathIsOnlyAPath(t *testing.T) {
 func TestWhatIsNotAStoreIsRefusedUntouched(t *testing.T) {
 	dir := t.TempDir()
 	notes, newer := filepath.Join(dir, "notes.txt"), filepath.Join(dir, "newer.db")
-	if err := os.WriteFile(notes, bytes.Repeat([]byte("call the inventory team\n"), 100), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	require.NoError(t, os.WriteFile(notes, bytes.Repeat([]byte("call the inventory team\n"), 100), 0o600))
 	s := at(newer).Open(t)
 	storetest.Exec(t, storetest.Pending(t, s, "spill").Store(), "UPDATE spillway_store SET version = 999")
 	s.Close()
-	state := func() string { return files(dir) + string(must(os.ReadFile(notes))) + string(must(os.ReadFile(newer))) }
+	state := func() string {
+		return files(dir) + string(storetest.Must(os.ReadFile(notes))) + string(storetest.Must(os.ReadFile(newer)))
+	}
 	before := state()
 	for path, want := range map[string]string{
 		notes:                              "not a SQLite file",
@@ -107,7 +102,7 @@ func TestFullDisk(t *testing.T) {
 		})
 	}
 	write, _ := sp.Store().DB().Pools()
-	must(write.Exec("PRAGMA max_page_count = 1"))
+	storetest.Must(write.Exec("PRAGMA max_page_count = 1"))
 	if err := stage(); err == nil || !strings.Contains(err.Error(), "make room") {
 		t.Fatalf("got %v, want advice to make room", err)
 	}
@@ -115,9 +110,7 @@ func TestFullDisk(t *testing.T) {
 	if read := storetest.Partitions(t, sp)[0].Read; len(read) > 0 {
 		t.Fatalf("the checkpoint has moved to %v", read)
 	}
-	must(write.Exec("PRAGMA max_page_count = 1000000"))
-	if err := stage(); err != nil {
-		t.Fatal(err)
-	}
+	storetest.Must(write.Exec("PRAGMA max_page_count = 1000000"))
+	require.NoError(t, stage())
 	storetest.WantLedger(t, sp, storetest.Counts{spillway.Pending: 20_000})
 }

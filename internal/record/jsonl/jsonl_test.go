@@ -9,6 +9,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
 	"github.com/spillway/spillway"
@@ -83,13 +84,9 @@ func rewritten(t *rapid.T, line []byte) []byte {
 	decoder := json.NewDecoder(bytes.NewReader(line))
 	decoder.UseNumber()
 	var v any
-	if err := decoder.Decode(&v); err != nil {
-		t.Fatal(err)
-	}
+	require.NoError(t, decoder.Decode(&v))
 	out, err := json.MarshalIndent(v, "", " ")
-	if err != nil {
-		t.Fatal(err)
-	}
+	require.NoError(t, err)
 	return out
 }
 
@@ -168,9 +165,7 @@ func TestParseHeaders(t *testing.T) {
 		}
 	}
 	h, err := jsonl.ParseHeaders([]byte(two))
-	if err != nil {
-		t.Fatal(err)
-	}
+	require.NoError(t, err)
 	h[0].Value = append(h[0].Value, 'x')
 	if string(h[1].Value) != "2" {
 		t.Errorf("growing one value changed the next to %q", h[1].Value)

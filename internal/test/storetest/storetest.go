@@ -45,6 +45,14 @@ func Each(t *testing.T, test func(t *testing.T, s *staging.Store)) {
 	t.Run("postgres", func(t *testing.T) { test(t, Postgres(t).Open(t)) })
 }
 
+// Must returns v, and panics if there is an error.
+func Must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
 func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
 )
 
@@ -37,9 +38,7 @@ func TestReadFile(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "client.properties")
 	read := func(content string) (map[string]string, error) {
 		saved, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(content)
-		if err := os.WriteFile(path, []byte(saved), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		require.NoError(t, os.WriteFile(path, []byte(saved), 0o600))
 		return ReadFile(path)
 	}
 	if got, err := read("a=1\\\r\n 2\r\n"); err != nil || !maps.Equal(got, map[string]string{"a": "12"}) {
@@ -64,9 +63,7 @@ func TestAgreesWithJava(t *testing.T) {
 		}
 		contents[i] += "\nz"
 		args = append(args, filepath.Join(dir, strconv.Itoa(i)))
-		if err := os.WriteFile(args[len(args)-1], []byte(contents[i]), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		require.NoError(t, os.WriteFile(args[len(args)-1], []byte(contents[i]), 0o600))
 	}
 	output, err := exec.Command("java", args...).Output()
 	answers := strings.Split(string(output), "\n")
