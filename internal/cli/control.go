@@ -38,20 +38,13 @@ ends. The rate is for all of them together, and the workers are for each.`,
 		Example: `  spillway tune --rate 500
   spillway tune --rate none --workers auto --slow-call 5s`,
 	}, func(ctx context.Context, st *staging.Store, spill string) (replay.Controls, error) {
-		var t replay.Tuning
-		if a.settings.given("rate") {
-			t.Rate = &rate
-		}
-		if a.settings.given("workers") {
-			t.Workers = &n
-		}
-		if a.settings.given("slow-call") {
-			t.SlowCall = &slowCall
-		}
-		if err := a.settings.positive("slow-call"); err != nil {
+		s := a.settings
+		if err := s.positive("slow-call"); err != nil {
 			return replay.Controls{}, err
 		}
-		return replay.Tune(ctx, st, spill, t)
+		return replay.Tune(ctx, st, spill, replay.Tuning{
+			Rate: ifGiven(s, "rate", &rate), Workers: ifGiven(s, "workers", &n), SlowCall: ifGiven(s, "slow-call", &slowCall),
+		})
 	})
 	cmd.Flags().Var(perSecond(&rate), "rate", "the most records a second, or none")
 	cmd.Flags().Var(workers(&n), "workers", "calls in flight, or auto")

@@ -97,7 +97,7 @@ func importTopics(ctx context.Context, op *opener, st *staging.Store, opts dlq.I
 		}
 		topics = snap.Topics()
 	}
-	src, err := op.openSource(ctx, sp, fetchFlags{})
+	src, err := op.openSource(ctx, sp)
 	if err != nil {
 		return dlq.Imported{}, err
 	}

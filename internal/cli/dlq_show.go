@@ -51,7 +51,7 @@ func (d desk) showLetter(ctx context.Context, id spillway.ID) error {
 	if err != nil {
 		return err
 	}
-	shown, codec := shownLetter{Detail: l}, d.settings.schemas.codec
+	shown, codec := shownLetter{Detail: l}, d.codec
 	if l.Record != nil {
 		shown.Record, shown.Decoded = jsonl.AppendRecord(nil, l.Record), decodeValue(ctx, codec, l.Record.Value, l.Record)
 	}

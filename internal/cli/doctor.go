@@ -83,7 +83,7 @@ func (found *examination) examineBroker(ctx context.Context, op *opener, sp *sto
 		return "Broker", nil
 	}
 	group, topics := doctor.GroupAndTopics(ctx, sp, op.settings.group, op.settings.topics)
-	src, err := op.openSource(ctx, sp, fetchFlags{})
+	src, err := op.openSource(ctx, sp)
 	switch {
 	case isUsage(err):
 		return "", err

@@ -13,6 +13,8 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/broker"
+	"github.com/spillway/spillway/internal/broker/driver"
 	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
@@ -25,22 +27,13 @@ type drainFlags struct {
 	drain.Options
 	// onQueue is no flag: it means that the source is a [source.Queue].
 	onQueue                   bool
-	fetch                     fetchFlags
+	fetch                     driver.Fetch
 	stopCommand, startCommand string
 	dryRun                    bool
 }
 
 func position(into *drain.Position) value[drain.Position] {
 	return value[drain.Position]{into, "position", drain.ParsePosition, drain.Position.String}
-}
-
-// addOneOff adds the flags that make no sense for a command that always follows.
-func (o *drainFlags) addOneOff(f *pflag.FlagSet) {
-	f.BoolVar(&o.dryRun, "dry-run", false, "show what would be staged and claimed, and change nothing")
-	f.BoolVar(&o.CopyOnly, "copy-only", false, "stage, and leave the group where it is; safe while the application runs")
-	f.BoolVar(&o.Follow, "follow", false, "go on staging and claiming until interrupted")
-	f.Var(position(&o.Until), "until", "the first offset or time to leave alone (default: the end as it stands now)")
-	f.Var(count(&o.MaxRecords, 0), "max-records", "only the first so many records")
 }
 
 func (o *drainFlags) add(f *pflag.FlagSet) {
@@ -54,7 +47,9 @@ func (o *drainFlags) add(f *pflag.FlagSet) {
 	f.StringVar(&o.IfTruncated, "if-truncated", "", "the `CHOICE` for records that a truncation of a Kafka log leaves in doubt: claim or ignore")
 	f.Int32SliceVar(&o.Partitions, "partition", nil, "only this `PARTITION`; may repeat")
 	f.Var(count(&o.WriteBatch, 0), "write-batch", "the most records in one transaction (default 20000)")
-	o.fetch.add(f)
+	f.Var(size(&o.fetch.MinBytes, broker.DefaultFetch.MinBytes), "fetch-min-bytes", "how much the broker gathers before it answers")
+	f.Var(size(&o.fetch.MaxBytes, broker.DefaultFetch.MaxBytes), "fetch-max-bytes", "the most that one fetch asks for; more helps with a distant broker")
+	f.Var(duration(&o.fetch.MaxWait, broker.DefaultFetch.MaxWait), "fetch-max-wait", "how long the broker waits for --fetch-min-bytes")
 }
 
 func newDrain(a *app) *cobra.Command {
@@ -80,9 +75,14 @@ a plain copy, which is pending at once. After any interruption, run the same com
 			return runDrain(cmd.Context(), a.open, a.out, &flags)
 		},
 	}
-	flags.addOneOff(cmd.Flags())
-	flags.add(cmd.Flags())
-	a.settings.observer.addMetrics(cmd.Flags())
+	f := cmd.Flags()
+	f.BoolVar(&flags.dryRun, "dry-run", false, "show what would be staged and claimed, and change nothing")
+	f.BoolVar(&flags.CopyOnly, "copy-only", false, "stage, and leave the group where it is; safe while the application runs")
+	f.BoolVar(&flags.Follow, "follow", false, "go on staging and claiming until interrupted")
+	f.Var(position(&flags.Until), "until", "the first offset or time to leave alone (default: the end as it stands now)")
+	f.Var(count(&flags.MaxRecords, 0), "max-records", "only the first so many records")
+	flags.add(f)
+	a.settings.addMetrics(f)
 	return cmd
 }
 
@@ -95,7 +95,8 @@ func prepareDrain(ctx context.Context, op *opener, out *printer, flags *drainFla
 	if err != nil {
 		return nil, nil, err
 	}
-	src, err := op.openSourceFor(ctx, st, flags.fetch)
+	op.fetch = flags.fetch
+	src, err := op.openSourceFor(ctx, st)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -106,12 +107,12 @@ func prepareDrain(ctx context.Context, op *opener, out *printer, flags *drainFla
 		claims = claims || err != nil || sp.Group != "" // A spill that could not be read may have a group.
 	}
 	if claims && !flags.CopyOnly && !flags.dryRun {
-		if err := op.checkStoreLasts(); err != nil {
+		if err := op.checkStoreLasts(ctx, st); err != nil {
 			return nil, nil, err
 		}
 	}
 	flags.Spill, flags.Group, flags.Topics, flags.Notify = op.settings.spill, op.settings.group, op.settings.topics, out.notify
-	flags.Stop, flags.Start = out.hook("--stop-command", flags.stopCommand), out.hook("--start-command", flags.startCommand)
+	flags.Stop, flags.Start = hook(out, "--stop-command", flags.stopCommand), hook(out, "--start-command", flags.startCommand)
 	return st, src, nil
 }
 

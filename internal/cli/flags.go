@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -122,14 +121,4 @@ func workers(into *int) value[int] {
 		}
 		return strconv.Itoa(n)
 	}}
-}
-
-// positive refuses a zero for flags where the library would read it as "the default".
-func (s *settings) positive(flags ...string) error {
-	for _, name := range flags {
-		if s.given(name) && s.cmd.Flags().Lookup(name).Value.String() == "0" {
-			return errkind.Usage("--%s must be above 0", name)
-		}
-	}
-	return nil
 }

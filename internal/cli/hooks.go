@@ -10,14 +10,14 @@ import (
 
 // hook returns a function that runs a flag's command through the system's shell, with its output on standard
 // error, or nil if there is no command. The command may hold a secret, so messages name only the flag.
-func (p *printer) hook(flag, command string) func(context.Context) error {
+func hook(out *printer, flag, command string) func(context.Context) error {
 	if strings.TrimSpace(command) == "" {
 		return nil
 	}
 	return func(ctx context.Context) error {
-		p.notify("Running " + flag + ".")
+		out.notify("Running " + flag + ".")
 		cmd := shellCommand(ctx, command)
-		output, flush := forwardTo(p.stderr)
+		output, flush := forwardTo(out.stderr)
 		defer flush()
 		cmd.Stdout, cmd.Stderr = output, output
 		cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }

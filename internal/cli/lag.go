@@ -16,7 +16,6 @@ import (
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/lag"
 	"github.com/spillway/spillway/source"
-	"github.com/spillway/spillway/staging"
 )
 
 type lagFlags struct {
@@ -116,25 +115,6 @@ func lagFromFile(s *settings, out *printer, o lagFlags) error {
 	view := &lagView{rows: o.rows, several: len(groups) > 1}
 	view.set(groups)
 	return out.print(view.document(), view.write)
-}
-
-// openForLag opens the broker, and the store if it can: st is nil otherwise. A spill may stand for -b and -g.
-func (op *opener) openForLag(ctx context.Context) (src source.Source, st *staging.Store, err error) {
-	if st, err = op.openStore(ctx); err != nil {
-		if op.settings.broker == "" || isUsage(err) {
-			return nil, nil, err
-		}
-		op.out.notify(status.StagedUnknown(err))
-	}
-	if st != nil && op.settings.spill != "" && op.settings.group == "" {
-		sp, err := op.findSpill(ctx, st, op.settings.spill)
-		if err != nil {
-			return nil, nil, err
-		}
-		op.settings.group = sp.Group
-	}
-	src, err = op.openSourceFor(ctx, st, fetchFlags{})
-	return src, st, err
 }
 
 // diagnoseLine returns the command that diagnoses a group on the same broker.

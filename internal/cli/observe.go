@@ -8,45 +8,26 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/spf13/pflag"
-
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/metrics"
-	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/internal/text/progress"
 	"github.com/spillway/spillway/replay"
-	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/staging"
 )
 
-// observer is how a run is watched from outside: its logs and its metrics.
-type observer struct {
-	format, level, address string
-}
-
-func (o *observer) addLogs(f *pflag.FlagSet) {
-	f.StringVar(&o.format, "log-format", "text", "the `FORMAT` of standard error: text, or json for one object a line")
-	f.StringVar(&o.level, "log-level", "info", "the `LEVEL` of the log: info, or debug to add each record's time at the target")
-}
-
-// addMetrics is for the commands that run long.
-func (o *observer) addMetrics(f *pflag.FlagSet) {
-	f.StringVar(&o.address, "metrics", "", "serve /metrics, /healthz and /readyz on this `ADDRESS`, such as :9464")
-}
-
 // beginObserving sets up the log, and the metrics if they are asked for.
 func (a *app) beginObserving() error {
-	o, level := &a.settings.observer, slog.LevelInfo
-	switch strings.ToLower(o.level) {
+	level := slog.LevelInfo
+	switch strings.ToLower(a.settings.logLevel) {
 	case "info":
 	case "debug":
 		level = slog.LevelDebug
 	default:
 		return errkind.Usage("--log-level must be info or debug")
 	}
-	switch options := (&slog.HandlerOptions{Level: level}); strings.ToLower(o.format) {
+	switch options := (&slog.HandlerOptions{Level: level}); strings.ToLower(a.settings.logFormat) {
 	case "json":
 		a.out.log = slog.New(slog.NewJSONHandler(a.out.stderr, options))
 		a.out.meter, a.out.structured = progress.NewLogged(a.out.log), true
@@ -58,14 +39,14 @@ func (a *app) beginObserving() error {
 	default:
 		return errkind.Usage("--log-format must be text or json")
 	}
-	if o.address == "" {
+	if a.settings.metrics == "" {
 		return nil
 	}
 	return a.serveMetrics()
 }
 
 func (a *app) serveMetrics() error {
-	address, err := net.ResolveTCPAddr("tcp", a.settings.observer.address)
+	address, err := net.ResolveTCPAddr("tcp", a.settings.metrics)
 	if err != nil {
 		return errkind.Usage("--metrics must be an address such as :9464 or 127.0.0.1:9464: %v", err)
 	}
@@ -95,16 +76,7 @@ func (a *app) serveMetrics() error {
 }
 
 func newExporter(op *opener, open func(context.Context) (*staging.Store, error)) *metrics.Exporter {
-	return metrics.New(metrics.Config{Store: open, OpenSource: sourceOpener(op), Spill: store.NameFor(op.settings.spill, op.settings.group, op.settings.topics)})
-}
-
-// sourceOpener returns a function that connects to a spill's broker. It is safe for concurrent
-// use beside the command, since each call forks a copy of op that nothing changes.
-func sourceOpener(op *opener) func(context.Context, *store.Spill) (source.Source, error) {
-	frozen := op.fork(op.out)
-	return func(ctx context.Context, sp *store.Spill) (source.Source, error) {
-		return frozen.fork(frozen.out).openSourceOf(ctx, sp)
-	}
+	return metrics.New(metrics.Config{Store: open, OpenSource: op.sourceOpener(), Spill: op.settings.drainName()})
 }
 
 // observeReplay adds the metrics and the debug log to a replay's options.

@@ -6,7 +6,9 @@ import (
 	"io"
 	"slices"
 
+	"github.com/spillway/spillway/internal/broker/driver"
 	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/record/schema"
 	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
@@ -18,15 +20,16 @@ type opener struct {
 	settings *settings
 	out      *printer
 	closers  []io.Closer
+	// codec is nil until the schemas that the flags name, if any, have been loaded.
+	codec *schema.Codec
+	// fetch is zero, for the defaults, unless the command drains.
+	fetch driver.Fetch
 	// alone means that the store holds one spill, which a suggested command need not name.
 	alone bool
 }
 
 // fork returns an opener for work that runs beside the command, with connections of its own.
-func (op *opener) fork(out *printer) *opener {
-	settings := *op.settings
-	return &opener{settings: &settings, out: out}
-}
+func (op *opener) fork(out *printer) *opener { return &opener{settings: op.settings, out: out} }
 
 // keep closes c when the command has ended.
 func (op *opener) keep(c io.Closer) { op.closers = append(op.closers, c) }

@@ -49,7 +49,7 @@ func growPartitions(ctx context.Context, op *opener, total int, yes, dryRun bool
 	case total < 1:
 		return errkind.Usage("give --count, the number of partitions that %s is to have in all", text.Safe(op.settings.topics[0]))
 	}
-	src, err := op.openSource(ctx, nil, fetchFlags{})
+	src, err := op.openSource(ctx, nil)
 	if err != nil {
 		return err
 	}

@@ -134,7 +134,7 @@ func (c *planCommand) readFile(draft *plan.Draft) error {
 
 func (c *planCommand) watchBroker(ctx context.Context, draft *plan.Draft) (source.Source, error) {
 	s := c.settings
-	src, err := c.openSource(ctx, nil, fetchFlags{})
+	src, err := c.openSource(ctx, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -176,11 +176,4 @@ func (c *planCommand) overrides() plan.Overrides {
 		RebalancePause: ifGiven(s, "rebalance-pause", &in.RebalancePause),
 		HotShare:       c.hotShare,
 	}
-}
-
-func ifGiven[T any](s *settings, flag string, value *T) *T {
-	if !s.given(flag) {
-		return nil
-	}
-	return value
 }

@@ -55,7 +55,7 @@ start the application.`,
 	flags.drain.add(f)
 	flags.replay.add(a.settings, f)
 	flags.replay.addRules(f)
-	a.settings.observer.addMetrics(f)
+	a.settings.addMetrics(f)
 	flags.replay.MaxOutage, f.Lookup("max-outage").DefValue = 0, "0"
 	f.Lookup("start-command").Usage = "a shell `COMMAND` that starts the application, at the end of a hand-back"
 	return cmd
@@ -72,7 +72,7 @@ func runRelay(ctx context.Context, a *app, flags *relayFlags) error {
 	if err != nil {
 		return err
 	}
-	name := store.NameFor(a.settings.spill, a.settings.group, a.settings.topics)
+	name := a.settings.drainName()
 	sp, err := a.open.findSpill(ctx, st, name)
 	if errors.Is(err, store.ErrNoSpill) { // The targets are checked before the drain makes it.
 		sp, err = &store.Spill{Name: name, Group: a.settings.group, Address: src.Address()}, nil

@@ -54,7 +54,7 @@ and a second of progress, with the same idempotency keys.`,
 	}
 	flags.add(a.settings, cmd.Flags())
 	flags.addRules(cmd.Flags())
-	a.settings.observer.addMetrics(cmd.Flags())
+	a.settings.addMetrics(cmd.Flags())
 	cmd.Flags().Var(count(&flags.Limit, 0), "limit", "stop after sending so many records, as a canary")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "print the first requests (3, or --limit of them up to 100), and send nothing")
 	return cmd

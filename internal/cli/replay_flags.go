@@ -46,9 +46,11 @@ func (o *replayFlags) add(s *settings, f *pflag.FlagSet) {
 	f.StringVar(&o.timestamp, "timestamp", "original", "a Kafka topic gets each record with its `original` timestamp, if it would keep it; with now, and the original in a header; or unchecked")
 	f.BoolVar(&o.SendPointers, "send-pointers", false, "deliver SQS messages that only point to a payload in S3, to a target that fetches it itself")
 	s.delivery.add(f)
-	s.security.addTargets(f)
+	f.StringVar(&s.security.ToFile, "to-command-config", "", "the client.properties `FILE` for a kafka:// --to (default: the source's, if the address is)")
+	f.StringVar(&s.security.FallbackFile, "fallback-command-config", "", "the same `FILE` for --fallback")
+	f.StringVar(&s.security.DeadLetterFile, "dlq-command-config", "", "the same `FILE` for --dlq-topic")
 	s.schemas.add(f)
-	s.schemas.addTargets(f)
+	f.BoolVar(&s.schemas.decode, "decode", false, "send values that have a schema as JSON, and not as their bytes")
 }
 
 // addRules adds the flags for which records are delivered.

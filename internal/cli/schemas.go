@@ -21,7 +21,6 @@ import (
 type schemaFlags struct {
 	schema.Config
 	decode bool
-	codec  *schema.Codec
 }
 
 func (o *schemaFlags) add(f *pflag.FlagSet) {
@@ -30,37 +29,26 @@ func (o *schemaFlags) add(f *pflag.FlagSet) {
 	markSecret(f, "schema-registry")
 }
 
-// addTargets adds the flags for what a target gets of such values.
-func (o *schemaFlags) addTargets(f *pflag.FlagSet) {
-	f.BoolVar(&o.decode, "decode", false, "send values that have a schema as JSON, and not as their bytes")
-}
-
-// codec returns the codec that the flags ask for, or nil.
-func (op *opener) codec() (_ *schema.Codec, err error) {
-	o := &op.settings.schemas
-	if o.codec == nil && (o.Registry != "" || len(o.Files) > 0) {
-		o.Auth = os.Getenv("SPILLWAY_SCHEMA_REGISTRY_AUTH")
-		if o.codec, err = schema.New(op.settings.cmd.Context(), o.Config); err != nil {
+// decoder returns the decoder that the flags ask for, or nil. The first call loads op.codec.
+func (op *opener) decoder() (_ replay.Decoder, err error) {
+	config := op.settings.schemas.Config
+	if config.Registry == "" && len(config.Files) == 0 {
+		return nil, nil
+	}
+	if op.codec == nil {
+		config.Auth = os.Getenv("SPILLWAY_SCHEMA_REGISTRY_AUTH")
+		if op.codec, err = schema.New(op.settings.cmd.Context(), config); err != nil {
 			return nil, errkind.Usage("%v", err)
 		}
 	}
-	return o.codec, nil
-}
-
-// decoder returns the decoder that the flags ask for, or nil.
-func (op *opener) decoder() (replay.Decoder, error) {
-	codec, err := op.codec()
-	if codec == nil {
-		return nil, err
-	}
-	return codec, nil
+	return op.codec, nil
 }
 
 // setRewrite has records sent as JSON if the flags ask for that, and without their error headers if strip is set.
 func (op *opener) setRewrite(opts *replay.Options, strip bool) error {
-	codec, err := op.codec()
+	decoder, err := op.decoder()
 	decode := op.settings.schemas.decode
-	if err == nil && decode && codec == nil {
+	if err == nil && decode && decoder == nil {
 		err = errkind.Usage("--decode needs the schemas: give --schema-registry URL or --schema-file PATH")
 	}
 	if err != nil || !decode && !strip {
@@ -70,7 +58,7 @@ func (op *opener) setRewrite(opts *replay.Options, strip bool) error {
 	opts.Rewrite = func(ctx context.Context, r *spillway.Record) (value []byte, headers []spillway.Header, err error) {
 		value, headers = r.Value, r.Headers
 		if decode {
-			value, headers, err = op.decoded(ctx, codec, r, &warned)
+			value, headers, err = op.decoded(ctx, r, &warned)
 		}
 		if strip {
 			headers = envelope.Strip(headers)
@@ -82,8 +70,8 @@ func (op *opener) setRewrite(opts *replay.Options, strip bool) error {
 
 // decoded returns what --decode sends of a record. A header that named the
 // schema is left out, since a consumer would read the JSON with that schema.
-func (op *opener) decoded(ctx context.Context, codec *schema.Codec, r *spillway.Record, warned *sync.Once) ([]byte, []spillway.Header, error) {
-	if document, ok, err := codec.RecordToJSON(ctx, r); ok {
+func (op *opener) decoded(ctx context.Context, r *spillway.Record, warned *sync.Once) ([]byte, []spillway.Header, error) {
+	if document, ok, err := op.codec.RecordToJSON(ctx, r); ok {
 		return document, framing.StripHeaders(r.Headers), err
 	}
 	isJSON, err := schema.CheckPlain(r.Value)

@@ -46,8 +46,8 @@ func TestOneBrokersLoginGoesToNoOther(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	for _, s := range []*settings{{broker: "kafka://127.0.0.1:1"}, {security: securityFlags{User: "u"}}} {
-		if _, err := (&opener{settings: s}).openSourceOf(t.Context(), other); err == nil || !strings.Contains(err.Error(), "may be another's") {
+	for _, s := range []*settings{{broker: "kafka://127.0.0.1:1"}, {security: broker.Security{User: "u"}}} {
+		if _, err := (&opener{settings: s}).sourceOpener()(t.Context(), other); err == nil || !strings.Contains(err.Error(), "may be another's") {
 			t.Errorf("got %v, want a refusal", err)
 		}
 	}

@@ -61,7 +61,7 @@ func runServe(ctx context.Context, op *opener, out *printer, access console.Acce
 	forked := op.fork(out) // A request may be the first to open the store.
 	defer forked.close()
 	server := console.New(console.Config{
-		Access: access, Decoder: decoder, OpenStore: forked.openStore, OpenSource: sourceOpener(op), SuggestedFlags: op.suggester("").Flags,
+		Access: access, Decoder: decoder, OpenStore: forked.openStore, OpenSource: op.sourceOpener(), SuggestedFlags: op.suggester("").Flags,
 	})
 	defer server.Close()
 	exporter := newExporter(op, server.Store)

@@ -69,16 +69,10 @@ func (op *opener) openStore(ctx context.Context) (*staging.Store, error) {
 
 // checkStoreLasts refuses to claim records into a default file that may vanish with
 // its container, and warns of any other file whose disk is known to put them at risk.
-func (op *opener) checkStoreLasts() error {
+func (op *opener) checkStoreLasts(ctx context.Context, st *staging.Store) error {
 	if !op.settings.given("store") && container.Inside(os.Getenv, os.Stat) {
 		return errkind.Usage("this is a container, where the default store %s may vanish with it, and the claimed records too. Give --store a database, or a file on a volume that lasts", defaultStore)
 	}
-	ctx := op.settings.cmd.Context()
-	st, err := op.openStore(ctx)
-	if err != nil {
-		return err
-	}
-	defer st.Close()
 	adapter := store.Of(st).DB().Adapter
 	examiner, ok := adapter.(database.Examiner)
 	if _, isFile := adapter.(database.File); !ok || !isFile { // A server's adapter refuses by itself to stage what it would not flush.

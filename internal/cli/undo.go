@@ -48,7 +48,7 @@ func runUndo(ctx context.Context, op *opener, out *printer, opts drain.UndoOptio
 	}
 	var src source.Source
 	if sp.Imported == "" {
-		if src, err = op.openSource(ctx, sp, fetchFlags{}); err != nil {
+		if src, err = op.openSource(ctx, sp); err != nil {
 			return err
 		}
 	}

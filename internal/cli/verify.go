@@ -41,7 +41,7 @@ func runVerify(ctx context.Context, op *opener, out *printer, storeOnly bool) er
 	}
 	var src source.Source
 	if !storeOnly && sp.Imported == "" {
-		if src, err = op.openSource(ctx, sp, fetchFlags{}); err != nil {
+		if src, err = op.openSource(ctx, sp); err != nil {
 			return err
 		}
 	}
