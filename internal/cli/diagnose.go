@@ -139,8 +139,7 @@ func (d *diagnosed) write(w io.Writer) {
 		}
 	}
 	for _, note := range d.Notes {
-		fmt.Fprintln(w)
-		say(w, "Note: %s", text.Safe(note))
+		paragraph(w, "Note: %s", text.Safe(note))
 	}
 	writeSteps(w, status.StagedSteps(d.Staged))
 }

@@ -51,7 +51,8 @@ func runDoctor(ctx context.Context, op *opener) error {
 		db, storeTitle = store.Of(st).DB(), "Store "+st.Location()
 		if op.settings.broker == "" || op.settings.spill != "" {
 			var errSpill error
-			if sp, errSpill = op.findSpill(ctx, st, op.settings.spillName()); errSpill != nil && op.settings.broker == "" && (op.settings.spill != "" || isUsage(errSpill)) {
+			sp, errSpill = op.findSpill(ctx, st, op.settings.spillName())
+			if errSpill != nil && op.settings.broker == "" && (op.settings.spill != "" || isUsage(errSpill)) {
 				return errSpill
 			}
 		}
@@ -62,13 +63,16 @@ func runDoctor(ctx context.Context, op *opener) error {
 		return err
 	}
 
-	all := slices.Concat(found.Broker, found.Store)
-	found.OK = doctor.Count(all, source.Failed) == 0
+	results := map[source.Result]int64{}
+	for _, c := range slices.Concat(found.Broker, found.Store) {
+		results[c.Result]++
+	}
+	found.OK = results[source.Failed] == 0
 	err = op.out.print(found, func(w io.Writer) {
 		writeChecks(w, brokerTitle, found.Broker)
 		writeChecks(w, storeTitle, found.Store)
-		say(w, "%d passed, %d failed, %s, %d not checked. Nothing was changed.", doctor.Count(all, source.Passed), doctor.Count(all, source.Failed),
-			text.Plural(int64(doctor.Count(all, source.Warning)), "warning"), doctor.Count(all, source.Unchecked))
+		say(w, "%d passed, %d failed, %s, %d not checked. Nothing was changed.", results[source.Passed], results[source.Failed],
+			text.Plural(results[source.Warning], "warning"), results[source.Unchecked])
 	})
 	if err == nil && !found.OK {
 		return errReported

@@ -74,10 +74,7 @@ func drainSteps(suggest status.Suggester, r drain.Result, flags *drainFlags, rer
 		}}
 	case r.Blocked == drain.BlockedTruncated:
 		steps := []status.Step{{Why: "This spill can take no more, since the broker's log is another now. For the rest of the backlog, run the drain with a new --spill."}}
-		if r.States[spillway.Pending] > 0 {
-			steps = append(steps, status.PendingStep(suggest, r.Ledger))
-		}
-		return steps
+		return append(steps, status.PendingSteps(suggest, r.Ledger)...)
 	case r.Blocked == drain.BlockedExpired:
 		samePartitions := drain.Options{Topics: flags.Topics, Partitions: flags.Partitions}
 		return []status.Step{
@@ -97,14 +94,14 @@ func drainSteps(suggest status.Suggester, r drain.Result, flags *drainFlags, rer
 		steps = append(steps, suggest.Step(text.Plural(n, "staged record")+text.Verb(n, " is", " are")+" not claimed, and still the application's. To claim all the backlog, with the application stopped:",
 			"drain", "--wait", "5m"))
 	}
-	if r.States[spillway.Pending] == 0 {
+	pending := status.PendingSteps(suggest, r.Ledger)
+	if pending == nil {
 		return append(steps, status.Step{Why: "Nothing is pending."})
 	}
-	next := status.PendingStep(suggest, r.Ledger)
 	if r.Group != "" || r.Claimed > 0 {
-		next.Why = status.OrderWarning + " " + next.Why
+		pending[0].Why = status.OrderWarning + " " + pending[0].Why
 	}
-	return append(steps, next)
+	return append(steps, pending...)
 }
 
 func describeMembers(members []source.Member) string {

@@ -69,11 +69,7 @@ func durations(into *[]time.Duration, initial ...time.Duration) value[[]time.Dur
 		}
 		return list, nil
 	}, func(list []time.Duration) string {
-		words := make([]string, len(list))
-		for i, d := range list {
-			words[i] = text.Duration(d)
-		}
-		return strings.Join(words, ",")
+		return strings.Join(showEach(list, text.Duration), ",")
 	}}
 }
 

@@ -3,12 +3,9 @@ package cli
 import (
 	"context"
 	"io"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/evidence/pasted"
@@ -115,37 +112,4 @@ func lagFromFile(s *settings, out *printer, o lagFlags) error {
 	view := &lagView{rows: o.rows, several: len(groups) > 1}
 	view.set(groups)
 	return out.print(view.document(), view.write)
-}
-
-// diagnoseLine returns the command that diagnoses a group on the same broker.
-func diagnoseLine(s *settings, src source.Source, group string) string {
-	line := "spillway diagnose " + brokerFlags(s, src)
-	if group != "" {
-		line += " -g " + text.ShellQuote(group)
-	}
-	for _, topic := range s.topics {
-		line += " -t " + text.ShellQuote(topic)
-	}
-	return line
-}
-
-// brokerFlags returns the flags with which a suggested command reaches the same broker and store.
-func brokerFlags(s *settings, src source.Source) string {
-	address := strings.TrimSpace(s.broker)
-	if address == "" || text.RedactURL(address) != address {
-		address = src.Address()
-	}
-	words := []string{"-b", text.ShellQuote(address)}
-	s.cmd.Root().PersistentFlags().VisitAll(func(f *pflag.Flag) {
-		own := slices.Contains([]string{"broker", "group", "topic", "json"}, f.Name)
-		secret := slices.ContainsFunc([]string{"password", "secret", "token"}, func(word string) bool { return strings.HasSuffix(f.Name, word) })
-		switch _, isList := f.Value.(pflag.SliceValue); {
-		case !s.typed[f.Name] || own || secret || isList:
-		case f.Value.Type() == "bool":
-			words = append(words, "--"+f.Name+"="+f.Value.String())
-		default:
-			words = append(words, "--"+f.Name, pasteable(f.Name, f.Value.String()))
-		}
-	})
-	return strings.Join(words, " ")
 }

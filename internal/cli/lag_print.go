@@ -83,10 +83,7 @@ func (v *lagView) writeGroups(w io.Writer) {
 	var notes []string
 	about := map[string][]string{}
 	for _, g := range v.groups {
-		var topics []string
-		for _, topic := range g.Topics {
-			topics = append(topics, topic.Name)
-		}
+		topics := showEach(g.Topics, func(t lag.Topic) string { return t.Name })
 		total, staged := countCell(&g.Lag), "-"
 		if !measured(g.Report) {
 			total = "-"
@@ -111,8 +108,7 @@ func (v *lagView) writeGroups(w io.Writer) {
 			say(w, "\nThere %s %s: see --rows 0.", text.Verb(int64(len(notes)-i), "is", "are"), text.Plural(int64(len(notes)-i), "more note"))
 			break
 		}
-		fmt.Fprintln(w)
-		say(w, "%s: %s", text.Safe(text.List(about[note], 3)), text.Safe(note))
+		paragraph(w, "%s: %s", text.Safe(text.List(about[note], 3)), text.Safe(note))
 	}
 }
 
@@ -170,8 +166,7 @@ func (v *lagView) writeGroup(w io.Writer, g status.GroupLag) {
 	fmt.Fprintln(w)
 	v.writePartitions(w, g.Partitions)
 	for _, note := range g.Notes {
-		fmt.Fprintln(w)
-		say(w, "%s", text.Safe(note))
+		paragraph(w, "%s", text.Safe(note))
 	}
 	writeSteps(w, status.StagedSteps(g.Staged))
 }

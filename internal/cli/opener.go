@@ -9,7 +9,6 @@ import (
 	"github.com/spillway/spillway/internal/broker/driver"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/record/schema"
-	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/staging"
@@ -89,13 +88,4 @@ func (op *opener) findSpill(ctx context.Context, st *staging.Store, name string)
 	}
 	op.alone = len(names) == 1
 	return store.Of(st).Spill(ctx, name)
-}
-
-// suggester returns what builds commands on the spill. Call it after findSpill, which learns whether they must name it.
-func (op *opener) suggester(spill string) status.Suggester {
-	flags := op.settings.typedSettings()
-	if op.settings.typed["store"] {
-		flags = slices.Insert(flags, 0, "--store", pasteable("store", op.settings.store))
-	}
-	return status.Suggester{Spill: spill, OnlySpill: op.alone, Flags: flags}
 }

@@ -86,17 +86,13 @@ func growPartitions(ctx context.Context, op *opener, total int, yes, dryRun bool
 }
 
 func (g grown) write(w io.Writer) {
-	paragraph := func(format string, args ...any) {
-		say(w, format, args...)
-		fmt.Fprintln(w)
-	}
-	paragraph("No waiting record moves: the backlog stays in the %s that %s has now, and is consumed no faster. Partitions cannot be taken away again.",
+	say(w, "No waiting record moves: the backlog stays in the %s that %s has now, and is consumed no faster. Partitions cannot be taken away again.",
 		text.Plural(int64(g.From), "partition"), text.Safe(g.Topic))
 	switch {
 	case g.Records == 0:
-		paragraph("The topic has no record to sample, so it is not known how many keys would change partition.")
+		paragraph(w, "The topic has no record to sample, so it is not known how many keys would change partition.")
 	case g.Keys == 0:
-		paragraph("None of the %s sampled has a key, so they have no order by key to break.", text.Plural(int64(g.Records), "record"))
+		paragraph(w, "None of the %s sampled has a key, so they have no order by key to break.", text.Plural(int64(g.Records), "record"))
 	default:
 		basis := "The keys are placed by " + g.Partitioner + "."
 		if g.From == 1 || g.Keys < 10 {
@@ -105,8 +101,9 @@ func (g grown) write(w io.Writer) {
 			basis = fmt.Sprintf("That is only a guess: the producers place keys in a way of their own, or the topic has grown before. The nearest is %s, which fits %s of the keys.",
 				g.Partitioner, text.Count(int64(g.Matched)))
 		}
-		paragraph("Of %s in %s, %s (%.0f%%) would change partition. Their new records can then be consumed before their waiting ones. %s",
+		paragraph(w, "Of %s in %s, %s (%.0f%%) would change partition. Their new records can then be consumed before their waiting ones. %s",
 			text.Plural(int64(g.Keys), "key"), text.Plural(int64(g.Records), "recent record"), text.Count(int64(g.Moved)), 100*float64(g.Moved)/float64(g.Keys), basis)
 	}
-	paragraph("A consumer with auto.offset.reset=latest skips what reaches a new partition before it has found it.")
+	paragraph(w, "A consumer with auto.offset.reset=latest skips what reaches a new partition before it has found it.")
+	fmt.Fprintln(w)
 }

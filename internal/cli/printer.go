@@ -156,3 +156,12 @@ func paragraph(w io.Writer, format string, args ...any) {
 	fmt.Fprintln(w)
 	say(w, format, args...)
 }
+
+// showEach returns what show makes of each item.
+func showEach[T any](items []T, show func(T) string) []string {
+	words := make([]string, len(items))
+	for i, item := range items {
+		words[i] = show(item)
+	}
+	return words
+}

@@ -129,9 +129,7 @@ func purgeSteps(suggest status.Suggester, r drain.PurgeResult) []status.Step {
 		}
 	case drain.BlockedUnsettled:
 		steps := []status.Step{{Why: "Not purged: some records are pending, held, dead or degraded, and their work is still to be done. Settle them, or give them back to the group with undo."}}
-		if r.States[spillway.Pending] > 0 {
-			steps = append(steps, status.PendingStep(suggest, r.Ledger))
-		}
+		steps = append(steps, status.PendingSteps(suggest, r.Ledger)...)
 		if n := r.States[spillway.Degraded]; n > 0 {
 			steps = append(steps, suggest.Step("To deliver the "+text.Plural(n, "degraded record")+":", "replay", "--include", "degraded", "--to", "URL"))
 		}

@@ -143,9 +143,7 @@ func replaySteps(suggest status.Suggester, r replay.Result, flags *replayFlags, 
 		steps = append(steps, status.Step{Why: fmt.Sprintf("Stopped, because the spill has reached its budget of %s; %s. Redrive or discard them, or raise --max-dead.",
 			text.Plural(flags.MaxDead, "dead letter"), rest)})
 	default:
-		if r.States[spillway.Pending] > 0 {
-			steps = append(steps, status.PendingStep(suggest, r.Ledger))
-		}
+		steps = append(steps, status.PendingSteps(suggest, r.Ledger)...)
 	}
 	if r.Unpublished != "" {
 		steps = append(steps, status.Step{Why: "Some dead letters are in the store but not in --dlq-topic: " + r.Unpublished + ". To publish them, run " + again + " again."})

@@ -9,12 +9,12 @@ import (
 	"github.com/spillway/spillway/internal/errkind"
 )
 
-// The groups of commands in the help.
+// The groups of commands in the help, by their titles.
 const (
-	groupFind    = "find"
-	groupRecover = "recover"
-	groupSteer   = "steer"
-	groupAfter   = "after"
+	groupFind    = "Find the cause:"
+	groupRecover = "Recover:"
+	groupSteer   = "Watch and steer:"
+	groupAfter   = "Check and clean up:"
 )
 
 // commands are the top-level commands, in the order of the help: as they come in an incident.
@@ -53,15 +53,11 @@ func (a *app) root() *cobra.Command {
 	})
 	a.settings.globalFlags(root.PersistentFlags())
 
-	titles := map[string]string{
-		groupFind: "Find the cause:", groupRecover: "Recover:", groupSteer: "Watch and steer:", groupAfter: "Check and clean up:",
+	for _, title := range []string{groupFind, groupRecover, groupSteer, groupAfter} {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
 	}
 	for _, build := range commands {
-		cmd := build(a)
-		if cmd.GroupID != "" && !root.ContainsGroup(cmd.GroupID) {
-			root.AddGroup(&cobra.Group{ID: cmd.GroupID, Title: titles[cmd.GroupID]})
-		}
-		root.AddCommand(cmd)
+		root.AddCommand(build(a))
 	}
 	return root
 }

@@ -49,13 +49,7 @@ func (o *targetFlags) moreStatuses(list string) ([]int, error) {
 	return statuses, nil
 }
 
-func showStatuses(statuses []int) string {
-	words := make([]string, len(statuses))
-	for i, status := range statuses {
-		words[i] = strconv.Itoa(status)
-	}
-	return strings.Join(words, ",")
-}
+func showStatuses(statuses []int) string { return strings.Join(showEach(statuses, strconv.Itoa), ",") }
 
 // checkShape refuses a flag that a --to of this scheme would ignore.
 func (s *settings) checkShape(scheme string) error {

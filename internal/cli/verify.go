@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
 	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/text"
@@ -114,10 +115,7 @@ func writeVerify(w io.Writer, r drain.VerifyResult, noLog string) {
 		}
 	}
 	if len(r.Unmeasured) > 0 {
-		var where []string
-		for _, p := range r.Unmeasured {
-			where = append(where, p.String())
-		}
+		where := showEach(r.Unmeasured, spillway.Partition.String)
 		paragraph(w, "Not checked: the lengths of those records in %s. The spill changed meanwhile, or an earlier release pruned it and only estimated the bytes, which the next relay puts right.", text.Safe(text.List(where, 4)))
 	}
 	onlyCopy := slices.ContainsFunc(r.Unchecked, func(u drain.Unchecked) bool { return u.Reason != "pruned" && u.Reason != "no_log" })

@@ -36,7 +36,7 @@ func Unreachable(ctx context.Context, err error, group string, topics []string) 
 	}](err); ok {
 		checks = examiner.Examine(ctx, group, topics)
 	}
-	if Count(checks, source.Failed) == 0 { // also where a second try has gone well
+	if !slices.ContainsFunc(checks, func(c source.Check) bool { return c.Result == source.Failed }) { // Also where a second try has gone well.
 		checks = append(checks, failed("Connection", err))
 	}
 	return append(checks, source.Check{Name: "Topics, group and rights", Result: source.Unchecked, Detail: "there is no connection"})
@@ -131,16 +131,6 @@ func suggestion(name string, known []string) string {
 // failed is the check for an error, whose own words hold the next step.
 func failed(name string, err error) source.Check {
 	return source.Check{Name: name, Result: source.Failed, Detail: text.Safe(err.Error())}
-}
-
-// Count returns how many of the checks have a result.
-func Count(checks []source.Check, result source.Result) (n int) {
-	for _, c := range checks {
-		if c.Result == result {
-			n++
-		}
-	}
-	return n
 }
 
 // Store returns the checks of a store's database, or of the error with which it failed to open.

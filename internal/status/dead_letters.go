@@ -34,10 +34,10 @@ func ReadChange(ctx context.Context, st *staging.Store, sp *store.Spill, suggest
 		}
 		return &Change{ledger, r, steps}, nil
 	}
-	if n := ledger.States[spillway.Pending]; n > 0 && len(snap.Live(store.Replayer)) > 0 {
+	if ledger.States[spillway.Pending] > 0 && len(snap.Live(store.Replayer)) > 0 {
 		steps = append(steps, suggest.Step("A replay is running. To follow it:", "status", "--watch"))
-	} else if n > 0 {
-		steps = append(steps, PendingStep(suggest, ledger))
+	} else {
+		steps = append(steps, PendingSteps(suggest, ledger)...)
 	}
 	return &Change{ledger, r, append(steps, RestSteps(suggest, ledger)...)}, nil
 }

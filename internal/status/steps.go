@@ -60,13 +60,11 @@ func (s *Status) nextSteps(suggest Suggester) (steps []Step) {
 	if len(s.Stuck) > 0 {
 		steps = append(steps, suggest.Step("If the target takes other records, and one of these is at fault, set it aside:", "dlq", "add", text.ShellQuote(s.Stuck[0].ID)))
 	}
-	if s.States[spillway.Pending] > 0 {
-		if s.Group != "" || s.FromQueue {
-			steps = append(steps, Step{Why: "The broker shows no lag for the pending records. " + OrderWarning})
-		}
-		if !replaying {
-			steps = append(steps, PendingStep(suggest, s.Ledger))
-		}
+	if s.States[spillway.Pending] > 0 && (s.Group != "" || s.FromQueue) {
+		steps = append(steps, Step{Why: "The broker shows no lag for the pending records. " + OrderWarning})
+	}
+	if !replaying {
+		steps = append(steps, PendingSteps(suggest, s.Ledger)...)
 	}
 	steps = append(steps, s.expirySteps(suggest)...)
 	if draining {
@@ -106,9 +104,12 @@ func Unsettled(l staging.Ledger) []spillway.State {
 	return slices.DeleteFunc(states, func(state spillway.State) bool { return l.States[state] == 0 })
 }
 
-// PendingStep says how to deliver what is pending.
-func PendingStep(suggest Suggester, l staging.Ledger) Step {
-	return suggest.Step("To deliver the "+text.Plural(l.States[spillway.Pending], "pending record")+":", "replay", "--to", "URL")
+// PendingSteps says how to deliver what is pending, if anything is.
+func PendingSteps(suggest Suggester, l staging.Ledger) []Step {
+	if l.States[spillway.Pending] == 0 {
+		return nil
+	}
+	return []Step{suggest.Step("To deliver the "+text.Plural(l.States[spillway.Pending], "pending record")+":", "replay", "--to", "URL")}
 }
 
 // DeadSteps says what to do about dead letters, if there are any.
