@@ -127,11 +127,7 @@ func showRelay(out *printer, o *relay.Options) {
 		if d.Total > d.Done {
 			notes = append(notes, text.Count(d.Total-d.Done)+" to stage")
 		}
-		for _, note := range []string{d.Note, p.Note} {
-			if note != "" {
-				notes = append(notes, note)
-			}
-		}
+		notes = slices.DeleteFunc(append(notes, d.Note, p.Note), func(note string) bool { return note == "" })
 		out.meter.Update(progress.Step{Verb: "Relaying", Done: p.Settled, Note: strings.Join(notes, "; "), Idle: p.Pending == 0 && d.Total <= d.Done})
 	}
 }

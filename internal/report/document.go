@@ -115,10 +115,10 @@ func (r *Report) causeSection() section {
 	switch {
 	case len(r.causes) == 0:
 		s.Paragraphs = []string{"No record has been a dead letter."}
-	case r.moreCauses:
+	case len(r.causes) > keptCauses:
 		s.Paragraphs = []string{fmt.Sprintf("These are the %d largest causes; there are more.", keptCauses)}
 	}
-	for _, c := range r.causes {
+	for _, c := range r.causes[:min(len(r.causes), keptCauses)] {
 		s.Rows = append(s.Rows, []string{
 			text.Safe(c.text), text.Count(c.count), text.Count(c.dead), text.Count(c.count - c.dead - c.discarded), text.Count(c.discarded),
 			moment(time.UnixMilli(c.first)), moment(time.UnixMilli(c.last)),

@@ -4,7 +4,6 @@ package report
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/spillway/spillway/internal/database"
@@ -29,9 +28,9 @@ type Report struct {
 	omitted int64
 	actions []*actionCount
 
-	causes     []*cause
-	moreCauses bool
-	everDead   int64
+	// causes has one more than keptCauses if some are left out.
+	causes   []cause
+	everDead int64
 }
 
 // actionCount is how often one person did one thing.
@@ -67,7 +66,8 @@ func Read(ctx context.Context, sp *store.Spill) (r *Report, err error) {
 
 func (r *Report) readEvents(ctx context.Context) error {
 	actions := map[[2]string]*actionCount{}
-	return r.spill.EachEvent(ctx, func(e store.Event) {
+	var latest []store.Event
+	err := r.spill.EachEvent(ctx, func(e store.Event) {
 		key := [2]string{Who(e), e.Action}
 		if actions[key] == nil {
 			actions[key] = &actionCount{who: key[0], action: e.Action, first: e.At}
@@ -75,31 +75,31 @@ func (r *Report) readEvents(ctx context.Context) error {
 		}
 		actions[key].times++
 		actions[key].last = e.At
-		if len(r.events) == 2*keptEvents {
-			r.events = slices.Delete(r.events, keptEvents, keptEvents+1)
+		switch {
+		case len(r.events) < keptEvents:
+			r.events = append(r.events, e)
+		case len(latest) < keptEvents:
+			latest = append(latest, e)
+		default:
+			latest = append(latest[1:], e)
 			r.omitted++
 		}
-		r.events = append(r.events, e)
 	})
+	r.events = append(r.events, latest...)
+	return err
 }
 
 // readCauses also counts the letters that have been resolved: by the post-mortem, that is all of them.
 func (r *Report) readCauses(ctx context.Context) error {
 	const from = " FROM spillway_dead_letters WHERE part IN (SELECT id FROM spillway_partitions WHERE spill = ?)"
-	return r.spill.Store().DB().Snapshot(ctx, func(c *database.Conn) error {
-		r.causes, r.moreCauses = nil, false
+	return r.spill.Store().DB().Snapshot(ctx, func(c *database.Conn) (err error) {
 		if _, err := c.Row("SELECT count(*)"+from, []any{r.spill.ID}, &r.everDead); err != nil {
 			return err
 		}
 		var row cause
-		return c.Query("SELECT cause, count(*), count(CASE WHEN state = ? THEN 1 END), count(CASE WHEN state = ? THEN 1 END), min(first_at), max(last_at)"+
+		r.causes, err = database.List(c, "SELECT cause, count(*), count(CASE WHEN state = ? THEN 1 END), count(CASE WHEN state = ? THEN 1 END), min(first_at), max(last_at)"+
 			from+" GROUP BY cause ORDER BY 2 DESC, 1 LIMIT ?", []any{string(store.LetterDead), string(store.LetterDiscarded), r.spill.ID, keptCauses + 1},
-			[]any{&row.text, &row.count, &row.dead, &row.discarded, &row.first, &row.last}, func() bool {
-				r.moreCauses = len(r.causes) == keptCauses
-				if !r.moreCauses {
-					r.causes = append(r.causes, new(row))
-				}
-				return true
-			})
+			[]any{&row.text, &row.count, &row.dead, &row.discarded, &row.first, &row.last}, func() cause { return row })
+		return err
 	})
 }
