@@ -1,23 +1,19 @@
 package cli
 
 import (
-	"bytes"
-	"context"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/test/storetest"
 	"github.com/spillway/spillway/internal/test/testserver"
-	"github.com/spillway/spillway/staging"
-	"github.com/spillway/spillway/staging/sqlite"
 )
 
 // avroRig is a store with one pending Avro order of quantity 0, a registry, and a target that refuses that quantity.
@@ -31,11 +27,9 @@ type avroRig struct {
 const avroOrder = "\x00\x00\x00\x00\x07\x04A1\x00"
 
 func newAvroRig(t *testing.T) *avroRig {
-	t.Parallel()
-	r := &avroRig{deskRig: &deskRig{t: t, path: filepath.Join(t.TempDir(), "spillway.db"), records: storetest.Orders(0, 0, 1)}}
+	r := &avroRig{deskRig: &deskRig{records: storetest.Orders(0, 0, 1)}}
 	r.records[0].Value, r.records[0].Headers = []byte(avroOrder), []spillway.Header{{Key: "trace", Value: []byte("1")}}
-	st := storetest.Opener(func(ctx context.Context) (*staging.Store, error) { return sqlite.Open(ctx, r.path) }).Open(t)
-	r.spill = storetest.Pending(t, st, "orders", r.records...)
+	r.storeRig = rigOf(t, r.records...)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		_, password, _ := req.BasicAuth()
 		switch body, _ := io.ReadAll(req.Body); {
@@ -61,10 +55,7 @@ func newAvroRig(t *testing.T) *avroRig {
 
 func (r *avroRig) replay(code int, args ...string) {
 	r.t.Helper()
-	var out bytes.Buffer
-	if got := run(r.t.Context(), append([]string{"replay", "--store", r.path, "--to", r.url, "--backoff", "5ms"}, args...), nil, &out, &out); got != code || strings.Contains(out.String(), "s3cret") {
-		r.t.Fatalf("exit %d, want %d and no secret:\n%s", got, code, &out)
-	}
+	require.NotContains(r.t, r.run(append([]string{"replay", "--to", r.url, "--backoff", "5ms"}, args...), code), "s3cret")
 }
 
 func TestARegistrysFaultMakesNoDeadLetter(t *testing.T) {
@@ -110,40 +101,7 @@ func TestDLQImportsItsOwnTopic(t *testing.T) {
 	r.dlq([]string{"import", "-b", k.Addr, "-t", topic}, 0, "Imported 1 new dead letter", "dlq summary --spill "+topic)
 	r.dlq([]string{"show", topic + ":0:0", "--spill", topic}, 0, "rejected", "HTTP 422", "orders:0:0, read by orders (spillway)")
 
-	mended := filepath.Join(t.TempDir(), "mended.json")
-	if err := os.WriteFile(mended, []byte("\uFEFF{\"sku\":\"B\",\r\n\"qty\":1}\r\n"), 0o644); err != nil {
-		t.Fatal(err)
-	}
+	mended := tempFile(t, "mended.json", "\uFEFF{\"sku\":\"B\",\r\n\"qty\":1}\r\n")
 	r.dlq([]string{"redrive", topic + ":0:0", "--spill", topic, "--value-file", mended, r.registry, "--to", r.url}, 0)
 	r.wantSent(`"\x00\x00\x00\x00\a\x04A1\x00"[trace=1] "\x00\x00\x00\x00\a\x02B\x02"[trace=1]`)
-}
-
-func TestDLQExportAndImport(t *testing.T) {
-	r := newDeskRig(t)
-	file := filepath.Join(t.TempDir(), "dead.jsonl")
-	r.dlq([]string{"export", "--json"}, 2, "--out")
-	r.dlq([]string{"export", "--out", r.path}, 2, "exists")
-	r.dlq([]string{"discard", "--cause", "", "--since", "1h"}, 2, "--cause is empty")
-	r.dlq([]string{"list", "--since", "1h", "--until", "2h"}, 2, "earlier")
-	r.dlq([]string{"list", "--since", "2020-01-01 03:00", "--key", "k3"}, 0, "This page shows 1", "redrive --key k3 --since 20")
-	r.dlq([]string{"export", "--out", file}, 0, "Exported 2 dead letters", "2 later records")
-	exported := r.dlq([]string{"export"}, 0)
-	r.dlq([]string{"import", r.path}, 1, "binary", "Nothing was imported")
-	r.dlq([]string{"import", file}, 0, "Imported 2 new dead letters")
-	r.dlq([]string{"import", file}, 0, "Imported 0 new dead letters; the spill had 2 already")
-	if again := r.dlq([]string{"export", "--spill", "imported"}, 0); again != exported || strings.Count(again, "\n") != 2 {
-		t.Fatalf("exported %s, and then %s", exported, again)
-	}
-	// More dead letters than the default budget must not keep one from dying again.
-	var many strings.Builder
-	for i := range 1100 {
-		fmt.Fprintf(&many, `{"topic":"t","partition":0,"offset":%d,"timestamp":"2026-12-25T03:00:00Z","value":"v"}`+"\n", i)
-	}
-	if err := os.WriteFile(file, []byte(many.String()), 0o644); err != nil {
-		t.Fatal(err)
-	}
-	r.dlq([]string{"import", file, "--spill", "many"}, 0, "No header gives an error for 1,100")
-	r.answer(http.StatusGone)
-	r.dlq([]string{"redrive", "t:0:5", "--spill", "many", "--to", r.url, "--json"}, 3, `"died":1`, `"dead":1100`)
-	storetest.WantLedger(t, r.spill, deskAtFirst)
 }

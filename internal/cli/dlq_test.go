@@ -1,31 +1,27 @@
 package cli
 
 import (
-	"bytes"
-	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/record/jsonl"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/test/storetest"
 	"github.com/spillway/spillway/internal/test/testserver"
-	"github.com/spillway/spillway/staging"
-	"github.com/spillway/spillway/staging/sqlite"
 )
 
 // deskRig is a store of ten records, where 0 is dead and holds 1 and 2, and 3 is dead; and a target.
 type deskRig struct {
-	t       *testing.T
-	path    string
+	*storeRig
 	url     string
-	spill   *store.Spill
 	records []spillway.Record
 
 	mu     sync.Mutex
@@ -36,23 +32,19 @@ type deskRig struct {
 var deskAtFirst = storetest.Counts{spillway.Dead: 2, spillway.Held: 2, spillway.Pending: 6}
 
 func newDeskRig(t *testing.T) *deskRig {
-	t.Parallel()
-	r := &deskRig{t: t, path: filepath.Join(t.TempDir(), "spillway.db"), records: storetest.Orders(0, 0, 10), status: http.StatusOK}
+	r := &deskRig{records: storetest.Orders(0, 0, 10), status: http.StatusOK}
 	for i := range 3 {
 		r.records[i].Key = []byte("\x1b[2Jkey")
 	}
 	r.records[0].Value = []byte("\x00\xff\x1b]0;title\a\n")
 	r.records[0].Headers = []spillway.Header{{Key: "null\x1b"}, {Key: "empty", Value: []byte{}}}
-	st := storetest.Opener(func(ctx context.Context) (*staging.Store, error) { return sqlite.Open(ctx, r.path) }).Open(t)
-	r.spill = storetest.Pending(t, st, "orders", r.records...)
+	r.storeRig = rigOf(t, r.records...)
 	at := store.Refs(storetest.Partitions(t, r.spill)[0].ID, []int64{0, 1, 2, 3})
 	w := storetest.Replayer(t, r.spill)
 	defer w.Leave()
-	if err := w.Settle(t.Context(), []store.Outcome{
+	require.NoError(t, w.Settle(t.Context(), []store.Outcome{
 		storetest.DeadOutcome(at[0], "HTTP 422: \x1b[31mbad"), {Ref: at[1], State: spillway.Held}, {Ref: at[2], State: spillway.Held}, storetest.DeadOutcome(at[3], "HTTP 410"),
-	}, 0); err != nil {
-		t.Fatal(err)
-	}
+	}, 0))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -64,22 +56,12 @@ func newDeskRig(t *testing.T) *deskRig {
 	return r
 }
 
-// dlq runs a command, checks its exit code and that it says each of the words, and returns its standard output.
+// dlq runs a dlq command, which must print no control characters, and returns its standard output.
 func (r *deskRig) dlq(args []string, code int, words ...string) string {
 	r.t.Helper()
-	var stdout, stderr bytes.Buffer
-	got := run(r.t.Context(), append(append([]string{"dlq"}, args...), "--store", r.path), strings.NewReader(""), &stdout, &stderr)
-	all := stdout.String() + stderr.String()
-	r.t.Logf("dlq %q\n%s", args, all)
-	if got != code || strings.ContainsAny(all, "\x00\x1b\a") {
-		r.t.Fatalf("exit %d, want %d and no control characters", got, code)
-	}
-	for _, w := range words {
-		if !strings.Contains(all, w) {
-			r.t.Fatalf("it does not say %q", w)
-		}
-	}
-	return stdout.String()
+	stdout, all := r.streams(append([]string{"dlq"}, args...), code, words...)
+	require.NotRegexp(r.t, "[\x00\x1b\a]", all)
+	return stdout
 }
 
 func (r *deskRig) answer(status int) {
@@ -92,9 +74,7 @@ func (r *deskRig) wantSent(want string) {
 	r.t.Helper()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if got := strings.Join(r.sent, " "); got != want {
-		r.t.Fatalf("the target got %q, want %q", got, want)
-	}
+	require.Equal(r.t, want, strings.Join(r.sent, " "), "what the target got")
 }
 
 func TestDLQListAndShow(t *testing.T) {
@@ -173,4 +153,15 @@ func TestDLQBadInputChangesNothing(t *testing.T) {
 	r.dlq([]string{"redrive", "--all", "--to", r.url}, 2, "is running", "Leave out --to")
 	r.wantSent("")
 	storetest.WantLedger(t, r.spill, deskAtFirst)
+}
+
+func TestDLQDiscardsWhatItsDryRunCounted(t *testing.T) {
+	r := newDeskRig(t)
+	counted := r.dlq([]string{"discard", "--all", "--dry-run"}, 0, "Would discard 2 dead letters", "--as-of")
+	mark := regexp.MustCompile(`--as-of\s+(\S+)`).FindStringSubmatch(counted)[1]
+	storetest.Kill(t, r.spill, "HTTP 410", 5, 6, 7)
+	r.dlq([]string{"discard", "--all", "--as-of", ""}, 2, "--as-of is empty")
+	r.dlq([]string{"discard", "--all", "--as-of", mark[:8]}, 2, "Copy the whole word")
+	r.dlq([]string{"discard", "--all", "--as-of", mark}, 0, "Discarded 2 dead letters", "Left out 3 dead letters")
+	storetest.WantLedger(t, r.spill, storetest.Counts{spillway.Discarded: 2, spillway.Dead: 3, spillway.Pending: 5})
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
 )
 
@@ -14,9 +15,7 @@ func TestEveryInputNamesUTF16WithoutAMark(t *testing.T) {
 	const kafka = "lag -b 127.0.0.1:1 -g shop "
 	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
 		saved, _ := unicode.UTF16(order, unicode.IgnoreBOM).NewEncoder().String("group: shop\r\n")
-		if err := os.WriteFile(file, []byte(saved), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		require.NoError(t, os.WriteFile(file, []byte(saved), 0o600))
 		for _, command := range []string{
 			"status --config FILE",
 			kafka + "--command-config FILE",

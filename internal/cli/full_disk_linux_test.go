@@ -19,11 +19,10 @@ import (
 
 // smallDisk has a store with the spills done, whose records are delivered, and live, whose records are pending.
 type smallDisk struct {
-	t            *testing.T
-	folder, path string
-	store        *staging.Store
-	live         *store.Spill
-	staged       int64
+	storeRig
+	folder string
+	live   *store.Spill
+	staged int64
 }
 
 const (
@@ -42,7 +41,7 @@ func padded(from int64) []spillway.Record {
 func onSmallDisk(t *testing.T, test func(*smallDisk)) {
 	t.Parallel()
 	storetest.OnSmallDisk(t, smallDiskBytes, func(t *testing.T, folder string) {
-		d := &smallDisk{t: t, folder: folder, path: filepath.Join(folder, "spillway.db")}
+		d := &smallDisk{storeRig: storeRig{t: t, path: filepath.Join(folder, "spillway.db")}, folder: folder}
 		d.open()
 		var done *store.Spill
 		for i := range int64(8) { // In turns, so that the purge has to move the pages of the other.
@@ -66,13 +65,7 @@ func (d *smallDisk) close() { require.NoError(d.t, d.store.Close()) }
 
 func (d *smallDisk) run(code int, line string, words ...string) {
 	d.t.Helper()
-	var output bytes.Buffer
-	got := run(d.t.Context(), append(strings.Fields(line), "--store", d.path), strings.NewReader(""), &output, &output)
-	d.t.Logf("spillway %s\n%s", line, &output)
-	require.Equal(d.t, code, got)
-	for _, w := range words {
-		require.Contains(d.t, strings.Join(strings.Fields(output.String()), " "), w)
-	}
+	d.says(d.storeRig.run(strings.Fields(line), code), words...)
 }
 
 // wantPurge purges the settled spill, and checks that the room is back and that the other is whole.

@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/spillway/spillway/lag"
 	"github.com/spillway/spillway/lag/plan"
 )
@@ -13,7 +15,7 @@ func wantPlan(t *testing.T, args, stdin string, exit int, parts ...string) {
 	t.Helper()
 	var out strings.Builder
 	code := run(t.Context(), strings.Fields("plan "+args), strings.NewReader(stdin), &out, &out)
-	got := strings.Join(strings.Fields(out.String()), " ")
+	got := unwrapped(out.String())
 	if code != exit || strings.Contains(got, "NaN") || strings.Contains(got, "+Inf") || strings.Contains(got, "%!") {
 		t.Errorf("plan %s: exit %d, want %d:\n%s", args, code, exit, &out)
 	}
@@ -77,12 +79,10 @@ func TestPlanCallsARoughRateRough(t *testing.T) {
 	draft := plan.NewDraft()
 	draft.UseReport(&lag.Report{Lag: 9000, Partitions: []lag.Partition{{Lag: new(int64(9000))}}, Consumers: new(1), ProduceRate: new(1.0), ConsumeRate: new(1.67), ConsumeRateRough: true})
 	estimate, err := draft.Estimate(plan.Overrides{})
-	if err != nil {
-		t.Fatal(err)
-	}
+	require.NoError(t, err)
 	var out strings.Builder
 	writePlan(&out, estimate, time.Hour)
-	if got := strings.Join(strings.Fields(out.String()), " "); !strings.Contains(got, "That is rough") || !strings.Contains(got, "consumed roughly 1.67/s") {
+	if got := unwrapped(out.String()); !strings.Contains(got, "That is rough") || !strings.Contains(got, "consumed roughly 1.67/s") {
 		t.Errorf("got:\n%s", &out)
 	}
 }

@@ -11,21 +11,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/dlq"
-	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/test/storetest"
 )
-
-// says fails the test unless an output has each of the phrases, however its lines are folded.
-func (r *storeRig) says(output string, phrases ...string) {
-	r.t.Helper()
-	for _, phrase := range phrases {
-		if !strings.Contains(strings.Join(strings.Fields(output), " "), phrase) {
-			r.t.Fatalf("it does not say %q", phrase)
-		}
-	}
-}
 
 func TestMistypedFilterExits3AndTheCorrectedOneWorks(t *testing.T) {
 	r := newStoreRig(t)
@@ -46,9 +37,7 @@ func TestFilterThatPassesNothingSaysHowToUndoIt(t *testing.T) {
 func TestReplayBesideARedriveExits0WhenAllIsDelivered(t *testing.T) {
 	r := newStoreRig(t)
 	desk, err := dlq.Open(t.Context(), r.store, "")
-	if err != nil {
-		t.Fatal(err)
-	}
+	require.NoError(t, err)
 	var fixed atomic.Bool
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		switch body, _ := io.ReadAll(req.Body); {
@@ -109,21 +98,14 @@ func TestStatusAndReportSayWhyTheLastReplayStopped(t *testing.T) {
 func TestReportDoesNotWriteThroughALinkWithoutForce(t *testing.T) {
 	r := newStoreRig(t)
 	out := filepath.Join(t.TempDir(), "report.md")
-	if err := os.Symlink(filepath.Join(t.TempDir(), "elsewhere.md"), out); err != nil {
-		t.Fatal(err)
-	}
+	require.NoError(t, os.Symlink(filepath.Join(t.TempDir(), "elsewhere.md"), out))
 	r.run([]string{"report", "--out", out}, 2, "exists")
 	r.run([]string{"report", "--out", out, "--force"}, 0)
 }
 
 func TestReportDoesNotCallDegradedRecordsSettled(t *testing.T) {
 	r := newStoreRig(t)
-	w := storetest.Replayer(t, r.spill)
-	at := store.Ref{Part: storetest.Partitions(t, r.spill)[0].ID, Offset: 4}
-	if err := w.Settle(t.Context(), []store.Outcome{{Ref: at, State: spillway.Degraded}}, 0); err != nil {
-		t.Fatal(err)
-	}
-	w.Leave()
+	r.degrade(4)
 	r.run([]string{"replay", "--to", r.to}, 0)
 	if output := r.run([]string{"report", "--out", "-"}, 0, "1 degraded"); strings.Contains(output, "Every staged record is settled") {
 		t.Fatal("a record that the target has not seen is called settled")

@@ -1,62 +1,15 @@
 package cli
 
 import (
-	"bytes"
-	"context"
-	"io"
-	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/test/storetest"
-	"github.com/spillway/spillway/staging"
-	"github.com/spillway/spillway/staging/sqlite"
 )
-
-// storeRig is a store with a spill called orders, of ten pending records, and a file to deliver to.
-type storeRig struct {
-	t        *testing.T
-	path, to string
-	store    *staging.Store
-	spill    *store.Spill
-}
-
-func newStoreRig(t *testing.T) *storeRig {
-	t.Parallel()
-	r := &storeRig{t: t, path: filepath.Join(t.TempDir(), "spillway.db"), to: "file:" + filepath.Join(t.TempDir(), "out.jsonl")}
-	r.store = storetest.Opener(func(ctx context.Context) (*staging.Store, error) { return sqlite.Open(ctx, r.path) }).Open(t)
-	r.spill = storetest.Pending(t, r.store, "orders", storetest.Orders(0, 0, 10)...)
-	return r
-}
-
-// run runs a command, checks its exit code and that it says each of the words, and returns all that it printed.
-func (r *storeRig) run(args []string, code int, words ...string) string {
-	r.t.Helper()
-	var stdout, stderr bytes.Buffer
-	got := run(r.t.Context(), append(args, "--store", r.path), strings.NewReader(""), &stdout, &stderr)
-	all := stdout.String() + stderr.String()
-	r.t.Logf("%q\n%s", args, all)
-	if got != code {
-		r.t.Fatalf("exit %d, want %d", got, code)
-	}
-	for _, w := range words {
-		if !strings.Contains(all, w) {
-			r.t.Fatalf("it does not say %q", w)
-		}
-	}
-	return all
-}
 
 func TestReplayIncludesDegradedWithoutAFallback(t *testing.T) {
 	r := newStoreRig(t)
-	w := storetest.Replayer(t, r.spill)
-	at := store.Ref{Part: storetest.Partitions(t, r.spill)[0].ID, Offset: 4}
-	if err := w.Settle(t.Context(), []store.Outcome{{Ref: at, State: spillway.Degraded}}, 0); err != nil {
-		t.Fatal(err)
-	}
-	w.Leave()
+	r.degrade(4)
 	r.run([]string{"replay", "--to", r.to}, 0, "Delivered 9 records", "replay --include degraded")
 	include := []string{"replay", "--to", r.to, "--include", "degraded"}
 	r.run(include, 0, "Made 1 degraded record pending again.", "Delivered 1 record ")
@@ -119,8 +72,4 @@ func TestAuditMasksAPastedAddress(t *testing.T) {
 			t.Errorf("%q became %q, want %q", address, got, want)
 		}
 	}
-}
-
-func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	return newApp(args, stdin, stdout, stderr).run(ctx)
 }

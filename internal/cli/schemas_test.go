@@ -14,7 +14,6 @@ import (
 )
 
 func TestDecodeSendsNothingUndecodedInSilence(t *testing.T) {
-	r, _ := emptyRig(t)
 	const payload, guid = "\x04A1\x02", "\x010123456789abcdef"
 	records := storetest.Orders(0, 0, 7)
 	for i, value := range []string{payload, guid + payload, `{"plain":1}`, "text", "\x03\x000123456789abcdef" + payload, "\x07" + payload, payload} {
@@ -22,7 +21,7 @@ func TestDecodeSendsNothingUndecodedInSilence(t *testing.T) {
 	}
 	records[0].Headers = []spillway.Header{{Key: "__value_schema_id", Value: []byte(guid)}, {Key: "trace"}}
 	records[6].Headers = []spillway.Header{{Key: "apicurio.value.globalId", Value: []byte("\x00\x00\x00\x00\x00\x00\x00\x07")}}
-	storetest.Pending(t, r.store, "orders", records...)
+	r := rigOf(t, records...)
 	avsc, out := filepath.Join(t.TempDir(), "order.avsc"), filepath.Join(t.TempDir(), "out.jsonl")
 	require.NoError(t, os.WriteFile(avsc, []byte(`{"type":"record","name":"O","fields":[{"name":"sku","type":"string"},{"name":"qty","type":"int"}]}`), 0o644))
 	sent := func() map[int64]string {

@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"context"
 	"fmt"
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -13,16 +11,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/test/storetest"
 	"github.com/spillway/spillway/internal/test/testserver"
-	"github.com/spillway/spillway/staging"
-	"github.com/spillway/spillway/staging/sqlite"
 )
-
-func recordsIn(t *testing.T, k *testserver.KafkaServer, topic string) int64 {
-	t.Helper()
-	ends, err := k.Admin(t).ListEndOffsets(t.Context(), topic)
-	require.NoError(t, err)
-	return ends[topic][0].Offset
-}
 
 // The rigs' records are years old.
 func TestOldRecordsAreNotSentToATopicThatWouldDeleteThem(t *testing.T) {
@@ -56,16 +45,8 @@ func TestOldDeadLettersStayDead(t *testing.T) {
 	require.EqualValues(t, 1, recordsIn(t, k, topic))
 }
 
-// emptyRig returns a store without a spill, and a broker.
-func emptyRig(t *testing.T) (*storeRig, *testserver.KafkaServer) {
-	t.Parallel()
-	r := &storeRig{t: t, path: filepath.Join(t.TempDir(), "spillway.db")}
-	r.store = storetest.Opener(func(ctx context.Context) (*staging.Store, error) { return sqlite.Open(ctx, r.path) }).Open(t)
-	return r, testserver.Embedded(t)
-}
-
 func TestOldDeadLettersAreNotSentToTheirOrigin(t *testing.T) {
-	r, k := emptyRig(t)
+	r, k := rigOf(t), testserver.Embedded(t)
 	letters, lasting, usual := k.Topic(t, 1, testserver.AnyRecords()), k.Topic(t, 1, testserver.AnyRecords()), k.Topic(t, 1, nil)
 	for _, from := range []string{lasting, usual} {
 		require.NoError(t, k.Client(t).ProduceSync(t.Context(), &kgo.Record{
@@ -85,7 +66,7 @@ func TestOldDeadLettersAreNotSentToTheirOrigin(t *testing.T) {
 }
 
 func TestRelayStopsAtAnOldRecord(t *testing.T) {
-	r, k := emptyRig(t)
+	r, k := rigOf(t), testserver.Embedded(t)
 	from, to := k.Topic(t, 1, testserver.AnyRecords()), k.Topic(t, 1, nil)
 	require.NoError(t, k.Client(t).ProduceSync(t.Context(), &kgo.Record{Topic: from, Timestamp: time.Now().AddDate(0, 0, -8)}).FirstErr())
 	r.run([]string{"relay", "-b", k.Addr, "-t", from, "--from", "earliest", "--to", "kafka://" + k.Addr + "/" + to}, 1, from+":0:0", "--timestamp now")

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/store"
@@ -70,7 +72,7 @@ func TestPauseResumeAndTune(t *testing.T) {
 func TestABrokerThatIsAwayGivesNoLag(t *testing.T) {
 	r := newRig(t, Access{})
 	_, err := store.Of(r.store).Create(t.Context(), spillName, "orders", "127.0.0.1:1")
-	must(t, err)
+	require.NoError(t, err)
 	for deadline := time.Now().Add(time.Minute); strings.Contains(r.do(api+"/lag", "").Body.String(), "measuring") && time.Now().Before(deadline); {
 		time.Sleep(10 * time.Millisecond)
 	}

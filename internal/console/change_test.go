@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/test/storetest"
 	"github.com/spillway/spillway/staging/sqlite"
@@ -59,12 +61,12 @@ func TestAStoreThatIsDeletedAndMadeAgain(t *testing.T) {
 	r.fill()
 	r.want(r.do(api, ""), 200, `"staged":10`)
 	files, err := filepath.Glob(r.path + "*")
-	must(t, err)
+	require.NoError(t, err)
 	for _, name := range files {
-		must(t, os.Remove(name))
+		require.NoError(t, os.Remove(name))
 	}
 	other, err := sqlite.Open(t.Context(), r.path)
-	must(t, err)
+	require.NoError(t, err)
 	defer other.Close()
 	storetest.Pending(t, other, spillName, storetest.Orders(0, 0, 3)...)
 	r.want(r.do(api, ""), 200, `"staged":3`)

@@ -5,15 +5,16 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http/httptest"
-	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/internal/test/storetest"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/staging"
-	"github.com/spillway/spillway/staging/sqlite"
 )
 
 // The spill's name needs escaping in a path.
@@ -32,11 +33,8 @@ type rig struct {
 
 func newRig(t *testing.T, access Access) *rig {
 	c := Config{Access: access}
-	r := &rig{t: t, path: filepath.Join(t.TempDir(), "store.db")}
-	var err error
-	r.store, err = sqlite.Open(t.Context(), r.path)
-	must(t, err)
-	t.Cleanup(func() { r.store.Close() })
+	r := &rig{t: t}
+	r.store, r.path = brokertest.StoreFile(t)
 	c.OpenStore = func(context.Context) (*staging.Store, error) { return r.store, nil }
 	c.OpenSource = func(context.Context, *store.Spill) (source.Source, error) {
 		return nil, errors.New("no broker answers")
@@ -49,19 +47,9 @@ func newRig(t *testing.T, access Access) *rig {
 // fill stages ten records, of which offsets 0 to 2 die of one cause and offset 3 of another.
 func (r *rig) fill() *store.Spill {
 	sp := storetest.Pending(r.t, r.store, spillName, storetest.Orders(0, 0, 10)...)
-	part := storetest.Partitions(r.t, sp)[0].ID
-	var deaths []store.Outcome
 	for offset, message := range []string{"no stock for order 1", "no stock for order 22", "no stock for order 333", "bad address"} {
-		deaths = append(deaths, storetest.DeadOutcome(store.Ref{Part: part, Offset: int64(offset)}, message))
+		storetest.Kill(r.t, sp, message, int64(offset))
 	}
-	must(r.t, sp.Update(r.t.Context(), store.Lock{Parts: []int64{part}}, func(tx *store.Tx) error {
-		for _, d := range deaths {
-			if _, err := tx.SetAside([]store.Ref{d.Ref}, d.Failure.History[0]); err != nil {
-				return err
-			}
-		}
-		return nil
-	}))
 	return sp
 }
 
@@ -102,12 +90,5 @@ func (r *rig) get(path string, v any) {
 	r.t.Helper()
 	w := r.do(path, "")
 	r.want(w, 200)
-	must(r.t, json.Unmarshal(w.Body.Bytes(), v))
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	require.NoError(r.t, json.Unmarshal(w.Body.Bytes(), v))
 }

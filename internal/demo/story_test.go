@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/spillway/spillway/internal/demo/orders"
 )
 
@@ -15,9 +17,7 @@ func TestCheckFailsWhenAnOrderIsMissing(t *testing.T) {
 		topic:    orders.Topic{Orders: orders.NewGenerator(orders.Spec{})},
 		service:  &orders.Service{Inventory: orders.NewInventory()},
 	}
-	if err := in.service.Apply("first", in.topic.Orders.Next().Value); err != nil {
-		t.Fatal(err)
-	}
+	require.NoError(t, in.service.Apply("first", in.topic.Orders.Next().Value))
 	in.topic.Orders.Next()
 
 	err := in.check(t.Context())

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/spillway/spillway/internal/database"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/test/testserver"
@@ -29,9 +31,7 @@ func TestBrokerWithoutChecksOfItsOwn(t *testing.T) {
 	k := testserver.Embedded(t)
 	topic := k.Topic(t, 2, nil)
 	src, err := kafka.Open(t.Context(), kafka.Config{Connection: kafka.Connection{Brokers: k.Addrs}})
-	if err != nil {
-		t.Fatal(err)
-	}
+	require.NoError(t, err)
 	defer src.Close()
 	want(t, Broker(t.Context(), struct{ source.Log }{src}, "", []string{topic, topic + "x"}),
 		"Connection passed", "Group unchecked", topic+" passed it has 2 partitions", topic+"x failed", "Did you mean "+topic+"?", "Rights unchecked")
@@ -41,9 +41,7 @@ func TestBrokerWithoutChecksOfItsOwn(t *testing.T) {
 func TestExaminingCreatesNoStore(t *testing.T) {
 	dir, ctx := t.TempDir(), database.WhileExamining(t.Context())
 	st, err := sqlite.Open(ctx, filepath.Join(dir, "new.db"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	require.NoError(t, err)
 	defer st.Close()
 	db := store.Of(st).DB()
 	want(t, Store(ctx, db, nil), "Access passed there is no store yet")

@@ -3,37 +3,27 @@ package report
 import (
 	"encoding/json"
 	"fmt"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/test/storetest"
 	"github.com/spillway/spillway/staging"
-	"github.com/spillway/spillway/staging/sqlite"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func newSpill(t *testing.T, name string) *store.Spill {
-	st, err := sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "store.db"))
-	must(t, err)
-	t.Cleanup(func() { st.Close() })
-	return storetest.Pending(t, st, name, storetest.Orders(0, 0, 10)...)
+	return storetest.Pending(t, storetest.SQLite(t).Open(t), name, storetest.Orders(0, 0, 10)...)
 }
 
 func render(t *testing.T, r *Report) (html, markdown string) {
 	var h, m strings.Builder
-	must(t, r.HTML(&h))
-	must(t, r.Markdown(&m))
+	require.NoError(t, r.HTML(&h))
+	require.NoError(t, r.Markdown(&m))
 	return h.String(), m.String()
 }
 
@@ -58,18 +48,18 @@ func TestEachFormatEscapesWhatItIsGiven(t *testing.T) {
 	const markup = "<script>x</script> | [a](b) ![c](d) *e* `f` \\| &lt;"
 	sp := newSpill(t, markup)
 	desk, err := dlq.Open(t.Context(), store.Wrap[staging.Store](sp.Store()), "")
-	must(t, err)
+	require.NoError(t, err)
 	ids := []spillway.ID{{Topic: "orders", Offset: 1}, {Topic: "orders", Offset: 2}, {Topic: "orders", Offset: 3}}
 	_, err = desk.Add(t.Context(), ids, markup)
-	must(t, err)
+	require.NoError(t, err)
 	_, err = desk.Redrive(t.Context(), dlq.Selection{IDs: ids[:1]})
-	must(t, err)
+	require.NoError(t, err)
 	sp.Store().SetCommand(ConsoleCommand(markup+"\n# heading", "127.0.0.1"))
 	_, err = desk.Discard(t.Context(), dlq.Selection{IDs: ids[1:2]}, markup)
-	must(t, err)
+	require.NoError(t, err)
 
 	r, err := Read(t.Context(), sp)
-	must(t, err)
+	require.NoError(t, err)
 	r.points = History(samples(0, 1000, 2, 500, 4, 0))
 	html, markdown := render(t, r)
 	want(t, html, false, "<script", "ZgotmplZ", "NaN", "src=", "href=")
@@ -86,14 +76,14 @@ func TestEachFormatEscapesWhatItIsGiven(t *testing.T) {
 
 func TestALongAuditTrailKeepsBothEnds(t *testing.T) {
 	sp := newSpill(t, "orders")
-	must(t, sp.Update(t.Context(), store.Lock{}, func(tx *store.Tx) (err error) {
+	require.NoError(t, sp.Update(t.Context(), store.Lock{}, func(tx *store.Tx) (err error) {
 		for i := 0; i < 2*keptEvents+7 && err == nil; i++ {
 			_, err = tx.Audit("claim", map[string]int{"claimed": i})
 		}
 		return err
 	}))
 	r, err := Read(t.Context(), sp)
-	must(t, err)
+	require.NoError(t, err)
 	_, markdown := render(t, r)
 	want(t, markdown, true, "Claimed 0 records", "Claimed 1,999 ", "Left out here: 7 events", "Claimed 2,007 ", "Claimed 4,006 ", "| claim | 4,007 |", "no history to draw")
 	want(t, markdown, false, "Claimed 2,000 ", "Claimed 2,006 ")
@@ -130,6 +120,20 @@ func TestAnEventWithoutWordsIsGivenAsStored(t *testing.T) {
 	for action, detail := range map[string]string{"new_action": `{"n":1}`, "claim": `{"claimed":"many"}`} {
 		if got := Describe(store.Event{Action: action, Detail: json.RawMessage(detail)}); got != action+": "+detail {
 			t.Errorf("%s is told as %s", action, got)
+		}
+	}
+}
+
+func TestTheCausesThatAreLeftOutAreMentioned(t *testing.T) {
+	sp := storetest.Pending(t, storetest.SQLite(t).Open(t), "orders", storetest.Orders(0, 0, keptCauses+1)...)
+	for n := range int64(keptCauses + 1) {
+		storetest.Kill(t, sp, "no "+strings.Repeat("z", int(n)+1), n)
+		if n+1 >= keptCauses {
+			r, err := Read(t.Context(), sp)
+			require.NoError(t, err)
+			require.Len(t, r.causeSection().Rows, keptCauses)
+			_, markdown := render(t, r)
+			want(t, markdown, n == keptCauses, "there are more")
 		}
 	}
 }

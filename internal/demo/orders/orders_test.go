@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/spillway/spillway/internal/test/testserver"
 )
 
@@ -58,9 +60,7 @@ func TestCheckFindsEachFault(t *testing.T) {
 			if strings.HasSuffix(call, "*") {
 				value = bytes.Replace(value, []byte("note"), []byte("nope"), 1)
 			}
-			if err := v.Apply(call, value); err != nil {
-				t.Fatal(err)
-			}
+			require.NoError(t, v.Apply(call, value))
 		}
 		if err := v.Counts().Check(g.Tally()); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", calls, err, want)
@@ -70,9 +70,7 @@ func TestCheckFindsEachFault(t *testing.T) {
 
 func TestServiceFailsAsTold(t *testing.T) {
 	s, err := Serve(testserver.FreePort(t))
-	if err != nil {
-		t.Fatal(err)
-	}
+	require.NoError(t, err)
 	defer s.Close()
 	g := NewGenerator(Spec{Poison: []int64{1}})
 	values := [][]byte{g.Next().Value, g.Next().Value, []byte("{")}
@@ -97,9 +95,7 @@ func TestServiceFailsAsTold(t *testing.T) {
 	post(2, 422)
 	s.Close()
 	post(0, 0)
-	if err := s.Listen(); err != nil {
-		t.Fatal(err)
-	}
+	require.NoError(t, s.Listen())
 	post(0, 204)
 	s.Fix()
 	s.SetDelay(50 * time.Millisecond)

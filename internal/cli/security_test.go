@@ -2,27 +2,24 @@ package cli
 
 import (
 	"bytes"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/spillway/spillway/internal/broker"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/test/storetest"
+	"github.com/spillway/spillway/internal/test/testserver"
 )
 
 func TestSecuritySettingsAreRefusedRatherThanIgnored(t *testing.T) {
 	t.Setenv(broker.PasswordVariable, "secret")
 	st := storetest.SQLite(t).Open(t)
 	storetest.Pending(t, st, "shop", storetest.Orders(0, 0, 1)...)
-	file := func(content string) string {
-		path := filepath.Join(t.TempDir(), "client.properties")
-		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		return path
-	}
+	file := func(content string) string { return tempFile(t, "client.properties", content) }
 	login := file("security.protocol=SASL_SSL\nsasl.mechanism=PLAIN\nsasl.username=u\nsasl.password=p\n")
 	for want, args := range map[string][]string{
 		"unencrypted":      {"lag", "-b", "127.0.0.1:1", "--sasl-mechanism", "PLAIN", "--sasl-user", "u", "--command-config", file("consumer.security.protocol=SASL_SSL\n")},
@@ -42,13 +39,40 @@ func TestOneBrokersLoginGoesToNoOther(t *testing.T) {
 	var other *store.Spill
 	for _, address := range []string{"127.0.0.1:1", "127.0.0.1:2"} {
 		var err error
-		if other, err = st.Create(t.Context(), address, "group", address); err != nil {
-			t.Fatal(err)
-		}
+		other, err = st.Create(t.Context(), address, "group", address)
+		require.NoError(t, err)
 	}
 	for _, s := range []*settings{{broker: "kafka://127.0.0.1:1"}, {security: broker.Security{User: "u"}}} {
 		if _, err := (&opener{settings: s}).sourceOpener()(t.Context(), other); err == nil || !strings.Contains(err.Error(), "may be another's") {
 			t.Errorf("got %v, want a refusal", err)
 		}
 	}
+}
+
+func TestServeRefusesAnEmptyToken(t *testing.T) {
+	for _, flag := range []string{"--token", "--token-file"} {
+		var output bytes.Buffer
+		assert.Equal(t, exitUsage, run(t.Context(), []string{"serve", "--listen", "a:b:c", flag, ""}, strings.NewReader(""), &output, &output))
+		assert.Contains(t, output.String(), flag+" is empty")
+	}
+}
+
+func TestOwnTopicIsRefusedWhereTheClusterCannotBeAsked(t *testing.T) {
+	r, k := rigOf(t), testserver.Embedded(t)
+	topic := k.Topic(t, 1, nil)
+	require.NoError(t, k.Client(t).ProduceSync(t.Context(), &kgo.Record{Topic: topic, Value: []byte("{}")}).FirstErr())
+	r.run([]string{"drain", "-b", k.Addr, "-t", topic, "--from", "earliest"}, 0)
+
+	// The topic is created again, so its ID says nothing, and the source's address does not answer.
+	_, err := k.Admin(t).DeleteTopic(t.Context(), topic)
+	require.NoError(t, err)
+	k.CreateTopic(t, topic, 1, nil)
+	away := testserver.Proxy(t, k.Addr)
+	away.SetDown(true)
+	to := "kafka://" + k.Addr + "/" + topic
+	r.run([]string{"replay", "-b", away.Addr, "--to", to}, 2, "cannot be told", "--force")
+	require.Zero(t, recordsIn(t, k, topic))
+
+	r.run([]string{"replay", "--to", to, "--force"}, 0, "own source topic "+topic+", which --force allows")
+	require.EqualValues(t, 1, recordsIn(t, k, topic))
 }

@@ -2,12 +2,11 @@ package cli
 
 import (
 	"io"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/spf13/cobra"
+	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway/internal/broker"
 )
@@ -15,19 +14,13 @@ import (
 // configured reads a command line and a --config file, and runs nothing.
 func configured(t *testing.T, file string, args ...string) (*app, error) {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), "spillway.yaml")
-	if err := os.WriteFile(path, []byte(file), 0o600); err != nil {
-		t.Fatal(err)
-	}
 	a := newApp(nil, nil, io.Discard, io.Discard)
 	t.Cleanup(a.open.close)
 	root := a.root()
 	cmd, _, err := root.Find(args)
-	if err != nil {
-		t.Fatal(err)
-	}
+	require.NoError(t, err)
 	cmd.RunE = func(*cobra.Command, []string) error { return nil }
-	root.SetArgs(append(args, "--config", path))
+	root.SetArgs(append(args, "--config", tempFile(t, "spillway.yaml", file)))
 	return a, root.Execute()
 }
 
@@ -52,9 +45,7 @@ replay.attempts: 7
 dlq:
   redrive: {to: "file:other"}
 `, "\n", "\r\n"), "replay", "--spill", "typed")
-	if err != nil {
-		t.Fatal(err)
-	}
+	require.NoError(t, err)
 	for flag, want := range map[string]string{
 		"broker": "a:1,b:2", "group": "environment", "spill": "typed", "store": "007", "json": "true", "topic": "[x,no]",
 		"max-dead": "1500", "backoff": "1s,5s", "header": `["A: b,c",D: e]`, "attempts": "7", "to": "",
@@ -102,10 +93,27 @@ func TestConfigIsRefusedWithItsCause(t *testing.T) {
 
 func TestSecuritySettingsReachTheBrokers(t *testing.T) {
 	a, err := configured(t, "tls: true\nsasl-mechanism: plain\nsasl-user: me", "replay")
-	if err != nil {
-		t.Fatal(err)
-	}
+	require.NoError(t, err)
 	if got, want := a.open.brokers().Security, (broker.Security{TLS: true, Mechanism: "plain", User: "me"}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestAFlagThatIsOverriddenIsNamed(t *testing.T) {
+	for args, named := range map[string]string{
+		"lag -g A -g B":                       "--group",
+		"lag -g A --group=B":                  "--group",
+		"plan --lag 1 --lag 2":                "--lag",
+		"replay --to file:a --to file:secret": "--to",
+		"lag -g A -g A":                       "",
+		"lag -t a -t b":                       "",
+		"replay --header a:1 --header b:2 --ok-status 409 --ok-status 410": "",
+	} {
+		t.Chdir(t.TempDir())
+		var out strings.Builder
+		run(t.Context(), strings.Fields(args), nil, &out, &out)
+		if told := strings.Contains(out.String(), named+" is given more than once"); told != (named != "") || strings.Contains(out.String(), "secret") {
+			t.Errorf("%s:\n%s", args, &out)
+		}
 	}
 }
