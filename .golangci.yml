@@ -56,6 +56,7 @@ linters:
             - "!$test"
           list-mode: lax
           allow:
+            - github.com/spillway/spillway/internal/broker/adapter
             - github.com/spillway/spillway/internal/broker/awsconn
             - github.com/spillway/spillway/internal/broker/kafka/kafkaconn
             - github.com/spillway/spillway/internal/broker/pulsar/pulsarconn

@@ -16,9 +16,11 @@ var ErrNoSpill = store.ErrNoSpill
 // nothing: the first drain does. It is safe for concurrent use.
 //
 // Wherever a spill is named, an empty name means the store's only spill.
-type Store struct{ handle }
+type Store struct {
+	handle //nolint:unused // store.Of reads it.
+}
 
-type handle = store.Handle
+type handle = store.Handle //nolint:unused // The alias keeps the field unexported.
 
 // Location names the store for people, without secrets.
 func (s *Store) Location() string { return store.Of(s).DB().Location() }

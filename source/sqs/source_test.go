@@ -167,13 +167,14 @@ func (e *emulator) lowCounts(t *testing.T) {
 	e.send(t, queue, 1, numbered(0, 100)...)
 	var receives atomic.Int64
 	p.set(func(c *call) {
-		if c.action == "GetQueueAttributes" {
+		switch c.action {
+		case "GetQueueAttributes":
 			c.edit(func(attributes map[string]any) {
 				if attributes["ApproximateNumberOfMessages"] != "0" {
 					attributes["ApproximateNumberOfMessages"] = "1"
 				}
 			})
-		} else if c.action == "ReceiveMessage" {
+		case "ReceiveMessage":
 			n := receives.Add(1)
 			if n == 2 || n == 3 {
 				c.reply(http.StatusOK, "{}")
@@ -210,9 +211,10 @@ func (e *emulator) emptyByChance(t *testing.T) {
 	e.send(t, queue, 1, numbered(0, 20)...)
 	var receives atomic.Int64
 	p.set(func(c *call) {
-		if c.action == "GetQueueAttributes" {
+		switch c.action {
+		case "GetQueueAttributes":
 			c.edit(func(attributes map[string]any) { attributes["ApproximateNumberOfMessages"] = "0" })
-		} else if c.action == "ReceiveMessage" {
+		case "ReceiveMessage":
 			n := receives.Add(1)
 			if n == 1 {
 				c.reply(http.StatusOK, "{}")

@@ -90,13 +90,13 @@ func withinProgress(h *History, f Fault, process int, repeated []Call) bool {
 		return true
 	}
 	slices.SortFunc(repeated, func(a, b Call) int { return a.At.Compare(b.At) })
-	end, lifted := repeated[h.Workers].At.Add(progress), f.HeldUntil
-	if last := repeated[len(repeated)-1].At; !lifted.IsZero() && last.After(lifted) {
-		lifted = last
+	end, resumed := repeated[h.Workers].At.Add(progress), f.HeldUntil
+	if last := repeated[len(repeated)-1].At; !resumed.IsZero() && last.After(resumed) {
+		resumed = last
 	}
 	beyond := 0
 	for _, c := range h.Calls {
-		if c.Process == process && c.At.After(end) && (lifted.IsZero() || !c.At.After(lifted)) {
+		if c.Process == process && c.At.After(end) && (resumed.IsZero() || !c.At.After(resumed)) {
 			beyond++
 		}
 	}
