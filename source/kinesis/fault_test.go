@@ -161,8 +161,8 @@ func (e *emulator) rates(t *testing.T) {
 func (e *emulator) boundedCount(t *testing.T) {
 	a := e.app(t, 1)
 	a.put(t, numbered(0, 20, 1)...)
-	c := kinesis.Config{Address: address(e.shortPages(t))}.CountingFor(time.Nanosecond)
-	findings, report, err := lag.Diagnose(t.Context(), e.open(t, c), lag.Options{Group: a.name, Topics: []string{a.name}})
+	url := e.shortPages(t)
+	findings, report, err := lag.Diagnose(t.Context(), e.counting(t, url, time.Nanosecond), lag.Options{Group: a.name, Topics: []string{a.name}})
 	require.NoError(t, err)
 	require.True(t, report.AtLeast)
 	require.Contains(t, []int64{5, 10}, report.Lag, "a slow count is made twice")
@@ -170,10 +170,10 @@ func (e *emulator) boundedCount(t *testing.T) {
 	require.Contains(t, findings[0].Evidence, fmt.Sprint("At least ", report.Lag, " records wait"))
 
 	st := brokertest.Store(t)
-	plan, err := drain.Preview(t.Context(), e.open(t, c), st, a.options())
+	plan, err := drain.Preview(t.Context(), e.counting(t, url, time.Nanosecond), st, a.options())
 	require.NoError(t, err)
 	require.True(t, plan.AtLeast)
-	result := brokertest.Drain(t, e.open(t, c), st, a.options())
+	result := brokertest.Drain(t, e.counting(t, url, time.Nanosecond), st, a.options())
 	require.EqualValues(t, 20, result.Claimed, "a drain goes past the count")
 }
 
@@ -224,7 +224,7 @@ func (e *emulator) openShardEnds(t *testing.T) {
 func (e *emulator) busyTip(t *testing.T) {
 	a := e.app(t, 1)
 	a.put(t, numbered(0, 50, 1)...)
-	src := e.open(t, kinesis.Config{Address: address(e.shortPages(t))}.CountingFor(time.Nanosecond))
+	src := e.counting(t, e.shortPages(t), time.Nanosecond)
 	produced := func() *int64 {
 		backlogs, err := src.Backlog(t.Context(), a.name, []string{a.name})
 		require.NoError(t, err)

@@ -72,6 +72,13 @@ func (e *emulator) open(t *testing.T, c kinesis.Config) *kinesis.Source {
 	return src
 }
 
+// counting opens a source whose counts take d at most.
+func (e *emulator) counting(t *testing.T, endpoint string, d time.Duration) *kinesis.Source {
+	src := e.open(t, kinesis.Config{Address: address(endpoint)})
+	src.CountFor(d)
+	return src
+}
+
 // through returns the URL of a proxy. tamper answers a call in the emulator's place, or returns 0. forward passes the call on.
 func (e *emulator) through(t *testing.T, tamper func(operation string, body []byte, forward func() (int, string)) (int, string)) string {
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

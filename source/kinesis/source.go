@@ -48,9 +48,6 @@ type Config struct {
 	// Start stands for the application's initial position, which the lease table does not hold: "earliest",
 	// "latest" or a time. It is used for a lease at LATEST or AT_TIMESTAMP, and a shard that no lease accounts for.
 	Start string
-
-	// countFor lets a test replace [defaultCountFor].
-	countFor time.Duration
 }
 
 // Source is a connection to Kinesis and DynamoDB in one region.
@@ -87,7 +84,7 @@ func Open(ctx context.Context, c Config) (*Source, error) {
 	} else if address.Name != "" {
 		return nil, errors.New("the address takes only the region: name the stream with -t")
 	}
-	s := &Source{idle: cmp.Or(c.Idle, defaultIdle), countFor: cmp.Or(c.countFor, defaultCountFor), groups: map[[2]string]*group{}}
+	s := &Source{idle: cmp.Or(c.Idle, defaultIdle), countFor: defaultCountFor, groups: map[[2]string]*group{}}
 	if s.start, err = parseStart(c.Start); err != nil {
 		return nil, err
 	}

@@ -108,7 +108,7 @@ func (e *emulator) resharding(t *testing.T) {
 	a.awaitActive(t)
 	a.put(t, m[60:]...)
 
-	findings, report, err := lag.Diagnose(t.Context(), e.open(t, kinesis.Config{}.CountingFor(time.Minute)), lag.Options{Group: a.name, Topics: []string{a.name}})
+	findings, report, err := lag.Diagnose(t.Context(), e.counting(t, e.url, time.Minute), lag.Options{Group: a.name, Topics: []string{a.name}})
 	require.NoError(t, err)
 	require.EqualValues(t, 90, report.Lag)
 	require.Len(t, report.Partitions, 5)

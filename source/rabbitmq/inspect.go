@@ -55,11 +55,10 @@ func (s *Source) Inspect(ctx context.Context, _ string, topics []string) (seen s
 			fact("prefetch", strconv.FormatInt(window, 10)+" in all")
 		}
 		perSecond := func(what string, r *rate) float64 {
-			if r == nil {
-				return 0
+			if r != nil {
+				fact(what+" a second", fmt.Sprintf("%.1f", r.Rate))
 			}
-			fact(what+" a second", fmt.Sprintf("%.1f", r.Rate))
-			return r.Rate
+			return r.value()
 		}
 		perSecond("published", d.Stats.Published)
 		acknowledged, redelivered := perSecond("acknowledged", d.Stats.Acknowledged), perSecond("redelivered", d.Stats.Redelivered)

@@ -75,11 +75,7 @@ func (s *Source) Examine(ctx context.Context, group string, topics []string) (ch
 		offsets, err = s.progress(ctx, group)
 	}
 	if err == nil && len(consumers) == 0 {
-		consumed := slices.Clone(topics)
-		for p := range offsets {
-			consumed = append(consumed, p.Topic)
-		}
-		u, err = s.unlisted(ctx, group, consumed)
+		u, err = s.unlisted(ctx, group, slices.Concat(topics, topicsOf(offsets)))
 	}
 	// ACL 2.0 answers all of these for GET alone, and SUB cannot be tried without moving the group.
 	check("Claim for group "+group, err, "the account may act for the group; under ACL 2.0 this shows GET, and a claim needs SUB too",

@@ -139,7 +139,7 @@ func (s *Source) Group(ctx context.Context, name string) (source.Group, error) {
 	return g, err
 }
 
-func topicsOf(offsets map[spillway.Partition]int64) (topics []string) {
+func topicsOf[V any](offsets map[spillway.Partition]V) (topics []string) {
 	for p := range offsets {
 		topics = append(topics, p.Topic)
 	}

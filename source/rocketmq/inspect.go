@@ -89,8 +89,7 @@ func (s *Source) Inspect(ctx context.Context, group string, topics []string) (so
 		}
 		in.subscription(consumers[0], topics)
 		in.threads(s.reportsOf(ctx, group, consumers), topics, unpulled+held)
-	}
-	if len(consumers) == 0 {
+	} else {
 		u, err := s.unlisted(ctx, group, topics)
 		if err != nil {
 			return in.Inspection, err

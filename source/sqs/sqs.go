@@ -40,8 +40,8 @@ type Source struct {
 	seen map[string]state
 	// unanswered has a failure that came with a queue's last batch, and waits for its next Receive.
 	unanswered map[string]error
-	// pointers has the queues that have handed out a pointer, with what is not yet told of that.
-	pointers map[string][]string
+	// pointers has the advice for each queue that has handed out a pointer.
+	pointers adapter.PerKey[string, adapter.Notices]
 }
 
 var (
@@ -64,7 +64,7 @@ func Open(ctx context.Context, c Config) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Source{client: client, held: map[string]*batch{}, seen: map[string]state{}, unanswered: map[string]error{}, pointers: map[string][]string{}}
+	s := &Source{client: client, held: map[string]*batch{}, seen: map[string]state{}, unanswered: map[string]error{}}
 	_, err = client.ListQueues(ctx, &awssqs.ListQueuesInput{MaxResults: aws.Int32(1)})
 	if err := awsconn.Explain("sqs:ListQueues", err); err != nil && !errors.Is(err, awsconn.ErrDenied) { // Only a good login is denied.
 		return nil, fmt.Errorf("cannot use SQS at %s: %w", s.Address(), err)

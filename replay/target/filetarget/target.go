@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/record/jsonl"
 	"github.com/spillway/spillway/internal/text"
@@ -29,7 +31,7 @@ const (
 type Target struct {
 	path string
 	// mutex is a lock that a context can give up waiting for. It guards all below.
-	mutex chan struct{}
+	mutex *semaphore.Weighted
 
 	out    *output
 	buffer []byte
@@ -52,7 +54,7 @@ func New(path string) (*Target, error) {
 	if strings.TrimSpace(path) == "" {
 		return nil, errors.New("the file target has no path: write it like file:orders.jsonl")
 	}
-	return &Target{path: path, mutex: make(chan struct{}, 1)}, nil
+	return &Target{path: path, mutex: semaphore.NewWeighted(1)}, nil
 }
 
 // BatchSize returns the most records that DeliverBatch should get.
@@ -117,8 +119,8 @@ func (t *Target) Sync(ctx context.Context) error {
 
 // Close is Sync, and then closes the file. A second Close does nothing.
 func (t *Target) Close() error {
-	t.mutex <- struct{}{}
-	defer func() { <-t.mutex }()
+	_ = t.mutex.Acquire(context.Background(), 1) // Only a context that ends makes it fail.
+	defer t.mutex.Release(1)
 	var err error
 	if t.out != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), closeWait)
@@ -136,16 +138,13 @@ func (t *Target) Close() error {
 }
 
 func (t *Target) locked(ctx context.Context, f func() error) error {
-	select {
-	case t.mutex <- struct{}{}:
-	default: // A free lock is taken even with an ended context, so that a shutdown can still sync.
-		select {
-		case t.mutex <- struct{}{}:
-		case <-ctx.Done():
-			return t.failure(spillway.Unavailable, ctx.Err())
+	free := t.mutex.TryAcquire(1) // A free lock is taken even with an ended context, so that a shutdown can still sync.
+	if !free {
+		if err := t.mutex.Acquire(ctx, 1); err != nil {
+			return t.failure(spillway.Unavailable, err)
 		}
 	}
-	defer func() { <-t.mutex }()
+	defer t.mutex.Release(1)
 	if t.broken != nil {
 		return t.broken
 	}

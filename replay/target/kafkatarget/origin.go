@@ -47,8 +47,7 @@ func NewOrigin(conn kafka.Connection) (*Origin, error) {
 
 // Check fails unless the cluster can be reached. It writes nothing.
 func (o *Origin) Check(ctx context.Context) error {
-	settings := kafkaconn.Settings(o.conn)
-	_, err := settings.Probe(ctx)
+	_, err := kafkaconn.Settings(o.conn).Probe(ctx)
 	return err
 }
 

@@ -20,9 +20,9 @@ const (
 	// chunkBytes is well within the 1 MB that a topic takes by default, even uncompressed.
 	chunkBytes   = 512 << 10
 	requestBytes = 4 << 20
-	// largestBatch is just under the default of socket.request.max.bytes. A broker
+	// maxBatchBytes is just under the default of socket.request.max.bytes. A broker
 	// hangs up on more without a word, which would look like an outage for ever.
-	largestBatch = 100<<20 - 4<<10
+	maxBatchBytes = 100<<20 - 4<<10
 
 	replicaTimeout = 25 * time.Second
 	requestTimeout = replicaTimeout + 5*time.Second
@@ -68,14 +68,10 @@ func (c *call) send(ctx context.Context, queues []*queue) {
 }
 
 func (c *call) request(ctx context.Context, queues []*queue) error {
-	select {
-	case c.target.requests <- struct{}{}:
-		defer func() { <-c.target.requests }()
-	case <-ctx.Done():
-	}
-	if err := ctx.Err(); err != nil {
+	if err := c.target.requests.Acquire(ctx, 1); err != nil {
 		return err
 	}
+	defer c.target.requests.Release(1)
 
 	var parts []rawproduce.RequestPartition
 	sent := map[int32]*queue{}
@@ -89,7 +85,7 @@ func (c *call) request(ctx context.Context, queues []*queue) error {
 		if err != nil {
 			return err
 		}
-		if len(set) > largestBatch {
+		if len(set) > maxBatchBytes {
 			c.applyAnswer(ctx, q, kafkago.MessageSizeTooLarge, "")
 			continue
 		}

@@ -17,6 +17,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/spillway/spillway/internal/broker/kafka/kafkaconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
@@ -33,8 +35,8 @@ const (
 
 const (
 	batchSize = 1000
-	// mostRequests bounds connections too, since kafka-go opens one for each request in flight.
-	mostRequests = 16
+	// maxRequests bounds connections too, since kafka-go opens one for each request in flight.
+	maxRequests = 16
 )
 
 // Target writes to one topic.
@@ -44,7 +46,7 @@ type Target struct {
 
 	settings kafkaconn.Settings
 	topic    string
-	requests chan struct{} // holds a token for each request in flight
+	requests *semaphore.Weighted // counts the requests in flight
 
 	mutex      chan struct{} // holds a token while the fields below are in use
 	connection *connection
@@ -76,7 +78,7 @@ func New(conn kafka.Connection, topic string) (*Target, error) {
 	return &Target{
 		settings: kafkaconn.Settings(conn),
 		topic:    topic,
-		requests: make(chan struct{}, mostRequests),
+		requests: semaphore.NewWeighted(maxRequests),
 		mutex:    make(chan struct{}, 1),
 	}, nil
 }

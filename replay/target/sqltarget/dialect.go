@@ -50,6 +50,10 @@ type classification struct {
 	deadlock bool
 }
 
+func misconfigured(advice string) classification {
+	return classification{class: spillway.Misconfigured, advice: advice}
+}
+
 // impersonation is the SQL that gives the store's connection the target's role and
 // settings, and the SQL that takes them off again, within one transaction.
 type impersonation struct {

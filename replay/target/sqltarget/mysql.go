@@ -39,9 +39,6 @@ func openMySQL(address string) (*sql.DB, string, error) {
 }
 
 func classifyMySQL(err error) classification {
-	misconfigured := func(advice string) classification {
-		return classification{class: spillway.Misconfigured, advice: advice}
-	}
 	n, state, message := mysqlconn.Number(err), "", ""
 	if e, ok := errors.AsType[*mysql.MySQLError](err); ok {
 		state, message = string(e.SQLState[:2]), e.Message

@@ -61,7 +61,7 @@ func classifyPostgres(err error) classification {
 	e, ok := errors.AsType[*pgconn.PgError](err)
 	if !ok {
 		if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-			return classification{class: spillway.Misconfigured, advice: "Check the host's name, and sslrootcert"}
+			return misconfigured("Check the host's name, and sslrootcert")
 		} else if _, connect := errors.AsType[*pgconn.ConnectError](err); connect {
 			return classification{class: spillway.Unavailable, advice: "Check the host and port, and that the server is up"}
 		}
@@ -69,9 +69,6 @@ func classifyPostgres(err error) classification {
 	}
 	is := func(codes ...string) bool {
 		return slices.ContainsFunc(codes, func(code string) bool { return strings.HasPrefix(e.Code, code) })
-	}
-	misconfigured := func(advice string) classification {
-		return classification{class: spillway.Misconfigured, advice: advice}
 	}
 	switch {
 	// Too many rows, bad data, a constraint, a view's check, a value too large or too deep, and a policy that refuses this row.

@@ -66,22 +66,22 @@ func classifySQLite(err error) classification {
 	e, ok := errors.AsType[*sqlite.Error](err)
 	if !ok {
 		if strings.HasPrefix(err.Error(), "missing named argument") {
-			return classification{class: spillway.Misconfigured, advice: "In its place, write an expression such as {value.orderId}"}
+			return misconfigured("In its place, write an expression such as {value.orderId}")
 		}
 		return classification{}
 	}
 	switch e.Code() & 0xff {
 	case codes.SQLITE_ERROR:
 		if wrongSchema.MatchString(e.Error()) {
-			return classification{class: spillway.Misconfigured, advice: "Check the names in --sql against the database"}
+			return misconfigured("Check the names in --sql against the database")
 		}
 		return classification{class: spillway.Rejected}
 	case codes.SQLITE_CONSTRAINT, codes.SQLITE_MISMATCH, codes.SQLITE_TOOBIG:
 		return classification{class: spillway.Rejected}
 	case codes.SQLITE_CANTOPEN, codes.SQLITE_READONLY, codes.SQLITE_PERM:
-		return classification{class: spillway.Misconfigured, advice: "Check that the file exists, and that this user may write both it and its folder"}
+		return misconfigured("Check that the file exists, and that this user may write both it and its folder")
 	case codes.SQLITE_NOTADB, codes.SQLITE_CORRUPT:
-		return classification{class: spillway.Misconfigured, advice: "Check that this is the right file"}
+		return misconfigured("Check that this is the right file")
 	}
 	return classification{class: spillway.Unavailable}
 }

@@ -72,9 +72,7 @@ func readStore(path string) ([]byte, error) {
 		defer f.Close()
 		content, err = io.ReadAll(io.LimitReader(f, maxStore+1))
 	}
-	if named, ok := errors.AsType[*fs.PathError](err); ok {
-		err = named.Err
-	}
+	err = text.WithoutPath(err)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && len(path) > 2 && path[1] == ':' && !strings.ContainsAny(path, `\/`):
 		return nil, fmt.Errorf(`%w. In a properties file, write / or \\ for each \ of a path`, err)

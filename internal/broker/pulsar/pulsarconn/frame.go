@@ -3,7 +3,6 @@ package pulsarconn
 import (
 	"bytes"
 	"compress/zlib"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +14,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
+
+	"github.com/spillway/spillway/internal/broker/adapter"
 )
 
 // frame is an entry as the broker sent it. The library keeps some of what it says to itself.
@@ -24,23 +25,19 @@ var errFrame = errors.New("its metadata cannot be read")
 
 // split returns the entry's metadata and its payload.
 func (f frame) split() (metadata, payload []byte, ok bool) {
-	const brokerMetadata, checksum, head = 0x0e02, 0x0e01, 6
-	if len(f) >= head && binary.BigEndian.Uint16(f) == brokerMetadata {
-		_, f, _ = cutSized(f[2:]) // A frame that is too short is nil then.
+	const brokerMetadata, checksum = 0x0e02, 0x0e01
+	r := adapter.Reader{Rest: f}
+	magic := r.Number(2)
+	if magic == brokerMetadata {
+		r.Take(r.Number(4))
+		magic = r.Number(2)
 	}
-	if len(f) < head || binary.BigEndian.Uint16(f) != checksum {
+	r.Take(4) // the checksum
+	metadata = r.Take(r.Number(4))
+	if r.Broken || magic != checksum {
 		return nil, nil, false
 	}
-	return cutSized(f[head:])
-}
-
-// cutSized cuts off a field that begins with its size.
-func cutSized(b []byte) (field, rest []byte, ok bool) {
-	if len(b) < 4 || int64(binary.BigEndian.Uint32(b)) > int64(len(b)-4) {
-		return nil, nil, false
-	}
-	end := 4 + int(binary.BigEndian.Uint32(b))
-	return b[4:end], b[end:], true
+	return metadata, r.Rest, true
 }
 
 // parse reads one of the protocol's messages, whose Go types the library does not export. It returns nil if it cannot.
@@ -71,17 +68,17 @@ func (f frame) binaryKeys() (flags []bool, err error) {
 	if payload, err = decompress(get(m, "compression").Enum(), payload, get(m, "uncompressed_size").Uint()); err != nil {
 		return nil, fmt.Errorf("%w: %w", errFrame, err)
 	}
+	r := adapter.Reader{Rest: payload}
 	for range m.Get(batch).Int() {
-		metadata, rest, _ := cutSized(payload)
-		one := parse("SingleMessageMetadata", metadata)
+		one := parse("SingleMessageMetadata", r.Take(r.Number(4)))
 		if one == nil {
 			return nil, errFrame
 		}
-		size := get(one, "payload_size").Int()
-		if size < 0 || size > int64(len(rest)) {
+		r.Take(uint64(get(one, "payload_size").Int()))
+		if r.Broken {
 			return nil, errFrame
 		}
-		flags, payload = append(flags, get(one, flag).Bool()), rest[size:]
+		flags = append(flags, get(one, flag).Bool())
 	}
 	return flags, nil
 }
