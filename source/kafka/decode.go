@@ -200,9 +200,9 @@ type lastDecompressor struct {
 	last []byte
 }
 
-func (u *lastDecompressor) Decompress(src []byte, codec kgo.CompressionCodecType) (_ []byte, err error) {
-	u.last, err = u.Decompressor.Decompress(src, codec)
-	return u.last, err
+func (d *lastDecompressor) Decompress(src []byte, codec kgo.CompressionCodecType) (_ []byte, err error) {
+	d.last, err = d.Decompressor.Decompress(src, codec)
+	return d.last, err
 }
 
 // scratch is the room for franz-go's form of a batch's records, which are copied out before the next batch.

@@ -153,73 +153,73 @@ func (g *group) countUpTo(ctx context.Context, limit time.Duration) (err error) 
 }
 
 // update moves the count to the task's checkpoint, and reads on. jumped means that the checkpoint has gone where it cannot follow.
-func (t *shardCount) update(ctx context.Context, g *group, job task, deadline time.Time, most int) (jumped bool, err error) {
-	fresh := t.head == nil
-	if !fresh && job.from != t.checkpoint {
-		back := !job.from.numbered() || !job.from.after(t.checkpoint)
-		jumped = back || !t.head.caughtUp && job.from.after(t.head.at)
-		t.head.gap = ""
+func (c *shardCount) update(ctx context.Context, g *group, job task, deadline time.Time, most int) (jumped bool, err error) {
+	fresh := c.head == nil
+	if !fresh && job.from != c.checkpoint {
+		back := !job.from.numbered() || !job.from.after(c.checkpoint)
+		jumped = back || !c.head.caughtUp && job.from.after(c.head.at)
+		c.head.gap = ""
 	}
 	if fresh || jumped {
-		t.head, t.waiting = g.cursor(job.shard, job.from, countEvery), nil
+		c.head, c.waiting = g.cursor(job.shard, job.from, countEvery), nil
 	}
-	t.head.shard, t.checkpoint = job.shard, job.from
-	t.drop()
+	c.head.shard, c.checkpoint = job.shard, job.from
+	c.drop()
 	// A head that is behind only has to stay well ahead of the checkpoint.
 	wanted := most
-	if !fresh && !t.head.caughtUp {
+	if !fresh && !c.head.caughtUp {
 		wanted = min(most, pageRecords)
 	}
-	if !fresh && t.head.caughtUp && len(t.waiting) >= most {
-		t.head.caughtUp = t.head.ended
+	if !fresh && c.head.caughtUp && len(c.waiting) >= most {
+		c.head.caughtUp = c.head.ended
 	}
-	for first := true; !t.head.ended && len(t.waiting) < wanted && (first || !t.head.caughtUp); first = false {
-		if !t.head.caughtUp && (!first && time.Now().After(deadline) || t.head.due.After(deadline)) {
+	for first := true; !c.head.ended && len(c.waiting) < wanted && (first || !c.head.caughtUp); first = false {
+		if !c.head.caughtUp && (!first && time.Now().After(deadline) || c.head.due.After(deadline)) {
 			break
 		}
-		entries, err := t.head.read(ctx)
+		entries, err := c.head.read(ctx)
 		if err != nil {
 			return jumped, err
 		}
 		for _, e := range entries {
-			t.waiting = append(t.waiting, position{e.sequence, e.sub, e.record.Timestamp})
+			c.waiting = append(c.waiting, position{e.sequence, e.sub, e.record.Timestamp})
 		}
-		t.drop()
-		if t.tail == nil {
-			t.produced += int64(len(entries))
+		c.drop()
+		if c.tail == nil {
+			c.produced += int64(len(entries))
 		}
 	}
-	if t.tail == nil && !t.head.caughtUp {
-		t.tail = g.cursor(job.shard, position{sequence: latest}, countEvery)
+	if c.tail == nil && !c.head.caughtUp {
+		c.tail = g.cursor(job.shard, position{sequence: latest}, countEvery)
 		if !fresh {
 			jumped = true // What arrived since the last count is not all in the total.
 		}
 	}
-	if t.tail == nil || job.closed || t.tail.ended {
+	if c.tail == nil || job.closed || c.tail.ended {
 		return jumped, nil
 	}
-	whole, err := t.readTail(ctx, time.Now().Add(g.countFor))
+	whole, err := c.readTail(ctx, time.Now().Add(g.countFor))
 	return jumped || !whole && !fresh, err
 }
 
 // readTail counts what has arrived since the last count, and reports whether that was all: it may be many pages.
-func (t *shardCount) readTail(ctx context.Context, deadline time.Time) (whole bool, err error) {
+func (c *shardCount) readTail(ctx context.Context, deadline time.Time) (whole bool, err error) {
 	for {
-		entries, err := t.tail.read(ctx)
-		t.produced += int64(len(entries))
-		if err != nil || t.tail.caughtUp || t.tail.due.After(deadline) {
-			return t.tail.caughtUp, err
+		entries, err := c.tail.read(ctx)
+		c.produced += int64(len(entries))
+		if err != nil || c.tail.caughtUp || c.tail.due.After(deadline) {
+			return c.tail.caughtUp, err
 		}
 	}
 }
 
 // drop counts the records up to the checkpoint as consumed.
-func (t *shardCount) drop() {
-	n := slices.IndexFunc(t.waiting, func(p position) bool { return p.after(t.checkpoint) })
+func (c *shardCount) drop() {
+	n := slices.IndexFunc(c.waiting, func(p position) bool { return p.after(c.checkpoint) })
 	if n < 0 {
-		n = len(t.waiting)
+		n = len(c.waiting)
 	}
-	t.waiting, t.consumed = t.waiting[n:], t.consumed+int64(n)
+	c.waiting, c.consumed = c.waiting[n:], c.consumed+int64(n)
 }
 
 func (g *group) report(into map[spillway.Partition]source.Backlog) {

@@ -220,8 +220,8 @@ func (e *emulator) openShardEnds(t *testing.T) {
 	require.Len(t, records, 3)
 }
 
-// busyTip adds more than a page between two counts of a shard whose end they do not reach.
-func (e *emulator) busyTip(t *testing.T) {
+// busyTail adds more than a page between two counts of a shard whose end they do not reach.
+func (e *emulator) busyTail(t *testing.T) {
 	a := e.app(t, 1)
 	a.put(t, numbered(0, 50, 1)...)
 	src := e.counting(t, e.shortPages(t), time.Nanosecond)

@@ -59,7 +59,7 @@ func TestKinesis(t *testing.T) {
 		"conformance": e.conformance, "checkpoints": e.checkpoints, "resharding": e.resharding, "multi-stream": e.multiStream, "refusals": e.refusals,
 		"live worker": e.liveWorker, "worker returns": e.workerReturns, "faults": e.faults, "expiry": e.expiry, "bounded count": e.boundedCount,
 		"rates": e.rates, "doctor": e.doctor, "relay": e.relay, "target": e.target,
-		"false end": e.falseEnd, "open shard ends": e.openShardEnds, "busy tip": e.busyTip, "key order": e.keyOrder,
+		"false end": e.falseEnd, "open shard ends": e.openShardEnds, "busy tail": e.busyTail, "key order": e.keyOrder,
 	})
 }
 

@@ -110,8 +110,8 @@ func (g *group) pass(ctx context.Context, leases map[string]lease) (todo []task,
 		return nil, nil, err
 	}
 	for _, sh := range k.shards {
-		if f := k.readers[sh.id]; f != nil {
-			f.shard, f.done = sh, false
+		if r := k.readers[sh.id]; r != nil {
+			r.shard, r.done = sh, false
 		}
 	}
 	return g.tasks(k.shards, leases)
@@ -131,19 +131,19 @@ func (g *group) fill(ctx context.Context, todo []task) error {
 	readers, size := map[string]*reader{}, 0
 	var toRead []*reader
 	for _, job := range todo {
-		f, checkpoint := g.takeState.readers[job.id], position{sequence: trimHorizon}
+		r, checkpoint := g.takeState.readers[job.id], position{sequence: trimHorizon}
 		if job.lease != nil {
 			checkpoint = job.lease.checkpoint
 		}
-		if f == nil || f.checkpoint != checkpoint {
-			f = &reader{cursor: g.cursor(job.shard, job.from, callEvery), checkpoint: checkpoint}
+		if r == nil || r.checkpoint != checkpoint {
+			r = &reader{cursor: g.cursor(job.shard, job.from, callEvery), checkpoint: checkpoint}
 		}
-		readers[job.id] = f
-		if len(f.buffered) == 0 && !f.done && !f.ended {
-			toRead = append(toRead, f)
+		readers[job.id] = r
+		if len(r.buffered) == 0 && !r.done && !r.ended {
+			toRead = append(toRead, r)
 		}
-		for i := range f.buffered {
-			size += entryBytes + f.buffered[i].record.Size()
+		for i := range r.buffered {
+			size += entryBytes + r.buffered[i].record.Size()
 		}
 	}
 	g.takeState.readers = readers
@@ -156,12 +156,12 @@ func (g *group) fill(ctx context.Context, todo []task) error {
 		soon = toRead[0].due.Add(callEvery / 4)
 	}
 	var reads errgroup.Group
-	for _, f := range toRead[:min(len(toRead), concurrency)] {
-		if !f.due.After(soon) {
+	for _, r := range toRead[:min(len(toRead), concurrency)] {
+		if !r.due.After(soon) {
 			reads.Go(func() (err error) {
-				f.buffered, err = f.read(ctx)
+				r.buffered, err = r.read(ctx)
 				// Only an empty page at the tail proves the end. A closed shard is read to its own.
-				f.done = !f.shard.closed && (f.caughtUp && len(f.buffered) == 0 || f.reached.After(g.takeState.until))
+				r.done = !r.shard.closed && (r.caughtUp && len(r.buffered) == 0 || r.reached.After(g.takeState.until))
 				return err
 			})
 		}
@@ -179,12 +179,12 @@ type move struct {
 // collect puts what the readers hold into t, and finishes the shards that are all staged.
 func (g *group) collect(ctx context.Context, t source.Taken, todo []task, leases map[string]lease, limit int) (source.Taken, error) {
 	for _, job := range todo {
-		f := g.takeState.readers[job.id]
-		t.Notes, f.notes = append(t.Notes, f.notes...), nil
-		if len(f.buffered) > 0 || f.ended {
-			t.Gaps = append(t.Gaps, g.unreported(f.gap)...)
-		} else if f.gap != "" { // An idle shard looks just so, and its checkpoint stays.
-			t.Notes = append(t.Notes, f.gap)
+		r := g.takeState.readers[job.id]
+		t.Notes, r.notes = append(t.Notes, r.notes...), nil
+		if len(r.buffered) > 0 || r.ended {
+			t.Gaps = append(t.Gaps, g.unreported(r.gap)...)
+		} else if r.gap != "" { // An idle shard looks just so, and its checkpoint stays.
+			t.Notes = append(t.Notes, r.gap)
 		}
 	}
 	if len(t.Gaps) > 0 {
@@ -193,17 +193,17 @@ func (g *group) collect(ctx context.Context, t source.Taken, todo []task, leases
 	var moves []move
 	t.More = false
 	for _, job := range todo {
-		f := g.takeState.readers[job.id]
-		if f.ended && len(f.buffered) == 0 {
+		r := g.takeState.readers[job.id]
+		if r.ended && len(r.buffered) == 0 {
 			return source.Taken{More: true, Notes: t.Notes}, g.finish(ctx, job.leaseOrNew(g.prefix), job.id, leases)
 		}
-		t.More = t.More || len(f.buffered) > 0 || !f.done
-		part := f.buffered[:min(len(f.buffered), limit-len(t.Records))]
+		t.More = t.More || len(r.buffered) > 0 || !r.done
+		part := r.buffered[:min(len(r.buffered), limit-len(t.Records))]
 		for _, e := range part {
 			t.Records = append(t.Records, e.record)
 		}
 		if len(part) > 0 {
-			moves = append(moves, move{job, f, part[len(part)-1].position})
+			moves = append(moves, move{job, r, part[len(part)-1].position})
 		}
 	}
 	if len(moves) > 0 {
@@ -239,9 +239,9 @@ func (g *group) acknowledge(ctx context.Context, moves []move) error {
 		if err := g.checkpoint(ctx, m.leaseOrNew(g.prefix), m.to); err != nil {
 			return err
 		}
-		f := m.reader
-		f.checkpoint, f.gap = m.to, ""
-		f.buffered = slices.DeleteFunc(f.buffered, func(e entry) bool { return !e.after(m.to) })
+		r := m.reader
+		r.checkpoint, r.gap = m.to, ""
+		r.buffered = slices.DeleteFunc(r.buffered, func(e entry) bool { return !e.after(m.to) })
 		return nil
 	})
 }

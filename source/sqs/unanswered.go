@@ -40,10 +40,10 @@ type receiveRetryer struct {
 	unconfirmed error
 }
 
-func (w *receiveRetryer) IsErrorRetryable(err error) bool {
+func (r *receiveRetryer) IsErrorRetryable(err error) bool {
 	if mayHaveReceived(err) {
-		w.unconfirmed = err
-		return w.fifo && w.Retryer.IsErrorRetryable(err)
+		r.unconfirmed = err
+		return r.fifo && r.Retryer.IsErrorRetryable(err)
 	}
-	return w.Retryer.IsErrorRetryable(err)
+	return r.Retryer.IsErrorRetryable(err)
 }

@@ -26,7 +26,7 @@ import (
 
 const (
 	defaultWorkers = 8
-	mostWorkers    = 256
+	maxWorkers     = 256
 )
 
 // Config says what to run.
@@ -68,8 +68,8 @@ func New(c Config) (*Target, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.Workers < 0 || c.Workers > mostWorkers {
-		return nil, fmt.Errorf("each worker is a copy of the program: keep --workers within %d", mostWorkers)
+	if c.Workers < 0 || c.Workers > maxWorkers {
+		return nil, fmt.Errorf("each worker is a copy of the program: keep --workers within %d", maxWorkers)
 	}
 	return &Target{
 		words: words, name: "the program " + text.Safe(words[0]), stderr: c.Stderr,

@@ -42,10 +42,10 @@ type Config struct {
 
 // Target writes to one stream, which must exist. Each record is written by itself, not in an aggregate.
 type Target struct {
-	conn   *awsconn.Conn
-	client *kinesis.Client
-	notify func(string)
-	told   sync.Map
+	conn     *awsconn.Conn
+	client   *kinesis.Client
+	notify   func(string)
+	notified sync.Map
 	// order holds what Check found against the order of keys.
 	order adapter.Notices
 }
@@ -125,20 +125,20 @@ func (t *Target) entry(d *target.Delivery) types.PutRecordsRequestEntry {
 	e := types.PutRecordsRequestEntry{Data: d.Value, PartitionKey: aws.String(string(d.Key))}
 	if d.Value == nil {
 		e.Data = []byte{}
-		t.tell("Kinesis has no null values: they are written as empty ones.")
+		t.notifyOnce("Kinesis has no null values: they are written as empty ones.")
 	}
 	switch {
 	case len(d.Key) == 0:
 		e.PartitionKey = aws.String(digest([]byte(d.ID().String())))
 	case !utf8.Valid(d.Key) || utf8.RuneCount(d.Key) > keyLength:
 		e.PartitionKey = aws.String(digest(d.Key))
-		t.tell("A Kinesis partition key is text of up to 256 characters. Other keys are written as their SHA-256 in hex, which keeps their order.")
+		t.notifyOnce("A Kinesis partition key is text of up to 256 characters. Other keys are written as their SHA-256 in hex, which keeps their order.")
 	}
 	for _, h := range d.Headers {
 		if h.Key == kinesissource.HashKeyHeader {
 			e.ExplicitHashKey = aws.String(string(h.Value))
 		} else {
-			t.tell("Kinesis records have no headers, so these are left out. The store keeps them.")
+			t.notifyOnce("Kinesis records have no headers, so these are left out. The store keeps them.")
 		}
 	}
 	return e
@@ -146,9 +146,9 @@ func (t *Target) entry(d *target.Delivery) types.PutRecordsRequestEntry {
 
 func digest(b []byte) string { return fmt.Sprintf("%x", sha256.Sum256(b)) }
 
-func (t *Target) tell(message string) {
-	_, told := t.told.LoadOrStore(message, true)
-	if !told && t.notify != nil {
+func (t *Target) notifyOnce(message string) {
+	_, notified := t.notified.LoadOrStore(message, true)
+	if !notified && t.notify != nil {
 		t.notify(message)
 	}
 }
@@ -168,13 +168,13 @@ func (t *Target) put(ctx context.Context, entries []types.PutRecordsRequestEntry
 		case err != nil:
 			errs[i] = err
 		case len(out.Records) != len(entries):
-			errs[i] = t.blame(spillway.Unavailable, fmt.Errorf("it answered for %d of %d records", len(out.Records), len(entries)))
+			errs[i] = t.writeError(spillway.Unavailable, fmt.Errorf("it answered for %d of %d records", len(out.Records), len(entries)))
 		case out.Records[i].SequenceNumber == nil || out.Records[i].ErrorCode != nil:
 			code, class := aws.ToString(out.Records[i].ErrorCode), spillway.Unavailable
 			if strings.HasPrefix(code, "KMS") && !strings.Contains(code, "Throttl") {
 				class = spillway.Misconfigured
 			}
-			errs[i] = t.blame(class, errors.New(text.Safe(code+": "+aws.ToString(out.Records[i].ErrorMessage))))
+			errs[i] = t.writeError(class, errors.New(text.Safe(code+": "+aws.ToString(out.Records[i].ErrorMessage))))
 		}
 	}
 }
@@ -193,9 +193,9 @@ func (t *Target) failure(err error) error {
 	case code == "ValidationException" || code == "InvalidArgumentException":
 		class = spillway.Rejected
 	}
-	return t.blame(class, err)
+	return t.writeError(class, err)
 }
 
-func (t *Target) blame(class spillway.Class, err error) error {
+func (t *Target) writeError(class spillway.Class, err error) error {
 	return class.Wrap(adapter.Cannot("write to stream "+t.conn.Name, t.conn.String(), err))
 }

@@ -59,11 +59,11 @@ func (t *Target) sendAll(ctx context.Context, to destination, messages []outgoin
 	for alone := 0; len(messages) > 0; {
 		var body []byte
 		n := 0
-		for _, p := range messages { // A batch has one system flag.
-			if alone > 0 || p.system != 0 || len(p.properties) > batchedProperties || len(body)+p.size() > requestBytes {
+		for _, m := range messages { // A batch has one system flag.
+			if alone > 0 || m.system != 0 || len(m.properties) > batchedProperties || len(body)+m.size() > requestBytes {
 				break
 			}
-			body, n = p.appendTo(body), n+1
+			body, n = m.appendTo(body), n+1
 		}
 		var err error
 		if n > 1 {
@@ -77,8 +77,8 @@ func (t *Target) sendAll(ctx context.Context, to destination, messages []outgoin
 		case err != nil && !rejected:
 			n = len(messages)
 		}
-		for _, p := range messages[:n] {
-			*p.err = err
+		for _, m := range messages[:n] {
+			*m.err = err
 		}
 		messages = messages[n:]
 	}

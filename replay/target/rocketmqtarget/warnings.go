@@ -32,36 +32,36 @@ type topicPolicy struct {
 
 func (t *Target) findWarnings(ctx context.Context, r routes) (warnings []string) {
 	topic := text.Safe(t.topic)
-	k, err := t.topicPolicy(ctx, r)
+	policy, err := t.topicPolicy(ctx, r)
 	if err != nil {
 		return []string{fmt.Sprintf("Cannot tell how long topic %s keeps messages, or whether a group consumes it: %s. Check that before you purge the spill.", topic, err)}
 	}
-	if !k.consumed {
+	if !policy.consumed {
 		warnings = append(warnings, fmt.Sprintf("No group consumes topic %s yet. A new one may begin at the end unless it has CONSUME_FROM_FIRST_OFFSET, "+
-			"and the broker deletes messages after %s, consumed or not. Purge the spill only once they are consumed.", topic, text.Duration(k.retention)))
-	} else if k.retention < briefRetention {
+			"and the broker deletes messages after %s, consumed or not. Purge the spill only once they are consumed.", topic, text.Duration(policy.retention)))
+	} else if policy.retention < briefRetention {
 		warnings = append(warnings, fmt.Sprintf("Topic %s keeps messages for only %s, consumed or not. Raise the brokers' fileReservedTime, "+
-			"or purge the spill only once they are consumed.", topic, text.Duration(k.retention)))
+			"or purge the spill only once they are consumed.", topic, text.Duration(policy.retention)))
 	}
-	if k.compacted {
+	if policy.compacted {
 		warnings = append(warnings, fmt.Sprintf("Topic %s is compacted: it refuses a message without KEYS, and in time keeps only the last one of each. If every message matters, choose another topic.", topic))
 	}
 	return warnings
 }
 
-func (t *Target) topicPolicy(ctx context.Context, r routes) (k topicPolicy, _ error) {
-	k.retention = -1
+func (t *Target) topicPolicy(ctx context.Context, r routes) (policy topicPolicy, _ error) {
+	policy.retention = -1
 	for _, name := range slices.Sorted(maps.Keys(r.masters)) {
 		addr := r.masters[name]
 		if addr == "" {
-			return k, fmt.Errorf("broker %s has no master", text.Safe(name))
+			return policy, fmt.Errorf("broker %s has no master", text.Safe(name))
 		}
 		retention, err := t.client.Retention(ctx, addr)
 		if err != nil {
-			return k, err
+			return policy, err
 		}
-		if k.retention < 0 || retention < k.retention {
-			k.retention = retention
+		if policy.retention < 0 || retention < policy.retention {
+			policy.retention = retention
 		}
 		var topic struct {
 			GroupList  []string
@@ -69,11 +69,11 @@ func (t *Target) topicPolicy(ctx context.Context, r routes) (k topicPolicy, _ er
 		}
 		for _, code := range []int{getGroupsOfTopic, getTopicConfig} { // Before version 5 there is no second, and no compaction.
 			if err := t.client.Ask(ctx, addr, code, rocketconn.Fields{"topic": t.topic}, &topic, unknownRequest); err != nil {
-				return k, err
+				return policy, err
 			}
 		}
-		k.consumed = k.consumed || len(topic.GroupList) > 0
-		k.compacted = k.compacted || topic.Attributes["cleanup.policy"] == "COMPACTION"
+		policy.consumed = policy.consumed || len(topic.GroupList) > 0
+		policy.compacted = policy.compacted || topic.Attributes["cleanup.policy"] == "COMPACTION"
 	}
-	return k, nil
+	return policy, nil
 }

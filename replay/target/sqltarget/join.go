@@ -46,7 +46,8 @@ func (t *Target) Join(ctx context.Context, store *database.DB, commit once.Commi
 	case j.whyNot != "":
 		return nil, j.whyNot, nil
 	case err != nil:
-		if err = t.failure(err); spillway.ClassOf(err) == spillway.Unavailable {
+		err = t.failure(err)
+		if spillway.ClassOf(err) == spillway.Unavailable {
 			return nil, "", err
 		}
 		return nil, "whether the target is the store's own database cannot be told (" + err.Error() + ")", nil

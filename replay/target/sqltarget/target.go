@@ -114,7 +114,8 @@ func (t *Target) Check(ctx context.Context) error {
 		if err == nil {
 			continue
 		}
-		if err = t.failure(err); spillway.ClassOf(err) != spillway.Unavailable {
+		err = t.failure(err)
+		if spillway.ClassOf(err) != spillway.Unavailable {
 			if reached {
 				err = fmt.Errorf("statement %d of --sql cannot run in %w", i+1, err)
 			}
@@ -204,17 +205,17 @@ func (t *Target) failure(err error) error {
 	if _, classed := errors.AsType[*spillway.Failure](err); classed || err == nil {
 		return err
 	}
-	v := t.dialect.classify(err)
-	if v.deadlock { // Batches that share rows lock them in any order, and would meet again.
+	c := t.dialect.classify(err)
+	if c.deadlock { // Batches that share rows lock them in any order, and would meet again.
 		t.pool.SetMaxOpenConns(1)
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
-		v = classification{advice: "See whether the database is up, and whether something holds a lock there"}
+		c = classification{advice: "See whether the database is up, and whether something holds a lock there"}
 	}
 	lines := slices.Compact(strings.Split(cause(err).Error(), "\n\t")) // pgx gives a line for each try, and often the same one twice.
 	message := text.Clip(text.Safe(strings.Join(lines, " ")), 500)
-	if v.advice != "" {
-		message += ". " + v.advice
+	if c.advice != "" {
+		message += ". " + c.advice
 	}
-	return cmp.Or(v.class, spillway.Unavailable).Wrap(fmt.Errorf("%s: %s", t.location, message))
+	return cmp.Or(c.class, spillway.Unavailable).Wrap(fmt.Errorf("%s: %s", t.location, message))
 }

@@ -92,7 +92,7 @@ func (t *Target) DeliverBatch(ctx context.Context, batch []*target.Delivery) []e
 		}
 		e.Id, entries[i], calls[len(calls)-1] = aws.String(strconv.Itoa(i)), e, append(calls[len(calls)-1], i)
 	}
-	try := func(places []int) (int, error) { return shape.Unknown, t.send(ctx, entries, places, errs) }
+	try := func(indexes []int) (int, error) { return shape.Unknown, t.send(ctx, entries, indexes, errs) }
 	shape.Split(errs, try, calls...)
 	for i, e := range entries { // Spillway's labels may have taken a message over the queue's own limit of size.
 		if e != nil && errs[i] != nil && spillway.ClassOf(errs[i]) == spillway.Rejected && e.HasLabels() {
@@ -104,13 +104,13 @@ func (t *Target) DeliverBatch(ctx context.Context, batch []*target.Delivery) []e
 }
 
 // send makes one call. If that succeeds, it notes in errs how each entry fared.
-func (t *Target) send(ctx context.Context, entries []*sqsconn.Entry, places []int, errs []error) error {
+func (t *Target) send(ctx context.Context, entries []*sqsconn.Entry, indexes []int, errs []error) error {
 	url, err := t.client.URL(ctx, t.queue)
 	if err != nil {
 		return t.failure(err)
 	}
 	in := &awssqs.SendMessageBatchInput{QueueUrl: url}
-	for _, i := range places {
+	for _, i := range indexes {
 		in.Entries = append(in.Entries, entries[i].SendMessageBatchRequestEntry)
 	}
 	// Replay does the retrying, so that its breaker sees each failure.
@@ -125,7 +125,7 @@ func (t *Target) send(ctx context.Context, entries []*sqsconn.Entry, places []in
 	for _, e := range out.Failed {
 		results[aws.ToString(e.Id)] = sqsconn.Explain("SendMessage", t.queue, sqsconn.EntryError(e))
 	}
-	for _, i := range places {
+	for _, i := range indexes {
 		err, answered := results[*entries[i].Id]
 		if !answered {
 			err = fmt.Errorf("%w: its answer left the message out", source.ErrUnavailable)

@@ -21,10 +21,10 @@ type probeError struct {
 	settings Settings
 }
 
-func (u probeError) Unwrap() error { return u.error }
+func (e probeError) Unwrap() error { return e.error }
 
-func (u probeError) Examine(ctx context.Context, _ string, _ []string) []source.Check {
-	return u.settings.Examine(ctx)
+func (e probeError) Examine(ctx context.Context, _ string, _ []string) []source.Check {
+	return e.settings.Examine(ctx)
 }
 
 // loginResult is how one broker answered.
@@ -77,18 +77,18 @@ func (s Settings) Examine(ctx context.Context) (checks []source.Check) {
 		}
 		checks = append(checks, check)
 	}
-	for _, g := range seeds {
-		if best.advertised != nil && g.advertised == nil && !slices.Contains(best.advertised, g.addr) {
+	for _, r := range seeds {
+		if best.advertised != nil && r.advertised == nil && !slices.Contains(best.advertised, r.addr) {
 			checks = append(checks, source.Check{
-				Name: "Address " + text.Safe(g.addr), Result: source.Warning, Detail: g.fault.problem + "; another address in the list answers", Fix: g.fault.fix,
+				Name: "Address " + text.Safe(r.addr), Result: source.Warning, Detail: r.fault.problem + "; another address in the list answers", Fix: r.fault.fix,
 			})
 		}
 	}
-	for _, g := range s.loginAll(ctx, slices.Sorted(slices.Values(best.advertised))) {
-		check := source.Check{Name: "Advertised broker " + text.Safe(g.addr), Result: source.Passed, Detail: "it answers"}
-		if g.advertised == nil {
-			check.Result, check.Detail, check.Fix = source.Failed, "the cluster sends clients there, but "+g.fault.problem, g.fault.fix
-			if g.fault.step <= stepTCP {
+	for _, r := range s.loginAll(ctx, slices.Sorted(slices.Values(best.advertised))) {
+		check := source.Check{Name: "Advertised broker " + text.Safe(r.addr), Result: source.Passed, Detail: "it answers"}
+		if r.advertised == nil {
+			check.Result, check.Detail, check.Fix = source.Failed, "the cluster sends clients there, but "+r.fault.problem, r.fault.fix
+			if r.fault.step <= stepTCP {
 				check.Fix = fixAdvertised
 			}
 		}

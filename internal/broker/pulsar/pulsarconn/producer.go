@@ -39,7 +39,7 @@ type announcedSchema struct {
 	info *pulsar.SchemaInfo
 }
 
-func (d announcedSchema) GetSchemaInfo() *pulsar.SchemaInfo { return d.info }
+func (s announcedSchema) GetSchemaInfo() *pulsar.SchemaInfo { return s.info }
 
 // Produce creates a producer, and the topic if the broker allows that: make sure of it first. The broker
 // registers a schema that is new to the topic, if the topic's policies allow that. The schema may be nil.

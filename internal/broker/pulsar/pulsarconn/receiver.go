@@ -60,33 +60,33 @@ type Receiver struct {
 
 // Subscribe joins the subscription, and creates it and the topic if the broker allows that: make sure of them first.
 func (c *Client) Subscribe(ctx context.Context, o pulsar.ConsumerOptions) (*Receiver, error) {
-	in := &Receiver{client: c, name: "spillway-" + rand.Text()[:8], wake: make(chan struct{}, 1)}
-	in.connected, in.drop = context.WithCancel(context.Background())
-	o.Name, o.Interceptors, o.AckWithResponse, o.MaxReconnectToBroker = in.name, pulsar.ConsumerInterceptors{interceptor{in}}, true, new(uint(0))
+	r := &Receiver{client: c, name: "spillway-" + rand.Text()[:8], wake: make(chan struct{}, 1)}
+	r.connected, r.drop = context.WithCancel(context.Background())
+	o.Name, o.Interceptors, o.AckWithResponse, o.MaxReconnectToBroker = r.name, pulsar.ConsumerInterceptors{interceptor{r}}, true, new(uint(0))
 	o.MessageChannel = make(chan pulsar.ConsumerMessage, min(o.ReceiverQueueSize, 100))
 	// The library acknowledges the chunks that expire, even where the rest only wait for room in a consumer that is not being read.
 	o.ExpireTimeOfIncompleteChunk = math.MaxInt64
 	o.Decryption = &pulsar.MessageDecryptionInfo{ConsumerCryptoFailureAction: crypto.ConsumerCryptoFailureActionConsume}
-	c.receivers.Store(in.name, in)
+	c.receivers.Store(r.name, r)
 	var err error
-	in.Consumer, err = Call(ctx, c, func() (pulsar.Consumer, error) {
-		defer c.receivers.Delete(in.name)
+	r.Consumer, err = Call(ctx, c, func() (pulsar.Consumer, error) {
+		defer c.receivers.Delete(r.name)
 		return c.Client.Subscribe(o)
 	}, pulsar.Consumer.Close)
 	if err != nil {
-		in.drop()
+		r.drop()
 	}
-	return in, err
+	return r, err
 }
 
 // Close leaves the subscription. Once dropped it does not wait, since the library may still await an answer that never comes.
-func (in *Receiver) Close() {
-	defer in.drop()
-	if in.connected.Err() != nil {
-		go in.Consumer.Close()
+func (r *Receiver) Close() {
+	defer r.drop()
+	if r.connected.Err() != nil {
+		go r.Consumer.Close()
 		return
 	}
-	in.Consumer.Close()
+	r.Consumer.Close()
 }
 
 // interceptor sees all the messages of an entry before the first can be received, which is how the entry's end is known.
@@ -94,55 +94,55 @@ type interceptor struct{ *Receiver }
 
 func (interceptor) OnAcknowledge(pulsar.Consumer, pulsar.MessageID)        {}
 func (interceptor) OnNegativeAcksSend(pulsar.Consumer, []pulsar.MessageID) {}
-func (w interceptor) BeforeConsume(m pulsar.ConsumerMessage) {
+func (i interceptor) BeforeConsume(m pulsar.ConsumerMessage) {
 	e := Entry{Ledger: m.ID().LedgerID(), Number: m.ID().EntryID()}
-	_, e.compressedEmpty = w.client.compressedEmpties.LoadAndDelete([2]int64{e.Ledger, e.Number})
-	w.arrived(e)
+	_, e.compressedEmpty = i.client.compressedEmpties.LoadAndDelete([2]int64{e.Ledger, e.Number})
+	i.arrived(e)
 }
 
-func (in *Receiver) arrived(e Entry) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if n := len(in.entries); n == 0 || in.entries[n-1].Ledger != e.Ledger || in.entries[n-1].Number != e.Number {
-		in.entries = append(in.entries, &Entry{Ledger: e.Ledger, Number: e.Number})
+func (r *Receiver) arrived(e Entry) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if n := len(r.entries); n == 0 || r.entries[n-1].Ledger != e.Ledger || r.entries[n-1].Number != e.Number {
+		r.entries = append(r.entries, &Entry{Ledger: e.Ledger, Number: e.Number})
 	}
-	last := in.entries[len(in.entries)-1]
+	last := r.entries[len(r.entries)-1]
 	last.size, last.unread, last.empty, last.compressedEmpty = last.size+1, e.unread, e.empty, e.compressedEmpty
-	if f := in.latest.Load(); f != nil {
+	if f := r.latest.Load(); f != nil {
 		last.frame = *f
 	}
 	select {
-	case in.wake <- struct{}{}:
+	case r.wake <- struct{}{}:
 	default:
 	}
 }
 
 // pop returns the oldest entry if the test passes.
-func (in *Receiver) pop(test func(*Entry) bool) (e *Entry) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if len(in.entries) > 0 && test(in.entries[0]) {
-		e, in.entries[0], in.entries = in.entries[0], nil, in.entries[1:]
+func (r *Receiver) pop(test func(*Entry) bool) (e *Entry) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.entries) > 0 && test(r.entries[0]) {
+		e, r.entries[0], r.entries = r.entries[0], nil, r.entries[1:]
 	}
 	return e
 }
 
 // Next returns the next entry, or nil if none comes within wait. After an error the receiver is of no more use.
-func (in *Receiver) Next(ctx context.Context, wait time.Duration) (*Entry, error) {
+func (r *Receiver) Next(ctx context.Context, wait time.Duration) (*Entry, error) {
 	timeout := time.NewTimer(wait)
 	defer timeout.Stop()
 	for {
-		if e := in.pop(func(e *Entry) bool { return e.unread != "" }); e != nil {
+		if e := r.pop(func(e *Entry) bool { return e.unread != "" }); e != nil {
 			return e, nil
 		}
-		if first := in.held; first != nil {
-			in.held = nil
-			return in.complete(ctx, first)
+		if first := r.held; first != nil {
+			r.held = nil
+			return r.complete(ctx, first)
 		}
 		select {
-		case m := <-in.Chan():
-			in.held = m.Message
-		case <-in.wake:
+		case m := <-r.Chan():
+			r.held = m.Message
+		case <-r.wake:
 		case <-timeout.C:
 			return nil, nil
 		case <-ctx.Done():
@@ -152,19 +152,20 @@ func (in *Receiver) Next(ctx context.Context, wait time.Duration) (*Entry, error
 }
 
 // complete receives the rest of the entry that begins with a message.
-func (in *Receiver) complete(ctx context.Context, first pulsar.Message) (*Entry, error) {
+func (r *Receiver) complete(ctx context.Context, first pulsar.Message) (*Entry, error) {
 	if first.GetEncryptionContext() != nil { // The interceptor is not shown these.
 		return &Entry{Ledger: first.ID().LedgerID(), Number: first.ID().EntryID(), unread: "end-to-end encryption"}, nil
 	}
-	e := in.pop(func(e *Entry) bool { return e.Ledger == first.ID().LedgerID() && e.Number == first.ID().EntryID() })
+	e := r.pop(func(e *Entry) bool { return e.Ledger == first.ID().LedgerID() && e.Number == first.ID().EntryID() })
 	if e == nil {
 		return nil, adapter.Unavailable("the consumer lost its place")
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, time.Minute, adapter.Unavailable("the consumer stopped in the middle of a batch"))
 	defer cancel()
-	for e.Messages = append(make([]pulsar.Message, 0, e.size), first); len(e.Messages) < e.size; {
+	e.Messages = append(make([]pulsar.Message, 0, e.size), first)
+	for len(e.Messages) < e.size {
 		select {
-		case m := <-in.Chan():
+		case m := <-r.Chan():
 			e.Messages = append(e.Messages, m.Message)
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
@@ -174,23 +175,23 @@ func (in *Receiver) complete(ctx context.Context, first pulsar.Message) (*Entry,
 }
 
 // Acknowledge returns once the broker has confirmed. A broker gives a consumer that it has dropped no answer.
-func (in *Receiver) Acknowledge(ctx context.Context, ids []pulsar.MessageID) error {
+func (r *Receiver) Acknowledge(ctx context.Context, ids []pulsar.MessageID) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(in.connected, cancel)()
-	err := in.connected.Err()
+	defer context.AfterFunc(r.connected, cancel)()
+	err := r.connected.Err()
 	if err == nil {
-		_, err = Call(ctx, in.client, func() (struct{}, error) { return struct{}{}, in.AckIDList(ids) }, nil)
+		_, err = Call(ctx, r.client, func() (struct{}, error) { return struct{}{}, r.AckIDList(ids) }, nil)
 	}
-	if err != nil && in.connected.Err() != nil {
+	if err != nil && r.connected.Err() != nil {
 		return adapter.Unavailable("the broker has dropped the drain's consumer")
 	}
 	return err
 }
 
 // Return puts back an unread entry that Next has just returned.
-func (in *Receiver) Return(e *Entry) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	in.entries = slices.Insert(in.entries, 0, e)
+func (r *Receiver) Return(e *Entry) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.entries = slices.Insert(r.entries, 0, e)
 }

@@ -107,20 +107,20 @@ func (f *frames) next() error {
 	return nil
 }
 
-func (b *headerStore) noteMethod(frame []byte) {
+func (s *headerStore) noteMethod(frame []byte) {
 	w := wireOf(frame[frameStart:])
 	if w.Number(4) != basicGetOK {
 		return
 	}
 	w.Take(8 + 1) // These are the delivery tag and the flag redelivered.
 	w.short()     // This is the exchange.
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.arriving = &Name{RoutingKey: w.short()}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.arriving = &Name{RoutingKey: w.short()}
 }
 
 // takeHeaders returns a content header frame with a number in the place of its table of headers.
-func (b *headerStore) takeHeaders(frame []byte) []byte {
+func (s *headerStore) takeHeaders(frame []byte) []byte {
 	w := wireOf(frame[frameStart:])
 	w.Take(2 + 2 + 8) // These are the class, the weight and the body's size.
 	flags := w.Number(2)
@@ -138,10 +138,10 @@ func (b *headerStore) takeHeaders(frame []byte) []byte {
 	skip(func() { w.Take(1) }, hasDeliveryMode, hasPriority)
 	skip(func() { w.short() }, hasCorrelationID, hasReplyTo, hasExpiration)
 
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.arriving != nil && flags&hasMessageID != 0 {
-		b.arriving.MessageID = w.short()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.arriving != nil && flags&hasMessageID != 0 {
+		s.arriving.MessageID = w.short()
 	}
 	if w.Broken || from == to {
 		return frame
@@ -151,20 +151,20 @@ func (b *headerStore) takeHeaders(frame []byte) []byte {
 	if w.Broken {
 		headers = amqp.Table{Undecoded: frame[from:to]}
 	}
-	b.last++
-	b.headers[b.last] = headers
+	s.last++
+	s.headers[s.last] = headers
 	// This table has ten bytes: an empty name, and a number of type l.
-	number := binary.BigEndian.AppendUint64([]byte{0, 0, 0, 10, 0, 'l'}, uint64(b.last))
+	number := binary.BigEndian.AppendUint64([]byte{0, 0, 0, 10, 0, 'l'}, uint64(s.last))
 	frame = slices.Concat(frame[:from], number, frame[to:])
 	binary.BigEndian.PutUint32(frame[3:], uint32(len(frame)-frameStart-1))
 	return frame
 }
 
 // reset forgets the messages of a lost connection.
-func (b *headerStore) reset() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.headers, b.arriving = map[int64]amqp.Table{}, nil
+func (s *headerStore) reset() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.headers, s.arriving = map[int64]amqp.Table{}, nil
 }
 
 // Headers returns a message's headers for what the library gives in their place. Call it once for each message.
