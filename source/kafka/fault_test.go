@@ -2,11 +2,10 @@ package kafka
 
 import (
 	"context"
-	"errors"
-	"maps"
 	"sync/atomic"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -35,9 +34,7 @@ func (b broker) testCrash(t *testing.T) {
 	_, errPartitions := s.Partitions(t.Context(), []string{p.Topic})
 	_, errGroup := s.Group(t.Context(), p.Topic)
 	for _, err := range []error{errPartitions, errGroup, s.Fetch(t.Context(), p, rest, discard), s.Commit(t.Context(), p.Topic, end)} {
-		if !errors.Is(err, source.ErrUnavailable) {
-			t.Errorf("got %v, want ErrUnavailable", err)
-		}
+		assert.ErrorIs(t, err, source.ErrUnavailable)
 	}
 
 	b.Start(t, 0)
@@ -63,9 +60,7 @@ func TestLeaderAndCoordinatorMove(t *testing.T) {
 		sourcetest.Expect(t, s, p, spillway.Range{From: i, To: i + 1}, produced[i:i+1])
 		want := map[spillway.Partition]int64{partition: i + 1}
 		require.NoError(t, s.Commit(t.Context(), "app", want))
-		if got := group(t, s, "app").Offsets; !maps.Equal(got, want) {
-			t.Fatalf("got %v, want %v", got, want)
-		}
+		require.Equal(t, want, group(t, s, "app").Offsets)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -97,9 +98,7 @@ func (b broker) testPieces(t *testing.T) {
 		}
 		return nil
 	}))
-	if seen != records {
-		t.Errorf("one fetch gave %d records, want all %d", seen, records)
-	}
+	assert.EqualValues(t, records, seen)
 }
 
 func (b broker) testOneProducersTransactions(t *testing.T) {

@@ -5,15 +5,16 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"strings"
 	"sync/atomic"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/internal/test/sourcetest"
 	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/source"
@@ -89,9 +90,7 @@ func (b broker) open(t *testing.T, config Config) *Source {
 	t.Helper()
 	config.Brokers = b.Addrs
 	s, err := Open(t.Context(), config)
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, s.Close()) })
-	return s
+	return brokertest.Closing(t, s, err)
 }
 
 // producer makes as few batches as it can of what one call of produce is given.
@@ -143,7 +142,6 @@ func discard(source.Batch) error { return nil }
 // wantFinal fails the test unless err has the words, and invites no retry.
 func wantFinal(t *testing.T, err error, words string) {
 	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), words) || errors.Is(err, source.ErrUnavailable) {
-		t.Errorf("got %v, want a final error with %q", err, words)
-	}
+	assert.ErrorContains(t, err, words)
+	assert.NotErrorIs(t, err, source.ErrUnavailable)
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -92,18 +93,14 @@ func TestQuotaThatLetsNothingThrough(t *testing.T) {
 		resp.ThrottleMillis = 1
 		return resp, nil, true
 	})
-	if s.Throttled() {
-		t.Error("it is throttled before any fetch")
-	}
+	assert.False(t, s.Throttled(), "it is throttled before any fetch")
 	s.quota.timeout = 5 * minQuotaPause
 	err := s.Fetch(t.Context(), p, sourcetest.Whole(p), discard)
 	if !errors.Is(err, source.ErrThrottled) || !errors.Is(err, source.ErrUnavailable) || !strings.Contains(err.Error(), "consumer_byte_rate") || asked.Load() >= DefaultFetchMaxBytes {
 		t.Errorf("got %v, after a fetch of %d bytes", err, asked.Load())
 	}
 	s.quota.brokers[b.Cluster.LeaderFor(p.Topic, 0)].resume = time.Now().Add(time.Hour)
-	if !s.Throttled() {
-		t.Error("it is not throttled during a pause")
-	}
+	assert.True(t, s.Throttled(), "it is not throttled during a pause")
 	ctx, cancel := context.WithTimeout(t.Context(), minQuotaPause)
 	defer cancel()
 	if _, err := s.Peek(ctx, map[spillway.Partition]spillway.Range{partition: sourcetest.Whole(p)}, 1); !errors.Is(err, source.ErrThrottled) || !errors.Is(err, context.DeadlineExceeded) {

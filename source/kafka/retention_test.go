@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -27,9 +28,7 @@ func (b broker) testLocalStart(t *testing.T) {
 	produce(t, b.producer(t), p, sourcetest.Numbered("a", 10)...)
 	limits := map[string]source.Retention{p.Topic: {Tiered: true, Stored: map[int32]int64{0: 500}}}
 	require.NoError(t, s.addRemoteSizes(t.Context(), limits))
-	if limits[p.Topic].Stored[0] != 500 {
-		t.Errorf("a partition that is wholly local has the size %v, want 500", limits[p.Topic].Stored)
-	}
+	assert.EqualValues(t, 500, limits[p.Topic].Stored[0])
 }
 
 func TestTieredStorageCountsTowardRetention(t *testing.T) {
@@ -103,9 +102,7 @@ func TestRequestThatTheBrokerLacksIsNotRetried(t *testing.T) {
 		if server == lacking {
 			ends, err := s.EpochEnds(t.Context(), map[spillway.Partition]int32{p: 0})
 			require.NoError(t, err)
-			if len(ends) > 0 {
-				t.Errorf("got the epochs' ends %v", ends)
-			}
+			assert.Empty(t, ends)
 			_, err = s.Groups(t.Context())
 			wantFinal(t, err, cause)
 		}

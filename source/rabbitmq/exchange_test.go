@@ -58,8 +58,7 @@ func (b *broker) exchange(t *testing.T) {
 		return to.Deliver(t.Context(), &target.Delivery{Record: spillway.Record{Key: []byte(key)}})
 	}
 	err := deliver(to, "us.order")
-	require.ErrorContains(t, err, `bind one with the routing key "us.order"`)
-	require.Equal(t, spillway.Failed, spillway.ClassOf(err))
+	brokertest.RequireClass(t, spillway.Failed, err, `bind one with the routing key "us.order"`)
 	require.NoError(t, deliver(to, "eu.refund"))
 	require.Equal(t, spillway.Rejected, spillway.ClassOf(deliver(to, strings.Repeat("k", 256))))
 	missing := b.exchangeTarget(t, "missing")

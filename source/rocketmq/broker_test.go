@@ -183,8 +183,7 @@ func (c *cluster) refusedRecords(t *testing.T) {
 	sourcetest.Same(t, c.read(t, topic, 1), []spillway.Record{{Value: []byte("no zlib"), Headers: []spillway.Header{broken}}})
 
 	err := c.target(t, "no-such-topic").Check(t.Context())
-	require.ErrorContains(t, err, "mqadmin updateTopic")
-	require.Equal(t, spillway.Misconfigured, spillway.ClassOf(err))
+	brokertest.RequireClass(t, spillway.Misconfigured, err, "mqadmin updateTopic")
 }
 
 func (c *cluster) batches(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
 	"github.com/spillway/spillway/replay"
 	"github.com/spillway/spillway/replay/target"
@@ -76,6 +77,13 @@ func Warnings(t testing.TB, to target.Checker) string {
 	require.NoError(t, to.Check(t.Context()))
 	require.Implements(t, (*target.Warner)(nil), to)
 	return strings.Join(to.(target.Warner).Warnings(), "\n")
+}
+
+// RequireClass fails the test unless err is of the class, and holds the words.
+func RequireClass(t testing.TB, class spillway.Class, err error, words string) {
+	t.Helper()
+	require.ErrorContains(t, err, words)
+	require.Equal(t, class, spillway.ClassOf(err), "%v", err)
 }
 
 // KeyOrder returns a function to call with each replayed message, and the set of the values that it has been given.

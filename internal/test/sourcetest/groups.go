@@ -1,10 +1,10 @@
 package sourcetest
 
 import (
-	"errors"
 	"maps"
 	"slices"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway"
@@ -33,9 +33,7 @@ func testUnknownGroup(s suite) {
 	if g := s.group(p.Topic); g.Exists || g.Name != p.Topic || len(g.Members)+len(g.Offsets) > 0 {
 		s.Errorf("got %+v for a group that nobody made", g)
 	}
-	if s.listed(p.Topic) {
-		s.Error("asking for the group created it")
-	}
+	assert.False(s, s.listed(p.Topic), "asking for the group created it")
 }
 
 func testCommit(s suite) {
@@ -73,9 +71,8 @@ func testLiveMember(s suite) {
 
 	Expect(s.T, s.log, p, Whole(p), Numbered("a", 4))
 	err := s.log.Commit(s.Context(), group, offsets{p.Partition: p.End})
-	if !errors.Is(err, source.ErrGroupActive) || errors.Is(err, source.ErrUnavailable) {
-		s.Errorf("got %v, want ErrGroupActive", err)
-	}
+	assert.ErrorIs(s, err, source.ErrGroupActive)
+	assert.NotErrorIs(s, err, source.ErrUnavailable)
 	g = s.group(group)
 	if member == "" || len(g.Members) != 1 || g.Members[0].ID != member || !maps.Equal(g.Offsets, offsets{p.Partition: p.Start}) {
 		s.Errorf("got %+v, want member %q and the offset as they were", g, member)
@@ -85,7 +82,5 @@ func testLiveMember(s suite) {
 	Await(s.T, "the member to leave", func() bool { return len(s.group(group).Members) == 0 })
 	require.NoError(s, s.log.Commit(s.Context(), group, offsets{p.Partition: p.End}))
 	g = s.group(group)
-	if g.Offsets[p.Partition] != p.End {
-		s.Errorf("got %v, want offset %d", g.Offsets, p.End)
-	}
+	assert.EqualValues(s, p.End, g.Offsets[p.Partition])
 }

@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/source"
 )
@@ -78,9 +80,7 @@ func Read(t *testing.T, log source.Log, p source.Partition, want spillway.Range)
 func Expect(t *testing.T, log source.Log, p source.Partition, want spillway.Range, expected []spillway.Record) []spillway.Record {
 	t.Helper()
 	records, lost := Read(t, log, p, want)
-	if len(lost) > 0 {
-		t.Fatalf("%v of %s is reported as lost", lost, p.Partition)
-	}
+	require.Empty(t, lost, "%v of %s is reported as lost", lost, p.Partition)
 	Same(t, records, expected)
 	return records
 }

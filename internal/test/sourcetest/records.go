@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway"
@@ -33,9 +34,7 @@ func testPartitions(s suite) {
 	}
 	names, err := s.log.Topics(s.Context())
 	require.NoError(s, err)
-	if !slices.Contains(names, topics[0]) || !slices.Contains(names, topics[1]) {
-		s.Errorf("Topics gave %v, without %v", names, topics)
-	}
+	assert.Subset(s, names, topics)
 }
 
 func testUnknownTopic(s suite) {
@@ -51,9 +50,7 @@ func testUnknownTopic(s suite) {
 	s.h.Topic(s.T, 1) // a topic made by mistake would be there before this one
 	names, err := s.log.Topics(s.Context())
 	require.NoError(s, err)
-	if slices.Contains(names, typo) {
-		s.Errorf("asking for %s created it", typo)
-	}
+	assert.NotContains(s, names, typo, "asking for %s created it", typo)
 }
 
 func testEveryRange(s suite) {
@@ -116,9 +113,7 @@ func testStoppedFetch(s suite) {
 	}
 	ctx, cancel := context.WithCancel(s.Context())
 	cancel()
-	if err := s.log.Fetch(ctx, p, Whole(p), refuse); !errors.Is(err, context.Canceled) {
-		s.Errorf("got %v, want the cancellation", err)
-	}
+	assert.ErrorIs(s, s.log.Fetch(ctx, p, Whole(p), refuse), context.Canceled)
 	Expect(s.T, s.log, p, Whole(p), Numbered("a", 3))
 }
 
@@ -142,9 +137,7 @@ func testOffsetsAt(s suite) {
 	} {
 		got, err := s.log.OffsetsAt(s.Context(), []string{topic}, at)
 		require.NoError(s, err)
-		if len(got) != 2 || got[p.Partition] != want || got[empty.Partition] != empty.End {
-			s.Errorf("at %s: got %v, want %d and %d", at, got, want, empty.End)
-		}
+		assert.Equal(s, offsets{p.Partition: want, empty.Partition: empty.End}, got, "at %s", at)
 	}
 }
 
@@ -160,9 +153,7 @@ func testExpired(s suite) {
 	for to, left := range map[int64][]spillway.Record{p.End: produced[6:], all[3].Offset: nil} {
 		records, lost := Read(s.T, s.log, p, spillway.Range{From: p.Start, To: to})
 		Same(s.T, records, left)
-		if want := []spillway.Range{{From: p.Start, To: min(to, start)}}; !slices.Equal(lost, want) {
-			s.Errorf("lost %v, want %v", lost, want)
-		}
+		assert.Equal(s, []spillway.Range{{From: p.Start, To: min(to, start)}}, lost)
 	}
 }
 
@@ -176,14 +167,11 @@ func testRecreated(s suite) {
 			s.Errorf("%v of the new topic came as the old one's", b.Range)
 			return nil
 		})
-		if err == nil || errors.Is(err, source.ErrUnavailable) {
-			s.Errorf("got %v, want an error that no retry cures", err)
-		}
+		assert.Error(s, err)
+		assert.NotErrorIs(s, err, source.ErrUnavailable, "no retry cures it")
 	}
 	now := Extent(s.T, s.log, old.Partition)
-	if now.TopicID == old.TopicID {
-		s.Errorf("the topic's ID is still %q", now.TopicID)
-	}
+	assert.NotEqual(s, old.TopicID, now.TopicID)
 	Expect(s.T, s.log, now, Whole(now), Numbered("new", 5))
 }
 

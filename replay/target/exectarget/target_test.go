@@ -17,6 +17,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/record/jsonl"
+	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/replay/target"
 )
 
@@ -43,9 +44,7 @@ func open(t *testing.T, command string) *program {
 		defer p.mu.Unlock()
 		p.said = append(p.said, line)
 	}})
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, p.Close()) })
-	return p
+	return brokertest.Closing(t, p, err)
 }
 
 func script(t *testing.T, source string) *program { return open(t, "sh "+file(t, source, 0o600)) }
@@ -58,12 +57,6 @@ func (p *program) deliver(value string, within time.Duration) error {
 	ctx, cancel := context.WithTimeout(context.Background(), within)
 	defer cancel()
 	return p.Deliver(ctx, delivery(value))
-}
-
-func requireClass(t *testing.T, class spillway.Class, err error, contains string) {
-	t.Helper()
-	require.ErrorContains(t, err, contains)
-	require.Equal(t, class, spillway.ClassOf(err), "%v", err)
 }
 
 func TestRecordArrivesAsData(t *testing.T) {
@@ -94,7 +87,7 @@ func TestEachClass(t *testing.T) {
 	for _, class := range []spillway.Class{spillway.Rejected, spillway.Failed, spillway.Unavailable, spillway.Misconfigured} {
 		answer, _ := json.Marshal(map[string]any{"id": "orders:0:7", "status": class, "error": "no stock", "retry_after": 1.5})
 		err := script(t, `read -r line; printf '\n%s\r\n' '`+string(answer)+"'").deliver("x", time.Minute)
-		requireClass(t, class, err, "no stock")
+		brokertest.RequireClass(t, class, err, "no stock")
 		if class == spillway.Unavailable {
 			var failure *spillway.Failure
 			require.ErrorAs(t, err, &failure)
@@ -114,12 +107,12 @@ func TestWrongPrograms(t *testing.T) {
 		"dd if=/dev/zero bs=1000 count=1000 2>/dev/null; sleep 600": "standard error",
 	} {
 		for _, value := range []string{"x", large} {
-			requireClass(t, spillway.Misconfigured, script(t, source).deliver(value, time.Minute), want)
+			brokertest.RequireClass(t, spillway.Misconfigured, script(t, source).deliver(value, time.Minute), want)
 		}
 	}
-	requireClass(t, spillway.Misconfigured, open(t, "no-such-program --token s3cret").Check(t.Context()), "cannot start the program no-such-program: ")
-	requireClass(t, spillway.Misconfigured, open(t, file(t, "#!/bin/sh\n", 0o600)).Check(t.Context()), "chmod +x")
-	requireClass(t, spillway.Misconfigured, open(t, file(t, "#!/bin/sh\r\n", 0o700)).deliver("x", time.Minute), "CRLF")
+	brokertest.RequireClass(t, spillway.Misconfigured, open(t, "no-such-program --token s3cret").Check(t.Context()), "cannot start the program no-such-program: ")
+	brokertest.RequireClass(t, spillway.Misconfigured, open(t, file(t, "#!/bin/sh\n", 0o600)).Check(t.Context()), "chmod +x")
+	brokertest.RequireClass(t, spillway.Misconfigured, open(t, file(t, "#!/bin/sh\r\n", 0o700)).deliver("x", time.Minute), "CRLF")
 }
 
 func TestCrashAndHangCostOneCopy(t *testing.T) {
@@ -128,16 +121,16 @@ func TestCrashAndHangCostOneCopy(t *testing.T) {
 		*hang*) sleep 600;;
 		*last*) `+ok+`; exit;;
 	esac; `+ok+`; done`)
-	requireClass(t, spillway.Failed, p.deliver("crash", time.Minute), "exit status 3; its last words: boom")
+	brokertest.RequireClass(t, spillway.Failed, p.deliver("crash", time.Minute), "exit status 3; its last words: boom")
 	require.NoError(t, p.deliver("x", time.Minute))
-	requireClass(t, spillway.Unavailable, p.deliver("hang", 100*time.Millisecond), "no answer in time")
+	brokertest.RequireClass(t, spillway.Unavailable, p.deliver("hang", 100*time.Millisecond), "no answer in time")
 	require.NoError(t, p.deliver("last", time.Minute))
 	require.NoError(t, p.deliver("x", time.Minute), "a copy that ends between records fails none")
 }
 
 func TestMissingFlush(t *testing.T) {
 	p := open(t, `sed 's/.*/{"id":"orders:0:7","status":"ok"}/'`)
-	requireClass(t, spillway.Misconfigured, p.deliver("x", time.Second), "Flush standard output")
+	brokertest.RequireClass(t, spillway.Misconfigured, p.deliver("x", time.Second), "Flush standard output")
 }
 
 func TestSplitCommand(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/test/brokertest"
 )
 
 func TestFullDisk(t *testing.T) {
@@ -21,7 +22,7 @@ func TestFullDisk(t *testing.T) {
 	to := newTarget(t, "/dev/full")
 	require.NoError(t, to.Deliver(t.Context(), batch[0]))
 	for range 2 {
-		requireMisconfigured(t, to.Sync(t.Context()), "no space left")
+		brokertest.RequireClass(t, spillway.Misconfigured, to.Sync(t.Context()), "no space left")
 	}
 }
 
@@ -31,7 +32,7 @@ func TestDeletedFileIsNotDelivered(t *testing.T) {
 	to := newTarget(t, path)
 	require.NoError(t, to.Deliver(t.Context(), batch[0]))
 	require.NoError(t, os.Remove(path))
-	requireMisconfigured(t, to.Sync(t.Context()), "deleted")
+	brokertest.RequireClass(t, spillway.Misconfigured, to.Sync(t.Context()), "deleted")
 }
 
 func TestNamedPipe(t *testing.T) {
@@ -41,8 +42,7 @@ func TestNamedPipe(t *testing.T) {
 	to := newTarget(t, path)
 	require.NoError(t, to.Check(t.Context()))
 	err := to.Deliver(t.Context(), batch[0])
-	require.ErrorContains(t, err, "nothing is reading")
-	require.Equal(t, spillway.Unavailable, spillway.ClassOf(err))
+	brokertest.RequireClass(t, spillway.Unavailable, err, "nothing is reading")
 
 	reader, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
 	require.NoError(t, err)
@@ -90,7 +90,7 @@ func TestStandardOutputWhoseReaderLeaves(t *testing.T) {
 
 	require.NoError(t, reader.Close())
 	require.NoError(t, to.Deliver(t.Context(), batch[0]))
-	requireMisconfigured(t, to.Sync(t.Context()), "broken pipe")
+	brokertest.RequireClass(t, spillway.Misconfigured, to.Sync(t.Context()), "broken pipe")
 }
 
 func TestStandardOutputSharesItsPosition(t *testing.T) {

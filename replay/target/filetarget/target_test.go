@@ -12,6 +12,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/record/jsonl"
+	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/replay/target"
 )
 
@@ -41,12 +42,6 @@ func content(t *testing.T, path string) string {
 	return string(b)
 }
 
-func requireMisconfigured(t *testing.T, err error, contains string) {
-	t.Helper()
-	require.ErrorContains(t, err, contains)
-	require.Equal(t, spillway.Misconfigured, spillway.ClassOf(err))
-}
-
 func TestAppendsInOrder(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "out.jsonl")
 	batch, lines := records(1000, 1000)
@@ -61,7 +56,7 @@ func TestAppendsInOrder(t *testing.T) {
 	require.Nil(t, to.DeliverBatch(t.Context(), batch))
 	require.NoError(t, to.Close())
 	require.True(t, lines+lines == content(t, path))
-	requireMisconfigured(t, to.Deliver(t.Context(), batch[0]), "closed")
+	brokertest.RequireClass(t, spillway.Misconfigured, to.Deliver(t.Context(), batch[0]), "closed")
 	require.NoError(t, to.Close())
 }
 
@@ -108,8 +103,8 @@ func TestCheckNamesTheCause(t *testing.T) {
 	for path, want := range map[string]string{
 		folder: "it is a folder", filepath.Join(folder, "missing", "out"): "there is no folder", store: "binary",
 	} {
-		requireMisconfigured(t, newTarget(t, path).Check(t.Context()), want)
-		requireMisconfigured(t, newTarget(t, path).Deliver(t.Context(), batch[0]), want)
+		brokertest.RequireClass(t, spillway.Misconfigured, newTarget(t, path).Check(t.Context()), want)
+		brokertest.RequireClass(t, spillway.Misconfigured, newTarget(t, path).Deliver(t.Context(), batch[0]), want)
 	}
 	assert.Equal(t, "SQLite format 3\x00", content(t, store))
 	_, err := New("")
@@ -129,14 +124,14 @@ func TestFailedWriteIsNeverForgotten(t *testing.T) {
 	errs := to.DeliverBatch(t.Context(), batch)
 	require.Len(t, errs, len(batch))
 	for _, err := range errs {
-		requireMisconfigured(t, err, "run the same command again")
+		brokertest.RequireClass(t, spillway.Misconfigured, err, "run the same command again")
 	}
 
 	to.out.file = writable
 	require.NoError(t, readOnly.Close())
-	requireMisconfigured(t, to.Sync(t.Context()), "out.jsonl")
-	requireMisconfigured(t, to.Deliver(t.Context(), batch[0]), "out.jsonl")
-	requireMisconfigured(t, to.Close(), "out.jsonl")
+	brokertest.RequireClass(t, spillway.Misconfigured, to.Sync(t.Context()), "out.jsonl")
+	brokertest.RequireClass(t, spillway.Misconfigured, to.Deliver(t.Context(), batch[0]), "out.jsonl")
+	brokertest.RequireClass(t, spillway.Misconfigured, to.Close(), "out.jsonl")
 }
 
 func TestTwoReplaysShareAFile(t *testing.T) {

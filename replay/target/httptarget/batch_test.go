@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/replay/target"
 )
 
@@ -31,7 +32,7 @@ func TestBatchForms(t *testing.T) {
 
 	lines := openWith(t, Config{URL: r.url, Batch: 10, BatchLines: true, Body: "raw"})
 	errs := lines.DeliverBatch(t.Context(), deliveries("{\n\"a\": 1.10}", "1\n2", "[]"))
-	requireClass(t, spillway.Rejected, errs[1], "JSON")
+	brokertest.RequireClass(t, spillway.Rejected, errs[1], "JSON")
 	assert.Equal(t, "{\"a\":1.10}\n[]\n", r.bodies[1])
 	assert.Equal(t, "application/x-ndjson", r.requests[1].Header.Get("Content-Type"))
 }
@@ -59,7 +60,7 @@ func TestBadRecordFailsAlone(t *testing.T) {
 		assert.Equal(t, class == "", errs == nil)
 		for i, err := range errs {
 			if i == 2 {
-				requireClass(t, class, err, fmt.Sprint(status))
+				brokertest.RequireClass(t, class, err, fmt.Sprint(status))
 			} else {
 				assert.NoError(t, err)
 			}
@@ -80,6 +81,6 @@ func TestOutageEndsTheSplitting(t *testing.T) {
 	})
 	errs := openWith(t, Config{URL: r.url, Batch: 4}).DeliverBatch(t.Context(), deliveries("1", "2", "3", "4"))
 	assert.Equal(t, []error{nil, nil}, errs[:2])
-	requireClass(t, spillway.Unavailable, errs[2], "503")
-	requireClass(t, spillway.Unavailable, errs[3], "503")
+	brokertest.RequireClass(t, spillway.Unavailable, errs[2], "503")
+	brokertest.RequireClass(t, spillway.Unavailable, errs[3], "503")
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/test/brokertest"
 )
 
 func asPEM(kind string, der []byte) string {
@@ -51,8 +52,8 @@ func TestClientCertificate(t *testing.T) {
 
 	require.NoError(t, deliver(Config{CAFile: ca, CertFile: write(t, certificate), KeyFile: write(t, key)}))
 	require.NoError(t, deliver(Config{CAFile: ca, CertFile: write(t, key+certificate)}))
-	requireClass(t, spillway.Misconfigured, deliver(Config{CAFile: ca}), "--to-cert")
-	requireClass(t, spillway.Misconfigured, deliver(Config{CertFile: write(t, key+certificate)}), "--to-ca")
+	brokertest.RequireClass(t, spillway.Misconfigured, deliver(Config{CAFile: ca}), "--to-cert")
+	brokertest.RequireClass(t, spillway.Misconfigured, deliver(Config{CertFile: write(t, key+certificate)}), "--to-ca")
 	_, otherKey := selfSigned(t)
 	_, err := New(Config{URL: s.URL, CertFile: write(t, certificate), KeyFile: write(t, otherKey)})
 	require.ErrorContains(t, err, "they are a pair")

@@ -18,15 +18,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/replay/target"
 )
 
-func openWith(t *testing.T, c Config) *Target {
+func openWith(t testing.TB, c Config) *Target {
 	t.Helper()
 	to, err := New(c)
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, to.Close()) })
-	return to
+	return brokertest.Closing(t, to, err)
 }
 
 func write(t *testing.T, content string) string {
@@ -72,7 +71,7 @@ func TestShapedRequest(t *testing.T) {
 	for name, want := range map[string]string{"Authorization": "Bearer from-environment", "X-Key": "from-file", "Content-Type": "text/json"} {
 		assert.Equal(t, []string{want}, got.Header[name])
 	}
-	requireClass(t, spillway.Rejected, openWith(t, Config{URL: r.url, Body: "value.nope"}).Deliver(t.Context(), delivery("{}")), "null")
+	brokertest.RequireClass(t, spillway.Rejected, openWith(t, Config{URL: r.url, Body: "value.nope"}).Deliver(t.Context(), delivery("{}")), "null")
 	require.NoError(t, openWith(t, Config{URL: r.url, Method: "DELETE"}).Deliver(t.Context(), delivery("{}")))
 	assert.Equal(t, []string{""}, r.bodies[1:])
 }
@@ -90,7 +89,7 @@ func TestValueStaysInItsPlace(t *testing.T) {
 	}
 	sent := len(r.requests)
 	for _, c := range [][2]string{{"/a/{raw}/b", ".."}, {"/a/{raw}", "."}, {"/a/{raw}?x", ".."}, {"/a/{raw}{raw}", "."}, {"/a/.{raw}", "."}, {"/a/{raw}", ""}, {"/a?x={value.x}", "{}"}} {
-		requireClass(t, spillway.Rejected, openWith(t, Config{URL: r.url + c[0]}).Deliver(t.Context(), delivery(c[1])), "the URL")
+		brokertest.RequireClass(t, spillway.Rejected, openWith(t, Config{URL: r.url + c[0]}).Deliver(t.Context(), delivery(c[1])), "the URL")
 	}
 	assert.Len(t, r.requests, sent)
 }
@@ -159,5 +158,5 @@ func TestOKStatus(t *testing.T) {
 	assert.NoError(t, also.Deliver(t.Context(), delivery("409")))
 	assert.NoError(t, also.Deliver(t.Context(), delivery("202")))
 	assert.NoError(t, only.Deliver(t.Context(), delivery("200")))
-	requireClass(t, spillway.Misconfigured, only.Deliver(t.Context(), delivery("202")), "--ok-status")
+	brokertest.RequireClass(t, spillway.Misconfigured, only.Deliver(t.Context(), delivery("202")), "--ok-status")
 }

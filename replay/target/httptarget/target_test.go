@@ -16,16 +16,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/replay/target"
 )
 
-func open(t testing.TB, address string) *Target {
-	t.Helper()
-	to, err := New(Config{URL: address})
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, to.Close()) })
-	return to
-}
+func open(t testing.TB, address string) *Target { return openWith(t, Config{URL: address}) }
 
 func serve(t testing.TB, h http.HandlerFunc) string {
 	s := httptest.NewServer(h)
@@ -38,12 +33,6 @@ func delivery(value string) *target.Delivery {
 		Record:         spillway.Record{Topic: "orders", Partition: 3, Offset: 1042, Key: []byte("A17"), Value: []byte(value)},
 		IdempotencyKey: "5f1c:orders:3:1042:0",
 	}
-}
-
-func requireClass(t *testing.T, class spillway.Class, err error, contains string) {
-	t.Helper()
-	require.ErrorContains(t, err, contains)
-	require.Equal(t, class, spillway.ClassOf(err), "%v", err)
 }
 
 // received returns the request that d becomes, and its body.
@@ -115,7 +104,7 @@ func TestStatuses(t *testing.T) {
 		spillway.Misconfigured: {301, 302, 304, 307, 308, 401, 403, 405, 407, 501},
 	} {
 		for _, status := range statuses {
-			requireClass(t, class, to.Deliver(t.Context(), delivery(strconv.Itoa(status))), "HTTP "+strconv.Itoa(status))
+			brokertest.RequireClass(t, class, to.Deliver(t.Context(), delivery(strconv.Itoa(status))), "HTTP "+strconv.Itoa(status))
 		}
 	}
 	for _, status := range []string{"200", "201", "202", "204"} {
@@ -158,7 +147,7 @@ func TestErrorTextIsShortSafeAndWithoutSecrets(t *testing.T) {
 	assert.NotContains(t, err.Error(), "SECRET")
 
 	err = open(t, "https"+secret).Deliver(t.Context(), delivery("{}"))
-	requireClass(t, spillway.Misconfigured, err, "use http://")
+	brokertest.RequireClass(t, spillway.Misconfigured, err, "use http://")
 	assert.NotContains(t, err.Error(), "SECRET")
 
 	assert.Equal(t, "bad ", secretsOf(&url.URL{RawQuery: "k=SECRET5"}).trimPartial("bad SECR"))
@@ -188,7 +177,7 @@ func TestSilenceIsUnavailable(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
 	err := to.Deliver(ctx, delivery(""))
-	requireClass(t, spillway.Unavailable, err, "no answer in time")
+	brokertest.RequireClass(t, spillway.Unavailable, err, "no answer in time")
 	assert.ErrorIs(t, err, context.DeadlineExceeded)
 }
 
@@ -207,10 +196,10 @@ func TestStatusCountsThoughTheBodyNeverEnds(t *testing.T) {
 	}))
 	assert.NoError(t, to.Deliver(t.Context(), delivery("flood")))
 	assert.NoError(t, to.Deliver(t.Context(), delivery("stall")))
-	requireClass(t, spillway.Rejected, to.Deliver(t.Context(), delivery("bad")), "HTTP 422")
+	brokertest.RequireClass(t, spillway.Rejected, to.Deliver(t.Context(), delivery("bad")), "HTTP 422")
 }
 
 func TestEarlyRefusalOfALargeRecord(t *testing.T) {
 	to := open(t, serve(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusRequestEntityTooLarge) }))
-	requireClass(t, spillway.Rejected, to.Deliver(t.Context(), delivery(strings.Repeat("x", 10<<20))), "HTTP 413")
+	brokertest.RequireClass(t, spillway.Rejected, to.Deliver(t.Context(), delivery(strings.Repeat("x", 10<<20))), "HTTP 413")
 }

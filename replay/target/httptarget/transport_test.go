@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/test/brokertest"
 )
 
 // counted is a server that counts what reaches it.
@@ -80,7 +81,7 @@ func TestRecordThatBreaksTheConnectionIsSentOnce(t *testing.T) {
 		s.Start()
 		to := open(t, s.URL)
 		require.NoError(t, to.Deliver(t.Context(), delivery("good")))
-		requireClass(t, spillway.Unavailable, to.Deliver(t.Context(), delivery(value)), "closed before an answer")
+		brokertest.RequireClass(t, spillway.Unavailable, to.Deliver(t.Context(), delivery(value)), "closed before an answer")
 		assert.EqualValues(t, 2, s.requests.Load())
 	}
 }
@@ -91,7 +92,7 @@ func TestStaleConnectionIsNotTheRecordsFault(t *testing.T) {
 	to := open(t, s.URL)
 	for range 50 {
 		if err := to.Deliver(t.Context(), delivery("{}")); err != nil {
-			requireClass(t, spillway.Unavailable, err, s.URL)
+			brokertest.RequireClass(t, spillway.Unavailable, err, s.URL)
 			require.NoError(t, to.Deliver(t.Context(), delivery("{}")))
 		}
 		s.CloseClientConnections()
@@ -103,9 +104,9 @@ func TestCheckAndTLS(t *testing.T) {
 	s := newCounted(t, accept)
 	s.StartTLS()
 	to := open(t, s.URL)
-	requireClass(t, spillway.Misconfigured, to.Check(t.Context()), "certificate")
-	requireClass(t, spillway.Misconfigured, to.Deliver(t.Context(), delivery("{}")), "certificate")
-	requireClass(t, spillway.Misconfigured, open(t, strings.Replace(s.URL, "https", "http", 1)).Deliver(t.Context(), delivery("")), "use https://")
+	brokertest.RequireClass(t, spillway.Misconfigured, to.Check(t.Context()), "certificate")
+	brokertest.RequireClass(t, spillway.Misconfigured, to.Deliver(t.Context(), delivery("{}")), "certificate")
+	brokertest.RequireClass(t, spillway.Misconfigured, open(t, strings.Replace(s.URL, "https", "http", 1)).Deliver(t.Context(), delivery("")), "use https://")
 
 	to = open(t, s.URL)
 	trust(to, s)
@@ -114,8 +115,8 @@ func TestCheckAndTLS(t *testing.T) {
 	require.NoError(t, to.Deliver(t.Context(), delivery("{}")))
 
 	s.Close()
-	requireClass(t, spillway.Unavailable, to.Check(t.Context()), "check the address")
-	requireClass(t, spillway.Unavailable, to.Deliver(t.Context(), delivery("{}")), s.URL)
+	brokertest.RequireClass(t, spillway.Unavailable, to.Check(t.Context()), "check the address")
+	brokertest.RequireClass(t, spillway.Unavailable, to.Deliver(t.Context(), delivery("{}")), s.URL)
 }
 
 func TestMissingClientCertificateIsMisconfigured(t *testing.T) {
@@ -124,7 +125,7 @@ func TestMissingClientCertificateIsMisconfigured(t *testing.T) {
 	s.StartTLS()
 	to := open(t, s.URL)
 	trust(to, s)
-	requireClass(t, spillway.Misconfigured, to.Check(t.Context()), "client certificate")
+	brokertest.RequireClass(t, spillway.Misconfigured, to.Check(t.Context()), "client certificate")
 }
 
 func TestAnotherProtocolIsMisconfigured(t *testing.T) {
@@ -134,7 +135,7 @@ func TestAnotherProtocolIsMisconfigured(t *testing.T) {
 			_ = conn.Close()
 		}
 	}))
-	requireClass(t, spillway.Misconfigured, to.Deliver(t.Context(), delivery("")), "does not speak HTTP")
+	brokertest.RequireClass(t, spillway.Misconfigured, to.Deliver(t.Context(), delivery("")), "does not speak HTTP")
 }
 
 func TestProxy(t *testing.T) {
@@ -159,7 +160,7 @@ func TestProxy(t *testing.T) {
 	to := open(t, origin.URL)
 	to.transport = newTransport(http.ProxyURL(proxy))
 	trust(to, origin)
-	requireClass(t, spillway.Misconfigured, to.Check(t.Context()), "answered HTTP 407")
+	brokertest.RequireClass(t, spillway.Misconfigured, to.Check(t.Context()), "answered HTTP 407")
 	assert.Zero(t, origin.connections.Load())
 
 	proxy.User = url.UserPassword("me", "password")

@@ -8,11 +8,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/internal/test/sourcetest"
 	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/replay/target"
@@ -28,23 +31,21 @@ func TestLeadersMove(t *testing.T) {
 	deliver(t, to, deliveries(sourcetest.Numbered("before", 50)))
 
 	for p := range int32(3) {
-		must(t, b.Cluster.MoveTopicPartition(topic, p, (b.Cluster.LeaderFor(topic, p)+1)%3))
+		require.NoError(t, b.Cluster.MoveTopicPartition(topic, p, (b.Cluster.LeaderFor(topic, p)+1)%3))
 	}
 	left := deliveries(sourcetest.Numbered("after", 50))
 	sourcetest.Await(t, "the new leaders to be found", func() bool {
 		var failed []*target.Delivery
 		for i, err := range to.DeliverBatch(t.Context(), left) {
 			if err != nil {
-				wantClass(t, err, spillway.Unavailable, topic)
+				brokertest.RequireClass(t, spillway.Unavailable, err, topic)
 				failed = append(failed, left[i])
 			}
 		}
 		left = failed
 		return len(left) == 0
 	})
-	if got := len(b.read(t, topic)); got != 100 {
-		t.Errorf("the topic has %d records, want each of the 100 once", got)
-	}
+	assert.Len(t, b.read(t, topic), 100)
 }
 
 func TestAllReplicasMustAcknowledge(t *testing.T) {
@@ -64,7 +65,7 @@ func TestAllReplicasMustAcknowledge(t *testing.T) {
 		t.Fatalf("got errors %v and %d records, want both to fail", errs, len(got))
 	}
 	for _, err := range errs {
-		wantClass(t, err, spillway.Unavailable, "Not Enough Replicas")
+		brokertest.RequireClass(t, spillway.Unavailable, err, "Not Enough Replicas")
 	}
 }
 
@@ -78,14 +79,14 @@ func TestBadUse(t *testing.T) {
 	web := httptest.NewTLSServer(http.NotFoundHandler())
 	defer web.Close()
 	wrong := newTarget(t, kafka.Connection{Brokers: []string{web.Listener.Addr().String()}}, "orders")
-	wantClass(t, wrong.Check(t.Context()), spillway.Unavailable, "expects TLS")
+	brokertest.RequireClass(t, spillway.Unavailable, wrong.Check(t.Context()), "expects TLS")
 
 	to := b.target(t, b.Topic(t, 1, nil))
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	wantClass(t, to.Deliver(ctx, new(target.Delivery)), spillway.Unavailable, "canceled")
-	must(t, to.Close())
-	wantClass(t, to.Deliver(t.Context(), new(target.Delivery)), spillway.Misconfigured, "closed")
+	brokertest.RequireClass(t, spillway.Unavailable, to.Deliver(ctx, new(target.Delivery)), "canceled")
+	require.NoError(t, to.Close())
+	brokertest.RequireClass(t, spillway.Misconfigured, to.Deliver(t.Context(), new(target.Delivery)), "closed")
 }
 
 // plain is SASL PLAIN for the user "app".
@@ -110,7 +111,7 @@ func TestOneConnectionServesWriterAndReader(t *testing.T) {
 	distrustful := conn
 	distrustful.TLS = conn.TLS.Clone()
 	distrustful.TLS.ServerName = "other.invalid"
-	wantClass(t, newTarget(t, distrustful, "orders").Check(t.Context()), spillway.Misconfigured, "not trusted")
+	brokertest.RequireClass(t, spillway.Misconfigured, newTarget(t, distrustful, "orders").Check(t.Context()), "not trusted")
 }
 
 func (b broker) testLogin(t *testing.T, addr string) {
@@ -121,7 +122,7 @@ func (b broker) testLogin(t *testing.T, addr string) {
 	sourcetest.Same(t, read(t, conn, topic), records)
 
 	conn.SASL = plain{"wrong"}
-	wantClass(t, newTarget(t, conn, topic).Check(t.Context()), spillway.Misconfigured, "refused the login")
+	brokertest.RequireClass(t, spillway.Misconfigured, newTarget(t, conn, topic).Check(t.Context()), "refused the login")
 	conn.SASL = nil
-	wantClass(t, newTarget(t, conn, topic).Check(t.Context()), spillway.Unavailable, "SASL login")
+	brokertest.RequireClass(t, spillway.Unavailable, newTarget(t, conn, topic).Check(t.Context()), "SASL login")
 }

@@ -11,9 +11,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/internal/test/sourcetest"
 	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/replay/target"
@@ -45,10 +47,10 @@ func TestRealKafka(t *testing.T) {
 	t.Run("login", func(t *testing.T) { b.testLogin(t, secured) })
 	t.Run("broker killed", func(t *testing.T) {
 		to := b.target(t, b.Topic(t, 1, nil))
-		must(t, to.Deliver(t.Context(), new(target.Delivery)))
+		require.NoError(t, to.Deliver(t.Context(), new(target.Delivery)))
 		b.Kill(t, 0)
 		for range 2 {
-			wantClass(t, to.Deliver(t.Context(), new(target.Delivery)), spillway.Unavailable, b.Addr)
+			brokertest.RequireClass(t, spillway.Unavailable, to.Deliver(t.Context(), new(target.Delivery)), b.Addr)
 		}
 	})
 }
@@ -71,9 +73,7 @@ func (b broker) target(t *testing.T, topic string) *kafkatarget.Target {
 func newTarget(t *testing.T, conn kafka.Connection, topic string) *kafkatarget.Target {
 	t.Helper()
 	to, err := kafkatarget.New(conn, topic)
-	must(t, err)
-	t.Cleanup(func() { must(t, to.Close()) })
-	return to
+	return brokertest.Closing(t, to, err)
 }
 
 func (b broker) read(t *testing.T, topic string) []spillway.Record {
@@ -83,10 +83,10 @@ func (b broker) read(t *testing.T, topic string) []spillway.Record {
 func read(t *testing.T, conn kafka.Connection, topic string) (all []spillway.Record) {
 	t.Helper()
 	s, err := kafka.Open(t.Context(), kafka.Config{Connection: conn})
-	must(t, err)
+	require.NoError(t, err)
 	defer s.Close()
 	partitions, err := s.Partitions(t.Context(), []string{topic})
-	must(t, err)
+	require.NoError(t, err)
 	for _, p := range partitions {
 		records, _ := sourcetest.Read(t, s, p, sourcetest.Whole(p))
 		all = append(all, records...)
@@ -114,20 +114,6 @@ func noise(n int) []byte {
 	return b
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantClass(t *testing.T, err error, class spillway.Class, words string) {
-	t.Helper()
-	if err == nil || spillway.ClassOf(err) != class || !strings.Contains(err.Error(), words) {
-		t.Errorf("got %v (%s), want %s with %q", err, spillway.ClassOf(err), class, words)
-	}
-}
-
 func (b broker) testExactRecords(t *testing.T) {
 	topic := b.Topic(t, 1, testserver.AnyRecords())
 	records := append(sourcetest.Awkward(), spillway.Record{Value: noise(10 << 20)})
@@ -135,14 +121,14 @@ func (b broker) testExactRecords(t *testing.T) {
 		records[i].Timestamp = time.UnixMilli(millis)
 	}
 	to := b.target(t, topic)
-	must(t, to.Check(t.Context()))
+	require.NoError(t, to.Check(t.Context()))
 	batch := deliveries(records)
 	deliver(t, to, batch)
 	for _, d := range batch[:6] {
-		must(t, to.Deliver(t.Context(), d))
+		require.NoError(t, to.Deliver(t.Context(), d))
 	}
 	before := time.Now().Truncate(time.Millisecond)
-	must(t, to.Deliver(t.Context(), new(target.Delivery)))
+	require.NoError(t, to.Deliver(t.Context(), new(target.Delivery)))
 
 	got := b.read(t, topic)
 	sourcetest.Same(t, got, slices.Concat(records, records[:6], []spillway.Record{{}}))
@@ -159,7 +145,7 @@ func (b broker) testHeaders(t *testing.T) {
 	for hop := range 3 {
 		d := &target.Delivery{Record: record, IdempotencyKey: fmt.Sprint("key-", hop)}
 		d.Headers = slices.Clone(record.Headers)
-		must(t, to.Deliver(t.Context(), d))
+		require.NoError(t, to.Deliver(t.Context(), d))
 		sourcetest.Same(t, []spillway.Record{d.Record}, []spillway.Record{record})
 
 		got := b.read(t, topic)[hop:]
@@ -196,16 +182,16 @@ func rotate(b []byte, n int) []byte {
 func (b broker) testUnknownTopic(t *testing.T) {
 	topic := b.Topic(t, 1, nil)
 	to := b.target(t, topic+"s")
-	wantClass(t, to.Check(t.Context()), spillway.Misconfigured, "no topic "+topic+"s (it has "+topic)
-	wantClass(t, to.Deliver(t.Context(), new(target.Delivery)), spillway.Misconfigured, "no topic")
+	brokertest.RequireClass(t, spillway.Misconfigured, to.Check(t.Context()), "no topic "+topic+"s (it has "+topic)
+	brokertest.RequireClass(t, spillway.Misconfigured, to.Deliver(t.Context(), new(target.Delivery)), "no topic")
 
 	// This would fail if the target had created it.
 	_, err := b.Admin(t).CreateTopic(t.Context(), 1, 1, nil, topic+"s")
-	must(t, err)
+	require.NoError(t, err)
 	sourcetest.Await(t, "the new topic to take a record", func() bool { return to.Deliver(t.Context(), new(target.Delivery)) == nil })
 
 	_, err = b.Admin(t).DeleteTopic(t.Context(), topic+"s")
-	must(t, err)
+	require.NoError(t, err)
 	sourcetest.Await(t, "the deleted topic to stop deliveries", func() bool {
 		return spillway.ClassOf(to.Deliver(t.Context(), new(target.Delivery))) == spillway.Misconfigured
 	})
@@ -264,9 +250,9 @@ func (b broker) testRefusedRecords(t *testing.T) {
 	var taken []spillway.Record
 	for i, r := range records {
 		if words, ok := refused[i]; ok {
-			wantClass(t, errs[i], spillway.Rejected, words)
+			brokertest.RequireClass(t, spillway.Rejected, errs[i], words)
 		} else {
-			must(t, errs[i])
+			require.NoError(t, errs[i])
 			taken = append(taken, r)
 		}
 	}
@@ -277,12 +263,12 @@ func (b broker) testRights(t *testing.T) {
 	for _, granted := range []kadm.ACLOperation{kadm.OpRead, kadm.OpDescribeConfigs} { // one ACL allows nothing else
 		topic := b.Topic(t, 1, nil)
 		_, err := b.Admin(t).CreateACLs(t.Context(), kadm.NewACLs().ResourcePatternType(kadm.ACLPatternLiteral).Topics(topic).Allow("User:ANONYMOUS").Operations(granted))
-		must(t, err)
+		require.NoError(t, err)
 		sourcetest.Await(t, "the ACL to apply", func() bool {
 			err = b.target(t, topic).Deliver(t.Context(), new(target.Delivery))
 			return err != nil
 		})
-		wantClass(t, err, spillway.Misconfigured, "lacks the Write right on topic "+topic)
+		brokertest.RequireClass(t, spillway.Misconfigured, err, "lacks the Write right on topic "+topic)
 	}
-	wantClass(t, b.target(t, "__consumer_offsets").Check(t.Context()), spillway.Misconfigured, "Kafka's own")
+	brokertest.RequireClass(t, spillway.Misconfigured, b.target(t, "__consumer_offsets").Check(t.Context()), "Kafka's own")
 }

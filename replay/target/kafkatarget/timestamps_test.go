@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/internal/test/sourcetest"
 	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/replay/target"
@@ -34,8 +35,8 @@ func (b broker) testOldRecords(t *testing.T) {
 	old := aged(8 * day)
 	errs := b.target(t, kept).DeliverBatch(t.Context(), aged(0, 8*day, 0))
 	require.Len(t, errs, 3)
-	wantClass(t, errs[1], spillway.Misconfigured, "--timestamp now")
-	wantClass(t, errs[0], spillway.Unavailable, "orders:0:1")
+	brokertest.RequireClass(t, spillway.Misconfigured, errs[1], "--timestamp now")
+	brokertest.RequireClass(t, spillway.Unavailable, errs[0], "orders:0:1")
 
 	now := b.target(t, kept)
 	now.Timestamps = kafkatarget.TimestampNow
@@ -90,16 +91,16 @@ func (b broker) testTimestampLimits(t *testing.T) {
 		topic, d := b.Topic(t, 1, configs), aged(c.age)[0]
 		to := b.target(t, topic)
 		from, until, err := to.SafeTimestamps(t.Context())
-		must(t, err)
+		require.NoError(t, err)
 		assert.Equal(t, c.refusal == "", !d.Timestamp.Before(from) && (until.IsZero() || !d.Timestamp.After(until)), "%+v is in the safe span", c)
 		if c.refusal != "" {
-			wantClass(t, to.CheckTimestamp(t.Context(), d), spillway.Misconfigured, c.refusal)
+			brokertest.RequireClass(t, spillway.Misconfigured, to.CheckTimestamp(t.Context(), d), c.refusal)
 			assert.ErrorContains(t, to.Deliver(t.Context(), d), "--timestamp now")
 			assert.Empty(t, b.read(t, topic), "%+v", c)
 			continue
 		}
-		must(t, to.CheckTimestamp(t.Context(), d))
-		must(t, to.Deliver(t.Context(), d))
+		require.NoError(t, to.CheckTimestamp(t.Context(), d))
+		require.NoError(t, to.Deliver(t.Context(), d))
 		assert.Len(t, b.read(t, topic), 1, "%+v", c)
 		if warnings := to.Warnings(); c.warning == "" {
 			assert.Empty(t, warnings, "%+v", c)
@@ -112,7 +113,7 @@ func (b broker) testTimestampLimits(t *testing.T) {
 func (b broker) testOnlyTheRightToWrite(t *testing.T) {
 	topic, admin := b.Topic(t, 1, nil), b.Admin(t)
 	_, err := admin.CreateACLs(t.Context(), kadm.NewACLs().ResourcePatternType(kadm.ACLPatternLiteral).Topics(topic).Allow("User:ANONYMOUS").Operations(kadm.OpWrite, kadm.OpRead))
-	must(t, err)
+	require.NoError(t, err)
 	sourcetest.Await(t, "the ACL to apply", func() bool {
 		described, err := admin.DescribeTopicConfigs(t.Context(), topic)
 		return err != nil || described[0].Err != nil
@@ -121,7 +122,7 @@ func (b broker) testOnlyTheRightToWrite(t *testing.T) {
 	deliver(t, to, aged(time.Minute))
 	assert.Contains(t, strings.Join(to.Warnings(), " "), "is not checked")
 	for _, way := range []string{"--operation DescribeConfigs", "--timestamp now", "--timestamp unchecked"} {
-		wantClass(t, to.Deliver(t.Context(), aged(2 * time.Hour)[0]), spillway.Misconfigured, way)
+		brokertest.RequireClass(t, spillway.Misconfigured, to.Deliver(t.Context(), aged(2 * time.Hour)[0]), way)
 	}
 	for _, mode := range []kafkatarget.Timestamps{kafkatarget.TimestampNow, kafkatarget.TimestampUnchecked} {
 		to := b.target(t, topic)
@@ -148,7 +149,7 @@ func TestSettingsOfOtherBrokers(t *testing.T) {
 			}
 			return resp, nil, true
 		})
-		wantClass(t, b.target(t, topic).Deliver(t.Context(), aged(day)[0]), spillway.Misconfigured, refusal)
+		brokertest.RequireClass(t, spillway.Misconfigured, b.target(t, topic).Deliver(t.Context(), aged(day)[0]), refusal)
 		assert.Empty(t, b.read(t, topic))
 	}
 }
@@ -160,7 +161,7 @@ func TestLimitOnSizeIsToldWithNewTimestampsToo(t *testing.T) {
 		to := b.target(t, b.Topic(t, 1, map[string]string{"retention.bytes": "1048576", "cleanup.policy": policy}))
 		to.Timestamps = kafkatarget.TimestampNow
 		_, _, err := to.SafeTimestamps(t.Context())
-		must(t, err)
+		require.NoError(t, err)
 		assert.Len(t, to.Warnings(), warnings, policy)
 	}
 }

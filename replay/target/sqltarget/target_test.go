@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/replay/target"
 )
@@ -119,8 +120,7 @@ func classes(errs []error) string {
 
 func requireClass(t *testing.T, class spillway.Class, err error, contains string) {
 	t.Helper()
-	require.ErrorContains(t, err, contains)
-	require.Equal(t, class, spillway.ClassOf(err), "%v", err)
+	brokertest.RequireClass(t, class, err, contains)
 	require.NotContains(t, err.Error(), "s3cret")
 }
 

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/stretchr/testify/require"
 )
 
 // The credentials of the examples in AWS's documentation.
@@ -49,7 +51,7 @@ func TestIAMLoginIsSignedAsSpecified(t *testing.T) {
 	}
 	const host = "b-1.orders.abc123.c2.kafka.eu-west-2.amazonaws.com" // Only signed, and never dialled.
 	var got map[string]string
-	must(t, json.Unmarshal([]byte(firstMessage(t, `security.protocol=SASL_SSL
+	require.NoError(t, json.Unmarshal([]byte(firstMessage(t, `security.protocol=SASL_SSL
 sasl.mechanism=AWS_MSK_IAM
 sasl.jaas.config=software.amazon.msk.auth.iam.IAMLoginModule required;
 sasl.client.callback.handler.class=software.amazon.msk.auth.iam.IAMClientCallbackHandler`, host+":9098")), &got))

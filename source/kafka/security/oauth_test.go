@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/spillway/spillway/internal/broker/kafka/kafkaconn"
 	"github.com/spillway/spillway/internal/test/testserver"
 )
@@ -18,9 +20,9 @@ import (
 func issuerAt(t *testing.T, address string, s settings) *issuer {
 	t.Helper()
 	u, err := url.Parse(address)
-	must(t, err)
+	require.NoError(t, err)
 	i, err := newIssuer(u, s, settings{"clientId": "a", "clientSecret": hidden})
-	must(t, err)
+	require.NoError(t, err)
 	return i
 }
 
@@ -81,7 +83,7 @@ func TestTokenNearItsEndIsNotOffered(t *testing.T) {
 	defer server.Close()
 	i := issuerAt(t, server.URL, nil)
 	_, err := i.token(t.Context())
-	must(t, err)
+	require.NoError(t, err)
 	i.renew = i.renew.Add(-2500 * time.Millisecond)
 	if got, err := i.token(t.Context()); got != "t2" {
 		t.Errorf("with 2.5 s left: got %q, %v; want a new token", got, err)

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	"github.com/youmark/pkcs8"
 
 	"github.com/spillway/spillway/internal/test/testserver"
@@ -26,33 +27,26 @@ const (
 	withTLS    = "security.protocol=SSL\n"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func apply(t *testing.T, file string) (kafka.Connection, error) {
 	t.Helper()
 	settings, err := properties.Parse(file)
-	must(t, err)
+	require.NoError(t, err)
 	return Apply(kafka.Connection{}, settings)
 }
 
 func firstMessage(t *testing.T, file, broker string) string {
 	t.Helper()
 	conn, err := apply(t, file)
-	must(t, err)
+	require.NoError(t, err)
 	first, _, err := conn.SASL.Start(t.Context(), broker)
-	must(t, err)
+	require.NoError(t, err)
 	return string(first)
 }
 
 func write(t *testing.T, content string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "file")
-	must(t, os.WriteFile(path, []byte(content), 0o600))
+	require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
 	return filepath.ToSlash(path)
 }
 
@@ -77,7 +71,7 @@ func TestWhatCannotBeHonouredIsAnError(t *testing.T) {
 	ca := testserver.NewCA(t, "ca")
 	client := ca.Issue(t, "client")
 	der, err := pkcs8.MarshalPrivateKey(client.Key, []byte("right"), nil)
-	must(t, err)
+	require.NoError(t, err)
 	encrypted := withTLS + "ssl.key.pem=" + oneLine(string(pem.EncodeToMemory(&pem.Block{Type: "ENCRYPTED PRIVATE KEY", Bytes: der})))
 	for file, want := range map[string]string{
 		"security.protocol=TLS":                             "must be PLAINTEXT, SSL",
@@ -136,7 +130,7 @@ func TestTrust(t *testing.T) {
 	ca, other := testserver.NewCA(t, "ca"), testserver.NewCA(t, "other")
 	server := ca.Issue(t, "broker")
 	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{server.Raw}, PrivateKey: server.Key}}})
-	must(t, err)
+	require.NoError(t, err)
 	defer listener.Close()
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
@@ -163,10 +157,10 @@ func TestTrust(t *testing.T) {
 		{"enable.ssl.certificate.verification=false", "elsewhere", tls.VersionTLS13},
 	} {
 		conn, err := apply(t, withTLS+c.settings)
-		must(t, err)
+		require.NoError(t, err)
 		conn.TLS.ServerName = c.host
 		raw, err := net.Dial("tcp", listener.Addr().String())
-		must(t, err)
+		require.NoError(t, err)
 		client := tls.Client(raw, conn.TLS)
 		err = client.Handshake()
 		if _, refused := errors.AsType[*tls.CertificateVerificationError](err); refused != (c.version == 0) || !refused && client.ConnectionState().Version != c.version {
@@ -180,11 +174,11 @@ func TestChainIsPutInOrder(t *testing.T) {
 	ca := testserver.NewCA(t, "ca")
 	client := ca.Issue(t, "client")
 	conn, err := apply(t, withTLS+"ssl.keystore.location="+write(t, ca.PEM()+testserver.NewCA(t, "other").PEM()+client.KeyPEM(t)+client.PEM()))
-	must(t, err)
+	require.NoError(t, err)
 	var names []string
 	for _, der := range conn.TLS.Certificates[0].Certificate {
 		c, err := x509.ParseCertificate(der)
-		must(t, err)
+		require.NoError(t, err)
 		names = append(names, c.Subject.CommonName)
 	}
 	if got := strings.Join(names, " "); got != "client ca" {
