@@ -64,6 +64,7 @@ linters:
             - github.com/spillway/spillway/internal/broker/redis/redisconn
             - github.com/spillway/spillway/internal/broker/rocketmq/rocketconn
             - github.com/spillway/spillway/internal/broker/sqs/sqsconn
+            - github.com/spillway/spillway/internal/concurrent
             - github.com/spillway/spillway/internal/database
             - github.com/spillway/spillway/internal/errkind
             - github.com/spillway/spillway/internal/record
@@ -74,10 +75,11 @@ linters:
               desc: the library uses nothing that serves the commands
         base:
           files:
-            - "${config-path}/internal/{database,errkind,record,store,text}/**"
+            - "${config-path}/internal/{concurrent,database,errkind,record,store,text}/**"
             - "!$test"
           list-mode: lax
           allow:
+            - github.com/spillway/spillway/internal/concurrent
             - github.com/spillway/spillway/internal/database
             - github.com/spillway/spillway/internal/errkind
             - github.com/spillway/spillway/internal/record

@@ -1,5 +1,4 @@
-// Package docs checks that the manual's links, and the code's references to it, resolve.
-package docs
+package spillway_test
 
 import (
 	"io/fs"
@@ -12,7 +11,7 @@ import (
 )
 
 var (
-	repository  = os.DirFS("..")
+	repository  = os.DirFS(".")
 	codeBlock   = regexp.MustCompile("(?s)```.*?```")
 	link        = regexp.MustCompile(`\]\(([^):]+)\)`)
 	mention     = regexp.MustCompile(`\b(docs/[\w/-]+\.md(?:#[\w-]+)?)`)
@@ -21,6 +20,7 @@ var (
 	source      = regexp.MustCompile(`^deploy/|^Makefile$|\.(go|sh)$`)
 )
 
+// The manual's links, and the code's references to it, must resolve.
 func TestLinksResolve(t *testing.T) {
 	err := fs.WalkDir(repository, ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {

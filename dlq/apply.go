@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/samber/lo"
 	"golang.org/x/time/rate"
 
 	"github.com/spillway/spillway"
@@ -232,10 +233,7 @@ func (c *change) applyLocked(tx *store.Tx, refs []store.Ref, fixes []store.Corre
 		if err != nil {
 			return err
 		}
-		ids := make([]spillway.ID, len(refs))
-		for i, ref := range refs {
-			ids[i] = idOf(tx.Partition(ref.Part), ref.Offset)
-		}
+		ids := lo.Map(refs, func(ref store.Ref, _ int) spillway.ID { return idOf(tx.Partition(ref.Part), ref.Offset) })
 		if err := c.require(ids, states, c.next, c.from...); err != nil {
 			return err
 		}

@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/record/expression"
@@ -60,10 +62,7 @@ func (d *Desk) locate(parts []*store.Partition, id spillway.ID) (*store.Partitio
 	if found && id.Offset >= 0 {
 		return parts[i], nil
 	}
-	names := make([]string, len(parts))
-	for i, p := range parts {
-		names[i] = text.Safe(p.String())
-	}
+	names := lo.Map(parts, func(p *store.Partition, _ int) string { return text.Safe(p.String()) })
 	hint := "Check the ID and --spill"
 	if len(names) > 0 {
 		hint += ": its partitions are " + text.List(names, 8)

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
+
+	"github.com/samber/lo"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/record/envelope"
@@ -102,11 +102,8 @@ func (im *importer) open(ctx context.Context, s *store.Store, kind, address stri
 
 // add stages batches, with a letter for each record. It passes over what the spill has.
 func (im *importer) add(ctx context.Context, batches []store.Batch, letters []*store.Letter, also func(*store.Tx)) error {
-	parts := map[int64]bool{}
-	for _, b := range batches {
-		parts[b.Part] = true
-	}
-	err := im.commit(ctx, slices.Collect(maps.Keys(parts)), &im.auditEntry, func(tx *store.Tx, _ int64, counts *detail) error {
+	parts := lo.UniqMap(batches, func(b store.Batch, _ int) int64 { return b.Part })
+	err := im.commit(ctx, parts, &im.auditEntry, func(tx *store.Tx, _ int64, counts *detail) error {
 		if also != nil {
 			also(tx)
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/samber/lo"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/spillway/spillway"
@@ -46,10 +47,7 @@ func (r *logRun) commit(ctx context.Context, commits map[spillway.Partition]sour
 	if log, ok := r.log.(source.EpochLog); ok {
 		return log.CommitWithEpochs(ctx, r.opts.Group, commits)
 	}
-	offsets := make(map[spillway.Partition]int64, len(commits))
-	for p, c := range commits {
-		offsets[p] = c.Offset
-	}
+	offsets := lo.MapValues(commits, func(c source.Commit, _ spillway.Partition) int64 { return c.Offset })
 	return r.log.Commit(ctx, r.opts.Group, offsets)
 }
 

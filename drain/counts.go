@@ -1,9 +1,10 @@
 package drain
 
 import (
-	"cmp"
 	"fmt"
 	"time"
+
+	"github.com/samber/lo"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/text"
@@ -64,10 +65,10 @@ func sumBacklogs(topic string, backlogs map[spillway.Partition]source.Backlog) (
 			continue
 		}
 		found = true
-		c.ready, c.inFlight, c.delayed = c.ready+b.Ready, c.inFlight+orZero(b.InFlight), c.delayed+orZero(b.Delayed)
+		c.ready, c.inFlight, c.delayed = c.ready+b.Ready, c.inFlight+lo.FromPtr(b.InFlight), c.delayed+lo.FromPtr(b.Delayed)
 		c.partial, c.estimated = c.partial || b.AtLeast, c.estimated || b.Estimated
-		c.consumers = max(c.consumers, orZero(b.Consumers))
-		produced, producedKnown = produced+orZero(b.Produced), producedKnown && b.Produced != nil
+		c.consumers = max(c.consumers, lo.FromPtr(b.Consumers))
+		produced, producedKnown = produced+lo.FromPtr(b.Produced), producedKnown && b.Produced != nil
 		if !b.Oldest.IsZero() && (c.oldest.IsZero() || b.Oldest.Before(c.oldest)) {
 			c.oldest = b.Oldest
 		}
@@ -81,8 +82,6 @@ func sumBacklogs(topic string, backlogs map[spillway.Partition]source.Backlog) (
 	}
 	return c, found
 }
-
-func orZero[T any](p *T) T { return *cmp.Or(p, new(T)) }
 
 // countCheck is what a run knows of one queue, to check what it took against the broker's counts.
 type countCheck struct {

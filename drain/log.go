@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/source"
@@ -178,17 +180,9 @@ func (r *logRun) fetch(ctx context.Context, p source.Partition, want spillway.Ra
 }
 
 func namesOf(spans []*span) []spillway.Partition {
-	names := make([]spillway.Partition, len(spans))
-	for i, s := range spans {
-		names[i] = s.part.Partition
-	}
-	return names
+	return lo.Map(spans, func(s *span, _ int) spillway.Partition { return s.part.Partition })
 }
 
 func idsOf(spans []*span) []int64 {
-	ids := make([]int64, len(spans))
-	for i, s := range spans {
-		ids[i] = s.id
-	}
-	return ids
+	return lo.Map(spans, func(s *span, _ int) int64 { return s.id })
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/samber/lo"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
@@ -228,10 +229,7 @@ func (p *pipeline) write(ctx context.Context, w *writer) error {
 
 // stage commits records together with their checkpoints, and with the epochs of the partitions' last offsets, if there are any.
 func (r *run) stage(ctx context.Context, batches []store.Batch, state spillway.State, epochs map[int64]*store.Epoch) error {
-	var parts []int64
-	for _, b := range batches {
-		parts = append(parts, b.Part)
-	}
+	parts := lo.Map(batches, func(b store.Batch, _ int) int64 { return b.Part })
 	slices.Sort(parts)
 	var added int64
 	err := r.spill.Update(ctx, store.Lock{Parts: slices.Compact(parts), Worker: r.worker}, func(tx *store.Tx) error {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
@@ -49,10 +51,7 @@ func (r *logRun) plan(ctx context.Context, stored []*store.Partition) error {
 	if err != nil {
 		return err
 	}
-	var names []spillway.Partition
-	for _, p := range parts {
-		names = append(names, p.Partition)
-	}
+	names := lo.Map(parts, func(p source.Partition, _ int) spillway.Partition { return p.Partition })
 	if err := r.applyTruncations(ctx, group, names); err != nil {
 		return err
 	}

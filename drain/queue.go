@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
@@ -48,10 +50,7 @@ func (q *queueRun) drain(ctx context.Context) error {
 	if err := q.check(ctx); err != nil {
 		return err
 	}
-	var parts []spillway.Partition
-	for _, topic := range q.opts.Topics {
-		parts = append(parts, spillway.Partition{Topic: topic})
-	}
+	parts := lo.Map(q.opts.Topics, func(topic string, _ int) spillway.Partition { return spillway.Partition{Topic: topic} })
 	resumed := q.spill != nil
 	if _, err := q.create(ctx, parts); err != nil {
 		return err

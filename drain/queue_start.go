@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/text"
@@ -69,7 +71,7 @@ func (q *queueRun) tellOfConsumers(ctx context.Context) {
 		q.notify("Whether the application still consumes %s was not checked: %s.", listOf(q.opts.Topics), err)
 	}
 	for _, topic := range q.opts.Topics {
-		if n := orZero(backlogs[spillway.Partition{Topic: topic}].Consumers); n > 0 {
+		if n := lo.FromPtr(backlogs[spillway.Partition{Topic: topic}].Consumers); n > 0 {
 			q.notify("Queue %s has %s. The drain shares the messages with the application, and cannot take those that it holds. %s",
 				text.Safe(topic), text.Plural(int64(n), "live consumer"), q.orderAdvice(ctx, topic))
 		}
@@ -151,7 +153,7 @@ func (q *queueRun) inUse(ctx context.Context) (inUse, counted bool, err error) {
 	backlogs, err := counter.Backlog(ctx, "", q.opts.Topics)
 	for _, b := range backlogs {
 		if _, lends := q.queue.(source.Lender); lends || b.Consumers != nil { // A lender's consumers show only by what they hold.
-			inUse, counted = inUse || orZero(b.Consumers) > 0 || orZero(b.InFlight) > 0, true
+			inUse, counted = inUse || lo.FromPtr(b.Consumers) > 0 || lo.FromPtr(b.InFlight) > 0, true
 		}
 	}
 	return inUse, counted, err

@@ -8,6 +8,7 @@ import (
 
 	"github.com/avast/retry-go/v4"
 
+	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/internal/errkind/outage"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
@@ -51,14 +52,7 @@ func withRetry[T any](ctx context.Context, r *run, try func() (T, error)) (resul
 	return result, err
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
-}
+var sleep = concurrent.Sleep
 
 // withGrace returns a context that ends a little later than ctx.
 func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
@@ -89,19 +91,11 @@ func (r *run) create(ctx context.Context, parts []spillway.Partition) (map[spill
 }
 
 func byName(rows []*store.Partition) map[spillway.Partition]*store.Partition {
-	m := make(map[spillway.Partition]*store.Partition, len(rows))
-	for _, p := range rows {
-		m[p.Partition] = p
-	}
-	return m
+	return lo.KeyBy(rows, func(p *store.Partition) spillway.Partition { return p.Partition })
 }
 
 func extentsByName(parts []source.Partition) map[spillway.Partition]source.Partition {
-	m := make(map[spillway.Partition]source.Partition, len(parts))
-	for _, p := range parts {
-		m[p.Partition] = p
-	}
-	return m
+	return lo.KeyBy(parts, func(p source.Partition) spillway.Partition { return p.Partition })
 }
 
 func listOf(names []string) string { return text.Safe(text.List(names, 10)) }

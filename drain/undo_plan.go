@@ -5,6 +5,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
@@ -181,9 +183,6 @@ func (u *undoRun) stillThere(ctx context.Context, rows map[spillway.Partition]*s
 	return nil
 }
 
-func undelivered(counts map[spillway.State]int64) (n int64) {
-	for _, state := range store.Undelivered {
-		n += counts[state]
-	}
-	return n
+func undelivered(counts map[spillway.State]int64) int64 {
+	return lo.SumBy(store.Undelivered, func(state spillway.State) int64 { return counts[state] })
 }

@@ -8,9 +8,8 @@ import (
 	"maps"
 	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/store/ranges"
 	"github.com/spillway/spillway/source"
@@ -91,16 +90,13 @@ func Verify(ctx context.Context, src source.Source, st *staging.Store, opts Veri
 		return result, err
 	}
 	var done atomic.Int64
-	checks := make([]*inspection, len(snap.Partitions))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(readers)
-	for i, p := range snap.Partitions {
-		checks[i] = &inspection{p: p, unchecked: map[string]int64{}, advance: func(n int64) {
+	checks, err := concurrent.Map(ctx, readers, snap.Partitions, func(ctx context.Context, _ int, p *store.Partition) (*inspection, error) {
+		check := &inspection{p: p, unchecked: map[string]int64{}, advance: func(n int64) {
 			r.report(Progress{Done: min(done.Add(n), result.Staged), Total: result.Staged})
 		}}
-		group.Go(func() error { return checks[i].run(ctx, r, extents) })
-	}
-	if err := group.Wait(); err != nil {
+		return check, check.run(ctx, r, extents)
+	})
+	if err != nil {
 		return result, err
 	}
 	for _, c := range checks {

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/samber/lo"
 )
 
 const (
@@ -31,7 +33,7 @@ func (d *diagnosis) classifyPartitions() {
 		case d.phantom(p):
 			d.phantoms = append(d.phantoms, p)
 		case *p.Lag == 0:
-			caughtUp += int(min(1, orZero(p.Committed)))
+			caughtUp += int(min(1, lo.FromPtr(p.Committed)))
 		case !d.keptUp(p):
 			lagging = append(lagging, p)
 		}
@@ -40,7 +42,7 @@ func (d *diagnosis) classifyPartitions() {
 		commits := len(d.consumers[p.Member].commits)
 		alone := len(lagging) == 1 && caughtUp > 0 && *p.Lag >= 10
 		counted := p.Committed == nil && d.span() >= time.Second
-		if commits >= 2 || counted || orZero(p.AgeSeconds) >= rareCommits.Seconds() || d.span() >= rareCommits ||
+		if commits >= 2 || counted || lo.FromPtr(p.AgeSeconds) >= rareCommits.Seconds() || d.span() >= rareCommits ||
 			d.span() >= minSample && (commits == 1 || commitsOften || alone) || d.withoutMembers() {
 			d.behind = append(d.behind, p)
 		} else {
@@ -63,11 +65,11 @@ func (d *diagnosis) keptUp(p *Partition) bool {
 		return false
 	}
 	// Consumers without a limit take in a whole backlog, and leave none of it ready.
-	if unacked := orZero(last.backlog.InFlight); unacked > manyUnacked && last.consumed() != nil && float64(unacked) > orZero(p.ConsumeRate)*longUnacked.Seconds() {
+	if unacked := lo.FromPtr(last.backlog.InFlight); unacked > manyUnacked && last.consumed() != nil && float64(unacked) > lo.FromPtr(p.ConsumeRate)*longUnacked.Seconds() {
 		return false
 	}
 	for _, r := range d.readings {
-		if b := r.positions[p.id()].backlog; b != nil && b.Ready == 0 && (last.consumed() == nil || orZero(b.InFlight) == 0) {
+		if b := r.positions[p.id()].backlog; b != nil && b.Ready == 0 && (last.consumed() == nil || lo.FromPtr(b.InFlight) == 0) {
 			return true
 		}
 	}
@@ -85,14 +87,14 @@ func (d *diagnosis) withoutMembers() bool {
 // fallingBehind reports whether a partition fell behind in the sample itself: its
 // commits trail the end by more and more, or they have stopped while records came.
 func (d *diagnosis) fallingBehind(p *Partition, offset int64) bool {
-	end := func(r reading) int64 { return orZero(r.positions[p.id()].extent).End }
+	end := func(r reading) int64 { return lo.FromPtr(r.positions[p.id()].extent).End }
 	// trails reports whether a record that was there some time before t is still waiting.
 	trails := func(t time.Time, by time.Duration) bool {
 		return slices.ContainsFunc(d.readings, func(r reading) bool { return !r.endsAt.After(t.Add(-by)) && end(r) > offset })
 	}
 	lagAt := func(t time.Time) int64 {
 		r := d.readings[slices.IndexFunc(d.readings, func(r reading) bool { return r.at.Equal(t) })]
-		return end(r) - orZero(r.positions[p.id()].committed)
+		return end(r) - lo.FromPtr(r.positions[p.id()].committed)
 	}
 	commits, now := d.consumers[p.Member].commits, d.last().at
 	switch len(commits) {

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -27,7 +29,7 @@ func (d *diagnosis) noConsumers() {
 	if d.report.Lag > 0 {
 		evidence += " " + d.backlog() + "."
 	}
-	if rate := orZero(d.report.ProduceRate); rate > 0 {
+	if rate := lo.FromPtr(d.report.ProduceRate); rate > 0 {
 		evidence += " More arrive at " + perSecond(rate) + "."
 	}
 	if d.isLog() && d.span() < minSample {
@@ -74,7 +76,7 @@ func (d *diagnosis) rebalancing() {
 	evidence := "The group is rebalancing now. One look cannot tell whether it keeps doing so."
 	if len(d.readings) > 1 {
 		evidence = fmt.Sprintf("The group rebalanced %s in %s, and was unsettled at %d of %d looks. It had %s in that time, and has %d now.",
-			either(runs == 1, "once", fmt.Sprintf("%d times", runs)), d.length(), readings, len(d.readings), text.Plural(int64(len(seen)), "different member"), len(d.report.Members))
+			lo.Ternary(runs == 1, "once", fmt.Sprintf("%d times", runs)), d.length(), readings, len(d.readings), text.Plural(int64(len(seen)), "different member"), len(d.report.Members))
 	}
 	if runs == 1 && (2*readings < len(d.readings) || len(d.behind) == 0 && d.span() < minSample) {
 		d.add(WeightNote+4, "rebalancing", evidence, "One rebalance is normal in a deployment. To see whether it goes on:", d.command("diagnose", "--sample", "1m"))
@@ -89,7 +91,7 @@ func (d *diagnosis) owner(p *Partition) string {
 	if p.Member == "" {
 		return "its consumer"
 	}
-	return "member " + text.Clip(text.Safe(p.Member), 80) + either(p.Host == "", "", " on "+text.Safe(p.Host))
+	return "member " + text.Clip(text.Safe(p.Member), 80) + lo.Ternary(p.Host == "", "", " on "+text.Safe(p.Host))
 }
 
 // stuckPartitions returns those that do not move, for no good reason. A consumer
@@ -108,10 +110,10 @@ func (d *diagnosis) stuckPartitions() (stuck []*Partition) {
 		}
 	}
 	// Where every one of several members stands still, what they share is to blame.
-	if len(stalled) > 1 && len(stalled) == len(d.consumers) && orZero(d.report.ConsumeRate) == 0 {
+	if len(stalled) > 1 && len(stalled) == len(d.consumers) && lo.FromPtr(d.report.ConsumeRate) == 0 {
 		return nil
 	}
-	slices.SortStableFunc(stuck, func(a, b *Partition) int { return cmp.Compare(orZero(b.AgeSeconds), orZero(a.AgeSeconds)) })
+	slices.SortStableFunc(stuck, func(a, b *Partition) int { return cmp.Compare(lo.FromPtr(b.AgeSeconds), lo.FromPtr(a.AgeSeconds)) })
 	return stuck
 }
 
@@ -133,7 +135,7 @@ func (d *diagnosis) stuck() {
 	if len(stuck) > 1 {
 		evidence += " Also at a standstill: " + names(stuck[1:]) + "."
 	}
-	if rate := orZero(d.report.ConsumeRate); rate > 0 {
+	if rate := lo.FromPtr(d.report.ConsumeRate); rate > 0 {
 		evidence += " The rest of the group moves at " + perSecond(rate) + "."
 	}
 	evidence += " A batch that takes longer than the sample would look the same."
@@ -151,16 +153,10 @@ func (d *diagnosis) slowHost() {
 	if !d.staysBehind() || !d.stableAssignment() || len(d.consumers) < 2 || d.consumers[""] != nil {
 		return
 	}
-	behind := map[string]bool{}
-	for _, p := range d.behind {
-		behind[p.Member] = true
-	}
+	behind := lo.SliceToMap(d.behind, func(p *Partition) (string, bool) { return p.Member, true })
 	var rates []float64
 	for _, c := range d.consumers {
-		var since float64
-		for _, p := range c.partitions {
-			since += d.sinceOnset(p, p.Committed)
-		}
+		since := lo.SumBy(c.partitions, func(p *Partition) float64 { return d.sinceOnset(p, p.Committed) })
 		if c.rate == nil {
 			return
 		}
@@ -190,7 +186,7 @@ func (d *diagnosis) slowHost() {
 		return
 	}
 	evidence := fmt.Sprintf("The slowest is %s, with %s: it consumes %s, where another manages %s. Slow members hold %s of the lag.",
-		d.owner(slowest.partitions[0]), names(slowest.partitions), either(slowest.rough, "roughly ", "")+perSecond(*slowest.rate), perSecond(usual), percent(float64(lag)/float64(d.report.Lag)))
+		d.owner(slowest.partitions[0]), names(slowest.partitions), lo.Ternary(slowest.rough, "roughly ", "")+perSecond(*slowest.rate), perSecond(usual), percent(float64(lag)/float64(d.report.Lag)))
 	if fast[slowest.host] {
 		evidence += " Another member on that host is not slow, so suspect the process, or its records."
 	} else {
@@ -204,7 +200,7 @@ func (d *diagnosis) idleConsumers() {
 	var idle []string
 	for _, m := range d.report.Members {
 		if len(m.Assigned) == 0 {
-			idle = append(idle, text.Clip(cmp.Or(m.ClientID, m.ID), 60)+either(m.Host == "", "", " on "+m.Host))
+			idle = append(idle, text.Clip(cmp.Or(m.ClientID, m.ID), 60)+lo.Ternary(m.Host == "", "", " on "+m.Host))
 		}
 	}
 	if len(idle) == 0 || len(idle) == len(d.report.Members) || !d.stableAssignment() {

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -67,14 +69,14 @@ func (e retentionUse) weight() int {
 
 func (d *diagnosis) retentionUses(p *Partition, t Topic) (all []retentionUse) {
 	// ageRate is the share of each second by which the oldest record ages.
-	ageRate, growth := 0.0, orZero(p.ProduceRate)-orZero(p.ConsumeRate)
+	ageRate, growth := 0.0, lo.FromPtr(p.ProduceRate)-lo.FromPtr(p.ConsumeRate)
 	switch {
-	case d.withoutMembers() || p.ConsumeRate != nil && *p.ConsumeRate == 0 && orZero(d.consumers[p.Member].rate) == 0:
+	case d.withoutMembers() || p.ConsumeRate != nil && *p.ConsumeRate == 0 && lo.FromPtr(d.consumers[p.Member].rate) == 0:
 		ageRate = 1
-	case orZero(d.report.GrowthRate) > 0 && orZero(d.report.ProduceRate) > 0:
+	case lo.FromPtr(d.report.GrowthRate) > 0 && lo.FromPtr(d.report.ProduceRate) > 0:
 		ageRate = *d.report.GrowthRate / *d.report.ProduceRate
 	}
-	if limit := orZero(t.RetentionSeconds); limit > 0 && p.AgeSeconds != nil {
+	if limit := lo.FromPtr(t.RetentionSeconds); limit > 0 && p.AgeSeconds != nil {
 		e := retentionUse{partition: p, used: *p.AgeSeconds / limit, left: math.Inf(1)}
 		if ageRate > 0 {
 			e.left = max(0, limit-*p.AgeSeconds) / ageRate
@@ -83,7 +85,7 @@ func (d *diagnosis) retentionUses(p *Partition, t Topic) (all []retentionUse) {
 		e.raised.Time = time.Duration(min(9e9, math.Ceil(max(2*limit, 2**p.AgeSeconds, limit+24*3600)))) * time.Second
 		all = append(all, e)
 	}
-	if limit := orZero(t.RetentionBytes); limit > 0 && p.StoredBytes != nil && p.End != nil && *p.End > *p.Start {
+	if limit := lo.FromPtr(t.RetentionBytes); limit > 0 && p.StoredBytes != nil && p.End != nil && *p.End > *p.Start {
 		recordSize := float64(*p.StoredBytes) / float64(*p.End-*p.Start)
 		bytes := recordSize * float64(min(*p.Lag, *p.End-*p.Start))
 		e := retentionUse{partition: p, used: bytes / float64(limit), left: math.Inf(1)}
@@ -101,10 +103,7 @@ func (d *diagnosis) retentionUses(p *Partition, t Topic) (all []retentionUse) {
 }
 
 func (d *diagnosis) retentionRisk() {
-	limits := map[string]Topic{}
-	for _, t := range d.report.Topics {
-		limits[t.Name] = t
-	}
+	limits := lo.KeyBy(d.report.Topics, func(t Topic) string { return t.Name })
 	var worst retentionUse
 	for _, p := range slices.Concat(d.unsure, d.behind) {
 		for _, e := range d.retentionUses(p, limits[p.Topic]) {
@@ -139,7 +138,7 @@ func (d *diagnosis) openTransaction(ctx context.Context) {
 	blockedIn := d.partitionsWhere(func(p *Partition) bool {
 		first := d.first().positions[p.id()].extent
 		// A group that is past the stable offset reads uncommitted records, and does not wait.
-		return p.Stable != nil && first != nil && first.End == *p.Stable && first.Written > first.End && orZero(p.Committed) <= *p.Stable
+		return p.Stable != nil && first != nil && first.End == *p.Stable && first.Written > first.End && lo.FromPtr(p.Committed) <= *p.Stable
 	})
 	if len(blockedIn) == 0 {
 		return
@@ -161,16 +160,13 @@ func (d *diagnosis) openTransaction(ctx context.Context) {
 	if !open.Started.IsZero() && time.Since(open.Started) > lasted {
 		lasted, atLeast = time.Since(open.Started), ""
 	}
-	var blocked int64
-	for _, p := range blockedIn {
-		blocked += *p.End - *p.Stable
-	}
+	blocked := lo.SumBy(blockedIn, func(p *Partition) int64 { return *p.End - *p.Stable })
 	if lasted < minSample {
 		d.unsure = append(d.unsure, blockedIn...)
 		return
 	}
 	evidence := fmt.Sprintf("A transaction%s has been open in %s for %s%s, from offset %d. Consumers that read only committed records cannot reach %s in %s.",
-		either(open.Producer == "", "", " of "+open.Producer), text.Safe(worst.id().String()), atLeast, seconds(lasted.Seconds()), *worst.Stable, text.Plural(blocked, "later offset"), names(blockedIn))
+		lo.Ternary(open.Producer == "", "", " of "+open.Producer), text.Safe(worst.id().String()), atLeast, seconds(lasted.Seconds()), *worst.Stable, text.Plural(blocked, "later offset"), names(blockedIn))
 	next := "Have its producer commit or abort, or restart it. Neither more consumers nor a drain can pass it."
 	if open.Timeout > 0 {
 		next += " The broker aborts it " + text.Duration(open.Timeout) + " after its start."
@@ -179,5 +175,5 @@ func (d *diagnosis) openTransaction(ctx context.Context) {
 	if 2*blocked < d.report.Lag { // Most of the lag has another cause.
 		weight = WeightNote + 5
 	}
-	d.add(weight, "open_transaction", evidence, next+either(open.Command == "", "", " To see it:"), open.Command)
+	d.add(weight, "open_transaction", evidence, next+lo.Ternary(open.Command == "", "", " To see it:"), open.Command)
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/cespare/xxhash/v2"
+	"github.com/samber/lo"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/text"
@@ -47,10 +48,7 @@ func (d *diagnosis) oversized() {
 	if len(records) == 0 {
 		return
 	}
-	var bytes int
-	for _, r := range records {
-		bytes += r.Size()
-	}
+	bytes := lo.SumBy(records, func(r spillway.Record) int { return r.Size() })
 	largest := slices.MaxFunc(records, func(a, b spillway.Record) int { return cmp.Compare(a.Size(), b.Size()) })
 	mean, weight, blocks := bytes/len(records), WeightCause-1, ""
 	switch {
@@ -120,7 +118,7 @@ func (d *diagnosis) producerSpike() {
 	}
 	var now, since, consumed float64
 	for _, p := range d.partitionsOf(d.topic) {
-		now, since, consumed = now+orZero(p.ProduceRate), since+d.sinceOnset(p, p.End), consumed+orZero(p.ConsumeRate)
+		now, since, consumed = now+lo.FromPtr(p.ProduceRate), since+d.sinceOnset(p, p.End), consumed+lo.FromPtr(p.ConsumeRate)
 	}
 	rate, when := now, "is written at "+perSecond(now)
 	if now < unusualFactor*d.earlierRate {
@@ -155,12 +153,9 @@ func (d *diagnosis) hotPartition() {
 		rate func(*Partition) float64
 	}{
 		{"Since the backlog began", func(p *Partition) float64 { return d.sinceOnset(p, p.End) }},
-		{"In the sample", func(p *Partition) float64 { return orZero(p.ProduceRate) }},
+		{"In the sample", func(p *Partition) float64 { return lo.FromPtr(p.ProduceRate) }},
 	} {
-		var total float64
-		for _, p := range all {
-			total += measure.rate(p)
-		}
+		total := lo.SumBy(all, measure.rate)
 		own := measure.rate(hot)
 		others := (total - own) / float64(len(all)-1)
 		// A producer without keys fills one partition at a time, so the lag must be as uneven as the traffic.

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -130,7 +132,7 @@ func (d *diagnosis) backlog() string {
 
 // catchUp returns the seconds until the lag is gone, which is infinite if it does not fall.
 func (d *diagnosis) catchUp() float64 {
-	if growth := orZero(d.report.GrowthRate); growth < 0 {
+	if growth := lo.FromPtr(d.report.GrowthRate); growth < 0 {
 		return float64(d.report.Lag) / -growth
 	}
 	return math.Inf(1)
@@ -139,13 +141,6 @@ func (d *diagnosis) catchUp() float64 {
 // staysBehind reports whether the group is behind, and not about to catch up.
 func (d *diagnosis) staysBehind() bool {
 	return len(d.behind) > 0 && (d.catchUp() > quickCatchUp.Seconds() || d.report.AtLeast)
-}
-
-func either(condition bool, yes, no string) string {
-	if condition {
-		return yes
-	}
-	return no
 }
 
 func seconds(s float64) string {
@@ -166,16 +161,10 @@ func perSecond(rate float64) string {
 func percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }
 
 func names(partitions []*Partition) string {
-	all := make([]string, len(partitions))
-	for i, p := range partitions {
-		all[i] = p.id().String()
-	}
+	all := lo.Map(partitions, func(p *Partition, _ int) string { return p.id().String() })
 	return list(all)
 }
 
-func lagOf(partitions []*Partition) (lag int64) {
-	for _, p := range partitions {
-		lag += orZero(p.Lag)
-	}
-	return lag
+func lagOf(partitions []*Partition) int64 {
+	return lo.SumBy(partitions, func(p *Partition) int64 { return lo.FromPtr(p.Lag) })
 }

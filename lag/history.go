@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
@@ -79,7 +81,7 @@ func (d *diagnosis) readPast(ctx context.Context, log source.Log) (err error) {
 	var age float64
 	for _, p := range d.behind {
 		if p.Topic == d.topic {
-			age = max(age, orZero(p.AgeSeconds))
+			age = max(age, lo.FromPtr(p.AgeSeconds))
 		}
 	}
 	if age == 0 {
@@ -147,9 +149,6 @@ func (d *diagnosis) sinceOnset(p *Partition, offset *int64) float64 {
 }
 
 // read returns all the waiting records that were read, the partition with the most lag first.
-func (d *diagnosis) read() (records []spillway.Record) {
-	for _, p := range d.behind {
-		records = append(records, d.waiting[p.id()]...)
-	}
-	return records
+func (d *diagnosis) read() []spillway.Record {
+	return lo.FlatMap(d.behind, func(p *Partition, _ int) []spillway.Record { return d.waiting[p.id()] })
 }

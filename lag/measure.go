@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/text"
@@ -54,10 +56,7 @@ func MeasureAll(ctx context.Context, src source.Source, o Options) ([]*Report, e
 		}
 	}
 	o.Group = ""
-	samples := make([]*sample, len(names))
-	for i, name := range names {
-		samples[i] = &sample{group: name}
-	}
+	samples := lo.Map(names, func(name string, _ int) *sample { return &sample{group: name} })
 	if len(samples) == 0 {
 		o.Sample = 0
 	}
@@ -160,7 +159,7 @@ func (s *sample) startReport() {
 		if b := m.backlog; b != nil {
 			p.Ready, p.InFlight, p.Delayed, p.AtLeast = new(b.Ready), b.InFlight, b.Delayed, b.AtLeast
 			if s.group == "" && b.Consumers != nil {
-				r.Consumers = new(orZero(r.Consumers) + *b.Consumers)
+				r.Consumers = new(lo.FromPtr(r.Consumers) + *b.Consumers)
 			} else if b.Consumers != nil {
 				r.Consumers = new(max(*r.Consumers, *b.Consumers))
 			}
@@ -221,7 +220,7 @@ func (s *sample) addLimits(limits map[string]source.Retention, failed error) {
 		limit := limits[p.Topic]
 		if size, ok := limit.Stored[p.Number]; ok {
 			s.report.Partitions[i].StoredBytes = &size
-		} else if len(limit.Stored) > 0 && orZero(p.Lag) > 0 {
+		} else if len(limit.Stored) > 0 && lo.FromPtr(p.Lag) > 0 {
 			unsized = append(unsized, p.id().String())
 		}
 	}
@@ -231,7 +230,7 @@ func (s *sample) addLimits(limits map[string]source.Retention, failed error) {
 	if len(unsized) > 0 {
 		s.note("The broker did not give the size of %s, so the risk of loss to its limit by size is not known.", list(unsized))
 	}
-	why := either(s.isLog(), "This user may lack the right to read settings.", "See spillway doctor.")
+	why := lo.Ternary(s.isLog(), "This user may lack the right to read settings.", "See spillway doctor.")
 	if failed != nil && s.isLog() {
 		why = "The cause: " + text.Safe(failed.Error()) + "."
 	}

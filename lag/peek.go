@@ -7,9 +7,10 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/samber/lo"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -32,32 +33,27 @@ func peek(ctx context.Context, log source.Log, positions map[spillway.Partition]
 	errEnough := errors.New("enough")
 	got := map[spillway.Partition]source.Batch{}
 	var mu sync.Mutex
-	var g errgroup.Group
-	g.SetLimit(maxInFlight)
-	for p, r := range want {
-		g.Go(func() error {
-			err := log.Fetch(ctx, *positions[p].extent, r, func(b source.Batch) error {
-				if len(b.Records) > limit {
-					b.To, b.Records = b.Records[limit].Offset, b.Records[:limit]
-				}
-				b.Records = slices.Clone(b.Records)
-				for i, r := range b.Records { // Copies, so that the rest of the fetch can be freed.
-					b.Records[i].Key, b.Records[i].Value = slices.Clone(r.Key), slices.Clone(r.Value)
-				}
-				mu.Lock()
-				defer mu.Unlock()
-				if !b.Lost {
-					got[p] = b
-				}
-				return errEnough
-			})
-			if errors.Is(err, errEnough) {
-				return nil
+	return got, concurrent.Each(maxInFlight, lo.Keys(want), func(_ int, p spillway.Partition) error {
+		err := log.Fetch(ctx, *positions[p].extent, want[p], func(b source.Batch) error {
+			if len(b.Records) > limit {
+				b.To, b.Records = b.Records[limit].Offset, b.Records[:limit]
 			}
-			return err
+			b.Records = slices.Clone(b.Records)
+			for i, r := range b.Records { // Copies, so that the rest of the fetch can be freed.
+				b.Records[i].Key, b.Records[i].Value = slices.Clone(r.Key), slices.Clone(r.Value)
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			if !b.Lost {
+				got[p] = b
+			}
+			return errEnough
 		})
-	}
-	return got, g.Wait()
+		if errors.Is(err, errEnough) {
+			return nil
+		}
+		return err
+	})
 }
 
 // findAges reads the oldest waiting records, for their age and their size.
@@ -109,7 +105,7 @@ func (s *sample) findAges(ctx context.Context, src source.Source, deadline time.
 		s.report.RecordBytes = new(float64(bytes) / float64(records))
 	}
 	if unmeasured > 0 {
-		s.note("The age was not measured in %s, where older records may wait: %s.", text.Plural(unmeasured, either(s.isLog(), "partition", "queue")), why)
+		s.note("The age was not measured in %s, where older records may wait: %s.", text.Plural(unmeasured, lo.Ternary(s.isLog(), "partition", "queue")), why)
 	}
 }
 

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/text"
 )
@@ -74,13 +76,6 @@ func (s *sample) consumedIn(p spillway.Partition) (n int64) {
 	return n
 }
 
-func sum(numbers []int64) (total int64) {
-	for _, n := range numbers {
-		total += n
-	}
-	return total
-}
-
 // rateOf returns a consumer's rate, or nil if the sample cannot tell. Offsets move in steps, and a step
 // more or less in the sample would distort the rate, so it is taken from commit to commit where they are regular.
 // Otherwise it is rough, unless the steps are small beside their sum.
@@ -91,11 +86,11 @@ func (s *sample) rateOf(c *consumer) (rate *float64, rough bool) {
 		m := s.last().positions[p.id()]
 		counted = counted || m.consumed() != nil
 		stepwise = stepwise || m.extent != nil
-		waiting = waiting || orZero(p.Lag) > 0
+		waiting = waiting || lo.FromPtr(p.Lag) > 0
 		// A lag of 1 may be a transaction's marker, which no consumer commits past.
-		backlog = backlog || orZero(p.Lag) > 1 && orZero(s.first().positions[p.id()].lag()) > 1
+		backlog = backlog || lo.FromPtr(p.Lag) > 1 && lo.FromPtr(s.first().positions[p.id()].lag()) > 1
 	}
-	mean := new(float64(sum(c.steps)) / span.Seconds())
+	mean := new(float64(lo.Sum(c.steps)) / span.Seconds())
 	if !counted {
 		return nil, false
 	}
@@ -103,9 +98,9 @@ func (s *sample) rateOf(c *consumer) (rate *float64, rough bool) {
 		if stepwise && waiting && span < minSample && c.member != "" {
 			return nil, false
 		}
-		return mean, backlog && (c.member != "" || len(s.consumers) == 1 && orZero(s.report.Consumers) > 0)
+		return mean, backlog && (c.member != "" || len(s.consumers) == 1 && lo.FromPtr(s.report.Consumers) > 0)
 	}
-	coarse := backlog && slices.Max(c.steps)*fewSteps > sum(c.steps)
+	coarse := backlog && slices.Max(c.steps)*fewSteps > lo.Sum(c.steps)
 	if !stepwise {
 		return mean, coarse
 	}
@@ -123,7 +118,7 @@ func (s *sample) rateOf(c *consumer) (rate *float64, rough bool) {
 	if longestGap > between/time.Duration(n-1)*3/2 {
 		return mean, coarse
 	}
-	return new(float64(sum(c.steps[1:])) / between.Seconds()), false
+	return new(float64(lo.Sum(c.steps[1:])) / between.Seconds()), false
 }
 
 // longerSample returns a sample that is likely to see the commits that this one lacks.
@@ -147,7 +142,7 @@ func (s *sample) findRates() {
 		from, to := first.positions[p.id()], last.positions[p.id()]
 		if from.produced() != nil && to.produced() != nil {
 			p.ProduceRate = new(float64(moved(from.produced(), to.produced())) / last.endsAt.Sub(first.endsAt).Seconds())
-			r.ProduceRate = new(orZero(r.ProduceRate) + *p.ProduceRate)
+			r.ProduceRate = new(lo.FromPtr(r.ProduceRate) + *p.ProduceRate)
 		}
 		if from.lag() != nil && to.lag() != nil {
 			growth += *to.lag() - *from.lag()
@@ -163,15 +158,15 @@ func (s *sample) findRates() {
 			case c.rate == nil:
 				unmeasured = true
 			default:
-				p.ConsumeRate = new(*c.rate * float64(s.consumedIn(p.id())) / float64(max(1, sum(c.steps))))
-				r.ConsumeRate = new(orZero(r.ConsumeRate) + *p.ConsumeRate)
+				p.ConsumeRate = new(*c.rate * float64(s.consumedIn(p.id())) / float64(max(1, lo.Sum(c.steps))))
+				r.ConsumeRate = new(lo.FromPtr(r.ConsumeRate) + *p.ConsumeRate)
 			}
 		}
 	}
 	r.ConsumeRateRough = r.ConsumeRateRough && !unmeasured
 	if r.ConsumeRateRough {
 		s.note("The consume rate is rough, and may be several times too high or too low: some consumers %s too seldom for a sample of %s, as they do when one batch takes long. For a better one, use --sample %s.",
-			either(s.isLog(), "commit", "acknowledge"), s.length(), s.longerSample())
+			lo.Ternary(s.isLog(), "commit", "acknowledge"), s.length(), s.longerSample())
 	}
 	switch {
 	case unmeasured:

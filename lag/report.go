@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway/source"
 )
 
@@ -111,10 +113,7 @@ type Options struct {
 // Total fills in what follows from the partitions: Lag, AgeSeconds, Skew and
 // Topics. It keeps the limits of the topics that are already there.
 func (r *Report) Total() {
-	limits := map[string]Topic{}
-	for _, t := range r.Topics {
-		limits[t.Name] = t
-	}
+	limits := lo.KeyBy(r.Topics, func(t Topic) string { return t.Name })
 	r.Lag, r.AgeSeconds, r.Skew, r.Topics = 0, nil, nil, []Topic{}
 	place := map[string]int{}
 	var known, largest int64

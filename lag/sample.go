@@ -1,16 +1,16 @@
 package lag
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/samber/lo"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/internal/text/naming"
@@ -39,7 +39,7 @@ type position struct {
 func (m position) lag() *int64 {
 	switch b := m.backlog; {
 	case b != nil:
-		return new(b.Ready + orZero(b.InFlight) + orZero(b.Delayed))
+		return new(b.Ready + lo.FromPtr(b.InFlight) + lo.FromPtr(b.Delayed))
 	case m.committed != nil:
 		return new(max(0, m.extent.Written-*m.committed))
 	}
@@ -71,8 +71,6 @@ func (m position) waiting() spillway.Range {
 	}
 	return spillway.Range{From: max(*m.committed, m.extent.Start), To: m.extent.End}
 }
-
-func orZero[T any](p *T) T { return *cmp.Or(p, new(T)) }
 
 // reading is one group at one moment.
 type reading struct {
@@ -131,10 +129,8 @@ func watch(ctx context.Context, src source.Source, samples []*sample, o Options)
 	for end, last := time.Now().Add(o.Sample), false; !last; {
 		left := time.Until(end)
 		last = left <= every
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(min(left, every)):
+		if err := concurrent.Sleep(ctx, min(left, every)); err != nil {
+			return err
 		}
 		if err := poll(ctx, src, samples, o); err != nil {
 			return err
@@ -200,14 +196,12 @@ func poll(ctx context.Context, src source.Source, samples []*sample, o Options) 
 
 // forEachSample calls f for the samples that have not failed, some at once.
 func forEachSample(samples []*sample, f func(int, *sample)) {
-	var g errgroup.Group
-	g.SetLimit(maxInFlight)
-	for i, s := range samples {
+	_ = concurrent.Each(maxInFlight, samples, func(i int, s *sample) error {
 		if s.failure == nil {
-			g.Go(func() error { f(i, s); return nil })
+			f(i, s)
 		}
-	}
-	_ = g.Wait() // A failure is kept in its sample.
+		return nil // A failure is kept in its sample.
+	})
 }
 
 func chooseTopics(ctx context.Context, src source.Source, g source.Group, o Options) ([]string, error) {

@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -46,7 +48,7 @@ func (d *diagnosis) verdict() {
 // uncounted reports whether a queue's consumers may hold messages that are no part of the lag.
 func (s *sample) uncounted() bool {
 	for _, m := range s.last().positions {
-		if b := m.backlog; b != nil && s.group == "" && b.InFlight == nil && orZero(b.Consumers) > 0 {
+		if b := m.backlog; b != nil && s.group == "" && b.InFlight == nil && lo.FromPtr(b.Consumers) > 0 {
 			return true
 		}
 	}
@@ -55,7 +57,7 @@ func (s *sample) uncounted() bool {
 
 // withoutOffset returns the partitions that have records, and no offset of the group.
 func (d *diagnosis) withoutOffset() []*Partition {
-	return d.partitionsWhere(func(p *Partition) bool { return p.Lag == nil && orZero(p.End) > orZero(p.Start) })
+	return d.partitionsWhere(func(p *Partition) bool { return p.Lag == nil && lo.FromPtr(p.End) > lo.FromPtr(p.Start) })
 }
 
 func (d *diagnosis) rates() string {
@@ -72,7 +74,7 @@ func (d *diagnosis) rates() string {
 }
 
 // roughly goes before a rate that follows from the consume rate.
-func (d *diagnosis) roughly() string { return either(d.report.ConsumeRateRough, "roughly ", "") }
+func (d *diagnosis) roughly() string { return lo.Ternary(d.report.ConsumeRateRough, "roughly ", "") }
 
 func (d *diagnosis) healthy() {
 	evidence := "Nothing waits."
@@ -86,7 +88,7 @@ func (d *diagnosis) healthy() {
 	case d.withoutMembers():
 		evidence = "Nothing waits, but nothing is consuming either."
 	}
-	if orZero(d.report.ProduceRate) > 0 {
+	if lo.FromPtr(d.report.ProduceRate) > 0 {
 		evidence += " Records arrive at " + perSecond(*d.report.ProduceRate) + "."
 	}
 	d.add(WeightClear, "healthy", evidence, "There is nothing to do.", "")
@@ -123,22 +125,22 @@ func (d *diagnosis) slowConsumers() {
 	if stuck := d.stuckPartitions(); len(stuck) == len(d.behind) {
 		return
 	}
-	evidence := fmt.Sprintf("%s. %s: %s", d.backlog(), either(d.group == "", "The consumers are behind", "The group is behind"), d.rates())
+	evidence := fmt.Sprintf("%s. %s: %s", d.backlog(), lo.Ternary(d.group == "", "The consumers are behind", "The group is behind"), d.rates())
 	if catchUp := d.catchUp(); math.IsInf(catchUp, 1) {
 		evidence += ", so at these rates it never catches up."
 	} else {
-		evidence += ", so it catches up in " + either(r.AtLeast, "no less than ", "about ") + seconds(catchUp) + "."
+		evidence += ", so it catches up in " + lo.Ternary(r.AtLeast, "no less than ", "about ") + seconds(catchUp) + "."
 	}
 	switch working := len(d.consumers); {
 	case r.ConsumeRate == nil:
 	case *r.ConsumeRate == 0:
-		evidence += " Nothing was " + either(d.isLog(), "committed", "acknowledged") + " in " + d.length() + ": the consumers have stalled, or a batch takes them longer than that."
+		evidence += " Nothing was " + lo.Ternary(d.isLog(), "committed", "acknowledged") + " in " + d.length() + ": the consumers have stalled, or a batch takes them longer than that."
 	case r.ConsumeRateRough:
 		evidence += " The sample was too short to be sure of that."
 	case d.consumers[""] == nil && d.stableAssignment():
 		evidence += fmt.Sprintf(" With %s at work, each takes about %s a record.", text.Plural(int64(working), "member"), seconds(float64(working) / *r.ConsumeRate))
 	}
-	if still := d.notMoving(); len(still) > 0 && orZero(r.ConsumeRate) > 0 {
+	if still := d.notMoving(); len(still) > 0 && lo.FromPtr(r.ConsumeRate) > 0 {
 		evidence += " The backlog in " + names(still) + " did not move. A consumer that is busy with another partition explains that; one that is stuck there never catches up."
 	}
 	if d.earlierRate > 0 && !d.has("producer_spike") {

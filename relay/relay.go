@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/replay"
 	"github.com/spillway/spillway/replay/target"
@@ -129,8 +130,8 @@ func (r *run) complete(feeding <-chan struct{}) {
 	}
 	r.Replay.Spill, r.Replay.Feeding = store.NameFor(r.Drain.Spill, r.Drain.Group, r.Drain.Topics), feeding
 	var callbackMu sync.Mutex
-	r.Drain.Notify, r.Replay.Notify = serialized(&callbackMu, r.Drain.Notify), serialized(&callbackMu, r.Replay.Notify)
-	onDrain, onReplay := serialized(&callbackMu, r.Drain.Progress), serialized(&callbackMu, r.Replay.Progress)
+	r.Drain.Notify, r.Replay.Notify = concurrent.Serialized(&callbackMu, r.Drain.Notify), concurrent.Serialized(&callbackMu, r.Replay.Notify)
+	onDrain, onReplay := concurrent.Serialized(&callbackMu, r.Drain.Progress), concurrent.Serialized(&callbackMu, r.Replay.Progress)
 	begun := sync.OnceFunc(func() { close(r.staged) })
 	r.Drain.Progress = func(p drain.Progress) {
 		begun()
@@ -139,18 +140,6 @@ func (r *run) complete(feeding <-chan struct{}) {
 	r.Replay.Progress = func(p replay.Progress) {
 		r.progress.Store(&p)
 		onReplay(p)
-	}
-}
-
-// serialized returns a function that calls callback, which may be nil, under a lock.
-func serialized[T any](lock *sync.Mutex, callback func(T)) func(T) {
-	if callback == nil {
-		return func(T) {}
-	}
-	return func(value T) {
-		lock.Lock()
-		defer lock.Unlock()
-		callback(value)
 	}
 }
 

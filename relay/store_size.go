@@ -6,7 +6,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -49,10 +52,7 @@ func (r *run) checkSize(ctx context.Context) error {
 	if err != nil || r.MaxStore < 0 {
 		return err
 	}
-	var kept int64
-	for _, p := range snap.Partitions {
-		kept += p.Kept()
-	}
+	kept := lo.SumBy(snap.Partitions, (*store.Partition).Kept)
 	switch full := r.full.Load(); {
 	case !full && kept >= r.MaxStore:
 		r.full.Store(true)

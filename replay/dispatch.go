@@ -4,6 +4,8 @@ import (
 	"math"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway/breaker"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/replay/internal/schedule"
@@ -123,10 +125,7 @@ func (s *session) makeCalls(c *call) {
 
 // reserve reserves the items' unique keys.
 func (s *session) reserve(items []*schedule.Item) {
-	reservations := make([]*store.Unique, len(items))
-	for i, it := range items {
-		reservations[i] = it.Unique
-	}
+	reservations := lo.Map(items, func(it *schedule.Item, _ int) *store.Unique { return it.Unique })
 	err := s.worker.Reserve(s.callCtx, reservations)
 	s.tellScheduler(err, func() {
 		for _, it := range items {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/breaker"
+	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/internal/record/expression"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
@@ -98,10 +99,8 @@ func (r *run) checkFields(ctx context.Context, snap *store.Snapshot) (refusal st
 			told = true
 		}
 		c.report(snap)
-		select {
-		case <-ctx.Done():
-			return "", ctx.Err()
-		case <-time.After(saveEvery):
+		if err := concurrent.Sleep(ctx, saveEvery); err != nil {
+			return "", err
 		}
 	}
 	if rule := c.broken(); rule != nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/breaker"
+	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
@@ -180,17 +181,6 @@ func (o *Options) complete() error {
 	o.MaxDead = max(0, cmp.Or(o.MaxDead, DefaultMaxDead))
 	o.MaxDeadStreak = max(0, cmp.Or(o.MaxDeadStreak, DefaultMaxDeadStreak))
 	var callbacks sync.Mutex
-	o.Progress, o.Notify = serialized(&callbacks, o.Progress), serialized(&callbacks, o.Notify)
+	o.Progress, o.Notify = concurrent.Serialized(&callbacks, o.Progress), concurrent.Serialized(&callbacks, o.Notify)
 	return nil
-}
-
-// serialized returns f, which may be nil, as a function that any goroutine may call.
-func serialized[T any](mu *sync.Mutex, f func(T)) func(T) {
-	return func(v T) {
-		if f != nil {
-			mu.Lock()
-			defer mu.Unlock()
-			f(v)
-		}
-	}
 }

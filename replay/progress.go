@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/breaker"
 	"github.com/spillway/spillway/internal/store"
@@ -101,10 +103,7 @@ func (st *stats) count(snap *store.Snapshot) {
 	st.closed.set(closed)
 	st.aside.set(aside)
 	st.settled, st.pending = st.closed.gained()+st.aside.gained(), snap.Count(spillway.Pending)
-	var bytes int64
-	for _, p := range snap.Partitions {
-		bytes += p.Bytes
-	}
+	bytes := lo.SumBy(snap.Partitions, func(p *store.Partition) int64 { return p.Bytes })
 	st.meanSize = int(bytes / max(1, snap.Count(spillway.States()...)))
 	st.samples = append(st.samples, sample{time.Now(), st.worked})
 	for len(st.samples) > 2 && time.Since(st.samples[1].at) > 3*time.Second {

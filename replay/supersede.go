@@ -5,6 +5,8 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/replay/internal/schedule"
@@ -55,11 +57,7 @@ func (r *run) superseded(ctx context.Context, p *store.Partition, within spillwa
 }
 
 func refsOf(p *store.Partition, items []*schedule.Item) []store.Ref {
-	refs := make([]store.Ref, len(items))
-	for i, it := range items {
-		refs[i] = store.Ref{Part: p.ID, Offset: it.Offset}
-	}
-	return refs
+	return lo.Map(items, func(it *schedule.Item, _ int) store.Ref { return store.Ref{Part: p.ID, Offset: it.Offset} })
 }
 
 // skipSuperseded settles the superseded records of a partition, from an offset below which the scheduler may already have some.

@@ -6,6 +6,8 @@ package staging
 import (
 	"context"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway/internal/store"
 )
 
@@ -31,9 +33,6 @@ func (s *Store) Close() error { return store.Of(s).DB().Close() }
 // Spills returns the names of the spills, in order.
 func (s *Store) Spills(ctx context.Context) ([]string, error) {
 	spills, err := store.Of(s).Spills(ctx)
-	names := make([]string, len(spills))
-	for i, spill := range spills {
-		names[i] = spill.Name
-	}
+	names := lo.Map(spills, func(spill *store.Spill, _ int) string { return spill.Name })
 	return names, err
 }

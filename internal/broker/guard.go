@@ -5,14 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
+
+	"github.com/samber/lo"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/broker/driver"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/internal/text/naming"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/source"
 )
@@ -78,7 +80,7 @@ func (o *Opener) checkTarget(ctx context.Context, d driver.Driver, sp *store.Spi
 		c.TopicID = own.id
 	}
 	same := true
-	if info.Guard.AlwaysCompares || !overlap(c.From.Servers, c.To.Servers) {
+	if info.Guard.AlwaysCompares || !lo.Some(c.From.Servers, c.To.Servers) {
 		same, err = d.SameCluster(ctx, c)
 	}
 	failure, failed := errors.AsType[driver.Failure](err)
@@ -145,14 +147,9 @@ func (o *Opener) groupReads(ctx context.Context, sp *store.Spill, noun, topic st
 		return false, err
 	}
 	defer src.Close()
-	var partitions []spillway.Partition
 	if log, ok := src.(source.Log); ok && sp.Group != "" {
-		var group source.Group
-		group, err = log.Group(ctx, sp.Group)
-		partitions = slices.Collect(maps.Keys(group.Offsets))
-		for _, member := range group.Members {
-			partitions = append(partitions, member.Assigned...)
-		}
+		group, err := log.Group(ctx, sp.Group)
+		return slices.Contains(naming.TopicsOf(group), topic), err
 	} else if grouped, ok := src.(source.Grouped); ok && sp.ID == 0 {
 		backlogs, err := grouped.Backlog(ctx, sp.Group, []string{topic})
 		if errors.As(err, new(*source.UnknownTopicError)) {
@@ -166,7 +163,7 @@ func (o *Opener) groupReads(ctx context.Context, sp *store.Spill, noun, topic st
 		if err != nil {
 			return false, fmt.Errorf("whether %s %s is among those to be drained cannot be told: %w", noun, text.Safe(topic), err)
 		}
-		partitions = slices.Collect(maps.Keys(backlogs))
+		return slices.ContainsFunc(lo.Keys(backlogs), func(p spillway.Partition) bool { return p.Topic == topic }), nil
 	}
-	return slices.ContainsFunc(partitions, func(p spillway.Partition) bool { return p.Topic == topic }), err
+	return false, nil
 }

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway/internal/broker/driver"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
@@ -87,7 +89,7 @@ func (o *Opener) CheckMeantFor(ctx context.Context, sp *store.Spill, named strin
 	login := o.Security.given() || slices.ContainsFunc(drivers, func(d driver.Driver) bool {
 		return slices.ContainsFunc(d.Info().Login.Variables, func(name string) bool { return os.Getenv(name) != "" })
 	})
-	if !mixed || sp.Name == named || o.Address == "" && !login || overlap(hostsOf(o.Address), hostsOf(sp.Address)) {
+	if !mixed || sp.Name == named || o.Address == "" && !login || lo.Some(hostsOf(o.Address), hostsOf(sp.Address)) {
 		return nil
 	}
 	return fmt.Errorf("spill %s came from %s, and the broker or login given may be another's: name it with -b or --spill", sp.Name, text.Safe(sp.Address))
@@ -102,8 +104,4 @@ func hostsOf(address string) []string {
 	}
 	address, _, _ = strings.Cut(address[strings.LastIndex(address, "@")+1:], "/")
 	return strings.FieldsFunc(strings.ToLower(address), func(r rune) bool { return r == ',' || r == ' ' })
-}
-
-func overlap(a, b []string) bool {
-	return slices.ContainsFunc(a, func(s string) bool { return slices.Contains(b, s) })
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 
 	"github.com/spillway/spillway/internal/status"
@@ -70,10 +71,7 @@ func controlCommand(op *opener, out *printer, cmd *cobra.Command, change func(co
 }
 
 func writeControls(w io.Writer, c replay.Controls, suggest status.Suggester) {
-	state := "is not paused"
-	if c.Paused {
-		state = "is paused"
-	}
+	state := lo.Ternary(c.Paused, "is paused", "is not paused")
 	if c.Replays == 0 {
 		say(w, "Spill %s %s. No replay is running.", c.Spill, state)
 	} else {
@@ -82,7 +80,7 @@ func writeControls(w io.Writer, c replay.Controls, suggest status.Suggester) {
 			rate = fmt.Sprintf("%g a second", c.Rate)
 		}
 		say(w, "Spill %s %s, with %s running. Rate: %s. Workers: %s. A call is slow after %s.", c.Spill, state, text.Plural(int64(c.Replays), "replay"),
-			rate, workers(&c.Workers), text.Duration(time.Duration(c.SlowCallSeconds*float64(time.Second))))
+			rate, workers(&c.Workers), text.Seconds(c.SlowCallSeconds))
 	}
 	if c.Paused {
 		writeSteps(w, []status.Step{suggest.Step("To go on:", "resume")})

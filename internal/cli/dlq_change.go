@@ -8,6 +8,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 
 	"github.com/spillway/spillway"
@@ -76,11 +77,7 @@ var (
 )
 
 func (v changeVerb) line(r dlq.Result) string {
-	line := v.did
-	if r.DryRun {
-		line = v.would
-	}
-	line += " " + text.Plural(r.Letters, "dead letter")
+	line := lo.Ternary(r.DryRun, v.would, v.did) + " " + text.Plural(r.Letters, "dead letter")
 	if r.Corrected > 0 {
 		line += ", " + text.Count(r.Corrected) + " with a corrected value"
 	}

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"strings"
 
@@ -154,22 +152,9 @@ func (o *correctionFlags) options(s *settings, which dlq.Selection) (_ []dlq.Opt
 		}
 	}
 	if o.bytesFile != "" {
-		if o.Bytes, err = readValue(o.bytesFile); err != nil {
-			return nil, errkind.Usage("--bytes-file: %v", err)
+		if o.Bytes, err = text.ReadBytes(o.bytesFile, largestValue); err != nil {
+			return nil, errkind.Usage("--bytes-file: read %s: %v", text.Safe(o.bytesFile), err)
 		}
 	}
 	return []dlq.Option{dlq.Correct(o.Correction)}, o.Validate(which)
-}
-
-func readValue(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	b, err := io.ReadAll(io.LimitReader(f, largestValue+1))
-	if len(b) > largestValue {
-		return nil, fmt.Errorf("%s is larger than the limit of %s", text.Safe(path), text.Bytes(largestValue))
-	}
-	return b, err
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -150,10 +151,7 @@ func runDrain(ctx context.Context, op *opener, out *printer, flags *drainFlags) 
 }
 
 func writeDrain(w io.Writer, r drain.Result, location string, took time.Duration) {
-	noun := "new record"
-	if r.Added == r.Staged {
-		noun = "record"
-	}
+	noun := lo.Ternary(r.Added == r.Staged, "record", "new record")
 	line := fmt.Sprintf("Staged %s of %s in %s.", text.Plural(r.Added, noun), text.Safe(text.List(r.Topics, 4)), text.Duration(took))
 	switch {
 	case r.Claimed == 0:

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"text/tabwriter"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway/drain"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
@@ -40,10 +42,7 @@ func writeDrainPreview(w io.Writer, plan drain.Plan, location string) {
 			text.Plural(plan.Records, "message"), topics, plan.Spill, location)
 		return
 	}
-	about := ""
-	if plan.Estimated {
-		about = "about "
-	}
+	about := lo.Ternary(plan.Estimated, "about ", "")
 	say(w, "Would stage %s%s of %s (%s) as spill %s. They need about %s in %s.",
 		about, text.Plural(plan.Records, "record"), topics, text.Bytes(plan.Bytes), plan.Spill, text.Bytes(plan.Room), location)
 	fmt.Fprintln(w)

@@ -7,8 +7,9 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"time"
 	"unicode/utf8"
+
+	"github.com/samber/lo"
 
 	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/text"
@@ -171,12 +172,7 @@ func (v *lagView) writeGroup(w io.Writer, g status.GroupLag) {
 	writeSteps(w, status.StagedSteps(g.Staged))
 }
 
-func atLeast(bound bool) string {
-	if bound {
-		return "at least "
-	}
-	return ""
-}
+func atLeast(bound bool) string { return lo.Ternary(bound, "at least ", "") }
 
 func direction(r *lag.Report) string {
 	switch {
@@ -195,7 +191,7 @@ func direction(r *lag.Report) string {
 func (v *lagView) writePartitions(w io.Writer, partitions []lag.Partition) {
 	if v.rows > 0 && len(partitions) > v.rows {
 		partitions = slices.SortedStableFunc(slices.Values(partitions), func(a, b lag.Partition) int {
-			return cmp.Compare(*cmp.Or(b.Lag, new(int64)), *cmp.Or(a.Lag, new(int64)))
+			return cmp.Compare(lo.FromPtr(b.Lag), lo.FromPtr(a.Lag))
 		})
 	}
 	t := lagTable{header: []string{"TOPIC", "PART", "COMMITTED", "END", "LAG", "READY", "IN FLIGHT", "DELAYED", "AGE", "IN/S", "OUT/S", "HOST"}, left: "TOPIC HOST"}
@@ -274,7 +270,7 @@ func ageCell(seconds *float64) string {
 	if seconds == nil {
 		return "-"
 	}
-	return text.Duration(time.Duration(min(*seconds, 9e9) * float64(time.Second)))
+	return text.Seconds(*seconds)
 }
 
 // sparkline draws values from their least to their greatest.

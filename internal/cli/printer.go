@@ -16,6 +16,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/text"
@@ -84,10 +85,8 @@ func (p *printer) show(ctx context.Context, watch bool, interval time.Duration, 
 		} else {
 			fmt.Fprintln(p.stdout, screen.String())
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(interval):
+		if err := concurrent.Sleep(ctx, interval); err != nil {
+			return err
 		}
 	}
 }

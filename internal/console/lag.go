@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/lag"
@@ -89,12 +90,7 @@ func (s *Server) monitorLag(monitor *lagMonitor, sp *store.Spill) {
 		if point.Lag == nil {
 			wait += lagSample
 		}
-		select {
-		case <-s.ctx.Done():
-			return
-		case <-time.After(wait):
-		}
-		if idle {
+		if concurrent.Sleep(s.ctx, wait) != nil || idle {
 			return
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"database/sql"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/source"
 )
@@ -91,10 +93,7 @@ func OnConflict(keys, columns []string) string {
 	if len(columns) == 0 {
 		return clause + "NOTHING"
 	}
-	sets := make([]string, len(columns))
-	for i, c := range columns {
-		sets[i] = c + " = excluded." + c
-	}
+	sets := lo.Map(columns, func(c string, _ int) string { return c + " = excluded." + c })
 	return clause + "UPDATE SET " + strings.Join(sets, ", ")
 }
 

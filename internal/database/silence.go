@@ -6,6 +6,8 @@ import (
 	"database/sql"
 	"errors"
 	"time"
+
+	"github.com/spillway/spillway/internal/concurrent"
 )
 
 // defaultSilence is how long a statement may go unanswered before the server is asked about it.
@@ -33,10 +35,7 @@ func (db *DB) watched(ctx context.Context, exchange func(context.Context) error)
 	silence := cmp.Or(db.Silence, defaultSilence)
 	defer time.AfterFunc(silence, func() {
 		for working(ctx, prober, silence/2) {
-			select {
-			case <-ctx.Done():
-			case <-time.After(silence):
-			}
+			_ = concurrent.Sleep(ctx, silence) // The loop sees the end.
 		}
 		cancel(errSilent)
 	}).Stop()

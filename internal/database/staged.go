@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/record/jsonl"
 )
@@ -29,7 +31,7 @@ func (c *Conn) Staged(where string, args []int64, each func(*StagedRow) bool) er
 	}
 	var row StagedRow
 	dest := []any{&row.Offset, &row.Millis, (*reusedBlob)(&row.Key), (*reusedBlob)(&row.Value), (*reusedBlob)(&row.Headers), (*reusedBlob)(&row.NativeID)}
-	return c.Query(query, Args(args), dest, func() bool { return each(&row) })
+	return c.Query(query, lo.ToAnySlice(args), dest, func() bool { return each(&row) })
 }
 
 // InsertStaged returns the rest of an INSERT of so many rows, from INTO on.
@@ -49,15 +51,6 @@ func AppendStaged(args []any, part int64, r *spillway.Record) (_ []any, size int
 		nativeID = r.NativeID
 	}
 	return append(args, part, r.Offset, r.Timestamp.UnixMilli(), Bytes(r.Key), Bytes(r.Value), headers, nativeID), size
-}
-
-// Args returns numbers as the arguments of a statement.
-func Args(numbers []int64) []any {
-	args := make([]any, len(numbers))
-	for i, n := range numbers {
-		args[i] = n
-	}
-	return args
 }
 
 // reusedBlob is a [Blob] that each scan writes over.

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/spillway/spillway/internal/broker/kafka/kafkaconn"
+	"github.com/spillway/spillway/internal/concurrent"
 )
 
 const (
@@ -44,7 +45,7 @@ func (in *incident) whileFallingBehind(ctx context.Context, watch func() error) 
 	// No order is handled before the partitions are shared out, since a rebalance could repeat it.
 	for stable := false; !stable; {
 		described, err := kadm.NewClient(clients[0]).DescribeGroups(ctx, group)
-		if err != nil || !sleep(ctx, 20*time.Millisecond) {
+		if err != nil || concurrent.Sleep(ctx, 20*time.Millisecond) != nil {
 			return fmt.Errorf("start the demo's application: %w", cmp.Or(err, ctx.Err()))
 		}
 		stable = described[group].State == "Stable" && len(described[group].Members) == consumers
@@ -59,7 +60,7 @@ func (in *incident) whileFallingBehind(ctx context.Context, watch func() error) 
 	}
 	left := in.arriving()
 	work.Go(func() error {
-		for start := time.Now(); left > 0 && sleep(running, 50*time.Millisecond); {
+		for start := time.Now(); left > 0 && concurrent.Sleep(running, 50*time.Millisecond) == nil; {
 			due := min(left, int64(time.Since(start)/in.orderEvery())-(in.arriving()-left))
 			if err := in.topic.Produce(ctx, due, nil); err != nil {
 				return err
@@ -82,7 +83,7 @@ func (in *incident) consumeSlowly(ctx, running context.Context, client *kgo.Clie
 	cost := min(max(consumers*1000*time.Second/time.Duration(in.Records), 40*time.Millisecond), 400*time.Millisecond)
 	for running.Err() == nil {
 		for r := range client.PollRecords(running, 1).RecordsAll() {
-			if r.Timestamp.After(in.halfway) || !sleep(running, cost) { // The poison orders, after halfway, are for the replay.
+			if r.Timestamp.After(in.halfway) || concurrent.Sleep(running, cost) != nil { // The poison orders, after halfway, are for the replay.
 				continue
 			}
 			if err := cmp.Or(in.service.Apply(group, r.Value), client.CommitRecords(ctx, r)); err != nil {

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -47,7 +48,7 @@ func (in *incident) command(ctx context.Context, args ...string) *exec.Cmd {
 func (in *incident) run(ctx context.Context, want int, args ...string) error {
 	cmd := in.command(ctx, args...)
 	cmd.Stdout, cmd.Stderr = in.narrator.output(in.Story), in.narrator.output(in.Log)
-	line := commandLine("spillway", cmd.Args[1:]...)
+	line := "spillway " + text.ShellCommand(cmd.Args[1:]...)
 	shown := line
 	if len("$ "+line) > in.narrator.columns {
 		shown = strings.Replace(line, " --store", " \\\n    --store", 1)
@@ -61,7 +62,7 @@ func (in *incident) run(ctx context.Context, want int, args ...string) error {
 	exit := cmd.ProcessState.ExitCode()
 	in.result.Commands = append(in.result.Commands, Command{line, exit, seconds(start)})
 	if exit != want {
-		sleep(ctx, 250*time.Millisecond) // Ctrl-C may reach the command before it reaches the demo.
+		_ = concurrent.Sleep(ctx, 250*time.Millisecond) // Ctrl-C may reach the command before it reaches the demo.
 		return fmt.Errorf("the demo expected exit status %d of `%s`, but it ended with %s. Its output above says why", want, line, cmd.ProcessState)
 	}
 	return nil
@@ -76,17 +77,9 @@ func (in *incident) query(ctx context.Context, answer any, args ...string) error
 		err = json.Unmarshal(output, answer)
 	}
 	if err != nil {
-		return fmt.Errorf("run %s: %w", commandLine("spillway", args...), err)
+		return fmt.Errorf("run %s: %w", "spillway "+text.ShellCommand(args...), err)
 	}
 	return nil
-}
-
-func commandLine(program string, args ...string) string {
-	line := text.ShellQuote(program)
-	for _, arg := range args {
-		line += " " + text.ShellQuote(arg)
-	}
-	return line
 }
 
 // onPath reports whether typing "spillway" runs this very binary.

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -104,17 +105,7 @@ func (n *narrator) pause(ctx context.Context) error {
 		return failure
 	}
 	if n.terminal {
-		sleep(ctx, readingTime)
+		return concurrent.Sleep(ctx, readingTime)
 	}
 	return ctx.Err()
-}
-
-// sleep reports whether it slept for all of d.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

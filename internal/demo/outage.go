@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -42,14 +43,14 @@ func (in *incident) scheduleOutage(ctx context.Context) (stop func()) {
 
 func (in *incident) playOutage(ctx context.Context) {
 	in.narrator.interject(">> The inventory service slows down: each call takes " + text.Duration(slowCall) + ".")
-	if !sleep(ctx, slowFor) {
+	if concurrent.Sleep(ctx, slowFor) != nil {
 		return
 	}
 	in.service.SetDown(http.StatusServiceUnavailable)
 	in.service.SetDelay(0)
 	in.narrator.interject(">> The inventory service fails: each call gets HTTP 503.")
 	for wait := downFor; ; wait = downFor / 10 {
-		if !sleep(ctx, wait) {
+		if concurrent.Sleep(ctx, wait) != nil {
 			return
 		}
 		if in.service.Refused() > 0 { // An outage that replay never met would show nothing.

@@ -160,7 +160,7 @@ func (in *incident) keep(ctx context.Context) error {
 	if !in.onPath() {
 		in.narrator.line("  alias spillway=" + text.ShellQuote(text.ShellQuote(in.Executable)))
 	}
-	in.narrator.line("  " + commandLine("cd", in.dir))
+	in.narrator.line("  " + text.ShellCommand("cd", in.dir))
 	for _, args := range [][]string{
 		{"lag", "-b", in.result.Broker, "-g", group, "--sample", "0"},
 		{"drain", "-b", in.result.Broker, "-g", group},
@@ -168,9 +168,9 @@ func (in *incident) keep(ctx context.Context) error {
 		{"replay", "--to", in.service.URL, "--limit", "10"},
 		{"replay", "--to", in.service.URL, "--rate", "200"},
 	} {
-		in.narrator.line("  " + commandLine("spillway", append(args, "--store", storeFile)...))
+		in.narrator.line("  spillway " + text.ShellCommand(append(args, "--store", storeFile)...))
 	}
-	in.narrator.line("  " + commandLine("curl", in.service.URL))
+	in.narrator.line("  " + text.ShellCommand("curl", in.service.URL))
 	in.narrator.line("\nPress Ctrl-C to stop it all and remove the store.")
 	<-ctx.Done()
 	return nil

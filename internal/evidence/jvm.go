@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/lag"
 )
@@ -43,10 +44,7 @@ func Attach(ctx context.Context, pid int) ([]Dump, lag.Finding, error) {
 	var dumps []Dump
 	for i := range liveDumps {
 		if i > 0 {
-			select {
-			case <-ctx.Done():
-			case <-time.After(time.Second):
-			}
+			_ = concurrent.Sleep(ctx, time.Second) // The dump fails at the end of ctx.
 		}
 		output, err := jdkTool(ctx, "jcmd", id, "Thread.print", "-l")
 		if err != nil {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/lag"
 )
@@ -38,10 +40,7 @@ func (l *Log) Findings() (findings []lag.Finding) {
 		add("rebalancing", lag.WeightCause, "Find what makes members leave: restarts, poll time-outs or a short session.timeout.ms. A group.instance.id lets one restart without a rebalance.",
 			"The log has %s.", l.describe(e, "rebalance"))
 	}
-	exceptions := 0
-	for _, n := range l.exceptions {
-		exceptions += n
-	}
+	exceptions := lo.Sum(lo.Values(l.exceptions))
 	if exceptions+len(l.causes) > 0 {
 		weight, causes := lag.WeightNote+2, ""
 		if exceptions >= manyExceptions {

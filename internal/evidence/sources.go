@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/internal/text/properties"
@@ -67,12 +69,7 @@ func (s Sources) Findings(ctx context.Context, stdin io.Reader) (findings []lag.
 }
 
 func (s Sources) check() (pattern *regexp.Regexp, probes []*url.URL, err error) {
-	fromStdin := 0
-	for _, path := range append([]string{s.Log}, s.Threads...) {
-		if path == "-" {
-			fromStdin++
-		}
-	}
+	fromStdin := lo.Count(append([]string{s.Log}, s.Threads...), "-")
 	switch {
 	case fromStdin > 1:
 		return nil, nil, errkind.Usage("only one file can be - (standard input)")

@@ -9,6 +9,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/samber/lo"
+
+	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/lag"
 	"github.com/spillway/spillway/source"
@@ -70,10 +73,7 @@ func (e *Exporter) monitor(sp *store.Spill, snap *store.Snapshot) {
 				cancel()
 			}
 			g.record(report)
-			select {
-			case <-ctx.Done():
-			case <-time.After(measureEvery):
-			}
+			_ = concurrent.Sleep(ctx, measureEvery) // The loop sees the end.
 		}
 	})
 }
@@ -85,10 +85,7 @@ func (g *group) record(report *lag.Report) {
 	if report == nil {
 		return
 	}
-	var lines []string
-	for _, m := range report.Members {
-		lines = append(lines, fmt.Sprint(m.ID, m.Assigned))
-	}
+	lines := lo.Map(report.Members, func(m source.Member, _ int) string { return fmt.Sprint(m.ID, m.Assigned) })
 	slices.Sort(lines)
 	assignment := strings.Join(lines, "\n")
 	if g.assignment != nil && *g.assignment != assignment {

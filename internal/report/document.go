@@ -6,9 +6,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/staging"
 )
 
 // section is a part of the report in no format yet: all its strings are plain text.
@@ -42,10 +45,7 @@ func (r *Report) summary() section {
 		text.Safe(fmt.Sprintf("Spillway staged %s%s %s, and delivered %s. In all, %s died at least once.", text.Plural(l.Staged, "record"),
 			clause(" of ", text.List(r.status.Topics, 8)), from, text.Count(l.States[spillway.Delivered]), text.Plural(r.everDead, "record"))),
 	}}
-	var open []string
-	for _, state := range status.Unsettled(l) {
-		open = append(open, text.Count(l.States[state])+" "+string(state))
-	}
+	open := lo.Map(status.Unsettled(l), func(state spillway.State, _ int) string { return text.Count(l.States[state]) + " " + string(state) })
 	outcome := "Every staged record is settled."
 	if len(open) > 0 {
 		outcome = "It is not over: there are " + text.List(open, 0) + "."
@@ -53,10 +53,7 @@ func (r *Report) summary() section {
 	if len(r.status.Running) > 0 {
 		outcome += " A drain or a replay is still running."
 	}
-	var lost int64
-	for _, gap := range l.Lost {
-		lost += gap.Len()
-	}
+	lost := lo.SumBy(l.Lost, staging.Lost.Len)
 	if lost > 0 {
 		outcome += " LOST: " + text.Plural(lost, "offset") + " expired at the broker before staging; see the ledger."
 	}

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/status"
@@ -61,7 +60,7 @@ var describers = map[string]func(detail) string{
 			text.Plural(d.Died, "dead letter"), text.Count(d.States[spillway.Pending]), clause(". It ", what))
 	},
 	"breaker_open":   func(d detail) string { return "The breaker opened" + clause(": ", d.Why) },
-	"breaker_closed": func(d detail) string { return "The breaker closed after " + seconds(d.OpenSeconds) },
+	"breaker_closed": func(d detail) string { return "The breaker closed after " + text.Seconds(d.OpenSeconds) },
 	"pause":          func(detail) string { return "Paused replay" },
 	"resume":         func(detail) string { return "Resumed replay" },
 	"tune": func(d detail) string {
@@ -72,7 +71,7 @@ var describers = map[string]func(detail) string{
 		if d.Workers > 0 {
 			workers = text.Plural(d.Workers, "worker")
 		}
-		return fmt.Sprintf("Tuned replay to %s, %s, and a slow call of %s", rate, workers, seconds(d.SlowCall))
+		return fmt.Sprintf("Tuned replay to %s, %s, and a slow call of %s", rate, workers, text.Seconds(d.SlowCall))
 	},
 	"undo_begin": func(d detail) string { return "Began to move group " + d.Group + " back" },
 	"undo": func(d detail) string {
@@ -115,8 +114,6 @@ func clause(lead, s string) string {
 	}
 	return lead + s
 }
-
-func seconds(s float64) string { return text.Duration(time.Duration(s * float64(time.Second))) }
 
 const (
 	serveCommand  = "spillway serve"

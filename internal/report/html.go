@@ -57,7 +57,7 @@ func (r *Report) charts() []*chart {
 	return slices.DeleteFunc([]*chart{
 		r.chart("Staged work, in records", 1, count, states...),
 		r.chart("Throughput, in records settled a second", 1, count, line{Name: "settled", value: func(p Point) *float64 { return p.Rate }}),
-		r.chart("Latency: the mean time of a call", 0.0001, seconds, line{Name: "latency", value: func(p Point) *float64 { return p.LatencySeconds }}),
+		r.chart("Latency: the mean time of a call", 0.0001, text.Seconds, line{Name: "latency", value: func(p Point) *float64 { return p.LatencySeconds }}),
 	}, func(c *chart) bool { return c == nil })
 }
 

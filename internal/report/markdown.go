@@ -77,7 +77,7 @@ func (r *Report) bars() string {
 			rate = text.Rate(*p.Rate)
 		}
 		if p.LatencySeconds != nil {
-			latency = seconds(*p.LatencySeconds)
+			latency = text.Seconds(*p.LatencySeconds)
 		}
 		pending := p.States[spillway.Pending]
 		line(moment(p.At), strings.Repeat("#", int((pending*width+most-1)/most)), text.Count(pending), rate, latency, note)

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/replay"
@@ -76,9 +78,7 @@ func Read(ctx context.Context, sp *store.Spill, suggest Suggester) (*Status, err
 	}
 	// Only a copy of a log records the offset at which it began.
 	s.FromQueue = sp.Address != "" && sp.Imported == "" && !slices.ContainsFunc(snap.Partitions, func(p *store.Partition) bool { return p.Origin != nil })
-	for _, p := range snap.Partitions {
-		s.Bytes += p.Kept()
-	}
+	s.Bytes = lo.SumBy(snap.Partitions, (*store.Partition).Kept)
 	for _, w := range slices.Concat(snap.Live(store.Drainer), snap.Live(store.Replayer)) {
 		s.Running = append(s.Running, Worker{w.Role, w.Process.String(), w.Started.UTC(), progressOf(w)})
 	}

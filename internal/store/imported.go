@@ -6,6 +6,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/text"
@@ -45,10 +47,7 @@ func (s *Store) CreateImported(ctx context.Context, name, from, address string) 
 // new. The letters are those of the batches' records, in the same order; the new
 // ones get their State.
 func (tx *Tx) Import(batches []Batch, letters []*Letter) (int64, error) {
-	refs := make([]Ref, len(letters))
-	for i, l := range letters {
-		refs[i] = l.Ref
-	}
+	refs := lo.Map(letters, func(l *Letter, _ int) Ref { return l.Ref })
 	before, err := tx.States(refs)
 	if err != nil {
 		return 0, err

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database"
 	"github.com/spillway/spillway/internal/text"
@@ -171,7 +173,7 @@ func (s *Spill) Redriven(ctx context.Context, part int64, offsets []int64) (map[
 	}
 	err := s.db.readUnchecked(ctx, func(c *database.Conn) error {
 		where, args := atOffsets(part, offsets)
-		letters, err := s.readLetters(c, "redrive > 0 AND "+where, database.Args(args)...)
+		letters, err := s.readLetters(c, "redrive > 0 AND "+where, lo.ToAnySlice(args)...)
 		for _, l := range letters {
 			found[l.Offset] = l
 		}
@@ -209,17 +211,9 @@ func (s *Spill) readLetters(c *database.Conn, where string, args ...any) (letter
 
 // OffsetsOf returns the letters' offsets.
 func OffsetsOf(letters []*Letter) []int64 {
-	offsets := make([]int64, len(letters))
-	for i, l := range letters {
-		offsets[i] = l.Offset
-	}
-	return offsets
+	return lo.Map(letters, func(l *Letter, _ int) int64 { return l.Offset })
 }
 
 func byPart(refs []Ref) map[int64][]int64 {
-	parts := map[int64][]int64{}
-	for _, ref := range refs {
-		parts[ref.Part] = append(parts[ref.Part], ref.Offset)
-	}
-	return parts
+	return lo.GroupByMap(refs, func(ref Ref) (int64, int64) { return ref.Part, ref.Offset })
 }

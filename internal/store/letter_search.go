@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway/internal/database"
 )
 
@@ -44,7 +46,7 @@ func (s *Spill) DeadAmong(ctx context.Context, part int64, offsets []int64, f Le
 
 func withKey(c *database.Conn, part int64, offsets []int64, key []byte) ([]int64, error) {
 	where, args := atOffsets(part, offsets)
-	found, err := c.Numbers("SELECT record_offset FROM spillway_staged WHERE record_key = ? AND "+where, append([]any{database.Bytes(key)}, database.Args(args)...)...)
+	found, err := c.Numbers("SELECT record_offset FROM spillway_staged WHERE record_key = ? AND "+where, append([]any{database.Bytes(key)}, lo.ToAnySlice(args)...)...)
 	return keepAmong(found, offsets), err
 }
 

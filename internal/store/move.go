@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database"
 )
@@ -156,9 +158,5 @@ func eachBlock(c *database.Conn, part int64, r spillway.Range, of stateSet, page
 
 // Refs returns the offsets of one partition as references.
 func Refs(part int64, offsets []int64) []Ref {
-	refs := make([]Ref, len(offsets))
-	for i, offset := range offsets {
-		refs[i] = Ref{part, offset}
-	}
-	return refs
+	return lo.Map(offsets, func(offset int64, _ int) Ref { return Ref{part, offset} })
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database"
 	"github.com/spillway/spillway/internal/store/ranges"
@@ -191,11 +193,7 @@ func (s *Spill) AddPartitions(ctx context.Context, add []spillway.Partition) (pa
 
 // IDs returns the partitions' IDs.
 func IDs(parts []*Partition) []int64 {
-	ids := make([]int64, len(parts))
-	for i, p := range parts {
-		ids[i] = p.ID
-	}
-	return ids
+	return lo.Map(parts, func(p *Partition, _ int) int64 { return p.ID })
 }
 
 // toJSON is for this package's own types and for plain maps, which always encode.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database"
 )
@@ -11,10 +13,7 @@ import (
 // SetAside makes dead letters of those of the records that are pending or held,
 // for a caller other than their replay, and returns them.
 func (tx *Tx) SetAside(refs []Ref, why Attempt) ([]Ref, error) {
-	failures := make([]*Failure, len(refs))
-	for i, ref := range refs {
-		failures[i] = &Failure{Ref: ref, History: []Attempt{why}}
-	}
+	failures := lo.Map(refs, func(ref Ref, _ int) *Failure { return &Failure{Ref: ref, History: []Attempt{why}} })
 	dead, err := tx.DeadLetter(failures, spillway.Pending, spillway.Held)
 	if err != nil {
 		return nil, err
@@ -79,10 +78,7 @@ type Correction struct {
 // Correct gives new values to those of the letters that are dead, and returns
 // how many that is. Their staged rows stay as they are.
 func (tx *Tx) Correct(corrections []Correction) (int64, error) {
-	refs := make([]Ref, len(corrections))
-	for i, c := range corrections {
-		refs[i] = c.Ref
-	}
+	refs := lo.Map(corrections, func(c Correction, _ int) Ref { return c.Ref })
 	letters, err := tx.Letters(refs)
 	if err != nil {
 		return 0, err

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database"
 )
@@ -86,10 +88,7 @@ func (tx *Tx) deadLetterWithin(failures []*Failure, maxDead int64) error {
 }
 
 func (tx *Tx) hold(outcomes []Outcome) error {
-	holders := make([]Ref, len(outcomes))
-	for i, o := range outcomes {
-		holders[i] = Ref{o.Part, o.Holder}
-	}
+	holders := lo.Map(outcomes, func(o Outcome, _ int) Ref { return Ref{o.Part, o.Holder} })
 	states, err := tx.States(holders)
 	if err != nil {
 		return err

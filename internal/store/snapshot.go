@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database"
 	"github.com/spillway/spillway/internal/errkind"
@@ -77,21 +79,13 @@ func (s *Snapshot) Topics() (topics []string) {
 }
 
 // Count returns the number of the spill's records in any of the states.
-func (s *Snapshot) Count(of ...spillway.State) (n int64) {
-	for _, p := range s.Partitions {
-		n += p.Count(of...)
-	}
-	return n
+func (s *Snapshot) Count(of ...spillway.State) int64 {
+	return lo.SumBy(s.Partitions, func(p *Partition) int64 { return p.Count(of...) })
 }
 
 // Live returns the workers in a role that have not expired.
-func (s *Snapshot) Live(role Role) (live []WorkerInfo) {
-	for _, w := range s.Workers {
-		if w.Role == role && w.Live {
-			live = append(live, w)
-		}
-	}
-	return live
+func (s *Snapshot) Live(role Role) []WorkerInfo {
+	return lo.Filter(s.Workers, func(w WorkerInfo, _ int) bool { return w.Role == role && w.Live })
 }
 
 func (s *Spill) readSettings(c *database.Conn, lock string) (settings Settings, now time.Time, err error) {

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway/internal/database"
 	"github.com/spillway/spillway/internal/errkind"
 )
@@ -61,10 +63,7 @@ func (s *Spill) Update(ctx context.Context, lock Lock, fn func(*Tx) error) error
 			return err
 		}
 		settings := toJSON(tx.Settings)
-		before := make([][]any, len(tx.Partitions))
-		for i, p := range tx.Partitions {
-			before[i] = p.row(s.ID)
-		}
+		before := lo.Map(tx.Partitions, func(p *Partition, _ int) []any { return p.row(s.ID) })
 		if err := fn(tx); err != nil {
 			return err
 		}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database"
 )
@@ -57,11 +59,8 @@ func (u *Unique) row(spill int64, taken bool) []any {
 
 // Reserve answers the requests of records that are next for their keys, in partitions that the worker holds.
 func (w *Worker) Reserve(ctx context.Context, requests []*Unique) error {
-	parts := map[int64]bool{}
-	for _, request := range requests {
-		parts[request.Part] = true
-	}
-	return w.spill.Update(ctx, Lock{Spill: true, Worker: w, Parts: slices.Collect(maps.Keys(parts))}, func(tx *Tx) error {
+	parts := lo.UniqMap(requests, func(u *Unique, _ int) int64 { return u.Part })
+	return w.spill.Update(ctx, Lock{Spill: true, Worker: w, Parts: parts}, func(tx *Tx) error {
 		owners, err := tx.owners(requests)
 		if err != nil {
 			return err

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/samber/lo"
 )
 
 // Safe returns s fit for one line of a terminal. Control characters (and so
@@ -81,6 +83,11 @@ func ShellQuote(s string) string {
 	}
 	b.WriteByte('\'')
 	return b.String()
+}
+
+// ShellCommand returns the words as a shell command, each as by [ShellQuote].
+func ShellCommand(words ...string) string {
+	return strings.Join(lo.Map(words, func(word string, _ int) string { return ShellQuote(word) }), " ")
 }
 
 func needsQuotes(r rune) bool {

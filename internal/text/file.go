@@ -8,8 +8,8 @@ import (
 	"io/fs"
 	"math"
 	"os"
-	"strings"
 
+	"github.com/samber/lo"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -27,11 +27,17 @@ var ErrBinary = errors.New("it is binary data, or UTF-16 without a byte order ma
 // a binary file, and a file of more than limit bytes. The path may name a pipe.
 // The error names the path, and is [fs.ErrNotExist] if nothing is there.
 func ReadFile(path string, limit int64) (string, error) {
-	content, err := readFile(path, limit)
-	if err != nil {
-		return "", fmt.Errorf("read %s: %w", Safe(path), WithoutPath(err))
+	content, err := ReadBytes(path, limit)
+	if err == nil {
+		content, err = io.ReadAll(NewReader(bytes.NewReader(content)))
 	}
-	return content, nil
+	if err == nil && bytes.IndexByte(content, 0) >= 0 {
+		err = ErrBinary
+	}
+	if err != nil {
+		return "", fmt.Errorf("read %s: %w", Safe(path), err)
+	}
+	return string(content), nil
 }
 
 // WithoutPath drops the path that package os puts, unescaped, in its errors.
@@ -42,35 +48,21 @@ func WithoutPath(err error) error {
 	return err
 }
 
-func readFile(path string, limit int64) (string, error) {
+// ReadBytes is [ReadFile] for a file whose bytes must stay as they are. The error does not name the path.
+func ReadBytes(path string, limit int64) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
-		return "", err
+		return nil, WithoutPath(err)
 	}
 	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
-		return "", err
+	if info, err := f.Stat(); err == nil && info.IsDir() {
+		return nil, errors.New("it is a folder; name a file in it")
 	}
-	if info.IsDir() {
-		return "", errors.New("it is a folder; name a file in it")
+	content, err := io.ReadAll(io.LimitReader(f, min(limit, math.MaxInt64-1)+1))
+	if int64(len(content)) > limit {
+		return nil, fmt.Errorf("it is larger than the limit of %s; check that it is the right file, or shorten it", Bytes(limit))
 	}
-	tooLarge := fmt.Errorf("it is larger than the limit of %s; check that it is the right file, or shorten it", Bytes(limit))
-	if info.Mode().IsRegular() && info.Size() > limit {
-		return "", tooLarge
-	}
-	raw := &io.LimitedReader{R: f, N: min(limit, math.MaxInt64-1) + 1} // A pipe has no size, and a file may grow.
-	var content strings.Builder
-	_, err = io.Copy(&content, NewReader(raw))
-	switch {
-	case err != nil:
-		return "", err
-	case raw.N <= 0:
-		return "", tooLarge
-	case strings.Contains(content.String(), "\x00"):
-		return "", ErrBinary
-	}
-	return content.String(), nil
+	return content, WithoutPath(err)
 }
 
 // NewReader is where bytes become text. It reads UTF-8, and UTF-16 that begins
@@ -111,12 +103,7 @@ func (t *refuseBinary) Transform(dst, src []byte, atEOF bool) (written, read int
 
 // isBinary looks for a NUL, or for many of the control characters that no terminal uses.
 func isBinary(b []byte) bool {
-	odd := 0
-	for _, c := range b {
-		if c < '\a' || '\r' < c && c < ' ' && c != '\x1b' {
-			odd++
-		}
-	}
+	odd := lo.CountBy(b, func(c byte) bool { return c < '\a' || '\r' < c && c < ' ' && c != '\x1b' })
 	return bytes.IndexByte(b, 0) >= 0 || odd > max(1, len(b)/20)
 }
 

@@ -5,52 +5,27 @@ package text
 import (
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+	"github.com/samber/lo"
 )
 
 const day = 24 * time.Hour
 
 // Count returns n with its thousands apart: 1,200,000.
-func Count(n int64) string {
-	digits := strconv.FormatInt(n, 10)
-	out := make([]byte, 0, 26)
-	for i := range len(digits) {
-		if i > 0 && digits[i-1] != '-' && (len(digits)-i)%3 == 0 {
-			out = append(out, ',')
-		}
-		out = append(out, digits[i])
-	}
-	return string(out)
-}
+func Count(n int64) string { return humanize.Comma(n) }
 
-// Plural returns a count with its noun, which must be a regular one:
-// "1 record", "3 dead letters", "2 batches", "5 retries".
+// Plural returns a count with its noun: "1 record", "3 dead letters", "5 retries".
 func Plural(n int64, noun string) string {
-	endsIn := func(endings ...string) bool {
-		return slices.ContainsFunc(endings, func(e string) bool { return strings.HasSuffix(noun, e) })
-	}
-	switch {
-	case n == 1:
-	case endsIn("s", "x", "ch", "sh"):
-		noun += "es"
-	case endsIn("y") && !endsIn("ay", "ey", "oy", "uy"):
-		noun = noun[:len(noun)-1] + "ies"
-	default:
-		noun += "s"
-	}
-	return Count(n) + " " + noun
+	return Count(n) + " " + Verb(n, noun, english.PluralWord(2, noun, ""))
 }
 
 // Verb returns the form that agrees with a count.
-func Verb(n int64, one, many string) string {
-	if n == 1 {
-		return one
-	}
-	return many
-}
+func Verb(n int64, one, many string) string { return lo.Ternary(n == 1, one, many) }
 
 // Bytes returns a size in binary units: 512 B, 1.5 KiB, 256 MiB.
 func Bytes(n int64) string {
@@ -88,6 +63,9 @@ func Duration(d time.Duration) string {
 	}
 	return twoUnits(d, day, "d", time.Hour, "h")
 }
+
+// Seconds is Duration for a number of seconds, however large.
+func Seconds(s float64) string { return Duration(time.Duration(min(s, 9e9) * float64(time.Second))) }
 
 func twoUnits(d, large time.Duration, largeName string, small time.Duration, smallName string) string {
 	d = d.Round(small)

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/hbollon/go-edlib"
+	"github.com/samber/lo"
 )
 
 // Near returns up to three of the known names that name may be a slip for,
@@ -24,7 +27,7 @@ func Near(name string, known []string) []string {
 		gap := max(len(a), len(b)) - min(len(a), len(b))
 		edits := limit + 1
 		if gap <= limit {
-			edits = distance(a, b)
+			edits = edlib.OSADamerauLevenshteinDistance(typed, lower) // A swap of neighbours is one edit.
 		}
 		switch {
 		case k == name:
@@ -38,32 +41,5 @@ func Near(name string, known []string) []string {
 		return cmp.Or(cmp.Compare(x.edits, y.edits), cmp.Compare(x.name, y.name))
 	})
 	matches = slices.Compact(matches)
-	var names []string
-	for _, m := range matches[:min(len(matches), 3)] {
-		names = append(names, m.name)
-	}
-	return names
-}
-
-// distance counts the insertions, deletions, changes and swaps of neighbours that turn a into b.
-func distance(a, b []rune) int {
-	older, above, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range a {
-		older, above, row = above, row, older
-		row[0] = i + 1
-		for j := range b {
-			change := above[j]
-			if a[i] != b[j] {
-				change++
-			}
-			row[j+1] = min(change, above[j+1]+1, row[j]+1)
-			if i > 0 && j > 0 && a[i] == b[j-1] && a[i-1] == b[j] {
-				row[j+1] = min(row[j+1], older[j-1]+1)
-			}
-		}
-	}
-	return row[len(b)]
+	return lo.Map(matches[:min(len(matches), 3)], func(m match, _ int) string { return m.name })
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/lag"
 )
@@ -63,9 +65,9 @@ func (d *Draft) UseReport(r *lag.Report) {
 	d.useConsumers(r)
 	d.useRetention(r)
 	if len(r.Partitions) > 1 && r.Lag > 0 {
-		p := slices.MaxFunc(r.Partitions, func(x, y lag.Partition) int { return cmp.Compare(orZero(x.Lag), orZero(y.Lag)) })
-		d.Hottest = &Partition{Name: fmt.Sprintf("%s:%d", p.Topic, p.Number), Lag: orZero(p.Lag), ConsumeRate: max(0, orZero(p.ConsumeRate))}
-		if p.ProduceRate != nil && orZero(r.ProduceRate) > 0 {
+		p := slices.MaxFunc(r.Partitions, func(x, y lag.Partition) int { return cmp.Compare(lo.FromPtr(x.Lag), lo.FromPtr(y.Lag)) })
+		d.Hottest = &Partition{Name: fmt.Sprintf("%s:%d", p.Topic, p.Number), Lag: lo.FromPtr(p.Lag), ConsumeRate: max(0, lo.FromPtr(p.ConsumeRate))}
+		if p.ProduceRate != nil && lo.FromPtr(r.ProduceRate) > 0 {
 			d.hotShare = new(max(0, *p.ProduceRate) / *r.ProduceRate)
 		}
 	}
@@ -75,9 +77,9 @@ func (d *Draft) useConsumers(r *lag.Report) {
 	if r.Consumers != nil {
 		d.Consumers, d.Known.Consumers = *r.Consumers, true
 	}
-	hasMembers := orZero(r.Consumers) > 0
+	hasMembers := lo.FromPtr(r.Consumers) > 0
 	if r.ConsumeRate == nil || !hasMembers && *r.ConsumeRate <= 0 {
-		if fall := -orZero(r.GrowthRate); fall > 0 {
+		if fall := -lo.FromPtr(r.GrowthRate); fall > 0 {
 			d.note("The backlog itself falls by %s, and at that pace is gone in %s.", text.Rate(fall), text.Span(float64(r.Lag)/fall))
 		}
 		return
@@ -102,10 +104,10 @@ func (d *Draft) useRetention(r *lag.Report) {
 		if t.RetentionSeconds != nil {
 			d.Retention, d.Known.Retention = 0, true
 		}
-		if orZero(t.RetentionSeconds) > 0 {
+		if lo.FromPtr(t.RetentionSeconds) > 0 {
 			seconds = append(seconds, *t.RetentionSeconds)
 		}
-		if orZero(t.RetentionBytes) > 0 {
+		if lo.FromPtr(t.RetentionBytes) > 0 {
 			bytes = append(bytes, *t.RetentionBytes)
 		}
 	}

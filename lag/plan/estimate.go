@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/lag"
 )
@@ -55,7 +57,7 @@ func (d Draft) Estimate(o Overrides) (Estimate, error) {
 	if err != nil {
 		return Estimate{}, err
 	}
-	return Estimate{orZero(d.report).Group, result, d.rough, d.assumptions(), d.Known}, nil
+	return Estimate{lo.FromPtr(d.report).Group, result, d.rough, d.assumptions(), d.Known}, nil
 }
 
 // fillGaps deals with what the report could not measure, and the overrides do not give.
@@ -68,7 +70,7 @@ func (d *Draft) fillGaps(o Overrides) error {
 	switch {
 	case o.Lag != nil:
 	case r.AtLeast:
-		rate := orZero(cmp.Or(o.ProduceRate, r.ProduceRate))
+		rate := lo.FromPtr(cmp.Or(o.ProduceRate, r.ProduceRate))
 		if rate <= 0 {
 			return fmt.Errorf("at least %s wait, and the broker does not count the rest. Give --lag, or the --produce-rate at which they arrived", text.Plural(r.Lag, "record"))
 		}
@@ -88,14 +90,14 @@ func (d *Draft) fillGaps(o Overrides) error {
 // lagUnknown reports whether the group has no offset at all while records may wait, so that its lag of 0 is no count.
 func lagUnknown(r *lag.Report) bool {
 	hasOffset := func(p lag.Partition) bool { return p.Lag != nil }
-	mayHaveRecords := func(p lag.Partition) bool { return p.End == nil || *p.End > orZero(p.Start) }
+	mayHaveRecords := func(p lag.Partition) bool { return p.End == nil || *p.End > lo.FromPtr(p.Start) }
 	return !slices.ContainsFunc(r.Partitions, hasOffset) && slices.ContainsFunc(r.Partitions, mayHaveRecords)
 }
 
 // keepsUp reports whether the group consumes just what arrives, with no more lag than builds up between two commits.
 func keepsUp(r *lag.Report) bool {
 	const secondsOfWork, noise = 6, 0.1
-	produce, consume := orZero(r.ProduceRate), orZero(r.ConsumeRate)
+	produce, consume := lo.FromPtr(r.ProduceRate), lo.FromPtr(r.ConsumeRate)
 	return produce > 0 && float64(r.Lag) <= consume*secondsOfWork && math.Abs(consume-produce) <= produce*noise
 }
 

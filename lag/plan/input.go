@@ -5,6 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -48,7 +50,7 @@ type Partition struct {
 const minRate, maxRate = 1e-9, 1e15
 
 func (in Input) check() error {
-	hottest := orZero(in.Hottest)
+	hottest := lo.FromPtr(in.Hottest)
 	for _, rate := range []float64{in.ProduceRate, in.ConsumerRate, hottest.ProduceRate, hottest.ConsumeRate} {
 		if inRange := rate >= minRate && rate <= maxRate; rate != 0 && !inRange {
 			return fmt.Errorf("a rate of %v a second is out of range: give 0, or from %v to %v", rate, minRate, maxRate)

@@ -1,10 +1,11 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"time"
+
+	"github.com/samber/lo"
 
 	"github.com/spillway/spillway/internal/text"
 )
@@ -69,7 +70,7 @@ func (s system) raiseRetention(in Input, now Result) Option {
 		return option(name, now, "Only buys time. Raise %s.", s.retention)
 	}
 	// The next whole hour that makes the plan healthy.
-	hours := math.Floor((max(now.limitAge, orZero(now.LagAgeSeconds))+*now.CatchUpSeconds)/warningFrom/3600) + 1
+	hours := math.Floor((max(now.limitAge, lo.FromPtr(now.LagAgeSeconds))+*now.CatchUpSeconds)/warningFrom/3600) + 1
 	if hours > 24*365 {
 		return option(name, now, "Only buys time: more than a year would be needed.")
 	}
@@ -143,5 +144,3 @@ func describeCatchUp(catchUp *float64) string {
 }
 
 func count(n int) string { return text.Count(int64(n)) }
-
-func orZero[T any](p *T) T { return *cmp.Or(p, new(T)) }

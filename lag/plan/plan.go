@@ -9,6 +9,8 @@ package plan
 import (
 	"cmp"
 	"math"
+
+	"github.com/samber/lo"
 )
 
 // Risk says how near a backlog comes to losing records.
@@ -95,7 +97,7 @@ func (r Result) LagAt(seconds float64) float64 {
 
 // Horizon returns the seconds that a chart of [Result.LagAt] should span: until the lag ends or records expire, or else an hour.
 func (r Result) Horizon() float64 {
-	return cmp.Or(max(orZero(r.CatchUpSeconds), orZero(r.FirstLossSeconds)), 3600)
+	return cmp.Or(max(lo.FromPtr(r.CatchUpSeconds), lo.FromPtr(r.FirstLossSeconds)), 3600)
 }
 
 func (s system) figures(in Input) Result {
@@ -170,7 +172,7 @@ func (r *Result) findLimit(in Input) {
 		}
 	}
 	if in.Retention > 0 {
-		consider("time", in.Retention.Seconds(), orZero(r.LagAgeSeconds))
+		consider("time", in.Retention.Seconds(), lo.FromPtr(r.LagAgeSeconds))
 	}
 	if in.RetentionBytes == 0 || in.ProduceRate == 0 {
 		return

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/samber/lo"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -101,7 +102,7 @@ func (s *Source) committed(ctx context.Context, group string) (map[spillway.Part
 			case err != nil:
 				return nil, err
 			case p.Offset >= 0:
-				metadata := orEmpty(p.Metadata)
+				metadata := lo.FromPtr(p.Metadata)
 				commits[partition] = source.Commit{Offset: p.Offset, Epoch: epochOrNil(p.LeaderEpoch), Metadata: metadata, Incidental: memberID.MatchString(metadata)}
 			}
 		}
@@ -151,7 +152,7 @@ func (s *Source) readOffsetRetention(ctx context.Context) (time.Duration, error)
 	var retention time.Duration
 	for _, resource := range resp.Resources {
 		for _, c := range resource.Configs {
-			if minutes, err := strconv.ParseInt(orEmpty(c.Value), 10, 64); err == nil && c.Name == setting {
+			if minutes, err := strconv.ParseInt(lo.FromPtr(c.Value), 10, 64); err == nil && c.Name == setting {
 				retention = time.Duration(min(minutes, int64(math.MaxInt64/time.Minute))) * time.Minute
 			}
 		}
@@ -163,10 +164,7 @@ func (s *Source) readOffsetRetention(ctx context.Context) (time.Duration, error)
 // while the group has members: the error then has [source.ErrGroupActive] in
 // its chain. A group that is unknown, or has expired, exists afterwards.
 func (s *Source) Commit(ctx context.Context, group string, offsets map[spillway.Partition]int64) error {
-	commits := make(map[spillway.Partition]source.Commit, len(offsets))
-	for p, offset := range offsets {
-		commits[p] = source.Commit{Offset: offset}
-	}
+	commits := lo.MapValues(offsets, func(offset int64, _ spillway.Partition) source.Commit { return source.Commit{Offset: offset} })
 	return s.CommitWithEpochs(ctx, group, commits)
 }
 
@@ -229,11 +227,4 @@ func commitError(code int16, group string, p spillway.Partition) error {
 		return permanent{fmt.Errorf("cannot move the offsets of group %s: the broker has no partition %s. Check whether its topic was deleted", text.Safe(group), text.Safe(p.String()))}
 	}
 	return codeError(code, "Read", p.Topic, group)
-}
-
-func orEmpty(s *string) string {
-	if s == nil {
-		return ""
-	}
-	return *s
 }

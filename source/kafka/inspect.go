@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/samber/lo"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -35,7 +36,7 @@ func (s *Source) Inspect(ctx context.Context, _ string, topics []string) (source
 		}
 		for _, t := range resp.Topics { // A topic that was refused has no partitions, and would look healthy.
 			if t.ErrorCode != 0 && len(t.Partitions) == 0 {
-				return permanent{fmt.Errorf("cannot read the replicas of %s: %w", text.Safe(orEmpty(t.Topic)), kerr.ErrorForCode(t.ErrorCode))}
+				return permanent{fmt.Errorf("cannot read the replicas of %s: %w", text.Safe(lo.FromPtr(t.Topic)), kerr.ErrorForCode(t.ErrorCode))}
 			}
 		}
 		return nil
@@ -48,7 +49,7 @@ func (s *Source) Inspect(ctx context.Context, _ string, topics []string) (source
 	var offline []string
 	for _, t := range resp.Topics {
 		for _, p := range t.Partitions {
-			partition := spillway.Partition{Topic: orEmpty(t.Topic), Number: p.Partition}
+			partition := spillway.Partition{Topic: lo.FromPtr(t.Topic), Number: p.Partition}
 			for _, node := range p.Replicas {
 				if p.Leader < 0 || !slices.Contains(p.ISR, node) {
 					inSync[partition], missing[strconv.Itoa(int(node))] = len(p.ISR), true

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -65,7 +66,7 @@ func (s *Source) describeClassic(ctx context.Context, group string) (description
 	}
 	var members []source.Member
 	for _, m := range g.Members {
-		member := source.Member{ID: m.MemberID, ClientID: m.ClientID, Host: m.ClientHost, InstanceID: orEmpty(m.InstanceID)}
+		member := source.Member{ID: m.MemberID, ClientID: m.ClientID, Host: m.ClientHost, InstanceID: lo.FromPtr(m.InstanceID)}
 		// In a rebalance there is no assignment, and the member counts all the same.
 		var assignment kmsg.ConsumerMemberAssignment
 		if g.ProtocolType == "consumer" && assignment.ReadFrom(m.MemberAssignment) == nil {
@@ -124,7 +125,7 @@ func (s *Source) describeConsumer(ctx context.Context, group string) (string, []
 	g := resp.Groups[0]
 	var members []source.Member
 	for _, m := range g.Members {
-		member := source.Member{ID: m.MemberID, ClientID: m.ClientID, Host: m.ClientHost, InstanceID: orEmpty(m.InstanceID)}
+		member := source.Member{ID: m.MemberID, ClientID: m.ClientID, Host: m.ClientHost, InstanceID: lo.FromPtr(m.InstanceID)}
 		for _, t := range m.Assignment.TopicPartitions {
 			member.Assigned = appendPartitions(member.Assigned, t.Topic, t.Partitions)
 		}
@@ -154,7 +155,7 @@ func (s *Source) describeStreams(ctx context.Context, group string) (string, []s
 	g := resp.Groups[0]
 	var members []source.Member
 	for _, m := range g.Members {
-		members = append(members, source.Member{ID: m.MemberID, ClientID: m.ClientID, Host: m.ClientHost, InstanceID: orEmpty(m.InstanceID)})
+		members = append(members, source.Member{ID: m.MemberID, ClientID: m.ClientID, Host: m.ClientHost, InstanceID: lo.FromPtr(m.InstanceID)})
 	}
 	return g.State, members, kerr.ErrorForCode(g.ErrorCode)
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/spillway/spillway/internal/broker/adapter"
+	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
@@ -110,7 +110,7 @@ func (q *quota) await(ctx context.Context, node int32, req *kmsg.FetchRequest) e
 		if wait <= 0 {
 			return nil
 		}
-		if err := adapter.Sleep(ctx, wait); err != nil {
+		if err := concurrent.Sleep(ctx, wait); err != nil {
 			return permanent{fmt.Errorf("%w: %w", source.ErrThrottled, err)}
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/spillway/spillway"
@@ -38,7 +39,7 @@ func (s *Source) topicSettings(ctx context.Context, topics []string, names ...st
 			if resource.ErrorCode == 0 {
 				settings[resource.ResourceName] = map[string]string{}
 				for _, c := range resource.Configs {
-					settings[resource.ResourceName][c.Name] = orEmpty(c.Value)
+					settings[resource.ResourceName][c.Name] = lo.FromPtr(c.Value)
 				}
 			}
 		}
@@ -126,11 +127,7 @@ func (s *Source) RetentionCommand(topic string, to source.Retention) string {
 
 // toolCommand returns a line for a shell that runs one of Kafka's own tools on this cluster.
 func (s *Source) toolCommand(tool string, args ...string) string {
-	line := tool + " --bootstrap-server " + text.ShellQuote(s.Address())
-	for _, arg := range args {
-		line += " " + text.ShellQuote(arg)
-	}
-	return line
+	return tool + " --bootstrap-server " + text.ShellCommand(append([]string{s.Address()}, args...)...)
 }
 
 // tierSettings turn on tiered storage for a topic, in Apache Kafka and in Confluent's.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/kafka/kafkaconn"
+	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -59,7 +60,7 @@ func (s *Source) retry(ctx context.Context, what string, attempt func(context.Co
 			// The cause is only text, so that an attempt's time-out does not pass for the caller's.
 			return fmt.Errorf("cannot %s at %s: %w (%s)", what, s.Address(), source.ErrUnavailable, text.Safe(err.Error()))
 		}
-		if err := adapter.Sleep(ctx, pause); err != nil {
+		if err := concurrent.Sleep(ctx, pause); err != nil {
 			return fmt.Errorf("%s: %w", what, err)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/broker/adapter"
+	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -99,7 +99,7 @@ func (g *group) watch(ctx context.Context) (map[string]lease, error) {
 		if _, unsure, _ := g.workers.classify(g.watchFor()); err != nil || len(unsure) == 0 {
 			return leases, err
 		}
-		if err := adapter.Sleep(ctx, g.pollEvery()/2); err != nil {
+		if err := concurrent.Sleep(ctx, g.pollEvery()/2); err != nil {
 			return nil, err
 		}
 	}
@@ -141,7 +141,7 @@ func (g *group) countUpTo(ctx context.Context, limit time.Duration) (err error) 
 	for _, job := range c.todo {
 		shardCounts[job.id] = cmp.Or(c.shardCounts[job.id], &shardCount{})
 	}
-	err = adapter.Each(4*concurrency, c.todo, func(i int, job task) (err error) {
+	err = concurrent.Each(4*concurrency, c.todo, func(i int, job task) (err error) {
 		jumped[i], err = shardCounts[job.id].update(ctx, g, job, deadline, most)
 		return err
 	})

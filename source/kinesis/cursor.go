@@ -14,8 +14,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/kinesis/types"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/awsconn"
+	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -98,7 +98,7 @@ func (c *cursor) seek(ctx context.Context) error {
 
 // read waits until a call is due, and returns the next page. That may be empty anywhere in a shard.
 func (c *cursor) read(ctx context.Context) ([]entry, error) {
-	if err := adapter.Sleep(ctx, time.Until(c.due)); err != nil {
+	if err := concurrent.Sleep(ctx, time.Until(c.due)); err != nil {
 		return nil, err
 	}
 	c.caughtUp = false

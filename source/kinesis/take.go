@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/spillway/spillway/internal/broker/adapter"
+	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -74,7 +74,7 @@ func (g *group) take(ctx context.Context, limit int) (t source.Taken, err error)
 	case len(unsure) > 0:
 		g.takeState.shards = nil
 		return source.Taken{More: true, Notes: []string{fmt.Sprintf(
-			"Leases in %s still have an owner. The drain begins once they have gone %s without being renewed.", text.Safe(g.table), text.Duration(g.idle))}}, adapter.Sleep(ctx, g.pollEvery())
+			"Leases in %s still have an owner. The drain begins once they have gone %s without being renewed.", text.Safe(g.table), text.Duration(g.idle))}}, concurrent.Sleep(ctx, g.pollEvery())
 	}
 	todo, expired, err := g.pass(ctx, leases)
 	if err != nil {
@@ -227,7 +227,7 @@ func (g *group) acknowledge(ctx context.Context, moves []move) error {
 	}
 	g.stateMu.Lock()
 	defer g.stateMu.Unlock()
-	return adapter.Each(concurrency, moves, func(_ int, m move) error {
+	return concurrent.Each(concurrency, moves, func(_ int, m move) error {
 		if m.reader.checkpoint == m.to {
 			return nil
 		}

@@ -9,9 +9,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/pulsar/pulsarconn"
+	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/source"
 )
 
@@ -57,7 +60,7 @@ func (s *Source) Backlog(ctx context.Context, group string, topics []string) (ma
 // countAll leaves out the topics that lack the subscription, and fails if all do.
 func (s *Source) countAll(ctx context.Context, group string, topics []string) (map[string][]count, error) {
 	known := make([][]string, len(topics))
-	counted, err := adapter.Map(ctx, concurrency, topics, func(ctx context.Context, i int, topic string) ([]count, error) {
+	counted, err := concurrent.Map(ctx, concurrency, topics, func(ctx context.Context, i int, topic string) ([]count, error) {
 		partitions, err := s.partitions(ctx, topic)
 		if err != nil {
 			return nil, err
@@ -85,7 +88,7 @@ func (s *Source) noSubscription(group string, known []string) error {
 }
 
 func (s *Source) count(ctx context.Context, group string, partitions []*partition) ([]count, error) {
-	return adapter.Map(ctx, concurrency, having(group, partitions), func(ctx context.Context, _ int, p *partition) (count, error) {
+	return concurrent.Map(ctx, concurrency, having(group, partitions), func(ctx context.Context, _ int, p *partition) (count, error) {
 		c, err := s.countOne(ctx, group, p)
 		return c, s.failed("measure "+string(p.topic), err)
 	})
@@ -117,10 +120,7 @@ func (s *Source) countOne(ctx context.Context, group string, p *partition) (coun
 	}
 	c.unknown = entries > 0 && counted == 0 && len(m.sample) == 0
 	if counted < entries && len(m.sample) > 0 {
-		var sum int64
-		for _, entry := range m.sample {
-			sum += entry.Messages
-		}
+		sum := lo.SumBy(m.sample, func(entry pulsarconn.Summary) int64 { return entry.Messages })
 		size = (size*float64(counted) + float64(sum*(entries-counted))/float64(len(m.sample))) / float64(entries)
 	}
 	for name, position := range internal.Cursors {

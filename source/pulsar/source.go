@@ -15,9 +15,12 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/pulsar/pulsarconn"
+	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -87,7 +90,7 @@ func ParseAddress(address string) (c Connection, topic string, err error) {
 type Source struct {
 	settings     pulsarconn.Settings
 	admin        *pulsarconn.Admin
-	measurements adapter.PerKey[cursor, measurement]
+	measurements concurrent.PerKey[cursor, measurement]
 
 	// mu guards what follows, and is held while messages are taken or acknowledged.
 	mu     sync.Mutex
@@ -167,10 +170,7 @@ func (s *Source) Waiting(ctx context.Context, topic string) (most int64, _ error
 		if err != nil {
 			return 0, err
 		}
-		var sum int64
-		for _, c := range counts {
-			sum += c.messages
-		}
+		sum := lo.SumBy(counts, func(c count) int64 { return c.messages })
 		most = max(most, sum)
 	}
 	return most, nil

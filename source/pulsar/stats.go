@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/pulsar/pulsarconn"
+	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/source"
 )
 
@@ -81,7 +81,7 @@ func (s *Source) partitions(ctx context.Context, name string) ([]*partition, err
 	if err != nil {
 		return nil, s.failed("look up "+name, err)
 	}
-	found, err := adapter.Map(ctx, concurrency, names, func(ctx context.Context, i int, partitionName pulsarconn.Topic) (*partition, error) {
+	found, err := concurrent.Map(ctx, concurrency, names, func(ctx context.Context, i int, partitionName pulsarconn.Topic) (*partition, error) {
 		p := &partition{topic: partitionName, number: i}
 		if partitionName == topic {
 			p.number = -1

@@ -17,6 +17,7 @@ import (
 
 	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/rabbitmq/rabbitconn"
+	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/source"
 )
 
@@ -64,13 +65,13 @@ func ParseAddress(address string, isTarget bool) (c Connection, queue string, er
 type Source struct {
 	client *rabbitconn.Client
 
-	readings adapter.PerKey[string, reading]
-	advice   adapter.PerKey[string, advice]
+	readings concurrent.PerKey[string, reading]
+	advice   concurrent.PerKey[string, advice]
 
 	// mu guards the declarations and what is in the flows.
 	mu           sync.Mutex
 	declarations map[string]declaration
-	flows        adapter.PerKey[string, flow]
+	flows        concurrent.PerKey[string, flow]
 }
 
 var (

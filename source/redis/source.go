@@ -17,6 +17,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/redis/redisconn"
+	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/source"
 )
 
@@ -106,7 +107,7 @@ func (s *Source) Topics(ctx context.Context) ([]string, error) {
 	primaries, err := s.nodes.Primaries(ctx)
 	var streams [][]string
 	if err == nil {
-		streams, err = adapter.Map(ctx, len(primaries), primaries, scanStreams)
+		streams, err = concurrent.Map(ctx, len(primaries), primaries, scanStreams)
 	}
 	if err != nil {
 		return nil, s.failed("list the streams", err)

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/rocketmq/rocketconn"
+	"github.com/spillway/spillway/internal/concurrent"
 )
 
 const (
@@ -84,7 +84,7 @@ func (s *Source) reportsOf(ctx context.Context, group string, consumers []consum
 	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
 	defer cancel()
 	reports := make([]report, len(consumers))
-	_ = adapter.Each(concurrency, consumers, func(i int, c consumer) error { // A consumer that is silent is a member all the same.
+	_ = concurrent.Each(concurrency, consumers, func(i int, c consumer) error { // A consumer that is silent is a member all the same.
 		key := [2]string{group, c.ClientID}
 		s.mu.Lock()
 		r, known := s.reports[key]

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway/internal/broker/rocketmq/rocketconn"
 	"github.com/spillway/spillway/internal/text"
 )
@@ -27,10 +29,7 @@ func (s *Source) Coverage() string {
 }
 
 func brokerNames(brokers []rocketconn.Broker) string {
-	names := make([]string, len(brokers))
-	for i, b := range brokers {
-		names[i] = b.Name
-	}
+	names := lo.Map(brokers, func(b rocketconn.Broker, _ int) string { return b.Name })
 	if len(names) == 0 {
 		return "no broker"
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/rocketmq/rocketconn"
+	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -49,7 +50,7 @@ func (s *Source) Examine(ctx context.Context, group string, topics []string) (ch
 			continue
 		}
 		if err == nil {
-			err = adapter.Each(concurrency, slices.CompactFunc(slices.Clone(queues), func(a, b queue) bool { return a.broker == b.broker }), func(_ int, q queue) error {
+			err = concurrent.Each(concurrency, slices.CompactFunc(slices.Clone(queues), func(a, b queue) bool { return a.broker == b.broker }), func(_ int, q queue) error {
 				_, pull := s.request(ctx, q, 0, 1)
 				_, start := s.offset(ctx, q, getMinOffset)
 				_, end := s.offset(ctx, q, getMaxOffset)
@@ -61,7 +62,7 @@ func (s *Source) Examine(ctx context.Context, group string, topics []string) (ch
 	if group == "" || len(reached) == 0 {
 		return checks
 	}
-	err = adapter.Each(concurrency, reached, func(_ int, b rocketconn.Broker) error {
+	err = concurrent.Each(concurrency, reached, func(_ int, b rocketconn.Broker) error {
 		_, err := s.client.Call(ctx, b.Master, getConsumerIDs, fields{"consumerGroup": group}, nil, systemError) // That is the answer for no consumers.
 		return err
 	})

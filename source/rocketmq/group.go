@@ -13,8 +13,8 @@ import (
 	"sync/atomic"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/rocketmq/rocketconn"
+	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -41,7 +41,7 @@ func (s *Source) eachMaster(ctx context.Context, what string, f func(rocketconn.
 		if err != nil {
 			return err
 		}
-		return adapter.Each(concurrency, brokers, func(_ int, b rocketconn.Broker) error { return f(b) })
+		return concurrent.Each(concurrency, brokers, func(_ int, b rocketconn.Broker) error { return f(b) })
 	})
 }
 
@@ -91,7 +91,7 @@ func (s *Source) progress(ctx context.Context, group string) (map[spillway.Parti
 		if err := s.client.Ask(ctx, b.Master, getConsumeStats, fields{"consumerGroup": group}, &stats); err != nil {
 			return err
 		}
-		return adapter.Each(concurrency, slices.Collect(maps.Keys(stats.OffsetTable)), func(_ int, key string) error {
+		return concurrent.Each(concurrency, slices.Collect(maps.Keys(stats.OffsetTable)), func(_ int, key string) error {
 			at := stats.OffsetTable[key]
 			p, err := partitionOf(key)
 			if err != nil || at.End == 0 && strings.HasPrefix(p.Topic, retryPrefix) {
@@ -178,10 +178,10 @@ func (s *Source) Commit(ctx context.Context, group string, offsets map[spillway.
 			return s.move(ctx, group, q, offsets[p])
 		}
 		firsts, rest := firstOfEachTable(offsets)
-		if err := adapter.Each(concurrency, firsts, move); err != nil {
+		if err := concurrent.Each(concurrency, firsts, move); err != nil {
 			return err
 		}
-		return adapter.Each(concurrency, rest, move)
+		return concurrent.Each(concurrency, rest, move)
 	})
 	if notIdle != nil && sent.Load() {
 		return fmt.Errorf("%w, after a try in which %w", notIdle, source.ErrUnavailable)

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
@@ -34,11 +36,7 @@ func (in *inspection) find(cause, evidence, next, command string) {
 
 // mqadmin returns a line for a shell.
 func (s *Source) mqadmin(command string, args ...string) string {
-	words := slices.Concat([]string{"mqadmin", command, "-n", strings.Join(s.client.NameServers, ";")}, args)
-	for i, word := range words {
-		words[i] = text.ShellQuote(word)
-	}
-	return strings.Join(words, " ")
+	return text.ShellCommand(slices.Concat([]string{"mqadmin", command, "-n", strings.Join(s.client.NameServers, ";")}, args)...)
 }
 
 // Inspect says where the backlog waits, how busy the consumers' threads are, and what the retry and dead-letter topics hold.
@@ -109,10 +107,7 @@ func (s *Source) Inspect(ctx context.Context, group string, topics []string) (so
 	if err != nil && !adapter.IsUnknownTopic(err) {
 		return in.Inspection, err
 	}
-	var dead int64
-	for _, p := range deadQueues {
-		dead += p.End - p.Start
-	}
+	dead := lo.SumBy(deadQueues, func(p source.Partition) int64 { return p.End - p.Start })
 	in.fact("kept in "+deadPrefix+group, "%s", text.Count(dead))
 	if dead > 0 {
 		in.find("dead_letter_queue", fmt.Sprintf("%s holds %s that the group gave up on. They are no part of the lag, and expire like any other.", deadPrefix+group, text.Plural(dead, "message")),

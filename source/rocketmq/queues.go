@@ -10,9 +10,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/rocketmq/rocketconn"
+	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -155,7 +158,7 @@ func (s *Source) Partitions(ctx context.Context, topics []string) (all []source.
 			return err
 		}
 		all = make([]source.Partition, len(queues))
-		return adapter.Each(concurrency, queues, func(i int, q queue) error {
+		return concurrent.Each(concurrency, queues, func(i int, q queue) error {
 			start, err := s.offset(ctx, q, getMinOffset)
 			if err != nil {
 				return err
@@ -178,7 +181,7 @@ func (s *Source) OffsetsAt(ctx context.Context, topics []string, t time.Time) (m
 		return nil, err
 	}
 	millis, found := max(0, t.Add(time.Millisecond-1).UnixMilli()), make([]int64, len(parts))
-	err = adapter.Each(concurrency, parts, func(i int, p source.Partition) error {
+	err = concurrent.Each(concurrency, parts, func(i int, p source.Partition) error {
 		return s.retry(ctx, "look for a time in "+p.String(), func() error {
 			q, err := s.locate(ctx, p.Partition)
 			if err != nil {
@@ -203,9 +206,6 @@ func (s *Source) OffsetsAt(ctx context.Context, topics []string, t time.Time) (m
 			return nil
 		})
 	})
-	offsets := map[spillway.Partition]int64{}
-	for i, p := range parts {
-		offsets[p.Partition] = found[i]
-	}
+	offsets := lo.SliceToMapI(parts, func(p source.Partition, i int) (spillway.Partition, int64) { return p.Partition, found[i] })
 	return offsets, err
 }

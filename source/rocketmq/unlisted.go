@@ -9,6 +9,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/rocketmq/rocketconn"
+	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/source"
 )
 
@@ -61,7 +62,7 @@ func (s *Source) unlisted(ctx context.Context, group string, topics []string) (u
 		}
 		var mu sync.Mutex
 		u = unlisted{possible: proxied}
-		return adapter.Each(concurrency, queues, func(_ int, q queue) error {
+		return concurrent.Each(concurrency, queues, func(_ int, q queue) error {
 			asking, possible, err := s.unlistedAt(ctx, group, q)
 			mu.Lock()
 			defer mu.Unlock()

@@ -15,8 +15,8 @@ import (
 	awssqs "github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
-	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/sqs/sqsconn"
+	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/source"
 )
 
@@ -47,7 +47,7 @@ func newBatch(client *sqsconn.Client, queue string, url *string, q state) *batch
 		renewing.Wait()
 	}
 	renewing.Go(func() {
-		for adapter.Sleep(ctx, hideFor/3) == nil {
+		for concurrent.Sleep(ctx, hideFor/3) == nil {
 			b.hide(ctx, hideFor)
 		}
 	})
@@ -70,7 +70,7 @@ func (b *batch) inCalls(call func(ids []string, handles map[string]*string) erro
 	handles := maps.Clone(b.handles)
 	b.mu.Unlock()
 	calls := slices.Collect(slices.Chunk(slices.Collect(maps.Keys(handles)), sqsconn.PerCall))
-	return adapter.Each(maxCalls, calls, func(_ int, ids []string) error { return call(ids, handles) })
+	return concurrent.Each(maxCalls, calls, func(_ int, ids []string) error { return call(ids, handles) })
 }
 
 // hide sets how much longer the messages stay hidden. If that fails, they come back when their time is up, and none is lost.

@@ -17,6 +17,7 @@ import (
 	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/awsconn"
 	"github.com/spillway/spillway/internal/broker/sqs/sqsconn"
+	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/source"
 )
 
@@ -41,7 +42,7 @@ type Source struct {
 	// unanswered has a failure that came with a queue's last batch, and waits for its next Receive.
 	unanswered map[string]error
 	// pointers has the advice for each queue that has handed out a pointer.
-	pointers adapter.PerKey[string, adapter.Notices]
+	pointers concurrent.PerKey[string, adapter.Notices]
 }
 
 var (

@@ -13,8 +13,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/sqs/sqsconn"
+	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -116,7 +116,7 @@ func (s *Source) Waiting(ctx context.Context, topic string) (int64, error) {
 
 // Backlog returns SQS's approximate counts. It knows neither consumers, nor running totals, nor ages.
 func (s *Source) Backlog(ctx context.Context, _ string, topics []string) (map[spillway.Partition]source.Backlog, error) {
-	states, err := adapter.Map(ctx, maxCalls, topics, func(ctx context.Context, _ int, topic string) (state, error) { return s.readState(ctx, topic) })
+	states, err := concurrent.Map(ctx, maxCalls, topics, func(ctx context.Context, _ int, topic string) (state, error) { return s.readState(ctx, topic) })
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/samber/lo"
 
 	"github.com/spillway/spillway/internal/database/mysqlconn"
 )
@@ -18,10 +19,7 @@ import (
 const sessionLocks = 4 * connections
 
 func eachSessionLock(client, format, between string) string {
-	terms := make([]string, sessionLocks)
-	for i := range terms {
-		terms[i] = fmt.Sprintf(format, fmt.Sprintf("'spillway %s %d'", client, i))
-	}
+	terms := lo.Times(sessionLocks, func(i int) string { return fmt.Sprintf(format, fmt.Sprintf("'spillway %s %d'", client, i)) })
 	return strings.Join(terms, between)
 }
 

@@ -9,16 +9,14 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/samber/lo"
 
 	"github.com/spillway/spillway/internal/database"
 )
 
 // ReadRows takes one trip whatever the query's text, and passes on the driver's own bytes without a copy.
 func (a *adapter) ReadRows(ctx context.Context, conn *sql.Conn, query string, args []int64, each func(*database.StagedRow) bool) error {
-	params := make([][]byte, len(args))
-	for i, n := range args {
-		params[i] = strconv.AppendInt(nil, n, 10)
-	}
+	params := lo.Map(args, func(n int64, _ int) []byte { return strconv.AppendInt(nil, n, 10) })
 	return conn.Raw(func(raw any) error {
 		result := raw.(*stdlib.Conn).Conn().PgConn().ExecParams(ctx, query, params, nil, nil, []int16{pgx.BinaryFormatCode})
 		var row database.StagedRow

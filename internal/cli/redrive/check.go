@@ -8,6 +8,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/errkind"
@@ -96,10 +98,7 @@ func (c Check) eachSelected(ctx context.Context, each func(spillway.Record) erro
 		if err != nil {
 			return err
 		}
-		ids := make([]spillway.ID, len(page.Letters))
-		for i, l := range page.Letters {
-			ids[i] = l.ID
-		}
+		ids := lo.Map(page.Letters, func(l dlq.Letter, _ int) spillway.ID { return l.ID })
 		if err := eachRecord(ctx, c.Spill, snap.Partitions, ids, each); err != nil || page.Next == (spillway.ID{}) {
 			return err
 		}

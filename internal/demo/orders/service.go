@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/spillway/spillway/internal/concurrent"
 )
 
 const maxOrderBytes = 32 << 20
@@ -80,12 +82,8 @@ func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	if delay := time.Duration(s.delay.Load()); delay > 0 {
-		select {
-		case <-time.After(delay):
-		case <-r.Context().Done():
-			panic(http.ErrAbortHandler) // Returning would answer 200.
-		}
+	if delay := time.Duration(s.delay.Load()); delay > 0 && concurrent.Sleep(r.Context(), delay) != nil {
+		panic(http.ErrAbortHandler) // Returning would answer 200.
 	}
 	if status := int(s.status.Load()); status != 0 {
 		s.refused.Add(1)

@@ -24,6 +24,7 @@ import (
 	"github.com/expr-lang/expr/parser/lexer"
 	"github.com/expr-lang/expr/types"
 	"github.com/expr-lang/expr/vm"
+	"github.com/samber/lo"
 
 	"github.com/spillway/spillway/internal/text"
 )
@@ -129,10 +130,7 @@ func checkTokens(tokens []lexer.Token) error {
 
 // explain says where in source the error is, and what would be right.
 func explain(source string, names []name, err error) error {
-	valid := make([]string, len(names))
-	for i, n := range names {
-		valid[i] = n.name
-	}
+	valid := lo.Map(names, func(n name, _ int) string { return n.name })
 	message, place := err.Error(), ""
 	if e, ok := errors.AsType[*file.Error](err); ok {
 		e = e.Bind(file.NewSource(source))

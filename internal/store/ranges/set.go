@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 )
 
@@ -89,9 +91,5 @@ func (s Set) End() int64 {
 
 // Len returns the number of offsets in the set.
 func (s Set) Len() int64 {
-	var n int64
-	for _, r := range s {
-		n += r.Len()
-	}
-	return n
+	return lo.SumBy(s, spillway.Range.Len)
 }

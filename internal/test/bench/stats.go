@@ -3,6 +3,8 @@ package main
 import (
 	"slices"
 	"time"
+
+	"github.com/samber/lo"
 )
 
 // sample is one run of one contender.
@@ -47,10 +49,7 @@ type spread struct{ low, median, high float64 }
 
 // spreadOf needs at least one sample.
 func spreadOf(samples []sample, figure func(sample) float64) spread {
-	var values []float64
-	for _, s := range samples {
-		values = append(values, figure(s))
-	}
+	values := lo.Map(samples, func(s sample, _ int) float64 { return figure(s) })
 	slices.Sort(values)
 	n := len(values)
 	return spread{values[0], (values[(n-1)/2] + values[n/2]) / 2, values[n-1]}

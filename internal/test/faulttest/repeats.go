@@ -3,6 +3,8 @@ package faulttest
 import (
 	"slices"
 	"time"
+
+	"github.com/samber/lo"
 )
 
 // progress is how much finished work a crash may repeat.
@@ -94,11 +96,8 @@ func withinProgress(h *History, f Fault, process int, repeated []Call) bool {
 	if last := repeated[len(repeated)-1].At; !resumed.IsZero() && last.After(resumed) {
 		resumed = last
 	}
-	beyond := 0
-	for _, c := range h.Calls {
-		if c.Process == process && c.At.After(end) && (resumed.IsZero() || !c.At.After(resumed)) {
-			beyond++
-		}
-	}
+	beyond := lo.CountBy(h.Calls, func(c Call) bool {
+		return c.Process == process && c.At.After(end) && (resumed.IsZero() || !c.At.After(resumed))
+	})
 	return beyond <= h.Workers
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/samber/lo"
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway"
@@ -41,10 +42,7 @@ const many = 5000
 
 // RunQueue checks an adapter against what [source.Queue] promises.
 func RunQueue(t *testing.T, h QueueHarness) {
-	values := make([]string, 60)
-	for i := range values {
-		values[i] = strconv.Itoa(i / 2) // Equal messages are still two messages.
-	}
+	values := lo.Times(60, func(i int) string { return strconv.Itoa(i / 2) }) // Equal messages are still two messages.
 	take := func(t *testing.T, q source.Queue, name string, n int) (got []string) {
 		t.Helper()
 		for len(got) < n {
@@ -95,10 +93,7 @@ func RunQueue(t *testing.T, h QueueHarness) {
 	})
 	t.Run("every acknowledgement of a large batch holds", func(t *testing.T) {
 		const part = 3000
-		backlog := make([]string, many)
-		for i := range backlog {
-			backlog[i] = strconv.Itoa(i)
-		}
+		backlog := lo.Times(many, strconv.Itoa)
 		name, first, second := h.Queue(t, backlog), h.Open(t), h.Open(t)
 		awaitCount(t, first, name, many)
 		got := take(t, first, name, part)

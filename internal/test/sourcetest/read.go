@@ -39,9 +39,8 @@ func Awkward() []spillway.Record {
 func Extent(t *testing.T, log source.Log, p spillway.Partition) source.Partition {
 	t.Helper()
 	all, err := log.Partitions(t.Context(), []string{p.Topic})
-	if err != nil || int(p.Number) >= len(all) {
-		t.Fatalf("look for %s: %d partitions, error %v", p, len(all), err)
-	}
+	require.NoError(t, err)
+	require.Greater(t, len(all), int(p.Number), "look for %s", p)
 	return all[p.Number]
 }
 
@@ -89,9 +88,7 @@ func Expect(t *testing.T, log source.Log, p source.Partition, want spillway.Rang
 // headers, and timestamps where those are set.
 func Same(t *testing.T, records, expected []spillway.Record) {
 	t.Helper()
-	if len(records) != len(expected) {
-		t.Fatalf("got %d records, want %d", len(records), len(expected))
-	}
+	require.Equal(t, len(expected), len(records), "the number of records")
 	for i, want := range expected {
 		got := records[i]
 		want.Topic, want.Partition, want.Offset, want.NativeID = got.Topic, got.Partition, got.Offset, got.NativeID
@@ -122,8 +119,6 @@ func show(r spillway.Record) string {
 func Await(t *testing.T, what string, done func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(25 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited a minute for %s", what)
-		}
+		require.False(t, time.Now().After(deadline), "waited a minute for %s", what)
 	}
 }

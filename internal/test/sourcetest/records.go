@@ -108,9 +108,8 @@ func testStoppedFetch(s suite) {
 	p := s.filled(Numbered("a", 3)...)
 	full, calls := errors.New("the store is full"), 0
 	refuse := func(source.Batch) error { calls++; return full }
-	if err := s.log.Fetch(s.Context(), p, Whole(p), refuse); !errors.Is(err, full) || calls != 1 {
-		s.Errorf("got %v after %d calls, want emit's error after one", err, calls)
-	}
+	assert.ErrorIs(s, s.log.Fetch(s.Context(), p, Whole(p), refuse), full)
+	assert.Equal(s, 1, calls)
 	ctx, cancel := context.WithCancel(s.Context())
 	cancel()
 	assert.ErrorIs(s, s.log.Fetch(ctx, p, Whole(p), refuse), context.Canceled)
@@ -147,9 +146,7 @@ func testExpired(s suite) {
 	all := Expect(s.T, s.log, p, Whole(p), produced)
 	start := all[6].Offset
 	s.h.Expire(s.T, p.Partition, start)
-	if now := Extent(s.T, s.log, p.Partition); now.Start != start {
-		s.Errorf("the partition starts at %d, want %d", now.Start, start)
-	}
+	assert.Equal(s, start, Extent(s.T, s.log, p.Partition).Start)
 	for to, left := range map[int64][]spillway.Record{p.End: produced[6:], all[3].Offset: nil} {
 		records, lost := Read(s.T, s.log, p, spillway.Range{From: p.Start, To: to})
 		Same(s.T, records, left)

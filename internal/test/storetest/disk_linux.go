@@ -1,7 +1,6 @@
 package storetest
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -10,6 +9,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 )
 
 const smallDiskVariable = "SPILLWAY_TEST_SMALL_DISK"
@@ -50,8 +51,6 @@ func FillDisk(t testing.TB, folder string) string {
 	for block := make([]byte, 64<<10); err == nil; {
 		_, err = file.Write(block)
 	}
-	if !errors.Is(err, syscall.ENOSPC) {
-		t.Fatal(err)
-	}
+	require.ErrorIs(t, err, syscall.ENOSPC)
 	return file.Name()
 }

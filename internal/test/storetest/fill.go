@@ -8,6 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/samber/lo"
+	"github.com/stretchr/testify/require"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database"
 	"github.com/spillway/spillway/internal/store"
@@ -99,24 +102,16 @@ func WantLedger(t testing.TB, sp *store.Spill, want Counts) {
 	t.Helper()
 	ledger, err := store.Wrap[staging.Store](sp.Store()).Ledger(t.Context(), sp.Name)
 	check(t, err)
-	if len(ledger.States) != len(spillway.States()) {
-		t.Fatalf("the ledger lacks some states: %v", ledger.States)
-	}
-	var sum int64
-	for _, n := range want {
-		sum += n
-	}
+	require.Len(t, ledger.States, len(spillway.States()))
+	sum := lo.Sum(lo.Values(want))
 	maps.DeleteFunc(ledger.States, func(_ spillway.State, n int64) bool { return n == 0 })
-	if !maps.Equal(ledger.States, want) || ledger.Staged != sum {
-		t.Fatalf("the ledger has %d staged as %v, want %d as %v", ledger.Staged, ledger.States, sum, want)
-	}
+	require.True(t, maps.Equal(ledger.States, want), "the ledger has %v, want %v", ledger.States, want)
+	require.Equal(t, sum, ledger.Staged)
 	view := Counts{}
 	var state spillway.State
 	var n int64
 	query(t, sp.Store(), "SELECT state, count(*) FROM spillway_records WHERE spill = ? GROUP BY state", []any{sp.Name}, []any{&state, &n}, func() { view[state] = n })
-	if !maps.Equal(view, want) {
-		t.Fatalf("the view has %v, want %v", view, want)
-	}
+	require.True(t, maps.Equal(view, want), "the view has %v, want %v", view, want)
 }
 
 // Exec runs a statement on the store, as a person with its SQL shell might.

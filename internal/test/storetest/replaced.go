@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
 )
@@ -70,9 +72,6 @@ func marksTellLaterDeaths(t *testing.T, open Opener) {
 	Kill(t, sp, "new", 2, 3)
 	letters, err := sp.Letters(t.Context(), store.LetterQuery{Part: p.ID, Range: store.All, Limit: 4})
 	check(t, err)
-	var covered []bool
-	for _, l := range letters {
-		covered = append(covered, mark.Covers(l))
-	}
+	covered := lo.Map(letters, func(l *store.Letter, _ int) bool { return mark.Covers(l) })
 	want(t, "the letters that the mark covers", covered, []bool{true, true, false, false})
 }

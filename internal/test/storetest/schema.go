@@ -5,6 +5,9 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database"
 	"github.com/spillway/spillway/internal/store"
@@ -42,9 +45,7 @@ func concurrentFirstWrites(t *testing.T, open Opener) {
 				uuids[i] = sp.UUID
 				_, err = sp.AddPartitions(t.Context(), []spillway.Partition{{Topic: "orders"}, {Topic: "orders", Number: int32(i + 1)}})
 			}
-			if err != nil {
-				t.Error(err)
-			}
+			assert.NoError(t, err)
 		})
 	}
 	together(writers...)
@@ -60,9 +61,7 @@ func namingASpill(t *testing.T, open Opener) {
 	again, err := store.Of(s).Create(t.Context(), "order-service", "another group", "elsewhere:9092")
 	check(t, err)
 	want(t, "the spill, created again", again, first)
-	if upper := Pending(t, s, "BILLING"); upper.ID == Pending(t, s, "billing").ID {
-		t.Fatal("two names that differ in case are one spill")
-	}
+	require.NotEqual(t, Pending(t, s, "BILLING").ID, Pending(t, s, "billing").ID, "two names that differ in case are one spill")
 	_, err = s.Ledger(t.Context(), "")
 	wantError(t, err, store.ErrWhichSpill, "billing", "order-service", "--spill")
 	_, err = s.Ledger(t.Context(), "order-servce")
@@ -94,9 +93,7 @@ func migration(t *testing.T, open Opener) {
 
 	newer := append(slices.Clip(schema), next)
 	migrate := func() {
-		if err := db.Migrate(t.Context(), newer); err != nil {
-			t.Error(err)
-		}
+		assert.NoError(t, db.Migrate(t.Context(), newer))
 	}
 	together(migrate, migrate)
 	want(t, "migrated rows", count(t, sp.Store(), "spillway_spills WHERE note LIKE 'kept_'"), 1)

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
 )
@@ -74,9 +76,7 @@ func deadBudget(t *testing.T, open Opener) {
 			outcomes = append(outcomes, DeadOutcome(at(p, offset), "404"))
 		}
 		settlers = append(settlers, func() {
-			if err := w.Settle(t.Context(), outcomes, budget); err != nil {
-				t.Error(err)
-			}
+			assert.NoError(t, w.Settle(t.Context(), outcomes, budget))
 		})
 	}
 	together(settlers...)

@@ -8,6 +8,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/samber/lo"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database"
 	"github.com/spillway/spillway/internal/store"
@@ -16,10 +20,7 @@ import (
 )
 
 func awkward() []spillway.Record {
-	every := make([]byte, 256)
-	for i := range every {
-		every[i] = byte(i)
-	}
+	every := lo.RangeFrom(byte(0), 256)
 	now := time.UnixMilli(1_700_000_000_123)
 	records := []spillway.Record{
 		{Timestamp: time.UnixMilli(-1)},
@@ -54,9 +55,7 @@ func readAll(t testing.TB, sp *store.Spill, p *store.Partition, maxBytes int) (a
 	for ; len(offsets) > 0; pages++ {
 		records, covered, err := sp.Records(t.Context(), p, offsets, maxBytes)
 		check(t, err)
-		if covered == 0 {
-			t.Fatalf("reading from offset %d got no further", offsets[0])
-		}
+		require.NotZero(t, covered, "reading from offset %d got no further", offsets[0])
 		all, offsets = append(all, records...), offsets[covered:]
 	}
 	return all, pages
@@ -87,9 +86,7 @@ func exactBytes(t *testing.T, open Opener) {
 		[]any{&key, &value, &other, &other, &other, &other}, func() {
 			r := got[rows]
 			r.Key, r.Value = key, value
-			if !r.Equal(&got[rows]) {
-				t.Errorf("the view changes record %s", r.ID())
-			}
+			assert.True(t, r.Equal(&got[rows]), "the view changes record %s", r.ID())
 			rows++
 		})
 	want(t, "rows in the view", rows, len(got))

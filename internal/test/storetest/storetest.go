@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/staging"
 	"github.com/spillway/spillway/staging/postgres"
@@ -55,7 +57,5 @@ func Must[T any](v T, err error) T {
 
 func check(t testing.TB, err error) {
 	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	require.NoError(t, err)
 }

@@ -2,9 +2,9 @@ package storetest
 
 import (
 	"errors"
-	"reflect"
-	"strings"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
@@ -48,9 +48,7 @@ func Run(t *testing.T, place func(testing.TB) Opener) {
 
 func want[T any](t testing.TB, what string, got, want T) {
 	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Fatalf("%s: got %+v, want %+v", what, got, want)
-	}
+	require.Equal(t, want, got, what)
 }
 
 // wantError checks that err has kind in its chain, unless that is nil, and says all the words.
@@ -60,9 +58,7 @@ func wantError(t testing.TB, err, kind error, words ...string) {
 		t.Fatalf("got the error %v, want %v %q", err, kind, words)
 	}
 	for _, w := range words {
-		if !strings.Contains(err.Error(), w) {
-			t.Fatalf("the error %q does not say %q", err, w)
-		}
+		require.ErrorContains(t, err, w)
 	}
 }
 

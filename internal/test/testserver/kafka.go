@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/samber/lo"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -164,10 +165,7 @@ func (k *KafkaServer) startAll(ctx context.Context) error {
 
 // Close stops a server from [StartKafka] and removes its data.
 func (k *KafkaServer) Close() error {
-	var errs []error
-	for _, n := range k.nodes {
-		errs = append(errs, n.remove())
-	}
+	errs := lo.Map(k.nodes, func(n node, _ int) error { return n.remove() })
 	return errors.Join(append(errs, k.dir.Close())...)
 }
 

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/samber/lo"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -60,10 +61,7 @@ func (k *KafkaServer) CreateTopic(t testing.TB, topic string, partitions int, co
 	admin := kadm.NewClient(client)
 	admin.SetTimeoutMillis(int32(waitLimit.Milliseconds()))
 
-	values := make(map[string]*string, len(configs))
-	for key, value := range configs {
-		values[key] = &value
-	}
+	values := lo.MapValues(configs, func(value, _ string) *string { return &value })
 	ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
 	defer cancel()
 	created, err := admin.CreateTopic(ctx, int32(partitions), -1, values, topic)

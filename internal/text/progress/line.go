@@ -7,9 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
-	"golang.org/x/text/width"
+	"github.com/rivo/uniseg"
 
 	"github.com/spillway/spillway/internal/text"
 )
@@ -69,10 +68,10 @@ func (r reading) fit(columns int, colour bool) string {
 	shortest := cmp.Or(p.percent, done)
 	room := columns
 	if p.note != "" {
-		room -= min(len(gap)+cells(p.note), columns/2)
+		room -= min(len(gap)+uniseg.StringWidth(p.note), columns/2)
 	}
 	figures := join(gap, p.percent, p.counts, p.rate, p.left)
-	if size := min(room-cells(p.verb)-len(" [] ")-cells(figures), maxBar); size >= minBar && r.Total > 0 {
+	if size := min(room-uniseg.StringWidth(p.verb)-len(" [] ")-uniseg.StringWidth(figures), maxBar); size >= minBar && r.Total > 0 {
 		size -= size % 5 // The bar then keeps its size while the figures change theirs.
 		filled, empty := strings.Repeat("=", r.share(size)), strings.Repeat(" ", size-r.share(size))
 		line := clip(join(gap, join(" ", p.verb, "["+filled+empty+"]", figures), p.note), columns)
@@ -90,7 +89,7 @@ func (r reading) fit(columns int, colour bool) string {
 		shortest,
 	} {
 		line = join(" ", p.verb, figures)
-		if cells(line) <= room {
+		if uniseg.StringWidth(line) <= room {
 			break
 		}
 	}
@@ -101,24 +100,10 @@ func join(separator string, texts ...string) string {
 	return strings.Join(slices.DeleteFunc(texts, func(s string) bool { return s == "" }), separator)
 }
 
-// cells returns how many columns of a terminal s takes.
-func cells(s string) int {
-	n := 0
-	for _, r := range s {
-		switch kind := width.LookupRune(r).Kind(); {
-		case kind == width.EastAsianWide, kind == width.EastAsianFullwidth:
-			n += 2
-		case !unicode.Is(unicode.Mn, r) || r == '\uFE0F': // That mark widens the emoji before it.
-			n++
-		}
-	}
-	return n
-}
-
 // clip is text.Clip by columns rather than characters.
 func clip(s string, columns int) string {
 	s = text.Clip(s, columns)
-	for n := columns - 1; cells(s) > max(columns, 0); n-- {
+	for n := columns - 1; uniseg.StringWidth(s) > max(columns, 0); n-- {
 		s = text.Clip(s, n)
 	}
 	return s

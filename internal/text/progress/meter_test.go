@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/rivo/uniseg"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -115,7 +116,7 @@ func TestLineFitsEveryWidth(t *testing.T) {
 		for _, r.Total = range []int64{0, 1, 1_200_000} {
 			for columns := range 200 {
 				line := r.fit(columns, false)
-				require.LessOrEqual(t, cells(line), columns, line)
+				require.LessOrEqual(t, uniseg.StringWidth(line), columns, line)
 				require.NotContains(t, line, "\n")
 				if columns >= 39 && r.Note != "" {
 					require.Contains(t, line, r.Note[:1], "the reason for a wait is never left out")
@@ -123,5 +124,6 @@ func TestLineFitsEveryWidth(t *testing.T) {
 			}
 		}
 	}
-	assert.Equal(t, 5, cells("库存e\u0301"))
+	assert.Equal(t, "库存e\u0301", clip("库存e\u0301", 5))
+	assert.Equal(t, "库…", clip("库存e\u0301", 4))
 }

@@ -19,6 +19,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
@@ -172,11 +174,7 @@ func (t *Target) deliver(ctx context.Context, batch []*target.Delivery, commit f
 }
 
 func pick[T any](all []T, indexes []int) []T {
-	some := make([]T, len(indexes))
-	for i, index := range indexes {
-		some[i] = all[index]
-	}
-	return some
+	return lo.Map(indexes, func(index, _ int) T { return all[index] })
 }
 
 // transaction runs fn on a connection of our own, and then the statement end.

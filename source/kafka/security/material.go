@@ -8,9 +8,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"os"
 	"slices"
 	"strings"
 
@@ -66,20 +64,12 @@ func (s settings) open(key string, password secret, keyPassword *secret) (m mate
 }
 
 func readStore(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	var content []byte
-	if err == nil {
-		defer f.Close()
-		content, err = io.ReadAll(io.LimitReader(f, maxStore+1))
-	}
-	err = text.WithoutPath(err)
+	content, err := text.ReadBytes(path, maxStore)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && len(path) > 2 && path[1] == ':' && !strings.ContainsAny(path, `\/`):
 		return nil, fmt.Errorf(`%w. In a properties file, write / or \\ for each \ of a path`, err)
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("%w. A path takes no quotes, and a relative one starts from the current folder", err)
-	case len(content) > maxStore:
-		return nil, fmt.Errorf("it is larger than the limit of %s: check that it is the right file", text.Bytes(maxStore))
 	}
 	return content, err
 }

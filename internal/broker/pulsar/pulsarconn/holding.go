@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/spillway/spillway/internal/broker/adapter"
+	"github.com/spillway/spillway/internal/concurrent"
 )
 
 // Holding says who holds one partition, or a topic that has none.
@@ -25,7 +25,7 @@ func (a *Admin) Holdings(ctx context.Context, t Topic) ([]Holding, error) {
 	if err != nil {
 		return nil, err
 	}
-	return adapter.Map(ctx, 8, partitions, func(ctx context.Context, _ int, partition Topic) (Holding, error) {
+	return concurrent.Map(ctx, 8, partitions, func(ctx context.Context, _ int, partition Topic) (Holding, error) {
 		var stats struct {
 			OwnerBroker   string
 			Subscriptions map[string]struct{ IsDurable bool }

@@ -1,4 +1,5 @@
-package adapter
+// Package concurrent runs calls side by side, and waits as long as a context lasts.
+package concurrent
 
 import (
 	"context"
@@ -48,4 +49,15 @@ type PerKey[K comparable, V any] struct{ values sync.Map }
 func (p *PerKey[K, V]) Get(key K) *V {
 	value, _ := p.values.LoadOrStore(key, new(V))
 	return value.(*V)
+}
+
+// Serialized returns f, which may be nil, as a function that any goroutine may call.
+func Serialized[T any](mu *sync.Mutex, f func(T)) func(T) {
+	return func(v T) {
+		if f != nil {
+			mu.Lock()
+			defer mu.Unlock()
+			f(v)
+		}
+	}
 }
