@@ -22,19 +22,25 @@ type Client struct {
 type Command = []any
 
 func (s Settings) newClient(server string) *Client {
-	dial := func(ctx context.Context) (redis.Conn, error) {
-		return redis.DialContext(ctx, "tcp", server,
-			// With the user's name, a server that needs no password accepts any.
-			redis.DialUsername(cmp.Or(s.User, "default")), redis.DialPassword(s.Password), redis.DialDatabase(s.DB),
+	dialAs := func(ctx context.Context, user string) (redis.Conn, error) {
+		return redis.DialContext(ctx, "tcp", server, redis.DialUsername(user), redis.DialPassword(s.Password), redis.DialDatabase(s.DB),
 			redis.DialUseTLS(s.TLS != nil), redis.DialTLSConfig(s.TLS),
 			redis.DialConnectTimeout(connectTimeout), redis.DialReadTimeout(replyTimeout), redis.DialWriteTimeout(replyTimeout))
+	}
+	dial := func(ctx context.Context) (redis.Conn, error) {
+		// With the user's name, a server that needs no password accepts any. But a proxy may know no users.
+		conn, err := dialAs(ctx, cmp.Or(s.User, "default"))
+		if s.User == "" && Refused(err, "wrong number of arguments") {
+			return dialAs(ctx, "")
+		}
+		return conn, err
 	}
 	// The pool does not notice that a server has closed a connection, so it reuses none that has been idle for long.
 	return &Client{server, &redis.Pool{DialContext: dial, MaxActive: 64, MaxIdle: 64, Wait: true, IdleTimeout: time.Second}}
 }
 
 // Pipeline sends the commands at once, and returns their replies and the first error.
-// It obeys ctx's deadline, but once they are sent, to cancel ctx does not discard the replies.
+// The wait for the replies ends at ctx's deadline, but to cancel ctx does not discard them. A write may take replyTimeout.
 func (c *Client) Pipeline(ctx context.Context, commands ...Command) ([]any, error) {
 	conn, err := c.pool.GetContext(ctx)
 	if err != nil {

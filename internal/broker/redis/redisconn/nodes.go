@@ -112,8 +112,8 @@ func (n *Nodes) readLayout(ctx context.Context, from string) error {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	reply, err := n.client(from).Do(ctx, "CLUSTER", "SLOTS")
-	if err != nil {
-		return err
+	if len(List(reply)) == 0 { // A node that has left the cluster knows no slots.
+		return cmp.Or(err, errNoPrimary)
 	}
 	asked, _, _ := net.SplitHostPort(from) // It has just been dialled.
 	layout, others := []slotRange{}, []string{n.Server}
