@@ -67,6 +67,7 @@ linters:
             - github.com/spillway/spillway/internal/concurrent
             - github.com/spillway/spillway/internal/database
             - github.com/spillway/spillway/internal/errkind
+            - github.com/spillway/spillway/internal/expression
             - github.com/spillway/spillway/internal/record
             - github.com/spillway/spillway/internal/store
             - github.com/spillway/spillway/internal/text
@@ -75,13 +76,14 @@ linters:
               desc: the library uses nothing that serves the commands
         base:
           files:
-            - "${config-path}/internal/{concurrent,database,errkind,record,store,text}/**"
+            - "${config-path}/internal/{concurrent,database,errkind,expression,record,store,text}/**"
             - "!$test"
           list-mode: lax
           allow:
             - github.com/spillway/spillway/internal/concurrent
             - github.com/spillway/spillway/internal/database
             - github.com/spillway/spillway/internal/errkind
+            - github.com/spillway/spillway/internal/expression
             - github.com/spillway/spillway/internal/record
             - github.com/spillway/spillway/internal/store
             - github.com/spillway/spillway/internal/text
@@ -102,7 +104,7 @@ linters:
         commands:
           files:
             - "${config-path}/cmd/**"
-            - "${config-path}/internal/{cli,console,doctor,metrics,report,status}/**"
+            - "${config-path}/internal/{cli,console,metrics,report,status}/**"
             - "!$test"
           list-mode: lax
           allow:

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/record/expression"
+	"github.com/spillway/spillway/internal/expression"
 	"github.com/spillway/spillway/internal/record/schema/framing"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"

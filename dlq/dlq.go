@@ -17,7 +17,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/errkind"
-	"github.com/spillway/spillway/internal/record/expression"
+	"github.com/spillway/spillway/internal/expression"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/staging"

@@ -7,7 +7,7 @@ import (
 	"github.com/avast/retry-go/v4"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/record/expression"
+	"github.com/spillway/spillway/internal/expression"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/internal/schedule"
 )

@@ -12,7 +12,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/breaker"
 	"github.com/spillway/spillway/internal/concurrent"
-	"github.com/spillway/spillway/internal/record/expression"
+	"github.com/spillway/spillway/internal/expression"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/internal/schedule"

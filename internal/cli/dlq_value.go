@@ -11,7 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/record/expression"
+	"github.com/spillway/spillway/internal/expression"
 	"github.com/spillway/spillway/internal/record/schema"
 	"github.com/spillway/spillway/internal/record/schema/framing"
 	"github.com/spillway/spillway/internal/text"

@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/cli/doctor"
 	"github.com/spillway/spillway/internal/database"
-	"github.com/spillway/spillway/internal/doctor"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/test/storetest"
 	"github.com/spillway/spillway/internal/test/testserver"

@@ -11,7 +11,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/spillway/spillway/internal/record/expression"
+	"github.com/spillway/spillway/internal/expression"
 	"github.com/spillway/spillway/internal/record/schema/framing"
 	"github.com/spillway/spillway/internal/text"
 )

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/record/expression"
+	"github.com/spillway/spillway/internal/expression"
 	"github.com/spillway/spillway/internal/record/schema/framing"
 	"github.com/spillway/spillway/internal/text"
 )

@@ -14,7 +14,7 @@ import (
 	"strings"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/record/expression"
+	"github.com/spillway/spillway/internal/expression"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/replay/target/internal/shape"

@@ -27,7 +27,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/spillway/spillway/internal/record/expression"
+	"github.com/spillway/spillway/internal/expression"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/replay/target/internal/shape"

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/record/expression"
+	"github.com/spillway/spillway/internal/expression"
 	"github.com/spillway/spillway/internal/text"
 )
 

@@ -25,7 +25,7 @@ type Target struct {
 	// Either queue or exchange is set.
 	queue, exchange string
 	idle            chan *publisher
-	warnings        adapter.Notices
+	warnings        *adapter.Notices
 }
 
 // publisher is a channel that carries one message at a time, so that a return or an error can only be that message's.
@@ -51,7 +51,7 @@ func New(c rabbitmq.Connection, queue string) (*Target, error) {
 	if queue == "" || len(queue) > 255 {
 		return nil, errors.New("name the queue too, in up to 255 bytes, as in amqp://host:5672/vhost/queue")
 	}
-	return &Target{client: rabbitconn.New(rabbitconn.Settings(c)), queue: queue, idle: make(chan *publisher, maxChannels)}, nil
+	return &Target{warnings: new(adapter.Notices), client: rabbitconn.New(rabbitconn.Settings(c)), queue: queue, idle: make(chan *publisher, maxChannels)}, nil
 }
 
 // NewExchange returns a target for the exchange. A message keeps its first routing key, and
@@ -60,7 +60,7 @@ func NewExchange(c rabbitmq.Connection, exchange string) (*Target, error) {
 	if exchange == "" || len(exchange) > 255 {
 		return nil, errors.New("name the exchange too, in up to 255 bytes, as in amqp://host:5672/vhost?exchange=orders")
 	}
-	return &Target{client: rabbitconn.New(rabbitconn.Settings(c)), exchange: exchange, idle: make(chan *publisher, maxChannels)}, nil
+	return &Target{warnings: new(adapter.Notices), client: rabbitconn.New(rabbitconn.Settings(c)), exchange: exchange, idle: make(chan *publisher, maxChannels)}, nil
 }
 
 // Close ends the connection.

@@ -10,7 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/spillway/spillway/internal/record/expression"
+	"github.com/spillway/spillway/internal/expression"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/replay/target/internal/shape"
 )

@@ -6,7 +6,7 @@ import (
 	"encoding/json"
 	"slices"
 
-	"github.com/spillway/spillway/internal/record/expression"
+	"github.com/spillway/spillway/internal/expression"
 	"github.com/spillway/spillway/internal/record/jsonl"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
