@@ -3,8 +3,6 @@ package faulttest
 import (
 	"slices"
 	"time"
-
-	"github.com/samber/lo"
 )
 
 // progress is how much finished work a crash may repeat.
@@ -96,8 +94,11 @@ func withinProgress(h *History, f Fault, process int, repeated []Call) bool {
 	if last := repeated[len(repeated)-1].At; !resumed.IsZero() && last.After(resumed) {
 		resumed = last
 	}
-	beyond := lo.CountBy(h.Calls, func(c Call) bool {
-		return c.Process == process && c.At.After(end) && (resumed.IsZero() || !c.At.After(resumed))
-	})
+	beyond := 0
+	for _, c := range h.Calls {
+		if c.Process == process && c.At.After(end) && (resumed.IsZero() || !c.At.After(resumed)) {
+			beyond++
+		}
+	}
 	return beyond <= h.Workers
 }
