@@ -229,10 +229,9 @@ func (p *pipeline) write(ctx context.Context, w *writer) error {
 
 // stage commits records together with their checkpoints, and with the epochs of the partitions' last offsets, if there are any.
 func (r *run) stage(ctx context.Context, batches []store.Batch, state spillway.State, epochs map[int64]*store.Epoch) error {
-	parts := lo.Map(batches, func(b store.Batch, _ int) int64 { return b.Part })
-	slices.Sort(parts)
+	parts := lo.UniqMap(batches, func(b store.Batch, _ int) int64 { return b.Part })
 	var added int64
-	err := r.spill.Update(ctx, store.Lock{Parts: slices.Compact(parts), Worker: r.worker}, func(tx *store.Tx) error {
+	err := r.spill.Update(ctx, store.Lock{Parts: parts, Worker: r.worker}, func(tx *store.Tx) error {
 		for _, b := range batches {
 			if p, n := tx.Partition(b.Part), len(b.Records); n > 0 {
 				p.Tail = max(p.Tail, b.Records[n-1].Offset+1)

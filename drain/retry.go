@@ -52,7 +52,7 @@ func withRetry[T any](ctx context.Context, r *run, try func() (T, error)) (resul
 	return result, err
 }
 
-var sleep = concurrent.Sleep
+func sleep(ctx context.Context, d time.Duration) error { return concurrent.Sleep(ctx, d) }
 
 // withGrace returns a context that ends a little later than ctx.
 func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {

@@ -144,11 +144,10 @@ func (d *diagnosis) staysBehind() bool {
 }
 
 func seconds(s float64) string {
-	d := time.Duration(min(s, 9e9) * float64(time.Second))
-	if d > time.Second {
-		d = d.Round(time.Second)
+	if s > 1 {
+		s = math.Round(s)
 	}
-	return text.Duration(d)
+	return text.Seconds(s)
 }
 
 func perSecond(rate float64) string {

@@ -20,6 +20,7 @@ const day = 24 * time.Hour
 func Count(n int64) string { return humanize.Comma(n) }
 
 // Plural returns a count with its noun: "1 record", "3 dead letters", "5 retries".
+// Check a new noun: one such as "search" gets only an s, and "index" becomes "indices".
 func Plural(n int64, noun string) string {
 	return Count(n) + " " + Verb(n, noun, english.PluralWord(2, noun, ""))
 }

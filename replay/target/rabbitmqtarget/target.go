@@ -25,7 +25,7 @@ type Target struct {
 	// Either queue or exchange is set.
 	queue, exchange string
 	idle            chan *publisher
-	warnings        *adapter.Notices
+	warnings        *adapter.Notices // A pointer, since the released Target is comparable.
 }
 
 // publisher is a channel that carries one message at a time, so that a return or an error can only be that message's.

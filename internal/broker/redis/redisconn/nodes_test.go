@@ -12,7 +12,7 @@ import (
 	"github.com/spillway/spillway/internal/test/testserver"
 )
 
-// answering stands in for servers that the tests of source/redis cannot start. It knows only the given commands.
+// answering starts a fake server that knows only the given commands. In a reply, | ends a line.
 func answering(t *testing.T, replies map[string]string) string {
 	return testserver.Serve(t, func(conn net.Conn) {
 		for in := redis.NewConn(conn, 0, 0); ; {
