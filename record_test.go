@@ -110,7 +110,7 @@ func TestNamesThatScriptsDependOn(t *testing.T) {
 		[]spillway.Class{spillway.Rejected, spillway.Failed, spillway.Unavailable, spillway.Misconfigured},
 	})
 	const want = `[{"topic":"orders","partition":3},{"from":10,"to":500},` +
-		`["unclaimed","released","pending","held","delivered","degraded","filtered","duplicate","superseded","dead","discarded"],` +
+		`["unclaimed","released","pending","held","forwarded","delivered","degraded","filtered","duplicate","superseded","dead","discarded"],` +
 		`["rejected","failed","unavailable","misconfigured"]]`
 	if err != nil || string(got) != want {
 		t.Errorf("got  %s, %v\nwant %s", got, err, want)

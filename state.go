@@ -9,7 +9,8 @@ const (
 	Released   State = "released"   // the application consumed it, or undo gave it back
 	Pending    State = "pending"    // Spillway's to deliver
 	Held       State = "held"       // waits behind a dead letter of its key
-	Delivered  State = "delivered"  // the target accepted it
+	Forwarded  State = "forwarded"  // written to a topic, whose consumers have not yet committed it
+	Delivered  State = "delivered"  // the target accepted it, or its consumers committed it
 	Degraded   State = "degraded"   // a fallback took it in the target's place
 	Filtered   State = "filtered"   // the filter dropped it
 	Duplicate  State = "duplicate"  // another record delivered its unique key
@@ -20,5 +21,5 @@ const (
 
 // States returns every state, in the order that the ledger shows them.
 func States() []State {
-	return []State{Unclaimed, Released, Pending, Held, Delivered, Degraded, Filtered, Duplicate, Superseded, Dead, Discarded}
+	return []State{Unclaimed, Released, Pending, Held, Forwarded, Delivered, Degraded, Filtered, Duplicate, Superseded, Dead, Discarded}
 }

@@ -128,8 +128,8 @@ func (d *letterJSON) letter() (*store.Letter, error) {
 	// The first two stand for the letter itself, and are checked as its history is.
 	all := append([]store.Attempt{{At: d.First, Class: d.Class}, {At: d.Last, Class: d.Class, Error: d.Error}}, d.History...)
 	for i, a := range all {
-		if spillway.ClassOf(&spillway.Failure{Class: a.Class}) != a.Class {
-			return nil, errors.New("dead_letter: each class must be rejected, failed, unavailable or misconfigured")
+		if spillway.ClassOf(&spillway.Failure{Class: a.Class}) != a.Class && a.Class != store.Skipped {
+			return nil, errors.New("dead_letter: each class must be rejected, failed, unavailable, misconfigured or skipped")
 		}
 		if !validTime(a.At) {
 			return nil, errors.New("dead_letter: first_at, last_at and each at of its history must be a time such as 2026-12-25T03:00:00Z")

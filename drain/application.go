@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -35,14 +37,14 @@ func (r *run) stopApplication(ctx context.Context) error {
 	if r.opts.Stop == nil || r.stopped {
 		return nil
 	}
-	if _, err := r.spill.Audit(ctx, "stop", struct{}{}); err != nil {
+	if _, err := r.spill.Audit(ctx, r.hookPrefix+"stop", lo.Assign(r.hookDetail)); err != nil {
 		return err
 	}
 	r.stopped = true
 	r.opts.Wait = cmp.Or(r.opts.Wait, defaultWait)
 	r.note("stopping the application")
 	if err := r.opts.Stop(ctx); err != nil {
-		return fmt.Errorf("could not stop the application, and so claimed nothing: %w. What is staged is safe: run the drain again when that is fixed", err)
+		return fmt.Errorf("could not stop the application, and so claimed nothing: %w. What is staged is safe: run the same command again when that is fixed", err)
 	}
 	return nil
 }
@@ -60,7 +62,7 @@ func (r *run) startApplication(ctx context.Context, failed error) error {
 	ctx, cancel := context.WithTimeout(ctx, grace)
 	defer cancel()
 	// The store may be what failed, and that error is the one to tell.
-	_, _ = r.spill.Audit(ctx, "start", map[string]bool{"failed": err != nil})
+	_, _ = r.spill.Audit(ctx, r.hookPrefix+"start", lo.Assign(r.hookDetail, map[string]any{"failed": err != nil}))
 	if err == nil {
 		return failed
 	}
@@ -103,6 +105,8 @@ func (r *logRun) awaitEmpty(ctx context.Context) (gone bool, err error) {
 		note := "waiting for " + text.Plural(int64(len(group.Members)), "member") + " to leave"
 		if group.Members[0].InstanceID != "" {
 			note += "; a static one stays until its session times out"
+		} else {
+			note += "; one that was killed stays until its session times out"
 		}
 		r.note(note)
 	}

@@ -38,14 +38,20 @@ type auditEvent struct {
 func (r *logRun) updateAndAudit(ctx context.Context, parts []int64, group source.Group, fn func(*ledgerChanges) error) error {
 	var done ledgerChanges
 	var written auditEvent
-	err := r.spill.Update(ctx, store.Lock{Parts: parts, Worker: r.worker}, func(tx *store.Tx) (err error) {
+	err := r.spill.Update(ctx, store.Lock{Spill: r.afterClaim != nil, Parts: parts, Worker: r.worker}, func(tx *store.Tx) (err error) {
 		c := ledgerChanges{tx: tx, group: group, becameEmpty: r.becameEmpty, Group: r.opts.Group, Moves: []Move{}}
-		if err := fn(&c); err != nil || len(c.Moves) == 0 && c.Claimed+c.Released == 0 && !c.UndoDropped {
-			return err // A transaction that runs again after its commit ends here, and leaves done as it was.
+		if err := fn(&c); err != nil {
+			return err
 		}
-		done = c
-		written, err = r.writeEvent(c)
-		return err
+		// A transaction that runs again after its commit changes nothing, and leaves done as it was.
+		if len(c.Moves) > 0 || c.Claimed+c.Released > 0 || c.UndoDropped {
+			done = c
+			written, err = r.writeEvent(c)
+		}
+		if err != nil || r.afterClaim == nil {
+			return err
+		}
+		return r.afterClaim(tx, group)
 	})
 	if err != nil {
 		return err

@@ -24,6 +24,8 @@ const (
 	stepCommitted step = "committed" // the broker has answered the commit
 	stepReadBack  step = "read-back" // the group has been read back
 	stepConfirmed step = "confirmed" // the store knows the outcome
+	stepStopped   step = "stopped"   // a skip has stopped the consumers
+	stepDead      step = "dead"      // a skip has made a forwarded record dead
 )
 
 // promptRefusal is too short for a client to have timed a commit out and sent it again.

@@ -32,7 +32,7 @@ const grace = 5 * time.Second
 // checked. If it staged but could not claim, the error is nil and
 // [Result.Blocked] says why. After any other failure, or when ctx ends, the
 // result holds the ledger so far, if there is one and the store answers.
-// A drain ends with an error if a relay hands the spill back to its application meanwhile.
+// A drain ends with an error if a relay hands the spill back to its application meanwhile, or a recovery begins.
 func Run(ctx context.Context, src source.Source, st *staging.Store, opts Options) (Result, error) {
 	ctx = store.WithFence(ctx)
 	r := &run{opts: opts, store: store.Of(st), address: src.Address()}
@@ -70,6 +70,9 @@ type run struct {
 	started bool         // the checks have passed
 	stopped bool         // Stop has been called
 	worker  *store.Worker
+	// hookPrefix and hookDetail let a skip mark the events of Stop and Start as its own.
+	hookPrefix string
+	hookDetail map[string]any
 
 	added             atomic.Int64
 	claimed, released int64
@@ -115,6 +118,9 @@ func (r *run) asWorker(ctx context.Context, work func(context.Context) error) (e
 			return work(ctx)
 		}()
 		if !errors.Is(err, store.ErrLeaseLost) {
+			return err
+		}
+		if err := r.spill.CheckFence(ctx); err != nil { // As a worker it would stand in the way of a hand-back.
 			return err
 		}
 		r.notify("This drain was silent for too long, and another took over its partitions. Joining again.")

@@ -101,6 +101,8 @@ func (r *logRun) intend(ctx context.Context, spans []*span, group source.Group, 
 			expired := offset == noOffset && p.Claim != nil && len(group.Members) == 0
 			switch {
 			case intent.To == position && !expired:
+			case s.exact && (position < s.want.From || intent.To > s.want.To):
+				found.gaps = append(found.gaps, p.String())
 			case reach < intent.To && reach >= s.floor:
 				s.want, found.rewound = spillway.Range{From: min(s.want.From, reach), To: intent.To}, true
 			case reach < intent.To:

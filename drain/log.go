@@ -36,6 +36,8 @@ type logRun struct {
 	single    sync.Mutex
 	// openEvents are the events, by action, that Follow is still adding to.
 	openEvents map[string]auditEvent
+	// afterClaim, if set, ends each transaction that may have confirmed a claim. The spill is locked for it.
+	afterClaim func(*store.Tx, source.Group) error
 }
 
 func (r *logRun) drain(ctx context.Context, stored []*store.Partition) error {

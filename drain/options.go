@@ -165,7 +165,9 @@ const (
 	BlockedGone = "gone"
 	// BlockedRepeats means that the application would see records twice, which takes Force.
 	BlockedRepeats = "repeats"
-	// BlockedUnsettled means that records are pending, held, dead or degraded.
+	// BlockedForwarding means that the group which records are forwarded to has members, who would handle them beside the application.
+	BlockedForwarding = "forwarding"
+	// BlockedUnsettled means that records are pending, forwarded, held, dead or degraded.
 	BlockedUnsettled = "unsettled"
 	// BlockedOnlyCopy means that the broker was seen to have lost unclaimed or released records, so that a purge takes Force.
 	BlockedOnlyCopy = "only_copy"

@@ -26,6 +26,8 @@ type span struct {
 	floor int64
 	// first is where want began, from which progress is counted.
 	first int64
+	// exact forbids a claim that reaches outside want, wherever the group has moved meanwhile.
+	exact bool
 }
 
 // plan checks the options against the broker and the spill, and works out the spans. It changes nothing.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/staging"
 )
 
@@ -16,8 +17,11 @@ import (
 type PurgeOptions struct {
 	// Spill may be left out where the store holds one.
 	Spill string
-	// Force deletes the records of [PurgeResult.OnlyCopy] too.
+	// Force deletes the records of [PurgeResult.OnlyCopy] too, and goes on where catch-up topics cannot be removed.
 	Force bool
+	// OpenCatchup connects to the cluster on which a recovery has made its topics and group, so that the purge removes
+	// them. It is called only for such a spill, and the caller closes the source. Without it they are left.
+	OpenCatchup func(ctx context.Context, address string) (source.Source, error)
 	// Confirm sees what would be deleted, before anything is. Its error ends the purge.
 	Confirm func(PurgeResult) error
 	// Progress counts deleted records.
@@ -28,13 +32,19 @@ type PurgeOptions struct {
 type PurgeResult struct {
 	// Ledger names no spill if all that was left to do was the rest of an earlier purge.
 	staging.Ledger
-	// Blocked is empty, or why nothing was deleted: [BlockedRunning], [BlockedOpenIntent], [BlockedUnsettled] or [BlockedOnlyCopy].
+	// Blocked is empty, or why nothing was deleted: [BlockedRunning], [BlockedOpenIntent], [BlockedUnsettled],
+	// [BlockedOnlyCopy], or [BlockedLiveMembers] for those of the catch-up group.
 	Blocked string `json:"blocked"`
 	// OnlyCopy counts the unclaimed and released records past a truncation that a drain or an undo has found.
 	OnlyCopy int64 `json:"only_copy,omitempty"`
 	// Filter is the expression that dropped the filtered records, and Filtered names the first of those.
 	Filter   string   `json:"filter"`
 	Filtered []string `json:"filtered"`
+	// CatchupTopics and CatchupGroup are what a recovery has made at CatchupBroker. CatchupLeft, if not empty, is why they were not removed.
+	CatchupTopics []string `json:"catchup_topics,omitempty"`
+	CatchupGroup  string   `json:"catchup_group,omitempty"`
+	CatchupBroker string   `json:"catchup_broker,omitempty"`
+	CatchupLeft   string   `json:"catchup_left,omitempty"`
 	// Purged means that the spill is gone, though an interrupt may have left some of its rows.
 	Purged  bool  `json:"purged"`
 	Deleted int64 `json:"deleted"`
@@ -143,10 +153,15 @@ func (r *PurgeResult) remove(ctx context.Context, st *staging.Store, spill *stor
 			}
 		}
 	}
+	made := snap.Settings.Recovery
+	r.CatchupTopics, r.CatchupGroup, r.CatchupBroker = slices.Sorted(maps.Keys(made.Topics)), made.Group, made.Address
 	if opts.Confirm != nil {
 		if err := opts.Confirm(*r); err != nil {
 			return err
 		}
+	}
+	if err := r.removeCatchup(ctx, spill, opts); err != nil || r.Blocked != "" {
+		return err
 	}
 	err = spill.Remove(ctx, func(now *store.Snapshot) (any, error) {
 		r.Blocked = purgeBlocker(now)

@@ -45,6 +45,8 @@ type UndoResult struct {
 	// Blocked is empty, or why nothing was given back: one of the Blocked constants.
 	Blocked string          `json:"blocked"`
 	Members []source.Member `json:"members"`
+	// ToGroup, if not empty, is the group that some of the records are forwarded to. It may have handled them.
+	ToGroup string `json:"to_group,omitempty"`
 	// Undone means that the group has been moved, and the records are released.
 	Undone bool `json:"undone"`
 }
@@ -52,9 +54,9 @@ type UndoResult struct {
 // Rewind is the undo of one partition.
 type Rewind struct {
 	Move
-	// Undelivered counts the records that go back: pending, held, dead and degraded ones.
+	// Undelivered counts the records that go back: pending, forwarded, held, dead and degraded ones.
 	Undelivered int64 `json:"undelivered"`
-	// Twice is at most how many the application will see that it or a replay has handled already.
+	// Twice is at most how many the application will see that it or a replay has handled already. Forwarded ones count.
 	Twice int64 `json:"twice"`
 	// Dropped counts the filtered, superseded and discarded records that it will see as well.
 	Dropped int64 `json:"dropped"`
@@ -167,7 +169,7 @@ func (u *undoRun) leaseAll(ctx context.Context) (*store.Snapshot, error) {
 
 // update runs fn for each partition, in one transaction under both leases, and then last.
 func (u *undoRun) update(ctx context.Context, fn func(*store.Tx, *store.Partition, Rewind) error, last func(*store.Tx) error) error {
-	lock := store.Lock{Worker: u.r.worker}
+	lock := store.Lock{Spill: true, Worker: u.r.worker}
 	for _, w := range u.Partitions {
 		lock.Parts = append(lock.Parts, w.id)
 	}
@@ -306,7 +308,8 @@ func (u *undoRun) release(ctx context.Context, moves []Move, group source.Group)
 		p.Intent, p.Origin, p.Claim = nil, new(w.After), u.r.becameEmpty.claimOf(group, p.Partition, w.After, w.After != w.Before)
 		return err
 	}, func(tx *store.Tx) (err error) {
-		if released > 0 { // A transaction that runs again after its commit finds none.
+		tx.Settings.Recovery.Stopped = false // The application is a person's to start now.
+		if released > 0 {                    // A transaction that runs again after its commit finds none.
 			_, err = tx.Audit("undo", map[string]any{"group": u.Group, "moves": moves, "released": released, "twice": u.Total().Twice})
 		}
 		return err

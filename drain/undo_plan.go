@@ -50,12 +50,21 @@ func (u *undoRun) plan(ctx context.Context, snap *store.Snapshot) (group source.
 		}
 		u.Partitions = append(u.Partitions, w)
 	}
+	var consumers source.Group
+	if (&store.Snapshot{Partitions: chosen}).Count(spillway.Forwarded) > 0 { // On another cluster it has no members here, and Force must do.
+		u.ToGroup = snap.Settings.Forwarding.Group
+		if consumers, err = withRetry(ctx, r.run, func() (source.Group, error) { return r.log.Group(ctx, u.ToGroup) }); err != nil {
+			return group, err
+		}
+	}
 	switch total := u.Total(); {
 	case u.Blocked != "" || len(u.Partitions) == 0:
 	case total.Gone > 0:
 		u.Blocked = BlockedGone
 	case len(group.Members) > 0:
 		u.Blocked, u.Members = BlockedLiveMembers, group.Members
+	case len(consumers.Members) > 0:
+		u.Blocked, u.Members = BlockedForwarding, consumers.Members
 	case total.Twice > u.excusedRepeats(snap) && !u.opts.Force:
 		u.Blocked = BlockedRepeats
 	}
@@ -99,7 +108,7 @@ func (u *undoRun) planRewind(ctx context.Context, p *store.Partition, offset int
 		return w, err
 	}
 	// Of what is pruned, or was consumed without being staged, only the offsets are known.
-	w.Twice = all[spillway.Delivered] + all[spillway.Duplicate] + p.Pruned.Offsets.Within(ahead).Len() +
+	w.Twice = all[spillway.Delivered] + all[spillway.Forwarded] + all[spillway.Duplicate] + p.Pruned.Offsets.Within(ahead).Len() +
 		behind[spillway.Released] + behind[spillway.Unclaimed] + p.Read.Missing(again).Len()
 	w.Dropped = all[spillway.Filtered] + all[spillway.Superseded] + all[spillway.Discarded]
 	if rewinding(p) { // The application may have consumed these since an earlier undo moved the group.

@@ -45,7 +45,7 @@ type VerifyResult struct {
 type Truncation struct {
 	spillway.Partition
 	Offset int64 `json:"offset"`
-	// Undelivered counts the pending, held, dead and degraded records from there on.
+	// Undelivered counts the pending, forwarded, held, dead and degraded records from there on.
 	Undelivered int64 `json:"undelivered"`
 	// Unclaimed counts those that were left or given back to the application, which can no longer read them. [TruncatedClaim] makes them pending.
 	Unclaimed int64 `json:"unclaimed"`

@@ -142,6 +142,12 @@ func (d *diagnosis) stuck() {
 	if head := d.heads[p.id()].Records; len(head) > 0 {
 		evidence += " The first record not committed is this one, and the culprit may be a little after it:\n" + quote(head[0])
 	}
+	if _, skips := d.src.(source.EpochLog); skips {
+		d.add(WeightStopped-1, "stuck_partition", evidence,
+			"Look for that offset in the consumer's log. If that record keeps failing, stop the application and skip it: it becomes a dead letter, and the application goes on with the next. "+
+				"Later records of its key go on without it. If the culprit is further on, give its offset, and skip says how to reach it.", d.skipOf(p))
+		return
+	}
 	d.add(WeightStopped-1, "stuck_partition", evidence,
 		"Look for that offset in the consumer's log. If that record keeps failing, stop the application and move just that record into the store; the application then goes on with the next. "+
 			"Later records of its key overtake it. If the culprit is further on, raise --max-records to reach it.",

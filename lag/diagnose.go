@@ -12,6 +12,7 @@ import (
 
 	"github.com/samber/lo"
 
+	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -98,6 +99,15 @@ func (d *diagnosis) command(name string, more ...string) string {
 // drainOf returns the command that drains one partition.
 func (d *diagnosis) drainOf(p *Partition, more ...string) string {
 	return d.commandOn([]string{p.Topic}, "drain", slices.Concat([]string{"--partition", fmt.Sprint(p.Number)}, more, []string{"--wait", "5m"})...)
+}
+
+// skipOf returns the command that skips the first record that the group has not committed in a partition.
+func (d *diagnosis) skipOf(p *Partition) string {
+	id := spillway.ID{Topic: p.Topic, Partition: p.Number, Offset: *p.Committed}
+	if head := d.heads[p.id()].Records; len(head) > 0 {
+		id.Offset = head[0].Offset
+	}
+	return fmt.Sprintf("spillway skip %s %s -g %s --reason 'blocks its partition' --wait 5m", text.ShellQuote(id.String()), d.flags, text.ShellQuote(d.group))
 }
 
 func (d *diagnosis) commandOn(topics []string, name string, more ...string) string {

@@ -98,22 +98,45 @@ func (r *run) handBack(ctx context.Context) error {
 	if r.result.Drain.Blocked != "" || r.result.Stopped != "" {
 		return nil
 	}
-	handed, err := r.spill.HandBack(ctx, r.readyToHandBack)
+	if r.beforeHandBack != nil {
+		ready := false
+		if _, err := r.spill.HandBack(ctx, func(snap *store.Snapshot, skipped int64) (_ bool, err error) {
+			ready, err = r.readyToHandBack(snap, skipped)
+			return false, err // It only asks.
+		}); !ready || err != nil {
+			return err
+		}
+		if err := r.beforeHandBack(ctx); err != nil {
+			return err
+		}
+	}
+	handed, err := r.spill.HandBack(ctx, func(snap *store.Snapshot, skipped int64) (bool, error) {
+		r.result.Overtaken = snap.Settings.Overtaken
+		return r.readyToHandBack(snap, skipped)
+	})
 	if !handed {
 		return err
 	}
-	if r.Drain.Start != nil {
-		// The hand-back stands in the store, so an interrupt must not leave the application half started.
-		if err := r.Drain.Start(context.WithoutCancel(ctx)); err != nil {
-			return fmt.Errorf("THE APPLICATION MAY STILL BE STOPPED: the backlog is worked off, but %w. Start it by hand", err)
-		}
+	if err := start(ctx, r.Drain.Start); err != nil {
+		return err
 	}
 	r.result.HandedBack = true
 	return nil
 }
 
-func (r *run) readyToHandBack(snap *store.Snapshot) (bool, error) {
-	if snap.Count(spillway.Pending, spillway.Dead, spillway.Held) > 0 {
+// start starts the application, if there is a way to. The hand-back stands in the store, so an interrupt must not leave it half started.
+func start(ctx context.Context, application func(context.Context) error) error {
+	if application == nil {
+		return nil
+	}
+	if err := application(context.WithoutCancel(ctx)); err != nil {
+		return fmt.Errorf("THE APPLICATION MAY STILL BE STOPPED: the backlog is worked off, but %w. Start it by hand", err)
+	}
+	return nil
+}
+
+func (r *run) readyToHandBack(snap *store.Snapshot, skipped int64) (bool, error) {
+	if snap.Count(spillway.Pending, spillway.Forwarded, spillway.Dead, spillway.Held) > skipped {
 		return false, nil
 	}
 	if others := snap.Live(store.Drainer); len(others) > 0 {

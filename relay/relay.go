@@ -26,6 +26,9 @@ const (
 	DefaultMaxStore = 10 << 30
 )
 
+// lastLook limits a read of the store that must be made even after an interrupt.
+const lastLook = 10 * time.Second
+
 // Options say what to relay.
 type Options struct {
 	// Drain names the spill. Relay sets its Follow and Full. Its Start runs only at the end of a hand-back.
@@ -47,9 +50,12 @@ type Result struct {
 	replay.Result
 	// Drain is the outcome of the last drain, with the records that all of them added, claimed and released.
 	Drain drain.Result `json:"drain"`
-	// HandedBack means that the application can go on, and that Drain.Start, if set, has run. It
-	// goes on in order unless the ledger has degraded records, which the target has not seen.
+	// HandedBack means that the application can go on, and that Drain.Start, if set, has run. It goes on
+	// in order if the target has handled what it took, which a broker has not unless it is a [target.Forwarder].
+	// Degraded records and skipped dead letters are overtaken.
 	HandedBack bool `json:"handed_back"`
+	// Overtaken means that the application was seen in its group, or to have consumed, before the hand-back. Order is then not kept.
+	Overtaken bool `json:"overtaken,omitempty"`
 }
 
 type run struct {
@@ -58,10 +64,14 @@ type run struct {
 	store *staging.Store
 	spill *store.Spill
 	// staged is closed at the drain's first progress.
-	staged   chan struct{}
-	full     atomic.Bool
-	progress atomic.Pointer[replay.Progress]
-	result   Result
+	staged chan struct{}
+	// forwarding is nil unless the target is a [target.Forwarder]. It is closed when the replay has accepted that.
+	forwarding chan struct{}
+	// beforeHandBack, if set, runs once all is settled.
+	beforeHandBack func(context.Context) error
+	full           atomic.Bool
+	progress       atomic.Pointer[replay.Progress]
+	result         Result
 }
 
 // Run relays until ctx ends, and then returns the result with ctx's error. It
@@ -72,9 +82,29 @@ type run struct {
 // As [replay.Run] does, it waits for the calls in flight before it returns.
 // Calls of the Progress and Notify functions of both halves never overlap.
 func Run(ctx context.Context, src source.Source, st *staging.Store, to target.Target, opts Options) (Result, error) {
-	r := &run{Options: opts, src: src, store: st, staged: make(chan struct{})}
-	feeding := make(chan struct{})
-	r.complete(feeding)
+	return (&run{Options: opts, src: src, store: st}).run(ctx, to)
+}
+
+// DryRun makes the checks of [Run], and returns what its drain would do. It changes nothing.
+func DryRun(ctx context.Context, src source.Source, st *staging.Store, to target.Target, opts Options) (drain.Plan, error) {
+	r := &run{Options: opts}
+	r.complete(to, make(chan struct{}))
+	if err := replay.Check(ctx, st, to, r.Replay); err != nil {
+		return drain.Plan{}, err
+	}
+	r.Drain.Start = nil
+	plan, err := drain.Preview(ctx, src, st, r.Drain)
+	if router, ok := to.(target.Router); ok {
+		for _, topic := range plan.Topics {
+			err = cmp.Or(err, router.CheckTopic(ctx, router.Topic(topic)))
+		}
+	}
+	return plan, err
+}
+
+func (r *run) run(ctx context.Context, to target.Target) (Result, error) {
+	st, feeding := r.store, make(chan struct{})
+	r.complete(to, feeding)
 	if err := replay.Check(ctx, st, to, r.Replay); err != nil {
 		return Result{}, err
 	}
@@ -85,6 +115,10 @@ func Run(ctx context.Context, src source.Source, st *staging.Store, to target.Ta
 	replaying, endReplay := context.WithCancel(ctx)
 	defer endDrain()
 	defer endReplay()
+	var watching sync.WaitGroup
+	if r.HandBack && !r.noteOvertaking(ctx, r.Drain.Stop == nil) {
+		watching.Go(func() { r.watchApplication(draining) })
+	}
 	var errDrain error
 	drained := make(chan struct{})
 	go func() {
@@ -97,6 +131,7 @@ func Run(ctx context.Context, src source.Source, st *staging.Store, to target.Ta
 	errReplay := r.replay(replaying, to, drained)
 	endDrain()
 	<-drained
+	watching.Wait()
 
 	// A half that was cancelled must not hide the other's failure, such as progress that was not saved.
 	err := cmp.Or(unlessCancelled(errDrain), unlessCancelled(errReplay))
@@ -107,7 +142,7 @@ func Run(ctx context.Context, src source.Source, st *staging.Store, to target.Ta
 		err = r.handBack(fenced)
 	}
 	if r.spill != nil {
-		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastLook)
 		defer cancel()
 		var errLedger error
 		r.result.Ledger, errLedger = st.Ledger(last, r.spill.Name)
@@ -123,7 +158,8 @@ func unlessCancelled(err error) error {
 	return err
 }
 
-func (r *run) complete(feeding <-chan struct{}) {
+func (r *run) complete(to target.Target, feeding <-chan struct{}) {
+	r.staged = make(chan struct{})
 	r.Keep, r.MaxStore = max(0, cmp.Or(r.Keep, DefaultKeep)), cmp.Or(r.MaxStore, DefaultMaxStore)
 	if r.HandBack {
 		r.MaxStore = -1
@@ -137,16 +173,45 @@ func (r *run) complete(feeding <-chan struct{}) {
 		begun()
 		onDrain(p)
 	}
+	accepted := sync.OnceFunc(func() { close(r.forwarding) })
 	r.Replay.Progress = func(p replay.Progress) {
+		if r.forwarding != nil && (p.Consumers != nil || p.LimitedBy == replay.LimitedByOthers) {
+			accepted()
+		}
 		r.progress.Store(&p)
 		onReplay(p)
+	}
+	if _, forwards := to.(target.Forwarder); !forwards {
+		return
+	}
+	r.forwarding = make(chan struct{})
+	if stop := r.Drain.Stop; stop != nil { // The application must not be stopped for a group that the replay then refuses.
+		report := r.Drain.Progress
+		r.Drain.Progress = func(p drain.Progress) {
+			select {
+			case <-r.forwarding:
+			default:
+				p.Note = "" // The drain takes the wait below for the stop.
+			}
+			report(p)
+		}
+		r.Drain.Stop = func(ctx context.Context) error {
+			select {
+			case <-r.forwarding:
+				return stop(ctx)
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
 	}
 }
 
 func (r *run) drain(ctx context.Context) (err error) {
 	opts := r.Drain
 	opts.Follow, opts.Full, opts.Start = false, nil, nil
-	if r.HandBack {
+	if r.HandBack && r.forwarding != nil {
+		return r.catchUpWithGroup(ctx, opts)
+	} else if r.HandBack {
 		return r.catchUp(ctx, opts)
 	}
 	opts.Follow, opts.Full = true, r.full.Load

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/breaker"
 	"github.com/spillway/spillway/internal/text"
@@ -41,20 +43,20 @@ func (c *call) fail(i int, err error) {
 // send makes the call. An item with a fault fails without reaching the target.
 func (s *session) send(c *call) {
 	ctx := c.deadline.ctx
-	var batch []*target.Delivery
+	var batch []*schedule.Item
 	var indexes []int
 	for i, it := range c.items {
 		switch {
 		case it.Fault != nil:
 			c.fail(i, it.Fault)
-		case c.destination.batcher == nil:
+		case c.destination.batcher == nil && s.forwarder == nil:
 			c.fail(i, deliver(ctx, c.destination.target, &it.Delivery))
 		default:
-			batch, indexes = append(batch, &it.Delivery), append(indexes, i)
+			batch, indexes = append(batch, it), append(indexes, i)
 		}
 	}
 	if len(batch) > 0 {
-		for i, err := range deliverBatch(ctx, c.destination.batcher, batch) {
+		for i, err := range s.sendBatch(ctx, c.destination, batch) {
 			c.fail(indexes[i], err)
 		}
 	}
@@ -70,6 +72,14 @@ func (s *session) send(c *call) {
 			s.opts.Observe(Call{ID: it.ID(), Took: c.took, Err: c.err(i), Retry: it.HasFailed(), Fallback: c.destination != s.main})
 		}
 	}
+}
+
+func (s *session) sendBatch(ctx context.Context, to *destination, items []*schedule.Item) []error {
+	batch := lo.Map(items, func(it *schedule.Item, _ int) *target.Delivery { return &it.Delivery })
+	if s.forwarder != nil {
+		return s.forwarder.write(ctx, items, batch)
+	}
+	return deliverBatch(ctx, to.batcher, batch)
 }
 
 func (c *call) err(i int) error {
@@ -113,6 +123,8 @@ func (s *session) recordResult(c *call) {
 		err := c.err(i)
 		if err != nil {
 			s.noteFailure(it, err)
+		} else if s.forwarder != nil {
+			s.forwarder.noteWritten(it, c.began.Add(c.took))
 		}
 		switch {
 		case c.destination == s.main || it.Fault != nil:

@@ -33,6 +33,9 @@ func newDestination(to target.Target, b *breaker.Breaker) *destination {
 	if limiter, ok := to.(target.Limiter); ok {
 		d.most = max(1, limiter.MaxWorkers())
 	}
+	if _, forwards := to.(target.Forwarder); forwards { // A partition's sequence numbers allow one call at a time.
+		d.most, first = 1, 1
+	}
 	d.auto = breaker.NewConcurrency(first, min(d.most, mostAutoWorkers))
 	return d
 }

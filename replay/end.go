@@ -25,6 +25,10 @@ func (r *run) readLedger(ctx context.Context, err error) error {
 	if r.result.Ledger, errRead = store.Wrap[staging.Store](r.spill.Store()).Ledger(ctx, r.spill.Name); errRead != nil {
 		return cmp.Or(err, errRead)
 	}
+	if r.result.States[spillway.Forwarded] > 0 {
+		snap, errSnap := r.spill.Snapshot(ctx)
+		r.result.InDoubt, err = snap.Settings.Forwarding.InDoubt, cmp.Or(err, errSnap)
+	}
 	r.result.StillDead = min(r.result.Died, r.result.States[spillway.Dead])
 	if r.result.StillDead > 0 {
 		var n int64

@@ -32,6 +32,8 @@ type evaluator struct {
 	rewriter     func(context.Context, *spillway.Record) ([]byte, []spillway.Header, error)
 	spill        uuid.UUID
 	sendPointers bool
+	// routes is nil unless the records are forwarded.
+	routes *routes
 }
 
 // newEvaluator compiles the rules. The spill is nil where they are only to be checked.
@@ -167,6 +169,9 @@ func (e *evaluator) setKeyID(it *schedule.Item, view *expression.View) (err erro
 	}
 	if key != nil {
 		it.KeyID = schedule.HashedKeyID(xxhash.Sum64(key))
+	}
+	if e.routes != nil {
+		e.routes.place(it, e.order, key)
 	}
 	return nil
 }

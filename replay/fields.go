@@ -55,7 +55,7 @@ func (r *run) newFieldCheck(snap *store.Snapshot) *fieldCheck {
 	c := &fieldCheck{run: r, next: map[int64]int64{}}
 	old := cmp.Or(snap.Settings.Rules, &store.Rules{})
 	// The records that showed a remembered rule's fields may since have been deleted.
-	proven := r.opts.Redrive != 0 || snap.Count(spillway.Delivered, spillway.Degraded) > 0
+	proven := r.opts.Redrive != 0 || snap.Count(spillway.Forwarded, spillway.Delivered, spillway.Degraded) > 0
 	add := func(flag string, p *expression.Program, old string) {
 		if p != nil && len(p.Fields()) > 0 && (p.String() != old || !proven) {
 			c.rules = append(c.rules, &ruleCheck{flag: flag, program: p, remembered: p.String() == old, missing: p.Fields()})

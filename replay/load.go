@@ -2,6 +2,7 @@ package replay
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/spillway/spillway"
@@ -45,15 +46,19 @@ func (s *session) load(p *store.Partition) error {
 	return nil
 }
 
-// holders returns the offset of the first dead letter of each key.
+// holders returns the offset of the first dead letter of each key. One that was skipped holds nothing.
 func (s *session) holders(p *store.Partition) (map[uint64]int64, error) {
 	holders := map[uint64]int64{}
-	if s.opts.ContinueAfterDead {
+	if s.opts.ContinueAfterDead || p.Count(spillway.Dead) == 0 {
 		return holders, nil
+	}
+	skipped, err := s.spill.SkippedOffsets(s.storeCtx, p.ID)
+	if err != nil {
+		return nil, err
 	}
 	return holders, s.scan(s.storeCtx, p, store.All, func(batch []*schedule.Item) error {
 		for _, it := range batch {
-			if _, held := holders[it.KeyID]; !held && it.KeyID != schedule.KeylessID(it.Offset) {
+			if _, held := holders[it.KeyID]; !held && it.KeyID != schedule.KeylessID(it.Offset) && !slices.Contains(skipped, it.Offset) {
 				holders[it.KeyID] = it.Offset
 			}
 		}

@@ -70,7 +70,7 @@ type Options struct {
 	UniqueKey string
 	Force     bool
 
-	// Include makes the spill's filtered, superseded or degraded records pending again.
+	// Include makes the spill's filtered, superseded, degraded or forwarded records pending again.
 	Include []spillway.State
 	// SkipSuperseded leaves out a record that a later one of its key and partition replaces. It is for topics that carry state.
 	SkipSuperseded bool
@@ -79,6 +79,9 @@ type Options struct {
 	Delay string
 	// Fallback, if set, takes the records while the breaker is open. They count as degraded.
 	Fallback target.Target
+	// IfInDoubt decides about forwarded records that left their topic before a commit was seen
+	// past them: [InDoubtResend] or [InDoubtAccept]. It holds for those found at the start. Otherwise the replay stops.
+	IfInDoubt string
 	// Feeding, if set, says that more records will be staged until it is closed. Until
 	// then the replay does not end when nothing is pending, and waits where it would
 	// stop for a budget or blame a record without evidence. MaxOutage has no default then.
@@ -95,7 +98,7 @@ type Options struct {
 	// their context is cancelled. It is for a process that then exits. At 0, Run waits until they return.
 	AbandonAfter time.Duration
 	Breaker      breaker.Config
-	// MaxOutage is how long to wait for a target that takes nothing.
+	// MaxOutage is how long to wait for a target that takes nothing, or for a group that commits nothing.
 	MaxOutage time.Duration
 	// MaxDead stops the replay when the spill has so many dead letters, and
 	// MaxDeadStreak when so many die with no delivery between.
@@ -150,13 +153,15 @@ func (o *Options) complete() error {
 		return err
 	}
 	for _, state := range o.Include {
-		if state != spillway.Filtered && state != spillway.Superseded && state != spillway.Degraded {
-			return errkind.Usage("--include takes filtered, superseded or degraded, and not %s. For dead letters: spillway dlq redrive", text.ShellQuote(string(state)))
+		if !slices.Contains([]spillway.State{spillway.Filtered, spillway.Superseded, spillway.Degraded, spillway.Forwarded}, state) {
+			return errkind.Usage("--include takes filtered, superseded, degraded or forwarded, and not %s. For dead letters: spillway dlq redrive", text.ShellQuote(string(state)))
 		}
 	}
 	switch {
 	case o.SkipSuperseded && slices.Contains(o.Include, spillway.Superseded):
 		return errkind.Usage("--skip-superseded would drop again what --include superseded brings back: leave one out")
+	case o.IfInDoubt != "" && o.IfInDoubt != InDoubtResend && o.IfInDoubt != InDoubtAccept:
+		return errkind.Usage("--if-in-doubt must be resend or accept")
 	case o.Batch < 0 || o.Batch > 100_000:
 		return errkind.Usage("--batch must be from 1 to 100000")
 	case o.Limit < 0 || o.Attempts < 0 || o.Timeout < 0:

@@ -23,6 +23,7 @@ const (
 	LimitedByDelay      = "delay"
 	LimitedByPause      = "pause"
 	LimitedByStore      = "store"
+	LimitedByConsumers  = "consumers"     // The records are forwarded, and wait for their commits.
 	LimitedByOthers     = "other_replays" // They hold the partitions that have work.
 )
 
@@ -52,6 +53,8 @@ type Progress struct {
 	// Failing counts the records that wait for a retry. Stuck names those that have failed longest.
 	Failing int     `json:"failing"`
 	Stuck   []Stuck `json:"stuck,omitempty"`
+	// Consumers is nil unless the target is a [target.Forwarder]. Rate is then the rate of their commits.
+	Consumers *Consumers `json:"consumers,omitempty"`
 }
 
 // Stuck is a record that keeps failing, and is not a dead letter.
@@ -111,11 +114,11 @@ func (st *stats) count(snap *store.Snapshot) {
 	}
 }
 
-func (st *stats) rate() float64 {
-	if len(st.samples) < 2 {
+func rateOf(samples []sample) float64 {
+	if len(samples) < 2 {
 		return 0
 	}
-	first, last := st.samples[0], st.samples[len(st.samples)-1]
+	first, last := samples[0], samples[len(samples)-1]
 	return float64(last.settled-first.settled) / max(last.at.Sub(first.at), saveEvery).Seconds()
 }
 
@@ -130,7 +133,7 @@ func (st *stats) observe(end time.Time, took time.Duration) {
 // progress describes the session. The caller holds mu.
 func (s *session) progress(now time.Time) Progress {
 	p := Progress{
-		Settled: s.stats.settled, Pending: s.stats.pending, Rate: s.stats.rate(), Workers: s.workers(), Busy: s.main.busy,
+		Settled: s.stats.settled, Pending: s.stats.pending, Rate: rateOf(s.stats.samples), Workers: s.workers(), Busy: s.main.busy,
 		Breaker: s.circuit.State, Failing: s.sched.Failing(), QueueRoom: s.sched.Room(s.stats.meanSize),
 	}
 	overdue := max(hangAfter, 3*s.stats.latency)
@@ -140,7 +143,11 @@ func (s *session) progress(now time.Time) Progress {
 		latency = 0
 	}
 	p.LatencySeconds = latency.Seconds()
-	p.LimitedBy, p.Note = s.limitedBy(now)
+	if s.forwarder != nil {
+		p.Consumers = s.forwarder.consumers(now)
+		p.Rate = p.Consumers.HandledRate
+	}
+	p.LimitedBy, p.Note = s.limitedBy(now, p.Consumers)
 	switch {
 	case hung > 0:
 		hanging := "1 call has had no answer for "
@@ -153,7 +160,7 @@ func (s *session) progress(now time.Time) Progress {
 		} else {
 			p.Note = hanging + "; " + p.Note
 		}
-	case p.LimitedBy == LimitedByTarget && latency > 0:
+	case p.LimitedBy == LimitedByTarget && latency > 0 && p.Consumers == nil:
 		p.Note += ", " + text.Duration(latency) + " a call"
 	}
 	for _, r := range s.sched.Stuck(5) {
@@ -162,7 +169,7 @@ func (s *session) progress(now time.Time) Progress {
 	return p
 }
 
-func (s *session) limitedBy(now time.Time) (by, note string) {
+func (s *session) limitedBy(now time.Time, consumers *Consumers) (by, note string) {
 	switch code := s.blockedBy(now); {
 	case code == LimitedByPause:
 		return code, "paused; go on with: spillway resume"
@@ -174,6 +181,8 @@ func (s *session) limitedBy(now time.Time) (by, note string) {
 		return LimitedByBreaker, "breaker open for " + text.Duration(now.Sub(s.circuit.Since).Round(time.Second)) + ": " + s.whyOpen()
 	case s.limiter != nil && now.Sub(s.stats.throttled) < saveEvery:
 		return LimitedByRate, fmt.Sprintf("held to --rate %g", s.settings.Rate)
+	case consumers != nil && consumers.note() != "" && s.sched.Failing() == 0:
+		return lo.Ternary(s.sched.Ready(), LimitedByTarget, LimitedByConsumers), consumers.note()
 	case s.main.busy >= s.workers() || s.sched.Ready():
 		return LimitedByTarget, "limited by the target: " + text.Plural(int64(s.workers()), "worker")
 	case s.sched.Failing() > s.busy:

@@ -15,13 +15,14 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/breaker"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/replay/internal/schedule"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/staging"
 )
 
-// Why a replay ended with records still pending.
+// Why a replay ended with records still pending or forwarded.
 const (
 	StoppedLimit         = "limit"
 	StoppedMaxOutage     = "max_outage"
@@ -30,6 +31,12 @@ const (
 	// StoppedMissingField means that the replay did not begin, and that its rules were not remembered: one of
 	// them cannot do its job, since it reads a field that no record has. Result.MissingField says which.
 	StoppedMissingField = "missing_field"
+	// StoppedNoOffsets means that the target's group has members and lacks an offset, which cannot be given while they run.
+	StoppedNoOffsets = "no_offsets"
+	// StoppedInDoubt means that Result.InDoubt needs [Options.IfInDoubt].
+	StoppedInDoubt = "in_doubt"
+	// StoppedUncommitted means that the target's group committed nothing for [Options.MaxOutage].
+	StoppedUncommitted = "uncommitted"
 )
 
 // Result is the spill's ledger after a replay, and what that replay did.
@@ -42,6 +49,10 @@ type Result struct {
 	Died      int64 `json:"died"`
 	// StillDead counts those of Died that are dead letters at the end.
 	StillDead int64 `json:"still_dead"`
+	// ToGroup is the group that the records were forwarded to, or empty.
+	ToGroup string `json:"to_group,omitempty"`
+	// InDoubt counts the forwarded records that left their topic before a commit was seen past them.
+	InDoubt int64 `json:"in_doubt,omitempty"`
 	// Stopped is one of the Stopped constants, or empty.
 	Stopped string `json:"stopped,omitempty"`
 	// MissingField, with StoppedMissingField, names the field and the way on, in sentences.
@@ -79,6 +90,9 @@ type run struct {
 // Run delivers until no record of the spill is pending, or a limit in opts is
 // reached. Several processes may run it on one spill, and share the partitions.
 //
+// With a [target.Forwarder] it goes on until the group has committed them all, and
+// one process does the work while the others stand by.
+//
 // Dead letters are no error: see the result's ledger. When ctx ends, Run gives
 // the calls in flight five seconds, cancels their context, saves its progress,
 // and returns the result with ctx's error.
@@ -99,12 +113,17 @@ func Run(ctx context.Context, st *staging.Store, to target.Target, opts Options)
 	}
 	for {
 		err := r.session(ctx)
+		if errors.Is(err, errStartOver) {
+			if err = ctx.Err(); err == nil {
+				continue
+			}
+		}
 		if errors.Is(err, store.ErrLeaseLost) && ctx.Err() == nil && !r.abandoned {
 			r.opts.Notify("Starting over with the partitions that are free: " + err.Error() + ".")
 			continue
 		}
 		err = r.readLedger(ctx, cmp.Or(err, ctx.Err()))
-		if r.result.Spill != "" && r.result.States[spillway.Pending] == 0 {
+		if r.result.Spill != "" && r.result.States[spillway.Pending]+r.result.States[spillway.Forwarded] == 0 && (!r.feeding() || r.result.Stopped != StoppedNoOffsets) {
 			r.result.Stopped = "" // The last record may also be the one that reaches a limit.
 		} else if err == nil && r.result.Stopped == "" && r.opts.Redrive == 0 {
 			continue // A redrive or a claim has come since the session's last look.
@@ -138,12 +157,24 @@ func (r *run) check(ctx context.Context, st *store.Store) (snap *store.Snapshot,
 	if err := r.checkWith(ctx, snap.Settings.Rules); err != nil {
 		return nil, err
 	}
+	if r.evaluator.routes, err = r.findRoutes(ctx, snap); err != nil {
+		return nil, err
+	}
 	return snap, r.checkTimestamps(ctx, snap)
 }
 
 func (r *run) checkWith(ctx context.Context, remembered *store.Rules) error {
 	r.opts.SendPointers = r.opts.SendPointers || keepPointers(r.target, r.opts.Fallback)
-	rules, err := rulesFor(&r.opts, remembered)
+	if to, forwards := r.target.(target.Forwarder); forwards {
+		r.result.ToGroup = to.Group()
+	}
+	switch {
+	case r.result.ToGroup != "" && r.opts.Fallback != nil:
+		return errkind.Usage("--fallback cannot go with --to-group: it would take a key's records ahead of those that are forwarded. Leave one out")
+	case r.result.ToGroup == "" && r.opts.IfInDoubt != "":
+		return errkind.Usage("--if-in-doubt is for forwarded records: give --to-group too, or leave it out")
+	}
+	rules, err := r.rulesFor(remembered)
 	if err != nil {
 		return err
 	}
@@ -178,6 +209,10 @@ func (r *run) prepare(ctx context.Context, st *store.Store) error {
 	if err != nil {
 		return err
 	}
+	if len(snap.Topics()) > 1 && Order(rules.Order) != OrderNone {
+		r.opts.Notify("The spill has several topics. Order holds only within each: a record may be delivered before an older one of its key in another topic.")
+	}
+	r.opts.Include = nil // They are pending now.
 	r.evaluator, err = newEvaluator(rules, &r.opts, r.spill)
 	return err
 }

@@ -12,12 +12,10 @@ import (
 	"github.com/spillway/spillway/internal/text"
 )
 
-// rulesFor returns the rules that a replay with these options has on a spill that remembers old.
-func rulesFor(o *Options, old *store.Rules) (store.Rules, error) {
-	rules := store.Rules{Order: string(OrderKey)}
-	if old != nil {
-		rules = *old
-	}
+// rulesFor returns the rules that the replay has on a spill that remembers old.
+func (r *run) rulesFor(old *store.Rules) (store.Rules, error) {
+	o, rules := &r.opts, *cmp.Or(old, &store.Rules{Order: string(OrderKey)})
+	rules.Group = r.result.ToGroup
 	var changes []string
 	for _, field := range []struct {
 		flag, given string
@@ -66,7 +64,7 @@ func (r *run) saveRules(ctx context.Context) (rules store.Rules, err error) {
 	var messages []string
 	err = r.spill.Update(ctx, store.Lock{Spill: true, Parts: store.IDs(snap.Partitions)}, func(tx *store.Tx) error {
 		s, old := tx.Settings, tx.Settings.Rules
-		if rules, err = rulesFor(o, old); err != nil {
+		if rules, err = r.rulesFor(old); err != nil {
 			return err
 		}
 		kept := rules
@@ -74,9 +72,12 @@ func (r *run) saveRules(ctx context.Context) (rules store.Rules, err error) {
 			kept.Delay = old.Delay
 		}
 		if others && old != nil && *old != kept {
-			return errkind.Usage("another replay of spill %s is running, and the two would follow different rules. Stop it before you change them", r.spill.Name)
+			return errkind.Usage("another replay of spill %s is running, and the two would follow different rules, or forward to different groups. Stop it before you change them", r.spill.Name)
 		}
 		reordered := old != nil && (old.Order != rules.Order || old.OrderKey != rules.OrderKey)
+		if reordered && snap.Count(spillway.Forwarded) > 0 && !slices.Contains(o.Include, spillway.Forwarded) {
+			return errkind.Usage("another order would put keys in other partitions than their forwarded records. First run it as before, until those are committed")
+		}
 		if reordered || o.ContinueAfterDead && o.Redrive == 0 {
 			for _, p := range tx.Partitions {
 				if _, err := tx.FreeAll(p); err != nil {
@@ -111,6 +112,11 @@ func (r *run) saveRules(ctx context.Context) (rules store.Rules, err error) {
 func include(tx *store.Tx, states []spillway.State, sameFilter bool) (messages []string, err error) {
 	for _, state := range slices.Compact(slices.Sorted(slices.Values(states))) {
 		var moved, deleted int64
+		if state == spillway.Forwarded { // Their places are forgotten too.
+			if moved, err = tx.EndForwards(spillway.Pending, func(store.Forward) bool { return true }); err != nil {
+				return nil, err
+			}
+		}
 		for _, p := range tx.Partitions {
 			n, err := tx.MoveRange(p, store.All, spillway.Pending, state)
 			if err != nil {

@@ -8,12 +8,14 @@ import (
 	"sync"
 	"time"
 
+	"github.com/samber/lo"
 	"golang.org/x/time/rate"
 
 	"github.com/spillway/spillway/breaker"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/internal/schedule"
+	"github.com/spillway/spillway/replay/target"
 )
 
 const (
@@ -40,6 +42,8 @@ type session struct {
 	worker *store.Worker
 	// main is the target. The fallback is nil without one.
 	main, fallback *destination
+	// forwarder is nil unless the target is a [target.Forwarder].
+	forwarder *forwarder
 	// callCtx ends the calls in flight, and storeCtx the work on the store. Both outlast the caller's context.
 	callCtx, storeCtx context.Context
 	background        sync.WaitGroup
@@ -116,6 +120,15 @@ func (r *run) session(ctx context.Context) error {
 		s.stop(nil)
 		time.AfterFunc(3*grace, cancelStore) // A store that is away must not keep the process from ending.
 	})()
+	if to, forwards := r.target.(target.Forwarder); forwards {
+		if s.forwarder, err = s.newForwarder(ctx, to); err != nil || s.forwarder == nil {
+			cancelCalls()
+			return err
+		}
+		r.evaluator.routes = s.forwarder.routes
+		s.sched.Windows = lo.Map(s.forwarder.all, func(p *targetPartition, _ int) *schedule.Window { return &p.Window })
+		s.background.Go(s.forwarder.watch)
+	}
 	s.publisher = &publisher{session: s}
 	s.background.Go(s.tick)
 

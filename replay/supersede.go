@@ -49,7 +49,7 @@ func (r *run) superseded(ctx context.Context, p *store.Partition, within spillwa
 				}
 			}
 			return found(outcomes)
-		}, spillway.Pending, spillway.Held, spillway.Delivered); err != nil {
+		}, spillway.Pending, spillway.Held, spillway.Forwarded, spillway.Delivered); err != nil {
 			return err
 		}
 	}

@@ -1,10 +1,12 @@
 package replay
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	"golang.org/x/time/rate"
 
 	"github.com/spillway/spillway"
@@ -40,20 +42,25 @@ func (s *session) sync() (done bool, err error) {
 	if err := s.save(); err != nil {
 		return false, err
 	}
+	if f := s.forwarder; f != nil {
+		f.tellOfOutage()
+		if err := cmp.Or(f.confirm(), f.tellOfStalls()); err != nil {
+			return false, err
+		}
+	}
 	snap, err := s.spill.Snapshot(s.storeCtx)
 	if err != nil {
 		return false, err
 	}
 	// A replay that starts in the same moment, or while this one has lost its leases, does not see it.
 	if rules := snap.Settings.Rules; rules == nil || *rules != s.remembered {
-		return false, errors.New("another replay has changed the spill's order, filter, unique key or delay, so this one has stopped. To go on under the new rules, run it again without those flags")
+		return false, errors.New("another replay has changed the spill's order, filter, unique key, delay or --to-group, so this one has stopped. To go on under the new rules, run it again without those flags")
 	}
-	busy := slices.DeleteFunc(slices.Clone(snap.Partitions), func(p *store.Partition) bool { return !fed && p.Count(spillway.Pending) == 0 })
-	taken, surplus, err := s.worker.Balance(s.storeCtx, snap, busy)
+	busy, taken, surplus, err := s.share(snap, fed)
 	if err != nil {
 		return false, err
 	}
-	s.applyControls(snap, busy, len(taken))
+	s.applyControls(snap, busy, taken)
 	if err := s.releaseSurplus(surplus); err != nil {
 		return false, err
 	}
@@ -61,17 +68,29 @@ func (s *session) sync() (done bool, err error) {
 		return false, err
 	}
 	s.publisher.start(snap)
-	if s.opts.Redrive != 0 && len(taken) == 0 && s.redriveDone(wasIdle) {
+	if s.opts.Redrive != 0 && len(taken) == 0 && s.redriveDone(snap, wasIdle) {
 		return true, nil
 	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.dispatch(time.Now())
-	if len(busy) > 0 && !s.stopping {
-		s.result.Stopped = s.reasonToStop(time.Now())
+	done = !fed && snap.Count(spillway.Pending) == 0 && s.forwarder.finished(snap)
+	if !done && !s.stopping {
+		s.result.Stopped = s.reasonToStop(snap, time.Now())
 	}
-	return len(busy) == 0 && !fed || s.result.Stopped != "", nil
+	return done || s.result.Stopped != "", nil
+}
+
+// share moves the session toward its share of the partitions that have work, which it returns as busy.
+func (s *session) share(snap *store.Snapshot, fed bool) (busy, taken, surplus []*store.Partition, err error) {
+	if s.forwarder != nil {
+		taken, err = s.forwarder.take(snap)
+		return snap.Partitions, taken, nil, err
+	}
+	busy = lo.Filter(snap.Partitions, func(p *store.Partition, _ int) bool { return fed || p.Count(spillway.Pending) > 0 })
+	taken, surplus, err = s.worker.Balance(s.storeCtx, snap, busy)
+	return busy, taken, surplus, err
 }
 
 // feeding reports whether more records may yet be staged.
@@ -85,9 +104,9 @@ func (r *run) feeding() bool {
 }
 
 // redriveDone reports whether Options.Redrive has nothing left that it can deliver.
-func (s *session) redriveDone(wasIdle bool) bool {
+func (s *session) redriveDone(snap *store.Snapshot, wasIdle bool) bool {
 	s.mu.Lock()
-	idle, blocked, elsewhere := wasIdle && s.sched.Idle(), s.sched.BlockedByUniqueKeys(s.saved), s.stats.elsewhere
+	idle, blocked, elsewhere := wasIdle && s.sched.Idle() && s.forwarder.finished(snap), s.sched.BlockedByUniqueKeys(s.saved), s.stats.elsewhere
 	s.mu.Unlock()
 	if blocked && !elsewhere {
 		s.opts.Notify("Some redriven records stay pending: they share a value of --unique-key with records that are not part of this redrive. Deliver them all with: spillway replay")
@@ -95,14 +114,16 @@ func (s *session) redriveDone(wasIdle bool) bool {
 	return (idle || blocked) && !elsewhere
 }
 
-func (s *session) reasonToStop(now time.Time) string {
+func (s *session) reasonToStop(snap *store.Snapshot, now time.Time) string {
 	switch {
 	case s.sched.Budget() != "" && s.busy == 0:
 		return s.sched.Budget()
-	case s.sched.Finished():
+	case s.sched.Finished() && s.forwarder.finished(snap):
 		return StoppedLimit
 	case s.opts.MaxOutage > 0 && s.outage(now) > s.opts.MaxOutage:
 		return StoppedMaxOutage
+	case s.opts.MaxOutage > 0 && s.forwarder != nil && now.Sub(s.forwarder.moved) > s.opts.MaxOutage:
+		return StoppedUncommitted
 	}
 	return ""
 }
@@ -131,6 +152,9 @@ func (s *session) save() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.unsaved = s.untaken
+	if s.forwarder != nil && len(outcomes) > 0 { // The group may have passed them already.
+		s.forwarder.unconfirmed = true
+	}
 	s.result.Delivered += delivered
 	s.result.Died += died
 	return err
@@ -162,13 +186,8 @@ func (s *session) countSaved(outcomes []store.Outcome) (delivered, died int64, e
 }
 
 // applyControls applies the spill's controls. Each replay gets the share of the rate that it has of the partitions.
-func (s *session) applyControls(snap *store.Snapshot, busy []*store.Partition, taken int) {
-	mine := taken
-	for _, p := range busy {
-		if s.worker.Holds(p) {
-			mine++
-		}
-	}
+func (s *session) applyControls(snap *store.Snapshot, busy, taken []*store.Partition) {
+	mine := len(lo.Union(store.IDs(taken), store.IDs(lo.Filter(busy, func(p *store.Partition, _ int) bool { return s.worker.Holds(p) }))))
 	s.breaker.SetSlowCall(snap.Settings.SlowCall)
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -42,6 +42,8 @@ type Opener struct {
 	Address      string
 	AddressTyped bool
 	Security     Security
+	// ToGroup, if set, is the group that the target forwards to.
+	ToGroup string
 	// Force allows a target that is the source.
 	Force bool
 }
@@ -80,6 +82,12 @@ func NameOf(address string) string {
 		return d.Info().Name
 	}
 	return ""
+}
+
+// Forwards reports whether the kind of broker at an address can be forwarded to, and so recovered.
+func Forwards(address string) bool {
+	_, ok := driverOf(withScheme(strings.TrimSpace(address))).(driver.Forwarder)
+	return ok
 }
 
 // AddressOf returns the address that was given, or else the one that the spill remembers. sp may be nil.

@@ -4,12 +4,18 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
+	"github.com/spillway/spillway/internal/broker/driver"
 	"github.com/spillway/spillway/internal/broker/kafka"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text/naming"
 	"github.com/spillway/spillway/replay/target"
+	"github.com/spillway/spillway/source"
 )
 
 // OpenTarget returns the target at the address that a flag has given, unless that is where sp is drained from.
@@ -24,6 +30,57 @@ func (o *Opener) OpenTarget(ctx context.Context, sp *store.Spill, flag, address 
 	if err := o.secureTarget(d, flag, from, &to); err != nil {
 		return nil, FlagError(flag, err)
 	}
+	var router target.Router
+	if forwarder, ok := d.(driver.Forwarder); ok {
+		if router, err = forwarder.NewRouter(to, o.ToGroup); err != nil {
+			return nil, FlagError(flag, err)
+		}
+	}
+	if router == nil {
+		return o.newGuarded(ctx, d, sp, flag, from, to)
+	}
+	sources, err := o.sourceTopics(ctx, sp)
+	if err != nil {
+		return nil, err
+	}
+	for _, to.Topic = range lo.UniqMap(sources, func(from string, _ int) string { return router.Topic(from) }) {
+		one, err := o.newGuarded(ctx, d, sp, flag, from, to)
+		if err != nil {
+			return nil, err
+		}
+		_ = one.(io.Closer).Close() // It was made only for the guard.
+	}
+	return router, nil
+}
+
+// sourceTopics returns the topics that the spill has, or that a relay is about to drain into it.
+func (o *Opener) sourceTopics(ctx context.Context, sp *store.Spill) ([]string, error) {
+	topics := slices.Clone(o.Topics)
+	if sp.ID != 0 {
+		snap, err := sp.Snapshot(ctx)
+		if err != nil {
+			return nil, err
+		}
+		topics = append(topics, snap.Topics()...)
+	}
+	if len(topics) > 0 || sp.Group == "" {
+		return topics, nil
+	}
+	src, err := o.OpenSource(ctx, sp)
+	if err != nil {
+		return nil, err
+	}
+	defer src.Close()
+	log, ok := src.(source.Log)
+	if !ok { // It is of another kind than the target, which therefore is not the source.
+		return nil, nil
+	}
+	group, err := log.Group(ctx, sp.Group)
+	return naming.TopicsOf(group), err
+}
+
+// newGuarded returns the target for one topic, unless that is the source.
+func (o *Opener) newGuarded(ctx context.Context, d driver.Driver, sp *store.Spill, flag string, from, to driver.Endpoint) (target.Target, error) {
 	made, err := d.NewTarget(ctx, o.Env, from, to)
 	if err != nil {
 		return nil, FlagError(flag, err)
@@ -60,6 +117,23 @@ func (o *Opener) OpenOrigin(sp *store.Spill) (target.Target, error) {
 		return nil, err
 	}
 	return kafka.NewOrigin(to)
+}
+
+// OpenCatchup connects to the cluster at an address on which a recovery of sp has made topics. It must be closed.
+func (o *Opener) OpenCatchup(ctx context.Context, sp *store.Spill, address string) (source.Source, error) {
+	if address == sp.Address && o.Security.ToFile == "" {
+		return o.OpenSource(ctx, sp)
+	}
+	d := driverOf(withScheme(address))
+	to, err := parse(d, address, false)
+	if err != nil {
+		return nil, err
+	}
+	from, _ := parse(d, AddressOf(o.Address, sp), false)
+	if err := o.secureTarget(d, "--to", from, &to); err != nil {
+		return nil, err
+	}
+	return d.OpenSource(ctx, o.Env, to)
 }
 
 // TopicAddress returns the address, as a target, of a topic at a source.

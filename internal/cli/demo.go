@@ -19,10 +19,11 @@ func newDemo(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "demo", Args: cobra.NoArgs,
 		Short: "Play a whole incident on an embedded broker and store",
-		Long: `Start an embedded Kafka-protocol broker with a backlog, and an inventory service that slows
-down, fails and recovers. Then run the real commands, showing each: diagnose, plan, drain, replay
-through the outage, look at the dead letters, redrive. At the end, check the service's stock
-against the orders produced, and exit 1 if they differ.
+		Long: `Start an embedded Kafka-protocol broker, and an application that has fallen behind on it. Then
+run the real commands, showing each: diagnose, plan, and recover through 64 copies of that
+application's consumer. A second, smaller backlog is drained and replayed to an HTTP service,
+through an outage and with dead letters. After each, check the application's own books against
+the orders produced, and exit 1 if they differ.
 
 It takes about 30 s, listens only on 127.0.0.1, ignores your own broker and store settings,
 and removes its files when it ends. With --json the story goes to standard error.`,

@@ -74,6 +74,8 @@ func (d desk) step(why string, words ...string) status.Step {
 	return d.suggest.Step(why, words...)
 }
 
+const deliverSkipped = "Once the cause is fixed, deliver them. One that was skipped arrives after the later records of its key:"
+
 // redriveStep suggests delivering the dead letters that the words pick.
 func (d desk) redriveStep(why string, pick ...string) status.Step {
 	return d.step(why, slices.Concat([]string{"redrive"}, pick, []string{"--to", likelyTarget(d.spill)})...)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"text/tabwriter"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/status"
+	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -92,7 +94,11 @@ func (d desk) listSteps(page *dlq.Page, limit int) []status.Step {
 	if pick == nil {
 		pick = []string{"--all"}
 	}
+	deliver := "Once the cause is fixed, deliver them in order:"
+	if slices.ContainsFunc(page.Letters, func(l dlq.Letter) bool { return l.Class == store.Skipped }) {
+		deliver = deliverSkipped
+	}
 	return append(steps,
 		d.step("To see one, with its record and its history:", "show", quoteID(page.Letters[0].ID)),
-		d.redriveStep("Once the cause is fixed, deliver them in order:", pick...))
+		d.redriveStep(deliver, pick...))
 }

@@ -9,12 +9,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/record/jsonl"
 	"github.com/spillway/spillway/internal/status"
+	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -63,7 +65,11 @@ func (d desk) showLetter(ctx context.Context, id spillway.ID) error {
 		if l.Record != nil {
 			steps = append(steps, d.redriveStep("Once the cause is fixed, deliver it:", quoteID(l.ID)))
 		}
-		steps = append(steps, d.suggest.Step("To give up on it, and let the later records of its key go on:", "dlq", "discard", quoteID(l.ID)))
+		giveUp := "To give up on it, and let the later records of its key go on:"
+		if l.Class == store.Skipped {
+			giveUp = "It was skipped, so the later records of its key go on without it, and it would arrive after them. To give up on it:"
+		}
+		steps = append(steps, d.suggest.Step(giveUp, "dlq", "discard", quoteID(l.ID)))
 	}
 	return d.out.print(shown, func(w io.Writer) {
 		writeLetter(w, shown)
@@ -80,7 +86,7 @@ func writeLetter(w io.Writer, shown shownLetter) {
 		line("reason", text.Safe(l.Reason))
 	}
 	line("class", string(l.Class))
-	line("error", text.Safe(l.Error))
+	line(lo.Ternary(l.Class == store.Skipped, "why", "error"), text.Safe(l.Error))
 	line("cause", l.CauseID)
 	if o := l.Origin; o != nil && o.Topic != "" {
 		from := o.Topic

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/status"
+	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -61,7 +62,11 @@ func writeCauses(w io.Writer, spill string, sum *dlq.Summary) {
 		if c.Holds > 0 {
 			fmt.Fprintf(w, ", holding %s", text.Plural(c.Holds, "later record"))
 		}
-		fmt.Fprintf(w, "\n  cause    %s\n  example  %s  %s\n  died     %s to %s\n", text.Safe(c.Text), text.Safe(c.Example.ID.String()),
+		example := text.Safe(c.Example.ID.String())
+		if c.Example.Class == store.Skipped {
+			example += " (skipped)"
+		}
+		fmt.Fprintf(w, "\n  cause    %s\n  example  %s  %s\n  died     %s to %s\n", text.Safe(c.Text), example,
 			text.Clip(text.Safe(c.Example.Error), 200), c.First.Format(time.RFC3339), c.Last.Format(time.RFC3339))
 	}
 	if sum.MoreCauses > 0 {
@@ -78,7 +83,11 @@ func (d desk) causeSteps(sum *dlq.Summary) []status.Step {
 	if !d.settings.given("cause") {
 		pick = append([]string{"--cause", first.ID}, pick...)
 	}
+	deliver := "Once that cause is fixed, deliver its dead letters in order:"
+	if first.Example.Class == store.Skipped {
+		deliver = deliverSkipped
+	}
 	return append(steps,
 		d.step("To see the first example, with its record and its history:", "show", quoteID(first.Example.ID)),
-		d.redriveStep("Once that cause is fixed, deliver its dead letters in order:", pick...))
+		d.redriveStep(deliver, pick...))
 }

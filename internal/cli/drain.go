@@ -107,8 +107,10 @@ func prepareDrain(ctx context.Context, op *opener, out *printer, flags *drainFla
 	if !errors.Is(err, store.ErrNoSpill) && !errors.Is(err, store.ErrWhichSpill) && (op.settings.spill != "" || len(op.settings.topics) == 0) {
 		claims = claims || err != nil || sp.Group != "" // A spill that could not be read may have a group.
 	}
-	if claims && !flags.CopyOnly && !flags.dryRun {
-		if err := op.checkStoreLasts(ctx, st); err != nil {
+	if claims && !flags.CopyOnly {
+		if err := op.checkStoreLasts(ctx, st); err != nil && flags.dryRun {
+			out.notify("Without --dry-run this would be refused: " + err.Error() + ".")
+		} else if err != nil {
 			return nil, nil, err
 		}
 	}

@@ -21,6 +21,10 @@ func previewDrain(ctx context.Context, out *printer, src source.Source, st *stag
 	if err != nil {
 		return err
 	}
+	return printDrainPreview(out, plan, st)
+}
+
+func printDrainPreview(out *printer, plan drain.Plan, st *staging.Store) error {
 	return out.print(struct {
 		drain.Plan
 		Store  string `json:"store"`

@@ -80,12 +80,12 @@ func newExporter(op *opener, open func(context.Context) (*staging.Store, error))
 }
 
 // observeReplay adds the metrics and the debug log to a replay's options.
-func (a *app) observeReplay(opts *replay.Options, spill string) {
+func (a *app) observeReplay(opts *replay.Options, spill string, forwards bool) {
 	measure := func(replay.Call) {}
 	if e := a.exporter; e != nil {
 		show := opts.Progress
 		var report func(replay.Progress)
-		report, measure = e.Replay(spill)
+		report, measure = e.Replay(spill, forwards)
 		opts.Observe, opts.Progress = measure, func(p replay.Progress) {
 			report(p)
 			show(p)

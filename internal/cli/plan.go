@@ -35,7 +35,7 @@ func newPlan(a *app) *cobra.Command {
 		Short: "Work out the catch-up time, the consumers needed and the risk from retention",
 		Long: `Plan says when a group catches up, how many consumers would do it in time, and
 whether retention deletes records first. It compares waiting, adding consumers,
-raising retention and draining, and changes nothing.
+raising retention, draining and, on Kafka, recover. It changes nothing.
 
 The figures come from flags, a live group (-b and -g), or the output of the
 broker's own tool (--from-file). A flag overrides what was measured, and that

@@ -42,7 +42,7 @@ func writePlan(w io.Writer, p plan.Estimate, within time.Duration) {
 		row("retention", "%s", retentionLine(p.Result))
 		row("risk", "%s", p.Risk)
 		writeLagChart(w, p.Result)
-		writeOptions(w, p.Options)
+		writeOptions(w, p.Result)
 		writeBullets(w, "Mind:", p.Warnings)
 	}
 	writeBullets(w, "Assumed:", p.Assumptions)
@@ -113,13 +113,15 @@ func writeLagChart(w io.Writer, r plan.Result) {
 	fmt.Fprintf(w, "  %*s +%s\n  %*s  now%*s\n", width, "0", strings.Repeat("-", columns), width, "", columns-3, text.Span(span))
 }
 
-func writeOptions(w io.Writer, options []plan.Option) {
+func writeOptions(w io.Writer, r plan.Result) {
 	const format = "  %-16s %-10s %-8s %s"
 	fmt.Fprintf(w, "\n"+format+"\n", "OPTION", "CATCH-UP", "RISK", "HOW")
-	for _, o := range options {
+	for _, o := range r.Options {
 		catchUp := spanOr(o.CatchUpSeconds, "never")
 		if o.Name == "drain" {
 			catchUp = "by replay"
+		} else if o.Name == "recover" && r.ConsumerRate == 0 {
+			catchUp = spanOr(o.CatchUpSeconds, "unknown")
 		}
 		writeHanging(w, fmt.Sprintf(format, strings.ReplaceAll(o.Name, "_", " "), catchUp, o.Risk, ""), o.Detail)
 	}

@@ -43,6 +43,7 @@ func TestPlanFromFlags(t *testing.T) {
 	wantPlan(t, "--lag 0 --produce-rate 0 --consumer-rate 0", "", 0, "has no backlog")
 	wantPlan(t, "--lag 1M --produce-rate 100 --consumers 0 --retention 0", "", 0, "never catches up", "no limit")
 	wantPlan(t, "--preset payments --consumers 20 --system SQS --json", "", 0, `"lag":50000,`, `"effective_consumers":20,`, "visibility")
+	wantPlan(t, "--lag 1M --partitions 8 --consumers 0", "", 0, "recover unknown", "--catchup-partitions 32")
 	wantPlan(t, "--preset payments --hot-share 40%", "", 0, "its hottest partition never catches up")
 	for _, preset := range plan.Presets() {
 		wantPlan(t, "--preset "+preset, "", 0, "####", "retention", "add consumers")

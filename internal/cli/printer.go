@@ -104,7 +104,7 @@ func (p *printer) confirm(ctx context.Context, question string, yes bool) error 
 	if !isTerminal(p.stdin) {
 		return errkind.Usage("%s There is no terminal to ask on, so nothing was changed. To go ahead, add --yes", question)
 	}
-	p.meter.Close()
+	p.meter.Yield()
 	fmt.Fprintf(p.stderr, "%s [y/N] ", question)
 	answer := make(chan string, 1)
 	go func() {

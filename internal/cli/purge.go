@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 
 	"github.com/spillway/spillway"
@@ -14,6 +15,7 @@ import (
 	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
 )
 
 func newPurge(a *app) *cobra.Command {
@@ -23,17 +25,19 @@ func newPurge(a *app) *cobra.Command {
 		Short: "Delete a settled spill's records, and give the space back",
 		Long: `Delete a spill from its store. Only its audit trail stays, so run verify and report first.
 
-It refuses, with exit 3, while a record is pending, held, dead or degraded, while a drain or a replay
-is running, or while a move of the group is unconfirmed. It also refuses if a drain or an undo has
-found that a truncation took unclaimed records from the broker. It does not touch the broker. If it
-is interrupted the spill is gone all the same, and running it again frees the rest of the space.
+It refuses, with exit 3, while a record is pending, forwarded, held, dead or degraded, while a drain or a
+replay is running, or while a move of the group is unconfirmed. It also refuses if a drain or an undo has
+found that a truncation took unclaimed records from the broker. At the broker it deletes only the
+catch-up topics and group that recover has made, whose consumers must be stopped. If it is
+interrupted the spill is gone all the same, and running it again frees the rest of the space.
 It works on a full disk, from the 1 MiB that a SQLite store keeps in reserve for it.`,
 		Example: `  spillway purge
   spillway purge --spill order-service --yes`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return runPurge(cmd.Context(), a.open, a.out, yes, force) },
 	}
 	cmd.Flags().BoolVar(&yes, "yes", false, "do not ask first")
-	cmd.Flags().BoolVar(&force, "force", false, "also delete unclaimed records that the broker was seen to have lost")
+	cmd.Flags().BoolVar(&force, "force", false, "also delete unclaimed records that the broker was seen to have lost, and leave catch-up topics that cannot be deleted")
+	cmd.Flags().StringVar(&a.settings.security.ToFile, "to-command-config", "", "the client.properties `FILE` for catch-up topics on another cluster")
 	return cmd
 }
 
@@ -51,14 +55,23 @@ func runPurge(ctx context.Context, op *opener, out *printer, yes, force bool) er
 	if err != nil {
 		return err
 	}
-	result, err := drain.Purge(ctx, st, drain.PurgeOptions{Spill: op.settings.spillName(), Force: force, Progress: out.progressAs("Purging"), Confirm: func(r drain.PurgeResult) error {
+	opts := drain.PurgeOptions{Spill: op.settings.spillName(), Force: force, Progress: out.progressAs("Purging")}
+	opts.OpenCatchup = func(ctx context.Context, address string) (source.Source, error) {
+		src, err := op.brokers().OpenCatchup(ctx, sp, address)
+		if err == nil {
+			op.keep(src)
+		}
+		return src, err
+	}
+	opts.Confirm = func(r drain.PurgeResult) error {
 		if !yes {
 			fmt.Fprintf(out.stderr, "Spill %s, in %s\n", r.Spill, st.Location())
 			writePurged(out.stderr, r)
 			fmt.Fprintln(out.stderr)
 		}
 		return out.confirm(ctx, fmt.Sprintf("Delete the %s of spill %s for good?", text.Plural(r.Staged, "record"), r.Spill), yes)
-	}})
+	}
+	result, err := drain.Purge(ctx, st, opts)
 	if err != nil {
 		if result.Purged {
 			out.notify("The spill is gone, but its space is not all free yet. To finish, run the same command again.")
@@ -92,6 +105,13 @@ func writePurged(w io.Writer, r drain.PurgeResult) {
 	if n := r.States[spillway.Unclaimed]; n > 0 {
 		paragraph(w, "%s never claimed, and left to the application.", text.Plural(n, "record")+text.Verb(n, " was", " were"))
 	}
+	switch made := text.Safe(r.CatchupBroker + ": " + text.List(r.CatchupTopics, 10) + " and group " + r.CatchupGroup); {
+	case len(r.CatchupTopics) == 0:
+	case r.CatchupLeft != "":
+		paragraph(w, "Left at %s (%s). Those topics never expire, so delete them by hand.", made, r.CatchupLeft)
+	default:
+		paragraph(w, "%s at %s, which recover made.", lo.Ternary(r.Purged, "Deleted", "To be deleted"), made)
+	}
 	if r.OnlyCopy > 0 {
 		paragraph(w, "With --force the only copy of %s goes too, which the broker was seen to have lost.", text.Plural(r.OnlyCopy, "record"))
 	}
@@ -121,6 +141,8 @@ func purgeSteps(suggest status.Suggester, r drain.PurgeResult) []status.Step {
 		return []status.Step{suggest.Step("Not purged: a drain or a replay of this spill is running. See which, and end it:", "status")}
 	case drain.BlockedOpenIntent:
 		return []status.Step{suggest.Step("Not purged: a commit of the group's offsets was interrupted, and may or may not have been made. Settle it first:", "drain")}
+	case drain.BlockedLiveMembers:
+		return []status.Step{suggest.Step("Not purged: the catch-up group "+text.Safe(r.CatchupGroup)+" still has members, who would make its topics again. Stop them, then run:", "purge")}
 	case drain.BlockedOnlyCopy:
 		return []status.Step{
 			suggest.Step("Not purged: a drain or an undo found the broker's log truncated or replaced, so this spill holds the only copy of "+text.Plural(r.OnlyCopy, "record")+
@@ -128,6 +150,9 @@ func purgeSteps(suggest status.Suggester, r drain.PurgeResult) []status.Step {
 			suggest.Step("To give it up instead:", "purge", "--force"),
 		}
 	case drain.BlockedUnsettled:
+		if n := r.States[spillway.Forwarded]; n > 0 {
+			return []status.Step{suggest.Step("Not purged: no commit has been seen for "+text.Plural(n, "forwarded record")+", so the consumers may not have handled "+text.Verb(n, "it", "them")+". For the next step:", "status")}
+		}
 		steps := []status.Step{{Why: "Not purged: some records are pending, held, dead or degraded, and their work is still to be done. Settle them, or give them back to the group with undo."}}
 		steps = append(steps, status.PendingSteps(suggest, r.Ledger)...)
 		if n := r.States[spillway.Degraded]; n > 0 {

@@ -9,10 +9,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/dlq"
+	"github.com/spillway/spillway/internal/broker"
 	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
@@ -31,11 +33,13 @@ func newReplay(a *app) *cobra.Command {
 on meanwhile. Through an outage of the target, replay waits behind its circuit breaker. A
 record that is itself at fault becomes a dead letter, and holds the later records of its key.
 
+With --to-group, a record is forwarded to a topic, and delivered once that group has committed it.
 After any interruption, run the same command again. A crash repeats at most what was in flight
 and a second of progress, with the same idempotency keys.`,
 		Example: `  spillway replay --to http://inventory/orders --limit 10
   spillway replay --to http://inventory/orders --rate 2000 --dlq-topic orders-dlq
-  spillway replay --to kafka://kafka:9092/orders-recovered --unique-key value.eventId`,
+  spillway replay --to kafka://kafka:9092/orders-recovered --unique-key value.eventId
+  spillway replay --to 'kafka://kafka:9092/{topic}-wide' --to-group order-service-wide`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			st, sp, err := a.open.openSpill(cmd.Context())
 			if err != nil {
@@ -63,13 +67,16 @@ and a second of progress, with the same idempotency keys.`,
 // runReplay runs a replay, and reports it.
 func runReplay(ctx context.Context, a *app, st *staging.Store, sp *store.Spill, to target.Target, flags *replayFlags) error {
 	began := time.Now()
-	a.observeReplay(&flags.Options, sp.Name)
+	a.observeReplay(&flags.Options, sp.Name, flags.toGroup != "")
 	result, err := replay.Run(ctx, st, to, flags.Options)
 	if result.Spill == "" {
 		return err
 	}
 	took := time.Since(began)
 	conflicts, steps, errConflicts := status.ConflictSteps(context.WithoutCancel(ctx), sp)
+	if flags.onlyWrites() && result.Delivered > 0 {
+		steps = append(steps, status.Step{Why: "Delivered means that the broker has the records. Spillway cannot know when its consumers have handled them" + groupHint(flags) + "."})
+	}
 	steps = append(steps, replaySteps(a.open.suggester(result.Spill), result, flags, err)...)
 	out := struct {
 		replay.Result
@@ -99,6 +106,11 @@ func runReplay(ctx context.Context, a *app, st *staging.Store, sp *store.Spill, 
 	return cmp.Or(err, errors.Join(errConflicts, errPrint), actIf(mustAct(result, flags)))
 }
 
+// groupHint ends a sentence on what is not known of a broker's consumers.
+func groupHint(flags *replayFlags) string {
+	return lo.Ternary(broker.Forwards(flags.to), ", unless --to-group names their group", "")
+}
+
 func mustAct(r replay.Result, flags *replayFlags) bool {
 	switch {
 	case r.StillDead > 0 || r.Unpublished != "" || r.Stopped != "" && r.Stopped != replay.StoppedLimit:
@@ -124,6 +136,9 @@ func replaySteps(suggest status.Suggester, r replay.Result, flags *replayFlags, 
 	switch r.Stopped {
 	case replay.StoppedMissingField:
 		return []status.Step{{Why: r.MissingField}}
+	case replay.StoppedNoOffsets, replay.StoppedInDoubt, replay.StoppedUncommitted:
+		_, what, next := status.ReplayEnd{Ended: r.Stopped, ToGroup: r.ToGroup, InDoubt: r.InDoubt, States: r.States}.Explain()
+		return append([]status.Step{{Why: "Spillway has " + text.Safe(what) + " " + next}}, status.DeadSteps(suggest, r.Ledger)...)
 	case replay.StoppedLimit:
 		steps = append(steps, status.Step{Why: "Stopped at --limit; " + rest + ". If the target did right by these, run the same command without --limit."})
 	case replay.StoppedMaxOutage:

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -19,8 +20,8 @@ import (
 // replayFlags are those of every command that delivers.
 type replayFlags struct {
 	replay.Options
-	to, fallback, order, afterDead, deadLetterTopic, timestamp string
-	include                                                    []string
+	to, toGroup, fallback, order, afterDead, deadLetterTopic, timestamp string
+	include                                                             []string
 	// redriven is what dlq redrive has changed before its replay.
 	redriven *dlq.Result
 }
@@ -28,7 +29,7 @@ type replayFlags struct {
 // add adds the flags for how records are delivered.
 func (o *replayFlags) add(s *settings, f *pflag.FlagSet) {
 	f.SortFlags = false
-	f.StringVar(&o.to, "to", "", "the `TARGET`: http(s)://..., kafka://host:port/topic or another broker's, a database with --sql, exec:COMMAND or file:PATH")
+	f.StringVar(&o.to, "to", "", "the `TARGET`: http(s)://..., kafka://host:port/topic ({topic} is the record's own) or another broker's, a database with --sql, exec:COMMAND or file:PATH")
 	f.Var(workers(&o.Workers), "workers", "calls in flight: a number, or auto to find it from latency and errors")
 	f.Var(perSecond(&o.Rate), "rate", "the most records a second, for all replays of the spill together")
 	f.Var(count(&o.Batch, replay.DefaultBatch), "batch", "records read from the store at a time")
@@ -38,7 +39,7 @@ func (o *replayFlags) add(s *settings, f *pflag.FlagSet) {
 	f.Float64Var(&o.Breaker.Ratio, "breaker-ratio", 0.5, "the `SHARE` of failed or slow calls above which the breaker opens")
 	f.Var(duration(&o.Breaker.SlowCall, time.Second), "slow-call", "a call that takes longer counts against the target")
 	f.Var(duration(&o.Breaker.Wait, 5*time.Second), "breaker-wait", "how long the breaker stays open before each probe")
-	f.Var(duration(&o.MaxOutage, replay.DefaultMaxOutage), "max-outage", "give up on a target that takes nothing for so long; 0 waits for ever")
+	f.Var(duration(&o.MaxOutage, replay.DefaultMaxOutage), "max-outage", "give up on a target that takes nothing, or a --to-group that commits nothing, for so long; 0 waits for ever")
 	f.Var(count(&o.MaxDead, replay.DefaultMaxDead), "max-dead", "stop when the spill has so many dead letters; 0 is no limit")
 	f.Var(count(&o.MaxDeadStreak, replay.DefaultMaxDeadStreak), "max-dead-streak", "stop when so many die with no delivery between; 0 is no limit")
 	f.StringVar(&o.afterDead, "after-dead", "hold", "`hold` or continue the later records of a dead letter's key")
@@ -55,15 +56,22 @@ func (o *replayFlags) add(s *settings, f *pflag.FlagSet) {
 
 // addRules adds the flags for which records are delivered.
 func (o *replayFlags) addRules(f *pflag.FlagSet) {
+	f.StringVar(&o.toGroup, "to-group", "", "the `GROUP` that reads a kafka:// --to; a record is delivered only once that has committed it")
+	f.StringVar(&o.IfInDoubt, "if-in-doubt", "", "the `CHOICE` for forwarded records that left their topic before a commit: resend or accept")
 	f.StringVar(&o.order, "order", "", "deliver in order by `key`, by partition, or none (default: as before, or key)")
 	f.StringVar(&o.OrderKey, "order-key", "", "order by this `EXPR` instead of the key, within a partition")
 	f.StringVar(&o.Filter, "filter", "", "deliver only records for which `EXPR` is true")
 	f.StringVar(&o.UniqueKey, "unique-key", "", "deliver one record for each value of `EXPR`")
 	f.BoolVar(&o.SkipSuperseded, "skip-superseded", false, "leave out a record that a later one of its key replaces; for topics that carry state")
-	f.StringSliceVar(&o.include, "include", nil, "make the records in a `STATE` pending again: filtered, superseded or degraded")
+	f.StringSliceVar(&o.include, "include", nil, "make the records in a `STATE` pending again: filtered, superseded, degraded or forwarded")
 	f.StringVar(&o.Delay, "delay", "", "send no record until this `DURATION` after its timestamp; may be an expression, and the spill remembers it")
 	f.StringVar(&o.fallback, "fallback", "", "a `TARGET` that takes the records while the breaker is open; they count as degraded")
 	f.BoolVar(&o.Force, "force", false, "change the order, filter or unique key that the spill remembers, or deliver into its own topic")
+}
+
+// onlyWrites reports whether the target is a broker whose consumers are not followed, so that a delivered record may not be handled yet.
+func (o *replayFlags) onlyWrites() bool {
+	return o.toGroup == "" && slices.Contains(broker.Schemes(), schemeOf(strings.TrimSpace(o.to)))
 }
 
 // prepareReplay makes the targets, and completes the options. It changes nothing.
@@ -88,7 +96,7 @@ func prepareReplay(op *opener, out *printer, sp *store.Spill, flags *replayFlags
 		return nil, err
 	}
 	if flags.fallback != "" {
-		if flags.Fallback, err = op.openTarget(sp, "--fallback", flags.fallback); err != nil {
+		if flags.Fallback, err = op.openTarget(sp, "--fallback", flags.fallback, ""); err != nil {
 			return nil, err
 		}
 	}
@@ -112,9 +120,13 @@ func prepareReplay(op *opener, out *printer, sp *store.Spill, flags *replayFlags
 		flags.Breaker.SlowCall = 0 // So that it does not undo what tune has set for another replay.
 	}
 	flags.Spill, flags.Order, flags.Notify = sp.Name, replay.Order(strings.ToLower(flags.order)), out.notify
+	flags.IfInDoubt = strings.ToLower(strings.TrimSpace(flags.IfInDoubt))
 	flags.AbandonAfter = 2 * time.Second // So a target whose client library ignores a cancellation cannot delay the exit.
 	flags.Progress = func(p replay.Progress) {
 		step := progress.Step{Verb: "Replaying", Done: p.Settled, Total: p.Settled + p.Pending, Note: p.Note}
+		if p.Consumers != nil {
+			step.Total += p.Consumers.Forwarded
+		}
 		if flags.Redrive != 0 || flags.Limit > 0 {
 			step.Total = 0 // Not all that is pending will be sent.
 		}

@@ -21,7 +21,7 @@ const (
 var commands = []func(*app) *cobra.Command{
 	newDemo,
 	newLag, newDiagnose, newPlan, newDoctor,
-	newDrain, newReplay, newDLQ, newRelay, newPartitions,
+	newRecover, newDrain, newReplay, newDLQ, newSkip, newRelay, newPartitions,
 	newStatus, newPause, newResume, newTune, newServe,
 	newVerify, newUndo, newAudit, newReport, newPurge,
 	newVersion, newReference,
@@ -33,8 +33,8 @@ func (a *app) root() *cobra.Command {
 		Use:   "spillway",
 		Short: "Drain a consumer's backlog into a SQL store, replay it in key order, and account for every record",
 		Example: `  spillway demo
-  spillway drain -b kafka:9092 -g order-service
-  spillway replay --to http://inventory/orders
+  spillway diagnose -b kafka:9092 -g order-service
+  spillway recover -b kafka:9092 -g order-service
   spillway status`,
 		SilenceUsage: true, SilenceErrors: true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return a.begin(cmd) },

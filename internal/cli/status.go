@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/replay"
 	"github.com/spillway/spillway/staging"
 )
 
@@ -69,8 +71,12 @@ func writeStatus(w io.Writer, s *status.Status) {
 	for _, r := range s.Running {
 		fmt.Fprintf(w, "\nA %s is running: %s, for %s\n", r.Role, r.Process, text.Duration(time.Since(r.Since).Round(time.Second)))
 		if p := r.Progress; p != nil {
-			fmt.Fprintf(w, "  %s records/s, %d of %s busy, breaker %s\n", text.Count(int64(p.Rate)), p.Busy, text.Plural(int64(p.Workers), "worker"), p.Breaker)
-			if p.Note != "" {
+			if c := p.Consumers; c != nil {
+				writeConsumers(w, c)
+			} else {
+				fmt.Fprintf(w, "  %s records/s, %d of %s busy, breaker %s\n", text.Count(int64(p.Rate)), p.Busy, text.Plural(int64(p.Workers), "worker"), p.Breaker)
+			}
+			if p.Note != "" && (p.LimitedBy != replay.LimitedByConsumers || p.Consumers.Error != "") {
 				fmt.Fprintf(w, "  %s\n", text.Safe(p.Note))
 			}
 		}
@@ -82,6 +88,19 @@ func writeStatus(w io.Writer, s *status.Status) {
 		fmt.Fprintf(w, "  %s  %d times: %s\n", text.Safe(r.ID), r.Failures, text.Clip(text.Safe(r.Error), 120))
 	}
 	writeSteps(w, s.Next)
+}
+
+func writeConsumers(w io.Writer, c *replay.Consumers) {
+	if c.Error != "" { // Its figures are old, and the note says why.
+		return
+	}
+	fmt.Fprintf(w, "  group %s handles %s, with %s on %s\n", text.Safe(c.Group), text.Rate(c.HandledRate), text.Plural(int64(c.Members), "member"), text.Plural(int64(c.Partitions), "partition"))
+	for _, s := range c.Stalled {
+		fmt.Fprintf(w, "  not moving for %s: %s, record %s, with %s forwarded\n", text.Duration(time.Since(s.Since).Round(time.Second)), text.Safe(s.ID), text.Safe(cmp.Or(s.Record, "unknown")), text.Count(int64(s.Waiting)))
+	}
+	if more := c.StalledCount - len(c.Stalled); more > 0 {
+		fmt.Fprintf(w, "  and %s more\n", text.Plural(int64(more), "partition"))
+	}
 }
 
 // writeLedger shows the states that have records, and what was lost.

@@ -30,7 +30,8 @@ var targetKinds = []targetKind{
 }
 
 // openTarget returns the target at an address that the flag has given, unless that is where the spill is drained from.
-func (op *opener) openTarget(sp *store.Spill, flag, address string) (to target.Target, err error) {
+// group, unless empty, is the one that it forwards to.
+func (op *opener) openTarget(sp *store.Spill, flag, address, group string) (to target.Target, err error) {
 	address = strings.TrimSpace(address)
 	scheme, schemes := schemeOf(address), broker.Schemes()
 	for _, kind := range targetKinds {
@@ -46,6 +47,7 @@ func (op *opener) openTarget(sp *store.Spill, flag, address string) (to target.T
 		}
 	}
 	brokers := op.brokers()
+	brokers.ToGroup = group
 	brokers.Force, _ = op.settings.cmd.Flags().GetBool("force") // A command without the flag cannot be forced.
 	switch kind := slices.IndexFunc(targetKinds, func(k targetKind) bool { return slices.Contains(k.schemes, scheme) }); {
 	case kind < 0:
@@ -78,9 +80,13 @@ func (op *opener) openDestination(sp *store.Spill, flags *replayFlags) (target.T
 	if err := op.setRewrite(&flags.Options, sp.Imported != "" && !toOrigin); err != nil {
 		return nil, err
 	}
-	switch {
+	switch address := strings.TrimSpace(flags.to); {
+	case flags.toGroup == "" && op.settings.given("to-group"):
+		return nil, errkind.Usage("--to-group is empty: name the group that reads the target")
+	case flags.toGroup != "" && (!strings.Contains(address, "://") || !broker.Forwards(address)):
+		return nil, errkind.Usage("--to-group is offered only for a target such as %s, where a group's commits show what it has handled: leave it out", broker.ExampleTarget)
 	case !toOrigin:
-		return op.openTarget(sp, "--to", flags.to)
+		return op.openTarget(sp, "--to", flags.to, flags.toGroup)
 	case sp.Imported == "":
 		return nil, errkind.Usage("--to origin is for dead letters from spillway dlq import, and spill %s was drained. Name a target, such as --to %s", sp.Name, broker.ExampleTarget)
 	case op.settings.schemas.decode:
@@ -110,7 +116,7 @@ func (op *opener) openDeadLetterTopic(sp *store.Spill, topic string) (target.Tar
 	if !strings.Contains(topic, ":") {
 		topic = broker.TopicAddress(op.settings.brokerOf(sp), topic)
 	}
-	return op.openTarget(sp, "--dlq-topic", topic)
+	return op.openTarget(sp, "--dlq-topic", topic, "")
 }
 
 func newHTTPTarget(op *opener, flag, address string) (_ target.Target, err error) {

@@ -22,7 +22,7 @@ func newUndo(a *app) *cobra.Command {
 		Use: "undo", GroupID: groupAfter, Args: cobra.NoArgs, Annotations: traits{wholeSpill: ""},
 		Short: "Give undelivered records back to the group",
 		Long: `Move the group back to the lowest undelivered record of each partition, then release the pending,
-held, dead and degraded records: they are the application's again.
+forwarded, held, dead and degraded records: they are the application's again.
 
 The application, and every drain and replay of the spill, must be stopped. A group has one offset
 for each partition, so the application also sees whatever was delivered after that record: undo
@@ -101,6 +101,9 @@ func writeUndo(w io.Writer, r drain.UndoResult) {
 	} else {
 		line += "up to " + text.Plural(total.Twice, "record") + " twice."
 	}
+	if r.ToGroup != "" {
+		line += " That counts what is forwarded to group " + text.Safe(r.ToGroup) + ", whose consumers must stay stopped: their topics keep those records."
+	}
 	if total.Dropped > 0 {
 		line += fmt.Sprintf(" It %s also see %s that %s filtered, superseded or discarded.", will, text.Count(total.Dropped), text.Verb(total.Dropped, "was", "were"))
 	}
@@ -131,6 +134,8 @@ func undoStep(suggest status.Suggester, r drain.UndoResult, opts drain.UndoOptio
 			"replay", "--to", "URL")
 	case drain.BlockedLiveMembers:
 		return suggest.Step(fmt.Sprintf("Not undone: group %s has %s. Stop the application, then run:", group, describeMembers(r.Members)), again...)
+	case drain.BlockedForwarding:
+		return suggest.Step(fmt.Sprintf("Not undone: group %s has %s, who would handle the forwarded records beside the application. Stop them, then run:", text.Safe(r.ToGroup), describeMembers(r.Members)), again...)
 	case drain.BlockedGroupMoved:
 		return suggest.Step(fmt.Sprintf("Not undone: the offsets of group %s moved meanwhile. Stop whatever consumes in its name, then run:", group), again...)
 	case drain.BlockedRepeats:

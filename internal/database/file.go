@@ -17,6 +17,8 @@ type File interface {
 	AfterWrite(ctx context.Context, conn *sql.Conn) error
 	// NoRoom reports whether the disk is too full for any write.
 	NoRoom() bool
+	// Free returns the bytes left on the disk, or math.MaxInt64 where the system does not tell.
+	Free() int64
 	// TooLarge reports whether a transaction failed for want of room, so that a smaller one may succeed.
 	TooLarge(err error) bool
 	// UseReserve frees the room that is kept for deleting rows. [Adapter.Reclaim] sets it aside again.

@@ -49,11 +49,7 @@ func (in *incident) run(ctx context.Context, want int, args ...string) error {
 	cmd := in.command(ctx, args...)
 	cmd.Stdout, cmd.Stderr = in.narrator.output(in.Story), in.narrator.output(in.Log)
 	line := "spillway " + text.ShellCommand(cmd.Args[1:]...)
-	shown := line
-	if len("$ "+line) > in.narrator.columns {
-		shown = strings.Replace(line, " --store", " \\\n    --store", 1)
-	}
-	in.narrator.line("\n" + in.narrator.styled(green, "$ ") + in.narrator.styled(bold, shown))
+	in.narrator.line("\n" + in.narrator.styled(green, "$ ") + in.narrator.styled(bold, fold(line, in.narrator.columns-len("$ "))))
 
 	start := time.Now()
 	if err := cmd.Run(); cmd.ProcessState == nil {
@@ -66,6 +62,21 @@ func (in *incident) run(ctx context.Context, want int, args ...string) error {
 		return fmt.Errorf("the demo expected exit status %d of `%s`, but it ended with %s. Its output above says why", want, line, cmd.ProcessState)
 	}
 	return nil
+}
+
+// fold breaks a command line before flags, so that it fits the columns and a shell would still take it.
+func fold(line string, columns int) string {
+	const indent, more = "    ", " \\"
+	parts := strings.Split(line, " --")
+	lines := []string{parts[0]}
+	for _, flag := range parts[1:] {
+		if last := &lines[len(lines)-1]; len(*last+" --"+flag+more) <= columns {
+			*last += " --" + flag
+		} else {
+			lines = append(lines, indent+"--"+flag)
+		}
+	}
+	return strings.Join(lines, more+"\n")
 }
 
 // query runs a command without showing it, and decodes its JSON into answer.

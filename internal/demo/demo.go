@@ -1,5 +1,5 @@
 // Package demo plays a whole incident on one machine: an embedded broker with a
-// backlog, a service that fails, and the real commands that get the orders through.
+// backlog, a consumer that cannot keep up, and the real commands that get the orders through.
 package demo
 
 import (
@@ -23,7 +23,7 @@ import (
 
 // The sizes of a backlog.
 const (
-	DefaultRecords = 50_000
+	DefaultRecords = 10_000
 	minRecords     = 100
 	maxRecords     = 5_000_000
 )
@@ -32,6 +32,8 @@ const (
 	topic      = "orders"
 	group      = "order-service"
 	partitions = 8
+	// catchupPartitions is also the number of catch-up consumers.
+	catchupPartitions = 64
 	// storeFile is not the default name, which a claim refuses in a container.
 	storeFile = "demo.db"
 )
@@ -63,6 +65,9 @@ type Result struct {
 	Applied  orders.Counts `json:"applied"`
 	// Refused counts the calls that met the outage.
 	Refused int64 `json:"refused"`
+	// ByApplication and ByCatchup count the orders that the application and its catch-up consumers handled during the incident.
+	ByApplication int64 `json:"by_application"`
+	ByCatchup     int64 `json:"by_catchup"`
 }
 
 // incident is a demo in progress.
@@ -73,17 +78,19 @@ type incident struct {
 	topic    orders.Topic
 	service  *orders.Service
 	// consumed is how many orders the application got through before the backlog.
-	consumed int64
-	// halfway is the time of the order in the middle of the backlog.
-	halfway time.Time
-	result  Result
+	consumed             int64
+	application, catchup deployment
+	shop                 *shop
+	// fail ends the story with an error.
+	fail   context.CancelCauseFunc
+	result Result
 }
 
 // Run plays the demo. However it ends, it leaves no process and no file behind.
 func Run(ctx context.Context, c Config) (err error) {
 	switch n := c.Records; {
 	case n < minRecords:
-		return errkind.Usage("a backlog of %s is too small to have an outage in the middle: give --records %d or more", text.Plural(n, "record"), minRecords)
+		return errkind.Usage("a backlog of %s is too small to share among the catch-up consumers: give --records %d or more", text.Plural(n, "record"), minRecords)
 	case n > maxRecords:
 		return errkind.Usage("the demo's broker keeps its records in memory, and %s are too many: give --records %s or fewer", text.Count(n), text.Count(maxRecords))
 	}
@@ -114,28 +121,25 @@ func Run(ctx context.Context, c Config) (err error) {
 		return err
 	}
 	defer in.service.Close()
-	spec := in.spec()
-	in.halfway = spec.Start.Add(time.Duration(in.consumed+in.Records/2) * spec.Every)
-	in.topic = orders.Topic{Connection: kafka.Connection{Brokers: broker.ListenAddrs()}, Name: topic, Orders: orders.NewGenerator(spec)}
+	in.application = deployment{consumer: consumer{topic: topic, group: group}, name: "The application", file: "app.replicas", replicas: partitions}
+	in.catchup = deployment{consumer: consumer{topic: topic + "-catchup", group: group + "-catchup"}, name: "Its copy", file: "copy.replicas"}
+	in.topic = orders.Topic{Connection: kafka.Connection{Brokers: broker.ListenAddrs()}, Name: topic, Orders: orders.NewGenerator(in.spec())}
 	in.result = Result{Records: c.Records, Broker: broker.ListenAddrs()[0], Store: in.storePath(), Service: in.service.URL}
 
-	if err := in.play(ctx); err != nil {
-		return cmp.Or(ctx.Err(), err)
+	var playing context.Context
+	playing, in.fail = context.WithCancelCause(ctx)
+	if err = in.play(playing); err != nil {
+		err = cmp.Or(ctx.Err(), context.Cause(playing), err)
 	}
-	return nil
+	in.fail(nil)
+	_ = in.shop.close() // The story has had its error.
+	return err
 }
 
-// spec gives each customer about 20 orders, so that a dead letter has some to
-// hold. The poison comes after the outage, which keeps the two stories apart.
+// spec has enough customers to spread evenly over the catch-up partitions, and dates the backlog as if the rush had brought it.
 func (in *incident) spec() orders.Spec {
 	every := in.orderEvery()
-	at := func(percent int64) int64 { return in.consumed + in.Records*percent/100 }
-	return orders.Spec{
-		Keys:   int(max(in.Records/20, 25)),
-		Poison: []int64{at(55), at(65), at(75)},
-		Start:  time.Now().Add(-time.Duration(at(100)-in.arriving()) * every),
-		Every:  every,
-	}
+	return orders.Spec{Keys: int(max(in.Records/20, 2000)), Start: time.Now().Add(-time.Duration(in.consumed+in.Records) * every), Every: every}
 }
 
 func (in *incident) play(ctx context.Context) error {
@@ -151,6 +155,7 @@ func (in *incident) play(ctx context.Context) error {
 		}
 	}
 	in.result.Seconds = seconds(start)
+	in.advise()
 	if err := in.Done(&in.result); err != nil {
 		return err
 	}

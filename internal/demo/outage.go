@@ -7,24 +7,18 @@ import (
 	"time"
 
 	"github.com/spillway/spillway/internal/concurrent"
-	"github.com/spillway/spillway/internal/text"
 )
 
-const (
-	// slowCall is over replay's default --slow-call, so that the breaker opens.
-	slowCall = 1500 * time.Millisecond
-	slowFor  = 2500 * time.Millisecond
-	downFor  = 4 * time.Second
-)
+const downFor = 1500 * time.Millisecond
 
-// scheduleOutage has the service slow down, fail and recover once it has applied a
-// third of the backlog, so that no machine is too fast to see it. The result
+// scheduleOutage has the service fail and recover once it has applied n more
+// orders, so that no machine is too fast to see it. The result
 // ends the outage's goroutine and waits for it.
-func (in *incident) scheduleOutage(ctx context.Context) (stop func()) {
+func (in *incident) scheduleOutage(ctx context.Context, n int64) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	begun := make(chan struct{})
-	in.service.At(in.consumed+in.Records/3, func() {
-		in.service.SetDelay(slowCall)
+	in.service.At(in.service.Counts().Orders+n, func() {
+		in.service.SetDown(http.StatusServiceUnavailable)
 		close(begun)
 	})
 	var outage sync.WaitGroup
@@ -42,12 +36,6 @@ func (in *incident) scheduleOutage(ctx context.Context) (stop func()) {
 }
 
 func (in *incident) playOutage(ctx context.Context) {
-	in.narrator.interject(">> The inventory service slows down: each call takes " + text.Duration(slowCall) + ".")
-	if concurrent.Sleep(ctx, slowFor) != nil {
-		return
-	}
-	in.service.SetDown(http.StatusServiceUnavailable)
-	in.service.SetDelay(0)
 	in.narrator.interject(">> The inventory service fails: each call gets HTTP 503.")
 	for wait := downFor; ; wait = downFor / 10 {
 		if concurrent.Sleep(ctx, wait) != nil {

@@ -20,7 +20,8 @@ func TestCheckFailsWhenAnOrderIsMissing(t *testing.T) {
 	require.NoError(t, in.service.Apply("first", in.topic.Orders.Next().Value))
 	in.topic.Orders.Next()
 
-	err := in.check(t.Context())
+	in.showStock()
+	err := in.check("")
 	if err == nil || !strings.Contains(err.Error(), "applied 1 of 2 orders") {
 		t.Errorf("got %v, want the missing order", err)
 	}

@@ -40,6 +40,7 @@ func (e *Exporter) collect(o sink) {
 			break
 		}
 		putLedger(o, sp.Name, snap)
+		putForwarding(o, sp.Name, snap)
 		e.monitor(sp, snap)
 	}
 	o.put(storeUp, boolValue(err == nil))

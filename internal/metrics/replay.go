@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/samber/lo"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/breaker"
@@ -19,15 +20,15 @@ var (
 )
 
 // Replay returns the functions by which a replay of the spill reports. It may be called once.
-// From then on that spill is the one shown, whatever Config.Spill guessed.
-func (e *Exporter) Replay(spill string) (progress func(replay.Progress), observe func(replay.Call)) {
+// From then on that spill is the one shown, whatever Config.Spill guessed. A replay that forwards delivers nothing by a send.
+func (e *Exporter) Replay(spill string, forwards bool) (progress func(replay.Progress), observe func(replay.Call)) {
 	e.mu.Lock()
 	e.config.Spill = spill
 	e.mu.Unlock()
 	var last atomic.Pointer[replay.Progress]
 	labels := prometheus.Labels{"spill": spill}
 	sent := prometheus.NewCounterVec(prometheus.CounterOpts{
-		Name: "spillway_sends_total", Help: "Records sent by this process, by outcome: delivered, degraded, or the class of the failure.", ConstLabels: labels,
+		Name: "spillway_sends_total", Help: "Records sent by this process, by outcome: delivered, forwarded, degraded, or the class of the failure.", ConstLabels: labels,
 	}, []string{"outcome"})
 	retries := prometheus.NewCounter(prometheus.CounterOpts{
 		Name: "spillway_retries_total", Help: "Sends of records that had failed before.", ConstLabels: labels,
@@ -36,7 +37,7 @@ func (e *Exporter) Replay(spill string) (progress func(replay.Progress), observe
 		Name: "spillway_target_latency_seconds", Help: "Each record's time at the target, whatever the outcome.", ConstLabels: labels,
 		Buckets: []float64{.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30},
 	})
-	delivered, degraded := sent.WithLabelValues(string(spillway.Delivered)), sent.WithLabelValues(string(spillway.Degraded))
+	taken, degraded := sent.WithLabelValues(string(lo.Ternary(forwards, spillway.Forwarded, spillway.Delivered))), sent.WithLabelValues(string(spillway.Degraded))
 	for _, class := range []spillway.Class{spillway.Rejected, spillway.Failed, spillway.Unavailable, spillway.Misconfigured} {
 		sent.WithLabelValues(string(class)) // From zero, or a rate would miss the first.
 	}
@@ -60,7 +61,7 @@ func (e *Exporter) Replay(spill string) (progress func(replay.Progress), observe
 		case c.Fallback:
 			degraded.Inc()
 		default:
-			delivered.Inc()
+			taken.Inc()
 		}
 		if c.Retry {
 			retries.Inc()

@@ -22,7 +22,7 @@ func TestReplayShowsItsOwnSpillsLedger(t *testing.T) {
 		OpenSource: func(context.Context, *store.Spill) (source.Source, error) { return nil, context.Canceled },
 	})
 	defer e.Close()
-	e.Replay("order-service")
+	e.Replay("order-service", false)
 	for range 10 { // On a loaded machine the store can miss a scrape.
 		page := httptest.NewRecorder()
 		e.ServeHTTP(page, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/metrics", nil))

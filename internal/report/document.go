@@ -30,7 +30,11 @@ type column struct{ Title, Class string }
 func (r *Report) title() string { return "Incident report: " + text.Safe(r.spill.Name) }
 
 func (r *Report) sections() []section {
-	return []section{r.summary(), r.chartSection(), r.timeline(), r.ledgerSection(), r.causeSection(), r.whoSection()}
+	sections := []section{r.summary(), r.chartSection()}
+	if r.forwards() {
+		sections = append(sections, r.consumerSection())
+	}
+	return append(sections, r.timeline(), r.ledgerSection(), r.causeSection(), r.whoSection())
 }
 
 func moment(t time.Time) string { return t.UTC().Format(time.DateTime) }
@@ -116,6 +120,11 @@ func (r *Report) causeSection() section {
 		s.Paragraphs = []string{fmt.Sprintf("These are the %d largest causes; there are more.", keptCauses)}
 	}
 	for _, c := range r.causes[:min(len(r.causes), keptCauses)] {
+		if c.skipped == c.count {
+			c.text = "skipped: " + c.text
+		} else if c.skipped > 0 {
+			c.text += " (" + text.Count(c.skipped) + " of them skipped)"
+		}
 		s.Rows = append(s.Rows, []string{
 			text.Safe(c.text), text.Count(c.count), text.Count(c.dead), text.Count(c.count - c.dead - c.discarded), text.Count(c.discarded),
 			moment(time.UnixMilli(c.first)), moment(time.UnixMilli(c.last)),

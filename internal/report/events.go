@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/store"
@@ -15,15 +17,21 @@ import (
 
 // detail holds the fields of all the events that Describe has words for.
 type detail struct {
+	Resumed bool
 	status.ReplayEnd
 	Group, Reason, Cause, Where, Key, Why, From string
-	Topics, IDs                                 []string
-	Failed                                      bool
-	Claimed, Released, Letters, Freed           int64
-	Delivered, Died, Workers, Corrected         int64
-	Rate                                        float64
-	SlowCall                                    float64 `json:"slow_call_seconds"`
-	OpenSeconds                                 float64 `json:"open_seconds"`
+	Rules                                       struct {
+		Group string `json:"to_group"`
+	}
+	Partitions, Records                 int64
+	ID, At, State, Choice               string
+	Topics, IDs                         []string
+	Failed                              bool
+	Claimed, Released, Letters, Freed   int64
+	Delivered, Died, Workers, Corrected int64
+	Rate                                float64
+	SlowCall                            float64 `json:"slow_call_seconds"`
+	OpenSeconds                         float64 `json:"open_seconds"`
 }
 
 var describers = map[string]func(detail) string{
@@ -50,15 +58,31 @@ var describers = map[string]func(detail) string{
 		return "Ran the command that starts the application"
 	},
 	"hand_back": func(detail) string { return "Handed the group back to the application" },
-	"replay":    func(detail) string { return "A replay began" },
+	"replay":    func(d detail) string { return "A replay began" + clause(", forwarding to group ", d.Rules.Group) },
 	"replay_end": func(d detail) string {
 		reason, what, _ := d.Explain()
 		if reason == replay.StoppedMissingField {
 			return "A replay " + what
 		}
-		return fmt.Sprintf("A replay ended: it delivered %s, made %s and left %s pending%s", text.Plural(d.Delivered, "record"),
-			text.Plural(d.Died, "dead letter"), text.Count(d.States[spillway.Pending]), clause(". It ", what))
+		left := text.Count(d.States[spillway.Pending]) + " pending"
+		if n := d.States[spillway.Forwarded]; n > 0 {
+			left += ", with " + text.Count(n) + " forwarded and not committed"
+		}
+		return fmt.Sprintf("A replay ended: it delivered %s, made %s and left %s%s", text.Plural(d.Delivered, "record"),
+			text.Plural(d.Died, "dead letter"), left, clause(". It ", what))
 	},
+	"in_doubt": func(d detail) string {
+		if d.Choice == replay.InDoubtResend {
+			return "Made pending again " + text.Plural(d.Records, "record") + " in doubt, which gives up their order"
+		}
+		return "Counted as delivered, without proof, " + text.Plural(d.Records, "record") + " in doubt"
+	},
+	"recover": func(d detail) string {
+		return fmt.Sprintf("A recovery %s, through group %s on %s, with %s%s", lo.Ternary(d.Resumed, "went on", "began"), d.Group, text.List(d.Topics, 4), text.Plural(d.Partitions, "partition"), text.Verb(int64(len(d.Topics)), "", " each"))
+	},
+	"catchup_start":  func(detail) string { return "Ran the command that starts the catch-up consumers" },
+	"catchup_stop":   func(detail) string { return "Ran the command that stops the catch-up consumers" },
+	"recover_end":    func(detail) string { return "The recovery ended, and compared the spill with the broker" },
 	"breaker_open":   func(d detail) string { return "The breaker opened" + clause(": ", d.Why) },
 	"breaker_closed": func(d detail) string { return "The breaker closed after " + text.Seconds(d.OpenSeconds) },
 	"pause":          func(detail) string { return "Paused replay" },
@@ -76,6 +100,20 @@ var describers = map[string]func(detail) string{
 	"undo_begin": func(d detail) string { return "Began to move group " + d.Group + " back" },
 	"undo": func(d detail) string {
 		return "Gave " + text.Plural(d.Released, "record") + " back to group " + d.Group
+	},
+	"skip_begin": func(d detail) string { return "Began to skip " + d.ID + " for group " + d.Group },
+	"skip": func(d detail) string {
+		return "Skipped " + d.ID + clause(", forwarded as ", d.At) + ": it is a dead letter, and group " + d.Group + " is not to handle it. Reason: " + text.Clip(d.Reason, 300)
+	},
+	"skip_commit": func(d detail) string {
+		return "Moved group " + d.Group + " past " + cmp.Or(d.At, d.ID) + clause(", whose record is ", d.State)
+	},
+	"skip_stop": func(d detail) string { return "Ran the command that stops the catch-up consumers, to skip " + d.ID },
+	"skip_start": func(d detail) string {
+		if d.Failed {
+			return "The command that starts the catch-up consumers failed"
+		}
+		return "Ran the command that starts the catch-up consumers"
 	},
 	"import":  func(d detail) string { return "Imported " + d.letters() + clause(" from ", d.From) },
 	"add":     func(d detail) string { return "Set aside " + d.letters() },

@@ -44,7 +44,7 @@ func History(samples []store.Sample) []Point {
 }
 
 func settled(s store.Sample) int64 {
-	return s.Staged - s.States[spillway.Pending] - s.States[spillway.Unclaimed] - s.States[spillway.Released]
+	return s.Staged - s.States[spillway.Pending] - s.States[spillway.Forwarded] - s.States[spillway.Unclaimed] - s.States[spillway.Released]
 }
 
 // gapBefore reports whether nothing ran before sample i. A long interval is no gap where those

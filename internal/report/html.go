@@ -50,7 +50,10 @@ func (r *Report) charts() []*chart {
 		return nil
 	}
 	var states []line
-	for _, state := range []spillway.State{spillway.Pending, spillway.Unclaimed, spillway.Held, spillway.Dead} {
+	for _, state := range []spillway.State{spillway.Pending, spillway.Forwarded, spillway.Unclaimed, spillway.Held, spillway.Dead} {
+		if state == spillway.Forwarded && !r.forwards() {
+			continue
+		}
 		states = append(states, line{Name: string(state), value: func(p Point) *float64 { return new(float64(p.States[state])) }})
 	}
 	count := func(n float64) string { return text.Count(int64(n)) }

@@ -58,13 +58,16 @@ func (r *Report) bars() string {
 	const rows, width = 24, 30
 	most := int64(1)
 	for _, p := range r.points {
-		most = max(most, p.States[spillway.Pending])
+		most = max(most, p.States[spillway.Pending]+p.States[spillway.Forwarded])
 	}
 	var b strings.Builder
-	line := func(cells ...any) {
-		b.WriteString(strings.TrimRight(fmt.Sprintf("%-19s  %-30s %11s %9s %8s  %s", cells...), " ") + "\n")
+	line := func(at, bar, pending, forwarded, rate, latency, note string) {
+		if r.forwards() {
+			pending = fmt.Sprintf("%11s %9s", pending, forwarded)
+		}
+		b.WriteString(strings.TrimRight(fmt.Sprintf("%-19s  %-30s %11s %9s %8s  %s", at, bar, pending, rate, latency, note), " ") + "\n")
 	}
-	line("UTC", "", "pending", "settled", "latency", "")
+	line("UTC", "", "pending", "forwarded", "settled", "latency", "")
 	n, next := min(rows, len(r.points)), 0
 	for row := range n {
 		i := row * (len(r.points) - 1) / (n - 1)
@@ -79,8 +82,8 @@ func (r *Report) bars() string {
 		if p.LatencySeconds != nil {
 			latency = text.Seconds(*p.LatencySeconds)
 		}
-		pending := p.States[spillway.Pending]
-		line(moment(p.At), strings.Repeat("#", int((pending*width+most-1)/most)), text.Count(pending), rate, latency, note)
+		pending, forwarded := p.States[spillway.Pending], p.States[spillway.Forwarded]
+		line(moment(p.At), strings.Repeat("#", int(((pending+forwarded)*width+most-1)/most)), text.Count(pending), text.Count(forwarded), rate, latency, note)
 	}
 	return b.String()
 }

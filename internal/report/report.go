@@ -19,9 +19,10 @@ const (
 
 // Report is a spill's incident so far. It holds no record's key or value.
 type Report struct {
-	spill  *store.Spill
-	status *status.Status
-	points []Point
+	spill     *store.Spill
+	status    *status.Status
+	points    []Point
+	consumers sighting
 
 	events []store.Event
 	// omitted counts the events between the two ends.
@@ -44,6 +45,7 @@ type actionCount struct {
 type cause struct {
 	text                   string
 	count, dead, discarded int64
+	skipped                int64
 	first, last            int64
 }
 
@@ -59,6 +61,9 @@ func Read(ctx context.Context, sp *store.Spill) (r *Report, err error) {
 	}
 	r.points = History(samples)
 	if err := r.readEvents(ctx); err != nil {
+		return nil, err
+	}
+	if err := r.readConsumers(ctx); err != nil {
 		return nil, err
 	}
 	return r, r.readCauses(ctx)
@@ -97,9 +102,9 @@ func (r *Report) readCauses(ctx context.Context) error {
 			return err
 		}
 		var row cause
-		r.causes, err = database.List(c, "SELECT cause, count(*), count(CASE WHEN state = ? THEN 1 END), count(CASE WHEN state = ? THEN 1 END), min(first_at), max(last_at)"+
-			from+" GROUP BY cause ORDER BY 2 DESC, 1 LIMIT ?", []any{string(store.LetterDead), string(store.LetterDiscarded), r.spill.ID, keptCauses + 1},
-			[]any{&row.text, &row.count, &row.dead, &row.discarded, &row.first, &row.last}, func() cause { return row })
+		r.causes, err = database.List(c, "SELECT cause, count(*), count(CASE WHEN state = ? THEN 1 END), count(CASE WHEN state = ? THEN 1 END), count(CASE WHEN class = ? THEN 1 END), min(first_at), max(last_at)"+
+			from+" GROUP BY cause ORDER BY 2 DESC, 1 LIMIT ?", []any{string(store.LetterDead), string(store.LetterDiscarded), string(store.Skipped), r.spill.ID, keptCauses + 1},
+			[]any{&row.text, &row.count, &row.dead, &row.discarded, &row.skipped, &row.first, &row.last}, func() cause { return row })
 		return err
 	})
 }

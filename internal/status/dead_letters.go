@@ -42,6 +42,18 @@ func ReadChange(ctx context.Context, st *staging.Store, sp *store.Spill, suggest
 	return &Change{ledger, r, append(steps, RestSteps(suggest, ledger)...)}, nil
 }
 
+// skippedSteps say what to do with records that the application has gone on without.
+func (s *Status) skippedSteps(suggest Suggester) []Step {
+	n := s.States[spillway.Dead]
+	them := text.Verb(n, "it", "them")
+	return []Step{
+		suggest.Step("All is settled but for "+text.Plural(n, "skipped record")+", which the application need not wait for. To see "+them+":", "dlq", "list"),
+		suggest.Step("Once the application can handle "+them+", this writes "+them+" to the end of the topic, where every group reads "+them+" again, after later records:",
+			"dlq", "redrive", "--all", "--to", text.ShellQuote("kafka://"+s.Broker+"/{topic}"), "--force"),
+		suggest.Step("Or give "+them+" up:", "dlq", "discard", "--all", "--reason", "TEXT"),
+	}
+}
+
 // UnchangedSteps say which dead letters a change left out.
 func UnchangedSteps(r dlq.Result) []Step {
 	steps := append(SkippedSteps(r.Skipped), LeftOutSteps(r.Uncorrected, "that cannot be corrected")...)

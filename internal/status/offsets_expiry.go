@@ -41,7 +41,7 @@ func offsetsExpiryOf(snap *store.Snapshot) (e offsetsExpiry) {
 
 // expirySteps warns of the expiry of the group's offsets, while records wait that may keep the application stopped.
 func (s *Status) expirySteps(suggest Suggester) []Step {
-	if s.OffsetsExpire.IsZero() && !s.unknown || s.States[spillway.Pending]+s.States[spillway.Held]+s.States[spillway.Dead] == 0 {
+	if s.OffsetsExpire.IsZero() && !s.unknown || s.States[spillway.Pending]+s.States[spillway.Forwarded]+s.States[spillway.Held]+s.States[spillway.Dead] == 0 {
 		return nil
 	}
 	at := s.OffsetsExpire.Format(time.RFC3339)

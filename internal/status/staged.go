@@ -26,9 +26,11 @@ type Staged struct {
 	Spill   string `json:"spill"`
 	Broker  string `json:"broker"`
 	Pending int64  `json:"pending"`
-	Held    int64  `json:"held"`
-	Dead    int64  `json:"dead"`
-	Next    string `json:"next"`
+	// Forwarded are written for a catch-up group, which has not yet committed them.
+	Forwarded int64  `json:"forwarded"`
+	Held      int64  `json:"held"`
+	Dead      int64  `json:"dead"`
+	Next      string `json:"next"`
 }
 
 // AddStaged adds each group's spills to its report; for queues, those without a group. One cluster has many
@@ -65,9 +67,9 @@ func (g *GroupLag) add(ctx context.Context, sp *store.Spill, suggest Suggester) 
 	snap.Partitions = slices.DeleteFunc(snap.Partitions, func(p *store.Partition) bool {
 		return !slices.ContainsFunc(g.Topics, func(t lag.Topic) bool { return t.Name == p.Topic })
 	})
-	pending, held, dead := snap.Count(spillway.Pending), snap.Count(spillway.Held), snap.Count(spillway.Dead)
-	if n := pending + held + dead; n > 0 {
-		g.Staged = append(g.Staged, Staged{sp.Name, sp.Address, pending, held, dead, suggest.Command("status")})
+	pending, forwarded, held, dead := snap.Count(spillway.Pending), snap.Count(spillway.Forwarded), snap.Count(spillway.Held), snap.Count(spillway.Dead)
+	if n := pending + forwarded + held + dead; n > 0 {
+		g.Staged = append(g.Staged, Staged{sp.Name, sp.Address, pending, forwarded, held, dead, suggest.Command("status")})
 		g.Total += n
 	}
 	return nil
@@ -81,8 +83,12 @@ func StagedUnknown(err error) string {
 // StagedSteps point to each spill's status.
 func StagedSteps(staged []Staged) (steps []Step) {
 	for _, s := range staged {
-		steps = append(steps, Step{Why: fmt.Sprintf("Spill %s, from %s, has work that the broker no longer shows: %s pending, %s held, %s dead. For its next step:",
-			text.Safe(s.Spill), text.Safe(s.Broker), text.Count(s.Pending), text.Count(s.Held), text.Count(s.Dead)), Command: s.Next})
+		waiting := text.Count(s.Pending) + " pending"
+		if s.Forwarded > 0 {
+			waiting += ", " + text.Count(s.Forwarded) + " forwarded"
+		}
+		steps = append(steps, Step{Why: fmt.Sprintf("Spill %s, from %s, has work that the broker no longer shows: %s, %s held, %s dead. For its next step:",
+			text.Safe(s.Spill), text.Safe(s.Broker), waiting, text.Count(s.Held), text.Count(s.Dead)), Command: s.Next})
 	}
 	return steps
 }

@@ -22,6 +22,7 @@ var Meanings = map[spillway.State]string{
 	spillway.Released:   "left to the application",
 	spillway.Pending:    "waiting for a replay",
 	spillway.Held:       "behind a dead letter of their key",
+	spillway.Forwarded:  "written to the topic, but not yet committed by its consumers",
 	spillway.Degraded:   "taken by the fallback, not by the target",
 	spillway.Filtered:   "dropped by the filter",
 	spillway.Duplicate:  "their unique key was already delivered",
@@ -29,6 +30,9 @@ var Meanings = map[spillway.State]string{
 	spillway.Dead:       "waiting to be redriven or discarded",
 	spillway.Discarded:  "dead letters that were given up",
 }
+
+// mostSkipped spares a status the reading of many dead letters. Records are skipped one by one.
+const mostSkipped = 1000
 
 // Status is a spill as its store shows it. Scripts depend on its JSON.
 type Status struct {
@@ -43,6 +47,9 @@ type Status struct {
 	// Stuck are records that kept failing in the running replays, or in the last one.
 	Stuck     []replay.Stuck `json:"stuck"`
 	Conflicts int64          `json:"differing_duplicates"`
+	// ToGroup is the group that records were last forwarded to. InDoubt counts those that left its topics before a commit.
+	ToGroup string `json:"to_group,omitempty"`
+	InDoubt int64  `json:"in_doubt,omitempty"`
 	// LastReplay is why the last replay left records pending, where none runs.
 	LastReplay *Stop `json:"last_replay,omitempty"`
 	offsetsExpiry
@@ -51,6 +58,8 @@ type Status struct {
 	FromQueue bool `json:"-"`
 	// Snapshot is what the status was read from.
 	Snapshot *store.Snapshot `json:"-"`
+	// onlySkipped means that all is settled but for dead letters that were skipped.
+	onlySkipped bool
 }
 
 // Worker is a live drain or replay.
@@ -74,6 +83,7 @@ func Read(ctx context.Context, sp *store.Spill, suggest Suggester) (*Status, err
 	}
 	s := &Status{
 		Ledger: ledger, Store: st.Location(), Broker: sp.Address, Group: sp.Group, Topics: append([]string{}, snap.Topics()...),
+		ToGroup: snap.Settings.Forwarding.Group, InDoubt: snap.Settings.Forwarding.InDoubt,
 		Paused: snap.Settings.Paused, Running: []Worker{}, offsetsExpiry: offsetsExpiryOf(snap), Snapshot: snap,
 	}
 	// Only a copy of a log records the offset at which it began.
@@ -87,6 +97,13 @@ func Read(ctx context.Context, sp *store.Spill, suggest Suggester) (*Status, err
 	}
 	if s.LastReplay, err = lastStop(ctx, sp, snap); err != nil {
 		return nil, err
+	}
+	if dead := s.States[spillway.Dead]; dead <= mostSkipped && slices.Equal(Unsettled(ledger), []spillway.State{spillway.Dead}) {
+		skipped, err := sp.CountSkipped(ctx, snap.Partitions)
+		if err != nil {
+			return nil, err
+		}
+		s.onlySkipped = skipped == dead
 	}
 	if s.Conflicts, s.Next, err = ConflictSteps(ctx, sp); err != nil {
 		return nil, err

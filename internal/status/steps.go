@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
@@ -60,17 +62,27 @@ func (s *Status) nextSteps(suggest Suggester) (steps []Step) {
 	if len(s.Stuck) > 0 {
 		steps = append(steps, suggest.Step("If the target takes other records, and one of these is at fault, set it aside:", "dlq", "add", text.ShellQuote(s.Stuck[0].ID)))
 	}
-	if s.States[spillway.Pending] > 0 && (s.Group != "" || s.FromQueue) {
-		steps = append(steps, Step{Why: "The broker shows no lag for the pending records. " + OrderWarning})
+	if waiting := s.States[spillway.Pending] + s.States[spillway.Forwarded]; waiting > 0 && (s.Group != "" || s.FromQueue) {
+		steps = append(steps, Step{Why: "The broker shows no lag for the " + lo.Ternary(waiting > s.States[spillway.Pending], "pending and forwarded", "pending") + " records. " + OrderWarning})
 	}
-	if !replaying {
+	switch {
+	case replaying:
+		steps = append(steps, s.stallSteps(suggest)...)
+	case s.recovering():
+	case s.States[spillway.Forwarded] > 0:
+		steps = append(steps, s.forwardingStep(suggest))
+	default:
 		steps = append(steps, PendingSteps(suggest, s.Ledger)...)
 	}
-	steps = append(steps, s.expirySteps(suggest)...)
-	if draining {
-		return append(steps, DeadSteps(suggest, s.Ledger)...)
+	switch {
+	case s.recovering(): // It restores expired offsets itself.
+		return slices.Concat(steps, []Step{s.recoveryStep()}, DeadSteps(suggest, s.Ledger))
+	case s.onlySkipped: // Those keep no application stopped.
+		return append(steps, s.skippedSteps(suggest)...)
+	case draining:
+		return slices.Concat(steps, s.expirySteps(suggest), DeadSteps(suggest, s.Ledger))
 	}
-	return append(steps, RestSteps(suggest, s.Ledger)...)
+	return slices.Concat(steps, s.expirySteps(suggest), RestSteps(suggest, s.Ledger))
 }
 
 // RestSteps says what to do about the records that are neither pending nor settled.
@@ -100,7 +112,7 @@ func RestSteps(suggest Suggester, l staging.Ledger) (steps []Step) {
 
 // Unsettled returns the states in which the ledger has records whose work is still to be done.
 func Unsettled(l staging.Ledger) []spillway.State {
-	states := []spillway.State{spillway.Unclaimed, spillway.Pending, spillway.Dead, spillway.Held, spillway.Degraded}
+	states := []spillway.State{spillway.Unclaimed, spillway.Pending, spillway.Forwarded, spillway.Dead, spillway.Held, spillway.Degraded}
 	return slices.DeleteFunc(states, func(state spillway.State) bool { return l.States[state] == 0 })
 }
 
@@ -124,7 +136,7 @@ func DeadSteps(suggest Suggester, l staging.Ledger) []Step {
 	}
 	return []Step{
 		suggest.Step(why+":", "dlq", "summary"),
-		suggest.Step("Once the cause is fixed, deliver them in order:", "dlq", "redrive", "--all", "--to", "URL"),
+		suggest.Step("Once the cause is fixed, deliver them"+lo.Ternary(held > 0, " in order:", ":"), "dlq", "redrive", "--all", "--to", "URL"),
 	}
 }
 

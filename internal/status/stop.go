@@ -27,9 +27,9 @@ type Stop struct {
 	Next string `json:"next"`
 }
 
-// lastStop returns nil while a replay runs, where nothing is pending, and where the last replay finished its work.
+// lastStop returns nil while a replay runs, where nothing is pending or forwarded, and where the last replay finished its work.
 func lastStop(ctx context.Context, sp *store.Spill, snap *store.Snapshot) (*Stop, error) {
-	if len(snap.Live(store.Replayer)) > 0 || snap.Count(spillway.Pending) == 0 {
+	if len(snap.Live(store.Replayer)) > 0 || snap.Count(spillway.Pending, spillway.Forwarded) == 0 {
 		return nil, nil
 	}
 	e, err := sp.LastEvent(ctx, "replay", "replay_end")
@@ -76,6 +76,8 @@ type ReplayEnd struct {
 	LastError             string `json:"last_error"`
 	LastErrorUnsent       bool   `json:"last_error_unsent"`
 	MissingField          string `json:"missing_field"`
+	ToGroup               string `json:"to_group"`
+	InDoubt               int64  `json:"in_doubt"`
 	States                map[spillway.State]int64
 }
 
@@ -103,6 +105,15 @@ func (d ReplayEnd) Explain() (reason, what, next string) {
 		}
 		return reason, "stopped at --max-dead-streak, since records died with no delivery between." + lastError,
 			"Check " + check + "; if the records really are bad, raise --max-dead-streak."
+	case replay.StoppedNoOffsets:
+		return reason, "stopped, since group " + d.ToGroup + " has members and a partition without an offset to go on from. They could start at its end and skip records.",
+			"Stop them, and run it again: it commits where they start. Start them once it waits for them."
+	case replay.StoppedInDoubt:
+		return reason, "stopped with " + text.Plural(d.InDoubt, "forwarded record") + " in doubt: the topic lost records before group " + d.ToGroup + " was seen to commit them, so a commit proves nothing.",
+			"See to the topic's retention. Then run it again with --if-in-doubt resend, which gives up order, since later records of their keys may have been handled; or with --if-in-doubt accept, if you know that they were handled."
+	case replay.StoppedUncommitted:
+		return reason, "stopped at --max-outage, since group " + d.ToGroup + " committed nothing for so long. That leaves " + text.Plural(d.States[spillway.Forwarded], "record") + " forwarded and not delivered.",
+			"Start its consumers, or stop them cleanly if they commit only every so many records; then run it again."
 	case replay.StoppedMissingField:
 		return reason, "did not begin: " + d.MissingField, ""
 	case "": // The first release recorded no reason but a limit.

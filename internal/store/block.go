@@ -22,7 +22,7 @@ const (
 var states = [...]spillway.State{
 	1: spillway.Unclaimed, 2: spillway.Released, 3: spillway.Pending, 4: spillway.Held,
 	5: spillway.Delivered, 6: spillway.Degraded, 7: spillway.Filtered, 8: spillway.Duplicate,
-	9: spillway.Superseded, 10: spillway.Dead, 11: spillway.Discarded,
+	9: spillway.Superseded, 10: spillway.Dead, 11: spillway.Discarded, 12: spillway.Forwarded,
 }
 
 // All is the range of every offset.

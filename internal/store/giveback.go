@@ -6,11 +6,18 @@ import (
 )
 
 // Undelivered are the states of claimed records whose work is still to be done.
-var Undelivered = []spillway.State{spillway.Pending, spillway.Held, spillway.Dead, spillway.Degraded}
+var Undelivered = []spillway.State{spillway.Pending, spillway.Forwarded, spillway.Held, spillway.Dead, spillway.Degraded}
 
 // GiveBack releases the undelivered records from an offset on, deletes their
-// dead letters and holds, and returns how many they are.
+// dead letters and holds, and returns how many they are. The spill must be locked.
 func (tx *Tx) GiveBack(p *Partition, from int64) (released int64, err error) {
+	if p.Count(spillway.Forwarded) > 0 {
+		gone, err := tx.dropForwards(func(f Forward) bool { return f.Part == p.ID && f.Offset >= from })
+		if err != nil {
+			return 0, err
+		}
+		tx.Settings.Forwarding.Undone = tx.Settings.Forwarding.Undone || len(gone) > 0
+	}
 	if released, err = tx.MoveRange(p, spillway.Range{From: from, To: All.To}, spillway.Released, Undelivered...); err != nil || released == 0 {
 		return 0, err
 	}

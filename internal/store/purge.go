@@ -100,6 +100,7 @@ func (s *Store) DeletePurged(ctx context.Context, progress func(done, total int6
 			{"spillway_held", "part", "holder", p.id},
 			{"spillway_conflicts", "part", "record_offset", p.id},
 			{"spillway_unique_keys", "spill", "digest", p.spill},
+			{"spillway_forwards", "spill", "serial", p.spill},
 			{"spillway_samples", "spill", "taken_at", p.spill},
 			{"spillway_workers", "spill", "id", p.spill},
 			{"spillway_partitions", "id", "id", p.id}, // Last, since it is what leads to the others.

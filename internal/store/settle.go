@@ -19,8 +19,11 @@ type Outcome struct {
 	Holder int64
 	// Failure is set for a dead one.
 	Failure *Failure
-	// Unique is the unique key, if any, of a delivered record or a duplicate.
+	// Unique is the unique key, if any, of a duplicate, or of a record that is delivered or forwarded.
 	Unique *Unique
+	// To and At are the partition and the offset that a forwarded record was written to.
+	To *spillway.Partition
+	At int64
 }
 
 // Settle saves outcomes, all or none, for partitions that the worker holds.
@@ -35,15 +38,17 @@ func (w *Worker) Settle(ctx context.Context, outcomes []Outcome, maxDead int64) 
 	parts := map[int64]bool{}
 	plain := map[spillway.State][]Ref{}
 	var failures []*Failure
-	var held, unique []Outcome
+	var held, forwarded, unique []Outcome
 	refs := make([]Ref, len(outcomes))
 	for i, o := range outcomes {
 		refs[i], parts[o.Part] = o.Ref, true
 		switch o.State {
 		case spillway.Dead:
-			failures, lock.Spill = append(failures, o.Failure), maxDead > 0
+			failures, lock.Spill = append(failures, o.Failure), lock.Spill || maxDead > 0
 		case spillway.Held:
 			held = append(held, o)
+		case spillway.Forwarded:
+			forwarded, lock.Spill = append(forwarded, o), true
 		default:
 			plain[o.State] = append(plain[o.State], o.Ref)
 		}
@@ -60,6 +65,9 @@ func (w *Worker) Settle(ctx context.Context, outcomes []Outcome, maxDead int64) 
 			if _, err := tx.Move(refs, state, spillway.Pending); err != nil {
 				return err
 			}
+		}
+		if err := tx.forward(forwarded); err != nil {
+			return err
 		}
 		if err := tx.deadLetterWithin(failures, maxDead); err != nil {
 			return err

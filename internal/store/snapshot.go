@@ -27,6 +27,11 @@ type Settings struct {
 	SlowCall time.Duration `json:"slow_call,omitempty"`
 	// HandBack is zero until a relay has handed the spill back. See [WithFence].
 	HandBack HandBack `json:"hand_back,omitzero"`
+	// Overtaken means that, since the last hand-back, a relay has seen the application run ahead of undelivered records.
+	Overtaken bool `json:"overtaken,omitempty"`
+	// Forwarding is zero until a replay has forwarded, and Recovery until a recovery has begun.
+	Forwarding Forwarding `json:"forwarding,omitzero"`
+	Recovery   Recovery   `json:"recovery,omitzero"`
 }
 
 // Rules decide which records are delivered, when and in what order. All replays of a spill share them.
@@ -36,6 +41,8 @@ type Rules struct {
 	Filter    string `json:"filter,omitempty"`
 	UniqueKey string `json:"unique_key,omitempty"`
 	Delay     string `json:"delay,omitempty"`
+	// Group is the one that the last replay forwarded to, if it did.
+	Group string `json:"to_group,omitempty"`
 }
 
 // Snapshot is a spill as it stands.

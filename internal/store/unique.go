@@ -15,7 +15,7 @@ import (
 // Unique is a record's request for a value of the unique key.
 //
 // A record reserves the value before it is sent, and takes it by being
-// delivered. A reservation lapses when its record is no longer pending.
+// delivered or forwarded. A reservation lapses when its record is no longer pending.
 type Unique struct {
 	Ref
 	// Digest is a cryptographic hash of the expression and its value.
@@ -133,7 +133,7 @@ func (tx *Tx) settleUnique(outcomes []Outcome) error {
 	taken := map[[16]byte][]any{}
 	var conflicts [][]any
 	for _, o := range outcomes {
-		if u := o.Unique; o.State == spillway.Delivered {
+		if u := o.Unique; o.State != spillway.Duplicate {
 			taken[u.Digest] = u.row(tx.spill.ID, true)
 		} else if u.Taker != nil {
 			conflicts = append(conflicts, []any{u.Part, u.Offset, u.Taker.Part, u.Taker.Offset})

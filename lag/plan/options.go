@@ -13,16 +13,21 @@ import (
 // Option is one way to deal with a backlog, and how that ends.
 type Option struct {
 	Name string `json:"name"`
-	// CatchUpSeconds is nil if the group never catches up. It is also nil for drain, where the target sets the pace.
+	// CatchUpSeconds is nil if the group never catches up. It is also nil for drain, where the target sets the pace,
+	// and for recover where a consumer's rate is 0, which may stand for one that is not known.
 	CatchUpSeconds *float64 `json:"catch_up_seconds"`
 	Risk           Risk     `json:"risk"`
-	// Consumers is the group's size with this option.
+	// Consumers is the group's size with this option. For recover it is the number of catch-up partitions, each with one consumer.
 	Consumers int    `json:"consumers"`
 	Detail    string `json:"detail"`
 }
 
 func (s system) options(in Input, now Result) []Option {
-	return []Option{wait(now), s.addConsumers(in, now), s.raiseRetention(in, now), s.drain(in, now)}
+	options := []Option{wait(now), s.addConsumers(in, now), s.raiseRetention(in, now), s.drain(in, now)}
+	if s.name == "kafka" {
+		options = append(options, s.recoverOption(in, now))
+	}
+	return options
 }
 
 func option(name string, r Result, format string, args ...any) Option {
@@ -92,10 +97,13 @@ func (s system) drain(in Input, now Result) Option {
 	}
 	detail := fmt.Sprintf("Stop the consumers, and stage the backlog out of retention's reach. To end within %s, a replay must deliver %s.",
 		text.Duration(in.Within), text.Rate(float64(in.Lag)/in.Within.Seconds()))
+	if in.ProduceRate > 0 {
+		detail += fmt.Sprintf(" That leaves the %s that still arrive to the restarted consumers.", text.Rate(in.ProduceRate))
+	}
 	in.Lag, in.Hottest = 0, nil
 	after := s.figures(in)
 	if after.NetDrainRate < 0 {
-		detail += " The consumers then fall behind again, unless they get faster."
+		detail += " They then fall behind again, unless they get faster."
 	}
 	after.CatchUpSeconds = nil
 	return option("drain", after, "%s", detail)

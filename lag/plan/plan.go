@@ -58,7 +58,7 @@ type Result struct {
 	BacklogBytes *float64 `json:"backlog_bytes"`
 
 	Hottest *Hottest `json:"hottest_partition"`
-	// Options are wait, add_consumers, raise_retention and drain, in that order.
+	// Options are wait, add_consumers, raise_retention, drain and, on Kafka, recover, in that order.
 	Options []Option `json:"options"`
 	// Warnings are sentences on this backlog, and Advice on its system.
 	Warnings []string `json:"warnings"`

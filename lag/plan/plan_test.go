@@ -63,6 +63,38 @@ func TestFormulas(t *testing.T) {
 	}
 }
 
+func TestRecover(t *testing.T) {
+	for name, c := range map[string]struct {
+		in         plan.Input
+		partitions int
+		seconds    float64
+		says       string
+	}{
+		"arrivals count":       {plan.Input{Lag: 360_000, ProduceRate: 100, ConsumerRate: 5, Partitions: 8}, 48, 360_000.0 / (48*5 - 100), "--catchup-partitions 48."},
+		"twice the partitions": {plan.Input{Lag: 800, ConsumerRate: 5, Partitions: 8}, 16, 10, "must take the load of 80/s"},
+		"the most":             {plan.Input{Lag: 1000, ProduceRate: 5000, ConsumerRate: 5, Partitions: 8}, 512, -1, "would take 1,001"},
+		"no rate":              {plan.Input{Lag: 1000, Partitions: 8}, 32, -1, "a guess"},
+		"no partitions":        {plan.Input{Lag: 1000, Consumers: 3}, 12, -1, "a guess"},
+		"no lag":               {plan.Input{ConsumerRate: 5, Partitions: 8}, 16, 0, "Nothing waits"},
+	} {
+		c.in.Within = time.Hour
+		r, err := plan.Calculate(c.in)
+		if err != nil {
+			t.Fatal(err)
+		}
+		o, seconds := r.Options[4], -1.0
+		if o.CatchUpSeconds != nil {
+			seconds = *o.CatchUpSeconds
+		}
+		if o.Name != "recover" || o.Consumers != c.partitions || seconds != c.seconds || !strings.Contains(o.Detail, c.says) {
+			t.Errorf("%s: got %+v, in %v s", name, o, seconds)
+		}
+	}
+	if r, _ := plan.Calculate(plan.Input{System: "rocketmq", Lag: 1, Within: time.Hour}); len(r.Options) != 4 {
+		t.Errorf("recover is offered on RocketMQ: %+v", r.Options)
+	}
+}
+
 func TestCeilings(t *testing.T) {
 	want := map[string]int{"kafka": 4, "rocketmq": 4, "kinesis": 4, "pulsar": 10, "rabbitmq": 10, "redis": 10, "sqs": 10}
 	for _, system := range plan.Systems() {

@@ -15,6 +15,8 @@ type Delivery struct {
 	// IdempotencyKey is the same on every attempt and in every run, and changes
 	// only when a person corrects the record.
 	IdempotencyKey string
+	// To is where a [Forwarder] must write it. It is nil for any other target.
+	To *spillway.Partition
 }
 
 // Target takes records. It is called from many goroutines at once, but never

@@ -57,8 +57,8 @@ func sizeOf(path string) int64 {
 	return info.Size()
 }
 
-// free returns the bytes left on the disk. Where the system does not tell, only a failed write does.
-func (a *adapter) free() int64 {
+// Free returns the bytes left on the disk. Where the system does not tell, only a failed write does.
+func (a *adapter) Free() int64 {
 	d, err := diskOf(filepath.Dir(beside(a.path, "")))
 	if err != nil || !d.sized {
 		return math.MaxInt64
@@ -66,7 +66,7 @@ func (a *adapter) free() int64 {
 	return d.free
 }
 
-func (a *adapter) NoRoom() bool { return a.free() < leastRoom }
+func (a *adapter) NoRoom() bool { return a.Free() < leastRoom }
 
 func (a *adapter) TooLarge(err error) bool {
 	extended := extendedCode(err)
@@ -108,7 +108,7 @@ func (a *adapter) AfterWrite(ctx context.Context, conn *sql.Conn) error {
 
 // emptyLog moves the log into the file if room is short. The log keeps its size, and so holds room for the next write.
 func (a *adapter) emptyLog(ctx context.Context, conn *sql.Conn) {
-	free, mode := a.free(), "PASSIVE"
+	free, mode := a.Free(), "PASSIVE"
 	if free >= lowRoom {
 		return
 	}
@@ -120,7 +120,7 @@ func (a *adapter) emptyLog(ctx context.Context, conn *sql.Conn) {
 
 // checkRoom fails if the disk could not hold the open transaction both in the log and in the file.
 func (a *adapter) checkRoom(ctx context.Context, conn *sql.Conn) error {
-	free := a.free()
+	free := a.Free()
 	if free >= lowRoom {
 		return nil
 	}
@@ -141,7 +141,7 @@ func (a *adapter) keepReserve() bool {
 	if sizeOf(path) >= reserveBytes {
 		return true
 	}
-	if a.free() < reserveBytes+2*workRoom {
+	if a.Free() < reserveBytes+2*workRoom {
 		return false
 	}
 	content := make([]byte, reserveBytes)

@@ -12,7 +12,7 @@ import (
 	"github.com/spillway/spillway/source/kafka"
 )
 
-// Driver is one kind of broker. It may also be an [Authenticator] and a [TopicMatcher].
+// Driver is one kind of broker. It may also be an [Authenticator], a [TopicMatcher] and a [Forwarder].
 type Driver interface {
 	Info() Info
 	// Parse reads the address of a source or of a target, without connecting. It need not set Endpoint.Address.
@@ -39,6 +39,12 @@ type Authenticator interface {
 type TopicMatcher interface {
 	// Reads reports whether the target's topic is one of topics or, if there are none, one that the group reads.
 	Reads(ctx context.Context, c Check, topics []string, group string) (bool, error)
+}
+
+// Forwarder is a driver whose targets can follow a consumer group, and give each source topic a topic of its own.
+type Forwarder interface {
+	// NewRouter returns nil for an address that names one topic, unless there is a group. It does not connect yet.
+	NewRouter(to Endpoint, group string) (target.Router, error)
 }
 
 // Info is what never changes about a kind of broker.

@@ -59,6 +59,16 @@ func (Driver) NewTarget(_ context.Context, _ driver.Env, _, to driver.Endpoint) 
 	return kafkatarget.New(connection(to), to.Topic)
 }
 
+func (Driver) NewRouter(to driver.Endpoint, group string) (target.Router, error) {
+	switch {
+	case group != "":
+		return kafkatarget.NewGroup(connection(to), to.Topic, group)
+	case strings.Contains(to.Topic, kafkatarget.TopicVariable):
+		return kafkatarget.NewTopics(connection(to), to.Topic)
+	}
+	return nil, nil
+}
+
 // NewOrigin returns the target that sends each dead letter to the topic that its headers name.
 func NewOrigin(to driver.Endpoint) (target.Target, error) {
 	return kafkatarget.NewOrigin(connection(to))
@@ -121,6 +131,10 @@ func SetTimestamps(to target.Target, word string) (bool, error) {
 	case *kafkatarget.Target:
 		to.Timestamps = mode
 	case *kafkatarget.Origin:
+		to.Timestamps = mode
+	case *kafkatarget.Topics:
+		to.Timestamps = mode
+	case *kafkatarget.Group:
 		to.Timestamps = mode
 	default:
 		return false, nil

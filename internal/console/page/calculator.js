@@ -17,7 +17,7 @@ const inputs = [
   ['rebalance-pause', 'Rebalance pause', 'Such as 30s'],
 ];
 const tones = { healthy: 'good', warning: 'warn', danger: 'bad' };
-const options = { wait: 'Wait', add_consumers: 'Add consumers', raise_retention: 'Raise retention', drain: 'Drain' };
+const options = { wait: 'Wait', add_consumers: 'Add consumers', raise_retention: 'Raise retention', drain: 'Drain', recover: 'Recover' };
 
 export function calculator(root, { params, lastSpill, signal }, live) {
   const system = h('select', { name: 'system' });
@@ -106,7 +106,7 @@ function outcome(p, width) {
         p.effective_consumers >= needed ? 'good' : 'warn', needed ? p.effective_consumers / needed : 1)),
     p.curve.some((point) => point.lag > 0) && card(['Lag from now on', h('small', ' records')], curve(p, width)),
     card('Options', table(['Option', 'Catches up in', 'Risk', 'How'], p.options.map((o) => [
-      h('span.whole', options[o.name] ?? o.name), o.catch_up_seconds != null ? duration(o.catch_up_seconds) : o.name === 'drain' ? unknown : 'never',
+      h('span.whole', options[o.name] ?? o.name), o.catch_up_seconds != null ? duration(o.catch_up_seconds) : o.name === 'drain' || (o.name === 'recover' && !p.consumer_rate) ? unknown : 'never',
       h(`span.pill.${tones[o.risk]}`, o.risk), o.detail]))),
     p.warnings.length + p.advice.length > 0 && card('Worth knowing', h('ul.steps', [...p.warnings, ...p.advice].map((s) => h('li', s)))),
   ];

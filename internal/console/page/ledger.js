@@ -2,7 +2,7 @@ import { bar, card, h } from './dom.js';
 import { bytes, count } from './format.js';
 
 // The states, in the order in which a bar fills: what is settled, what needs a person, what waits.
-const order = ['delivered', 'degraded', 'filtered', 'duplicate', 'superseded', 'discarded', 'released', 'dead', 'held', 'pending', 'unclaimed'];
+const order = ['delivered', 'degraded', 'filtered', 'duplicate', 'superseded', 'discarded', 'released', 'dead', 'held', 'forwarded', 'pending', 'unclaimed'];
 
 export const ledgerBar = ({ staged, states }) =>
   bar(`${count(states.delivered)} of ${count(staged)} delivered`, order.map((state) => [state, staged && states[state] / staged]));

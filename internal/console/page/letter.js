@@ -30,7 +30,8 @@ export function letter(root, { spill, id }, live) {
       error && !live.error ? notice('bad', 'This dead letter cannot be read.', sentence(error.message)) : !l ? h('p.note', live.error ? 'Not known.' : 'Loading…') : [
         h('div.pair',
           card('Why it died', facts([
-            ['Error', h('code', l.error)], ['Class', l.class], ['Attempts', count(l.attempts)], l.reason && ['Discarded', l.reason],
+            [l.class === 'skipped' ? 'Reason' : 'Error', h('code', l.error)],
+            ['Class', l.class === 'skipped' ? 'skipped: later records of its key go on without it' : l.class], ['Attempts', count(l.attempts)], l.reason && ['Discarded', l.reason],
             l.origin?.topic && ['Came from', `${l.origin.topic} (${l.origin.writer})`],
             ['Holds', l.holds ? [`${plural(l.holds, 'later record')} of its key: `, h('code', l.held.slice(0, 10).join(', ')), l.holds > 10 && ' and more'] : 'No other record'],
           ])),

@@ -53,7 +53,7 @@ export function letters(root, { spill, params }, live) {
       h('ul.causes', shown.map((c) => h('li',
         h('div.size', h('b', count(c.count)), bar(`${count(c.count)} of ${count(total)}`, [['dead', c.count / total]])),
         h('div.what', h('a.cause', { href: link({ cause: c.id }) }, c.cause),
-          h('p.note', `${c.holds ? `Holding ${plural(c.holds, 'record')} · ` : ''}first ${moment(c.first_at)} · last ${moment(c.last_at)}`)),
+          h('p.note', c.example.class === 'skipped' && 'Skipped · ', `${c.holds ? `Holding ${plural(c.holds, 'record')} · ` : ''}first ${moment(c.first_at)} · last ${moment(c.last_at)}`)),
         resolvers(spill, live, {
           which: { cause: c.id }, counted: { count: c.count, as_of: summary.as_of },
           what: (n) => `the ${plural(n, 'dead letter')} of this cause ${countedAt}`, detail: c.cause, after: load,

@@ -1,5 +1,6 @@
 import { at, every, get } from './api.js';
 import { chart } from './chart.js';
+import { consumersCard, consumersOf, consumersTrouble } from './consumers.js';
 import { card, command, h, notice, patch, table, tile } from './dom.js';
 import { clock, count, duration, plural, rate, sentence, short, unknown } from './format.js';
 import { ledgerCard } from './ledger.js';
@@ -11,7 +12,7 @@ const records = { unit: 'records', tick: short, exact: count, least: 1 };
 
 export function overview(root, { spill, signal }, live) {
   const inState = (state) => ({ name: state, class: state, value: (p) => p.states[state] });
-  const work = chart({ title: 'Staged work', ...records, series: ['pending', 'unclaimed', 'held', 'dead'].map(inState) });
+  const work = chart({ title: 'Staged work', ...records, series: ['pending', 'forwarded', 'unclaimed', 'held', 'dead'].map(inState) });
   const behind = chart({ title: 'Lag at the broker', ...records, series: [{ class: 'lag', value: (p) => p.lag }] });
   const speed = chart({ title: 'Throughput', unit: 'records settled a second', tick: short, exact: rate, least: 1, series: [{ class: 'delivered', value: (p) => p.rate }] });
   const latency = chart({ title: 'Latency', unit: 'mean time of a call', tick: duration, exact: duration, least: 0.0001, series: [{ class: 'latency', value: (p) => p.latency_seconds }] });
@@ -53,6 +54,7 @@ export function overview(root, { spill, signal }, live) {
       h('div.stack.alerts', lostNotice(status), !live.stale && lag.state === 'unavailable' &&
         notice('warn', 'The lag cannot be measured.', `${sentence(lag.error)} Replay from the store does not depend on it.`)),
       h('div.tiles', tiles(spill, live, replays, lag)),
+      !live.stale && consumersCard(status, consumersOf(replays)),
       !status.running.length && ledgerAndSteps);
 
     patch(picker, h('p.note', history.note && history.points.length ? `The charts are not live. ${history.note}` : `Times are in UTC.${history.points.some((p) => p.breaker_open) ? ' Shaded: the breaker was open.' : ''}`),
@@ -83,10 +85,13 @@ function situation({ states, paused, running, lost, last_replay: stop }, replays
   const dead = plural(states.dead, 'dead letter') + (states.held ? `, holding ${plural(states.held, 'later record')}` : '');
   if (paused) return ['warn', 'Paused', 'No replay sends anything until someone resumes it.'];
   if (openBreaker(replays)) return ['bad', 'The target is in trouble', sentence(openBreaker(replays).note ?? 'the breaker is open')];
-  if (replays.length) return ['busy', 'Replaying', note ? sentence(note) : ''];
+  const consumers = consumersOf(replays);
+  if (consumersTrouble(consumers)) return consumersTrouble(consumers);
+  if (replays.length) return ['busy', consumers ? 'Forwarding' : 'Replaying', note ? sentence(note) : ''];
   if (stop) return [['limit', 'interrupted'].includes(stop.reason) ? 'warn' : 'bad', 'The replay has stopped', `${stop.why} ${stop.next}`];
   if (running.length) return ['busy', 'Draining', 'Records are being staged. No replay is running.'];
   if (states.pending) return ['warn', 'No replay is running', `${plural(states.pending, 'record')} to deliver.`];
+  if (states.forwarded) return ['warn', 'No replay is running', `${plural(states.forwarded, 'forwarded record')} that no commit has been seen for.`];
   if (states.dead + states.held) return ['bad', 'A person must act', `${dead}.`];
   if (states.unclaimed) return ['warn', 'Staged, but not claimed', `${plural(states.unclaimed, 'record')} that the application has yet to consume.`];
   if (states.degraded) return ['warn', 'The fallback took some', `${plural(states.degraded, 'record')} that the target has not seen.`];
@@ -100,30 +105,35 @@ function lostNotice({ lost }) {
 }
 
 function timeLeft({ states, paused, running }, replays, speed) {
-  if (!states.pending) return [unknown, 'Nothing is pending'];
+  const left = states.pending + states.forwarded;
+  if (!left) return [unknown, 'Nothing is pending'];
   if (paused) return [unknown, 'Paused'];
   if (!replays.length) return [unknown, 'No replay is running'];
+  const consumers = consumersOf(replays);
+  if (consumers?.error) return [unknown, 'The group cannot be read'];
+  if (consumers?.stalled_count) return [unknown, 'A partition does not move'];
   if (openBreaker(replays) || !speed) return [unknown, 'Nothing gets through'];
-  return [duration(Math.ceil(states.pending / speed)), running.length > replays.length ? 'For what is staged so far' : 'At the present rate'];
+  return [duration(Math.ceil(left / speed)), running.length > replays.length ? 'For what is staged so far' : 'At the present rate'];
 }
 
 function tiles(spill, live, replays, lag) {
   const labels = ['Pending', 'Time left', 'Throughput', 'Breaker', 'Dead letters', 'Lag at the broker'];
   if (live.stale) return labels.map((label) => tile(label, unknown, 'Not known'));
   const { status } = live.data;
-  const { pending, dead, held } = status.states;
+  const { pending, forwarded, dead, held } = status.states;
   const reports = replays.map((r) => r.progress).filter(Boolean);
   // Each replay reports the rate of the whole spill, so their rates are not added.
-  const speed = reports.length ? Math.max(...reports.map((p) => p.rate)) : null;
+  const consumers = consumersOf(replays);
+  const speed = reports.length && !consumers?.error ? Math.max(...reports.map((p) => p.rate)) : null;
   const slowest = Math.max(0, ...reports.map((p) => p.latency_seconds));
   const idle = replays.length ? 'No report yet' : 'No replay is running';
   const open = openBreaker(replays);
   return [
     [count(pending), `of ${count(status.staged)} staged`],
     timeLeft(status, replays, speed),
-    [rate(speed), reports.length ? speed > 0 && slowest > 0 && `${duration(slowest)} a call` : idle],
+    [rate(speed), consumers ? 'Committed by the consumers' : reports.length ? speed > 0 && slowest > 0 && `${duration(slowest)} a call` : idle],
     open ? [open.breaker, 'Only probes are sent', 'bad'] : reports.length ? ['closed', 'Calls are allowed'] : [unknown, idle],
     [dead ? h('a', { href: `#/${at(spill, 'dead-letters')}` }, count(dead)) : '0', held > 0 && `holding ${count(held)} more`, dead ? 'bad' : ''],
-    lag.state === 'measured' ? [count(lag.report.lag), `${count(lag.report.lag + pending + held + dead)} with staged work`] : [unknown, lagNotes[lag.state].replace(/\.$/, '')],
+    lag.state === 'measured' ? [count(lag.report.lag), `${count(lag.report.lag + pending + forwarded + held + dead)} with staged work`] : [unknown, lagNotes[lag.state].replace(/\.$/, '')],
   ].map((rest, i) => tile(labels[i], ...rest));
 }

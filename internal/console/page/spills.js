@@ -9,9 +9,9 @@ export function spills(root, { arriving }, live) {
     const { store, exists, spills: list } = live.data;
     if (arriving && list.length === 1) return location.replace(`#/${at(list[0].spill)}`);
     patch(root, h('div', h('h1', 'Spills'), h('p.note', `In store ${store}`)), list.length
-      ? h('section.card', table(['Spill', 'Ledger', '#Staged', '#Pending', '#Delivered', '#Dead', '#Held'], list.map((l) => [
+      ? h('section.card', table(['Spill', 'Ledger', '#Staged', '#Pending', '#Forwarded', '#Delivered', '#Dead', '#Held'], list.map((l) => [
         [h('a.strong', { href: `#/${at(l.spill)}` }, l.spill), l.lost.length > 0 && h('span.badge', 'lost offsets')],
-        ledgerBar(l), count(l.staged), ...['pending', 'delivered', 'dead', 'held'].map((state) => count(l.states[state])),
+        ledgerBar(l), count(l.staged), ...['pending', 'forwarded', 'delivered', 'dead', 'held'].map((state) => count(l.states[state])),
       ])))
       : card(exists ? 'This store holds no spill' : 'This store does not exist yet',
         h('p', 'The first drain makes a spill, and it will appear here by itself. If you expected one, check the --store of spillway serve.'),

@@ -98,6 +98,9 @@ func NewGenerator(spec Spec) *Generator {
 	}
 }
 
+// Poison adds an order to Spec.Poison: the one that has n others before it from now on, which must be after the rest.
+func (g *Generator) Poison(n int64) { g.spec.Poison = append(g.spec.Poison, g.tally.Orders+n) }
+
 // Tally sums up the orders made so far.
 func (g *Generator) Tally() Tally { return g.tally.clone() }
 

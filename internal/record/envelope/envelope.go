@@ -36,7 +36,7 @@ type writer struct {
 }
 
 var writers = []writer{
-	{"spillway", []string{"spillway.dead."}, []string{"spillway.id", "spillway.idempotency-key"}, readSpillway},
+	{"spillway", []string{"spillway.dead."}, []string{HeaderID, HeaderIdempotencyKey, HeaderGroup}, readSpillway},
 	{"spring", []string{"kafka_dlt-", "kafka_original-", "kafka_exception-"}, []string{"retry_topic-", "kafka_deliveryAttempt", "springDeserializerException"}, readSpring},
 	{"connect", []string{connect}, nil, readConnect},
 }
@@ -101,7 +101,9 @@ func readSpillway(h headers, e *Envelope) {
 		e.Topic, e.Partition, e.Offset = id.Topic, id.Partition, id.Offset
 	}
 	e.Consumer, e.Error = h.last("spillway.dead.spill"), h.last("spillway.dead.error")
-	e.Class = spillway.ClassOf(&spillway.Failure{Class: spillway.Class(h.last("spillway.dead.class"))})
+	if e.Class = spillway.Class(h.last("spillway.dead.class")); e.Class != "skipped" { // No delivery fails with that class.
+		e.Class = spillway.ClassOf(&spillway.Failure{Class: e.Class})
+	}
 	e.Attempts = int(max(0, decimal(h.last("spillway.dead.attempts"), 30)))
 	if at, err := time.Parse(time.RFC3339Nano, h.last("spillway.dead.at")); err == nil {
 		e.At = at

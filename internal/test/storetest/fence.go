@@ -20,7 +20,7 @@ func handBackFences(t *testing.T, open Opener) {
 		return ctx
 	}
 	early := begin()
-	handed, err := sp.HandBack(begin(), func(*store.Snapshot) (bool, error) { return false, nil })
+	handed, err := sp.HandBack(begin(), func(*store.Snapshot, int64) (bool, error) { return false, nil })
 	check(t, err)
 	want(t, "a hand-back that is not ready", handed, false)
 	check(t, change(early))
@@ -29,7 +29,7 @@ func handBackFences(t *testing.T, open Opener) {
 	var racing sync.WaitGroup
 	for _, ctx := range []context.Context{begin(), begin(), begin(), begin()} {
 		racing.Go(func() {
-			if handed, _ := sp.HandBack(ctx, func(*store.Snapshot) (bool, error) { return true, nil }); handed {
+			if handed, _ := sp.HandBack(ctx, func(*store.Snapshot, int64) (bool, error) { return true, nil }); handed {
 				handBacks.Add(1)
 			}
 		})

@@ -6,8 +6,12 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/samber/lo"
+	"github.com/stretchr/testify/require"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/store/ranges"
 )
 
 // model is what a store of one partition should hold, kept in the plainest way.
@@ -19,14 +23,20 @@ type model struct {
 	worker *store.Worker
 	states map[int64]spillway.State
 	holder map[int64]int64
+	// log holds the offsets of the records that were forwarded, in the order of writing.
+	log []int64
 }
 
 func randomOperations(t *testing.T, open Opener) {
 	sp, p := empty(t, open)
-	m := &model{t, rand.New(rand.NewPCG(1, 2)), sp, p, Replayer(t, sp), map[int64]spillway.State{}, map[int64]int64{}}
-	operations := []func(){m.stage, m.claim, m.release, m.settle, m.settle, m.setAside, m.resolve}
+	m := &model{t, rand.New(rand.NewPCG(1, 2)), sp, p, Replayer(t, sp), map[int64]spillway.State{}, map[int64]int64{}, nil}
+	require.NoError(t, sp.Update(t.Context(), store.Lock{Spill: true}, func(tx *store.Tx) error {
+		tx.Settings.Forwarding.Topics = map[string]store.ForwardTopic{wide.Topic: {Written: []int64{0}}}
+		return nil
+	}))
+	operations := []func(){m.stage, m.claim, m.release, m.settle, m.settle, m.setAside, m.resolve, m.forward, m.skip, m.commit}
 	seen := map[spillway.State]bool{}
-	for range 200 {
+	for range 300 {
 		operations[m.rand.IntN(len(operations))]()
 		counts := Counts{}
 		for _, state := range m.states {
@@ -111,6 +121,49 @@ func (m *model) settle() {
 		outcomes = append(outcomes, o)
 	}
 	settle(m.t, m.worker, outcomes...)
+}
+
+var wide = &spillway.Partition{Topic: "wide"}
+
+func (m *model) forward() {
+	var outcomes []store.Outcome
+	for _, offset := range m.some(spillway.Pending, 10) {
+		outcomes = append(outcomes, store.Outcome{Ref: at(m.part, offset), State: spillway.Forwarded, To: wide, At: int64(len(m.log))})
+		if m.states[offset] == spillway.Pending {
+			m.states[offset] = spillway.Forwarded
+		} else {
+			offset = -1
+		}
+		m.log = append(m.log, offset)
+	}
+	settle(m.t, m.worker, outcomes...)
+}
+
+// skip also voids the record's place in the log: a commit past that must not count if it is forwarded again.
+func (m *model) skip() {
+	offset := m.some(spillway.Forwarded, 1)[0]
+	skips := m.states[offset] == spillway.Forwarded || m.states[offset] == spillway.Pending
+	require.NoError(m.t, m.spill.Update(m.t.Context(), store.Lock{Spill: true, Parts: []int64{m.part.ID}}, func(tx *store.Tx) error {
+		skipped, err := tx.Skip(at(m.part, offset), "poison")
+		want(m.t, "skipped", skipped, skips)
+		return err
+	}))
+	if skips {
+		m.states[offset], m.log = spillway.Dead, lo.ReplaceAll(m.log, offset, -1)
+	}
+}
+
+func (m *model) commit() {
+	end, expected := m.rand.Int64N(int64(len(m.log))+1), int64(0)
+	for i, offset := range m.log[:end] {
+		if offset >= 0 {
+			m.states[offset], m.log[i] = spillway.Delivered, -1
+			expected++
+		}
+	}
+	delivered, err := m.worker.Confirm(m.t.Context(), []*store.Partition{m.part}, map[spillway.Partition]store.Proof{*wide: {Committed: ranges.Of(span(0, end)), Kept: store.All}})
+	require.NoError(m.t, err)
+	want(m.t, "delivered", delivered, expected)
 }
 
 func (m *model) setAside() {

@@ -3,10 +3,12 @@ package testserver
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -64,6 +66,17 @@ var buildSpillway = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	sharedResources.Store(dir, true)
+	module, err := run(exec.Command("go", "env", "GOMOD"))
+	if err != nil {
+		return "", err
+	}
+	// Go reuses a test's result until a file that the test looked at changes.
+	_ = filepath.WalkDir(filepath.Dir(strings.TrimSpace(module)), func(_ string, d fs.DirEntry, err error) error {
+		if err == nil && d.Name() == ".git" && d.IsDir() {
+			return fs.SkipDir
+		}
+		return nil
+	})
 	_, err = run(exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", "-o", dir.path, "github.com/spillway/spillway/cmd/spillway"))
 	return filepath.Join(dir.path, "spillway"), err
 })
@@ -71,7 +84,6 @@ var buildSpillway = sync.OnceValues(func() (string, error) {
 // Spillway returns the path of our own program, which the first call in a test binary builds.
 func Spillway(t testing.TB) string {
 	t.Helper()
-	skipIfShort(t, "the built program")
 	path, err := buildSpillway()
 	must(t, err)
 	return path

@@ -131,6 +131,13 @@ func (m *Meter) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
+// Yield frees the terminal for a question. A meter that has shown nothing yet stays open for the work that follows.
+func (m *Meter) Yield() {
+	if _, shown := m.read(); shown {
+		m.Close()
+	}
+}
+
 // Close writes the last line, and leaves the cursor below it. After it only Log writes.
 func (m *Meter) Close() {
 	m.writeMu.Lock()

@@ -53,7 +53,12 @@ func (s *Scheduler) Done(it *Item, call int64, err error) breaker.Outcome {
 	defer s.advance(it.queue)
 	if err == nil {
 		s.accepted, s.streak = max(s.accepted, call), 0
-		s.settle(it, store.Outcome{State: spillway.Delivered, Unique: it.Unique})
+		o := store.Outcome{State: spillway.Delivered, Unique: it.Unique}
+		if it.Window != nil {
+			o.State, o.To, o.At = spillway.Forwarded, it.To, it.At
+			it.Window.Room--
+		}
+		s.settle(it, o)
 		return breaker.Success
 	}
 	class := spillway.ClassOf(err)

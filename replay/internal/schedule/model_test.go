@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	"pgregory.net/rapid"
 
 	"github.com/spillway/spillway"
@@ -61,6 +62,9 @@ type model struct {
 	loading      map[int64][]int64 // What Reset kept, until Resume.
 	closing      map[int64]bool
 	saved        bool
+	// windows, if positive, is how many partitions the records are forwarded to. The consumer of the first is stuck while stuck is set.
+	windows int
+	stuck   bool
 }
 
 var padding = make([]byte, 4000)
@@ -84,6 +88,7 @@ func (m *model) start() {
 	m.backoffs, m.loading, m.closing, m.stale = map[*Item]time.Time{}, map[int64][]int64{}, map[int64]bool{}, map[int64]bool{}
 	m.config.OnBackoff = func(it *Item) { m.backoffs[it] = m.now.Add(time.Second) }
 	m.config.OnRemove = func(it *Item) { delete(m.backoffs, it) }
+	m.config.Windows = lo.Times(m.windows, func(int) *Window { return &Window{Room: 3} })
 	m.s = New(m.config)
 	m.s.Tick(m.now)
 	for id := range m.parts {
@@ -140,7 +145,7 @@ func (m *model) save() {
 		case o.State == spillway.Held && m.parts[o.Part][o.Holder].state != spillway.Dead:
 			m.stale[o.Part] = true
 		default:
-			r.state, r.holder = o.State, o.Holder
+			r.state, r.holder = lo.Ternary(o.State == spillway.Forwarded, spillway.Delivered, o.State), o.Holder
 			m.checkOutcome(r)
 		}
 	}
@@ -149,6 +154,9 @@ func (m *model) save() {
 func (m *model) item(r *row) *Item {
 	it := &Item{KeyID: r.key, Due: r.due}
 	it.Partition, it.Offset, it.Value = int32(r.Part), r.Offset, padding[:r.size]
+	if m.windows > 0 {
+		it.Window = m.config.Windows[r.key%uint64(m.windows)]
+	}
 	if r.drop {
 		it.Drop = spillway.Filtered
 	} else if r.unique != 0 {
@@ -237,6 +245,11 @@ func pick[T any](rnd *rand.Rand, from *[]T) T {
 func (m *model) tick() {
 	m.now = m.now.Add(time.Duration(m.rnd.IntN(700)) * time.Millisecond)
 	m.s.Tick(m.now)
+	for i, w := range m.config.Windows { // A commit, or else growth past records that cannot be sent.
+		if i > 0 || !m.stuck {
+			w.Room = max(1+m.rnd.IntN(5), w.admitted+w.reading+m.rnd.IntN(2))
+		}
+	}
 	if m.down != "" {
 		m.s.Outage()
 	}

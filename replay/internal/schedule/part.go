@@ -15,6 +15,8 @@ type part struct {
 	// holders has, for a key ID, the offset of its first dead letter.
 	holders  map[uint64]int64
 	toRefill fifo[*keyQueue]
+	// waiting has the offsets of records that their windows have kept out.
+	waiting map[*Window]*offsetList
 	// skip holds offsets that the store shows as pending, but that were already in hand at the last reset.
 	skip map[int64]bool
 	// All that was pending below cursor has been admitted. Nothing is pending from end on.
@@ -30,7 +32,7 @@ func (s *Scheduler) part(id int64) *part {
 			return p
 		}
 	}
-	p := &part{id: id, queues: map[uint64]*keyQueue{}}
+	p := &part{id: id, queues: map[uint64]*keyQueue{}, waiting: map[*Window]*offsetList{}}
 	s.parts = append(s.parts, p)
 	return p
 }
@@ -56,11 +58,15 @@ func (s *Scheduler) Reset(id int64) (kept []int64) {
 	}
 	s.delayed = slices.DeleteFunc(s.delayed, func(q *keyQueue) bool { return q.part == p })
 	heap.Init(&s.delayed)
+	for w := range p.waiting {
+		s.changeWaiting(p, w, func(list *offsetList) { *list = offsetList{} })
+	}
 	for _, q := range p.queues {
+		q.window.add(-q.buffered.len() - q.unloaded.n)
 		for q.buffered.len() > 0 {
 			s.forget(s.popBuffered(q))
 		}
-		s.changeUnloaded(q, func() { *q = keyQueue{id: q.id, part: p, head: q.head} })
+		s.changeUnloaded(q, func() { *q = keyQueue{id: q.id, part: p, window: q.window, head: q.head} })
 		if it := q.head; it != nil && (it.phase == inFlight || it.failed != nil) {
 			p.skip[it.Offset], kept = true, append(kept, it.Offset)
 		} else if it != nil {
@@ -121,6 +127,7 @@ func (s *Scheduler) withdraw(p *part, chosen func(*Item) bool) {
 // drop forgets a head without an outcome: if it is pending, it is read again. The caller then compacts the lists.
 func (s *Scheduler) drop(it *Item) {
 	delete(it.queue.part.skip, it.Offset)
+	it.queue.window.add(-1)
 	s.forget(it)
 }
 

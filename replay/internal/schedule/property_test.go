@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/samber/lo"
 	"pgregory.net/rapid"
 
 	"github.com/spillway/spillway"
@@ -73,7 +74,19 @@ func (m *model) checkMemory() {
 	if used := m.s.used - m.s.Failing()*retryCost; used < 0 || used > m.config.Memory+reads {
 		m.t.Fatalf("%d bytes are in use, of %d", used, m.config.Memory)
 	}
-	if s := m.s; s.queues == 0 && (s.used != 0 || s.bufferedBytes != 0 || s.heads != 0 || s.reserving != 0 || s.firstCalls != 0 || s.unproven != 0 || len(m.backoffs) != 0) {
+	admitted, waiting := map[*Window]int{}, 0
+	for _, p := range m.s.parts {
+		for _, q := range p.queues {
+			admitted[q.window] += lo.Ternary(q.head == nil, 0, 1) + q.buffered.len() + q.unloaded.n
+		}
+		waiting += lo.SumBy(lo.Values(p.waiting), (*offsetList).size)
+	}
+	for _, w := range m.config.Windows {
+		if w.admitted != admitted[w] || w.Room < 0 {
+			m.t.Fatalf("window %+v has %d records in its key queues", w, admitted[w])
+		}
+	}
+	if s := m.s; s.queues == 0 && (s.used != waiting || s.bufferedBytes != 0 || s.heads != 0 || s.reserving != 0 || s.firstCalls != 0 || s.unproven != 0 || len(m.backoffs) != 0) {
 		m.t.Fatalf("an empty scheduler has something left: %+v", s)
 	}
 }
@@ -170,7 +183,8 @@ func replayThroughFaults(t *rapid.T) {
 	m := newModel(t, rapid.IntRange(1, 40).Draw(t, "keys"), rapid.IntRange(1, 120))
 	m.config.Memory = rapid.SampledFrom([]int{2 << 10, 20 << 10, 1 << 24}).Draw(t, "memory")
 	m.config.Hold = rapid.IntRange(0, 4).Draw(t, "hold") < 4
-	m.fallback = rapid.Bool().Draw(t, "fallback")
+	m.windows = rapid.SampledFrom([]int{0, 0, 1, 5}).Draw(t, "windows")
+	m.fallback = m.windows == 0 && rapid.Bool().Draw(t, "fallback")
 	unique, delays := rapid.Bool().Draw(t, "unique"), rapid.Bool().Draw(t, "delays")
 	poison := 0
 	for _, r := range m.rows() {
@@ -261,6 +275,21 @@ func TestContinuousReplayWaitsOutItsBudget(t *testing.T) {
 			t.Fatalf("%d dead, with the budget %q", m.count(spillway.Dead), m.s.Exceeded())
 		}
 		m.down, m.config.MaxStreak = "", 0
+		m.finish()
+	})
+}
+
+func TestAFullWindowHoldsUpNoOther(t *testing.T) {
+	seeded.Check(t, func(t *rapid.T) {
+		m := newModel(t, 1000, rapid.IntRange(100, 300))
+		m.windows, m.stuck, m.config.Memory = 3, true, 20<<10 // Far too little for the records of the stuck partition.
+		m.start()
+		others, stuck := lo.FilterReject(m.rows(), func(r *row, _ int) bool { return r.key%3 != 0 })
+		received := func(r *row) bool { return r.received }
+		if done := m.runUntil(func() bool { return lo.EveryBy(others, received) }); !done || lo.CountBy(stuck, received) > 3 {
+			t.Fatalf("%d of the %d others were sent, and %d past the full window", lo.CountBy(others, received), len(others), lo.CountBy(stuck, received))
+		}
+		m.stuck = false
 		m.finish()
 	})
 }

@@ -15,6 +15,7 @@ const maxBuffered = 1024
 type keyQueue struct {
 	id       uint64
 	part     *part
+	window   *Window
 	head     *Item
 	buffered fifo[*Item]
 	unloaded offsetList
@@ -37,7 +38,7 @@ func (s *Scheduler) admit(p *part, it *Item) {
 	}
 	q := p.queues[it.KeyID]
 	if q == nil {
-		q = &keyQueue{id: it.KeyID, part: p}
+		q = &keyQueue{id: it.KeyID, part: p, window: it.Window}
 		p.queues[it.KeyID] = q
 		s.queues++
 		s.used += queueCost
@@ -48,6 +49,7 @@ func (s *Scheduler) admit(p *part, it *Item) {
 	} else {
 		s.changeUnloaded(q, func() { q.unloaded.push(it.Offset) })
 	}
+	q.window.add(1)
 	s.advance(q)
 }
 
@@ -135,6 +137,7 @@ func (s *Scheduler) settle(it *Item, o store.Outcome) {
 	o.Ref = it.ref()
 	s.outcomes = append(s.outcomes, o)
 	it.queue.delays = 0
+	it.queue.window.add(-1)
 	s.forget(it)
 }
 

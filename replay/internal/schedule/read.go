@@ -19,9 +19,10 @@ type Read struct {
 	// Bytes is about the most that the answer should hold.
 	Bytes int
 
-	part   *part
-	epoch  int
-	queues []refill
+	part    *part
+	epoch   int
+	queues  []refill
+	windows []windowShare
 }
 
 // refill is a key queue's share of a read.
@@ -42,24 +43,27 @@ func (s *Scheduler) NextRead(want int) *Read {
 	if full && s.heads > 0 || len(s.outcomes) >= maxUnsaved {
 		return nil
 	}
-	mayScan := !full && !s.limitReached() && s.newHeads.len()+s.nextHeads.len()+s.reserving+s.reading*s.Batch < want
+	mayAdmit := !s.limitReached() && s.newHeads.len()+s.nextHeads.len()+s.reserving+s.reading*s.Batch < want
 	for range s.parts {
 		s.turn = (s.turn + 1) % len(s.parts)
 		p := s.parts[s.turn]
 		if !p.open || p.reading {
 			continue
 		}
-		canScan := mayScan && p.cursor < p.end
+		canScan := mayAdmit && !full && p.cursor < p.end && s.wantsMore(p)
 		var r *Read
 		if p.toRefill.len() > 0 && (p.scanned || !canScan) {
 			r = s.nextRefill(p)
+		}
+		if r == nil && mayAdmit {
+			r = s.nextWaiting(p)
 		}
 		if r == nil && canScan {
 			r = &Read{Range: spillway.Range{From: p.cursor, To: p.end}}
 		}
 		if r != nil {
 			r.Part, r.Bytes, r.part, r.epoch = p.id, s.readBytes(), p, p.epoch
-			p.reading, p.scanned = true, r.Offsets == nil
+			p.reading, p.scanned = true, r.queues == nil
 			s.reading++
 			return r
 		}
@@ -94,16 +98,22 @@ func (s *Scheduler) EndRead(r *Read, items []*Item, next int64) {
 	p := r.part
 	p.reading = false
 	s.reading--
+	for _, share := range r.windows {
+		share.window.reading -= share.n
+	}
 	switch {
 	case r.epoch != p.epoch:
 	case r.Offsets == nil:
 		for _, it := range items {
 			if !p.skip[it.Offset] {
-				s.admit(p, it)
+				s.offer(p, it)
 			}
 		}
 		p.cursor = next
 	default:
+		for _, share := range r.windows {
+			s.admitWaiting(p, share, items)
+		}
 		for _, share := range r.queues {
 			share.queue.needsRefill = false
 			if share.version == share.queue.version {
@@ -117,15 +127,23 @@ func (s *Scheduler) EndRead(r *Read, items []*Item, next int64) {
 // load moves a key queue's first unloaded records into memory, as far as they were read and there is room.
 func (s *Scheduler) load(q *keyQueue, items []*Item) {
 	for q.unloaded.n > 0 && (s.hasRoom(q) || q.head == nil && q.buffered.len() == 0) {
-		i, found := slices.BinarySearchFunc(items, q.unloaded.first, func(it *Item, offset int64) int { return cmp.Compare(it.Offset, offset) })
-		if !found {
+		it := itemAt(items, q.unloaded.first)
+		if it == nil {
 			return
 		}
 		s.changeUnloaded(q, func() { q.unloaded.pop() })
-		s.buffer(q, items[i])
+		s.buffer(q, it)
 	}
 }
 
+// itemAt returns the item with an offset, or nil.
+func itemAt(items []*Item, offset int64) *Item {
+	if i, found := slices.BinarySearchFunc(items, offset, func(it *Item, offset int64) int { return cmp.Compare(it.Offset, offset) }); found {
+		return items[i]
+	}
+	return nil
+}
+
 func (s *Scheduler) allRead() bool {
-	return !slices.ContainsFunc(s.parts, func(p *part) bool { return !p.open || p.cursor < p.end })
+	return !slices.ContainsFunc(s.parts, func(p *part) bool { return !p.open || p.cursor < p.end || len(p.waiting) > 0 })
 }

@@ -39,6 +39,8 @@ type Config struct {
 	Hold bool
 	// Continuous is for a replay to which records keep coming. It never stops for a budget, and never blames a record without evidence.
 	Continuous bool
+	// Windows are all that items may name.
+	Windows []*Window
 	// OnBackoff is called each time an item has failed: the owner must call [Scheduler.EndBackoff] after a backoff.
 	OnBackoff func(*Item)
 	// OnRemove is called when an item that has ever failed is settled or dropped.
@@ -60,6 +62,10 @@ type Item struct {
 	Again func(context.Context) (*Item, error)
 	// Unique, if set, must be reserved before it is sent.
 	Unique *store.Unique
+	// Window, if set, is that of the partition that it is forwarded to. All items of a key have the same.
+	Window *Window
+	// At is the offset that it was written at there. The owner sets it before [Scheduler.Done].
+	At int64
 
 	queue *keyQueue
 	size  int

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/record/envelope"
 	"github.com/spillway/spillway/replay/target"
 )
 
@@ -34,15 +35,19 @@ type encoder struct {
 
 var encoders = sync.Pool{New: func() any { return &encoder{lz4: lz4.NewWriter(nil)} }}
 
-// encode returns the chunk's records as a record set of one lz4 batch.
+// encode returns the queue's first chunk as a record set of one lz4 batch.
 // kafka-go's own encoder would turn timestamp 0 into now, and wrap those after
 // the year 2262.
-func encode(batch []*target.Delivery, chunk []int) ([]byte, error) {
+func (c *call) encode(q *queue) ([]byte, error) {
+	batch, chunk, group := c.batch, q.chunks[0], []byte(nil)
 	e := encoders.Get().(*encoder)
 	header := kmsg.RecordBatch{
 		PartitionLeaderEpoch: -1, Magic: 2, Attributes: int16(kafkago.Lz4),
 		ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1,
 		LastOffsetDelta: int32(len(chunk) - 1), NumRecords: int32(len(chunk)),
+	}
+	if w := c.writer; w != nil {
+		header.ProducerID, header.ProducerEpoch, header.FirstSequence, group = w.id, w.epoch, q.sequence.next, []byte(w.group.name)
 	}
 	now := time.Now().UnixMilli()
 	e.records = e.records[:0]
@@ -55,7 +60,7 @@ func encode(batch []*target.Delivery, chunk []int) ([]byte, error) {
 			header.FirstTimestamp, header.MaxTimestamp = millis, millis
 		}
 		header.MaxTimestamp = max(header.MaxTimestamp, millis)
-		e.record = appendRecord(e.record[:0], batch[i], millis-header.FirstTimestamp, n)
+		e.record = appendRecord(e.record[:0], batch[i], group, millis-header.FirstTimestamp, n)
 		e.records = appendSized(e.records, e.record)
 	}
 	if err := e.pack(); err != nil {
@@ -87,14 +92,14 @@ func (e *encoder) pack() error {
 	return e.lz4.Close()
 }
 
-func appendRecord(b []byte, d *target.Delivery, timestampDelta int64, offsetDelta int) []byte {
+func appendRecord(b []byte, d *target.Delivery, group []byte, timestampDelta int64, offsetDelta int) []byte {
 	b = append(b, 0) // attributes
 	b = binary.AppendVarint(b, timestampDelta)
 	b = binary.AppendVarint(b, int64(offsetDelta))
 	b = appendNullable(b, d.Key)
 	b = appendNullable(b, d.Value)
 
-	headers := headersOf(d)
+	headers := headersOf(d, group)
 	b = binary.AppendVarint(b, int64(len(headers)))
 	for _, h := range headers {
 		b = appendNullable(appendSized(b, h.Key), h.Value)
@@ -102,15 +107,15 @@ func appendRecord(b []byte, d *target.Delivery, timestampDelta int64, offsetDelt
 	return b
 }
 
-// headersOf returns the record's own headers, and then ours.
-func headersOf(d *target.Delivery) []spillway.Header {
+// headersOf returns the record's own headers, and then ours. group is empty unless the record is forwarded.
+func headersOf(d *target.Delivery, group []byte) []spillway.Header {
 	if d.Topic == "" && d.IdempotencyKey == "" {
 		return d.Headers
 	}
-	headers := make([]spillway.Header, 0, len(d.Headers)+2)
+	headers := make([]spillway.Header, 0, len(d.Headers)+3)
 	for _, h := range d.Headers {
-		// Both go if either is new, so that an old key never stands beside a new ID.
-		if h.Key != HeaderID && h.Key != HeaderIdempotencyKey {
+		// All go if any is new, so that an old key never stands beside a new ID.
+		if h.Key != HeaderID && h.Key != HeaderIdempotencyKey && h.Key != envelope.HeaderGroup {
 			headers = append(headers, h)
 		}
 	}
@@ -119,6 +124,9 @@ func headersOf(d *target.Delivery) []spillway.Header {
 	}
 	if d.IdempotencyKey != "" {
 		headers = append(headers, spillway.Header{Key: HeaderIdempotencyKey, Value: []byte(d.IdempotencyKey)})
+	}
+	if len(group) > 0 {
+		headers = append(headers, spillway.Header{Key: envelope.HeaderGroup, Value: group})
 	}
 	return headers
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/broker/kafka/kafkaconn"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
 )
@@ -44,6 +45,10 @@ func (t *Target) failure(err error) error {
 	switch code {
 	case kafkago.TopicAuthorizationFailed:
 		return spillway.Misconfigured.Wrap(kafkaconn.MissingRight("Write", "topic", t.topic))
+	case kafkago.InvalidProducerEpoch, kafkago.ProducerFenced:
+		return spillway.Misconfigured.Wrap(errkind.Errorf(target.ErrFenced, "topic %s has had records from a later process of this spill, and takes no more from this one. See which is running with: spillway status", t.topic))
+	case kafkago.OutOfOrderSequenceNumber, kafkago.DuplicateSequenceNumber, kafkago.UnknownProducerId:
+		return spillway.Misconfigured.Wrap(errkind.Errorf(target.ErrFenced, "topic %s has lost track of what this process wrote (%s), as after an unclean leader election. Run the same command again", t.topic, code.Title()))
 	case kafkago.ClusterAuthorizationFailed, kafkago.InvalidTopic, kafkago.InvalidRequiredAcks, kafkago.PolicyViolation,
 		kafkago.UnsupportedVersion, kafkago.UnsupportedForMessageFormat, kafkago.UnsupportedCompressionType:
 		class = spillway.Misconfigured

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/base64"
 
+	"github.com/samber/lo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -21,24 +22,27 @@ func (t *Target) Identify(ctx context.Context) (id Identity, err error) {
 	if _, err := t.connect(ctx); err != nil {
 		return id, err
 	}
-	client, err := t.settings.Reader() // kafka-go knows no topic IDs.
+	cluster, topic, err := t.describe(ctx)
+	if id.ClusterID = cluster; topic.TopicID != [16]byte{} {
+		id.TopicID = base64.RawURLEncoding.EncodeToString(topic.TopicID[:])
+	}
+	return id, err
+}
+
+// describe asks with franz-go, since kafka-go knows no topic IDs.
+func (t *Target) describe(ctx context.Context) (clusterID string, topic kmsg.MetadataResponseTopic, err error) {
+	client, err := t.settings.Reader()
 	if err != nil {
-		return id, err
+		return "", topic, err
 	}
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(ctx, metadataTimeout)
 	defer cancel()
 	req := kmsg.NewPtrMetadataRequest()
-	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &t.topic}}
+	req.Topics, req.IncludeTopicAuthorizedOperations = []kmsg.MetadataRequestTopic{{Topic: &t.topic}}, true
 	resp, err := req.RequestWith(ctx, client)
 	if err != nil {
-		return id, t.failure(err)
+		return "", topic, t.failure(err)
 	}
-	if resp.ClusterID != nil {
-		id.ClusterID = *resp.ClusterID
-	}
-	if len(resp.Topics) == 1 && resp.Topics[0].TopicID != [16]byte{} {
-		id.TopicID = base64.RawURLEncoding.EncodeToString(resp.Topics[0].TopicID[:])
-	}
-	return id, nil
+	return lo.FromPtr(resp.ClusterID), lo.FirstOrEmpty(resp.Topics), nil
 }

@@ -47,6 +47,7 @@ type limits struct {
 	unknown error
 	// appendTime means that the broker replaces each timestamp with its own time.
 	appendTime               bool
+	compacted                bool
 	retention, before, after limit
 	read                     time.Time
 }
@@ -138,7 +139,7 @@ func deletes(settings map[string]string) bool {
 
 func parseLimits(settings map[string]string) (l limits, err error) {
 	none := limit{most: unlimited}
-	l = limits{appendTime: settings[timestampType] == "LogAppendTime", retention: none, before: none, after: none}
+	l = limits{appendTime: settings[timestampType] == "LogAppendTime", compacted: strings.Contains(settings[cleanupPolicy], "compact"), retention: none, before: none, after: none}
 	if l.appendTime {
 		return l, nil
 	}

@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/broker/kafka/kafkaconn"
 	"github.com/spillway/spillway/internal/record/envelope"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/source/kafka"
@@ -22,10 +20,7 @@ type Origin struct {
 	// Timestamps may be set before the first use.
 	Timestamps Timestamps
 
-	conn kafka.Connection
-
-	mu     sync.Mutex
-	topics map[string]*Target
+	topicSet
 }
 
 var (
@@ -42,13 +37,7 @@ func NewOrigin(conn kafka.Connection) (*Origin, error) {
 	if len(conn.Brokers) == 0 {
 		return nil, errors.New("no Kafka broker is named: give one as host:port")
 	}
-	return &Origin{conn: conn, topics: map[string]*Target{}}, nil
-}
-
-// Check fails unless the cluster can be reached. It writes nothing.
-func (o *Origin) Check(ctx context.Context) error {
-	_, err := kafkaconn.Settings(o.conn).Probe(ctx)
-	return err
+	return &Origin{topicSet: topicSet{conn: conn}}, nil
 }
 
 // SafeTimestamps returns an empty span where timestamps are checked, since each record names its own topic.
@@ -69,16 +58,6 @@ func (o *Origin) CheckTimestamp(ctx context.Context, d *target.Delivery) error {
 	return nil
 }
 
-// Warnings returns those of each topic that a record has named so far.
-func (o *Origin) Warnings() (all []string) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	for _, t := range o.topics {
-		all = append(all, t.Warnings()...)
-	}
-	return all
-}
-
 // BatchSize is how many records a call should hold.
 func (o *Origin) BatchSize() int { return batchSize }
 
@@ -89,32 +68,18 @@ func (o *Origin) Deliver(ctx context.Context, d *target.Delivery) error {
 
 // DeliverBatch returns an error, or nil, for each delivery. One that names no topic is rejected.
 func (o *Origin) DeliverBatch(ctx context.Context, batch []*target.Delivery) []error {
-	type share struct {
-		batch      []*target.Delivery
-		indexes    []int
-		partitions []int32
-	}
-	errs, shares := make([]error, len(batch)), map[*Target]*share{}
-	for i, d := range batch {
-		e := envelope.Read(d.Headers)
-		t, err := o.targetFor(d, e.Topic)
-		if err != nil {
-			errs[i] = spillway.Rejected.Wrap(err)
-			continue
+	return byTarget(batch, func(d *target.Delivery) (*Target, error) {
+		t, err := o.targetFor(d, envelope.Read(d.Headers).Topic)
+		return t, spillway.Rejected.Wrap(err)
+	}, func(t *Target, indexes []int) []error {
+		c, partitions := &call{}, make([]int32, len(indexes))
+		for i, d := range pick(batch, indexes) {
+			bare := *d
+			bare.Headers = envelope.Strip(d.Headers)
+			c.given, partitions[i] = append(c.given, &bare), envelope.Read(d.Headers).Partition
 		}
-		if shares[t] == nil {
-			shares[t] = &share{}
-		}
-		s, bare := shares[t], *d
-		bare.Headers = envelope.Strip(d.Headers)
-		s.batch, s.indexes, s.partitions = append(s.batch, &bare), append(s.indexes, i), append(s.partitions, e.Partition)
-	}
-	for t, s := range shares {
-		for i, err := range t.deliver(ctx, s.batch, s.partitions) {
-			errs[s.indexes[i]] = err
-		}
-	}
-	return errs
+		return t.deliver(ctx, c, partitions)
+	})
 }
 
 // Preview returns the records as they would be written.
@@ -143,24 +108,9 @@ func (o *Origin) targetFor(d *target.Delivery, topic string) (*Target, error) {
 	if topic == "" || topic == d.Topic {
 		return nil, errors.New("its headers name no original topic: redrive it with --to kafka://host:port/topic")
 	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.topics[topic] == nil {
-		t, err := New(o.conn, topic)
-		if err != nil {
-			return nil, fmt.Errorf("its original topic: %w", err)
-		}
-		t.Timestamps, o.topics[topic] = o.Timestamps, t
+	t, err := o.get(topic, o.Timestamps)
+	if err != nil {
+		return nil, fmt.Errorf("its original topic: %w", err)
 	}
-	return o.topics[topic], nil
-}
-
-// Close closes the connections.
-func (o *Origin) Close() (err error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	for _, t := range o.topics {
-		err = errors.Join(err, t.Close())
-	}
-	return err
+	return t, nil
 }

@@ -11,6 +11,10 @@ import (
 
 // Preview returns the records as they would be written. It asks the cluster for the topic's partitions.
 func (t *Target) Preview(ctx context.Context, batch []*target.Delivery) (string, error) {
+	return t.preview(ctx, batch, "")
+}
+
+func (t *Target) preview(ctx context.Context, batch []*target.Delivery, group string) (string, error) {
 	route, err := t.route(ctx)
 	if err != nil {
 		return "", err
@@ -21,7 +25,9 @@ func (t *Target) Preview(ctx context.Context, batch []*target.Delivery) (string,
 	var lines []string
 	for _, d := range t.stamped(batch) {
 		partition := "any partition"
-		if d.Key != nil {
+		if d.To != nil {
+			partition = fmt.Sprint("partition ", d.To.Number)
+		} else if d.Key != nil {
 			partition = fmt.Sprint("partition ", route.partitionOf(d.Key))
 		}
 		lines = append(lines, "Write to topic "+t.topic+", "+partition, "  key: "+shown(d.Key), "  value: "+shown(d.Value))
@@ -30,7 +36,7 @@ func (t *Target) Preview(ctx context.Context, batch []*target.Delivery) (string,
 			timestamp = d.Timestamp.UTC().Format(timeLayout)
 		}
 		lines = append(lines, "  timestamp: "+timestamp)
-		for _, h := range headersOf(d) {
+		for _, h := range headersOf(d, []byte(group)) {
 			lines = append(lines, "  header "+shape.Shown(h.Key)+": "+shown(h.Value))
 		}
 	}

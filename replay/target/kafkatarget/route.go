@@ -103,6 +103,14 @@ type route struct {
 	leaders    []int32 // by partition; -1 for none
 }
 
+// leader also returns -1 for a partition that this view of the cluster lacks.
+func (r route) leader(partition int32) int32 {
+	if int(partition) >= len(r.leaders) {
+		return -1
+	}
+	return r.leaders[partition]
+}
+
 func (r route) partitionOf(key []byte) int {
 	return kafkago.Murmur2Balancer{}.Balance(kafkago.Message{Key: key}, r.partitions...)
 }

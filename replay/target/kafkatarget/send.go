@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -32,8 +33,12 @@ const (
 type call struct {
 	target *Target
 	route  route
-	batch  []*target.Delivery
-	errs   []error
+	// batch is given, with the timestamps that it is written with.
+	given, batch []*target.Delivery
+	errs         []error
+	// writer and offsets are nil unless the call is a writer's.
+	writer  *writer
+	offsets []int64
 }
 
 // queue is what is still to be written to one partition. Each chunk is indexes
@@ -41,7 +46,8 @@ type call struct {
 type queue struct {
 	partition int32
 	chunks    [][]int
-	lastBytes int // in the last chunk
+	lastBytes int       // in the last chunk
+	sequence  *sequence // nil unless the call is a writer's
 }
 
 func (q *queue) add(i int, d *target.Delivery) {
@@ -77,16 +83,16 @@ func (c *call) request(ctx context.Context, queues []*queue) error {
 	sent := map[int32]*queue{}
 	size := 0
 	for _, q := range queues {
-		if c.route.leaders[q.partition] < 0 {
+		if c.route.leader(q.partition) < 0 {
 			c.failQueue(ctx, q, fmt.Errorf("partition %d has no leader", q.partition))
 			continue
 		}
-		set, err := encode(c.batch, q.chunks[0])
+		set, err := c.encode(q)
 		if err != nil {
 			return err
 		}
 		if len(set) > maxBatchBytes {
-			c.applyAnswer(ctx, q, kafkago.MessageSizeTooLarge, "")
+			c.applyAnswer(ctx, q, kafkago.MessageSizeTooLarge, "", 0)
 			continue
 		}
 		size += len(set)
@@ -95,6 +101,9 @@ func (c *call) request(ctx context.Context, queues []*queue) error {
 		}
 		parts = append(parts, rawproduce.RequestPartition{Partition: q.partition, RecordSet: protocol.RawRecordSet{Reader: bytes.NewReader(set)}})
 		sent[q.partition] = q
+		if q.sequence != nil {
+			q.sequence.open = pick(c.given, q.chunks[0])
+		}
 	}
 	if len(parts) == 0 {
 		return nil
@@ -116,7 +125,7 @@ func (c *call) request(ctx context.Context, queues []*queue) error {
 				if len(p.RecordErrors) > 0 {
 					detail = p.RecordErrors[0].BatchIndexErrorMessage
 				}
-				c.applyAnswer(ctx, q, kafkago.Error(p.ErrorCode), detail)
+				c.applyAnswer(ctx, q, kafkago.Error(p.ErrorCode), detail, p.BaseOffset)
 			}
 		}
 	}
@@ -128,9 +137,17 @@ func (c *call) request(ctx context.Context, queues []*queue) error {
 
 // applyAnswer applies the broker's answer to the queue's first chunk. Kafka refuses
 // a batch whole for one bad record, so it is halved until that record is alone.
-func (c *call) applyAnswer(ctx context.Context, q *queue, code kafkago.Error, detail string) {
+func (c *call) applyAnswer(ctx context.Context, q *queue, code kafkago.Error, detail string, offset int64) {
 	chunk := q.chunks[0]
 	class, blamed := recordFaults[code]
+	if s := q.sequence; s != nil && blamed {
+		s.open = nil
+	} else if s != nil && code == 0 {
+		s.open, s.next = nil, (s.next+int32(len(chunk)))&math.MaxInt32
+		for n, i := range chunk {
+			c.offsets[i] = offset + int64(n)
+		}
+	}
 	switch {
 	case code == 0:
 		q.chunks = q.chunks[1:]

@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/spillway/spillway/internal/broker/kafka/kafkaconn"
+	"github.com/spillway/spillway/internal/record/envelope"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/replay/target/internal/shape"
@@ -29,8 +30,8 @@ import (
 // The headers that follow a record's own, and replace any of these names. A
 // delivery with no Topic has no ID, and one with no IdempotencyKey no key.
 const (
-	HeaderID             = "spillway.id"
-	HeaderIdempotencyKey = "spillway.idempotency-key"
+	HeaderID             = envelope.HeaderID
+	HeaderIdempotencyKey = envelope.HeaderIdempotencyKey
 )
 
 const (
@@ -102,15 +103,16 @@ func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
 // written in the order given, and a zero Timestamp stands for now. If one is
 // too old for the topic, none is written.
 func (t *Target) DeliverBatch(ctx context.Context, batch []*target.Delivery) []error {
-	return t.deliver(ctx, batch, nil)
+	return t.deliver(ctx, &call{given: batch}, nil)
 }
 
-// deliver takes, unless wanted is nil, the partition for each record if it has no key.
-func (t *Target) deliver(ctx context.Context, batch []*target.Delivery, wanted []int32) []error {
+// deliver makes a call. It takes, unless wanted is nil, the partition for each record if it has no key.
+func (t *Target) deliver(ctx context.Context, c *call, wanted []int32) []error {
+	batch := c.given
 	if len(batch) == 0 {
 		return nil
 	}
-	c := &call{target: t, batch: t.stamped(batch), errs: make([]error, len(batch))}
+	c.target, c.batch, c.errs = t, t.stamped(batch), make([]error, len(batch))
 	var err error
 	if c.route, err = t.route(ctx); err != nil {
 		return slices.Repeat([]error{err}, len(batch))
@@ -119,16 +121,23 @@ func (t *Target) deliver(ctx context.Context, batch []*target.Delivery, wanted [
 		return errs
 	}
 
-	var brokers sync.WaitGroup
-	for _, queues := range c.byLeader(wanted) {
-		brokers.Go(func() { c.send(ctx, queues) })
+	var requests sync.WaitGroup
+	for _, queues := range c.byLane(wanted) {
+		requests.Go(func() { c.send(ctx, queues) })
 	}
-	brokers.Wait()
+	requests.Wait()
 	return shape.Results(c.errs)
 }
 
-// byLeader sorts the records into a queue for each partition, and the queues by their leader.
-func (c *call) byLeader(wanted []int32) map[int32][]*queue {
+// lane is the partitions of one leader that share a request.
+type lane struct{ leader, number int32 }
+
+// writerLanes is how many requests a writer has in flight to each leader. Its calls come one at a time, so with
+// one request nothing would be compressed while the broker works.
+const writerLanes = 4
+
+// byLane sorts the records into a queue for each partition, and the queues by their lane.
+func (c *call) byLane(wanted []int32) map[lane][]*queue {
 	// Records without a key share one partition for the call, as with Java's sticky partitioner.
 	keyless := c.route.partitions
 	if len(c.route.withLeader) > 0 {
@@ -137,10 +146,12 @@ func (c *call) byLeader(wanted []int32) map[int32][]*queue {
 	sticky := keyless[rand.IntN(len(keyless))]
 
 	queues := map[int]*queue{}
-	byLeader := map[int32][]*queue{}
+	lanes := map[lane][]*queue{}
 	for i, d := range c.batch {
 		partition := sticky
-		if d.Key != nil { // an empty key is hashed like any other
+		if d.To != nil {
+			partition = int(d.To.Number)
+		} else if d.Key != nil { // an empty key is hashed like any other
 			partition = c.route.partitionOf(d.Key)
 		} else if wanted != nil && wanted[i] >= 0 && int(wanted[i]) < len(c.route.partitions) {
 			partition = int(wanted[i])
@@ -149,12 +160,15 @@ func (c *call) byLeader(wanted []int32) map[int32][]*queue {
 		if q == nil {
 			q = &queue{partition: int32(partition)}
 			queues[partition] = q
-			leader := c.route.leaders[partition]
-			byLeader[leader] = append(byLeader[leader], q)
+			l := lane{leader: c.route.leader(q.partition)}
+			if c.writer != nil {
+				q.sequence, l.number = c.writer.sequence(*d.To), q.partition%writerLanes
+			}
+			lanes[l] = append(lanes[l], q)
 		}
 		q.add(i, d)
 	}
-	return byLeader
+	return lanes
 }
 
 // Close closes the connections. Calls in flight finish; later ones fail.

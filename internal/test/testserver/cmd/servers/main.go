@@ -22,7 +22,9 @@ func main() {
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	classpath, err := testserver.KafkaClasspath(ctx, "")
-	for _, fetch := range []func(context.Context) (string, error){testserver.NodePackages, testserver.PulsarClasspath, testserver.ElasticMQClasspath} {
+	for _, fetch := range []func(context.Context) (string, error){
+		testserver.NodePackages, testserver.PythonPackages, testserver.PulsarClasspath, testserver.ElasticMQClasspath, testserver.SpringClasspath,
+	} {
 		if err == nil && *prepare {
 			_, err = fetch(ctx)
 		}
