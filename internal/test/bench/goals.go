@@ -83,6 +83,14 @@ func levelWith(name, other string, figure func(sample) float64) goal {
 	}
 }
 
+// shareOf compares the rates of whole runs.
+func shareOf(name, other string, percent float64) goal {
+	return func(r rowResult) verdict {
+		share := 100 * r.median(name, sample.rate) / r.median(other, sample.rate)
+		return verdict{other, fmt.Sprintf("%g%%", percent), fmt.Sprintf("%.1f%%", share), share, share >= percent}
+	}
+}
+
 // slowerBy compares the time for each record.
 func slowerBy(name, other string, percent float64) goal {
 	return func(r rowResult) verdict {

@@ -28,7 +28,7 @@ func init() {
 		pprof.StartCPUProfile(file)
 	}
 }
-func exitProfiled(code int) { pprof.StopCPUProfile(); os.Exit(code) }
+func exitProfiled(exit func(int), code int) { pprof.StopCPUProfile(); exit(code) }
 `
 
 func (b *bench) build(ctx context.Context) error {
@@ -49,7 +49,7 @@ func (b *bench) build(ctx context.Context) error {
 		}})
 		b.profiles, err = filepath.Abs(b.profiles)
 		if err := errors.Join(err, err1, os.MkdirAll(b.profiles, 0o755), os.WriteFile(b.path("overlay.json"), overlay, 0o644),
-			os.WriteFile(b.path("main.txt"), bytes.ReplaceAll(main, []byte("os.Exit("), []byte("exitProfiled(")), 0o644),
+			os.WriteFile(b.path("main.txt"), bytes.ReplaceAll(main, []byte("os.Exit("), []byte("exitProfiled(os.Exit, ")), 0o644),
 			os.WriteFile(b.path("profiler.txt"), []byte(profiler), 0o644)); err != nil {
 			return err
 		}

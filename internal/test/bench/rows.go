@@ -13,6 +13,8 @@ const (
 	write    = "W, only writing"
 	drained  = "Spillway drain"
 	function = "Spillway replay to a function"
+	toGroup  = "Spillway replay --to-group"
+	toTopic  = "Spillway replay, with the same consumer reading"
 	connect  = "peer: Kafka Connect, Debezium JDBC sink " + debeziumVersion
 	benthos  = "peer: Benthos " + benthosVersion
 	playbook = "peer: the playbook's consumer"
@@ -87,6 +89,14 @@ func (b *bench) replayRows(whole data) []row {
 		name: "replay-function", title: "Replay to a Go function that does nothing",
 		contenders: b.bothWays(b.near, whole),
 		targets:    []goal{levelWith(function, drained, sample.rate)},
+	}, {
+		name: "replay-group", title: "Replay to a Kafka consumer group that does nothing", warmUp: true,
+		contenders: []contender{
+			{name: toGroup, data: whole, run: b.replayToKafka(heeded)},
+			{name: toTopic, data: whole, run: b.replayToKafka(unheeded)},
+			{name: "Spillway replay, with no consumer", data: whole, run: b.replayToKafka(nobody)},
+		},
+		targets: []goal{shareOf(toGroup, toTopic, 70), underMegabytes(toGroup, 256)},
 	}, {
 		name: "hot-key", title: "Replay with a hot key, until the other keys are done (20 ms latency, 250 workers)",
 		contenders: []contender{{name: "With the hot key", data: hot, run: beside}, {name: "The others alone", data: others, run: beside}},

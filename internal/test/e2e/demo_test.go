@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/spillway/spillway/internal/demo"
+	"github.com/spillway/spillway/internal/test/testserver"
 )
 
 func TestDemoTellsTheWholeIncident(t *testing.T) {
@@ -24,12 +25,15 @@ func TestDemoTellsTheWholeIncident(t *testing.T) {
 	if result.Records != sized[int64](100, 1_200_000) || result.Applied.Orders <= result.Records || result.Refused == 0 || result.Applied.Rejected != 3 {
 		t.Errorf("result: %+v", result)
 	}
+	if result.ByCatchup < result.Records/2 || result.ByApplication == 0 {
+		t.Errorf("the application handled %d orders, and its catch-up consumers %d", result.ByApplication, result.ByCatchup)
+	}
 	story := p.stderr.String()
 	if strings.Contains(story, "carry metadata") {
 		t.Error("a member's ID in the offsets is taken for the consumer's state")
 	}
-	for _, part := range []string{"$ spillway diagnose", "Next: ", "$ spillway plan", "$ spillway drain", "$ spillway status", "$ spillway replay", "slows down: each", "fails: each", "recovers.",
-		"$ spillway dlq list", "unknown SKU", "$ spillway dlq show", "$ spillway dlq redrive", "The stock matches."} {
+	for _, part := range []string{"$ spillway diagnose", "Next: ", "$ spillway plan", "$ spillway recover", "64 consumers, reading orders-catchup", "Handed back.", "The stock matches.",
+		"$ spillway drain", "$ spillway replay", "fails: each", "recovers.", "$ spillway dlq list", "unknown SKU", "$ spillway dlq redrive", "The stock matches.", "Which way"} {
 		var found bool
 		if _, story, found = strings.Cut(story, part); !found {
 			t.Fatalf("%q is missing or out of place: %s", part, p)
@@ -56,7 +60,7 @@ func TestDemoKeepsRunningForTheCommandsThatItSuggests(t *testing.T) {
 	if err != nil {
 		t.Fatalf("%v:\n%s%s", err, script, output)
 	}
-	wantText(t, string(output), "2,000")
+	wantText(t, string(output), "Claimed 1,000", "Delivered 10 records", "Delivered 990 records")
 	p.signal(syscall.SIGINT)
 	p.wait(0)
 	s.wantEmpty()
@@ -64,9 +68,9 @@ func TestDemoKeepsRunningForTheCommandsThatItSuggests(t *testing.T) {
 
 func TestDemoCleansUpWhenStopped(t *testing.T) {
 	t.Parallel()
-	for _, moment := range []string{"The backlog", "$ spillway plan", "$ spillway drain", "slows down: each"} {
+	for _, moment := range []string{"The backlog", "$ spillway plan", "The application: 0 consumers", "fails: each"} {
 		s := newShell(t)
-		p := s.start("demo", "--records", "1k")
+		p := s.start("demo", "--records", "100")
 		p.until(moment, func() bool { return strings.Contains(p.stdout.String(), moment) })
 		p.signal(syscall.SIGINT)
 		p.wait(130)
@@ -74,7 +78,7 @@ func TestDemoCleansUpWhenStopped(t *testing.T) {
 	}
 
 	s := newShell(t)
-	sh := exec.CommandContext(t.Context(), "/bin/sh", "-c", `"$0" demo --records 1k | { read -r line; echo "$line"; }`, binary(t))
+	sh := exec.CommandContext(t.Context(), "/bin/sh", "-c", `"$0" demo --records 1k | { read -r line; echo "$line"; }`, testserver.Spillway(t))
 	sh.Dir, sh.Env = filepath.Dir(s.dir), s.env
 	output, err := sh.CombinedOutput()
 	must(t, err)

@@ -39,7 +39,7 @@ var brokerCauses = map[string]struct {
 		})
 	}},
 	"no_consumers": {width: 2, says: []string{"has no members", "1,000 records wait", "spillway drain -b"}, stage: func(s *scene) { s.produce(1000, nil) }},
-	"stuck_partition": {width: 3, says: []string{":1 stayed at offset 5", `poison\x1b[2J\xff`, "--partition 1"}, stage: func(s *scene) {
+	"stuck_partition": {width: 3, says: []string{":1 stayed at offset 5", `poison\x1b[2J\xff`, "spillway skip ", ":1:5 -b "}, stage: func(s *scene) {
 		s.members(3, func(r *kgo.Record) time.Duration {
 			if bytes.HasPrefix(r.Value, []byte("poison")) {
 				return time.Hour
@@ -159,7 +159,7 @@ func (s *scene) wantFirst(cause, sample string, says ...string) {
 func TestDiagnosePutsEachCauseFirst(t *testing.T) {
 	t.Parallel()
 	k := testserver.Kafka(t)
-	binary(t)
+	testserver.Spillway(t)
 	tests := map[string]func(*testing.T){}
 	for name, c := range brokerCauses {
 		tests[name] = func(t *testing.T) {

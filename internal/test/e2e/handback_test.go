@@ -14,6 +14,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/demo/orders"
+	"github.com/spillway/spillway/internal/test/testserver"
 )
 
 // freeze suspends a process, at a moment when it does not hold the lock of a SQLite store, which would block all others.
@@ -98,7 +99,7 @@ func TestWorkOutlastsAClosedOutput(t *testing.T) {
 		must(t, err)
 		defer writer.Close()
 		must(t, reader.Close())
-		cmd := exec.CommandContext(t.Context(), binary(t), args...)
+		cmd := exec.CommandContext(t.Context(), testserver.Spillway(t), args...)
 		cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = in.dir, in.env, writer, writer
 		_ = cmd.Run() // ProcessState tells how it ended.
 		return cmd.ProcessState.Sys().(syscall.WaitStatus)

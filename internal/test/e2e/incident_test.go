@@ -138,7 +138,7 @@ func (p *process) ledger() states {
 	var sum int64
 	for _, state := range spillway.States() {
 		n, ok := ledger.States[state]
-		if !ok {
+		if !ok && (state != spillway.Forwarded || p.cmd.Path == testserver.Spillway(p.t)) { // The first release has no such state.
 			p.t.Fatalf("the ledger lacks %s: %s", state, p)
 		}
 		sum += n

@@ -5,12 +5,8 @@ package e2e
 import (
 	"flag"
 	"fmt"
-	"io/fs"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -30,42 +26,13 @@ func sized[T any](small, large T) T {
 // patience bounds each command and each wait.
 func patience() time.Duration { return sized(3*time.Minute, 30*time.Minute) }
 
-var binDir string
-
 func TestMain(m *testing.M) {
 	// These tests mostly wait, so more can run at once than there are cores.
-	err := flag.Set("test.parallel", "6")
-	if err == nil {
-		binDir, err = os.MkdirTemp("", "spillway-e2e-")
-	}
-	if err != nil {
+	if err := flag.Set("test.parallel", "6"); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-	code := testserver.Main(m)
-	_ = os.RemoveAll(binDir) // What is left in the temporary folder fails no test.
-	os.Exit(code)
-}
-
-var build = sync.OnceValue(func() error {
-	// Go reuses a test's result until a file that the test looked at changes.
-	_ = filepath.WalkDir("../../..", func(_ string, d fs.DirEntry, err error) error {
-		if err == nil && d.Name() == ".git" && d.IsDir() {
-			return fs.SkipDir
-		}
-		return nil
-	})
-	if output, err := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", "-o", binDir, "../../../cmd/spillway").CombinedOutput(); err != nil {
-		return fmt.Errorf("build spillway: %w\n%s", err, output)
-	}
-	return nil
-})
-
-// binary returns the path of spillway, which it builds on first use.
-func binary(t testing.TB) string {
-	t.Helper()
-	must(t, build())
-	return filepath.Join(binDir, "spillway")
+	os.Exit(testserver.Main(m))
 }
 
 func must(t testing.TB, err error) {

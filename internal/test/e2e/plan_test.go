@@ -24,7 +24,7 @@ func TestPlanPredictsARealCatchUp(t *testing.T) {
 	const produceRate, consumeRate = 200, 600
 	backlog, sample := sized(8000, 40_000), sized("6s", "12s")
 	k, s := testserver.Kafka(t), newShell(t)
-	binary(t)
+	testserver.Spillway(t)
 	topic := k.Topic(t, 1, map[string]string{"retention.ms": "3600000"})
 	group := topic + "-service"
 	producer := k.Client(t, kgo.DefaultProduceTopic(topic), kgo.ProducerLinger(20*time.Millisecond))

@@ -13,6 +13,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/spillway/spillway/internal/demo/orders"
+	"github.com/spillway/spillway/internal/test/testserver"
 )
 
 // TestScripts runs each script in testdata on an incident of its own: a backlog
@@ -33,7 +34,7 @@ func TestScripts(t *testing.T) {
 			t.Parallel()
 			onEachStore(t, func(t *testing.T, s store) {
 				in := newIncident(t, s, 100, orders.Spec{Keys: 4, Poison: []int64{consumed + 50}})
-				program := binary(t)
+				program := testserver.Spillway(t)
 				testscript.Run(t, testscript.Params{
 					Files: []string{script},
 					Setup: func(env *testscript.Env) error {

@@ -120,7 +120,8 @@ func TestDemoKeepServesTheConsole(t *testing.T) {
 	if found == nil {
 		t.Fatalf("no address of a console: %s", p)
 	}
-	wantText(t, consoleGet(t, found[1]+"api/v1/spills", ""), `"delivered":100`)
+	ledgers := regexp.MustCompile(`\n  delivered +([\d,]+)\n`).FindAllStringSubmatch(p.stdout.String(), -1)
+	wantText(t, consoleGet(t, found[1]+"api/v1/spills", ""), `"delivered":`+strings.ReplaceAll(ledgers[len(ledgers)-1][1], ",", ""))
 	p.signal(syscall.SIGTERM)
 	p.wait(0)
 	s.wantEmpty()

@@ -17,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -77,7 +78,7 @@ func (s *shell) run(exit int, args ...string) *process {
 // start starts a command, which is killed when the test or its patience ends.
 func (s *shell) start(args ...string) *process {
 	s.t.Helper()
-	program := cmp.Or(s.program, binary(s.t))
+	program := cmp.Or(s.program, testserver.Spillway(s.t))
 	ctx, cancel := context.WithTimeout(context.Background(), patience())
 	p := &process{t: s.t, cmd: exec.CommandContext(ctx, program, args...), ended: make(chan struct{})}
 	p.cmd.Dir, p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = s.dir, s.env, &p.stdout, &p.stderr

@@ -32,6 +32,12 @@ const (
 	WrongExit      Rule = "a command's exit code contradicts its words"
 	WrongStart     Rule = "the start command ran twice, too early, or not for a hand-back"
 	NotFenced      Rule = "a hand-back went on after another had handed back"
+	Stale          Rule = "handled again after a later record of the key, which did not follow again"
+	CountedEarly   Rule = "counted as delivered before any consumer had handled it"
+	BothRan        Rule = "handled by a catch-up consumer after the application had been started"
+	LeftStopped    Rule = "the application was left stopped"
+	LeftRunning    Rule = "the catch-up consumers were left running"
+	LateWrite      Rule = "the broker took a replaced process's write after its successor's"
 )
 
 // Report is the verdict on a history.
@@ -69,7 +75,13 @@ func (r *Report) String() string {
 func Check(h *History) *Report {
 	r := &Report{Broken: map[Rule][]ID{}, Found: map[Phrase]int{}}
 	o := outcomeOf(h)
-	rows := r.checkCalls(o)
+	rows := o.delivered
+	if h.Recovery != nil {
+		r.checkRecovery(o)
+	} else {
+		rows = r.checkCalls(o)
+		r.checkRepeats(h)
+	}
 	r.checkApplication(o)
 	for id := range h.Produced {
 		if !o.consumed.has(id) && !o.delivered.has(id) {
@@ -77,7 +89,6 @@ func Check(h *History) *Report {
 		}
 	}
 	r.checkOrder(o)
-	r.checkRepeats(h)
 	r.checkCopies(o)
 	r.checkLedger(h, o.consumed, rows)
 	for _, run := range h.Runs {
@@ -114,17 +125,9 @@ func (r *Report) checkCalls(o *outcome) (rows firstTimes) {
 }
 
 func (r *Report) checkOrder(o *outcome) {
-	var handled []Consumption
-	for _, c := range o.Calls {
-		if id, ok := o.origin(c); ok {
-			handled = append(handled, Consumption{ID: id, At: c.At})
-		}
-	}
-	r.checkKeyOrder(o, OutOfOrder, handled)
+	r.checkKeyOrder(o, OutOfOrder, o.called())
 	if o.InOrder {
-		handled = append(handled, o.Consumed...)
-		slices.SortStableFunc(handled, func(a, b Consumption) int { return a.At.Compare(b.At) })
-		r.checkKeyOrder(o, Overtaken, handled)
+		r.checkKeyOrder(o, Overtaken, o.handled())
 	}
 }
 

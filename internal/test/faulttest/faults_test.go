@@ -8,12 +8,15 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/samber/lo"
 )
 
 var (
@@ -33,7 +36,7 @@ func TestFaults(t *testing.T) {
 	if len(worlds) == 0 {
 		t.Fatal("no fault fits -store, -broker and -kind")
 	}
-	c, gated, sum := newCluster(t), compile(t, gatePatch), newSummary()
+	c, gated, sum := newCluster(t), compile(t), newSummary()
 	// RabbitMQ's worlds go first, as it is slow to start beside others. Then the longest do, so that none is left to run alone at the end.
 	length := func(s setting) int {
 		if s.broker == rabbitMQ {
@@ -54,15 +57,32 @@ func TestFaults(t *testing.T) {
 			t.Run(name, test)
 		})
 	}
+	worldsOf := func(t *testing.T, s setting) func() *world {
+		return func() *world {
+			s.number += *faults + len(worlds) // A further one must not draw the same moments.
+			return newWorld(t, gated, c, s)
+		}
+	}
 	for _, s := range settings {
-		run(s.String(), func(t *testing.T) { testGuarantees(newWorld(t, gated, c, s), s, worlds[s], sum) })
+		run(s.String(), func(t *testing.T) {
+			if s.family == recovering {
+				testRecover(t, worldsOf(t, s), s, worlds[s][0], sum)
+			} else {
+				testGuarantees(newWorld(t, gated, c, s), s, worlds[s], sum)
+			}
+		})
 	}
 	if *onlyKind+*onlyBroker+*onlyStore == "" {
 		run("a claim before the commit is caught", func(t *testing.T) {
 			_, err := gated() // The mutant's build then has only one package to compile.
 			must(t, err)
-			testMutant(newWorld(t, compile(t, gatePatch, mutantPatch), c, setting{draining, kafkaCluster, sqlite}))
+			testMutant(newWorld(t, compile(t, mutantPatch), c, setting{family: draining, broker: kafkaCluster, store: sqlite}))
 		})
+	}
+	for i, m := range recoverMutants {
+		if *onlyBroker+*onlyStore == "" && regexp.MustCompile(*onlyKind).MatchString(m.kind.String()) {
+			run(m.name+" is caught", func(t *testing.T) { m.test(t, worldsOf(t, setting{recovering, kafkaCluster, sqlite, i + 1})) })
+		}
 	}
 	running.Wait()
 	t.Log(sum.of(len(worlds)))
@@ -75,21 +95,32 @@ func TestFaults(t *testing.T) {
 func (w *world) injectUntilHit(k kind) (missed int) {
 	w.t.Helper()
 	defer w.endTurn()
+	return untilHit(w.t, k, func() bool { return w.play(k) })
+}
+
+func untilHit(t *testing.T, k kind, play func() bool) (missed int) {
+	t.Helper()
 	for ; missed < 10; missed++ {
-		awaitStarts()
-		if k.needs&needsTurn != 0 {
-			w.awaitTurn()
-		}
-		f, began, first := Fault{Kind: k.String()}, time.Now(), len(w.processes)+1
-		hit := k.play(w, &f)
-		w.t.Logf("%s: hit %t, %.1f s, processes %d to %d", k, hit, time.Since(began).Seconds(), first, len(w.processes))
-		w.history.Faults = append(w.history.Faults, f) // One that missed may still have cost something.
-		if hit {
+		if play() {
 			return missed
 		}
 	}
-	w.t.Fatalf("%s missed %d times in a row", k, missed)
+	t.Fatalf("%s missed %d times in a row", k, missed)
 	return missed
+}
+
+// play reports whether the fault hit.
+func (w *world) play(k kind) bool {
+	w.t.Helper()
+	awaitStarts()
+	if k.needs&needsTurn != 0 {
+		w.awaitTurn()
+	}
+	f, began, first := Fault{Kind: k.String()}, time.Now(), len(w.processes)+1
+	hit := k.play(w, &f)
+	w.t.Logf("%s: hit %t, %.1f s, processes %d to %d", k, hit, time.Since(began).Seconds(), first, len(w.processes))
+	w.history.Faults = append(w.history.Faults, f) // One that missed may still have cost something.
+	return hit
 }
 
 func testGuarantees(w *world, s setting, drawn []kind, sum *summary) {
@@ -99,10 +130,29 @@ func testGuarantees(w *world, s setting, drawn []kind, sum *summary) {
 	}
 	report := w.finish()
 	sum.add(w, s, drawn, missed, report)
+	w.judge(report)
+}
+
+// testRecover plays a fault in a new world each time, and judges those in which it missed too.
+func testRecover(t *testing.T, fresh func() *world, s setting, k kind, sum *summary) {
+	var w *world
+	var report *Report
+	missed := untilHit(t, k, func() bool {
+		w = fresh()
+		hit := w.play(k)
+		report = w.finish()
+		w.judge(report)
+		return hit || t.Failed()
+	})
+	sum.add(w, s, []kind{k}, missed, report)
+}
+
+// judge fails the test for each rule that is broken.
+func (w *world) judge(report *Report) {
 	if len(report.Broken) > 0 {
 		w.t.Errorf("seed %d breaks the guarantees:\n%s\nledger: %+v", *seed, report, w.history.Ledger)
 		for _, p := range w.processes {
-			if strings.Contains(report.String(), fmt.Sprintf("%s %d, exit", p.run.Command, p.run.Process)) {
+			if w.incident != nil || strings.Contains(report.String(), fmt.Sprintf("%s %d, exit", p.run.Command, p.run.Process)) {
 				w.t.Log(p)
 			}
 		}
@@ -118,6 +168,9 @@ func testGuarantees(w *world, s setting, drawn []kind, sum *summary) {
 func expected(runs []Run) []Phrase {
 	phrases := []Phrase{SaysStaged, SaysClaimed, SaysDelivered, SaysLedger, SaysSettled}
 	for _, r := range runs {
+		if r.Command == Recover {
+			return []Phrase{SaysCommitted, SaysLedger, SaysHandedBack}
+		}
 		if r.Command == HandBack {
 			return append(phrases, SaysHandedBack)
 		}
@@ -146,4 +199,31 @@ func testMutant(w *world) {
 	if _, ok := report.Broken[FalseSuccess]; !ok {
 		t.Errorf("the checker believes the last replay's %q", SaysSettled)
 	}
+}
+
+// recoverMutant is a recover that is wrong on purpose, a fault that brings that out, and the rules that must then be broken.
+type recoverMutant struct {
+	name, mistake string
+	kind          kind
+	want          []Rule
+}
+
+var recoverMutants = []recoverMutant{
+	{"a late write without the fence", unfenced, kind{command: Recover, fault: "a mutant's write comes late", play: duringRecover(inWrite, overtakeWrite(freeze))}, []Rule{LateWrite, Stale}},
+	{"a hand-back before the commits", credulous, kind{command: Recover, fault: "none, for a mutant", play: duringRecover(planned, nothingMore)}, []Rule{CountedEarly, WrongStart, Lost}},
+}
+
+// test plays until the fault hits. It also plays again for [Stale], since a late write may hold only the last records of their keys.
+func (m recoverMutant) test(t *testing.T, fresh func() *world) {
+	untilHit(t, m.kind, func() bool {
+		w := fresh()
+		w.mutant = m.mistake
+		hit, report := w.play(m.kind), w.finish()
+		t.Logf("the checker says:\n%s", report)
+		unsaid := lo.Without(m.want, lo.Keys(report.Broken)...)
+		if others := lo.Without(unsaid, Stale); hit && len(others) > 0 {
+			t.Fatalf("the checker does not say %q", others)
+		}
+		return hit && len(unsaid) == 0
+	})
 }

@@ -94,6 +94,7 @@ const (
 	Relay    Command = "relay"
 	HandBack Command = "relay --hand-back"
 	Undo     Command = "undo"
+	Recover  Command = "recover"
 )
 
 // MovesGroup reports whether the command changes anything at the broker.
@@ -149,4 +150,6 @@ type History struct {
 	// Ledger and Rows, the state of each staged record, are read at the end.
 	Ledger Ledger
 	Rows   map[ID]string
+	// Recovery is nil unless the runs are of [Recover].
+	Recovery *Recovery
 }

@@ -99,7 +99,7 @@ func freeze(takeOver func(w *world, victim *process)) injection {
 		victim.frozen = time.Now()
 		takeOver(w, victim)
 		w.awaitExpiry(victim)
-		f.HeldUntil, f.Over = time.Now(), time.Now()
+		f.HeldUntil, f.Over, victim.thawed = time.Now(), time.Now(), time.Now()
 		return victim.signal(syscall.SIGCONT)
 	}
 }

@@ -16,7 +16,7 @@ import (
 
 // proxyCluster returns other addresses for a cluster's brokers, whose connections
 // the proxies can cut. The brokers' answers name these addresses in the place of their own.
-func proxyCluster(t *testing.T, brokers []string) (addrs []string, proxies []*testserver.ProxyServer) {
+func proxyCluster(t *testing.T, brokers []string, traps *writes) (addrs []string, proxies []*testserver.ProxyServer) {
 	var listeners []*net.TCPListener
 	var pairs []string
 	for _, broker := range brokers {
@@ -34,7 +34,7 @@ func proxyCluster(t *testing.T, brokers []string) (addrs []string, proxies []*te
 				if err != nil {
 					return
 				}
-				go forward(client, proxies[i].Addr, rename)
+				go forward(client, proxies[i].Addr, rename, traps)
 			}
 		}()
 	}
@@ -47,26 +47,35 @@ func onTheWire(addr string) string {
 	return string(binary.BigEndian.AppendUint32([]byte(parsed.Addr().String()), uint32(parsed.Port())))
 }
 
-func forward(client *net.TCPConn, addr string, rename *strings.Replacer) {
+func forward(client *net.TCPConn, addr string, rename *strings.Replacer, traps *writes) {
 	defer client.Close()
 	server, err := net.Dial("tcp", addr)
 	if err == nil {
 		go func() {
 			defer server.Close()
-			_, _ = io.Copy(server, client) // Either side's end is the connection's.
+			forwardRequests(client, server, traps) // Either side's end is the connection's.
 		}()
 	}
 	for err == nil {
-		answer := make([]byte, 4)
-		if _, err = io.ReadFull(server, answer); err != nil {
-			break
-		}
-		answer = append(answer, make([]byte, binary.BigEndian.Uint32(answer))...)
-		if _, err = io.ReadFull(server, answer[4:]); err == nil {
+		var answer []byte
+		if answer, err = readFrame(server); err == nil {
 			_, err = io.WriteString(client, rename.Replace(string(answer)))
 		}
 	}
 	if !errors.Is(err, net.ErrClosed) {
 		_ = client.SetLinger(0) // The client must see a reset as one.
+	}
+}
+
+// forwardRequests relies on a writer that has one request at a time on each connection.
+func forwardRequests(client, server net.Conn, traps *writes) {
+	for request, err := readFrame(client); err == nil; request, err = readFrame(client) {
+		to, frame := server, request
+		if trap := traps.catch(request); trap != nil {
+			to, frame = client, trap.carry(request, server.RemoteAddr().String())
+		}
+		if _, err := to.Write(frame); err != nil || frame == nil {
+			return
+		}
 	}
 }

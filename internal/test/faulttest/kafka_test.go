@@ -57,6 +57,7 @@ type kafka struct {
 	client       *kgo.Client
 	admin        *kadm.Client
 	hasTurn      bool
+	writes       writes
 }
 
 func newKafka(w *world, c *cluster) broker {
@@ -64,7 +65,7 @@ func newKafka(w *world, c *cluster) broker {
 	must(w.t, err)
 	k := &kafka{KafkaServer: server, cluster: c, topic: server.Topic(w.t, partitions, nil), client: server.Client(w.t, kgo.UnknownTopicRetries(-1))}
 	k.group, k.admin = k.topic+"-service", kadm.NewClient(k.client)
-	addrs, proxies := proxyCluster(w.t, server.Addrs)
+	addrs, proxies := proxyCluster(w.t, server.Addrs, &k.writes)
 	w.kafka = k
 	return broker{
 		flags:   []string{"-b", strings.Join(addrs, ","), "-g", k.group, "-t", k.topic, "--from", "earliest", "--wait", "3m"},
@@ -94,13 +95,24 @@ func (k *kafka) ask(w *world, what string, request func(context.Context) error) 
 	})
 }
 
-func (k *kafka) offsets(w *world) Offsets {
-	offsets := Offsets{}
-	k.ask(w, "the group's offsets", func(ctx context.Context) error {
-		committed, err := k.admin.FetchOffsets(kadm.RequireStable(ctx), k.group)
-		committed.Each(func(o kadm.OffsetResponse) { offsets[o.Partition] = o.At })
-		return errors.Join(err, committed.Error())
+func (k *kafka) offsets(w *world) (offsets Offsets) {
+	w.until("the group's offsets", func() bool {
+		offsets = k.readOffsets(w.t.Context(), k.group)
+		return offsets != nil
 	})
+	return offsets
+}
+
+// readOffsets returns nil if the cluster does not answer.
+func (k *kafka) readOffsets(ctx context.Context, group string) Offsets {
+	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
+	defer cancel()
+	committed, err := k.admin.FetchOffsets(kadm.RequireStable(ctx), group)
+	if err != nil || committed.Error() != nil {
+		return nil
+	}
+	offsets := Offsets{}
+	committed.Each(func(o kadm.OffsetResponse) { offsets[o.Partition] = o.At })
 	return offsets
 }
 

@@ -3,6 +3,7 @@
 package faulttest
 
 import (
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"regexp"
@@ -14,10 +15,23 @@ import (
 // A family is the kinds of fault that can follow each other in one world.
 const draining, relaying, handingBack, undoing = "drain and replay", "relay", "hand-back", "undo"
 
-// setting is what a world is made of.
-type setting struct{ family, broker, store string }
+// recovering is the exception: a recovery makes its spill, its topic and its group, so each fault has a world of its own.
+const recovering = "recover"
 
-func (s setting) String() string { return s.family + "," + s.broker + "," + s.store }
+// setting is what a world is made of.
+type setting struct {
+	family, broker, store string
+	// number tells the worlds of recover apart, from 1.
+	number int
+}
+
+func (s setting) String() string {
+	name := s.family + "," + s.broker + "," + s.store
+	if s.number > 0 {
+		name += fmt.Sprint(",", s.number)
+	}
+	return name
+}
 
 // kind is a kind of fault.
 type kind struct {
@@ -39,12 +53,14 @@ const (
 	needsFile
 	// needsTurn is that of killing one of Kafka's brokers.
 	needsTurn
+	// needsTime keeps a kind out of the short form.
+	needsTime
 )
 
 func (k kind) String() string { return string(k.command) + ": " + k.fault }
 
 func (k kind) family() string {
-	return map[Command]string{Drain: draining, Replay: draining, Relay: relaying, HandBack: handingBack, Undo: undoing}[k.command]
+	return map[Command]string{Drain: draining, Replay: draining, Relay: relaying, HandBack: handingBack, Undo: undoing, Recover: recovering}[k.command]
 }
 
 func (k kind) fits(s setting) bool {
@@ -98,6 +114,42 @@ func kinds() []kind {
 		add("the coordinator killed", 0, needsTurn, anyMoment, killNode((*kafka).coordinator), Drain, HandBack, Undo)
 		add("target connections cut", 1, 0, inCall, cutTarget, Replay, Relay, HandBack)
 	}
+	return append(all, recoverKinds()...)
+}
+
+// briefly names the steps at which the short form kills a recover, and those at which it freezes one until another has handed back.
+var briefly = struct{ killed, frozen []string }{
+	killed: []string{noted, "in " + stopApplication, "committed", unanswered, "before " + startApplication},
+	frozen: []string{"before " + startCatchup, "before " + stopApplication, fixedEnd},
+}
+
+func recoverKinds() (all []kind) {
+	add := func(fault string, weight int, needs need, at string, hit injection) {
+		all = append(all, kind{Recover, fault, weight, duringRecover(at, hit), needs})
+	}
+	for _, step := range recoverSteps {
+		unless := func(short []string) need {
+			if slices.Contains(short, step) {
+				return 0
+			}
+			return needsTime
+		}
+		where := step
+		if slices.Contains(steps, step) {
+			where = "at the step " + step
+		}
+		add("kill -9 "+where, 0, unless(briefly.killed), step, kill)
+		add("frozen "+where, 0, unless(briefly.frozen), step, freeze(recoverToTheEnd))
+		add("frozen, and thawed beside another, "+where, 0, unless([]string{confirming}), step, freeze(recoverFurther))
+	}
+	add("kill -9, and its write comes late", 1, needsTime, inWrite, overtakeWrite(killThen))
+	add("frozen, and its write comes late", 1, 0, inWrite, overtakeWrite(freeze))
+	add("a write's answer lost", 1, 0, unanswered, nothingMore)
+	add("kill -9 at a random moment", 4, needsTime, anyMoment, kill)
+	add("frozen past its lease", 2, needsTime, anyMoment, freeze(recoverToTheEnd))
+	add("frozen, and thawed beside another", 2, needsTime, anyMoment, freeze(recoverFurther))
+	add("database connections cut", 1, needsTime|needsServer, anyMoment, cutStore)
+	add("broker connections cut", 1, needsTime, anyMoment, cutBroker)
 	return all
 }
 
@@ -114,7 +166,7 @@ func draws() (all []draw) {
 	for _, k := range kinds() {
 		for _, broker := range slices.Sorted(maps.Keys(brokers)) {
 			for _, store := range slices.Sorted(maps.Keys(stores)) {
-				s := setting{k.family(), broker, store}
+				s := setting{family: k.family(), broker: broker, store: store}
 				if k.fits(s) && named.MatchString(k.String()) && allows(*onlyBroker, broker) && allows(*onlyStore, store) {
 					all = append(all, draw{k, s})
 				}
@@ -147,21 +199,25 @@ func plan(n int) map[setting][]kind {
 		drawn = append(drawn, shuffled(pass)...)
 	}
 	worlds := map[setting][]kind{}
-	for _, d := range drawn[:min(n, len(drawn))] {
+	for i, d := range drawn[:min(n, len(drawn))] {
+		if d.command == Recover {
+			d.setting.number = i + 1
+		}
 		worlds[d.setting] = append(worlds[d.setting], d.kind)
 	}
 	return worlds
 }
 
 // shortForm keeps each kind once on Kafka, but kills only one leader and one coordinator. On each queue it keeps the drain's
-// kinds and a replay's death, with one store, since a replay never asks the broker. -store overrules the choice of stores.
+// kinds and a replay's death, with one store, since a replay never asks the broker. -store overrules the choice of stores,
+// and -kind brings in the kinds that need time.
 func shortForm(all []draw) (kept []draw) {
 	usual := map[string][]string{kafkaCluster: {postgres, sqlite}, rabbitMQ: {postgres}, redis: {sqlite}}
 	var names []string
 	choices := map[string][]draw{}
 	for _, d := range all {
 		s, name := d.setting, d.String()+d.setting.broker
-		if *onlyStore == "" && !slices.Contains(usual[s.broker], s.store) ||
+		if *onlyStore == "" && !slices.Contains(usual[s.broker], s.store) || *onlyKind == "" && d.needs&needsTime != 0 ||
 			s.broker != kafkaCluster && d.command == Replay && !strings.Contains(d.fault, "in flight") {
 			continue
 		}
@@ -191,10 +247,16 @@ func TestPlanHasAsManyFaultsAsAskedFor(t *testing.T) {
 			t.Errorf("-faults %d plans %d", n, len(drawn))
 		}
 	}
-	long := plan(500)
+	long := map[string]bool{}
+	for s, list := range plan(750) {
+		s.number = 0
+		for _, k := range list {
+			long[k.String()+s.String()] = true
+		}
+	}
 	for _, d := range draws() {
-		if !slices.ContainsFunc(long[d.setting], func(k kind) bool { return k.String() == d.String() }) {
-			t.Errorf("500 faults leave out %s in %s", d, d.setting)
+		if !long[d.String()+d.setting.String()] {
+			t.Errorf("750 faults leave out %s in %s", d, d.setting)
 		}
 	}
 }

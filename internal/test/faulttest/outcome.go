@@ -58,11 +58,26 @@ func (o *outcome) queue() bool { return o.Batch > 0 }
 
 // origin returns the producer's ID for what a call delivered.
 func (o *outcome) origin(c Call) (ID, bool) {
-	if !o.queue() {
+	if !o.queue() && o.Recovery == nil {
 		return c.ID, true
 	}
 	id, ok := o.byValue[c.Value]
 	return id, ok
+}
+
+// called returns the calls, under the producer's IDs.
+func (o *outcome) called() (list []Consumption) {
+	for _, c := range o.Calls {
+		if id, ok := o.origin(c); ok {
+			list = append(list, Consumption{ID: id, At: c.At})
+		}
+	}
+	return list
+}
+
+// handled returns those and what the application consumed, in order of time.
+func (o *outcome) handled() []Consumption {
+	return slices.SortedStableFunc(slices.Values(append(o.called(), o.Consumed...)), func(a, b Consumption) int { return a.At.Compare(b.At) })
 }
 
 func (o *outcome) inDoubt(at time.Time) bool {

@@ -17,6 +17,8 @@ const (
 	SaysLedger     Phrase = "the ledger's line of delivered records"
 	SaysSettled    Phrase = "Every staged record is settled"
 	SaysHandedBack Phrase = "Handed back"
+	SaysCommitted  Phrase = "committed N"
+	SaysEnded      Phrase = "This recovery has ended"
 	SaysGave       Phrase = "Gave N"
 	SaysTwice      Phrase = "see N twice"
 )
@@ -29,6 +31,8 @@ var patterns = map[Phrase]*regexp.Regexp{
 	SaysLedger:     regexp.MustCompile(`(?m)^  delivered +([\d,]+)`),
 	SaysSettled:    regexp.MustCompile(`Every\s+staged\s+record\s+is\s+settled()`),
 	SaysHandedBack: regexp.MustCompile(`(?m)^Handed back\b()`),
+	SaysCommitted:  regexp.MustCompile(`(?m)^Group\s+\S+\s+committed\s+([\d,]+)\s`),
+	SaysEnded:      regexp.MustCompile(`(?m)^This recovery has ended\b()`),
 	SaysGave:       regexp.MustCompile(`(?m)^Gave ([\d,]+)\s`),
 	SaysTwice:      regexp.MustCompile(`will\s+see\s+(?:none|up\s+to\s+([\d,]+)\s+records?)\s+twice`),
 }

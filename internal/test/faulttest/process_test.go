@@ -27,8 +27,8 @@ type process struct {
 	ended chan struct{}
 	// exposed means that it was running when a fault began.
 	exposed bool
-	// frozen is when it was stopped.
-	frozen time.Time
+	// frozen is when it was stopped, and thawed when it went on.
+	frozen, thawed time.Time
 }
 
 // gate is where a process waits: the pass-th time that it comes to a step. The zero gate is nowhere.
@@ -43,7 +43,7 @@ func (w *world) start(command Command, at gate) *process {
 	number := len(w.processes) + 1
 	p := &process{run: Run{Process: number, Command: command, Backlog: w.backlog()}, files: filepath.Join(w.dir, fmt.Sprint(number)), ended: make(chan struct{})}
 	p.cmd = w.command(w.arguments(command, number)...)
-	p.cmd.Env = append(p.cmd.Env, "FAULT_GATE="+at.step, fmt.Sprint("FAULT_PASS=", at.pass))
+	p.cmd.Env = append(p.cmd.Env, "FAULT_GATE="+at.step, fmt.Sprint("FAULT_PASS=", at.pass), "FAULT_MUTANT="+w.mutant)
 	for suffix, stream := range map[string]*io.Writer{".out": &p.cmd.Stdout, ".log": &p.cmd.Stderr} {
 		file, err := os.Create(p.files + suffix)
 		must(w.t, err)
@@ -69,14 +69,17 @@ func (w *world) start(command Command, at gate) *process {
 
 func (w *world) arguments(command Command, number int) []string {
 	drain := slices.Concat(w.broker.flags, []string{"--write-batch", fmt.Sprint(batch)})
+	if command == Recover {
+		return slices.Concat([]string{"recover"}, drain, w.incident.flags)
+	}
 	replay := []string{
 		"--to", fmt.Sprint(w.targetURL, "/", number), "--workers", fmt.Sprint(workers),
 		"--backoff", "50ms", "--breaker-wait", "100ms", "--slow-call", "2m", "--timeout", "3m",
 	}
-	hooks := []string{"--stop-command", fmt.Sprintf("echo >> %d.stop", number), "--start-command", fmt.Sprintf("echo >> %d.start", number)}
+	marks := []string{"--stop-command", fmt.Sprintf("echo >> %d.stop", number), "--start-command", fmt.Sprintf("echo >> %d.start", number)}
 	return slices.Concat(strings.Fields(string(command)), map[Command][]string{
 		Drain: drain, Replay: replay, Canary: slices.Concat([]string{"100"}, replay), Undo: {"--yes", "--force"},
-		Relay: slices.Concat(drain, replay), HandBack: slices.Concat(drain, replay, hooks),
+		Relay: slices.Concat(drain, replay), HandBack: slices.Concat(drain, replay, marks),
 	}[command])
 }
 

@@ -18,6 +18,10 @@ func (r *Report) checkRun(o *outcome, run Run) {
 	for phrase := range v.phrases {
 		r.Found[phrase]++
 	}
+	if run.Command == Recover {
+		v.checkRecover()
+		return
+	}
 	v.checkDeliveries()
 	switch run.Command {
 	case Drain:

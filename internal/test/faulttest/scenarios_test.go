@@ -64,8 +64,8 @@ func duringDrain(at string, hit injection) scenario {
 		if w.kafka == nil {
 			return w.drainQueue(f, hit)
 		}
-		stop, copying := w.anyStep(at), at == anyMoment && w.randomBool()
-		if copying {
+		stop, inCopy := w.anyStep(at), at == anyMoment && w.randomBool()
+		if inCopy {
 			stop.step = steps[0]
 		}
 		w.produce(backlog)
@@ -76,15 +76,15 @@ func duringDrain(at string, hit injection) scenario {
 		w.keepReplaying()
 		goal := w.count("staged") + w.random.Int64N(backlog/2)
 		drains := []*process{w.start(Drain, stop)}
-		if copying && w.randomBool() {
+		if inCopy && w.randomBool() {
 			drains = append(drains, w.start(Drain, stop))
 		}
 		victim := drains[0]
 		w.until("the drain to begin", func() bool {
-			return !victim.running() || w.joined(victim) && (!copying || w.count("staged") > goal)
+			return !victim.running() || w.joined(victim) && (!inCopy || w.count("staged") > goal)
 		})
 		w.produce(50)
-		if !copying {
+		if !inCopy {
 			w.stopApplication()
 			w.hold(victim, stop, func() {})
 		}

@@ -7,6 +7,7 @@ import (
 	"database/sql"
 	"fmt"
 	"net/url"
+	"os"
 	"path/filepath"
 	"testing"
 	"time"
@@ -31,26 +32,34 @@ type store struct {
 	stop, start func(testing.TB)
 }
 
-var stores = map[string]func(*testing.T) store{postgres: postgresStore, sqlite: sqliteStore, mysql: mysqlStore}
+// stores make a database. One that is shared is on a server with others, and has no stop and start.
+var stores = map[string]func(t *testing.T, shared bool) store{postgres: postgresStore, sqlite: sqliteStore, mysql: mysqlStore}
 
-func postgresStore(t *testing.T) store {
+func postgresStore(t *testing.T, shared bool) store {
+	open := func(direct string) (*sql.DB, error) { return sql.Open("pgx", direct) }
+	if shared {
+		return serverStore(t, testserver.Postgres(t), open, nil, nil)
+	}
 	server := testserver.NewPostgres(t)
-	db, err := sql.Open("pgx", server.URL)
-	must(t, err)
-	return serverStore(t, server.URL, db, server.Stop, server.Start)
+	return serverStore(t, server.URL, open, server.Stop, server.Start)
 }
 
-func mysqlStore(t *testing.T) store {
+func mysqlStore(t *testing.T, shared bool) store {
+	open := func(direct string) (*sql.DB, error) {
+		login, err := mysqlconn.Parse(direct)
+		must(t, err)
+		return login.Open("")
+	}
+	if shared {
+		return serverStore(t, testserver.MySQL(t), open, nil, nil)
+	}
 	server := testserver.NewMySQL(t)
-	direct := server.Database(t)
-	login, err := mysqlconn.Parse(direct)
-	must(t, err)
-	db, err := login.Open("")
-	must(t, err)
-	return serverStore(t, direct, db, server.Stop, server.Start)
+	return serverStore(t, server.Database(t), open, server.Stop, server.Start)
 }
 
-func serverStore(t *testing.T, direct string, db *sql.DB, stop, start func(testing.TB)) store {
+func serverStore(t *testing.T, direct string, open func(string) (*sql.DB, error), stop, start func(testing.TB)) store {
+	db, err := open(direct)
+	must(t, err)
 	t.Cleanup(func() { db.Close() })
 	address, err := url.Parse(direct)
 	must(t, err)
@@ -59,7 +68,7 @@ func serverStore(t *testing.T, direct string, db *sql.DB, stop, start func(testi
 	return store{address.String(), proxy, db, stop, start}
 }
 
-func sqliteStore(t *testing.T) store {
+func sqliteStore(t *testing.T, _ bool) store {
 	path := filepath.Join(t.TempDir(), "spillway.db")
 	db, err := sql.Open("sqlite", "file:"+path+"?mode=rw&_pragma=busy_timeout(10000)")
 	must(t, err)
@@ -95,6 +104,9 @@ func (w *world) lockFile(wait time.Duration) (unlock func()) {
 
 // fileLocked reports whether some process is in the middle of a write to SQLite for all that time.
 func (w *world) fileLocked(wait time.Duration) bool {
+	if _, err := os.Stat(w.store.address); err != nil { // A recover makes it only after its plan.
+		return false
+	}
 	unlock := w.lockFile(wait)
 	if unlock != nil {
 		unlock()
@@ -123,6 +135,10 @@ func (w *world) count(expression string) (n int64) {
 	return n
 }
 
+func (w *world) hasStore() bool {
+	return w.store.db.QueryRow(`SELECT count(*) FROM spillway_workers`).Scan(new(int)) == nil
+}
+
 // joined reports whether the store takes the process for one of its workers.
 func (w *world) joined(p *process) bool { return w.workers(p, " AND ended = 0") > 0 }
 
@@ -149,16 +165,25 @@ func (w *world) query(query string, into any) {
 // rows returns the state of each staged record.
 func (w *world) rows() map[ID]string {
 	w.t.Helper()
-	rows, err := w.store.db.Query(`SELECT r.partition, r.offset, r.state FROM spillway_records r`)
+	states, err := w.readRows()
 	must(w.t, err)
+	return states
+}
+
+func (w *world) readRows() (map[ID]string, error) {
+	rows, err := w.store.db.Query(`SELECT r.partition, r.offset, r.state FROM spillway_records r`)
+	if err != nil {
+		return nil, err
+	}
 	defer rows.Close()
 	states := map[ID]string{}
 	for rows.Next() {
 		var id ID
 		var state string
-		must(w.t, rows.Scan(&id.Partition, &id.Offset, &state))
+		if err := rows.Scan(&id.Partition, &id.Offset, &state); err != nil {
+			return nil, err
+		}
 		states[id] = state
 	}
-	must(w.t, rows.Err())
-	return states
+	return states, rows.Err()
 }

@@ -56,7 +56,7 @@ func (s *summary) add(w *world, at setting, drawn []kind, missed int, r *Report)
 }
 
 // of returns the summary in Markdown, as docs/contributing/faults.md has it.
-func (s *summary) of(planned int) string {
+func (s *summary) of(worlds int) string {
 	var b strings.Builder
 	table := func(corner string, rows, columns []string, cell func(row, column string) int) {
 		fmt.Fprintf(&b, "\n| %s | %s |\n|---|%s\n", corner, strings.Join(columns, " | "), strings.Repeat("--:|", len(columns)))
@@ -72,8 +72,8 @@ func (s *summary) of(planned int) string {
 		}
 	}
 	broken, t := "None", s.total
-	if s.worlds < planned {
-		s.broken = append(s.broken, fmt.Sprintf("Unknown in %d worlds that came to no verdict", planned-s.worlds))
+	if s.worlds < worlds {
+		s.broken = append(s.broken, fmt.Sprintf("Unknown in %d worlds that came to no verdict", worlds-s.worlds))
 	}
 	if len(s.broken) > 0 {
 		broken = strings.Join(s.broken, "; ")
@@ -85,7 +85,7 @@ func (s *summary) of(planned int) string {
 	fmt.Fprintf(&b, "| Messages of a queue staged twice | %d |\n| Commands checked | %d |\n", t.Copies, s.runs)
 	fmt.Fprintf(&b, "| Broken rules | %s |\n| Time | %s |\n", broken, time.Since(s.began).Round(time.Second))
 	table("Faults on", slices.Sorted(maps.Keys(brokers)), slices.Sorted(maps.Keys(stores)), func(broker, store string) int { return s.byPlace[broker+store] })
-	table("Fault", slices.Sorted(maps.Keys(s.byKind)), []string{string(Drain), string(Replay), string(Relay), string(HandBack), string(Undo)},
+	table("Fault", slices.Sorted(maps.Keys(s.byKind)), []string{string(Drain), string(Replay), string(Relay), string(HandBack), string(Undo), string(Recover)},
 		func(fault, command string) int { return s.byKind[fault][command] })
 	return b.String()
 }

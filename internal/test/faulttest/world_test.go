@@ -40,6 +40,9 @@ type world struct {
 	processes       []*process
 	replays, relays []*process
 	stalls          func() []Fault
+	incident        *incident // nil unless it is one of recover
+	// mutant names a mistake that its processes make.
+	mutant string
 
 	mu         sync.Mutex // for what the producer and the application write
 	history    History
@@ -48,17 +51,23 @@ type world struct {
 }
 
 // newWorld returns a world that has been through one takeover and replay without faults, so its spill exists.
+// One of recover has only a backlog.
 func newWorld(t *testing.T, built func() (string, error), c *cluster, s setting) *world {
 	stream := uint64(crc32.ChecksumIEEE([]byte(s.String()))) << 1
 	w := &world{
-		t: t, dir: t.TempDir(), store: stores[s.store](t), target: &target{}, ends: Offsets{},
+		t: t, dir: t.TempDir(), store: stores[s.store](t, s.family == recovering), target: &target{}, ends: Offsets{},
 		random: rand.New(rand.NewPCG(*seed, stream)), data: rand.New(rand.NewPCG(*seed, stream+1)),
-		history: History{Produced: map[ID]Record{}, Workers: workers, InOrder: s.family == handingBack},
+		history: History{Produced: map[ID]Record{}, Workers: workers, InOrder: s.family == handingBack || s.family == recovering},
 	}
 	w.broker = brokers[s.broker](w, c)
 	var err error
 	w.binary, err = built()
 	must(t, err)
+	if s.family == recovering {
+		w.beginIncident()
+		w.stalls = w.watchHeartbeats()
+		return w
+	}
 	server := httptest.NewServer(w.target)
 	w.targetURL = server.URL
 	t.Cleanup(server.Close)
@@ -114,15 +123,18 @@ func (w *world) deliverAll() {
 // finish claims and delivers what is left, and returns the verdict.
 func (w *world) finish() *Report {
 	w.t.Helper()
-	w.takeOver()
-	w.deliverAll()
-
 	h := &w.history
+	if w.incident != nil {
+		w.endIncident()
+	} else {
+		w.takeOver()
+		w.deliverAll()
+		w.target.with(func() { h.Calls = slices.Clone(w.target.calls) })
+	}
 	status, err := w.command("status", "--json").Output()
 	must(w.t, err)
 	must(w.t, json.Unmarshal(status, &h.Ledger))
 	h.Rows = w.rows()
-	w.target.with(func() { h.Calls = slices.Clone(w.target.calls) })
 	for _, p := range w.processes {
 		if p.run.Seen.IsZero() {
 			w.t.Fatalf("nothing has waited for %s", p)

@@ -1,19 +1,30 @@
-package drain
+// Package gate lets the fault test hold a process at a step, or make it go wrong.
+package gate
 
 import (
 	"fmt"
 	"io"
 	"os"
+	"strconv"
 	"sync/atomic"
 )
 
-var gatePasses atomic.Int64
+var passes atomic.Int64
 
-// at waits until standard input ends, when it comes to the step that FAULT_GATE names for the FAULT_PASS-th time.
-func (r *run) at(s step) error {
-	if string(s) == os.Getenv("FAULT_GATE") && fmt.Sprint(gatePasses.Add(1)) == os.Getenv("FAULT_PASS") {
+// At waits until standard input ends, once the process has come to the step that FAULT_GATE names for the FAULT_PASS-th time.
+func At(step string) {
+	if step != os.Getenv("FAULT_GATE") {
+		return
+	}
+	pass, _ := strconv.ParseInt(os.Getenv("FAULT_PASS"), 10, 64)
+	n := passes.Add(1)
+	if n == pass {
 		fmt.Fprintln(os.Stderr, "\nwaiting at the gate")
+	}
+	if n >= pass {
 		_, _ = io.Copy(io.Discard, os.Stdin)
 	}
-	return r.atOriginal(s)
 }
+
+// Mutant reports whether FAULT_MUTANT names this mistake.
+func Mutant(name string) bool { return name == os.Getenv("FAULT_MUTANT") }
