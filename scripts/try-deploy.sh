@@ -62,6 +62,7 @@ has_pods() { [[ $(kubectl get pods -l "app.kubernetes.io/component=$1" -o name |
 await has_pods drain 4
 await has_pods replay 4
 await has_pods hand-back 1
+await has_pods recover 1
 await has_pods relay 2
 
 echo "== The Jobs' rights"
@@ -76,13 +77,18 @@ in_pod() {
 	buildah run --network host --cap-drop all "${settings[@]}" --env KUBERNETES_SERVICE_HOST=127.0.0.1 --env "KUBERNETES_SERVICE_PORT=$api" \
 		-v "$account:/var/run/secrets/kubernetes.io/serviceaccount:ro" "$container" -- /bin/sh -c "$1"
 }
-scales() { # JOB FLAG REPLICAS
+scales() { # JOB FLAG REPLICAS [DEPLOYMENT]
 	in_pod "$(kubectl get job "$1" -o 'jsonpath={range .spec.template.spec.containers[0].args[*]}{@}{"\n"}{end}' | sed -n "s/^$2=//p")"
-	[[ $(kubectl get deployment orders -o 'jsonpath={.spec.replicas}') == "$3" ]] || fail "$2 of $1 did not scale to $3"
+	[[ $(kubectl get deployment "${4:-orders}" -o 'jsonpath={.spec.replicas}') == "$3" ]] || fail "$2 of $1 did not scale to $3"
 }
 scales spillway-drain --stop-command 0
 scales spillway-hand-back --start-command 8
 scales spillway-hand-back --stop-command 0
+settings+=(--env=SPILLWAY_CATCHUP_PARTITIONS=64) # recover gives its commands this.
+scales spillway-recover --catchup-start-command 64 orders-catchup
+scales spillway-recover --catchup-stop-command 0 orders-catchup
+scales spillway-recover --start-command 8
+scales spillway-recover --stop-command 0
 for command in 'scale deployment/billing --replicas=0' 'set image deployment/orders orders=other' 'delete deployment/orders' 'get secret spillway' 'get pods'; do
 	answer=$(in_pod "kubectl $command" 2>&1) || true
 	[[ $answer == *forbidden* ]] || fail "the Jobs are not forbidden to $command: $answer"

@@ -1,5 +1,5 @@
-# Lets the drain and hand-back Jobs scale one Deployment, and do nothing else.
-# Its name here must be the APPLICATION of settings.yaml, and the Jobs must be in its namespace.
+# Lets the Jobs scale the application and its catch-up consumers, and do nothing else.
+# Their names here must be the APPLICATION and CATCHUP of settings.yaml, and the Jobs must be in their namespace.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -11,8 +11,8 @@ metadata:
   name: spillway-scaler
 rules:
   # kubectl scale reads the Deployment first.
-  - {apiGroups: [apps], resources: [deployments], resourceNames: [orders], verbs: [get]}
-  - {apiGroups: [apps], resources: [deployments/scale], resourceNames: [orders], verbs: [patch]}
+  - {apiGroups: [apps], resources: [deployments], resourceNames: [orders, orders-catchup], verbs: [get]}
+  - {apiGroups: [apps], resources: [deployments/scale], resourceNames: [orders, orders-catchup], verbs: [patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -10,6 +10,9 @@ data:
   SPILLWAY_STORE: postgres://spillway@postgres/spillway
   SPILLWAY_REPLAY_TO: http://inventory/orders
   SPILLWAY_RELAY_TO: http://inventory/orders
-  # What the Jobs stop, and to how many replicas a hand-back starts it again. scaler.yaml names it too.
+  # What the Jobs stop, and to how many replicas recover and a hand-back start it again. scaler.yaml names it too.
   APPLICATION: deployment/orders
   REPLICAS: "8"
+  # The Deployment of catchup.yaml, which gets a replica for each partition. scaler.yaml names it too.
+  CATCHUP: deployment/orders-catchup
+  SPILLWAY_RECOVER_CATCHUP_PARTITIONS: "64"

@@ -63,6 +63,14 @@ groups:
           summary: "The pending records of {{ $labels.spill }} have not become fewer in 15 minutes."
           runbook_url: https://github.com/spillway/spillway/blob/main/docs/runbook.md#staged-work-not-shrinking
 
+      - alert: SpillwayPartitionStalled
+        expr: max by (spill) (spillway_forward_stalled_partitions) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The catch-up consumers of {{ $labels.spill }} do not move in {{ $value }} of their partitions."
+          runbook_url: https://github.com/spillway/spillway/blob/main/docs/runbook.md#partition-stalled
+
       - alert: SpillwayFrequentRebalances
         expr: max by (spill) (increase(spillway_group_rebalances_total[15m])) > 5
         labels: {severity: warning}
@@ -71,7 +79,7 @@ groups:
           runbook_url: https://github.com/spillway/spillway/blob/main/docs/runbook.md#frequent-rebalances
 
       - alert: SpillwayCannotMeasure
-        expr: spillway_store_up == 0 or spillway_broker_up == 0
+        expr: spillway_store_up == 0 or spillway_broker_up == 0 or spillway_forward_group_up == 0
         for: 5m
         labels: {severity: critical}
         annotations:

@@ -111,6 +111,21 @@ tests:
               summary: "The pending records of shop have not become fewer in 15 minutes."
               runbook_url: https://github.com/spillway/spillway/blob/main/docs/runbook.md#staged-work-not-shrinking
 
+  - name: SpillwayPartitionStalled
+    interval: 1m
+    input_series:
+      - {series: 'spillway_forward_stalled_partitions{spill="shop"}', values: '0x4 1 0x4 3x10'}
+    alert_rule_test:
+      - {alertname: SpillwayPartitionStalled, eval_time: 5m, exp_alerts: []}
+      - {alertname: SpillwayPartitionStalled, eval_time: 12m, exp_alerts: []}
+      - alertname: SpillwayPartitionStalled
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {spill: shop, severity: critical}
+            exp_annotations:
+              summary: "The catch-up consumers of shop do not move in 3 of their partitions."
+              runbook_url: https://github.com/spillway/spillway/blob/main/docs/runbook.md#partition-stalled
+
   - name: SpillwayFrequentRebalances
     interval: 1m
     input_series:
