@@ -25,8 +25,10 @@ build: ## Build bin/spillway
 # Go's test cache does not know when a server has changed, hence -count=1.
 GO_TEST = go test -count=1 -p $(JOBS) -timeout $(TIMEOUT) $(TESTFLAGS)
 # The race detector needs cgo and a C compiler; the product needs neither. Its checks
-# of pointers would more than double the time in SQLite, which is translated C.
-GO_TEST_RACE = CGO_ENABLED=1 $(GO_TEST) -race -gcflags='modernc.org/...=-d=checkptr=0'
+# of pointers would more than double the time in SQLite, which is translated C. That C has
+# memory of its own, so it is left out altogether. Leave out no package with generic code:
+# the linker may give its copy of that to all, and races are then reported that are none.
+GO_TEST_RACE = CGO_ENABLED=1 $(GO_TEST) -race -gcflags='modernc.org/...=-d=checkptr=0' -gcflags='modernc.org/sqlite/lib=-d=checkptr=0 -race=false'
 
 test: setup ## Run every test on real servers, with the race detector on the engines, the store and the console
 	@all=$$(go list $(PKG)) && raced=$$(go list $(RACE_PKG)) || exit 1; \
@@ -44,6 +46,8 @@ api: ## Check that the exported Go API still serves programs written against eac
 bench: setup ## Measure Spillway beside its peers; see docs/performance.md
 	go run ./internal/test/bench $(BENCHFLAGS)
 
+# The linter's cache keeps the paths of findings, so one that two checkouts shared would report the other's files.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/.lint-cache
 lint: linter ## Run gofmt, golangci-lint and go vet
 	@files=$$(gofmt -l .) && test -z "$$files" || { echo "Run gofmt -w on:" $$files >&2; exit 1; }
 	"$(LINTER)/bin/golangci-lint" run $(PKG)
