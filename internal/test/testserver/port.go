@@ -1,11 +1,13 @@
 package testserver
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
 	"strconv"
 	"sync"
+	"syscall"
 	"testing"
 )
 
@@ -49,12 +51,23 @@ func ReservePort(wanted int) (int, error) {
 	return 0, fmt.Errorf("no free port from %d to %d: %w", firstPort, lastPort, err)
 }
 
+// checkFree binds the port and lets go of it. No program may start meanwhile: a child has a
+// copy of every socket between its fork and its exec, and would keep the port from its server.
+// Package net takes the same lock on some systems, hence the system calls.
 func checkFree(port int) error {
-	listener, err := net.Listen("tcp", loopback(port))
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
 	if err != nil {
-		return fmt.Errorf("%w; choose another port", err)
+		return fmt.Errorf("open a socket to check port %d: %w", port, err)
 	}
-	return listener.Close()
+	// As servers do, so that a closed connection that lingers on the port does not count.
+	err = errors.Join(syscall.SetsockoptInt(socket, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1),
+		syscall.Bind(socket, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: port}), syscall.Close(socket))
+	if err != nil {
+		return fmt.Errorf("bind %s: %w; choose another port", loopback(port), err)
+	}
+	return nil
 }
 
 func loopback(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
