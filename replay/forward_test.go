@@ -185,7 +185,8 @@ func TestABrokerThatIsAwayIsNotBlamedOnARecord(t *testing.T) {
 func TestAConsumerThatCommitsEverySoManyGetsAllAndItsTailIsNotDelivered(t *testing.T) {
 	f := newForwarding(t, 160)
 	m := &testserver.Member{CommitEvery: 100}
-	result := f.forward(replay.Options{MaxOutage: 15 * time.Second, Progress: f.joinOnceStarted(m, func(*replay.Consumers) {})})
+	// The first commit takes about 9 s. If the last records lie in one partition, its window grows only after twice that.
+	result := f.forward(replay.Options{MaxOutage: 40 * time.Second, Progress: f.joinOnceStarted(m, func(*replay.Consumers) {})})
 	assert.Equal(t, replay.StoppedUncommitted, result.Stopped)
 	storetest.WantLedger(t, f.spill, counts{delivered: 300, forwarded: 20})
 	m.Stop()
