@@ -23,8 +23,11 @@ func (r *run) watchApplication(ctx context.Context) {
 // stopped means that the relay is past the point where the application should have stopped.
 func (r *run) noteOvertaking(ctx context.Context, stopped bool) bool {
 	log, isLog := r.src.(source.Log)
+	if !isLog {
+		return false
+	}
 	spill, err := store.Of(r.store).Spill(ctx, r.Replay.Spill)
-	if !isLog || err != nil || spill.Group == "" {
+	if err != nil || spill.Group == "" {
 		return false
 	}
 	before, errBefore := spill.Snapshot(ctx)

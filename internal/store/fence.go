@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/spillway/spillway/internal/database"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/text"
 )
@@ -51,11 +52,11 @@ func WithFenceAt(ctx context.Context, event int64) context.Context {
 
 // CheckFence returns the error that a transaction with this context would have from its fence.
 func (s *Spill) CheckFence(ctx context.Context) error {
-	snap, err := s.Snapshot(ctx)
+	stored, err := database.Get(ctx, s.db.DB.Read, s.checkPresent)
 	if err != nil {
 		return err
 	}
-	return (&Tx{spill: s}).checkFence(ctx, toJSON(snap.Settings))
+	return s.checkFence(ctx, stored)
 }
 
 // WithoutFence returns a context for work that follows a hand-back.
@@ -63,14 +64,14 @@ func WithoutFence(ctx context.Context) context.Context {
 	return context.WithValue(ctx, fenceKey{}, nil)
 }
 
-// checkFence takes settings that were read once the transaction had its locks. A hand-back takes them all, so it is wholly before or after.
-func (tx *Tx) checkFence(ctx context.Context, stored string) error {
+// checkFence takes the settings as stored. A transaction reads them once it has its locks. A hand-back takes them all, so it is wholly before or after.
+func (s *Spill) checkFence(ctx context.Context, stored string) error {
 	f, fenced := ctx.Value(fenceKey{}).(*fence)
 	if !fenced {
 		return nil
 	}
 	var settings Settings
-	if err := tx.spill.fromJSON("the settings", stored, &settings); err != nil {
+	if err := s.fromJSON("the settings", stored, &settings); err != nil {
 		return err
 	}
 	last := settings.HandBack
@@ -79,10 +80,10 @@ func (tx *Tx) checkFence(ctx context.Context, stored string) error {
 	if *f.seen.Load() == token {
 		return nil
 	} else if token != last.Event {
-		return errkind.Errorf(ErrTakenOver, "a later spillway recover has taken spill %s over, so this process has stopped, and claims nothing more. See how that one does with: spillway status", tx.spill.Name)
+		return errkind.Errorf(ErrTakenOver, "a later spillway recover has taken spill %s over, so this process has stopped, and claims nothing more. See how that one does with: spillway status", s.Name)
 	}
 	return errkind.Errorf(ErrHandedBack, "another relay (%s) handed spill %s back to its application at %s, so this process has stopped, and claims nothing more. Run it again only to take the work from the application once more",
-		last.By, tx.spill.Name, last.At.Format(time.RFC3339))
+		last.By, s.Name, last.At.Format(time.RFC3339))
 }
 
 // HandBack records a hand-back, if ready finds nothing against it in the spill as it
@@ -98,7 +99,7 @@ func (s *Spill) HandBack(ctx context.Context, ready func(now *Snapshot, skipped 
 		if made.Event != 0 && tx.Settings.HandBack.Event == made.Event && tx.Settings.HandBack.At.Equal(made.At) {
 			return nil // This is a second try, and the first was committed.
 		}
-		if err := tx.checkFence(ctx, toJSON(tx.Settings)); err != nil {
+		if err := s.checkFence(ctx, toJSON(tx.Settings)); err != nil {
 			return err
 		}
 		now := &Snapshot{Settings: *tx.Settings}

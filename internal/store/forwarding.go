@@ -64,12 +64,11 @@ func (w *Worker) SettleFound(ctx context.Context, outcomes []Outcome) error {
 	refs := lo.Map(outcomes, func(o Outcome, _ int) Ref { return o.Ref })
 	offsets := byPart(refs)
 	return w.spill.Update(ctx, Lock{Spill: true, Worker: w, Parts: lo.Keys(offsets)}, func(tx *Tx) error {
-		for part, some := range offsets {
-			if lo.FromPtr(tx.Settings.Rules).UniqueKey == "" {
-				break
-			}
-			if _, err := tx.Conn.Exec("UPDATE spillway_unique_keys SET taken = 1 WHERE spill = ? AND taken = 0 AND part = ? AND "+database.Among("record_offset", some), tx.spill.ID, part); err != nil {
-				return err
+		if lo.FromPtr(tx.Settings.Rules).UniqueKey != "" {
+			for part, some := range offsets {
+				if _, err := tx.Conn.Exec("UPDATE spillway_unique_keys SET taken = 1 WHERE spill = ? AND taken = 0 AND part = ? AND "+database.Among("record_offset", some), tx.spill.ID, part); err != nil {
+					return err
+				}
 			}
 		}
 		if err := load(tx.Conn, tx.blocks, refs); err != nil {

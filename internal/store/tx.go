@@ -59,7 +59,7 @@ func (s *Spill) Update(ctx context.Context, lock Lock, fn func(*Tx) error) error
 		if err := cmp.Or(gone, err); err != nil {
 			return err
 		}
-		if err := tx.checkFence(ctx, stored); err != nil {
+		if err := s.checkFence(ctx, stored); err != nil {
 			return err
 		}
 		settings := toJSON(tx.Settings)
