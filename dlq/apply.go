@@ -108,7 +108,7 @@ func (d *Desk) change(ctx context.Context, which Selection, opts []Option, c *ch
 // changeByID checks and corrects all the records before it changes any.
 func (c *change) changeByID(ctx context.Context, parts []*store.Partition) error {
 	ids := slices.Compact(slices.SortedFunc(slices.Values(c.detail.IDs), func(a, b spillway.ID) int {
-		return cmp.Or(partitionOf(a).Compare(partitionOf(b)), cmp.Compare(a.Offset, b.Offset))
+		return cmp.Or(store.PartitionOf(a).Compare(store.PartitionOf(b)), cmp.Compare(a.Offset, b.Offset))
 	}))
 	refs, offsets := make([]store.Ref, len(ids)), map[int64][]int64{}
 	for i, id := range ids {

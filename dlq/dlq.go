@@ -48,17 +48,13 @@ func Open(ctx context.Context, s *staging.Store, spill string) (*Desk, error) {
 	return &Desk{spill: sp}, nil
 }
 
-func partitionOf(id spillway.ID) spillway.Partition {
-	return spillway.Partition{Topic: id.Topic, Number: id.Partition}
-}
-
 func idOf(p *store.Partition, offset int64) spillway.ID {
 	return spillway.ID{Topic: p.Topic, Partition: p.Number, Offset: offset}
 }
 
 // locate returns the partition in which a record would be.
 func (d *Desk) locate(parts []*store.Partition, id spillway.ID) (*store.Partition, error) {
-	i, found := slices.BinarySearchFunc(parts, partitionOf(id), (*store.Partition).Compare)
+	i, found := slices.BinarySearchFunc(parts, store.PartitionOf(id), (*store.Partition).Compare)
 	if found && id.Offset >= 0 {
 		return parts[i], nil
 	}

@@ -77,7 +77,7 @@ func readPages(ctx context.Context, r io.Reader, name string, each func([]line) 
 		if err == nil {
 			err = l.parse(object)
 		}
-		parts[partitionOf(l.record.ID())] = true
+		parts[store.PartitionOf(l.record.ID())] = true
 		if len(parts) > maxPartitions {
 			err = fmt.Errorf("the file has more partitions than the limit of %s", text.Count(maxPartitions))
 		}
@@ -150,7 +150,7 @@ func (d *letterJSON) letter() (*store.Letter, error) {
 func (im *importer) page(ctx context.Context, page []line) error {
 	byPartition := map[spillway.Partition][]line{}
 	for _, l := range page {
-		name := partitionOf(l.record.ID())
+		name := store.PartitionOf(l.record.ID())
 		byPartition[name] = append(byPartition[name], l)
 	}
 	parts, err := im.spill.AddPartitions(ctx, slices.Collect(maps.Keys(byPartition)))

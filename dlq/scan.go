@@ -27,7 +27,7 @@ func (d *Desk) scan(ctx context.Context, parts []*store.Partition, after spillwa
 		return err
 	}
 	for _, p := range parts {
-		rest, order := store.All, p.Compare(partitionOf(after))
+		rest, order := store.All, p.Compare(store.PartitionOf(after))
 		if order < 0 || p.Count(spillway.Dead) == 0 {
 			continue
 		}

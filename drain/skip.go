@@ -180,7 +180,7 @@ func (s *skipRun) staged(ctx context.Context) (*store.Partition, error) {
 	if err != nil {
 		return nil, err
 	}
-	row := byName(snap.Partitions)[partitionOf(s.ID)]
+	row := byName(snap.Partitions)[store.PartitionOf(s.ID)]
 	if row == nil {
 		return nil, nil
 	}
@@ -218,10 +218,6 @@ func (s *skipRun) makeDead(tx *store.Tx, ref store.Ref) error {
 		_, err = tx.Audit(eventSkip, s.event())
 	}
 	return err
-}
-
-func partitionOf(id spillway.ID) spillway.Partition {
-	return spillway.Partition{Topic: id.Topic, Number: id.Partition}
 }
 
 func safeID(id spillway.ID) string { return text.Safe(id.String()) }

@@ -184,7 +184,7 @@ func (s *skipRun) findCopy(ctx context.Context, to *forwardedTo) (*spillway.ID, 
 	if err != nil {
 		return nil, err
 	}
-	if saved != nil && offsetOf(group, partitionOf(*saved)) == saved.Offset {
+	if saved != nil && offsetOf(group, store.PartitionOf(*saved)) == saved.Offset {
 		return saved, nil
 	}
 	var found *spillway.ID

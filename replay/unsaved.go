@@ -46,7 +46,7 @@ func (f *forwarder) ownWrites(ctx context.Context, to *targetPartition, copies [
 	byPartition := map[spillway.Partition][]write{}
 	for i := range copies {
 		if id, err := spillway.ParseID(envelope.Header(copies[i].Headers, envelope.HeaderID)); err == nil {
-			from := spillway.Partition{Topic: id.Topic, Number: id.Partition}
+			from := store.PartitionOf(id)
 			byPartition[from] = append(byPartition[from], write{id, &copies[i]})
 		}
 	}

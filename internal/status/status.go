@@ -155,7 +155,7 @@ func stuckRecords(ctx context.Context, sp *store.Spill, snap *store.Snapshot) ([
 		if p := progressOf(w); p != nil {
 			for _, stuck := range p.Stuck {
 				id, _ := spillway.ParseID(stuck.ID)
-				if i, found := slices.BinarySearchFunc(snap.Partitions, spillway.Partition{Topic: id.Topic, Number: id.Partition}, (*store.Partition).Compare); found {
+				if i, found := slices.BinarySearchFunc(snap.Partitions, store.PartitionOf(id), (*store.Partition).Compare); found {
 					named, refs = append(named, stuck), append(refs, store.Ref{Part: snap.Partitions[i].ID, Offset: id.Offset})
 				}
 			}

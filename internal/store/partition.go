@@ -191,6 +191,11 @@ func (s *Spill) AddPartitions(ctx context.Context, add []spillway.Partition) (pa
 	return parts, err
 }
 
+// PartitionOf returns the name of a record's partition.
+func PartitionOf(id spillway.ID) spillway.Partition {
+	return spillway.Partition{Topic: id.Topic, Number: id.Partition}
+}
+
 // IDs returns the partitions' IDs.
 func IDs(parts []*Partition) []int64 {
 	return lo.Map(parts, func(p *Partition, _ int) int64 { return p.ID })

@@ -109,7 +109,7 @@ func (c Check) eachSelected(ctx context.Context, each func(spillway.Record) erro
 func eachRecord(ctx context.Context, sp *store.Spill, parts []*store.Partition, ids []spillway.ID, each func(spillway.Record) error) error {
 	wanted := map[spillway.Partition][]int64{}
 	for _, id := range ids {
-		p := spillway.Partition{Topic: id.Topic, Number: id.Partition}
+		p := store.PartitionOf(id)
 		wanted[p] = append(wanted[p], id.Offset)
 	}
 	for _, p := range parts {

@@ -97,7 +97,7 @@ func (all headers) last(names ...string) string {
 }
 
 func readSpillway(h headers, e *Envelope) {
-	if id, err := spillway.ParseID(h.last("spillway.id")); err == nil {
+	if id, err := spillway.ParseID(h.last(HeaderID)); err == nil {
 		e.Topic, e.Partition, e.Offset = id.Topic, id.Partition, id.Offset
 	}
 	e.Consumer, e.Error = h.last("spillway.dead.spill"), h.last("spillway.dead.error")

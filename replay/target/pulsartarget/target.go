@@ -12,6 +12,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/pulsar/pulsarconn"
+	"github.com/spillway/spillway/internal/record/envelope"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/source/pulsar"
@@ -121,7 +122,7 @@ func (t *Target) producer(ctx context.Context, o origin) (*pulsarconn.Producer, 
 // Deliver returns once the broker has stored the message, with the version that the topic gives its schema.
 func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
 	m := pulsarconn.Message(&d.Record)
-	for name, value := range map[string]string{"spillway.id": d.ID().String(), "spillway.native-id": d.NativeID, "spillway.idempotency-key": d.IdempotencyKey} {
+	for name, value := range map[string]string{envelope.HeaderID: d.ID().String(), "spillway.native-id": d.NativeID, envelope.HeaderIdempotencyKey: d.IdempotencyKey} {
 		if value != "" {
 			m.Properties[name] = value
 		}

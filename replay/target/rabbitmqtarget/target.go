@@ -12,6 +12,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/rabbitmq/rabbitconn"
+	"github.com/spillway/spillway/internal/record/envelope"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/source/rabbitmq"
@@ -107,10 +108,10 @@ func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
 		return spillway.Rejected.Wrap(errors.New("its key is over 255 bytes, which is too long for a routing key"))
 	}
 	if d.Topic != "" {
-		m.Headers["spillway.id"] = d.ID().String()
+		m.Headers[envelope.HeaderID] = d.ID().String()
 	}
 	if d.IdempotencyKey != "" {
-		m.Headers["spillway.idempotency-key"] = d.IdempotencyKey
+		m.Headers[envelope.HeaderIdempotencyKey] = d.IdempotencyKey
 	}
 	return t.failure(t.client.Do(ctx, func(conn *amqp.Connection) error {
 		if most := conn.Config.FrameSize; most > 0 && rabbitconn.HeaderSize(&m) > most { // The broker would end the connection.

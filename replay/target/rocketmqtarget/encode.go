@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/spillway/spillway/internal/broker/rocketmq/rocketconn"
+	"github.com/spillway/spillway/internal/record/envelope"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
 )
@@ -89,10 +90,10 @@ func encode(d *target.Delivery) (m message, err error) {
 		all[rocketconn.PropertyID] = []byte(d.NativeID)
 	}
 	if d.Topic != "" {
-		all["spillway.id"] = []byte(d.ID().String())
+		all[envelope.HeaderID] = []byte(d.ID().String())
 	}
 	if d.IdempotencyKey != "" {
-		all["spillway.idempotency-key"] = []byte(d.IdempotencyKey)
+		all[envelope.HeaderIdempotencyKey] = []byte(d.IdempotencyKey)
 	}
 	var out strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(all)) {

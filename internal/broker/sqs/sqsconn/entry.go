@@ -16,6 +16,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/record/envelope"
 	"github.com/spillway/spillway/internal/record/jsonl"
 	"github.com/spillway/spillway/internal/record/pointer"
 	"github.com/spillway/spillway/internal/text"
@@ -70,9 +71,9 @@ func NewEntry(r *spillway.Record, idempotencyKey string, fifo bool) (*Entry, err
 	if size := e.Size(); size > maxBytes {
 		return nil, fmt.Errorf("the message has %s, and SQS takes %s at most", text.Bytes(int64(size)), text.Bytes(maxBytes))
 	}
-	e.label("spillway.idempotency-key", idempotencyKey)
+	e.label(envelope.HeaderIdempotencyKey, idempotencyKey)
 	if r.Topic != "" {
-		e.label("spillway.id", r.ID().String())
+		e.label(envelope.HeaderID, r.ID().String())
 	}
 	e.label("spillway.native-id", r.NativeID)
 	if e.Size() > maxBytes {
