@@ -5,6 +5,7 @@ package breaker
 
 import (
 	"errors"
+	"math"
 	"sync"
 	"time"
 
@@ -20,6 +21,9 @@ type Config struct {
 	SlowCall time.Duration
 	// Wait is how long the breaker stays open before each probe: 5 s by default.
 	Wait time.Duration
+	// Lenient keeps the breaker closed where chance may explain that Ratio is passed, as it often
+	// is among 20 calls to a target of which one shard in three is down. See [Breaker].
+	Lenient bool
 }
 
 // State says which calls a Breaker allows.
@@ -51,10 +55,14 @@ type Status struct {
 // Breaker opens when more than a set share of at least 20 recent calls failed
 // or were slow. Recent calls are those of the last second, or the last 20 if
 // that second had fewer. It is safe for concurrent use.
+//
+// A lenient one also wants either 20 such calls in a row, and no fewer than are
+// in flight, or a share that is well past Ratio even if all in flight succeed.
 type Breaker struct {
-	ratio float64
-	wait  time.Duration
-	epoch time.Time
+	ratio   float64
+	lenient bool
+	wait    time.Duration
+	epoch   time.Time
 
 	mu       sync.Mutex
 	slowCall time.Duration
@@ -64,6 +72,7 @@ type Breaker struct {
 	circuit   *gobreaker.TwoStepCircuitBreaker[struct{}]
 	window    window
 	inFlight  Call        // The head of a ring of calls, oldest first.
+	calls     int         // How many the ring has.
 	probeDone func(error) // Reports the probe in flight to circuit.
 	tripped   bool        // Whether circuit is open or half-open.
 	trips     int64
@@ -79,7 +88,7 @@ var (
 
 // New returns a closed Breaker.
 func New(c Config) *Breaker {
-	b := &Breaker{ratio: positiveOr(c.Ratio, 0.5), wait: positiveOr(c.Wait, 5*time.Second), epoch: time.Now()}
+	b := &Breaker{ratio: positiveOr(c.Ratio, 0.5), lenient: c.Lenient, wait: positiveOr(c.Wait, 5*time.Second), epoch: time.Now()}
 	b.SetSlowCall(c.SlowCall)
 	b.inFlight.prev, b.inFlight.next = &b.inFlight, &b.inFlight
 	b.circuit = gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
@@ -119,6 +128,7 @@ func (b *Breaker) Allow() (*Call, bool) {
 	}
 	c := &Call{breaker: b, start: b.now()}
 	c.linkBefore(&b.inFlight)
+	b.calls++
 	return c, true
 }
 
@@ -159,6 +169,7 @@ func (b *Breaker) now() time.Duration { return time.Since(b.epoch) }
 
 func (b *Breaker) count(c *Call, r result, now time.Duration) {
 	c.unlink()
+	b.calls--
 	switch {
 	case b.tripped:
 		b.countProbe(r)
@@ -188,7 +199,7 @@ func (b *Breaker) countProbe(r result) {
 // tripIfUnhealthy opens a closed breaker if the recent outcomes call for it.
 func (b *Breaker) tripIfUnhealthy(now time.Duration) {
 	t := b.window.recent(now)
-	if t.total() < minOutcomes || float64(t[slow]+t[failed])/float64(t.total()) <= b.ratio {
+	if t.total() < minOutcomes || float64(t[slow]+t[failed])/float64(t.total()) <= b.ratio || b.lenient && !b.pastChance(t) {
 		return
 	}
 	if done, err := b.circuit.Allow(); err == nil {
@@ -201,4 +212,14 @@ func (b *Breaker) tripIfUnhealthy(now time.Duration) {
 	for b.inFlight.next != &b.inFlight {
 		b.inFlight.next.unlink()
 	}
+	b.calls = 0
+}
+
+// pastChance reports whether more calls went wrong than luck explains. Those in
+// flight count as successes, since a failure is often answered sooner.
+func (b *Breaker) pastChance(t counts) bool {
+	const deviations = 2.5
+	n := float64(t.total() + b.calls)
+	return b.window.run >= max(minOutcomes, b.calls) ||
+		float64(t[slow]+t[failed])/n > b.ratio+deviations*math.Sqrt(b.ratio*(1-b.ratio)/n)
 }

@@ -1,6 +1,7 @@
 package breaker_test
 
 import (
+	"math/rand/v2"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -79,6 +80,41 @@ func TestOpensOnlyAboveTheRatio(t *testing.T) {
 			r.want(breaker.Open, tolerated+1, 0, 101)
 		})
 	}
+}
+
+func TestALenientBreakerOpensForAnOutageAndNotByChance(t *testing.T) {
+	for seed := range uint64(20) {
+		run(t, breaker.Config{Lenient: true}, func(r rig) {
+			random := rand.New(rand.NewPCG(seed, 1))
+			for range 30 { // Waves of eight calls, whose failures are answered first.
+				var succeeding []*breaker.Call
+				for len(succeeding) < 8 {
+					if call := r.begin(); random.Float64() < 0.4 {
+						call.Done(breaker.Failure)
+					} else {
+						succeeding = append(succeeding, call)
+					}
+				}
+				time.Sleep(100 * time.Millisecond)
+				for _, call := range succeeding {
+					call.Done(breaker.Success)
+				}
+			}
+			r.wantClosed()
+		})
+	}
+	run(t, breaker.Config{Lenient: true}, func(r rig) {
+		r.calls(20, 0, breaker.Failure)
+		r.want(breaker.Open, 20, 0, 20)
+	})
+	run(t, breaker.Config{Lenient: true}, func(r rig) {
+		for i := 0; r.Status().State == breaker.Closed; i++ {
+			if i == 100 {
+				t.Fatal("it stays closed while three calls in four fail")
+			}
+			r.calls(1, 0, breaker.Outcome(min(i%4, 1)))
+		}
+	})
 }
 
 func TestNeverOpensAtRatioOne(t *testing.T) {

@@ -12,7 +12,7 @@ const (
 	minGain = 0.25
 	// restRounds is how long the limit stays where it did best, before the next trial.
 	restRounds = 3
-	// overloadShare is the share of failures at which the limit is lowered at once.
+	// overloadShare is the share of the calls that usually succeed which must fail for the limit to be lowered at once.
 	overloadShare = 0.45
 	// A round lasts until it can tell whether a step paid, within these bounds.
 	shortestRound, longestRound = 100 * time.Millisecond, 2 * time.Second
@@ -28,17 +28,23 @@ type Concurrency struct {
 	limit, most int
 	round       round
 	// last is the previous round, against which a trial is judged.
-	last struct {
-		limit      int
-		throughput float64
-	}
+	last measured
 	up   bool
 	step float64
 	rest int
-	// failing is the share of the latest calls that failed.
-	failing float64
+	// failing is the share of the latest calls that failed, and usual that of many more.
+	failing, usual float64
+	outcomes       int
 	// lowered is when failures last lowered the limit.
 	lowered time.Time
+}
+
+// measured is what a round has shown.
+type measured struct {
+	limit      int
+	throughput float64
+	// latency is the seconds for each record, in the calls that succeeded.
+	latency float64
 }
 
 // Observation is one call that has ended.
@@ -56,12 +62,15 @@ type Observation struct {
 // round is the calls under one limit.
 type round struct {
 	// warmUp is how many calls are still to end that began under the last limit.
-	warmUp          int
-	ended, failed   int
-	began           time.Time
-	calls, done     int
-	busy, slow      int
-	seconds, square float64
+	warmUp      int
+	began       time.Time
+	calls, done int
+	busy, slow  int
+	seconds     float64
+	// The sums of the squares of the calls' seconds and records, and of their products.
+	seconds2, done2, product float64
+	// succeeding is the part of seconds that calls took which succeeded.
+	succeeding float64
 }
 
 // NewConcurrency returns a limit that starts at initial, and never passes most.
@@ -90,7 +99,7 @@ func (c *Concurrency) Observe(o Observation) {
 	r := &c.round
 	if overloaded := c.countOutcome(o); overloaded {
 		c.up, c.step, c.rest, c.last.limit, c.lowered = true, smallStep, 16*restRounds, 0, o.End
-		c.failing = 0.9 * overloadShare
+		c.failing = 0.9 * c.overload()
 		c.set(min(c.limit, o.Busy+1)*85/100, o.Busy)
 		return
 	}
@@ -101,8 +110,12 @@ func (c *Concurrency) Observe(o Observation) {
 	if r.calls == 0 {
 		r.began = o.End
 	}
-	took := o.Took.Seconds()
-	r.calls, r.done, r.busy, r.seconds, r.square = r.calls+1, r.done+o.Done, r.busy+o.Busy, r.seconds+took, r.square+took*took
+	took, done := o.Took.Seconds(), float64(o.Done)
+	r.calls, r.done, r.busy, r.seconds = r.calls+1, r.done+o.Done, r.busy+o.Busy, r.seconds+took
+	r.seconds2, r.done2, r.product = r.seconds2+took*took, r.done2+done*done, r.product+done*took
+	if o.Done > 0 {
+		r.succeeding += took
+	}
 	if o.Slow {
 		r.slow++
 	}
@@ -116,18 +129,23 @@ func (c *Concurrency) Observe(o Observation) {
 // since each call too many fails and makes room for the next. A steady share of
 // failures, as from one broken shard, does not, and fewer calls would not cure it.
 func (c *Concurrency) countOutcome(o Observation) (overloaded bool) {
-	r, weight := &c.round, 1/float64(2*c.limit+32)
-	r.ended++
-	if o.Done > 0 {
-		c.failing -= c.failing * weight
-		return false
+	failed := 0.0
+	if o.Done == 0 {
+		if !c.lowered.IsZero() && !o.End.Add(-o.Took).After(c.lowered) {
+			return false // The limit has been lowered for it already.
+		}
+		failed = 1
 	}
-	if !c.lowered.IsZero() && !o.End.Add(-o.Took).After(c.lowered) {
-		return false // The limit has been lowered for it already.
-	}
-	r.failed++
-	c.failing += (1 - c.failing) * weight
-	return c.failing > overloadShare
+	latest := 2*c.limit + 32
+	c.outcomes = min(c.outcomes+1, 16*latest)
+	c.failing += (failed - c.failing) / float64(latest)
+	c.usual += (failed - c.usual) / float64(c.outcomes)
+	return o.Done == 0 && c.failing > c.overload()
+}
+
+func (c *Concurrency) overload() float64 {
+	usual := min(c.usual, 0.5)
+	return usual + (1-usual)*overloadShare
 }
 
 // complete reports whether the round's throughput is known to within the share given.
@@ -136,10 +154,10 @@ func (r *round) complete(now time.Time, limit int, within float64) bool {
 	if r.calls < max(limit, 4) || lasted < shortestRound {
 		return false
 	}
-	n := float64(r.calls)
-	mean := r.seconds / n
-	variance := r.square/n/(mean*mean) - 1 + float64(r.failed)/float64(r.ended)
-	return lasted >= longestRound || r.calls >= 8 && variance/n <= within*within
+	done := float64(r.done)
+	rate := done / r.seconds
+	variance := (r.done2 - 2*rate*r.product + rate*rate*r.seconds2) / (done * done) // That of a ratio of two sums, as a share of it.
+	return lasted >= longestRound || r.calls >= 8 && variance <= within*within
 }
 
 func (c *Concurrency) endRound(busy int) {
@@ -151,7 +169,7 @@ func (c *Concurrency) endRound(busy int) {
 	}
 	// By Little's law, which unlike a count is not thrown by calls that end in waves.
 	throughput, last := float64(c.limit*r.done)/r.seconds, c.last
-	c.last.limit, c.last.throughput = c.limit, throughput
+	c.last = measured{c.limit, throughput, r.succeeding / float64(r.done)}
 	switch last.limit {
 	case 0:
 	case c.limit:
@@ -163,15 +181,16 @@ func (c *Concurrency) endRound(busy int) {
 		if 2*r.slow > r.calls {
 			least = 0.9 // More latency would open the breaker.
 		}
-		gain := math.Log(throughput/last.throughput) / math.Log(float64(c.limit)/float64(last.limit))
+		rise := math.Log(float64(c.limit) / float64(last.limit))
+		gain := math.Log(throughput/last.throughput) / rise
 		if (gain > least) != c.up {
 			c.last, c.up, c.step, c.rest = last, !c.up, smallStep, restRounds
 			c.set(last.limit, busy)
 			return
 		}
 		c.step = min(1+(c.step-1)*1.5, largeStep)
-		if c.up && gain < 0.75 {
-			c.step = smallStep // The knee is near.
+		if c.up && math.Log(c.last.latency/last.latency) > rise/4 {
+			c.step = smallStep // The knee is near. Latency tells that, whatever fails by chance.
 		}
 	}
 	if c.rest > 0 {

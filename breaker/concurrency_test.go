@@ -2,6 +2,7 @@ package breaker_test
 
 import (
 	"container/heap"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"testing"
@@ -136,4 +137,41 @@ func TestConcurrencyIsNotBroughtDownByOneBrokenShard(t *testing.T) {
 		return time.Duration(200e6 * max(1, float64(busy)/64)), true
 	}, 90, math.MaxInt)
 	atLeast(t, "calls a second", mean(got.done[50:]), 0.8*320)
+}
+
+func TestConcurrencyClimbsThoughSomeCallsAlwaysFail(t *testing.T) {
+	for _, share := range []float64{0.05, 0.4} {
+		for _, failsIn := range []time.Duration{100 * time.Microsecond, 10 * time.Millisecond} {
+			for seed := range uint64(8) {
+				random := rand.New(rand.NewPCG(seed, 1))
+				got := drive(func(_ time.Duration, busy int) (time.Duration, bool) {
+					if random.Float64() < share {
+						return failsIn, false
+					}
+					return time.Duration(10e6 * max(1, float64(busy)/128) * (0.9 + 0.2*random.Float64())), true
+				}, 5, math.MaxInt)
+				best := 128 * (1 - share) / ((1-share)*0.01 + share*failsIn.Seconds())
+				atLeast(t, fmt.Sprintf("calls a second, with %g failing in %s", share, failsIn), mean(got.done[2:]), 0.8*best)
+			}
+		}
+	}
+}
+
+func TestConcurrencyDoesNotClimbIntoSlowFailures(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	got := drive(func(_ time.Duration, busy int) (time.Duration, bool) {
+		return 20 * time.Millisecond, random.Float64() < 64/float64(busy)
+	}, 120, math.MaxInt)
+	atLeast(t, "calls a second", mean(got.done[60:]), 0.85*3200)
+	atMost(t, "the limit", mean(got.limit[60:]), 96)
+}
+
+func TestConcurrencyFindsASlowTargetsCapacityWithinAMinute(t *testing.T) {
+	for _, capacity := range []float64{50, 200, 500, 1024} {
+		random := rand.New(rand.NewPCG(1, 1))
+		got := drive(func(_ time.Duration, busy int) (time.Duration, bool) {
+			return time.Duration(1500e6 * max(1, float64(busy)/capacity) * (0.98 + 0.04*random.Float64())), true
+		}, 60, math.MaxInt)
+		atLeast(t, "calls a second", mean(got.done[48:]), 0.9*capacity/1.5)
+	}
 }

@@ -35,6 +35,7 @@ type window struct {
 	ring [minOutcomes]result
 	next int
 	last counts // The sum of the ring.
+	run  int    // How many have been slow or failed since the last quick one.
 }
 
 func (w *window) add(r result, now time.Duration) {
@@ -48,6 +49,11 @@ func (w *window) add(r result, now time.Duration) {
 	w.ring[w.next] = r
 	w.next = (w.next + 1) % minOutcomes
 	w.last[r]++
+
+	w.run++
+	if r == quick {
+		w.run = 0
+	}
 }
 
 func (w *window) advance(now time.Duration) {

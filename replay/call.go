@@ -22,12 +22,17 @@ type call struct {
 	number      int64
 	items       []*schedule.Item
 	// errs has an error for each item, or is nil if all were delivered.
-	errs     []error
-	permit   *breaker.Call
-	deadline *deadline
-	began    time.Time
-	took     time.Duration
-	single   [1]*schedule.Item
+	errs []error
+	// tenant is nil unless tenants are kept apart. A permit is nil where that breaker does not count the call.
+	tenant               *tenantGate
+	permit, tenantPermit *breaker.Call
+	// doubted is as in [schedule.Admit], and excused means that it no longer holds a worker.
+	probe, doubted, excused bool
+	index                   int // Its place in the session's calls.
+	deadline                *deadline
+	began                   time.Time
+	took                    time.Duration
+	single                  [1]*schedule.Item
 }
 
 func (c *call) fail(i int, err error) {
@@ -119,10 +124,11 @@ func panicked(p any) error { return spillway.Failed.Wrap(fmt.Errorf("panic: %v",
 // recordResult tells the scheduler and the breaker how a call ended. The caller holds mu.
 func (s *session) recordResult(c *call) {
 	var outcomes [breaker.Ignored + 1]int
+	var retryAfter time.Duration
 	for i, it := range c.items {
 		err := c.err(i)
 		if err != nil {
-			s.noteFailure(it, err)
+			retryAfter = max(retryAfter, s.noteFailure(c, it, err))
 		} else if s.forwarder != nil {
 			s.forwarder.noteWritten(it, c.began.Add(c.took))
 		}
@@ -143,28 +149,58 @@ func (s *session) recordResult(c *call) {
 	} else if outcomes[breaker.Success] > 0 {
 		outcome = breaker.Success
 	}
-	c.permit.Done(outcome)
-	if outcome != breaker.Ignored && (c.destination != s.main || s.circuit.State == breaker.Closed) { // A probe says nothing of a limit.
-		c.destination.auto.Observe(breaker.Observation{
-			End: c.began.Add(c.took), Took: c.took, Done: outcomes[breaker.Success], Busy: c.destination.busy + 1, Slow: 2*c.took > slowCall(&s.settings),
-		})
+	end := c.began.Add(c.took)
+	if g := s.throttleOf(c); retryAfter > 0 {
+		g.throttle.Refused(c.began, end, retryAfter)
+		if outcome == breaker.Failure && !c.probe && c.destination == s.main && end.Sub(g.answered) < 2*retryAfter+time.Second {
+			outcome = breaker.Ignored // The target works, and limits the rate.
+		}
 	}
-	if outcomes[breaker.Success] > 0 && c.destination == s.main {
-		s.failingSince = time.Time{}
-		s.stats.observe(c.began.Add(c.took), c.took)
+	s.recordHealth(c, outcome, outcomes[breaker.Success])
+}
+
+// recordHealth tells the gates and the automatic limit of a call that delivered so many records.
+func (s *session) recordHealth(c *call, outcome breaker.Outcome, delivered int) {
+	to, own, end := c.destination, c.tenant, c.began.Add(c.took)
+	to.endCall(c.permit, outcome)
+	if own != nil {
+		own.endCall(c.tenantPermit, outcome)
+		if delivered > 0 {
+			own.succeeded(c)
+			own.earned, own.failures = own.earned+1, 0
+		} else if outcome == breaker.Failure {
+			own.failures++
+		}
+	}
+	// A probe, a key that hangs and a key or tenant that keeps failing say nothing of a limit.
+	expected := outcome == breaker.Failure && (c.doubted || own != nil && own.failures > ownFailures)
+	if outcome != breaker.Ignored && !c.probe && !c.excused && !expected {
+		to.auto.Observe(breaker.Observation{End: end, Took: c.took, Done: delivered, Busy: to.busy + 1, Slow: 2*c.took > to.slowCall})
+	}
+	if delivered == 0 {
+		return
+	}
+	if to.succeeded(c); to == s.main {
+		s.failingSince, s.blind = time.Time{}, 0
+		s.stats.observe(c.took)
 	}
 }
 
-func (s *session) noteFailure(it *schedule.Item, err error) {
-	now := time.Now()
+// noteFailure returns the error's Retry-After, or 0.
+func (s *session) noteFailure(c *call, it *schedule.Item, err error) (retryAfter time.Duration) {
 	s.result.LastError, s.result.LastErrorUnsent = text.Clip(text.Safe(err.Error()), 500), it.Fault != nil
-	if s.failingSince.IsZero() || s.sched.Failing() == 0 {
-		s.failingSince = now
+	c.destination.lastError = s.result.LastError
+	if c.tenant != nil {
+		c.tenant.lastError = s.result.LastError
 	}
-	if f, ok := errors.AsType[*spillway.Failure](err); ok && now.Add(f.RetryAfter).After(s.retryAfterEnds) {
-		s.retryAfterEnds = now.Add(f.RetryAfter)
+	if s.failingSince.IsZero() || s.sched.Failing() == 0 {
+		s.failingSince = time.Now()
 	}
 	if spillway.ClassOf(err) == spillway.Misconfigured {
 		s.stopLocked(fmt.Errorf("replay stopped at record %s, which stays pending with the rest: %w", text.Safe(it.ID().String()), err))
 	}
+	if f, ok := errors.AsType[*spillway.Failure](err); ok {
+		return f.RetryAfter
+	}
+	return 0
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/breaker"
 	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
@@ -129,7 +128,7 @@ func (f *forwarder) observe(ctx context.Context, extents map[spillway.Partition]
 // mayGrow reports whether a partition's window keeps records from a consumer that could want them.
 func (f *forwarder) mayGrow(p *targetPartition) bool {
 	delayed, _ := f.sched.Delayed() // Records that are let in and cannot be sent must not keep the others out.
-	return p.pace.Room() <= 0 || p.Backlog() > 0 && p.Full() && delayed+f.sched.Failing() > 0 && !f.sched.Ready() && f.circuit.State == breaker.Closed
+	return p.pace.Room() <= 0 || p.Backlog() > 0 && p.Full() && delayed+f.sched.Failing() > 0 && !f.sched.Ready() && !f.main.open
 }
 
 // noteExtent notes a log that has lost its end, or has been made again. written must be older than the extent.

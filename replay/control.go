@@ -16,18 +16,24 @@ type Controls struct {
 	Spill  string `json:"spill"`
 	Paused bool   `json:"paused"`
 	// Rate is 0 for no limit, and Workers 0 for automatic.
-	Rate            float64 `json:"rate"`
-	Workers         int     `json:"workers"`
+	Rate    float64 `json:"rate"`
+	Workers int     `json:"workers"`
+	// SlowCallSeconds is the least time after which a call is slow. With SlowCallAuto, that rises with the target's mean latency.
 	SlowCallSeconds float64 `json:"slow_call_seconds"`
+	SlowCallAuto    bool    `json:"slow_call_auto"`
+	// Priorities are those that the spill remembers, as the flags that set them. Note says where they cannot do all that they should.
+	Priorities string `json:"priorities,omitempty"`
+	Note       string `json:"note,omitempty"`
 	// Replays is how many are running.
 	Replays int `json:"replays"`
 }
 
 // Tuning is a change of controls. A nil field stays as it is.
 type Tuning struct {
-	Rate     *float64
-	Workers  *int
-	SlowCall *time.Duration
+	Rate       *float64
+	Workers    *int
+	SlowCall   *time.Duration
+	Priorities *Priorities
 }
 
 // Pause keeps the spill's replays from beginning calls, also those that start later, until [Resume].
@@ -46,20 +52,25 @@ func Resume(ctx context.Context, st *staging.Store, spill string) (Controls, err
 	})
 }
 
-// Tune changes the controls of the spill's running replays. It is wrong usage where none runs, since a replay that starts alone goes by its own options.
+// Tune changes the controls of the spill's running replays. Where none runs, only priorities can be
+// changed: for the rest, a replay that starts alone goes by its own options.
 func Tune(ctx context.Context, st *staging.Store, spill string, t Tuning) (Controls, error) {
-	return control(ctx, st, spill, "tune", func(s *store.Settings, replays int) error {
+	return control(ctx, st, spill, "tune", func(s *store.Settings, replays int) (err error) {
+		if s.Priorities, err = t.Priorities.applyTo(s.Priorities); err != nil {
+			return err
+		}
+		paces := t.Rate != nil || t.Workers != nil || t.SlowCall != nil
 		s.Rate = *cmp.Or(t.Rate, &s.Rate)
 		s.Workers = *cmp.Or(t.Workers, &s.Workers)
 		s.SlowCall = *cmp.Or(t.SlowCall, &s.SlowCall)
 		switch err := checkControls(s.Rate, s.Workers); {
 		case err != nil:
 			return err
-		case t == Tuning{}:
-			return errkind.Usage("say what to change: --rate, --workers or --slow-call")
+		case !paces && !t.Priorities.given():
+			return errkind.Usage("say what to change: --rate, --workers, --slow-call, --first, --fresh-first, --tenant, --max-age or --retry-dead")
 		case s.SlowCall < 0:
 			return errkind.Usage("--slow-call must be above 0")
-		case replays == 0:
+		case paces && replays == 0:
 			return errkind.Usage("no replay is running, so there is nothing to tune. Give the same flags to spillway replay")
 		}
 		return nil
@@ -91,7 +102,13 @@ func control(ctx context.Context, st *staging.Store, spill, action string, chang
 		if err := change(s, replays); err != nil {
 			return err
 		}
-		c = Controls{sp.Name, s.Paused, s.Rate, s.Workers, slowCall(s).Seconds(), replays}
+		c = Controls{
+			Spill: sp.Name, Paused: s.Paused, Rate: s.Rate, Workers: s.Workers, Replays: replays, Priorities: s.Priorities.String(),
+			SlowCallSeconds: cmp.Or(s.SlowCall, leastSlowCall).Seconds(), SlowCallAuto: s.SlowCall == 0,
+		}
+		if s.Priorities.Ranks() && s.Rules != nil && s.Rules.Group != "" {
+			c.Note = forwardedPriorities
+		}
 		_, err := tx.Audit(action, c)
 		return err
 	})

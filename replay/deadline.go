@@ -2,7 +2,6 @@ package replay
 
 import (
 	"context"
-	"slices"
 	"time"
 )
 
@@ -14,7 +13,7 @@ type deadline struct {
 	// closes is when calls stop joining it. Each has its whole time, and at most a hundredth more.
 	closes time.Time
 	// users are its calls, and the session while new ones may join.
-	users, calls int
+	users int
 }
 
 // joinDeadline returns the limit for a call that begins now, which must leave it.
@@ -25,10 +24,8 @@ func (s *session) joinDeadline(now time.Time) *deadline {
 		}
 		s.deadline = &deadline{closes: now.Add(min(tickEvery, s.opts.Timeout/100)), users: 1}
 		s.deadline.ctx, s.deadline.cancel = context.WithDeadline(s.callCtx, s.deadline.closes.Add(s.opts.Timeout))
-		s.deadlines = append(slices.DeleteFunc(s.deadlines, func(d *deadline) bool { return d.calls == 0 }), s.deadline)
 	}
 	s.deadline.users++
-	s.deadline.calls++
 	return s.deadline
 }
 
@@ -37,14 +34,4 @@ func (d *deadline) leave() {
 	if d.users == 0 {
 		d.cancel()
 	}
-}
-
-// unanswered returns how many calls have been in flight for longer than a time, and how long the oldest has.
-func (s *session) unanswered(now time.Time, over time.Duration) (calls int, longest time.Duration) {
-	for _, d := range s.deadlines {
-		if age := now.Sub(d.closes); age > over && d.calls > 0 {
-			calls, longest = calls+d.calls, max(longest, age)
-		}
-	}
-	return calls, longest
 }

@@ -56,7 +56,7 @@ func (r *run) retryKeys(ctx context.Context, left []*keyFailure) error {
 			return spillway.Unavailable.Wrap(left[0].err)
 		}
 		for _, u := range left {
-			(*u.item).Fault = u.err
+			(*u.item).Fault, (*u.item).Pinned = u.err, true
 		}
 		return nil
 	})
@@ -71,18 +71,4 @@ func (r *run) decoderWorks(ctx context.Context, failures int) bool {
 	}
 	_, err := r.evaluator.orderKey.Bytes(expression.NewView(ctx, known, r.evaluator.decoder))
 	return err == nil
-}
-
-// reevaluate gives a record on which the Decoder or Rewrite has failed another try, before its retry.
-func (s *session) reevaluate(it *schedule.Item) (replacement *schedule.Item, err error) {
-	select {
-	case s.reevaluating <- struct{}{}:
-		defer func() { <-s.reevaluating }()
-	case <-s.callCtx.Done():
-		return nil, s.callCtx.Err()
-	}
-	if replacement, err = it.Again(s.callCtx); err == nil && replacement.Again != nil {
-		return nil, replacement.Fault
-	}
-	return replacement, err
 }

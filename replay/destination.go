@@ -13,19 +13,20 @@ const firstWorkers, firstBatchWorkers, mostAutoWorkers = 8, 2, 1024
 
 // destination is a target with what governs the calls to it: the replay's own, or its fallback.
 type destination struct {
+	*gate
 	target  target.Target
 	batcher target.Batcher // nil for a target that takes one record a call.
 	size    int
 	most    int
-	breaker *breaker.Breaker
 	auto    *breaker.Concurrency
-	busy    int // Calls in flight.
+	// Of the calls in flight, busy hold a worker and excused do not.
+	busy, excused int
 	// trips is how many of the breaker's trips auto has started afresh after.
 	trips int64
 }
 
-func newDestination(to target.Target, b *breaker.Breaker) *destination {
-	d := &destination{target: to, size: 1, most: MaxWorkers, breaker: b}
+func newDestination(to target.Target, g *gate) *destination {
+	d := &destination{target: to, size: 1, most: MaxWorkers, gate: g}
 	first := firstWorkers
 	if batcher, ok := to.(target.Batcher); ok && batcher.BatchSize() > 1 {
 		d.batcher, d.size, first = batcher, batcher.BatchSize(), firstBatchWorkers
@@ -48,26 +49,15 @@ func (d *destination) workers(fixed int) int {
 	return min(fixed, d.most)
 }
 
-// begin returns a call without items, or nil if the breaker allows none.
-func (d *destination) begin(now time.Time) *call {
-	permit, allowed := d.breaker.Allow()
-	if !allowed {
-		return nil
-	}
-	d.busy++
-	return &call{destination: d, permit: permit, began: now}
-}
-
-// tick ticks the breaker, and returns its status. A target
+// tick ticks the gate, and returns the status that its breaker had before. A target
 // that has just recovered is not met with all the calls that it took before.
-func (d *destination) tick() breaker.Status {
-	d.breaker.Tick()
-	status := d.breaker.Status()
-	if status.Trips != d.trips && status.State == breaker.Closed {
-		d.trips = status.Trips
+func (d *destination) tick(now time.Time, slowCall time.Duration) (was breaker.Status) {
+	was = d.gate.tick(now, slowCall)
+	if d.circuit.Trips != d.trips && !d.open {
+		d.trips = d.circuit.Trips
 		d.auto.Restart(firstBatchWorkers)
 	}
-	return status
+	return was
 }
 
 // syncTarget makes durable what a target has buffered.

@@ -1,12 +1,10 @@
 package replay
 
 import (
-	"math"
 	"time"
 
 	"github.com/samber/lo"
 
-	"github.com/spillway/spillway/breaker"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/replay/internal/schedule"
 )
@@ -46,62 +44,10 @@ func (s *session) noteOutcomes() time.Time {
 			s.unsaved = now
 		}
 	}
-	if s.sched.Unsaved() >= 50_000 || s.busy == 0 && s.sched.Unsaved() > 0 && s.sched.Idle() {
+	if s.sched.Unsaved() >= 50_000 || len(s.calls) == 0 && s.sched.Unsaved() > 0 && s.sched.Idle() {
 		s.requestSync()
 	}
 	return now
-}
-
-// workers returns how many calls may be in flight.
-func (s *session) workers() int { return s.main.workers(s.settings.Workers) }
-
-// blockedBy returns what keeps every call from beginning, or "".
-func (s *session) blockedBy(now time.Time) string {
-	switch {
-	case s.settings.Paused:
-		return LimitedByPause
-	case now.Before(s.retryAfterEnds):
-		return LimitedByRetryAfter
-	case !s.unsaved.IsZero() && now.Sub(s.unsaved) > maxUnsaved, !s.worker.Valid(now):
-		return LimitedByStore
-	}
-	return ""
-}
-
-// nextCall returns a call that may begin now, or nil.
-func (s *session) nextCall(now time.Time) *call {
-	// Hung calls may have lowered an automatic limit and still fill it. A probe may pass that limit, or the breaker could not close.
-	open := s.circuit.State != breaker.Closed
-	room := s.main.busy < s.workers() || open && s.settings.Workers == 0 && s.main.busy < s.main.most && s.breaker.Status().State == breaker.HalfOpen
-	fallbackRoom := open && s.fallback != nil && s.fallback.busy < s.fallback.workers(s.settings.Workers)
-	if s.stopping || !room && !fallbackRoom || !s.sched.Ready() || s.blockedBy(now) != "" {
-		return nil
-	}
-	tokens := math.MaxInt32
-	if s.limiter != nil {
-		tokens = int(s.limiter.TokensAt(now))
-		if tokens < 1 {
-			s.stats.throttled = now
-			return nil
-		}
-	}
-	var c *call
-	if room {
-		c = s.main.begin(now)
-	}
-	if c == nil && fallbackRoom {
-		c = s.fallback.begin(now)
-	}
-	if c == nil {
-		return nil
-	}
-	c.items, c.number = s.sched.Take(c.single[:0], min(c.destination.size, tokens))
-	if s.limiter != nil {
-		s.limiter.AllowN(now, len(c.items))
-	}
-	c.deadline = s.joinDeadline(now)
-	s.busy++
-	return c
 }
 
 // makeCalls makes calls for as long as there is one to make.
@@ -109,10 +55,7 @@ func (s *session) makeCalls(c *call) {
 	for c != nil {
 		s.send(c)
 		s.mu.Lock()
-		s.busy--
-		c.destination.busy--
-		c.deadline.calls--
-		c.deadline.leave()
+		s.endCall(c)
 		if s.callCtx.Err() == nil || c.errs == nil { // A call that fails once the session has ended leaves its records pending.
 			s.recordResult(c)
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -34,6 +35,8 @@ type evaluator struct {
 	sendPointers bool
 	// routes is nil unless the records are forwarded.
 	routes *routes
+	// ranking is that of the session, and changes while records are read.
+	ranking atomic.Pointer[ranking]
 }
 
 // newEvaluator compiles the rules. The spill is nil where they are only to be checked.
@@ -78,7 +81,7 @@ func newEvaluator(rules store.Rules, o *Options, spill *store.Spill) (e *evaluat
 // such as a schema registry that is away, and for a failure that leaves its key ID unknown.
 func (e *evaluator) item(ctx context.Context, part int64, r spillway.Record, letter *store.Letter) (*schedule.Item, error) {
 	it := &schedule.Item{KeyID: schedule.KeylessID(r.Offset)}
-	it.Record = r
+	it.Record, it.Ageless = r, letter != nil || !hasTimestamp(&r)
 	correction := 0
 	if letter != nil && letter.Correction > 0 {
 		it.Value, correction = letter.Corrected, letter.Correction
@@ -86,7 +89,8 @@ func (e *evaluator) item(ctx context.Context, part int64, r spillway.Record, let
 	it.IdempotencyKey = e.idempotencyKey(&r, correction)
 
 	var view *expression.View
-	if e.orderKey != nil || e.filter != nil || e.uniqueKey != nil || e.delayBy != nil {
+	ranking := e.ranking.Load()
+	if e.orderKey != nil || e.filter != nil || e.uniqueKey != nil || e.delayBy != nil || ranking.readsRecords() {
 		view = expression.NewView(ctx, &it.Record, e.decoder)
 	}
 	err := e.assignKeyID(ctx, it, view, r, correction > 0)
@@ -109,6 +113,9 @@ func (e *evaluator) item(ctx context.Context, part int64, r spillway.Record, let
 	if errKey != nil && spillway.ClassOf(errKey) != spillway.Rejected {
 		return it, errKey
 	}
+	if errRank := ranking.rank(it, view); errRank != nil {
+		return it, errRank
+	}
 	if err == nil {
 		err = e.setDue(it, view)
 	}
@@ -118,12 +125,8 @@ func (e *evaluator) item(ctx context.Context, part int64, r spillway.Record, let
 	if err == nil {
 		err = e.rewrite(ctx, it)
 	}
-	switch {
-	case err == nil:
-	case spillway.ClassOf(err) == spillway.Rejected:
+	if err != nil && (spillway.ClassOf(err) == spillway.Rejected || spillway.ClassOf(err) == spillway.Failed) {
 		it.Fault, err = err, nil
-	case spillway.ClassOf(err) == spillway.Failed:
-		it.Fault, it.Again, err = err, e.again(part, r, letter), nil
 	}
 	return it, err
 }

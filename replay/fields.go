@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/breaker"
 	"github.com/spillway/spillway/internal/concurrent"
@@ -46,7 +48,9 @@ type ruleCheck struct {
 	flag       string
 	program    *expression.Program
 	remembered bool
-	missing    []expression.Field
+	// optional means that it says only what goes first, so a missing field is no reason to refuse.
+	optional bool
+	missing  []expression.Field
 	// works means that it has passed a record, or given a key or a duration. delays means a duration above zero.
 	works, delays bool
 }
@@ -65,6 +69,14 @@ func (r *run) newFieldCheck(snap *store.Snapshot) *fieldCheck {
 	add("--unique-key", r.evaluator.uniqueKey, old.UniqueKey)
 	add("--order-key", r.evaluator.orderKey, old.OrderKey)
 	add("--delay", r.evaluator.delayBy, old.Delay)
+	given, _ := r.opts.Priorities.applyTo(store.Priorities{})
+	if ranks, _ := newRanking(given, nil); ranks != nil { // The options have been checked.
+		for _, p := range append(ranks.first, ranks.tenant) {
+			if p != nil && len(p.Fields()) > 0 {
+				c.rules = append(c.rules, &ruleCheck{flag: lo.Ternary(p == ranks.tenant, "--tenant", "--first"), program: p, optional: true, missing: p.Fields()})
+			}
+		}
+	}
 	return c
 }
 
@@ -231,7 +243,7 @@ func (c *fieldCheck) broken() *ruleCheck {
 		needed := slices.ContainsFunc(rule.missing, func(f expression.Field) bool { return !f.Optional })
 		broken := false
 		switch {
-		case len(rule.missing) == 0:
+		case len(rule.missing) == 0 || rule.optional:
 		case rule.program == c.evaluator.filter:
 			broken = !rule.works
 		case c.passed == 0: // Only the records that the filter passes need have the field.

@@ -12,6 +12,7 @@ import (
 	"github.com/spillway/spillway/breaker"
 	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
 )
@@ -77,6 +78,8 @@ type Options struct {
 	// Delay is a duration, or an expression that gives one: no record is sent until so long after
 	// its timestamp. The spill remembers it, until "none".
 	Delay string
+	// Priorities say what goes first. They can be changed at any time, also by [Tune].
+	Priorities Priorities
 	// Fallback, if set, takes the records while the breaker is open. They count as degraded.
 	Fallback target.Target
 	// IfInDoubt decides about forwarded records that left their topic before a commit was seen
@@ -90,14 +93,16 @@ type Options struct {
 	// Attempts is how many failed calls make a dead letter. Only calls that the
 	// record is shown to be at fault for count.
 	Attempts int
-	// Backoff holds the waits before each retry, of which the last repeats: 1 s, 2 s, 3 s by default.
+	// Backoff holds the waits before each retry, of which the last repeats. By default they are
+	// 1 s, 2 s and 3 s, and grow to a quarter of the time for which the record has failed, up to 30 s.
 	Backoff []time.Duration
 	// Timeout bounds each call.
 	Timeout time.Duration
 	// AbandonAfter, if positive, is how long Run waits at its end for calls that go on although
 	// their context is cancelled. It is for a process that then exits. At 0, Run waits until they return.
 	AbandonAfter time.Duration
-	Breaker      breaker.Config
+	// Breaker is lenient unless its Ratio is given. Without its SlowCall, a call is slow at four times the target's mean latency, and at least 1 s.
+	Breaker breaker.Config
 	// MaxOutage is how long to wait for a target that takes nothing, or for a group that commits nothing.
 	MaxOutage time.Duration
 	// MaxDead stops the replay when the spill has so many dead letters, and
@@ -172,6 +177,9 @@ func (o *Options) complete() error {
 		return errkind.Usage("--breaker-ratio must be above 0 and at most 1")
 	case slices.ContainsFunc(o.Backoff, func(wait time.Duration) bool { return wait <= 0 }):
 		return errkind.Usage("each wait in --backoff must be above 0, such as 1s,2s,3s")
+	}
+	if _, err := o.Priorities.applyTo(store.Priorities{}); err != nil {
+		return err
 	}
 	if len(o.Backoff) == 0 {
 		o.Backoff = []time.Duration{time.Second, 2 * time.Second, 3 * time.Second}

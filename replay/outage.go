@@ -2,38 +2,44 @@ package replay
 
 import (
 	"cmp"
-	"fmt"
 	"time"
 
 	"github.com/spillway/spillway/breaker"
-	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/internal/schedule"
 )
 
 // watchBreaker tells the scheduler of an outage, and returns what a person should hear of it. The caller holds mu.
 func (s *session) watchBreaker(now time.Time) (message string) {
-	was := s.circuit
-	s.circuit = s.main.tick()
+	was := s.main.tick(now, s.settings.SlowCall)
 	if s.fallback != nil {
-		s.fallback.tick()
-	}
-	open := s.circuit.State != breaker.Closed
-	if open || s.circuit.Trips != was.Trips {
-		s.sched.Outage()
+		s.fallback.tick(now, s.settings.SlowCall)
 	}
 	if s.settings.Paused {
 		s.stats.paused = now
 	}
-	switch {
-	case open && s.circuit.Trips != was.Trips:
-		s.audit("breaker_open", map[string]any{"why": s.whyOpen()})
-		return "The breaker is open: " + s.whyOpen() + ". Nothing is dead-lettered for this. " + s.outageAdvice()
-	case !open && !was.Since.IsZero():
+	s.sched.Down = s.main.open
+	switch opened, closed := s.followBreaker(s.main.gate, was, nil); {
+	case opened:
+		s.audit("breaker_open", map[string]any{"why": s.main.whyOpen()})
+		return "The breaker is open: " + s.main.whyOpen() + ". Nothing is dead-lettered for this. " + s.outageAdvice()
+	case closed:
 		s.audit("breaker_closed", map[string]any{"open_seconds": now.Sub(was.Since).Seconds()})
 		return "The breaker is closed again after " + text.Duration(now.Sub(was.Since)) + ", and replay goes on."
 	}
 	return ""
+}
+
+// followBreaker tells the scheduler what has become of a tenant's breaker since the last tick, or with nil of the whole target's.
+func (s *session) followBreaker(g *gate, was breaker.Status, t *schedule.Tenant) (opened, closed bool) {
+	tripped := g.circuit.Trips != was.Trips
+	if g.open || tripped {
+		s.sched.Outage(t)
+	}
+	if !tripped && g.circuit.State == breaker.Open && !g.circuit.NextProbe.Equal(was.NextProbe) { // A probe has failed.
+		s.sched.Park(t)
+	}
+	return g.open && tripped, !g.open && !was.Since.IsZero()
 }
 
 // audit adds an event in the background. The replay does not depend on it.
@@ -62,16 +68,6 @@ func (s *session) watchBudget() (message string) {
 	return ""
 }
 
-func slowCall(s *store.Settings) time.Duration { return cmp.Or(s.SlowCall, time.Second) }
-
-func (s *session) whyOpen() string {
-	c := s.circuit
-	if c.Slow > c.Failed {
-		return fmt.Sprintf("%s of %s calls took over %s", text.Count(int64(c.Slow)), text.Count(int64(c.Total)), text.Duration(slowCall(&s.settings)))
-	}
-	return fmt.Sprintf("%s of %s calls failed (%s)", text.Count(int64(c.Failed)), text.Count(int64(c.Total)), text.Clip(s.result.LastError, 200))
-}
-
 func (s *session) outageAdvice() string {
 	way := "Replay probes every " + text.Duration(cmp.Or(s.opts.Breaker.Wait, 5*time.Second)) + " and goes on by itself"
 	if s.fallback != nil {
@@ -80,15 +76,18 @@ func (s *session) outageAdvice() string {
 	if s.opts.MaxOutage > 0 {
 		way += ", or gives up after " + text.Duration(s.opts.MaxOutage) + " (--max-outage)"
 	}
-	if s.circuit.Slow > s.circuit.Failed {
+	switch {
+	case s.main.circuit.Slow > s.main.circuit.Failed:
 		return way + ". If the target is always this slow, raise --slow-call."
+	case s.forwarder == nil && (s.ranking == nil || s.ranking.tenant == nil):
+		return way + ". If only one customer or shard is down, name it in each record with spillway tune --tenant EXPR, and the others go on."
 	}
-	return way + ". To go on despite the failures, raise --breaker-ratio."
+	return way + "."
 }
 
 // outage returns for how long the breaker has been open, or the target has taken nothing though it was asked to.
 func (s *session) outage(now time.Time) time.Duration {
-	since := s.circuit.Since
+	since := s.main.circuit.Since
 	if s.sched.Failing() > 0 && !s.failingSince.IsZero() && (since.IsZero() || s.failingSince.Before(since)) {
 		since = s.failingSince
 	}

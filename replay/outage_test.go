@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/breaker"
 	"github.com/spillway/spillway/replay"
 	"github.com/spillway/spillway/replay/target"
 )
@@ -94,7 +95,7 @@ func TestSlowSuccessIsADelivery(t *testing.T) {
 	simulate(t, orders(1, 24, 24), func(t *testing.T, r *rig) {
 		r.latency = 1500 * time.Millisecond
 		var news string
-		r.run(replay.Options{Workers: 20, Notify: func(message string) { news += message }})
+		r.run(replay.Options{Workers: 20, Breaker: breaker.Config{SlowCall: time.Second}, Notify: func(message string) { news += message }})
 		r.wantOnceInOrder(24)
 		r.want(counts{delivered: 24})
 		equal(t, "the flag is named in: "+news, strings.Contains(news, "--slow-call"), true)

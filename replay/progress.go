@@ -2,6 +2,7 @@ package replay
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/samber/lo"
@@ -27,6 +28,13 @@ const (
 	LimitedByOthers     = "other_replays" // They hold the partitions that have work.
 )
 
+// How far a replay has looked ahead, for urgent records, for tenants, or past keys that fail.
+const (
+	LookAheadReading = "reading"
+	LookAheadDone    = "done" // It knows every pending record of its partitions.
+	LookAheadFull    = "full" // It reads on only as records are settled.
+)
+
 // hangAfter is the least time in flight after which progress tells of a call.
 const hangAfter = 750 * time.Millisecond
 
@@ -38,9 +46,11 @@ type Progress struct {
 	Pending int64 `json:"pending"`
 	// Rate is the records settled a second, lately.
 	Rate float64 `json:"rate"`
-	// Workers is how many calls may be in flight, and Busy how many are.
+	// Workers is how many calls may be in flight, and Busy how many are. Excused are in flight
+	// beside those: they have taken so long that they no longer count against an automatic number of workers.
 	Workers int `json:"workers"`
 	Busy    int `json:"busy"`
+	Excused int `json:"excused"`
 	// QueueRoom is how many more records of the spill's mean size fit in memory. At 0, no more are read.
 	QueueRoom int `json:"queue_room"`
 	// LatencySeconds is the mean time of the latest calls that succeeded. It is 0, for unknown,
@@ -55,6 +65,11 @@ type Progress struct {
 	Stuck   []Stuck `json:"stuck,omitempty"`
 	// Consumers is nil unless the target is a [target.Forwarder]. Rate is then the rate of their commits.
 	Consumers *Consumers `json:"consumers,omitempty"`
+	// LookAhead is one of the LookAhead constants, or empty. Tenants is nil without [Priorities.Tenant].
+	LookAhead string   `json:"look_ahead,omitempty"`
+	Tenants   *Tenants `json:"tenants,omitempty"`
+	// Expired counts the records that this replay has filtered for [Priorities.MaxAge].
+	Expired int64 `json:"expired,omitempty"`
 }
 
 // Stuck is a record that keeps failing, and is not a dead letter.
@@ -77,8 +92,6 @@ type stats struct {
 	worked  int64
 	samples []sample
 	latency time.Duration
-	// answered is when a call last succeeded.
-	answered time.Time
 	// elsewhere means that partitions with work are not this session's.
 	elsewhere bool
 	// throttled and paused are when the rate, or a pause, last held a call back.
@@ -122,8 +135,7 @@ func rateOf(samples []sample) float64 {
 	return float64(last.settled-first.settled) / max(last.at.Sub(first.at), saveEvery).Seconds()
 }
 
-func (st *stats) observe(end time.Time, took time.Duration) {
-	st.answered = end
+func (st *stats) observe(took time.Duration) {
 	if st.latency == 0 {
 		st.latency = took
 	}
@@ -134,12 +146,13 @@ func (st *stats) observe(end time.Time, took time.Duration) {
 func (s *session) progress(now time.Time) Progress {
 	p := Progress{
 		Settled: s.stats.settled, Pending: s.stats.pending, Rate: rateOf(s.stats.samples), Workers: s.workers(), Busy: s.main.busy,
-		Breaker: s.circuit.State, Failing: s.sched.Failing(), QueueRoom: s.sched.Room(s.stats.meanSize),
+		Breaker: s.main.circuit.State, Failing: s.sched.Failing(), QueueRoom: s.sched.Room(s.stats.meanSize),
+		Excused: s.main.excused, LookAhead: s.lookAhead(), Tenants: s.tenants(now), Expired: s.result.Expired,
 	}
 	overdue := max(hangAfter, 3*s.stats.latency)
 	hung, longest := s.unanswered(now, overdue)
 	latency := s.stats.latency
-	if now.Sub(s.stats.answered) > overdue && (hung > 0 || !s.failingSince.IsZero()) {
+	if now.Sub(s.main.answered) > overdue && (hung > 0 || !s.failingSince.IsZero()) {
 		latency = 0
 	}
 	p.LatencySeconds = latency.Seconds()
@@ -155,6 +168,9 @@ func (s *session) progress(now time.Time) Progress {
 			hanging = text.Count(int64(hung)) + " calls have had no answer for up to "
 		}
 		hanging += text.Duration(max(time.Second, longest.Round(time.Second)))
+		if s.settings.Workers > 0 && 2*hung >= s.workers() && s.main.most > s.workers() && s.main.successes > 0 {
+			hanging += " (with tune --workers auto, such calls hold no worker)"
+		}
 		if p.LimitedBy == "" || p.LimitedBy == LimitedByTarget {
 			p.LimitedBy, p.Note = LimitedByTarget, "waiting for the target: "+hanging
 		} else {
@@ -163,8 +179,13 @@ func (s *session) progress(now time.Time) Progress {
 	case p.LimitedBy == LimitedByTarget && latency > 0 && p.Consumers == nil:
 		p.Note += ", " + text.Duration(latency) + " a call"
 	}
+	if p.LimitedBy == "" && p.Tenants.note() != "" {
+		p.LimitedBy = LimitedByBreaker
+	}
+	p.Note = strings.Join(lo.Compact([]string{p.Tenants.note(), p.Note, lo.Ternary(p.Expired > 0, text.Count(p.Expired)+" past --max-age", "")}), "; ")
 	for _, r := range s.sched.Stuck(5) {
-		p.Stuck = append(p.Stuck, Stuck{r.ID.String(), r.Failures, r.Since, r.Last.Class, text.Clip(r.Last.Error, 300)})
+		part := s.leases[r.Part].part
+		p.Stuck = append(p.Stuck, Stuck{spillway.ID{Topic: part.Topic, Partition: part.Number, Offset: r.Offset}.String(), r.Failures, r.Since, r.Last.Class, text.Clip(r.Last.Error, 300)})
 	}
 	return p
 }
@@ -174,21 +195,23 @@ func (s *session) limitedBy(now time.Time, consumers *Consumers) (by, note strin
 	case code == LimitedByPause:
 		return code, "paused; go on with: spillway resume"
 	case code == LimitedByRetryAfter:
-		return code, "the target asked for a pause of " + text.Duration(s.retryAfterEnds.Sub(now)) + " more"
+		return code, s.main.whyThrottled(now)
 	case code == LimitedByStore:
 		return code, "waiting for the store"
-	case s.circuit.State != breaker.Closed:
-		return LimitedByBreaker, "breaker open for " + text.Duration(now.Sub(s.circuit.Since).Round(time.Second)) + ": " + s.whyOpen()
+	case s.main.circuit.State != breaker.Closed:
+		return LimitedByBreaker, "breaker open for " + text.Duration(now.Sub(s.main.circuit.Since).Round(time.Second)) + ": " + s.main.whyOpen()
+	case s.main.whyThrottled(now) != "":
+		return LimitedByRetryAfter, s.main.whyThrottled(now)
 	case s.limiter != nil && now.Sub(s.stats.throttled) < saveEvery:
 		return LimitedByRate, fmt.Sprintf("held to --rate %g", s.settings.Rate)
 	case consumers != nil && consumers.note() != "" && s.sched.Failing() == 0:
 		return lo.Ternary(s.sched.Ready(), LimitedByTarget, LimitedByConsumers), consumers.note()
 	case s.main.busy >= s.workers() || s.sched.Ready():
 		return LimitedByTarget, "limited by the target: " + text.Plural(int64(s.workers()), "worker")
-	case s.sched.Failing() > s.busy:
+	case s.sched.Failing() > len(s.calls):
 		return LimitedByRetries, "retrying " + text.Plural(int64(s.sched.Failing()), "record") + ": " + text.Clip(s.result.LastError, 200)
 	}
-	if head, behind := s.sched.Longest(); behind > 10 && s.busy > 0 {
+	if head, behind := s.sched.Longest(); behind > 10 && len(s.calls) > 0 {
 		return LimitedByHotKey, fmt.Sprintf("limited by order: %s wait behind %s, key %s",
 			text.Plural(int64(behind), "record"), text.Safe(head.ID().String()), text.Clip(text.Safe(string(head.Key)), 40))
 	}
@@ -197,6 +220,8 @@ func (s *session) limitedBy(now time.Time, consumers *Consumers) (by, note strin
 		return LimitedByStore, "limited by the store"
 	case keys > 0:
 		return LimitedByDelay, text.Plural(int64(keys), "key") + " not due; the next in " + text.Duration(max(0, next.Sub(now)))
+	case s.deadRetries.letters > 0 && s.stats.pending == 0:
+		return LimitedByDelay, "--retry-dead has " + text.Plural(s.deadRetries.letters, "dead letter") + " to redrive; the next in " + text.Duration(max(0, s.deadRetries.next.Sub(now)).Round(time.Second))
 	case s.sched.Idle() && s.sched.Unsaved() == 0 && s.stats.elsewhere:
 		return LimitedByOthers, "other replays hold the partitions that are left"
 	}

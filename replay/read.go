@@ -25,7 +25,12 @@ func readersFor(parts []*store.Partition) int {
 // read answers one of the scheduler's reads.
 func (s *session) read(r *schedule.Read, l lease) {
 	items, next, err := s.fetch(r, l)
-	s.tellScheduler(err, func() { s.sched.EndRead(r, items, next) })
+	s.tellScheduler(err, func() {
+		if changed := s.sched.EndRead(r, items, next); changed != nil {
+			s.stopLocked(fmt.Errorf("record %s stays pending with the rest: --order-key gave it another key when it was read again, so its order could not be kept. "+
+				"Check the decoder, and that the expression depends on the record alone", text.Safe(changed.ID().String())))
+		}
+	})
 }
 
 func (s *session) fetch(r *schedule.Read, l lease) (items []*schedule.Item, next int64, err error) {

@@ -14,7 +14,6 @@ import (
 	"sync/atomic"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/breaker"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/replay/internal/schedule"
@@ -49,6 +48,8 @@ type Result struct {
 	Died      int64 `json:"died"`
 	// StillDead counts those of Died that are dead letters at the end.
 	StillDead int64 `json:"still_dead"`
+	// Expired counts the records that this replay filtered for [Priorities.MaxAge].
+	Expired int64 `json:"expired,omitempty"`
 	// ToGroup is the group that the records were forwarded to, or empty.
 	ToGroup string `json:"to_group,omitempty"`
 	// InDoubt counts the forwarded records that left their topic before a commit was seen past them.
@@ -71,7 +72,7 @@ type run struct {
 	spill     *store.Spill
 	target    target.Target
 	evaluator *evaluator
-	breaker   *breaker.Breaker
+	gate      *gate
 	result    Result
 	warned    sync.Map // The targets' warnings that have been told.
 	// remembered are the spill's rules as this run left them at its start.
@@ -79,6 +80,8 @@ type run struct {
 	died       schedule.Set
 	// stats goes on from one session to the next, under that session's lock.
 	stats stats
+	// growBackoff means that Options.Backoff was not given.
+	growBackoff bool
 	// abandoned means that calls have outlasted Options.AbandonAfter.
 	abandoned bool
 	// overhead is the mean memory that headers took beyond their bytes, for each record of the last read.
@@ -100,7 +103,7 @@ type run struct {
 // Run returns only when every call of the target and of the functions in opts has.
 // So a handler that ignores its context keeps it waiting, unless Options.AbandonAfter is set.
 func Run(ctx context.Context, st *staging.Store, to target.Target, opts Options) (Result, error) {
-	r := &run{opts: opts, target: to, breaker: breaker.New(opts.Breaker)}
+	r := &run{opts: opts, target: to, gate: newGate(opts.Breaker), growBackoff: len(opts.Backoff) == 0}
 	if err := r.prepare(ctx, store.Of(st)); err != nil {
 		return Result{}, err
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/errkind"
@@ -85,11 +86,17 @@ func (r *run) saveRules(ctx context.Context) (rules store.Rules, err error) {
 				}
 			}
 		}
-		if messages, err = include(tx, o.Include, old != nil && rules.Filter != "" && rules.Filter == old.Filter); err != nil {
+		if messages, err = include(tx, o.Include, old != nil && rules.Filter != "" && rules.Filter == old.Filter, o.Priorities.MaxAge); err != nil {
 			return err
 		}
 		if !others { // What tune has set lasts as long as the replays that it was meant for.
 			s.Rate, s.Workers, s.SlowCall = 0, 0, 0
+		}
+		if s.Priorities, err = o.Priorities.applyTo(s.Priorities); err != nil {
+			return err
+		}
+		if given, _ := o.Priorities.applyTo(store.Priorities{}); given.String() != s.Priorities.String() {
+			messages = append(messages, "With what the spill remembers, this replay has "+text.Safe(s.Priorities.String())+". To go without one, give it as none, or give --fresh-first=false.")
 		}
 		s.Rules, r.remembered = &kept, kept
 		s.Rate, s.Workers, s.SlowCall = cmp.Or(o.Rate, s.Rate), cmp.Or(o.Workers, s.Workers), cmp.Or(o.Breaker.SlowCall, s.SlowCall)
@@ -109,7 +116,7 @@ func (r *run) saveRules(ctx context.Context) (rules store.Rules, err error) {
 }
 
 // include makes the records in the states pending again, and returns what a person should hear of that.
-func include(tx *store.Tx, states []spillway.State, sameFilter bool) (messages []string, err error) {
+func include(tx *store.Tx, states []spillway.State, sameFilter bool, maxAge *time.Duration) (messages []string, err error) {
 	for _, state := range slices.Compact(slices.Sorted(slices.Values(states))) {
 		var moved, deleted int64
 		if state == spillway.Forwarded { // Their places are forgotten too.
@@ -129,6 +136,9 @@ func include(tx *store.Tx, states []spillway.State, sameFilter bool) (messages [
 			message = "The store has no " + string(state) + " record to include."
 		} else if state == spillway.Filtered && sameFilter {
 			message += " The filter that the spill remembers judges them again: to get them past it, add --filter none --force."
+		}
+		if age := cmp.Or(maxAge, &tx.Settings.Priorities.MaxAge); moved > 0 && state == spillway.Filtered && *age > 0 {
+			message += " Those older than --max-age are filtered again, unless you give --max-age none."
 		}
 		if deleted > 0 {
 			message += " Relay has deleted " + text.Plural(deleted, string(state)+" record") + " (--keep), which the ledger still counts."

@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/samber/lo"
 	"golang.org/x/time/rate"
 
-	"github.com/spillway/spillway/breaker"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/internal/schedule"
@@ -34,8 +32,8 @@ const (
 
 // session is a replay under one worker's leases.
 //
-// One goroutine, in loop, saves progress and follows the store. Calls, reads
-// and retries have goroutines of their own, which end by taking mu, telling the
+// One goroutine, in loop, saves progress and follows the store. Calls and
+// reads have goroutines of their own, which end by taking mu, telling the
 // scheduler, and starting whatever can start next.
 type session struct {
 	*run
@@ -48,9 +46,7 @@ type session struct {
 	callCtx, storeCtx context.Context
 	background        sync.WaitGroup
 	syncNow           chan struct{}
-	// reevaluating has a token for each record that is being evaluated again.
-	reevaluating chan struct{}
-	publisher    *publisher
+	publisher         *publisher
 	// errSave is why a save failed. No later one is made, or a rerun would send the older records after the newer.
 	errSave error
 	// saved is when outcomes last reached the store.
@@ -62,22 +58,24 @@ type session struct {
 	settings store.Settings
 	limiter  *rate.Limiter
 	deadline *deadline // The one that new calls join.
-	// deadlines are those that may have calls in flight, oldest first.
-	deadlines []*deadline
-	retrying  map[*schedule.Item]chan struct{}
-	readers   int              // How many reads may be in progress.
-	busy      int              // Calls in flight, to either destination.
-	reserving []*schedule.Item // Those whose unique keys are being reserved.
+	readers  int       // How many reads may be in progress.
+	calls    []*call   // Those in flight, to either destination.
+	// doubting counts the doubted calls that hold a worker, and blind those excused without evidence since the last success.
+	doubting, blind int
+	reserving       []*schedule.Item // Those whose unique keys are being reserved.
 	// unsaved is when the oldest outcome that the store lacks came about, and untaken the same of those still in the scheduler.
 	unsaved, untaken time.Time
-	// retryAfterEnds is when a Retry-After ends.
-	retryAfterEnds time.Time
 	// failingSince is the first failure after the last delivery.
 	failingSince time.Time
-	circuit      breaker.Status
-	exceeded     string // The budget that a person has been told of.
-	stopping     bool
-	err          error
+	// priorities is nil until the first sync, and ranking where they rank nothing.
+	priorities    *store.Priorities
+	ranking       *ranking
+	deadRetries   deadRetries
+	tenantNews    *rate.Limiter
+	toldLookAhead bool
+	exceeded      string // The budget that a person has been told of.
+	stopping      bool
+	err           error
 }
 
 func (r *run) session(ctx context.Context) error {
@@ -87,20 +85,20 @@ func (r *run) session(ctx context.Context) error {
 	}
 	defer worker.Leave()
 	s := &session{
-		run: r, worker: worker, syncNow: make(chan struct{}, 1), reevaluating: make(chan struct{}, readers),
-		leases: map[int64]*lease{}, retrying: map[*schedule.Item]chan struct{}{},
+		run: r, worker: worker, syncNow: make(chan struct{}, 1),
+		leases: map[int64]*lease{}, tenantNews: rate.NewLimiter(rate.Every(10*time.Second), namedTenants),
 	}
 	to, err := r.exactlyOnce(ctx, worker)
 	if err != nil {
 		return err
 	}
-	s.main, s.circuit = newDestination(to, r.breaker), r.breaker.Status()
+	s.main = newDestination(to, r.gate)
 	if r.opts.Fallback != nil {
-		s.fallback = newDestination(r.opts.Fallback, breaker.New(r.opts.Breaker))
+		s.fallback = newDestination(r.opts.Fallback, newGate(r.opts.Breaker))
 	}
 	config := schedule.Config{
 		Memory: memory, Batch: r.opts.Batch, Attempts: r.opts.Attempts, Hold: !r.opts.ContinueAfterDead,
-		MaxStreak: r.opts.MaxDeadStreak, MaxDead: r.opts.MaxDead, OnBackoff: s.onBackoff, OnRemove: s.onRemove,
+		MaxStreak: r.opts.MaxDeadStreak, MaxDead: r.opts.MaxDead, Fallback: s.fallback != nil, Backoff: r.backoff,
 	}
 	if r.opts.Limit > 0 {
 		config.Limit = r.opts.Limit - r.result.Sent
@@ -151,7 +149,7 @@ func (r *run) session(ctx context.Context) error {
 func (s *session) inFlight() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.busy
+	return len(s.calls)
 }
 
 // waitForCancelledCalls waits for the calls whose context has been cancelled. The leases are
@@ -200,7 +198,7 @@ func (s *session) loop() {
 func (s *session) waitForCalls() {
 	for deadline := time.Now().Add(grace); time.Now().Before(deadline); time.Sleep(tickEvery) {
 		s.mu.Lock()
-		busy, due := s.busy, !s.unsaved.IsZero() && time.Since(s.unsaved) > saveEvery
+		busy, due := len(s.calls), !s.unsaved.IsZero() && time.Since(s.unsaved) > saveEvery
 		s.mu.Unlock()
 		if busy == 0 && !s.publisher.running.Load() {
 			return
@@ -262,7 +260,7 @@ func (s *session) requestSync() {
 	}
 }
 
-// tick drives what goes by the clock: delays, the breakers, the rate limit and the progress reports.
+// tick drives what goes by the clock: delays, backoffs, the breakers, the rate limit and the progress reports.
 func (s *session) tick() {
 	ticker := time.NewTicker(tickEvery)
 	defer ticker.Stop()
@@ -274,9 +272,11 @@ func (s *session) tick() {
 		}
 		s.mu.Lock()
 		now := time.Now()
+		messages := append([]string{s.watchBreaker(now)}, s.watchTenants(now)...) // Before any failure is judged.
+		s.watchOverdue(now)
 		s.sched.Tick(now)
-		messages := slices.DeleteFunc([]string{s.watchBreaker(now), s.watchBudget()}, func(s string) bool { return s == "" })
-		s.dispatch(now)
+		messages = lo.Compact(append(messages, s.watchBudget(), s.watchLookAhead()))
+		s.dispatch(s.noteOutcomes())
 		var progress *Progress
 		if n%20 == 0 && !s.stopping {
 			progress = new(s.progress(now))

@@ -21,6 +21,8 @@ type lease struct {
 	part *store.Partition
 	// leaving means that it is being handed to another replay.
 	leaving bool
+	// stale means that it must be loaded again.
+	stale bool
 	// only, under Options.Redrive, holds the IDs of the keys to deliver.
 	only map[uint64]bool
 }
@@ -61,6 +63,9 @@ func (s *session) sync() (done bool, err error) {
 		return false, err
 	}
 	s.applyControls(snap, busy, taken)
+	if err := s.applyPriorities(snap.Settings.Priorities); err != nil {
+		return false, err
+	}
 	if err := s.releaseSurplus(surplus); err != nil {
 		return false, err
 	}
@@ -71,11 +76,16 @@ func (s *session) sync() (done bool, err error) {
 	if s.opts.Redrive != 0 && len(taken) == 0 && s.redriveDone(snap, wasIdle) {
 		return true, nil
 	}
+	delivered := !fed && snap.Count(spillway.Pending) == 0
+	moreToRedrive, err := s.retryDead(snap, delivered)
+	if err != nil {
+		return false, err
+	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.dispatch(time.Now())
-	done = !fed && snap.Count(spillway.Pending) == 0 && s.forwarder.finished(snap)
+	done = delivered && !moreToRedrive && s.forwarder.finished(snap)
 	if !done && !s.stopping {
 		s.result.Stopped = s.reasonToStop(snap, time.Now())
 	}
@@ -116,7 +126,7 @@ func (s *session) redriveDone(snap *store.Snapshot, wasIdle bool) bool {
 
 func (s *session) reasonToStop(snap *store.Snapshot, now time.Time) string {
 	switch {
-	case s.sched.Budget() != "" && s.busy == 0:
+	case s.sched.Budget() != "" && len(s.calls) == 0:
 		return s.sched.Budget()
 	case s.sched.Finished() && s.forwarder.finished(snap):
 		return StoppedLimit
@@ -157,6 +167,7 @@ func (s *session) save() error {
 	}
 	s.result.Delivered += delivered
 	s.result.Died += died
+	s.result.Expired += int64(lo.CountBy(outcomes, func(o store.Outcome) bool { return o.Expired }))
 	return err
 }
 
@@ -188,7 +199,6 @@ func (s *session) countSaved(outcomes []store.Outcome) (delivered, died int64, e
 // applyControls applies the spill's controls. Each replay gets the share of the rate that it has of the partitions.
 func (s *session) applyControls(snap *store.Snapshot, busy, taken []*store.Partition) {
 	mine := len(lo.Union(store.IDs(taken), store.IDs(lo.Filter(busy, func(p *store.Partition, _ int) bool { return s.worker.Holds(p) }))))
-	s.breaker.SetSlowCall(snap.Settings.SlowCall)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.settings, s.readers = snap.Settings, readersFor(busy)
@@ -254,7 +264,7 @@ func (s *session) refreshLeases(snap *store.Snapshot, taken []*store.Partition) 
 		if err := s.skipSuperseded(p, l.part.Offered); err != nil {
 			return err
 		}
-		if p.Revision != l.part.Revision {
+		if l.stale || p.Revision != l.part.Revision {
 			stale = append(stale, p)
 			continue
 		}

@@ -15,7 +15,7 @@ type Failure struct {
 	Ref
 	// KeyID identifies the record's ordering key, for the replay's own use.
 	KeyID uint64
-	// Attempts is how many calls were blamed on the record.
+	// Attempts is how many calls were blamed on the record: none where a person has set it aside.
 	Attempts int
 	// History holds at least one failure, and ends with the one that made it a dead letter.
 	History []Attempt
@@ -47,6 +47,9 @@ func (tx *Tx) DeadLetter(failures []*Failure, from ...spillway.State) ([]Ref, er
 		last := d.History[len(d.History)-1]
 		l.State, l.Class, l.Error, l.Cause, l.Last = LetterDead, last.Class, last.Error, causeOf(last.Error), last.At
 		l.Attempts += d.Attempts
+		if l.Deaths++; d.Attempts == 0 {
+			l.Deaths = 0
+		}
 		l.History = slices.Concat(l.History, d.History)
 		l.History = l.History[max(0, len(l.History)-historyLength):]
 		letters[i] = l

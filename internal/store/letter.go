@@ -32,7 +32,9 @@ type Letter struct {
 	Error string
 	Cause string
 	// Attempts is the sum over all its failures.
-	Attempts    int
+	Attempts int
+	// Deaths counts how often a replay has made it dead, since a person last did. It is 0 where the store has no count.
+	Deaths      int
 	First, Last time.Time
 	// History holds the latest failed calls, oldest first.
 	History []Attempt
@@ -53,10 +55,11 @@ type Letter struct {
 	wasDead bool
 }
 
-// storedAttempt is the JSON of a letter's history, whose last attempt holds the letter's deadSince.
+// storedAttempt is the JSON of a letter's history, whose last attempt holds the letter's deadSince and Deaths.
 type storedAttempt struct {
 	Attempt
 	Serial int64 `json:"serial,omitempty"`
+	Deaths int   `json:"deaths,omitempty"`
 }
 
 func (l *Letter) storedHistory() string {
@@ -67,7 +70,8 @@ func (l *Letter) storedHistory() string {
 	if len(history) == 0 { // The serial needs a place all the same.
 		history = []storedAttempt{{Attempt: Attempt{l.Last, l.Class, l.Error}}}
 	}
-	history[len(history)-1].Serial = l.deadSince
+	last := &history[len(history)-1]
+	last.Serial, last.Deaths = l.deadSince, l.Deaths
 	return toJSON(history)
 }
 
@@ -199,7 +203,7 @@ func (s *Spill) readLetters(c *database.Conn, where string, args ...any) (letter
 			var attempts []storedAttempt
 			damaged = s.fromJSON("a dead letter's history", history, &attempts)
 			for _, a := range attempts {
-				l.History, l.deadSince = append(l.History, a.Attempt), a.Serial
+				l.History, l.deadSince, l.Deaths = append(l.History, a.Attempt), a.Serial, a.Deaths
 			}
 			l.wasDead = l.State == LetterDead
 			return damaged == nil

@@ -24,6 +24,8 @@ type Outcome struct {
 	// To and At are the partition and the offset that a forwarded record was written to.
 	To *spillway.Partition
 	At int64
+	// Expired means that it is filtered for its age. That is for the replay's own use.
+	Expired bool
 }
 
 // Settle saves outcomes, all or none, for partitions that the worker holds.

@@ -23,8 +23,9 @@ type Settings struct {
 	// Rate is the records a second of all replays together; 0 is no limit.
 	Rate float64 `json:"rate,omitempty"`
 	// Workers is for each replay; 0 is automatic.
-	Workers  int           `json:"workers,omitempty"`
-	SlowCall time.Duration `json:"slow_call,omitempty"`
+	Workers    int           `json:"workers,omitempty"`
+	SlowCall   time.Duration `json:"slow_call,omitempty"`
+	Priorities Priorities    `json:"priorities,omitzero"`
 	// HandBack is zero until a relay has handed the spill back. See [WithFence].
 	HandBack HandBack `json:"hand_back,omitzero"`
 	// Overtaken means that, since the last hand-back, a relay has seen the application run ahead of undelivered records.

@@ -34,7 +34,8 @@ type Forwarder interface {
 // Writer writes each delivery to the partition in its To.
 type Writer interface {
 	// Append returns an offset for each delivery, and an error for each or nil. It takes one record of a key
-	// at a time. A delivery that failed though it was written is not written twice when it is given again.
+	// at a time. A delivery that failed though it was written is not written twice when it, or
+	// one with the same ID and idempotency key, is given again.
 	Append(ctx context.Context, batch []*Delivery) (offsets []int64, errs []error)
 }
 

@@ -1,17 +1,20 @@
 package schedule
 
 import (
+	"slices"
+
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/breaker"
 	"github.com/spillway/spillway/internal/store"
 )
 
-const (
-	// FewRecords is the most records that are blamed without evidence, for want of others to compare with.
-	FewRecords = 20
-	// keptAttempts bounds the history of a record that fails for hours.
-	keptAttempts = 8
-)
+// FewRecords is the most records that are blamed without evidence, for want of others to compare with.
+const FewRecords = 20
+
+// A partition is taken to be down alone after partStreak failures in a row, until its tenant has had tenantStreak.
+const partStreak, tenantStreak = 5, 100
 
 // The dead-letter budgets.
 const (
@@ -22,8 +25,6 @@ const (
 // blame is the evidence of whose fault a failure is. Calls are numbered as they begin.
 type blame struct {
 	calls int64
-	// accepted is the latest call that the target has accepted.
-	accepted int64
 	// outage is the latest call that began before or during an outage.
 	outage int64
 	// unproven counts the failing items that there is no evidence against.
@@ -35,137 +36,127 @@ type blame struct {
 	lastFailure int64
 }
 
-// failureLog is what is known of an item that has failed.
-type failureLog struct {
-	failures, attempts int
-	history            []store.Attempt
-	// suspect is the call that failed last, if that may have been the record's fault; otherwise 0.
-	suspect int64
-	// ended is the latest call that had begun when that one failed.
-	ended int64
-	// proven means that the record has failed while the target accepted others.
-	proven bool
+// evidence is what one tenant's calls have shown.
+type evidence struct {
+	// accepted is the latest call that the target has accepted, and outage as in [blame].
+	accepted, outage int64
+	// failures counts the records that have failed since one was accepted.
+	failures int
+	// retriesWork is the share of the latest retries that succeeded.
+	retriesWork float64
 }
 
 // Done ends an item's call, and returns what that says of the target's health.
 func (s *Scheduler) Done(it *Item, call int64, err error) breaker.Outcome {
-	s.endCall(it)
-	defer s.advance(it.queue)
+	s.endCall(it, err)
+	q, t := it.queue, it.lane.tenant
+	defer s.advance(q)
+	if it.retry {
+		t.retriesWork += (lo.Ternary(err == nil, 1.0, 0) - t.retriesWork) / 16
+	}
 	if err == nil {
-		s.accepted, s.streak = max(s.accepted, call), 0
+		t.accepted, t.failures, q.part.failures, s.streak = max(t.accepted, call), 0, 0, 0
 		o := store.Outcome{State: spillway.Delivered, Unique: it.Unique}
 		if it.Window != nil {
 			o.State, o.To, o.At = spillway.Forwarded, it.To, it.At
 			it.Window.Room--
 		}
-		s.settle(it, o)
+		s.settle(q, o)
 		return breaker.Success
 	}
 	class := spillway.ClassOf(err)
 	if class != spillway.Rejected {
-		s.lastFailure = s.calls
+		s.lastFailure, t.failures, q.part.failures = s.calls, t.failures+1, q.part.failures+1
 	}
-	retries := s.fail(it, call, class, err)
-	if !retries || class == spillway.Failed && it.failed.attempts > 0 {
-		return breaker.Ignored // The record is withdrawn, or known to be at fault.
+	atFault := class == spillway.Failed && q.failed != nil && q.failed.attempts > 0
+	if retries := s.fail(it, call, class, err); !retries || atFault || s.downAlone(q.part, t) {
+		return breaker.Ignored
 	}
 	return breaker.Failure
 }
 
-// fail notes a failure, and reports whether the item now waits to be retried.
-func (s *Scheduler) fail(it *Item, call int64, class spillway.Class, err error) (retries bool) {
-	if it.withdrawn {
-		s.drop(it)
+// downAlone reports whether a partition may be all that fails. Its records are read, and so sent, in runs.
+func (s *Scheduler) downAlone(p *part, t *Tenant) bool {
+	return p.failures > partStreak && t.failures <= tenantStreak && !s.down(t) && slices.ContainsFunc(s.parts, func(other *part) bool {
+		return other.failures <= partStreak && (len(other.queues) > 0 || other.cursor < other.end)
+	})
+}
+
+// awaitsOtherPartitions reports whether a tenant's calls all fail, while the first records of more partitions are on their way.
+func (s *Scheduler) awaitsOtherPartitions(t *Tenant) bool {
+	return t.failures > partStreak && !s.down(t) && slices.ContainsFunc(s.parts, func(p *part) bool { return p.reading && p.scanned && p.cursor == 0 })
+}
+
+// doubted reports whether an item's failure would say nothing new: its key has failed while the target took others, and so do most retries.
+func (s *Scheduler) doubted(it *Item) bool {
+	if !it.retry || s.Fallback { // A fallback gets its records only from an open breaker.
 		return false
 	}
-	if it.failed == nil {
-		it.failed = &failureLog{}
-		s.failing[it] = struct{}{}
-		s.unproven++
-		s.used += retryCost
+	log, t := it.queue.failed, it.lane.tenant
+	log.known = log.known || t.accepted > log.ended
+	return log.known && t.retriesWork < 0.5
+}
+
+// fail notes a failure, and reports whether the item now waits to be retried.
+func (s *Scheduler) fail(it *Item, call int64, class spillway.Class, err error) (retries bool) {
+	q := it.queue
+	if it.withdrawn {
+		s.drop(q)
+		return false
 	}
-	log := it.failed
-	log.failures++
-	if len(log.history) == keptAttempts {
-		log.history = append(log.history[:1], log.history[2:]...) // The first shows when it began.
+	log := s.logOf(q, s.laneOf(it))
+	s.countFailure(q)
+	s.addAttempt(log, class, err)
+	log.suspect, log.ended, log.unsent = lo.Ternary(class == spillway.Failed, call, 0), s.calls, it.Fault != nil
+	if class == spillway.Rejected && s.deadLetter(q, log.attempts+1) {
+		return false
 	}
-	log.history = append(log.history, store.NewAttempt(s.now, class, err.Error()))
-	log.suspect, log.ended = 0, s.calls
-	if class == spillway.Failed {
-		log.suspect = call
-	}
-	if class == spillway.Rejected {
-		if dead := s.deadLetter(it, log.attempts+1); dead {
-			return false
-		}
-	}
-	it.phase = backingOff
-	s.unload(it.queue)
-	s.OnBackoff(it)
+	s.backOff(it)
 	return true
 }
 
-// EndBackoff ends the backoff after a failure. Only now is the failure judged, since
+// endBackoff ends the backoff after a failure. Only now is the failure judged, since
 // the evidence is what the target has done with other records meanwhile.
-func (s *Scheduler) EndBackoff(it *Item) {
-	if it.phase != backingOff {
+func (s *Scheduler) endBackoff(q *keyQueue) {
+	log, t := q.failed, q.failed.lane.tenant
+	suspect := log.suspect
+	log.suspect = 0 // A reset may bring it here again.
+	evidence := suspect > max(s.outage, t.outage) && t.accepted > log.ended
+	if !evidence && (suspect == 0 || !s.nothingToCompare()) {
+		s.makeDue(q)
 		return
 	}
-	log := it.failed
-	evidence := log.suspect > s.outage && s.accepted > log.ended
-	if evidence || log.suspect > 0 && s.nothingToCompare() {
-		if evidence && !log.proven {
-			log.proven = true
-			s.unproven--
-		}
-		log.attempts++
-		if log.attempts >= s.Attempts {
-			if dead := s.deadLetter(it, log.attempts); dead {
-				s.advance(it.queue)
-				return
-			}
-		}
+	if evidence && !log.proven {
+		log.proven = true
+		s.unproven--
 	}
-	it.phase = ready
-	s.retries.push(it)
-}
-
-// Replace ends the backoff of an item whose Fault has passed: the replacement takes its place at the head of its key queue.
-func (s *Scheduler) Replace(it, replacement *Item) {
-	q := it.queue
-	switch {
-	case it.phase != backingOff:
-		return
-	case !q.part.open: // Resume must find the head that Reset kept, so it waits once more.
-		s.OnBackoff(it)
-		return
-	case replacement.Drop != "":
-		s.settle(it, store.Outcome{State: replacement.Drop})
+	switch log.attempts++; {
+	case int(log.attempts) < s.Attempts:
+		s.release(q) // It has few tries left, so they cost no credit.
+	case s.deadLetter(q, log.attempts):
+		s.advance(q)
 	default:
-		s.forget(it)
-		s.account(q, replacement)
-		s.setHead(q, replacement, &s.nextHeads)
+		s.makeDue(q)
 	}
-	s.advance(q)
 }
 
 // nothingToCompare reports whether no other record can show whose fault a failure is: every
 // record that can be sent fails, and few of them are not known to be at fault.
 func (s *Scheduler) nothingToCompare() bool {
 	switch {
-	case s.Continuous || s.unproven > FewRecords:
+	case s.Continuous || s.unproven > FewRecords || s.shelved > 0 && !s.limitReached():
 		return false
 	case s.limitReached():
 		return s.firstCalls == 0
 	case s.full() && s.unproven == 0:
-		return s.heads == len(s.failing) // No other record can be read until some of these are gone.
+		return s.heads == 0 // No other record can be read until some of these are gone.
 	}
 	return s.allRead() && s.queues-len(s.delayed) == len(s.failing)
 }
 
-// deadLetter makes a dead letter of a key queue's head, if the budgets allow.
-func (s *Scheduler) deadLetter(it *Item, attempts int) bool {
-	log := it.failed
+// deadLetter makes a dead letter of a key queue's first record, if the budgets allow.
+func (s *Scheduler) deadLetter(q *keyQueue, attempts int32) bool {
+	log := q.failed
 	if s.MaxDead > 0 && s.dead >= s.MaxDead {
 		s.overBudget = true
 		return false
@@ -178,28 +169,24 @@ func (s *Scheduler) deadLetter(it *Item, attempts int) bool {
 	}
 	s.dead++
 	s.overBudget = s.dead == s.MaxDead
-	q := it.queue
-	s.hold(q.part, q.id, it.Offset)
-	if it.Fault == nil {
-		s.sentDead.Add(it.ref())
+	ref := q.part.ref(q.first())
+	s.hold(q.part, q.id, ref.Offset)
+	if !log.unsent {
+		s.sent.Add(ref)
 	}
-	failure := &store.Failure{Ref: it.ref(), KeyID: q.id, Attempts: attempts, History: log.history}
-	s.settle(it, store.Outcome{State: spillway.Dead, Failure: failure})
+	s.settle(q, store.Outcome{State: spillway.Dead, Failure: &store.Failure{Ref: ref, KeyID: q.id, Attempts: int(attempts), History: log.storedHistory()}})
 	return true
 }
 
-func (s *Scheduler) clearFailures(it *Item) {
-	if !it.failed.proven {
-		s.unproven--
+// Outage says that a tenant's breaker, or with nil that of the whole target, is open or has been
+// since the last call. No failure of a call that has begun by now will count as evidence.
+func (s *Scheduler) Outage(t *Tenant) {
+	if t == nil {
+		s.outage = s.calls
+	} else {
+		t.outage = s.calls
 	}
-	delete(s.failing, it)
-	s.used -= retryCost
-	s.OnRemove(it)
 }
-
-// Outage says that the breaker is open, or has been since the last call. No
-// failure of a call that has begun by now will count as evidence.
-func (s *Scheduler) Outage() { s.outage = s.calls }
 
 // SetDead gives the number of dead letters that the store has for the spill.
 // A budget that others have used up stops this replay only at its own next death.

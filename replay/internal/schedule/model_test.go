@@ -23,6 +23,9 @@ type row struct {
 	unique byte           // 0 is none.
 	poison spillway.Class // It always fails so, until it is redriven.
 	flaky  int            // So many calls find the target unavailable.
+	rank   uint8
+	tenant string
+	stamp  time.Time // Zero for a record that is never too old.
 
 	state  spillway.State
 	holder int64
@@ -58,13 +61,17 @@ type model struct {
 	calls        []call
 	reads        []*Read
 	reservations []*Item
-	backoffs     map[*Item]time.Time
 	loading      map[int64][]int64 // What Reset kept, until Resume.
 	closing      map[int64]bool
 	saved        bool
 	// windows, if positive, is how many partitions the records are forwarded to. The consumer of the first is stuck while stuck is set.
 	windows int
 	stuck   bool
+	// ranked says whether items get their rows' ranks and tenants. No call is allowed for the tenant that is blocked.
+	ranked  bool
+	blocked string
+	// sent has the rows in the order of their calls.
+	sent []*row
 }
 
 var padding = make([]byte, 4000)
@@ -85,17 +92,24 @@ func (m *model) count(state spillway.State) (n int64) {
 // start is also a crash: all that the store lacks is forgotten.
 func (m *model) start() {
 	m.calls, m.reads, m.reservations = nil, nil, nil
-	m.backoffs, m.loading, m.closing, m.stale = map[*Item]time.Time{}, map[int64][]int64{}, map[int64]bool{}, map[int64]bool{}
-	m.config.OnBackoff = func(it *Item) { m.backoffs[it] = m.now.Add(time.Second) }
-	m.config.OnRemove = func(it *Item) { delete(m.backoffs, it) }
+	m.loading, m.closing, m.stale = map[int64][]int64{}, map[int64]bool{}, map[int64]bool{}
+	m.config.Backoff = func(int, time.Duration) time.Duration { return time.Second }
 	m.config.Windows = lo.Times(m.windows, func(int) *Window { return &Window{Room: 3} })
 	m.s = New(m.config)
 	m.s.Tick(m.now)
-	for id := range m.parts {
-		m.stale[int64(id)] = true
-	}
+	m.setRanked(m.ranked)
 	for _, r := range m.rows() {
 		r.received = r.received && r.state != spillway.Pending
+	}
+}
+
+func (m *model) setRanked(ranked bool) {
+	m.save()
+	m.s.SetRanked(ranked, ranked != m.ranked)
+	m.ranked = ranked
+	clear(m.loading)
+	for id := range m.parts {
+		m.stale[int64(id)] = true
 	}
 }
 
@@ -154,6 +168,10 @@ func (m *model) save() {
 func (m *model) item(r *row) *Item {
 	it := &Item{KeyID: r.key, Due: r.due}
 	it.Partition, it.Offset, it.Value = int32(r.Part), r.Offset, padding[:r.size]
+	it.Timestamp, it.Ageless = r.stamp, r.stamp.IsZero()
+	if m.ranked {
+		it.Rank, it.Tenant = r.rank, r.tenant
+	}
 	if m.windows > 0 {
 		it.Window = m.config.Windows[r.key%uint64(m.windows)]
 	}
@@ -182,7 +200,9 @@ func (m *model) answer(r *Read) {
 		it := m.item(m.parts[r.Part][offset])
 		items, bytes = append(items, it), bytes+it.Size()
 	}
-	m.s.EndRead(r, items, next)
+	if changed := m.s.EndRead(r, items, next); changed != nil {
+		m.t.Fatalf("the key of %+v is said to have changed", m.rowOf(changed))
+	}
 }
 
 func (m *model) reserve() {
@@ -204,10 +224,13 @@ func (m *model) reserve() {
 
 func (m *model) dispatch() {
 	for len(m.calls) < m.workers && m.s.Ready() {
-		items, number := m.s.Take(nil, 1+m.rnd.IntN(2))
+		items, number := m.s.Take(nil, func(t *Tenant, _ bool) int {
+			return lo.Ternary(t.Name != "" && t.Name == m.blocked, 0, 1+m.rnd.IntN(2))
+		})
 		for _, it := range items {
 			r := m.rowOf(it)
 			m.checkSend(r)
+			m.sent = append(m.sent, r)
 			class := r.poison
 			if m.down != "" {
 				class = m.down
@@ -244,25 +267,20 @@ func pick[T any](rnd *rand.Rand, from *[]T) T {
 
 func (m *model) tick() {
 	m.now = m.now.Add(time.Duration(m.rnd.IntN(700)) * time.Millisecond)
+	if m.s.Down = m.down != ""; m.s.Down {
+		m.s.Outage(nil)
+		if m.rnd.IntN(10) == 0 {
+			m.s.Park(nil)
+		}
+	}
+	for _, t := range m.s.Tenants() {
+		t.Down = t.Name != "" && t.Name == m.blocked
+	}
 	m.s.Tick(m.now)
 	for i, w := range m.config.Windows { // A commit, or else growth past records that cannot be sent.
 		if i > 0 || !m.stuck {
 			w.Room = max(1+m.rnd.IntN(5), w.admitted+w.reading+m.rnd.IntN(2))
 		}
-	}
-	if m.down != "" {
-		m.s.Outage()
-	}
-	var due []*Item
-	for it, at := range m.backoffs {
-		if !at.After(m.now) {
-			due = append(due, it)
-		}
-	}
-	slices.SortFunc(due, func(a, b *Item) int { return int(a.Offset-b.Offset)*8 + int(a.Partition-b.Partition) })
-	for _, it := range due {
-		delete(m.backoffs, it)
-		m.s.EndBackoff(it)
 	}
 }
 

@@ -1,8 +1,8 @@
 package schedule
 
 import (
-	"container/heap"
 	"slices"
+	"time"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
@@ -15,8 +15,15 @@ type part struct {
 	// holders has, for a key ID, the offset of its first dead letter.
 	holders  map[uint64]int64
 	toRefill fifo[*keyQueue]
-	// waiting has the offsets of records that their windows have kept out.
-	waiting map[*Window]*offsetList
+	// lists are its wait lists, which waiting finds.
+	lists   []*waitList
+	waiting map[waitFor]*waitList
+	chains  chains
+	shelved [shelvedFailed + 1]int
+	// backlog is its part of each tenant's.
+	backlog map[*Tenant]int
+	// failures counts its records that have failed since one was accepted.
+	failures int
 	// skip holds offsets that the store shows as pending, but that were already in hand at the last reset.
 	skip map[int64]bool
 	// All that was pending below cursor has been admitted. Nothing is pending from end on.
@@ -26,13 +33,15 @@ type part struct {
 	open, reading, scanned bool
 }
 
+func (p *part) ref(offset int64) store.Ref { return store.Ref{Part: p.id, Offset: offset} }
+
 func (s *Scheduler) part(id int64) *part {
 	for _, p := range s.parts {
 		if p.id == id {
 			return p
 		}
 	}
-	p := &part{id: id, queues: map[uint64]*keyQueue{}, waiting: map[*Window]*offsetList{}}
+	p := &part{id: id, queues: map[uint64]*keyQueue{}, waiting: map[waitFor]*waitList{}, chains: chains{links: &s.links}, backlog: map[*Tenant]int{}}
 	s.parts = append(s.parts, p)
 	return p
 }
@@ -56,26 +65,67 @@ func (s *Scheduler) Reset(id int64) (kept []int64) {
 			}
 		}
 	}
-	s.delayed = slices.DeleteFunc(s.delayed, func(q *keyQueue) bool { return q.part == p })
-	heap.Init(&s.delayed)
-	for w := range p.waiting {
-		s.changeWaiting(p, w, func(list *offsetList) { *list = offsetList{} })
-	}
+	s.forgetWaiting(p)
 	for _, q := range p.queues {
-		q.window.add(-q.buffered.len() - q.unloaded.n)
-		for q.buffered.len() > 0 {
-			s.forget(s.popBuffered(q))
-		}
-		s.changeUnloaded(q, func() { *q = keyQueue{id: q.id, part: p, window: q.window, head: q.head} })
-		if it := q.head; it != nil && (it.phase == inFlight || it.failed != nil) {
-			p.skip[it.Offset], kept = true, append(kept, it.Offset)
-		} else if it != nil {
-			s.drop(it)
+		if s.resetQueue(q) {
+			p.skip[q.first()], kept = true, append(kept, q.first())
 		}
 		s.advance(q)
 	}
 	s.compactLists()
 	return kept
+}
+
+// forgetWaiting forgets all of a partition that waits for room, for a time or for a retry.
+func (s *Scheduler) forgetWaiting(p *part) {
+	for _, list := range p.lists {
+		for list.n > 0 {
+			s.popWaiting(p, list)
+		}
+	}
+	p.dropEmptyLists()
+	p.chains.clear()
+	for on, n := range p.shelved {
+		s.countShelved(p, shelf(on), -n)
+	}
+	s.clearBacklog(p)
+	s.delayed.dropPart(p)
+	s.backoffs.dropPart(p)
+	inPart := func(key dueKey) bool { return key.part == p }
+	for _, l := range s.lanes {
+		l.once.deleteFunc(inPart)
+		l.often.deleteFunc(inPart)
+	}
+}
+
+// resetQueue empties a key queue, but for a first record that is in flight or has failed. It reports whether it keeps one.
+func (s *Scheduler) resetQueue(q *keyQueue) (keeps bool) {
+	first, flying := q.first(), q.head != nil && q.head.phase == inFlight
+	q.window.add(-q.buffered.len() - q.unloaded.n)
+	for q.buffered.len() > 0 {
+		s.forget(s.popBuffered(q))
+	}
+	if q.head != nil && !flying {
+		q.window.add(-1)
+		s.forget(q.head)
+	}
+	s.changeUnloaded(q, func() { *q = keyQueue{id: q.id, part: q.part, window: q.window, head: q.head, failed: q.failed} })
+	switch log := q.failed; {
+	case flying:
+	case log == nil:
+		return false
+	case log.failures == 0:
+		s.clearLog(q)
+		return false
+	default:
+		log.endReload()
+		log.due = false
+		q.unloaded.push(first)
+		q.window.add(1)
+		s.backoffs.add(q, time.Unix(0, log.wakes))
+	}
+	s.count(q.part, s.tenantOf(q), 1)
+	return true
 }
 
 // Resume lets a partition be read up to end. The holders are its dead letters:
@@ -87,8 +137,8 @@ func (s *Scheduler) Resume(id, end int64, holders map[uint64]int64, settled []in
 		s.hold(p, keyID, offset)
 	}
 	slices.Sort(settled)
-	s.withdraw(p, func(it *Item) bool {
-		_, found := slices.BinarySearch(settled, it.Offset)
+	s.withdraw(p, func(offset int64) bool {
+		_, found := slices.BinarySearch(settled, offset)
 		return found
 	})
 	p.open, p.end = true, end
@@ -102,7 +152,7 @@ func (s *Scheduler) Extend(id, end int64) { s.part(id).end = end }
 func (s *Scheduler) Close(id int64) (done bool) {
 	s.Reset(id)
 	p := s.part(id)
-	s.withdraw(p, func(*Item) bool { return true })
+	s.withdraw(p, func(int64) bool { return true })
 	if len(p.queues) > 0 || slices.ContainsFunc(s.outcomes, func(o store.Outcome) bool { return o.Part == id }) {
 		return false
 	}
@@ -110,32 +160,35 @@ func (s *Scheduler) Close(id int64) (done bool) {
 	return true
 }
 
-// withdraw drops the chosen heads of a partition that has been reset: now, or when their calls end.
+// withdraw drops the chosen records of a partition that has been reset: now, or when their calls end.
 // One that was withdrawn and is no longer chosen has been redriven, and goes on.
-func (s *Scheduler) withdraw(p *part, chosen func(*Item) bool) {
+func (s *Scheduler) withdraw(p *part, chosen func(offset int64) bool) {
 	for _, q := range p.queues {
-		it := q.head
-		it.withdrawn = chosen(it)
-		if it.withdrawn && it.phase != inFlight {
-			s.drop(it)
+		if withdrawn := chosen(q.first()); q.head != nil && q.head.phase == inFlight {
+			q.head.withdrawn = withdrawn
+		} else if withdrawn {
+			s.drop(q)
 			s.advance(q)
 		}
 	}
 	s.compactLists()
 }
 
-// drop forgets a head without an outcome: if it is pending, it is read again. The caller then compacts the lists.
-func (s *Scheduler) drop(it *Item) {
-	delete(it.queue.part.skip, it.Offset)
-	it.queue.window.add(-1)
-	s.forget(it)
+// drop forgets a key queue's first record without an outcome: if it is pending, it is read again. The caller then compacts the lists.
+func (s *Scheduler) drop(q *keyQueue) {
+	delete(q.part.skip, q.first())
+	s.removeFirst(q)
 }
 
 // compactLists takes removed items out of the ready lists and the reservations.
 func (s *Scheduler) compactLists() {
-	for _, list := range []*fifo[*Item]{&s.newHeads, &s.nextHeads, &s.retries, &s.toReserve} {
-		list.items = slices.DeleteFunc(list.items, func(it *Item) bool { return it.phase == removed })
+	gone := func(it *Item) bool { return it.phase == removed }
+	for _, l := range s.lanes {
+		l.newHeads.deleteFunc(gone)
+		l.nextHeads.deleteFunc(gone)
+		l.retries.deleteFunc(gone)
 	}
+	s.toReserve.deleteFunc(gone)
 }
 
 func (s *Scheduler) hold(p *part, keyID uint64, offset int64) {

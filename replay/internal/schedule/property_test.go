@@ -16,6 +16,8 @@ import (
 
 func (m *model) wasSetAside(r *row) bool { return m.setAsideKeys[[2]uint64{uint64(r.Part), r.key}] }
 
+func (m *model) tooOld(r *row) bool { return !r.stamp.IsZero() && m.now.Sub(r.stamp) > m.config.MaxAge }
+
 // checkSend holds order and at-least-once against a call that is about to begin.
 func (m *model) checkSend(r *row) {
 	for _, f := range m.calls {
@@ -23,7 +25,7 @@ func (m *model) checkSend(r *row) {
 			m.t.Fatalf("%+v is sent while %+v of its key is in flight", r, f.row)
 		}
 	}
-	if r.drop || r.due.After(m.now) {
+	if r.drop || m.tooOld(r) && (m.windows == 0 || !r.failed) || r.due.After(m.now) {
 		m.t.Fatalf("%+v is sent though it is filtered or not due", r)
 	}
 	if m.wasSetAside(r) {
@@ -33,7 +35,7 @@ func (m *model) checkSend(r *row) {
 		m.t.Fatalf("%+v is sent again, and no crash explains it", r)
 	}
 	for _, earlier := range m.parts[r.Part][:r.Offset] {
-		if earlier.key != r.key || earlier.drop || earlier.received || earlier.state == spillway.Duplicate {
+		if earlier.key != r.key || earlier.drop || m.tooOld(earlier) || earlier.received || earlier.state == spillway.Duplicate {
 			continue
 		}
 		duplicate := slices.ContainsFunc(m.s.outcomes, func(o store.Outcome) bool { return o.Ref == earlier.Ref && o.State == spillway.Duplicate })
@@ -55,7 +57,7 @@ func (m *model) checkOutcome(r *row) {
 	case spillway.Delivered, spillway.Degraded:
 		right = r.received || m.wasSetAside(r)
 	case spillway.Filtered:
-		right = r.drop
+		right = r.drop || m.tooOld(r)
 	case spillway.Duplicate:
 		right = m.owners[r.unique].state == spillway.Delivered
 	case spillway.Held:
@@ -68,25 +70,34 @@ func (m *model) checkOutcome(r *row) {
 	}
 }
 
-// checkMemory holds that the budget is passed only by the reads in progress and by the timers of retries.
+// checkMemory holds that the budget is passed only by the reads in progress and by the logs of failures, and that all is counted.
 func (m *model) checkMemory() {
+	s := m.s
 	reads := 3 * (m.config.Memory/32 + len(padding) + m.config.Batch*(itemCost+queueCost))
-	if used := m.s.used - m.s.Failing()*retryCost; used < 0 || used > m.config.Memory+reads {
+	if used := s.size() - s.logs*(queueCost+failureCost+keptAttempts*(causeCost+2)); s.used < 0 || used > m.config.Memory+reads {
 		m.t.Fatalf("%d bytes are in use, of %d", used, m.config.Memory)
 	}
-	admitted, waiting := map[*Window]int{}, 0
-	for _, p := range m.s.parts {
+	admitted, heads := map[*Window]int{}, map[*lane]int{}
+	for _, p := range s.parts {
 		for _, q := range p.queues {
 			admitted[q.window] += lo.Ternary(q.head == nil, 0, 1) + q.buffered.len() + q.unloaded.n
+			if it := q.head; it != nil && !it.retry && it.phase != inFlight {
+				heads[it.lane]++
+			}
 		}
-		waiting += lo.SumBy(lo.Values(p.waiting), (*offsetList).size)
 	}
 	for _, w := range m.config.Windows {
 		if w.admitted != admitted[w] || w.Room < 0 {
 			m.t.Fatalf("window %+v has %d records in its key queues", w, admitted[w])
 		}
 	}
-	if s := m.s; s.queues == 0 && (s.used != waiting || s.bufferedBytes != 0 || s.heads != 0 || s.reserving != 0 || s.firstCalls != 0 || s.unproven != 0 || len(m.backoffs) != 0) {
+	for _, l := range s.lanes {
+		if l.heads != heads[l] || s.queues == 0 && l.reloading != 0 {
+			m.t.Fatalf("lane %+v has %d heads", l, heads[l])
+		}
+	}
+	if s.queues == 0 && (s.used != 0 || s.bufferedBytes != 0 || s.heads != 0 || s.firstCalls != 0 || s.unproven != 0 || s.logs != 0) ||
+		s.Idle() && (s.size() != 0 || lo.SumBy(s.tenants, (*Tenant).Backlog) != 0) {
 		m.t.Fatalf("an empty scheduler has something left: %+v", s)
 	}
 }
@@ -137,7 +148,11 @@ func (m *model) finish() {
 func (m *model) injectFault() {
 	rows := m.rows()
 	r := rows[m.rnd.IntN(len(rows))]
-	switch m.rnd.IntN(12) {
+	switch m.rnd.IntN(15) {
+	case 12:
+		m.setRanked(m.rnd.IntN(4) > 0)
+	case 13, 14:
+		m.blocked = r.tenant
 	case 0:
 		m.start()
 	case 1:
@@ -186,7 +201,8 @@ func replayThroughFaults(t *rapid.T) {
 	m.windows = rapid.SampledFrom([]int{0, 0, 1, 5}).Draw(t, "windows")
 	m.fallback = m.windows == 0 && rapid.Bool().Draw(t, "fallback")
 	unique, delays := rapid.Bool().Draw(t, "unique"), rapid.Bool().Draw(t, "delays")
-	poison := 0
+	m.ranked, m.config.MaxAge = rapid.Bool().Draw(t, "ranked"), time.Minute
+	urgent, poison := rapid.SampledFrom([]int{2, 30}).Draw(t, "one urgent in"), 0
 	for _, r := range m.rows() {
 		switch n := m.rnd.IntN(40); {
 		case n == 0:
@@ -201,6 +217,12 @@ func replayThroughFaults(t *rapid.T) {
 		case n < 15 && delays:
 			r.due = m.now.Add(time.Duration(m.rnd.IntN(30)) * time.Second)
 		}
+		if m.rnd.IntN(urgent) == 0 {
+			r.rank = uint8(m.rnd.IntN(4))
+		}
+		if r.tenant = []string{"", "a", "b", "c"}[(r.key+uint64(m.rnd.IntN(10)/9))%4]; m.rnd.IntN(10) == 0 {
+			r.stamp = m.now.Add(-time.Duration(m.rnd.IntN(70)) * time.Second)
+		}
 		if unique {
 			r.unique = byte(1 + m.rnd.IntN(150))
 		}
@@ -212,7 +234,7 @@ func replayThroughFaults(t *rapid.T) {
 		}
 		m.injectFault()
 	}
-	m.down = ""
+	m.down, m.blocked = "", ""
 	if m.config.Memory < 1<<24 { // Failures that fill the memory look like an outage, and wait for a person.
 		for _, r := range m.rows() {
 			if r.poison == spillway.Failed {
@@ -285,7 +307,6 @@ func TestAFullWindowHoldsUpNoOther(t *testing.T) {
 		m.windows, m.stuck, m.config.Memory = 3, true, 20<<10 // Far too little for the records of the stuck partition.
 		m.start()
 		others, stuck := lo.FilterReject(m.rows(), func(r *row, _ int) bool { return r.key%3 != 0 })
-		received := func(r *row) bool { return r.received }
 		if done := m.runUntil(func() bool { return lo.EveryBy(others, received) }); !done || lo.CountBy(stuck, received) > 3 {
 			t.Fatalf("%d of the %d others were sent, and %d past the full window", lo.CountBy(others, received), len(others), lo.CountBy(stuck, received))
 		}

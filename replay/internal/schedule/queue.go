@@ -1,7 +1,7 @@
 package schedule
 
 import (
-	"container/heap"
+	"slices"
 	"time"
 
 	"github.com/spillway/spillway"
@@ -19,48 +19,97 @@ type keyQueue struct {
 	head     *Item
 	buffered fifo[*Item]
 	unloaded offsetList
+	// marks are the records that lend their ranks to those before them, in falling rank.
+	marks  []mark
+	failed *failureLog
+	// reservingSince is when its first record last asked for its unique key, in Unix nanoseconds, or 0.
+	reservingSince int64
 	// version changes when offsets are put in front of the unloaded ones, which voids a read of those.
-	version     int
+	version     int32
 	needsRefill bool
-	// due is when a delayed queue goes on; zero if it is not delayed.
-	due time.Time
+	// asleep means that it is unloaded until a delay ends, or until it is retried.
+	asleep bool
 	// delays counts how often it has been delayed since a record of it was last settled.
 	delays uint8
-	// reservingSince is when its first record last asked for its unique key, or zero.
-	reservingSince time.Time
 }
 
-// admit takes the next pending record of a partition.
-func (s *Scheduler) admit(p *part, it *Item) {
-	if it.Drop != "" {
-		s.outcomes = append(s.outcomes, store.Outcome{Ref: store.Ref{Part: p.id, Offset: it.Offset}, State: it.Drop})
-		return
+type mark struct {
+	offset int64
+	rank   uint8
+}
+
+// first returns the offset of its first record, which must be its head or unloaded.
+func (q *keyQueue) first() int64 {
+	if q.head != nil {
+		return q.head.Offset
 	}
+	return q.unloaded.first
+}
+
+func (q *keyQueue) rank() uint8 {
+	if len(q.marks) == 0 {
+		return 0
+	}
+	return q.marks[0].rank
+}
+
+func (s *Scheduler) queueOf(p *part, it *Item) *keyQueue {
 	q := p.queues[it.KeyID]
 	if q == nil {
 		q = &keyQueue{id: it.KeyID, part: p, window: it.Window}
 		p.queues[it.KeyID] = q
 		s.queues++
 		s.used += queueCost
+	}
+	return q
+}
+
+// admit puts a record at the end of its key queue.
+func (s *Scheduler) admit(p *part, it *Item) {
+	q := s.queueOf(p, it)
+	q.window.add(1)
+	switch s.raise(q, it); {
+	case q.head == nil && q.unloaded.n == 0:
 		s.account(q, it)
-		s.setHead(q, it, &s.newHeads)
-	} else if q.unloaded.n == 0 && s.hasRoom(q) {
+		s.setHead(q, it, true)
+	case q.unloaded.n == 0 && s.hasRoom(q):
 		s.buffer(q, it)
-	} else {
+	default:
 		s.changeUnloaded(q, func() { q.unloaded.push(it.Offset) })
 	}
-	q.window.add(1)
 	s.advance(q)
+}
+
+// raise gives the rank of an item to the records before it in its key queue.
+func (s *Scheduler) raise(q *keyQueue, it *Item) {
+	if it.Rank == 0 {
+		return
+	}
+	q.marks = append(slices.DeleteFunc(q.marks, func(m mark) bool { return m.rank <= it.Rank }), mark{it.Offset, it.Rank})
+	head := q.head
+	if head == nil || head.phase != ready || head.retry || head.lane.rank >= it.Rank {
+		return
+	}
+	for _, list := range []*fifo[*Item]{&head.lane.newHeads, &head.lane.nextHeads} {
+		if i := slices.Index(list.items, head); i >= 0 {
+			list.items = slices.Delete(list.items, i, i+1)
+		}
+	}
+	head.lane.heads--
+	head.lane = s.lane(head.Tenant, it.Rank)
+	head.lane.heads++
+	s.makeReady(head, false)
 }
 
 // hasRoom reports whether the key queue may buffer one more record.
 func (s *Scheduler) hasRoom(q *keyQueue) bool {
-	return q.buffered.len() < maxBuffered && s.bufferedBytes < s.Memory/4 && (q.head == nil || q.head.failed == nil)
+	return q.buffered.len() < maxBuffered && s.bufferedBytes < s.Memory/4 && q.failed == nil && s.size() < s.Memory/8*7
 }
 
 func (s *Scheduler) account(q *keyQueue, it *Item) {
 	it.queue, it.size = q, store.Weight(&it.Record)+itemCost
 	s.used += it.size
+	s.meanSize += (it.size - s.meanSize) / 8
 }
 
 func (s *Scheduler) buffer(q *keyQueue, it *Item) {
@@ -81,32 +130,73 @@ func (s *Scheduler) changeUnloaded(q *keyQueue, change func()) {
 	s.used += q.unloaded.size()
 }
 
-// setHead makes it the key queue's head, unless it must be held or is not due.
-func (s *Scheduler) setHead(q *keyQueue, it *Item, readyList *fifo[*Item]) {
-	q.head, q.reservingSince = it, time.Time{}
+// drops reports whether an item is settled without being sent.
+func (s *Scheduler) drops(it *Item) bool {
+	// One that has failed on its way to a window may have been written, and must be found there.
+	if it.Drop == "" && s.MaxAge > 0 && !it.Ageless && (!it.hasFailed || it.Window == nil) && s.now.Sub(it.Timestamp) > s.MaxAge {
+		it.Drop, it.expired = spillway.Filtered, true
+	}
+	return it.Drop != ""
+}
+
+func (it *Item) dropped() store.Outcome { return store.Outcome{State: it.Drop, Expired: it.expired} }
+
+// setHead makes it the key queue's head, unless it must be dropped or held, or is not due.
+func (s *Scheduler) setHead(q *keyQueue, it *Item, isNew bool) {
+	q.head, q.reservingSince = it, 0
 	s.heads++
+	if q.failed != nil && s.ranked { // It may name another tenant, now that it has been read again.
+		s.count(q.part, q.failed.lane.tenant, -1)
+		s.count(q.part, s.tenant(it.Tenant), 1)
+	}
+	if q.failed != nil && q.failed.unsent && it.Fault == nil { // The fault has passed, and the target is yet to see it.
+		s.clearLog(q)
+	}
+	if it.retry = q.failed != nil; it.retry {
+		q.failed.endReload()
+		it.hasFailed = q.failed.failures > 0
+	}
+	it.lane = s.laneOf(it)
 	switch holder, held := q.part.holders[q.id]; {
+	case s.drops(it):
+		s.settle(q, it.dropped())
+		return
 	case held && holder < it.Offset:
-		s.settle(it, store.Outcome{State: spillway.Held, Holder: holder})
+		s.settle(q, store.Outcome{State: spillway.Held, Holder: holder})
+		return
 	case it.Due.After(s.now):
 		s.delay(q, it.Due)
+		return
 	case it.Unique != nil && it.Fault == nil:
-		it.phase, q.reservingSince = reserving, s.now
-		s.reserving++
+		it.phase, q.reservingSince = reserving, s.now.UnixNano()
 		s.toReserve.push(it)
 	default:
-		it.phase = ready
-		readyList.push(it)
+		s.makeReady(it, isNew)
 	}
+	if !it.retry {
+		it.lane.heads++
+	}
+}
+
+func (s *Scheduler) makeReady(it *Item, isNew bool) {
+	switch it.phase = ready; {
+	case it.retry:
+		it.lane.retries.push(it)
+	case isNew:
+		it.lane.newHeads.push(it)
+	default:
+		it.lane.nextHeads.push(it)
+	}
+	s.lineUp(it.lane)
 }
 
 // advance gives a key queue a head if it can, asks for a read if it needs one, and forgets it if it is empty.
 func (s *Scheduler) advance(q *keyQueue) {
 	for q.head == nil && q.buffered.len() > 0 {
-		s.setHead(q, s.popBuffered(q), &s.nextHeads)
+		s.setHead(q, s.popBuffered(q), false)
 	}
 	switch {
-	case !q.due.IsZero():
+	case q.asleep:
 	case q.unloaded.n > 0:
 		if !q.needsRefill && s.refillSize(q) > 0 {
 			q.needsRefill = true
@@ -122,7 +212,7 @@ func (s *Scheduler) advance(q *keyQueue) {
 // refillSize returns how many of the key queue's unloaded records are worth reading now.
 func (s *Scheduler) refillSize(q *keyQueue) int {
 	switch {
-	case !q.due.IsZero():
+	case q.asleep:
 		return 0
 	case q.buffered.len() <= maxBuffered/2 && s.hasRoom(q) && q.delays == 0:
 		return min(q.unloaded.n, maxBuffered/2)
@@ -132,13 +222,39 @@ func (s *Scheduler) refillSize(q *keyQueue) int {
 	return 0
 }
 
-// settle records the outcome of a key queue's head. The caller then advances the queue.
-func (s *Scheduler) settle(it *Item, o store.Outcome) {
-	o.Ref = it.ref()
+// settle records the outcome of a key queue's first record. The caller then advances the queue.
+func (s *Scheduler) settle(q *keyQueue, o store.Outcome) {
+	o.Ref = q.part.ref(q.first())
 	s.outcomes = append(s.outcomes, o)
-	it.queue.delays = 0
-	it.queue.window.add(-1)
-	s.forget(it)
+	s.removeFirst(q)
+}
+
+func (s *Scheduler) removeFirst(q *keyQueue) {
+	if len(q.marks) > 0 && q.marks[0].offset <= q.first() {
+		q.marks = q.marks[1:]
+	}
+	if s.ranked {
+		s.count(q.part, s.tenantOf(q), -1)
+	}
+	if q.head != nil {
+		s.forget(q.head)
+	} else {
+		s.changeUnloaded(q, func() { q.unloaded.pop() })
+		q.version++
+	}
+	if q.failed != nil {
+		s.clearLog(q)
+	}
+	q.delays = 0
+	q.window.add(-1)
+}
+
+// tenantOf returns the tenant of a key queue's first record, which must be its head or have a log.
+func (s *Scheduler) tenantOf(q *keyQueue) *Tenant {
+	if q.head != nil {
+		return s.tenant(q.head.Tenant)
+	}
+	return q.failed.lane.tenant
 }
 
 // forget takes an item out of memory. The caller takes it out of any list.
@@ -147,59 +263,29 @@ func (s *Scheduler) forget(it *Item) {
 		it.queue.head = nil
 		s.heads--
 	}
-	if it.phase == reserving {
-		s.reserving--
+	if !it.retry && (it.phase == ready || it.phase == reserving) {
+		it.lane.heads--
 	}
 	it.phase = removed
 	s.used -= it.size
-	if it.failed != nil {
-		s.clearFailures(it)
-	}
 }
 
-// unload puts the key queue's buffered records back among its unloaded offsets, after the offsets given.
-func (s *Scheduler) unload(q *keyQueue, offsets ...int64) {
+// unloadAll puts a key queue's head and buffered records back among its unloaded offsets, so that a long wait costs no room for records.
+func (s *Scheduler) unloadAll(q *keyQueue) {
+	offsets := []int64{q.head.Offset}
+	s.forget(q.head)
 	for q.buffered.len() > 0 {
 		it := s.popBuffered(q)
 		offsets = append(offsets, it.Offset)
 		s.forget(it)
 	}
-	if len(offsets) > 0 {
-		s.changeUnloaded(q, func() { q.unloaded.pushFront(offsets) })
-		q.version++
-	}
+	s.changeUnloaded(q, func() { q.unloaded.pushFront(offsets) })
+	q.buffered = fifo[*Item]{}
+	q.version++
 }
 
-// delay unloads the whole key queue until a time, so that a long wait costs no room for records.
 func (s *Scheduler) delay(q *keyQueue, until time.Time) {
-	head := q.head
-	s.forget(head)
-	s.unload(q, head.Offset)
-	q.due, q.delays = until, min(q.delays+1, 6)
-	heap.Push(&s.delayed, q)
-}
-
-// Tick tells the time, and lets the key queues that are due go on.
-func (s *Scheduler) Tick(now time.Time) {
-	s.now = now
-	for len(s.delayed) > 0 && !s.delayed[0].due.After(now) {
-		q := heap.Pop(&s.delayed).(*keyQueue)
-		q.due = time.Time{}
-		s.advance(q)
-	}
-}
-
-// delayHeap is a heap of key queues, the first that is due on top.
-type delayHeap []*keyQueue
-
-func (h delayHeap) Len() int           { return len(h) }
-func (h delayHeap) Less(i, j int) bool { return h[i].due.Before(h[j].due) }
-func (h delayHeap) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
-func (h *delayHeap) Push(q any)        { *h = append(*h, q.(*keyQueue)) }
-
-func (h *delayHeap) Pop() any {
-	last := len(*h) - 1
-	q := (*h)[last]
-	(*h)[last], *h = nil, (*h)[:last]
-	return q
+	s.unloadAll(q)
+	q.delays = min(q.delays+1, 6)
+	s.delayed.add(q, until)
 }

@@ -22,48 +22,50 @@ type Read struct {
 	part    *part
 	epoch   int
 	queues  []refill
-	windows []windowShare
+	waiting []waitShare
 }
 
 // refill is a key queue's share of a read.
 type refill struct {
 	queue   *keyQueue
-	version int
+	version int32
 }
 
 func (s *Scheduler) readBytes() int { return s.Memory / 32 }
 
-func (s *Scheduler) full() bool { return s.used+s.reading*s.readBytes() >= s.Memory }
+func (s *Scheduler) size() int  { return s.used + s.indexSize() }
+func (s *Scheduler) full() bool { return s.size()+s.reading*s.readBytes() >= s.Memory }
+
+// indexFull reports whether reading on must wait for records to leave the index. The rest of the memory is for those that are sent.
+func (s *Scheduler) indexFull() bool { return s.indexSize() >= s.Memory/8*5 }
 
 // NextRead returns a read that the owner should begin, or nil. It reads ahead
-// until want records are ready to be sent.
+// until want records are ready to be sent, or if ranked until the index is full.
 func (s *Scheduler) NextRead(want int) *Read {
 	// Whatever else fills the memory, key queues must be refilled, or it would never empty.
 	full := s.full()
-	if full && s.heads > 0 || len(s.outcomes) >= maxUnsaved {
+	if s.want = want; full && s.heads > 0 || len(s.outcomes) >= maxUnsaved {
 		return nil
 	}
-	mayAdmit := !s.limitReached() && s.newHeads.len()+s.nextHeads.len()+s.reserving+s.reading*s.Batch < want
+	mayScan := !s.limitReached() && !full && !s.indexFull() && (s.ranked || s.lanes[0].heads+s.reading*s.Batch < want)
+	mayAdmit := !s.limitReached() && (!full || s.queues == 0 || len(s.Windows) > 0) && slices.ContainsFunc(s.lanes, s.hungry)
 	for range s.parts {
 		s.turn = (s.turn + 1) % len(s.parts)
 		p := s.parts[s.turn]
 		if !p.open || p.reading {
 			continue
 		}
-		canScan := mayAdmit && !full && p.cursor < p.end && s.wantsMore(p)
+		canScan := mayScan && p.cursor < p.end && (s.ranked || s.wantsMore(p))
 		var r *Read
-		if p.toRefill.len() > 0 && (p.scanned || !canScan) {
-			r = s.nextRefill(p)
-		}
-		if r == nil && mayAdmit {
-			r = s.nextWaiting(p)
+		if (p.toRefill.len() > 0 || mayAdmit && len(p.lists) > 0) && (p.scanned || !canScan) {
+			r = s.nextByOffset(p, mayAdmit)
 		}
 		if r == nil && canScan {
 			r = &Read{Range: spillway.Range{From: p.cursor, To: p.end}}
 		}
 		if r != nil {
 			r.Part, r.Bytes, r.part, r.epoch = p.id, s.readBytes(), p, p.epoch
-			p.reading, p.scanned = true, r.queues == nil
+			p.reading, p.scanned = true, r.Offsets == nil
 			s.reading++
 			return r
 		}
@@ -71,7 +73,8 @@ func (s *Scheduler) NextRead(want int) *Read {
 	return nil
 }
 
-func (s *Scheduler) nextRefill(p *part) *Read {
+// nextByOffset returns a read of records that have been read before, or nil.
+func (s *Scheduler) nextByOffset(p *part, mayAdmit bool) *Read {
 	r := &Read{}
 	for p.toRefill.len() > 0 && len(r.Offsets) < s.Batch {
 		q := p.toRefill.pop()
@@ -81,6 +84,9 @@ func (s *Scheduler) nextRefill(p *part) *Read {
 			r.Offsets = q.unloaded.peek(r.Offsets, n)
 			r.queues = append(r.queues, refill{q, q.version})
 		}
+	}
+	if mayAdmit {
+		s.addWaiting(p, r)
 	}
 	if r.Offsets == nil {
 		return nil
@@ -94,12 +100,13 @@ func (s *Scheduler) Reading() int { return s.reading }
 
 // EndRead ends a read with its items, in order. For a range, next is the offset
 // below which no other record is pending. For offsets, the items may be only the first few.
-func (s *Scheduler) EndRead(r *Read, items []*Item, next int64) {
+// If it returns an item, that has another key than when it was first read, and the owner must stop.
+func (s *Scheduler) EndRead(r *Read, items []*Item, next int64) (changed *Item) {
 	p := r.part
 	p.reading = false
 	s.reading--
-	for _, share := range r.windows {
-		share.window.reading -= share.n
+	for _, share := range r.waiting {
+		share.countReading(-1)
 	}
 	switch {
 	case r.epoch != p.epoch:
@@ -111,9 +118,6 @@ func (s *Scheduler) EndRead(r *Read, items []*Item, next int64) {
 		}
 		p.cursor = next
 	default:
-		for _, share := range r.windows {
-			s.admitWaiting(p, share, items)
-		}
 		for _, share := range r.queues {
 			share.queue.needsRefill = false
 			if share.version == share.queue.version {
@@ -121,7 +125,12 @@ func (s *Scheduler) EndRead(r *Read, items []*Item, next int64) {
 			}
 			s.advance(share.queue)
 		}
+		for _, share := range r.waiting {
+			changed = cmp.Or(changed, s.admitWaiting(p, share, items))
+		}
+		p.dropEmptyLists()
 	}
+	return changed
 }
 
 // load moves a key queue's first unloaded records into memory, as far as they were read and there is room.
@@ -145,5 +154,5 @@ func itemAt(items []*Item, offset int64) *Item {
 }
 
 func (s *Scheduler) allRead() bool {
-	return !slices.ContainsFunc(s.parts, func(p *part) bool { return !p.open || p.cursor < p.end || len(p.waiting) > 0 })
+	return s.shelved == 0 && !slices.ContainsFunc(s.parts, func(p *part) bool { return !p.open || p.cursor < p.end || len(p.lists) > 0 })
 }

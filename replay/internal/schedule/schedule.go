@@ -6,10 +6,15 @@
 // so a slow or failing record stops its own key and no other. Records behind a
 // head are buffered in memory while there is room. Otherwise they are unloaded:
 // only their offsets are kept, and a refill reads them again when their turn nears.
+// A key that has failed is unloaded whole, until it is retried.
+//
+// Heads are sent from lanes, one for each tenant and rank. A record that its lane or its window has no room
+// for waits outside its key queue, as an offset. A ranked scheduler reads ahead as far as the memory allows, and also
+// keeps such offsets in a chain for each key, so that a record which is let in can take its key's earlier ones along.
 package schedule
 
 import (
-	"context"
+	"slices"
 	"time"
 
 	"github.com/spillway/spillway"
@@ -19,10 +24,12 @@ import (
 
 // What things cost in memory, beside a record's own bytes.
 const (
-	itemCost  = 320
+	itemCost  = 352
 	queueCost = 192
-	// retryCost is mostly the stack of the goroutine that times a retry.
-	retryCost = 5 << 10
+	// failureCost is a log, with a short history and its timer.
+	failureCost = 224
+	causeCost   = 64
+	dueCost     = 16
 )
 
 // Config is what a Scheduler keeps to.
@@ -41,10 +48,12 @@ type Config struct {
 	Continuous bool
 	// Windows are all that items may name.
 	Windows []*Window
-	// OnBackoff is called each time an item has failed: the owner must call [Scheduler.EndBackoff] after a backoff.
-	OnBackoff func(*Item)
-	// OnRemove is called when an item that has ever failed is settled or dropped.
-	OnRemove func(*Item)
+	// Fallback means that another target takes the records while the breaker is open.
+	Fallback bool
+	// Backoff returns how long a key waits at least after so many failures, the first of them so long ago.
+	Backoff func(failures int, failingFor time.Duration) time.Duration
+	// MaxAge, if positive, filters a record whose timestamp is older when its turn comes.
+	MaxAge time.Duration
 }
 
 // Item is a pending record. Its owner fills in the exported fields.
@@ -58,24 +67,30 @@ type Item struct {
 	Drop spillway.State
 	// Fault, if set, is why it cannot be sent. When its turn comes, the owner reports that as the call's error.
 	Fault error
-	// Again, if set, makes the item afresh, since its Fault may pass. See [Scheduler.Replace].
-	Again func(context.Context) (*Item, error)
 	// Unique, if set, must be reserved before it is sent.
 	Unique *store.Unique
 	// Window, if set, is that of the partition that it is forwarded to. All items of a key have the same.
 	Window *Window
 	// At is the offset that it was written at there. The owner sets it before [Scheduler.Done].
 	At int64
+	// Tenant is empty for none. Rank is below [Ranks], and holds for the key's earlier records too.
+	Tenant string
+	Rank   uint8
+	// Pinned means that its KeyID stands in for one that could not be read. It has a Fault, and is not read again.
+	Pinned bool
+	// Ageless means that MaxAge does not apply to it.
+	Ageless bool
 
-	queue *keyQueue
-	size  int
 	phase phase
 	// withdrawn means that it must not be sent again, since it is no longer this replay's to deliver.
 	withdrawn bool
-	failed    *failureLog
+	expired   bool // Its Drop is for MaxAge.
+	// retry means that its key queue has a log, and hasFailed that this holds a failure.
+	retry, hasFailed bool
+	queue            *keyQueue
+	lane             *lane
+	size             int
 }
-
-func (it *Item) ref() store.Ref { return store.Ref{Part: it.queue.part.id, Offset: it.Offset} }
 
 type phase uint8
 
@@ -84,7 +99,6 @@ const (
 	reserving        // Its unique key is being reserved.
 	ready
 	inFlight
-	backingOff // It has failed, and waits to be retried.
 	removed
 )
 
@@ -97,33 +111,62 @@ func KeylessID(offset int64) uint64 { return uint64(offset) | 1<<63 }
 // Scheduler holds the records that a replay is working on.
 type Scheduler struct {
 	Config
-	now   time.Time
-	parts []*part
-	turn  int // The index in parts of the next to read.
+	// Down, which the owner sets, means that the breaker of the whole target is open.
+	Down bool
 
-	// The ready lists: heads of new queues, heads that have moved up, and heads to retry.
-	// They are apart so that none of the three kinds can starve another.
-	newHeads, nextHeads, retries fifo[*Item]
-	picks                        uint
-	toReserve                    fifo[*Item]
-	delayed                      delayHeap
-	failing                      map[*Item]struct{}
+	now, retried time.Time
+	parts        []*part
+	turn         int // The index in parts of the next to read.
+	// ticks and picks count turns, and lots is the state of random.
+	ticks, picks uint
+	lots         uint64
 
-	used, bufferedBytes int
-	queues, heads       int
-	reserving, reading  int
-	firstCalls          int // Items in flight that have not failed before.
-	started             int64
-	outcomes            []store.Outcome
-	// sentDead are the records that were sent and died, which a redrive must not count as started again.
-	sentDead Set
+	ranked  bool
+	tenants []*Tenant
+	named   map[string]*Tenant
+	shared  [sharedTenants]*Tenant
+	lanes   []*lane
+	// line has, for each rank up to topRank, the lanes that wait for a call.
+	line    [Ranks]fifo[*lane]
+	topRank uint8
+	// working counts the lanes with work, and workingUp those of them that are not down. They share want ready heads.
+	working, workingUp, want int
+
+	// waits has the records that are in wait lists, which take listBytes.
+	waits              Set
+	links              links
+	listBytes, shelved int
+
+	toReserve         fifo[*Item]
+	delayed, backoffs timers
+	// failing has the key queues whose logs hold a failure, and logs counts all that have one.
+	failing     map[*keyQueue]struct{}
+	logs        int
+	lastCause   *cause
+	lastMessage string
+
+	used, bufferedBytes, meanSize int
+	queues, heads, reading        int
+	firstCalls                    int // Items in flight that have not failed before.
+	started                       int64
+	outcomes                      []store.Outcome
+	// sent has records that were sent and have no log, being dead or shelved. They must not count as started again.
+	sent Set
 
 	blame
 }
 
 // New returns a Scheduler without partitions.
 func New(c Config) *Scheduler {
-	return &Scheduler{Config: c, failing: map[*Item]struct{}{}}
+	s := &Scheduler{Config: c, failing: map[*keyQueue]struct{}{}, meanSize: itemCost}
+	s.SetRanked(false, true)
+	return s
+}
+
+// random returns a number below n, from a sequence that is the same in every run.
+func (s *Scheduler) random(n int) int {
+	s.lots = s.lots*6364136223846793005 + 1442695040888963407
+	return int(s.lots >> 33 % uint64(n))
 }
 
 // Outcomes returns what has been settled since the last call, in order. The
@@ -147,6 +190,11 @@ type fifo[T any] struct {
 
 func (q *fifo[T]) len() int { return len(q.items) }
 func (q *fifo[T]) push(v T) { q.items = append(q.items, v) }
+
+// bringForward swaps the item at i with the first.
+func (q *fifo[T]) bringForward(i int) { q.items[0], q.items[i] = q.items[i], q.items[0] }
+
+func (q *fifo[T]) deleteFunc(gone func(T) bool) { q.items = slices.DeleteFunc(q.items, gone) }
 
 func (q *fifo[T]) pop() T {
 	var zero T

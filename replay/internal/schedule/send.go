@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"slices"
 	"time"
 
 	"github.com/spillway/spillway"
@@ -9,66 +10,119 @@ import (
 
 func (s *Scheduler) limitReached() bool { return s.Limit > 0 && s.started >= s.Limit }
 
-// Ready reports whether [Scheduler.Take] would return an item.
-func (s *Scheduler) Ready() bool { return s.next() != nil }
+// Ready reports whether [Scheduler.Take] has a record to ask about.
+func (s *Scheduler) Ready() bool {
+	return s.Budget() == "" && slices.ContainsFunc(s.line[:s.topRank+1], func(line fifo[*lane]) bool { return line.len() > 0 })
+}
 
-// next returns the ready list whose turn it is. Retries get one turn in four while
-// others are ready, so that one broken shard of a target does not look like an outage of all.
-func (s *Scheduler) next() *fifo[*Item] {
+// Admit returns how many of a tenant's records a call may take that begins now. After a 0, the tenant is asked about again
+// at the next tick, or when one of its calls ends. A doubted call is a retry that is likely to fail, even at a healthy target.
+type Admit func(t *Tenant, doubted bool) int
+
+// Take begins the first call that admit allows, and appends its items to dst, each of another key. Unless they are forwarded, all are
+// of one tenant, and either all are retries or none is. It returns the call's number, which [Scheduler.Done] needs for each.
+func (s *Scheduler) Take(dst []*Item, admit Admit) (items []*Item, call int64) {
 	if s.Budget() != "" {
-		return nil
+		return dst, 0
 	}
-	order := [3]*fifo[*Item]{&s.newHeads, &s.nextHeads, &s.retries}
-	switch s.picks % 4 {
-	case 1:
-		order[0], order[1] = order[1], order[0]
-	case 3:
-		order[0], order[2] = order[2], order[0]
+	mixed, n := len(s.Windows) > 0, 0
+	for l := s.nextLane(); l != nil; l = s.nextLane() {
+		if s.awaitsOtherPartitions(l.tenant) {
+			continue
+		}
+		// Retries get one turn in four while others are ready. A probe has the best chance with a record that has not failed.
+		retryFirst := l.picks%4 == 3 && !s.down(l.tenant)
+		for _, retry := range [2]bool{retryFirst, !retryFirst} {
+			list := s.readyList(l, retry)
+			if list != nil && n == 0 {
+				n = admit(l.tenant, s.doubted(list.items[0]))
+			}
+			if list == nil || n == 0 {
+				continue
+			}
+			if call == 0 {
+				s.calls++
+				call = s.calls
+			}
+			for list != nil {
+				if dst, list, n = append(dst, s.begin(list.pop())), nil, n-1; n > 0 && !mixed {
+					list = s.readyList(l, retry)
+				}
+			}
+			s.picks++
+			if s.lineUp(l); n == 0 || !mixed {
+				return dst, call
+			}
+			break
+		}
 	}
-	for _, list := range order {
-		if list.len() > 0 && (list == &s.retries || !s.limitReached()) {
+	return dst, call
+}
+
+// readyList returns a lane's list whose first item is the next to retry, or to send for the first time; or nil.
+func (s *Scheduler) readyList(l *lane, retry bool) *fifo[*Item] {
+	for {
+		list := &l.newHeads
+		switch {
+		case retry:
+			list = &l.retries
+		case s.limitReached():
+			return nil
+		case list.len() == 0 || l.picks%4 == 1 && l.nextHeads.len() > 0:
+			list = &l.nextHeads
+		}
+		if list.len() == 0 {
+			return nil
+		}
+		if !retry && s.lastFailure > 0 && s.calls < max(s.lastFailure, s.outage, l.tenant.outage)+FewRecords {
+			// Bad records come in runs. Working through one in order would open the breaker, and then take minutes of probes.
+			list.bringForward(s.random(list.len()))
+		}
+		if !s.drops(list.items[0]) {
 			return list
 		}
-	}
-	return nil
-}
-
-// Take begins a call, and appends up to n items for it to dst, each of another
-// key. It returns the call's number, which [Scheduler.Done] needs for each.
-func (s *Scheduler) Take(dst []*Item, n int) (items []*Item, call int64) {
-	shuffle := s.lastFailure > 0 && s.calls < max(s.lastFailure, s.outage)+FewRecords
-	s.calls++
-	for list := s.next(); list != nil && n > 0; list, n = s.next(), n-1 {
-		if shuffle && list != &s.retries {
-			// Bad records come in runs. Working through one in order would open the breaker, and then take minutes of probes.
-			other := uint64(s.calls) * 0x9e3779b97f4a7c15 >> 32 % uint64(list.len())
-			list.items[0], list.items[other] = list.items[other], list.items[0]
-		}
 		it := list.pop()
-		if it.failed == nil {
-			s.firstCalls++
-			if it.Fault == nil && !s.sentDead.Has(it.ref()) {
-				s.started++
-			}
-		}
-		it.phase = inFlight
-		s.picks++
-		dst = append(dst, it)
+		s.settle(it.queue, it.dropped())
+		s.advance(it.queue)
 	}
-	return dst, s.calls
 }
 
-func (s *Scheduler) endCall(it *Item) {
-	if it.failed == nil {
+func (s *Scheduler) begin(it *Item) *Item {
+	if !it.hasFailed {
+		s.firstCalls++
+		if it.Fault == nil && !s.sent.Has(it.queue.part.ref(it.Offset)) {
+			s.started++
+		}
+	}
+	if !it.retry {
+		it.lane.heads--
+	}
+	it.phase = inFlight
+	it.lane.picks++
+	it.lane.tenant.busy++
+	return it
+}
+
+func (s *Scheduler) endCall(it *Item, err error) {
+	if !it.hasFailed {
 		s.firstCalls--
+	}
+	if err == nil && it.retry {
+		s.earn(it.queue.failed.lane, retryCredit)
+	} else if err == nil {
+		s.earn(it.lane, firstCredit)
+	}
+	it.lane.tenant.busy--
+	for _, l := range it.lane.tenant.lanes {
+		s.lineUp(l)
 	}
 }
 
 // Degraded ends an item's call to a fallback, which says nothing of the target or the record.
 func (s *Scheduler) Degraded(it *Item, err error) {
-	s.endCall(it)
+	s.endCall(it, err)
 	if err == nil {
-		s.settle(it, store.Outcome{State: spillway.Degraded})
+		s.settle(it.queue, store.Outcome{State: spillway.Degraded})
 	} else {
 		s.fail(it, 0, spillway.Unavailable, err)
 	}
@@ -90,15 +144,9 @@ func (s *Scheduler) EndReservation(it *Item) {
 	}
 	switch q := it.queue; it.Unique.Answer {
 	case store.Reserved:
-		it.phase = ready
-		s.reserving--
-		if q.buffered.len()+q.unloaded.n > 0 {
-			s.nextHeads.push(it)
-		} else {
-			s.newHeads.push(it)
-		}
+		s.makeReady(it, q.buffered.len()+q.unloaded.n == 0)
 	case store.Taken:
-		s.settle(it, store.Outcome{State: spillway.Duplicate, Unique: it.Unique})
+		s.settle(q, store.Outcome{State: spillway.Duplicate, Unique: it.Unique})
 	case store.Wait:
 		s.delay(q, s.now.Add(100*time.Millisecond<<q.delays))
 	}
@@ -107,7 +155,7 @@ func (s *Scheduler) EndReservation(it *Item) {
 
 // Finished reports whether the limit has been reached, and all that was sent is settled.
 func (s *Scheduler) Finished() bool {
-	return s.limitReached() && s.firstCalls == 0 && len(s.failing) == 0
+	return s.limitReached() && s.firstCalls == 0 && s.Failing() == 0
 }
 
 // Started returns how many records have been sent at least once.

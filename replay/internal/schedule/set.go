@@ -26,3 +26,15 @@ func (s *Set) Add(r store.Ref) {
 	word, bit := wordOf(r)
 	s.words[word] |= bit
 }
+
+func (s *Set) remove(r store.Ref) {
+	word, bit := wordOf(r)
+	if rest := s.words[word] &^ bit; rest != 0 {
+		s.words[word] = rest
+	} else {
+		delete(s.words, word)
+	}
+}
+
+// size returns about how much memory the set takes.
+func (s *Set) size() int { return 40 * len(s.words) }

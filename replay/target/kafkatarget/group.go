@@ -129,7 +129,7 @@ func (g *Group) NewWriterID(ctx context.Context) (int64, error) {
 
 // Writer returns an idempotent producer with that ID and epoch.
 func (g *Group) Writer(id int64, epoch int16) target.Writer {
-	return &writer{group: g, id: id, epoch: epoch, sequences: map[spillway.Partition]*sequence{}, landed: map[*target.Delivery]int64{}}
+	return &writer{group: g, id: id, epoch: epoch, sequences: map[spillway.Partition]*sequence{}, landed: map[identity]int64{}}
 }
 
 // Preview returns the records as they would be written.

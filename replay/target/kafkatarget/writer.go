@@ -19,8 +19,16 @@ type writer struct {
 	mu        sync.Mutex
 	sequences map[spillway.Partition]*sequence
 	// landed has the offsets of deliveries that failed, and have since proved to be written.
-	landed map[*target.Delivery]int64
+	landed map[identity]int64
 }
+
+// identity is what a delivery has in common with itself when it is read again for a retry.
+type identity struct {
+	id             spillway.ID
+	idempotencyKey string
+}
+
+func identityOf(d *target.Delivery) identity { return identity{d.ID(), d.IdempotencyKey} }
 
 // sequence is how far a writer has come in one partition.
 type sequence struct {
@@ -46,9 +54,9 @@ func (w *writer) Append(ctx context.Context, batch []*target.Delivery) (offsets 
 	offsets, errs = make([]int64, len(batch)), make([]error, len(batch))
 	var rest []int
 	for i, d := range batch {
-		if offset, landed := w.landed[d]; landed {
+		if offset, landed := w.landed[identityOf(d)]; landed {
 			offsets[i] = offset
-			delete(w.landed, d)
+			delete(w.landed, identityOf(d))
 		} else if errs[i] = stuck[*d.To]; errs[i] == nil {
 			rest = append(rest, i)
 		}
@@ -72,7 +80,7 @@ func (w *writer) resend(ctx context.Context, batch []*target.Delivery) (stuck ma
 	offsets, errs := w.write(ctx, open)
 	for i, d := range open {
 		if errs[i] == nil {
-			w.landed[d] = offsets[i]
+			w.landed[identityOf(d)] = offsets[i]
 		} else if slices.Contains(w.sequence(*d.To).open, d) {
 			stuck[*d.To] = errs[i]
 		}

@@ -1,0 +1,218 @@
+package replay
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/samber/lo"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/expression"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/replay/internal/schedule"
+)
+
+// Priorities change what a replay sends first, and what it gives up on or tries again. None of them changes
+// a key's order. The spill remembers them: a nil field stays as it was, and an empty or zero one is removed.
+type Priorities struct {
+	// First has up to eight expressions, in falling priority. A record for which one is true
+	// goes before the others, and takes the earlier records of its key along.
+	First []string
+	// FreshFirst does the same for records that were produced in the last minute, and after it was turned on.
+	FreshFirst *bool
+	// Tenant is an expression. Each of its values gets a fair share of the calls, and its own breaker and Retry-After.
+	Tenant *string
+	// MaxAge filters a record whose timestamp is older when its turn comes, unless it has been redriven.
+	MaxAge *time.Duration
+	// RetryDead has the waits after which a dead letter is redriven: the first after its first death, and so on.
+	RetryDead []time.Duration
+}
+
+const (
+	// mostFirst leaves each expression, and the rest, two ranks: for fresh records and for others.
+	mostFirst = schedule.Ranks/2 - 1
+	// mostRetryDead is well within the failures that a dead letter keeps.
+	mostRetryDead = 20
+	// freshFor is how long a record counts as fresh.
+	freshFor = time.Minute
+	// longestTenant is how much of a value tells one tenant from another.
+	longestTenant = 256
+)
+
+const forwardedPriorities = "With --to-group, priorities order only what is not yet forwarded. A tenant that fails or hangs in the consumers still holds up the others of its partition."
+
+func (p *Priorities) given() bool {
+	return p != nil && (p.First != nil || p.FreshFirst != nil || p.Tenant != nil || p.MaxAge != nil || p.RetryDead != nil)
+}
+
+// applyTo returns what a spill remembers after the change.
+func (p *Priorities) applyTo(old store.Priorities) (store.Priorities, error) {
+	if p == nil {
+		return old, nil
+	}
+	source := func(s string) string {
+		return lo.Ternary(strings.EqualFold(strings.TrimSpace(s), "none"), "", strings.TrimSpace(s))
+	}
+	now := old
+	now.FreshFirst, now.Tenant, now.MaxAge = *cmp.Or(p.FreshFirst, &old.FreshFirst), source(*cmp.Or(p.Tenant, &old.Tenant)), *cmp.Or(p.MaxAge, &old.MaxAge)
+	if p.First != nil {
+		now.First = lo.Compact(lo.Map(p.First, func(s string, _ int) string { return source(s) }))
+	}
+	if p.RetryDead != nil {
+		now.RetryDead = p.RetryDead
+	}
+	switch {
+	case len(now.First) > mostFirst:
+		return old, errkind.Usage("--first may be given %d times at most. Join those of one priority with ||", mostFirst)
+	case now.MaxAge < 0:
+		return old, errkind.Usage("--max-age must be a duration such as 1h, or none")
+	case len(now.RetryDead) > mostRetryDead || slices.ContainsFunc(now.RetryDead, func(wait time.Duration) bool { return wait <= 0 }):
+		return old, errkind.Usage("--retry-dead takes up to %d waits, each above 0, such as 5m,1h; or none", mostRetryDead)
+	}
+	_, err := newRanking(now, nil)
+	return now, err
+}
+
+// ranking gives records their ranks and tenants.
+type ranking struct {
+	first  []*expression.Program
+	tenant *expression.Program
+	// freshFrom is zero without fresh-first.
+	freshFrom time.Time
+	notify    func(string)
+	// Each kind of trouble is told once.
+	toldFirst, toldTenant, toldTimeless atomic.Bool
+}
+
+// newRanking returns nil where all records are alike.
+func newRanking(p store.Priorities, notify func(string)) (r *ranking, err error) {
+	if !p.Ranks() {
+		return nil, nil
+	}
+	r = &ranking{notify: notify}
+	for _, source := range p.First {
+		program, err := expression.Compile(source)
+		if err == nil {
+			err = program.CheckBool()
+		}
+		if err != nil {
+			return nil, errkind.Usage("--first: %v", err)
+		}
+		r.first = append(r.first, program)
+	}
+	if p.Tenant != "" {
+		if r.tenant, err = expression.Compile(p.Tenant); err != nil {
+			return nil, errkind.Usage("--tenant: %v", err)
+		}
+	}
+	if p.FreshFirst {
+		r.freshFrom = time.Now().Truncate(time.Millisecond)
+	}
+	return r, nil
+}
+
+func (r *ranking) readsRecords() bool { return r != nil && (r.first != nil || r.tenant != nil) }
+
+// rank sets an item's rank and tenant. An expression that fails on the record leaves
+// it without: that says when it is sent, and never whether. The error is the decoder's.
+func (r *ranking) rank(it *schedule.Item, view *expression.View) error {
+	if r == nil {
+		return nil
+	}
+	for i, program := range r.first {
+		urgent, err := program.Bool(view)
+		if err = r.excuse(err, it, &r.toldFirst, "--first", "is not urgent"); err != nil {
+			return err
+		}
+		if urgent {
+			it.Rank = uint8(2 * (len(r.first) - i))
+			break
+		}
+	}
+	if !r.freshFrom.IsZero() && !it.Timestamp.Before(r.freshFrom) && time.Since(it.Timestamp) < freshFor {
+		it.Rank++
+	}
+	if !r.freshFrom.IsZero() && !hasTimestamp(&it.Record) && !r.toldTimeless.Swap(true) {
+		r.notify("Record " + text.Safe(it.ID().String()) + " has no timestamp. --fresh-first takes no such record for fresh.")
+	}
+	if r.tenant == nil {
+		return nil
+	}
+	name, err := r.tenant.Bytes(view)
+	it.Tenant = string(name[:min(len(name), longestTenant)])
+	return r.excuse(err, it, &r.toldTenant, "--tenant", "has no tenant")
+}
+
+func (r *ranking) excuse(err error, it *schedule.Item, told *atomic.Bool, flag, effect string) error {
+	if err == nil {
+		return nil
+	}
+	if class := spillway.ClassOf(err); class != spillway.Rejected && class != spillway.Failed {
+		return fmt.Errorf("%s: %w", flag, err)
+	}
+	if !told.Swap(true) {
+		r.notify(fmt.Sprintf("%s fails on record %s: %s. Such a record %s, and is delivered all the same.", flag, text.Safe(it.ID().String()), text.Safe(err.Error()), effect))
+	}
+	return nil
+}
+
+func hasTimestamp(r *spillway.Record) bool { return r.Timestamp.UnixMilli() > 0 }
+
+// applyPriorities follows the priorities that the spill remembers. New ranks or tenants have every partition read again.
+func (s *session) applyPriorities(now store.Priorities) error {
+	was := s.priorities
+	if was != nil && reflect.DeepEqual(*was, now) {
+		return nil
+	}
+	rerank := was == nil || !slices.Equal(was.First, now.First) || was.FreshFirst != now.FreshFirst || was.Tenant != now.Tenant
+	ranks, err := newRanking(now, s.opts.Notify)
+	if err != nil {
+		return err
+	}
+	if was != nil {
+		s.opts.Notify("The priorities have been changed to: " + cmp.Or(text.Safe(now.String()), "none") + ".")
+	}
+	if rerank && ranks != nil && s.forwarder != nil {
+		s.opts.Notify(forwardedPriorities)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.priorities, s.sched.MaxAge, s.deadRetries = &now, now.MaxAge, deadRetries{}
+	if rerank {
+		s.ranking = ranks
+		s.evaluator.ranking.Store(ranks)
+		s.sched.SetRanked(ranks != nil, was == nil || was.Tenant != now.Tenant)
+		for _, l := range s.leases {
+			l.stale = true
+		}
+	}
+	return nil
+}
+
+// watchLookAhead says once that the replay cannot see to the end of the backlog. The caller holds mu.
+func (s *session) watchLookAhead() (message string) {
+	if s.toldLookAhead || s.lookAhead() != LookAheadFull {
+		return ""
+	}
+	s.toldLookAhead = true
+	return "The replay has looked as far ahead as its memory allows. Later records, urgent or not, wait until earlier ones are settled. To see further, share the partitions with more replays."
+}
+
+func (s *session) lookAhead() string {
+	switch all, stopped := s.sched.ReadAhead(); {
+	case stopped:
+		return LookAheadFull
+	case s.ranking == nil:
+		return ""
+	case all:
+		return LookAheadDone
+	}
+	return LookAheadReading
+}
