@@ -57,9 +57,7 @@ func (p *Priorities) applyTo(old store.Priorities) (store.Priorities, error) {
 	if p == nil {
 		return old, nil
 	}
-	source := func(s string) string {
-		return lo.Ternary(strings.EqualFold(strings.TrimSpace(s), "none"), "", strings.TrimSpace(s))
-	}
+	source := func(s string) string { return lo.Ternary(text.IsNone(s), "", strings.TrimSpace(s)) }
 	now := old
 	now.FreshFirst, now.Tenant, now.MaxAge = *cmp.Or(p.FreshFirst, &old.FreshFirst), source(*cmp.Or(p.Tenant, &old.Tenant)), *cmp.Or(p.MaxAge, &old.MaxAge)
 	if p.First != nil {

@@ -59,18 +59,7 @@ func duration(into *time.Duration, initial time.Duration) value[time.Duration] {
 // durations is a flag such as 1s,2s,3s.
 func durations(into *[]time.Duration, initial ...time.Duration) value[[]time.Duration] {
 	*into = initial
-	return value[[]time.Duration]{into, "durations", func(s string) (list []time.Duration, err error) {
-		for word := range strings.SplitSeq(s, ",") {
-			d, err := text.ParseDuration(word)
-			if err != nil {
-				return nil, err
-			}
-			list = append(list, d)
-		}
-		return list, nil
-	}, func(list []time.Duration) string {
-		return strings.Join(showEach(list, text.Duration), ",")
-	}}
+	return value[[]time.Duration]{into, "durations", text.ParseDurations, text.Durations}
 }
 
 // moment is a flag such as 2026-12-25T03:00:00Z, 2026-12-25 03:00 in the local zone, or 2h for so long ago.

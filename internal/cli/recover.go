@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -80,7 +81,7 @@ catch-up topic and group in its environment. After any interruption, run the sam
 	flags.replay.add(a.settings, replays)
 	flags.replay.addRules(replays)
 	flags.replay.toGroup, flags.replay.MaxOutage = toGroup, 0
-	for _, name := range recoverTakes {
+	for _, name := range slices.Concat(recoverTakes, priorityFlags) {
 		f.AddFlag(replays.Lookup(name))
 	}
 	f.Lookup("force").Usage = "change the order, filter or unique key that the spill remembers"

@@ -74,6 +74,7 @@ func writeCatchupSettings(w io.Writer, p relay.RecoverPlan) {
 
 func writeRecovered(w io.Writer, r relay.RecoverResult, took time.Duration) {
 	say(w, "Group %s committed %s in %s%s.", text.Safe(r.ToGroup), text.Plural(r.Delivered, "record"), text.Duration(took), lo.Ternary(r.Plan.Resumed, ", in this run", ""))
+	writeExpired(w, r.Result.Result)
 	if r.Verified != nil {
 		writeVerify(w, *r.Verified, "")
 	}

@@ -113,7 +113,9 @@ func runRelay(ctx context.Context, a *app, flags *relayFlags) error {
 		out.Error = err.Error()
 	}
 	errPrint := a.out.print(out, func(w io.Writer) {
-		fmt.Fprintf(w, "Staged %s and delivered %s in %s.\n\nSpill %s\n", text.Plural(r.Drain.Added, "record"), text.Count(r.Delivered), text.Duration(took), r.Spill)
+		fmt.Fprintf(w, "Staged %s and delivered %s in %s.\n", text.Plural(r.Drain.Added, "record"), text.Count(r.Delivered), text.Duration(took))
+		writeExpired(w, r.Result)
+		fmt.Fprintf(w, "\nSpill %s\n", r.Spill)
 		writeLedger(w, r.Ledger)
 		writeDoubts(w, r.Drain)
 		writeSteps(w, steps)

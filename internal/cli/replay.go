@@ -99,11 +99,20 @@ func runReplay(ctx context.Context, a *app, st *staging.Store, sp *store.Spill, 
 		case resolved > 0:
 			line += ", of which " + text.Count(resolved) + text.Verb(resolved, " has", " have") + " since been redriven or discarded"
 		}
-		fmt.Fprintf(w, "%s.\n\nSpill %s\n", line, result.Spill)
+		fmt.Fprintf(w, "%s.\n", line)
+		writeExpired(w, result)
+		fmt.Fprintf(w, "\nSpill %s\n", result.Spill)
 		writeLedger(w, result.Ledger)
 		writeSteps(w, steps)
 	})
 	return cmp.Or(err, errors.Join(errConflicts, errPrint), actIf(mustAct(result, flags)))
+}
+
+func writeExpired(w io.Writer, r replay.Result) {
+	if r.Expired > 0 {
+		say(w, "Filtered %s older than --max-age. While the store has %s, replay --include filtered --max-age none delivers %[2]s.",
+			text.Plural(r.Expired, "record"), text.Verb(r.Expired, "it", "them"))
+	}
 }
 
 // groupHint ends a sentence on what is not known of a broker's consumers.

@@ -34,10 +34,10 @@ func (o *replayFlags) add(s *settings, f *pflag.FlagSet) {
 	f.Var(perSecond(&o.Rate), "rate", "the most records a second, for all replays of the spill together")
 	f.Var(count(&o.Batch, replay.DefaultBatch), "batch", "records read from the store at a time")
 	f.Var(count(&o.Attempts, replay.DefaultAttempts), "attempts", "failed calls that make a dead letter; an outage spends none")
-	f.Var(durations(&o.Backoff, time.Second, 2*time.Second, 3*time.Second), "backoff", "the waits before each retry; the last repeats")
+	f.Var(durations(&o.Backoff, time.Second, 2*time.Second, 3*time.Second), "backoff", "the waits before each retry; the last repeats, and unless given grows to 30s")
 	f.Var(duration(&o.Timeout, replay.DefaultTimeout), "timeout", "how long one call may take")
 	f.Float64Var(&o.Breaker.Ratio, "breaker-ratio", 0.5, "the `SHARE` of failed or slow calls above which the breaker opens")
-	f.Var(duration(&o.Breaker.SlowCall, time.Second), "slow-call", "a call that takes longer counts against the target")
+	f.Var(duration(&o.Breaker.SlowCall, 0), "slow-call", "a call that takes longer counts against the target (default: four times its mean latency, and at least 1s)")
 	f.Var(duration(&o.Breaker.Wait, 5*time.Second), "breaker-wait", "how long the breaker stays open before each probe")
 	f.Var(duration(&o.MaxOutage, replay.DefaultMaxOutage), "max-outage", "give up on a target that takes nothing, or a --to-group that commits nothing, for so long; 0 waits for ever")
 	f.Var(count(&o.MaxDead, replay.DefaultMaxDead), "max-dead", "stop when the spill has so many dead letters; 0 is no limit")
@@ -65,6 +65,7 @@ func (o *replayFlags) addRules(f *pflag.FlagSet) {
 	f.BoolVar(&o.SkipSuperseded, "skip-superseded", false, "leave out a record that a later one of its key replaces; for topics that carry state")
 	f.StringSliceVar(&o.include, "include", nil, "make the records in a `STATE` pending again: filtered, superseded, degraded or forwarded")
 	f.StringVar(&o.Delay, "delay", "", "send no record until this `DURATION` after its timestamp; may be an expression, and the spill remembers it")
+	addPriorities(f, &o.Priorities)
 	f.StringVar(&o.fallback, "fallback", "", "a `TARGET` that takes the records while the breaker is open; they count as degraded")
 	f.BoolVar(&o.Force, "force", false, "change the order, filter or unique key that the spill remembers, or deliver into its own topic")
 }
@@ -116,8 +117,11 @@ func prepareReplay(op *opener, out *printer, sp *store.Spill, flags *replayFlags
 			*limit = replay.NoLimit
 		}
 	}
-	if !op.settings.given("slow-call") {
-		flags.Breaker.SlowCall = 0 // So that it does not undo what tune has set for another replay.
+	if !op.settings.given("breaker-ratio") { // The defaults of these two adapt, and what is given does not.
+		flags.Breaker.Ratio = 0
+	}
+	if !op.settings.given("backoff") {
+		flags.Backoff = nil
 	}
 	flags.Spill, flags.Order, flags.Notify = sp.Name, replay.Order(strings.ToLower(flags.order)), out.notify
 	flags.IfInDoubt = strings.ToLower(strings.TrimSpace(flags.IfInDoubt))

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"text/tabwriter"
 	"time"
 
+	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 
 	"github.com/spillway/spillway"
@@ -68,6 +70,9 @@ func writeStatus(w io.Writer, s *status.Status) {
 	}
 	fmt.Fprintf(w, "Spill %s: %s, from %s\nStore %s, %s of records\n", s.Spill, text.Safe(from), text.Safe(s.Broker), s.Store, text.Bytes(s.Bytes))
 	writeLedger(w, s.Ledger)
+	if s.Priorities != nil {
+		fmt.Fprintf(w, "Priorities: %s\n", text.Safe(s.Priorities.Flags))
+	}
 	for _, r := range s.Running {
 		fmt.Fprintf(w, "\nA %s is running: %s, for %s\n", r.Role, r.Process, text.Duration(time.Since(r.Since).Round(time.Second)))
 		if p := r.Progress; p != nil {
@@ -79,6 +84,7 @@ func writeStatus(w io.Writer, s *status.Status) {
 			if p.Note != "" && (p.LimitedBy != replay.LimitedByConsumers || p.Consumers.Error != "") {
 				fmt.Fprintf(w, "  %s\n", text.Safe(p.Note))
 			}
+			writeTenants(w, p)
 		}
 	}
 	if len(s.Stuck) > 0 {
@@ -88,6 +94,31 @@ func writeStatus(w io.Writer, s *status.Status) {
 		fmt.Fprintf(w, "  %s  %d times: %s\n", text.Safe(r.ID), r.Failures, text.Clip(text.Safe(r.Error), 120))
 	}
 	writeSteps(w, s.Next)
+}
+
+func writeTenants(w io.Writer, p *replay.Progress) {
+	if note := lookAheadNotes[p.LookAhead]; note != "" {
+		fmt.Fprintf(w, "  %s\n", note)
+	}
+	t := p.Tenants
+	if t == nil || t.Behind == 0 {
+		return
+	}
+	fmt.Fprintf(w, "  %s behind%s, %s down:\n", text.Plural(int64(t.Behind), "tenant"), lo.Ternary(p.LookAhead == replay.LookAheadDone, "", " so far"), text.Count(int64(t.Down)))
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	for _, one := range t.Named {
+		state := lo.Compact([]string{lo.Ternary(one.Down, "DOWN", ""), text.Clip(text.Safe(one.Note), 120)})
+		fmt.Fprintln(table, strings.TrimRight(fmt.Sprintf("    %s\t%s pending\t%s", text.Safe(one.String()), text.Count(one.Pending), strings.Join(state, ", ")), "\t"))
+	}
+	_ = table.Flush() // The printer notes a failed write.
+	if more := t.Behind - len(t.Named); more > 0 {
+		fmt.Fprintf(w, "    and %s more\n", text.Count(int64(more)))
+	}
+}
+
+var lookAheadNotes = map[string]string{
+	replay.LookAheadReading: "still looking ahead, so priorities hold only for the records that it has read",
+	replay.LookAheadFull:    "it can look no further ahead, so later records wait until earlier ones are settled",
 }
 
 func writeConsumers(w io.Writer, c *replay.Consumers) {

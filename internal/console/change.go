@@ -10,7 +10,6 @@ import (
 	"net"
 	"net/http"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/spillway/spillway/internal/errkind"
@@ -108,30 +107,4 @@ func pause(ctx context.Context, c call, _ confirmation) (any, error) {
 
 func resume(ctx context.Context, c call, _ confirmation) (any, error) {
 	return replay.Resume(ctx, c.store, c.spill.Name)
-}
-
-// tuning is what can be tuned. Zero is no limit, automatic, and the default.
-type tuning struct {
-	Rate     *float64 `json:"rate"`
-	Workers  *int     `json:"workers"`
-	SlowCall *float64 `json:"slow_call_seconds"`
-}
-
-type tuneBody struct {
-	confirmation
-	tuning
-}
-
-func tune(ctx context.Context, c call, b tuneBody) (any, error) {
-	if b.tuning == (tuning{}) {
-		return nil, errkind.Usage("nothing was changed: give a new rate, workers or slow_call_seconds")
-	}
-	t := replay.Tuning{Rate: b.Rate, Workers: b.Workers}
-	if b.SlowCall != nil {
-		if *b.SlowCall < 0 || *b.SlowCall > 86400 {
-			return nil, errkind.Usage("slow_call_seconds must be from 0 to 86400")
-		}
-		t.SlowCall = new(time.Duration(*b.SlowCall * float64(time.Second)))
-	}
-	return replay.Tune(ctx, c.store, c.spill.Name, t)
 }

@@ -12,7 +12,9 @@ import (
 )
 
 var (
-	workersBusy  = gauge("workers_busy", "This process's calls in flight.", "spill")
+	workersBusy  = gauge("workers_busy", "This process's calls in flight that hold a worker.", "spill")
+	excused      = gauge("excused_calls", "This process's calls in flight that have taken so long that they hold no worker.", "spill")
+	tenants      = gauge("tenants", "The tenants that this process has pending records of (behind), and those of them that are down.", "spill", "state")
 	workersMax   = gauge("workers_max", "How many calls this process may have in flight now.", "spill")
 	queueRoom    = gauge("queue_room_records", "How many more records fit in this process's memory budget.", "spill")
 	failing      = gauge("failing_records", "Records that have failed and wait for a retry.", "spill")
@@ -47,6 +49,11 @@ func (e *Exporter) Replay(spill string, forwards bool) (progress func(replay.Pro
 			return
 		}
 		o.put(workersBusy, float64(p.Busy), spill)
+		o.put(excused, float64(p.Excused), spill)
+		if t := p.Tenants; t != nil { // Their names are no labels, since there may be any number.
+			o.put(tenants, float64(t.Behind), spill, "behind")
+			o.put(tenants, float64(t.Down), spill, "down")
+		}
 		o.put(workersMax, float64(p.Workers), spill)
 		o.put(queueRoom, float64(p.QueueRoom), spill)
 		o.put(failing, float64(p.Failing), spill)

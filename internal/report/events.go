@@ -18,6 +18,8 @@ import (
 // detail holds the fields of all the events that Describe has words for.
 type detail struct {
 	Resumed bool
+	// Priorities is text in a tune, and an object in other events.
+	Priorities any
 	status.ReplayEnd
 	Group, Reason, Cause, Where, Key, Why, From string
 	Rules                                       struct {
@@ -29,6 +31,7 @@ type detail struct {
 	Failed                              bool
 	Claimed, Released, Letters, Freed   int64
 	Delivered, Died, Workers, Corrected int64
+	Expired                             int64
 	Rate                                float64
 	SlowCall                            float64 `json:"slow_call_seconds"`
 	OpenSeconds                         float64 `json:"open_seconds"`
@@ -68,6 +71,9 @@ var describers = map[string]func(detail) string{
 		if n := d.States[spillway.Forwarded]; n > 0 {
 			left += ", with " + text.Count(n) + " forwarded and not committed"
 		}
+		if d.Expired > 0 {
+			left += ", and it filtered " + text.Count(d.Expired) + " for their age"
+		}
 		return fmt.Sprintf("A replay ended: it delivered %s, made %s and left %s%s", text.Plural(d.Delivered, "record"),
 			text.Plural(d.Died, "dead letter"), left, clause(". It ", what))
 	},
@@ -95,7 +101,8 @@ var describers = map[string]func(detail) string{
 		if d.Workers > 0 {
 			workers = text.Plural(d.Workers, "worker")
 		}
-		return fmt.Sprintf("Tuned replay to %s, %s, and a slow call of %s", rate, workers, text.Seconds(d.SlowCall))
+		priorities, _ := d.Priorities.(string)
+		return fmt.Sprintf("Tuned replay to %s, %s, and a slow call of %s%s", rate, workers, text.Seconds(d.SlowCall), clause(", with ", text.Clip(priorities, 300)))
 	},
 	"undo_begin": func(d detail) string { return "Began to move group " + d.Group + " back" },
 	"undo": func(d detail) string {

@@ -24,7 +24,7 @@ var Meanings = map[spillway.State]string{
 	spillway.Held:       "behind a dead letter of their key",
 	spillway.Forwarded:  "written to the topic, but not yet committed by its consumers",
 	spillway.Degraded:   "taken by the fallback, not by the target",
-	spillway.Filtered:   "dropped by the filter",
+	spillway.Filtered:   "dropped by the filter, or for their age",
 	spillway.Duplicate:  "their unique key was already delivered",
 	spillway.Superseded: "replaced by a later record of their key",
 	spillway.Dead:       "waiting to be redriven or discarded",
@@ -50,6 +50,8 @@ type Status struct {
 	// ToGroup is the group that records were last forwarded to. InDoubt counts those that left its topics before a commit.
 	ToGroup string `json:"to_group,omitempty"`
 	InDoubt int64  `json:"in_doubt,omitempty"`
+	// Priorities is nil where the spill remembers none.
+	Priorities *Priorities `json:"priorities,omitempty"`
 	// LastReplay is why the last replay left records pending, where none runs.
 	LastReplay *Stop `json:"last_replay,omitempty"`
 	offsetsExpiry
@@ -84,7 +86,7 @@ func Read(ctx context.Context, sp *store.Spill, suggest Suggester) (*Status, err
 	s := &Status{
 		Ledger: ledger, Store: st.Location(), Broker: sp.Address, Group: sp.Group, Topics: append([]string{}, snap.Topics()...),
 		ToGroup: snap.Settings.Forwarding.Group, InDoubt: snap.Settings.Forwarding.InDoubt,
-		Paused: snap.Settings.Paused, Running: []Worker{}, offsetsExpiry: offsetsExpiryOf(snap), Snapshot: snap,
+		Paused: snap.Settings.Paused, Priorities: prioritiesOf(snap.Settings.Priorities), Running: []Worker{}, offsetsExpiry: offsetsExpiryOf(snap), Snapshot: snap,
 	}
 	// Only a copy of a log records the offset at which it began.
 	s.FromQueue = sp.Address != "" && sp.Imported == "" && !slices.ContainsFunc(snap.Partitions, func(p *store.Partition) bool { return p.Origin != nil })

@@ -59,7 +59,9 @@ func (s *Status) nextSteps(suggest Suggester) (steps []Step) {
 	if s.Paused {
 		steps = append(steps, suggest.Step("Replay is paused. To go on:", "resume"))
 	}
-	if len(s.Stuck) > 0 {
+	if down := s.tenantSteps(); down != nil {
+		steps = append(steps, down...)
+	} else if len(s.Stuck) > 0 {
 		steps = append(steps, suggest.Step("If the target takes other records, and one of these is at fault, set it aside:", "dlq", "add", text.ShellQuote(s.Stuck[0].ID)))
 	}
 	if waiting := s.States[spillway.Pending] + s.States[spillway.Forwarded]; waiting > 0 && (s.Group != "" || s.FromQueue) {
@@ -97,7 +99,7 @@ func RestSteps(suggest Suggester, l staging.Ledger) (steps []Step) {
 			"replay", "--include", "degraded", "--to", "URL"))
 	}
 	if n := l.States[spillway.Filtered]; n > 0 && n == l.Staged-l.States[spillway.Released]-l.States[spillway.Unclaimed] {
-		steps = append(steps, suggest.Step("The filter has passed no record. If it was wrong, have them judged again by another:",
+		steps = append(steps, suggest.Step("The filter has passed no record, or --max-age has not. If that was wrong, have them judged again, by another filter or with --max-age none:",
 			"replay", "--include", "filtered", "--filter", "EXPR", "--force", "--to", "URL"))
 	}
 	if len(Unsettled(l)) == 0 {

@@ -34,7 +34,7 @@ func (p Priorities) String() string {
 		flags = append(flags, "--max-age "+text.Duration(p.MaxAge))
 	}
 	if len(p.RetryDead) > 0 {
-		flags = append(flags, "--retry-dead "+strings.Join(lo.Map(p.RetryDead, func(wait time.Duration, _ int) string { return text.Duration(wait) }), ","))
+		flags = append(flags, "--retry-dead "+text.Durations(p.RetryDead))
 	}
 	return strings.Join(flags, " ")
 }

@@ -65,6 +65,15 @@ func Duration(d time.Duration) string {
 	return twoUnits(d, day, "d", time.Hour, "h")
 }
 
+// Durations returns a list as [ParseDurations] reads it.
+func Durations(list []time.Duration) string {
+	words := make([]string, len(list))
+	for i, d := range list {
+		words[i] = Duration(d)
+	}
+	return strings.Join(words, ",")
+}
+
 // Seconds is Duration for a number of seconds, however large.
 func Seconds(s float64) string { return Duration(time.Duration(min(s, 9e9) * float64(time.Second))) }
 

@@ -67,6 +67,37 @@ func ParseDuration(s string) (time.Duration, error) {
 	return time.Duration(n), err
 }
 
+// ParseDurations reads a list such as 1s,2s,3s.
+func ParseDurations(s string) (list []time.Duration, err error) {
+	for word := range strings.SplitSeq(s, ",") {
+		d, err := ParseDuration(word)
+		if err != nil {
+			return nil, err
+		}
+		list = append(list, d)
+	}
+	return list, nil
+}
+
+// ParseDurationOrNone reads "none" as 0.
+func ParseDurationOrNone(s string) (time.Duration, error) {
+	if IsNone(s) {
+		return 0, nil
+	}
+	return ParseDuration(s)
+}
+
+// ParseDurationsOrNone reads "none" as a list that is empty, and not nil.
+func ParseDurationsOrNone(s string) ([]time.Duration, error) {
+	if IsNone(s) {
+		return []time.Duration{}, nil
+	}
+	return ParseDurations(s)
+}
+
+// IsNone reports whether s is the word that removes a setting.
+func IsNone(s string) bool { return strings.EqualFold(strings.TrimSpace(s), "none") }
+
 var timeLayouts = []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly}
 
 // ParseMoment reads a time in RFC 3339, one like 2026-12-25 03:00, which is in

@@ -5,6 +5,7 @@ import { card, command, h, notice, patch, table, tile } from './dom.js';
 import { clock, count, duration, plural, rate, sentence, short, unknown } from './format.js';
 import { ledgerCard } from './ledger.js';
 import { controls } from './steer.js';
+import { tenantsCard, tenantsOf, tenantsTrouble } from './tenants.js';
 
 const spans = [['5 min', 300e3], ['1 hour', 3600e3], ['All', Infinity]];
 const timed = (points) => points.map((p) => ({ ...p, t: Date.parse(p.at) }));
@@ -48,13 +49,17 @@ export function overview(root, { spill, signal }, live) {
       : h('p.note', 'Nothing for now.')));
     patch(top,
       h('div.spread',
-        h('div', h('h1', status.spill), h('p.note', `${status.group ? `Group ${status.group} on` : 'A plain copy of'} ${status.topics.join(', ')}`)),
+        h('div', h('h1', status.spill), h('p.note', `${status.group ? `Group ${status.group} on` : 'A plain copy of'} ${status.topics.join(', ')}`),
+          status.priorities && h('p.note', 'Priorities: ', h('code', status.priorities.flags))),
         controls(spill, live)),
       h(`div.headline.${tone}`, h('strong', headline), h('span', why)),
-      h('div.stack.alerts', lostNotice(status), !live.stale && lag.state === 'unavailable' &&
+      h('div.stack.alerts', lostNotice(status), !live.stale && replays.some((r) => r.progress?.look_ahead === 'full') &&
+        notice('warn', 'The replay can look no further ahead.', 'Later records, urgent or not, wait until earlier ones are settled.'),
+      !live.stale && lag.state === 'unavailable' &&
         notice('warn', 'The lag cannot be measured.', `${sentence(lag.error)} Replay from the store does not depend on it.`)),
       h('div.tiles', tiles(spill, live, replays, lag)),
       !live.stale && consumersCard(status, consumersOf(replays)),
+      !live.stale && tenantsCard(tenantsOf(replays)),
       !status.running.length && ledgerAndSteps);
 
     patch(picker, h('p.note', history.note && history.points.length ? `The charts are not live. ${history.note}` : `Times are in UTC.${history.points.some((p) => p.breaker_open) ? ' Shaded: the breaker was open.' : ''}`),
@@ -87,6 +92,7 @@ function situation({ states, paused, running, lost, last_replay: stop }, replays
   if (openBreaker(replays)) return ['bad', 'The target is in trouble', sentence(openBreaker(replays).note ?? 'the breaker is open')];
   const consumers = consumersOf(replays);
   if (consumersTrouble(consumers)) return consumersTrouble(consumers);
+  if (tenantsTrouble(tenantsOf(replays))) return tenantsTrouble(tenantsOf(replays));
   if (replays.length) return ['busy', consumers ? 'Forwarding' : 'Replaying', note ? sentence(note) : ''];
   if (stop) return [['limit', 'interrupted'].includes(stop.reason) ? 'warn' : 'bad', 'The replay has stopped', `${stop.why} ${stop.next}`];
   if (running.length) return ['busy', 'Draining', 'Records are being staged. No replay is running.'];

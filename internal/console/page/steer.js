@@ -6,7 +6,8 @@ export function controls(spill, live) {
   const { paused, running } = live.data.status;
   return h('div.actions',
     paused ? changer(live, 'Resume', () => resume(spill), 'primary') : changer(live, 'Pause', () => pause(spill)),
-    running.some((r) => r.role === 'replay') && changer(live, 'Tune', () => tune(spill, live.data.tuning)));
+    running.some((r) => r.role === 'replay') && changer(live, 'Tune', () => tune(spill, live.data.tuning)),
+    changer(live, 'Priorities', () => prioritize(spill, live.data.priorities)));
 }
 
 const pause = (spill) => confirmChange({
@@ -36,3 +37,28 @@ function tune(spill, now) {
     done: () => `Tuned ${spill}.`,
   });
 }
+
+function prioritize(spill, now) {
+  const line = (name, label, placeholder, hint) => field(label, { name, placeholder, value: now[name] || null }, hint);
+  confirmChange({
+    title: `Priorities of ${spill}`, verb: 'Apply', path: at(spill, 'tune'),
+    text: h('p', 'The spill remembers these, and running replays follow them at once. Each key keeps its order. An empty field removes one.'),
+    fields: [
+      h('label.field', h('span', 'First'),
+        h('textarea', { name: 'first', rows: 2, spellcheck: 'false', placeholder: 'value.tier == "vip"' }, firstLines(now).join('\n')),
+        h('small', 'An expression on each line, the most urgent first.')),
+      h('label.check', h('input', { type: 'checkbox', name: 'fresh_first', checked: now.fresh_first }), 'Send records that arrive now first'),
+      line('tenant', 'Tenant', 'value.shop', 'Each value gets a fair share of the calls, and its own breaker.'),
+      line('max_age', 'Maximum age', 'No limit', 'Older records are filtered, and not delivered. Such as 1h.'),
+      line('retry_dead', 'Retry dead letters', 'Never', 'The waits before each redrive, such as 5m,1h.'),
+    ],
+    body: (values) => {
+      const edited = { ...values, first: values.first.split('\n').map((s) => s.trim()).filter(Boolean), fresh_first: 'fresh_first' in values };
+      const was = { ...now, first: firstLines(now) };
+      return { priorities: Object.fromEntries(Object.keys(now).map((name) => [name, edited[name]]).filter(([name, value]) => String(value) !== String(was[name]))) };
+    },
+    done: (answer) => `${answer.priorities ? `The priorities of ${spill} are ${answer.priorities}.` : `${spill} has no priorities.`} ${answer.note ?? ''}`,
+  });
+}
+
+const firstLines = ({ first }) => first.map((source) => source.replaceAll(/\s*\n\s*/g, ' '));
