@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/cespare/xxhash/v2"
+	"github.com/samber/lo"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -20,8 +21,10 @@ const hotKey = "customer-00000"
 // data describes a topic. One with fewer Orders, and all else equal, is a prefix of the other.
 type data struct {
 	Orders, Keys, Size, Partitions int
-	// Hot gives half of the orders to hotKey, and Others then leaves that key out.
-	Hot, Others bool
+	// Hot gives half of the orders to hotKey. Flood puts those of four keys in five before all others. Others leaves either out.
+	Hot, Flood, Others bool
+	// Copy names a topic of its own, for a run that adds to it.
+	Copy string
 	// Of is the size of the data that this is a prefix of, or 0.
 	Of int
 }
@@ -40,12 +43,17 @@ func (b *bench) prefix(d data, n int) data {
 }
 
 func (d data) topic() string {
-	return fmt.Sprintf("orders-%d-%d-%d-%d-%t-%t", d.Orders, d.Keys, d.Size, d.Partitions, d.Hot, d.Others)
+	return fmt.Sprintf("orders-%d-%d-%d-%d-%t-%t%s%s", d.Orders, d.Keys, d.Size, d.Partitions, d.Hot, d.Others, lo.Ternary(d.Flood, "-flood", ""), d.Copy)
 }
+
+func (d data) floods(key int) bool { return d.Flood && key < d.Keys*4/5 }
 
 func (d data) String() string {
 	if d.Hot {
 		return "the other keys' half of " + text.Count(int64(d.Orders))
+	}
+	if d.Flood {
+		return "the other tenants' fifth of " + text.Count(int64(d.Orders))
 	}
 	if d.Of > 0 {
 		return "first " + text.Count(int64(d.Orders)) + " of " + text.Count(int64(d.Of))
@@ -53,16 +61,23 @@ func (d data) String() string {
 	return text.Count(int64(d.Orders))
 }
 
+func (d data) generator() *orders.Generator {
+	return orders.NewGenerator(orders.Spec{Seed: 7, Keys: d.Keys, Size: d.Size, HotShare: lo.Ternary(d.Hot, 0.5, 0)})
+}
+
 func (d data) each(do func(spillway.Record)) {
-	spec := orders.Spec{Seed: 7, Keys: d.Keys, Size: d.Size}
-	if d.Hot {
-		spec.HotShare = 0.5
-	}
-	generator := orders.NewGenerator(spec)
+	var behind []spillway.Record
+	generator := d.generator()
 	for range d.Orders {
-		if r := generator.Next(); !d.Others || string(r.Key) != hotKey {
+		switch r := generator.Next(); {
+		case d.Flood && !d.floods(keyOf(r.Value)):
+			behind = append(behind, r)
+		case !d.Others || d.Hot && string(r.Key) != hotKey:
 			do(r)
 		}
+	}
+	for _, r := range behind {
+		do(r)
 	}
 }
 

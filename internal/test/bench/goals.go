@@ -112,9 +112,28 @@ func underMegabytes(name string, most float64) goal {
 	}
 }
 
-func underASecond(name string) goal {
+func underSeconds(name string, most float64) goal {
 	return func(r rowResult) verdict {
 		seconds := r.median(name, sample.seconds)
-		return verdict{name + ": time", "under 1 s", fmt.Sprintf("%.3f s", seconds), seconds, seconds < 1}
+		return verdict{name + ": time", fmt.Sprintf("under %g s", most), fmt.Sprintf("%.3f s", seconds), seconds, seconds < most}
 	}
+}
+
+func timesAsLong(name, other string, most float64) goal {
+	return func(r rowResult) verdict {
+		times := r.median(name, sample.seconds) / r.median(other, sample.seconds)
+		return verdict{name + ": time", fmt.Sprintf("within %gx", most), fmt.Sprintf("%.2fx", times), times, times <= most}
+	}
+}
+
+func ofTheRate(name string, limit, percent float64) goal {
+	return func(r rowResult) verdict {
+		share := 100 * r.median(name, sample.rate) / limit
+		return verdict{name + ": the target's limit", fmt.Sprintf("%g%%", percent), fmt.Sprintf("%.1f%%", share), share, share >= percent}
+	}
+}
+
+func arrivalsOnTime(r rowResult) verdict {
+	wait, late := r.median(ours, func(s sample) float64 { return s.Wait99 }), r.median(ours, func(s sample) float64 { return s.LateUntil })
+	return verdict{"99% of the arrivals", "within 2 s", fmt.Sprintf("%.2f s; none is late after the first %.0f s", wait, math.Ceil(late)), wait, wait <= onTime.Seconds()}
 }

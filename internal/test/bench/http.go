@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -20,16 +19,21 @@ type endpoint struct {
 	*httptest.Server
 	task    task
 	latency time.Duration
-	tally   *tally
+	// slots, if set, limits the calls that it serves at once. refuses, if set, may answer a call itself.
+	slots   chan struct{}
+	refuses func(w http.ResponseWriter, r *http.Request, key int) bool
+	// awaits is told of each order that is taken, and says whether it belongs in the tally. The others are checked for their order alone.
+	awaits func(key, number int) bool
+	tally  *tally
 	// sequences has the last order of each key.
 	sequences            []atomic.Int64
 	outOfOrder, requests atomic.Int64
 	spent                atomic.Int64
 }
 
-// newEndpoint leaves the hot key out of its tally, but not out of its check of order.
 func newEndpoint(t task, latency time.Duration) *endpoint {
 	e := &endpoint{task: t, latency: latency, tally: newTally(t.Orders, true), sequences: make([]atomic.Int64, t.Keys)}
+	e.awaits = func(key, _ int) bool { return !t.Hot || key != 0 }
 	e.Server = httptest.NewServer(e)
 	return e
 }
@@ -41,13 +45,17 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusBadRequest)
 		return
 	}
-	_, rest, _ := bytes.Cut(value, []byte(`"customer-`))
-	key := leadingNumber(rest)
-	_, rest, _ = bytes.Cut(rest, []byte(`"sequence":`))
-	sequence := int64(leadingNumber(rest))
+	key, sequence := keyOf(value), int64(numberAfter(value, `"sequence":`))
 	known := key >= 0 && key < len(e.sequences)
 	if !known || e.sequences[key].Load() != sequence-1 { // The one before must have been answered.
 		e.outOfOrder.Add(1)
+	}
+	if e.refuses != nil && e.refuses(w, r, key) {
+		return
+	}
+	if e.slots != nil {
+		e.slots <- struct{}{}
+		defer func() { <-e.slots }()
 	}
 	time.Sleep(e.latency)
 	if known {
@@ -55,7 +63,7 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	e.requests.Add(1)
 	e.spent.Add(int64(time.Since(began)))
-	if !e.task.Hot || key != 0 {
+	if e.awaits(key, numberOf(value)) {
 		e.tally.add(value)
 	}
 	w.WriteHeader(http.StatusNoContent)
@@ -68,11 +76,22 @@ func (e *endpoint) receive(p *process) (sample, error) {
 	return s, err
 }
 
-func (e *endpoint) check() error {
+func (e *endpoint) check() error { return errors.Join(e.checkOrder(), e.tally.check(e.task.Want)) }
+
+// checkSoFar is check for a run that was stopped before all had come.
+func (e *endpoint) checkSoFar() error {
+	return errors.Join(e.checkOrder(), e.tally.check(content{e.tally.distinct.Load(), e.tally.checksum.Load()}))
+}
+
+func (e *endpoint) checkOrder() error {
 	if n := e.outOfOrder.Load(); n > 0 {
-		return errors.Join(fmt.Errorf("%d records came out of their key's order", n), e.tally.check(e.task.Want))
+		return fmt.Errorf("%d records came out of their key's order", n)
 	}
-	return e.tally.check(e.task.Want)
+	return nil
+}
+
+func (b *bench) replayTo(ctx context.Context, t task, e *endpoint, flags ...string) (*process, error) {
+	return b.spillway(ctx, t, append([]string{"replay", "--store", b.near().store, "--order", "key", "--to", e.URL}, flags...)...)
 }
 
 // replayOverHTTP is timed as a peer is. With a hot key it is stopped once the other keys are done.
@@ -87,7 +106,7 @@ func (b *bench) replayOverHTTP(latency time.Duration, flags ...string) runner {
 		}
 		e := newEndpoint(counted, latency)
 		defer e.Close()
-		p, err := b.spillway(ctx, t, append([]string{"replay", "--store", b.near().store, "--order", "key", "--to", e.URL}, flags...)...)
+		p, err := b.replayTo(ctx, t, e, flags...)
 		if err != nil {
 			return s, err
 		}

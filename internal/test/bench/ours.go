@@ -135,15 +135,19 @@ func (b *bench) checkStaged(ctx context.Context, at place, t task) error {
 	return errors.Join(checkTable(ctx, at.store, "spillway_staged", t), checkLedger(ctx, at.store, spillway.Pending, t))
 }
 
-// checkLedger fails unless the store has the task's records, all in one state.
-func checkLedger(ctx context.Context, address string, state spillway.State, t task) error {
+func readLedger(ctx context.Context, address string) (staging.Ledger, error) {
 	st, err := openStore(ctx, address)
 	if err != nil {
-		return err
+		return staging.Ledger{}, err
 	}
 	defer st.Close()
-	var ledger staging.Ledger
-	if ledger, err = st.Ledger(ctx, ""); err == nil && (ledger.Staged != t.Want.Records || ledger.States[state] != t.Want.Records) {
+	return st.Ledger(ctx, "")
+}
+
+// checkLedger fails unless the store has the task's records, all in one state.
+func checkLedger(ctx context.Context, address string, state spillway.State, t task) error {
+	ledger, err := readLedger(ctx, address)
+	if err == nil && (ledger.Staged != t.Want.Records || ledger.States[state] != t.Want.Records) {
 		err = fmt.Errorf("the ledger has %v, and should have %d %s", ledger.States, t.Want.Records, state)
 	}
 	return err

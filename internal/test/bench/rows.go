@@ -23,7 +23,7 @@ const (
 
 func (b *bench) rows() []row {
 	whole := b.orders(1_200_000)
-	return slices.Concat(b.drainRows(whole), b.replayRows(whole), b.shapeRows(whole), []row{
+	return slices.Concat(b.drainRows(whole), b.replayRows(whole), b.troubleRows(), b.priorityRows(whole), b.shapeRows(whole), []row{
 		b.fetchRow("fetch-near", "Fetch settings, only reading", b.near, whole),
 		b.fetchRow("fetch-far", "Fetch settings, only reading, 20 ms away", b.far, whole),
 	})
@@ -119,7 +119,7 @@ func (b *bench) shapeRows(whole data) []row {
 			{name: large, data: many, run: b.drainAndCheckpoint},
 			{name: "status", data: many, run: b.staged(b.status)},
 		},
-		targets: []goal{slowerBy(large, small, 15), underMegabytes(small, 256), underMegabytes(large, 256), underASecond("status")},
+		targets: []goal{slowerBy(large, small, 15), underMegabytes(small, 256), underMegabytes(large, 256), underSeconds("status", 1)},
 	},
 		{name: "large-records", title: "Records of 10 KB", contenders: b.bothWays(b.near, big)},
 		{name: "partitions", title: "200 partitions", contenders: b.bothWays(b.near, wide)},

@@ -18,6 +18,9 @@ type sample struct {
 	Peak   int64   `json:"peak_bytes"`
 	// Latency is the mean time that the HTTP target took for a request.
 	Latency float64 `json:"latency_seconds,omitempty"`
+	// Wait99 is the seconds within which 99% of the arrivals were delivered, and LateUntil the second in which the last came that was late.
+	Wait99    float64 `json:"wait_99_seconds,omitempty"`
+	LateUntil float64 `json:"late_until_seconds,omitempty"`
 }
 
 func (s sample) rate() float64    { return float64(s.Records) / s.Seconds }

@@ -34,10 +34,7 @@ func newTally(orders int, hashed bool) *tally {
 
 // add returns how many distinct orders have come, or 0 if this is no new one.
 func (c *tally) add(value []byte) int64 {
-	number := -1
-	if len(value) >= idEnd && bytes.HasPrefix(value, []byte(idStart)) {
-		number = leadingNumber(value[len(idStart):idEnd])
-	}
+	number := numberOf(value)
 	if number < 0 || number >= c.orders {
 		c.unknown.Add(1)
 		return 0
@@ -50,6 +47,21 @@ func (c *tally) add(value []byte) int64 {
 		c.checksum.Add(xxhash.Sum64(value))
 	}
 	return c.distinct.Add(1)
+}
+
+// numberOf returns an order's number, and keyOf that of its key; or -1.
+func numberOf(value []byte) int {
+	if len(value) < idEnd || !bytes.HasPrefix(value, []byte(idStart)) {
+		return -1
+	}
+	return leadingNumber(value[len(idStart):idEnd])
+}
+
+func keyOf(value []byte) int { return numberAfter(value, `"customer-`) }
+
+func numberAfter(value []byte, lead string) int {
+	_, rest, _ := bytes.Cut(value, []byte(lead))
+	return leadingNumber(rest)
 }
 
 // leadingNumber returns -1 if b does not begin with a digit.
