@@ -6,8 +6,8 @@ import (
 )
 
 const (
-	// A step multiplies or divides the limit by so much.
-	smallStep, largeStep = 1.1, 1.5
+	// A step multiplies or divides the limit by so much. firstStep is for the first climb, until latency rises.
+	smallStep, largeStep, firstStep = 1.1, 1.5, 2
 	// minGain is the least gain in throughput, as a share of the rise in concurrency, for which to keep that rise.
 	minGain = 0.25
 	// restRounds is how long the limit stays where it did best, before the next trial.
@@ -77,6 +77,7 @@ type round struct {
 func NewConcurrency(initial, most int) *Concurrency {
 	c := &Concurrency{most: max(most, 1)}
 	c.Restart(initial)
+	c.step = firstStep
 	return c
 }
 
@@ -184,11 +185,14 @@ func (c *Concurrency) endRound(busy int) {
 		rise := math.Log(float64(c.limit) / float64(last.limit))
 		gain := math.Log(throughput/last.throughput) / rise
 		if (gain > least) != c.up {
-			c.last, c.up, c.step, c.rest = last, !c.up, smallStep, restRounds
+			overshot := c.step > largeStep // The best may still lie above the last limit.
+			if c.last, c.up, c.step, c.rest = last, !c.up, smallStep, restRounds; overshot {
+				c.up, c.rest = true, 0
+			}
 			c.set(last.limit, busy)
 			return
 		}
-		c.step = min(1+(c.step-1)*1.5, largeStep)
+		c.step = max(c.step, min(1+(c.step-1)*1.5, largeStep))
 		if c.up && math.Log(c.last.latency/last.latency) > rise/4 {
 			c.step = smallStep // The knee is near. Latency tells that, whatever fails by chance.
 		}

@@ -167,7 +167,7 @@ func TestConcurrencyDoesNotClimbIntoSlowFailures(t *testing.T) {
 }
 
 func TestConcurrencyFindsASlowTargetsCapacityWithinAMinute(t *testing.T) {
-	for _, capacity := range []float64{50, 200, 500, 1024} {
+	for _, capacity := range []float64{50, 150, 200, 300, 400, 500, 700, 1024} {
 		random := rand.New(rand.NewPCG(1, 1))
 		got := drive(func(_ time.Duration, busy int) (time.Duration, bool) {
 			return time.Duration(1500e6 * max(1, float64(busy)/capacity) * (0.98 + 0.04*random.Float64())), true
