@@ -68,7 +68,7 @@ func (s *Scheduler) queueOf(p *part, it *Item) *keyQueue {
 func (s *Scheduler) admit(p *part, it *Item) {
 	q := s.queueOf(p, it)
 	q.window.add(1)
-	switch s.raise(q, it); {
+	switch s.raise(q, mark{it.Offset, it.Rank}); {
 	case q.head == nil && q.unloaded.n == 0:
 		s.account(q, it)
 		s.setHead(q, it, true)
@@ -80,14 +80,14 @@ func (s *Scheduler) admit(p *part, it *Item) {
 	s.advance(q)
 }
 
-// raise gives the rank of an item to the records before it in its key queue.
-func (s *Scheduler) raise(q *keyQueue, it *Item) {
-	if it.Rank == 0 {
+// raise gives a key queue a rank, up to an offset.
+func (s *Scheduler) raise(q *keyQueue, to mark) {
+	if to.rank == 0 {
 		return
 	}
-	q.marks = append(slices.DeleteFunc(q.marks, func(m mark) bool { return m.rank <= it.Rank }), mark{it.Offset, it.Rank})
+	q.marks = append(slices.DeleteFunc(q.marks, func(m mark) bool { return m.rank <= to.rank }), to)
 	head := q.head
-	if head == nil || head.phase != ready || head.retry || head.lane.rank >= it.Rank {
+	if head == nil || head.phase != ready || head.retry || head.lane.rank >= to.rank {
 		return
 	}
 	for _, list := range []*fifo[*Item]{&head.lane.newHeads, &head.lane.nextHeads} {
@@ -96,7 +96,7 @@ func (s *Scheduler) raise(q *keyQueue, it *Item) {
 		}
 	}
 	head.lane.heads--
-	head.lane = s.lane(head.Tenant, it.Rank)
+	head.lane = s.laneOf(head)
 	head.lane.heads++
 	s.makeReady(head, false)
 }

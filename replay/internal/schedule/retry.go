@@ -119,6 +119,7 @@ func (s *Scheduler) unshelve(p *part, id uint64, l *lane) *keyQueue {
 	for offset, found := p.chains.first(id); found; offset, found = p.chains.first(id) {
 		s.unchain(q, offset)
 	}
+	s.raise(q, mark{q.unloaded.last, l.rank}) // Which record it had its rank from is forgotten.
 	s.countShelved(p, from, -1)
 	if s.logOf(q, l).known = true; from == shelvedFailed {
 		s.countFailure(q)

@@ -76,7 +76,7 @@ func (s *Scheduler) takeAlong(p *part, it *Item) bool {
 		s.unchain(q, offset)
 	}
 	if q != nil {
-		s.raise(q, it)
+		s.raise(q, mark{it.Offset, it.Rank})
 		s.advance(q)
 	}
 	return false
