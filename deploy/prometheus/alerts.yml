@@ -28,6 +28,16 @@ groups:
           summary: "The breaker of {{ $labels.spill }} is open: its target fails or is slow."
           runbook_url: https://github.com/spillway/spillway/blob/main/docs/runbook.md#breaker-open
 
+      - alert: SpillwayPartialOutage
+        expr: |
+          sum by (spill) (spillway_tenants{state="down"}) > 0
+            or sum by (spill) (spillway_failing_records) > 100
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Some keys or tenants of {{ $labels.spill }} keep failing."
+          runbook_url: https://github.com/spillway/spillway/blob/main/docs/runbook.md#partial-outage
+
       - alert: SpillwayDeadLettersRising
         expr: |
           max by (spill) (spillway_records{state="dead"})

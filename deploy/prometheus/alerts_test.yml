@@ -33,6 +33,23 @@ tests:
               summary: "A replay of shop has room for fewer than 100 more records."
               runbook_url: https://github.com/spillway/spillway/blob/main/docs/runbook.md#queue-nearly-full
 
+  - name: SpillwayPartialOutage
+    interval: 1m
+    input_series:
+      - {series: 'spillway_failing_records{spill="shop"}', values: '100x10 101x9 0x20'}
+      - {series: 'spillway_tenants{spill="shop",state="down"}', values: '0x25 1x15'}
+    alert_rule_test:
+      - {alertname: SpillwayPartialOutage, eval_time: 14m, exp_alerts: []}
+      - {alertname: SpillwayPartialOutage, eval_time: 24m, exp_alerts: []}
+      - alertname: SpillwayPartialOutage
+        eval_time: 18m
+        exp_alerts: &partial
+          - exp_labels: {spill: shop, severity: warning}
+            exp_annotations:
+              summary: "Some keys or tenants of shop keep failing."
+              runbook_url: https://github.com/spillway/spillway/blob/main/docs/runbook.md#partial-outage
+      - {alertname: SpillwayPartialOutage, eval_time: 35m, exp_alerts: *partial}
+
   - name: SpillwayBreakerOpen
     interval: 1m
     input_series:

@@ -29,6 +29,19 @@ func TestReplaySaysWhyFilteredRecordsDoNotComeBack(t *testing.T) {
 	r.run([]string{"status", "--json"}, 0, `"bytes":0,`)
 }
 
+func TestPrioritiesAreRememberedUntilNone(t *testing.T) {
+	r := newStoreRig(t)
+	r.run([]string{"tune", "--first", "offset in [1, 2]", "--first", "offset > 7", "--fresh-first", "--max-age", "1s"}, 0,
+		"Priorities: --first 'offset in [1, 2]' --first 'offset > 7' --fresh-first --max-age 1s")
+	r.run([]string{"tune", "--tenant", ""}, 2, "write an expression, or none")
+	r.run([]string{"tune", "--first", "key"}, 2, "--first", "not true or false")
+	r.run([]string{"tune", "--rate", "5", "--max-age", "none"}, 2, "no replay is running")
+	r.run([]string{"status", "--json"}, 0, `"fresh_first":true,"max_age_seconds":1,`)
+	r.run([]string{"replay", "--to", r.to, "--first", "None"}, 0, "this replay has --fresh-first --max-age 1s.", "Filtered 10 records older than --max-age")
+	r.run([]string{"replay", "--to", r.to, "--include", "filtered"}, 0, "filtered again, unless you give --max-age none", "Delivered 0 records")
+	r.run([]string{"replay", "--to", r.to, "--include", "filtered", "--max-age", "none", "--fresh-first=false"}, 0, "Delivered 10 records")
+}
+
 func TestATopicThatWouldBeIgnoredIsRefused(t *testing.T) {
 	r := newStoreRig(t)
 	r.run([]string{"replay", "--to", r.to, "-t", "payments"}, 2, "holds records of orders", "--filter")

@@ -69,6 +69,19 @@ func TestPauseResumeAndTune(t *testing.T) {
 	r.want(r.do(api+"/events", ""), 200, "Paused replay.", "Tuned replay to 50/s, 8 workers, and a slow call of 2.5s.", "Resumed replay.")
 }
 
+func TestPrioritiesAreSetWithoutAReplay(t *testing.T) {
+	r := newRig(t, Access{})
+	r.fill()
+	r.want(r.do(api+"/tune", `{"confirm":true,"priorities":{"first":["offset == 1"],"fresh_first":true,"max_age":"1h","retry_dead":"5m, 1h"}}`), 200,
+		`"priorities":"--first 'offset == 1' --fresh-first --max-age 1h --retry-dead 5m,1h"`)
+	for _, wrong := range []string{`{}`, `{"first":["offset +"]}`, `{"max_age":"1"}`, `{"retry_dead":"0"}`, `{"tenants":"key"}`} {
+		r.want(r.do(api+"/tune", `{"confirm":true,"priorities":`+wrong+`}`), 400)
+	}
+	r.want(r.do(api+"/tune", `{"confirm":true,"priorities":{"first":[],"tenant":"key","max_age":""}}`), 200)
+	r.want(r.do(api, ""), 200, `"priorities":{"first":[],"fresh_first":true,"tenant":"key","max_age":"","retry_dead":"5m,1h"}`, `"retry_dead_seconds":[300,3600]`)
+	r.want(r.do(api+"/events", ""), 200, "with --fresh-first --tenant key --retry-dead 5m,1h.")
+}
+
 func TestABrokerThatIsAwayGivesNoLag(t *testing.T) {
 	r := newRig(t, Access{})
 	_, err := store.Of(r.store).Create(t.Context(), spillName, "orders", "127.0.0.1:1")

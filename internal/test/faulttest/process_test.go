@@ -69,13 +69,17 @@ func (w *world) start(command Command, at gate) *process {
 
 func (w *world) arguments(command Command, number int) []string {
 	drain := slices.Concat(w.broker.flags, []string{"--write-batch", fmt.Sprint(batch)})
+	priorities := [][]string{
+		{"--first", "none", "--tenant", "none", "--fresh-first=false"},
+		{"--first", "offset % 7 == 0", "--tenant", "offset % 3", "--fresh-first"},
+	}[number%2]
 	if command == Recover {
-		return slices.Concat([]string{"recover"}, drain, w.incident.flags)
+		return slices.Concat([]string{"recover"}, drain, priorities, w.incident.flags)
 	}
-	replay := []string{
+	replay := append([]string{
 		"--to", fmt.Sprint(w.targetURL, "/", number), "--workers", fmt.Sprint(workers),
-		"--backoff", "50ms", "--breaker-wait", "100ms", "--slow-call", "2m", "--timeout", "3m",
-	}
+		"--backoff", "50ms", "--breaker-wait", "100ms", "--slow-call", "2m", "--timeout", "3m", "--batch", "20",
+	}, priorities...)
 	marks := []string{"--stop-command", fmt.Sprintf("echo >> %d.stop", number), "--start-command", fmt.Sprintf("echo >> %d.start", number)}
 	return slices.Concat(strings.Fields(string(command)), map[Command][]string{
 		Drain: drain, Replay: replay, Canary: slices.Concat([]string{"100"}, replay), Undo: {"--yes", "--force"},
