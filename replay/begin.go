@@ -48,7 +48,7 @@ func (s *session) nextCall(now time.Time) *call {
 	}
 	c := &call{began: now}
 	c.items, c.number = s.sched.Take(c.single[:0], func(t *schedule.Tenant, doubted bool) int {
-		*c = call{began: now, tenant: s.gateOf(t), permit: probe}
+		*c = call{began: now, tenant: s.healthOf(t), permit: probe}
 		switch own := c.tenant; {
 		case own != nil && !own.allows(now):
 			return 0
@@ -90,7 +90,7 @@ func (s *session) permit(c *call, doubted bool) (allowed bool) {
 			return false
 		}
 	}
-	if c.permit != nil || own != nil && (own.sampled || own.open || own.failures >= ownFailures) {
+	if c.permit != nil || own != nil && (own.open || !s.allFail) {
 		return true
 	}
 	if c.permit, allowed = s.main.breaker.Allow(); !allowed && own != nil {
@@ -110,8 +110,8 @@ func (s *session) beginCall(c *call) {
 	s.calls = append(s.calls, c)
 	s.countWorker(c, 1)
 	s.throttleOf(c).throttle.Begin(c.began)
-	if t := c.tenant; t != nil {
-		t.calls, t.sampled = t.calls+1, t.sampled || c.permit != nil
+	if c.tenant != nil {
+		c.tenant.calls++
 	}
 }
 
@@ -125,8 +125,8 @@ func (s *session) endCall(c *call) {
 	} else {
 		s.countWorker(c, -1)
 	}
-	if t := c.tenant; t != nil {
-		t.calls, t.sampled = t.calls-1, t.sampled && c.permit == nil
+	if c.tenant != nil {
+		c.tenant.calls--
 	}
 }
 
@@ -141,10 +141,10 @@ func (s *session) countWorker(c *call, n int) {
 	}
 }
 
-// throttleOf returns the gate that a Retry-After in the call's answer is for. A fallback's holds up all sending.
-func (s *session) throttleOf(c *call) *gate {
+// throttleOf returns the health that a Retry-After in the call's answer is for. A fallback's holds up all sending.
+func (s *session) throttleOf(c *call) *health {
 	if c.tenant != nil {
-		return c.tenant.gate
+		return c.tenant.health
 	}
-	return s.main.gate
+	return s.main.health
 }

@@ -24,7 +24,7 @@ type call struct {
 	// errs has an error for each item, or is nil if all were delivered.
 	errs []error
 	// tenant is nil unless tenants are kept apart. A permit is nil where that breaker does not count the call.
-	tenant               *tenantGate
+	tenant               *tenantHealth
 	permit, tenantPermit *breaker.Call
 	// doubted is as in [schedule.Admit], and excused means that it no longer holds a worker.
 	probe, doubted, excused bool
@@ -150,16 +150,16 @@ func (s *session) recordResult(c *call) {
 		outcome = breaker.Success
 	}
 	end := c.began.Add(c.took)
-	if g := s.throttleOf(c); retryAfter > 0 {
-		g.throttle.Refused(c.began, end, retryAfter)
-		if outcome == breaker.Failure && !c.probe && c.destination == s.main && end.Sub(g.answered) < 2*retryAfter+time.Second {
+	if h := s.throttleOf(c); retryAfter > 0 {
+		h.throttle.Refused(c.began, end, retryAfter)
+		if outcome == breaker.Failure && !c.probe && c.destination == s.main && end.Sub(h.answered) < 2*retryAfter+time.Second {
 			outcome = breaker.Ignored // The target works, and limits the rate.
 		}
 	}
 	s.recordHealth(c, outcome, outcomes[breaker.Success])
 }
 
-// recordHealth tells the gates and the automatic limit of a call that delivered so many records.
+// recordHealth tells the health and the automatic limit of a call that delivered so many records.
 func (s *session) recordHealth(c *call, outcome breaker.Outcome, delivered int) {
 	to, own, end := c.destination, c.tenant, c.began.Add(c.took)
 	to.endCall(c.permit, outcome)
@@ -173,7 +173,7 @@ func (s *session) recordHealth(c *call, outcome breaker.Outcome, delivered int) 
 		}
 	}
 	// A probe, a key that hangs and a key or tenant that keeps failing say nothing of a limit.
-	expected := outcome == breaker.Failure && (c.doubted || own != nil && own.failures > ownFailures)
+	expected := outcome == breaker.Failure && (c.doubted || own != nil && (own.earned == 0 || own.failures > ownFailures))
 	if outcome != breaker.Ignored && !c.probe && !c.excused && !expected {
 		to.auto.Observe(breaker.Observation{End: end, Took: c.took, Done: delivered, Busy: to.busy + 1, Slow: 2*c.took > to.slowCall})
 	}
@@ -181,7 +181,7 @@ func (s *session) recordHealth(c *call, outcome breaker.Outcome, delivered int) 
 		return
 	}
 	if to.succeeded(c); to == s.main {
-		s.failingSince, s.blind = time.Time{}, 0
+		s.failingSince, s.blind, s.allFail = time.Time{}, 0, false
 		s.stats.observe(c.took)
 	}
 }

@@ -13,7 +13,7 @@ const firstWorkers, firstBatchWorkers, mostAutoWorkers = 8, 2, 1024
 
 // destination is a target with what governs the calls to it: the replay's own, or its fallback.
 type destination struct {
-	*gate
+	*health
 	target  target.Target
 	batcher target.Batcher // nil for a target that takes one record a call.
 	size    int
@@ -25,8 +25,8 @@ type destination struct {
 	trips int64
 }
 
-func newDestination(to target.Target, g *gate) *destination {
-	d := &destination{target: to, size: 1, most: MaxWorkers, gate: g}
+func newDestination(to target.Target, g *health) *destination {
+	d := &destination{target: to, size: 1, most: MaxWorkers, health: g}
 	first := firstWorkers
 	if batcher, ok := to.(target.Batcher); ok && batcher.BatchSize() > 1 {
 		d.batcher, d.size, first = batcher, batcher.BatchSize(), firstBatchWorkers
@@ -49,10 +49,10 @@ func (d *destination) workers(fixed int) int {
 	return min(fixed, d.most)
 }
 
-// tick ticks the gate, and returns the status that its breaker had before. A target
+// tick ticks the health, and returns the status that its breaker had before. A target
 // that has just recovered is not met with all the calls that it took before.
 func (d *destination) tick(now time.Time, slowCall time.Duration) (was breaker.Status) {
-	was = d.gate.tick(now, slowCall)
+	was = d.health.tick(now, slowCall)
 	if d.circuit.Trips != d.trips && !d.open {
 		d.trips = d.circuit.Trips
 		d.auto.Restart(firstBatchWorkers)

@@ -81,7 +81,7 @@ func newEvaluator(rules store.Rules, o *Options, spill *store.Spill) (e *evaluat
 // such as a schema registry that is away, and for a failure that leaves its key ID unknown.
 func (e *evaluator) item(ctx context.Context, part int64, r spillway.Record, letter *store.Letter) (*schedule.Item, error) {
 	it := &schedule.Item{KeyID: schedule.KeylessID(r.Offset)}
-	it.Record, it.Ageless = r, letter != nil || !hasTimestamp(&r)
+	it.Record, it.Redriven = r, letter != nil
 	correction := 0
 	if letter != nil && letter.Correction > 0 {
 		it.Value, correction = letter.Corrected, letter.Correction

@@ -48,11 +48,13 @@ type forwarder struct {
 	groupState
 	// wrote means that the writer has been accepted, and unconfirmed that a look at the proofs may settle records.
 	wrote, unconfirmed bool
+	// failed has the records whose last write failed. The writer may find that they landed all the same.
+	failed map[spillway.ID]bool
 }
 
 // newForwarder waits until no other replay forwards, and takes over. It returns nil if there is nothing to do, or the result says why it must not.
 func (s *session) newForwarder(ctx context.Context, to target.Forwarder) (f *forwarder, err error) {
-	f = &forwarder{session: s, unconfirmed: true}
+	f = &forwarder{session: s, unconfirmed: true, failed: map[spillway.ID]bool{}}
 	if f.log, err = to.Log(ctx); err != nil {
 		return nil, err
 	}
@@ -175,13 +177,15 @@ func (f *forwarder) write(ctx context.Context, items []*schedule.Item, batch []*
 	defer f.mu.Unlock()
 	for i, it := range items {
 		if errs != nil && errs[i] != nil {
+			f.failed[it.ID()] = true
 			f.noteRefusal(errs[i])
 			continue
 		}
 		it.At, f.wrote = offsets[i], true
-		if p := f.partitionOf(it); it.At < p.written && !it.HasFailed() { // The log has lost what was there.
+		if p := f.partitionOf(it); it.At < p.written && !f.failed[it.ID()] { // The log has lost what was there.
 			p.proof.Kept.To = min(p.proof.Kept.To, it.At)
 		}
+		delete(f.failed, it.ID())
 	}
 	return errs
 }

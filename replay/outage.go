@@ -19,7 +19,7 @@ func (s *session) watchBreaker(now time.Time) (message string) {
 		s.stats.paused = now
 	}
 	s.sched.Down = s.main.open
-	switch opened, closed := s.followBreaker(s.main.gate, was, nil); {
+	switch opened, closed := s.followBreaker(s.main.health, was, nil); {
 	case opened:
 		s.audit("breaker_open", map[string]any{"why": s.main.whyOpen()})
 		return "The breaker is open: " + s.main.whyOpen() + ". Nothing is dead-lettered for this. " + s.outageAdvice()
@@ -31,15 +31,15 @@ func (s *session) watchBreaker(now time.Time) (message string) {
 }
 
 // followBreaker tells the scheduler what has become of a tenant's breaker since the last tick, or with nil of the whole target's.
-func (s *session) followBreaker(g *gate, was breaker.Status, t *schedule.Tenant) (opened, closed bool) {
-	tripped := g.circuit.Trips != was.Trips
-	if g.open || tripped {
+func (s *session) followBreaker(h *health, was breaker.Status, t *schedule.Tenant) (opened, closed bool) {
+	tripped := h.circuit.Trips != was.Trips
+	if h.open || tripped {
 		s.sched.Outage(t)
 	}
-	if !tripped && g.circuit.State == breaker.Open && !g.circuit.NextProbe.Equal(was.NextProbe) { // A probe has failed.
+	if !tripped && h.circuit.State == breaker.Open && !h.circuit.NextProbe.Equal(was.NextProbe) { // A probe has failed.
 		s.sched.Park(t)
 	}
-	return g.open && tripped, !g.open && !was.Since.IsZero()
+	return h.open && tripped, !h.open && !was.Since.IsZero()
 }
 
 // audit adds an event in the background. The replay does not depend on it.

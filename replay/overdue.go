@@ -15,11 +15,11 @@ const (
 )
 
 // overdueAfter returns how long a call may take before it is taken to hang, or 0 if none has succeeded.
-func (g *gate) overdueAfter() time.Duration {
-	if g.successes == 0 {
+func (h *health) overdueAfter() time.Duration {
+	if h.successes == 0 {
 		return 0
 	}
-	return max(leastOverdue, seconds(overdueTimes*math.Exp(g.usualInLog)))
+	return max(leastOverdue, seconds(overdueTimes*math.Exp(h.usualInLog)))
 }
 
 // watchOverdue frees the workers of calls that hang, so that their keys hold up no others. A number

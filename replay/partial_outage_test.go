@@ -103,6 +103,46 @@ func TestAFullOutageGetsATrickleOfProbes(t *testing.T) {
 	}
 }
 
+func TestASecondOutageOpensTheBreakerAgain(t *testing.T) {
+	for _, between := range []int64{3, 100} {
+		simulate(t, orders(1, 1500, 1500), func(t *testing.T, r *rig) {
+			var taken, again atomic.Int64
+			r.answer = func(context.Context, *target.Delivery) error {
+				if taken.Load() >= between {
+					again.CompareAndSwap(0, int64(r.elapsed()))
+				}
+				if at, from := r.elapsed(), time.Duration(again.Load()); at < 12*time.Second || from > 0 && at < from+30*time.Second {
+					return errFailed
+				}
+				taken.Add(1)
+				return nil
+			}
+			r.run(replay.Options{Workers: 4})
+			r.want(counts{delivered: 1500})
+			from := time.Duration(again.Load())
+			if calls := len(r.callsWhere(func(c call) bool { return c.at > from && c.at < from+30*time.Second })); calls > 200 {
+				t.Errorf("%d calls in the outage that came after %d deliveries", calls, between)
+			}
+		})
+	}
+}
+
+func TestARetryIsReadThoughUnsentRecordsFillTheMemory(t *testing.T) {
+	records, value := orders(1, 2375, 2375), make([]byte, 40_000)
+	for i := range records {
+		records[i].Value = value
+	}
+	simulate(t, records, func(t *testing.T, r *rig) {
+		r.latency, r.answer = 200*time.Millisecond, func(_ context.Context, d *target.Delivery) error {
+			if d.Offset == 0 && r.elapsed() < time.Second {
+				return errUnavailable
+			}
+			return nil
+		}
+		equal(t, "delivered", r.run(replay.Options{Limit: 10}).Delivered, 10)
+	})
+}
+
 func TestAFixedNumberOfWorkersHoldsForCallsThatHang(t *testing.T) {
 	simulate(t, orders(1, 400, 400), func(t *testing.T, r *rig) {
 		var busy atomic.Int64

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/record/jsonl"
@@ -24,9 +25,11 @@ const (
 // Preview is what a replay would begin with.
 type Preview struct {
 	Requests []Request `json:"requests"`
-	// Looked counts the records that were looked at to find them, and Filtered those that the filter would drop.
+	// Looked counts the records that were looked at to find them, and Filtered those that the filter or the maximum age would drop.
 	Looked   int64 `json:"looked_at"`
 	Filtered int64 `json:"filtered"`
+	// Expired counts those of Filtered that are too old.
+	Expired int64 `json:"expired,omitempty"`
 	// MissingField, if not empty, is why a replay would not begin: see [StoppedMissingField]. There are then no requests.
 	MissingField string `json:"missing_field,omitempty"`
 }
@@ -42,7 +45,7 @@ var errEnough = errors.New("enough records")
 
 // DryRun makes the checks of [Run], and returns the requests for the first
 // records that pass the filter: Options.Limit of them, or three. It sends and
-// changes nothing, and does not work out which would be held, duplicates or superseded.
+// changes nothing, and does not work out which would be held, duplicates or superseded, or would go first.
 func DryRun(ctx context.Context, st *staging.Store, to target.Target, opts Options) (Preview, error) {
 	opts.Feeding, opts.Progress = nil, nil
 	r := &run{opts: opts, target: to}
@@ -56,6 +59,7 @@ func DryRun(ctx context.Context, st *staging.Store, to target.Target, opts Optio
 	if err != nil || preview.MissingField != "" {
 		return preview, err
 	}
+	maxAge := *cmp.Or(opts.Priorities.MaxAge, &snap.Settings.Priorities.MaxAge)
 	want := int(min(cmp.Or(opts.Limit, defaultPreviews), maxPreviews))
 	for _, p := range snap.Partitions {
 		err = r.scan(ctx, p, store.All, func(batch []*schedule.Item) error {
@@ -63,6 +67,8 @@ func DryRun(ctx context.Context, st *staging.Store, to target.Target, opts Optio
 				preview.Looked++
 				if it.Drop != "" {
 					preview.Filtered++
+				} else if maxAge > 0 && it.OlderThan(maxAge, time.Now()) {
+					preview.Filtered, preview.Expired = preview.Filtered+1, preview.Expired+1
 				} else {
 					request, err := r.request(ctx, it)
 					if err != nil {

@@ -119,7 +119,7 @@ func newRanking(p store.Priorities, notify func(string)) (r *ranking, err error)
 func (r *ranking) readsRecords() bool { return r != nil && (r.first != nil || r.tenant != nil) }
 
 // rank sets an item's rank and tenant. An expression that fails on the record leaves
-// it without: that says when it is sent, and never whether. The error is the decoder's.
+// it without: that says when it is sent, and never whether. The error is an outage of the decoder.
 func (r *ranking) rank(it *schedule.Item, view *expression.View) error {
 	if r == nil {
 		return nil
@@ -137,7 +137,7 @@ func (r *ranking) rank(it *schedule.Item, view *expression.View) error {
 	if !r.freshFrom.IsZero() && !it.Timestamp.Before(r.freshFrom) && time.Since(it.Timestamp) < freshFor {
 		it.Rank++
 	}
-	if !r.freshFrom.IsZero() && !hasTimestamp(&it.Record) && !r.toldTimeless.Swap(true) {
+	if !r.freshFrom.IsZero() && it.Timestamp.UnixMilli() <= 0 && !r.toldTimeless.Swap(true) {
 		r.notify("Record " + text.Safe(it.ID().String()) + " has no timestamp. --fresh-first takes no such record for fresh.")
 	}
 	if r.tenant == nil {
@@ -152,7 +152,7 @@ func (r *ranking) excuse(err error, it *schedule.Item, told *atomic.Bool, flag, 
 	if err == nil {
 		return nil
 	}
-	if class := spillway.ClassOf(err); class != spillway.Rejected && class != spillway.Failed {
+	if class := spillway.ClassOf(err); class == spillway.Unavailable {
 		return fmt.Errorf("%s: %w", flag, err)
 	}
 	if !told.Swap(true) {
@@ -160,8 +160,6 @@ func (r *ranking) excuse(err error, it *schedule.Item, told *atomic.Bool, flag, 
 	}
 	return nil
 }
-
-func hasTimestamp(r *spillway.Record) bool { return r.Timestamp.UnixMilli() > 0 }
 
 // applyPriorities follows the priorities that the spill remembers. New ranks or tenants have every partition read again.
 func (s *session) applyPriorities(now store.Priorities) error {
@@ -182,7 +180,8 @@ func (s *session) applyPriorities(now store.Priorities) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.priorities, s.sched.MaxAge, s.deadRetries = &now, now.MaxAge, deadRetries{}
+	s.priorities, s.deadRetries = &now, deadRetries{}
+	s.sched.MaxAge, s.sched.RetriesDead = now.MaxAge, len(now.RetryDead) > 0 && s.opts.Redrive == 0
 	if rerank {
 		s.ranking = ranks
 		s.evaluator.ranking.Store(ranks)

@@ -161,11 +161,46 @@ func TestATenantThatFloodsFailsOrHangsSlowsNoOther(t *testing.T) {
 	}
 }
 
+func TestTheOtherTenantsGoOnWhateverShareOfThemIsDown(t *testing.T) {
+	for _, down := range []int64{40, 80} {
+		simulate(t, orders(1, 2000, 2000), func(t *testing.T, r *rig) {
+			r.answer = func(_ context.Context, d *target.Delivery) error {
+				if d.Offset%100 < down && r.elapsed() < 10*time.Second {
+					return errUnavailable
+				}
+				return nil
+			}
+			r.run(replay.Options{Priorities: replay.Priorities{Tenant: new("offset % 100")}})
+			within(t, "the last healthy record", r.lastOf(int(100-down)*20, func(d *target.Delivery) bool { return d.Offset%100 >= down }), 0, 2*time.Second)
+		})
+	}
+}
+
+func TestTenantsWhoseLargeRecordsHangLeaveMemoryToTheOthers(t *testing.T) {
+	records, value := orders(1, 300, 300), make([]byte, 1<<20)
+	for i := range 100 {
+		records[i].Value = value
+	}
+	simulate(t, records, func(t *testing.T, r *rig) {
+		r.answer = func(ctx context.Context, d *target.Delivery) error {
+			if d.Offset < 100 && r.elapsed() < 10*time.Second {
+				return hang(ctx, d)
+			}
+			return nil
+		}
+		r.run(replay.Options{Rate: 50, Batch: 10, Timeout: 10 * time.Second, Priorities: replay.Priorities{Tenant: new(`offset < 100 ? string(offset % 4) : "ok"`)}})
+		within(t, "the healthy tenant, who takes 4 s alone", r.lastOf(200, from(100)), 0, 5500*time.Millisecond)
+	})
+}
+
 func TestMaxAgeFiltersWhatIsOlderWhenItsTurnComes(t *testing.T) {
 	records := stamped(orders(1, 300, 300), fakeStart.Add(-50*time.Second))
 	stamped(records[:100], fakeStart.Add(-time.Hour))
 	stamped(records[299:], time.UnixMilli(-1))
 	simulate(t, records, func(t *testing.T, r *rig) {
+		preview, err := replay.DryRun(t.Context(), r.store, r, replay.Options{Priorities: replay.Priorities{MaxAge: new(time.Minute)}})
+		r.check(err)
+		equal(t, "what a dry run would filter", preview.Expired, 100)
 		r.fail(errRejected, 100)
 		result := r.run(replay.Options{Rate: 10, Priorities: replay.Priorities{MaxAge: new(time.Minute)}})
 		sent := int64(len(r.accepted()))
@@ -199,6 +234,32 @@ func TestDeadLettersAreRedrivenOnScheduleAndThenLeft(t *testing.T) {
 		r.want(counts{delivered: 16, dead: 2, held: 2})
 		r.wantOnceInOrder(16)
 		equal(t, "still dead", result.StillDead, 1)
+	})
+}
+
+func TestManyLettersThatDieAgainAreNoOutage(t *testing.T) {
+	for _, answer := range []error{errRejected, errFailed} {
+		simulate(t, orders(1, 1000, 1000), func(t *testing.T, r *rig) {
+			r.answer = func(_ context.Context, d *target.Delivery) error { return lo.Ternary(d.Offset%20 == 0, answer, nil) }
+			var news string
+			result := r.run(replay.Options{Priorities: replay.Priorities{RetryDead: []time.Duration{5 * time.Second}}, Notify: func(s string) { news += s }})
+			equal(t, "stopped", result.Stopped, "")
+			r.want(counts{delivered: 950, dead: 50})
+			equal(t, "it redrove, and saw no outage, by: "+news, strings.Contains(news, "Redrove") && !strings.Contains(news, "breaker"), true)
+		})
+	}
+}
+
+func TestATuneThatTheDecoderCannotServeStopsNothing(t *testing.T) {
+	simulate(t, orders(1, 20, 20), func(t *testing.T, r *rig) {
+		_, err := replay.Tune(t.Context(), r.store, "", replay.Tuning{Priorities: &replay.Priorities{Tenant: new("value.shop")}})
+		r.check(err)
+		var news string
+		r.run(replay.Options{Notify: func(s string) { news += s }, Decoder: hook(func(*spillway.Record) error {
+			return spillway.Misconfigured.Wrap(errors.New("give --schema-registry"))
+		})})
+		r.want(counts{delivered: 20})
+		equal(t, "it says why, in: "+news, strings.Contains(news, "give --schema-registry"), true)
 	})
 }
 

@@ -72,7 +72,7 @@ type run struct {
 	spill     *store.Spill
 	target    target.Target
 	evaluator *evaluator
-	gate      *gate
+	health    *health
 	result    Result
 	warned    sync.Map // The targets' warnings that have been told.
 	// remembered are the spill's rules as this run left them at its start.
@@ -103,7 +103,7 @@ type run struct {
 // Run returns only when every call of the target and of the functions in opts has.
 // So a handler that ignores its context keeps it waiting, unless Options.AbandonAfter is set.
 func Run(ctx context.Context, st *staging.Store, to target.Target, opts Options) (Result, error) {
-	r := &run{opts: opts, target: to, gate: newGate(opts.Breaker), growBackoff: len(opts.Backoff) == 0}
+	r := &run{opts: opts, target: to, health: newHealth(opts.Breaker), growBackoff: len(opts.Backoff) == 0}
 	if err := r.prepare(ctx, store.Of(st)); err != nil {
 		return Result{}, err
 	}

@@ -73,9 +73,11 @@ type session struct {
 	deadRetries   deadRetries
 	tenantNews    *rate.Limiter
 	toldLookAhead bool
-	exceeded      string // The budget that a person has been told of.
-	stopping      bool
-	err           error
+	// allFail is what allTenantsFail last found, unless a call has succeeded since.
+	allFail  bool
+	exceeded string // The budget that a person has been told of.
+	stopping bool
+	err      error
 }
 
 func (r *run) session(ctx context.Context) error {
@@ -92,9 +94,9 @@ func (r *run) session(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.main = newDestination(to, r.gate)
+	s.main = newDestination(to, r.health)
 	if r.opts.Fallback != nil {
-		s.fallback = newDestination(r.opts.Fallback, newGate(r.opts.Breaker))
+		s.fallback = newDestination(r.opts.Fallback, newHealth(r.opts.Breaker))
 	}
 	config := schedule.Config{
 		Memory: memory, Batch: r.opts.Batch, Attempts: r.opts.Attempts, Hold: !r.opts.ContinueAfterDead,

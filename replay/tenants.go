@@ -16,8 +16,10 @@ const (
 	firstCalls = 2
 	// silentCalls is how many it may have while one is overdue and no later one has succeeded: enough to open its breaker.
 	silentCalls = 24
-	// After so many failures in a row, a tenant's calls no longer speak for the whole target.
+	// After so many failures in a row, a tenant's calls say nothing of the number of workers.
 	ownFailures = 3
+	// Fewer than fewTenants that fail are left to their own breakers, even if they are all that have work.
+	fewTenants = 5
 	// namedTenants bounds the list in [Tenants].
 	namedTenants = 10
 )
@@ -52,32 +54,30 @@ func (t Tenant) String() string {
 	return cmp.Or(t.Name, "(none)")
 }
 
-// tenantGate is the gate of one tenant.
-type tenantGate struct {
-	*gate
+// tenantHealth is the health of one tenant, and its share of the workers.
+type tenantHealth struct {
+	*health
 	// calls counts those in flight, and busy those of them that hold a worker.
 	calls, busy int
 	// earned counts its successes since its breaker opened, and failures its calls that failed since the last.
 	earned, failures int
-	// sampled means that one of its calls is counted by the whole target's breaker. With one at a time, each tenant has an equal say there.
-	sampled bool
 	// silent is the age of its oldest overdue call after which none has succeeded, or 0.
 	silent time.Duration
 }
 
-// gateOf returns nil unless tenants are kept apart. Those that are forwarded cannot be: one write takes them all.
-func (s *session) gateOf(t *schedule.Tenant) *tenantGate {
+// healthOf returns nil unless tenants are kept apart. Those that are forwarded cannot be: one write takes them all.
+func (s *session) healthOf(t *schedule.Tenant) *tenantHealth {
 	if s.ranking == nil || s.ranking.tenant == nil || s.forwarder != nil {
 		return nil
 	}
-	if t.Gate == nil {
-		t.Gate = &tenantGate{gate: newGate(s.opts.Breaker)}
+	if t.Health == nil {
+		t.Health = &tenantHealth{health: newHealth(s.opts.Breaker)}
 	}
-	return t.Gate.(*tenantGate)
+	return t.Health.(*tenantHealth)
 }
 
 // hasRoom reports whether a tenant may take one more worker. One that hangs must not have taken them all.
-func (s *session) hasRoom(t *tenantGate) bool {
+func (s *session) hasRoom(t *tenantHealth) bool {
 	switch {
 	case t.open: // The breaker allows one probe at a time.
 		return true
@@ -87,22 +87,40 @@ func (s *session) hasRoom(t *tenantGate) bool {
 	return s.settings.Workers == 0 || t.busy < 4*(s.workers()-s.main.busy)
 }
 
-// watchTenants ticks their gates, and returns what a person should hear of them. The caller holds mu.
-func (s *session) watchTenants(now time.Time) (messages []string) {
+// allTenantsFail reports whether the whole target may be down: nine in ten of the tenants with work fail or hang, and no other has a call in flight.
+func (s *session) allTenantsFail() bool {
+	behind, failing := 0, 0
 	for _, t := range s.sched.Tenants() {
-		g, ok := t.Gate.(*tenantGate)
+		switch h, called := t.Health.(*tenantHealth); {
+		case t.Backlog() == 0:
+			continue
+		case called && (h.failures > 0 || h.silent > 0):
+			failing++
+		case called && h.calls > 0:
+			return false
+		}
+		behind++
+	}
+	return failing >= fewTenants && failing*10 >= behind*9
+}
+
+// watchTenants ticks their health, and returns what a person should hear of them. The caller holds mu.
+func (s *session) watchTenants(now time.Time) (messages []string) {
+	s.allFail = s.allTenantsFail()
+	for _, t := range s.sched.Tenants() {
+		h, ok := t.Health.(*tenantHealth)
 		if !ok {
 			continue
 		}
-		g.silent = 0
-		opened, closed := s.followBreaker(g.gate, g.tick(now, s.settings.SlowCall), t)
-		if t.Down = g.open; opened {
-			g.earned = 0
+		h.silent = 0
+		opened, closed := s.followBreaker(h.health, h.tick(now, s.settings.SlowCall), t)
+		if t.Down = h.open; opened {
+			h.earned = 0
 		}
 		switch name := nameOf(t).String(); {
 		case s.main.open || !opened && !closed || !s.tenantNews.AllowN(now, 1): // Status has them all.
 		case opened:
-			messages = append(messages, "Tenant "+name+" is down: "+g.whyOpen()+". Its records wait and are probed, and the other tenants go on.")
+			messages = append(messages, "Tenant "+name+" is down: "+h.whyOpen()+". Its records wait and are probed, and the other tenants go on.")
 		default:
 			messages = append(messages, "Tenant "+name+" is back.")
 		}
@@ -126,15 +144,15 @@ func (s *session) tenants(now time.Time) *Tenants {
 		}
 		one := nameOf(t)
 		one.Pending = int64(t.Backlog())
-		switch g, called := t.Gate.(*tenantGate); {
+		switch h, called := t.Health.(*tenantHealth); {
 		case !called:
-		case !g.circuit.Since.IsZero():
-			one.Down, one.Note = true, "breaker open for "+text.Duration(now.Sub(g.circuit.Since).Round(time.Second))+": "+g.whyOpen()
-		case g.silent > g.slowCall:
-			one.Down, one.Note = true, "no answer for "+text.Duration(g.silent.Round(time.Second))
+		case !h.circuit.Since.IsZero():
+			one.Down, one.Note = true, "breaker open for "+text.Duration(now.Sub(h.circuit.Since).Round(time.Second))+": "+h.whyOpen()
+		case h.silent > h.slowCall:
+			one.Down, one.Note = true, "no answer for "+text.Duration(h.silent.Round(time.Second))
 		default:
-			if one.Note = g.whyThrottled(now); one.Note == "" && g.failures >= ownFailures {
-				one.Note = "its last " + text.Plural(int64(g.failures), "call") + " failed (" + text.Clip(g.lastError, 200) + ")"
+			if one.Note = h.whyThrottled(now); one.Note == "" && h.failures >= ownFailures {
+				one.Note = "its last " + text.Plural(int64(h.failures), "call") + " failed (" + text.Clip(h.lastError, 200) + ")"
 			}
 		}
 		all = append(all, one)

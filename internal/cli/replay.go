@@ -196,7 +196,7 @@ func previewReplay(ctx context.Context, out *printer, st *staging.Store, to targ
 			}
 		}
 		if preview.Filtered > 0 {
-			say(w, "The filter would drop %s of the first %s.", text.Count(preview.Filtered), text.Plural(preview.Looked, "record"))
+			say(w, "The filter%s would drop %s of the first %s.", lo.Ternary(preview.Expired > 0, ", with --max-age,", ""), text.Count(preview.Filtered), text.Plural(preview.Looked, "record"))
 		}
 		if preview.MissingField != "" {
 			say(w, "%s", preview.MissingField)

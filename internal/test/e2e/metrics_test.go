@@ -93,7 +93,7 @@ func TestPrometheusScrapesARelay(t *testing.T) {
 	rules, err := os.ReadFile(filepath.Join("..", "..", "..", "deploy", "prometheus", "alerts.yml"))
 	must(t, err)
 	for _, name := range regexp.MustCompile(`spillway_\w+`).FindAllString(string(rules)+string(manual), -1) {
-		if !strings.Contains(page, "# TYPE "+name+" ") && !strings.HasPrefix(name, "spillway_forward_") { // This relay forwards to no group.
+		if !strings.Contains(page, "# TYPE "+name+" ") && !strings.HasPrefix(name, "spillway_forward_") && name != "spillway_tenants" { // This relay has no group to forward to, and no tenants.
 			t.Errorf("the relay has no metric %s", name)
 		}
 	}

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/test/storetest"
+	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/staging"
 	"github.com/spillway/spillway/staging/sqlite"
 )
@@ -45,7 +47,8 @@ func TestNamingTheTenantsInTheConsoleLetsTheOthersGoOn(t *testing.T) {
 	defer service.Close()
 	_, url := s.serve()
 	b := newBrowser(t)
-	replay := s.start("replay", "--to", service.URL, "--batch", "10", "--breaker-wait", "200ms")
+	metrics := fmt.Sprint("127.0.0.1:", testserver.FreePort(t))
+	replay := s.start("replay", "--metrics", metrics, "--to", service.URL, "--batch", "10", "--breaker-wait", "200ms")
 
 	b.open(url + "#/spills/shop")
 	b.press("Priorities")
@@ -56,6 +59,10 @@ func TestNamingTheTenantsInTheConsoleLetsTheOthersGoOn(t *testing.T) {
 	b.press("Apply")
 	b.see("The priorities of shop are --tenant value.shop.", "A tenant is down", "1 behind, 1 down", "<b>big")
 	replay.until("the other shop's records", func() bool { return taken.Load() == 100 })
+	replay.until("the metric", func() bool {
+		_, page := fetchPage("http://" + metrics + "/metrics")
+		return strings.Contains(page, `spillway_tenants{spill="shop",state="down"} 1`)
+	})
 	if out := s.run(0, "status").text(); !strings.Contains(out, "300 pending  DOWN, breaker open") || strings.Contains(out, "\x1b") {
 		t.Fatalf("status shows:\n%q", out)
 	}

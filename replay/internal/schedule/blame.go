@@ -42,8 +42,10 @@ type evidence struct {
 	accepted, outage int64
 	// failures counts the records that have failed since one was accepted.
 	failures int
-	// retriesWork is the share of the latest retries that succeeded.
+	// retriesWork is the share of the latest retries that succeeded. doubts means that
+	// it was under half when a call last succeeded: what fails after that may be an outage.
 	retriesWork float64
+	doubts      bool
 }
 
 // Done ends an item's call, and returns what that says of the target's health.
@@ -56,6 +58,7 @@ func (s *Scheduler) Done(it *Item, call int64, err error) breaker.Outcome {
 	}
 	if err == nil {
 		t.accepted, t.failures, q.part.failures, s.streak = max(t.accepted, call), 0, 0, 0
+		t.doubts = t.retriesWork < 0.5
 		o := store.Outcome{State: spillway.Delivered, Unique: it.Unique}
 		if it.Window != nil {
 			o.State, o.To, o.At = spillway.Forwarded, it.To, it.At
@@ -68,11 +71,16 @@ func (s *Scheduler) Done(it *Item, call int64, err error) breaker.Outcome {
 	if class != spillway.Rejected {
 		s.lastFailure, t.failures, q.part.failures = s.calls, t.failures+1, q.part.failures+1
 	}
-	atFault := class == spillway.Failed && q.failed != nil && q.failed.attempts > 0
+	atFault := class == spillway.Failed && q.failed != nil && q.failed.attempts > 0 || s.diesAgain(it, class)
 	if retries := s.fail(it, call, class, err); !retries || atFault || s.downAlone(q.part, t) {
 		return breaker.Ignored
 	}
 	return breaker.Failure
+}
+
+// diesAgain reports whether a failure is that of a dead letter which has been redriven on schedule, and not mended.
+func (s *Scheduler) diesAgain(it *Item, class spillway.Class) bool {
+	return s.RetriesDead && it.Redriven && (class == spillway.Failed || class == spillway.Rejected)
 }
 
 // downAlone reports whether a partition may be all that fails. Its records are read, and so sent, in runs.
@@ -94,7 +102,7 @@ func (s *Scheduler) doubted(it *Item) bool {
 	}
 	log, t := it.queue.failed, it.lane.tenant
 	log.known = log.known || t.accepted > log.ended
-	return log.known && t.retriesWork < 0.5
+	return log.known && t.doubts
 }
 
 // fail notes a failure, and reports whether the item now waits to be retried.
@@ -108,6 +116,9 @@ func (s *Scheduler) fail(it *Item, call int64, class spillway.Class, err error) 
 	s.countFailure(q)
 	s.addAttempt(log, class, err)
 	log.suspect, log.ended, log.unsent = lo.Ternary(class == spillway.Failed, call, 0), s.calls, it.Fault != nil
+	if s.diesAgain(it, class) {
+		s.prove(log)
+	}
 	if class == spillway.Rejected && s.deadLetter(q, log.attempts+1) {
 		return false
 	}
@@ -126,9 +137,8 @@ func (s *Scheduler) endBackoff(q *keyQueue) {
 		s.makeDue(q)
 		return
 	}
-	if evidence && !log.proven {
-		log.proven = true
-		s.unproven--
+	if evidence {
+		s.prove(log)
 	}
 	switch log.attempts++; {
 	case int(log.attempts) < s.Attempts:
@@ -137,6 +147,13 @@ func (s *Scheduler) endBackoff(q *keyQueue) {
 		s.advance(q)
 	default:
 		s.makeDue(q)
+	}
+}
+
+func (s *Scheduler) prove(log *failureLog) {
+	if !log.proven {
+		log.proven = true
+		s.unproven--
 	}
 }
 
@@ -181,10 +198,11 @@ func (s *Scheduler) deadLetter(q *keyQueue, attempts int32) bool {
 // Outage says that a tenant's breaker, or with nil that of the whole target, is open or has been
 // since the last call. No failure of a call that has begun by now will count as evidence.
 func (s *Scheduler) Outage(t *Tenant) {
+	for _, other := range lo.Ternary(t == nil, s.tenants, []*Tenant{t}) {
+		other.outage, other.retriesWork, other.doubts = s.calls, 1, false // What has been parked may well succeed.
+	}
 	if t == nil {
-		s.outage = s.calls
-	} else {
-		t.outage = s.calls
+		s.outage = s.calls // For tenants that are yet to come.
 	}
 }
 

@@ -23,8 +23,8 @@ type Tenant struct {
 	Shared bool
 	// Down, which the owner sets, means that its breaker is open.
 	Down bool
-	// Gate is the owner's.
-	Gate any
+	// Health is the owner's.
+	Health any
 
 	lanes []*lane
 	// busy counts its records in flight, and backlog those that have been read and are not settled.
@@ -45,8 +45,8 @@ type lane struct {
 	picks                        uint
 	// listed means that it is in line for a call.
 	listed bool
-	// heads counts those that are ready for their first call, or reserving for it.
-	heads int
+	// heads counts those that are ready for their first call, or reserving for it. bytes is the size of all its heads.
+	heads, bytes int
 	// waiting counts the offsets in its wait lists, and reading those of them that are being read.
 	waiting, reading int
 	retryBudget
@@ -95,16 +95,17 @@ func (s *Scheduler) tenant(name string) *Tenant {
 	if t := s.named[name]; t != nil {
 		return t
 	}
-	// While any tenant shares, none gets a place of its own, or its records would be counted in two.
-	sharing := slices.ContainsFunc(s.shared[:], func(t *Tenant) bool { return t != nil && t.backlog > 0 })
-	if !sharing && len(s.named) == MostTenants {
-		s.forgetIdleTenants()
-	}
-	if !sharing && len(s.named) < MostTenants {
-		s.named[name] = s.addTenant(&Tenant{Name: name})
-		return s.named[name]
-	}
+	// While its group has records it gets no place of its own, or they might be counted in two.
 	shared := &s.shared[xxhash.Sum64String(name)%sharedTenants]
+	if *shared == nil || (*shared).backlog == 0 {
+		if len(s.named) == MostTenants {
+			s.forgetIdleTenants()
+		}
+		if len(s.named) < MostTenants {
+			s.named[name] = s.addTenant(&Tenant{Name: name})
+			return s.named[name]
+		}
+	}
 	if *shared == nil {
 		*shared = s.addTenant(&Tenant{Shared: true})
 	}
@@ -179,17 +180,31 @@ func (s *Scheduler) clearBacklog(p *part) {
 
 func (s *Scheduler) down(t *Tenant) bool { return s.Down || t.Down }
 
-// quota returns how many heads a lane may have ready. Those that are up do not share with those that are down.
-func (s *Scheduler) quota(l *lane) int {
-	lanes := s.workingUp
+// sharing returns how many lanes a lane shares the memory with. Those that are up do not count those that are down.
+func (s *Scheduler) sharing(l *lane) int {
 	if s.down(l.tenant) {
-		lanes = s.working
+		return max(s.working, 1)
 	}
-	return max(2, min(s.want, s.Memory/8/s.meanSize)/max(lanes, 1))
+	return max(s.workingUp, 1)
+}
+
+// quota returns how many heads a lane may have ready.
+func (s *Scheduler) quota(l *lane) int {
+	return max(2, min(s.want, s.Memory/8/s.meanSize)/s.sharing(l))
+}
+
+// heavy reports whether a tenant's lane holds its share of the memory, as one soon does whose large records hang.
+func (s *Scheduler) heavy(l *lane) bool {
+	return len(s.tenants) > 1 && l.bytes > max(s.readBytes(), s.Memory/4/s.sharing(l))
 }
 
 // room returns how many more of a lane's records may be let in.
-func (s *Scheduler) room(l *lane) int { return s.quota(l) - l.heads - l.reading }
+func (s *Scheduler) room(l *lane) int {
+	if s.heavy(l) {
+		return 0
+	}
+	return s.quota(l) - l.heads - l.reading
+}
 
 // lineUp puts a lane in line for a call, if it has a record for one.
 func (s *Scheduler) lineUp(l *lane) {
@@ -230,7 +245,10 @@ func (s *Scheduler) nextLane() *lane {
 	if top > 0 && s.picks%lowTurn == 0 {
 		line = &s.line[ranks[s.picks/lowTurn%top]]
 	}
-	if in := line.items; len(in) > 1 && in[1].tenant.busy < in[0].tenant.busy {
+	if in := line.items; s.Down && !s.Fallback { // A probe has the best chance with a tenant that has not failed.
+		line.bringForward(s.random(len(in)))
+		line.bringForward(max(0, slices.IndexFunc(in, func(l *lane) bool { return l.tenant.failures+l.tenant.busy == 0 })))
+	} else if len(in) > 1 && in[1].tenant.busy < in[0].tenant.busy {
 		in[0], in[1] = in[1], in[0]
 	}
 	l := line.pop()

@@ -168,7 +168,7 @@ func (m *model) save() {
 func (m *model) item(r *row) *Item {
 	it := &Item{KeyID: r.key, Due: r.due}
 	it.Partition, it.Offset, it.Value = int32(r.Part), r.Offset, padding[:r.size]
-	it.Timestamp, it.Ageless = r.stamp, r.stamp.IsZero()
+	it.Timestamp = r.stamp
 	if m.ranked {
 		it.Rank, it.Tenant = r.rank, r.tenant
 	}

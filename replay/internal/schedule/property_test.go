@@ -92,7 +92,7 @@ func (m *model) checkMemory() {
 		}
 	}
 	for _, l := range s.lanes {
-		if l.heads != heads[l] || s.queues == 0 && l.reloading != 0 {
+		if l.heads != heads[l] || s.queues == 0 && l.reloading+l.bytes != 0 {
 			m.t.Fatalf("lane %+v has %d heads", l, heads[l])
 		}
 	}

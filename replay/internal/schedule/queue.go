@@ -95,9 +95,10 @@ func (s *Scheduler) raise(q *keyQueue, to mark) {
 			list.items = slices.Delete(list.items, i, i+1)
 		}
 	}
-	head.lane.heads--
+	from := head.lane
 	head.lane = s.laneOf(head)
-	head.lane.heads++
+	from.heads, head.lane.heads = from.heads-1, head.lane.heads+1
+	from.bytes, head.lane.bytes = from.bytes-head.size, head.lane.bytes+head.size
 	s.makeReady(head, false)
 }
 
@@ -133,10 +134,15 @@ func (s *Scheduler) changeUnloaded(q *keyQueue, change func()) {
 // drops reports whether an item is settled without being sent.
 func (s *Scheduler) drops(it *Item) bool {
 	// One that has failed on its way to a window may have been written, and must be found there.
-	if it.Drop == "" && s.MaxAge > 0 && !it.Ageless && (!it.hasFailed || it.Window == nil) && s.now.Sub(it.Timestamp) > s.MaxAge {
+	if it.Drop == "" && s.MaxAge > 0 && (!it.hasFailed || it.Window == nil) && it.OlderThan(s.MaxAge, s.now) {
 		it.Drop, it.expired = spillway.Filtered, true
 	}
 	return it.Drop != ""
+}
+
+// OlderThan reports whether a record is too old to send. One that has been redriven, or has no timestamp, never is.
+func (it *Item) OlderThan(age time.Duration, now time.Time) bool {
+	return !it.Redriven && it.Timestamp.UnixMilli() > 0 && now.Sub(it.Timestamp) > age
 }
 
 func (it *Item) dropped() store.Outcome { return store.Outcome{State: it.Drop, Expired: it.expired} }
@@ -157,6 +163,7 @@ func (s *Scheduler) setHead(q *keyQueue, it *Item, isNew bool) {
 		it.hasFailed = q.failed.failures > 0
 	}
 	it.lane = s.laneOf(it)
+	it.lane.bytes += it.size
 	switch holder, held := q.part.holders[q.id]; {
 	case s.drops(it):
 		s.settle(q, it.dropped())
@@ -212,7 +219,7 @@ func (s *Scheduler) advance(q *keyQueue) {
 // refillSize returns how many of the key queue's unloaded records are worth reading now.
 func (s *Scheduler) refillSize(q *keyQueue) int {
 	switch {
-	case q.asleep:
+	case q.asleep, s.limitReached() && q.failed == nil:
 		return 0
 	case q.buffered.len() <= maxBuffered/2 && s.hasRoom(q) && q.delays == 0:
 		return min(q.unloaded.n, maxBuffered/2)
@@ -261,6 +268,7 @@ func (s *Scheduler) tenantOf(q *keyQueue) *Tenant {
 func (s *Scheduler) forget(it *Item) {
 	if it.queue.head == it {
 		it.queue.head = nil
+		it.lane.bytes -= it.size
 		s.heads--
 	}
 	if !it.retry && (it.phase == ready || it.phase == reserving) {

@@ -44,7 +44,7 @@ func (s *Scheduler) indexFull() bool { return s.indexSize() >= s.Memory/8*5 }
 func (s *Scheduler) NextRead(want int) *Read {
 	// Whatever else fills the memory, key queues must be refilled, or it would never empty.
 	full := s.full()
-	if s.want = want; full && s.heads > 0 || len(s.outcomes) >= maxUnsaved {
+	if s.want = want; full && s.heads > 0 && !s.limitReached() || len(s.outcomes) >= maxUnsaved {
 		return nil
 	}
 	mayScan := !s.limitReached() && !full && !s.indexFull() && (s.ranked || s.lanes[0].heads+s.reading*s.Batch < want)

@@ -67,7 +67,7 @@ func (s *Scheduler) backOff(it *Item) {
 	}
 }
 
-// Park makes due, as if they had failed, the heads that a tenant has ready for a first call; with nil, those of all.
+// Park makes due, as if they had failed, the heads that a tenant has ready for a first call; with nil, those of all that fail.
 // It is for a probe that has failed: the next is then drawn from later records, so that a run of failing keys is passed.
 func (s *Scheduler) Park(t *Tenant) {
 	if s.Limit > 0 || s.Fallback || len(s.Windows) > 0 {
@@ -75,7 +75,7 @@ func (s *Scheduler) Park(t *Tenant) {
 	}
 	for _, l := range s.lanes {
 		for _, list := range []*fifo[*Item]{&l.newHeads, &l.nextHeads} {
-			for list.len() > 0 && (t == nil || t == l.tenant) {
+			for list.len() > 0 && (t == l.tenant || t == nil && (len(s.tenants) == 1 || l.tenant.failures > 0)) {
 				it := list.pop()
 				s.logOf(it.queue, l).known = true
 				if s.putAway(it); !s.shelve(it.queue) {
@@ -163,7 +163,7 @@ func (s *Scheduler) retry() {
 // once cost nothing while it has no other work, and are drawn by lot, since bad keys come in runs.
 func (s *Scheduler) releaseDue(l *lane) {
 	free := l.heads+l.waiting == 0 && l.tenant.failures < longStreak
-	for l.retries.len()+l.reloading < min(s.quota(l), 2*s.Batch) {
+	for l.retries.len()+l.reloading < min(s.quota(l), 2*s.Batch) && !s.heavy(l) {
 		var key dueKey
 		switch l.releases++; {
 		case l.credit >= 1 && l.often.len() > 0 && (l.once.len() == 0 || l.releases%2 == 0):

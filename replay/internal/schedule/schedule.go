@@ -54,6 +54,8 @@ type Config struct {
 	Backoff func(failures int, failingFor time.Duration) time.Duration
 	// MaxAge, if positive, filters a record whose timestamp is older when its turn comes.
 	MaxAge time.Duration
+	// RetriesDead means that dead letters are redriven on a schedule. Many will then fail in a row, which says nothing of the target.
+	RetriesDead bool
 }
 
 // Item is a pending record. Its owner fills in the exported fields.
@@ -78,8 +80,8 @@ type Item struct {
 	Rank   uint8
 	// Pinned means that its KeyID stands in for one that could not be read. It has a Fault, and is not read again.
 	Pinned bool
-	// Ageless means that MaxAge does not apply to it.
-	Ageless bool
+	// Redriven means that it has been a dead letter.
+	Redriven bool
 
 	phase phase
 	// withdrawn means that it must not be sent again, since it is no longer this replay's to deliver.

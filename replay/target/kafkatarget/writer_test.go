@@ -28,7 +28,7 @@ func (b broker) writers(t *testing.T, topic string) (writer func(epoch int16) ta
 	return func(epoch int16) target.Writer { return group.Writer(id, epoch) }, func(prefix string) []*target.Delivery {
 		batch := deliveries(sourcetest.Numbered(prefix, 2))
 		for _, d := range batch {
-			d.To = &spillway.Partition{Topic: topic}
+			d.To, d.IdempotencyKey = &spillway.Partition{Topic: topic}, prefix
 		}
 		return batch
 	}
@@ -78,7 +78,7 @@ func TestABatchWithoutAnAnswerIsSettledBeforeTheNext(t *testing.T) {
 	offsets, errs := w.Append(t.Context(), batch("second"))
 	require.NoError(t, errors.Join(errs...))
 	assert.Equal(t, []int64{2, 3}, offsets)
-	offsets, errs = w.Append(t.Context(), first)
+	offsets, errs = w.Append(t.Context(), batch("first")) // As when it has been read again.
 	require.NoError(t, errors.Join(errs...))
 	assert.Equal(t, []int64{0, 1}, offsets)
 	assert.Len(t, b.read(t, topic), 4)

@@ -18,8 +18,8 @@ const (
 	leastSlowCall, firstSlowCall = time.Second, 10 * time.Second
 )
 
-// gate is the health of a target, or of one tenant there, and says whether calls may go to it. The session's lock guards it.
-type gate struct {
+// health is what the calls to a target, or those of one tenant, have shown. It says whether more may go. The session's lock guards it.
+type health struct {
 	breaker *breaker.Breaker
 	// circuit is the breaker's status at the last tick, and open whether it is anything but closed now.
 	circuit  breaker.Status
@@ -38,73 +38,73 @@ type gate struct {
 	lastError string
 }
 
-func newGate(c breaker.Config) *gate {
+func newHealth(c breaker.Config) *health {
 	c.Lenient = c.Lenient || c.Ratio == 0
-	g := &gate{breaker: breaker.New(c)}
-	g.tick(time.Now(), c.SlowCall)
-	return g
+	h := &health{breaker: breaker.New(c)}
+	h.tick(time.Now(), c.SlowCall)
+	return h
 }
 
 // tick returns the status that the breaker had before. slowCall is 0 unless it is given.
-func (g *gate) tick(now time.Time, slowCall time.Duration) (was breaker.Status) {
+func (h *health) tick(now time.Time, slowCall time.Duration) (was breaker.Status) {
 	own := firstSlowCall
-	if g.successes > 0 {
-		own = max(leastSlowCall, seconds(slowTimes*g.mean))
+	if h.successes > 0 {
+		own = max(leastSlowCall, seconds(slowTimes*h.mean))
 	}
-	g.slowCall = cmp.Or(slowCall, own)
-	g.breaker.SetSlowCall(g.slowCall)
-	g.breaker.Tick()
-	g.throttle.Tick(now)
-	was, g.circuit = g.circuit, g.breaker.Status()
-	g.open = g.circuit.State != breaker.Closed
+	h.slowCall = cmp.Or(slowCall, own)
+	h.breaker.SetSlowCall(h.slowCall)
+	h.breaker.Tick()
+	h.throttle.Tick(now)
+	was, h.circuit = h.circuit, h.breaker.Status()
+	h.open = h.circuit.State != breaker.Closed
 	return was
 }
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
 
 // allows reports whether the target's Retry-After, and the pace that follows one, let a call begin.
-func (g *gate) allows(now time.Time) bool {
-	if !g.throttle.Allows(now) {
-		g.paced = now
+func (h *health) allows(now time.Time) bool {
+	if !h.throttle.Allows(now) {
+		h.paced = now
 		return false
 	}
 	return true
 }
 
 // endCall ends a call's permit, if it has one.
-func (g *gate) endCall(permit *breaker.Call, outcome breaker.Outcome) {
+func (h *health) endCall(permit *breaker.Call, outcome breaker.Outcome) {
 	if permit == nil {
 		return
 	}
-	if permit.Done(outcome); g.open || outcome == breaker.Failure {
-		g.open = g.breaker.Status().State != breaker.Closed
+	if permit.Done(outcome); h.open || outcome == breaker.Failure {
+		h.open = h.breaker.Status().State != breaker.Closed
 	}
 }
 
-func (g *gate) succeeded(c *call) {
+func (h *health) succeeded(c *call) {
 	took, end := max(c.took, time.Microsecond).Seconds(), c.began.Add(c.took)
-	g.successes++
-	g.mean += (took - g.mean) * max(1/float64(g.successes), min(end.Sub(g.answered).Seconds()/meanOver.Seconds(), 0.1))
-	g.usualInLog += (math.Log(took) - g.usualInLog) / float64(min(g.successes, 64))
-	g.answered, g.accepted = end, max(g.accepted, c.number)
+	h.successes++
+	h.mean += (took - h.mean) * max(1/float64(h.successes), min(end.Sub(h.answered).Seconds()/meanOver.Seconds(), 0.1))
+	h.usualInLog += (math.Log(took) - h.usualInLog) / float64(min(h.successes, 64))
+	h.answered, h.accepted = end, max(h.accepted, c.number)
 }
 
 // whyOpen says what opened the breaker.
-func (g *gate) whyOpen() string {
-	c := g.circuit
+func (h *health) whyOpen() string {
+	c := h.circuit
 	if c.Slow > c.Failed {
-		return fmt.Sprintf("%s of %s calls took over %s", text.Count(int64(c.Slow)), text.Count(int64(c.Total)), text.Duration(g.slowCall))
+		return fmt.Sprintf("%s of %s calls took over %s", text.Count(int64(c.Slow)), text.Count(int64(c.Total)), text.Duration(h.slowCall))
 	}
-	return fmt.Sprintf("%s of %s calls failed (%s)", text.Count(int64(c.Failed)), text.Count(int64(c.Total)), text.Clip(g.lastError, 200))
+	return fmt.Sprintf("%s of %s calls failed (%s)", text.Count(int64(c.Failed)), text.Count(int64(c.Total)), text.Clip(h.lastError, 200))
 }
 
 // whyThrottled says how a Retry-After holds calls back, or returns "".
-func (g *gate) whyThrottled(now time.Time) string {
-	switch pause := g.throttle.Paused(now); {
+func (h *health) whyThrottled(now time.Time) string {
+	switch pause := h.throttle.Paused(now); {
 	case pause > 0:
 		return "the target asked for a pause of " + text.Duration(pause) + " more"
-	case g.throttle.Pace() > 0 && now.Sub(g.paced) < saveEvery:
-		return "held to " + text.Rate(g.throttle.Pace()) + ", near the rate at which the target asked for a pause"
+	case h.throttle.Pace() > 0 && now.Sub(h.paced) < saveEvery:
+		return "held to " + text.Rate(h.throttle.Pace()) + ", near the rate at which the target asked for a pause"
 	}
 	return ""
 }
