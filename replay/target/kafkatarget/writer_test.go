@@ -28,7 +28,7 @@ func (b broker) writers(t *testing.T, topic string) (writer func(epoch int16) ta
 	return func(epoch int16) target.Writer { return group.Writer(id, epoch) }, func(prefix string) []*target.Delivery {
 		batch := deliveries(sourcetest.Numbered(prefix, 2))
 		for _, d := range batch {
-			d.To, d.IdempotencyKey = &spillway.Partition{Topic: topic}, prefix
+			d.To, d.IdempotencyKey = &spillway.Partition{Topic: topic}, string(d.Value)
 		}
 		return batch
 	}
