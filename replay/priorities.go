@@ -2,18 +2,14 @@ package replay
 
 import (
 	"cmp"
-	"fmt"
 	"reflect"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/samber/lo"
 
-	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/errkind"
-	"github.com/spillway/spillway/internal/expression"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/internal/schedule"
@@ -40,10 +36,6 @@ const (
 	mostFirst = schedule.Ranks/2 - 1
 	// mostRetryDead is well within the failures that a dead letter keeps.
 	mostRetryDead = 20
-	// freshFor is how long a record counts as fresh.
-	freshFor = time.Minute
-	// longestTenant is how much of a value tells one tenant from another.
-	longestTenant = 256
 )
 
 const forwardedPriorities = "With --to-group, priorities order only what is not yet forwarded. A tenant that fails or hangs in the consumers still holds up the others of its partition."
@@ -76,89 +68,6 @@ func (p *Priorities) applyTo(old store.Priorities) (store.Priorities, error) {
 	}
 	_, err := newRanking(now, nil)
 	return now, err
-}
-
-// ranking gives records their ranks and tenants.
-type ranking struct {
-	first  []*expression.Program
-	tenant *expression.Program
-	// freshFrom is zero without fresh-first.
-	freshFrom time.Time
-	notify    func(string)
-	// Each kind of trouble is told once.
-	toldFirst, toldTenant, toldTimeless atomic.Bool
-}
-
-// newRanking returns nil where all records are alike.
-func newRanking(p store.Priorities, notify func(string)) (r *ranking, err error) {
-	if !p.Ranks() {
-		return nil, nil
-	}
-	r = &ranking{notify: notify}
-	for _, source := range p.First {
-		program, err := expression.Compile(source)
-		if err == nil {
-			err = program.CheckBool()
-		}
-		if err != nil {
-			return nil, errkind.Usage("--first: %v", err)
-		}
-		r.first = append(r.first, program)
-	}
-	if p.Tenant != "" {
-		if r.tenant, err = expression.Compile(p.Tenant); err != nil {
-			return nil, errkind.Usage("--tenant: %v", err)
-		}
-	}
-	if p.FreshFirst {
-		r.freshFrom = time.Now().Truncate(time.Millisecond)
-	}
-	return r, nil
-}
-
-func (r *ranking) readsRecords() bool { return r != nil && (r.first != nil || r.tenant != nil) }
-
-// rank sets an item's rank and tenant. An expression that fails on the record leaves
-// it without: that says when it is sent, and never whether. The error is an outage of the decoder.
-func (r *ranking) rank(it *schedule.Item, view *expression.View) error {
-	if r == nil {
-		return nil
-	}
-	for i, program := range r.first {
-		urgent, err := program.Bool(view)
-		if err = r.excuse(err, it, &r.toldFirst, "--first", "is not urgent"); err != nil {
-			return err
-		}
-		if urgent {
-			it.Rank = uint8(2 * (len(r.first) - i))
-			break
-		}
-	}
-	if !r.freshFrom.IsZero() && !it.Timestamp.Before(r.freshFrom) && time.Since(it.Timestamp) < freshFor {
-		it.Rank++
-	}
-	if !r.freshFrom.IsZero() && it.Timestamp.UnixMilli() <= 0 && !r.toldTimeless.Swap(true) {
-		r.notify("Record " + text.Safe(it.ID().String()) + " has no timestamp. --fresh-first takes no such record for fresh.")
-	}
-	if r.tenant == nil {
-		return nil
-	}
-	name, err := r.tenant.Bytes(view)
-	it.Tenant = string(name[:min(len(name), longestTenant)])
-	return r.excuse(err, it, &r.toldTenant, "--tenant", "has no tenant")
-}
-
-func (r *ranking) excuse(err error, it *schedule.Item, told *atomic.Bool, flag, effect string) error {
-	if err == nil {
-		return nil
-	}
-	if class := spillway.ClassOf(err); class == spillway.Unavailable {
-		return fmt.Errorf("%s: %w", flag, err)
-	}
-	if !told.Swap(true) {
-		r.notify(fmt.Sprintf("%s fails on record %s: %s. Such a record %s, and is delivered all the same.", flag, text.Safe(it.ID().String()), text.Safe(err.Error()), effect))
-	}
-	return nil
 }
 
 // applyPriorities follows the priorities that the spill remembers. New ranks or tenants have every partition read again.
