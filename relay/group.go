@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -34,7 +33,7 @@ func (r *run) catchUpWithGroup(ctx context.Context, opts drain.Options) error {
 	}
 	opts.Stop, opts.From = nil, drain.Position{} // Both have done their work.
 	for {
-		if err := r.followUntilNear(ctx, opts); err != nil || r.result.Drain.Blocked != "" {
+		if err := r.followUntil(ctx, opts, r.awaitNear); err != nil || r.result.Drain.Blocked != "" {
 			return err
 		}
 		if err := r.drainRoundWithRetry(ctx, opts); err != nil || r.result.Drain.Blocked != "" {
@@ -52,34 +51,13 @@ func (r *run) catchUpWithGroup(ctx context.Context, opts drain.Options) error {
 	}
 }
 
-// followUntilNear stages and claims until the consumers are within seconds of the source's end.
-func (r *run) followUntilNear(ctx context.Context, opts drain.Options) error {
-	following, stop := context.WithCancel(ctx)
-	defer stop()
-	var unstaged atomic.Int64
-	report := opts.Progress
-	opts.Follow, opts.Wait, opts.Progress = true, 0, func(p drain.Progress) {
-		unstaged.Store(p.Total - p.Done)
-		report(p)
-	}
-	var errWatch error
-	var watching sync.WaitGroup
-	watching.Go(func() {
-		defer stop()
-		errWatch = r.awaitNear(following, &unstaged)
-	})
-	err := r.drainRoundWithRetry(following, opts)
-	stop()
-	watching.Wait()
-	return cmp.Or(unlessCancelled(err), unlessCancelled(errWatch), ctx.Err())
-}
-
 // tally is how much had arrived at one time, and how much of that was still to be handled.
 type tally struct {
 	at            time.Time
 	arrived, left int64
 }
 
+// awaitNear waits until the consumers are within seconds of the source's end.
 func (r *run) awaitNear(ctx context.Context, unstaged *atomic.Int64) error {
 	for before := (tally{}); ; {
 		if err := concurrent.Sleep(ctx, pollEvery); err != nil {

@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -36,7 +37,14 @@ func (r *run) catchUp(ctx context.Context, opts drain.Options) error {
 		}
 		drainRound = r.drainRoundWithRetry
 		opts.Stop, opts.From = nil, drain.Position{} // Both have done their work.
-		settling, err := r.awaitReplay(ctx, round.Spill)
+		settling, err := r.awaitReplay(ctx)
+		if errors.Is(err, errFreshFirst) {
+			if err := r.followUntil(ctx, opts, r.awaitShortRound); err != nil || r.result.Drain.Blocked != "" {
+				return err
+			}
+			before = math.MaxInt64
+			continue
+		}
 		if err != nil || !settling || time.Since(began) < shortRound {
 			return err
 		}
@@ -68,17 +76,23 @@ func (r *run) drainRoundWithRetry(ctx context.Context, opts drain.Options) error
 	return wait.Retry(ctx, func() error { return r.drainRound(ctx, opts) }, retry.DelayType(retry.FixedDelay), retry.Delay(time.Second))
 }
 
+// errFreshFirst ends the wait for a round, since new records must not wait for the next.
+var errFreshFirst = errors.New("fresh records go first")
+
 // awaitReplay waits until nothing is pending, or reports that what is left does not settle.
-func (r *run) awaitReplay(ctx context.Context, spill string) (settling bool, err error) {
+func (r *run) awaitReplay(ctx context.Context) (settling bool, err error) {
 	ticker := time.NewTicker(100 * time.Millisecond)
 	defer ticker.Stop()
 	least, since := int64(math.MaxInt64), time.Now()
 	for {
-		ledger, err := r.store.Ledger(ctx, spill)
-		pending := ledger.States[spillway.Pending]
-		if err != nil || pending == 0 {
+		snap, err := r.snapshot(ctx)
+		if err != nil || snap.Count(spillway.Pending) == 0 {
 			return true, err
 		}
+		if snap.Settings.Priorities.FreshFirst && !r.followed {
+			return true, errFreshFirst
+		}
+		pending := snap.Count(spillway.Pending)
 		if p := r.progress.Load(); pending < least || p != nil && p.Breaker != "closed" && pending > int64(p.Failing) {
 			least, since = min(least, pending), time.Now() // An outage is waited out.
 		} else if time.Since(since) > stall {

@@ -1,11 +1,13 @@
 package relay_test
 
 import (
+	"bytes"
 	"context"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway/drain"
@@ -13,6 +15,7 @@ import (
 	"github.com/spillway/spillway/internal/test/storetest"
 	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/relay"
+	"github.com/spillway/spillway/replay"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/source/kafka"
@@ -20,6 +23,11 @@ import (
 
 // backlog returns a broker at which so many orders wait for group order-service.
 func backlog(t *testing.T, n int64) *kafka.Source {
+	src, _ := backlogIn(t, n)
+	return src
+}
+
+func backlogIn(t *testing.T, n int64) (*kafka.Source, *orders.Topic) {
 	k := testserver.Embedded(t)
 	topic := orders.Topic{Connection: kafka.Connection{Brokers: k.Addrs}, Name: k.Topic(t, 2, nil), Orders: orders.NewGenerator(orders.Spec{})}
 	require.NoError(t, topic.Consume(t.Context(), 0, "order-service", orders.NewInventory()))
@@ -27,7 +35,7 @@ func backlog(t *testing.T, n int64) *kafka.Source {
 	src, err := kafka.Open(t.Context(), kafka.Config{Connection: topic.Connection})
 	require.NoError(t, err)
 	t.Cleanup(func() { src.Close() })
-	return src
+	return src, &topic
 }
 
 // failingOver is a broker that fails so many reads of a group.
@@ -54,5 +62,28 @@ func TestAHandBackRidesOutAFailoverBetweenRounds(t *testing.T) {
 	result, err := relay.Run(t.Context(), src, storetest.SQLite(t).Open(t), slow, relay.Options{Drain: drain.Options{Group: "order-service"}, HandBack: true})
 	if err != nil || !result.HandedBack || result.Drain.Claimed != 1 || src.failures.Load() >= 0 {
 		t.Fatalf("%v, with %d failures to go: %+v", err, src.failures.Load(), result)
+	}
+}
+
+func TestAHandBackDeliversFreshRecordsBeforeItsBacklog(t *testing.T) {
+	t.Parallel()
+	src, topic := backlogIn(t, 3000)
+	var calls, freshAt atomic.Int64
+	to := target.Func(func(_ context.Context, d *target.Delivery) error {
+		if n := calls.Add(1); bytes.Contains(d.Value, []byte("ORD-00003000")) {
+			freshAt.Store(n)
+		} else if n == 20 {
+			assert.NoError(t, topic.Produce(t.Context(), 1, nil))
+		} else if freshAt.Load() == 0 { // At this pace the backlog would take a minute.
+			time.Sleep(20 * time.Millisecond)
+		}
+		return nil
+	})
+	result, err := relay.Run(t.Context(), src, storetest.SQLite(t).Open(t), to, relay.Options{
+		Drain: drain.Options{Group: "order-service"}, HandBack: true,
+		Replay: replay.Options{Workers: 1, Priorities: replay.Priorities{FreshFirst: new(true)}},
+	})
+	if err != nil || !result.HandedBack || calls.Load() != 3001 || freshAt.Load() == 0 || freshAt.Load() > 2500 {
+		t.Fatalf("%v, with the fresh record as call %d of %d: %+v", err, freshAt.Load(), calls.Load(), result)
 	}
 }

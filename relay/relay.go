@@ -69,9 +69,11 @@ type run struct {
 	forwarding chan struct{}
 	// beforeHandBack, if set, runs once all is settled.
 	beforeHandBack func(context.Context) error
-	full           atomic.Bool
-	progress       atomic.Pointer[replay.Progress]
-	result         Result
+	// followed means that a hand-back has followed the source for fresh records, and must not again.
+	followed bool
+	full     atomic.Bool
+	progress atomic.Pointer[replay.Progress]
+	result   Result
 }
 
 // Run relays until ctx ends, and then returns the result with ctx's error. It

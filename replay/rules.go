@@ -96,7 +96,7 @@ func (r *run) saveRules(ctx context.Context) (rules store.Rules, err error) {
 			return err
 		}
 		if given, _ := o.Priorities.applyTo(store.Priorities{}); given.String() != s.Priorities.String() {
-			messages = append(messages, "With what the spill remembers, this replay has "+text.Safe(s.Priorities.String())+". To go without one, give it as none, or give --fresh-first=false.")
+			messages = append(messages, "With what the spill remembers, this replay has "+text.Safe(s.Priorities.String())+". Change that with spillway tune, where none removes one.")
 		}
 		s.Rules, r.remembered = &kept, kept
 		s.Rate, s.Workers, s.SlowCall = cmp.Or(o.Rate, s.Rate), cmp.Or(o.Workers, s.Workers), cmp.Or(o.Breaker.SlowCall, s.SlowCall)

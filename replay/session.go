@@ -94,7 +94,7 @@ func (r *run) session(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.main = newDestination(to, r.health)
+	s.main, r.health.accepted = newDestination(to, r.health), 0 // Each session numbers its calls afresh.
 	if r.opts.Fallback != nil {
 		s.fallback = newDestination(r.opts.Fallback, newHealth(r.opts.Breaker))
 	}

@@ -118,6 +118,7 @@ function timeLeft({ states, paused, running }, replays, speed) {
   const consumers = consumersOf(replays);
   if (consumers?.error) return [unknown, 'The group cannot be read'];
   if (consumers?.stalled_count) return [unknown, 'A partition does not move'];
+  if (tenantsOf(replays)?.down) return [unknown, 'A tenant is down'];
   if (openBreaker(replays) || !speed) return [unknown, 'Nothing gets through'];
   return [duration(Math.ceil(left / speed)), running.length > replays.length ? 'For what is staged so far' : 'At the present rate'];
 }
