@@ -90,7 +90,7 @@ func (s *session) permit(c *call, doubted bool) (allowed bool) {
 			return false
 		}
 	}
-	if c.permit != nil || own != nil && (own.open || !s.allFail) {
+	if c.permit != nil || own != nil && (own.open || !s.allFail || s.downAlone(own)) {
 		return true
 	}
 	if c.permit, allowed = s.main.breaker.Allow(); !allowed && own != nil {

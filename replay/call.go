@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -167,9 +168,9 @@ func (s *session) recordHealth(c *call, outcome breaker.Outcome, delivered int) 
 		own.endCall(c.tenantPermit, outcome)
 		if delivered > 0 {
 			own.succeeded(c)
-			own.earned, own.failures = own.earned+1, 0
+			own.earned, own.failures, own.failingFrom = own.earned+1, 0, 0
 		} else if outcome == breaker.Failure {
-			own.failures++
+			own.failures, own.failingFrom = own.failures+1, cmp.Or(own.failingFrom, s.sched.Calls())
 		}
 	}
 	// A probe, a key that hangs and a key or tenant that keeps failing say nothing of a limit.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/spillway/spillway/internal/errkind"
@@ -21,7 +22,8 @@ type Controls struct {
 	// SlowCallSeconds is the least time after which a call is slow. With SlowCallAuto, that rises with the target's mean latency.
 	SlowCallSeconds float64 `json:"slow_call_seconds"`
 	SlowCallAuto    bool    `json:"slow_call_auto"`
-	// Priorities are those that the spill remembers, as the flags that set them. Note says where they cannot do all that they should.
+	// Priorities are those that the spill remembers, as the flags that set them. Note warns of a field that
+	// they read and no record has, and of what they cannot do.
 	Priorities string `json:"priorities,omitempty"`
 	Note       string `json:"note,omitempty"`
 	// Replays is how many are running.
@@ -38,7 +40,7 @@ type Tuning struct {
 
 // Pause keeps the spill's replays from beginning calls, also those that start later, until [Resume].
 func Pause(ctx context.Context, st *staging.Store, spill string) (Controls, error) {
-	return control(ctx, st, spill, "pause", func(s *store.Settings, _ int) error {
+	return control(ctx, st, spill, "pause", nil, func(s *store.Settings, _ int) error {
 		s.Paused = true
 		return nil
 	})
@@ -46,7 +48,7 @@ func Pause(ctx context.Context, st *staging.Store, spill string) (Controls, erro
 
 // Resume ends a pause.
 func Resume(ctx context.Context, st *staging.Store, spill string) (Controls, error) {
-	return control(ctx, st, spill, "resume", func(s *store.Settings, _ int) error {
+	return control(ctx, st, spill, "resume", nil, func(s *store.Settings, _ int) error {
 		s.Paused = false
 		return nil
 	})
@@ -55,7 +57,7 @@ func Resume(ctx context.Context, st *staging.Store, spill string) (Controls, err
 // Tune changes the controls of the spill's running replays. Where none runs, only priorities can be
 // changed: for the rest, a replay that starts alone goes by its own options.
 func Tune(ctx context.Context, st *staging.Store, spill string, t Tuning) (Controls, error) {
-	return control(ctx, st, spill, "tune", func(s *store.Settings, replays int) (err error) {
+	return control(ctx, st, spill, "tune", t.Priorities, func(s *store.Settings, replays int) (err error) {
 		if s.Priorities, err = t.Priorities.applyTo(s.Priorities); err != nil {
 			return err
 		}
@@ -87,7 +89,7 @@ func checkControls(rate float64, workers int) error {
 	return nil
 }
 
-func control(ctx context.Context, st *staging.Store, spill, action string, change func(s *store.Settings, replays int) error) (c Controls, err error) {
+func control(ctx context.Context, st *staging.Store, spill, action string, priorities *Priorities, change func(s *store.Settings, replays int) error) (c Controls, err error) {
 	sp, err := store.Of(st).Spill(ctx, spill)
 	if err != nil {
 		return c, err
@@ -96,7 +98,11 @@ func control(ctx context.Context, st *staging.Store, spill, action string, chang
 	if err != nil {
 		return c, err
 	}
-	replays := len(snap.Live(store.Replayer))
+	notes, err := missingFields(ctx, sp, snap, priorities)
+	if err != nil {
+		return c, err
+	}
+	replays, forwards := len(snap.Live(store.Replayer)), false
 	err = sp.Update(ctx, store.Lock{Spill: true}, func(tx *store.Tx) error {
 		s := tx.Settings
 		if err := change(s, replays); err != nil {
@@ -106,11 +112,13 @@ func control(ctx context.Context, st *staging.Store, spill, action string, chang
 			Spill: sp.Name, Paused: s.Paused, Rate: s.Rate, Workers: s.Workers, Replays: replays, Priorities: s.Priorities.String(),
 			SlowCallSeconds: cmp.Or(s.SlowCall, leastSlowCall).Seconds(), SlowCallAuto: s.SlowCall == 0,
 		}
-		if s.Priorities.Ranks() && s.Rules != nil && s.Rules.Group != "" {
-			c.Note = forwardedPriorities
-		}
+		forwards = s.Priorities.Ranks() && s.Rules != nil && s.Rules.Group != ""
 		_, err := tx.Audit(action, c)
 		return err
 	})
+	if forwards {
+		notes = append(notes, forwardedPriorities)
+	}
+	c.Note = strings.Join(notes, " ")
 	return c, err
 }

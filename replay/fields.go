@@ -69,7 +69,12 @@ func (r *run) newFieldCheck(snap *store.Snapshot) *fieldCheck {
 	add("--unique-key", r.evaluator.uniqueKey, old.UniqueKey)
 	add("--order-key", r.evaluator.orderKey, old.OrderKey)
 	add("--delay", r.evaluator.delayBy, old.Delay)
-	given, _ := r.opts.Priorities.applyTo(store.Priorities{})
+	c.addPriorities(&r.opts.Priorities)
+	return c
+}
+
+func (c *fieldCheck) addPriorities(priorities *Priorities) {
+	given, _ := priorities.applyTo(store.Priorities{})
 	if ranks, _ := newRanking(given, nil); ranks != nil { // The options have been checked.
 		for _, p := range append(ranks.first, ranks.tenant) {
 			if p != nil && len(p.Fields()) > 0 {
@@ -77,7 +82,16 @@ func (r *run) newFieldCheck(snap *store.Snapshot) *fieldCheck {
 			}
 		}
 	}
-	return c
+}
+
+// missingFields returns warnings of the fields that priorities read, and the spill's first records lack.
+func missingFields(ctx context.Context, spill *store.Spill, snap *store.Snapshot, p *Priorities) ([]string, error) {
+	c := &fieldCheck{run: &run{spill: spill, evaluator: &evaluator{}}, next: map[int64]int64{}}
+	c.addPriorities(p)
+	if err := cmp.Or(c.opts.complete(), c.read(ctx, snap)); err != nil {
+		return nil, err
+	}
+	return c.warnings(), nil
 }
 
 // checkFields returns why the replay must not begin, or "". It warns of a missing
@@ -119,13 +133,20 @@ func (r *run) checkFields(ctx context.Context, snap *store.Snapshot) (refusal st
 		finding, _ := c.finding(rule)
 		return finding + " No record was sent or changed. " + rule.remedy(), nil
 	}
+	for _, warning := range c.warnings() {
+		r.opts.Notify(warning)
+	}
+	return "", nil
+}
+
+func (c *fieldCheck) warnings() (warnings []string) {
 	for _, rule := range c.rules {
 		if len(rule.missing) > 0 && c.passed > 0 && c.unreadable < c.looked {
 			finding, _ := c.finding(rule)
-			r.opts.Notify(finding + " It is read as null.")
+			warnings = append(warnings, finding+" It is read as null.")
 		}
 	}
-	return "", nil
+	return warnings
 }
 
 func (c *fieldCheck) report(snap *store.Snapshot) {

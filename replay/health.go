@@ -32,6 +32,8 @@ type health struct {
 	// successes counts the calls that succeeded. Their seconds have a long-term mean, and their logarithms one of late.
 	successes        int
 	mean, usualInLog float64
+	// hanging is the share of the latest calls that were overdue while later ones succeeded.
+	hanging float64
 	// answered is when the last of them ended, and accepted the number of the latest.
 	answered  time.Time
 	accepted  int64
@@ -84,6 +86,7 @@ func (h *health) endCall(permit *breaker.Call, outcome breaker.Outcome) {
 func (h *health) succeeded(c *call) {
 	took, end := max(c.took, time.Microsecond).Seconds(), c.began.Add(c.took)
 	h.successes++
+	h.hanging -= h.hanging / hangingOver
 	h.mean += (took - h.mean) * max(1/float64(h.successes), min(end.Sub(h.answered).Seconds()/meanOver.Seconds(), 0.1))
 	h.usualInLog += (math.Log(took) - h.usualInLog) / float64(min(h.successes, 64))
 	h.answered, h.accepted = end, max(h.accepted, c.number)

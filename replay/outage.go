@@ -76,13 +76,13 @@ func (s *session) outageAdvice() string {
 	if s.opts.MaxOutage > 0 {
 		way += ", or gives up after " + text.Duration(s.opts.MaxOutage) + " (--max-outage)"
 	}
-	switch {
-	case s.main.circuit.Slow > s.main.circuit.Failed:
-		return way + ". If the target is always this slow, raise --slow-call."
-	case s.forwarder == nil && (s.ranking == nil || s.ranking.tenant == nil):
-		return way + ". If only one customer or shard is down, name it in each record with spillway tune --tenant EXPR, and the others go on."
+	if way += "."; s.main.circuit.Slow > s.main.circuit.Failed {
+		way += " If the target is always this slow, raise --slow-call."
 	}
-	return way + "."
+	if s.forwarder == nil && (s.ranking == nil || s.ranking.tenant == nil) {
+		way += " If only one customer or shard is down, say which a record is of with spillway tune --tenant EXPR, and the others go on."
+	}
+	return way
 }
 
 // outage returns for how long the breaker has been open, or the target has taken nothing though it was asked to.

@@ -1,8 +1,11 @@
 package replay
 
 import (
+	"cmp"
 	"math"
 	"time"
+
+	"github.com/spillway/spillway/breaker"
 )
 
 const (
@@ -12,6 +15,8 @@ const (
 	mostExcused = 4000
 	// mostBlind is how many are excused while no later call succeeds: enough for the breaker to tell an outage from a few keys that hang.
 	mostBlind = 16
+	// hangingOver is about how many calls the share that hang is taken over.
+	hangingOver = 1024
 )
 
 // overdueAfter returns how long a call may take before it is taken to hang, or 0 if none has succeeded.
@@ -22,37 +27,51 @@ func (h *health) overdueAfter() time.Duration {
 	return max(leastOverdue, seconds(overdueTimes*math.Exp(h.usualInLog)))
 }
 
-// watchOverdue frees the workers of calls that hang, so that their keys hold up no others. A number
-// of workers that a person has set is a limit on all calls, and stays one. The caller holds mu.
+// watchOverdue keeps calls that hang from holding up other keys. The caller holds mu.
 func (s *session) watchOverdue(now time.Time) {
-	usual := max(s.main.overdueAfter(), leastOverdue)
-	if s.main.successes == 0 {
-		usual = leastSlowCall
-	}
+	usual := cmp.Or(s.main.overdueAfter(), leastSlowCall)
 	for _, c := range s.calls {
 		after, age := usual, now.Sub(c.began)
 		if age <= leastOverdue || c.destination != s.main {
 			continue
 		}
-		if t := c.tenant; t != nil {
-			if t.successes > 0 {
-				after = t.overdueAfter()
-			}
-			if age > after && t.accepted < c.number {
-				t.silent = max(t.silent, age)
-			}
+		if c.tenant != nil {
+			after = cmp.Or(c.tenant.overdueAfter(), usual)
 		}
-		blind := s.main.accepted < c.number
-		if age <= after || c.excused || s.settings.Workers > 0 || blind && s.blind >= mostBlind ||
-			s.main.excused >= mostExcused || c.doubted && s.main.excused >= mostExcused/2 {
+		if age <= after {
 			continue
 		}
-		s.countWorker(c, -1)
-		c.excused = true
-		s.main.excused++
-		if blind {
-			s.blind++
+		s.passOver(s.main.health, c, &c.permit)
+		if t := c.tenant; t != nil && t.accepted < c.number {
+			t.silent, t.failingFrom = max(t.silent, age), cmp.Or(t.failingFrom, s.sched.Calls())
+		} else if t != nil {
+			s.passOver(t.health, c, &c.tenantPermit)
 		}
+		s.excuse(c)
+	}
+}
+
+// passOver takes an overdue call out of a breaker's count, if later calls succeed and most do. It
+// would count only once it is slow, when the successes beside it may no longer be recent.
+func (s *session) passOver(h *health, c *call, permit **breaker.Call) {
+	if *permit == nil || c.probe || s.settings.SlowCall > 0 || h.accepted < c.number || h.hanging > 0.5 {
+		return
+	}
+	(*permit).Done(breaker.Ignored)
+	*permit, h.hanging = nil, h.hanging+(1-h.hanging)/hangingOver
+}
+
+// excuse frees an overdue call's worker. A number of workers that a person has set is a limit on all calls, and stays one.
+func (s *session) excuse(c *call) {
+	blind := s.main.accepted < c.number
+	if c.excused || s.settings.Workers > 0 || blind && s.blind >= mostBlind || s.main.excused >= mostExcused || c.doubted && s.main.excused >= mostExcused/2 {
+		return
+	}
+	s.countWorker(c, -1)
+	c.excused = true
+	s.main.excused++
+	if blind {
+		s.blind++
 	}
 }
 

@@ -50,7 +50,7 @@ func TestHealthyKeysGoOnThroughAPartialOutage(t *testing.T) {
 				}
 				goroutines, failing := runtime.NumGoroutine(), 0
 				r.run(replay.Options{Progress: func(p replay.Progress) {
-					if p.Breaker != "closed" && r.elapsed() < time.Second {
+					if p.Breaker != "closed" && r.elapsed() < 10*time.Second {
 						t.Errorf("the breaker is %s: %s", p.Breaker, p.Note)
 					}
 					if failing = max(failing, p.Failing); p.Busy+p.Excused == 0 && runtime.NumGoroutine() > goroutines+100 {

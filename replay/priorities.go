@@ -59,6 +59,8 @@ func (p *Priorities) applyTo(old store.Priorities) (store.Priorities, error) {
 		now.RetryDead = p.RetryDead
 	}
 	switch {
+	case slices.ContainsFunc(p.First, func(s string) bool { return strings.TrimSpace(s) == "" }):
+		return old, errkind.Usage("--first takes an expression, or none")
 	case len(now.First) > mostFirst:
 		return old, errkind.Usage("--first may be given %d times at most. Join those of one priority with ||", mostFirst)
 	case now.MaxAge < 0:
@@ -68,6 +70,19 @@ func (p *Priorities) applyTo(old store.Priorities) (store.Priorities, error) {
 	}
 	_, err := newRanking(now, nil)
 	return now, err
+}
+
+// news returns what a person should hear when these, given to a replay, turn what a spill remembers from old into now.
+func (p *Priorities) news(old, now store.Priorities, replayed bool) string {
+	given, _ := p.applyTo(store.Priorities{}) // They have been checked.
+	flags := func(p store.Priorities) string { return cmp.Or(text.Safe(p.String()), "none") }
+	switch {
+	case flags(old) != flags(now) && (replayed || old.String() != ""):
+		return "This replay's settings change the spill's priorities from " + flags(old) + " to " + flags(now) + "."
+	case flags(given) != flags(now):
+		return "The spill remembers " + flags(now) + ". Change that with spillway tune."
+	}
+	return ""
 }
 
 // applyPriorities follows the priorities that the spill remembers. New ranks or tenants have every partition read again.
@@ -80,6 +95,9 @@ func (s *session) applyPriorities(now store.Priorities) error {
 	ranks, err := newRanking(now, s.opts.Notify)
 	if err != nil {
 		return err
+	}
+	if old := s.evaluator.ranking.Load(); now.FreshFirst && old != nil && !old.freshFrom.IsZero() {
+		ranks.freshFrom = old.freshFrom // What was fresh stays so.
 	}
 	if was != nil {
 		s.opts.Notify("The priorities have been changed to: " + cmp.Or(text.Safe(now.String()), "none") + ".")

@@ -102,6 +102,8 @@ func TestFreshRecordsGoAtOnceAndTheBacklogEnds(t *testing.T) {
 		all := orders(1, 2000, 200)
 		time.Sleep(time.Second)
 		storetest.Pending(t, r.store, "shop", stamped(all[600:605], time.Now())...)
+		_, err := replay.Tune(t.Context(), r.store, "", replay.Tuning{Priorities: &replay.Priorities{First: []string{"offset < 0"}}})
+		r.check(err) // They stay fresh, though they are ranked again.
 		time.Sleep(time.Second)
 		within(t, "five fresh records", r.lastOf(5, from(600)), time.Second, 1500*time.Millisecond)
 
@@ -174,6 +176,28 @@ func TestTheOtherTenantsGoOnWhateverShareOfThemIsDown(t *testing.T) {
 			within(t, "the last healthy record", r.lastOf(int(100-down)*20, func(d *target.Delivery) bool { return d.Offset%100 >= down }), 0, 2*time.Second)
 		})
 	}
+}
+
+// Between two arrivals, the only tenants with work are those that are down.
+func TestManySmallTenantsThatAreDownDoNotOpenTheTargetsBreaker(t *testing.T) {
+	all := orders(1, 1040, 1040)
+	simulate(t, all[:1000], func(t *testing.T, r *rig) {
+		r.answer = func(_ context.Context, d *target.Delivery) error {
+			return lo.Ternary(d.Offset%200 >= 140 && r.elapsed() < 15*time.Second, errUnavailable, nil)
+		}
+		feeding := make(chan struct{})
+		wait := r.start(replay.Options{Feeding: feeding, Priorities: replay.Priorities{Tenant: new("offset % 200")}, Progress: func(p replay.Progress) {
+			if p.Breaker != "closed" {
+				t.Errorf("at %s: %s", r.elapsed(), p.Note)
+			}
+		}})
+		for _, record := range all[1000:] {
+			time.Sleep(300 * time.Millisecond)
+			storetest.Pending(t, r.store, "shop", record)
+		}
+		close(feeding)
+		wait()
+	})
 }
 
 func TestTenantsWhoseLargeRecordsHangLeaveMemoryToTheOthers(t *testing.T) {

@@ -209,7 +209,9 @@ func (s *session) limitedBy(now time.Time, consumers *Consumers) (by, note strin
 	case s.main.busy >= s.workers() || s.sched.Ready():
 		return LimitedByTarget, "limited by the target: " + text.Plural(int64(s.workers()), "worker")
 	case s.sched.Failing() > len(s.calls):
-		return LimitedByRetries, "retrying " + text.Plural(int64(s.sched.Failing()), "record") + ": " + text.Clip(s.result.LastError, 200)
+		return LimitedByRetries, "retrying " + text.Plural(int64(s.sched.Failing()), "record") + "; the last error: " + text.Clip(s.result.LastError, 200)
+	case s.sched.Refused():
+		return LimitedByTarget, "limited by the tenants' shares of the workers"
 	}
 	if head, behind := s.sched.Longest(); behind > 10 && len(s.calls) > 0 {
 		return LimitedByHotKey, fmt.Sprintf("limited by order: %s wait behind %s, key %s",

@@ -92,11 +92,12 @@ func (r *run) saveRules(ctx context.Context) (rules store.Rules, err error) {
 		if !others { // What tune has set lasts as long as the replays that it was meant for.
 			s.Rate, s.Workers, s.SlowCall = 0, 0, 0
 		}
-		if s.Priorities, err = o.Priorities.applyTo(s.Priorities); err != nil {
+		before := s.Priorities
+		if s.Priorities, err = o.Priorities.applyTo(before); err != nil {
 			return err
 		}
-		if given, _ := o.Priorities.applyTo(store.Priorities{}); given.String() != s.Priorities.String() {
-			messages = append(messages, "With what the spill remembers, this replay has "+text.Safe(s.Priorities.String())+". Change that with spillway tune, where none removes one.")
+		if news := o.Priorities.news(before, s.Priorities, old != nil); news != "" {
+			messages = append(messages, news)
 		}
 		s.Rules, r.remembered = &kept, kept
 		s.Rate, s.Workers, s.SlowCall = cmp.Or(o.Rate, s.Rate), cmp.Or(o.Workers, s.Workers), cmp.Or(o.Breaker.SlowCall, s.SlowCall)

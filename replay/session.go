@@ -68,11 +68,11 @@ type session struct {
 	// failingSince is the first failure after the last delivery.
 	failingSince time.Time
 	// priorities is nil until the first sync, and ranking where they rank nothing.
-	priorities    *store.Priorities
-	ranking       *ranking
-	deadRetries   deadRetries
-	tenantNews    *rate.Limiter
-	toldLookAhead bool
+	priorities                *store.Priorities
+	ranking                   *ranking
+	deadRetries               deadRetries
+	tenantNews                *rate.Limiter
+	toldLookAhead, toldShared bool
 	// allFail is what allTenantsFail last found, unless a call has succeeded since.
 	allFail  bool
 	exceeded string // The budget that a person has been told of.

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -61,6 +62,8 @@ type tenantHealth struct {
 	calls, busy int
 	// earned counts its successes since its breaker opened, and failures its calls that failed since the last.
 	earned, failures int
+	// failingFrom is the latest call of any tenant that had begun when it first failed or hung, since its last success; or 0.
+	failingFrom int64
 	// silent is the age of its oldest overdue call after which none has succeeded, or 0.
 	silent time.Duration
 }
@@ -87,14 +90,20 @@ func (s *session) hasRoom(t *tenantHealth) bool {
 	return s.settings.Workers == 0 || t.busy < 4*(s.workers()-s.main.busy)
 }
 
-// allTenantsFail reports whether the whole target may be down: nine in ten of the tenants with work fail or hang, and no other has a call in flight.
+// downAlone reports whether the target has accepted another's call since a tenant began to fail.
+func (s *session) downAlone(t *tenantHealth) bool {
+	return t.failingFrom > 0 && s.main.accepted > t.failingFrom
+}
+
+// allTenantsFail reports whether the whole target may be down: nine in ten of the tenants with work
+// fail or hang, and no other has a call in flight. Those that are known to be down alone have no say.
 func (s *session) allTenantsFail() bool {
 	behind, failing := 0, 0
 	for _, t := range s.sched.Tenants() {
 		switch h, called := t.Health.(*tenantHealth); {
-		case t.Backlog() == 0:
+		case t.Backlog() == 0 || called && s.downAlone(h):
 			continue
-		case called && (h.failures > 0 || h.silent > 0):
+		case called && h.failingFrom > 0:
 			failing++
 		case called && h.calls > 0:
 			return false
@@ -112,7 +121,10 @@ func (s *session) watchTenants(now time.Time) (messages []string) {
 		if !ok {
 			continue
 		}
-		h.silent = 0
+		if h.silent = 0; t.Shared && !s.toldShared {
+			s.toldShared = true
+			messages = append(messages, fmt.Sprintf("More than %s tenants have work. The rest are treated in groups, so one of them that fails can slow its group, and make dead letters with a 500.", text.Count(schedule.MostTenants)))
+		}
 		opened, closed := s.followBreaker(h.health, h.tick(now, s.settings.SlowCall), t)
 		if t.Down = h.open; opened {
 			h.earned = 0
@@ -148,8 +160,8 @@ func (s *session) tenants(now time.Time) *Tenants {
 		case !called:
 		case !h.circuit.Since.IsZero():
 			one.Down, one.Note = true, "breaker open for "+text.Duration(now.Sub(h.circuit.Since).Round(time.Second))+": "+h.whyOpen()
-		case h.silent > h.slowCall:
-			one.Down, one.Note = true, "no answer for "+text.Duration(h.silent.Round(time.Second))
+		case h.silent > min(h.slowCall, leastSlowCall):
+			one.Down, one.Note = h.silent > h.slowCall, "no answer for "+text.Duration(h.silent.Round(time.Second))
 		default:
 			if one.Note = h.whyThrottled(now); one.Note == "" && h.failures >= ownFailures {
 				one.Note = "its last " + text.Plural(int64(h.failures), "call") + " failed (" + text.Clip(h.lastError, 200) + ")"

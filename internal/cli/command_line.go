@@ -33,6 +33,8 @@ func (s *settings) commandLine() string {
 			switch _, secret := f.Annotations[secretAnnotation]; {
 			case f.Value.Type() == "bool" && value == "true":
 				words = append(words, "--"+f.Name)
+			case f.Value.Type() == "bool":
+				words = append(words, "--"+f.Name+"="+value)
 			case secret:
 				words = append(words, "--"+f.Name, "xxxxx")
 			default:

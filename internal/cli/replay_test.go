@@ -37,9 +37,11 @@ func TestPrioritiesAreRememberedUntilNone(t *testing.T) {
 	r.run([]string{"tune", "--first", "key"}, 2, "--first", "not true or false")
 	r.run([]string{"tune", "--rate", "5", "--max-age", "none"}, 2, "no replay is running")
 	r.run([]string{"status", "--json"}, 0, `"fresh_first":true,"max_age_seconds":1,`)
-	r.run([]string{"replay", "--to", r.to, "--first", "None"}, 0, "this replay has --fresh-first --max-age 1s.", "Filtered 10 records older than --max-age")
+	r.run([]string{"replay", "--to", r.to, "--first", "None"}, 0, "--max-age 1s to --fresh-first --max-age 1s.", "Filtered 10 records older than --max-age")
 	r.run([]string{"replay", "--to", r.to, "--include", "filtered"}, 0, "filtered again, unless you give --max-age none", "Delivered 0 records")
 	r.run([]string{"replay", "--to", r.to, "--include", "filtered", "--max-age", "none", "--fresh-first=false"}, 0, "Delivered 10 records")
+	r.run([]string{"audit"}, 0, "--first 'offset in [1, 2]' --first 'offset > 7' --fresh-first --max-age 1s", "--fresh-first=false --max-age none")
+	r.run([]string{"tune", "--tenant", "value.nn"}, 0, "--tenant reads value.nn, which none of the 10 records has")
 }
 
 func TestATopicThatWouldBeIgnoredIsRefused(t *testing.T) {

@@ -18,8 +18,8 @@ import (
 // detail holds the fields of all the events that Describe has words for.
 type detail struct {
 	Resumed bool
-	// Priorities is text in a tune, and an object in other events.
-	Priorities any
+	// Priorities is text in a tune, and an object in a replay.
+	Priorities json.RawMessage
 	status.ReplayEnd
 	Group, Reason, Cause, Where, Key, Why, From string
 	Rules                                       struct {
@@ -61,7 +61,9 @@ var describers = map[string]func(detail) string{
 		return "Ran the command that starts the application"
 	},
 	"hand_back": func(detail) string { return "Handed the group back to the application" },
-	"replay":    func(d detail) string { return "A replay began" + clause(", forwarding to group ", d.Rules.Group) },
+	"replay": func(d detail) string {
+		return "A replay began" + clause(", forwarding to group ", d.Rules.Group) + d.withPriorities()
+	},
 	"replay_end": func(d detail) string {
 		reason, what, _ := d.Explain()
 		if reason == replay.StoppedMissingField {
@@ -101,8 +103,7 @@ var describers = map[string]func(detail) string{
 		if d.Workers > 0 {
 			workers = text.Plural(d.Workers, "worker")
 		}
-		priorities, _ := d.Priorities.(string)
-		return fmt.Sprintf("Tuned replay to %s, %s, and a slow call of %s%s", rate, workers, text.Seconds(d.SlowCall), clause(", with ", text.Clip(priorities, 300)))
+		return fmt.Sprintf("Tuned replay to %s, %s, and a slow call of %s%s", rate, workers, text.Seconds(d.SlowCall), d.withPriorities())
 	},
 	"undo_begin": func(d detail) string { return "Began to move group " + d.Group + " back" },
 	"undo": func(d detail) string {
@@ -136,6 +137,14 @@ func Describe(e store.Event) string {
 		return text.Safe(strings.TrimSuffix(describe(d), ".") + ".")
 	}
 	return text.Safe(e.Action + ": " + text.Clip(string(e.Detail), 300))
+}
+
+func (d detail) withPriorities() string {
+	var flags string
+	if p := (store.Priorities{}); json.Unmarshal(d.Priorities, &flags) != nil && json.Unmarshal(d.Priorities, &p) == nil {
+		flags = p.String()
+	}
+	return clause(", with ", text.Clip(flags, 300))
 }
 
 func (d detail) letters() string {

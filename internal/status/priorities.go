@@ -5,7 +5,9 @@ import (
 
 	"github.com/samber/lo"
 
+	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
 )
 
 // Priorities are those that a spill remembers.
@@ -30,10 +32,21 @@ func prioritiesOf(p store.Priorities) *Priorities {
 // tenantSteps says what becomes of the tenants that are down.
 func (s *Status) tenantSteps() []Step {
 	for _, w := range s.Running {
-		if t := lo.FromPtr(w.Progress).Tenants; t != nil && t.Down > 0 {
+		if t := lo.FromPtr(w.Progress).Tenants; t != nil && t.Down > 1 && t.Down == t.Behind {
+			return []Step{{Why: "Every tenant with pending records is down, so see to the target as a whole too. Those records go on by themselves once it answers."}}
+		} else if t != nil && t.Down > 0 {
 			return []Step{{Why: "See to the target of tenant " + t.Named[0].String() + lo.Ternary(t.Down > 1, ", and of the others that are down", "") +
 				". Those records stay pending, and go on by themselves once it answers."}}
 		}
 	}
 	return nil
+}
+
+// retryDeadSteps says that dead letters may need no one.
+func (s *Status) retryDeadSteps() []Step {
+	waits := s.Snapshot.Settings.Priorities.RetryDead
+	if len(waits) == 0 || s.States[spillway.Dead] == 0 {
+		return nil
+	}
+	return []Step{{Why: "While a replay runs, it redrives each dead letter after " + text.Durations(waits) + " (--retry-dead), and then leaves it to you."}}
 }

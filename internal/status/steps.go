@@ -76,6 +76,7 @@ func (s *Status) nextSteps(suggest Suggester) (steps []Step) {
 	default:
 		steps = append(steps, PendingSteps(suggest, s.Ledger)...)
 	}
+	steps = append(steps, s.retryDeadSteps()...)
 	switch {
 	case s.recovering(): // It restores expired offsets itself.
 		return slices.Concat(steps, []Step{s.recoveryStep()}, DeadSteps(suggest, s.Ledger))

@@ -158,5 +158,8 @@ func (s *Scheduler) Finished() bool {
 	return s.limitReached() && s.firstCalls == 0 && s.Failing() == 0
 }
 
+// Calls returns the number of the latest call.
+func (s *Scheduler) Calls() int64 { return s.calls }
+
 // Started returns how many records have been sent at least once.
 func (s *Scheduler) Started() int64 { return s.started }

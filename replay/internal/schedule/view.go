@@ -87,3 +87,10 @@ func (s *Scheduler) ReadAhead() (all, stopped bool) {
 	all = !slices.ContainsFunc(s.parts, func(p *part) bool { return !p.open || p.cursor < p.end })
 	return all, !all && s.indexFull()
 }
+
+// Refused reports whether a tenant that is not down has records ready for their first call, and has been refused one.
+func (s *Scheduler) Refused() bool {
+	return len(s.tenants) > 1 && !s.limitReached() && slices.ContainsFunc(s.lanes, func(l *lane) bool {
+		return !l.listed && !s.down(l.tenant) && l.newHeads.len()+l.nextHeads.len() > 0
+	})
+}
