@@ -151,7 +151,7 @@ type Scheduler struct {
 	queues, heads, reading        int
 	firstCalls                    int // Items in flight that have not failed before.
 	started                       int64
-	outcomes                      []store.Outcome
+	outcomes, taken               []store.Outcome
 	// sent has records that were sent and have no log, being dead or shelved. They must not count as started again.
 	sent Set
 
@@ -173,10 +173,13 @@ func (s *Scheduler) random(n int) int {
 
 // Outcomes returns what has been settled since the last call, in order. The
 // owner must save them before it calls [Scheduler.Reset] or [Scheduler.SetDead].
+// They are valid until the next call, which uses their room again.
 func (s *Scheduler) Outcomes() []store.Outcome {
-	outcomes := s.outcomes
-	s.outcomes = make([]store.Outcome, 0, len(outcomes)+len(outcomes)/8)
-	return outcomes
+	if clear(s.taken); cap(s.taken) > 8*len(s.outcomes) {
+		s.taken = nil
+	}
+	s.taken, s.outcomes = s.outcomes, s.taken[:0]
+	return s.taken
 }
 
 // Unsaved returns how many outcomes wait to be taken.
