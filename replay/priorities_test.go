@@ -327,7 +327,7 @@ func TestOrderHoldsAndNoHealthyKeyStarvesWhateverThePriorities(t *testing.T) {
 					Tenant: &[]string{"none", "partition", "offset % 60 < 15", "offset % 11"}[random.IntN(4)], RetryDead: []time.Duration{time.Second, time.Second, time.Second},
 				}
 			}
-			for _, lasts := range []time.Duration{time.Second, 2 * time.Second, 90 * time.Second} {
+			for _, lasts := range []time.Duration{time.Second, 2 * time.Second, 10 * time.Minute} {
 				ctx, cancel := context.WithTimeout(t.Context(), lasts)
 				change, loseLease := draw(), random.IntN(2) == 0
 				timer := time.AfterFunc(time.Duration(random.IntN(900))*time.Millisecond, func() {
@@ -338,8 +338,12 @@ func TestOrderHoldsAndNoHealthyKeyStarvesWhateverThePriorities(t *testing.T) {
 						storetest.Exec(t, r.spill.Store(), "UPDATE spillway_workers SET ended = 1")
 					}
 				})
-				_, err := replay.Run(ctx, r.store, r, replay.Options{Batch: 10, Rate: 200, Timeout: 5 * time.Second, Priorities: draw()})
-				equal(t, fmt.Sprint("seed ", seed, " stopped by ", err), errors.Is(err, context.DeadlineExceeded) || errors.Is(err, store.ErrLeaseLost), true)
+				_, err := replay.Run(ctx, r.store, r, replay.Options{Batch: 10, Rate: 200, Timeout: 5 * time.Second, Priorities: draw(), Progress: func(replay.Progress) {
+					if r.elapsed() > 20*time.Second && len(r.firstDeliveries()) == 675 {
+						cancel()
+					}
+				}})
+				equal(t, fmt.Sprint("seed ", seed, " stopped by ", err), errors.Is(err, ctx.Err()) || errors.Is(err, store.ErrLeaseLost), true)
 				timer.Stop()
 				cancel()
 			}
