@@ -75,15 +75,19 @@ func (s *session) nextCall(now time.Time) *call {
 }
 
 // permit asks the breakers for a call to the target, which has its permit already if it is to probe the whole.
-// A doubted call that is no probe passes them by. Such calls get half the workers at most, since they may all hang.
+// A doubted call that is no probe passes them by. Those, and tenants' probes, get half the workers at most, since they may all hang.
 func (s *session) permit(c *call, doubted bool) (allowed bool) {
 	own := c.tenant
 	if own != nil && !s.hasRoom(own) {
 		return false
 	}
-	if c.probe = s.main.open || own != nil && own.open; doubted && !c.probe {
-		c.doubted = s.doubting < max(1, s.workers()/2)
-		return c.doubted
+	c.probe = s.main.open || own != nil && own.open
+	c.doubted = !s.main.open && (doubted || c.probe)
+	if c.doubted && s.doubting >= max(1, s.workers()/2) {
+		return false
+	}
+	if c.doubted && !c.probe {
+		return true
 	}
 	if own != nil {
 		if c.tenantPermit, allowed = own.breaker.Allow(); !allowed {
@@ -111,7 +115,7 @@ func (s *session) beginCall(c *call) {
 	s.countWorker(c, 1)
 	s.throttleOf(c).throttle.Begin(c.began)
 	if c.tenant != nil {
-		c.tenant.calls++
+		c.tenant.unanswered, c.successes = c.tenant.unanswered+1, c.tenant.successes
 	}
 }
 
@@ -125,8 +129,8 @@ func (s *session) endCall(c *call) {
 	} else {
 		s.countWorker(c, -1)
 	}
-	if c.tenant != nil {
-		c.tenant.calls--
+	if c.tenant != nil && c.successes == c.tenant.successes {
+		c.tenant.unanswered--
 	}
 }
 

@@ -27,7 +27,9 @@ type call struct {
 	// tenant is nil unless tenants are kept apart. A permit is nil where that breaker does not count the call.
 	tenant               *tenantHealth
 	permit, tenantPermit *breaker.Call
-	// doubted is as in [schedule.Admit], and excused means that it no longer holds a worker.
+	// successes is how many its tenant had when it began.
+	successes int
+	// doubted means that it is likely to fail, and excused means that it no longer holds a worker.
 	probe, doubted, excused bool
 	index                   int // Its place in the session's calls.
 	deadline                *deadline
@@ -160,7 +162,7 @@ func (s *session) recordResult(c *call) {
 	s.recordHealth(c, outcome, outcomes[breaker.Success])
 }
 
-// recordHealth tells the health and the automatic limit of a call that delivered so many records.
+// recordHealth tells the breakers and the automatic limit of a call that delivered so many records.
 func (s *session) recordHealth(c *call, outcome breaker.Outcome, delivered int) {
 	to, own, end := c.destination, c.tenant, c.began.Add(c.took)
 	to.endCall(c.permit, outcome)
@@ -168,7 +170,7 @@ func (s *session) recordHealth(c *call, outcome breaker.Outcome, delivered int) 
 		own.endCall(c.tenantPermit, outcome)
 		if delivered > 0 {
 			own.succeeded(c)
-			own.earned, own.failures, own.failingFrom = own.earned+1, 0, 0
+			own.earned, own.failures, own.failingFrom, own.unanswered = own.earned+1, 0, 0, 0
 		} else if outcome == breaker.Failure {
 			own.failures, own.failingFrom = own.failures+1, cmp.Or(own.failingFrom, s.sched.Calls())
 		}

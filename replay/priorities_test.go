@@ -200,6 +200,25 @@ func TestManySmallTenantsThatAreDownDoNotOpenTheTargetsBreaker(t *testing.T) {
 	})
 }
 
+func TestATenantsKeysThatHangDoNotHoldUpItsLaterOnes(t *testing.T) {
+	all := orders(1, 210, 210)
+	simulate(t, all[:200], func(t *testing.T, r *rig) {
+		r.answer = func(ctx context.Context, d *target.Delivery) error {
+			if d.Offset < 200 && d.Offset%5 == 4 && r.elapsed() < 10*time.Second { // So does the last call.
+				return hang(ctx, d)
+			}
+			return nil
+		}
+		feeding := make(chan struct{})
+		wait := r.start(replay.Options{Feeding: feeding, Timeout: 10 * time.Second, Priorities: replay.Priorities{Tenant: new(`"one"`)}})
+		time.Sleep(3 * time.Second)
+		storetest.Pending(t, r.store, "shop", all[200:]...)
+		close(feeding)
+		wait()
+		within(t, "the later records", r.lastOf(10, from(200)), 3*time.Second, 4*time.Second)
+	})
+}
+
 func TestTenantsWhoseLargeRecordsHangLeaveMemoryToTheOthers(t *testing.T) {
 	records, value := orders(1, 300, 300), make([]byte, 1<<20)
 	for i := range 100 {

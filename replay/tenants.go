@@ -15,7 +15,7 @@ import (
 const (
 	// A tenant may have firstCalls in flight, and one more for each that has succeeded.
 	firstCalls = 2
-	// silentCalls is how many it may have while one is overdue and no later one has succeeded: enough to open its breaker.
+	// silentCalls is how many it may have begun since its last success, once one of them is overdue: enough to open its breaker.
 	silentCalls = 24
 	// After so many failures in a row, a tenant's calls say nothing of the number of workers.
 	ownFailures = 3
@@ -58,8 +58,8 @@ func (t Tenant) String() string {
 // tenantHealth is the health of one tenant, and its share of the workers.
 type tenantHealth struct {
 	*health
-	// calls counts those in flight, and busy those of them that hold a worker.
-	calls, busy int
+	// Of its calls in flight, busy hold a worker, and unanswered have begun since its last success.
+	busy, unanswered int
 	// earned counts its successes since its breaker opened, and failures its calls that failed since the last.
 	earned, failures int
 	// failingFrom is the latest call of any tenant that had begun when it first failed or hung, since its last success; or 0.
@@ -81,13 +81,15 @@ func (s *session) healthOf(t *schedule.Tenant) *tenantHealth {
 
 // hasRoom reports whether a tenant may take one more worker. One that hangs must not have taken them all.
 func (s *session) hasRoom(t *tenantHealth) bool {
-	switch {
+	switch fixed := s.settings.Workers > 0; {
 	case t.open: // The breaker allows one probe at a time.
 		return true
-	case t.busy >= firstCalls+t.earned || t.silent > 0 && t.calls >= silentCalls:
+	case t.busy >= firstCalls+t.earned || fixed && t.busy >= 4*(s.workers()-s.main.busy):
 		return false
+	case t.silent > 0 && fixed:
+		return t.unanswered < max(firstCalls, min(silentCalls, s.workers()/4))
 	}
-	return s.settings.Workers == 0 || t.busy < 4*(s.workers()-s.main.busy)
+	return t.silent == 0 || t.unanswered < silentCalls
 }
 
 // downAlone reports whether the target has accepted another's call since a tenant began to fail.
@@ -105,7 +107,7 @@ func (s *session) allTenantsFail() bool {
 			continue
 		case called && h.failingFrom > 0:
 			failing++
-		case called && h.calls > 0:
+		case called && h.busy > 0:
 			return false
 		}
 		behind++
@@ -161,7 +163,7 @@ func (s *session) tenants(now time.Time) *Tenants {
 		case !h.circuit.Since.IsZero():
 			one.Down, one.Note = true, "breaker open for "+text.Duration(now.Sub(h.circuit.Since).Round(time.Second))+": "+h.whyOpen()
 		case h.silent > min(h.slowCall, leastSlowCall):
-			one.Down, one.Note = h.silent > h.slowCall, "no answer for "+text.Duration(h.silent.Round(time.Second))
+			one.Down, one.Note = h.silent > h.slowCall && h.unanswered >= firstCalls, "no answer for "+text.Duration(h.silent.Round(time.Second))
 		default:
 			if one.Note = h.whyThrottled(now); one.Note == "" && h.failures >= ownFailures {
 				one.Note = "its last " + text.Plural(int64(h.failures), "call") + " failed (" + text.Clip(h.lastError, 200) + ")"

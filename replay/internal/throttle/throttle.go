@@ -14,8 +14,8 @@ const (
 	// After a pause the pace creeps from nine tenths of what the target took to all of it, in hold.
 	// It then rises ever faster, doubling first in rise, and is given up after four times that.
 	hold, rise = 15 * time.Second, 5 * time.Second
-	// Where the first pause shows no rate, the pace doubles in each search.
-	search = 1500 * time.Millisecond
+	// The first pause shows only a least rate, from which the pace doubles in each search until the next.
+	search = time.Second
 	// Pauses that still come at a pace so many times lower are not about the rate. There is then no pace for giveUpFor.
 	giveUpAt, giveUpFor = 3, time.Minute
 	// Calls are counted by the period in which they began.
@@ -129,11 +129,11 @@ func (t *Throttle) resume(now time.Time) {
 	early := pace > 0 && ran < t.holds
 	t.base, t.holds, t.limiter = taken, hold, nil
 	switch {
-	case early && ran < time.Second:
+	case pace > 0 && ran < time.Second:
 		t.base = 0.8 * pace
 	case pace > 0:
 		t.base = min(taken, pace)
-	case ran < time.Second/4: // That shows only how large a burst may be.
+	default: // The calls may have come in a burst, or still been climbing.
 		t.holds = 0
 	}
 	if !early {
