@@ -57,7 +57,8 @@ func (s *Scheduler) NextRead(want int) *Read {
 		}
 		canScan := mayScan && p.cursor < p.end && (s.ranked || s.wantsMore(p))
 		var r *Read
-		if (p.toRefill.len() > 0 || mayAdmit && len(p.lists) > 0) && (p.scanned || !canScan) {
+		// Scans take turns with other reads. But without ranks there is no reason to look past records that can be let in.
+		if admits := mayAdmit && len(p.lists) > 0; (p.toRefill.len() > 0 || admits) && (p.scanned || !canScan) || admits && !s.ranked {
 			r = s.nextByOffset(p, mayAdmit)
 		}
 		if r == nil && canScan {

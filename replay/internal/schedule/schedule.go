@@ -134,7 +134,7 @@ type Scheduler struct {
 	// working counts the lanes with work, and workingUp those of them that are not down. They share want ready heads.
 	working, workingUp, want int
 
-	// waits has the records that are in wait lists, which take listBytes.
+	// waits has, if ranked, the records that are in wait lists. Those take listBytes.
 	waits              Set
 	links              links
 	listBytes, shelved int

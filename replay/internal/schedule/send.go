@@ -25,7 +25,7 @@ func (s *Scheduler) Take(dst []*Item, admit Admit) (items []*Item, call int64) {
 	if s.Budget() != "" {
 		return dst, 0
 	}
-	mixed, n := len(s.Windows) > 0, 0
+	mixed, n := len(s.Windows) > 0 && s.ranked, 0
 	for l := s.nextLane(); l != nil; l = s.nextLane() {
 		if s.awaitsOtherPartitions(l.tenant) {
 			continue

@@ -31,6 +31,11 @@ func (s *Scheduler) indexSize() int {
 	return s.listBytes + s.waits.size() + s.links.size() + s.shelved*dueCost
 }
 
+// stillWaits reports whether an offset in a wait list has not been taken along, as none is unless ranked.
+func (s *Scheduler) stillWaits(p *part, offset int64) bool {
+	return !s.ranked || s.waits.Has(p.ref(offset))
+}
+
 // chained reports whether a record that waits is kept in its key's chain too. Otherwise all of its key's are in one wait list.
 func (s *Scheduler) chained(it *Item) bool { return s.ranked && it.KeyID != KeylessID(it.Offset) }
 
@@ -58,7 +63,9 @@ func (s *Scheduler) offer(p *part, it *Item) {
 		p.waiting[to], p.lists = list, append(p.lists, list)
 	}
 	s.changeWaiting(list, func() { list.push(it.Offset) })
-	s.waits.Add(p.ref(it.Offset))
+	if s.ranked {
+		s.waits.Add(p.ref(it.Offset))
+	}
 	if s.chained(it) {
 		p.chains.push(it.KeyID, it.Offset)
 	}
@@ -130,12 +137,12 @@ func (s *Scheduler) addWaiting(p *part, r *Read) {
 		slices.SortStableFunc(open, func(a, b *waitList) int { return cmp.Compare(b.lane.rank, a.lane.rank) })
 	}
 	for _, list := range open[:min(len(open), s.Batch)] {
-		for list.n > 0 && !s.waits.Has(p.ref(list.first)) {
+		for list.n > 0 && !s.stillWaits(p, list.first) {
 			s.popWaiting(p, list)
 		}
 		share, rest := waitShare{list: list}, list.offsetList
 		for want := min(s.room(list.lane), list.window.free(), max(1, s.Batch/len(open))); want > 0 && rest.n > 0; share.n++ {
-			if offset := rest.pop(); s.waits.Has(p.ref(offset)) {
+			if offset := rest.pop(); s.stillWaits(p, offset) {
 				r.Offsets, want = append(r.Offsets, offset), want-1
 			}
 		}
@@ -160,7 +167,7 @@ func (s *Scheduler) admitWaiting(p *part, share waitShare, items []*Item) (chang
 	for range share.n {
 		it := itemAt(items, list.first)
 		switch {
-		case !s.waits.Has(p.ref(list.first)):
+		case !s.stillWaits(p, list.first):
 		case it == nil:
 			return nil
 		case s.ranked && it.Pinned:
