@@ -61,6 +61,9 @@ func (d *Desk) change(ctx context.Context, which Selection, opts []Option, c *ch
 		return Result{}, errors.New("--rate must be a positive number of dead letters a second")
 	}
 	c.pace = c.limiter()
+	if c.sendable != nil && c.action != "redrive" {
+		return Result{}, errors.New("only a redrive sends dead letters")
+	}
 	if c.correction != nil {
 		if c.action != "redrive" {
 			return Result{}, errors.New("only a redrive can correct a value")
@@ -148,7 +151,10 @@ func (c *change) changeByID(ctx context.Context, parts []*store.Partition) error
 }
 
 // addPicks picks letters, and works out their new values.
-func (c *change) addPicks(ctx context.Context, p *store.Partition, letters []*store.Letter) error {
+func (c *change) addPicks(ctx context.Context, p *store.Partition, letters []*store.Letter) (err error) {
+	if letters, err = c.onlySendable(ctx, p, letters); err != nil {
+		return err
+	}
 	if c.corrector == nil {
 		for _, l := range letters {
 			c.picked = append(c.picked, pick{ref: l.Ref})
@@ -187,6 +193,26 @@ func (c *change) addPicks(ctx context.Context, p *store.Partition, letters []*st
 	})
 }
 
+// onlySendable counts and leaves out the letters that the check of [Sendable] refuses.
+func (c *change) onlySendable(ctx context.Context, p *store.Partition, letters []*store.Letter) (kept []*store.Letter, err error) {
+	if c.sendable == nil {
+		return letters, nil
+	}
+	err = c.eachRecord(ctx, p, letters, func(l *store.Letter, stored *spillway.Record) error {
+		r := current(p, l, stored)
+		switch err := c.sendable(ctx, r); {
+		case err == nil:
+			kept = append(kept, l)
+			return nil
+		case len(c.detail.IDs) > 0:
+			return fmt.Errorf("nothing was changed: cannot send %s: %w", text.Safe(r.ID().String()), err)
+		default:
+			return c.result.Unsendable.note(r.ID(), err)
+		}
+	})
+	return kept, err
+}
+
 func (c *change) wantsSample() bool { return c.dryRun && len(c.result.Samples) < maxSamples }
 
 // flush changes what has been picked.
@@ -208,7 +234,7 @@ func (c *change) flush(ctx context.Context) error {
 		if err == nil && c.dryRun {
 			err = c.countOnly(ctx, offsets, len(fixes))
 		} else if err == nil {
-			err = c.commit(ctx, slices.Compact(parts), &c.auditEntry, func(tx *store.Tx, event int64, counts *detail) (err error) {
+			err = c.commit(ctx, store.Lock{Parts: slices.Compact(parts)}, &c.auditEntry, func(tx *store.Tx, event int64, counts *detail) (err error) {
 				if newer, err = c.diedSince(tx, refs); err != nil {
 					return err
 				}

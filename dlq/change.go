@@ -23,6 +23,8 @@ type Result struct {
 	Skipped   Skipped `json:"skipped,omitzero"`
 	// Uncorrected are the letters on which the correction failed. They stay dead.
 	Uncorrected Skipped `json:"uncorrected,omitzero"`
+	// Unsendable are the letters that [Sendable] has refused. They stay dead, as they were.
+	Unsendable Skipped `json:"unsendable,omitzero"`
 	// Newer counts the letters that were found to match, and stay dead because they died too late: see [Selection.AsOf].
 	Newer int64 `json:"newer,omitempty"`
 	// DryRun means that the counts are what would be changed. Samples then holds
@@ -109,10 +111,10 @@ type detail struct {
 }
 
 // commit runs one transaction of an event, in which work adds to the event's counts.
-func (d *Desk) commit(ctx context.Context, parts []int64, e *auditEntry, work func(tx *store.Tx, event int64, counts *detail) error) error {
+func (d *Desk) commit(ctx context.Context, lock store.Lock, e *auditEntry, work func(tx *store.Tx, event int64, counts *detail) error) error {
 	var event int64
 	var after *detail
-	err := d.spill.Update(ctx, store.Lock{Parts: parts}, func(tx *store.Tx) (err error) {
+	err := d.spill.Update(ctx, lock, func(tx *store.Tx) (err error) {
 		if after != nil { // The last run reached its commit, whose answer was lost.
 			if done, err := tx.Audited(event, after); err != nil || done {
 				return err

@@ -9,19 +9,26 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/expression"
 	"github.com/spillway/spillway/internal/record/envelope"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 )
 
 // ErrOtherKind is in the chain of the error for an import into a spill that was
-// drained, or imported from the other kind of place. Nothing has been changed.
+// drained, or imported from another kind of place. Nothing has been changed.
 var ErrOtherKind = store.ErrOtherKind
 
-// ImportOptions says where imported letters go.
+// ImportOptions says where imported letters go, and how they are read.
 type ImportOptions struct {
 	// Spill is created if need be. By default it is named after the topics, or is "imported" for a file.
 	Spill string
+	// Error and Origin are expressions that give a letter's error, and the topic or queue that it came from, for
+	// those that no known headers explain. The spill remembers them, until "none". They also apply to the letters
+	// that it has already. Where one gives null or fails, the headers count.
+	Error, Origin string
+	// Decoder reads values that are not JSON, for those expressions.
+	Decoder Decoder
 	// Progress, if set, is called now and then with the count of letters read so far.
 	Progress func(letters int64)
 }
@@ -41,33 +48,20 @@ type Imported struct {
 	Unexplained int64 `json:"unexplained"`
 	// Lost counts the offsets of a topic that expired between two imports.
 	Lost int64 `json:"lost"`
+	// NoOrigin counts the new letters whose origin is not known.
+	NoOrigin int64 `json:"no_origin"`
+	// Explained counts the earlier letters that got another error from [ImportOptions.Error].
+	Explained int64 `json:"explained,omitempty"`
+	// ErrorFailed and OriginFailed are the letters on which those expressions failed, or gave null.
+	ErrorFailed  Skipped `json:"error_failed,omitzero"`
+	OriginFailed Skipped `json:"origin_failed,omitzero"`
 }
 
-// Origin is where an imported letter first died, as its headers say.
-type Origin struct {
-	// Writer is spillway, spring or connect.
-	Writer string `json:"writer"`
-	// Topic is empty, and Partition and Offset are -1, where no header gives them.
-	Topic     string `json:"topic"`
-	Partition int32  `json:"partition"`
-	Offset    int64  `json:"offset"`
-	// Consumer is the spill, the group or the connector that failed on it.
-	Consumer string `json:"consumer,omitempty"`
-}
+const noErrorGiven = "imported without an error: it has no dead-letter headers that Spillway knows and that give one"
 
-func originOf(r *spillway.Record) *Origin {
-	e := envelope.Read(r.Headers)
-	if e.Writer == "" {
-		return nil
-	}
-	return &Origin{e.Writer, text.Clip(text.Safe(e.Topic), 255), e.Partition, e.Offset, text.Clip(text.Safe(e.Consumer), 255)}
-}
-
-const noErrorGiven = "imported without an error: it has no dead-letter headers of Spillway, Spring Kafka or Kafka Connect that give one"
-
-// letterFromHeaders returns the letter of a record in a dead-letter topic.
-func letterFromHeaders(r *spillway.Record) *store.Letter {
-	e, at := envelope.Read(r.Headers), time.Now()
+// letterOf returns the letter that a record's headers describe.
+func letterOf(r *spillway.Record, e envelope.Envelope) *store.Letter {
+	at := time.Now()
 	for _, t := range []time.Time{r.Timestamp, e.At} {
 		if validTime(t) {
 			at = t
@@ -86,24 +80,39 @@ type importer struct {
 	auditEntry
 	opts   ImportOptions
 	result Imported
+	// errorFrom and originFrom are the spill's expressions. Each may be nil.
+	errorFrom, originFrom *expression.Program
 }
 
-func newImporter(opts ImportOptions, from string) *importer {
-	return &importer{opts: opts, auditEntry: auditEntry{action: "import", detail: detail{From: from}}}
+func newImporter(opts ImportOptions, from string) (*importer, error) {
+	return &importer{opts: opts, auditEntry: auditEntry{action: "import", detail: detail{From: from}}}, opts.Validate()
 }
 
 func (im *importer) open(ctx context.Context, s *store.Store, kind, address string) error {
 	sp, err := s.CreateImported(ctx, im.opts.Spill, kind, address)
-	if err == nil {
-		im.Desk, im.result.Spill = &Desk{spill: sp}, sp.Name
+	if err != nil {
+		return err
 	}
-	return err
+	im.Desk, im.result.Spill = &Desk{sp, im.opts.Decoder}, sp.Name
+	return im.adoptExpressions(ctx)
 }
 
-// add stages batches, with a letter for each record. It passes over what the spill has.
-func (im *importer) add(ctx context.Context, batches []store.Batch, letters []*store.Letter, also func(*store.Tx)) error {
-	parts := lo.UniqMap(batches, func(b store.Batch, _ int) int64 { return b.Part })
-	err := im.commit(ctx, parts, &im.auditEntry, func(tx *store.Tx, _ int64, counts *detail) error {
+// add stages batches, and passes over what the spill has. given is nil, or has for each record its letter, or nil to go by its headers.
+func (im *importer) add(ctx context.Context, worker *store.Worker, batches []store.Batch, given []*store.Letter, also func(*store.Tx)) error {
+	var letters []*store.Letter
+	var placed []bool
+	for _, b := range batches {
+		for i := range b.Records {
+			l, hasOrigin, err := im.read(ctx, &b.Records[i], lo.NthOrEmpty(given, len(letters)))
+			if err != nil {
+				return fmt.Errorf("read %s: %w", text.Safe(b.Records[i].ID().String()), err)
+			}
+			l.Ref = store.Ref{Part: b.Part, Offset: b.Records[i].Offset}
+			letters, placed = append(letters, l), append(placed, hasOrigin)
+		}
+	}
+	lock := store.Lock{Parts: lo.UniqMap(batches, func(b store.Batch, _ int) int64 { return b.Part }), Worker: worker}
+	err := im.commit(ctx, lock, &im.auditEntry, func(tx *store.Tx, _ int64, counts *detail) error {
 		if also != nil {
 			also(tx)
 		}
@@ -115,13 +124,37 @@ func (im *importer) add(ctx context.Context, batches []store.Batch, letters []*s
 		return fmt.Errorf("import into spill %s: %w", im.spill.Name, err)
 	}
 	im.result.Event, im.result.Letters = im.event, im.detail.Letters
-	for _, l := range letters {
+	for i, l := range letters {
 		if l.State == store.LetterDead && l.Error == noErrorGiven {
 			im.result.Unexplained++
+		}
+		if l.State == store.LetterDead && !placed[i] {
+			im.result.NoOrigin++
 		}
 	}
 	if im.opts.Progress != nil {
 		im.opts.Progress(im.result.Letters + im.result.Known)
 	}
 	return nil
+}
+
+// read returns a record's letter, which is l unless that is nil.
+func (im *importer) read(ctx context.Context, r *spillway.Record, l *store.Letter) (_ *store.Letter, hasOrigin bool, err error) {
+	e := envelope.Read(r)
+	if l == nil {
+		l = letterOf(r, e)
+	}
+	if im.errorFrom == nil && im.originFrom == nil {
+		return l, e.Origin != envelope.Origin{}, nil
+	}
+	view := expression.NewView(ctx, r, im.decoder)
+	message, errError := im.errorOf(view, r)
+	if message != "" {
+		l.Error, l.History[len(l.History)-1].Error = message, message
+	}
+	origin, errOrigin := textOf(im.originFrom, view)
+	if errOrigin != nil {
+		errOrigin = im.result.OriginFailed.note(r.ID(), errOrigin)
+	}
+	return l, e.Origin != envelope.Origin{} || origin != "" && origin != r.Topic, cmp.Or(errError, errOrigin)
 }

@@ -3,7 +3,6 @@ package dlq
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,7 +10,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/record/envelope"
 	"github.com/spillway/spillway/internal/record/jsonl"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
@@ -27,17 +29,22 @@ const (
 type line struct {
 	number int
 	record spillway.Record
+	// letter is nil where the line has only a record.
 	letter *store.Letter
 }
 
-// ImportFile reads what [Desk.Export] wrote as JSON Lines; name is for messages
-// and the audit trail. A record that the spill has is left as it is, and one
-// with the ID of another is an error.
+// ImportFile reads what [Desk.Export] wrote as JSON Lines, or a dump of kcat -J or of
+// rpk topic consume; name is for messages and the audit trail. A record that the
+// spill has is left as it is, and one with the ID of another is an error.
 //
 // If r can seek, every line is checked before any is imported. Otherwise a bad
 // line ends the import, and the result counts what is in the store.
 func ImportFile(ctx context.Context, r io.Reader, name string, s *staging.Store, opts ImportOptions) (Imported, error) {
 	name, opts.Spill = text.Safe(name), cmp.Or(opts.Spill, "imported")
+	im, err := newImporter(opts, name)
+	if err != nil {
+		return Imported{}, err
+	}
 	if seeker, ok := r.(io.Seeker); ok {
 		if start, err := seeker.Seek(0, io.SeekCurrent); err == nil {
 			if err := readPages(ctx, r, name, func([]line) error { return nil }); err != nil {
@@ -48,8 +55,7 @@ func ImportFile(ctx context.Context, r io.Reader, name string, s *staging.Store,
 			}
 		}
 	}
-	im := newImporter(opts, name)
-	err := readPages(ctx, r, name, func(page []line) error {
+	err = readPages(ctx, r, name, func(page []line) error {
 		if im.Desk == nil {
 			if err := im.open(ctx, store.Of(s), store.FromFile, ""); err != nil {
 				return err
@@ -62,12 +68,13 @@ func ImportFile(ctx context.Context, r io.Reader, name string, s *staging.Store,
 
 func readPages(ctx context.Context, r io.Reader, name string, each func([]line) error) error {
 	var page []line
+	var parser jsonl.Parser
 	size, scanner, parts := 0, jsonl.NewScanner(r), map[spillway.Partition]bool{}
 	for ctx.Err() == nil {
 		object, err := scanner.Next()
 		switch {
 		case errors.Is(err, io.EOF) && len(parts) == 0:
-			return fmt.Errorf("%s holds no dead letters: give what spillway dlq export wrote", name)
+			return fmt.Errorf("%s holds no dead letters: give what spillway dlq export, kcat -J or rpk topic consume wrote", name)
 		case errors.Is(err, io.EOF) && len(page) == 0:
 			return nil
 		case errors.Is(err, io.EOF):
@@ -75,7 +82,7 @@ func readPages(ctx context.Context, r io.Reader, name string, each func([]line) 
 		}
 		l := line{number: scanner.Line}
 		if err == nil {
-			err = l.parse(object)
+			err = l.parse(&parser, object)
 		}
 		parts[store.PartitionOf(l.record.ID())] = true
 		if len(parts) > maxPartitions {
@@ -95,8 +102,8 @@ func readPages(ctx context.Context, r io.Reader, name string, each func([]line) 
 	return ctx.Err()
 }
 
-func (l *line) parse(object []byte) (err error) {
-	if l.record, err = jsonl.ParseRecord(object); err != nil {
+func (l *line) parse(parser *jsonl.Parser, object []byte) (err error) {
+	if l.record, err = parser.Record(object); err != nil {
 		return err
 	}
 	r := &l.record
@@ -107,43 +114,39 @@ func (l *line) parse(object []byte) (err error) {
 	if r.Partition < 0 || r.Offset < 0 || r.Offset > 1<<62 {
 		return errors.New("partition and offset must be from 0 up, and offset at most 2^62")
 	}
-	var fields struct {
-		Letter *letterJSON `json:"dead_letter"`
+	given, err := parser.Letter()
+	if given != nil {
+		l.letter, err = letterFromFile(given, r)
 	}
-	if err := json.Unmarshal(object, &fields); err != nil {
-		return fmt.Errorf("dead_letter: %w", err)
-	}
-	if fields.Letter == nil { // As a file target writes it.
-		l.letter = letterFromHeaders(r)
-		return nil
-	}
-	l.letter, err = fields.Letter.letter()
 	return err
 }
 
-func (d *letterJSON) letter() (*store.Letter, error) {
+// letterFromFile takes what d leaves out from its history, and failing that from the record's headers and time.
+func letterFromFile(d *jsonl.Letter, r *spillway.Record) (*store.Letter, error) {
+	if d.First.IsZero() || d.At.IsZero() || d.Class == "" || d.Error == "" {
+		own, first, last := letterOf(r, envelope.Read(r)), lo.FirstOrEmpty(d.History), lo.LastOrEmpty(d.History)
+		d.At = cmp.Or(d.At, last.At, d.First, own.Last)
+		d.First, d.Class, d.Error = cmp.Or(d.First, first.At, d.At), cmp.Or(d.Class, last.Class, own.Class), cmp.Or(d.Error, last.Error, own.Error)
+	}
 	if d.Attempts < 0 || d.Attempts > 1<<30 {
 		return nil, errors.New("dead_letter: attempts must be from 0 to 2^30")
 	}
 	// The first two stand for the letter itself, and are checked as its history is.
-	all := append([]store.Attempt{{At: d.First, Class: d.Class}, {At: d.Last, Class: d.Class, Error: d.Error}}, d.History...)
-	for i, a := range all {
-		if spillway.ClassOf(&spillway.Failure{Class: a.Class}) != a.Class && a.Class != store.Skipped {
+	all := make([]store.Attempt, 0, 2+len(d.History))
+	for _, a := range append([]jsonl.Failure{{At: d.First}, d.Failure}, d.History...) {
+		a.At, a.Class = cmp.Or(a.At, d.At), cmp.Or(a.Class, d.Class)
+		if !slices.Contains([]spillway.Class{spillway.Rejected, spillway.Failed, spillway.Unavailable, spillway.Misconfigured, store.Skipped}, a.Class) {
 			return nil, errors.New("dead_letter: each class must be rejected, failed, unavailable, misconfigured or skipped")
 		}
 		if !validTime(a.At) {
 			return nil, errors.New("dead_letter: first_at, last_at and each at of its history must be a time such as 2026-12-25T03:00:00Z")
 		}
-		all[i] = store.NewAttempt(a.At, a.Class, a.Error)
+		all = append(all, store.NewAttempt(a.At, a.Class, a.Error))
 	}
-	l := &store.Letter{Class: d.Class, Error: cmp.Or(all[1].Error, noErrorGiven), Attempts: d.Attempts, First: all[0].At, Last: all[1].At, History: all[2:]}
-	if len(l.History) == 0 {
-		l.History = all[1:]
-	}
-	if d.Correction != nil {
-		l.Correction, l.Corrected = d.Correction.Number, d.Correction.Value
-	}
-	return l, nil
+	return &store.Letter{
+		Class: d.Class, Error: all[1].Error, Attempts: d.Attempts, First: all[0].At, Last: all[1].At, History: all[min(2, len(all)-1):],
+		Correction: d.Correction.Number, Corrected: d.Correction.Value,
+	}, nil
 }
 
 // page imports lines, all of them or none.
@@ -166,7 +169,6 @@ func (im *importer) page(ctx context.Context, page []line) error {
 		}
 		batch := store.Batch{Part: p.ID}
 		for _, l := range fresh {
-			l.letter.Ref = store.Ref{Part: p.ID, Offset: l.record.Offset}
 			batch.Records, letters = append(batch.Records, l.record), append(letters, l.letter)
 		}
 		if len(fresh) > 0 {
@@ -175,7 +177,7 @@ func (im *importer) page(ctx context.Context, page []line) error {
 	}
 	before := im.result.Letters
 	if len(batches) > 0 {
-		if err := im.add(ctx, batches, letters, nil); err != nil {
+		if err := im.add(ctx, nil, batches, letters, nil); err != nil {
 			return err
 		}
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 // ImportTopics makes a dead letter of each record of dead-letter topics, with
-// the error that the headers of Spillway, Spring Kafka or Kafka Connect give.
+// the error that its headers give.
 // A letter's ID is its place in that topic, and its bytes are kept exactly.
 //
 // It joins no group and changes nothing at the broker. Run again, it reads only
@@ -27,8 +27,10 @@ func ImportTopics(ctx context.Context, log source.Log, s *staging.Store, topics 
 	}
 	topics = slices.Compact(slices.Sorted(slices.Values(topics)))
 	opts.Spill = store.NameFor(opts.Spill, "", topics)
-	im := newImporter(opts, text.Safe(text.List(topics, 0)))
-	err := im.topics(ctx, log, store.Of(s), topics)
+	im, err := newImporter(opts, text.Safe(text.List(topics, 0)))
+	if err == nil {
+		err = im.topics(ctx, log, store.Of(s), topics)
+	}
 	return im.result, err
 }
 
@@ -102,12 +104,7 @@ func (im *importer) partition(ctx context.Context, log source.Log, extent source
 	}
 	for rest.Len() > 0 {
 		if err := log.Fetch(ctx, extent, rest, func(b source.Batch) error {
-			letters := make([]*store.Letter, len(b.Records))
-			for i := range b.Records {
-				letters[i] = letterFromHeaders(&b.Records[i])
-				letters[i].Ref = store.Ref{Part: p.ID, Offset: b.Records[i].Offset}
-			}
-			err := im.add(ctx, []store.Batch{{Part: p.ID, Range: b.Range, Records: b.Records, Lost: b.Lost}}, letters, func(tx *store.Tx) {
+			err := im.add(ctx, nil, []store.Batch{{Part: p.ID, Range: b.Range, Records: b.Records, Lost: b.Lost}}, nil, func(tx *store.Tx) {
 				row := tx.Partition(p.ID)
 				row.TopicID = extent.TopicID
 				if n := len(b.Records); n > 0 {

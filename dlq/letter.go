@@ -48,7 +48,7 @@ type Detail struct {
 	Record *spillway.Record `json:"-"`
 	// Corrected is the value that is sent in the place of the record's, if there are Corrections.
 	Corrected []byte `json:"-"`
-	// Origin is set if the record has the headers of a dead-letter topic.
+	// Origin is set if the record's headers, or the import's expression, say where it died.
 	Origin *Origin `json:"origin,omitempty"`
 	// AsOf, in a [Selection] of this ID, has the change refused if the letter has died again since.
 	AsOf string `json:"as_of"`
@@ -114,7 +114,7 @@ func (d *Desk) Get(ctx context.Context, id spillway.ID) (*Detail, error) {
 		detail.Held = append(detail.Held, idOf(p, offset))
 	}
 	if len(records) > 0 {
-		detail.Record, detail.Origin = &records[0], originOf(&records[0])
+		detail.Record, detail.Origin = &records[0], d.originOf(ctx, snap.Settings, records[0])
 	}
 	return detail, nil
 }

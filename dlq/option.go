@@ -1,7 +1,11 @@
 package dlq
 
 import (
+	"context"
+
 	"golang.org/x/time/rate"
+
+	"github.com/spillway/spillway"
 )
 
 // Option changes how a redrive or a discard is made.
@@ -12,6 +16,7 @@ type options struct {
 	rate       float64
 	correction *Correction
 	progress   func(letters int64)
+	sendable   func(context.Context, *spillway.Record) error
 }
 
 // DryRun makes a call return what it would do, and change nothing.
@@ -23,6 +28,12 @@ func Rate(perSecond float64) Option { return func(o *options) { o.rate = perSeco
 
 // Correct makes a redrive give each letter a new value.
 func Correct(c Correction) Option { return func(o *options) { o.correction = &c } }
+
+// Sendable makes a redrive ask check about each letter's record first. If the error's class is
+// [spillway.Rejected], the letter stays dead. Any other error ends the redrive.
+func Sendable(check func(context.Context, *spillway.Record) error) Option {
+	return func(o *options) { o.sendable = check }
+}
 
 // Progress has f called with the count so far, after each transaction.
 func Progress(f func(letters int64)) Option { return func(o *options) { o.progress = f } }

@@ -27,6 +27,8 @@ type Cause struct {
 	Last  time.Time `json:"last_at"`
 	// Example is the letter with the lowest ID.
 	Example Letter `json:"example"`
+	// Origin is the example's, as in a [Detail].
+	Origin *Origin `json:"origin,omitempty"`
 }
 
 // SummaryOptions says which dead letters to group.
@@ -124,9 +126,20 @@ func (d *Desk) Summary(ctx context.Context, opts SummaryOptions) (*Summary, erro
 		if err != nil {
 			return nil, err
 		}
-		if example != nil {
-			sum.Causes = append(sum.Causes, Cause{example.CauseID, example.Cause, t.Letters, t.Holds, t.First, t.Last, *example})
+		if example == nil {
+			continue
 		}
+		cause := Cause{example.CauseID, example.Cause, t.Letters, t.Holds, t.First, t.Last, *example, nil}
+		if d.spill.Imported != "" {
+			records, _, err := d.spill.Records(ctx, t.part, []int64{t.Example}, pageBytes)
+			if err != nil {
+				return nil, err
+			}
+			for _, r := range records {
+				cause.Origin = d.originOf(ctx, snap.Settings, r)
+			}
+		}
+		sum.Causes = append(sum.Causes, cause)
 	}
 	sum.MoreCauses = len(all) - len(sum.Causes)
 	if opts.Filter == (Filter{}) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/staging"
 )
@@ -70,6 +71,9 @@ type Options struct {
 	Progress func(Progress)
 	// Notify hears what a person should know while the drain runs, in whole sentences.
 	Notify func(message string)
+
+	// Intake is set by package dlq alone, to import a queue as dead letters.
+	Intake store.Intake
 
 	// atStep lets a test stop the drain at a step of a claim.
 	atStep func(step) error

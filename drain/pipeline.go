@@ -229,9 +229,8 @@ func (p *pipeline) write(ctx context.Context, w *writer) error {
 
 // stage commits records together with their checkpoints, and with the epochs of the partitions' last offsets, if there are any.
 func (r *run) stage(ctx context.Context, batches []store.Batch, state spillway.State, epochs map[int64]*store.Epoch) error {
-	parts := lo.UniqMap(batches, func(b store.Batch, _ int) int64 { return b.Part })
-	var added int64
-	err := r.spill.Update(ctx, store.Lock{Parts: parts, Worker: r.worker}, func(tx *store.Tx) error {
+	lock := store.Lock{Parts: lo.UniqMap(batches, func(b store.Batch, _ int) int64 { return b.Part }), Worker: r.worker}
+	advance := func(tx *store.Tx) {
 		for _, b := range batches {
 			if p, n := tx.Partition(b.Part), len(b.Records); n > 0 {
 				p.Tail = max(p.Tail, b.Records[n-1].Offset+1)
@@ -242,10 +241,19 @@ func (r *run) stage(ctx context.Context, batches []store.Batch, state spillway.S
 				p.LastEpoch = epoch
 			}
 		}
-		n, err := tx.Stage(batches, state)
-		added = max(added, n) // A transaction that runs again after its commit finds nothing new.
-		return err
-	})
+	}
+	var added int64
+	var err error
+	if r.opts.Intake != nil {
+		added, err = r.opts.Intake.Add(ctx, lock, batches, advance)
+	} else {
+		err = r.spill.Update(ctx, lock, func(tx *store.Tx) error {
+			advance(tx)
+			n, err := tx.Stage(batches, state)
+			added = max(added, n) // A transaction that runs again after its commit finds nothing new.
+			return err
+		})
+	}
 	if err == nil {
 		r.added.Add(added)
 	}

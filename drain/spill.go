@@ -54,10 +54,11 @@ func (r *run) findSpill(ctx context.Context) ([]*store.Partition, error) {
 }
 
 func (r *run) adopt(spill *store.Spill) error {
-	if spill.Imported != "" {
+	switch {
+	case r.opts.Intake != nil: // It checks the spill itself.
+	case spill.Imported != "":
 		return errkind.Usage("spill %s holds imported dead letters, which a drain must not mix with: add to it with spillway dlq import, or name a new one with --spill", spill.Name)
-	}
-	if spill.Group != r.opts.Group {
+	case spill.Group != r.opts.Group:
 		return errkind.Usage("spill %s is for %s, not for %s: name a new one with --spill", spill.Name, purpose(spill.Group), purpose(r.opts.Group))
 	}
 	r.spill, r.opts.Spill = spill, spill.Name
@@ -73,7 +74,7 @@ func purpose(group string) string {
 
 // create makes the first change to the store, and returns the rows of the partitions.
 func (r *run) create(ctx context.Context, parts []spillway.Partition) (map[spillway.Partition]*store.Partition, error) {
-	spill, err := r.store.Create(ctx, r.opts.Spill, r.opts.Group, r.address)
+	spill, err := r.open(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -82,12 +83,21 @@ func (r *run) create(ctx context.Context, parts []spillway.Partition) (map[spill
 	}
 	if !r.started {
 		r.started = true
-		if _, err := spill.Audit(ctx, "drain", map[string]any{"group": r.opts.Group, "topics": r.opts.Topics}); err != nil {
-			return nil, err
+		if r.opts.Intake == nil { // An import has an event of its own.
+			if _, err := spill.Audit(ctx, "drain", map[string]any{"group": r.opts.Group, "topics": r.opts.Topics}); err != nil {
+				return nil, err
+			}
 		}
 	}
 	rows, err := spill.AddPartitions(ctx, parts)
 	return byName(rows), err
+}
+
+func (r *run) open(ctx context.Context) (*store.Spill, error) {
+	if r.opts.Intake != nil {
+		return r.opts.Intake.Open(ctx)
+	}
+	return r.store.Create(ctx, r.opts.Spill, r.opts.Group, r.address)
 }
 
 func byName(rows []*store.Partition) map[spillway.Partition]*store.Partition {

@@ -13,6 +13,7 @@ import (
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/replay/internal/schedule"
+	"github.com/spillway/spillway/replay/target"
 )
 
 // lease is a partition that the session holds.
@@ -147,6 +148,13 @@ func (s *session) save() error {
 	for _, o := range []*destination{s.main, s.fallback} {
 		if o != nil && len(outcomes) > 0 && s.errSave == nil {
 			s.errSave = syncTarget(s.storeCtx, o.target)
+		}
+	}
+	if _, toOrigin := s.main.target.(target.Origin); toOrigin {
+		for _, o := range outcomes {
+			if o.Failure != nil {
+				o.Failure.KeepsError = true
+			}
 		}
 	}
 	if s.errSave == nil {

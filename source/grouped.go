@@ -17,6 +17,15 @@ type Grouped interface {
 	Take(ctx context.Context, group, topic string, limit int) (Taken, error)
 }
 
+// Subscriber is a [Grouped] that can list a topic's groups, and create one.
+type Subscriber interface {
+	Grouped
+	// Subscriptions returns the groups that keep the topic's messages.
+	Subscriptions(ctx context.Context, topic string) ([]string, error)
+	// Subscribe creates a group at the oldest message that the topic still has. One that exists stays as it is.
+	Subscribe(ctx context.Context, group, topic string) error
+}
+
 // Taken is what one call of [Grouped.Take] found.
 type Taken struct {
 	Records []spillway.Record

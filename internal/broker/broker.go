@@ -90,6 +90,12 @@ func Forwards(address string) bool {
 	return ok
 }
 
+// KeysRoute is [driver.Info.KeysRoute] for the kind of broker at an address.
+func KeysRoute(address string) bool {
+	d := driverOf(address)
+	return d != nil && d.Info().KeysRoute
+}
+
 // AddressOf returns the address that was given, or else the one that the spill remembers. sp may be nil.
 func AddressOf(given string, sp *store.Spill) string {
 	if given == "" && sp != nil {

@@ -22,19 +22,13 @@ func (o *Opener) OpenSource(ctx context.Context, sp *store.Spill) (source.Source
 	if address == "" {
 		return nil, errkind.Usage("name the broker with -b, such as -b " + ExampleAddress)
 	}
-	d := driverOf(withScheme(address))
-	if d == nil {
-		return nil, errkind.Usage("-b %s is of no kind that Spillway knows. Give host:port for Kafka, or a URL that begins with one of: %s", text.RedactURL(address), strings.Join(Schemes(), ", "))
+	d, from, err := parseSource(address)
+	if err != nil {
+		return nil, err
 	}
 	info := d.Info()
 	if !info.TakesFetch && o.Fetch != (driver.Fetch{}) && o.Fetch != DefaultFetch {
 		o.NotifyOnce("--fetch-min-bytes, --fetch-max-bytes and --fetch-max-wait tune only Kafka, and have no effect on this broker.")
-	}
-	from, err := parse(d, address, false)
-	if err != nil {
-		return nil, errkind.Usage("%v", err)
-	} else if from.Topic != "" {
-		return nil, errkind.Usage("-b takes only %s: name the %s with -t", info.AddressHolds, info.Topic)
 	}
 	if variables := info.Login.Replacements; from.Secret != "" && o.AddressTyped && os.Getenv(variables[len(variables)-1]) != from.Secret {
 		o.NotifyOnce("The secret in -b is neither stored nor shown. For the commands that follow, set " + strings.Join(variables, " and ") + ".")
@@ -43,4 +37,19 @@ func (o *Opener) OpenSource(ctx context.Context, sp *store.Spill) (source.Source
 		return nil, err
 	}
 	return d.OpenSource(ctx, o.Env, from)
+}
+
+// parseSource reads an address as -b takes it.
+func parseSource(address string) (driver.Driver, driver.Endpoint, error) {
+	d := driverOf(withScheme(address))
+	if d == nil {
+		return nil, driver.Endpoint{}, errkind.Usage("-b %s is of no kind that Spillway knows. Give host:port for Kafka, or a URL that begins with one of: %s", text.RedactURL(address), strings.Join(Schemes(), ", "))
+	}
+	from, err := parse(d, address, false)
+	if err != nil {
+		return nil, from, errkind.Usage("%v", err)
+	} else if from.Topic != "" {
+		return nil, from, errkind.Usage("-b takes only %s: name the %s with -t", d.Info().AddressHolds, d.Info().Topic)
+	}
+	return d, from, nil
 }

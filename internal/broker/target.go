@@ -9,10 +9,13 @@ import (
 
 	"github.com/samber/lo"
 
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/broker/driver"
 	"github.com/spillway/spillway/internal/broker/kafka"
 	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/record/envelope"
 	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/internal/text/naming"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/source"
@@ -106,17 +109,27 @@ func FlagError(flag string, err error) error {
 	return errkind.Usage("%s: %v", flag, err)
 }
 
-// OpenOrigin returns the target that sends each of sp's imported dead letters to its original topic. It must be closed.
-func (o *Opener) OpenOrigin(sp *store.Spill) (target.Target, error) {
-	d := kafka.Driver{}
-	to, err := parse(d, AddressOf(o.Address, sp), false)
+// OpenOrigin returns the target that sends each of sp's imported dead letters back to where it came from. It must be closed.
+func (o *Opener) OpenOrigin(sp *store.Spill) (target.Origin, error) {
+	address := AddressOf(o.Address, sp)
+	d, to, err := parseSource(address)
 	if err != nil {
-		return nil, errkind.Usage("%v", err)
+		return nil, err
 	}
 	if err := o.secureTarget(d, "--to", to, &to); err != nil {
 		return nil, err
 	}
-	return kafka.NewOrigin(to)
+	if returner, ok := d.(driver.Returner); ok {
+		return returner.NewOrigin(to)
+	}
+	return &adapter.Origin{Pointers: d.Info().KeepsPointers, Open: func(ctx context.Context, at envelope.Origin) (target.Target, error) {
+		if at.Topic == "" || strings.ContainsAny(at.Topic, "?#&@%") { // It comes from a header, and must not add options to the address.
+			return nil, fmt.Errorf("%q cannot name a %s at %s", text.Clip(at.Topic, 80), d.Info().Topic, text.RedactURL(address))
+		}
+		one := to
+		one.Address, one.Topic = TopicAddress(address, at.Topic), at.Topic
+		return d.NewTarget(ctx, o.Env, to, one)
+	}}, nil
 }
 
 // OpenCatchup connects to the cluster at an address on which a recovery of sp has made topics. It must be closed.

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -76,9 +77,30 @@ func (d desk) step(why string, words ...string) status.Step {
 
 const deliverSkipped = "Once the cause is fixed, deliver them. One that was skipped arrives after the later records of its key:"
 
-// redriveStep suggests delivering the dead letters that the words pick.
-func (d desk) redriveStep(why string, pick ...string) status.Step {
-	return d.step(why, slices.Concat([]string{"redrive"}, pick, []string{"--to", likelyTarget(d.spill)})...)
+// redriveStep suggests delivering the dead letters that the words pick, of which one came from there. That may be nil.
+func (d desk) redriveStep(why string, from *dlq.Origin, pick ...string) status.Step {
+	to := []string{"--to", "URL"}
+	if d.spill.Imported != "" && from.Known() {
+		if to[1] = origin; d.settings.brokerOf(d.spill) == "" {
+			to = append(to, "-b", "BROKER")
+		}
+	}
+	return d.step(why, slices.Concat([]string{"redrive"}, pick, to)...)
+}
+
+// describeOrigin returns "" for one that is not known.
+func describeOrigin(o *dlq.Origin) string {
+	if !o.Known() {
+		return ""
+	}
+	from := cmp.Or(o.Topic, "exchange "+o.Exchange)
+	if o.Partition >= 0 && o.Offset >= 0 {
+		from += fmt.Sprintf(":%d:%d", o.Partition, o.Offset)
+	}
+	if o.Consumer != "" {
+		from += ", read by " + o.Consumer
+	}
+	return from + " (" + cmp.Or(o.Writer, "from --origin") + ")"
 }
 
 // parseIDs reads IDs as they are pasted: also with commas or line ends between them.

@@ -117,8 +117,9 @@ func (d desk) reportChange(ctx context.Context, did changeVerb, result dlq.Resul
 		d.out.notify(did.line(result))
 		return err
 	}
+	left := result.Uncorrected.Count + result.Unsendable.Count
 	err = d.out.print(change, func(w io.Writer) {
-		if result.Letters+result.Uncorrected.Count == 0 {
+		if result.Letters+left == 0 {
 			fmt.Fprintln(w, "Found no such dead letters, and changed nothing.")
 		} else {
 			fmt.Fprintln(w, did.line(result))
@@ -131,5 +132,5 @@ func (d desk) reportChange(ctx context.Context, did changeVerb, result dlq.Resul
 		}
 		writeSteps(w, change.Next)
 	})
-	return cmp.Or(err, actIf(result.Uncorrected.Count > 0 && !result.DryRun))
+	return cmp.Or(err, actIf(left > 0 && !result.DryRun))
 }

@@ -45,7 +45,7 @@ topic, partition and offset. HOLDS counts the later records of its key that wait
 			}
 			return d.out.print(page, func(w io.Writer) {
 				writePage(w, d.spill.Name, page)
-				writeSteps(w, d.listSteps(page, opts.Limit))
+				writeSteps(w, d.listSteps(ctx, page, opts.Limit))
 			})
 		}),
 	}
@@ -79,7 +79,7 @@ func writePage(w io.Writer, spill string, page *dlq.Page) {
 	_ = table.Flush() // As with every other line, a reader that has gone away is no error.
 }
 
-func (d desk) listSteps(page *dlq.Page, limit int) []status.Step {
+func (d desk) listSteps(ctx context.Context, page *dlq.Page, limit int) []status.Step {
 	steps, pick := status.SkippedSteps(page.Skipped), filterWords(d.settings)
 	if len(page.Letters) == 0 {
 		return steps
@@ -98,7 +98,11 @@ func (d desk) listSteps(page *dlq.Page, limit int) []status.Step {
 	if slices.ContainsFunc(page.Letters, func(l dlq.Letter) bool { return l.Class == store.Skipped }) {
 		deliver = deliverSkipped
 	}
+	var from *dlq.Origin
+	if first, err := d.Get(ctx, page.Letters[0].ID); err == nil { // It is only for the suggestion.
+		from = first.Origin
+	}
 	return append(steps,
 		d.step("To see one, with its record and its history:", "show", quoteID(page.Letters[0].ID)),
-		d.redriveStep(deliver, pick...))
+		d.redriveStep(deliver, from, pick...))
 }

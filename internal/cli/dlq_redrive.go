@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/replay/target"
 )
 
 type redriveCommand struct {
@@ -35,7 +37,7 @@ func newDLQRedrive(a *app) *cobra.Command {
 		Short: "Try dead letters again, with the records that they hold",
 		Long: `Make dead letters, and the records that they hold, pending for a running replay or the next one.
 With --to, deliver them now, in order, with the other pending records of their keys and no more;
-the flags after --to are replay's. --to origin sends imported ones back to their original topics.
+the flags after --to are replay's. --to origin sends imported ones back to where they came from.
 If an ID is not a dead letter, nothing is changed.
 
 --set and the flags after it correct the value. The original stays in the store, and the target
@@ -97,6 +99,10 @@ func (c *redriveCommand) deliver(ctx context.Context, d desk, opts []dlq.Option)
 	if !d.settings.given("max-dead") { // An import can fill the budget, and a letter that fails again must be able to die again.
 		flags.MaxDead += before.Count(spillway.Dead)
 	}
+	back, toOrigin := to.(target.Origin)
+	if toOrigin {
+		opts = append(opts, dlq.Sendable(redrive.Sendable(back, flags.Options, d.out.notifyOnce)))
+	}
 	result, err := d.Redrive(ctx, c.which.Selection, opts...)
 	if err != nil || result.Letters == 0 || result.DryRun { // A replay of no redrive would send all that is pending.
 		return d.reportChange(ctx, redrove, result, err)
@@ -109,7 +115,7 @@ func (c *redriveCommand) deliver(ctx context.Context, d desk, opts []dlq.Option)
 	if err := runReplay(ctx, c.app, d.store, d.spill, to, flags); errors.Is(err, errAct) {
 		return err
 	} else if err != nil {
-		return fmt.Errorf("%w\nWhat is left of this redrive is pending now, and no longer dead. Deliver it with: %s", err, d.suggest.Command("replay", "--to", likelyTarget(d.spill)))
+		return fmt.Errorf("%w\nWhat is left of this redrive is pending now, and no longer dead. Deliver it with: %s", err, d.suggest.Command("replay", "--to", lo.Ternary(toOrigin, origin, "URL")))
 	}
 	after, err := d.spill.Snapshot(ctx)
 	if err != nil {
@@ -119,7 +125,7 @@ func (c *redriveCommand) deliver(ctx context.Context, d desk, opts []dlq.Option)
 	if held > 0 {
 		d.out.notify("Not all was delivered: an earlier dead letter of the same key holds " + text.Plural(held, "record") + ". Redrive or discard that one too.")
 	}
-	return actIf(held > 0 || result.Uncorrected.Count > 0)
+	return actIf(held > 0 || result.Uncorrected.Count+result.Unsendable.Count > 0)
 }
 
 const largestValue = 32 << 20

@@ -63,7 +63,7 @@ func (d desk) showLetter(ctx context.Context, id spillway.ID) error {
 	var steps []status.Step
 	if l.State == spillway.Dead {
 		if l.Record != nil {
-			steps = append(steps, d.redriveStep("Once the cause is fixed, deliver it:", quoteID(l.ID)))
+			steps = append(steps, d.redriveStep("Once the cause is fixed, deliver it:", l.Origin, quoteID(l.ID)))
 		}
 		giveUp := "To give up on it, and let the later records of its key go on:"
 		if l.Class == store.Skipped {
@@ -88,15 +88,8 @@ func writeLetter(w io.Writer, shown shownLetter) {
 	line("class", string(l.Class))
 	line(lo.Ternary(l.Class == store.Skipped, "why", "error"), text.Safe(l.Error))
 	line("cause", l.CauseID)
-	if o := l.Origin; o != nil && o.Topic != "" {
-		from := o.Topic
-		if o.Partition >= 0 && o.Offset >= 0 {
-			from += fmt.Sprintf(":%d:%d", o.Partition, o.Offset)
-		}
-		if o.Consumer != "" {
-			from += ", read by " + o.Consumer
-		}
-		line("origin", from+" ("+o.Writer+")")
+	if from := describeOrigin(l.Origin); from != "" {
+		line("origin", from)
 	}
 	line("attempts", text.Count(int64(l.Attempts)))
 	if len(l.Held) > 0 {

@@ -66,8 +66,11 @@ func writeCauses(w io.Writer, spill string, sum *dlq.Summary) {
 		if c.Example.Class == store.Skipped {
 			example += " (skipped)"
 		}
-		fmt.Fprintf(w, "\n  cause    %s\n  example  %s  %s\n  died     %s to %s\n", text.Safe(c.Text), example,
-			text.Clip(text.Safe(c.Example.Error), 200), c.First.Format(time.RFC3339), c.Last.Format(time.RFC3339))
+		fmt.Fprintf(w, "\n  cause    %s\n  example  %s  %s\n", text.Safe(c.Text), example, text.Clip(text.Safe(c.Example.Error), 200))
+		if from := describeOrigin(c.Origin); from != "" {
+			fmt.Fprintf(w, "           its origin is %s\n", from)
+		}
+		fmt.Fprintf(w, "  died     %s to %s\n", c.First.Format(time.RFC3339), c.Last.Format(time.RFC3339))
 	}
 	if sum.MoreCauses > 0 {
 		fmt.Fprintf(w, "\nNot shown: %s, with %s. To see more, raise --limit.\n", text.Plural(int64(sum.MoreCauses), "cause"), text.Plural(rest, "dead letter"))
@@ -89,5 +92,5 @@ func (d desk) causeSteps(sum *dlq.Summary) []status.Step {
 	}
 	return append(steps,
 		d.step("To see the first example, with its record and its history:", "show", quoteID(first.Example.ID)),
-		d.redriveStep(deliver, pick...))
+		d.redriveStep(deliver, first.Origin, pick...))
 }

@@ -61,7 +61,7 @@ func (op *opener) setRewrite(opts *replay.Options, strip bool) error {
 			value, headers, err = op.decoded(ctx, r, &warned)
 		}
 		if strip {
-			headers = envelope.Strip(headers)
+			headers = envelope.Strip(&spillway.Record{Topic: r.Topic, Headers: headers})
 		}
 		return value, headers, err
 	}

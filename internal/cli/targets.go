@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/broker"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
@@ -14,6 +15,7 @@ import (
 	"github.com/spillway/spillway/replay/target/filetarget"
 	"github.com/spillway/spillway/replay/target/httptarget"
 	"github.com/spillway/spillway/replay/target/sqltarget"
+	"github.com/spillway/spillway/staging"
 )
 
 // targetKind is a kind of target other than a broker. None connects when it is made.
@@ -75,6 +77,9 @@ func (op *opener) keepTarget(to target.Target, err error) (target.Target, error)
 
 // openDestination returns the target of --to, and settles what it gets of each record.
 func (op *opener) openDestination(sp *store.Spill, flags *replayFlags) (target.Target, error) {
+	if sp.Imported != "" && broker.KeysRoute(sp.Address) && !op.settings.given("after-dead") { // One letter would hold all that follow it.
+		flags.ContinueAfterDead = true
+	}
 	toOrigin := strings.EqualFold(strings.TrimSpace(flags.to), origin)
 	// The origin needs the error headers to find its way, and strips them itself.
 	if err := op.setRewrite(&flags.Options, sp.Imported != "" && !toOrigin); err != nil {
@@ -97,19 +102,23 @@ func (op *opener) openDestination(sp *store.Spill, flags *replayFlags) (target.T
 	if err := op.settings.checkShape(origin); err != nil {
 		return nil, err
 	}
+	ctx := op.settings.cmd.Context()
+	decoder, err := op.decoder()
+	if err != nil {
+		return nil, err
+	}
+	letters, err := dlq.Open(ctx, store.Wrap[staging.Store](sp.Store()), sp.Name)
+	if err != nil {
+		return nil, err
+	}
+	if flags.Rewrite, err = letters.WithDecoder(decoder).OriginRewrite(ctx); err != nil {
+		return nil, err
+	}
 	return op.keepTarget(op.brokers().OpenOrigin(sp))
 }
 
 // origin is the --to that stands for each imported letter's original topic.
 const origin = "origin"
-
-// likelyTarget is the --to of a suggested redrive.
-func likelyTarget(sp *store.Spill) string {
-	if sp.Imported == store.FromTopic {
-		return origin
-	}
-	return "URL"
-}
 
 // openDeadLetterTopic returns the target for --dlq-topic: a topic on the spill's own broker, or any target's address.
 func (op *opener) openDeadLetterTopic(sp *store.Spill, topic string) (target.Target, error) {

@@ -57,6 +57,7 @@ func (s *Status) skippedSteps(suggest Suggester) []Step {
 // UnchangedSteps say which dead letters a change left out.
 func UnchangedSteps(r dlq.Result) []Step {
 	steps := append(SkippedSteps(r.Skipped), LeftOutSteps(r.Uncorrected, "that cannot be corrected")...)
+	steps = append(steps, LeftOutSteps(r.Unsendable, "that cannot be sent back, and "+text.Verb(r.Unsendable.Count, "stays as it was", "stay as they were"))...)
 	if r.Newer > 0 {
 		steps = append(steps, Step{Why: "Left out " + text.Plural(r.Newer, "dead letter") + " that died after the count."})
 	}
@@ -81,9 +82,20 @@ func ImportSteps(suggest Suggester, ledger staging.Ledger, done dlq.Imported) []
 	if done.Lost > 0 {
 		steps = append(steps, Step{Why: text.Plural(done.Lost, "offset") + " of the topic expired since the last import, unread. Import more often than its retention."})
 	}
+	for i, failed := range []dlq.Skipped{done.ErrorFailed, done.OriginFailed} {
+		if failed.Count > 0 {
+			steps = append(steps, Step{Why: fmt.Sprintf("%s failed on %s, where only the headers count. The first is %s: %s",
+				[]string{"--error", "--origin"}[i], text.Plural(failed.Count, "dead letter"), text.Safe(failed.First.String()), text.Clip(failed.Error, 300))})
+		}
+	}
 	if done.Unexplained > 0 {
-		steps = append(steps, Step{Why: "No header gives an error for " + text.Count(done.Unexplained) +
-			" of them. Check that this is a dead-letter topic; Kafka Connect needs errors.deadletterqueue.context.headers.enable=true."})
+		steps = append(steps, Step{Why: "No header that Spillway knows gives an error for " + text.Count(done.Unexplained) +
+			` of them. If they have one, see where with dlq show, and import again with an expression such as --error 'headers["x-reason"]'.` +
+			" Kafka Connect needs errors.deadletterqueue.context.headers.enable=true."})
+	}
+	if done.NoOrigin > 0 {
+		steps = append(steps, Step{Why: "No origin is known for " + text.Count(done.NoOrigin) +
+			` of them. To be able to send them back, import again with an expression such as --origin 'headers["x-topic"]' or --origin '"orders"'.`})
 	}
 	if ledger.States[spillway.Dead] > 0 {
 		steps = append(steps, suggest.Step("To see their causes:", "dlq", "summary"))

@@ -19,6 +19,8 @@ type Failure struct {
 	Attempts int
 	// History holds at least one failure, and ends with the one that made it a dead letter.
 	History []Attempt
+	// KeepsError means that the failure says nothing of why the record died before, so that its letter keeps that error.
+	KeepsError bool
 }
 
 // DeadLetter makes dead letters of those of the records that are in one of the from
@@ -45,7 +47,9 @@ func (tx *Tx) DeadLetter(failures []*Failure, from ...spillway.State) ([]Ref, er
 			l = &Letter{Ref: ref, First: d.History[0].At}
 		}
 		last := d.History[len(d.History)-1]
-		l.State, l.Class, l.Error, l.Cause, l.Last = LetterDead, last.Class, last.Error, causeOf(last.Error), last.At
+		if l.State, l.Last = LetterDead, last.At; !d.KeepsError || l.Error == "" {
+			l.Class, l.Error, l.Cause = last.Class, last.Error, causeOf(last.Error)
+		}
 		l.Attempts += d.Attempts
 		if l.Deaths++; d.Attempts == 0 {
 			l.Deaths = 0

@@ -14,8 +14,11 @@ import (
 
 // Settings are what a spill remembers for its replays. They are stored as JSON.
 type Settings struct {
-	// Imported is [FromTopic] or [FromFile] in a spill of imported dead letters. It never changes.
+	// Imported is [FromTopic], [FromQueue] or [FromFile] in a spill of imported dead letters. It never changes.
 	Imported string `json:"imported,omitempty"`
+	// ErrorFrom and OriginFrom are the expressions, if any, that give an imported letter's error and origin.
+	ErrorFrom  string `json:"error_from,omitempty"`
+	OriginFrom string `json:"origin_from,omitempty"`
 	// Rules is nil before the first replay.
 	Rules *Rules `json:"rules,omitempty"`
 	// Paused stops every replay from sending, also one that starts later.

@@ -101,6 +101,16 @@ type PointerKeeper interface {
 	KeepsPointers() bool
 }
 
+// Origin is a Target that sends each imported dead letter back to where its headers say that it came from.
+// A letter that it cannot send keeps its own error, and the failure goes into the letter's history.
+type Origin interface {
+	Target
+	// CheckOrigin fails unless the record's origin is known and takes records. It delivers nothing.
+	CheckOrigin(ctx context.Context, d *Delivery) error
+	// Close ends the connections.
+	Close() error
+}
+
 // Decoder decodes values that are not plain JSON, for a target's expressions.
 // It has the method of replay.Decoder, so that one value serves both.
 type Decoder interface {

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"net"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -100,7 +101,7 @@ type Source struct {
 }
 
 var _ interface {
-	source.Grouped
+	source.Subscriber
 	source.Inspector
 	source.Examiner
 	source.Retainer
@@ -174,6 +175,23 @@ func (s *Source) Waiting(ctx context.Context, topic string) (most int64, _ error
 		most = max(most, sum)
 	}
 	return most, nil
+}
+
+// Subscriptions returns the topic's durable subscriptions.
+func (s *Source) Subscriptions(ctx context.Context, topic string) ([]string, error) {
+	partitions, err := s.partitions(ctx, topic)
+	return slices.DeleteFunc(subscriptionsOf(partitions), func(name string) bool { return name == "__compaction" }), err
+}
+
+// Subscribe creates a subscription, on each partition that lacks it, at the oldest message that is still there.
+func (s *Source) Subscribe(ctx context.Context, group, topic string) error {
+	partitions, err := s.partitions(ctx, topic)
+	for _, p := range partitions {
+		if err == nil && p.Subscriptions[group] == nil {
+			err = s.failed("create subscription "+group+" on "+string(p.topic), s.admin.Subscribe(ctx, p.topic, group))
+		}
+	}
+	return err
 }
 
 // Receive fails: only a subscription has a backlog. See [Source.Take].

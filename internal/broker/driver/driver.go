@@ -12,7 +12,7 @@ import (
 	"github.com/spillway/spillway/source/kafka"
 )
 
-// Driver is one kind of broker. It may also be an [Authenticator], a [TopicMatcher] and a [Forwarder].
+// Driver is one kind of broker. It may also be an [Authenticator], a [TopicMatcher], a [Forwarder] and a [Returner].
 type Driver interface {
 	Info() Info
 	// Parse reads the address of a source or of a target, without connecting. It need not set Endpoint.Address.
@@ -47,6 +47,12 @@ type Forwarder interface {
 	NewRouter(to Endpoint, group string) (target.Router, error)
 }
 
+// Returner is a driver for which sending a dead letter back takes more than writing it to the topic that it names.
+type Returner interface {
+	// NewOrigin does not connect yet.
+	NewOrigin(to Endpoint) (target.Origin, error)
+}
+
 // Info is what never changes about a kind of broker.
 type Info struct {
 	Name    string
@@ -57,8 +63,12 @@ type Info struct {
 	Regional bool
 	// TakesFetch means that the source obeys [Env.Fetch].
 	TakesFetch bool
-	Login      LoginInfo
-	Guard      GuardInfo
+	// KeepsPointers means that its targets are each a [target.PointerKeeper].
+	KeepsPointers bool
+	// KeysRoute means that a key only routes, so that a dead-letter queue may have one for all its messages.
+	KeysRoute bool
+	Login     LoginInfo
+	Guard     GuardInfo
 }
 
 // LoginInfo says where a broker's login comes from.

@@ -69,8 +69,7 @@ func (Driver) NewRouter(to driver.Endpoint, group string) (target.Router, error)
 	return nil, nil
 }
 
-// NewOrigin returns the target that sends each dead letter to the topic that its headers name.
-func NewOrigin(to driver.Endpoint) (target.Target, error) {
+func (Driver) NewOrigin(to driver.Endpoint) (target.Origin, error) {
 	return kafkatarget.NewOrigin(connection(to))
 }
 

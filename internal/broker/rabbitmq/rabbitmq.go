@@ -29,7 +29,7 @@ type Driver struct{}
 
 func (Driver) Info() driver.Info {
 	return driver.Info{
-		Name: "rabbitmq", Schemes: []string{"amqp", "amqps"}, Topic: "queue", Cluster: "cluster",
+		Name: "rabbitmq", Schemes: []string{"amqp", "amqps"}, Topic: "queue", Cluster: "cluster", KeysRoute: true,
 		Login: driver.LoginInfo{
 			Variables: []string{passwordVariable}, Replacements: []string{passwordVariable}, PerUser: true,
 			NoSASL: "RabbitMQ takes no SASL settings: put the user in the address, and the password in " + passwordVariable,
@@ -82,6 +82,10 @@ func (Driver) NewTarget(_ context.Context, _ driver.Env, from, to driver.Endpoin
 		return rabbitmqtarget.NewExchange(conn, to.Topic)
 	}
 	return rabbitmqtarget.New(conn, to.Topic)
+}
+
+func (Driver) NewOrigin(to driver.Endpoint) (target.Origin, error) {
+	return rabbitmqtarget.NewOrigin(connection(to, managementFor(to, to))), nil
 }
 
 // managementFor returns the management API's URL if it is e's. It is the source's where

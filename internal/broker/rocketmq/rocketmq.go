@@ -73,6 +73,10 @@ func (Driver) NewTarget(_ context.Context, _ driver.Env, _, to driver.Endpoint) 
 	return rocketmqtarget.New(connection(to), to.Topic)
 }
 
+func (Driver) NewOrigin(to driver.Endpoint) (target.Origin, error) {
+	return rocketmqtarget.NewOrigin(connection(to)), nil
+}
+
 func (Driver) MayBeSource(_ context.Context, c driver.Check) (bool, error) {
 	return len(c.From.Servers) > 0, nil
 }

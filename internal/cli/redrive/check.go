@@ -35,7 +35,7 @@ func (c Check) Run(ctx context.Context, to target.Target, opts replay.Options) (
 	if err := replay.Check(ctx, c.Store, to, opts); err != nil {
 		return nil, err
 	}
-	if err := c.timestamps(ctx, to, opts.DeadLetters); err != nil {
+	if err := c.timestamps(ctx, to, opts); err != nil {
 		return nil, err
 	}
 	snap, err := c.Spill.Snapshot(ctx)
@@ -50,9 +50,10 @@ func (c Check) Run(ctx context.Context, to target.Target, opts replay.Options) (
 }
 
 // timestamps refuses a dead letter that a target would reject or delete for its timestamp.
-func (c Check) timestamps(ctx context.Context, targets ...target.Target) error {
+func (c Check) timestamps(ctx context.Context, to target.Target, opts replay.Options) error {
 	var checkers []target.TimestampChecker
-	for _, t := range targets {
+	back, toOrigin := to.(target.Origin)
+	for _, t := range []target.Target{to, opts.DeadLetters} {
 		if checker, ok := t.(target.TimestampChecker); ok {
 			from, until, err := checker.SafeTimestamps(ctx)
 			if err != nil {
@@ -66,7 +67,16 @@ func (c Check) timestamps(ctx context.Context, targets ...target.Target) error {
 	if len(checkers) == 0 {
 		return nil
 	}
-	err := c.eachSelected(ctx, func(r spillway.Record) error {
+	sendable := Sendable(back, opts, func(string) {})
+	err := c.eachSelected(ctx, func(r spillway.Record) (err error) {
+		if toOrigin {
+			if err := sendable(ctx, &r); err != nil { // A letter that is refused stays dead.
+				return lo.Ternary(spillway.ClassOf(err) == spillway.Rejected, nil, err)
+			}
+			if r, err = rewritten(ctx, opts, r); err != nil {
+				return err
+			}
+		}
 		for _, checker := range checkers {
 			if err := checker.CheckTimestamp(ctx, &target.Delivery{Record: r}); err != nil {
 				return fmt.Errorf("nothing was changed or sent: %w", err)

@@ -12,5 +12,8 @@ const (
 	HeaderGroup = "spillway.to-group"
 )
 
+// HeaderOrigin names the origin that a person has given a dead letter, which counts before any other. It is never sent.
+const HeaderOrigin = "spillway.origin"
+
 // Header returns the value of the last header with a name, or "".
 func Header(all []spillway.Header, name string) string { return headers(all).last(name) }

@@ -2,11 +2,12 @@ package jsonl
 
 import (
 	"bytes"
-	"encoding/json"
+	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"unsafe"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/spillway/spillway"
 )
@@ -37,7 +38,11 @@ func ParseHeaders(b []byte) ([]spillway.Header, error) {
 	if h, ok := parsePlain(b); ok {
 		return h, nil
 	}
-	return parseAny(b)
+	parsed, err := parseJSON(b)
+	if err != nil {
+		return nil, fmt.Errorf("read headers: %w", err)
+	}
+	return readHeaders(parsed, new(object))
 }
 
 // parsePlain reads the exact output of AppendHeaders for headers that needed
@@ -108,32 +113,29 @@ func cutString(s, prefix string) (inside, rest string, ok bool) {
 	return "", "", false
 }
 
-func parseAny(b []byte) ([]spillway.Header, error) {
-	var fields []struct {
-		Key         *string `json:"key"`
-		KeyBase64   []byte  `json:"key_base64"`
-		Value       *string `json:"value"`
-		ValueBase64 []byte  `json:"value_base64"`
+// readHeaders uses o for each in turn.
+func readHeaders(all gjson.Result, o *object) (headers []spillway.Header, err error) {
+	if all.Type == gjson.Null {
+		return nil, nil
+	} else if !all.IsArray() {
+		return nil, errors.New("read headers: they must be an array")
 	}
-	if err := json.Unmarshal(b, &fields); err != nil {
+	all.ForEach(func(_, h gjson.Result) bool {
+		o.read(h)
+		for i := range o.fields {
+			o.fields[i].name = strings.ToLower(o.fields[i].name)
+		}
+		switch n := len(headers) + 1; {
+		case o.isNull("key") == o.isNull("key_base64"):
+			o.refuse("header %d needs one of key and key_base64", n)
+		case !o.isNull("value") && !o.isNull("value_base64"):
+			o.refuse("header %d has both value and value_base64", n)
+		}
+		headers = append(headers, spillway.Header{Key: stringOf(o.bytes("key")), Value: o.bytes("value")})
+		return o.err == nil
+	})
+	if err, o.err = o.err, nil; err != nil {
 		return nil, fmt.Errorf("read headers: %w", err)
-	}
-	headers := slices.Grow([]spillway.Header(nil), len(fields))
-	for i, f := range fields {
-		if (f.Key == nil) == (f.KeyBase64 == nil) {
-			return nil, fmt.Errorf("read headers: header %d needs one of key and key_base64", i+1)
-		}
-		if f.Value != nil && f.ValueBase64 != nil {
-			return nil, fmt.Errorf("read headers: header %d has both value and value_base64", i+1)
-		}
-		h := spillway.Header{Key: string(f.KeyBase64), Value: f.ValueBase64}
-		if f.Key != nil {
-			h.Key = *f.Key
-		}
-		if f.Value != nil {
-			h.Value = []byte(*f.Value)
-		}
-		headers = append(headers, h)
 	}
 	return detach(headers), nil
 }

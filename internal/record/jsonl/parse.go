@@ -1,51 +1,55 @@
 package jsonl
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
-	"strconv"
+	"strings"
 	"time"
-	"unicode/utf16"
-	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/spillway/spillway"
 )
 
-// ParseRecord reads what AppendRecord wrote, or any JSON that means the same.
-// It ignores unknown fields, and id, which only repeats three others. A key,
-// headers and native_id may be left out. A value may not, so that a misspelt
-// one never becomes a tombstone. The result shares no memory with b.
-func ParseRecord(b []byte) (spillway.Record, error) {
-	if err := checkUnicode(b); err != nil {
-		return spillway.Record{}, fmt.Errorf("read a record: %w", err)
+// Parser reads records. Its zero value is ready for use, by one goroutine.
+type Parser struct{ line, part object }
+
+// ParseRecord is [Parser.Record] for one record.
+func ParseRecord(b []byte) (spillway.Record, error) { return new(Parser).Record(b) }
+
+// Record reads what AppendRecord wrote, or any JSON that means the same; or what kcat -J or rpk topic consume
+// prints. It ignores unknown fields, and id, which only repeats three others. A key, headers, native_id and the time
+// may be left out. A value may not, so that a misspelt one never becomes a tombstone. The result shares no memory with b.
+func (p *Parser) Record(b []byte) (spillway.Record, error) {
+	o := &p.line
+	parsed, err := parseJSON(b)
+	if o.read(parsed); err == nil && !parsed.IsObject() {
+		err = errors.New("it must be one JSON object, in braces")
 	}
-	// A struct would also take "Key" or "VALUE", which are unknown fields.
-	var o object
-	if err := json.Unmarshal(b, &o.fields); err != nil || o.fields == nil {
-		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			return spillway.Record{}, fmt.Errorf("read a record: not JSON at byte %d: %w", syntax.Offset, err)
-		}
-		return spillway.Record{}, errors.New("read a record: it must be one JSON object, in braces")
+	byKcat := o.get("payload").Exists() && !o.get("value").Exists()
+	if err == nil && byKcat { // It prints bytes as they are.
+		err = checkSurrogates(b)
+	} else if err == nil {
+		err = checkUnicode(b)
 	}
+	o.err = err
 	r := spillway.Record{
-		Topic:     string(o.bytes("topic")),
-		Partition: required[int32](&o, "partition", "a whole number of 32 bits"),
-		Offset:    required[int64](&o, "offset", "a whole number of 64 bits"),
-		Timestamp: o.time("timestamp"),
-		Key:       o.bytes("key"),
-		Value:     o.bytes("value"),
-		NativeID:  string(o.bytes("native_id")),
+		Topic: string(o.bytes("topic")), Partition: int32(o.number("partition", 32)), Offset: o.number("offset", 64),
+		Timestamp: time.UnixMilli(-1), NativeID: string(o.bytes("native_id")),
 	}
 	if o.isNull("topic") && o.isNull("topic_base64") {
 		o.refuse("topic is missing")
 	}
-	if o.fields["value"] == nil && r.Value == nil {
-		o.refuse(`value is missing; for a tombstone, write "value":null`)
-	}
-	if o.err == nil {
-		r.Headers, o.err = ParseHeaders(o.fields["headers"])
+	switch {
+	case byKcat:
+		p.readKcat(&r)
+	case o.get("timestamp").Type == gjson.Number:
+		p.readRpk(&r)
+	default:
+		if !o.isNull("timestamp") {
+			r.Timestamp = o.time("timestamp")
+		}
+		p.readContent(&r, `value is missing; for a tombstone, write "value":null`)
 	}
 	if o.err != nil {
 		return spillway.Record{}, fmt.Errorf("read a record: %w", o.err)
@@ -53,87 +57,62 @@ func ParseRecord(b []byte) (spillway.Record, error) {
 	return r, nil
 }
 
-// object is a JSON object, and the first fault met in reading its fields.
-// No fault quotes a field's content, which may be large or private.
-type object struct {
-	fields map[string]json.RawMessage
-	err    error
-}
-
-func (o *object) refuse(format string, args ...any) {
+func (p *Parser) readContent(r *spillway.Record, noValue string) {
+	o := &p.line
+	if r.Key, r.Value = o.bytes("key"), o.bytes("value"); !o.get("value").Exists() && r.Value == nil {
+		o.refuse("%s", noValue)
+	}
 	if o.err == nil {
-		o.err = fmt.Errorf(format, args...)
+		r.Headers, o.err = readHeaders(*o.get("headers"), &p.part)
 	}
 }
 
-func (o *object) isNull(name string) bool {
-	return o.fields[name] == nil || string(o.fields[name]) == "null"
+// Failure is a failure of a dead letter. What the line leaves out is zero.
+type Failure struct {
+	At    time.Time
+	Class spillway.Class
+	Error string
 }
 
-func required[T any](o *object, name, form string) (v T) {
-	if o.isNull(name) {
-		o.refuse("%s is missing", name)
-	} else if json.Unmarshal(o.fields[name], &v) != nil {
-		o.refuse("%s must be %s", name, form)
+// Letter is the field dead_letter of an export's line. Its Failure is the last.
+type Letter struct {
+	Failure
+	First      time.Time
+	Attempts   int
+	History    []Failure
+	Correction Correction
+}
+
+// Letter returns that of the line which Record has just read, whose bytes must not have changed; or nil if it has none.
+func (p *Parser) Letter() (*Letter, error) {
+	o, v := &p.part, *p.line.get("dead_letter")
+	if v.Type == gjson.Null {
+		return nil, nil
 	}
-	return v
-}
-
-// bytes reads a field that is text, null, or in base64 under a longer name.
-func (o *object) bytes(name string) []byte {
-	encoded := name + "_base64"
-	switch {
-	case !o.isNull(name) && !o.isNull(encoded):
-		o.refuse("it has both %s and %s", name, encoded)
-	case !o.isNull(name):
-		return []byte(required[string](o, name, "a string, in quotes"))
-	case !o.isNull(encoded):
-		return required[[]byte](o, encoded, "a string in standard base64")
+	if o.read(v); !v.IsObject() {
+		o.refuse("it must be an object")
 	}
-	return nil
-}
-
-var yearAndRest = regexp.MustCompile(`^(-?\d{4,9})(-.*)$`)
-
-// time reads RFC 3339, and also the years beyond 0 to 9999 that time.Parse refuses.
-func (o *object) time(name string) time.Time {
-	const form = "a time such as 2026-12-25T03:00:00.000Z"
-	if m := yearAndRest.FindStringSubmatch(required[string](o, name, form)); m != nil {
-		year, _ := strconv.Atoi(m[1])
-		standIn := 2000 + year%400 // The calendar repeats every 400 years.
-		if t, err := time.Parse(time.RFC3339, strconv.Itoa(standIn)+m[2]); err == nil {
-			return t.UTC().AddDate(year-standIn, 0, 0)
+	failure := func(at string) Failure {
+		return Failure{o.time(at), spillway.Class(strings.Clone(o.text("class"))), strings.Clone(o.text("error"))}
+	}
+	l := &Letter{Failure: failure("last_at"), First: o.time("first_at")}
+	if !o.isNull("attempts") {
+		l.Attempts = int(o.number("attempts", 32))
+	}
+	history, correction := *o.get("history"), *o.get("correction")
+	for _, entry := range history.Array() {
+		if o.read(entry); !entry.IsObject() || !history.IsArray() {
+			o.refuse("history must be an array of objects")
 		}
+		l.History = append(l.History, failure("at"))
 	}
-	o.refuse("%s must be %s", name, form)
-	return time.Time{}
-}
-
-// checkUnicode refuses what encoding/json would turn into U+FFFD without a word.
-func checkUnicode(b []byte) error {
-	if !utf8.Valid(b) {
-		return errors.New("it is not UTF-8, so not JSON; other bytes go in a _base64 field")
+	if correction.Type != gjson.Null {
+		o.read(correction)
+		l.Correction = readCorrection(o)
 	}
-	for i := 0; i < len(b); i++ {
-		if b[i] != '\\' {
-			continue
-		}
-		if r := escapedRune(b[i:]); utf16.IsSurrogate(r) {
-			if utf16.DecodeRune(r, escapedRune(b[i+6:])) == utf8.RuneError {
-				return fmt.Errorf("%s is half of a character; other bytes than UTF-8 go in a _base64 field", b[i:i+6])
-			}
-			i += 6
-		}
-		i++ // What a backslash escapes starts no escape.
+	if err := o.err; err != nil {
+		o.err = nil
+		return nil, fmt.Errorf("dead_letter: %w", err)
 	}
-	return nil
-}
-
-// escapedRune returns the value of the \uXXXX that b starts with, or 0.
-func escapedRune(b []byte) rune {
-	if len(b) < 6 || b[0] != '\\' || b[1] != 'u' {
-		return 0
-	}
-	n, _ := strconv.ParseUint(string(b[2:6]), 16, 16)
-	return rune(n)
+	return l, nil
 }

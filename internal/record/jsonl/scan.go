@@ -60,13 +60,16 @@ func (s *Scanner) rest() ([]byte, error) {
 	s.object = append(s.object[:0], '{')
 	inString, escaped := false, false
 	for depth := 1; depth > 0; {
+		if inString && !escaped {
+			s.takePlain()
+		}
 		c, err := s.r.ReadByte()
 		switch {
 		case errors.Is(err, io.EOF), c == '{' && s.object[len(s.object)-1] == '\n':
 			return nil, errors.New("its object is cut short: it has no closing brace")
 		case err != nil:
 			return nil, err
-		case len(s.object) == largestObject:
+		case len(s.object) >= largestObject:
 			return nil, fmt.Errorf("its object is larger than the limit of %s", text.Bytes(largestObject))
 		case c == '\n' && inString:
 			return nil, errors.New("a line ends inside a string: it was cut short, or wrapped when it was copied")
@@ -86,4 +89,15 @@ func (s *Scanner) rest() ([]byte, error) {
 		s.object = append(s.object, c)
 	}
 	return s.object, nil
+}
+
+// takePlain takes, from what is buffered, the bytes of a string up to the next that may mean something.
+func (s *Scanner) takePlain() {
+	b, _ := s.r.Peek(s.r.Buffered())
+	n := 0
+	for n < len(b) && b[n] != '"' && b[n] != '\\' && b[n] != '\n' {
+		n++
+	}
+	s.object = append(s.object, b[:n]...)
+	_, _ = s.r.Discard(n) // They have been peeked.
 }

@@ -4,18 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/record/envelope"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/source/kafka"
 )
 
 // Origin writes each record of a dead-letter topic back to the topic that its
-// headers name, without the error and retry headers. A record without a key
-// goes to its original partition, if the topic still has that.
+// headers name, without the error and retry headers. A record goes to its original
+// partition if they name one that the topic has, since its producer may not have hashed keys as Java does.
 type Origin struct {
 	// Timestamps may be set before the first use.
 	Timestamps Timestamps
@@ -26,6 +28,7 @@ type Origin struct {
 var (
 	_ target.Batcher   = (*Origin)(nil)
 	_ target.Checker   = (*Origin)(nil)
+	_ target.Origin    = (*Origin)(nil)
 	_ target.Previewer = (*Origin)(nil)
 	_ target.Warner    = (*Origin)(nil)
 
@@ -52,10 +55,19 @@ func (o *Origin) SafeTimestamps(context.Context) (from, to time.Time, err error)
 // CheckTimestamp is [Target.CheckTimestamp] for the record's original topic. A
 // record that names none passes, since it is rejected when it is delivered.
 func (o *Origin) CheckTimestamp(ctx context.Context, d *target.Delivery) error {
-	if t, err := o.targetFor(d, envelope.Read(d.Headers).Topic); err == nil {
+	if t, err := o.targetFor(d); err == nil {
 		return t.CheckTimestamp(ctx, d)
 	}
 	return nil
+}
+
+// CheckOrigin fails unless the record names a topic that the cluster has.
+func (o *Origin) CheckOrigin(ctx context.Context, d *target.Delivery) error {
+	t, err := o.targetFor(d)
+	if err == nil {
+		_, err = t.route(ctx)
+	}
+	return err
 }
 
 // BatchSize is how many records a call should hold.
@@ -68,15 +80,12 @@ func (o *Origin) Deliver(ctx context.Context, d *target.Delivery) error {
 
 // DeliverBatch returns an error, or nil, for each delivery. One that names no topic is rejected.
 func (o *Origin) DeliverBatch(ctx context.Context, batch []*target.Delivery) []error {
-	return byTarget(batch, func(d *target.Delivery) (*Target, error) {
-		t, err := o.targetFor(d, envelope.Read(d.Headers).Topic)
-		return t, spillway.Rejected.Wrap(err)
-	}, func(t *Target, indexes []int) []error {
+	return byTarget(batch, o.targetFor, func(t *Target, indexes []int) []error {
 		c, partitions := &call{}, make([]int32, len(indexes))
 		for i, d := range pick(batch, indexes) {
 			bare := *d
-			bare.Headers = envelope.Strip(d.Headers)
-			c.given, partitions[i] = append(c.given, &bare), envelope.Read(d.Headers).Partition
+			_, partitions[i] = placeOf(envelope.Unwrap(&bare.Record))
+			c.given = append(c.given, &bare)
 		}
 		return t.deliver(ctx, c, partitions)
 	})
@@ -86,31 +95,42 @@ func (o *Origin) DeliverBatch(ctx context.Context, batch []*target.Delivery) []e
 func (o *Origin) Preview(ctx context.Context, batch []*target.Delivery) (string, error) {
 	var shown []string
 	for _, d := range batch {
-		e, bare := envelope.Read(d.Headers), *d
-		t, err := o.targetFor(d, e.Topic)
-		if err != nil {
-			return "", spillway.Rejected.Wrap(err)
-		}
-		bare.Headers = envelope.Strip(d.Headers)
-		lines, err := t.Preview(ctx, []*target.Delivery{&bare})
+		t, err := o.targetFor(d)
 		if err != nil {
 			return "", err
 		}
-		if d.Key == nil && e.Partition >= 0 {
-			lines = strings.Replace(lines, "any partition", fmt.Sprintf("partition %d if it has that", e.Partition), 1)
+		bare := *d
+		if _, partition := placeOf(envelope.Unwrap(&bare.Record)); partition >= 0 {
+			if route, err := t.route(ctx); err == nil && int(partition) < len(route.partitions) { // Otherwise the preview reports that.
+				bare.To = &spillway.Partition{Topic: t.topic, Number: partition}
+			}
+		}
+		lines, err := t.Preview(ctx, []*target.Delivery{&bare})
+		if err != nil {
+			return "", err
 		}
 		shown = append(shown, lines)
 	}
 	return strings.Join(shown, "\n"), nil
 }
 
-func (o *Origin) targetFor(d *target.Delivery, topic string) (*Target, error) {
+// placeOf also reads topic:partition, which a person may give as the origin. The partition is -1 if it is not known.
+func placeOf(e envelope.Envelope) (topic string, partition int32) {
+	topic, number, _ := strings.Cut(e.Topic, ":")
+	if n, err := strconv.ParseUint(number, 10, 31); err == nil {
+		return topic, int32(n)
+	}
+	return e.Topic, e.Partition
+}
+
+func (o *Origin) targetFor(d *target.Delivery) (*Target, error) {
+	topic, _ := placeOf(envelope.Read(&d.Record))
 	if topic == "" || topic == d.Topic {
-		return nil, errors.New("its headers name no original topic: redrive it with --to kafka://host:port/topic")
+		return nil, adapter.ErrNoOrigin
 	}
 	t, err := o.get(topic, o.Timestamps)
 	if err != nil {
-		return nil, fmt.Errorf("its original topic: %w", err)
+		return nil, spillway.Rejected.Wrap(fmt.Errorf("its original topic: %w", err))
 	}
 	return t, nil
 }

@@ -151,10 +151,10 @@ func (c *call) byLane(wanted []int32) map[lane][]*queue {
 		partition := sticky
 		if d.To != nil {
 			partition = int(d.To.Number)
-		} else if d.Key != nil { // an empty key is hashed like any other
-			partition = c.route.partitionOf(d.Key)
 		} else if wanted != nil && wanted[i] >= 0 && int(wanted[i]) < len(c.route.partitions) {
 			partition = int(wanted[i])
+		} else if d.Key != nil { // an empty key is hashed like any other
+			partition = c.route.partitionOf(d.Key)
 		}
 		q := queues[partition]
 		if q == nil {

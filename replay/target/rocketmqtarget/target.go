@@ -131,22 +131,29 @@ func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
 
 // send makes one request. With batch, the body holds several messages.
 func (t *Target) send(ctx context.Context, to destination, m message, batch bool) error {
+	_, err := t.store(ctx, to, m, batch)
+	return err
+}
+
+// store is send, and also returns the broker's answer.
+func (t *Target) store(ctx context.Context, to destination, m message, batch bool) (*rocketconn.Frame, error) {
 	answer, err := t.client.Call(ctx, to.addr, sendMessage, rocketconn.Fields{
 		"producerGroup": "spillway", "topic": t.topic, "queueId": strconv.Itoa(to.id), "batch": strconv.FormatBool(batch),
 		// The broker creates a missing topic after the pattern of this one, so it creates none.
 		"defaultTopic": t.topic, "defaultTopicQueueNums": "1",
 		"sysFlag": strconv.FormatInt(m.system, 10), "flag": strconv.FormatInt(m.flag, 10),
 		"bornTimestamp": strconv.FormatInt(time.Now().UnixMilli(), 10), "properties": m.properties, "reconsumeTimes": "0",
+		"maxReconsumeTimes": "16", // For a retry topic. Where a group allows no retry, the broker would otherwise make a dead letter at once.
 	}, m.body, flushTimeout, noReplica, replicaTimeout, illegalMessage)
 	switch {
 	case err != nil:
-		return t.failure(err)
+		return nil, t.failure(err)
 	case answer.Code == illegalMessage:
-		return spillway.Rejected.Wrap(fmt.Errorf("topic %s refused a message of %s: %s", text.Safe(t.topic), text.Bytes(int64(m.size())), answer.Remark))
+		return nil, spillway.Rejected.Wrap(fmt.Errorf("topic %s refused a message of %s: %s", text.Safe(t.topic), text.Bytes(int64(m.size())), answer.Remark))
 	case answer.Code != 0:
-		return t.failure(fmt.Errorf("%w (it could not flush or replicate the message in time)", source.ErrUnavailable))
+		return nil, t.failure(fmt.Errorf("%w (it could not flush or replicate the message in time)", source.ErrUnavailable))
 	}
-	return nil
+	return answer, nil
 }
 
 // failure gives a class to an error for which no record is to blame.

@@ -53,7 +53,7 @@ func (a *Admin) Close() { a.client.CloseIdleConnections() }
 
 // Get decodes the answer at a path below /admin/v2/. An empty one leaves into as it is.
 func (a *Admin) Get(ctx context.Context, path string, into any) error {
-	response, err := a.get(ctx, path)
+	response, err := a.call(ctx, http.MethodGet, "", path)
 	if err != nil {
 		return err
 	}
@@ -70,7 +70,7 @@ func (a *Admin) Get(ctx context.Context, path string, into any) error {
 
 // Peek describes an entry of a subscription's backlog, the oldest being 1. It consumes nothing.
 func (a *Admin) Peek(ctx context.Context, t Topic, subscription string, position int64) (Summary, error) {
-	response, err := a.get(ctx, t.Path("subscription", subscription, "position", fmt.Sprint(position)))
+	response, err := a.call(ctx, http.MethodGet, "", t.Path("subscription", subscription, "position", fmt.Sprint(position)))
 	if err != nil {
 		return Summary{}, err
 	}
@@ -111,17 +111,29 @@ func (a *Admin) Topics(ctx context.Context) (names []string, _ error) {
 	return slices.Compact(names), nil
 }
 
-// get follows the cluster to the broker that owns a topic, with the login, but never out of TLS.
-func (a *Admin) get(ctx context.Context, path string) (*http.Response, error) {
+// Subscribe creates a subscription at the oldest message that the topic has. It fails if there is one of that name.
+func (a *Admin) Subscribe(ctx context.Context, t Topic, name string) error {
+	response, err := a.call(ctx, http.MethodPut, `{"ledgerId":-1,"entryId":-1,"partitionIndex":-1}`, t.Path("subscription", name))
+	if err != nil {
+		return err
+	}
+	return response.Body.Close()
+}
+
+// call follows the cluster to the broker that owns a topic, with the login, but never out of TLS.
+func (a *Admin) call(ctx context.Context, method, document, path string) (*http.Response, error) {
 	token, err := a.settings.token()
 	if err != nil {
 		return nil, err
 	}
 	address := a.URL() + "/admin/v2/" + path
 	for range 10 {
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+		request, err := http.NewRequestWithContext(ctx, method, address, strings.NewReader(document))
 		if err != nil {
 			return nil, err
+		}
+		if document != "" {
+			request.Header.Set("Content-Type", "application/json")
 		}
 		if token != "" {
 			request.Header.Set("Authorization", "Bearer "+token)

@@ -6,10 +6,11 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/spillway/spillway/internal/record/nested"
 )
 
 var errField = errors.New("it does not fit its AMQP type")
@@ -31,7 +32,7 @@ func flatten(v any) (kind, value string) {
 	return fmt.Sprintf("%T", v), fmt.Sprint(v)
 }
 
-// nest writes arrays and tables, as in {"count"int64"1""queues"[string"a"]}.
+// nest writes arrays and tables as package nested reads them.
 func nest(b []byte, v any) []byte {
 	switch v := v.(type) {
 	case []any:
@@ -79,53 +80,10 @@ func restore(kind, value string) (any, error) {
 		_, err := fmt.Sscanf(value, "%de-%d", &d.Value, &d.Scale)
 		return d, err
 	case "nested":
-		return unnest(&value)
+		return nested.Parser{Scalar: restore, Table: func(t map[string]any) any { return amqp.Table(t) }}.Parse(value)
 	}
 	if scan := scanners[kind]; scan != nil {
 		return scan(value)
 	}
 	return nil, errField
-}
-
-func unnest(s *string) (any, error) {
-	consume := func(prefix string) (found bool) {
-		*s, found = strings.CutPrefix(*s, prefix)
-		return found
-	}
-	quoted := func() (string, error) {
-		q, _ := strconv.QuotedPrefix(*s) // Unquote fails then too.
-		consume(q)
-		return strconv.Unquote(q)
-	}
-	switch {
-	case consume("["):
-		items := []any{}
-		for !consume("]") {
-			item, err := unnest(s)
-			if err != nil {
-				return nil, err
-			}
-			items = append(items, item)
-		}
-		return items, nil
-	case consume("{"):
-		table := amqp.Table{}
-		for !consume("}") {
-			name, err := quoted()
-			if err != nil {
-				return nil, err
-			}
-			if table[name], err = unnest(s); err != nil {
-				return nil, err
-			}
-		}
-		return table, nil
-	}
-	kind, _, _ := strings.Cut(*s, `"`)
-	consume(kind)
-	value, err := quoted()
-	if err != nil {
-		return nil, err
-	}
-	return restore(kind, value)
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/broker/adapter"
+	"github.com/spillway/spillway/internal/record/envelope"
 )
 
 // Properties that RocketMQ gives a meaning.
@@ -30,7 +31,7 @@ const (
 // Headers for what a message holds beside its properties. Each is left out where it would be 0.
 const (
 	HeaderFlag       = "rocketmq.flag"
-	HeaderReconsumed = "rocketmq.reconsume-times"
+	HeaderReconsumed = envelope.HeaderReconsumed
 	// HeaderCompression holds the compression flags of a body that could not be unpacked, and is kept as it was stored.
 	HeaderCompression = "rocketmq.compression"
 )
@@ -63,7 +64,16 @@ func takeHost(c *adapter.Reader, ipv6 bool) []byte {
 }
 
 // ReadMessage returns the first message of a pull's answer, without topic and partition, and what follows it.
-func ReadMessage(b []byte) (r spillway.Record, rest []byte, err error) {
+func ReadMessage(b []byte) (spillway.Record, []byte, error) { return readMessage(b, new([]byte)) }
+
+// TopicOf returns the topic of a stored message.
+func TopicOf(b []byte) (string, error) {
+	var topic []byte
+	_, _, err := readMessage(b, &topic)
+	return string(topic), err
+}
+
+func readMessage(b []byte, topic *[]byte) (r spillway.Record, rest []byte, err error) {
 	all := adapter.Reader{Rest: b}
 	c := adapter.Reader{Rest: all.Take(all.Number(4) - 4)}
 	magic, sum := c.Number(4), c.Number(4)
@@ -79,9 +89,9 @@ func ReadMessage(b []byte) (r spillway.Record, rest []byte, err error) {
 	c.Take(8) // the place of a transaction's half message
 	r.Value = c.Take(c.Number(4))
 	if magic == longTopicMagic {
-		c.Take(c.Number(2))
+		*topic = c.Take(c.Number(2))
 	} else {
-		c.Take(c.Number(1))
+		*topic = c.Take(c.Number(1))
 	}
 	properties := c.Take(c.Number(2))
 	switch {

@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/record/envelope"
 )
 
 const (
@@ -26,12 +27,12 @@ const (
 
 // systemHeaders maps a header to the system attribute that it holds.
 var systemHeaders = map[string]types.MessageSystemAttributeName{
-	receiveCountHeader:            types.MessageSystemAttributeNameApproximateReceiveCount,
-	traceHeader:                   types.MessageSystemAttributeNameAWSTraceHeader,
-	prefix + "sender-id":          types.MessageSystemAttributeNameSenderId,
-	prefix + "deduplication-id":   types.MessageSystemAttributeNameMessageDeduplicationId,
-	prefix + "sequence-number":    types.MessageSystemAttributeNameSequenceNumber,
-	prefix + "dead-letter-source": types.MessageSystemAttributeNameDeadLetterQueueSourceArn,
+	receiveCountHeader:          types.MessageSystemAttributeNameApproximateReceiveCount,
+	traceHeader:                 types.MessageSystemAttributeNameAWSTraceHeader,
+	prefix + "sender-id":        types.MessageSystemAttributeNameSenderId,
+	prefix + "deduplication-id": types.MessageSystemAttributeNameMessageDeduplicationId,
+	prefix + "sequence-number":  types.MessageSystemAttributeNameSequenceNumber,
+	envelope.HeaderSQSSource:    types.MessageSystemAttributeNameDeadLetterQueueSourceArn,
 }
 
 var systemHeaderNames = slices.Sorted(maps.Keys(systemHeaders))

@@ -1,0 +1,138 @@
+package adapter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/samber/lo"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/record/envelope"
+	"github.com/spillway/spillway/replay/target"
+)
+
+// ErrNoOrigin is the error for a dead letter that cannot be sent back.
+var ErrNoOrigin = spillway.Rejected.Wrap(errors.New("its origin is not known: give one with dlq import --origin EXPR, or name a target with --to"))
+
+// MaxOrigins bounds the connections that headers, or a wrong expression, can cause.
+const MaxOrigins = 1000
+
+// ErrManyOrigins is the error for the first origin past the limit.
+var ErrManyOrigins = spillway.Misconfigured.Wrap(fmt.Errorf("the dead letters name more origins than the limit of %d: check dlq import --origin, or redrive a part at a time", MaxOrigins))
+
+// Origin is a [target.Origin] that has a target for each origin, made at its first use.
+type Origin struct {
+	// Open does not connect yet. Its error is the record's fault.
+	Open func(ctx context.Context, at envelope.Origin) (target.Target, error)
+	// Choose, if set, may replace what a record's headers give as its origin with a part of that.
+	Choose func(ctx context.Context, e envelope.Envelope) envelope.Origin
+	// Shared, if set, is the connection that all the targets use.
+	Shared io.Closer
+	// Pointers means that every target is a [target.PointerKeeper].
+	Pointers bool
+
+	mu      sync.Mutex
+	targets map[envelope.Origin]*originTarget
+	// checked are those whose check has passed.
+	checked []target.Target
+}
+
+type originTarget struct {
+	target.Target
+	mu      sync.Mutex
+	checked bool
+}
+
+// MaxWorkers keeps the calls within what one connection to any broker allows.
+func (o *Origin) MaxWorkers() int { return 256 }
+
+// KeepsPointers returns o.Pointers.
+func (o *Origin) KeepsPointers() bool { return o.Pointers }
+
+// CheckOrigin runs the check of the origin's target, unless that has passed already.
+func (o *Origin) CheckOrigin(ctx context.Context, d *target.Delivery) error {
+	_, _, err := o.route(ctx, d)
+	return err
+}
+
+// Deliver sends the record without the headers of its death.
+func (o *Origin) Deliver(ctx context.Context, d *target.Delivery) error {
+	to, bare, err := o.route(ctx, d)
+	if err != nil {
+		return err
+	}
+	return to.Deliver(ctx, bare)
+}
+
+func (o *Origin) route(ctx context.Context, d *target.Delivery) (target.Target, *target.Delivery, error) {
+	bare := *d
+	e := envelope.Unwrap(&bare.Record)
+	if e.Origin == (envelope.Origin{}) {
+		return nil, nil, ErrNoOrigin
+	} else if o.Choose != nil {
+		e.Origin = o.Choose(ctx, e)
+	}
+	t, err := o.get(ctx, e.Origin)
+	if err != nil {
+		return nil, nil, err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.checked {
+		if checker, ok := t.Target.(target.Checker); ok {
+			if err := checker.Check(ctx); err != nil {
+				return nil, nil, err
+			}
+		}
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		t.checked, o.checked = true, append(o.checked, t.Target)
+	}
+	return t.Target, &bare, nil
+}
+
+func (o *Origin) get(ctx context.Context, at envelope.Origin) (*originTarget, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if t := o.targets[at]; t != nil {
+		return t, nil
+	} else if len(o.targets) == MaxOrigins {
+		return nil, ErrManyOrigins
+	}
+	made, err := o.Open(ctx, at)
+	if err != nil {
+		return nil, spillway.Rejected.Wrap(fmt.Errorf("its origin: %w", err))
+	}
+	o.targets = lo.Assign(o.targets, map[envelope.Origin]*originTarget{at: {Target: made}})
+	return o.targets[at], nil
+}
+
+// Warnings returns those of each origin so far.
+func (o *Origin) Warnings() (all []string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, t := range o.checked {
+		if warner, ok := t.(target.Warner); ok {
+			all = append(all, warner.Warnings()...)
+		}
+	}
+	return all
+}
+
+// Close ends the connections.
+func (o *Origin) Close() (err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.Shared != nil {
+		return o.Shared.Close()
+	}
+	for _, t := range o.targets {
+		if c, ok := t.Target.(io.Closer); ok {
+			err = errors.Join(err, c.Close())
+		}
+	}
+	return err
+}
