@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	pageLines     = 2000
+	pageLines     = 10_000
 	maxPartitions = 10_000
 )
 

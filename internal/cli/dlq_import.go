@@ -62,6 +62,7 @@ others it takes the messages out of their queue, so it asks first.`,
 }
 
 func (c *importCommand) run(ctx context.Context, args []string) (err error) {
+	collectLessOften()
 	op := c.opener
 	if c.opts.Decoder, err = op.decoder(); err != nil {
 		return err

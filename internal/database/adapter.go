@@ -76,6 +76,8 @@ type Dialect struct {
 	Returning bool
 	// Arguments is the best number of placeholders for an INSERT of many rows.
 	Arguments int
+	// InProcess means that the database is SQLite's kind: parsing a statement costs as much as running it, and keeping one costs nothing.
+	InProcess bool
 	// Unprepared, if set, is a first argument that has the driver send a statement
 	// in one trip, where it would otherwise first ask the server about each new text.
 	// The answer comes as text, so it is not for columns of bytes.

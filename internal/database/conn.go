@@ -132,31 +132,34 @@ type Table struct {
 
 // Insert writes rows, many to a statement. No two may have the same keys.
 func (c *Conn) Insert(t Table, rows [][]any) error {
-	head := "INSERT INTO " + t.Name + " (" + strings.Join(slices.Concat(t.Keys, t.Columns), ", ") + ") VALUES "
+	head := "INTO " + t.Name + " (" + strings.Join(slices.Concat(t.Keys, t.Columns), ", ") + ") VALUES "
 	tail := c.dialect.Upsert(t.Keys, t.Columns)
 	if t.Keep {
 		tail = c.dialect.Upsert(t.Keys, nil)
 	}
+	statements := inserter{Conn: c}
+	defer statements.close()
+	args := make([]any, 0, min(len(rows)*(len(t.Keys)+len(t.Columns)), c.dialect.Arguments))
+	var tuples []byte
 	for len(rows) > 0 {
-		var args []any
-		var tuples []string
+		args, tuples = args[:0], tuples[:0]
 		for size := 0; len(rows) > 0 && len(args) < c.dialect.Arguments && size < statementBytes; rows = rows[1:] {
-			marks := make([]string, len(rows[0]))
-			for i, value := range rows[0] {
+			tuples = append(tuples, '(')
+			for _, value := range rows[0] {
 				switch v := value.(type) {
 				case Now:
-					marks[i] = "{now}"
+					tuples = append(tuples, "{now},"...)
 					continue
 				case []byte:
 					size, value = size+len(v), Bytes(v)
 				case string:
 					size += len(v)
 				}
-				marks[i], args = "?", append(args, value)
+				tuples, args = append(tuples, "?,"...), append(args, value)
 			}
-			tuples = append(tuples, "("+strings.Join(marks, ", ")+")")
+			tuples = append(tuples[:len(tuples)-1], "),"...)
 		}
-		if _, err := c.Exec(head+strings.Join(tuples, ", ")+tail, args...); err != nil {
+		if err := statements.run(head+string(tuples[:len(tuples)-1])+tail, args); err != nil {
 			return err
 		}
 	}

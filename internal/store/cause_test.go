@@ -1,9 +1,14 @@
 package store
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 	"unicode/utf8"
+
+	"pgregory.net/rapid"
+
+	"github.com/spillway/spillway/internal/test/seeded"
 )
 
 func TestCauseOf(t *testing.T) {
@@ -27,4 +32,23 @@ func TestCauseOf(t *testing.T) {
 	if n := utf8.RuneCountInString(causeOf(strings.Repeat("é", 2000))); n != causeLength {
 		t.Errorf("a long error's cause has %d characters, want %d", n, causeLength)
 	}
+}
+
+// People keep the IDs of causes in scripts, so the quick search must find just what the plain one does.
+func TestMaskFindsWhatOneExpressionWould(t *testing.T) {
+	whole := regexp.MustCompile(variableParts + `|[\w-]*[0-9][\w-]*(?:[.,:+][\w-]*[0-9][\w-]*)*`)
+	pieces := strings.Split(`HTTP|HTTP/1.1|Status|status code:|SQLSTATE|23505|exit code|EXIT status|utf-8|UTF16|int8|uint64|float32|Base64|type|table|column|`+
+		`constraint|field|relation|"error"|"id":|"|\"|\|'|)=(|)|Mon|Sat,|25 Dec|Dec  5|2026-12-25|03:00:00|Z|404|7|a|B|_|-|.|,|:|+|@|x.com|é|[| | | | | | `, "|")
+	seeded.Check(t, func(t *rapid.T) {
+		for range 100 {
+			s := strings.Join(rapid.SliceOfN(rapid.SampledFrom(pieces), 0, 12).Draw(t, "pieces"), "")
+			want, done := "", 0
+			for _, m := range whole.FindAllStringSubmatchIndex(s, -1) {
+				want, done = want+s[done:m[0]]+maskPart(s, m), m[1]
+			}
+			if want += s[done:]; mask(s) != want {
+				t.Fatalf("%q is masked as %q, want %q", s, mask(s), want)
+			}
+		}
+	})
 }

@@ -111,6 +111,9 @@ func isBinary(b []byte) bool {
 type crlf struct{ transform.NopResetter }
 
 func (crlf) Transform(dst, src []byte, atEOF bool) (written, read int, err error) {
+	if len(src) <= len(dst) && bytes.IndexByte(src, '\r') < 0 {
+		return copy(dst, src), len(src), nil
+	}
 	for ; read < len(src); read++ {
 		if src[read] == '\r' {
 			if read+1 == len(src) && !atEOF {

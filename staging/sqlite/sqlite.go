@@ -61,7 +61,8 @@ var dialect = database.Dialect{
 	BeginSnapshot: "BEGIN",
 	HasStore:      "SELECT count(*) FROM sqlite_master WHERE name = 'spillway_store'",
 	Now:           "CAST(unixepoch('subsec') * 1000 AS integer)",
-	Arguments:     300,
+	Arguments:     128,
+	InProcess:     true,
 	Writers:       1,
 	Upsert:        database.OnConflict,
 }

@@ -58,46 +58,48 @@ func (s *Scanner) Next() ([]byte, error) {
 
 func (s *Scanner) rest() ([]byte, error) {
 	s.object = append(s.object[:0], '{')
-	inString, escaped := false, false
-	for depth := 1; depth > 0; {
-		if inString && !escaped {
-			s.takePlain()
-		}
-		c, err := s.r.ReadByte()
-		switch {
-		case errors.Is(err, io.EOF), c == '{' && s.object[len(s.object)-1] == '\n':
-			return nil, errors.New("its object is cut short: it has no closing brace")
-		case err != nil:
+	inString, escaped, depth, last := false, false, 1, byte('{')
+	for depth > 0 {
+		if _, err := s.r.Peek(1); errors.Is(err, io.EOF) {
+			return nil, errCutShort
+		} else if err != nil {
 			return nil, err
-		case len(s.object) >= largestObject:
+		} else if len(s.object) > largestObject {
 			return nil, fmt.Errorf("its object is larger than the limit of %s", text.Bytes(largestObject))
-		case c == '\n' && inString:
-			return nil, errors.New("a line ends inside a string: it was cut short, or wrapped when it was copied")
-		case c == '\n':
-			s.at++
-		case escaped:
-			escaped = false
-		case inString:
-			inString, escaped = c != '"', c == '\\'
-		case c == '"':
-			inString = true
-		case c == '{':
-			depth++
-		case c == '}':
-			depth--
 		}
-		s.object = append(s.object, c)
+		b, _ := s.r.Peek(s.r.Buffered())
+		n := 0
+		for ; n < len(b) && depth > 0; n++ {
+			c := b[n]
+			switch {
+			case !structural[c]:
+				escaped = false
+			case c == '{' && last == '\n':
+				return nil, errCutShort
+			case c == '\n' && inString:
+				return nil, errors.New("a line ends inside a string: it was cut short, or wrapped when it was copied")
+			case c == '\n':
+				s.at++
+			case escaped:
+				escaped = false
+			case inString:
+				inString, escaped = c != '"', c == '\\'
+			case c == '"':
+				inString = true
+			case c == '{':
+				depth++
+			case c == '}':
+				depth--
+			}
+			last = c
+		}
+		s.object = append(s.object, b[:n]...)
+		_, _ = s.r.Discard(n) // They have been peeked.
 	}
 	return s.object, nil
 }
 
-// takePlain takes, from what is buffered, the bytes of a string up to the next that may mean something.
-func (s *Scanner) takePlain() {
-	b, _ := s.r.Peek(s.r.Buffered())
-	n := 0
-	for n < len(b) && b[n] != '"' && b[n] != '\\' && b[n] != '\n' {
-		n++
-	}
-	s.object = append(s.object, b[:n]...)
-	_, _ = s.r.Discard(n) // They have been peeked.
-}
+var (
+	errCutShort = errors.New("its object is cut short: it has no closing brace")
+	structural  = [256]bool{'{': true, '}': true, '"': true, '\\': true, '\n': true}
+)
