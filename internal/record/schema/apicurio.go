@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/spillway/spillway"
@@ -52,14 +53,27 @@ func (r *registry) loadApicurio(ctx context.Context, id framing.ID) (format, err
 
 // typeOf tells a schema's type by its text, since not every version of the API gives it.
 func typeOf(schema string) string {
-	var tree any
-	if json.Unmarshal([]byte(schema), &tree) != nil {
+	tree, err := parseCommented(schema)
+	if err != nil {
 		return "PROTOBUF"
+	} else if isAvro(tree) {
+		return "AVRO"
 	}
-	if fields, isObject := tree.(map[string]any); isObject && fields["type"] != "record" && fields["type"] != "enum" && fields["type"] != "fixed" {
-		return "JSON"
+	return "JSON"
+}
+
+// isAvro takes an object for a JSON Schema unless it has a type, or an attribute, that only Avro has.
+func isAvro(tree any) bool {
+	switch tree := tree.(type) {
+	case string, []any:
+		return true
+	case map[string]any:
+		kind, _ := tree["type"].(string)
+		return slices.Contains([]string{"record", "error", "enum", "fixed", "map", "bytes", "int", "long", "float", "double"}, kind) ||
+			tree["logicalType"] != nil || tree["avro.java.string"] != nil || tree["connect.name"] != nil ||
+			kind == "array" && tree["$schema"] == nil && isAvro(tree["items"])
 	}
-	return "AVRO"
+	return false
 }
 
 // addReferences appends what the schema at a path refers to, each after what that refers to.

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,26 +10,34 @@ import (
 	"unicode/utf8"
 
 	"github.com/twmb/avro"
+
+	"github.com/spillway/spillway/internal/record/schema/framing"
 )
 
-type avroFormat struct{ schema *avro.Schema }
-
-// compileAvro takes a schema after those that it refers to.
-func compileAvro(sources []source) (format, error) {
-	var cache avro.SchemaCache
-	var f avroFormat
-	for _, s := range sources {
-		var err error
-		if f.schema, err = cache.Parse(s.text); err != nil {
-			return nil, err
-		}
-	}
-	return f, nil
+type avroFormat struct {
+	schema *avro.Schema
+	// isBytes means that the whole value is of type bytes.
+	isBytes bool
 }
 
 func (avroFormat) name() string { return "Avro" }
 
-func (f avroFormat) toJSON(payload []byte) ([]byte, error) {
+// lacksLength reports whether the value is bytes, which Confluent's serializer writes without Avro's length.
+func (f avroFormat) lacksLength(frame framing.Frame) bool {
+	return f.isBytes && !frame.ID.Kind.ByApicurio()
+}
+
+// encoded returns the value in Avro's own encoding.
+func (f avroFormat) encoded(frame framing.Frame) []byte {
+	if f.lacksLength(frame) {
+		return append(binary.AppendVarint(nil, int64(len(frame.Payload))), frame.Payload...)
+	}
+	return frame.Payload
+}
+
+func (f avroFormat) toJSON(frame framing.Frame) ([]byte, error) { return f.decode(f.encoded(frame)) }
+
+func (f avroFormat) decode(payload []byte) ([]byte, error) {
 	// Without the names of its unions' branches, a value could be written as another branch than it is.
 	var value, tagged any
 	rest, err := f.schema.Decode(payload, &value)
@@ -67,6 +76,11 @@ func withDecimals(tree, value any) (_ any, err error) {
 			return nil, errors.New("a string is not UTF-8")
 		}
 	case map[string]any:
+		for key := range value {
+			if !utf8.ValidString(key) {
+				return nil, errors.New("a map's key is not UTF-8")
+			}
+		}
 		fields, _ := tree.(map[string]any)
 		for name := range fields {
 			if fields[name], err = withDecimals(fields[name], value[name]); err != nil {
@@ -84,9 +98,9 @@ func withDecimals(tree, value any) (_ any, err error) {
 	return tree, nil
 }
 
-func (f avroFormat) fromJSON(like, document []byte) ([]byte, error) {
+func (f avroFormat) fromJSON(like framing.Frame, document []byte) ([]byte, error) {
 	if old, err := f.toJSON(like); err == nil {
-		if again, err := f.encode(old); err != nil || !f.same(like, again) {
+		if again, err := f.encode(old); err != nil || !f.same(f.encoded(like), again) {
 			return nil, errLossy
 		}
 	}
@@ -95,7 +109,7 @@ func (f avroFormat) fromJSON(like, document []byte) ([]byte, error) {
 		return nil, err
 	}
 	// The library passes over a field that the schema lacks, such as a misspelt one.
-	written, err := f.toJSON(payload)
+	written, err := f.decode(payload)
 	if err != nil {
 		return nil, err
 	}
@@ -103,6 +117,10 @@ func (f avroFormat) fromJSON(like, document []byte) ([]byte, error) {
 	kept, errKept := parse(written)
 	if name := dropped(given, kept); name != "" {
 		return nil, fmt.Errorf("it has no field %s", name)
+	}
+	if f.lacksLength(like) {
+		_, n := binary.Varint(payload)
+		payload = payload[n:]
 	}
 	return payload, errors.Join(errGiven, errKept)
 }

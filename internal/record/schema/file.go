@@ -71,12 +71,15 @@ func compileFile(ctx context.Context, path string) (f format, err error) {
 	case ".avsc":
 		f, err = compileAvro([]source{{text: content}})
 	case ".proto":
-		f, err = compileProtobuf(ctx, filepath.Base(path), func(name string) (string, error) {
+		var compiled protobufFormat
+		compiled, err = compileProtobuf(ctx, filepath.Base(path), func(name string) (string, error) {
 			if name == filepath.Base(path) {
 				return content, nil
 			}
 			return readImport(filepath.Dir(path), name)
 		})
+		compiled.local = true
+		f = compiled
 	case ".json":
 		f = jsonFormat{}
 		var tree any

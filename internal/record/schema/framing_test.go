@@ -114,3 +114,62 @@ func TestApicuriosHeadersAndLongIDs(t *testing.T) {
 		}
 	}
 }
+
+func TestBytesAloneHaveALengthOnlyFromApicurio(t *testing.T) {
+	c := withFile(t, "raw.avsc", `"bytes"`)
+	wantBothWays(t, c, record("\x00\x00\x00\x00\x01\x04hi"), `"\u0004hi"`)
+	wantBothWays(t, c, record("\x00\x00\x00\x00\x01"), `""`)
+	wantBothWays(t, c, record("\x04hi", "__value_schema_id="+guidFrame), `"\u0004hi"`)
+	wantBothWays(t, c, record("\x04hi", "apicurio.value.globalId="+sevenZero+"\x01"), `"hi"`)
+	wantBothWays(t, c, record("\x00"+sevenZero+"\x01\x04hi"), `"hi"`)
+}
+
+func TestApicuriosNamesAndIndexes(t *testing.T) {
+	c := withFile(t, "ping.proto", `syntax = "proto3"; message Other { int32 n = 2; } message Ping { string name = 1; }`)
+	const short, name, second, header = "\x00\x00\x00\x00\x01", "\x06\x0a\x04Ping", "\x02\x02", "apicurio.value.contentId=" + sevenZero + "\x01"
+	for _, r := range []*spillway.Record{record(short + name + ping), record(short + name + second + ping), record(second+ping, header, "apicurio.protobuf.type=Ping")} {
+		wantBothWays(t, c, r, `{"name":"x"}`)
+	}
+}
+
+func TestAnIDThatDoesNotSayItsKindIsNeverGuessed(t *testing.T) {
+	one := func(name, kind string) string {
+		return fmt.Sprintf(`{"type":"record","name":"R","fields":[{"name":%q,"type":%q}]}`, name, kind)
+	}
+	answers := map[string]string{}
+	for id, schemas := range [][2]string{1: {one("qty", "int"), one("price", "int")}, 2: {one("qty", "int"), one("qty", "int")},
+		3: {one("qty", "int"), one("qty", "double")}, 4: {`{"type":"bytes"}`, `{"type":"bytes"}`}} {
+		answers[fmt.Sprint("/apis/registry/v3/ids/globalIds/", id)] = schemas[0]
+		answers[fmt.Sprint("/apis/registry/v3/ids/contentIds/", id)] = schemas[1]
+		answers[fmt.Sprint("/apis/ccompat/v7/schemas/ids/", id)] = fmt.Sprintf(`{"schema":%q}`, schemas[1])
+	}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if answers[r.URL.Path] == "" {
+			w.WriteHeader(http.StatusNotFound)
+		}
+		fmt.Fprint(w, answers[r.URL.Path])
+	}))
+	defer server.Close()
+	with := func(option string) *schema.Codec {
+		return open(t, schema.Config{Registry: server.URL + "/apis/ccompat/v7" + option})
+	}
+	const short, long = "\x00\x00\x00\x00", "\x00" + sevenZero
+	for _, value := range []string{long + "\x01\x06", short + "\x01\x06", short + "\x03\x06", short + "\x04\x04hi"} {
+		_, _, err := with("").RecordToJSON(t.Context(), record(value))
+		wantFailure(t, err, spillway.Misconfigured, "?use-id=contentId")
+		_, err = with("").RecordFromJSON(t.Context(), record(value), []byte(`{"qty":1}`))
+		wantFailure(t, err, spillway.Misconfigured, "?use-id=contentId")
+	}
+	for _, value := range []string{long + "\x02\x06", short + "\x02\x06", long + "\x03\x06"} {
+		wantBothWays(t, with(""), record(value), `{"qty":3}`)
+	}
+	for _, value := range []string{long + "\x01\x06", short + "\x01\x06"} {
+		wantBothWays(t, with("?use-id=globalId"), record(value), `{"qty":3}`)
+		wantBothWays(t, with("?use-id=contentId"), record(value), `{"price":3}`)
+	}
+	wantBothWays(t, with("?use-id=contentId"), record("\x06", "apicurio.value.globalId="+sevenZero+"\x01"), `{"qty":3}`)
+	wantBothWays(t, with("?use-id=contentId"), record(short+"\x04\x04hi"), `"hi"`)
+	wantBothWays(t, with("?use-id=confluent"), record(short+"\x04\x04hi"), `"\u0004hi"`)
+	_, err := schema.New(t.Context(), schema.Config{Registry: server.URL + "?use-id=s3cret"})
+	wantFailure(t, err, spillway.Failed, "globalId, contentId or confluent")
+}

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,17 +30,25 @@ type registry struct {
 	address string
 	user    *url.Userinfo
 	client  *http.Client
+	// usedID is the kind of the IDs in values, and usedIDGiven means that the URL has said so.
+	usedID      framing.Kind
+	usedIDGiven bool
 }
 
 func newRegistry(address, auth string) (*registry, error) {
 	u, err := url.Parse(strings.TrimSpace(address))
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.RawQuery+u.Fragment != "" || strings.Contains(u.Path, "@") || strings.Contains(u.Host, ",") {
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.Fragment != "" || u.RawQuery != "" && !strings.HasPrefix(u.RawQuery, "use-id=") || strings.Contains(u.Path, "@") || strings.Contains(u.Host, ",") {
 		return nil, errors.New("give one URL, such as http://registry:8081. A password with / ? # or % in it goes in SPILLWAY_SCHEMA_REGISTRY_AUTH, as user:password")
 	}
 	r := &registry{user: u.User, client: &http.Client{
 		Timeout:       10 * time.Second,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
+	if u.RawQuery != "" {
+		if r.usedID, r.usedIDGiven = usedIDs[strings.ToLower(strings.TrimPrefix(u.RawQuery, "use-id="))]; !r.usedIDGiven {
+			return nil, errors.New("the URL's one option is ?use-id=, with globalId, contentId or confluent")
+		}
+	}
 	if auth != "" && r.user == nil {
 		user, password, ok := strings.Cut(strings.TrimRight(auth, "\r\n"), ":")
 		if !ok {
@@ -47,7 +56,7 @@ func newRegistry(address, auth string) (*registry, error) {
 		}
 		r.user = url.UserPassword(user, password)
 	}
-	u.User = nil
+	u.User, u.RawQuery = nil, ""
 	r.address = strings.TrimRight(u.String(), "/")
 	return r, nil
 }
@@ -61,38 +70,80 @@ type entry struct {
 		Subject string `json:"subject"`
 		Version int    `json:"version"`
 	} `json:"references"`
+	Rules struct {
+		Domain   []rule `json:"domainRules"`
+		Encoding []rule `json:"encodingRules"`
+	} `json:"ruleSet"`
 	ErrorCode int `json:"error_code"`
 	status    int
 }
 
+// rule is what a serializer does to each value of a schema.
+type rule struct {
+	Type     string `json:"type"`
+	Disabled bool   `json:"disabled"`
+}
+
+func (r rule) encrypts() bool { return !r.Disabled && strings.HasPrefix(r.Type, "ENCRYPT") }
+
 // source is a schema's text, and the name by which others refer to it.
 type source struct{ name, text string }
 
+// load returns the schema for an ID, or all those that it may stand for.
 func (r *registry) load(ctx context.Context, id framing.ID) (format, error) {
-	path := "/schemas/ids/"
 	switch {
-	case id.Kind == framing.GlobalID || id.Kind == framing.ContentID:
+	case id.Kind == framing.LongNumber:
+		return r.loadReadings(ctx, id, framing.GlobalID, framing.ContentID)
+	case id.Kind == framing.Number && !r.usedIDGiven && strings.Contains(r.address, "/apis/"):
+		return r.loadReadings(ctx, id, framing.Number, framing.ContentID, framing.GlobalID)
+	}
+	return r.loadOne(ctx, id)
+}
+
+// loadOne asks for a Protobuf schema's text first, since consumers count a value's message indexes in that. The
+// registry's own parser accepts more than a compiler does, so it is asked for the descriptor where the text fails.
+func (r *registry) loadOne(ctx context.Context, id framing.ID) (format, error) {
+	if id.Kind.ByApicurio() {
 		return r.loadApicurio(ctx, id)
-	case id.Kind == framing.GUID:
-		path = "/schemas/guids/"
-	case id.Number >= 1<<31:
-		return nil, r.lacks(id)
 	}
-	root, err := r.get(ctx, path+id.String())
-	// A registry from before GUIDs lacks their path, and one damaged value must not stop a replay there.
-	if root.ErrorCode == noSuchSchema || id.Kind == framing.GUID && root.status == http.StatusNotFound {
-		return nil, r.lacks(id)
-	}
+	schemaType, sources, err := r.sources(ctx, id, "")
 	if err != nil {
 		return nil, err
 	}
-	var sources []source
-	if root.Type != "JSON" {
-		if err := r.addReferences(ctx, "schema "+id.String(), root, map[string]bool{}, &sources); err != nil {
-			return nil, err
-		}
+	f, err := r.compile(ctx, id, schemaType, sources)
+	if err == nil || schemaType != "PROTOBUF" {
+		return f, err
 	}
-	return r.compile(ctx, id, root.Type, sources)
+	_, sources, errSerialized := r.sources(ctx, id, "format=serialized")
+	if errSerialized == nil {
+		f, errSerialized = r.compile(ctx, id, schemaType, sources)
+	}
+	if errSerialized == nil || spillway.ClassOf(errSerialized) == spillway.Unavailable {
+		return f, errSerialized
+	}
+	return nil, err
+}
+
+// sources returns a schema after those that it refers to, each asked for with the query.
+func (r *registry) sources(ctx context.Context, id framing.ID, query string) (schemaType string, sources []source, _ error) {
+	path := "/schemas/ids/"
+	if id.Kind == framing.GUID {
+		path = "/schemas/guids/"
+	} else if id.Number >= 1<<31 {
+		return "", nil, r.lacks(id)
+	}
+	root, err := r.get(ctx, strings.TrimSuffix(path+id.String()+"?"+query, "?"))
+	switch {
+	// A registry from before GUIDs lacks their path, and one damaged value must not stop a replay there.
+	case root.ErrorCode == noSuchSchema || id.Kind == framing.GUID && root.status == http.StatusNotFound:
+		err = r.lacks(id)
+	case err != nil:
+	case slices.ContainsFunc(slices.Concat(root.Rules.Domain, root.Rules.Encoding), rule.encrypts):
+		err = r.fail(spillway.Misconfigured, "has a rule that encrypts values of schema %s, and Spillway cannot decrypt them. To read their other fields, with the encrypted ones as they are, give --schema-file %[1]s=PATH", id)
+	case root.Type != "JSON":
+		err = r.addReferences(ctx, "schema "+id.String(), root, query, map[string]bool{}, &sources)
+	}
+	return root.Type, sources, err
 }
 
 // compile takes a schema after those that it refers to.
@@ -125,7 +176,7 @@ func (r *registry) lacks(id framing.ID) error {
 }
 
 // addReferences appends what a schema refers to, and then the schema.
-func (r *registry) addReferences(ctx context.Context, name string, e entry, seen map[string]bool, sources *[]source) error {
+func (r *registry) addReferences(ctx context.Context, name string, e entry, query string, seen map[string]bool, sources *[]source) error {
 	for _, ref := range e.References {
 		if seen[ref.Name] {
 			continue
@@ -135,9 +186,9 @@ func (r *registry) addReferences(ctx context.Context, name string, e entry, seen
 			return r.fail(spillway.Misconfigured, "has a schema with more references than the limit of %d", mostReferences)
 		}
 		// Old records may refer to a version that has been deleted since.
-		inner, err := r.get(ctx, fmt.Sprintf("/subjects/%s/versions/%d?deleted=true", url.PathEscape(ref.Subject), ref.Version))
+		inner, err := r.get(ctx, strings.TrimSuffix(fmt.Sprintf("/subjects/%s/versions/%d?deleted=true&%s", url.PathEscape(ref.Subject), ref.Version, query), "&"))
 		if err == nil {
-			err = r.addReferences(ctx, ref.Name, inner, seen, sources)
+			err = r.addReferences(ctx, ref.Name, inner, query, seen, sources)
 		}
 		if err != nil {
 			return err

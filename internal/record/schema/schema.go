@@ -11,7 +11,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -30,17 +29,17 @@ const (
 	unknownFor = 10 * time.Second
 )
 
-// format is one compiled schema. A payload is what follows the schema's ID.
+// format is one compiled schema.
 type format interface {
 	name() string
-	toJSON(payload []byte) ([]byte, error)
-	// fromJSON returns a payload of the same type as like, which may be damaged.
-	fromJSON(like, document []byte) ([]byte, error)
+	toJSON(frame framing.Frame) ([]byte, error)
+	// fromJSON returns a payload of the same type as like's, which may be damaged.
+	fromJSON(like framing.Frame, document []byte) ([]byte, error)
 }
 
 // Config says where schemas are. A file wins over the registry.
 type Config struct {
-	// Registry is a URL, which may hold a user and a password.
+	// Registry is a URL, which may hold a user and a password, and the option use-id.
 	Registry string
 	// Auth is user:password, for a URL that holds none.
 	Auth string
@@ -104,8 +103,7 @@ func (c *Codec) RecordToJSON(ctx context.Context, r *spillway.Record) (document 
 	if err != nil {
 		return nil, true, err
 	}
-	payload, _ := payloadFor(f, frame)
-	if document, err = f.toJSON(payload); err != nil {
+	if document, err = f.toJSON(frame); err != nil {
 		return nil, true, mismatch("the value", f, frame.ID, err)
 	}
 	return document, true, nil
@@ -121,12 +119,11 @@ func (c *Codec) RecordFromJSON(ctx context.Context, like *spillway.Record, docum
 	if err != nil {
 		return nil, err
 	}
-	old, added := payloadFor(f, frame)
-	payload, err := f.fromJSON(old, document)
+	payload, err := f.fromJSON(frame, document)
 	if err != nil {
 		return nil, mismatch("the new value", f, frame.ID, err)
 	}
-	return append(append([]byte{}, frame.Prefix...), payload[added:]...), nil // An empty value must not be null.
+	return append(append([]byte{}, frame.Prefix...), payload...), nil // An empty value must not be null.
 }
 
 // Describe names the schema of a record that RecordToJSON has read, such as "Avro schema 7".
@@ -141,23 +138,19 @@ func (c *Codec) Describe(ctx context.Context, r *spillway.Record) string {
 // frameOf reads a prefix of zeros as ID 0, and not as the start of a longer ID, if a file is given for that.
 func (c *Codec) frameOf(r *spillway.Record) (framing.Frame, bool, error) {
 	frame, ok, err := framing.Read(r)
-	if frame.ID.Kind == framing.GlobalID && len(frame.Prefix) > 0 && c.files[framing.ID{}] != nil {
+	if frame.ID.Kind == framing.LongNumber && c.files[framing.ID{}] != nil {
 		frame = framing.Frame{Prefix: r.Value[:5], Payload: r.Value[5:]}
+	}
+	if kind := frame.ID.Kind; c.registry != nil && c.registry.usedID.ByApicurio() && len(frame.Prefix) > 0 && (kind == framing.Number || kind == framing.LongNumber) {
+		frame.ID.Kind = c.registry.usedID
 	}
 	return frame, ok, err
 }
 
-// payloadFor returns the payload as the format reads it, and how many bytes have been put before the value's own.
-func payloadFor(f format, frame framing.Frame) (payload []byte, added int) {
-	if p, ok := f.(protobufFormat); ok {
-		if head := p.missingType(frame); head != nil {
-			return slices.Concat(head, frame.Payload), len(head)
-		}
-	}
-	return frame.Payload, 0
-}
-
 func mismatch(what string, f format, id framing.ID, why error) error {
+	if spillway.ClassOf(why) == spillway.Misconfigured { // The value may be sound.
+		return why
+	}
 	// The Protobuf library varies its spaces from build to build, which would split one cause in two.
 	reason := strings.Join(strings.Fields(why.Error()), " ")
 	return spillway.Rejected.Wrap(fmt.Errorf("%s does not fit %s schema %s: %s", what, f.name(), id, text.Clip(text.Safe(reason), 300)))
@@ -212,12 +205,14 @@ type jsonFormat struct{}
 
 func (jsonFormat) name() string { return "JSON" }
 
-func (jsonFormat) toJSON(payload []byte) ([]byte, error) {
-	_, err := expression.ParseJSON(payload)
-	return payload, err
+func (jsonFormat) toJSON(frame framing.Frame) ([]byte, error) {
+	_, err := expression.ParseJSON(frame.Payload)
+	return frame.Payload, err
 }
 
-func (f jsonFormat) fromJSON(_, document []byte) ([]byte, error) { return f.toJSON(document) }
+func (f jsonFormat) fromJSON(_ framing.Frame, document []byte) ([]byte, error) {
+	return f.toJSON(framing.Frame{Payload: document})
+}
 
 // parse reads JSON with its numbers as they are written.
 func parse(document []byte) (tree any, err error) {

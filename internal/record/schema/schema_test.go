@@ -54,6 +54,8 @@ func newRegistry(t *testing.T) *registry {
 		"/schemas/ids/5":                            {"schema": `{"type":"nonsense"}`},
 		"/schemas/ids/6":                            {"schema": `{"type":"array","items":"null"}`},
 		"/schemas/ids/7":                            {"schema": `{"type":"record","name":"L","fields":[{"name":"next","type":["null","L"]}]}`},
+		"/schemas/ids/9":                            {"schema": `"string"`, "ruleSet": map[string]any{"domainRules": []any{map[string]any{"type": "ENCRYPT"}}}},
+		"/schemas/ids/10":                           {"schema": `syntax = "proto3"; import public "shop/address.proto";`, "schemaType": "PROTOBUF", "references": ref("shop/address.proto", "shop/address.proto")},
 		"/schemas/ids/8": {"schema": `{"type":"record","name":"T","fields":[{"name":"at","type":["null",{"type":"long","logicalType":"timestamp-millis"}]},
 			{"name":"raw","type":"bytes"},{"name":"m","type":{"type":"map","values":"double"}},{"name":"e","type":{"type":"enum","name":"E","symbols":["A","B"]}}]}`},
 	}
@@ -107,7 +109,7 @@ func TestValuesPassThroughJSONAndBack(t *testing.T) {
 	r := newRegistry(t)
 	c := open(t, schema.Config{Registry: r.url + "/", Auth: "desk:s3cret\r\n"})
 	for value, document := range map[string]string{
-		avroValue: avroJSON, protoValue: protoJSON,
+		avroValue: avroJSON, protoValue: protoJSON, "\x00\x00\x00\x00\x0a\x00\x08\x07": `{"zip":7}`,
 		"\x00\x00\x00\x00\x02\x00\x0a\x01x":                                                     `{"name":"x"}`,
 		"\x00\x00\x00\x00\x02\x02\x02\x0a\x05\x0a\x01a\x10\x05":                                 `{"totals":{"a":5}}`,
 		"\x00\x00\x00\x00\x03{\"b\":1.10, \"a\":2}":                                             `{"b":1.10, "a":2}`,
@@ -133,6 +135,7 @@ func TestABadValueIsRejected(t *testing.T) {
 	for value, words := range map[string]string{
 		avroValue[:10]: "does not fit Avro schema 1", avroValue + "x": "left over", strings.Replace(avroValue, "hi", "\xffi", 1): "not UTF-8",
 		protoValue[:12]: "does not fit Protobuf schema 2", protoValue + "\x78\x01": "lacks", protoValue[:5]: "indexes", protoValue[:5] + "\x02\x0a": "no message at index 5",
+		protoValue[:8] + "\x1a\x02\x10\x07": "message shop.Address lacks", "\x00\x00\x00\x00\x08\x00\x00\x02\x02\xff12345678\x00\x00": "key is not UTF-8",
 		"\x00\x00\x00\x00\x03{": "not JSON", "\x00\x00\x00\x00\x63": "has no schema 99", "\x00\xff\xff\xff\xff": "has no schema",
 		"\x00\x00\x00\x00\x06\xfe\xff\xff\xff\x0f\x00": "does not fit", "\x00\x00\x00\x00\x07" + strings.Repeat("\x02", 1<<20) + "\x00": "does not fit",
 	} {
@@ -166,6 +169,7 @@ func TestARegistrysFaultIsNotTheRecords(t *testing.T) {
 	r.status.Store(0)
 	wantJSON(t, c, avroValue, avroJSON)
 	wantFailure(t, decode(c, "\x00\x00\x00\x00\x05"), spillway.Misconfigured, "--schema-file 5=PATH")
+	wantFailure(t, decode(c, "\x00\x00\x00\x00\x09\x02x"), spillway.Misconfigured, "cannot decrypt")
 	wantFailure(t, decode(open(t, schema.Config{Registry: withUser + "/wrong"}), avroValue), spillway.Misconfigured, "Check --schema-registry")
 	wantFailure(t, decode(open(t, schema.Config{Registry: r.url, Auth: "desk:s3cret2"}), avroValue), spillway.Misconfigured, "HTTP 401")
 

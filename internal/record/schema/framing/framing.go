@@ -33,7 +33,12 @@ const (
 	GUID
 	GlobalID
 	ContentID
+	// LongNumber is a global ID or a content ID of 8 bytes in a value, which does not say which.
+	LongNumber
 )
+
+// ByApicurio reports whether only Apicurio's serializers write IDs of the kind.
+func (k Kind) ByApicurio() bool { return k >= GlobalID }
 
 // ID names a schema in a registry.
 type ID struct {
@@ -83,7 +88,7 @@ func Read(r *spillway.Record) (f Frame, ok bool, err error) {
 	// No registry gives out ID 0, so this is the upper half of an ID of eight bytes.
 	if size > 0 && id == (ID{}) && len(r.Value) >= 9 {
 		if long := binary.BigEndian.Uint64(r.Value[1:]); long > 0 && long < 1<<24 {
-			id, size = ID{Kind: GlobalID, Number: long}, 9
+			id, size = ID{Kind: LongNumber, Number: long}, 9
 		}
 	}
 	return Frame{ID: id, Prefix: r.Value[:size], Payload: r.Value[size:]}, size > 0, nil
