@@ -58,6 +58,8 @@ func TestWhichTargetGetsTheSourcesLogin(t *testing.T) {
 		{"redis://u:p@a", "redis://:own@a/s", ":own", true, ""},
 		{"redis://u:p@a", "redis://a:6380/s", ":", false, "another address than"},
 		{"redis://u:p@a", "redis://:own@b/s", ":own", false, ""},
+		{"redis+sentinel://u:p@a,b/m", "redis+sentinel://b:26379/m/s", "u:p", true, ""},
+		{"redis+sentinel://u:p@a,b/m", "redis+sentinel://a,b/other/s", ":", false, "another address than"},
 		{"a:6379", "redis://a/s", ":", false, "another address than"},
 		{"amqp://u:p@a", "amqp://a/q", "u:p", true, ""},
 		{"amqp://u@a", "amqp://u@a?exchange=x", "u:env", true, ""},

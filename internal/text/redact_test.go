@@ -29,6 +29,7 @@ func TestRedactURLMasksOnlyTheSecret(t *testing.T) {
 		"postgres://app:SECRET/shop",
 		"sqs://eu-west-1?endpoint=SECRET",
 		"redis://:SECRET@cache:6379",
+		"redis+sentinel://app:SECRET@a:26379,b:26379/shop/0?sentinel-password=SECRET",
 		"https://SECRET@shop.example/orders",
 		"https://shop.example/orders?unforeseen=SECRET&timeout=5",
 		"https://shop.example/orders?SECRET",

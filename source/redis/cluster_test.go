@@ -29,6 +29,13 @@ func startServer(t *testing.T, args ...string) *server {
 	return other
 }
 
+// shutDown uses a client that does not try again, since the server gives no answer.
+func (s *server) shutDown(t *testing.T) {
+	once := goredis.NewClient(&goredis.Options{Addr: s.addr, Password: password, Protocol: 2, MaxRetries: -1})
+	require.Error(t, once.Do(t.Context(), "SHUTDOWN", "NOSAVE", "NOW").Err())
+	require.NoError(t, once.Close())
+}
+
 func (s *server) wantDrained(t *testing.T, stream string) {
 	t.Helper()
 	groups, err := s.XInfoGroups(t.Context(), stream).Result()
@@ -38,6 +45,7 @@ func (s *server) wantDrained(t *testing.T, stream string) {
 
 // cluster has three primaries, and a replica of the last. The hash tags b, c and a are on the first, second and third.
 func (s *server) cluster(t *testing.T) {
+	t.Parallel()
 	var nodes []*server
 	var ids []string
 	for i := range 4 {
@@ -49,7 +57,7 @@ func (s *server) cluster(t *testing.T) {
 			n.do(t, "CLUSTER", "ADDSLOTSRANGE", i*16384/3, (i+1)*16384/3-1)
 		}
 		for _, earlier := range nodes[:i] {
-			earlier.do(t, "CLUSTER", "MEET", "127.0.0.1", strings.TrimPrefix(n.addr, "127.0.0.1:"), bus)
+			earlier.do(t, "CLUSTER", "MEET", "127.0.0.1", portOf(n.addr), bus)
 		}
 	}
 	sourcetest.Await(t, "the replica", func() bool { return nodes[3].ClusterReplicate(t.Context(), ids[2]).Err() == nil })
@@ -83,7 +91,7 @@ func (s *server) cluster(t *testing.T) {
 				moved = true
 				nodes[1].do(t, "CLUSTER", "SETSLOT", slot, "IMPORTING", ids[0])
 				nodes[0].do(t, "CLUSTER", "SETSLOT", slot, "MIGRATING", ids[1])
-				nodes[0].do(t, "MIGRATE", "127.0.0.1", strings.TrimPrefix(nodes[1].addr, "127.0.0.1:"), stream, 0, 60_000, "AUTH", password)
+				nodes[0].do(t, "MIGRATE", "127.0.0.1", portOf(nodes[1].addr), stream, 0, 60_000, "AUTH", password)
 			}
 		}, Notify: func(said string) {
 			if strings.Contains(said, "moving to another node") {
@@ -97,15 +105,43 @@ func (s *server) cluster(t *testing.T) {
 		nodes[1].wantDrained(t, stream)
 	})
 
-	t.Run("a primary fails", func(t *testing.T) {
-		sourcetest.Await(t, "the replica's copy", func() bool { return nodes[3].DBSize(t.Context()).Val() == 1 })
+	awaitReplica := func(t *testing.T) {
+		nodes[2].awaitReplica(t)
+		sourcetest.Await(t, "the cluster to list the replica", func() bool {
+			return slices.ContainsFunc(nodes[0].ClusterSlots(t.Context()).Val(), func(s goredis.ClusterSlot) bool { return len(s.Nodes) == 2 && s.Nodes[1].Addr == nodes[3].addr })
+		})
+	}
+	t.Run("a replica takes over in mid-replay", func(t *testing.T) {
+		const total = 1000
+		nodes[0].stream(t, "{b}from", total)
+		nodes[2].stream(t, "{a}to", 0)
+		awaitReplica(t)
+		sh := shell(t)
+		sh.Run(0, "drain", "-b", url, "-g", group, "-t", "{b}from")
+		during(t, sh, func() bool { return nodes[2].XLen(t.Context(), "{a}to").Val() > 100 }, func() {
+			nodes[3].do(t, "CLUSTER", "FAILOVER", "TAKEOVER")
+		}, "replay", "--to", url+"/{a}to", "--rate", "1000", "--breaker-wait", "200ms")
+		nodes[3].wantCopies(t, "{a}to", total)
+		nodes[2], nodes[3] = nodes[3], nodes[2]
+	})
+
+	t.Run("a primary fails in mid-drain", func(t *testing.T) {
+		const stream, total = "{a}failing", 1000
+		nodes[2].stream(t, stream, total)
+		awaitReplica(t)
 		src := nodes[2].open(t, 0)
 		_, err := src.Topics(t.Context())
 		require.NoError(t, err)
-		_ = nodes[2].ShutdownNoSave(t.Context()) // It gives no answer.
-		_, err = src.Topics(t.Context())
-		require.Error(t, err, "the other nodes' streams must not pass for all")
-		nodes[3].do(t, "CLUSTER", "FAILOVER", "TAKEOVER")
+		sh := shell(t)
+		said := during(t, sh, func() bool { return sh.Staged(group) > 50 }, func() {
+			nodes[2].shutDown(t)
+			_, err = src.Topics(t.Context())
+			require.Error(t, err, "the other nodes' streams must not pass for all")
+			nodes[3].do(t, "CLUSTER", "FAILOVER", "TAKEOVER")
+		}, "drain", "-b", url, "-g", group, "-t", stream, "--write-batch", "2")
+		require.Contains(t, said, "Trying again")
+		require.EqualValues(t, total, sh.Staged(group))
+		nodes[3].wantDrained(t, stream)
 		sourcetest.Await(t, "the new primary's streams", func() bool {
 			listed, err := src.Topics(t.Context())
 			return err == nil && slices.Contains(listed, streams[2])

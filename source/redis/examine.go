@@ -15,6 +15,8 @@ func (s *Source) Examine(ctx context.Context, group string, topics []string) []s
 	checks := []source.Check{{Name: "Connection", Result: source.Passed, Detail: "connected to " + text.Safe(s.Address())}}
 	if clustered, err := s.nodes.Connect(ctx); err == nil && clustered {
 		checks[0].Detail += ", a node of a cluster"
+	} else if primary, err := s.nodes.For(ctx, ""); err == nil && s.nodes.Master != "" {
+		checks[0].Detail += ", whose primary is " + text.Safe(primary.Server)
 	}
 	if group == "" {
 		return append(checks, source.Check{Name: "Group", Result: source.Unchecked, Detail: "none is named", Fix: "Add -g to check what a claim needs"})
@@ -61,16 +63,20 @@ func (s *Source) checkRights(ctx context.Context, group, topic string) source.Ch
 		return check
 	}
 	user := cmp.Or(s.nodes.User, "default")
-	for _, command := range [][]any{
+	commands := []redisconn.Command{
 		{"XREADGROUP", "GROUP", group, drainConsumer, "STREAMS", topic, ">"}, {"XPENDING", topic, group}, {"XRANGE", topic, "-", "+"},
 		{"XCLAIM", topic, group, drainConsumer, 0, "0-1"}, {"XACK", topic, group, "0-1"},
-	} {
+	}
+	if n.client.Waits() {
+		commands = append(commands, redisconn.Command{"WAIT", 0, 0})
+	}
+	for _, command := range commands {
 		reply, err := n.client.Do(ctx, append([]any{"ACL", "DRYRUN", user}, command...)...)
 		if err != nil {
 			check.Result, check.Detail = source.Unchecked, fmt.Sprintf("the server would not say: %v", s.nodes.Explain(err))
 			break
 		} else if answer := redisconn.Text(reply); answer != "OK" {
-			check.Result, check.Detail, check.Fix = source.Failed, text.Safe(answer), "Grant the user +@stream on the key, with ACL SETUSER"
+			check.Result, check.Detail, check.Fix = source.Failed, text.Safe(answer), "Grant the user +@stream on the key, and +wait, with ACL SETUSER"
 			break
 		}
 	}

@@ -134,6 +134,6 @@ func (s *Source) Inspect(ctx context.Context, group string, topics []string) (in
 
 func (n node) cliFlags() string {
 	anonymous := n.nodes.Settings
-	anonymous.User, anonymous.Server = "", n.client.Server
+	anonymous.User, anonymous.Master, anonymous.Server = "", "", n.client.Server
 	return "-u " + text.Safe(text.ShellQuote(anonymous.Address()))
 }

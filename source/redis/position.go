@@ -22,6 +22,8 @@ type position struct {
 	pending   int64
 	// read and lag are nil where Redis has lost count.
 	read, lag *int64
+	// leastRead takes the place of read where a failover may have left that too low.
+	leastRead *int64
 	// trimmedMeanwhile means that it was read without a transaction, and that a trim which may have reached unread entries came in between.
 	trimmedMeanwhile bool
 }
@@ -47,6 +49,10 @@ func (s *Source) locate(ctx context.Context, group, topic string) (node, positio
 // position reads one. If read is given, it runs in the same transaction, right after. A server at its
 // maxmemory refuses every command in a transaction, so there a second look shows what came in between.
 func (n node) position(ctx context.Context, group, topic string, read ...redisconn.Command) (p position, readReply any, err error) {
+	undercounts, err := n.nodes.UndercountsReads(ctx, n.client)
+	if err != nil {
+		return p, nil, n.failed("read stream "+topic, err)
+	}
 	commands := append([]redisconn.Command{{"XINFO", "STREAM", topic}, {"XINFO", "GROUPS", topic}}, read...)
 	replies, err := n.client.Transaction(ctx, commands...)
 	if redisconn.Refused(err, "OOM") {
@@ -72,6 +78,9 @@ func (n node) position(ctx context.Context, group, topic string, read ...redisco
 			p.found, p.delivered, p.pending = true, redisconn.Text(g["last-delivered-id"]), redisconn.Number(g["pending"])
 			p.read, p.lag = known(g["entries-read"]), known(g["lag"])
 		}
+	}
+	if undercounts {
+		p.leastRead, p.read, p.lag = p.read, nil, nil
 	}
 	if later := redisconn.At(replies, len(commands)); later != nil {
 		first := redisconn.ID(redisconn.Map(later)["first-entry"])
@@ -101,6 +110,10 @@ func (p position) trimmed() int64 {
 func (p position) uncounted(topic string) string {
 	switch {
 	case p.read != nil && p.beforeAll():
+	case p.leastRead != nil && p.beforeAll():
+		if most := p.added - p.length - *p.leastRead; most > 0 {
+			return fmt.Sprintf("Stream %s has been trimmed, and the group may not have read up to %s of what was removed: before version 7.4, Redis loses count in a failover.", text.Safe(topic), text.Count(most))
+		}
 	case redisconn.Before(p.delivered, p.deleted):
 		return fmt.Sprintf("Entries of %s that the group had not read were deleted, the last of them %s. Redis does not say how many.", text.Safe(topic), p.deleted)
 	case p.length > 0 && p.beforeAll() && p.added > p.length:

@@ -55,6 +55,9 @@ func TestRedis(t *testing.T) {
 	t.Run("cluster", s.cluster)
 	t.Run("maxmemory", s.maxMemory)
 	t.Run("own stream", s.ownStream)
+	t.Run("sentinel addresses", s.sentinelAddresses)
+	t.Run("sentinel drain", sentinelDrain)
+	t.Run("sentinel replay", s.sentinelReplay)
 }
 
 func (s *server) do(t *testing.T, args ...any) any {

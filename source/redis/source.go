@@ -4,13 +4,8 @@ package redis
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
-	"net"
-	"net/url"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -20,35 +15,6 @@ import (
 	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/source"
 )
-
-// Connection says how to reach a server, or any node of a cluster.
-type Connection struct {
-	// Server is host:port.
-	Server         string
-	DB             int
-	User, Password string
-	// TLS is nil for none.
-	TLS *tls.Config
-}
-
-// ParseAddress reads redis[s]://[user:password@]host[:port][/database][/stream].
-func ParseAddress(address string) (c Connection, stream string, err error) {
-	u, err := url.Parse(strings.TrimSpace(address))
-	if err != nil || u.Scheme != "redis" && u.Scheme != "rediss" || u.Hostname() == "" || strings.ContainsAny(address, "?#") || strings.Contains(u.EscapedPath(), "@") {
-		return c, "", errors.New("write the address as redis://user:password@host:6379/0, or rediss:// for TLS, with no options, and percent-encode any / ? # @ or % in a password or a name")
-	}
-	c.Server, c.User = net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "6379")), u.User.Username()
-	c.Password, _ = u.User.Password()
-	if u.Scheme == "rediss" {
-		c.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
-	}
-	stream = strings.TrimPrefix(u.Path, "/")
-	first, rest, _ := strings.Cut(stream, "/")
-	if db, err := strconv.ParseUint(first, 10, 31); err == nil {
-		c.DB, stream = int(db), rest
-	}
-	return c, stream, nil
-}
 
 // Config is a connection, and how to judge consumers.
 type Config struct {

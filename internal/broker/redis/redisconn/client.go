@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/gomodule/redigo/redis"
@@ -16,6 +18,9 @@ const connectTimeout, replyTimeout = 5 * time.Second, 30 * time.Second
 type Client struct {
 	Server string
 	pool   *redis.Pool
+	// replication is nil unless writes wait for replicas.
+	replication atomic.Pointer[replication]
+	promotion   atomic.Pointer[promotion]
 }
 
 // Command is a command's name, and then its arguments.
@@ -36,12 +41,19 @@ func (s Settings) newClient(server string) *Client {
 		return conn, err
 	}
 	// The pool does not notice that a server has closed a connection, so it reuses none that has been idle for long.
-	return &Client{server, &redis.Pool{DialContext: dial, MaxActive: 64, MaxIdle: 64, Wait: true, IdleTimeout: time.Second}}
+	return &Client{Server: server, pool: &redis.Pool{DialContext: dial, MaxActive: 64, MaxIdle: 64, Wait: true, IdleTimeout: time.Second}}
 }
 
 // Pipeline sends the commands at once, and returns their replies and the first error.
 // The wait for the replies ends at ctx's deadline, but to cancel ctx does not discard them. A write may take replyTimeout.
 func (c *Client) Pipeline(ctx context.Context, commands ...Command) ([]any, error) {
+	if r := c.replication.Load(); r != nil && slices.ContainsFunc(commands, isWrite) {
+		return c.write(ctx, r, commands)
+	}
+	return c.send(ctx, commands)
+}
+
+func (c *Client) send(ctx context.Context, commands []Command) ([]any, error) {
 	conn, err := c.pool.GetContext(ctx)
 	if err != nil {
 		return nil, err

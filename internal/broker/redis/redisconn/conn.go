@@ -24,6 +24,10 @@ type Settings struct {
 	DB             int
 	User, Password string
 	TLS            *tls.Config
+
+	Master                         string
+	SentinelUser, SentinelPassword string
+	NoWait                         bool
 }
 
 // Address returns the URL without the password.
@@ -35,17 +39,27 @@ func (s Settings) Address() string {
 	if s.User != "" {
 		u.User = url.User(s.User)
 	}
+	if s.Master != "" {
+		return s.sentinelAddress(u)
+	}
 	return u.String()
 }
 
+// explained is an error that has its next step already.
+type explained struct{ error }
+
+func (e explained) Unwrap() error { return e.error }
+
 // Explain adds the next step to an error of the client, and [source.ErrUnavailable] if it may pass.
 func (s Settings) Explain(err error) error {
-	if err == nil || errors.Is(err, context.Canceled) {
+	if _, done := errors.AsType[explained](err); done || err == nil || errors.Is(err, context.Canceled) {
 		return err
 	}
 	message := text.Safe(err.Error())
-	if s.Password != "" { // A server that does not know a command quotes its arguments.
-		message = strings.ReplaceAll(message, "'"+s.Password+"'", "'xxxxx'")
+	for _, password := range []string{s.Password, s.SentinelPassword} {
+		if password != "" { // A server that does not know a command quotes its arguments.
+			message = strings.ReplaceAll(message, "'"+password+"'", "'xxxxx'")
+		}
 	}
 	switch code, _, _ := strings.Cut(message, " "); code {
 	case "NOAUTH", "WRONGPASS":
@@ -55,7 +69,7 @@ func (s Settings) Explain(err error) error {
 	case "MOVED", "ASK":
 		return fmt.Errorf("another node of the cluster has the stream (%s): give that node's address", message)
 	case "READONLY":
-		return errors.New("the server is a replica: give the primary's address")
+		return errors.New("the server is a replica: give the primary's address or, if Sentinels watch it, theirs as redis+sentinel://host:26379/MASTER_NAME")
 	case "OOM":
 		return fmt.Errorf("%w: it is at its maxmemory, and takes no new entry. Raise that, or remove entries with XTRIM: to read or acknowledge them frees nothing", source.ErrUnavailable)
 	case "LOADING", "BUSY", "TRYAGAIN", "CLUSTERDOWN", "MASTERDOWN", "NOREPLICAS", "MISCONF":
@@ -70,9 +84,14 @@ func (s Settings) Explain(err error) error {
 	if adapter.IsUntrusted(err) {
 		return fmt.Errorf("%s: check the host's name, or give the certificate of its authority", message)
 	}
-	if _, ok := errors.AsType[net.Error](err); ok || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
-		strings.Contains(message, "max number of clients") {
+	if isCut(err) || strings.Contains(message, "max number of clients") {
 		return fmt.Errorf("%w (%s): check the address, and whether it needs redis:// or rediss://", source.ErrUnavailable, message)
 	}
 	return errors.New(message)
+}
+
+// isCut reports whether a connection could not be made, or was lost.
+func isCut(err error) bool {
+	_, failed := errors.AsType[net.Error](err)
+	return failed && !errors.Is(err, context.Canceled) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 }

@@ -11,13 +11,19 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/mna/redisc"
+	"github.com/samber/lo"
 
+	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
 
-// Nodes is the server at an address, or the primaries of the cluster that it belongs to.
+// layoutLife is how long a layout is used where no error has shown it to be stale.
+const layoutLife = 2 * time.Second
+
+// Nodes is the server at an address, the primaries of the cluster that it belongs to, or the primary that Sentinels name.
 type Nodes struct {
 	Settings
 	clustered atomic.Bool
@@ -28,7 +34,8 @@ type Nodes struct {
 	clients map[string]*Client
 	// layout is nil until the server has been asked. One that is in no cluster has every slot.
 	layout []slotRange
-	// known are the addresses to ask for the cluster's layout, in order.
+	readAt time.Time
+	// known are the nodes or the Sentinels to ask for the layout, in order.
 	known []string
 }
 
@@ -39,7 +46,7 @@ type slotRange struct {
 
 // Nodes does not connect yet.
 func (s Settings) Nodes() *Nodes {
-	return &Nodes{Settings: s, clients: map[string]*Client{}, known: []string{s.Server}}
+	return &Nodes{Settings: s, clients: map[string]*Client{}, known: strings.Split(s.Server, ",")}
 }
 
 // Close ends the connections.
@@ -64,10 +71,10 @@ func (c *Client) inCluster(ctx context.Context) (bool, error) {
 	hello, err := c.Do(ctx, "HELLO")
 	switch mode := Text(Map(hello)["mode"]); {
 	case mode == "sentinel":
-		return false, errors.New("the server is a Sentinel: give the primary's address")
+		return false, errSentinel
 	case mode != "":
 		return mode == "cluster", nil
-	case err != nil && !Refused(err, "unknown command"):
+	case err != nil && (!Refused(err, "unknown command") || Refused(err, "unknown command 'SELECT'")):
 		return false, err
 	}
 	_, err = c.Do(ctx, "CLUSTER", "SLOTS")
@@ -77,40 +84,55 @@ func (c *Client) inCluster(ctx context.Context) (bool, error) {
 	return err == nil, err
 }
 
-// slots returns the layout, which it reads if that is missing or stale.
-func (n *Nodes) slots(ctx context.Context) (_ []slotRange, err error) {
+// failsOver reports whether a key's server can change.
+func (n *Nodes) failsOver() bool { return n.Master != "" || n.clustered.Load() }
+
+// slots returns the layout, which it reads if that is missing, stale or old.
+func (n *Nodes) slots(ctx context.Context) ([]slotRange, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.layout == nil {
+	read := n.readLayout
+	if n.Master != "" {
+		read = n.readPrimary
+	} else if n.layout == nil {
 		clustered, err := n.client(n.Server).inCluster(ctx)
 		if err != nil {
-			return nil, err
+			return nil, n.orSentinel(ctx, err)
 		}
 		n.clustered.Store(clustered)
-		n.stale.Store(true)
 		n.layout = []slotRange{{0, redisc.HashSlots - 1, n.client(n.Server)}}
 	}
-	if !n.clustered.Load() || !n.stale.Load() {
+	if !n.failsOver() || !n.stale.Load() && time.Since(n.readAt) < layoutLife {
 		return n.layout, nil
 	}
+	var failures []error
 	for range n.known {
-		err = n.readLayout(ctx, n.known[0])
+		attempt, cancel := context.WithTimeout(ctx, connectTimeout)
+		err := read(attempt, n.known[0])
+		cancel()
 		if err == nil {
-			break
+			return n.layout, nil
 		}
+		failures = append(failures, n.Settings.Explain(err))
 		n.known = append(n.known[1:], n.known[0]) // A node that hangs must not use up the next call's time too.
 		if ctx.Err() != nil {
 			break
 		}
 	}
-	n.stale.Store(err != nil)
-	return n.layout, err
+	n.stale.Store(true)
+	// One server's refusal does not hide that another may come back, nor the other way round.
+	each := strings.TrimSuffix(strings.Repeat("%w; ", len(failures)), "; ")
+	return n.layout, explained{fmt.Errorf(each, lo.ToAnySlice(failures)...)}
+}
+
+// setLayout keeps what a server has said. That server is the first to be asked next time.
+func (n *Nodes) setLayout(layout []slotRange, from string, others []string) {
+	n.layout, n.known, n.readAt = layout, lo.Uniq(append([]string{from}, others...)), time.Now()
+	n.stale.Store(false)
 }
 
 // readLayout asks one node. CLUSTER SLOTS, unlike CLUSTER SHARDS, leaves out a failed primary once a replica has its slots.
 func (n *Nodes) readLayout(ctx context.Context, from string) error {
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
-	defer cancel()
 	reply, err := n.client(from).Do(ctx, "CLUSTER", "SLOTS")
 	if len(List(reply)) == 0 { // A node that has left the cluster knows no slots.
 		return cmp.Or(err, errNoPrimary)
@@ -124,12 +146,11 @@ func (n *Nodes) readLayout(ctx context.Context, from string) error {
 			others = append(others, server)
 			if i == 2 {
 				layout = append(layout, slotRange{Number(At(slots, 0)), Number(At(slots, 1)), n.client(server)})
+				n.expectReplicas(n.client(server), int64(len(List(slots))-3))
 			}
 		}
 	}
-	slices.Sort(others)
-	others = slices.DeleteFunc(slices.Compact(others), func(server string) bool { return server == from })
-	n.layout, n.known = layout, append([]string{from}, others...)
+	n.setLayout(layout, from, others)
 	return nil
 }
 
@@ -172,24 +193,30 @@ func (n *Nodes) Primaries(ctx context.Context) (primaries []*Client, err error) 
 // errNoPrimary is what a node of such a cluster would reply.
 var errNoPrimary = errors.New("CLUSTERDOWN Hash slot not served")
 
-// RunID returns what tells the server that has a key from every other, whatever its address.
-func (n *Nodes) RunID(ctx context.Context, key string) (string, error) {
+// IDs returns what tells the server that has a key from every other, whatever its address: an ID
+// of its own, and one that it shares with its replicas, any of which may have been the primary.
+func (n *Nodes) IDs(ctx context.Context, key string) ([]string, error) {
 	client, err := n.For(ctx, key)
 	if err != nil {
-		return "", n.Explain(err)
+		return nil, n.Explain(err)
 	}
-	info, err := client.Info(ctx, "server")
+	info, err := client.Info(ctx, "default")
 	if err == nil && info["run_id"] == "" {
-		return "", errors.New("INFO gives no run_id")
+		return nil, errors.New("INFO gives no run_id")
 	}
-	return info["run_id"], n.Explain(err)
+	return lo.Compact([]string{info["run_id"], info["master_replid"]}), n.Explain(err)
 }
 
-// Explain is [Settings.Explain]. After an error that may pass it has the cluster's layout read again, since a slot or a primary may have moved.
+// Explain is [Settings.Explain]. After an error that may pass it has the layout read again, since a slot or a primary may have moved.
 func (n *Nodes) Explain(err error) error {
-	if n.clustered.Load() && (Refused(err, "MOVED") || Refused(err, "ASK")) {
+	switch {
+	case n.clustered.Load() && (Refused(err, "MOVED") || Refused(err, "ASK")):
 		err = fmt.Errorf("%w (the stream is moving to another node of the cluster)", source.ErrUnavailable)
-	} else {
+	case n.failsOver() && (Refused(err, "READONLY") || Refused(err, "UNBLOCKED") || Refused(err, "WAIT cannot be used with replica")):
+		err = fmt.Errorf("%w (the primary has become a replica)", source.ErrUnavailable)
+	case n.failsOver() && isCut(err) && !errors.As(err, new(explained)):
+		err = fmt.Errorf("%w (%s, as when a primary has failed)", source.ErrUnavailable, text.Safe(err.Error()))
+	default:
 		err = n.Settings.Explain(err)
 	}
 	if errors.Is(err, source.ErrUnavailable) {
