@@ -32,7 +32,7 @@ var publicParameters = []string{
 	"account", "application_name", "charset", "connect_timeout", "database", "db", "dbname", "host", "mode",
 	"pool_max_conns", "port", "region", "search_path", "ssl", "sslcert", "sslmode", "sslrootcert",
 	"allow-unflushed", "socket", "ssl-ca", "ssl-cert", "ssl-mode",
-	"target_session_attrs", "timeout", "tls", "user",
+	"target_session_attrs", "timeout", "tls", "use-id", "user",
 }
 
 // RedactURL returns an address or connection string with its secrets masked:

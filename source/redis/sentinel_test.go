@@ -124,7 +124,7 @@ func sentinelDrain(t *testing.T) {
 
 	// What the group has finished is removed, which must not pass for a loss.
 	w.replica.do(t, "XTRIM", "orders", "MINID", "2011-0")
-	require.Contains(t, sh.Unwrapped(0, "drain"), "Claimed 1,000", "the spill's address leads to the new primary")
+	require.Regexp(t, "loses count in a failover.*Claimed 1,000", sh.Unwrapped(0, "drain"), "the spill's address leads to the new primary")
 	require.EqualValues(t, total, sh.Staged(group))
 	require.Zero(t, w.replica.XPending(t.Context(), "orders", group).Val().Count)
 	require.Equal(t, fmt.Sprint(total+10, "-0"), w.replica.XInfoGroups(t.Context(), "orders").Val()[0].LastDeliveredID)
