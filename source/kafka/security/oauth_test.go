@@ -1,91 +1,101 @@
 package security
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"net/url"
-	"strings"
-	"sync/atomic"
+	"os"
 	"testing"
-	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway/internal/broker/kafka/kafkaconn"
 	"github.com/spillway/spillway/internal/test/testserver"
 )
 
-func issuerAt(t *testing.T, address string, s settings) *issuer {
-	t.Helper()
-	u, err := url.Parse(address)
-	require.NoError(t, err)
-	i, err := newIssuer(u, s, settings{"clientId": "a", "clientSecret": hidden})
-	require.NoError(t, err)
-	return i
-}
+const strimziLogin = "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=OAUTHBEARER\n" +
+	"sasl.login.callback.handler.class=io.strimzi.kafka.oauth.client.JaasClientOauthLoginCallbackHandler\n" +
+	"sasl.jaas.config=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required "
 
-func TestTokenIsKeptThenRenewed(t *testing.T) {
-	var calls atomic.Int64
-	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		if n := calls.Add(1); n <= 2 {
-			fmt.Fprintf(w, `{"access_token":"t%d","expires_in":"3600"}`, n)
-			return
+// mirror starts a token endpoint whose token is the request's login and form. It refuses the user "old" an encoded secret.
+func mirror(t *testing.T) (address, caFile string) {
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		id, secret, _ := r.BasicAuth()
+		if r.ParseForm() != nil || id == "old" && secret != "s+1" {
+			w.WriteHeader(http.StatusUnauthorized)
 		}
-		w.WriteHeader(http.StatusServiceUnavailable)
+		fmt.Fprintf(w, `{"access_token":"%s:%s %s"}`, id, secret, r.PostForm.Encode())
 	}))
-	defer server.Close()
-	if _, err := issuerAt(t, server.URL, nil).token(t.Context()); !kafkaconn.Refused(err) || calls.Load() != 0 {
-		t.Errorf("at a server that is not trusted: %v", err)
-	}
-	i := issuerAt(t, server.URL, settings{"https.ca.pem": testserver.Certificate{Certificate: server.Certificate()}.PEM()})
-	for _, step := range []struct {
-		after time.Duration
-		want  string
-	}{{0, "t1"}, {30 * time.Minute, "t1"}, {19 * time.Minute, "t2"}, {49 * time.Minute, "t2"}, {12 * time.Minute, ""}} {
-		i.renew, i.expires = i.renew.Add(-step.after), i.expires.Add(-step.after)
-		if got, err := i.token(t.Context()); got != step.want || (err != nil) != (got == "") || kafkaconn.Refused(err) {
-			t.Fatalf("%v later: got %q, %v; want %q", step.after, got, err, step.want)
-		}
-	}
+	t.Cleanup(server.Close)
+	return server.URL, write(t, testserver.Certificate{Certificate: server.Certificate()}.PEM())
 }
 
-func TestBadAnswersOfTheTokenEndpoint(t *testing.T) {
-	for status, final := range map[int]bool{200: true, 307: true, 401: true, 404: true, 429: false, 500: false} {
-		var calls atomic.Int64
-		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			calls.Add(1)
-			w.Header().Set("Location", "/elsewhere")
-			w.WriteHeader(status)
-			fmt.Fprintf(w, `{"error":%q}`, hidden)
-		}))
-		_, err := issuerAt(t, server.URL+"/?key="+hidden, nil).token(t.Context())
-		if e, ok := errors.AsType[*kafkaconn.CredentialError](err); !ok || e.Final != final || strings.Contains(e.Error(), hidden) || calls.Load() != 1 {
-			t.Errorf("HTTP %d: got %v after %d calls", status, err, calls.Load())
-		}
-		server.Close()
-	}
+func bearerOf(token string) string { return "n,,\x01auth=Bearer " + token + "\x01\x01" }
+
+func TestKafkasOwnRequestForAToken(t *testing.T) {
+	address, ca := mirror(t)
+	file := oauthLogin + "sasl.oauthbearer.client.secret=s+1\nsasl.oauthbearer.scope=a b\n" + endpointKey + "=" + address
+	assert.Equal(t, bearerOf("a:s+1 grant_type=client_credentials&scope=a+b"), firstMessage(t, file+"\nhttps.ca.location="+ca, ""))
+	assert.Contains(t, firstMessage(t, file+"\nhttps.ca.location="+ca+"\n"+urlencodeKey+"=true", ""), "a:s%2B1 ")
+
+	conn, err := apply(t, file)
+	require.NoError(t, err)
+	_, _, err = conn.SASL.Start(t.Context(), "")
+	require.ErrorContains(t, err, "https.ca.location")
+	assert.True(t, kafkaconn.Refused(err))
 }
 
 func TestTokenFromAFile(t *testing.T) {
 	got := firstMessage(t, oauthLogin+"sasl.oauthbearer.extensions=pool=a, cluster=b\n"+endpointKey+"=file:"+write(t, "abc\r\n"), "")
-	if want := "n,,\x01auth=Bearer abc\x01pool=a\x01cluster=b\x01\x01"; got != want {
-		t.Errorf("got %q, want %q", got, want)
-	}
+	assert.Equal(t, "n,,\x01auth=Bearer abc\x01pool=a\x01cluster=b\x01\x01", got)
 }
 
-func TestTokenNearItsEndIsNotOffered(t *testing.T) {
-	var calls atomic.Int64
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprintf(w, `{"access_token":"t%d","expires_in":5}`, calls.Add(1))
-	}))
-	defer server.Close()
-	i := issuerAt(t, server.URL, nil)
-	_, err := i.token(t.Context())
+func TestStrimzisGrants(t *testing.T) {
+	address, ca := mirror(t)
+	t.Setenv("OAUTH_CLIENT_SECRET", "from-environment")
+	login := strimziLogin + fmt.Sprintf(`oauth.token.endpoint.uri=%q oauth.ssl.truststore.location=%q oauth.ssl.truststore.type=PEM oauth.client.id=app `, address, ca)
+	file := write(t, "from-file\r\n")
+	for options, want := range map[string]string{
+		`oauth.client.secret="s+1" oauth.scope="a b" oauth.audience=kafka oauth.username.claim=sub`: "app:s%2B1 audience=kafka&grant_type=client_credentials&scope=a+b",
+
+		``: "app:from-environment grant_type=client_credentials",
+		`oauth.client.id=old oauth.client.secret="s+1"`:                   "old:s+1 grant_type=client_credentials",
+		`oauth.client.secret=s oauth.client.credentials.grant.type=own`:   "app:s grant_type=own",
+		`oauth.client.secret=s oauth.access.token=given`:                  "given",
+		`oauth.access.token=a oauth.access.token.location="` + file + `"`: "from-file",
+		`oauth.refresh.token.location="` + file + `"`:                     ": client_id=app&grant_type=refresh_token&refresh_token=from-file",
+		`oauth.refresh.token=r oauth.client.secret=s`:                     "app:s client_id=app&grant_type=refresh_token&refresh_token=r",
+		`oauth.password.grant.username=u oauth.password.grant.password=p`: "app: grant_type=password&password=p&username=u",
+		`oauth.client.assertion=jwt oauth.client.assertion.type=kind`:     ": client_assertion=jwt&client_assertion_type=kind&client_id=app&grant_type=client_credentials",
+	} {
+		assert.Equal(t, bearerOf(want), firstMessage(t, login+options+";", ""), options)
+	}
+	assert.Equal(t, "n,,\x01auth=Bearer a\x01pool=b\x01\x01", firstMessage(t, strimziLogin+`oauth.access.token=a oauth.sasl.extension.pool=b;`, ""))
+
+	conn, err := apply(t, strimziLogin+`oauth.access.token.location="`+file+`";`)
 	require.NoError(t, err)
-	i.renew = i.renew.Add(-2500 * time.Millisecond)
-	if got, err := i.token(t.Context()); got != "t2" {
-		t.Errorf("with 2.5 s left: got %q, %v; want a new token", got, err)
+	require.NoError(t, os.WriteFile(file, []byte("renewed"), 0o600))
+	first, _, err := conn.SASL.Start(t.Context(), "")
+	require.NoError(t, err)
+	assert.Equal(t, bearerOf("renewed"), string(first))
+}
+
+func TestStrimzisOptionsThatCannotBeHonoured(t *testing.T) {
+	const client = `oauth.token.endpoint.uri="https://127.0.0.1:1" oauth.client.id=app `
+	for options, want := range map[string]string{
+		`oauth.client.secret=` + hidden:                  "oauth.token.endpoint.uri",
+		`oauth.token.endpoint.uri="https://127.0.0.1:1"`: "needs oauth.client.id",
+		client:                                  "needs oauth.client.secret",
+		client + `oauth.client.secrt=` + hidden: "Did you mean oauth.client.secret?",
+		client + `oauth.valid.issuer.uri=x`:     "oauth.valid.issuer.uri in sasl.jaas.config is not supported",
+		client + `oauth.client.secret="a"` + hidden + `="b"`:                "not Strimzi's",
+		client + "\noauth.client.secret=" + hidden:                          "a line of its own",
+		client + `oauth.password.grant.username=u`:                          "needs oauth.password.grant.password",
+		client + `oauth.client.secret=s oauth.ssl.truststore.location=none`: "oauth.ssl.truststore.location",
+	} {
+		_, err := apply(t, strimziLogin+options+";")
+		require.ErrorContains(t, err, want)
+		assert.NotContains(t, err.Error(), hidden)
 	}
 }

@@ -25,7 +25,7 @@ var mechanisms = map[string]struct {
 	"SCRAM-SHA-256": {passwordModules, withPassword(newScram(scram.Auth.AsSha256Mechanism))},
 	"SCRAM-SHA-512": {passwordModules, withPassword(newScram(scram.Auth.AsSha512Mechanism))},
 	"OAUTHBEARER": {[]string{
-		"OAuthBearerLoginModule", "OAuthBearerLoginCallbackHandler", "DefaultJwtRetriever", "ClientCredentialsJwtRetriever", "FileJwtRetriever",
+		"OAuthBearerLoginModule", "OAuthBearerLoginCallbackHandler", "DefaultJwtRetriever", "ClientCredentialsJwtRetriever", "FileJwtRetriever", strimziHandler,
 	}, newOAuth},
 	"AWS_MSK_IAM": {[]string{"IAMLoginModule", "IAMClientCallbackHandler"}, newIAM},
 }

@@ -61,7 +61,7 @@ func (s settings) checkKey(key string) error {
 		if s["config.providers"] != "" && strings.Contains(value, "${") {
 			return fmt.Errorf("%s refers to a config provider, which Spillway does not run: write the value itself", key)
 		}
-	case strayOption.MatchString(key) && s["sasl.jaas.config"] != "":
+	case (strayOption.MatchString(key) || slices.Contains(strimziOptions, key)) && s["sasl.jaas.config"] != "":
 		return errors.New(`an option of sasl.jaas.config stands on a line of its own: end each line before it with a \, and no space after that`)
 	case harmless.MatchString(key), defaults[key] != "" && strings.EqualFold(value, defaults[key]):
 	case securityKey.MatchString(key):
