@@ -15,16 +15,32 @@ import (
 // targetFlags shape what --to is sent. No other target sees them, so that no secret goes to another host.
 type targetFlags struct {
 	http        httptarget.Config
+	oauth       httptarget.OAuth
 	batch       int
 	batchFormat string
 	sql         string
 }
 
-var httpFlags = []string{"method", "header", "body", "ok-status", "to-cert", "to-key", "to-ca", "to-batch-bytes", "to-batch-format"}
+// clientSecretVariable has no flag, since every user of a machine can read a command line.
+const clientSecretVariable = "SPILLWAY_OAUTH_CLIENT_SECRET"
+
+var (
+	oauthFlags = []string{"oauth-token-url", "oauth-client-id", "oauth-client-secret-file", "oauth-scope", "oauth-param"}
+	httpFlags  = append([]string{
+		"method", "header", "pass-header", "quote-idempotency-key", "body", "ok-status", "to-cert", "to-key", "to-ca", "to-batch-bytes", "to-batch-format",
+	}, oauthFlags...)
+)
 
 func (o *targetFlags) add(f *pflag.FlagSet) {
 	f.StringVar(&o.http.Method, "method", "POST", "the HTTP `METHOD`")
-	f.StringArrayVar(&o.http.Headers, "header", nil, "an HTTP `HEADER`, such as 'Authorization: Bearer ${env:TOKEN}' or ${file:PATH}; may repeat")
+	f.StringArrayVar(&o.http.Headers, "header", nil, "an HTTP `HEADER`, such as 'Authorization: Bearer ${env:TOKEN}' or ${file:PATH}, which may change; may repeat")
+	f.StringSliceVar(&o.http.PassHeaders, "pass-header", nil, "also send the record's header of this `NAME`, such as traceparent, as an HTTP header; may repeat")
+	f.BoolVar(&o.http.QuoteIdempotencyKey, "quote-idempotency-key", false, "put the Idempotency-Key header in double quotes, as the IETF's draft has it")
+	f.StringVar(&o.oauth.TokenURL, "oauth-token-url", "", "get an HTTP target's bearer token from this `URL`, with OAuth client credentials")
+	f.StringVar(&o.oauth.ClientID, "oauth-client-id", "", "the OAuth client's `ID`; its secret is "+clientSecretVariable)
+	f.StringVar(&o.oauth.ClientSecretFile, "oauth-client-secret-file", "", "a `FILE` that holds the secret instead")
+	f.StringArrayVar(&o.oauth.Scopes, "oauth-scope", nil, "a `SCOPE` to ask for; may repeat")
+	f.StringArrayVar(&o.oauth.Params, "oauth-param", nil, "another parameter for the token, as `NAME=VALUE`, such as audience=inventory; may repeat")
 	f.StringVar(&o.http.Body, "body", "", "send the result of `EXPR` as the HTTP body, in the place of the value")
 	f.Var(value[[]int]{into: &o.http.OKStatus, kind: "STATUS", parse: o.moreStatuses, show: showStatuses}, "ok-status", "an HTTP status that also means delivered, such as 409; may repeat")
 	f.StringVar(&o.http.CertFile, "to-cert", "", "a client certificate for an https:// target, as a PEM `FILE`")
@@ -34,7 +50,7 @@ func (o *targetFlags) add(f *pflag.FlagSet) {
 	f.Var(size(&o.http.BatchBytes, 0), "to-batch-bytes", "the largest body of an HTTP batch (default 1MB)")
 	f.StringVar(&o.batchFormat, "to-batch-format", "", "an HTTP batch is a JSON `array` (the default), or lines")
 	f.StringVar(&o.sql, "sql", "", "the `STATEMENTS` to run for each record; an {expression} is a parameter")
-	markSecret(f, "header")
+	markSecret(f, "header", "oauth-client-secret-file", "oauth-param")
 }
 
 func (o *targetFlags) moreStatuses(list string) ([]int, error) {

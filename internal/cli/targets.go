@@ -2,6 +2,7 @@ package cli
 
 import (
 	"io"
+	"os"
 	"slices"
 	"strings"
 
@@ -133,6 +134,10 @@ func newHTTPTarget(op *opener, flag, address string) (_ target.Target, err error
 	if flag == "--to" {
 		c = op.settings.delivery.http
 		c.Batch = op.settings.delivery.batch
+		if slices.ContainsFunc(oauthFlags, op.settings.given) {
+			c.OAuth = new(op.settings.delivery.oauth)
+			c.OAuth.ClientSecret = os.Getenv(clientSecretVariable)
+		}
 		switch strings.ToLower(op.settings.delivery.batchFormat) {
 		case "", "array":
 		case "lines":

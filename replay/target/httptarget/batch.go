@@ -116,9 +116,9 @@ func (t *Target) batchMessage(batch []*target.Delivery, items [][]byte, indexes 
 		m.body[len(m.body)-1] = ']'
 	}
 	if key := batch[indexes[0]].IdempotencyKey; key != "" && len(indexes) == 1 {
-		m.header.Set("Idempotency-Key", percentEncode(key, isVisible))
+		m.header.Set("Idempotency-Key", t.keyField(key))
 	} else if key != "" {
-		m.header.Set("Idempotency-Key", uuid.NewSHA1(uuid.Nil, keys).String())
+		m.header.Set("Idempotency-Key", t.keyField(uuid.NewSHA1(uuid.Nil, keys).String()))
 	}
 	return m
 }

@@ -13,29 +13,32 @@ import (
 
 const maxPEMBytes = 4 << 20
 
-func (t *Target) setCertificates(c Config) error {
+// setCertificates also returns the authorities of CAFile, in PEM.
+func (t *Target) setCertificates(c Config) (authorities []byte, err error) {
+	issuerHasTLS := c.OAuth != nil && strings.HasPrefix(strings.ToLower(strings.TrimSpace(c.OAuth.TokenURL)), "https:")
 	switch {
-	case c.CAFile == "" && c.CertFile == "" && c.KeyFile == "":
-		return nil
-	case t.url.Scheme != "https":
-		return errors.New("--to-ca, --to-cert and --to-key are for TLS: begin the URL with https://")
+	case t.url.Scheme != "https" && (c.CertFile != "" || c.KeyFile != "" || c.CAFile != "" && !issuerHasTLS):
+		return nil, errors.New("--to-ca, --to-cert and --to-key are for TLS: begin the URL with https://")
 	case c.KeyFile != "" && c.CertFile == "":
-		return errors.New("--to-key needs its certificate: add --to-cert")
+		return nil, errors.New("--to-key needs its certificate: add --to-cert")
 	}
 	config := t.transport.TLSClientConfig
 	if c.CAFile != "" {
-		authorities, err := readPEM("--to-ca", c.CAFile, "CERTIFICATE")
-		if err != nil {
-			return err
+		if authorities, err = readPEM("--to-ca", c.CAFile, "CERTIFICATE"); err != nil {
+			return nil, err
 		}
 		config.RootCAs = x509.NewCertPool()
 		if added := config.RootCAs.AppendCertsFromPEM(authorities); !added {
-			return fmt.Errorf("--to-ca: the certificates in %s are damaged: fetch the file again", text.Safe(c.CAFile))
+			return nil, fmt.Errorf("--to-ca: the certificates in %s are damaged: fetch the file again", text.Safe(c.CAFile))
 		}
 	}
-	if c.CertFile == "" {
-		return nil
+	if c.CertFile != "" {
+		err = setClientCertificate(config, c)
 	}
+	return authorities, err
+}
+
+func setClientCertificate(config *tls.Config, c Config) error {
 	chain, err := readPEM("--to-cert", c.CertFile, "CERTIFICATE")
 	if err != nil {
 		return err

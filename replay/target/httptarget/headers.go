@@ -15,8 +15,6 @@ import (
 	"github.com/spillway/spillway/internal/text"
 )
 
-const maxSecretBytes = 64 << 10
-
 var (
 	reference = regexp.MustCompile(`\$\{[^}]*\}?`)
 	// publicHeaders hold no secret, unless it comes from the environment or a file. Any other may.
@@ -28,7 +26,7 @@ var (
 )
 
 // fixedHeader returns the headers that every request has, and the secrets in them.
-func fixedHeader(u *url.URL, lines []string) (h http.Header, hidden []string, err error) {
+func fixedHeader(u *url.URL, lines []string, readFile func(path string) (string, error)) (h http.Header, hidden []string, err error) {
 	h = http.Header{}
 	for i, line := range lines {
 		name, value, found := strings.Cut(line, ":")
@@ -40,7 +38,7 @@ func fixedHeader(u *url.URL, lines []string) (h http.Header, hidden []string, er
 		if slices.Contains(ownHeaders, name) {
 			return nil, nil, fmt.Errorf("--header %s: Spillway sets that header for each request, so leave it out", name)
 		}
-		value, read, err := expand(value)
+		value, read, err := expand(value, readFile)
 		if err != nil {
 			return nil, nil, fmt.Errorf("--header %s: %w", name, err)
 		}
@@ -84,9 +82,9 @@ func headerWarnings(lines []string) (warnings []string) {
 }
 
 // expand replaces the references in a header's value, and also returns what they stood for.
-func expand(value string) (_ string, read []string, err error) {
+func expand(value string, readFile func(string) (string, error)) (_ string, read []string, err error) {
 	value = strings.TrimSpace(reference.ReplaceAllStringFunc(value, func(ref string) string {
-		secret, errRead := readReference(ref)
+		secret, errRead := readReference(ref, readFile)
 		if err == nil {
 			err = errRead
 		}
@@ -96,7 +94,7 @@ func expand(value string) (_ string, read []string, err error) {
 	switch {
 	case err != nil:
 		return "", nil, err
-	case strings.ContainsFunc(value, func(r rune) bool { return unicode.IsControl(r) && r != '\t' }):
+	case hasControl(value):
 		return "", nil, errors.New("its value has a line break or another control character: it must be one line of text")
 	case value == "" || slices.Contains(loginSchemes, strings.ToLower(value)):
 		return "", nil, errors.New("its value is missing: put the header in single quotes, so that the shell leaves ${env:NAME} alone")
@@ -104,7 +102,7 @@ func expand(value string) (_ string, read []string, err error) {
 	return value, read, nil
 }
 
-func readReference(ref string) (secret string, err error) {
+func readReference(ref string, readFile func(string) (string, error)) (string, error) {
 	kind, name, _ := strings.Cut(strings.TrimSuffix(ref[len("${"):], "}"), ":")
 	kind, name = strings.ToLower(strings.TrimSpace(kind)), strings.TrimSpace(name)
 	switch {
@@ -115,10 +113,11 @@ func readReference(ref string) (secret string, err error) {
 	case kind == "env":
 		return strings.TrimSpace(os.Getenv(name)), nil
 	}
-	if secret, err = text.ReadFile(name, maxSecretBytes); err == nil && strings.TrimSpace(secret) == "" {
-		err = fmt.Errorf("the file %s is empty: put the secret in it", text.Safe(name))
-	}
-	return strings.TrimSpace(secret), err
+	return readFile(name)
+}
+
+func hasControl(value string) bool {
+	return strings.ContainsFunc(value, func(r rune) bool { return unicode.IsControl(r) && r != '\t' })
 }
 
 // secretParts returns a value, and those parts of it that an answer may quote alone.

@@ -33,18 +33,19 @@ func (t *Target) Preview(ctx context.Context, batch []*target.Delivery) (string,
 }
 
 func (t *Target) show(m message) string {
-	lines := []string{t.method + " " + t.name + t.secrets.mask(m.url.RequestURI())}
-	maps.Copy(m.header, t.header)
+	c := t.login.current.Load()
+	lines := []string{t.method + " " + t.name + c.secrets.mask(m.url.RequestURI())}
+	maps.Copy(m.header, c.header)
 	for _, name := range slices.Sorted(maps.Keys(m.header)) {
 		for _, value := range m.header[name] {
-			if t.header[name] != nil && !slices.Contains(publicHeaders, name) {
+			if c.header[name] != nil && !slices.Contains(publicHeaders, name) {
 				value = masked
 			}
-			lines = append(lines, name+": "+t.secrets.mask(value))
+			lines = append(lines, name+": "+c.secrets.mask(value))
 		}
 	}
 	if len(m.body) > 0 {
-		body := []string{t.secrets.mask(string(m.body))}
+		body := []string{c.secrets.mask(string(m.body))}
 		if t.batch.lines {
 			body = strings.Split(strings.TrimSuffix(body[0], "\n"), "\n")
 		}

@@ -11,6 +11,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 
 	"github.com/spillway/spillway"
@@ -36,7 +37,7 @@ type message struct {
 
 // single returns the message for one record.
 func (t *Target) single(ctx context.Context, d *target.Delivery) (m message, err error) {
-	m = message{url: t.url, header: recordHeader(d)}
+	m = message{url: t.url, header: t.recordHeader(d)}
 	if t.method != http.MethodGet && t.method != http.MethodHead && t.method != http.MethodDelete {
 		m.body = d.Value
 	}
@@ -50,6 +51,9 @@ func (t *Target) single(ctx context.Context, d *target.Delivery) (m message, err
 		}
 	}
 	m.header["Content-Type"] = contentType(m.body)
+	for _, p := range t.passed {
+		p.set(m.header, d.Headers)
+	}
 	return m, err
 }
 
@@ -64,9 +68,11 @@ func (t *Target) shapedBody(view *expression.View) ([]byte, error) {
 	return body, nil
 }
 
-func (t *Target) request(ctx context.Context, m message) *http.Request {
-	maps.Copy(m.header, t.header)
-	r := http.Request{Method: t.method, URL: m.url, Host: t.header.Get("Host"), Header: m.header, ContentLength: int64(len(m.body))}
+func (t *Target) request(ctx context.Context, m message, c *credentials) *http.Request {
+	header := make(http.Header, len(m.header)+len(c.header)) // An earlier request of this message may still be reading its own.
+	maps.Copy(header, m.header)
+	maps.Copy(header, c.header)
+	r := http.Request{Method: t.method, URL: m.url, Host: header.Get("Host"), Header: header, ContentLength: int64(len(m.body))}
 	if len(m.body) == 0 {
 		return r.WithContext(sendOnce(ctx))
 	}
@@ -75,7 +81,7 @@ func (t *Target) request(ctx context.Context, m message) *http.Request {
 }
 
 // recordHeader returns the headers that describe one record.
-func recordHeader(d *target.Delivery) http.Header {
+func (t *Target) recordHeader(d *target.Delivery) http.Header {
 	values := make([]string, 0, 4+len(d.Headers))
 	h := make(http.Header, 8)
 	set := func(name, value string) {
@@ -83,7 +89,7 @@ func recordHeader(d *target.Delivery) http.Header {
 		h[name] = values[len(values)-1 : len(values) : len(values)]
 	}
 	if d.IdempotencyKey != "" {
-		set("Idempotency-Key", percentEncode(d.IdempotencyKey, isVisible))
+		set("Idempotency-Key", t.keyField(d.IdempotencyKey))
 	}
 	set("Spillway-Id", percentEncode(d.ID().String(), isVisible))
 	if d.Key != nil {
@@ -109,6 +115,14 @@ func recordHeader(d *target.Delivery) http.Header {
 		h["Spillway-Header"] = own
 	}
 	return h
+}
+
+// keyField returns an idempotency key as a header's value. For visible ASCII, Go's quoting is that of a structured field.
+func (t *Target) keyField(key string) string {
+	if key = percentEncode(key, isVisible); t.quoteKey {
+		return strconv.Quote(key)
+	}
+	return key
 }
 
 func isVisible(c byte) bool { return ' ' < c && c <= '~' && c != '%' }

@@ -23,7 +23,7 @@ const (
 )
 
 // outcome closes the response, and returns nil if it says that the target has the records.
-func (t *Target) outcome(r *http.Response, records int) error {
+func (t *Target) outcome(r *http.Response, records int, used *credentials) error {
 	defer r.Body.Close() //nolint:errcheck // The status is all that counts.
 	if r.Body != http.NoBody {
 		defer time.AfterFunc(maxBodyWait, func() { _ = r.Body.Close() }).Stop()
@@ -37,21 +37,28 @@ func (t *Target) outcome(r *http.Response, records int) error {
 	body, err := io.ReadAll(io.LimitReader(r.Body, maxBodyBytes))
 	answer := string(body)
 	if err != nil || len(body) == maxBodyBytes {
-		answer = t.secrets.trimPartial(answer)
+		answer = used.secrets.trimPartial(answer)
 	}
 
-	failure := &spillway.Failure{Class: t.classOf(r.StatusCode, records)}
+	failure := &spillway.Failure{Class: t.classOf(r.StatusCode, records, used)}
 	message := statusName(r.StatusCode)
-	if excerpt := t.secrets.excerpt(answer); excerpt != "" {
+	if excerpt := used.secrets.excerpt(answer); excerpt != "" {
 		message += ": " + excerpt
 	}
 	if r.StatusCode == http.StatusBadRequest && t.url.Scheme == "http" && wantsTLS(answer) {
 		failure.Class = spillway.Misconfigured
 	}
-	switch failure.Class {
-	case spillway.Misconfigured:
-		message = fmt.Sprintf("%s answered %s (%s)", t.name, message, t.advice(r))
-	case spillway.Unavailable, spillway.Failed:
+	switch {
+	case failure.Class == spillway.Misconfigured && r.StatusCode == http.StatusUnauthorized:
+		advice, wait := t.login.refusal()
+		message = fmt.Sprintf("%s answered %s (%s)", t.name, message, advice)
+		if wait {
+			failure.Class = spillway.Unavailable
+			t.waiting.Store(new(fmt.Sprintf("%s answers %s: %s.", t.name, statusName(r.StatusCode), advice)))
+		}
+	case failure.Class == spillway.Misconfigured:
+		message = fmt.Sprintf("%s answered %s (%s)", t.name, message, t.advice(r, used))
+	case failure.Class != spillway.Rejected:
 		failure.RetryAfter = retryAfter(r.Header, time.Now())
 	}
 	failure.Err = errors.New(message)
@@ -70,11 +77,11 @@ func (t *Target) accepts(status, records int) bool {
 	return status != http.StatusMultiStatus || records == 0
 }
 
-func (t *Target) classOf(status, records int) spillway.Class {
+func (t *Target) classOf(status, records int, used *credentials) spillway.Class {
 	switch {
 	case slices.Contains(t.okStatus, status), status == http.StatusMultiStatus && records > 0:
 		return spillway.Failed // The batch is split.
-	case status == http.StatusUnsupportedMediaType && (records > 0 || t.header["Content-Type"] != nil):
+	case status == http.StatusUnsupportedMediaType && (records > 0 || used.header["Content-Type"] != nil):
 		return spillway.Misconfigured // No record has chosen the type.
 	}
 	return classOf(status)
@@ -116,17 +123,17 @@ func containsAny(s string, phrases ...string) bool {
 	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(s, phrase) })
 }
 
-func (t *Target) advice(r *http.Response) string {
+func (t *Target) advice(r *http.Response, used *credentials) string {
 	switch status, location := r.StatusCode, r.Header.Get("Location"); {
 	case status/100 == 3 && location != "":
-		return "redirects are not followed; if it is the right address, deliver to " + t.secrets.excerpt(text.RedactURL(location))
+		return "redirects are not followed; if it is the right address, deliver to " + used.secrets.excerpt(text.RedactURL(location))
 	case status/100 == 2:
 		return "if that means success, add it to --ok-status"
 	case status == http.StatusUnsupportedMediaType:
 		return "give the type that it takes with --header 'Content-Type: ...'"
 	case status == http.StatusBadRequest:
 		return "use https://"
-	case status == http.StatusUnauthorized, status == http.StatusForbidden:
+	case status == http.StatusForbidden:
 		return "check the credentials"
 	case status == http.StatusProxyAuthRequired:
 		return "check the credentials in HTTP_PROXY"

@@ -43,9 +43,16 @@ type Config struct {
 	// Method is POST by default. GET, HEAD and DELETE have no body unless Body gives one.
 	Method string
 	// Headers are lines such as "Authorization: Bearer ${env:TOKEN}". New replaces
-	// ${env:NAME} and ${file:PATH}. Their values stay out of errors and previews.
-	// An {expression} in one is sent as it stands, with a warning.
+	// ${env:NAME} and ${file:PATH}, and a file is read again when it changes. Their values stay
+	// out of errors and previews. An {expression} in one is sent as it stands, with a warning.
 	Headers []string
+	// PassHeaders name the headers of a record, such as traceparent, that are also
+	// sent as headers of its request. They cannot go with Batch.
+	PassHeaders []string
+	// QuoteIdempotencyKey puts Idempotency-Key in double quotes, as the IETF's draft has it.
+	QuoteIdempotencyKey bool
+	// OAuth, if not nil, gives each request its Authorization.
+	OAuth *OAuth
 	// Body is an expression whose result is sent in the place of the value.
 	Body string
 	// OKStatus are more statuses that mean delivered. If any is a 2xx, no other 2xx does.
@@ -72,16 +79,19 @@ type Target struct {
 	// name stands for the URL in errors. It has no path, which may hold a secret.
 	name      string
 	method    string
-	header    http.Header
+	login     login
+	passed    []*passedHeader
+	quoteKey  bool
 	body      *expression.Program
 	decoder   target.Decoder
 	okStatus  []int
 	batch     batching
-	secrets   secrets
 	warnings  []string
 	transport *http.Transport
 	// answered is whether the other end has ever spoken HTTP.
 	answered atomic.Bool
+	// waiting is the warning that the login is refused, once it has been.
+	waiting atomic.Pointer[string]
 }
 
 var (
@@ -95,7 +105,7 @@ var (
 func New(c Config) (*Target, error) {
 	t := &Target{
 		method: cmp.Or(strings.ToUpper(strings.TrimSpace(c.Method)), http.MethodPost), decoder: c.Decoder,
-		okStatus: slices.Clone(c.OKStatus), transport: newTransport(http.ProxyFromEnvironment),
+		okStatus: slices.Clone(c.OKStatus), quoteKey: c.QuoteIdempotencyKey, transport: newTransport(http.ProxyFromEnvironment),
 	}
 	fixed, template, err := parseTemplate(strings.TrimSpace(c.URL))
 	if err != nil {
@@ -105,11 +115,17 @@ func New(c Config) (*Target, error) {
 		return nil, fmt.Errorf("target URL %q %w: write it like https://host:8443/path", text.Clip(text.RedactURL(c.URL), 200), err)
 	}
 	t.template, t.name = template, t.url.Scheme+"://"+t.url.Host
-	var hidden []string
-	if t.header, hidden, err = fixedHeader(t.url, c.Headers); err != nil {
+	t.login.url, t.login.lines, t.warnings = t.url, slices.Clone(c.Headers), headerWarnings(c.Headers)
+	authorities, err := t.setCertificates(c)
+	if err == nil && c.OAuth != nil {
+		err = t.setOAuth(*c.OAuth, authorities)
+	}
+	if err == nil {
+		err = t.login.start()
+	}
+	if err != nil {
 		return nil, err
 	}
-	t.secrets, t.warnings = secretsOf(t.url, hidden...), headerWarnings(c.Headers)
 	if !isToken(t.method) || t.method == http.MethodConnect {
 		return nil, fmt.Errorf("--method %q cannot carry a record: use POST, PUT, PATCH, DELETE or GET", text.Clip(c.Method, 40))
 	}
@@ -123,7 +139,7 @@ func New(c Config) (*Target, error) {
 			return nil, fmt.Errorf("--body: %w", err)
 		}
 	}
-	if err := errors.Join(t.setBatching(c), t.setCertificates(c)); err != nil {
+	if err := errors.Join(t.setBatching(c), t.setPassed(c)); err != nil {
 		return nil, err
 	}
 	return t, nil
@@ -161,7 +177,7 @@ func portOf(u *url.URL) string {
 	return "80"
 }
 
-// Deliver sends d in one request, and never in a second.
+// Deliver sends d in one request. It sends a second only if the first was refused for its login, and there is a newer one.
 func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
 	if t.batch.records > 0 {
 		return shape.Only(t.DeliverBatch(ctx, []*target.Delivery{d}))
@@ -174,19 +190,42 @@ func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
 }
 
 func (t *Target) send(ctx context.Context, m message) error {
-	response, err := t.transport.RoundTrip(t.request(ctx, m))
+	used, err := t.login.get(ctx, false)
 	if err != nil {
-		return t.noAnswer(ctx, err)
+		return err
 	}
-	if !t.answered.Load() {
-		t.answered.Store(true)
+	for first := true; ; first = false {
+		response, err := t.transport.RoundTrip(t.request(ctx, m, used))
+		if err != nil {
+			return t.noAnswer(ctx, err)
+		}
+		if !t.answered.Load() {
+			t.answered.Store(true)
+		}
+		if t.accepts(response.StatusCode, m.records) {
+			t.login.accept()
+		} else if first && refusesLogin(response.StatusCode) {
+			renewed, err := t.login.renew(ctx, used, response.StatusCode)
+			if renewed != nil || err != nil {
+				_ = response.Body.Close() // The status is all that counts.
+			}
+			if err != nil {
+				return err
+			} else if renewed != nil {
+				used = renewed
+				continue
+			}
+		}
+		return t.outcome(response, m.records, used)
 	}
-	return t.outcome(response, m.records)
 }
 
-// Check connects, with the TLS handshake if there is one, and sends no request.
-// For an http:// URL behind a proxy it therefore reaches only the proxy.
+// Check connects, with the TLS handshake if there is one, and sends the target no request. For an
+// http:// URL behind a proxy it therefore reaches only the proxy. With OAuth it also gets a token.
 func (t *Target) Check(ctx context.Context) error {
+	if _, err := t.login.get(ctx, false); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	conn, err := t.transport.NewClientConn(ctx, t.url.Scheme, net.JoinHostPort(t.url.Hostname(), portOf(t.url)))
@@ -199,8 +238,17 @@ func (t *Target) Check(ctx context.Context) error {
 	return nil
 }
 
-// Warnings tells of each header whose value looks like an expression.
-func (t *Target) Warnings() []string { return t.warnings }
+// Warnings tells of headers that are not sent as they seem meant to be, and of a login that has ceased to work.
+func (t *Target) Warnings() []string {
+	warnings := slices.Clone(t.warnings)
+	for _, p := range t.passed {
+		warnings = append(warnings, p.warnings()...)
+	}
+	if waiting := t.waiting.Load(); waiting != nil {
+		warnings = append(warnings, *waiting)
+	}
+	return warnings
+}
 
 // Close closes the connections that were kept alive.
 func (t *Target) Close() error {

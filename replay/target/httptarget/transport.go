@@ -75,7 +75,7 @@ func proxyRefusal(_ context.Context, proxy *url.URL, _ *http.Request, r *http.Re
 // noAnswer classes a call that got no HTTP answer. That is never the record's
 // fault: a connection that went stale looks just like one that the record broke.
 func (t *Target) noAnswer(ctx context.Context, err error) error {
-	class, why := spillway.Unavailable, t.secrets.excerpt(err.Error())
+	class, why := spillway.Unavailable, t.login.current.Load().secrets.excerpt(err.Error())
 	failure, isFailure := errors.AsType[*spillway.Failure](err)
 	op, isOp := errors.AsType[*net.OpError](err)
 	switch {
