@@ -61,6 +61,7 @@ func secure(e *driver.Endpoint, flag, file string, override func(map[string]stri
 		return errkind.Usage("%s %s: %v", flag, text.Safe(file), err)
 	}
 	e.TLS, e.SASL = cmp.Or(conn.TLS, e.TLS), conn.SASL
+	e.SettingsFile, e.Settings = file, settings
 	return nil
 }
 

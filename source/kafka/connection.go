@@ -25,6 +25,13 @@ type Connection struct {
 	TLS *tls.Config
 	// SASL, if not nil, logs in on every connection.
 	SASL Mechanism
+	// SettingsFile, if not empty, is the client.properties that advice names. It is not read.
+	SettingsFile string
+
+	// Compression is a writer's compression.type: none, gzip, snappy, lz4 or zstd. The default is lz4.
+	Compression string
+	// MaxRequestBytes, if not zero, is a writer's max.request.size. Otherwise it fills a request up to 4 MiB.
+	MaxRequestBytes int
 }
 
 // Mechanism is a SASL mechanism. It is called from many goroutines at once.

@@ -14,7 +14,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/spillway/spillway/internal/broker/kafka/kafkaconn"
 	"github.com/spillway/spillway/internal/errkind/outage"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
@@ -32,7 +31,7 @@ func (s *Source) ShapeLike(ctx context.Context, topic string) (shape source.Shap
 	if err != nil {
 		return shape, err
 	} else if all[topic] == nil {
-		return shape, fmt.Errorf("cannot read the settings of topic %s: %w", text.Safe(topic), kafkaconn.MissingRight("DescribeConfigs", "topic", topic))
+		return shape, fmt.Errorf("cannot read the settings of topic %s: %w", text.Safe(topic), s.settings().MissingRight("DescribeConfigs", "topic", topic))
 	}
 	shape.Settings = lo.Assign(lo.PickByKeys(all[topic], kept), map[string]string{
 		"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1", "message.timestamp.type": "CreateTime",
@@ -68,10 +67,10 @@ func (s *Source) CreateTopic(ctx context.Context, topic string, partitions int, 
 		if err = cmp.Or(err, made[topic].Err); errors.Is(err, kerr.TopicAlreadyExists) && tries > 1 && !dryRun { // The answer to an earlier try was lost.
 			return nil
 		}
-		if _, plain := errors.AsType[*kerr.Error](explainDenied(err, "Create", topic, "")); plain && made[topic].ErrMessage != "" {
+		if _, plain := errors.AsType[*kerr.Error](s.explainDenied(err, "Create", topic, "")); plain && made[topic].ErrMessage != "" {
 			return fmt.Errorf("%s (%w)", text.Safe(made[topic].ErrMessage), err)
 		}
-		return explainDenied(err, "Create", topic, "")
+		return s.explainDenied(err, "Create", topic, "")
 	}); err != nil || dryRun {
 		return err
 	}
@@ -109,7 +108,7 @@ func (s *Source) DeleteTopic(ctx context.Context, topic string) error {
 		if err = cmp.Or(err, deleted[topic].Err); errors.Is(err, kerr.UnknownTopicOrPartition) {
 			return nil
 		}
-		return explainDenied(err, "Delete", topic, "")
+		return s.explainDenied(err, "Delete", topic, "")
 	})
 }
 
@@ -123,7 +122,7 @@ func (s *Source) DeleteGroup(ctx context.Context, group string) error {
 		case errors.Is(err, kerr.NonEmptyGroup):
 			return permanent{fmt.Errorf("cannot delete group %s: %w. Stop them first", text.Safe(group), source.ErrGroupActive)}
 		}
-		return explainDenied(err, "Delete", "", group)
+		return s.explainDenied(err, "Delete", "", group)
 	})
 }
 

@@ -66,7 +66,7 @@ func (s *Source) EpochEnds(ctx context.Context, epochs map[spillway.Partition]in
 		for _, t := range resp.Topics {
 			for _, p := range t.Partitions {
 				partition := spillway.Partition{Topic: t.Topic, Number: p.Partition}
-				switch err := codeError(p.ErrorCode, "Describe", t.Topic, ""); {
+				switch err := s.codeError(p.ErrorCode, "Describe", t.Topic, ""); {
 				case errors.Is(err, kerr.ClusterAuthorizationFailed), errors.Is(err, kerr.UnknownServerError), unsupported(err):
 					// Before Kafka 2.3 only brokers may ask, and some that only speak its protocol have no answer.
 				case err != nil:

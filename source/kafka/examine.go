@@ -9,7 +9,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/spillway/spillway/internal/broker/kafka/kafkaconn"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -19,7 +18,7 @@ var _ source.Examiner = (*Source)(nil)
 // Examine checks the connection to every broker, and the rights that a drain
 // and a claim need: Read on each topic, and on the group. It changes nothing.
 func (s *Source) Examine(ctx context.Context, group string, topics []string) []source.Check {
-	checks := kafkaconn.Settings(s.config.Connection).Examine(ctx)
+	checks := s.settings().Examine(ctx)
 	for _, topic := range topics {
 		checks = append(checks, s.checkRead(ctx, "topic", topic, "a drain", s.tryFetch))
 	}
@@ -45,7 +44,7 @@ func (s *Source) checkRead(ctx context.Context, kind, name, neededBy string, try
 		check.Result, check.Detail = source.Unchecked, text.Safe(err.Error())
 	case denied:
 		check.Result, check.Detail = source.Failed, "no ACL allows it, and "+neededBy+" needs it"
-		check.Fix, check.Command = "Check the name, or have an administrator grant the right:", kafkaconn.GrantCommand("Read", kind, name)
+		check.Fix, check.Command = "Check the name, or have an administrator grant the right:", s.settings().GrantCommand("Read", kind, name)
 	}
 	return check
 }

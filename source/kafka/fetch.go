@@ -90,7 +90,7 @@ func (s *Source) fetchOnce(ctx context.Context, p source.Partition, want spillwa
 	if err != nil {
 		return nil, err
 	}
-	if err := codeError(resp.ErrorCode, "Read", p.Topic, ""); err != nil {
+	if err := s.codeError(resp.ErrorCode, "Read", p.Topic, ""); err != nil {
 		return nil, err
 	}
 	if len(resp.Topics) == 0 || len(resp.Topics[0].Partitions) == 0 {
@@ -98,7 +98,7 @@ func (s *Source) fetchOnce(ctx context.Context, p source.Partition, want spillwa
 	}
 
 	answer := &resp.Topics[0].Partitions[0]
-	if err := codeError(answer.ErrorCode, "Read", p.Topic, ""); err != nil {
+	if err := s.codeError(answer.ErrorCode, "Read", p.Topic, ""); err != nil {
 		return nil, err
 	}
 	if end := answer.DivergingEpoch.EndOffset; part.LastFetchedEpoch >= 0 && end >= 0 {

@@ -43,7 +43,8 @@ func (s *Source) Groups(ctx context.Context) ([]string, error) {
 
 // Group returns a group's members and offsets. It waits for offsets that are
 // part of an open transaction, and fails if they stay in doubt. Kafka leaves
-// out the offsets of topics that the user may not describe.
+// out the offsets of topics that the user may not describe. A share group,
+// or one that does not consume, is an error.
 func (s *Source) Group(ctx context.Context, name string) (source.Group, error) {
 	if err := checkGroupName(name); err != nil {
 		return source.Group{}, err
@@ -55,8 +56,11 @@ func (s *Source) Group(ctx context.Context, name string) (source.Group, error) {
 		if described, err = s.describe(ctx, name); err == nil {
 			g.Commits, err = s.committed(ctx, name)
 		}
-		return explainDenied(err, "Describe", "", name)
+		return s.explainDenied(err, "Describe", "", name)
 	})
+	if err == nil {
+		err = checkConsumes(name, described, len(g.Commits))
+	}
 	if err != nil {
 		return source.Group{}, err
 	}
@@ -96,7 +100,7 @@ func (s *Source) committed(ctx context.Context, group string) (map[spillway.Part
 	for _, t := range resp.Topics {
 		for _, p := range t.Partitions {
 			partition := spillway.Partition{Topic: t.Topic, Number: p.Partition}
-			switch err := codeError(p.ErrorCode, "Describe", t.Topic, group); {
+			switch err := s.codeError(p.ErrorCode, "Describe", t.Topic, group); {
 			case errors.Is(err, kerr.UnstableOffsetCommit):
 				return nil, fmt.Errorf("its offset for %s is part of a transaction that is still open", partition)
 			case err != nil:
@@ -198,13 +202,13 @@ func (s *Source) CommitWithEpochs(ctx context.Context, group string, commits map
 		resp, err := req.RequestWith(ctx, s.client)
 		if err != nil {
 			// Finding the coordinator takes only Describe, which Read includes.
-			return explainDenied(err, "Read", "", group)
+			return s.explainDenied(err, "Read", "", group)
 		}
 		unanswered := maps.Clone(commits)
 		for _, t := range resp.Topics {
 			for _, p := range t.Partitions {
 				partition := spillway.Partition{Topic: t.Topic, Number: p.Partition}
-				err = cmp.Or(err, commitError(p.ErrorCode, group, partition))
+				err = cmp.Or(err, s.commitError(p.ErrorCode, group, partition))
 				delete(unanswered, partition)
 			}
 		}
@@ -219,12 +223,12 @@ func (s *Source) CommitWithEpochs(ctx context.Context, group string, commits map
 	return err
 }
 
-func commitError(code int16, group string, p spillway.Partition) error {
+func (s *Source) commitError(code int16, group string, p spillway.Partition) error {
 	switch code {
 	case kerr.UnknownMemberID.Code, kerr.IllegalGeneration.Code, kerr.RebalanceInProgress.Code, kerr.StaleMemberEpoch.Code:
 		return permanent{fmt.Errorf("cannot move the offsets of group %s: %w, and Kafka lets only members move them. Stop the application first", text.Safe(group), source.ErrGroupActive)}
 	case kerr.UnknownTopicOrPartition.Code:
 		return permanent{fmt.Errorf("cannot move the offsets of group %s: the broker has no partition %s. Check whether its topic was deleted", text.Safe(group), text.Safe(p.String()))}
 	}
-	return codeError(code, "Read", p.Topic, group)
+	return s.codeError(code, "Read", p.Topic, group)
 }

@@ -78,6 +78,24 @@ func (b broker) testStreamsGroup(t *testing.T) {
 	}
 }
 
+func (b broker) testOtherGroups(t *testing.T) {
+	s, topic := b.open(t, Config{Connection: Connection{SettingsFile: "my client's.properties"}}), b.Topic(t, 1, nil)
+	b.Client(t, kgo.ShareGroup(topic), kgo.ConsumeTopics(topic))
+	var err error
+	sourcetest.Await(t, "the share group", func() bool { _, err = s.Group(t.Context(), topic); return err != nil })
+	wantFinal(t, err, "group "+topic+" is a share group")
+	wantFinal(t, err, "kafka-share-groups.sh --bootstrap-server "+b.Addr+` --command-config 'my client'\''s.properties' --describe --group `+topic)
+
+	join := kmsg.NewPtrJoinGroupRequest()
+	join.Group, join.InstanceID, join.ProtocolType, join.SessionTimeoutMillis, join.RebalanceTimeoutMillis = topic+"-workers", new("worker"), "connect", 60_000, 60_000
+	join.Protocols = []kmsg.JoinGroupRequestProtocol{{Name: "sessioned"}}
+	joined, err := join.RequestWith(t.Context(), b.Client(t))
+	require.NoError(t, err)
+	require.NoError(t, kerr.ErrorForCode(joined.ErrorCode))
+	_, err = s.Group(t.Context(), join.Group)
+	wantFinal(t, err, "is no consumer group: its protocol type is connect")
+}
+
 func (b broker) testOffsetsInTransaction(t *testing.T) {
 	s, p, client := b.open(t, Config{}), b.partition(t, nil), b.Client(t)
 	name, ctx := p.Topic, t.Context()

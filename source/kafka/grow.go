@@ -39,7 +39,7 @@ func (s *Source) Grow(ctx context.Context, topic string, count int) error {
 			return err
 		}
 		for _, t := range resp.Topics {
-			err := codeError(t.ErrorCode, "Alter", topic, "")
+			err := s.codeError(t.ErrorCode, "Alter", topic, "")
 			if _, plain := errors.AsType[*kerr.Error](err); plain && t.ErrorMessage != nil {
 				err = fmt.Errorf("%s (%w)", text.Safe(*t.ErrorMessage), err)
 			}

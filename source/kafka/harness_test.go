@@ -42,6 +42,7 @@ func TestRealKafka(t *testing.T) {
 	t.Run("bad names", b.testBadNames)
 	t.Run("members", b.testMembers)
 	t.Run("streams group", b.testStreamsGroup)
+	t.Run("groups that are not consumer groups", b.testOtherGroups)
 	t.Run("offsets in a transaction", b.testOffsetsInTransaction)
 	t.Run("rights", b.testRights)
 	t.Run("local start", b.testLocalStart)

@@ -77,7 +77,7 @@ func (s *Source) Inspect(ctx context.Context, _ string, topics []string) (source
 		Cause: "under_replicated", Stops: len(offline)+len(tooShort) > 0,
 		Evidence: fmt.Sprintf("The replicas of %s on broker %s are out of sync.", text.Safe(text.List(short, 5)), text.List(slices.Sorted(maps.Keys(missing)), 5)),
 		Next:     "Unless partitions are being reassigned, a broker is down or overloaded. See to it first: a drain would add to the load. To follow the replicas:",
-		Command:  s.toolCommand("kafka-topics.sh", "--describe", "--under-replicated-partitions"),
+		Command:  s.settings().ToolCommand("kafka-topics.sh", "--describe", "--under-replicated-partitions"),
 	}
 	if len(tooShort) > 0 {
 		f.Evidence += fmt.Sprintf(" Fewer than %s are left for %s, so writes with acks=all are refused.", least, text.Safe(text.List(tooShort, 5)))
@@ -85,7 +85,7 @@ func (s *Source) Inspect(ctx context.Context, _ string, topics []string) (source
 	if len(offline) > 0 {
 		slices.Sort(offline)
 		f.Evidence += fmt.Sprintf(" There is no leader for %s, so nothing there can be read.", text.Safe(text.List(offline, 5)))
-		f.Command = s.toolCommand("kafka-topics.sh", "--describe", "--unavailable-partitions")
+		f.Command = s.settings().ToolCommand("kafka-topics.sh", "--describe", "--unavailable-partitions")
 	}
 	return source.Inspection{Findings: []source.Finding{f}}, nil
 }
@@ -101,7 +101,7 @@ func (s *Source) OpenTransaction(ctx context.Context, p spillway.Partition) (*so
 		err = described[p.Topic].Partitions[p.Number].Err
 	}
 	if err != nil {
-		return nil, fmt.Errorf("list the producers of %s: %w", text.Safe(p.String()), explainDenied(err, "Read", p.Topic, ""))
+		return nil, fmt.Errorf("list the producers of %s: %w", text.Safe(p.String()), s.explainDenied(err, "Read", p.Topic, ""))
 	}
 	var oldest *kadm.DescribedProducer
 	for _, producer := range described.SortedProducers() {
@@ -114,7 +114,7 @@ func (s *Source) OpenTransaction(ctx context.Context, p spillway.Partition) (*so
 	}
 	open := &source.Transaction{
 		Producer: fmt.Sprintf("producer ID %d", oldest.ProducerID),
-		Command:  s.toolCommand("kafka-transactions.sh", "find-hanging", "--topic", p.Topic, "--partition", strconv.Itoa(int(p.Number))),
+		Command:  s.settings().ToolCommand("kafka-transactions.sh", "find-hanging", "--topic", p.Topic, "--partition", strconv.Itoa(int(p.Number))),
 	}
 	listed, _ := admin.ListTransactions(ctx, []int64{oldest.ProducerID}, nil) // No coordinator knows of one that hangs.
 	for id, t := range listed {
@@ -125,7 +125,7 @@ func (s *Source) OpenTransaction(ctx context.Context, p spillway.Partition) (*so
 		details, _ := admin.DescribeTransactions(ctx, id) // The name is enough to go on with.
 		if d := details[id]; d.Err == nil && d.StartTimestamp > 0 {
 			open.Started, open.Timeout = time.UnixMilli(d.StartTimestamp), time.Duration(d.TimeoutMillis)*time.Millisecond
-			open.Command = s.toolCommand("kafka-transactions.sh", "describe", "--transactional-id", id)
+			open.Command = s.settings().ToolCommand("kafka-transactions.sh", "describe", "--transactional-id", id)
 		}
 	}
 	return open, nil

@@ -29,6 +29,8 @@ type description struct {
 	expiry  source.Expiry
 	// neverJoined means that the group only stores offsets: the first member would have given it a protocol.
 	neverJoined bool
+	// protocol is the type of a classic group, such as consumer or connect.
+	protocol string
 }
 
 // describe returns a group's state and members. Each group protocol has a
@@ -79,7 +81,7 @@ func (s *Source) describeClassic(ctx context.Context, group string) (description
 	if g.State == "Empty" && g.ProtocolType == "" {
 		return description{state: g.State, members: members, expiry: source.ExpiryFromCommit, neverJoined: true}, nil
 	}
-	return description{state: g.State, members: members, expiry: source.ExpiryFromEmpty}, nil
+	return description{state: g.State, members: members, expiry: source.ExpiryFromEmpty, protocol: g.ProtocolType}, nil
 }
 
 // describeNewer tries the protocols of Kafka 4 that the cluster speaks.
@@ -99,6 +101,7 @@ func (s *Source) describeNewer(ctx context.Context, group string) (string, []sou
 	}{
 		{kmsg.ConsumerGroupDescribe, s.describeConsumer},
 		{kmsg.StreamsGroupDescribe, s.describeStreams},
+		{kmsg.ShareGroupDescribe, s.refuseShare},
 	} {
 		if !slices.ContainsFunc(versions.ApiKeys, func(k kmsg.ApiVersionsResponseApiKey) bool { return k.ApiKey == protocol.key.Int16() }) {
 			continue
@@ -158,6 +161,38 @@ func (s *Source) describeStreams(ctx context.Context, group string) (string, []s
 		members = append(members, source.Member{ID: m.MemberID, ClientID: m.ClientID, Host: m.ClientHost, InstanceID: lo.FromPtr(m.InstanceID)})
 	}
 	return g.State, members, kerr.ErrorForCode(g.ErrorCode)
+}
+
+// refuseShare names a group of KIP-932, which would otherwise pass for one that does not exist.
+func (s *Source) refuseShare(ctx context.Context, group string) (string, []source.Member, error) {
+	req := kmsg.NewPtrShareGroupDescribeRequest()
+	req.GroupIDs = []string{group}
+	resp, err := req.RequestWith(ctx, s.client)
+	if err != nil || len(resp.Groups) != 1 {
+		return "", nil, cmp.Or(err, errUndescribed)
+	}
+	// Only a share group has topics that the user may not see.
+	if err := kerr.ErrorForCode(resp.Groups[0].ErrorCode); err != nil && !errors.Is(err, kerr.TopicAuthorizationFailed) {
+		return "", nil, err
+	}
+	return "", nil, permanent{fmt.Errorf("group %s is a share group, whose records are acknowledged one by one: Spillway can neither measure nor claim its backlog. "+
+		"It takes more consumers than its topics have partitions, so add some. See its lag with: %s",
+		text.Safe(group), s.settings().ToolCommand("kafka-share-groups.sh", "--describe", "--group", group))}
+}
+
+// otherProtocols say who uses the types of classic group that read no topic.
+var otherProtocols = map[string]string{
+	"connect": "Kafka Connect's workers use it to share out their tasks. A sink connector's consumers are in the group connect-NAME",
+	"sr":      "Schema Registry uses it to elect its leader. Name the application's group",
+}
+
+// checkConsumes refuses a group that has another use than consuming. One that has offsets counts, whatever its type.
+func checkConsumes(group string, d description, offsets int) error {
+	if d.protocol == "" || d.protocol == "consumer" || offsets > 0 {
+		return nil
+	}
+	return fmt.Errorf("group %s is no consumer group: its protocol type is %s, and it has no offsets. %s",
+		text.Safe(group), text.Clip(text.Safe(d.protocol), 40), cmp.Or(otherProtocols[d.protocol], "Name the application's group"))
 }
 
 func appendPartitions(to []spillway.Partition, topic string, numbers []int32) []spillway.Partition {

@@ -128,7 +128,7 @@ func (s *Source) listOffsets(ctx context.Context, partitions []spillway.Partitio
 	for _, t := range resp.Topics {
 		for _, p := range t.Partitions {
 			partition := spillway.Partition{Topic: t.Topic, Number: p.Partition}
-			if err := codeError(p.ErrorCode, "Describe", t.Topic, ""); err != nil {
+			if err := s.codeError(p.ErrorCode, "Describe", t.Topic, ""); err != nil {
 				return nil, fmt.Errorf("%s: %w", partition, err)
 			}
 			offsets[partition] = p.Offset

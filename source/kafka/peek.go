@@ -154,7 +154,7 @@ func hasBatch(answer kmsg.FetchResponseTopicPartition) bool {
 
 // addAnswer adds what an answer holds to a peek, and decides whether it needs another trip.
 func (s *Source) addAnswer(pk *peek, answer *kmsg.FetchResponseTopicPartition) error {
-	if err := codeError(answer.ErrorCode, "Read", pk.partition.Topic, ""); errors.Is(err, kerr.OffsetOutOfRange) { // Retention has just overtaken it.
+	if err := s.codeError(answer.ErrorCode, "Read", pk.partition.Topic, ""); errors.Is(err, kerr.OffsetOutOfRange) { // Retention has just overtaken it.
 		pk.done = true
 		return nil
 	} else if err != nil {

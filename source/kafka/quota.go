@@ -94,7 +94,7 @@ func (s *Source) Throttled() bool {
 const raiseQuota = "raise consumer_byte_rate or request_percentage for this user or for the client ID spillway"
 
 func (s *Source) quotaCommand() string {
-	return s.toolCommand("kafka-configs.sh", "--describe", "--entity-type", "clients")
+	return s.settings().ToolCommand("kafka-configs.sh", "--describe", "--entity-type", "clients")
 }
 
 // await returns when the broker takes a fetch again, and makes req no larger than it is likely to answer.

@@ -122,12 +122,7 @@ func (s *Source) RetentionCommand(topic string, to source.Retention) string {
 	if to.Bytes != 0 {
 		settings = append(settings, fmt.Sprintf("retention.bytes=%d", max(-1, to.Bytes)))
 	}
-	return s.toolCommand("kafka-configs.sh", "--alter", "--topic", topic, "--add-config", strings.Join(settings, ","))
-}
-
-// toolCommand returns a line for a shell that runs one of Kafka's own tools on this cluster.
-func (s *Source) toolCommand(tool string, args ...string) string {
-	return tool + " --bootstrap-server " + text.ShellCommand(append([]string{s.Address()}, args...)...)
+	return s.settings().ToolCommand("kafka-configs.sh", "--alter", "--topic", topic, "--add-config", strings.Join(settings, ","))
 }
 
 // tierSettings turn on tiered storage for a topic, in Apache Kafka and in Confluent's.

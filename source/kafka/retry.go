@@ -108,11 +108,11 @@ func retriable(err error) bool {
 
 // codeError returns the error for a broker's code, if any. Where an ACL is to
 // blame it names the right that the request needs on the topic or the group.
-func codeError(code int16, right, topic, group string) error {
-	return explainDenied(kerr.ErrorForCode(code), right, topic, group)
+func (s *Source) codeError(code int16, right, topic, group string) error {
+	return s.explainDenied(kerr.ErrorForCode(code), right, topic, group)
 }
 
-func explainDenied(err error, right, topic, group string) error {
+func (s *Source) explainDenied(err error, right, topic, group string) error {
 	kind, name := "topic", topic
 	switch {
 	case errors.Is(err, kerr.GroupAuthorizationFailed):
@@ -120,5 +120,5 @@ func explainDenied(err error, right, topic, group string) error {
 	case !errors.Is(err, kerr.TopicAuthorizationFailed):
 		return err
 	}
-	return permanent{kafkaconn.MissingRight(right, kind, name)}
+	return permanent{s.settings().MissingRight(right, kind, name)}
 }

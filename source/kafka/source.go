@@ -139,7 +139,7 @@ func (s *Source) reseed() {
 		return
 	}
 	go func() {
-		live, err := kafkaconn.Settings(s.config.Connection).Probe(s.client.Context())
+		live, err := s.settings().Probe(s.client.Context())
 		if err == nil && live != *seed {
 			if err := s.client.UpdateSeedBrokers(live); err == nil {
 				seed = &live
@@ -149,8 +149,10 @@ func (s *Source) reseed() {
 	}()
 }
 
+func (s *Source) settings() kafkaconn.Settings { return kafkaconn.Settings(s.config.Connection) }
+
 // Address returns the brokers as host:port[,...], which [ParseAddress] reads.
-func (s *Source) Address() string { return kafkaconn.Settings(s.config.Connection).Address() }
+func (s *Source) Address() string { return s.settings().Address() }
 
 // Close closes every connection.
 func (s *Source) Close() error {

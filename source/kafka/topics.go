@@ -77,7 +77,7 @@ func (s *Source) lookUp(ctx context.Context, names ...string) (map[string]topicL
 		if t.Topic == nil {
 			continue
 		}
-		if layouts[*t.Topic], err = layoutOf(t); err != nil {
+		if layouts[*t.Topic], err = s.layoutOf(t); err != nil {
 			return nil, err
 		}
 	}
@@ -93,8 +93,8 @@ func (s *Source) lookUp(ctx context.Context, names ...string) (map[string]topicL
 	return layouts, nil
 }
 
-func layoutOf(t kmsg.MetadataResponseTopic) (topicLayout, error) {
-	err := codeError(t.ErrorCode, "Describe", *t.Topic, "")
+func (s *Source) layoutOf(t kmsg.MetadataResponseTopic) (topicLayout, error) {
+	err := s.codeError(t.ErrorCode, "Describe", *t.Topic, "")
 	if errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.InvalidTopicException) {
 		err = permanent{&source.UnknownTopicError{Topic: *t.Topic}}
 	}

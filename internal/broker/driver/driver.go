@@ -111,6 +111,9 @@ type Endpoint struct {
 	User, Secret string
 	TLS          *tls.Config
 	SASL         kafka.Mechanism
+	// SettingsFile is the client.properties that applies, if any, and Settings is what it holds, with keys in lower case.
+	SettingsFile string
+	Settings     map[string]string
 	// HasSourceLogin means that the source's login has been applied, so that the source's other variables apply too.
 	HasSourceLogin bool
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spillway/spillway/internal/broker/driver"
 	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/replay/target/kafkatarget"
 	"github.com/spillway/spillway/source"
@@ -45,7 +46,16 @@ func (Driver) Parse(address string, isTarget bool) (e driver.Endpoint, err error
 }
 
 func connection(e driver.Endpoint) kafka.Connection {
-	return kafka.Connection{Brokers: e.Servers, TLS: e.TLS, SASL: e.SASL}
+	return kafka.Connection{Brokers: e.Servers, TLS: e.TLS, SASL: e.SASL, SettingsFile: e.SettingsFile}
+}
+
+// producing is connection for a target. A source is not held to settings that only a producer reads.
+func producing(e driver.Endpoint) (kafka.Connection, error) {
+	conn, err := kafkatarget.Configure(connection(e), e.Settings)
+	if err != nil {
+		return conn, errkind.Usage("%s: %v", text.Safe(e.SettingsFile), err)
+	}
+	return conn, nil
 }
 
 func (Driver) OpenSource(ctx context.Context, env driver.Env, from driver.Endpoint) (source.Source, error) {
@@ -56,21 +66,31 @@ func (Driver) OpenSource(ctx context.Context, env driver.Env, from driver.Endpoi
 }
 
 func (Driver) NewTarget(_ context.Context, _ driver.Env, _, to driver.Endpoint) (target.Target, error) {
-	return kafkatarget.New(connection(to), to.Topic)
+	conn, err := producing(to)
+	if err != nil {
+		return nil, err
+	}
+	return kafkatarget.New(conn, to.Topic)
 }
 
 func (Driver) NewRouter(to driver.Endpoint, group string) (target.Router, error) {
-	switch {
+	switch conn, err := producing(to); {
+	case err != nil:
+		return nil, err
 	case group != "":
-		return kafkatarget.NewGroup(connection(to), to.Topic, group)
+		return kafkatarget.NewGroup(conn, to.Topic, group)
 	case strings.Contains(to.Topic, kafkatarget.TopicVariable):
-		return kafkatarget.NewTopics(connection(to), to.Topic)
+		return kafkatarget.NewTopics(conn, to.Topic)
 	}
 	return nil, nil
 }
 
 func (Driver) NewOrigin(to driver.Endpoint) (target.Origin, error) {
-	return kafkatarget.NewOrigin(connection(to))
+	conn, err := producing(to)
+	if err != nil {
+		return nil, err
+	}
+	return kafkatarget.NewOrigin(conn)
 }
 
 // MayBeSource goes by the spill's own address, whatever -b says. Dead letters from

@@ -100,7 +100,8 @@ func (s *secured) testDoctorOnRights(t *testing.T) {
 	wantText(t, in.run(1, "drain", "-g", in.group, "--copy-only", "--store", "other.db").text(), "lacks the Read right on topic")
 
 	s.Grant(t, kafkaUser, kadm.OpRead, "topic", in.topic.Name)
-	examine(1, in.group).wantFailed(t, "Read on group "+in.group, "--operation Read --group "+in.group)
+	examine(1, in.group).wantFailed(t, "Read on group "+in.group,
+		"kafka-acls.sh --bootstrap-server "+s.Listeners["SCRAM"]+" --command-config /", "--operation Read --group "+in.group)
 	in.run(0, "drain", "-g", in.group, "--copy-only", "--store", "other.db")
 	wantText(t, in.run(1, "drain", "-g", in.group, "--store", "other.db").text(), "lacks the Read right on group")
 

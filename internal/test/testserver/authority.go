@@ -36,6 +36,12 @@ func (ca Certificate) Issue(t testing.TB, name string) Certificate {
 	})
 }
 
+// IssueToCommonName returns a server's certificate that has no subject alternative name.
+func (ca Certificate) IssueToCommonName(t testing.TB, host string) Certificate {
+	t.Helper()
+	return ca.sign(t, &x509.Certificate{Subject: pkix.Name{CommonName: host}, KeyUsage: x509.KeyUsageDigitalSignature})
+}
+
 func (ca Certificate) sign(t testing.TB, template *x509.Certificate) Certificate {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)

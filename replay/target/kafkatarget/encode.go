@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"hash/crc32"
+	"io"
 	"sync"
 	"time"
 
@@ -35,14 +36,14 @@ type encoder struct {
 
 var encoders = sync.Pool{New: func() any { return &encoder{lz4: lz4.NewWriter(nil)} }}
 
-// encode returns the queue's first chunk as a record set of one lz4 batch.
+// encode returns the queue's first chunk as a record set of one batch.
 // kafka-go's own encoder would turn timestamp 0 into now, and wrap those after
 // the year 2262.
 func (c *call) encode(q *queue) ([]byte, error) {
 	batch, chunk, group := c.batch, q.chunks[0], []byte(nil)
 	e := encoders.Get().(*encoder)
 	header := kmsg.RecordBatch{
-		PartitionLeaderEpoch: -1, Magic: 2, Attributes: int16(kafkago.Lz4),
+		PartitionLeaderEpoch: -1, Magic: 2, Attributes: int16(c.target.producer.codec),
 		ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1,
 		LastOffsetDelta: int32(len(chunk) - 1), NumRecords: int32(len(chunk)),
 	}
@@ -63,10 +64,13 @@ func (c *call) encode(q *queue) ([]byte, error) {
 		e.record = appendRecord(e.record[:0], batch[i], group, millis-header.FirstTimestamp, n)
 		e.records = appendSized(e.records, e.record)
 	}
-	if err := e.pack(); err != nil {
-		return nil, err
+	header.Records = e.records
+	if codec := c.target.producer.codec; codec != 0 {
+		if err := e.pack(codec); err != nil {
+			return nil, err
+		}
+		header.Records = e.packed.Bytes()
 	}
-	header.Records = e.packed.Bytes()
 
 	// The set is a new slice, since a request that timed out may still be reading it.
 	set := header.AppendTo(make([]byte, batchAt, 128+len(header.Records)))
@@ -79,17 +83,22 @@ func (c *call) encode(q *queue) ([]byte, error) {
 	return set, nil
 }
 
-func (e *encoder) pack() error {
+func (e *encoder) pack(codec kafkago.Compression) error {
 	e.packed.Reset()
-	e.lz4.Reset(&e.packed)
-	// Java's block size: the broker and every consumer allocate a buffer that large.
-	if err := e.lz4.Apply(lz4.BlockSizeOption(lz4.Block64Kb), lz4.ChecksumOption(false)); err != nil {
+	var w io.WriteCloser = e.lz4
+	if codec == kafkago.Lz4 {
+		e.lz4.Reset(&e.packed)
+		// Java's block size: the broker and every consumer allocate a buffer that large.
+		if err := e.lz4.Apply(lz4.BlockSizeOption(lz4.Block64Kb), lz4.ChecksumOption(false)); err != nil {
+			return err
+		}
+	} else {
+		w = codec.Codec().NewWriter(&e.packed)
+	}
+	if _, err := w.Write(e.records); err != nil {
 		return err
 	}
-	if _, err := e.lz4.Write(e.records); err != nil {
-		return err
-	}
-	return e.lz4.Close()
+	return w.Close()
 }
 
 func appendRecord(b []byte, d *target.Delivery, group []byte, timestampDelta int64, offsetDelta int) []byte {

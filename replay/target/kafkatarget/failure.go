@@ -24,9 +24,16 @@ var recordFaults = map[kafkago.Error]spillway.Class{
 	kafkago.InvalidMessage:      spillway.Failed, // an old broker's InvalidRecord, or damage on the way
 }
 
+// notSent is the detail of a refusal that is our own.
+const notSent = "larger than a request may be"
+
 func (t *Target) refusal(d *target.Delivery, code kafkago.Error, detail string) error {
 	switch code {
 	case kafkago.MessageSizeTooLarge, kafkago.RecordListTooLarge:
+		if detail == notSent && t.producer.most < maxRequestBytes {
+			return fmt.Errorf("a record of %s is too large for max.request.size, which is %d: if topic %s takes more, raise that %s",
+				text.Bytes(int64(d.Size())), t.producer.most, t.topic, t.settings.Where())
+		}
 		return fmt.Errorf("topic %s refused a record of %s as too large: raise the topic's max.message.bytes", t.topic, text.Bytes(int64(d.Size())))
 	case kafkago.InvalidTimestamp:
 		return fmt.Errorf("topic %s refused the record's timestamp, %s: redrive it with --timestamp now, or widen the topic's message.timestamp.before.max.ms or message.timestamp.after.max.ms",
@@ -44,13 +51,17 @@ func (t *Target) failure(err error) error {
 	code, _ := errors.AsType[kafkago.Error](err)
 	switch code {
 	case kafkago.TopicAuthorizationFailed:
-		return spillway.Misconfigured.Wrap(kafkaconn.MissingRight("Write", "topic", t.topic))
+		return spillway.Misconfigured.Wrap(t.settings.MissingRight("Write", "topic", t.topic))
 	case kafkago.InvalidProducerEpoch, kafkago.ProducerFenced:
 		return spillway.Misconfigured.Wrap(errkind.Errorf(target.ErrFenced, "topic %s has had records from a later process of this spill, and takes no more from this one. See which is running with: spillway status", t.topic))
 	case kafkago.OutOfOrderSequenceNumber, kafkago.DuplicateSequenceNumber, kafkago.UnknownProducerId:
 		return spillway.Misconfigured.Wrap(errkind.Errorf(target.ErrFenced, "topic %s has lost track of what this process wrote (%s), as after an unclean leader election. Run the same command again", t.topic, code.Title()))
-	case kafkago.ClusterAuthorizationFailed, kafkago.InvalidTopic, kafkago.InvalidRequiredAcks, kafkago.PolicyViolation,
-		kafkago.UnsupportedVersion, kafkago.UnsupportedForMessageFormat, kafkago.UnsupportedCompressionType:
+	case kafkago.UnsupportedForMessageFormat, kafkago.UnsupportedCompressionType: // Azure Event Hubs gives the first.
+		if class = spillway.Misconfigured; t.producer.codec != 0 {
+			return class.Wrap(fmt.Errorf("topic %s at %s refused records that are compressed with %s (%s). Set compression.type=none %s",
+				t.topic, t.settings.Address(), t.producer.codec, code.Title(), t.settings.Where()))
+		}
+	case kafkago.ClusterAuthorizationFailed, kafkago.InvalidTopic, kafkago.InvalidRequiredAcks, kafkago.PolicyViolation, kafkago.UnsupportedVersion:
 		class = spillway.Misconfigured
 	}
 	if kafkaconn.Refused(err) {

@@ -93,7 +93,7 @@ func (g *Group) CheckTopic(ctx context.Context, topic string) error {
 	}
 	for right, name := range map[kmsg.ACLOperation]string{kmsg.ACLOperationWrite: "Write", kmsg.ACLOperationRead: "Read"} {
 		if described.AuthorizedOperations&(1<<right) == 0 {
-			missing = append(missing, spillway.Misconfigured.Wrap(kafkaconn.MissingRight(name, "topic", topic)))
+			missing = append(missing, spillway.Misconfigured.Wrap(t.settings.MissingRight(name, "topic", topic)))
 		}
 	}
 	return errors.Join(missing...)

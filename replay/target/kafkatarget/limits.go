@@ -13,7 +13,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/spillway/spillway/internal/broker/kafka/kafkaconn"
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -106,7 +105,7 @@ func (t *Target) describeLimits(ctx context.Context) (limits, error) {
 		err := kerr.ErrorForCode(resource.ErrorCode)
 		switch {
 		case errors.Is(err, kerr.TopicAuthorizationFailed):
-			return limits{}, fmt.Errorf("this user lacks the DescribeConfigs right, which is granted with %s", kafkaconn.GrantCommand("DescribeConfigs", "topic", t.topic))
+			return limits{}, fmt.Errorf("this user lacks the DescribeConfigs right, which is granted with %s", t.settings.GrantCommand("DescribeConfigs", "topic", t.topic))
 		case kerr.IsRetriable(err):
 			return limits{}, fmt.Errorf("%w: %w", errUnanswered, err)
 		case err != nil:

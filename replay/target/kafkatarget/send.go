@@ -14,17 +14,11 @@ import (
 	"github.com/segmentio/kafka-go/protocol/produce"
 	"github.com/segmentio/kafka-go/protocol/rawproduce"
 
+	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay/target"
 )
 
 const (
-	// chunkBytes is well within the 1 MB that a topic takes by default, even uncompressed.
-	chunkBytes   = 512 << 10
-	requestBytes = 4 << 20
-	// maxBatchBytes is just under the default of socket.request.max.bytes. A broker
-	// hangs up on more without a word, which would look like an outage for ever.
-	maxBatchBytes = 100<<20 - 4<<10
-
 	replicaTimeout = 25 * time.Second
 	requestTimeout = replicaTimeout + 5*time.Second
 )
@@ -48,9 +42,12 @@ type queue struct {
 	chunks    [][]int
 	lastBytes int       // in the last chunk
 	sequence  *sequence // nil unless the call is a writer's
+	// refusedIn, unless 0, is the size of a request with other partitions in which the first chunk, of one record,
+	// was too large. That gets a request of its own before it is blamed, since the whole may have been meant.
+	refusedIn int
 }
 
-func (q *queue) add(i int, d *target.Delivery) {
+func (q *queue) add(i int, d *target.Delivery, chunkBytes int) {
 	size := d.Size() + len(d.Topic) + len(d.IdempotencyKey) + 100 // with our headers' names, and framing
 	if len(q.chunks) == 0 || q.lastBytes+size > chunkBytes {
 		q.chunks, q.lastBytes = append(q.chunks, nil), 0
@@ -81,28 +78,36 @@ func (c *call) request(ctx context.Context, queues []*queue) error {
 
 	var parts []rawproduce.RequestPartition
 	sent := map[int32]*queue{}
-	size := 0
+	p, empty := c.target.producer, requestOverhead+len(c.target.topic)
+	size := empty
 	for _, q := range queues {
 		if c.route.leader(q.partition) < 0 {
 			c.failQueue(ctx, q, fmt.Errorf("partition %d has no leader", q.partition))
+			continue
+		}
+		if q.refusedIn > 0 && len(parts) > 0 {
 			continue
 		}
 		set, err := c.encode(q)
 		if err != nil {
 			return err
 		}
-		if len(set) > maxBatchBytes {
-			c.applyAnswer(ctx, q, kafkago.MessageSizeTooLarge, "", 0)
+		more := partitionOverhead + len(set)
+		if empty+more > p.most {
+			c.applyAnswer(ctx, q, kafkago.MessageSizeTooLarge, notSent, 0)
 			continue
 		}
-		size += len(set)
-		if size > requestBytes && len(parts) > 0 {
+		if size+more > p.request && len(parts) > 0 {
 			break
 		}
+		size += more
 		parts = append(parts, rawproduce.RequestPartition{Partition: q.partition, RecordSet: protocol.RawRecordSet{Reader: bytes.NewReader(set)}})
 		sent[q.partition] = q
 		if q.sequence != nil {
 			q.sequence.open = pick(c.given, q.chunks[0])
+		}
+		if q.refusedIn > 0 {
+			break
 		}
 	}
 	if len(parts) == 0 {
@@ -114,7 +119,7 @@ func (c *call) request(ctx context.Context, queues []*queue) error {
 		Timeout: int32(replicaTimeout.Milliseconds()),
 		Topics:  []rawproduce.RequestTopic{{Topic: c.target.topic, Partitions: parts}},
 	})
-	if err != nil {
+	if err = c.target.watchSize(c.route.connection, size, err); err != nil {
 		return err
 	}
 	for _, t := range resp.(*produce.Response).Topics {
@@ -125,7 +130,12 @@ func (c *call) request(ctx context.Context, queues []*queue) error {
 				if len(p.RecordErrors) > 0 {
 					detail = p.RecordErrors[0].BatchIndexErrorMessage
 				}
-				c.applyAnswer(ctx, q, kafkago.Error(p.ErrorCode), detail, p.BaseOffset)
+				code := kafkago.Error(p.ErrorCode)
+				if (code == kafkago.MessageSizeTooLarge || code == kafkago.RecordListTooLarge) && len(parts) > 1 && len(q.chunks[0]) == 1 {
+					q.refusedIn = size
+					continue
+				}
+				c.applyAnswer(ctx, q, code, detail, p.BaseOffset)
 			}
 		}
 	}
@@ -148,6 +158,11 @@ func (c *call) applyAnswer(ctx context.Context, q *queue, code kafkago.Error, de
 			c.offsets[i] = offset + int64(n)
 		}
 	}
+	if q.refusedIn > 0 && code == 0 {
+		c.target.warn("request size", "The broker of topic %s refused a request of %s as too large, and took its records in smaller ones. To spare it that, %s.",
+			c.target.topic, text.Bytes(int64(q.refusedIn)), c.target.sizeAdvice(q.refusedIn))
+	}
+	q.refusedIn = 0
 	switch {
 	case code == 0:
 		q.chunks = q.chunks[1:]

@@ -46,6 +46,7 @@ type Target struct {
 	Timestamps Timestamps
 
 	settings kafkaconn.Settings
+	producer producer
 	topic    string
 	requests *semaphore.Weighted // counts the requests in flight
 
@@ -56,6 +57,7 @@ type Target struct {
 	describing sync.Mutex // held while the topic's limits are read
 	lastLimits atomic.Pointer[limits]
 	warnings   sync.Map
+	sizes      sizeWatch
 }
 
 var (
@@ -76,7 +78,12 @@ func New(conn kafka.Connection, topic string) (*Target, error) {
 	if !topicName.MatchString(topic) || topic == "." || topic == ".." {
 		return nil, fmt.Errorf(`"%s" is not a topic's name: Kafka allows 1 to 249 letters, digits, dots, hyphens and underscores`, text.Clip(text.Safe(topic), 80))
 	}
+	producer, err := newProducer(conn)
+	if err != nil {
+		return nil, err
+	}
 	return &Target{
+		producer: producer,
 		settings: kafkaconn.Settings(conn),
 		topic:    topic,
 		requests: semaphore.NewWeighted(maxRequests),
@@ -166,7 +173,7 @@ func (c *call) byLane(wanted []int32) map[lane][]*queue {
 			}
 			lanes[l] = append(lanes[l], q)
 		}
-		q.add(i, d)
+		q.add(i, d, c.target.producer.chunk)
 	}
 	return lanes
 }

@@ -40,6 +40,7 @@ func TestRealKafka(t *testing.T) {
 	b.runShared(t)
 	t.Run("partitions as Java does", b.testJavaPartitions)
 	t.Run("refused records", b.testRefusedRecords)
+	t.Run("compression", b.testCompression)
 	t.Run("old records", b.testOldRecords)
 	t.Run("limits on timestamps", b.testTimestampLimits)
 	t.Run("only the right to write", b.testOnlyTheRightToWrite)

@@ -178,7 +178,8 @@ func (t *Target) warn(kind, format string, args ...any) {
 	}
 }
 
-// Warnings tells of a retention that is unknown, half used or limited by size, and of a topic that replaces timestamps.
+// Warnings tells of a retention that is unknown, half used or limited by size, of a topic that replaces timestamps,
+// and of a broker that refuses large requests.
 func (t *Target) Warnings() (all []string) {
 	for _, warning := range t.warnings.Range {
 		all = append(all, warning.(string))

@@ -35,7 +35,8 @@ const (
 	httpCheckAfter = 2 * time.Second
 
 	fixAdvertised = "Use a listener meant for this network, or correct the broker's advertised.listeners"
-	fixSettings   = "Give the cluster's client.properties with --command-config (for a target on another cluster: --to-command-config, --fallback-command-config or --dlq-command-config)"
+	settingsFlags = "--command-config (for a target on another cluster: --to-command-config, --fallback-command-config or --dlq-command-config)"
+	fixSettings   = "Give the cluster's client.properties with " + settingsFlags
 	fixClientCert = "Give a client certificate that has not expired, from a CA that the broker trusts (--tls-cert and --tls-key, or ssl.keystore.location)"
 )
 
@@ -80,7 +81,7 @@ func (s Settings) explain(ctx context.Context, addr string, err error) fault {
 		}
 		return silent
 	case adapter.IsUntrusted(err):
-		problem, fix := explainCertificate(err)
+		problem, fix := s.explainCertificate(err)
 		return at(stepTLS, "its certificate is not trusted: "+problem, fix)
 	case clientCertRefused(err):
 		return at(stepTLS, "it wants a client certificate, and got none that it trusts ("+cause+")", fixClientCert)
@@ -126,10 +127,14 @@ func detail(cause string) string {
 	return strings.TrimPrefix(cause, kerr.SaslAuthenticationFailed.Error()+": ")
 }
 
-func explainCertificate(err error) (problem, fix string) {
+func (s Settings) explainCertificate(err error) (problem, fix string) {
 	bad, _ := errors.AsType[*tls.CertificateVerificationError](err)
 	cause := text.Safe(strings.TrimPrefix(bad.Err.Error(), "x509: "))
-	if _, ok := errors.AsType[x509.HostnameError](err); ok {
+	if name, ok := errors.AsType[x509.HostnameError](err); ok && onlyCommonName(name) {
+		return "it names a host only in its common name (" + text.Safe(name.Certificate.Subject.CommonName) + "), which Java goes by and Spillway does not",
+			"To check its CA but not its name, put the line ssl.endpoint.identification.algorithm= (with no value) " + s.Where() +
+				". The lasting cure is a certificate with the host as a subject alternative name"
+	} else if ok {
 		return cause, "Connect by a name that is in the certificate, or have one issued for this name"
 	}
 	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
@@ -139,6 +144,13 @@ func explainCertificate(err error) (problem, fix string) {
 		cause = "it is signed by an unknown CA, " + text.Safe(bad.UnverifiedCertificates[len(bad.UnverifiedCertificates)-1].Issuer.String())
 	}
 	return cause, "Give the certificate of the brokers' CA (--tls-ca, or ssl.truststore.location)"
+}
+
+// onlyCommonName reports whether Java would go by the common name, or no name at all could reach the server.
+func onlyCommonName(e x509.HostnameError) bool {
+	c := e.Certificate
+	asJava := x509.Certificate{DNSNames: []string{c.Subject.CommonName}}
+	return len(c.DNSNames) == 0 && (len(c.IPAddresses) == 0 || asJava.VerifyHostname(e.Host) == nil)
 }
 
 // offered asks a listener for its SASL mechanisms. It sends no credentials.

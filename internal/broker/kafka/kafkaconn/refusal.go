@@ -2,7 +2,6 @@ package kafkaconn
 
 import (
 	"errors"
-	"fmt"
 	"net"
 	"slices"
 	"strings"
@@ -11,7 +10,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/spillway/spillway/internal/broker/adapter"
-	"github.com/spillway/spillway/internal/text"
 )
 
 var loginErrors = []error{
@@ -44,15 +42,3 @@ type CredentialError struct {
 }
 
 func (e *CredentialError) Error() string { return e.Problem + ". " + e.Fix }
-
-// GrantCommand returns the command that grants a right; kind is "topic" or "group".
-func GrantCommand(right, kind, name string) string {
-	return fmt.Sprintf("kafka-acls.sh --add --allow-principal User:NAME --operation %s --%s %s", right, kind, text.ShellQuote(name))
-}
-
-// MissingRight is the error for a request that an ACL forbids; kind is "topic"
-// or "group". Kafka gives the same answer for a name that does not exist.
-func MissingRight(right, kind, name string) error {
-	return fmt.Errorf("this user lacks the %s right on %s %s: check the name, or have it granted with %s",
-		right, kind, text.Safe(name), GrantCommand(right, kind, name))
-}

@@ -31,6 +31,10 @@ type Settings struct {
 	Brokers []string
 	TLS     *tls.Config
 	SASL    Mechanism
+
+	SettingsFile    string
+	Compression     string
+	MaxRequestBytes int
 }
 
 // Mechanism is kafka.Mechanism.
