@@ -140,8 +140,9 @@ func (l *login) refusal() (advice string, wait bool) {
 	var paths []string
 	var fault error
 	for _, f := range l.files {
-		_, err := f.read(false)
-		paths, fault = append(paths, text.Safe(f.path)), cmp.Or(fault, err)
+		if _, err := f.read(false); !f.isPipe() {
+			paths, fault = append(paths, text.Safe(f.path)), cmp.Or(fault, err)
+		}
 	}
 	switch {
 	case l.tokens != nil:

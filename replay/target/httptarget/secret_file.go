@@ -50,3 +50,10 @@ func (f *secretFile) read(force bool) (string, error) {
 	}
 	return f.secret, f.err
 }
+
+// isPipe reports whether the secret came from something that cannot give another.
+func (f *secretFile) isPipe() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.seen != nil && !f.seen.Mode().IsRegular()
+}
