@@ -74,7 +74,7 @@ func TestABadLineIsNamed(t *testing.T) {
 	with := func(old, changed string) string { return strings.Replace(line(1), old, changed, 1) }
 	for bad, words := range map[string]string{
 		"id,key\n": "not CSV", line(1)[:13] + "\n": "cut short", line(1)[:5] + "\n": "wrapped", line(-1): "from 0 up", with(`"t"`, `"\u0000"`): "printable",
-		with(`"value"`, `"valeu"`): "value is missing", with("failed", "odd"): "each class", with("last_at", "last"): "must be a time",
+		with(`"value"`, `"valeu"`): "value is missing", with("failed", "odd"): "each class", with(`"last_at":"2026`, `"last_at":"26`): "must be a time",
 		with(`"error"`, `"correction":{"number":1},"error"`): "needs a number from 1 up, and a value",
 	} {
 		_, err := dlq.ImportFile(ctx, strings.NewReader(line(0)+"\n"+bad+line(2)), "f", s, dlq.ImportOptions{})
@@ -82,17 +82,17 @@ func TestABadLineIsNamed(t *testing.T) {
 		refused(t, err, nil, words)
 	}
 	var long strings.Builder
-	for i := range 2500 {
+	for i := range 10_100 {
 		long.WriteString(line(i))
 	}
 	long.WriteString("oops")
 	_, err := dlq.ImportFile(ctx, strings.NewReader(long.String()), "f", s, dlq.ImportOptions{})
-	refused(t, err, nil, "line 2501")
+	refused(t, err, nil, "line 10101")
 	same(t, "spills after bad files", storetest.Must(s.Spills(ctx)), "[]")
 
 	done, err := dlq.ImportFile(ctx, io.MultiReader(strings.NewReader(long.String())), "pipe", s, dlq.ImportOptions{})
-	refused(t, err, nil, "line 2501")
-	same(t, "a pipe's result says what is in the store", []any{done.Letters, storetest.Must(s.Ledger(ctx, done.Spill)).Staged}, "[2000 2000]")
+	refused(t, err, nil, "line 10101")
+	same(t, "a pipe's result says what is in the store", []any{done.Letters, storetest.Must(s.Ledger(ctx, done.Spill)).Staged}, "[10000 10000]")
 }
 
 func TestCSVRunsNoFormula(t *testing.T) {

@@ -65,6 +65,7 @@ func TestPulsar(t *testing.T) {
 	t.Run("unversioned", b.unversioned)
 	t.Run("keys", b.keys)
 	t.Run("aliases", b.aliases)
+	t.Run("dead letters", b.deadLetters)
 	t.Run("security", b.security)
 	t.Run("incident", b.incident)
 }

@@ -43,7 +43,7 @@ func TestOnARealBroker(t *testing.T) {
 	brokertest.Parallel(t, map[string]func(*testing.T){
 		"conformance": c.conformance, "java messages": c.javaMessages, "access": c.access, "tls": c.tls, "times": c.times,
 		"undo and retries": c.undoAndRetries, "pending reset": c.pendingReset, "refused records": c.refusedRecords, "incident": c.incident,
-		"batches": c.batches, "relay": c.relay, "unlisted": c.unlisted, "lasting": c.lasting,
+		"batches": c.batches, "relay": c.relay, "unlisted": c.unlisted, "lasting": c.lasting, "dead letters": c.deadLetters,
 	})
 }
 

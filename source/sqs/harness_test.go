@@ -55,7 +55,7 @@ func TestEmulator(t *testing.T) {
 		"failed deletes": e.failedDeletes, "low counts": e.lowCounts, "producers": e.producers, "relay": e.relay,
 		"old counts": e.oldCounts, "empty by chance": e.emptyByChance,
 		"failing store": e.failingStore, "lost answers": e.lostAnswers, "outage": e.outage, "used up": e.usedUp, "odd policy": e.oddPolicy, "pointers": e.pointers,
-		"round trip": e.roundTrip, "foreign records": e.foreignRecords, "refusals": e.refusals,
+		"round trip": e.roundTrip, "foreign records": e.foreignRecords, "refusals": e.refusals, "dead letters": e.deadLetters,
 	}
 	for _, kind := range []string{"", ".fifo"} {
 		tests["conformance"+kind] = func(t *testing.T) {

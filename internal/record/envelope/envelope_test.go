@@ -39,6 +39,58 @@ func TestReadAndStrip(t *testing.T) {
 			},
 			"connect orders -1 9 rejected B: b 0", "",
 		},
+		"Kafka Streams": {
+			[]string{"__streams.errors.exception=a.Boom", "__streams.errors.message=no", "__streams.errors.topic=orders", "__streams.errors.partition=2", "__streams.errors.offset=7", "trace"},
+			"streams orders 2 7 failed a.Boom: no 0", "trace",
+		},
+		"Quarkus": {
+			[]string{
+				"dead-letter-exception-class-name=a.Wrapper", "dead-letter-reason=outer", "dead-letter-cause-class-name=a.Boom", "dead-letter-cause=no",
+				"dead-letter-topic=orders", "dead-letter-partition=1", "dead-letter-offset=3", "deserialization-failure-reason=not JSON",
+			},
+			"quarkus orders 1 3 rejected a.Boom: no 0", "",
+		},
+		"Quarkus after delayed retries": {
+			[]string{"delayed-retry-count=2", "delayed-retry-exception-class-name=a.Boom", "delayed-retry-reason=no", "delayed-retry-topic=orders_retry_2000"},
+			"quarkus orders_retry_2000 -1 -1 failed a.Boom: no 0", "",
+		},
+		"Spring Cloud Stream": {
+			[]string{
+				"x-original-topic=orders", "x-original-partition=\x00\x00\x00\x02", "x-original-offset=\x00\x00\x00\x00\x00\x00\x00\xc8", "x-original-timestamp-type=CreateTime",
+				"x-exception-fqcn=a.Wrapper", "x-exception-stacktrace=a.Wrapper: w\n\tat x\nCaused by: a.Boom: no\n", "x-original-sender=me",
+			},
+			"spring-cloud-stream orders 2 200 failed a.Boom: no 0", "x-original-sender",
+		},
+		"Karafka": {
+			[]string{"source_system=shop", "source_topic=orders", "source_partition=1", "source_offset=5", "source_consumer_group=app", "source_attempts=3"},
+			"karafka orders 1 5 failed group app gave up on it, and Karafka records no error 3", "source_system",
+		},
+		"Karafka with the key in a header": {
+			[]string{"original_topic=orders", "original_consumer_group=app", "original_key=A17", "error_class=KeyError", "error_message=no sku"},
+			"karafka orders -1 -1 failed KeyError: no sku 0 key A17", "error_class error_message",
+		},
+		"an application's own source_topic": {[]string{"source_topic=orders"}, "  -1 -1 failed  0", "source_topic"},
+		"Watermill": {
+			[]string{"_watermill_message_uuid=u", "reason_poisoned=no sku", "topic_poisoned=orders", "handler_poisoned=bill", "subscriber_poisoned=kafka.Subscriber"},
+			"watermill orders -1 -1 failed no sku 0", "_watermill_message_uuid",
+		},
+		"RabbitMQ after a queue for retries": {
+			[]string{
+				"amqp.type-of.x-death=nested", "x-first-death-queue=orders", "amqp.type-of.n=int32", "n=1",
+				`x-death=[{"queue"string"wait""reason"string"expired"}{"count"int64"3""queue"string"orders""reason"string"rejected""routing-keys"[string"eu"]}]`,
+			},
+			"rabbitmq orders -1 -1 failed in queue orders, a consumer rejected it, and RabbitMQ records no error 3 key eu", "amqp.type-of.n n",
+		},
+		"RabbitMQ, damaged": {[]string{"x-death=" + strings.Repeat("[", 100_000)}, "rabbitmq  -1 -1 failed  0", ""},
+		"Spring AMQP": {
+			[]string{"x-exception-message=no", "x-exception-stacktrace=a.Boom: no\n\tat x", "x-original-exchange=", "x-original-routingKey=orders"},
+			"spring-amqp orders -1 -1 failed a.Boom: no 0 key orders", "",
+		},
+		"an application's marks before a broker's": {
+			[]string{"reason_poisoned=no sku", "topic_poisoned=orders", "sqs.dead-letter-source=arn:aws:sqs:eu-west-1:1:other"},
+			"watermill orders -1 -1 failed no sku 0", "sqs.dead-letter-source",
+		},
+		"a given origin": {[]string{"__connect.errors.topic=old", "__connect.errors.partition=1", "spillway.origin=new"}, "connect new -1 -1 failed  0", ""},
 		"the latest of two deaths": {
 			[]string{"kafka_dlt-original-topic=orders", "spillway.dead.class=odd", "spillway.dead.error=e", "spillway.id=orders-dlt:0:1"},
 			"spillway orders-dlt 0 1 failed e 0", "kafka_dlt-original-topic",
@@ -53,11 +105,16 @@ func TestReadAndStrip(t *testing.T) {
 			}
 		}
 		var kept []string
-		for _, h := range envelope.Strip(headers) {
+		r := spillway.Record{Topic: "dead", Headers: headers}
+		e := envelope.Unwrap(&r)
+		for _, h := range r.Headers {
 			kept = append(kept, h.Key)
 		}
-		e := envelope.Read(headers)
-		if got := fmt.Sprintf("%s %s %d %d %s %s %d", e.Writer, e.Topic, e.Partition, e.Offset, e.Class, e.Error, e.Attempts); got != c.want || strings.Join(kept, " ") != c.kept {
+		got := fmt.Sprintf("%s %s %d %d %s %s %d", e.Writer, e.Topic, e.Partition, e.Offset, e.Class, e.Error, e.Attempts)
+		if r.Key != nil {
+			got += " key " + string(r.Key)
+		}
+		if got != c.want || strings.Join(kept, " ") != c.kept {
 			t.Errorf("%s: read %q and kept %q, want %q and %q", name, got, kept, c.want, c.kept)
 		}
 	}

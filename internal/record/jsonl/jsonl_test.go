@@ -112,6 +112,19 @@ func TestParseRecordIgnoresUnknownFields(t *testing.T) {
 	}
 }
 
+func TestParseRecordReadsDumps(t *testing.T) {
+	want := spillway.Record{Topic: "t", Offset: 4, Timestamp: time.UnixMilli(5), Key: []byte("k\uFFFD"), Value: []byte("\x00\xe9\""), Headers: []spillway.Header{{Key: "a", Value: []byte("1")}, {Key: "a"}}}
+	for _, headers := range []string{`["a","1","a",null]`, `{"a":["1",null]}`} {
+		got, err := jsonl.ParseRecord([]byte(`{"topic":"t","partition":0,"offset":4,"tstype":"create","ts":5,"broker":1,"headers":` + headers + ",\"key\":\"k\uFFFD\",\"payload\":\"\\u0000\xe9\\\"\"}"))
+		require.NoError(t, err)
+		require.Equal(t, want, got, "kcat")
+	}
+	want.Value, want.Headers = []byte(`\ufffd`), []spillway.Header{{Key: "kafka_dlt-original-offset", Value: []byte("\uFFFD")}}
+	got, err := jsonl.ParseRecord([]byte(`{"topic":"t","key":"k` + "\uFFFD" + `","value":"\\ufffd","headers":[{"key":"kafka_dlt-original-offset","value":"\ufffd"}],"timestamp":5,"partition":0,"offset":4}`))
+	require.NoError(t, err)
+	require.Equal(t, want, got, "rpk")
+}
+
 func TestParseRecordNamesTheFault(t *testing.T) {
 	const good = `{"topic":"t","partition":1,"offset":2,"timestamp":"2026-02-28T03:00:00Z","value":"v"}`
 	for _, c := range []struct{ old, new, want string }{
@@ -125,7 +138,13 @@ func TestParseRecordNamesTheFault(t *testing.T) {
 		{`:1`, `:null`, "partition is missing"},
 		{`:1`, `:2147483648`, "partition must be"},
 		{`:2`, `:2.5`, "offset must be"},
-		{`"timestamp"`, `"time"`, "timestamp is missing"},
+		{`"2026-02-28T03:00:00Z"`, `true`, "timestamp must be"},
+		{`"value":"v"`, `"payload":{"n":1},"value_schema_id":4`, "without -s"},
+		{`"value":"v"`, `"payload":"v","headers":["a"]`, "in turn"},
+		{`"2026-02-28T03:00:00Z","value":"v"`, `5,"value_size":1`, "--meta-only"},
+		{`"2026-02-28T03:00:00Z","value":"v"`, `5`, "neither a tombstone nor an empty value"},
+		{`"2026-02-28T03:00:00Z","value":"v"`, `5,"value":"\u0000\ufffd"`, "value is binary, and rpk has lost"},
+		{`"2026-02-28T03:00:00Z"`, `5,"headers":[{"key":"id","value":"\ufffd"}]`, "header 1 is binary"},
 		{`02-28`, `02-29`, "timestamp must be"},
 		{`Z"`, `"`, "timestamp must be"},
 		{`"value"`, `"vaule"`, "value is missing"},

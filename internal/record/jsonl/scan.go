@@ -31,6 +31,7 @@ type Scanner struct {
 
 // NewScanner returns a scanner of r.
 func NewScanner(r io.Reader) *Scanner {
+	r = bufio.NewReaderSize(r, 256<<10) // The decoder asks for 4 KiB at a time.
 	return &Scanner{r: bufio.NewReaderSize(text.NewReader(r), 64<<10), at: 1}
 }
 

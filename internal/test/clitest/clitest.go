@@ -3,6 +3,7 @@ package clitest
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/test/brokertest"
 	"github.com/spillway/spillway/internal/test/sourcetest"
 	"github.com/spillway/spillway/internal/test/testserver"
@@ -96,4 +98,15 @@ func (s *Shell) RequireNotStored(secret string) {
 		require.NoError(s.t, err)
 		require.NotContains(s.t, string(stored), secret)
 	}
+}
+
+// Causes returns each cause of the store's dead letters, after its count and a space; the largest first.
+func (s *Shell) Causes(args ...string) (causes []string) {
+	s.t.Helper()
+	var sum dlq.Summary
+	s.JSON(0, &sum, append([]string{"dlq", "summary"}, args...)...)
+	for _, c := range sum.Causes {
+		causes = append(causes, fmt.Sprint(c.Count, " ", c.Text))
+	}
+	return causes
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/test/testserver"
 )
@@ -198,6 +199,49 @@ func TestSpringsDeadLettersAreImportedGroupedAndRedriven(t *testing.T) {
 	d := newForeignDesk(t, sqliteStore(t))
 	await, stop := d.java(jars, "SpringOrders", d.kafka.Addr, d.topic)
 	d.check("spring", "java.lang.IllegalArgumentException: order at # is not JSON", await, stop)
+}
+
+func TestStreamsDeadLettersAreImportedGroupedAndRedriven(t *testing.T) {
+	t.Parallel()
+	d := newForeignDesk(t, sqliteStore(t))
+	await, stop := d.java(testserver.Jars(t, "streams", "org.apache.kafka:kafka-streams:4.4.0"), "StreamsOrders", d.kafka.Addr, d.topic, d.dir)
+	d.check("streams", "java.lang.IllegalArgumentException: order at # is not JSON", await, stop)
+}
+
+func TestHomeMadeDeadLettersNeedOnlyExpressions(t *testing.T) {
+	t.Parallel()
+	d := newForeignDesk(t, sqliteStore(t))
+	for i, from := range []string{d.topic + ":2", d.topic + ":2", d.topic + ":2", "gone", "", d.topic} {
+		r := &kgo.Record{Topic: d.dlt, Key: fmt.Append(nil, "k", i), Value: fmt.Appendf(nil, `{"why":"no sku %d"}`, i), Headers: []kgo.RecordHeader{{Key: "from", Value: []byte(from)}}}
+		if from == d.topic {
+			r.Value = fmt.Appendf(nil, `{"why":"too long","pad":%q}`, strings.Repeat("x", 5000))
+			r.Headers[0].Value = []byte(d.kafka.Topic(t, 1, map[string]string{"max.message.bytes": "100"}))
+		}
+		must(t, d.client.ProduceSync(t.Context(), r).FirstErr())
+	}
+	wantText(t, d.run(0, "dlq", "import", "-b", d.kafka.Addr, "-t", d.dlt).text(), "--error", "--origin")
+	wantText(t, d.run(0, "dlq", "summary").text(), "--to URL")
+	d.run(2, "dlq", "import", "--spill", d.dlt, "--origin", "orders")
+	wantText(t, d.run(0, "dlq", "import", "--spill", d.dlt, "--error", "value.why", "--origin", "headers.from").text(), "6 earlier ones")
+	causes := func() (all []string) {
+		var sum dlq.Summary
+		d.run(0, "dlq", "summary", "--json").decode(&sum)
+		for _, c := range sum.Causes {
+			all = append(all, fmt.Sprint(c.Count, " ", c.Text))
+		}
+		return all
+	}
+	if got := causes(); !slices.Equal(got, []string{"5 no sku #", "1 too long"}) {
+		t.Fatalf("the causes are %q", got)
+	}
+	wantText(t, d.run(3, "dlq", "redrive", "--all", "--to", "origin").text(), "Left out 2 dead letters")
+	if got := causes(); !slices.Equal(got, []string{"2 no sku #", "1 too long"}) {
+		t.Fatalf("the letters that could not be sent have the causes %q, and not their own", got)
+	}
+	back := readTopic(t, d.kafka, d.topic)
+	if len(back) != 3 || slices.ContainsFunc(back, func(r spillway.Record) bool { return r.Partition != 2 || len(r.Headers) != 3 }) {
+		t.Fatalf("want 3 records in partition 2, with their own header and Spillway's two, got %+v", back)
+	}
 }
 
 func TestConnectsDeadLettersAreImportedGroupedAndRedriven(t *testing.T) {

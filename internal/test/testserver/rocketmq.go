@@ -118,10 +118,22 @@ func (s *RocketMQServer) ProduceCompressed(t testing.TB, topic string) []string 
 // message. It returns what lists the bodies that it has got, and what kills it.
 func (s *RocketMQServer) Consume(t testing.TB, group, topic string, hang bool) (got func() []string, kill func()) {
 	t.Helper()
-	dir, mode := t.TempDir(), "consume"
 	if hang {
-		mode = "hang"
+		return s.consume(t, "hang", group, topic)
 	}
+	return s.consume(t, "consume", group, topic)
+}
+
+// Refuse is Consume for a consumer that gives up at once on each message that does not come from Spillway.
+// It lists the others, each as its topic, its key and its body.
+func (s *RocketMQServer) Refuse(t testing.TB, group, topic string) (got func() []string, kill func()) {
+	t.Helper()
+	return s.consume(t, "refuse", group, topic)
+}
+
+func (s *RocketMQServer) consume(t testing.TB, mode, group, topic string) (got func() []string, kill func()) {
+	t.Helper()
+	dir := t.TempDir()
 	p := &process{log: filepath.Join(dir, "consumer.log"), fatal: syscall.SIGKILL, command: func() *exec.Cmd {
 		return s.command(t, dir, "Rocket", mode, RocketMQAdmin, RocketMQSecret, group, topic)
 	}}

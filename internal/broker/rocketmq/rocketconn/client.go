@@ -143,6 +143,9 @@ func (c *Client) Call(ctx context.Context, addr string, code int, fields Fields,
 	denied := answer.Code == noPermission || strings.Contains(answer.Remark, "AclException")
 	answer.Remark = c.quote(answer.Remark)
 	switch {
+	case denied && strings.HasPrefix(answer.Remark, "the topic[") && strings.Contains(answer.Remark, "pulling message is forbidden"):
+		return nil, fmt.Errorf("%w by %s: the topic can only be written, as older brokers make a dead-letter topic. Allow reading with: mqadmin updateTopicPerm -c CLUSTER -t %s -p 6",
+			ErrDenied, addr, text.ShellQuote(fields["topic"]))
 	case denied && c.AccessKey == "":
 		return nil, fmt.Errorf("%w by %s (%s). If it needs a login, set SPILLWAY_ROCKETMQ_ACCESS_KEY and SPILLWAY_ROCKETMQ_SECRET_KEY, or put the keys in the address. %s", ErrDenied, addr, answer.Remark, rightsHint)
 	case denied:

@@ -31,7 +31,7 @@ public class Rocket {
         if (args[0].equals("produce")) {
             produce(login, args[3]);
         } else {
-            consume(login, args[3], args[4], args[0].equals("hang"));
+            consume(login, args[3], args[4], args[0]);
         }
     }
 
@@ -51,15 +51,23 @@ public class Rocket {
         System.exit(0);
     }
 
-    static void consume(AclClientRPCHook login, String group, String topic, boolean hang) throws Exception {
+    static void consume(AclClientRPCHook login, String group, String topic, String mode) throws Exception {
         var consumer = new DefaultMQPushConsumer(group, login, new AllocateMessageQueueAveragely());
         consumer.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
         consumer.setConsumeThreadMin(2);
         consumer.setMqClientApiTimeout(120_000);
         consumer.subscribe(topic, "*");
+        if (mode.equals("refuse")) {
+            consumer.setMaxReconsumeTimes(0);
+        }
         consumer.registerMessageListener((MessageListenerConcurrently) (messages, context) -> {
-            messages.forEach(m -> System.out.println("got " + new String(m.getBody(), StandardCharsets.UTF_8)));
-            while (hang) {
+            var m = messages.get(0);
+            if (mode.equals("refuse") && m.getUserProperty("spillway.id") == null) {
+                return ConsumeConcurrentlyStatus.RECONSUME_LATER;
+            }
+            var from = mode.equals("refuse") ? m.getTopic() + " " + m.getProperty("__SHARDINGKEY") + " " : "";
+            System.out.println("got " + from + new String(m.getBody(), StandardCharsets.UTF_8));
+            while (mode.equals("hang")) {
                 java.util.concurrent.locks.LockSupport.park();
             }
             return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
