@@ -95,6 +95,20 @@ func TestABadLineIsNamed(t *testing.T) {
 	same(t, "a pipe's result says what is in the store", []any{done.Letters, storetest.Must(s.Ledger(ctx, done.Spill)).Staged}, "[10000 10000]")
 }
 
+func TestALetterNeedsNoTimes(t *testing.T) {
+	t.Parallel()
+	ctx, s := t.Context(), storetest.SQLite(t).Open(t)
+	storetest.Must(dlq.ImportFile(ctx, strings.NewReader(`
+		{"topic":"t","partition":0,"offset":0,"timestamp":"2026-03-04T02:00:00Z","value":"v","dead_letter":{"error":"no sku 1"}}
+		{"topic":"t","partition":0,"offset":1,"value":"v","dead_letter":{"history":[{"at":"2026-03-05T02:00:00Z","class":"rejected","error":"no sku 2"}]}}
+	`), "f", s, dlq.ImportOptions{}))
+	var got []string
+	for _, l := range storetest.Must(storetest.Must(dlq.Open(ctx, s, "")).List(ctx, dlq.ListOptions{})).Letters {
+		got = append(got, fmt.Sprint(l.First.Day(), l.Last.Day(), " ", l.Class, " ", l.Error))
+	}
+	same(t, "days, class and error", got, "[4 4 failed no sku 1 5 5 rejected no sku 2]")
+}
+
 func TestCSVRunsNoFormula(t *testing.T) {
 	t.Parallel()
 	s := storetest.SQLite(t).Open(t)

@@ -111,7 +111,7 @@ func (s *Source) Inspect(ctx context.Context, group string, topics []string) (so
 	in.fact("kept in "+deadPrefix+group, "%s", text.Count(dead))
 	if dead > 0 {
 		in.find("dead_letter_queue", fmt.Sprintf("%s holds %s that the group gave up on. They are no part of the lag, and expire like any other.", deadPrefix+group, text.Plural(dead, "message")),
-			"To keep them, drain that topic without a group, with --from earliest.", s.mqadmin("topicStatus", "-t", deadPrefix+group))
+			"To keep them, and to send them back to the group, give that topic to spillway dlq import.", s.mqadmin("topicStatus", "-t", deadPrefix+group))
 	}
 	return in.Inspection, nil
 }

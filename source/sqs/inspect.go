@@ -56,7 +56,7 @@ func deadLetterFindings(topic string, q, dead state) []source.Finding {
 		Cause: "dead_letters",
 		Evidence: fmt.Sprintf("The dead-letter queue of %s, %s, holds about %s. They may be old, or from another queue.",
 			text.Safe(topic), text.Safe(q.deadLetters), text.Plural(dead.visible, "message")),
-		Next: fmt.Sprintf("If it grows, the consumers fail, or take longer than the visibility time-out of %s: their log tells which. That queue can be drained too.", text.Duration(q.visibility)),
+		Next: fmt.Sprintf("If it grows, the consumers fail, or take longer than the visibility time-out of %s: their log tells which. spillway dlq import takes its messages, and can send them back.", text.Duration(q.visibility)),
 	}}
 }
 
