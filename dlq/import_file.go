@@ -68,10 +68,9 @@ func ImportFile(ctx context.Context, r io.Reader, name string, s *staging.Store,
 
 func readPages(ctx context.Context, r io.Reader, name string, each func([]line) error) error {
 	var page []line
-	var parser jsonl.Parser
 	size, scanner, parts := 0, jsonl.NewScanner(r), map[spillway.Partition]bool{}
 	for ctx.Err() == nil {
-		object, err := scanner.Next()
+		record, given, err := scanner.Next()
 		switch {
 		case errors.Is(err, io.EOF) && len(parts) == 0:
 			return fmt.Errorf("%s holds no dead letters: give what spillway dlq export, kcat -J or rpk topic consume wrote", name)
@@ -80,9 +79,9 @@ func readPages(ctx context.Context, r io.Reader, name string, each func([]line) 
 		case errors.Is(err, io.EOF):
 			return each(page)
 		}
-		l := line{number: scanner.Line}
+		l := line{number: scanner.Line, record: record}
 		if err == nil {
-			err = l.parse(&parser, object)
+			err = l.complete(given)
 		}
 		parts[store.PartitionOf(l.record.ID())] = true
 		if len(parts) > maxPartitions {
@@ -91,21 +90,19 @@ func readPages(ctx context.Context, r io.Reader, name string, each func([]line) 
 		if err != nil {
 			return fmt.Errorf("%s, line %d: %s", name, l.number, text.Clip(text.Safe(err.Error()), 300))
 		}
-		page, size = append(page, l), size+len(object)
+		page, size = append(page, l), size+scanner.Size
 		if len(page) == pageLines || size >= pageBytes {
 			if err := each(page); err != nil {
 				return err
 			}
-			page, size = nil, 0
+			page, size = page[:0], 0
 		}
 	}
 	return ctx.Err()
 }
 
-func (l *line) parse(parser *jsonl.Parser, object []byte) (err error) {
-	if l.record, err = parser.Record(object); err != nil {
-		return err
-	}
+// complete checks the record, and gives the line its letter, if one is given.
+func (l *line) complete(given *jsonl.Letter) (err error) {
 	r := &l.record
 	r.Timestamp = time.UnixMilli(r.Timestamp.UnixMilli())
 	if r.Topic == "" || len(r.Topic) > 255 || text.Safe(r.Topic) != r.Topic {
@@ -114,7 +111,6 @@ func (l *line) parse(parser *jsonl.Parser, object []byte) (err error) {
 	if r.Partition < 0 || r.Offset < 0 || r.Offset > 1<<62 {
 		return errors.New("partition and offset must be from 0 up, and offset at most 2^62")
 	}
-	given, err := parser.Letter()
 	if given != nil {
 		l.letter, err = letterFromFile(given, r)
 	}
@@ -151,10 +147,10 @@ func letterFromFile(d *jsonl.Letter, r *spillway.Record) (*store.Letter, error) 
 
 // page imports lines, all of them or none.
 func (im *importer) page(ctx context.Context, page []line) error {
-	byPartition := map[spillway.Partition][]line{}
-	for _, l := range page {
-		name := store.PartitionOf(l.record.ID())
-		byPartition[name] = append(byPartition[name], l)
+	byPartition := map[spillway.Partition][]*line{}
+	for i := range page {
+		name := store.PartitionOf(page[i].record.ID())
+		byPartition[name] = append(byPartition[name], &page[i])
 	}
 	parts, err := im.spill.AddPartitions(ctx, slices.Collect(maps.Keys(byPartition)))
 	if err != nil {
@@ -167,7 +163,7 @@ func (im *importer) page(ctx context.Context, page []line) error {
 		if err != nil {
 			return err
 		}
-		batch := store.Batch{Part: p.ID}
+		batch := store.Batch{Part: p.ID, Records: make([]spillway.Record, 0, len(fresh))}
 		for _, l := range fresh {
 			batch.Records, letters = append(batch.Records, l.record), append(letters, l.letter)
 		}
@@ -186,13 +182,13 @@ func (im *importer) page(ctx context.Context, page []line) error {
 }
 
 // newLines returns, in order and once each, the lines whose records a partition lacks.
-func (im *importer) newLines(ctx context.Context, p *store.Partition, lines []line) (fresh []line, err error) {
-	slices.SortStableFunc(lines, func(a, b line) int { return cmp.Compare(a.record.Offset, b.record.Offset) })
-	conflict := func(l line) error {
+func (im *importer) newLines(ctx context.Context, p *store.Partition, lines []*line) (fresh []*line, err error) {
+	slices.SortStableFunc(lines, func(a, b *line) int { return cmp.Compare(a.record.Offset, b.record.Offset) })
+	conflict := func(l *line) error {
 		return fmt.Errorf("%s, line %d: another record has the ID %s, earlier in the file or in spill %s. To change a value, use dlq redrive --value-file; to keep both, import this one with another --spill",
 			im.detail.From, l.number, l.record.ID(), im.spill.Name)
 	}
-	var once []line
+	var once []*line
 	var offsets []int64
 	for _, l := range lines {
 		if n := len(once); n == 0 || offsets[n-1] != l.record.Offset {

@@ -45,7 +45,7 @@ func TestDLQExportAndImport(t *testing.T) {
 		fmt.Fprintf(&many, `{"topic":"t","partition":0,"offset":%d,"timestamp":"2026-12-25T03:00:00Z","value":"v"}`+"\n", i)
 	}
 	require.NoError(t, os.WriteFile(file, []byte(many.String()), 0o644))
-	r.dlq([]string{"import", file, "--spill", "many"}, 0, "No header gives an error for 1,100")
+	r.dlq([]string{"import", file, "--spill", "many"}, 0, "gives an error for 1,100")
 	r.answer(http.StatusGone)
 	r.dlq([]string{"redrive", "t:0:5", "--spill", "many", "--to", r.url, "--json"}, 3, `"died":1`, `"dead":1100`)
 	storetest.WantLedger(t, r.spill, deskAtFirst)

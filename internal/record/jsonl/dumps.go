@@ -13,7 +13,7 @@ import (
 )
 
 // readKcat reads a line of kcat -J.
-func (p *Parser) readKcat(r *spillway.Record) {
+func (p *parser) readKcat(r *spillway.Record) {
 	o := &p.line
 	for _, name := range []string{"payload_error", "key_error", "value_schema_id", "key_schema_id"} {
 		if o.get(name).Exists() {
@@ -51,7 +51,7 @@ func (p *Parser) readKcat(r *spillway.Record) {
 }
 
 // readRpk reads an object of rpk topic consume, which prints an escaped U+FFFD for each byte that is not UTF-8.
-func (p *Parser) readRpk(r *spillway.Record) {
+func (p *parser) readRpk(r *spillway.Record) {
 	const again = "import the topic itself, or dump it with kcat -J"
 	o := &p.line
 	if r.Timestamp = time.UnixMilli(o.number("timestamp", 64)); o.get("value_size").Exists() {

@@ -38,11 +38,10 @@ func ParseHeaders(b []byte) ([]spillway.Header, error) {
 	if h, ok := parsePlain(b); ok {
 		return h, nil
 	}
-	parsed, err := parseJSON(b)
-	if err != nil {
+	if err := checkJSON(b); err != nil {
 		return nil, fmt.Errorf("read headers: %w", err)
 	}
-	return readHeaders(parsed, new(object))
+	return readHeaders(gjson.Parse(stringOf(b)), new(object))
 }
 
 // parsePlain reads the exact output of AppendHeaders for headers that needed

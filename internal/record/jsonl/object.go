@@ -15,15 +15,19 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// parseJSON returns a result that shares b's memory.
-func parseJSON(b []byte) (gjson.Result, error) {
-	// gjson is several times quicker, but bounds no nesting and names no fault.
-	if shallow := bytes.Count(b, []byte("["))+bytes.Count(b, []byte("{")) < 10_000; !shallow || !gjson.ValidBytes(b) {
+// surelyJSON is several times quicker than encoding/json, whose limit on nesting it keeps within.
+func surelyJSON(b []byte) bool {
+	const deepest = 10_000
+	return (len(b) < deepest || bytes.Count(b, []byte("["))+bytes.Count(b, []byte("{")) < deepest) && gjson.ValidBytes(b)
+}
+
+func checkJSON(b []byte) error {
+	if !surelyJSON(b) {
 		if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(b, new(json.RawMessage))); ok {
-			return gjson.Result{}, fmt.Errorf("not JSON at byte %d: %w", syntax.Offset, syntax)
+			return fmt.Errorf("not JSON at byte %d: %w", syntax.Offset, syntax)
 		}
 	}
-	return gjson.Parse(stringOf(b)), nil
+	return nil
 }
 
 // object is a JSON object, and the first fault met in reading its fields.

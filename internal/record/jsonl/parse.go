@@ -11,19 +11,23 @@ import (
 	"github.com/spillway/spillway"
 )
 
-// Parser reads records. Its zero value is ready for use, by one goroutine.
-type Parser struct{ line, part object }
+// parser reads records, and keeps its memory between them.
+type parser struct{ line, part object }
 
-// ParseRecord is [Parser.Record] for one record.
-func ParseRecord(b []byte) (spillway.Record, error) { return new(Parser).Record(b) }
-
-// Record reads what AppendRecord wrote, or any JSON that means the same; or what kcat -J or rpk topic consume
+// ParseRecord reads what AppendRecord wrote, or any JSON that means the same; or what kcat -J or rpk topic consume
 // prints. It ignores unknown fields, and id, which only repeats three others. A key, headers, native_id and the time
 // may be left out. A value may not, so that a misspelt one never becomes a tombstone. The result shares no memory with b.
-func (p *Parser) Record(b []byte) (spillway.Record, error) {
-	o := &p.line
-	parsed, err := parseJSON(b)
-	if o.read(parsed); err == nil && !parsed.IsObject() {
+func ParseRecord(b []byte) (spillway.Record, error) {
+	if err := checkJSON(b); err != nil {
+		return spillway.Record{}, fmt.Errorf("read a record: %w", err)
+	}
+	return new(parser).record(b)
+}
+
+// record takes valid JSON.
+func (p *parser) record(b []byte) (_ spillway.Record, err error) {
+	o, parsed := &p.line, gjson.Parse(stringOf(b))
+	if o.read(parsed); !parsed.IsObject() {
 		err = errors.New("it must be one JSON object, in braces")
 	}
 	byKcat := o.get("payload").Exists() && !o.get("value").Exists()
@@ -57,7 +61,7 @@ func (p *Parser) Record(b []byte) (spillway.Record, error) {
 	return r, nil
 }
 
-func (p *Parser) readContent(r *spillway.Record, noValue string) {
+func (p *parser) readContent(r *spillway.Record, noValue string) {
 	o := &p.line
 	if r.Key, r.Value = o.bytes("key"), o.bytes("value"); !o.get("value").Exists() && r.Value == nil {
 		o.refuse("%s", noValue)
@@ -83,8 +87,8 @@ type Letter struct {
 	Correction Correction
 }
 
-// Letter returns that of the line which Record has just read, whose bytes must not have changed; or nil if it has none.
-func (p *Parser) Letter() (*Letter, error) {
+// letter returns that of the line which record has just read, or nil if it has none.
+func (p *parser) letter() (*Letter, error) {
 	o, v := &p.part, *p.line.get("dead_letter")
 	if v.Type == gjson.Null {
 		return nil, nil

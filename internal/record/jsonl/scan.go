@@ -2,12 +2,14 @@ package jsonl
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
 	"unicode"
 
+	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -18,15 +20,16 @@ const largestObject = 160 << 20
 // punctuation, and the invisible characters that joining and pasting files leave.
 const betweenObjects = "[],\u200B\x1a" + text.BOM
 
-// Scanner splits text into JSON objects. Beside one to a line, it takes what
+// Scanner reads records from JSON objects. Beside one to a line, it takes what
 // editors and jq make of that: any of [text.NewReader]'s encodings, blank
 // lines, indented objects, and an array of them.
 type Scanner struct {
 	r      *bufio.Reader
 	object []byte
 	at     int
-	// Line is where the last object, or the fault, began.
-	Line int
+	parser parser
+	// Line is where the last object, or the fault, began, and Size is that object's bytes.
+	Line, Size int
 }
 
 // NewScanner returns a scanner of r.
@@ -35,9 +38,20 @@ func NewScanner(r io.Reader) *Scanner {
 	return &Scanner{r: bufio.NewReaderSize(text.NewReader(r), 64<<10), at: 1}
 }
 
-// Next returns the next object, which is good until the next call; or io.EOF.
-// It finds only where the object ends, and not whether it is valid.
-func (s *Scanner) Next() ([]byte, error) {
+// Next returns the next record as [ParseRecord] reads it, and its letter if it has one; or io.EOF.
+func (s *Scanner) Next() (r spillway.Record, l *Letter, err error) {
+	object, err := s.next()
+	if s.Size = len(object); err == nil {
+		r, err = s.parser.record(object)
+	}
+	if err == nil {
+		l, err = s.parser.letter()
+	}
+	return r, l, err
+}
+
+// next returns valid JSON, which is good until the next call.
+func (s *Scanner) next() ([]byte, error) {
 	for {
 		s.Line = s.at
 		switch c, _, err := s.r.ReadRune(); {
@@ -59,6 +73,14 @@ func (s *Scanner) Next() ([]byte, error) {
 
 func (s *Scanner) rest() ([]byte, error) {
 	s.object = append(s.object[:0], '{')
+	buffered, _ := s.r.Peek(s.r.Buffered())
+	if end := bytes.IndexByte(buffered, '\n'); end > 0 && buffered[end-1] == '}' { // Mostly the object is just this line.
+		if s.object = append(s.object, buffered[:end]...); surelyJSON(s.object) {
+			_, _ = s.r.Discard(end) // They have been peeked.
+			return s.object, nil
+		}
+		s.object = s.object[:1]
+	}
 	inString, escaped, depth, last := false, false, 1, byte('{')
 	for depth > 0 {
 		if _, err := s.r.Peek(1); errors.Is(err, io.EOF) {
@@ -97,7 +119,7 @@ func (s *Scanner) rest() ([]byte, error) {
 		s.object = append(s.object, b[:n]...)
 		_, _ = s.r.Discard(n) // They have been peeked.
 	}
-	return s.object, nil
+	return s.object, checkJSON(s.object)
 }
 
 var (
