@@ -108,7 +108,9 @@ func (s *server) cluster(t *testing.T) {
 	awaitReplica := func(t *testing.T) {
 		nodes[2].awaitReplica(t)
 		sourcetest.Await(t, "the cluster to list the replica", func() bool {
-			return slices.ContainsFunc(nodes[0].ClusterSlots(t.Context()).Val(), func(s goredis.ClusterSlot) bool { return len(s.Nodes) == 2 && s.Nodes[1].Addr == nodes[3].addr })
+			slots := fmt.Sprint(nodes[0].do(t, "CLUSTER", "SLOTS"))
+			_, afterPrimary, _ := strings.Cut(slots, "127.0.0.1 "+portOf(nodes[2].addr)+" ")
+			return strings.Contains(afterPrimary, "127.0.0.1 "+portOf(nodes[3].addr)+" ")
 		})
 	}
 	t.Run("a replica takes over in mid-replay", func(t *testing.T) {

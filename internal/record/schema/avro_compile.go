@@ -51,7 +51,13 @@ func (c avroCompiler) compile(sources []source) (f avroFormat, err error) {
 }
 
 // parseCommented reads JSON that may have comments, as Java's parser of schemas does.
-func parseCommented(schema string) (any, error) { return parse(jsonc.ToJSON([]byte(schema))) }
+func parseCommented(schema string) (any, error) {
+	var whole json.RawMessage // Unlike parse, this refuses what follows the first value.
+	if err := json.Unmarshal(jsonc.ToJSON([]byte(strings.ReplaceAll(schema, "\r", "\n"))), &whole); err != nil {
+		return nil, err
+	}
+	return parse(whole)
+}
 
 // strict rewrites one type, within a namespace.
 func (c avroCompiler) strict(tree any, namespace string) any {

@@ -74,7 +74,7 @@ var avroSamples = []sample{
 	{Name: "names outside the specification", Value: `{"größe":1,"数量":{"my-shop.1st.Line-Item":{"a b":2}}}`, want: `{"größe":1,"数量":{"a b":2}}`,
 		Schema: `{"type":"record","name":"Order","namespace":"my-shop.1st","fields":[{"name":"größe","type":"int"},
 			{"name":"数量","type":["null",{"type":"record","name":"Line-Item","fields":[{"name":"a b","type":"int"}]}]}]}`},
-	{Name: "comments", Value: `{"a":"//"}`, Schema: "/* licence */ {\"type\":\"error\", // one\n\"name\":\"R\",\"namespace\":null,\"doc\":null,\"fields\":[{\"name\":\"a\",\"type\":\"string\"}]}"},
+	{Name: "comments", Value: `{"a":"//"}`, Schema: "/* licence */ {\"type\":\"error\", // one\r\"name\":\"R\",\"namespace\":null,\"doc\":null,\"fields\":[{\"name\":\"a\",\"type\":\"string\"}]}"},
 	{Name: "a type that is defined twice", Value: `{"a":"X","b":"X"}`, Schema: `{"type":"record","name":"s.R","fields":[
 		{"name":"a","type":{"type":"enum","name":"E","symbols":["X"]}},{"name":"b","type":{"type":"enum","name":"s.E","symbols":["X"]}}]}`},
 	{Name: "a type without a namespace, used in one", Value: `{"a":"X","b":"X"}`, Schema: `{"type":"record","name":"s.R","fields":[

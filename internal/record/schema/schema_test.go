@@ -202,7 +202,8 @@ func TestLocalFiles(t *testing.T) {
 	wantFailure(t, err, spillway.Misconfigured, "--schema-file 1=PATH")
 	for words, files := range map[string][]string{
 		"only one file": {avsc, proto}, "must end in": {file("order.txt", "{}")}, "is empty": {file("empty.avsc", "")}, "missing.proto": {file("bad.proto", `import "missing.proto";`)},
-		"jq -r .schema": {file("answer.json", `{"schema":"\"int\""}`)},
+		"after top-level value": {file("two.avsc", addressAvro+addressAvro)},
+		"jq -r .schema":         {file("answer.json", `{"schema":"\"int\""}`)},
 	} {
 		_, err := schema.New(t.Context(), schema.Config{Files: files})
 		wantFailure(t, err, spillway.Failed, words)
