@@ -110,6 +110,23 @@ type Options struct {
 	Flags string
 }
 
+// PastEnd names the partitions, as topic:number, in which the group's offset is past the end of the log. Their lag
+// of 0 does not mean that the group has consumed them. It leaves out an offset that is only a little ahead, as one is
+// where a busy group's offset was read after the end.
+func (r *Report) PastEnd() (names []string) {
+	for _, p := range r.Partitions {
+		if p.pastEnd() {
+			names = append(names, p.id().String())
+		}
+	}
+	return names
+}
+
+func (p Partition) pastEnd() bool {
+	const little = 100
+	return p.Committed != nil && p.End != nil && *p.End >= 0 && *p.Committed-*p.End > min(little, *p.End)
+}
+
 // Total fills in what follows from the partitions: Lag, AgeSeconds, Skew and
 // Topics. It keeps the limits of the topics that are already there.
 func (r *Report) Total() {

@@ -15,6 +15,8 @@ import (
 	"github.com/spillway/spillway/source"
 )
 
+const fromFileHelp = "read the table of kafka-consumer-groups.sh, rpk, kafkactl or mqadmin from a `FILE`, or - for standard input"
+
 type lagFlags struct {
 	sample time.Duration
 	watch  bool
@@ -44,7 +46,7 @@ joins no group, and creates nothing.`,
 	f.Var(duration(&o.sample, 5*time.Second), "sample", "how long to watch the offsets for the rates; 0 answers at once, without them")
 	f.BoolVar(&o.watch, "watch", false, "show it afresh after each sample, with the trend, until interrupted")
 	f.Var(count(&o.rows, 20), "rows", "show only so many rows, those with the most lag; 0 shows all, as --json always does")
-	f.StringVar(&o.file, "from-file", "", "read kafka-consumer-groups.sh --describe or mqadmin consumerProgress output from a `FILE`, or - for standard input")
+	f.StringVar(&o.file, "from-file", "", fromFileHelp)
 	return cmd
 }
 
@@ -95,11 +97,19 @@ func sayWatching(out *printer, sample time.Duration) {
 	}
 }
 
-func lagFromFile(s *settings, out *printer, o lagFlags) error {
-	for _, flag := range []string{"broker", "watch", "sample"} {
-		if s.typed[flag] {
+// checkFromFile refuses the flags that are only for a live broker, if a file is named.
+func (s *settings) checkFromFile(file string, live ...string) error {
+	for _, flag := range live {
+		if file != "" && s.typed[flag] {
 			return errkind.Usage("--from-file reads one moment that is past, and asks no broker: leave out --%s", flag)
 		}
+	}
+	return nil
+}
+
+func lagFromFile(s *settings, out *printer, o lagFlags) error {
+	if err := s.checkFromFile(o.file, "broker", "watch", "sample"); err != nil {
+		return err
 	}
 	reports, _, err := pasted.Read(o.file, out.stdin, s.group, s.topics)
 	if err != nil {

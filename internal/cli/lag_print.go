@@ -86,7 +86,7 @@ func (v *lagView) writeGroups(w io.Writer) {
 	for _, g := range v.groups {
 		topics := showEach(g.Topics, func(t lag.Topic) string { return t.Name })
 		total, staged := countCell(&g.Lag), "-"
-		if !measured(g.Report) {
+		if !measured(g.Report) || g.Lag == 0 && len(g.PastEnd()) > 0 {
 			total = "-"
 		}
 		if len(g.Staged) > 0 {
@@ -140,6 +140,8 @@ func (v *lagView) writeGroup(w io.Writer, g status.GroupLag) {
 	switch {
 	case !measured(g.Report):
 		line("lag", "not known")
+	case g.Lag == 0 && len(g.PastEnd()) > 0:
+		line("lag", "not known: the group's offset is past the end")
 	case g.Lag > 0 && g.AgeSeconds != nil:
 		line("lag", atLeast(g.AtLeast)+text.Count(g.Lag)+", and the oldest has waited "+ageCell(g.AgeSeconds))
 	default:

@@ -62,7 +62,7 @@ overrides a preset. The rates are taken to stay as they are.`,
 	f.Var(fraction(&c.hotShare), "hot-share", "the hottest partition's share of the lag and of what arrives, such as 40%")
 	f.StringVar(&in.System, "system", "", "the `SYSTEM`: "+strings.Join(plan.Systems(), ", ")+" (default: the broker's, or kafka)")
 	f.StringVar(&c.preset, "preset", "", "start from an example `WORKLOAD`: "+strings.Join(plan.Presets(), ", "))
-	f.StringVar(&c.file, "from-file", "", "read kafka-consumer-groups.sh --describe or mqadmin consumerProgress output from a `FILE`, or - for standard input")
+	f.StringVar(&c.file, "from-file", "", fromFileHelp)
 	f.Var(duration(&c.sample, 12*time.Second), "sample", "how long to watch a live group for its rates")
 	return cmd
 }

@@ -2,6 +2,7 @@ package text
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -92,4 +93,14 @@ func ShellCommand(words ...string) string {
 
 func needsQuotes(r rune) bool {
 	return !strings.ContainsRune("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.,/:@%+=", r)
+}
+
+var colour = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`)
+
+// StripColour removes the sequences with which a program colours its output for a terminal.
+func StripColour(s string) string {
+	if !strings.Contains(s, "\x1b") {
+		return s
+	}
+	return colour.ReplaceAllString(s, "")
 }

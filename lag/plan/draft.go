@@ -73,6 +73,8 @@ func (d *Draft) UseReport(r *lag.Report) {
 	}
 }
 
+const asOneConsumer = "The offsets move, but no member is named, so the whole group counts as one consumer."
+
 func (d *Draft) useConsumers(r *lag.Report) {
 	if r.Consumers != nil {
 		d.Consumers, d.Known.Consumers = *r.Consumers, true
@@ -86,7 +88,7 @@ func (d *Draft) useConsumers(r *lag.Report) {
 	}
 	if !hasMembers {
 		d.Consumers = 1
-		d.note("The offsets move, but no member is named, so the whole group counts as one consumer.")
+		d.note(asOneConsumer)
 	}
 	sys, _ := d.system() // Estimate refuses an unknown one.
 	d.ConsumerRate = max(0, *r.ConsumeRate) / float64(min(d.Consumers, sys.ceiling(d.Input)))

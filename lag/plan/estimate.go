@@ -37,6 +37,8 @@ type Estimate struct {
 	// Assumptions are sentences on what was neither given nor measured.
 	Assumptions []string `json:"assumptions"`
 	Known       Known    `json:"-"`
+	// PastEnd names the partitions in which the group's offset is past the end of the log. The plan leaves them out.
+	PastEnd []string `json:"past_end,omitempty"`
 }
 
 // Estimate makes a plan of the draft with the overrides, and leaves the draft as it is. It fails for a
@@ -57,7 +59,11 @@ func (d Draft) Estimate(o Overrides) (Estimate, error) {
 	if err != nil {
 		return Estimate{}, err
 	}
-	return Estimate{lo.FromPtr(d.report).Group, result, d.rough, d.assumptions(), d.Known}, nil
+	e := Estimate{Group: lo.FromPtr(d.report).Group, Result: result, ConsumeRateRough: d.rough, Assumptions: d.assumptions(), Known: d.Known}
+	if d.report != nil && o.Lag == nil {
+		e.PastEnd = d.report.PastEnd()
+	}
+	return e, nil
 }
 
 // fillGaps deals with what the report could not measure, and the overrides do not give.
@@ -66,6 +72,11 @@ func (d *Draft) fillGaps(o Overrides) error {
 	if !d.Known.Retention && o.Retention == nil && systems[d.System].keepsForever {
 		d.Retention, d.Known.Retention = 0, true
 		d.note("No limit by time or length was measured, and none is taken to apply. If waiting messages can expire or be trimmed, give --retention.")
+	}
+	if r.Consumers == nil && lo.FromPtr(r.ConsumeRate) > 0 && lo.FromPtr(o.Consumers) > 0 { // The measured rate is that of them all.
+		sys, _ := d.system() // Calculate refuses an unknown one.
+		d.ConsumerRate /= float64(min(*o.Consumers, sys.ceiling(d.Input)))
+		d.notes = slices.DeleteFunc(d.notes, func(note string) bool { return note == asOneConsumer })
 	}
 	switch {
 	case o.Lag != nil:
@@ -76,6 +87,9 @@ func (d *Draft) fillGaps(o Overrides) error {
 		}
 		d.Lag, d.Hottest = max(r.Lag, int64(min(rate*d.Age.Seconds(), 1<<62))), nil
 		d.note("The lag is an estimate: the produce rate times the oldest record's age, and no less than the %s that were counted. If you know it, give --lag.", text.Count(r.Lag))
+	case r.Lag == 0 && len(r.PastEnd()) > 0:
+		return fmt.Errorf("the group's offset is past the end of %s, so its lag is not known, and records written below that offset may never be consumed. "+
+			"Stop the application, and reset the group's offsets to where it should go on. To plan for that backlog, give --lag", text.Safe(text.List(r.PastEnd(), 5)))
 	case lagUnknown(r):
 		return errors.New("the group has committed no offset there, so its lag is not known. Check -g and -t, or give --lag")
 	case o.ProduceRate == nil && o.ConsumerRate == nil && keepsUp(r): // By the formulas, it would never catch up.
@@ -177,6 +191,9 @@ func (e Estimate) Verdict() string {
 	}
 	if e.Conclusive() && !e.Known.ProduceRate && e.CatchUpSeconds != nil {
 		verdict += " That is if nothing more arrives."
+	}
+	if len(e.PastEnd) > 0 {
+		verdict += " That leaves out " + text.Safe(text.List(e.PastEnd, 5)) + ", where its offset is past the end of the log, and must be reset."
 	}
 	if e.ConsumeRateRough {
 		verdict += " That is rough, since the sample saw too few commits: give a longer --sample, or --consumer-rate."

@@ -12,6 +12,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/lag"
+	"github.com/spillway/spillway/source"
 )
 
 // group gathers one group's rows.
@@ -79,7 +80,7 @@ func (g *group) trailer(line string) (isTotal bool, err error) {
 	return true, nil
 }
 
-func (g *group) finish(state string) lag.Report {
+func (g *group) finish(state string, s *summary) lag.Report {
 	r := g.report
 	brokerOf, spread := map[string]string{}, map[string]bool{}
 	for q := range g.seen {
@@ -88,7 +89,13 @@ func (g *group) finish(state string) lag.Report {
 		}
 		brokerOf[q.topic] = q.broker
 	}
-	members, owners, unknown := map[string]int{}, true, int64(0)
+	listed := map[spillway.Partition]source.Member{}
+	for _, row := range g.rows {
+		for _, p := range row.assigned {
+			listed[p] = row.member
+		}
+	}
+	members, owners := map[string]int{}, true
 	for _, row := range g.rows {
 		owners = owners && row.owners
 		if _, ok := members[row.member.ID]; !ok && row.member.ID != "" {
@@ -104,15 +111,18 @@ func (g *group) finish(state string) lag.Report {
 		if spread[p.Topic] { // Each broker numbers its own queues.
 			p.Topic += "@" + row.broker
 		}
-		p.Member, p.Host = row.member.ID, row.member.Host
+		owner, ok := listed[spillway.Partition{Topic: p.Topic, Number: p.Number}]
+		if !ok {
+			owner = row.member
+		}
+		p.Member, p.Host = owner.ID, owner.Host
+		r.Partitions = append(r.Partitions, p)
+	}
+	for _, p := range r.Partitions {
 		if p.Member != "" {
 			m := &r.Members[members[p.Member]]
 			m.Assigned = append(m.Assigned, spillway.Partition{Topic: p.Topic, Number: p.Number})
 		}
-		if p.Lag == nil {
-			unknown++
-		}
-		r.Partitions = append(r.Partitions, p)
 	}
 	slices.SortStableFunc(r.Partitions, func(a, b lag.Partition) int {
 		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Number, b.Number))
@@ -120,12 +130,51 @@ func (g *group) finish(state string) lag.Report {
 	if len(r.Members) == 0 || state != "Empty" { // The note may be from an earlier run.
 		r.State = state
 	}
-	if (owners && state != "PreparingRebalance") || state == "Empty" || len(r.Members) > 0 {
+	switch {
+	case s != nil && s.members != nil:
+		r.Consumers = s.members
+	case (owners && !strings.Contains(state, "Rebalance")) || state == "Empty" || len(r.Members) > 0:
 		r.Consumers = new(len(r.Members))
+	default:
+		r.Notes = append(r.Notes, "The table names no consumer, and does not show whether there are any: their number is not known.")
 	}
-	if unknown > 0 {
-		r.Notes = append(r.Notes, "The lag leaves out "+text.Plural(unknown, "partition")+" with no offset in the table.")
+	if s != nil && s.failed {
+		r.Notes = append(r.Notes, "rpk reported an error for the group, so the table may lack partitions.")
 	}
+	if len(listed) > 0 {
+		r.Notes = append(r.Notes, "kafkactl leaves out the members that have no partition, so there may be more consumers.")
+	} else if len(r.Members) > 0 && g.rows[0].broker != "" {
+		r.Notes = append(r.Notes, "mqadmin shows only the addresses of the consumers that answered, so there may be more consumers.")
+	}
+	r.Notes = append(r.Notes, offsetNotes(&r)...)
 	r.Total()
 	return r
+}
+
+// offsetNotes tells of the offsets that lie outside their logs, as a measurement of a live broker does.
+func offsetNotes(r *lag.Report) (notes []string) {
+	var unknown, ahead, expired int64
+	for _, p := range r.Partitions {
+		switch {
+		case p.Lag == nil:
+			unknown++
+		case *p.Committed > *p.End:
+			ahead++
+		case p.Start != nil:
+			expired += max(0, min(*p.Start, *p.End)-*p.Committed)
+		}
+	}
+	if unknown > 0 {
+		notes = append(notes, "The lag leaves out "+text.Plural(unknown, "partition")+" with no offset in the table.")
+	}
+	if names := r.PastEnd(); len(names) > 0 {
+		notes = append(notes, "The group's offset is past the end of "+text.Safe(text.List(names, 5))+". That counts as no lag, but records written below it may never be consumed. "+
+			"The log was cut back or created again, or the offset was set by mistake.")
+	} else if ahead > 0 {
+		notes = append(notes, "The group's offset is a little past the end of "+text.Plural(ahead, "partition")+", which counts as no lag. The tool may have read the two at different moments.")
+	}
+	if expired > 0 {
+		notes = append(notes, "LOST: the lag includes "+text.Plural(expired, "offset")+" that the broker has already deleted.")
+	}
+	return notes
 }

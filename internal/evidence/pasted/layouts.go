@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/lag"
 	"github.com/spillway/spillway/source"
 )
@@ -17,6 +18,39 @@ type row struct {
 	member        source.Member
 	// owners means that the table shows members, so that a row without one has none.
 	owners bool
+	// assigned are the member's partitions, where a table of its own lists them.
+	assigned []spillway.Partition
+	// printed is the lag that rpk adds to its total.
+	printed int64
+}
+
+// tool is a kind of table, told by how its header begins.
+type tool struct {
+	header *regexp.Regexp
+	system string
+	// layoutOf is nil for a table that has no lag.
+	layoutOf func(columns string) (layout, error)
+}
+
+// tools are tried in order.
+var tools = []tool{
+	{regexp.MustCompile(`^#TOPIC #BROKER`), "rocketmq", rocketLayoutOf},
+	{regexp.MustCompile(`^TOPIC PARTITION CURRENT-OFFSET (LOG-START|LOG-END-OFFSET LAG MEM)`), "kafka", rpkLayoutOf},
+	{regexp.MustCompile(`^TOPIC PARTITION NEWEST`), "kafka", kafkactlLayoutOf},
+	{regexp.MustCompile(`^CLIENT_HOST CLIENT`), "kafka", kafkactlMembersOf},
+	{regexp.MustCompile(`^(GROUP|TOPIC) (.* )?PARTITION (.* )?CURRENT`), "kafka", kafkaLayoutOf},
+	{regexp.MustCompile(`^GROUP (CONSUMER-ID|COORDINATOR )|^(GROUP|TOPIC) .*NEW-OFFSET`), "kafka", nil},
+}
+
+func hostOf(address string) string { return address[strings.IndexByte(address, '/')+1:] }
+
+// setStart reads the first offset of a partition's log, which is negative where the tool could not get it.
+func setStart(p *lag.Partition, word string) bool {
+	start, ok := cell(word)
+	if ok && start != nil && *start >= 0 {
+		p.Start = start
+	}
+	return ok
 }
 
 var (
@@ -94,7 +128,7 @@ func (l kafkaLayout) fromTopic(words []string) (r row, ok bool) {
 	if host < 1 || host == len(rest)-1 && rest[0][0] != '-' {
 		return r, false
 	}
-	r.member = source.Member{ID: strings.Join(rest[:host], " "), Host: rest[host][strings.IndexByte(rest[host], '/')+1:], ClientID: strings.Join(rest[host+1:], " ")}
+	r.member = source.Member{ID: strings.Join(rest[:host], " "), Host: hostOf(rest[host]), ClientID: strings.Join(rest[host+1:], " ")}
 	return r, true
 }
 
@@ -122,7 +156,7 @@ func (l rocketLayout) row(words []string) (r row, ok bool) {
 		p.InFlight, ok = cell(words[diff+1])
 	}
 	p.Topic = words[0]
-	r = row{broker: words[1], partition: &p, owners: l.client}
+	r = row{broker: words[1], partition: &p} // N/A is also what mqadmin prints when it has not asked the clients, or got no answer.
 	if ip := words[5]; l.client && ip != "N/A" && ip != "NA" {
 		r.member = source.Member{ID: ip, Host: ip}
 	}

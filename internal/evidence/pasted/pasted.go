@@ -1,5 +1,5 @@
 // Package pasted reads the lag tables that brokers' own tools print, as people
-// paste them: kafka-consumer-groups.sh --describe, and mqadmin consumerProgress.
+// paste them: those of kafka-consumer-groups.sh, rpk, kafkactl and mqadmin.
 // It refuses a damaged table, since a row left out would understate the lag.
 package pasted
 
@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -23,12 +24,14 @@ const (
 	maxLine = 4 << 10
 	// maxTotal keeps sums of lags from overflowing.
 	maxTotal = 1 << 62
+
+	commands = "kafka-consumer-groups.sh --describe, rpk group describe, kafkactl describe consumer-group or mqadmin consumerProgress -g"
 )
 
 var (
-	colour = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`)
 	// named finds the group in a note of the tool, or in the command above a table.
-	named = regexp.MustCompile("[Cc]onsumer group ['`](.+)['`] (has no active members|is rebalancing)|(?:--group[ =]+|consumerProgress.* -g +)(?:'([^']+)'|\"([^\"]+)\"|([^\\s$]+))")
+	named = regexp.MustCompile("[Cc]onsumer group ['`](.+)['`] (has no active members|is rebalancing)|(?:--group[ =]+|consumerProgress.* -g +|" +
+		"kafkactl.* describe +(?:consumer-group|cg) +|rpk group describe +(?:-c +)?)(?:'([^']+)'|\"([^\"]+)\"|([^\\s$-][^\\s$]*))")
 
 	errDamaged = errors.New("it is cut, wrapped or changed. Send the tool's output to a file (> lag.txt) instead of copying it from a narrow terminal")
 )
@@ -50,7 +53,7 @@ func ParseSystem(r io.Reader) (reports []lag.Report, system string, err error) {
 	if limited.N == 0 {
 		return nil, "", fmt.Errorf("it is larger than the limit of %s; describe fewer groups", text.Bytes(MaxSize))
 	}
-	p := parser{groups: map[string]*group{}, states: map[string]string{}}
+	p := parser{groups: map[string]*group{}, states: map[string]string{}, summaries: map[string]*summary{}}
 	number := 0
 	for line := range strings.Lines(strings.ReplaceAll(string(content), "\r", "\n")) {
 		number++
@@ -61,12 +64,16 @@ func ParseSystem(r io.Reader) (reports []lag.Report, system string, err error) {
 			return nil, "", fmt.Errorf("line %d: %w", number, err)
 		}
 	}
+	for _, name := range slices.Sorted(maps.Keys(p.summaries)) {
+		if err := p.summaries[name].check(name, p.groups[name]); err != nil {
+			return nil, "", err
+		}
+	}
 	if len(p.order) == 0 {
-		return nil, "", errors.New("it holds no rows of lag. Give the output of kafka-consumer-groups.sh --describe --group GROUP, " +
-			"or of mqadmin consumerProgress -g GROUP, with its header line")
+		return nil, "", errors.New("it holds no rows of lag. Give the table of " + commands + ", with its header line")
 	}
 	for _, name := range p.order {
-		reports = append(reports, p.groups[name].finish(p.states[name]))
+		reports = append(reports, p.groups[name].finish(p.states[name], p.summaries[name]))
 	}
 	return reports, p.system, nil
 }
@@ -92,13 +99,14 @@ type parser struct {
 	groups map[string]*group
 	order  []string
 	states map[string]string
+	// previous is the last line's words, and summary is rpk's that is being read.
+	previous  []string
+	summary   *summary
+	summaries map[string]*summary
 }
 
 func (p *parser) line(line string) error {
-	if strings.Contains(line, "\x1b") {
-		line = colour.ReplaceAllString(line, "")
-	}
-	line = strings.Trim(line, "> \t\n`"+text.BOM) // Mail and chat quote with these.
+	line = strings.Trim(text.StripColour(line), "> \t\n`"+text.BOM) // Mail and chat quote with these.
 	if isHeader, err := p.header(line); isHeader {
 		return err
 	}
@@ -107,6 +115,9 @@ func (p *parser) line(line string) error {
 	}
 	words := strings.Fields(line)
 	if len(words) == 0 {
+		return nil
+	}
+	if p.summaryLine(words) {
 		return nil
 	}
 	if p.layout != nil {
@@ -129,7 +140,7 @@ func (p *parser) line(line string) error {
 	}
 	switch {
 	case p.layout == nil && hasOffsets(words):
-		return errors.New("a row has no header above it. Paste the line with TOPIC and PARTITION too")
+		return errors.New("a row has no header above it that is known. Paste the line with TOPIC and PARTITION too. The tables that are read are those of " + commands)
 	case p.layout != nil && (looksLikeRow(words) || words[0] == p.lead || len(words) == 1 && strings.HasPrefix(p.lead, words[0])):
 		return fmt.Errorf("the row does not fit its header: %w", errDamaged)
 	}
@@ -139,22 +150,20 @@ func (p *parser) line(line string) error {
 func (p *parser) header(line string) (isHeader bool, err error) {
 	upper := strings.ToUpper(line)
 	words := strings.FieldsFunc(upper, func(c rune) bool { return strings.ContainsRune(" \t\u00a0,|", c) })
-	if len(words) < 2 || !slices.Contains([]string{"GROUP", "TOPIC", "#TOPIC"}, words[0]) {
+	if len(words) < 2 || !slices.Contains([]string{"GROUP", "TOPIC", "#TOPIC", "CLIENT_HOST"}, words[0]) {
 		return false, nil
 	}
-	system, columns := "kafka", strings.Join(words, " ")
-	switch {
-	case strings.HasPrefix(columns, "#TOPIC #BROKER"):
-		system = "rocketmq"
-		p.layout, err = rocketLayoutOf(columns)
-	case slices.Contains(words, "PARTITION") && strings.Contains(columns, " CURRENT"):
-		p.layout, err = kafkaLayoutOf(columns)
-	case strings.HasPrefix(columns, "GROUP CONSUMER-ID"), strings.HasPrefix(columns, "GROUP COORDINATOR"), strings.Contains(columns, "NEW-OFFSET"):
-		p.layout = nil // Another of the tool's tables.
+	columns := strings.Join(words, " ")
+	i := slices.IndexFunc(tools, func(t tool) bool { return t.header.MatchString(columns) })
+	if i < 0 {
+		return false, nil
+	}
+	system := tools[i].system
+	p.layout, p.summary = nil, nil
+	if tools[i].layoutOf == nil {
 		return true, nil
-	default:
-		return false, nil
 	}
+	p.layout, err = tools[i].layoutOf(columns)
 	if p.system != "" && p.system != system {
 		return true, errors.New("it mixes tables of Kafka and RocketMQ; give one at a time")
 	}

@@ -31,7 +31,41 @@ Consume Inflight Total: 32
 `
 )
 
+const (
+	rpk = `GROUP                  my shop
+COORDINATOR-NODE       1
+COORDINATOR-PARTITION  __consumer_offsets/7
+STATE                  Stable
+BALANCER               range
+MEMBERS                3
+TOTAL-LAG              1290
+
+TOPIC   PARTITION  CURRENT-OFFSET  LOG-START-OFFSET  LOG-END-OFFSET  LAG   MEMBER-ID                                       CLIENT-ID  HOST
+orders  0          100             200               1350            1250  app (go)-11111111-2222-3333-4444-555555555555   app (go)   10.0.4.17
+orders  1          -               10                50              40    app-2                                           app        /10.0.4.18
+orders  2          0               0                 0               -
+`
+	kafkactl = `$ kafkactl describe consumer-group shop
+TOPIC      PARTITION     NEWEST_OFFSET     OLDEST_OFFSET     CONSUMER_OFFSET     LEAD     LAG
+orders     0             1350              0                 100                 100      1250
+orders     1             50                10                -1                  -11      51
+orders     2             30                10                20                  10       10
+
+CLIENT_HOST     CLIENT_ID     GROUP_INSTANCE_ID     TOPIC      ASSIGNED_PARTITIONS
+/10.0.4.17      sarama                              orders     0,1
+/10.0.4.17      sarama                              orders     2
+`
+	rpkRead = "my shop: orders:0=1250@10.0.4.17 orders:1=?@10.0.4.18 orders:2=0 total 1250, consumers 3;"
+)
+
 var tables = map[string]string{
+	rpk: rpkRead,
+	rpk + "\nGROUP audit\nCOORDINATOR 0\nSTATE Empty\nBALANCER\nMEMBERS 0\nTOPIC PARTITION CURRENT-OFFSET LOG-END-OFFSET LAG MEMBER-ID CLIENT-ID HOST\norders 0 5 9 4": rpkRead + "audit: orders:0=4 total 4, consumers 0;",
+	"TOPIC PARTITION CURRENT-OFFSET LOG-START-OFFSET LOG-END-OFFSET LAG MEMBER-ID INSTANCE-ID CLIENT-ID HOST ERROR\n" +
+		"orders 0 5 0 9 4 app-1 pod-0 app 10.0.4.17\norders 1 5 -1 -1 -1 NOT_LEADER_FOR_PARTITION: no leader": ": orders:0=4@10.0.4.17 orders:1=? total 4, consumers 1;",
+	kafkactl: "shop: orders:0=1250@10.0.4.17 orders:1=?@10.0.4.17 orders:2=10@10.0.4.17 total 1260, consumers 2;",
+	"TOPIC PARTITION NEWEST_OFFSET CONSUMER_OFFSET LAG\norders 0 9 5 4": ": orders:0=4 total 4, consumers ?;",
+	strings.ReplaceAll(rocket, "10.0.4.17", "N/A"):                      "shop: %RETRY%shop:0=0 orders@broker-a:0=800 orders@broker-b:0=40 total 840, consumers ?;",
 	today: todayRead,
 	"GROUP TOPIC PARTITION LEADER-EPOCH CURRENT-OFFSET LOG-END-OFFSET LAG\nmy shop 1 orders 1 - - 0 -":                  "my shop 1: orders:1=? total 0, consumers ?;",
 	"$ kafka-consumer-groups.sh --describe --group shop\n[2026-12-25 03:00:00,123] WARN slow\n" + today + "ops@box:~$ ": todayRead,
@@ -91,14 +125,18 @@ func TestLayouts(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for input, want := range map[string]string{
-		"":                                       "no rows",
-		`{"lag": 5}`:                             "no rows",
-		"\x1f\x8b\x08\x00\x00":                   "binary",
-		"shop orders 0 7 10 3 - - -":             "no header",
-		strings.Replace(today, "1250", "125", 1): "line 3: the row does not fit",
-		today + "shop orders 0 7 10 3 - - -":     "twice",
-		today + rocket:                           "mixes",
-		strings.Replace(rocket, "839", "939", 1): "add up to 839",
+		"":                                                       "no rows",
+		`{"lag": 5}`:                                             "no rows",
+		"\x1f\x8b\x08\x00\x00":                                   "binary",
+		"shop orders 0 7 10 3 - - -":                             "no header",
+		strings.Replace(today, "1250", "125", 1):                 "line 3: the row does not fit",
+		today + "shop orders 0 7 10 3 - - -":                     "twice",
+		rpk[:strings.Index(rpk, "orders  1")]:                    "add up to 1250",
+		rpk[:strings.Index(rpk, "TOPIC")]:                        "without -s",
+		"GROUP shop\nCOORDINATOR 1\nERROR denied":                "could not describe group shop",
+		strings.Replace(kafkactl, "1250", "125", 1):              "line 3: the row does not fit",
+		today + rocket:                                           "mixes",
+		strings.Replace(rocket, "839", "939", 1):                 "add up to 839",
 		strings.Repeat(middleHeader+"orders 0 5 9 4 - - -\n", 2): "do not name their groups",
 		strings.Repeat("x", maxLine+1):                           "longer than",
 		strings.Repeat("x\n", MaxSize/2+1):                       "larger than the limit",
@@ -109,9 +147,23 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
+func TestOffsetsOutsideTheLog(t *testing.T) {
+	for table, want := range map[string]string{
+		middleHeader + "orders 0 9000 40 -8960 - - -":             "is past the end of orders:0.",
+		middleHeader + "orders 0 9003 9000 -3 - - -":              "a little past the end of 1 partition",
+		strings.Replace(rpk, "2          0 ", "2          7 ", 1): "is past the end of orders:2.",
+		rpk: "LOST: the lag includes 100 offsets",
+	} {
+		reports, err := Parse(strings.NewReader(table))
+		if err != nil || !strings.Contains(strings.Join(reports[0].Notes, " "), want) {
+			t.Errorf("%s\n got %+v (%v)\nwant %s", table, reports, err, want)
+		}
+	}
+}
+
 // At every width of terminal, a table is read rightly or refused.
 func TestNarrowTerminals(t *testing.T) {
-	for _, table := range []string{today, rocket} {
+	for _, table := range []string{today, rocket, rpk, kafkactl} {
 		for width := 1; width < 150; width++ {
 			var cut, wrapped string
 			for line := range strings.SplitSeq(table, "\n") {
