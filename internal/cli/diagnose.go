@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/evidence"
+	"github.com/spillway/spillway/internal/evidence/pasted"
 	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/lag"
@@ -20,6 +22,7 @@ import (
 
 func newDiagnose(a *app) *cobra.Command {
 	var sample time.Duration
+	var table string
 	var sources evidence.Sources
 	cmd := &cobra.Command{
 		Use: "diagnose", GroupID: groupFind, Args: cobra.NoArgs, Annotations: traits{printsOnly: ""},
@@ -33,18 +36,22 @@ the consumers wait for. They work with or without a broker. It only reads, and e
 it finds.`,
 		Example: `  spillway diagnose -b kafka:9092 -g order-service
   spillway diagnose -b kafka:9092 -g order-service --pid 4711 --log app.log
-  spillway diagnose --threads dump1.txt --threads dump2.txt`,
-		RunE: func(cmd *cobra.Command, _ []string) error { return runDiagnose(cmd.Context(), a.open, sample, sources) },
+  spillway diagnose --threads dump1.txt --threads dump2.txt
+  spillway diagnose --from-file describe.txt --log app.log --consumer-config application.yml`,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return runDiagnose(cmd.Context(), a.open, sample, table, sources)
+		},
 	}
 	f := cmd.Flags()
 	f.SortFlags = false
 	f.Var(duration(&sample, 12*time.Second), "sample", "how long to watch the group; it should span two of its commits")
-	f.StringArrayVar(&sources.Threads, "threads", nil, "a `FILE` with Java thread dumps, or - for standard input; may repeat")
+	f.StringVar(&table, "from-file", "", fromFileHelp)
+	f.StringArrayVar(&sources.Threads, "threads", nil, "a `FILE` with Java thread dumps of the JDK, Arthas or Actuator, or - for standard input; may repeat")
 	f.IntVar(&sources.PID, "pid", 0, "take three thread dumps of the JVM with this process `ID`, and read its heap use and GC time")
 	f.StringVar(&sources.ThreadPattern, "thread-pattern", "", "a `REGEXP` that picks the consumer threads by name or frame")
 	f.StringVar(&sources.Log, "log", "", "the consumer's log `FILE`, or - for standard input")
 	f.StringArrayVar(&sources.Probes, "probe", nil, "time a few GET requests to a dependency's `URL`; may repeat")
-	f.StringVar(&sources.Config, "consumer-config", "", "check the consumer's settings in a properties `FILE`")
+	f.StringArrayVar(&sources.Configs, "consumer-config", nil, "check the consumer's settings in a `FILE` of properties, YAML or logged ConsumerConfig values, or - for standard input; may repeat")
 	return cmd
 }
 
@@ -59,15 +66,22 @@ type diagnosed struct {
 	Staged []status.Staged `json:"staged,omitempty"`
 }
 
-func runDiagnose(ctx context.Context, op *opener, sample time.Duration, sources evidence.Sources) error {
+func runDiagnose(ctx context.Context, op *opener, sample time.Duration, table string, sources evidence.Sources) error {
 	s := op.settings
-	sources.HasPID = s.given("pid")
+	if err := s.checkFromFile(table, "broker", "sample", "spill"); err != nil {
+		return err
+	}
+	sources.HasPID, sources.StdinTaken = s.given("pid"), table == "-"
 	findings, err := sources.Findings(ctx, op.out.stdin)
 	if err != nil {
 		return err
 	}
 	d := &diagnosed{}
-	if len(findings) == 0 || s.broker != "" || s.typed["group"] || s.typed["spill"] {
+	if table != "" {
+		if err := d.examineTable(op, table); err != nil {
+			return err
+		}
+	} else if len(findings) == 0 || s.broker != "" || s.typed["group"] || s.typed["spill"] {
 		err := d.examineBroker(ctx, op, sample)
 		if err != nil && (len(findings) == 0 || isUsage(err) || ctx.Err() != nil) {
 			return err
@@ -79,6 +93,22 @@ func runDiagnose(ctx context.Context, op *opener, sample time.Duration, sources 
 	}
 	d.Findings = lag.Rank(append(d.Findings, findings...))
 	return op.out.print(d, d.write)
+}
+
+// onlyTheWorst is the note on the groups that were left out.
+const onlyTheWorst = "Of %d groups, only %s was diagnosed, since it has the most lag. Name another with -g."
+
+func (d *diagnosed) examineTable(op *opener, path string) error {
+	reports, _, err := pasted.Read(path, op.out.stdin, op.settings.group, op.settings.topics)
+	if err != nil {
+		return err
+	}
+	worst := slices.MaxFunc(reports, func(a, b lag.Report) int { return cmp.Compare(a.Lag, b.Lag) })
+	d.Group, d.Findings, d.Notes = worst.Group, worst.Findings(), worst.Notes
+	if len(reports) > 1 {
+		d.Notes = append(d.Notes, fmt.Sprintf(onlyTheWorst, len(reports), text.Safe(worst.Group)))
+	}
+	return nil
 }
 
 func (d *diagnosed) examineBroker(ctx context.Context, op *opener, sample time.Duration) error {
@@ -97,7 +127,7 @@ func (d *diagnosed) examineBroker(ctx context.Context, op *opener, sample time.D
 		}
 		o.Group = all[0].Group
 		if len(all) > 1 {
-			d.Notes = append(d.Notes, fmt.Sprintf("Of %d groups, only %s was diagnosed, since it has the most lag. Name another with -g.", len(all), text.Safe(o.Group)))
+			d.Notes = append(d.Notes, fmt.Sprintf(onlyTheWorst, len(all), text.Safe(o.Group)))
 		}
 	}
 	sayWatching(op.out, sample)

@@ -87,3 +87,39 @@ func TestPlanCallsARoughRateRough(t *testing.T) {
 		t.Errorf("got:\n%s", &out)
 	}
 }
+
+func TestAnOffsetPastTheEndIsNoAllClear(t *testing.T) {
+	const table = "GROUP TOPIC PARTITION CURRENT-OFFSET LOG-END-OFFSET LAG\nshop orders 0 9000 40 -8960\n"
+	const args = "--from-file - --produce-rate 0 --consumer-rate 10"
+	wantPlan(t, args, table, 2, "past the end of orders:0, so its lag is not known")
+	wantPlan(t, args+" --lag 600", table, 0, "catches up in")
+	wantPlan(t, args, table+"shop orders 1 0 600 600", 0, "That leaves out orders:0, where its offset is past the end")
+	wantPlan(t, args, strings.Replace(table, "40 -8960", "8998 -2", 1), 0, "has no backlog", "a little past the end")
+	for command, want := range map[string]string{"lag": "not known: the group's offset is past the end", "diagnose": "1. data_lost"} {
+		var out strings.Builder
+		require.Zero(t, run(t.Context(), []string{command, "--from-file", "-"}, strings.NewReader(table), &out, &out), out.String())
+		require.Contains(t, out.String(), want)
+	}
+}
+
+func TestDiagnoseFromFile(t *testing.T) {
+	const header = "GROUP TOPIC PARTITION CURRENT-OFFSET LOG-END-OFFSET LAG CONSUMER-ID HOST CLIENT-ID\n"
+	for rows, want := range map[string]string{
+		"shop orders 0 5 9 4 - - -":                                                 "1. no_consumers",
+		"shop orders 0 9 9 0 a-1 /10.0.4.17 a":                                      "1. inconclusive 0 records wait. One moment",
+		"shop orders 0 - 9 - a-1 /10.0.4.17 a":                                      "its lag is not known",
+		"shop orders 0 903 900 -3 a-1 /10.0.4.17 a":                                 "1. inconclusive",
+		"Warning: Consumer group 'shop' is rebalancing.\nshop orders 0 5 9 4 - - -": "2. rebalancing",
+	} {
+		var out strings.Builder
+		require.Zero(t, run(t.Context(), []string{"diagnose", "--from-file", "-"}, strings.NewReader(header+rows), &out, &out), out.String())
+		require.Contains(t, unwrapped(out.String()), want)
+	}
+}
+
+func TestPlanSharesAGroupsRateAmongTheConsumersThatAreGiven(t *testing.T) {
+	const table = "#Topic #Broker Name #QID #Broker Offset #Consumer Offset #Client IP #Diff #LastTime\n" +
+		"orders a 0 6000 0 N/A 6000 N/A\norders a 1 6000 0 N/A 6000 N/A\nConsume TPS: 100.00\n"
+	wantPlan(t, "--from-file -", table, 0, "catch-up 2 min", "their number is not known")
+	wantPlan(t, "--from-file - --consumers 2", table, 0, "100/s: 2 working consumers at 50/s")
+}

@@ -44,12 +44,14 @@ var (
 		org.apache.rocketmq.client.consumer.DefaultLitePullConsumer.poll org.springframework.kafka.listener. org.apache.kafka.streams.processor.internals.StreamThread.
 		org.apache.kafka.connect.runtime.WorkerSinkTask. org.apache.rocketmq.client.impl.consumer.ConsumeMessage`)
 	sockets = strings.Fields(`java.net.Socket java.net.PlainSocketImpl. java.net.Inet sun.nio.ch.NioSocketImpl. sun.nio.ch.Socket sun.nio.ch.Net. sun.nio.ch.SelectorImpl.`)
+	parking = strings.Fields(`jdk.internal.misc.Unsafe.park java.lang.VirtualThread.park java.lang.Object.wait jdk.internal.vm.Continuation.yield`)
 	files   = strings.Fields(`java.io.FileInputStream.read java.io.FileOutputStream.write java.io.RandomAccessFile. java.io.FileDescriptor.sync sun.nio.ch.FileChannelImpl.`)
 
 	consumerName  = regexp.MustCompile(`ConsumeMessageThread|KafkaListenerEndpointContainer.*-C-\d+$|-StreamThread-\d+$`)
 	consumerClass = regexp.MustCompile(`Consumer[\w$]*\.[\w$]+\(`)
 	queueTake     = regexp.MustCompile(`^java\.util\.concurrent\.(\w+(Queue|Deque)\.(take|poll)|ThreadPoolExecutor\.getTask|ForkJoinPool\.awaitWork)`)
 	queuePut      = regexp.MustCompile(`^java\.util\.concurrent\.\w+(Queue|Deque)\.(put|offer)`)
+	lockMethod    = regexp.MustCompile(`^java\.util\.concurrent\.(locks\.\w+Lock(\$\w+)?\.(lock|tryLock)|Semaphore\.(acquire|tryAcquire))`)
 	lockClass     = regexp.MustCompile(`Lock(\$\w+)?$|Semaphore`)
 )
 
@@ -96,15 +98,15 @@ func (t *thread) activity() activity {
 	if i := slices.IndexFunc(called, func(frame string) bool { return clientOf(frame) != "" }); i >= 0 {
 		client = clientOf(called[i])
 	}
-	waiting := strings.HasSuffix(t.state, "WAITING")
+	waiting := strings.HasSuffix(t.state, "WAITING") || t.state == "" && startsWithAny(parking)(t.frames[0])
 	switch {
 	case t.state == "BLOCKED":
 		return activity{causeLocked, "waiting for a lock"}
 	case in(polling...):
 		return activity{causeIdle, "in poll, waiting for the broker"}
-	case in("java.lang.Thread.sleep"), len(called) <= 2 && in("java.util.concurrent.locks.LockSupport.parkNanos"):
+	case in("java.lang.Thread.sleep"), len(called) > 0 && strings.HasPrefix(called[len(called)-1], "java.util.concurrent.locks.LockSupport.parkNanos"):
 		return activity{causeSleeping, "asleep"}
-	case waiting && lockClass.MatchString(t.wantsClass) && !strings.Contains(client, "pool"):
+	case waiting && (lockClass.MatchString(t.wantsClass) || t.wants == "" && slices.ContainsFunc(called, lockMethod.MatchString)) && !strings.Contains(client, "pool"):
 		return activity{causeLocked, "waiting for a lock"}
 	case client != "" && (waiting || in(sockets...)):
 		return activity{causeIO, "waiting for " + client}
@@ -118,6 +120,8 @@ func (t *thread) activity() activity {
 		return activity{causeLocked, "waiting for room in a full queue"}
 	case waiting:
 		return activity{causeLocked, "waiting for another thread"}
+	case t.state == "":
+		return activity{causeBusy, "computing or blocked on a monitor (the dump has no states)"}
 	}
 	return activity{causeBusy, "computing"}
 }

@@ -4,135 +4,242 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
+	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
-	"github.com/spillway/spillway/internal/text"
-	"github.com/spillway/spillway/lag"
+	"github.com/samber/lo"
 )
 
-// defaults are those of Kafka's Java client, from 3.0 on.
-var defaults = map[string]int64{
-	"max.poll.records": 500, "max.poll.interval.ms": 300_000, "fetch.min.bytes": 1, "fetch.max.wait.ms": 500,
-	"session.timeout.ms": 45_000, "heartbeat.interval.ms": 3000,
+// maxConsumers bounds the consumers, times the profiles, that are judged.
+const maxConsumers = 1000
+
+// config is the settings that bear on lag, of each consumer in some files.
+type config struct {
+	consumers []*consumerConfig
+	// dialect is nil unless a key shows which client the files are for.
+	dialect *dialect
 }
 
-// springNames are Spring Boot's, where they differ by more than dashes.
-var springNames = map[string]string{"fetch.min.size": "fetch.min.bytes", "fetch.max.wait": "fetch.max.wait.ms", "heartbeat.interval": "heartbeat.interval.ms"}
-
-var otherNames = strings.Fields(`bootstrap.servers group.id group.protocol partition.assignment.strategy enable.auto.commit auto.offset.reset key.deserializer value.deserializer`)
-
-// Config is a consumer's settings that bear on lag.
-type Config struct {
-	// numbers lacks those that could not be read.
-	numbers map[string]int64
-	words   map[string]string
+// consumerConfig is what one consumer runs with, in one profile.
+type consumerConfig struct {
+	// about names it, and is empty for the only one.
+	about           []string
+	values          map[string]value
+	streams, logged bool
+	// ignored are the keys that Spring does not pass on, unknown those that are not understood,
+	// and replaced the settings that are given twice.
+	ignored, unknown, replaced []string
+	// supposed means that values has the ignored keys' too, as if the application read them itself.
+	supposed bool
 }
 
-// ParseConfig picks a Kafka consumer's settings, also under a framework's prefix or in Spring's spelling.
-func ParseConfig(settings map[string]string) (*Config, error) {
-	c := &Config{numbers: maps.Clone(defaults), words: map[string]string{}}
-	names := slices.Concat(slices.Collect(maps.Keys(defaults)), slices.Collect(maps.Keys(springNames)), otherNames)
-	for key, value := range settings {
-		key = "." + strings.NewReplacer("-", ".", "_", ".", "[", ".", "]", "", `"`, "").Replace(strings.ToLower(key))
-		i := slices.IndexFunc(names, func(name string) bool { return strings.HasSuffix(key, "."+name) })
-		if i < 0 || strings.Contains(key, ".producer.") || strings.Contains(key, ".zookeeper.") || strings.Contains(key, ".group.m") {
+type value struct {
+	text string
+	// fallback means that it is a placeholder's default, which the environment may replace.
+	fallback bool
+	// recent means that only a recent Spring Boot knows its key.
+	recent bool
+}
+
+// layer is a document with the profile in which it applies. The profile "" always does.
+type layer struct {
+	profile  string
+	pairs    []pair
+	settings []setting
+}
+
+var (
+	profileKey  = regexp.MustCompile(`spring(?:configactivateon(?:profile|cloudplatform)|profiles)\d?$`)
+	activeKey   = regexp.MustCompile(`springprofilesactive$`)
+	quarkusKey  = regexp.MustCompile(`^%([\w,-]+)\.(.*)`)
+	placeholder = regexp.MustCompile(`\$\{([^${}:]*)(:-?([^${}]*))?\}`)
+)
+
+// newConfig finds each consumer in the documents. Of two documents, the later overrides the earlier.
+func newConfig(documents []document) (*config, error) {
+	c := &config{}
+	var layers []layer
+	for _, d := range documents {
+		if d.line == 0 {
+			layers = append(layers, layersOf(d)...)
 			continue
 		}
-		name := cmp.Or(springNames[names[i]], names[i])
-		value, _, _ = strings.Cut(value, " #")
-		value = strings.Trim(value, " \t\u00a0\"',")
-		_, isNumber := defaults[name]
-		if earlier, ok := c.words[name]; ok && earlier != value {
-			if isNumber {
-				return nil, fmt.Errorf("it sets %s twice, under different names; give one consumer's settings", name)
-			}
-			value = max(value, earlier) // The same whatever the order.
-		}
-		c.words[name] = value
-		if n, ok := settingNumber(name, value); ok && isNumber {
-			c.numbers[name] = n
-		} else {
-			delete(c.numbers, name)
+		if len(d.pairs) > 0 {
+			block := consumersIn(layersOf(d))[0]
+			block.logged, block.about = true, []string{fmt.Sprintf("logged at line %d", d.line)}
+			c.consumers, c.dialect = append(c.consumers, block), javaDialect
 		}
 	}
-	if len(c.words) == 0 {
-		return nil, errors.New("it holds no setting of a Kafka consumer; give a properties file with lines such as max.poll.records=500")
+	profiles := [][]string{{""}}
+	for _, l := range layers {
+		if l.profile != "" {
+			profiles = append(profiles, []string{"", l.profile})
+		}
+		for _, p := range l.pairs {
+			key := squash(p.key)
+			if active := splitList(p.value); activeKey.MatchString(key) && len(active) > 1 {
+				profiles = append(profiles, append([]string{""}, active...))
+			}
+			if springPrefix.MatchString(dotted(p.key)) || javaKeys.MatchString(key) {
+				c.dialect = javaDialect
+			} else if c.dialect == nil && (librdkafkaKeys.MatchString(key) || dotNetKey.MatchString(p.key)) {
+				c.dialect = librdkafkaDialect
+			}
+		}
+	}
+	profiles = lo.UniqBy(profiles, func(names []string) string { return strings.Join(names, ",") })
+	scopes := lo.Uniq(lo.FlatMap(layers, func(l layer, _ int) []string {
+		return lo.Map(l.settings, func(s setting, _ int) string { return strings.Join(s.scope, ".") })
+	}))
+	if len(c.consumers)+len(profiles)*max(1, len(scopes)) > maxConsumers {
+		return nil, fmt.Errorf("it has over %s and profiles, which is the limit; give the settings of one application", plural(maxConsumers, "consumer"))
+	}
+	for _, active := range profiles {
+		for _, found := range consumersIn(lo.Filter(layers, func(l layer, _ int) bool { return slices.Contains(active, l.profile) })) {
+			if len(active) > 1 {
+				found.about = append(found.about, "profile "+quotable(strings.Join(active[1:], " and ")))
+			} else if len(profiles) > 1 {
+				found.about = append(found.about, "no profile")
+			}
+			c.consumers = append(c.consumers, found)
+		}
+	}
+	if len(c.consumers) == 0 {
+		return nil, errors.New("it holds no setting of a Kafka consumer; give properties or YAML with keys such as max.poll.records, or a log with the client's ConsumerConfig values")
 	}
 	return c, nil
 }
 
-func settingNumber(name, value string) (int64, bool) {
-	n, err := strconv.ParseInt(value, 10, 64)
-	if err != nil && strings.HasSuffix(name, ".ms") {
-		var d time.Duration
-		d, err = text.ParseDuration(value)
-		n = d.Milliseconds()
-	} else if err != nil && strings.HasSuffix(name, ".bytes") {
-		n, err = text.ParseSize(value)
-	}
-	return n, err == nil && n >= 0 && n < 1<<31 && (n > 0 || name != "max.poll.records")
+func splitList(s string) []string {
+	return lo.Compact(lo.Map(strings.Split(s, ","), func(item string, _ int) string { return strings.TrimSpace(item) }))
 }
 
-// Findings flags the settings that cause lag. cost is a record's measured time, or 0.
-func (c *Config) Findings(cost time.Duration) (findings []lag.Finding) {
-	add := func(weight int, next, format string, args ...any) {
-		findings = append(findings, lag.Finding{Cause: "consumer_config", Weight: weight, Next: next, Evidence: fmt.Sprintf(format, args...)})
+// layersOf returns a document once for each profile that it names. Quarkus names a profile in each key instead.
+func layersOf(d document) (layers []layer) {
+	var profiles []string
+	byProfile := map[string]*layer{"": {}}
+	order := []string{""}
+	for _, p := range d.pairs {
+		profile := ""
+		if m := quarkusKey.FindStringSubmatch(p.key); m != nil {
+			profile, p.key = m[1], m[2]
+		} else if profileKey.MatchString(squash(p.key)) {
+			profiles = append(profiles, splitList(p.value)...)
+		}
+		if byProfile[profile] == nil {
+			byProfile[profile], order = &layer{profile: profile}, append(order, profile)
+		}
+		l := byProfile[profile]
+		l.pairs = append(l.pairs, p)
+		if s, ok := understand(p); ok {
+			l.settings = append(l.settings, s)
+		}
 	}
-	const suspect = lag.WeightNote + 5
-	ms := func(n int64) string { return text.Duration(time.Duration(n) * time.Millisecond) }
-	pair := func(a, b string) (x, y int64, ok bool) {
-		x, okX := c.numbers[a]
-		y, okY := c.numbers[b]
-		return x, y, okX && okY
+	for _, profile := range order {
+		l := *byProfile[profile]
+		if profile != "" || len(profiles) == 0 {
+			layers = append(layers, l)
+			continue
+		}
+		for _, l.profile = range profiles {
+			layers = append(layers, l)
+		}
 	}
-	poll := ""
-	if records, interval, ok := pair("max.poll.records", "max.poll.interval.ms"); ok {
-		budget := time.Duration(interval) * time.Millisecond / time.Duration(records)
-		poll = fmt.Sprintf("max.poll.records=%d and max.poll.interval.ms=%d leave %s for each record.", records, interval, text.Duration(budget))
+	return layers
+}
+
+// consumersIn returns the consumers that some layers set up together.
+func consumersIn(layers []layer) (consumers []*consumerConfig) {
+	var settings, replaced []setting
+	variables := map[string]string{}
+	for _, l := range layers {
+		earlier := map[string]setting{}
+		for _, s := range l.settings {
+			place := fmt.Sprint(s.name, s.scope, s.ignored)
+			before, ok := earlier[place]
+			if ok && isJudged(s.name) && before.value != s.value && (before.rank == s.rank || !before.ranked || !s.ranked) &&
+				!strings.Contains(before.value+s.value, "${") {
+				replaced = append(replaced, s)
+			}
+			earlier[place] = s
+		}
+		settings = append(settings, l.settings...)
+		for _, p := range l.pairs {
+			variables[squash(p.key)] = p.value
+		}
+	}
+	// A scope that only has a group's name or an address runs with the settings around it.
+	scopes := lo.Filter(settings, func(s setting, _ int) bool { return isJudged(s.name) || s.name == "" || s.name == applicationID })
+	if len(scopes) == 0 {
+		scopes = slices.Clone(settings[:min(1, len(settings))])
+	}
+	slices.SortStableFunc(scopes, func(a, b setting) int { return cmp.Compare(len(a.scope), len(b.scope)) })
+	scopes = lo.UniqBy(scopes, func(s setting) string { return strings.Join(s.scope, ".") })
+	slices.SortStableFunc(settings, func(a, b setting) int {
+		return cmp.Or(cmp.Compare(len(a.scope), len(b.scope)), cmp.Compare(a.rank, b.rank))
+	})
+	for _, owner := range scopes {
+		applies := func(s setting, _ int) bool {
+			return len(s.scope) <= len(owner.scope) && slices.Equal(s.scope, owner.scope[:len(s.scope)])
+		}
+		own := lo.Filter(settings, applies)
+		for _, supposed := range []bool{false, true} {
+			c := newConsumer(own, variables, supposed)
+			c.replaced = lo.Uniq(lo.Map(lo.Filter(replaced, applies), func(s setting, _ int) string { return s.name }))
+			if len(owner.scope) > 0 {
+				c.about = []string{"under " + quotable(strings.Join(owner.scope, "."))}
+			}
+			consumers = append(consumers, c)
+			if len(c.ignored) == 0 {
+				break
+			}
+		}
+	}
+	return consumers
+}
+
+// newConsumer applies settings in order.
+func newConsumer(settings []setting, variables map[string]string, supposed bool) *consumerConfig {
+	c := &consumerConfig{values: map[string]value{}, supposed: supposed}
+	meant := map[string]value{}
+	c.streams = slices.ContainsFunc(settings, func(s setting) bool { return s.streams || s.name == applicationID })
+	for _, s := range settings {
 		switch {
-		case cost > 0 && cost >= budget:
-			add(lag.WeightCause+13, fmt.Sprintf("Set max.poll.records to %d or less, or raise max.poll.interval.ms.", max(1, time.Duration(interval)*time.Millisecond/cost/2)),
-				"%s One takes %s, so a full batch outlasts the interval: the consumer leaves its group, and the batch is delivered again.", poll, text.Duration(cost))
-		case cost > budget/2, cost == 0 && budget < 600*time.Millisecond:
-			add(suspect+1, "Lower max.poll.records, or raise max.poll.interval.ms.",
-				"%s A backlog fills every batch, and if records take longer the consumer leaves its group, and the batch is delivered again.", poll)
+		case s.name == "":
+			c.unknown = append(c.unknown, quotable(s.key))
+		case s.ignored:
+			c.ignored, meant[s.name] = append(c.ignored, quotable(s.key)), resolve(s.value, variables)
+		case c.streams && !s.streams && strings.Contains(dotted(s.key), "spring.kafka.consumer"): // Those are the listeners'.
+		default:
+			v := resolve(s.value, variables)
+			v.recent = strings.HasSuffix(squash(s.key), "springkafkaconsumermaxpollinterval")
+			c.values[s.name] = v
 		}
 	}
-	if least, wait, ok := pair("fetch.min.bytes", "fetch.max.wait.ms"); ok && (least >= 100_000 || least > 1 && wait > 500) {
-		add(suspect, "Lower fetch.min.bytes or fetch.max.wait.ms, if the lag is small and steady.",
-			"fetch.min.bytes=%d makes the broker hold each fetch for up to %s (fetch.max.wait.ms) while less than that waits.", least, ms(wait))
+	if supposed {
+		c.values = lo.Assign(c.values, meant)
 	}
-	// In the newer protocol the broker sets the session and the assignor.
-	if !strings.EqualFold(c.words["group.protocol"], "consumer") {
-		switch session, beat, ok := pair("session.timeout.ms", "heartbeat.interval.ms"); {
-		case !ok:
-		case session < 10_000 || beat*3 > session:
-			add(suspect, "Use the defaults: session.timeout.ms=45000 and heartbeat.interval.ms=3000.",
-				"With session.timeout.ms=%d and heartbeat.interval.ms=%d, a pause for GC or a few late heartbeats start a rebalance.", session, beat)
-		case session > 120_000:
-			add(suspect, "Lower session.timeout.ms, unless static members need that long to restart.",
-				"With session.timeout.ms=%d, the partitions of a consumer that has died wait %s for another.", session, ms(session))
+	c.unknown, c.ignored = lo.Uniq(c.unknown), lo.Uniq(c.ignored)
+	return c
+}
+
+// resolve fills in ${NAME} and ${NAME:default} from the files' own keys. One that it cannot fill in stays.
+func resolve(s string, variables map[string]string) (v value) {
+	for range 8 {
+		m := placeholder.FindStringSubmatchIndex(s)
+		if m == nil || len(s) > 4096 {
+			break
 		}
-		if s := c.words["partition.assignment.strategy"]; strings.Contains(s, "Assignor") && !strings.Contains(s, "Cooperative") {
-			add(suspect-1, "Move to CooperativeStickyAssignor, in two rolling restarts.",
-				"partition.assignment.strategy names no cooperative assignor, so each rebalance stops the whole group.")
+		filling, ok := variables[squash(s[m[2]:m[3]])]
+		if !ok || strings.Contains(filling, s[m[0]:m[1]]) { // KEY=${KEY:5} takes the variable of that name from outside.
+			if m[4] < 0 {
+				break
+			}
+			filling, v.fallback = s[m[6]:m[7]], true
 		}
+		s = s[:m[0]] + filling + s[m[1]:]
 	}
-	var unread []string
-	for _, name := range slices.Sorted(maps.Keys(defaults)) {
-		if _, ok := c.numbers[name]; !ok {
-			unread = append(unread, name)
-		}
-	}
-	if len(unread) > 0 {
-		add(lag.WeightNote, "Give a copy with the values that the application runs with.", "Not checked, since the value is no number that the client takes: %s.", text.List(unread, 0))
-	}
-	if len(findings) == 0 {
-		add(lag.WeightNote, "Look elsewhere.", "The poll, fetch and session settings look sound. %s", poll)
-	}
-	return findings
+	v.text = strings.TrimSpace(s)
+	return v
 }

@@ -1,6 +1,7 @@
 package evidence
 
 import (
+	"bufio"
 	"errors"
 	"io"
 	"regexp"
@@ -17,12 +18,17 @@ const (
 )
 
 // Dump is the threads of a JVM at one moment.
-type Dump struct{ threads []*thread }
+type Dump struct {
+	threads []*thread
+	// partial means that the tool shows only the threads that it was asked for.
+	partial bool
+}
 
 type thread struct {
 	name string
 	// id tells threads of one name apart, and one JVM from another.
-	id           string
+	id string
+	// state is empty in the dumps that JDK 21 writes to a file.
 	state        string
 	cpu, elapsed string
 	// frames are class.method(File.java:12), the innermost first.
@@ -33,36 +39,41 @@ type thread struct {
 	// released is the monitor that it gave up by waiting on it, though the dump lists it as locked.
 	released   string
 	deadlocked bool
+	// owner is the name of the thread that has the lock that it wants, where the dump says so.
+	owner string
+	// blocks is how many threads wait for its lock, where the dump says so.
+	blocks int
 }
 
-// None of these is anchored: a log's collector puts its own prefix before each line.
-var (
-	threadLine = regexp.MustCompile(`"(.*)" +(#\d+ |daemon |prio=|os_prio=|- Thread t@)`)
-	threadID   = regexp.MustCompile(`tid=\S+ +nid=\S+|t@\d+$`)
-	threadTime = regexp.MustCompile(`cpu=(\S+) +elapsed=(\S+)`)
-	stateLine  = regexp.MustCompile(`java\.lang\.Thread\.State: +([A-Z_]+)`)
-	// frameLine leaves out the class loader and the module, on whichever side they are.
-	frameLine = regexp.MustCompile(`(?:^|\s)at +(?:[\w.@+-]*/){0,2}([\pL_$][\pL\pN_$.<>-]*(?:/(?:0x)?[0-9a-f]+[\w.$]*)?)\((?:[^()/]*/)*([\pL\pN_$ .:-]*)\)`)
-	lockLine  = regexp.MustCompile(`- +(locked|waiting to lock|waiting to re-lock in wait\(\)|waiting on|parking to wait for|) *<(\w+)> +\(a ([\w.$]+)`)
-	namedLine = regexp.MustCompile(`"(.*)":$`)
-)
-
-// ParseDumps reads what jstack, jcmd Thread.print or kill -3 wrote, alone or within a log.
+// ParseDumps reads the JSON of jcmd or of Spring Boot's Actuator, or dumps as text, alone or within a log.
 func ParseDumps(r io.Reader) ([]Dump, error) {
 	var p dumpParser
-	if err := eachLine(r, p.line); err != nil {
-		return nil, err
+	decoded := bufio.NewReader(decode(r))
+	start, err := decoded.Peek(decoded.Size())
+	switch {
+	case err != nil && !errors.Is(err, io.EOF):
+	case jsonDump.Match(start):
+		err = p.readJSON(decoded)
+	default:
+		err = eachLine(decoded, p.line)
 	}
 	p.end()
-	if p.tooMany {
+	switch {
+	case err != nil:
+		return nil, err
+	case p.tooMany:
 		return nil, errors.New("a dump has over " + plural(maxThreads, "thread") + ", which is the limit")
-	}
-	if len(p.dumps) == 0 {
+	case len(p.dumps) == 0 && arthasTable.Match(start):
+		return nil, errors.New("it is Arthas's table of threads, which has no stacks. Give the output of: thread -n -1")
+	case len(p.dumps) == 0:
 		return nil, errors.New("it holds no Java thread dump. Make one with: jcmd PID Thread.print -l > threads.txt")
 	}
 	return p.dumps, nil
 }
 
+var arthasTable = regexp.MustCompile(`Threads Total: \d+|ID +NAME +GROUP +PRIORI`)
+
+// dumpParser gathers dumps of any format.
 type dumpParser struct {
 	dumps   []Dump
 	threads []*thread
@@ -70,54 +81,13 @@ type dumpParser struct {
 	ids     map[string]bool
 	current *thread
 	// inDeadlock means that the JVM's own list of deadlocked threads has begun.
-	inDeadlock, tooMany bool
+	inDeadlock, partial, tooMany bool
 }
 
-func (p *dumpParser) line(line string) {
-	switch t := p.current; {
-	case strings.Contains(line, "Full thread dump"):
-		p.end()
-	case strings.Contains(line, `" `) && threadLine.MatchString(line):
-		p.begin(line)
-	case strings.Contains(line, "JNI global ref"):
-		p.current = nil
-	case strings.Contains(line, "Found one Java-level deadlock"):
-		p.current, p.inDeadlock = nil, true
-	case p.inDeadlock:
-		if m := namedLine.FindStringSubmatch(line); m != nil && len(p.byName[m[1]]) == 1 {
-			p.byName[m[1]][0].deadlocked = true
-		}
-		p.inDeadlock = !strings.Contains(line, "Java stack information")
-	case t == nil:
-	case t.state == "":
-		if m := stateLine.FindStringSubmatch(line); m != nil {
-			t.state = m[1]
-		} else if strings.Contains(line, "Carrying virtual thread") {
-			t.state = "RUNNABLE"
-		}
-	case strings.Contains(line, "> "):
-		if m := lockLine.FindStringSubmatch(line); m != nil {
-			t.lock(m[1], m[2], m[3])
-			return
-		}
-		fallthrough
-	default:
-		if m := frameLine.FindStringSubmatch(line); m != nil && len(t.frames) < maxFrames {
-			t.frames = append(t.frames, m[1]+"("+m[2]+")")
-		} else if strings.Contains(line, "Exception") && m == nil {
-			p.current = nil // The log's own stack trace begins.
-		}
-	}
-}
-
-// begin starts a thread at its first line.
-func (p *dumpParser) begin(line string) {
-	t := &thread{name: threadLine.FindStringSubmatch(line)[1], id: threadID.FindString(line)}
+// add makes t the current thread.
+func (p *dumpParser) add(t *thread) {
 	if t.id != "" && p.ids[t.name+t.id] { // The next dump, pasted without its first line.
 		p.end()
-	}
-	if m := threadTime.FindStringSubmatch(line); m != nil {
-		t.cpu, t.elapsed = m[1], m[2]
 	}
 	if p.byName == nil {
 		p.byName, p.ids = map[string][]*thread{}, map[string]bool{}
@@ -143,10 +113,28 @@ func (t *thread) lock(verb, address, class string) {
 	}
 }
 
+// lockObject is lock for one that is written as class@hash.
+func (t *thread) lockObject(verb, object string) {
+	if m := lockObject.FindStringSubmatch(object); m != nil {
+		t.lock(verb, m[2], m[1])
+	}
+}
+
+var lockObject = regexp.MustCompile(`([\w.$]+)(?:/\w+)?@([0-9a-f]+)`)
+
 func (p *dumpParser) end() {
 	threads := slices.DeleteFunc(p.threads, func(t *thread) bool { return len(t.frames) == 0 })
+	for _, t := range threads {
+		// Some tools name the monitor of Object.wait as they name a lock that is wanted.
+		if t.state != "BLOCKED" && strings.HasPrefix(t.frames[0], "java.lang.Object.wait") {
+			t.wants, t.wantsClass, t.owner = "", "", ""
+		}
+		if owners := p.byName[t.owner]; t.owner != "" && t.wants != "" && len(owners) == 1 && len(owners[0].frames) > 0 {
+			owners[0].holds = append(owners[0].holds, t.wants)
+		}
+	}
 	if len(threads) > 0 {
-		p.dumps = append(p.dumps, Dump{threads})
+		p.dumps = append(p.dumps, Dump{threads, p.partial})
 		p.dumps = slices.Delete(p.dumps, 0, max(0, len(p.dumps)-maxDumps))
 	}
 	*p = dumpParser{dumps: p.dumps, tooMany: p.tooMany}

@@ -1,18 +1,16 @@
 // Package evidence finds causes of lag on the consumer's side: in Java thread
 // dumps, a running JVM, a log, a dependency's latency and the consumer's settings.
 //
-// Any of these may hold secrets, so a finding quotes only names of classes,
-// frames and threads, and numbers. It never quotes a message or a setting's text.
+// Any of these may hold secrets, so a finding quotes only numbers, times, and names: of classes,
+// frames, threads, groups, profiles and settings. It never quotes a message or another value.
 package evidence
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/spillway/spillway/internal/text"
@@ -20,9 +18,6 @@ import (
 
 // maxSize is the largest log or thread dump that is read.
 const maxSize = 256 << 20
-
-// maxLine is how much of a line is looked at.
-const maxLine = 16 << 10
 
 // slow is the mean time of a record or a call from which it is named as a cause.
 const slow = 500 * time.Millisecond
@@ -67,39 +62,6 @@ func (c cancellable) Read(p []byte) (int, error) {
 		return 0, err
 	}
 	return c.Reader.Read(p)
-}
-
-// loneReturns makes a line end of each CR. Otherwise a file with no other would be one line, and cut at maxLine.
-type loneReturns struct{ io.Reader }
-
-func (r loneReturns) Read(p []byte) (int, error) {
-	n, err := r.Reader.Read(p)
-	for i, c := range p[:n] {
-		if c == '\r' {
-			p[i] = '\n'
-		}
-	}
-	return n, err
-}
-
-// eachLine calls f with the start of each line, trimmed.
-func eachLine(r io.Reader, f func(line string)) error {
-	limited := &io.LimitedReader{R: r, N: maxSize + 1}
-	lines := bufio.NewReaderSize(loneReturns{text.NewReader(limited)}, maxLine)
-	for continued := false; ; {
-		piece, more, err := lines.ReadLine()
-		switch {
-		case limited.N == 0:
-			return errTooLarge
-		case errors.Is(err, io.EOF):
-			return nil
-		case err != nil:
-			return err
-		case !continued:
-			f(strings.TrimSpace(strings.ReplaceAll(string(piece), "\u00a0", " ")))
-		}
-		continued = more
-	}
 }
 
 func plural(n int, noun string) string { return text.Plural(int64(n), noun) }

@@ -15,45 +15,40 @@ const maxKinds = 10_000
 
 // Log is what a consumer's log tells of.
 type Log struct {
-	lines                     int
-	exceptions, causes        map[string]int
-	pollTimeouts, outOfMemory events
-	failedCommits, rebalances events
-	// generations keeps one rebalance from counting once for each of the process's consumers.
-	generations map[string]bool
+	lines, errorLines  int
+	exceptions, causes map[string]int
+	events             [kinds]events
+	// written counts each client's lines.
+	written map[*client]int
 	// costs are milliseconds.
 	costs []float32
-}
 
-type events struct {
-	count, lastLine int
-	// times are those of the events whose lines have one.
-	times []time.Time
+	calendar calendar
+	groups   map[string]*groupLog
+	// group is the last that an event named, and previous the last line if it told of no event.
+	group, previous string
 }
 
 var (
-	logLike       = regexp.MustCompile(`\d\d:\d\d:\d\d|(?i:\b(trace|debug|info|warn|warning|error|severe|fatal)\b)`)
-	logTime       = regexp.MustCompile(`(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)`)
-	exceptionName = regexp.MustCompile(`(?:^|[\s"'\[(:])((?:[a-z][a-z0-9_]{0,40}\.){1,12}(?:[A-Z][\w$]{0,60})?(?:Exception|Error)|[A-Z][A-Za-z]{1,60}Exception)(?:$|[:,;"')\]\\]|\s[^=])`)
-	generation    = regexp.MustCompile(`generation (?:generation\{generationid=)?(\d+)|local epoch (\d+)`)
-	thousands     = regexp.MustCompile(`^\d{1,3}(,\d{3})+(\.\d+)?$`)
-	groupID       = regexp.MustCompile(`groupid=[^\],]*`)
-	costTime      = regexp.MustCompile(`cost[_ -]?time(?:[_ (]?(ms|millis)\)?)?[\\"]*\s*[=:：]?\s*[\\"\[]*(\d{1,19}(?:,\d{1,19})*(?:\.\d+)?)(?:\]?\s?(ms|millis\w*|ns|[uµμ]s|s|secs?|seconds?)\b)?`)
+	logLevel   = regexp.MustCompile(`(?i)\b(trace|debug|info|warn|warning|error|severe|fatal)\b`)
+	errorLevel = regexp.MustCompile(`(?:^|[\s\[|])(?:ERROR|FATAL)[\s\]|:]|(?i:(?:level|severity)"?[=:] ?"?(?:error|fatal))`)
+	thousands  = regexp.MustCompile(`^\d{1,3}(,\d{3})+(\.\d+)?$`)
+	costTime   = regexp.MustCompile(`cost[_ -]?time(?:[_ (]?(ms|millis)\)?)?[\\"]*\s*[=:：]?\s*[\\"\[]*(\d{1,19}(?:,\d{1,19})*(?:\.\d+)?)(?:\]?\s?(ms|millis\w*|ns|[uµμ]s|s|secs?|seconds?)\b)?`)
 )
 
 // ParseLog reads a consumer's log, as text or as a JSON object on each line.
 func ParseLog(r io.Reader) (*Log, error) {
-	l := &Log{exceptions: map[string]int{}, causes: map[string]int{}, generations: map[string]bool{}}
+	l := &Log{exceptions: map[string]int{}, causes: map[string]int{}, written: map[*client]int{}, groups: map[string]*groupLog{}}
 	isLog := false
-	err := eachLine(r, func(line string) {
-		isLog = isLog || l.lines < 1000 && logLike.MatchString(line)
+	err := eachLine(decode(r), func(line string) {
+		isLog = isLog || l.lines < 1000 && (logLevel.MatchString(line) || new(calendar).read(line).known())
 		l.lines++
-		l.line(line)
+		l.line(strings.TrimSpace(line))
 	})
 	if err != nil {
 		return nil, err
 	}
-	if !isLog && len(l.exceptions)+len(l.costs)+l.pollTimeouts.count+l.rebalances.count == 0 {
+	if !isLog && len(l.exceptions)+len(l.causes)+len(l.costs)+len(l.written)+len(l.groups) == 0 {
 		return nil, errors.New("it does not look like a log: no line has a time, a level, an exception or a costTime")
 	}
 	return l, nil
@@ -63,36 +58,68 @@ func (l *Log) line(line string) {
 	if strings.HasPrefix(line, "at ") {
 		return
 	}
+	var t thrown
+	t.read(line, false)
+	tally(l.exceptions, t.name)
+	for _, cause := range t.causes {
+		tally(l.causes, cause)
+	}
 	lower := strings.ToLower(line)
-	has := func(s string) bool { return strings.Contains(lower, s) }
-	if has("exception") || has("error") {
-		if m := exceptionName.FindStringSubmatchIndex(line); m != nil {
-			counts, name := l.exceptions, line[m[2]:m[3]]
-			if strings.Contains(line[:m[2]], "Caused by:") {
-				counts = l.causes
-			}
-			if len(counts) < maxKinds || counts[name] > 0 {
-				counts[strings.Clone(name)]++
-			}
+	if (strings.Contains(lower, "error") || strings.Contains(lower, "fatal")) && errorLevel.MatchString(line[:min(len(line), 512)]) {
+		l.errorLines++
+	}
+	l.readEvent(line, lower)
+	l.readCost(lower)
+}
+
+func tally(counts map[string]int, name string) {
+	if name != "" && (len(counts) < maxKinds || counts[name] > 0) {
+		counts[name]++
+	}
+}
+
+func (l *Log) readEvent(line, lower string) {
+	writer, w := recognize(lower)
+	if writer != nil {
+		l.written[writer]++
+	}
+	if w == nil {
+		l.previous = line
+		return
+	}
+	at := l.calendar.read(line)
+	if !at.known() { // An exception's text has its time on the line above.
+		at = l.calendar.read(l.previous)
+	}
+	l.previous = ""
+	if name := submatch(groupName, lower); name != "" && (len(l.groups) < maxKinds || l.groups[name] != nil) {
+		if unnamed := l.groups[""]; unnamed != nil { // The events so far were most likely this group's too.
+			l.groups = map[string]*groupLog{name: unnamed}
+		}
+		l.group = name
+	}
+	g := l.groups[l.group]
+	if g == nil {
+		g = &groupLog{said: map[*wording]stamp{}, generations: map[string]bool{}}
+		l.groups[l.group] = g
+	}
+	if g.isNew(w, lower, at) {
+		l.events[w.kind].add(event{at, l.lines, g, writer})
+	}
+}
+
+// client returns the one with the most lines, or unknownClient.
+func (l *Log) client() *client {
+	most := unknownClient
+	for _, c := range logClients {
+		if l.written[c] > l.written[most] {
+			most = c
 		}
 	}
-	switch {
-	case has("java.lang.outofmemoryerror"):
-		l.outOfMemory.add(l.lines, line)
-	case has("poll timeout has expired") && !has("leavegroup"): // The client repeats the reason as it leaves.
-		l.pollTimeouts.add(l.lines, line)
-	case has("commitfailedexception:"):
-		l.failedCommits.add(l.lines, line)
-	case has("successfully joined group"), has("reconciling assignment with local epoch"), has("rebalanced result changed"):
-		if number := generation.FindString(lower); number != "" && len(l.generations) < maxKinds {
-			key := groupID.FindString(lower) + number
-			if l.generations[key] {
-				return
-			}
-			l.generations[key] = true
-		}
-		l.rebalances.add(l.lines, line)
-	}
+	return most
+}
+
+func (l *Log) readCost(lower string) {
 	if i := strings.Index(lower, "cost"); i >= 0 {
 		if m := costTime.FindStringSubmatch(lower[i:]); m != nil {
 			number, _, _ := strings.Cut(m[2], ",")
@@ -112,15 +139,6 @@ func (l *Log) line(line string) {
 			if n < 7*24*3600e3 { // More is a timestamp.
 				l.costs = append(l.costs, float32(n))
 			}
-		}
-	}
-}
-
-func (e *events) add(number int, line string) {
-	e.count, e.lastLine = e.count+1, number
-	if m := logTime.FindStringSubmatch(line); m != nil && len(e.times) < maxKinds {
-		if at, err := time.Parse(time.DateTime, m[1]+" "+m[2]); err == nil {
-			e.times = append(e.times, at)
 		}
 	}
 }

@@ -56,19 +56,42 @@ func Threads(dumps []Dump, pattern *regexp.Regexp) []lag.Finding {
 			findings = []lag.Finding{deadlock(cycle, holders, stopped)}
 		}
 	}
+	findings = append(findings, blockers(dumps, byCause[causeLocked])...)
 	if total == 0 && findings == nil {
 		return []lag.Finding{{
 			Cause: "threads_unknown", Weight: lag.WeightNote + 10,
 			Evidence: "No thread in the dumps could be told to be a consumer's, or matches the pattern.",
-			Next:     "Check that this is the consumer's JVM, and that its threads have not died. Name them with --thread-pattern. These dumps leave out virtual threads that wait.",
+			Next: "Check that this is the consumer's JVM, and that its threads have not died. Name them with --thread-pattern. " +
+				"Virtual threads that wait are only in the dump of jcmd PID Thread.dump_to_file -format=json FILE.",
 		}}
 	}
 	for _, cause := range []string{causeLocked, causeIO, causeSleeping, causeBusy, causeIdle} {
 		if seen := byCause[cause]; len(seen) > 0 {
-			findings = append(findings, summarize(seen, history, len(dumps), float64(len(seen))/float64(total), guessed))
+			f := summarize(seen, history, len(dumps), float64(len(seen))/float64(total), guessed)
+			if cause == causeIdle && dumps[len(dumps)-1].partial {
+				f.Next += " Arthas shows only the threads that it is asked for: thread -n -1 shows all."
+			}
+			findings = append(findings, f)
 		}
 	}
 	return findings
+}
+
+// blockers gives the thread that Arthas's thread -b names, unless the consumers are seen to wait for it. That command
+// shows the holder of a lock, and not those that wait.
+func blockers(dumps []Dump, locked []sighting) []lag.Finding {
+	for _, d := range slices.Backward(dumps) {
+		for _, t := range d.threads {
+			if t.blocks > 0 && !slices.ContainsFunc(locked, func(s sighting) bool { return s.owner == t.name }) {
+				return []lag.Finding{{
+					Cause: causeLocked, Weight: lag.WeightCause + 11, Next: nextFor[causeLocked],
+					Evidence: fmt.Sprintf("%s holds a lock that blocks %s, and is %s at %s. The dump does not say whether those are consumers.%s",
+						t.label(), plural(t.blocks, "other thread"), t.activity().doing, t.where(), t.stack()),
+				}}
+			}
+		}
+	}
+	return nil
 }
 
 // distinct leaves out a dump that was given twice, in which every thread would seem stuck.
@@ -116,6 +139,8 @@ func summarize(seen []sighting, history map[string][]*thread, dumps int, share f
 	fmt.Fprintf(&b, " %s at %s.", typical.doing, typical.where())
 	if h := typical.holder; h != nil && typical.cause == causeLocked {
 		fmt.Fprintf(&b, " The lock, a %s, is held by %s, which is %s at %s.", typical.wantsClass, h.label(), h.activity().doing, h.where())
+	} else if typical.owner != "" && typical.cause == causeLocked {
+		fmt.Fprintf(&b, " The lock, a %s, is held by %s, whose stack is not in the dump.", typical.wantsClass, (&thread{name: typical.owner}).label())
 	} else if typical.doing == "waiting for a lock" {
 		b.WriteString(" The dump does not name its holder; jstack -l does for a ReentrantLock.")
 	}

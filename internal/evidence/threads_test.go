@@ -2,9 +2,12 @@ package evidence
 
 import (
 	"fmt"
+	"os"
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/lag"
@@ -20,6 +23,15 @@ func stack(name, state string, lines ...string) string {
 		s += "\t" + line + "\n"
 	}
 	return s + "\n"
+}
+
+func arthas(name, state, frame string) string {
+	return fmt.Sprintf("%q Id=7 cpuUsage=0.0%% deltaTime=0ms time=5ms %s\n    at %s(A.java:1)\n\n", name, state, frame)
+}
+
+// withoutState writes a virtual thread as JDK 21 does.
+func withoutState(frames ...string) string {
+	return `{"threadDump":{"threadContainers":[{"threads":[{"tid":"31","name":"","stack":["` + strings.Join(frames, `(A.java:1)","`) + `(A.java:1)"]}]}]}}`
 }
 
 const (
@@ -39,6 +51,14 @@ var (
 
 // dumps maps a dump to the start of its first finding.
 var dumps = map[string]string{
+	arthas(rocket, `BLOCKED on shop.X@1f owned by "other" Id=8`, "shop.A.a"):                                                                                  `threads_locked: 1 of 1 consumer thread: waiting for a lock at shop.A.a(A.java:1). The lock, a shop.X, is held by "other", whose stack`,
+	arthas(rocket, `BLOCKED on shop.X@1f owned by "other" Id=8`, "shop.A.a") + arthas("other", `BLOCKED on shop.Y@2f owned by "`+rocket+`" Id=7`, "shop.B.b"): "deadlock: 2 threads",
+	arthas(rocket, "WAITING on shop.BigLock@1f", "java.lang.Object.wait") + "\"C1 CompilerThread0\" [Internal] cpuUsage=1.0%\n":                               "threads_locked: 1 of 1 consumer thread: waiting for another thread",
+	withoutState("java.base/java.lang.VirtualThread.park", "java.base/java.util.concurrent.locks.ReentrantLock.lock", "shop.OrderConsumer.on"):                "threads_locked: 1 of 1 consumer thread: waiting for a lock",
+	withoutState("java.base/java.lang.VirtualThread.park", "org.postgresql.core.PGStream.receive", "shop.OrderConsumer.on"):                                   "threads_blocked_io: 1 of 1 consumer thread: waiting for the database",
+	withoutState("shop.OrderConsumer.on"): "threads_busy: 1 of 1 consumer thread: computing or blocked on a monitor",
+	"#31 \"\" virtual\n      java.base/java.lang.Thread.sleep(Thread.java:1)\n      shop.OrderConsumer.on(A.java:1)\n":                  "threads_sleeping: 1 of 1 consumer thread",
+	`[{"threadName":"` + rocket + `","threadState":"RUNNABLE","stackTrace":[{"className":"shop.A","methodName":"a","fileName":null}]}]`: "threads_busy: 1 of 1 consumer thread: computing at shop.A.a(Unknown Source)",
 	inMySQL:  "threads_blocked_io: 1 of 1 consumer thread: waiting for the database at shop.Listener.on(A.java:1).",
 	idlePool: "threads_idle: 1 of 1",
 	strings.ReplaceAll("\n"+inMySQL, "\n", "\r\napp-1  | 2026-12-25T03:00:00Z "):               "threads_blocked_io: 1 of 1 consumer thread: waiting for the database",
@@ -99,6 +119,42 @@ func TestThreads(t *testing.T) {
 	for dump, want := range dumps {
 		findings, err := judge(dump, nil)
 		wantFirst(t, dump, findings, err, want)
+	}
+}
+
+// These are dumps of one program on JDK 25, less the JVM's own threads: by jcmd, Spring Boot 3.5's endpoint, and
+// Arthas 4.0's formatter. One consumer wants a monitor and one a ReentrantLock, which a sleeping thread holds.
+func TestDumpsOfOtherTools(t *testing.T) {
+	const locked = ` waiting for a lock at shop.Shop.count(Shop.java:8). The lock, a java.lang.Object, is held by "cache-refresh", which is asleep at shop.Shop.backOff`
+	virtual := []string{"threads_locked: 2 of 3", locked, "threads_sleeping: 1 of 3", `"order-consumer-0"`}
+	for name, want := range map[string][]string{
+		"jcmd.json": virtual, "jcmd.txt": virtual,
+		"actuator.json": {"threads_locked: 2 of 2", locked}, "actuator.txt": {"threads_locked: 2 of 2", locked}, "arthas.txt": {"threads_locked: 2 of 2", locked},
+		"arthas-blocking.txt": {`threads_locked: "cache-refresh" holds a lock that blocks 1 other thread, and is asleep`},
+	} {
+		content, err := os.ReadFile("testdata/" + name)
+		require.NoError(t, err)
+		dump := "$ take a dump\n" + string(content)
+		findings, err := judge(dump, nil)
+		require.NoError(t, err)
+		wantInOrder(t, name, all(findings), want...)
+		if strings.HasPrefix(name, "a") && name != "arthas-blocking.txt" { // Only these name the holder of a ReentrantLock.
+			findings, err = judge(dump+dump, regexp.MustCompile("_2"))
+			require.NoError(t, err)
+			wantInOrder(t, name, all(findings), "threads_locked: 1 of 1", "in 2 dumps", `ReentrantLock$NonfairSync, is held by "cache-refresh"`, "Never moved")
+		}
+	}
+}
+
+func TestDumpsThatCannotBeRead(t *testing.T) {
+	for dump, want := range map[string]string{
+		`{"threads":[{"threadName":"hunter2","stackTr`:              "JSON is cut",
+		`{"threads":[` + strings.Repeat("[", 20_000):                "JSON is cut",
+		"Threads Total: 33, NEW: 0\nID NAME GROUP PRIORITY STATE\n": "thread -n -1",
+	} {
+		_, err := judge(dump, nil)
+		require.ErrorContains(t, err, want)
+		require.NotContains(t, err.Error(), "hunter2")
 	}
 }
 

@@ -162,5 +162,5 @@ func TestLogOfARealConsumer(t *testing.T) {
 		t.Fatalf("%v\n%s", err, &log)
 	}
 	p := s.wantLeadingCause([]string{"--log", s.saved("consumer.log", log.String())}, "poll_timeouts", "1 poll time-out")
-	wantText(t, p.text(), "1 exception, 1 poll time-out, 1 rebalance,", "CommitFailedException (1)")
+	wantText(t, p.text(), "1 exception, 1 poll time-out, 1 rebalance", "CommitFailedException (1)")
 }

@@ -37,11 +37,19 @@ func ReadFile(path string) (map[string]string, error) {
 // keeps its quotes and trailing spaces, and ${...} is plain text. Content is
 // UTF-8, or Latin-1 where it is not valid UTF-8.
 func Parse(content string) (map[string]string, error) {
+	settings := map[string]string{}
+	if err := Each(content, func(key, value string) { settings[key] = value }); err != nil {
+		return nil, err
+	}
+	return settings, nil
+}
+
+// Each is [Parse], but calls f with every setting in order, also with those that a later one replaces.
+func Each(content string, f func(key, value string)) error {
 	if !utf8.ValidString(content) {
 		content, _ = charmap.ISO8859_1.NewDecoder().String(content) // Every byte is a character of Latin-1.
 	}
 	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(content), "\n")
-	settings := map[string]string{}
 	var joined strings.Builder
 	for i, line := range lines {
 		line = strings.TrimLeft(line, blank)
@@ -61,11 +69,11 @@ func Parse(content string) (map[string]string, error) {
 		key, keyOK := unescape(key)
 		value, valueOK := unescape(value)
 		if !keyOK || !valueOK {
-			return nil, fmt.Errorf(`line %d has \u without four hexadecimal digits after it; in a Windows path, write / or \\ for each \`, i+1)
+			return fmt.Errorf(`line %d has \u without four hexadecimal digits after it; in a Windows path, write / or \\ for each \`, i+1)
 		}
-		settings[key] = value
+		f(key, value)
 	}
-	return settings, nil
+	return nil
 }
 
 // split cuts a line at its first unescaped =, : or space.
