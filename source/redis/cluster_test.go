@@ -113,6 +113,19 @@ func (s *server) cluster(t *testing.T) {
 			return strings.Contains(afterPrimary, "127.0.0.1 "+portOf(nodes[3].addr)+" ")
 		})
 	}
+	t.Run("a user who may not wait", func(t *testing.T) {
+		for _, n := range nodes {
+			n.do(t, "ACL", "SETUSER", "hasty", "on", ">"+password, "~*", "+@all", "-wait")
+		}
+		nodes[2].stream(t, "{a}hasty", 10)
+		nodes[2].stream(t, "{a}unconfirmed", 0)
+		awaitReplica(t)
+		sh, hasty := shell(t), "redis://hasty@"+nodes[0].addr
+		sh.Run(0, "drain", "-b", hasty, "-g", group, "-t", "{a}hasty")
+		require.Contains(t, sh.Unwrapped(0, "replay", "--to", hasty+"/0/{a}unconfirmed"), "a failover can lose it")
+		nodes[2].wantCopies(t, "{a}unconfirmed", 10)
+	})
+
 	t.Run("a replica takes over in mid-replay", func(t *testing.T) {
 		const total = 1000
 		nodes[0].stream(t, "{b}from", total)

@@ -67,7 +67,7 @@ func (s *Source) checkRights(ctx context.Context, group, topic string) source.Ch
 		{"XREADGROUP", "GROUP", group, drainConsumer, "STREAMS", topic, ">"}, {"XPENDING", topic, group}, {"XRANGE", topic, "-", "+"},
 		{"XCLAIM", topic, group, drainConsumer, 0, "0-1"}, {"XACK", topic, group, "0-1"},
 	}
-	if n.client.Waits() {
+	if n.client.NeedsWait() {
 		commands = append(commands, redisconn.Command{"WAIT", 0, 0})
 	}
 	for _, command := range commands {

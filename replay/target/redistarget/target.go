@@ -15,6 +15,8 @@ import (
 type Target struct {
 	nodes  *redisconn.Nodes
 	stream string
+	// warnings is a pointer, since Target is comparable.
+	warnings *adapter.Notices
 }
 
 var _ target.Checker = (*Target)(nil)
@@ -26,7 +28,7 @@ func New(c redis.Connection, stream string) (*Target, error) {
 	if stream == "" {
 		return nil, errors.New("name the stream too, as in redis://host:6379/0/stream")
 	}
-	return &Target{redisconn.Settings(c).Nodes(), stream}, nil
+	return &Target{redisconn.Settings(c).Nodes(), stream, new(adapter.Notices)}, nil
 }
 
 // Close ends the connections.
@@ -45,6 +47,9 @@ func (t *Target) Check(ctx context.Context) error {
 	return t.failure(err)
 }
 
+// Warnings says whether entries could be lost in a failover.
+func (t *Target) Warnings() []string { return t.warnings.All() }
+
 // Deliver adds one entry, under a new ID.
 func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
 	client, err := t.nodes.For(ctx, t.stream)
@@ -52,6 +57,9 @@ func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
 		return t.failure(err)
 	}
 	id, err := client.Do(ctx, append([]any{"XADD", t.stream, "NOMKSTREAM", "*"}, redisconn.Fields(&d.Record)...)...)
+	if client.Unconfirmed() {
+		t.warnings.Add("The server refuses WAIT, so an entry counts as delivered before the replicas have it, and a failover can lose it. Grant the user +wait with ACL SETUSER.")
+	}
 	if err == nil && id == nil {
 		err = errNoStream
 	}

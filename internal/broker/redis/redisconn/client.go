@@ -20,6 +20,7 @@ type Client struct {
 	pool   *redis.Pool
 	// replication is nil unless writes wait for replicas.
 	replication atomic.Pointer[replication]
+	unconfirmed atomic.Bool
 	promotion   atomic.Pointer[promotion]
 }
 
