@@ -57,7 +57,8 @@ type Imported struct {
 	OriginFailed Skipped `json:"origin_failed,omitzero"`
 }
 
-const noErrorGiven = "imported without an error: it has no dead-letter headers that Spillway knows and that give one"
+// noErrorGiven must never change, since people keep the ID of its cause.
+const noErrorGiven = "imported without an error: it has no dead-letter headers of Spillway, Spring Kafka or Kafka Connect that give one"
 
 // letterOf returns the letter that a record's headers describe.
 func letterOf(r *spillway.Record, e envelope.Envelope) *store.Letter {
@@ -93,8 +94,7 @@ func (im *importer) open(ctx context.Context, s *store.Store, kind, address stri
 	if err != nil {
 		return err
 	}
-	im.Desk, im.result.Spill = &Desk{sp, im.opts.Decoder}, sp.Name
-	return im.adoptExpressions(ctx)
+	return im.adopt(ctx, sp)
 }
 
 // add stages batches, and passes over what the spill has. given is nil, or has for each record its letter, or nil to go by its headers.
@@ -152,9 +152,6 @@ func (im *importer) read(ctx context.Context, r *spillway.Record, l *store.Lette
 	if message != "" {
 		l.Error, l.History[len(l.History)-1].Error = message, message
 	}
-	origin, errOrigin := textOf(im.originFrom, view)
-	if errOrigin != nil {
-		errOrigin = im.result.OriginFailed.note(r.ID(), errOrigin)
-	}
+	origin, errOrigin := im.givenOrigin(view, r)
 	return l, e.Origin != envelope.Origin{} || origin != "" && origin != r.Topic, cmp.Or(errError, errOrigin)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spillway/spillway/internal/expression"
 	"github.com/spillway/spillway/internal/record/envelope"
 	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/staging"
 )
 
 // noExpression removes the one that a spill remembers.
@@ -58,8 +59,34 @@ func (im *importer) errorOf(view *expression.View, r *spillway.Record) (string, 
 	return store.NewAttempt(time.Time{}, "", envelope.RootCause(message)).Error, nil
 }
 
-// adoptExpressions has the spill remember those that were given, and takes the others from it.
-func (im *importer) adoptExpressions(ctx context.Context) error {
+// givenOrigin is errorOf for the origin.
+func (im *importer) givenOrigin(view *expression.View, r *spillway.Record) (string, error) {
+	origin, err := textOf(im.originFrom, view)
+	if err != nil {
+		return "", im.result.OriginFailed.note(r.ID(), err)
+	}
+	return origin, nil
+}
+
+// Reread applies the Error and Origin of opts to the imported letters of its Spill, as an import would, and imports none.
+func Reread(ctx context.Context, s *staging.Store, opts ImportOptions) (Imported, error) {
+	im, err := newImporter(opts, "")
+	if err != nil {
+		return Imported{}, err
+	}
+	sp, err := store.Of(s).Spill(ctx, opts.Spill)
+	if err != nil {
+		return Imported{}, err
+	} else if sp.Imported == "" {
+		return Imported{}, sp.CheckImported(store.FromTopic)
+	}
+	err = im.adopt(ctx, sp)
+	return im.result, err
+}
+
+// adopt has the spill remember the expressions that were given, and takes the others from it.
+func (im *importer) adopt(ctx context.Context, sp *store.Spill) error {
+	im.Desk, im.result.Spill = &Desk{sp, im.opts.Decoder}, sp.Name
 	if im.opts.Error+im.opts.Origin != "" {
 		if err := im.spill.Update(ctx, store.Lock{Spill: true}, func(tx *store.Tx) error {
 			s := tx.Settings
@@ -76,21 +103,25 @@ func (im *importer) adoptExpressions(ctx context.Context) error {
 	if im.errorFrom, err = compileFlag("--error", snap.Settings.ErrorFrom); err != nil {
 		return err
 	}
-	if im.originFrom, err = compileFlag("--origin", snap.Settings.OriginFrom); err != nil || im.opts.Error == "" {
+	if im.originFrom, err = compileFlag("--origin", snap.Settings.OriginFrom); err != nil || im.opts.Error+im.opts.Origin == "" {
 		return err
 	}
 	return im.explainEarlier(ctx, snap.Partitions)
 }
 
-// explainEarlier reads again the errors of the letters that the spill has. A queue cannot give them a second time.
+// explainEarlier reads again the errors and origins of the letters that the spill has. A queue cannot give them a second time.
 func (im *importer) explainEarlier(ctx context.Context, parts []*store.Partition) error {
 	return im.scan(ctx, parts, spillway.ID{}, Filter{}, new(Skipped), func(p *store.Partition, letters []*store.Letter) (bool, error) {
 		changed := map[store.Ref]string{}
 		if err := im.eachRecord(ctx, p, letters, func(l *store.Letter, r *spillway.Record) error {
-			if r == nil || l.Redrive != 0 {
+			if r == nil {
 				return nil
 			}
-			message, err := im.errorOf(expression.NewView(ctx, r, im.decoder), r)
+			view := expression.NewView(ctx, r, im.decoder)
+			if _, err := im.givenOrigin(view, r); err != nil || l.Redrive != 0 || im.opts.Error == "" {
+				return err
+			}
+			message, err := im.errorOf(view, r)
 			if e := envelope.Read(r); message == "" && (e.Error != "" || im.spill.Imported != store.FromFile) { // A file may have given the error.
 				message = letterOf(r, e).Error
 			}

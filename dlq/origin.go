@@ -3,6 +3,9 @@ package dlq
 import (
 	"context"
 	"slices"
+	"strings"
+
+	"github.com/samber/lo"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/expression"
@@ -63,8 +66,32 @@ func (d *Desk) OriginRewrite(ctx context.Context) (func(context.Context, *spillw
 	if from == nil {
 		return nil, err
 	}
+	readsValue := strings.Contains(from.String(), "value") || strings.Contains(from.String(), "raw")
 	return func(ctx context.Context, r *spillway.Record) ([]byte, []spillway.Header, error) {
-		headers, err := d.withOrigin(ctx, from, r)
+		imported := *r
+		if readsValue {
+			var err error
+			if imported.Value, err = d.importedValue(ctx, snap.Partitions, r); err != nil {
+				return nil, nil, spillway.Unavailable.Wrap(err)
+			}
+		}
+		headers, err := d.withOrigin(ctx, from, &imported)
 		return r.Value, headers, err
 	}, nil
+}
+
+// importedValue returns a record's value without any correction, which may have unwrapped what named the origin.
+func (d *Desk) importedValue(ctx context.Context, parts []*store.Partition, r *spillway.Record) ([]byte, error) {
+	p, err := d.locate(parts, r.ID())
+	if err != nil { // An import has added the partition meanwhile.
+		snap, err := d.spill.Snapshot(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if p, err = d.locate(snap.Partitions, r.ID()); err != nil {
+			return nil, err
+		}
+	}
+	stored, _, err := d.spill.Records(ctx, p, []int64{r.Offset}, pageBytes)
+	return lo.FirstOrEmpty(stored).Value, err
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/expression"
+	"github.com/spillway/spillway/internal/record/envelope"
 	"github.com/spillway/spillway/internal/record/pointer"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
@@ -33,6 +34,8 @@ type evaluator struct {
 	rewriter     func(context.Context, *spillway.Record) ([]byte, []spillway.Header, error)
 	spill        uuid.UUID
 	sendPointers bool
+	// imported means that the records are another's dead letters.
+	imported bool
 	// routes is nil unless the records are forwarded.
 	routes *routes
 	// ranking is that of the session, and changes while records are read.
@@ -43,6 +46,7 @@ type evaluator struct {
 func newEvaluator(rules store.Rules, o *Options, spill *store.Spill) (e *evaluator, err error) {
 	e = &evaluator{order: Order(rules.Order), decoder: o.Decoder, rewriter: o.Rewrite, sendPointers: o.SendPointers}
 	if spill != nil {
+		e.imported = spill.Imported != ""
 		if e.spill, err = uuid.Parse(spill.UUID); err != nil {
 			return nil, fmt.Errorf("the UUID of spill %s is damaged (%w). Restore the store from a backup", spill.Name, err)
 		}
@@ -208,8 +212,13 @@ func (e *evaluator) setUnique(it *schedule.Item, part int64, view *expression.Vi
 	return nil
 }
 
-// rewrite gives an item the value and headers of Options.Rewrite.
+// rewrite gives an item the value and headers of Options.Rewrite, and an imported dead letter the key that it had before it died.
 func (e *evaluator) rewrite(ctx context.Context, it *schedule.Item) (err error) {
+	if e.imported {
+		if died := envelope.Read(&it.Record); died.Rekeyed {
+			it.Key = died.Key
+		}
+	}
 	if e.rewriter == nil {
 		return nil
 	}

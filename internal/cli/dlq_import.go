@@ -29,6 +29,8 @@ type importCommand struct {
 	yes  bool
 	// drained is nil unless a queue is imported.
 	drained *drain.Result
+	// reread means that only expressions are applied.
+	reread bool
 }
 
 func newDLQImport(a *app) *cobra.Command {
@@ -128,7 +130,12 @@ func (c *importCommand) fromBroker(ctx context.Context, st *staging.Store) (dlq.
 	if err != nil && (len(topics) == 0 || !errors.Is(err, store.ErrNoSpill)) {
 		return dlq.Imported{}, err
 	}
-	if len(topics) == 0 {
+	if len(topics) == 0 && sp.Imported != store.FromTopic && c.opts.Error+c.opts.Origin != "" {
+		c.reread = true
+		return dlq.Reread(ctx, st, c.opts)
+	} else if len(topics) == 0 && sp.Imported == store.FromFile {
+		return dlq.Imported{}, errkind.Usage("spill %s came from a file: name a file to add to it", sp.Name)
+	} else if len(topics) == 0 {
 		snap, err := sp.Snapshot(ctx)
 		if err != nil {
 			return dlq.Imported{}, err
@@ -187,7 +194,11 @@ func (c *importCommand) report(ctx context.Context, st *staging.Store, done dlq.
 		Counts  []drain.Count `json:"counts,omitempty"`
 		Next    []status.Step `json:"next"`
 	}{ledger, done, drained.Blocked, drained.Gaps, drained.Counts, steps}, func(w io.Writer) {
-		fmt.Fprintf(w, "Imported %s", text.Plural(done.Letters, "new dead letter"))
+		if c.reread {
+			fmt.Fprint(w, "Applied the expressions to the spill's dead letters, and imported none")
+		} else {
+			fmt.Fprintf(w, "Imported %s", text.Plural(done.Letters, "new dead letter"))
+		}
 		if done.Known > 0 {
 			fmt.Fprintf(w, "; the spill had %s already, and keeps its own history and corrections of those", text.Count(done.Known))
 		}

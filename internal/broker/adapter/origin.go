@@ -14,15 +14,6 @@ import (
 	"github.com/spillway/spillway/replay/target"
 )
 
-// ErrNoOrigin is the error for a dead letter that cannot be sent back.
-var ErrNoOrigin = spillway.Rejected.Wrap(errors.New("its origin is not known: give one with dlq import --origin EXPR, or name a target with --to"))
-
-// MaxOrigins bounds the connections that headers, or a wrong expression, can cause.
-const MaxOrigins = 1000
-
-// ErrManyOrigins is the error for the first origin past the limit.
-var ErrManyOrigins = spillway.Misconfigured.Wrap(fmt.Errorf("the dead letters name more origins than the limit of %d: check dlq import --origin, or redrive a part at a time", MaxOrigins))
-
 // Origin is a [target.Origin] that has a target for each origin, made at its first use.
 type Origin struct {
 	// Open does not connect yet. Its error is the record's fault.
@@ -71,7 +62,7 @@ func (o *Origin) route(ctx context.Context, d *target.Delivery) (target.Target, 
 	bare := *d
 	e := envelope.Unwrap(&bare.Record)
 	if e.Origin == (envelope.Origin{}) {
-		return nil, nil, ErrNoOrigin
+		return nil, nil, envelope.ErrNoOrigin
 	} else if o.Choose != nil {
 		e.Origin = o.Choose(ctx, e)
 	}
@@ -99,8 +90,8 @@ func (o *Origin) get(ctx context.Context, at envelope.Origin) (*originTarget, er
 	defer o.mu.Unlock()
 	if t := o.targets[at]; t != nil {
 		return t, nil
-	} else if len(o.targets) == MaxOrigins {
-		return nil, ErrManyOrigins
+	} else if len(o.targets) == envelope.MaxOrigins {
+		return nil, envelope.ErrManyOrigins
 	}
 	made, err := o.Open(ctx, at)
 	if err != nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/record/envelope"
 	"github.com/spillway/spillway/replay"
 	"github.com/spillway/spillway/replay/target"
@@ -22,8 +21,8 @@ func Sendable(to target.Origin, opts replay.Options, warn func(string)) func(con
 		at := envelope.Read(&r).Origin
 		if verdict, known := verdicts[at]; known {
 			return verdict
-		} else if len(verdicts) == adapter.MaxOrigins {
-			return adapter.ErrManyOrigins
+		} else if len(verdicts) == envelope.MaxOrigins {
+			return envelope.ErrManyOrigins
 		}
 		if err = to.CheckOrigin(ctx, &target.Delivery{Record: r}); err != nil && spillway.ClassOf(err) == spillway.Misconfigured {
 			err = spillway.Rejected.Wrap(err)

@@ -2,6 +2,8 @@
 package envelope
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -37,12 +39,23 @@ type Origin struct {
 	Group string
 }
 
+// ErrNoOrigin is the error for a dead letter that cannot be sent back.
+var ErrNoOrigin = spillway.Rejected.Wrap(errors.New("its origin is not known: give one with dlq import --origin EXPR, or name a target with --to"))
+
+// MaxOrigins bounds the connections that headers, or a wrong expression, can cause.
+const MaxOrigins = 1000
+
+// ErrManyOrigins is the error for the first origin past the limit.
+var ErrManyOrigins = spillway.Misconfigured.Wrap(fmt.Errorf("the dead letters name more origins than the limit of %d: check dlq import --origin, or redrive a part at a time", MaxOrigins))
+
 // writer is something that makes dead letters. A name of a header that ends in * stands for all that begin so.
 type writer struct {
 	name string
 	// marks are the headers that only a dead letter has, and extras those that go with them.
 	marks, extras []string
-	read          func(*spillway.Record, *Envelope)
+	// needs, if there are any, are headers of which it also has one, since an application may use a mark's name for itself.
+	needs []string
+	read  func(*spillway.Record, *Envelope)
 	// topic, unless empty, begins the name of every topic of this writer, and of no other.
 	topic string
 	// byBroker means that it counts only where no application has left its marks, which say more.
@@ -58,6 +71,10 @@ func among(name string, names []string) bool {
 	return false
 }
 
+func (w *writer) hasNeeds(r *spillway.Record) bool {
+	return w.needs == nil || slices.ContainsFunc(r.Headers, func(h spillway.Header) bool { return among(h.Key, w.needs) })
+}
+
 // writerOf returns the writer of the latest death: each appends its headers.
 func writerOf(r *spillway.Record) (found *writer) {
 	for i := range writers {
@@ -67,7 +84,7 @@ func writerOf(r *spillway.Record) (found *writer) {
 	}
 	for _, h := range slices.Backward(r.Headers) {
 		for i := range writers {
-			if w := &writers[i]; among(h.Key, w.marks) {
+			if w := &writers[i]; among(h.Key, w.marks) && w.hasNeeds(r) {
 				if !w.byBroker {
 					return w
 				}
@@ -85,7 +102,7 @@ func Read(r *spillway.Record) Envelope {
 		e.Writer = w.name
 		w.read(r, &e)
 	}
-	if given := Header(r.Headers, HeaderOrigin); given != "" && (given != e.Topic || e.Group != "") {
+	if given := Header(r.Headers, HeaderOrigin); given != "" {
 		e.Origin, e.Partition, e.Offset = Origin{Topic: given}, -1, -1
 	}
 	if e.Topic == r.Topic { // Sent there, it would only be a dead letter again.

@@ -66,10 +66,13 @@ func TestReadAndStrip(t *testing.T) {
 			"karafka orders 1 5 failed group app gave up on it, and Karafka records no error 3", "source_system",
 		},
 		"Karafka with the key in a header": {
-			[]string{"original_topic=orders", "original_consumer_group=app", "original_key=A17", "error_class=KeyError", "error_message=no sku"},
-			"karafka orders -1 -1 failed KeyError: no sku 0 key A17", "error_class error_message",
+			[]string{"original_topic=orders", "original_offset=1", "original_consumer_group=app", "original_key=A17", "error_class=KeyError", "error_message=no sku"},
+			"karafka orders -1 1 failed KeyError: no sku 0 key A17", "error_class error_message",
 		},
-		"an application's own source_topic": {[]string{"source_topic=orders"}, "  -1 -1 failed  0", "source_topic"},
+		"an application's own headers with like names": {
+			[]string{"kafka_dlt-original-topic=orders", "source_consumer_group=g", "dead-letter-team=a", "dead-letter-reason=r", "x-original-topic=t", "REAL_TOPIC=t"},
+			"spring orders -1 -1 failed  0", "source_consumer_group dead-letter-team dead-letter-reason x-original-topic REAL_TOPIC",
+		},
 		"Watermill": {
 			[]string{"_watermill_message_uuid=u", "reason_poisoned=no sku", "topic_poisoned=orders", "handler_poisoned=bill", "subscriber_poisoned=kafka.Subscriber"},
 			"watermill orders -1 -1 failed no sku 0", "_watermill_message_uuid",

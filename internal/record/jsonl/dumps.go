@@ -1,6 +1,7 @@
 package jsonl
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 	"time"
@@ -66,9 +67,11 @@ func (p *parser) readRpk(r *spillway.Record) {
 	if o.err != nil || !mangled(o.get("headers").Raw) {
 		return
 	}
-	sent := envelope.Strip(r) // The others, such as Spring's binary offset, only describe its death.
+	bare := *r
+	e := envelope.Unwrap(&bare) // The headers that it takes off, such as Spring's binary offset, only describe its death.
 	for i, h := range o.get("headers").Array() {
-		if mangled(h.Raw) && slices.ContainsFunc(sent, func(kept spillway.Header) bool { return kept.Key == r.Headers[i].Key }) {
+		isSent := slices.ContainsFunc(bare.Headers, func(kept spillway.Header) bool { return kept.Key == r.Headers[i].Key })
+		if mangled(h.Raw) && (isSent || e.Rekeyed && bytes.Equal(e.Key, r.Headers[i].Value)) {
 			o.refuse("header %d is binary, and rpk has lost some of the bytes: %s", i+1, again)
 		}
 	}

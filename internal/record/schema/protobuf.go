@@ -2,6 +2,7 @@ package schema
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -43,8 +44,8 @@ func (f protobufFormat) toJSON(frame framing.Frame) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := f.checkKnown(m); err != nil {
-		return nil, err
+	if len(m.GetUnknown()) > 0 { // A wrong schema would give a message of defaults.
+		return nil, fmt.Errorf("it has fields that message %s lacks", m.Descriptor().FullName())
 	}
 	document, err := protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true, Resolver: f.types}.Marshal(m)
 	if err != nil {
@@ -54,14 +55,20 @@ func (f protobufFormat) toJSON(frame framing.Frame) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return write(withIntegers(tree, m.Descriptor()))
+	if document, err = write(withIntegers(tree, m.Descriptor())); err != nil {
+		return nil, err
+	}
+	return document, f.checkKnown(m)
 }
 
-// checkKnown refuses unknown fields at any depth. JSON leaves them out, so a wrong schema would give a message of defaults.
+// partialError comes with a document that leaves out some of a value. Expressions may read it, but it must not be sent in the value's place.
+type partialError struct{ error }
+
+// checkKnown looks for unknown fields at any depth, which JSON leaves out.
 func (f protobufFormat) checkKnown(m protoreflect.Message) error {
 	return protorange.Options{Resolver: f.types}.Range(m, func(path protopath.Values) error {
 		if path.Index(-1).Step.Kind() == protopath.UnknownAccessStep {
-			return fmt.Errorf("it has fields that message %s lacks", path.Index(-2).Value.Message().Descriptor().FullName())
+			return partialError{fmt.Errorf("it has fields that message %s lacks", path.Index(-2).Value.Message().Descriptor().FullName())}
 		}
 		return nil
 	}, nil)
@@ -116,7 +123,7 @@ func (f protobufFormat) fromJSON(like framing.Frame, document []byte) ([]byte, e
 		m := dynamicpb.NewMessage(kind)
 		return m, protojson.UnmarshalOptions{Resolver: f.types, RecursionLimit: deepestMessage}.Unmarshal(document, m)
 	}
-	if old, err := f.toJSON(like); err == nil {
+	if old, err := f.toJSON(like); err == nil || errors.As(err, new(partialError)) {
 		before, errBefore := f.decode(like)
 		if again, err := read(old); errBefore != nil || err != nil || !proto.Equal(before, again) {
 			return nil, errLossy

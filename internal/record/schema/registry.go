@@ -106,31 +106,40 @@ func (r *registry) loadOne(ctx context.Context, id framing.ID) (format, error) {
 	if id.Kind.ByApicurio() {
 		return r.loadApicurio(ctx, id)
 	}
-	schemaType, sources, err := r.sources(ctx, id, "")
+	root, sources, err := r.sources(ctx, id, "")
 	if err != nil {
 		return nil, err
 	}
-	f, err := r.compile(ctx, id, schemaType, sources)
-	if err == nil || schemaType != "PROTOBUF" {
-		return f, err
+	f, err := r.compile(ctx, id, root.Type, sources)
+	if err != nil && root.Type == "PROTOBUF" {
+		_, sources, errSerialized := r.sources(ctx, id, "format=serialized")
+		if errSerialized == nil {
+			f, errSerialized = r.compile(ctx, id, root.Type, sources)
+		}
+		if errSerialized == nil || spillway.ClassOf(errSerialized) == spillway.Unavailable {
+			err = errSerialized
+		}
 	}
-	_, sources, errSerialized := r.sources(ctx, id, "format=serialized")
-	if errSerialized == nil {
-		f, errSerialized = r.compile(ctx, id, schemaType, sources)
+	if err == nil && slices.ContainsFunc(root.Rules.Domain, rule.encrypts) {
+		f = encryptedFields{f}
 	}
-	if errSerialized == nil || spillway.ClassOf(errSerialized) == spillway.Unavailable {
-		return f, errSerialized
-	}
-	return nil, err
+	return f, err
+}
+
+// encryptedFields is a schema some of whose fields hold ciphertext, which is read as it is.
+type encryptedFields struct{ format }
+
+func (encryptedFields) fromJSON(framing.Frame, []byte) ([]byte, error) {
+	return nil, errors.New("the schema has a rule that encrypts fields, which Spillway cannot do. Give the new bytes with --bytes-file")
 }
 
 // sources returns a schema after those that it refers to, each asked for with the query.
-func (r *registry) sources(ctx context.Context, id framing.ID, query string) (schemaType string, sources []source, _ error) {
+func (r *registry) sources(ctx context.Context, id framing.ID, query string) (root entry, sources []source, _ error) {
 	path := "/schemas/ids/"
 	if id.Kind == framing.GUID {
 		path = "/schemas/guids/"
 	} else if id.Number >= 1<<31 {
-		return "", nil, r.lacks(id)
+		return root, nil, r.lacks(id)
 	}
 	root, err := r.get(ctx, strings.TrimSuffix(path+id.String()+"?"+query, "?"))
 	switch {
@@ -138,12 +147,12 @@ func (r *registry) sources(ctx context.Context, id framing.ID, query string) (sc
 	case root.ErrorCode == noSuchSchema || id.Kind == framing.GUID && root.status == http.StatusNotFound:
 		err = r.lacks(id)
 	case err != nil:
-	case slices.ContainsFunc(slices.Concat(root.Rules.Domain, root.Rules.Encoding), rule.encrypts):
-		err = r.fail(spillway.Misconfigured, "has a rule that encrypts values of schema %s, and Spillway cannot decrypt them. To read their other fields, with the encrypted ones as they are, give --schema-file %[1]s=PATH", id)
+	case slices.ContainsFunc(root.Rules.Encoding, rule.encrypts):
+		err = r.fail(spillway.Misconfigured, "has a rule that encrypts values of schema %s, and Spillway cannot decrypt them. To send them as they are, leave out --decode and the expressions that read values", id)
 	case root.Type != "JSON":
 		err = r.addReferences(ctx, "schema "+id.String(), root, query, map[string]bool{}, &sources)
 	}
-	return root.Type, sources, err
+	return root, sources, err
 }
 
 // compile takes a schema after those that it refers to.

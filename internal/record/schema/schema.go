@@ -82,7 +82,7 @@ func New(ctx context.Context, config Config) (c *Codec, err error) {
 
 // Decode returns a record's value as expressions see it, or ok false if it has no schema.
 func (c *Codec) Decode(ctx context.Context, r *spillway.Record) (value any, ok bool, err error) {
-	document, ok, err := c.RecordToJSON(ctx, r)
+	document, ok, err := c.toJSON(ctx, r, true)
 	if !ok || err != nil {
 		return nil, ok, err
 	}
@@ -92,6 +92,11 @@ func (c *Codec) Decode(ctx context.Context, r *spillway.Record) (value any, ok b
 
 // RecordToJSON returns a record's value as JSON, always the same bytes for the same value; or ok false if it has no schema.
 func (c *Codec) RecordToJSON(ctx context.Context, r *spillway.Record) (document []byte, ok bool, err error) {
+	return c.toJSON(ctx, r, false)
+}
+
+// toJSON takes a document with a [partialError] if partial is set.
+func (c *Codec) toJSON(ctx context.Context, r *spillway.Record, partial bool) (document []byte, ok bool, err error) {
 	frame, ok, err := c.frameOf(r)
 	if !ok || err != nil {
 		return nil, ok, err
@@ -103,7 +108,7 @@ func (c *Codec) RecordToJSON(ctx context.Context, r *spillway.Record) (document 
 	if err != nil {
 		return nil, true, err
 	}
-	if document, err = f.toJSON(frame); err != nil {
+	if document, err = f.toJSON(frame); err != nil && (!partial || !errors.As(err, new(partialError))) {
 		return nil, true, mismatch("the value", f, frame.ID, err)
 	}
 	return document, true, nil

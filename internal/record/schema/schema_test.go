@@ -54,7 +54,8 @@ func newRegistry(t *testing.T) *registry {
 		"/schemas/ids/5":                            {"schema": `{"type":"nonsense"}`},
 		"/schemas/ids/6":                            {"schema": `{"type":"array","items":"null"}`},
 		"/schemas/ids/7":                            {"schema": `{"type":"record","name":"L","fields":[{"name":"next","type":["null","L"]}]}`},
-		"/schemas/ids/9":                            {"schema": `"string"`, "ruleSet": map[string]any{"domainRules": []any{map[string]any{"type": "ENCRYPT"}}}},
+		"/schemas/ids/9":                            {"schema": `"string"`, "ruleSet": map[string]any{"encodingRules": []any{map[string]any{"type": "ENCRYPT_PAYLOAD"}}}},
+		"/schemas/ids/40":                           {"schema": `"string"`, "ruleSet": map[string]any{"domainRules": []any{map[string]any{"type": "ENCRYPT"}}}},
 		"/schemas/ids/10":                           {"schema": `syntax = "proto3"; import public "shop/address.proto";`, "schemaType": "PROTOBUF", "references": ref("shop/address.proto", "shop/address.proto")},
 		"/schemas/ids/8": {"schema": `{"type":"record","name":"T","fields":[{"name":"at","type":["null",{"type":"long","logicalType":"timestamp-millis"}]},
 			{"name":"raw","type":"bytes"},{"name":"m","type":{"type":"map","values":"double"}},{"name":"e","type":{"type":"enum","name":"E","symbols":["A","B"]}}]}`},
@@ -127,6 +128,17 @@ func TestValuesPassThroughJSONAndBack(t *testing.T) {
 	}
 	if _, ok, err := c.RecordToJSON(t.Context(), record(`{"plain":true}`)); ok || err != nil {
 		t.Errorf("plain JSON has a schema: %v", err)
+	}
+}
+
+func TestExpressionsReadWhatCannotBeWrittenAgain(t *testing.T) {
+	c := open(t, schema.Config{Registry: newRegistry(t).url, Auth: "desk:s3cret"})
+	for value, words := range map[string]string{protoValue[:8] + "\x1a\x02\x10\x07": "cannot pass through JSON", "\x00\x00\x00\x00\x28\x02x": "encrypts fields"} {
+		if tree, _, err := c.Decode(t.Context(), record(value)); tree == nil || err != nil {
+			t.Errorf("%q is read as %v, %v", value, tree, err)
+		}
+		_, err := c.RecordFromJSON(t.Context(), record(value), []byte(`{}`))
+		wantFailure(t, err, spillway.Rejected, words)
 	}
 }
 

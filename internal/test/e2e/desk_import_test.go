@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -241,6 +242,28 @@ func TestHomeMadeDeadLettersNeedOnlyExpressions(t *testing.T) {
 	back := readTopic(t, d.kafka, d.topic)
 	if len(back) != 3 || slices.ContainsFunc(back, func(r spillway.Record) bool { return r.Partition != 2 || len(r.Headers) != 3 }) {
 		t.Fatalf("want 3 records in partition 2, with their own header and Spillway's two, got %+v", back)
+	}
+}
+
+func TestAWrappedLetterGoesBackToTheOriginThatItsWrapperNames(t *testing.T) {
+	t.Parallel()
+	d := newForeignDesk(t, sqliteStore(t))
+	line := fmt.Sprintf(`{"topic":"failed","partition":0,"offset":0,"ts":%d,"key":"2","payload":%q,`+
+		`"headers":["original_consumer_group","app","original_offset","9","original_key","customer-7"]}`,
+		time.Now().UnixMilli(), `{"topic":"`+d.topic+`","payload":{"topic":"`+d.dlt+`"}}`)
+	must(t, os.WriteFile(filepath.Join(d.dir, "dump.json"), []byte(line), 0o644))
+	d.run(0, "dlq", "import", "dump.json", "--spill", "copy")
+	d.run(0, "dlq", "redrive", "--spill", "copy", "--all", "--to", "file:out.jsonl")
+	out, err := os.ReadFile(filepath.Join(d.dir, "out.jsonl"))
+	must(t, err)
+	wantText(t, string(out), `"key":"customer-7"`)
+
+	d.run(0, "dlq", "import", "dump.json")
+	wantText(t, d.run(0, "dlq", "import", "--spill", "imported", "--origin", "value.topik").text(), "--origin failed on 1 dead letter")
+	d.run(0, "dlq", "import", "--spill", "imported", "--origin", "value.topic")
+	d.run(0, "dlq", "redrive", "--spill", "imported", "--all", "--value", "value.payload", "--to", "origin", "-b", d.kafka.Addr)
+	if back := readTopic(t, d.kafka, d.topic); len(back) != 1 || string(back[0].Key)+string(back[0].Value) != `customer-7{"topic":"`+d.dlt+`"}` {
+		t.Fatalf("want the payload under its original key, got %+v", back)
 	}
 }
 

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/broker/adapter"
 	"github.com/spillway/spillway/internal/record/envelope"
 	"github.com/spillway/spillway/replay/target"
 	"github.com/spillway/spillway/source/kafka"
@@ -64,10 +64,28 @@ func (o *Origin) CheckTimestamp(ctx context.Context, d *target.Delivery) error {
 // CheckOrigin fails unless the record names a topic that the cluster has.
 func (o *Origin) CheckOrigin(ctx context.Context, d *target.Delivery) error {
 	t, err := o.targetFor(d)
+	if err != nil {
+		return err
+	}
+	route, err := t.route(ctx)
 	if err == nil {
-		_, err = t.route(ctx)
+		t.unwrap(route, d)
 	}
 	return err
+}
+
+// unwrap returns a letter as it is to be written, and the partition that it names, or -1.
+func (t *Target) unwrap(route route, d *target.Delivery) (*target.Delivery, int32) {
+	bare := *d
+	_, partition := placeOf(envelope.Unwrap(&bare.Record))
+	if int(partition) >= len(route.partitions) {
+		return &bare, -1
+	}
+	if partition >= 0 && bare.Key != nil && route.partitionOf(bare.Key) != int(partition) {
+		t.warn("partition", `Letters go back to the partitions of topic %s that they name, where Java's producer would now put some of their keys elsewhere. `+
+			`That is right for a producer that is not Java's. If instead the topic has gained partitions, first import again with --origin '"%[1]s"'.`, t.topic)
+	}
+	return &bare, partition
 }
 
 // BatchSize is how many records a call should hold.
@@ -82,10 +100,13 @@ func (o *Origin) Deliver(ctx context.Context, d *target.Delivery) error {
 func (o *Origin) DeliverBatch(ctx context.Context, batch []*target.Delivery) []error {
 	return byTarget(batch, o.targetFor, func(t *Target, indexes []int) []error {
 		c, partitions := &call{}, make([]int32, len(indexes))
+		route, err := t.route(ctx)
+		if err != nil {
+			return slices.Repeat([]error{err}, len(indexes))
+		}
 		for i, d := range pick(batch, indexes) {
-			bare := *d
-			_, partitions[i] = placeOf(envelope.Unwrap(&bare.Record))
-			c.given = append(c.given, &bare)
+			d, partitions[i] = t.unwrap(route, d)
+			c.given = append(c.given, d)
 		}
 		return t.deliver(ctx, c, partitions)
 	})
@@ -99,13 +120,15 @@ func (o *Origin) Preview(ctx context.Context, batch []*target.Delivery) (string,
 		if err != nil {
 			return "", err
 		}
-		bare := *d
-		if _, partition := placeOf(envelope.Unwrap(&bare.Record)); partition >= 0 {
-			if route, err := t.route(ctx); err == nil && int(partition) < len(route.partitions) { // Otherwise the preview reports that.
-				bare.To = &spillway.Partition{Topic: t.topic, Number: partition}
-			}
+		route, err := t.route(ctx)
+		if err != nil {
+			return "", err
 		}
-		lines, err := t.Preview(ctx, []*target.Delivery{&bare})
+		bare, partition := t.unwrap(route, d)
+		if partition >= 0 {
+			bare.To = &spillway.Partition{Topic: t.topic, Number: partition}
+		}
+		lines, err := t.Preview(ctx, []*target.Delivery{bare})
 		if err != nil {
 			return "", err
 		}
@@ -126,7 +149,7 @@ func placeOf(e envelope.Envelope) (topic string, partition int32) {
 func (o *Origin) targetFor(d *target.Delivery) (*Target, error) {
 	topic, _ := placeOf(envelope.Read(&d.Record))
 	if topic == "" || topic == d.Topic {
-		return nil, adapter.ErrNoOrigin
+		return nil, envelope.ErrNoOrigin
 	}
 	t, err := o.get(topic, o.Timestamps)
 	if err != nil {

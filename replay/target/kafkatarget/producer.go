@@ -39,6 +39,9 @@ var codecs = map[string]kafkago.Compression{"none": 0, "gzip": kafkago.Gzip, "sn
 // case: compression.type and max.request.size, or librdkafka's compression.codec and message.max.bytes.
 func Configure(conn kafka.Connection, settings map[string]string) (kafka.Connection, error) {
 	conn.Compression = strings.TrimSpace(cmp.Or(settings["compression.type"], settings["compression.codec"], conn.Compression))
+	if strings.EqualFold(conn.Compression, "inherit") { // librdkafka's word for no choice.
+		conn.Compression = ""
+	}
 	for _, key := range []string{"message.max.bytes", "max.request.size"} {
 		if value := strings.TrimSpace(settings[key]); value != "" {
 			n, err := strconv.ParseInt(value, 10, 32)
