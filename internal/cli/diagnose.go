@@ -108,6 +108,11 @@ func (d *diagnosed) examineTable(op *opener, path string) error {
 	if len(reports) > 1 {
 		d.Notes = append(d.Notes, fmt.Sprintf(onlyTheWorst, len(reports), text.Safe(worst.Group)))
 	}
+	for _, r := range reports { // Such a group counts as having no lag, and so is never the worst.
+		if r.Group != worst.Group && len(r.PastEnd()) > 0 {
+			d.Notes = append(d.Notes, "The offset of group "+text.Safe(r.Group)+" is past the end of its log, so it may lose records. Diagnose it too.")
+		}
+	}
 	return nil
 }
 

@@ -109,6 +109,7 @@ func TestDiagnoseFromFile(t *testing.T) {
 		"shop orders 0 9 9 0 a-1 /10.0.4.17 a":                                      "1. inconclusive 0 records wait. One moment",
 		"shop orders 0 - 9 - a-1 /10.0.4.17 a":                                      "its lag is not known",
 		"shop orders 0 903 900 -3 a-1 /10.0.4.17 a":                                 "1. inconclusive",
+		"shop orders 0 5 9 4 - - -\naudit orders 0 900 9 -891 - - -":                "offset of group audit is past the end",
 		"Warning: Consumer group 'shop' is rebalancing.\nshop orders 0 5 9 4 - - -": "2. rebalancing",
 	} {
 		var out strings.Builder

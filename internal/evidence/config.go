@@ -32,6 +32,8 @@ type consumerConfig struct {
 	ignored, unknown, replaced []string
 	// supposed means that values has the ignored keys' too, as if the application read them itself.
 	supposed bool
+	// inherited means that other consumers add to these settings, so that there may be none that has only these.
+	inherited bool
 }
 
 type value struct {
@@ -40,6 +42,8 @@ type value struct {
 	fallback bool
 	// recent means that only a recent Spring Boot knows its key.
 	recent bool
+	// verbatim means that the client gets it as it is, and so takes no unit.
+	verbatim bool
 }
 
 // layer is a document with the profile in which it applies. The profile "" always does.
@@ -180,13 +184,12 @@ func consumersIn(layers []layer) (consumers []*consumerConfig) {
 		return cmp.Or(cmp.Compare(len(a.scope), len(b.scope)), cmp.Compare(a.rank, b.rank))
 	})
 	for _, owner := range scopes {
-		applies := func(s setting, _ int) bool {
-			return len(s.scope) <= len(owner.scope) && slices.Equal(s.scope, owner.scope[:len(s.scope)])
-		}
+		applies := func(s setting, _ int) bool { return within(owner.scope, s.scope) }
 		own := lo.Filter(settings, applies)
 		for _, supposed := range []bool{false, true} {
 			c := newConsumer(own, variables, supposed)
 			c.replaced = lo.Uniq(lo.Map(lo.Filter(replaced, applies), func(s setting, _ int) string { return s.name }))
+			c.inherited = slices.ContainsFunc(scopes, func(s setting) bool { return len(s.scope) > len(owner.scope) && within(s.scope, owner.scope) })
 			if len(owner.scope) > 0 {
 				c.about = []string{"under " + quotable(strings.Join(owner.scope, "."))}
 			}
@@ -197,6 +200,11 @@ func consumersIn(layers []layer) (consumers []*consumerConfig) {
 		}
 	}
 	return consumers
+}
+
+// within reports whether a scope is the outer one, or lies in it.
+func within(scope, outer []string) bool {
+	return len(outer) <= len(scope) && slices.Equal(outer, scope[:len(outer)])
 }
 
 // newConsumer applies settings in order.
@@ -214,6 +222,7 @@ func newConsumer(settings []setting, variables map[string]string, supposed bool)
 		default:
 			v := resolve(s.value, variables)
 			v.recent = strings.HasSuffix(squash(s.key), "springkafkaconsumermaxpollinterval")
+			v.verbatim = s.verbatim
 			c.values[s.name] = v
 		}
 	}

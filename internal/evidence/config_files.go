@@ -61,8 +61,10 @@ func parseDocuments(r io.Reader) ([]document, error) {
 var (
 	// yamlLike is a key with others nested under it, the start of a document, or JSON.
 	yamlLike = regexp.MustCompile(`(?m)^[ \t]*(?:- )?[\w."'%\[\]-]+:[ \t]*(?:[|>]-?|&\w+)?[ \t]*(?:#.*)?\n(?:[ \t]*(?:#.*)?\n)*(?:[ \t]+\S|- )|^---[ \t]*$|\A\s*(?:\{|\[\s*\{|- )`)
-	// buildToken is what Maven or Helm replaces in a file, and is no valid YAML before.
-	buildToken     = regexp.MustCompile(`(?m)(:[ \t]+)(?:@[\w.-]+@|\{\{.*\}\}).*$`)
+	// buildToken is what Maven or Helm replaces in a file, or the stars that hide a password. Neither is valid YAML.
+	buildToken = regexp.MustCompile(`(?m)(:[ \t]+|^[ \t]*- +)(?:@[\w.-]+@|\{\{.*\}\}|\*\*).*$`)
+	// omission is a line that stands for others: dots in a paste, or a directive of Helm.
+	omission       = regexp.MustCompile(`(?m)^[ \t]*(?:\.{3,}|…|\{\{.*\}\})[ \t]*$`)
 	propertiesPart = regexp.MustCompile(`(?m)^[#!]---[ \t]*$`)
 	yamlLine       = regexp.MustCompile(`^yaml: (line \d+)`)
 	embeddedFile   = regexp.MustCompile(`(?i)(?:\.ya?ml|\.properties|application[._]json)$`)
@@ -78,6 +80,7 @@ type flattener struct {
 
 // file reads YAML or properties. lead goes before each key.
 func (f *flattener) file(content, lead string, depth int) (documents []document, err error) {
+	content = omission.ReplaceAllString(content, "")
 	if !yamlLike.MatchString(content) {
 		for _, part := range propertiesPart.Split(content, -1) {
 			var d document

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/samber/lo"
 
@@ -35,7 +36,7 @@ func (c *config) findings(cost time.Duration, writer *client) (findings []lag.Fi
 	// Consumers with the same finding share it.
 	owners := map[lag.Finding][]string{}
 	for _, consumer := range c.consumers {
-		j := judgement{consumerConfig: consumer, dialect: cmp.Or(d, javaDialect)}
+		j := judgement{consumerConfig: consumer, dialect: cmp.Or(d, javaDialect), guessed: d == nil && !consumer.streams}
 		if consumer.streams {
 			j.dialect = streamsDialect
 		} else if consumer.logged {
@@ -60,6 +61,8 @@ func (c *consumerConfig) label() string {
 	name := "the consumer"
 	if group := cmp.Or(c.values[applicationID], c.values[groupID]).text; group != "null" && plainName.MatchString(group) {
 		name = "group " + group
+	} else if c.inherited {
+		name = "any consumer without settings of its own"
 	}
 	if len(c.about) == 0 {
 		return name
@@ -71,6 +74,8 @@ func (c *consumerConfig) label() string {
 type judgement struct {
 	*consumerConfig
 	*dialect
+	// guessed means that nothing shows which client it is.
+	guessed  bool
 	findings []lag.Finding
 }
 
@@ -123,7 +128,8 @@ func (j *judgement) judge(cost time.Duration) []lag.Finding {
 func (j *judgement) number(name string) (n int64, ok bool) {
 	n, ok = j.defaults[name]
 	if v, isSet := j.values[name]; isSet && ok {
-		return settingNumber(name, v.text)
+		n, ok = settingNumber(name, v.text)
+		return n, ok && (!v.verbatim || !strings.ContainsFunc(v.text, unicode.IsLetter))
 	}
 	return n, ok
 }
@@ -168,6 +174,9 @@ func (j *judgement) origins(names ...string) string {
 		if len(list) > 0 {
 			sentences = append(sentences, titles[i]+": "+text.List(list, 0)+".")
 		}
+	}
+	if j.guessed && slices.Contains(names, pollRecords) {
+		sentences = append(sentences, "No key shows which client it is. If it is librdkafka, there is no max.poll.records, and one record has the whole interval.")
 	}
 	if j.values[pollInterval].recent && slices.Contains(names, pollInterval) {
 		sentences = append(sentences, "Spring Boot before 3.5 ignores max-poll-interval.")

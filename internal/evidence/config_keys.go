@@ -143,6 +143,8 @@ type setting struct {
 	ranked, streams bool
 	// ignored means that Spring does not pass it on to the client.
 	ignored bool
+	// verbatim means that Spring passes the value on as it is, so that it can have no unit.
+	verbatim bool
 }
 
 // tails returns each place in a key at which a setting's name could begin.
@@ -191,6 +193,7 @@ func understand(p pair) (s setting, ok bool) {
 			s.ignored = !isBoots && !slices.Contains(bootShares, s.name) || !isVariable && strings.Contains(written, ".")
 		} else {
 			s.ignored = written != s.name && written != strings.ToUpper(strings.ReplaceAll(s.name, ".", "_"))
+			s.verbatim = true
 		}
 		return s, !s.ignored || isJudged(s.name)
 	}

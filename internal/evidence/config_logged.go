@@ -18,7 +18,7 @@ var (
 	// lineSource is the container, where docker compose logs or kubectl logs --prefix mixes several.
 	lineSource = regexp.MustCompile(`^([\w.-]+) +\||^\[(pod/\S+)\]`)
 	// escapes are those of JSON and of syslog.
-	escapes = strings.NewReplacer(`\n`, " ", `\t`, " ", `\r`, " ", `\u003d`, "=", "#012", " ", "#011", " ")
+	escapes = strings.NewReplacer(`\n`, " ", `\t`, " ", `\r`, " ", `\u0009`, " ", `\u000a`, " ", `\u000A`, " ", `\u003d`, "=", "#012", " ", "#011", " ")
 )
 
 // blockParser finds the "ConsumerConfig values:" of a log.

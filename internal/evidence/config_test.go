@@ -51,6 +51,9 @@ var tightConfigs = []string{
 	strings.Join(strings.Fields(block("", "Consumer", "shop", 1000)), " "),
 	strings.ReplaceAll(block("", "Consumer", "shop", 1000), "records = ", "records=") + "INFO max.poll.records=1\n",
 	"services:\n  admin:\n    environment:\n      KAFKA_MAX_POLL_RECORDS: 1000\n      KAFKA_MAX_POLL_INTERVAL_MS: 10000\n",
+	`{"log":"ConsumerConfig values: \n"}` + "\n" + `{"log":"\u0009max.poll.interval.ms = 10000\n"}` + "\n" + `{"log":"\u0009max.poll.records = 1000\n"}`,
+	bootNested + "        ssl.key.password: ******\n        ...\n        max.poll.interval.ms: 10000\n...\nhosts:\n  - ***\n",
+	bootNested + "{{- if .Values.tight }}\n        max.poll.interval.ms: 10000\n{{- end }}\n",
 	"shop-1  | \tmax.poll.interval.ms = 10000\nshop-1  | \tmax.poll.records = 1000\n",
 }
 
@@ -69,6 +72,8 @@ var configs = map[string][]string{
 	"max.poll.records=${A:${B:-5000}}":                             {"max.poll.records=5000", "From the default of a placeholder"},
 	"max.poll.records=9000\n" + boot + "max-poll-records=5":        {"Set more than once"},
 	"ConsumerConfig values:\n\tfetch.min.bytes = 1":                {"The block lacks a poll setting"},
+	boot + "properties.max.poll.interval.ms=5m":                    {"Not checked, since the value is no number"},
+	"max.poll.interval.ms=10000":                                   {"max.poll.records=500 and", "If it is librdkafka, there is no max.poll.records"},
 	"max.poll.records=0":                                           {"Not checked, since the value is no number"},
 	"max.poll.records=9000\nmax.poll.records=5":                    {"Set more than once", "max.poll.records=5 and"},
 	"max.poll.records=5\nmax.pol.interval.ms=9":                    {"Not understood, and so not checked: max.pol.interval.ms."},
@@ -89,7 +94,7 @@ var configs = map[string][]string{
 	"spring.profiles.active=a,b\n%a.max.poll.records=400\n%b.max.poll.interval.ms=40000\nmax.poll.records=1":               {"For the consumer (profile a and b): ", "leave 100ms"},
 	"kafka.max.poll.interval.ms=10000\nkafka.max.poll.records=1\n%prod.mp.messaging.incoming.orders.max.poll.records=1000": {"For the consumer (under orders, profile prod): " + tight},
 	boot + "max-poll-interval=10s\n" + boot + "max-poll-records=1\nspring.cloud.stream.kafka.bindings.orders-in-0.consumer.configuration.max.poll.records=1000": {
-		"For the consumer (under binder.orders-in-0): " + tight, "For the consumer: The poll",
+		"For the consumer (under binder.orders-in-0): " + tight, "For any consumer without settings of its own: The poll",
 	},
 }
 

@@ -55,7 +55,11 @@ func ParseDumps(r io.Reader) ([]Dump, error) {
 	case jsonDump.Match(start):
 		err = p.readJSON(decoded)
 	default:
-		err = eachLine(decoded, p.line)
+		err = eachLine(decoded, func(entry string) {
+			for _, line := range unwrap(entry) {
+				p.line(line)
+			}
+		})
 	}
 	p.end()
 	switch {

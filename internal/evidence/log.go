@@ -15,6 +15,8 @@ const maxKinds = 10_000
 
 // Log is what a consumer's log tells of.
 type Log struct {
+	// unit is what lines counts: lines, or the entries of a JSON export.
+	unit               string
 	lines, errorLines  int
 	exceptions, causes map[string]int
 	events             [kinds]events
@@ -23,8 +25,12 @@ type Log struct {
 	// costs are milliseconds.
 	costs []float32
 
+	// thrown is the last exception, whose causes or wrapper may follow on other lines.
+	thrown   thrown
 	calendar calendar
-	groups   map[string]*groupLog
+	// teller wrote the last event.
+	teller teller
+	groups map[string]*groupLog
 	// group is the last that an event named, and previous the last line if it told of no event.
 	group, previous string
 }
@@ -36,11 +42,11 @@ var (
 	costTime   = regexp.MustCompile(`cost[_ -]?time(?:[_ (]?(ms|millis)\)?)?[\\"]*\s*[=:：]?\s*[\\"\[]*(\d{1,19}(?:,\d{1,19})*(?:\.\d+)?)(?:\]?\s?(ms|millis\w*|ns|[uµμ]s|s|secs?|seconds?)\b)?`)
 )
 
-// ParseLog reads a consumer's log, as text or as a JSON object on each line.
+// ParseLog reads a consumer's log, as text or as JSON.
 func ParseLog(r io.Reader) (*Log, error) {
 	l := &Log{exceptions: map[string]int{}, causes: map[string]int{}, written: map[*client]int{}, groups: map[string]*groupLog{}}
 	isLog := false
-	err := eachLine(decode(r), func(line string) {
+	unit, err := eachEntry(decode(r), func(line string) {
 		isLog = isLog || l.lines < 1000 && (logLevel.MatchString(line) || new(calendar).read(line).known())
 		l.lines++
 		l.line(strings.TrimSpace(line))
@@ -48,6 +54,7 @@ func ParseLog(r io.Reader) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
+	l.unit = unit
 	if !isLog && len(l.exceptions)+len(l.causes)+len(l.costs)+len(l.written)+len(l.groups) == 0 {
 		return nil, errors.New("it does not look like a log: no line has a time, a level, an exception or a costTime")
 	}
@@ -58,24 +65,13 @@ func (l *Log) line(line string) {
 	if strings.HasPrefix(line, "at ") {
 		return
 	}
-	var t thrown
-	t.read(line, false)
-	tally(l.exceptions, t.name)
-	for _, cause := range t.causes {
-		tally(l.causes, cause)
-	}
+	l.readExceptions(line)
 	lower := strings.ToLower(line)
 	if (strings.Contains(lower, "error") || strings.Contains(lower, "fatal")) && errorLevel.MatchString(line[:min(len(line), 512)]) {
 		l.errorLines++
 	}
 	l.readEvent(line, lower)
 	l.readCost(lower)
-}
-
-func tally(counts map[string]int, name string) {
-	if name != "" && (len(counts) < maxKinds || counts[name] > 0) {
-		counts[name]++
-	}
 }
 
 func (l *Log) readEvent(line, lower string) {
@@ -85,6 +81,7 @@ func (l *Log) readEvent(line, lower string) {
 	}
 	if w == nil {
 		l.previous = line
+		l.calendar.pass(line)
 		return
 	}
 	at := l.calendar.read(line)
@@ -100,10 +97,14 @@ func (l *Log) readEvent(line, lower string) {
 	}
 	g := l.groups[l.group]
 	if g == nil {
-		g = &groupLog{said: map[*wording]stamp{}, generations: map[string]bool{}}
+		g = newGroupLog()
 		l.groups[l.group] = g
 	}
-	if g.isNew(w, lower, at) {
+	if at.known() && l.teller.known() && at.at.Before(l.teller.at.Add(-eachMember)) {
+		l.teller.part++
+	}
+	l.teller.stamp, l.teller.member = at, submatch(lineSource, line)+submatch(memberID, lower)
+	if g.isNew(w, lower, l.teller) {
 		l.events[w.kind].add(event{at, l.lines, g, writer})
 	}
 }

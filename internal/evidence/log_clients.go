@@ -1,10 +1,6 @@
 package evidence
 
-import (
-	"slices"
-	"strings"
-	"time"
-)
+import "time"
 
 // kind is what a line of a log tells of.
 type kind int
@@ -24,7 +20,7 @@ const (
 // wording is one way to log an event. Clients, and the applications around them, often log one event in several.
 type wording struct {
 	kind kind
-	// phrases are in lower case, with * for any text. A line needs one of them.
+	// phrases are in lower case, with * for any text after the first four bytes. A line needs one of them.
 	phrases []string
 	// repeats is the time within which another such line tells of the same event.
 	repeats time.Duration
@@ -41,6 +37,8 @@ const (
 	eachHeartbeat = 10 * time.Second
 	// Each consumer of a process logs the end of a rebalance.
 	eachConsumer = time.Second
+	// The members of a group learn of a rebalance each at its next heartbeat.
+	eachMember = 5 * time.Second
 )
 
 func says(k kind, phrases ...string) *wording { return &wording{kind: k, phrases: phrases} }
@@ -85,10 +83,10 @@ var javaClient = &client{
 		says(pollTimeout, "poll timeout has expired"),
 		saysLater(pollTimeout, "max.poll.interval.ms, exceeded approximately by"),
 		says(refusedCommit, "commitfailedexception:", "commit cannot be completed since the group has already", "consumer is not part of an active group for auto"),
-		keepsSaying(dropped, "failed due to unknown_member_id, resetting", "heartbeat failed for since member id"),
+		keepsSaying(dropped, "failed due to unknown_member_id, resetting", "attempt to heart*beat failed *since member id"),
 		joined("successfully joined group", "reconciling assignment with local epoch"),
 		{kind: rebalance, repeats: eachHeartbeat, beforeSettled: true, phrases: []string{
-			"(re-)joining group", "attempt to heartbeat failed * is rebalancing", "group is already rebalancing", "the group began another rebalance",
+			"(re-)joining group", "attempt to heart*beat failed * is rebalancing", "group is already rebalancing", "the group began another rebalance",
 			"revoking previously assigned partitions", "revoke previously assigned partitions", ": partitions revoked: [",
 		}},
 		keepsSaying(rebalance, "consumer is undergoing a rebalance"),
@@ -130,6 +128,8 @@ var logClients = []*client{
 		wordings: []*wording{
 			says(pollTimeout, "heartbeat poll expired"),
 			says(refusedCommit, "commitfailederror:"),
+			keepsSaying(dropped, "local member_id was not recognized"),
+			joined("joined group '*' (generation "),
 			keepsSaying(rebalance, "because it is rebalancing"),
 		},
 		logsRebalances: "kafka-python logs rebalances at level INFO.",
@@ -159,6 +159,7 @@ var logClients = []*client{
 			keepsSaying(dropped, "provided member is not known in the current generation"),
 			says(slowHandler, "because consuming was taking too long"),
 			joined("consumergroup/session/"),
+			{kind: rebalance, repeats: eachConsumer, phrases: []string{"loop check partition number * will exit"}},
 			keepsSaying(rebalance, "a rebalance for the group is in progress", "provided generation id is not the current generation"),
 		},
 		logsRebalances: "Sarama logs nothing unless the application sets sarama.Logger.",
@@ -172,9 +173,9 @@ var logClients = []*client{
 		name:  "kafka-go",
 		marks: []string{"kafka-go", "kafka reader ", "entering loop for consumer group", "heartbeat for group, "},
 		wordings: []*wording{
-			keepsSaying(dropped, "[25] unknown member id"),
+			keepsSaying(dropped, "[25] unknown member id", "unknown member id: the member id is not in"),
 			joined("joined group * as member * in generation"),
-			keepsSaying(rebalance, "[27] rebalance in progress", "[22] illegal generation"),
+			keepsSaying(rebalance, "[27] rebalance in progress", "the coordinator has begun rebalancing the group", "[22] illegal generation"),
 		},
 		logsRebalances: "kafka-go logs nothing unless the reader has a Logger and an ErrorLogger.",
 		shorten:        "Raise the reader's SessionTimeout and RebalanceTimeout.",
@@ -217,31 +218,4 @@ var unknownClient = &client{
 	session:         "the client's session time-out",
 	droppedWhenSlow: "Most often a handler outlasted the client's session or rebalance time-out",
 	memory:          "Give the process more memory (-Xmx for a JVM) or take smaller batches",
-}
-
-// contains reports whether a line has a phrase, in which * stands for any text.
-func contains(line, phrase string) bool {
-	start, more, hasGap := strings.Cut(phrase, "*")
-	_, rest, found := strings.Cut(line, start)
-	return found && (!hasGap || contains(rest, more))
-}
-
-// recognize returns the client that wrote a line in lower case, and its wording. Either may be nil.
-func recognize(line string) (writer *client, found *wording) {
-	has := func(phrase string) bool { return contains(line, phrase) }
-	if i := slices.IndexFunc(logClients, func(c *client) bool { return slices.ContainsFunc(c.marks, has) }); i >= 0 {
-		writer = logClients[i]
-	}
-	for _, c := range logClients {
-		for _, w := range c.wordings {
-			if !slices.ContainsFunc(w.phrases, has) {
-				continue
-			}
-			if writer == nil && c != unknownClient {
-				writer = c
-			}
-			return writer, w
-		}
-	}
-	return writer, nil
 }

@@ -50,10 +50,47 @@ type groupLog struct {
 	said        map[*wording]stamp
 	generations map[string]bool
 	hasSettled  bool
+	// told holds who first told of each rebalance that has no generation.
+	told map[telling]teller
+}
+
+// telling is a wording in one span of eachMember.
+type telling struct {
+	*wording
+	span int64
+}
+
+// teller is one of the processes whose lines a log may mix, and the time of its line.
+type teller struct {
+	stamp
+	// member is the container and the member's ID, as far as the line has them.
+	member string
+	// part counts how often the log's time has gone back, as it does where several logs were joined.
+	part int
+}
+
+func newGroupLog() *groupLog {
+	return &groupLog{said: map[*wording]stamp{}, generations: map[string]bool{}, told: map[telling]teller{}}
+}
+
+// echoes reports whether another member has told of the same rebalance, wherever in the log.
+func (g *groupLog) echoes(w *wording, t teller) bool {
+	span := t.at.Unix() / int64(eachMember/time.Second)
+	for near := span - 1; near <= span+1; near++ {
+		if first := g.told[telling{w, near}]; t.within(eachMember, first.stamp) && (first.member != t.member || first.part != t.part) {
+			return true
+		}
+	}
+	if len(g.told) == maxKinds {
+		clear(g.told)
+	}
+	g.told[telling{w, span}] = t
+	return false
 }
 
 var (
-	groupName  = regexp.MustCompile(`group_?(?:id)?\\?"?(?:=|: ?)\\?"?([^\s\\",;\]}]+)|group \\?"([^\\"]+)|group,? (\S+?)(?: as member| with generation|: \[)`)
+	groupName  = regexp.MustCompile(`group_?(?:id)?\\?"?(?:=|: ?)\\?"?([^\s\\",;\]}]+)|group \\?"([^\\"]+)|group '([^']+)' \(|group,? (\S+?)(?: as member| with generation|: \[)`)
+	memberID   = regexp.MustCompile(`member_?id\\?"?[=:] ?\\?"?([\w-]+)`)
 	generation = regexp.MustCompile(`generation(?:id)? (?:generation\{generationid=|<generation )?(-?\d+)|local epoch (\d+)|consumergroup/session/\S+/(\d+)`)
 )
 
@@ -65,21 +102,26 @@ func submatch(pattern *regexp.Regexp, s string) string {
 }
 
 // isNew reports whether a line in lower case tells of an event that no earlier line has.
-func (g *groupLog) isNew(w *wording, line string, at stamp) bool {
+func (g *groupLog) isNew(w *wording, line string, by teller) bool {
+	at, number := by.stamp, ""
 	earlier, wasSaid := g.said[w]
 	g.said[w] = at
 	repeated := at.within(w.repeats, earlier)
 	if w.settled {
 		clear(g.said)
 		g.said[w], g.hasSettled = at, true
-		if number := submatch(generation, line); number != "" {
+		if number = submatch(generation, line); number != "" {
 			if len(g.generations) == maxKinds {
 				clear(g.generations)
 			}
-			repeated, g.generations[number] = g.generations[number], true
+			// The broker answers a first request to join with generation -1, and the client asks again.
+			repeated, g.generations[number] = g.generations[number] || number == "-1", true
 		}
 	} else if w.repeats > 0 && !at.known() {
 		repeated = wasSaid && (g.hasSettled || w.beforeSettled)
+	}
+	if w.kind == rebalance && number == "" && !repeated {
+		repeated = g.echoes(w, by)
 	}
 	run := &g.runs[w.kind]
 	paused := at.known() && run.last.known() && !at.within(together, run.last)

@@ -143,10 +143,10 @@ func (l *Log) summary(exceptions int) lag.Finding {
 		counts = append(counts, plural(len(l.costs), "costTime value"))
 	}
 	if l.errorLines > 0 {
-		counts = append(counts, plural(l.errorLines, "line")+" at level ERROR")
+		counts = append(counts, plural(l.errorLines, l.unit)+" at level ERROR")
 	}
 	f := lag.Finding{Cause: "log_summary", Weight: lag.WeightNote, Next: "To see the time for each record, log costTime=MILLISECONDS."}
-	f.Evidence = fmt.Sprintf("In %s: %s.", plural(l.lines, "line"), cmp.Or(text.List(counts, 0), "nothing that Spillway knows as a cause of lag"))
+	f.Evidence = fmt.Sprintf("In %s: %s.", plural(l.lines, l.unit), cmp.Or(text.List(counts, 0), "nothing that Spillway knows as a cause of lag"))
 	switch rebalances := &l.events[rebalance]; {
 	case c == unknownClient:
 		names := lo.Compact(lo.Map(logClients, func(c *client, _ int) string { return c.name }))
@@ -170,7 +170,8 @@ func (l *Log) summary(exceptions int) lag.Finding {
 
 func (l *Log) describe(k kind) string {
 	e := &l.events[k]
-	s := fmt.Sprintf("%s, the last on line %s of %s", counted(e.count, k), text.Count(int64(e.last().line)), text.Count(int64(l.lines)))
+	s := fmt.Sprintf("%s, the last %s %s of %s", counted(e.count, k), lo.Ternary(l.unit == "line", "on line", "in entry"),
+		text.Count(int64(e.last().line)), text.Count(int64(l.lines)))
 	if e.last().known() {
 		return s + " (" + e.last().shown + ")"
 	}

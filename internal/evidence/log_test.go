@@ -1,10 +1,13 @@
 package evidence
 
 import (
+	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -140,11 +143,31 @@ func TestEachEventCountsOnce(t *testing.T) {
 		everyMinute(6, "@ commit failed: [27] Rebalance In Progress: the coordinator has begun rebalancing the group"):                                  {six, "is kafka-go"},
 		everyMinute(6, "@ heartbeat errored; group: shop, err: REBALANCE_IN_PROGRESS: The group is rebalancing, so a rejoin is needed."):                {six, "kgo.InstanceID"},
 		everyMinute(6, "@ INFO rebalanced result changed. group=shop, topic=orders", "@ INFO rebalanced result changed. group=shop, topic=%RETRY%shop"): {six, "is RocketMQ"},
+		everyMinute(3, "@ WARNING Heartbeat failed: local member_id was not recognized; resetting and re-joining group"):                                {"session_timeouts: The log has 3", "session_timeout_ms"},
+		everyMinute(6, "@ Attempt to heart beat failed since the group is rebalancing, try to re-join group."):                                          {six},
+		everyMinute(6, "@ Joined group 'shop' (generation -) with member_id aiokafka-1"):                                                                {six, "is kafka-python"},
+		// Six processes tell of one rebalance, and three whose logs were joined tell of two.
+		ofMembers(`{"timestamp":"2026-12-25T03:00:0%dZ","message":"[Runner] The group is rebalancing, re-joining","memberId":"m-%[1]d"}`): {"log_summary: In 6 lines: 2 rebalances."},
+		ofMembers("[pod/shop-%d/app] 2026-12-25T03:00:00Z [Runner] The group is rebalancing, re-joining"):                                 {"log_summary: In 6 lines: 1 rebalance."},
+		strings.Repeat(everyMinute(2, "@ new group session begun"), 3):                                                                    {"log_summary: In 6 lines: 2 rebalances."},
+		strings.Repeat(everyMinute(6, "@ new group session begun"), 3):                                                                    {six},
+		everyMinute(6, "@ loop check partition number coroutine will exit, topics [orders]"):                                              {six, "is Sarama"},
+		everyMinute(6, "@ Rebalance In Progress: the coordinator has begun rebalancing the group"):                                        {six, "is kafka-go"},
+		// Healthy starts.
+		everyMinute(1, "@ JoinGroup response: GenerationId -1, Protocol", "@ JoinGroup response: GenerationId 1, Protocol range"):           {"log_summary: In 2 lines: 1 rebalance."},
+		ofMembers("INFO [Consumer clientId=app-%d] Join group failed with org.apache.kafka.common.errors.MemberIdRequiredException: no ID"): {"log_summary: In 6 lines: nothing"},
 		// One application that starts the consumers of six groups.
 		joinsOfGroups(6): {"log_summary: In 6 lines: 6 rebalances.", "No group had 5"},
 	} {
 		wantInOrder(t, input, diagnoseLog(t, input), want...)
 	}
+}
+
+func ofMembers(format string) (log string) {
+	for i := range 6 {
+		log += fmt.Sprintf(format+"\n", i)
+	}
+	return log
 }
 
 func joinsOfGroups(n int) (log string) {
@@ -164,6 +187,17 @@ func TestSpellingsOfTimes(t *testing.T) {
 		func(at time.Time) string { return fmt.Sprintf(`{"instant":{"epochSecond":%d},"message":"`, at.Unix()) },
 		func(at time.Time) string { return fmt.Sprintf("%.9e\tinfo", float64(at.Unix())) },
 		func(at time.Time) string { return fmt.Sprint(at.UnixNano()) },
+		func(at time.Time) string { return fmt.Sprint("EVENTS\t", at.UnixMilli()) },
+		func(at time.Time) string {
+			return fmt.Sprintf(`{"__REALTIME_TIMESTAMP":"%d","MESSAGE":"`, at.UnixMicro())
+		},
+		func(at time.Time) string {
+			return fmt.Sprintf(`{"build":{"time":1700000000},"time":%d,"msg":"`, at.Unix())
+		},
+		func(at time.Time) string {
+			return fmt.Sprintf(`{"timestamp":1700000000,"@timestamp":%d,"msg":"`, at.Unix())
+		},
+		func(at time.Time) string { return at.In(time.FixedZone("", -at.Minute()%2*9000)).Format(time.RFC3339) },
 	}
 	for _, layout := range []string{
 		time.RFC3339Nano, "[2006-01-02 15:04:05,000]", "2006/01/02 15:04:05", "06/01/02 15:04:05", "02.01.2006 15:04:05", "01/02/2006 3:04:05 PM",
@@ -178,17 +212,22 @@ func TestSpellingsOfTimes(t *testing.T) {
 			time.Minute:   {"rebalancing: The log has 5", "5 within 4m"},
 			3 * time.Hour: {"log_summary", "No group had 5"},
 		} {
-			var log string
-			for i := range 5 {
-				log += spell(time.Date(2026, 12, 25, 12, 58, 0, 0, time.UTC).Add(time.Duration(i)*gap)) + " Successfully joined group\n"
+			for _, start := range []string{"2026-12-25 12:58:00", "2026-03-04 23:58:00", "2026-02-28 23:58:00", "2026-12-31 23:58:00"} {
+				at, err := time.Parse(time.DateTime, start)
+				require.NoError(t, err)
+				var log string
+				for i := range 5 {
+					log += spell(at.Add(time.Duration(i)*gap)) + " Successfully joined group\n"
+				}
+				wantInOrder(t, log, diagnoseLog(t, log), want...)
 			}
-			wantInOrder(t, log, diagnoseLog(t, log), want...)
 		}
 	}
 	for log, want := range map[string][]string{
-		joins("0%d/12/2026 03:00:00", 5):                                                      {"log_summary", "No group had 5"},
-		strings.Replace(joins("00:0%d:00", 5), "00:01:00", "23:59:00", 1):                     {"rebalancing", "5 within 6m", "no date"},
-		joins("tick %d", 9):                                                                   {"log_summary", "The time of 9 rebalances could not be read, so their rate is not known"},
+		joins("0%d/12/2026 03:00:00", 5):                                          {"log_summary", "No group had 5"},
+		strings.Replace(joins("00:0%d:00", 5), "00:01:00", "23:59:00", 1):         {"rebalancing", "5 within 6m", "no date"},
+		strings.ReplaceAll(joins("03:0%d:00", 9), "\n", "\n15:00:00 INFO busy\n"): {"log_summary", "No group had 5"},
+		joins("tick %d", 9): {"log_summary", "The time of 9 rebalances could not be read, so their rate is not known"},
 		strings.Repeat("INFO [Consumer clientId=a] (Re-)joining group\n", 2) + joins("%d", 1): {"log_summary: In 3 lines: 1 rebalance."},
 	} {
 		wantInOrder(t, log, diagnoseLog(t, log), want...)
@@ -207,9 +246,40 @@ func TestRootCauses(t *testing.T) {
 		`{"stack_trace":"` + trace + `\tat cut`,
 		"shop.ListenerException: x\n ---> java.net.ConnectException: y",
 		`level=error err="` + trace + `"`,
+		"{\n  \"thrown\" : {\n    \"name\" : \"shop.ListenerException\",\n    \"cause\" : {\n      \"name\" : \"java.net.ConnectException\"\n    }\n  }\n}\n{\n}",
+		"java.net.ConnectException: x\n\tat shop.A.a(A.java:1)\nWrapped by: shop.ListenerException: y",
+		`{"stack_trace":"java.net.ConnectException: x\nWrapped by: shop.ListenerException: y"}`,
+		`{"message":"shop.ListenerException: x; nested exception is java.net.ConnectException: y"}`,
+		"shop.ListenerException: x; nested exception is java.net.ConnectException: y\nCaused by: java.net.ConnectException: y",
+		"java.net.ConnectException: x\n\nThe above exception was the direct cause of the following exception:\n\n    raise shop.ListenerException from e\nshop.ListenerException: y",
+		`{"exc_info":"java.net.ConnectException: x\n\nDuring handling of the above exception, another exception occurred:\n\nshop.ListenerException: y"}`,
 	} {
 		wantInOrder(t, input, diagnoseLog(t, input), "exceptions: The log names 1 exception: shop.ListenerException (1). Their causes: java.net.ConnectException (1).")
 	}
+}
+
+func TestJSONThatIsNotOneObjectALine(t *testing.T) {
+	var entries []map[string]any
+	var spread string
+	for i := range 6 {
+		entry := map[string]any{"message": "Successfully joined group", "timestamp": 1798167600 + 60*i}
+		indented, err := json.MarshalIndent(entry, "", "  ")
+		require.NoError(t, err)
+		entries, spread = append(entries, entry), spread+string(indented)+"\n"
+	}
+	list, err := json.Marshal(entries)
+	require.NoError(t, err)
+	export, err := json.MarshalIndent(map[string]any{"events": entries}, "", "  ")
+	require.NoError(t, err)
+	for _, log := range []string{spread, string(list), string(export), string(list[:len(list)-1])} {
+		wantInOrder(t, log, diagnoseLog(t, log), "rebalancing: The log has 6 rebalances, the last in entry 6 of 6", "6 within 5m", "In 6 entries")
+	}
+	for _, log := range []string{spread + "WARN poll timeout has expired", "{\n  \"message\": \"poll timeout has expired"} {
+		wantInOrder(t, log, diagnoseLog(t, log), "poll_timeouts: The log has 1 poll")
+	}
+	assert.Contains(t, diagnoseLog(t, strings.Replace(string(export), "events", "hits", 1)), "6 rebalances")
+	_, err = ParseLog(io.MultiReader(strings.NewReader(strings.Repeat(spread, 100)), iotest.ErrReader(os.ErrClosed)))
+	require.ErrorIs(t, err, os.ErrClosed)
 }
 
 func TestALogThatWasRotatedInPlace(t *testing.T) {

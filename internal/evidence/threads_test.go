@@ -56,6 +56,8 @@ var dumps = map[string]string{
 	arthas(rocket, "WAITING on shop.BigLock@1f", "java.lang.Object.wait") + "\"C1 CompilerThread0\" [Internal] cpuUsage=1.0%\n":                               "threads_locked: 1 of 1 consumer thread: waiting for another thread",
 	withoutState("java.base/java.lang.VirtualThread.park", "java.base/java.util.concurrent.locks.ReentrantLock.lock", "shop.OrderConsumer.on"):                "threads_locked: 1 of 1 consumer thread: waiting for a lock",
 	withoutState("java.base/java.lang.VirtualThread.park", "org.postgresql.core.PGStream.receive", "shop.OrderConsumer.on"):                                   "threads_blocked_io: 1 of 1 consumer thread: waiting for the database",
+	`{"log":"\"ConsumeMessageThread_1\" Id=7 TIMED_WAITING\n"}` + "\n" + `{"log":"\u0009at java.lang.Thread.sleep(Native Method)\n"}`:                         "threads_sleeping: 1 of 1",
+	fmt.Sprintf(`app  | {"message":%q}`, begin+inMySQL):                                                                                                       "threads_blocked_io: 1 of 1",
 	withoutState("shop.OrderConsumer.on"): "threads_busy: 1 of 1 consumer thread: computing or blocked on a monitor",
 	"#31 \"\" virtual\n      java.base/java.lang.Thread.sleep(Thread.java:1)\n      shop.OrderConsumer.on(A.java:1)\n":                  "threads_sleeping: 1 of 1 consumer thread",
 	`[{"threadName":"` + rocket + `","threadState":"RUNNABLE","stackTrace":[{"className":"shop.A","methodName":"a","fileName":null}]}]`: "threads_busy: 1 of 1 consumer thread: computing at shop.A.a(Unknown Source)",
