@@ -39,6 +39,8 @@ type Estimate struct {
 	Known       Known    `json:"-"`
 	// PastEnd names the partitions in which the group's offset is past the end of the log. The plan leaves them out.
 	PastEnd []string `json:"past_end,omitempty"`
+	// Deleted counts the offsets of the lag that the broker no longer has.
+	Deleted int64 `json:"deleted,omitempty"`
 }
 
 // Estimate makes a plan of the draft with the overrides, and leaves the draft as it is. It fails for a
@@ -62,6 +64,19 @@ func (d Draft) Estimate(o Overrides) (Estimate, error) {
 	e := Estimate{Group: lo.FromPtr(d.report).Group, Result: result, ConsumeRateRough: d.rough, Assumptions: d.assumptions(), Known: d.Known}
 	if d.report != nil && o.Lag == nil {
 		e.PastEnd = d.report.PastEnd()
+		for _, p := range d.report.Partitions {
+			if p.Committed != nil && p.Start != nil {
+				e.Deleted += max(0, *p.Start-*p.Committed)
+			}
+		}
+	}
+	if e.Deleted > 0 || len(e.PastEnd) > 0 { // Records are being lost, whatever the formulas say of the rest.
+		e.Risk = Danger
+		for i, o := range e.Options {
+			if o.Name == "wait" {
+				e.Options[i].Risk = Danger
+			}
+		}
 	}
 	return e, nil
 }
@@ -194,6 +209,9 @@ func (e Estimate) Verdict() string {
 	}
 	if len(e.PastEnd) > 0 {
 		verdict += " That leaves out " + text.Safe(text.List(e.PastEnd, 5)) + ", where its offset is past the end of the log, and must be reset."
+	}
+	if e.Deleted > 0 {
+		verdict += " The broker has already deleted " + text.Plural(e.Deleted, "offset") + " of the lag."
 	}
 	if e.ConsumeRateRough {
 		verdict += " That is rough, since the sample saw too few commits: give a longer --sample, or --consumer-rate."
