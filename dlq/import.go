@@ -153,5 +153,5 @@ func (im *importer) read(ctx context.Context, r *spillway.Record, l *store.Lette
 		l.Error, l.History[len(l.History)-1].Error = message, message
 	}
 	origin, errOrigin := im.givenOrigin(view, r)
-	return l, e.Origin != envelope.Origin{} || origin != "" && origin != r.Topic, cmp.Or(errError, errOrigin)
+	return l, e.Origin != envelope.Origin{} || origin != "", cmp.Or(errError, errOrigin)
 }

@@ -62,6 +62,9 @@ func (im *importer) errorOf(view *expression.View, r *spillway.Record) (string, 
 // givenOrigin is errorOf for the origin.
 func (im *importer) givenOrigin(view *expression.View, r *spillway.Record) (string, error) {
 	origin, err := textOf(im.originFrom, view)
+	if origin == r.Topic {
+		err = rejected("it gives %s, where the dead letter is, and not where it came from", origin)
+	}
 	if err != nil {
 		return "", im.result.OriginFailed.note(r.ID(), err)
 	}

@@ -82,14 +82,14 @@ func (in *intake) prepare(ctx context.Context, confirm func(string) error) error
 	if err != nil {
 		return err
 	}
-	what := fmt.Sprintf("This creates the subscription %s on %s, which keeps later dead letters until they are imported, and takes through it those that the broker still has.", ownGroup, in.detail.From)
+	what := fmt.Sprintf("This creates the group %s on %s, and takes through it the messages that the broker still has.", ownGroup, in.detail.From)
 	if !create {
 		if what, err = in.describe(ctx); err != nil {
 			return err
 		}
 	}
 	if confirm != nil {
-		if err := confirm(what + " Afterwards only the store has them."); err != nil {
+		if err := confirm(what + lo.Ternary(in.group == "", " Afterwards only the store has them.", " The group will not get them again.")); err != nil {
 			return err
 		}
 	}
@@ -121,7 +121,7 @@ func (in *intake) findGroup(ctx context.Context) (create bool, err error) {
 		groups = lo.Union(groups, some)
 	}
 	if len(groups) > 1 && !slices.Contains(groups, ownGroup) {
-		return false, errkind.Usage("%s has the subscriptions %s: name the one whose messages to take with --group", in.detail.From, text.Safe(text.List(groups, 10)))
+		return false, errkind.Usage("%s has the groups %s: name the one whose messages to take with --group", in.detail.From, text.Safe(text.List(groups, 10)))
 	}
 	if in.group = ownGroup; len(groups) == 1 {
 		in.group = groups[0]

@@ -84,6 +84,11 @@ func newEvaluator(rules store.Rules, o *Options, spill *store.Spill) (e *evaluat
 // itself, or may be, becomes the item's Fault. The error is for what is not its fault,
 // such as a schema registry that is away, and for a failure that leaves its key ID unknown.
 func (e *evaluator) item(ctx context.Context, part int64, r spillway.Record, letter *store.Letter) (*schedule.Item, error) {
+	if e.imported { // The rules and the target get the key that a letter had before it died.
+		if died := envelope.Read(&r); died.Rekeyed {
+			r.Key = died.Key
+		}
+	}
 	it := &schedule.Item{KeyID: schedule.KeylessID(r.Offset)}
 	it.Record, it.Redriven = r, letter != nil
 	correction := 0
@@ -212,13 +217,8 @@ func (e *evaluator) setUnique(it *schedule.Item, part int64, view *expression.Vi
 	return nil
 }
 
-// rewrite gives an item the value and headers of Options.Rewrite, and an imported dead letter the key that it had before it died.
+// rewrite gives an item the value and headers of Options.Rewrite.
 func (e *evaluator) rewrite(ctx context.Context, it *schedule.Item) (err error) {
-	if e.imported {
-		if died := envelope.Read(&it.Record); died.Rekeyed {
-			it.Key = died.Key
-		}
-	}
 	if e.rewriter == nil {
 		return nil
 	}

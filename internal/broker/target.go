@@ -13,7 +13,6 @@ import (
 	"github.com/spillway/spillway/internal/broker/driver"
 	"github.com/spillway/spillway/internal/broker/kafka"
 	"github.com/spillway/spillway/internal/errkind"
-	"github.com/spillway/spillway/internal/record/envelope"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/internal/text/naming"
@@ -122,7 +121,7 @@ func (o *Opener) OpenOrigin(sp *store.Spill) (target.Origin, error) {
 	if returner, ok := d.(driver.Returner); ok {
 		return returner.NewOrigin(to)
 	}
-	return &adapter.Origin{Pointers: d.Info().KeepsPointers, Open: func(ctx context.Context, at envelope.Origin) (target.Target, error) {
+	return &adapter.Origin{Pointers: d.Info().KeepsPointers, Open: func(ctx context.Context, at adapter.Way) (target.Target, error) {
 		if at.Topic == "" || strings.ContainsAny(at.Topic, "?#&@%") { // It comes from a header, and must not add options to the address.
 			return nil, fmt.Errorf("%q cannot name a %s at %s", text.Clip(at.Topic, 80), d.Info().Topic, text.RedactURL(address))
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 
 	"github.com/spillway/spillway"
@@ -79,12 +80,7 @@ const deliverSkipped = "Once the cause is fixed, deliver them. One that was skip
 
 // redriveStep suggests delivering the dead letters that the words pick, of which one came from there. That may be nil.
 func (d desk) redriveStep(why string, from *dlq.Origin, pick ...string) status.Step {
-	to := []string{"--to", "URL"}
-	if d.spill.Imported != "" && from.Known() {
-		if to[1] = origin; d.settings.brokerOf(d.spill) == "" {
-			to = append(to, "-b", "BROKER")
-		}
-	}
+	to := lo.CoalesceSliceOrEmpty(d.originWords(d.spill, from), []string{"--to", "URL"})
 	return d.step(why, slices.Concat([]string{"redrive"}, pick, to)...)
 }
 

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -99,9 +98,10 @@ func (c *redriveCommand) deliver(ctx context.Context, d desk, opts []dlq.Option)
 	if !d.settings.given("max-dead") { // An import can fill the budget, and a letter that fails again must be able to die again.
 		flags.MaxDead += before.Count(spillway.Dead)
 	}
-	back, toOrigin := to.(target.Origin)
-	if toOrigin {
-		opts = append(opts, dlq.Sendable(redrive.Sendable(back, flags.Options, d.out.notifyOnce)))
+	d.suggest.Origin = nil // The rest of this redrive is to go where its first part went.
+	if back, toOrigin := to.(target.Origin); toOrigin {
+		d.suggest.Origin = d.originWords(d.spill, &dlq.Origin{Topic: origin})
+		opts = append(opts, dlq.Sendable(check.Sendable(back, flags.Options)))
 	}
 	result, err := d.Redrive(ctx, c.which.Selection, opts...)
 	if err != nil || result.Letters == 0 || result.DryRun { // A replay of no redrive would send all that is pending.
@@ -115,7 +115,7 @@ func (c *redriveCommand) deliver(ctx context.Context, d desk, opts []dlq.Option)
 	if err := runReplay(ctx, c.app, d.store, d.spill, to, flags); errors.Is(err, errAct) {
 		return err
 	} else if err != nil {
-		return fmt.Errorf("%w\nWhat is left of this redrive is pending now, and no longer dead. Deliver it with: %s", err, d.suggest.Command("replay", "--to", lo.Ternary(toOrigin, origin, "URL")))
+		return fmt.Errorf("%w\nWhat is left of this redrive is pending now, and no longer dead. Deliver it with: %s", err, d.suggest.Deliver("", "replay").Command)
 	}
 	after, err := d.spill.Snapshot(ctx)
 	if err != nil {

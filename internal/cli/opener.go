@@ -25,6 +25,8 @@ type opener struct {
 	fetch driver.Fetch
 	// alone means that the store holds one spill, which a suggested command need not name.
 	alone bool
+	// toOrigin holds the words that send the spill's dead letters back, if the first that waits has a known origin.
+	toOrigin []string
 }
 
 // fork returns an opener for work that runs beside the command, with connections of its own.
@@ -87,5 +89,9 @@ func (op *opener) findSpill(ctx context.Context, st *staging.Store, name string)
 		return nil, err
 	}
 	op.alone = len(names) == 1
-	return store.Of(st).Spill(ctx, name)
+	sp, err := store.Of(st).Spill(ctx, name)
+	if op.toOrigin = nil; err == nil && sp.Imported != "" {
+		op.toOrigin = op.originWords(sp, firstOrigin(ctx, st, sp))
+	}
+	return sp, err
 }

@@ -94,7 +94,7 @@ func TestAnOffsetPastTheEndIsNoAllClear(t *testing.T) {
 	wantPlan(t, args, table, 2, "past the end of orders:0, so its lag is not known")
 	wantPlan(t, args+" --lag 600", table, 0, "catches up in")
 	wantPlan(t, args, table+"shop orders 1 0 600 600", 0, "That leaves out orders:0, where its offset is past the end", "risk danger")
-	wantPlan(t, args, "GROUP shop\n\nTOPIC PARTITION CURRENT-OFFSET LOG-START-OFFSET LOG-END-OFFSET LAG\norders 0 10 40 100 90\n", 0, "already deleted 30 offsets", "risk danger")
+	wantPlan(t, args, "GROUP shop\n\nTOPIC PARTITION CURRENT-OFFSET LOG-START-OFFSET LOG-END-OFFSET LAG MEMBER-ID CLIENT-ID HOST\norders 0 10 40 100 90 a-1 a 10.0.0.1\n", 0, "already deleted 30 offsets", "risk danger")
 	wantPlan(t, args, strings.Replace(table, "40 -8960", "8998 -2", 1), 0, "has no backlog", "a little past the end")
 	for command, want := range map[string]string{"lag": "not known: the group's offset is past the end", "diagnose": "1. data_lost"} {
 		var out strings.Builder

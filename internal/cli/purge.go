@@ -153,7 +153,7 @@ func purgeSteps(suggest status.Suggester, r drain.PurgeResult) []status.Step {
 		if n := r.States[spillway.Forwarded]; n > 0 {
 			return []status.Step{suggest.Step("Not purged: no commit has been seen for "+text.Plural(n, "forwarded record")+", so the consumers may not have handled "+text.Verb(n, "it", "them")+". For the next step:", "status")}
 		}
-		steps := []status.Step{{Why: "Not purged: some records are pending, held, dead or degraded, and their work is still to be done. Settle them, or give them back to the group with undo."}}
+		steps := []status.Step{{Why: "Not purged: some records are pending, held, dead or degraded, and their work is still to be done. Deliver them, or give dead letters up with dlq discard. Where a group's offsets were moved, undo gives the records back."}}
 		steps = append(steps, status.PendingSteps(suggest, r.Ledger)...)
 		if n := r.States[spillway.Degraded]; n > 0 {
 			steps = append(steps, suggest.Step("To deliver the "+text.Plural(n, "degraded record")+":", "replay", "--include", "degraded", "--to", "URL"))

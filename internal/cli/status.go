@@ -65,10 +65,12 @@ func writeStatus(w io.Writer, s *status.Status) {
 	from := "a plain copy of " + text.List(s.Topics, 4)
 	if s.Group != "" {
 		from = "group " + s.Group + " on " + text.List(s.Topics, 4)
+	} else if s.Snapshot.Settings.Imported != "" {
+		from = "dead letters imported from " + text.List(s.Topics, 4)
 	} else if s.FromQueue {
 		from = "messages taken out of " + text.List(s.Topics, 4)
 	}
-	fmt.Fprintf(w, "Spill %s: %s, from %s\nStore %s, %s of records\n", s.Spill, text.Safe(from), text.Safe(s.Broker), s.Store, text.Bytes(s.Bytes))
+	fmt.Fprintf(w, "Spill %s: %s, from %s\nStore %s, %s of records\n", s.Spill, text.Safe(from), cmp.Or(text.Safe(s.Broker), "a file"), s.Store, text.Bytes(s.Bytes))
 	writeLedger(w, s.Ledger)
 	if s.Priorities != nil {
 		fmt.Fprintf(w, "Priorities: %s\n", text.Safe(s.Priorities.Flags))

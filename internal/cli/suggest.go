@@ -1,15 +1,22 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"os"
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	"github.com/spf13/pflag"
 
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/status"
+	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
+	"github.com/spillway/spillway/staging"
 )
 
 // pasteable returns a flag's value for a suggested command. One that holds a
@@ -45,7 +52,36 @@ func (op *opener) suggester(spill string) status.Suggester {
 	if op.settings.typed["store"] {
 		flags = slices.Insert(flags, 0, "--store", pasteable("store", op.settings.store))
 	}
-	return status.Suggester{Spill: spill, OnlySpill: op.alone, Flags: flags}
+	return status.Suggester{Spill: spill, OnlySpill: op.alone, Flags: flags, Origin: op.toOrigin}
+}
+
+// originWords returns those that send sp's dead letters back, or nil unless one is known to have come from there.
+func (op *opener) originWords(sp *store.Spill, from *dlq.Origin) []string {
+	switch {
+	case sp.Imported == "" || !from.Known():
+		return nil
+	case sp.Address == "":
+		return []string{"--to", origin, "-b", pasteable("broker", cmp.Or(op.settings.broker, "BROKER"))}
+	}
+	return []string{"--to", origin}
+}
+
+// firstOrigin returns that of the first letter that is still to be delivered. It is only for a suggestion, so any failure gives nil.
+func firstOrigin(ctx context.Context, st *staging.Store, sp *store.Spill) *dlq.Origin {
+	snap, errSnap := sp.Snapshot(ctx)
+	letters, errOpen := dlq.Open(ctx, st, sp.Name)
+	if errSnap != nil || errOpen != nil {
+		return nil
+	}
+	for _, p := range snap.Partitions {
+		if p.Count(spillway.Pending, spillway.Dead) == 0 {
+			continue
+		}
+		offsets, _ := sp.Offsets(ctx, p.ID, store.All, 1, spillway.Pending, spillway.Dead)
+		l, _ := letters.Get(ctx, spillway.ID{Topic: p.Topic, Partition: p.Number, Offset: lo.FirstOrEmpty(offsets)})
+		return lo.FromPtr(l).Origin
+	}
+	return nil
 }
 
 // diagnoseLine returns the command that diagnoses a group on the same broker.

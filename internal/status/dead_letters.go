@@ -80,7 +80,7 @@ func LeftOutSteps(s dlq.Skipped, why string) []Step {
 func ImportSteps(suggest Suggester, ledger staging.Ledger, done dlq.Imported) []Step {
 	steps := []Step{}
 	if done.Lost > 0 {
-		steps = append(steps, Step{Why: text.Plural(done.Lost, "offset") + " of the topic expired since the last import, unread. Import more often than its retention."})
+		steps = append(steps, Step{Why: text.Plural(done.Lost, "offset") + " expired or were trimmed before they were imported. Import more often than the broker deletes them."})
 	}
 	for i, failed := range []dlq.Skipped{done.ErrorFailed, done.OriginFailed} {
 		if failed.Count > 0 {
@@ -91,7 +91,7 @@ func ImportSteps(suggest Suggester, ledger staging.Ledger, done dlq.Imported) []
 	if done.Unexplained > 0 {
 		steps = append(steps, Step{Why: "No header that Spillway knows gives an error for " + text.Count(done.Unexplained) +
 			` of them. If they have one, see where with dlq show, and import again with an expression such as --error 'headers["x-reason"]'.` +
-			" Kafka Connect needs errors.deadletterqueue.context.headers.enable=true."})
+			" On Kafka, Connect needs errors.deadletterqueue.context.headers.enable=true."})
 	}
 	if done.NoOrigin > 0 {
 		steps = append(steps, Step{Why: "No origin is known for " + text.Count(done.NoOrigin) +

@@ -28,6 +28,13 @@ type Suggester struct {
 	OnlySpill bool
 	// Flags end every command, so that it reaches the same store and broker. They are already quoted.
 	Flags []string
+	// Origin holds the words that send the spill's imported dead letters back, if their origin is known.
+	Origin []string
+}
+
+// Deliver is Step for a command that needs a target.
+func (s Suggester) Deliver(why string, words ...string) Step {
+	return s.Step(why, slices.Concat(words, lo.CoalesceSliceOrEmpty(s.Origin, []string{"--to", "URL"}))...)
 }
 
 // Command returns the command line: words, and then the flags that find the spill.
@@ -124,7 +131,7 @@ func PendingSteps(suggest Suggester, l staging.Ledger) []Step {
 	if l.States[spillway.Pending] == 0 {
 		return nil
 	}
-	return []Step{suggest.Step("To deliver the "+text.Plural(l.States[spillway.Pending], "pending record")+":", "replay", "--to", "URL")}
+	return []Step{suggest.Deliver("To deliver the "+text.Plural(l.States[spillway.Pending], "pending record")+":", "replay")}
 }
 
 // DeadSteps says what to do about dead letters, if there are any.
@@ -139,7 +146,7 @@ func DeadSteps(suggest Suggester, l staging.Ledger) []Step {
 	}
 	return []Step{
 		suggest.Step(why+":", "dlq", "summary"),
-		suggest.Step("Once the cause is fixed, deliver them"+lo.Ternary(held > 0, " in order:", ":"), "dlq", "redrive", "--all", "--to", "URL"),
+		suggest.Deliver("Once the cause is fixed, deliver them"+lo.Ternary(held > 0, " in order:", ":"), "dlq", "redrive", "--all"),
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/spillway/spillway/internal/record/envelope"
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -33,7 +34,12 @@ var (
 // causeOf masks what differs between two errors of one cause: IDs, numbers,
 // times and quoted values. It keeps what tells causes apart: an HTTP status, a
 // SQLSTATE, the name of a constraint, and the keys and messages of a JSON answer.
-func causeOf(message string) string { return text.Clip(mask(message), causeLength) }
+func causeOf(message string) string {
+	if !strings.HasPrefix(message, envelope.Unexplained) { // There the name of a queue, digits and all, is the cause.
+		message = mask(message)
+	}
+	return text.Clip(message, causeLength)
+}
 
 // CauseID names a cause in 48 bits. People keep these in scripts, so the recipe must never change.
 func CauseID(cause string) int64 {

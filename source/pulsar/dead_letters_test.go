@@ -37,11 +37,11 @@ func (b *broker) deadLetters(t *testing.T) {
 	sourcetest.Await(t, "the dead letters", func() bool { return b.stats(t, topic+"/partitioned-stats").MsgBacklog == 0 })
 
 	sh, importing := b.shell(t), "dlq import -b pulsar://"+b.Addr+" -t "+dead
-	require.Contains(t, sh.run(2, importing), "creates the subscription spillway")
+	require.Contains(t, sh.run(2, importing), "creates the group spillway")
 	require.Equal(t, "[]", b.Admin(t, "GET", topics+dead+"/subscriptions", ""))
 	require.Contains(t, sh.run(0, importing+" --yes"), "Imported 30 new dead letters")
 	require.Contains(t, sh.run(0, "dlq import --yes --spill "+dead), "Imported 0 new dead letters")
-	require.Equal(t, []string{"30 in topic failing, it was delivered too often, and Pulsar records no error"}, sh.Causes())
+	require.Equal(t, []string{"30 dead-lettered from topic failing: it was delivered too often, and Pulsar records no error"}, sh.Causes())
 	require.Contains(t, sh.run(0, "dlq list"), "--to origin")
 
 	sh.run(0, "dlq redrive --all --to origin")

@@ -2,6 +2,7 @@ package rabbitmq_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -48,7 +49,9 @@ func (b *broker) deadLetters(t *testing.T) {
 	require.Equal(t, 325, waiting(t, src, dead))
 	require.Contains(t, sh.Run(0, append(importing, "--yes")...), "Imported 325 new dead letters")
 	require.Zero(t, waiting(t, src, dead))
-	require.Equal(t, []string{"300 in queue #, a consumer rejected it, and RabbitMQ records no error", "20 in queue #, it expired", "5 a.Boom: no sku #"}, sh.Causes())
+	require.Equal(t, []string{
+		"300 dead-lettered from queue " + own + ": a consumer rejected it, and RabbitMQ records no error", "20 dead-lettered from queue " + shared + ": it expired", "5 a.Boom: no sku #",
+	}, sh.Causes())
 	require.Contains(t, sh.Run(0, "dlq", "summary"), "--to origin")
 
 	var sum dlq.Summary
@@ -58,18 +61,53 @@ func (b *broker) deadLetters(t *testing.T) {
 	sh.Run(0, "dlq", "redrive", "--all", "--to", "origin")
 	for queue, count := range map[string]int{own: rejected, shared: expired, spring: republished, bystander: 0} {
 		require.Equal(t, count, waiting(t, src, queue), queue)
-		for i := range count {
+		last := map[string]int{}
+		for range count {
 			d, _, err := ch.Get(queue, true)
 			require.NoError(t, err)
-			if queue == spring { // They have different keys, and so no order.
-				i = int(d.Headers["n"].(int32))
-			}
+			i := int(d.Headers["n"].(int32))
 			key, want := message(i)
-			if queue == shared { // Its exchange would give the bystander a copy.
-				key = shared
+			require.Equal(t, []string{key, string(want.Body)}, []string{d.RoutingKey, string(d.Body)})
+			require.Less(t, last[key], i+1, "the order of %s", key)
+			last[key] = i + 1
+			for name := range d.Headers {
+				require.Regexp(t, `^(n|spillway\..*)$`, name)
 			}
-			require.Equal(t, []any{key, string(want.Body), int32(i)}, []any{d.RoutingKey, string(d.Body), d.Headers["n"]})
-			require.Len(t, d.Headers, 4, "%v", d.Headers) // Spillway adds its ID, its idempotency key and the routing key.
 		}
 	}
+}
+
+// The dead-letter exchange is bound by the original routing key, so under any other key a second rejection would lose the letter.
+func (b *broker) secondDeath(t *testing.T) {
+	sh := clitest.New(t, b.plain.Password, "SPILLWAY_RABBITMQ_PASSWORD="+b.plain.Password)
+	src, dead, namesake, ch := open(t, b.managed), b.queue(t, nil), b.queue(t, nil), b.channel(t)
+	exchange := b.bound(t, "direct", "eu.order", dead, nil)
+	require.NoError(t, ch.QueueBind(dead, namesake, exchange, false, nil))
+	queue := b.queue(t, amqp.Table{"x-dead-letter-exchange": exchange})
+	die := func(key string) {
+		d, got, err := ch.Get(queue, false)
+		require.NoError(t, err)
+		require.Equal(t, []any{true, key}, []any{got, d.RoutingKey})
+		require.NoError(t, d.Reject(false))
+		sourcetest.Await(t, "the dead letter", func() bool { return waiting(t, src, dead) == 1 })
+		sh.Run(0, "dlq", "import", "-b", "amqp://"+b.plain.User+"@"+b.Addr, "-t", dead, "--yes")
+	}
+	b.publish(t, queue, 1, func(int) (string, amqp.Publishing) { return "eu.order", amqp.Publishing{} })
+	for range 3 {
+		die("eu.order")
+		sh.Run(0, "dlq", "redrive", "--all", "--to", "origin")
+	}
+	_, err := ch.QueuePurge(queue, false)
+	require.NoError(t, err)
+
+	// This key would take a copy to another queue.
+	b.publish(t, queue, 1, func(int) (string, amqp.Publishing) { return namesake, amqp.Publishing{} })
+	die(namesake)
+	require.NoError(t, ch.QueueBind(b.queue(t, nil), "", queue, false, nil))
+	sh.Env = append(sh.Env, "SPILLWAY_RABBITMQ_MANAGEMENT="+b.Management)
+	sourcetest.Await(t, "the refusal", func() bool {
+		return strings.Contains(sh.Unwrapped(0, "dlq", "redrive", "--all", "--to", "origin", "--dry-run"), "would drop it")
+	})
+	sh.Run(3, "dlq", "redrive", "--all", "--to", "origin")
+	require.Zero(t, waiting(t, src, queue)+waiting(t, src, namesake))
 }

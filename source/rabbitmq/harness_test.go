@@ -69,7 +69,7 @@ func (b *broker) run(t *testing.T) {
 		"tls": b.tls, "relay": b.relay, "single active consumer": b.singleActive, "limits": b.limits, "second move": b.secondMove,
 		"odd headers": b.oddHeaders, "broken reads": b.brokenReads, "spent deliveries": b.spentDeliveries, "acknowledgements": b.acknowledgements,
 		"late consumer": b.lateConsumer, "stop guard": b.stopGuard, "amqp 1.0": b.amqp10, "exchange": b.exchange, "dead-letter routes": b.deadLetterRoutes,
-		"dead letters": b.deadLetters,
+		"dead letters": b.deadLetters, "second death": b.secondDeath,
 	}
 	for _, kind := range []string{"classic", "quorum"} {
 		for how, conn := range map[string]rabbitmq.Connection{"plain": b.plain, "managed": b.managed} {

@@ -50,6 +50,7 @@ func TestRedis(t *testing.T) {
 	t.Run("lost", s.lost)
 	t.Run("refusals", s.refusals)
 	t.Run("connections", connections)
+	t.Run("dead letters", s.deadLetters)
 	t.Run("relay", s.relay)
 	t.Run("incident", s.incident)
 	t.Run("cluster", s.cluster)
@@ -89,6 +90,20 @@ func (s *server) open(t *testing.T, idle time.Duration) *redis.Source {
 
 func shell(t *testing.T) *clitest.Shell {
 	return clitest.New(t, password, "SPILLWAY_REDIS_PASSWORD="+password, "SPILLWAY_REDIS_IDLE=1ms")
+}
+
+// A stream that an application keeps for what it has given up on has no group.
+func (s *server) deadLetters(t *testing.T) {
+	s.stream(t, "jobs", 0)
+	sh := shell(t)
+	for i := range 2 {
+		s.do(t, "XADD", "jobs:dead", "*", "data", fmt.Sprint("job ", i), "why", fmt.Sprint("no sku ", i))
+		require.Contains(t, sh.Run(0, "dlq", "import", "-b", "redis://"+s.addr, "-t", "jobs:dead", "--yes", "--error", "headers.why", "--origin", `"jobs"`), "Imported 1 new")
+	}
+	require.Equal(t, []string{"2 no sku #"}, sh.Causes())
+	require.Contains(t, sh.Run(0, "status"), "dlq redrive --all --to origin")
+	sh.Run(0, "dlq", "redrive", "--all", "--to", "origin")
+	require.EqualValues(t, 2, s.XLen(t.Context(), "jobs").Val())
 }
 
 func (s *server) live(t *testing.T) {

@@ -43,7 +43,7 @@ func (s *Source) node(ctx context.Context, topic string) (node, error) {
 }
 
 var _ interface {
-	source.Grouped
+	source.Subscriber
 	source.Inspector
 	source.Examiner
 	source.Warner
@@ -98,6 +98,22 @@ func scanStreams(ctx context.Context, _ int, client *redisconn.Client) (streams 
 func (s *Source) Waiting(ctx context.Context, topic string) (int64, error) {
 	_, p, err := s.locate(ctx, "", topic)
 	return p.length, err
+}
+
+// Subscriptions returns the stream's groups.
+func (s *Source) Subscriptions(ctx context.Context, topic string) ([]string, error) {
+	_, p, err := s.locate(ctx, "", topic)
+	return p.groups, err
+}
+
+// Subscribe creates a group at the stream's first entry, unless it exists.
+func (s *Source) Subscribe(ctx context.Context, group, topic string) error {
+	n, p, err := s.locate(ctx, group, topic)
+	if err != nil || p.found {
+		return err
+	}
+	_, err = n.client.Do(ctx, "XGROUP", "CREATE", topic, group, "0")
+	return s.failed("create group "+group+" on stream "+topic, err)
 }
 
 // Receive fails: only a group has a backlog. See [Source.Take].

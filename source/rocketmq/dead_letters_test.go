@@ -38,7 +38,7 @@ func (c *cluster) deadLetters(t *testing.T) {
 	require.Contains(t, sh.Unwrapped(1, importing...), "mqadmin updateTopicPerm")
 	c.create(t, dead, 1)
 	require.Contains(t, sh.Run(0, importing...), "Imported 60 new dead letters")
-	require.Equal(t, []string{"60 in topic #, group # gave up on it, and RocketMQ records no error"}, sh.Causes())
+	require.Equal(t, []string{"60 dead-lettered from topic " + topic + " by group " + group + ": RocketMQ records no error"}, sh.Causes())
 	require.Contains(t, sh.Run(0, "dlq", "summary"), "--to origin")
 	sourcetest.Await(t, "the consumer to commit on its retry topic", func() bool {
 		return sh.Command("dlq", "redrive", dead+":0:0", "--to", "origin", "--dry-run").Run() == nil

@@ -1,7 +1,6 @@
 package sqs_test
 
 import (
-	"strings"
 	"testing"
 
 	awssqs "github.com/aws/aws-sdk-go-v2/service/sqs"
@@ -30,7 +29,9 @@ func (e *emulator) deadLetters(t *testing.T) {
 	require.Contains(t, sh.Unwrapped(2, importing...), "takes about 40 messages out of "+dead)
 	require.Contains(t, sh.Run(0, append(importing, "--yes")...), "Imported 40 new dead letters")
 	require.Zero(t, e.backlog(t, dead))
-	require.Equal(t, "40 in queue #, it was received too often, and SQS records no error", strings.Join(sh.Causes(), "\n"))
+	for queue := range sent {
+		require.Contains(t, sh.Causes(), "20 dead-lettered from queue "+queue+": it was received too often, and SQS records no error")
+	}
 
 	sh.Run(0, "dlq", "redrive", "--all", "--to", "origin")
 	for queue, bodies := range sent {

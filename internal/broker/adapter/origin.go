@@ -14,19 +14,26 @@ import (
 	"github.com/spillway/spillway/replay/target"
 )
 
+// Way is how a letter gets back to its origin.
+type Way struct {
+	envelope.Origin
+	// KeepsKey means that it goes straight to a queue at RabbitMQ, with a routing key that is not the queue's name.
+	KeepsKey bool
+}
+
 // Origin is a [target.Origin] that has a target for each origin, made at its first use.
 type Origin struct {
 	// Open does not connect yet. Its error is the record's fault.
-	Open func(ctx context.Context, at envelope.Origin) (target.Target, error)
-	// Choose, if set, may replace what a record's headers give as its origin with a part of that.
-	Choose func(ctx context.Context, e envelope.Envelope) envelope.Origin
+	Open func(ctx context.Context, at Way) (target.Target, error)
+	// Choose, if set, picks among several ways to a letter's origin.
+	Choose func(ctx context.Context, e envelope.Envelope) (Way, error)
 	// Shared, if set, is the connection that all the targets use.
 	Shared io.Closer
 	// Pointers means that every target is a [target.PointerKeeper].
 	Pointers bool
 
 	mu      sync.Mutex
-	targets map[envelope.Origin]*originTarget
+	targets map[Way]*originTarget
 	// checked are those whose check has passed.
 	checked []target.Target
 }
@@ -63,10 +70,14 @@ func (o *Origin) route(ctx context.Context, d *target.Delivery) (target.Target, 
 	e := envelope.Unwrap(&bare.Record)
 	if e.Origin == (envelope.Origin{}) {
 		return nil, nil, envelope.ErrNoOrigin
-	} else if o.Choose != nil {
-		e.Origin = o.Choose(ctx, e)
 	}
-	t, err := o.get(ctx, e.Origin)
+	way, err := Way{Origin: e.Origin}, error(nil)
+	if o.Choose != nil {
+		if way, err = o.Choose(ctx, e); err != nil {
+			return nil, nil, err
+		}
+	}
+	t, err := o.get(ctx, way)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -85,7 +96,7 @@ func (o *Origin) route(ctx context.Context, d *target.Delivery) (target.Target, 
 	return t.Target, &bare, nil
 }
 
-func (o *Origin) get(ctx context.Context, at envelope.Origin) (*originTarget, error) {
+func (o *Origin) get(ctx context.Context, at Way) (*originTarget, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if t := o.targets[at]; t != nil {
@@ -97,7 +108,7 @@ func (o *Origin) get(ctx context.Context, at envelope.Origin) (*originTarget, er
 	if err != nil {
 		return nil, spillway.Rejected.Wrap(fmt.Errorf("its origin: %w", err))
 	}
-	o.targets = lo.Assign(o.targets, map[envelope.Origin]*originTarget{at: {Target: made}})
+	o.targets = lo.Assign(o.targets, map[Way]*originTarget{at: {Target: made}})
 	return o.targets[at], nil
 }
 

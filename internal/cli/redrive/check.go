@@ -25,7 +25,7 @@ type Check struct {
 	Spill *store.Spill
 	Desk  *dlq.Desk
 	Which dlq.Selection
-	// Warn, unless it is nil, gets the targets' warnings on timestamps.
+	// Warn, unless it is nil, gets the targets' warnings.
 	Warn func(string)
 }
 
@@ -67,7 +67,7 @@ func (c Check) timestamps(ctx context.Context, to target.Target, opts replay.Opt
 	if len(checkers) == 0 {
 		return nil
 	}
-	sendable := Sendable(back, opts, func(string) {})
+	sendable := c.Sendable(back, opts)
 	err := c.eachSelected(ctx, func(r spillway.Record) (err error) {
 		if toOrigin {
 			if err := sendable(ctx, &r); err != nil { // A letter that is refused stays dead.

@@ -10,8 +10,8 @@ import (
 )
 
 // Sendable returns the check for dlq.Sendable that leaves a letter dead if its origin is not known, or takes no records.
-// It asks the broker once about each origin that fails, and gives warn the warnings of the others before anything is sent.
-func Sendable(to target.Origin, opts replay.Options, warn func(string)) func(context.Context, *spillway.Record) error {
+// It asks the broker once about each origin that fails.
+func (c Check) Sendable(to target.Origin, opts replay.Options) func(context.Context, *spillway.Record) error {
 	verdicts := map[envelope.Origin]error{}
 	return func(ctx context.Context, stored *spillway.Record) error {
 		r, err := rewritten(ctx, opts, *stored)
@@ -27,9 +27,9 @@ func Sendable(to target.Origin, opts replay.Options, warn func(string)) func(con
 		if err = to.CheckOrigin(ctx, &target.Delivery{Record: r}); err != nil && spillway.ClassOf(err) == spillway.Misconfigured {
 			err = spillway.Rejected.Wrap(err)
 		}
-		if warner, ok := to.(target.Warner); ok {
+		if warner, ok := to.(target.Warner); ok && c.Warn != nil {
 			for _, warning := range warner.Warnings() {
-				warn(warning)
+				c.Warn(warning)
 			}
 		}
 		verdicts[at] = err

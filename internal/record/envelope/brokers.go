@@ -13,13 +13,15 @@ import (
 const (
 	HeaderSQSSource  = "sqs.dead-letter-source"
 	HeaderReconsumed = "rocketmq.reconsume-times"
+	// HeaderQueue names the queue at RabbitMQ to which a letter was sent back, where its routing key does not.
+	HeaderQueue = "spillway.queue"
 	// amqpType comes before the name of a header whose type it gives.
 	amqpType = "amqp.type-of."
 )
 
 const rocketDead = "%DLQ%"
 
-var rabbitExtras = []string{"x-first-death-*", "x-last-death-*", "x-delivery-count", "x-acquired-count", "amqp.exchange"}
+var rabbitExtras = []string{"x-first-death-*", "x-last-death-*", "x-delivery-count", "x-acquired-count", "amqp.exchange", HeaderQueue}
 
 // rabbitReasons are in words of a fixed form, since causes are made of them.
 var rabbitReasons = map[string]string{
@@ -51,7 +53,7 @@ func readDeaths(r *spillway.Record, e *Envelope) (byConsumer bool) {
 			continue
 		}
 		reason := field("reason")
-		e.Origin, e.Error = Origin{Topic: field("queue"), Exchange: field("exchange")}, "in queue "+field("queue")+", "+cmp.Or(rabbitReasons[reason], reason)
+		e.Origin, e.Error = Origin{Topic: field("queue"), Exchange: field("exchange")}, Unexplained+"from queue "+field("queue")+": "+cmp.Or(rabbitReasons[reason], reason)
 		e.At = time.Unix(decimal(field("time"), 40), 0)
 		if keys, _ := death["routing-keys"].([]any); len(keys) > 0 {
 			key, _ := keys[0].(string)
@@ -71,8 +73,8 @@ func readSpringAMQP(r *spillway.Record, e *Envelope) {
 	if !readDeaths(r, e) {
 		e.Origin, e.At = Origin{Exchange: h.last("x-original-exchange")}, time.Time{}
 		e.Key, e.Rekeyed = []byte(h.last("x-original-routingKey")), true
-		if e.Exchange == "" { // There the key is a queue's name.
-			e.Topic = string(e.Key)
+		if e.Exchange == "" { // There the key is a queue's name, unless a redrive has said otherwise.
+			e.Topic = cmp.Or(h.last(HeaderQueue), string(e.Key))
 		}
 	}
 	readSpringsException(h, e)
@@ -81,16 +83,17 @@ func readSpringAMQP(r *spillway.Record, e *Envelope) {
 func readSQS(r *spillway.Record, e *Envelope) {
 	arn := Header(r.Headers, HeaderSQSSource)
 	e.Topic = arn[strings.LastIndexByte(arn, ':')+1:] // A dead-letter queue has its source's account and region.
-	e.Error = "in queue " + e.Topic + ", it was received too often, and SQS records no error"
+	e.Error = Unexplained + "from queue " + e.Topic + ": it was received too often, and SQS records no error"
 }
 
 func readRocketMQ(r *spillway.Record, e *Envelope) {
 	h := headers(r.Headers)
 	e.Consumer, e.Attempts = strings.TrimPrefix(r.Topic, rocketDead), attempts(h.last(HeaderReconsumed))
-	e.Error = "group " + e.Consumer + " gave up on it, and RocketMQ records no error"
+	from := ""
 	if topic := cmp.Or(h.last("RETRY_TOPIC"), h.last("DLQ_ORIGIN_TOPIC")); topic != "" {
-		e.Origin, e.Error = Origin{Topic: topic, Group: e.Consumer}, "in topic "+topic+", "+e.Error
+		e.Origin, from = Origin{Topic: topic, Group: e.Consumer}, "from topic "+topic+" "
 	}
+	e.Error = Unexplained + from + "by group " + e.Consumer + ": RocketMQ records no error"
 }
 
 func readPulsar(r *spillway.Record, e *Envelope) {
@@ -100,5 +103,5 @@ func readPulsar(r *spillway.Record, e *Envelope) {
 	if whole, partition, found := strings.Cut(name, "-partition-"); found && decimal(partition, 31) >= 0 {
 		name = whole
 	}
-	e.Error = "in topic " + name + ", it was delivered too often, and Pulsar records no error"
+	e.Error = Unexplained + "from topic " + name + ": it was delivered too often, and Pulsar records no error"
 }

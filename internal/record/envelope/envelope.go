@@ -39,6 +39,9 @@ type Origin struct {
 	Group string
 }
 
+// Unexplained begins the error of a letter whose writer records none. The rest says only where it died, so its cause is the same.
+const Unexplained = "dead-lettered "
+
 // ErrNoOrigin is the error for a dead letter that cannot be sent back.
 var ErrNoOrigin = spillway.Rejected.Wrap(errors.New("its origin is not known: give one with dlq import --origin EXPR, or name a target with --to"))
 

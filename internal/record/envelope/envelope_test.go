@@ -63,7 +63,7 @@ func TestReadAndStrip(t *testing.T) {
 		},
 		"Karafka": {
 			[]string{"source_system=shop", "source_topic=orders", "source_partition=1", "source_offset=5", "source_consumer_group=app", "source_attempts=3"},
-			"karafka orders 1 5 failed group app gave up on it, and Karafka records no error 3", "source_system",
+			"karafka orders 1 5 failed dead-lettered from topic orders by group app: Karafka records no error 3", "source_system",
 		},
 		"Karafka with the key in a header": {
 			[]string{"original_topic=orders", "original_offset=1", "original_consumer_group=app", "original_key=A17", "error_class=KeyError", "error_message=no sku"},
@@ -82,7 +82,7 @@ func TestReadAndStrip(t *testing.T) {
 				"amqp.type-of.x-death=nested", "x-first-death-queue=orders", "amqp.type-of.n=int32", "n=1",
 				`x-death=[{"queue"string"wait""reason"string"expired"}{"count"int64"3""queue"string"orders""reason"string"rejected""routing-keys"[string"eu"]}]`,
 			},
-			"rabbitmq orders -1 -1 failed in queue orders, a consumer rejected it, and RabbitMQ records no error 3 key eu", "amqp.type-of.n n",
+			"rabbitmq orders -1 -1 failed dead-lettered from queue orders: a consumer rejected it, and RabbitMQ records no error 3 key eu", "amqp.type-of.n n",
 		},
 		"RabbitMQ, damaged": {[]string{"x-death=" + strings.Repeat("[", 100_000)}, "rabbitmq  -1 -1 failed  0", ""},
 		"Spring AMQP": {

@@ -106,7 +106,7 @@ func readKarafka(r *spillway.Record, e *Envelope) {
 	if key := h.first(prefix + "key"); key != nil {
 		e.Key, e.Rekeyed = append([]byte(nil), key...), true // An empty one stands for none.
 	}
-	e.Error = cmp.Or(rootCause(h.last("error_class"), h.last("error_message"), ""), "group "+e.Consumer+" gave up on it, and Karafka records no error")
+	e.Error = cmp.Or(rootCause(h.last("error_class"), h.last("error_message"), ""), Unexplained+"from topic "+e.Topic+" by group "+e.Consumer+": Karafka records no error")
 }
 
 func readWatermill(r *spillway.Record, e *Envelope) {

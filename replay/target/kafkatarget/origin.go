@@ -79,9 +79,14 @@ func (t *Target) unwrap(route route, d *target.Delivery) (*target.Delivery, int3
 	bare := *d
 	_, partition := placeOf(envelope.Unwrap(&bare.Record))
 	if int(partition) >= len(route.partitions) {
-		return &bare, -1
+		partition = -1
 	}
-	if partition >= 0 && bare.Key != nil && route.partitionOf(bare.Key) != int(partition) {
+	switch {
+	case bare.Key == nil || len(route.partitions) == 1:
+	case partition < 0:
+		t.warn("no partition", "Letters that name no partition of topic %s go where Java's producer puts their keys. "+
+			"librdkafka and Sarama choose otherwise by default, so a letter may be consumed beside other records of its key.", t.topic)
+	case route.partitionOf(bare.Key) != int(partition):
 		t.warn("partition", `Letters go back to the partitions of topic %s that they name, where Java's producer would now put some of their keys elsewhere. `+
 			`That is right for a producer that is not Java's. If instead the topic has gained partitions, first import again with --origin '"%[1]s"'.`, t.topic)
 	}

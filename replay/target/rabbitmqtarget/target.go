@@ -25,8 +25,10 @@ type Target struct {
 	client *rabbitconn.Client
 	// Either queue or exchange is set.
 	queue, exchange string
-	idle            chan *publisher
-	warnings        *adapter.Notices // A pointer, since the released Target is comparable.
+	// keepsKey has a message reach the queue with its own routing key, which must be the name of no other queue.
+	keepsKey bool
+	idle     chan *publisher
+	warnings *adapter.Notices // A pointer, since the released Target is comparable.
 }
 
 // publisher is a channel that carries one message at a time, so that a return or an error can only be that message's.
@@ -78,7 +80,7 @@ func (t *Target) Check(ctx context.Context) (err error) {
 	} else {
 		warnings, err = t.exchangeWarnings, t.client.Do(ctx, t.findExchange)
 	}
-	if err == nil {
+	if err == nil && !t.keepsKey {
 		t.warnings.Set(warnings(ctx)...)
 	}
 	return t.failure(err)
@@ -103,6 +105,8 @@ func (t *Target) Deliver(ctx context.Context, d *target.Delivery) error {
 	key := t.queue
 	if t.exchange != "" {
 		key = rabbitconn.RoutingKey(&d.Record)
+	} else if t.keepsKey && string(d.Key) != t.queue { // The broker also routes by BCC, and takes that off.
+		key, m.Headers["BCC"], m.Headers[envelope.HeaderQueue] = string(d.Key), []any{t.queue}, t.queue
 	}
 	if len(key) > 255 {
 		return spillway.Rejected.Wrap(errors.New("its key is over 255 bytes, which is too long for a routing key"))

@@ -10,6 +10,8 @@ import (
 	"github.com/spillway/spillway/internal/text"
 )
 
+const wouldBeLost = "A REJECTED MESSAGE WOULD BE LOST"
+
 // Warnings returns what [Target.Check] has found of where messages could go astray.
 func (t *Target) Warnings() []string { return t.warnings.All() }
 
@@ -58,7 +60,7 @@ func (t *Target) queueWarnings(ctx context.Context) []string {
 	}
 	switch queues, certain := routes.queues(deadLetters, &t.queue); {
 	case len(queues) == 0:
-		return []string{fmt.Sprintf("A REJECTED MESSAGE WOULD BE LOST: messages reach queue %s with its name as their routing key, and its dead-letter exchange %s sends that key to no queue. Bind a queue to it with the key %s. %s",
+		return []string{fmt.Sprintf(wouldBeLost+": messages reach queue %s with its name as their routing key, and its dead-letter exchange %s sends that key to no queue. Bind a queue to it with the key %s. %s",
 			name, text.Safe(deadLetters), name, fix)}
 	case !certain:
 		return unchecked(fmt.Errorf("exchange %s does not route by the key alone", deadLetters))

@@ -24,14 +24,14 @@ const viewMessage = 33
 // and any other dead letter to the topic that it names. It does not connect yet.
 func NewOrigin(c rocketmq.Connection) target.Origin {
 	client := rocketconn.New(rocketconn.Settings(c))
-	return &adapter.Origin{Shared: client, Open: func(_ context.Context, at envelope.Origin) (target.Target, error) {
+	return &adapter.Origin{Shared: client, Open: func(_ context.Context, at adapter.Way) (target.Target, error) {
 		switch {
 		case at.Topic == "" || strings.ContainsAny(at.Topic, "\x01\x02"):
 			return nil, errors.New("it names no topic that RocketMQ could have")
 		case at.Group == "":
 			return &Target{client: client, topic: at.Topic}, nil
 		}
-		return &retryTarget{Origin: at, retry: &Target{client: client, topic: "%RETRY%" + at.Group}}, nil
+		return &retryTarget{Origin: at.Origin, retry: &Target{client: client, topic: "%RETRY%" + at.Group}}, nil
 	}}
 }
 
