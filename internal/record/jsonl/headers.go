@@ -4,10 +4,11 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unsafe"
 
-	"github.com/tidwall/gjson"
+	"github.com/valyala/fastjson"
 
 	"github.com/spillway/spillway"
 )
@@ -26,6 +27,8 @@ func AppendHeaders(dst []byte, h []spillway.Header) []byte {
 	return append(dst, ']')
 }
 
+var parsers fastjson.ParserPool
+
 // ParseHeaders reads what AppendHeaders wrote, or any JSON that means the
 // same. No bytes at all mean no headers. The result shares no memory with b.
 func ParseHeaders(b []byte) ([]spillway.Header, error) {
@@ -38,10 +41,13 @@ func ParseHeaders(b []byte) ([]spillway.Header, error) {
 	if h, ok := parsePlain(b); ok {
 		return h, nil
 	}
-	if err := checkJSON(b); err != nil {
+	p := parsers.Get()
+	defer parsers.Put(p)
+	parsed, err := parseJSON(p, b)
+	if err != nil {
 		return nil, fmt.Errorf("read headers: %w", err)
 	}
-	return readHeaders(gjson.Parse(stringOf(b)), new(object))
+	return readHeaders(parsed, new(object))
 }
 
 // parsePlain reads the exact output of AppendHeaders for headers that needed
@@ -113,28 +119,26 @@ func cutString(s, prefix string) (inside, rest string, ok bool) {
 }
 
 // readHeaders uses o for each in turn.
-func readHeaders(all gjson.Result, o *object) (headers []spillway.Header, err error) {
-	if all.Type == gjson.Null {
-		return nil, nil
-	} else if !all.IsArray() {
+func readHeaders(all *fastjson.Value, o *object) ([]spillway.Header, error) {
+	if !isNull(all) && !is(all, fastjson.TypeArray) {
 		return nil, errors.New("read headers: they must be an array")
 	}
-	all.ForEach(func(_, h gjson.Result) bool {
+	headers := slices.Grow([]spillway.Header(nil), len(all.GetArray()))
+	for i, h := range all.GetArray() {
 		o.read(h)
 		for i := range o.fields {
 			o.fields[i].name = strings.ToLower(o.fields[i].name)
 		}
-		switch n := len(headers) + 1; {
-		case o.isNull("key") == o.isNull("key_base64"):
-			o.refuse("header %d needs one of key and key_base64", n)
-		case !o.isNull("value") && !o.isNull("value_base64"):
-			o.refuse("header %d has both value and value_base64", n)
+		if key, encoded := o.both("key"); isNull(key) == isNull(encoded) {
+			o.refuse("header %d needs one of key and key_base64", i+1)
+		} else if value, encoded := o.both("value"); !isNull(value) && !isNull(encoded) {
+			o.refuse("header %d has both value and value_base64", i+1)
 		}
 		headers = append(headers, spillway.Header{Key: stringOf(o.bytes("key")), Value: o.bytes("value")})
-		return o.err == nil
-	})
-	if err, o.err = o.err, nil; err != nil {
+	}
+	if err := o.err; err != nil {
+		o.err = nil
 		return nil, fmt.Errorf("read headers: %w", err)
 	}
-	return detach(headers), nil
+	return headers, nil
 }

@@ -134,6 +134,8 @@ func TestParseRecordNamesTheFault(t *testing.T) {
 		{good, "[" + good + "]", "one JSON object"},
 		{`"v"`, strings.Repeat("[", 20000), "depth"},
 		{`"v"}`, `"v\`, "not JSON"},
+		{`"v"`, `"C:\dir"`, "must begin an escape"},
+		{`"v"`, `"\u12"`, "must begin an escape"},
 		{`"topic"`, `"Topic"`, "topic is missing"},
 		{`:1`, `:null`, "partition is missing"},
 		{`:1`, `:2147483648`, "partition must be"},

@@ -12,23 +12,25 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"github.com/tidwall/gjson"
+	"github.com/valyala/fastjson"
 )
 
-// surelyJSON is several times quicker than encoding/json, whose limit on nesting it keeps within.
-func surelyJSON(b []byte) bool {
-	const deepest = 10_000
-	return (len(b) < deepest || bytes.Count(b, []byte("["))+bytes.Count(b, []byte("{")) < deepest) && gjson.ValidBytes(b)
+// parseJSON returns a value that is good until p parses again. It lets wrong escapes pass: see [checkEscapes].
+func parseJSON(p *fastjson.Parser, b []byte) (*fastjson.Value, error) {
+	v, err := p.ParseBytes(b)
+	if err == nil {
+		return v, nil
+	}
+	// fastjson's own error quotes the text, which may be private.
+	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(b, new(json.RawMessage))); ok {
+		return nil, fmt.Errorf("not JSON at byte %d: %w", syntax.Offset, syntax)
+	}
+	return nil, fmt.Errorf("it is nested to a greater depth than the limit of %d", fastjson.MaxDepth)
 }
 
-func checkJSON(b []byte) error {
-	if !surelyJSON(b) {
-		if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(b, new(json.RawMessage))); ok {
-			return fmt.Errorf("not JSON at byte %d: %w", syntax.Offset, syntax)
-		}
-	}
-	return nil
-}
+func is(v *fastjson.Value, kind fastjson.Type) bool { return v != nil && v.Type() == kind }
+
+func isNull(v *fastjson.Value) bool { return v == nil || v.Type() == fastjson.TypeNull }
 
 // object is a JSON object, and the first fault met in reading its fields.
 // No fault quotes a field's content, which may be large or private.
@@ -39,29 +41,36 @@ type object struct {
 
 type field struct {
 	name  string
-	value gjson.Result
+	value *fastjson.Value
+	// encoded means that the name went on with _base64.
+	encoded bool
 }
 
 // read makes o the object v, or one without fields if v is none.
-func (o *object) read(v gjson.Result) {
-	if o.fields = o.fields[:0]; v.IsObject() {
-		v.ForEach(func(name, value gjson.Result) bool {
-			o.fields = append(o.fields, field{name.Str, value})
-			return true
-		})
-	}
+func (o *object) read(v *fastjson.Value) {
+	o.fields = o.fields[:0]
+	v.GetObject().Visit(func(key []byte, value *fastjson.Value) {
+		name, encoded := strings.CutSuffix(stringOf(key), "_base64")
+		o.fields = append(o.fields, field{name, value, encoded})
+	})
 }
 
-var absent gjson.Result
+// get returns the last field of a name, or nil.
+func (o *object) get(name string) *fastjson.Value {
+	plain, _ := o.both(name)
+	return plain
+}
 
-// get returns the last field of a name. One that is absent is null, and does not exist.
-func (o *object) get(name string) *gjson.Result {
-	for i := len(o.fields) - 1; i >= 0; i-- {
-		if o.fields[i].name == name {
-			return &o.fields[i].value
+// both also returns the field in base64.
+func (o *object) both(name string) (plain, encoded *fastjson.Value) {
+	for i := range o.fields {
+		if f := &o.fields[i]; f.name == name && f.encoded {
+			encoded = f.value
+		} else if f.name == name {
+			plain = f.value
 		}
 	}
-	return &absent
+	return plain, encoded
 }
 
 func (o *object) refuse(format string, args ...any) {
@@ -70,39 +79,41 @@ func (o *object) refuse(format string, args ...any) {
 	}
 }
 
-func (o *object) isNull(name string) bool { return o.get(name).Type == gjson.Null }
-
 // number reads a whole number that must be there.
 func (o *object) number(name string, bits int) int64 {
-	n, err := strconv.ParseInt(o.get(name).Raw, 10, bits)
-	if o.isNull(name) {
+	v := o.get(name)
+	if isNull(v) {
 		o.refuse("%s is missing", name)
-	} else if err != nil {
+		return 0
+	}
+	n, err := v.Int64()
+	if err != nil || bits == 32 && n != int64(int32(n)) {
 		o.refuse("%s must be a whole number of %d bits", name, bits)
 	}
 	return n
 }
 
-// text returns "" for null. The result may share the object's memory.
-func (o *object) text(name string) string {
-	v := o.get(name)
-	if v.Type != gjson.String && v.Type != gjson.Null {
+// text returns "" for null.
+func (o *object) text(name string) string { return string(o.shared(name, o.get(name))) }
+
+// shared returns a string's bytes in the parser's memory.
+func (o *object) shared(name string, v *fastjson.Value) []byte {
+	if !isNull(v) && !is(v, fastjson.TypeString) {
 		o.refuse("%s must be a string, in quotes", name)
 	}
-	return v.Str
+	return v.GetStringBytes()
 }
 
 // bytes reads a field that is text, null, or in base64 under a longer name.
 func (o *object) bytes(name string) []byte {
-	encoded := o.get(name + "_base64")
-	switch {
-	case !o.isNull(name) && encoded.Type != gjson.Null:
+	switch plain, encoded := o.both(name); {
+	case !isNull(plain) && !isNull(encoded):
 		o.refuse("it has both %s and %[1]s_base64", name)
-	case !o.isNull(name):
-		return []byte(o.text(name))
-	case encoded.Type != gjson.Null:
-		b, err := base64.StdEncoding.DecodeString(encoded.Str)
-		if err != nil || encoded.Type != gjson.String {
+	case !isNull(plain):
+		return append([]byte{}, o.shared(name, plain)...)
+	case !isNull(encoded):
+		b, err := base64.StdEncoding.AppendDecode([]byte{}, encoded.GetStringBytes())
+		if err != nil || !is(encoded, fastjson.TypeString) {
 			o.refuse("%s_base64 must be a string in standard base64", name)
 		}
 		return b
@@ -112,8 +123,12 @@ func (o *object) bytes(name string) []byte {
 
 // time reads RFC 3339, and also the years beyond 0 to 9999 that time.Parse refuses. It returns the zero time for null.
 func (o *object) time(name string) time.Time {
-	s := o.get(name).Str
-	if t, err := time.Parse(time.RFC3339, s); err == nil || o.isNull(name) {
+	v := o.get(name)
+	if isNull(v) {
+		return time.Time{}
+	}
+	s := stringOf(v.GetStringBytes())
+	if t, err := time.Parse(time.RFC3339, s); err == nil {
 		return t.UTC()
 	}
 	if end := 1 + strings.IndexByte(s[min(1, len(s)):], '-'); end >= 4 && end <= 10 {
@@ -142,16 +157,16 @@ func checkUnicode(b []byte) error {
 	if !utf8.Valid(b) {
 		return errors.New("it is not UTF-8, so not JSON; other bytes go in a _base64 field")
 	}
-	return checkSurrogates(b)
+	return checkEscapes(b)
 }
 
-func checkSurrogates(b []byte) (err error) {
-	if !bytes.Contains(b, []byte(`\u`)) {
-		return nil
-	}
+func checkEscapes(b []byte) (err error) {
 	second := -1
 	escapes(b, func(i int) bool {
-		if r := escapedRune(b[i:]); i != second && utf16.IsSurrogate(r) {
+		switch r := escapedRune(b[i:]); {
+		case r < 0 && (i+1 == len(b) || strings.IndexByte(`"\/bfnrt`, b[i+1]) < 0):
+			err = fmt.Errorf("not JSON at byte %d: a backslash must begin an escape", i+1)
+		case i != second && utf16.IsSurrogate(r):
 			if second = i + 6; utf16.DecodeRune(r, escapedRune(b[second:])) == utf8.RuneError {
 				err = fmt.Errorf("%s is half of a character; other bytes than UTF-8 go in a _base64 field", b[i:second])
 			}
@@ -161,11 +176,12 @@ func checkSurrogates(b []byte) (err error) {
 	return err
 }
 
-// escapedRune returns the value of the \uXXXX that b starts with, or 0.
+// escapedRune returns the value of the \uXXXX that b starts with, or -1.
 func escapedRune(b []byte) rune {
-	if len(b) < 6 || b[0] != '\\' || b[1] != 'u' {
-		return 0
+	if len(b) >= 6 && b[0] == '\\' && b[1] == 'u' {
+		if n, err := strconv.ParseUint(string(b[2:6]), 16, 16); err == nil {
+			return rune(n)
+		}
 	}
-	n, _ := strconv.ParseUint(string(b[2:6]), 16, 16)
-	return rune(n)
+	return -1
 }

@@ -3,54 +3,59 @@ package jsonl
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
-	"github.com/tidwall/gjson"
+	"github.com/valyala/fastjson"
 
 	"github.com/spillway/spillway"
 )
 
 // parser reads records, and keeps its memory between them.
-type parser struct{ line, part object }
+type parser struct {
+	json       fastjson.Parser
+	line, part object
+}
 
 // ParseRecord reads what AppendRecord wrote, or any JSON that means the same; or what kcat -J or rpk topic consume
 // prints. It ignores unknown fields, and id, which only repeats three others. A key, headers, native_id and the time
 // may be left out. A value may not, so that a misspelt one never becomes a tombstone. The result shares no memory with b.
 func ParseRecord(b []byte) (spillway.Record, error) {
-	if err := checkJSON(b); err != nil {
+	var p parser
+	parsed, err := parseJSON(&p.json, b)
+	if err != nil {
 		return spillway.Record{}, fmt.Errorf("read a record: %w", err)
 	}
-	return new(parser).record(b)
+	return p.record(b, parsed)
 }
 
-// record takes valid JSON.
-func (p *parser) record(b []byte) (_ spillway.Record, err error) {
-	o, parsed := &p.line, gjson.Parse(stringOf(b))
-	if o.read(parsed); !parsed.IsObject() {
+func (p *parser) record(b []byte, parsed *fastjson.Value) (_ spillway.Record, err error) {
+	o := &p.line
+	o.read(parsed)
+	byKcat := o.get("payload") != nil && o.get("value") == nil
+	switch {
+	case !is(parsed, fastjson.TypeObject):
 		err = errors.New("it must be one JSON object, in braces")
-	}
-	byKcat := o.get("payload").Exists() && !o.get("value").Exists()
-	if err == nil && byKcat { // It prints bytes as they are.
-		err = checkSurrogates(b)
-	} else if err == nil {
+	case byKcat: // It prints bytes as they are.
+		err = checkEscapes(b)
+	default:
 		err = checkUnicode(b)
 	}
 	o.err = err
+	topic := o.bytes("topic")
 	r := spillway.Record{
-		Topic: string(o.bytes("topic")), Partition: int32(o.number("partition", 32)), Offset: o.number("offset", 64),
+		Topic: stringOf(topic), Partition: int32(o.number("partition", 32)), Offset: o.number("offset", 64),
 		Timestamp: time.UnixMilli(-1), NativeID: string(o.bytes("native_id")),
 	}
-	if o.isNull("topic") && o.isNull("topic_base64") {
+	if topic == nil {
 		o.refuse("topic is missing")
 	}
 	switch {
 	case byKcat:
 		p.readKcat(&r)
-	case o.get("timestamp").Type == gjson.Number:
+	case is(o.get("timestamp"), fastjson.TypeNumber):
 		p.readRpk(&r)
 	default:
-		if !o.isNull("timestamp") {
+		if !isNull(o.get("timestamp")) {
 			r.Timestamp = o.time("timestamp")
 		}
 		p.readContent(&r, `value is missing; for a tombstone, write "value":null`)
@@ -63,11 +68,11 @@ func (p *parser) record(b []byte) (_ spillway.Record, err error) {
 
 func (p *parser) readContent(r *spillway.Record, noValue string) {
 	o := &p.line
-	if r.Key, r.Value = o.bytes("key"), o.bytes("value"); !o.get("value").Exists() && r.Value == nil {
+	if r.Key, r.Value = o.bytes("key"), o.bytes("value"); o.get("value") == nil && r.Value == nil {
 		o.refuse("%s", noValue)
 	}
 	if o.err == nil {
-		r.Headers, o.err = readHeaders(*o.get("headers"), &p.part)
+		r.Headers, o.err = readHeaders(o.get("headers"), &p.part)
 	}
 }
 
@@ -89,28 +94,31 @@ type Letter struct {
 
 // letter returns that of the line which record has just read, or nil if it has none.
 func (p *parser) letter() (*Letter, error) {
-	o, v := &p.part, *p.line.get("dead_letter")
-	if v.Type == gjson.Null {
+	o, v := &p.part, p.line.get("dead_letter")
+	if isNull(v) {
 		return nil, nil
 	}
-	if o.read(v); !v.IsObject() {
+	if o.read(v); !is(v, fastjson.TypeObject) {
 		o.refuse("it must be an object")
 	}
 	failure := func(at string) Failure {
-		return Failure{o.time(at), spillway.Class(strings.Clone(o.text("class"))), strings.Clone(o.text("error"))}
+		return Failure{o.time(at), spillway.Class(o.text("class")), o.text("error")}
 	}
 	l := &Letter{Failure: failure("last_at"), First: o.time("first_at")}
-	if !o.isNull("attempts") {
+	if !isNull(o.get("attempts")) {
 		l.Attempts = int(o.number("attempts", 32))
 	}
-	history, correction := *o.get("history"), *o.get("correction")
-	for _, entry := range history.Array() {
-		if o.read(entry); !entry.IsObject() || !history.IsArray() {
-			o.refuse("history must be an array of objects")
+	history, correction := o.get("history"), o.get("correction")
+	if !isNull(history) && !is(history, fastjson.TypeArray) {
+		o.refuse("history must be an array")
+	}
+	for _, entry := range history.GetArray() {
+		if o.read(entry); !is(entry, fastjson.TypeObject) {
+			o.refuse("history must hold objects")
 		}
 		l.History = append(l.History, failure("at"))
 	}
-	if correction.Type != gjson.Null {
+	if !isNull(correction) {
 		o.read(correction)
 		l.Correction = readCorrection(o)
 	}

@@ -37,6 +37,11 @@ func AppendRecord(dst []byte, r *spillway.Record) []byte {
 	return append(dst, '}')
 }
 
+// AppendString appends s as a JSON string, with U+FFFD for what is not UTF-8.
+func AppendString(dst []byte, s string) []byte {
+	return append(appendEscaped(append(dst, '"'), bytesOf(strings.ToValidUTF8(s, "\uFFFD"))), '"')
+}
+
 // bytesOf returns the bytes of s without copying them. They must only be read.
 func bytesOf(s string) []byte {
 	return unsafe.Slice(unsafe.StringData(s), len(s)) //nolint:gosec // Never written to.

@@ -9,12 +9,17 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/valyala/fastjson"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/text"
 )
 
 // largestObject holds Kafka's largest record in base64.
 const largestObject = 160 << 20
+
+// mostItems bounds the memory of a parsed object, which each item costs whatever its size.
+const mostItems = 1_000_000
 
 // betweenObjects is what may stand between objects beside white space: an array's
 // punctuation, and the invisible characters that joining and pasting files leave.
@@ -40,9 +45,9 @@ func NewScanner(r io.Reader) *Scanner {
 
 // Next returns the next record as [ParseRecord] reads it, and its letter if it has one; or io.EOF.
 func (s *Scanner) Next() (r spillway.Record, l *Letter, err error) {
-	object, err := s.next()
-	if s.Size = len(object); err == nil {
-		r, err = s.parser.record(object)
+	parsed, err := s.next()
+	if s.Size = len(s.object); err == nil {
+		r, err = s.parser.record(s.object, parsed)
 	}
 	if err == nil {
 		l, err = s.parser.letter()
@@ -50,8 +55,8 @@ func (s *Scanner) Next() (r spillway.Record, l *Letter, err error) {
 	return r, l, err
 }
 
-// next returns valid JSON, which is good until the next call.
-func (s *Scanner) next() ([]byte, error) {
+// next fills s.object, and parses it.
+func (s *Scanner) next() (*fastjson.Value, error) {
 	for {
 		s.Line = s.at
 		switch c, _, err := s.r.ReadRune(); {
@@ -71,17 +76,18 @@ func (s *Scanner) next() ([]byte, error) {
 	}
 }
 
-func (s *Scanner) rest() ([]byte, error) {
+func (s *Scanner) rest() (*fastjson.Value, error) {
 	s.object = append(s.object[:0], '{')
 	buffered, _ := s.r.Peek(s.r.Buffered())
 	if end := bytes.IndexByte(buffered, '\n'); end > 0 && buffered[end-1] == '}' { // Mostly the object is just this line.
-		if s.object = append(s.object, buffered[:end]...); surelyJSON(s.object) {
+		s.object = append(s.object, buffered[:end]...)
+		if parsed, err := s.parser.json.ParseBytes(s.object); err == nil {
 			_, _ = s.r.Discard(end) // They have been peeked.
-			return s.object, nil
+			return parsed, nil
 		}
 		s.object = s.object[:1]
 	}
-	inString, escaped, depth, last := false, false, 1, byte('{')
+	inString, escaped, depth, items, last := false, false, 1, 0, byte('{')
 	for depth > 0 {
 		if _, err := s.r.Peek(1); errors.Is(err, io.EOF) {
 			return nil, errCutShort
@@ -109,6 +115,8 @@ func (s *Scanner) rest() ([]byte, error) {
 				inString, escaped = c != '"', c == '\\'
 			case c == '"':
 				inString = true
+			case c == ',':
+				items++
 			case c == '{':
 				depth++
 			case c == '}':
@@ -116,13 +124,16 @@ func (s *Scanner) rest() ([]byte, error) {
 			}
 			last = c
 		}
+		if items > mostItems {
+			return nil, fmt.Errorf("its object has more fields and items than the limit of %s", text.Count(mostItems))
+		}
 		s.object = append(s.object, b[:n]...)
 		_, _ = s.r.Discard(n) // They have been peeked.
 	}
-	return s.object, checkJSON(s.object)
+	return parseJSON(&s.parser.json, s.object)
 }
 
 var (
 	errCutShort = errors.New("its object is cut short: it has no closing brace")
-	structural  = [256]bool{'{': true, '}': true, '"': true, '\\': true, '\n': true}
+	structural  = [256]bool{',': true, '{': true, '}': true, '"': true, '\\': true, '\n': true}
 )
