@@ -107,5 +107,5 @@ func (tx *Tx) Import(batches []Batch, letters []*Letter) (int64, error) {
 		tx.Partition(l.Part).Revision++
 		fresh = append(fresh, l)
 	}
-	return added, tx.SaveLetters(fresh)
+	return added, tx.addLetters(fresh)
 }

@@ -105,7 +105,16 @@ var letterTable = database.Table{
 }
 
 // SaveLetters writes letters, in a transaction that has locked their partitions.
-func (tx *Tx) SaveLetters(letters []*Letter) error {
+func (tx *Tx) SaveLetters(letters []*Letter) error { return tx.saveLetters(letterTable, letters) }
+
+// addLetters is SaveLetters for new ones. SQLite keeps a journal for each statement that may overwrite, a fifth of the work.
+func (tx *Tx) addLetters(letters []*Letter) error {
+	table := letterTable
+	table.Keep = true
+	return tx.saveLetters(table, letters)
+}
+
+func (tx *Tx) saveLetters(table database.Table, letters []*Letter) error {
 	rows := make([][]any, len(letters))
 	for i, l := range letters {
 		if l.State == LetterDead && !l.wasDead {
@@ -116,7 +125,7 @@ func (tx *Tx) SaveLetters(letters []*Letter) error {
 			l.storedHistory(), flag(l.Published), l.Redrive, l.Correction, l.Corrected, l.Reason, CauseID(l.Cause),
 		}
 	}
-	return tx.Conn.Insert(letterTable, rows)
+	return tx.Conn.Insert(table, rows)
 }
 
 func flag(b bool) int {
