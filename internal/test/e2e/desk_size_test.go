@@ -25,7 +25,8 @@ func TestDeskStaysQuickAndBounded(t *testing.T) {
 			t.Helper()
 			p := sh.run(0, append([]string{"dlq", "--json"}, args...)...)
 			p.decode(out)
-			t.Logf("%s: %.2f s, peak RSS %d MiB", strings.Join(args, " "), p.took.Seconds(), p.peakRSS>>20)
+			cpu := p.cmd.ProcessState.UserTime() + p.cmd.ProcessState.SystemTime()
+			t.Logf("%s: %.2f s, %.2f s of CPU, peak RSS %d MiB", strings.Join(args, " "), p.took.Seconds(), cpu.Seconds(), p.peakRSS>>20)
 			if p.peakRSS >= memoryLimit || *full && (within > 0 && p.took > within || within == 0 && p.peakRSS == 0) {
 				t.Errorf("%s: want under %d MiB and %s", args[0], memoryLimit>>20, within)
 			}
