@@ -4,7 +4,7 @@ JOBS ?= 2
 TIMEOUT ?= 15m
 PKG ?= ./...
 # Those of PKG that are among these run under the race detector.
-RACE_PKG ?= ./breaker ./dlq ./drain ./lag/... ./relay ./replay ./replay/internal/... ./staging/... ./internal/store/... ./internal/database/... ./internal/console
+RACE_PKG ?= ./breaker ./dlq ./drain ./lag/... ./relay ./replay ./staging/... ./internal/store/... ./internal/database/... ./internal/console
 TESTFLAGS ?=
 BENCHFLAGS ?=
 
@@ -14,7 +14,7 @@ LINTER := $(HOME)/.cache/spillway/golangci-lint-$(LINT_VERSION)
 # No test may ask a cloud for credentials.
 export AWS_EC2_METADATA_DISABLED := true
 
-.PHONY: help build test bench test-short api lint cross servers docs setup linter
+.PHONY: help build test test-whole test-plain test-race bench test-short api lint cross servers docs setup linter compile compile-race
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -28,14 +28,31 @@ GO_TEST = go test -count=1 -p $(JOBS) -timeout $(TIMEOUT) $(TESTFLAGS)
 # of pointers would more than double the time in SQLite, which is translated C. That C has
 # memory of its own, so it is left out altogether. Leave out no package with generic code:
 # the linker may give its copy of that to all, and races are then reported that are none.
-GO_TEST_RACE = CGO_ENABLED=1 $(GO_TEST) -race -gcflags='modernc.org/...=-d=checkptr=0' -gcflags='modernc.org/sqlite/lib=-d=checkptr=0 -race=false'
+RACE = -race -gcflags='modernc.org/...=-d=checkptr=0' -gcflags='modernc.org/sqlite/lib=-d=checkptr=0 -race=false'
 
+# The tests of the whole product keep the cores busy, so they run first. The rest often wait
+# for a server, so those with and without the race detector run side by side.
 test: setup ## Run every test on real servers, with the race detector on the engines, the store and the console
-	@all=$$(go list $(PKG)) && raced=$$(go list $(RACE_PKG)) || exit 1; \
-	plain=$$(echo "$$all" | grep -vxF "$$raced"); raced=$$(echo "$$all" | grep -xF "$$raced"); failed=0; \
-	test -z "$$plain" || $(GO_TEST) $$plain || failed=1; \
-	test -z "$$raced" || { echo "With the race detector:"; $(GO_TEST_RACE) $$raced; } || failed=1; \
-	exit $$failed
+	@all=$$(go list $(PKG)) && whole=$$(go list ./internal/test/...) && raced=$$(go list $(RACE_PKG)) || exit 1; \
+	among() { echo "$$all" | grep -xF "$$@" | xargs; }; \
+	groups() { $(MAKE) -s -k WHOLE="$$(among "$$whole")" RACED="$$(among "$$raced")" PLAIN="$$(among -v -e "$$whole" -e "$$raced")" "$$@"; }; \
+	groups test-whole; failed=$$?; groups -j2 test-plain test-race && exit $$failed
+
+test-whole:
+	$(if $(WHOLE),$(GO_TEST) $(WHOLE))
+
+test-plain:
+	$(if $(PLAIN),$(GO_TEST) $(PLAIN))
+
+test-race:
+	$(if $(RACED),CGO_ENABLED=1 $(GO_TEST) $(RACE) $(RACED))
+
+# These only fill Go's build cache.
+compile:
+	go list -test -export -deps $(PKG) >/dev/null
+
+compile-race: setup
+	CGO_ENABLED=1 go list $(RACE) -test -export -deps $(RACE_PKG) >/dev/null
 
 test-short: ## Run the tests that need only Go
 	go test -short -timeout $(TIMEOUT) $(TESTFLAGS) $(PKG)

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/spillway/spillway/internal/test/testserver"
 )
 
 // process is a run of spillway.
@@ -56,7 +58,7 @@ func (w *world) start(command Command, at gate) *process {
 	p.gate, err = p.cmd.StdinPipe()
 	must(w.t, err)
 	p.run.Began = time.Now()
-	must(w.t, p.cmd.Start())
+	must(w.t, testserver.StartChild(p.cmd))
 	go func() {
 		_ = p.cmd.Wait() // ProcessState tells how it ended.
 		p.run.Ended, p.run.Exit = time.Now(), p.cmd.ProcessState.ExitCode()

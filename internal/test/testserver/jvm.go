@@ -14,7 +14,8 @@ import (
 const (
 	jvmHeap = "-Xms128m -Xmx768m"
 	// No collector threads and no optimizing compiler, which would take the cores that the tests need.
-	jvmQuickStart = "-XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData"
+	// Checking the bytecode would be a fifth of a broker's start.
+	jvmQuickStart = "-XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
 	// noLogs is a configuration of Logback.
 	noLogs = `<configuration><root level="OFF"/></configuration>`
 )
