@@ -59,7 +59,7 @@ func (c *config) findings(cost time.Duration, writer *client) (findings []lag.Fi
 
 func (c *consumerConfig) label() string {
 	name := "the consumer"
-	if group := cmp.Or(c.values[applicationID], c.values[groupID]).text; group != "null" && plainName.MatchString(group) {
+	if group := cmp.Or(c.values[applicationID], c.values[groupID]).text; group != "null" && plainName().MatchString(group) {
 		name = "group " + group
 	} else if c.inherited {
 		name = "any consumer without settings of its own"

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 
 	"github.com/hbollon/go-edlib"
@@ -109,7 +110,8 @@ var (
 	librdkafkaKeys = regexp.MustCompile(`rdkafka|(?:queuedminmessages|queuedmaxmessageskbytes|fetchwaitmaxms|enableautooffsetstore|enablepartitioneof|saslmechanisms|metadatabrokerlist|sslcalocation|statisticsintervalms)$`)
 	javaKeys       = regexp.MustCompile(`(?:maxpollrecords|(?:key|value)deserializer)$`)
 	dotNetKey      = regexp.MustCompile(`(?:MaxPollInterval|SessionTimeout|HeartbeatInterval)Ms$`)
-	plainName      = regexp.MustCompile(`^[\pL\d_.%@#:&|!()\[\] -]{1,120}$`)
+	// plainName takes megabytes to compile, which no other command should pay at its start.
+	plainName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\pL\d_.%@#:&|!()\[\] -]{1,120}$`) })
 )
 
 // squash leaves the letters and digits of a name, in lower case, which is how Spring compares names.
@@ -124,7 +126,7 @@ func squash(s string) string {
 
 // quotable returns a name, unless it is so odd that it may be something else.
 func quotable(name string) string {
-	if plainName.MatchString(name) {
+	if plainName().MatchString(name) {
 		return name
 	}
 	return "(a name that is not shown)"
