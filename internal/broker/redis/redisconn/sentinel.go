@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/mna/redisc"
+	"github.com/samber/lo"
 
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
@@ -84,7 +85,7 @@ func addressOf(server any) string {
 }
 
 func hasFlag(server any, flags ...string) bool {
-	return slices.ContainsFunc(strings.Split(Text(Map(server)["flags"]), ","), func(flag string) bool { return slices.Contains(flags, flag) })
+	return lo.Some(strings.Split(Text(Map(server)["flags"]), ","), flags)
 }
 
 func (s Settings) explainSentinel(ctx context.Context, server string, err error) error {
