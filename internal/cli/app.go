@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/spillway/spillway/internal/metrics"
+	"github.com/spillway/spillway/internal/status/notify"
 )
 
 // traits are what a command declares about itself, in its Annotations.
@@ -35,6 +36,8 @@ type app struct {
 	// exporter and stopMetrics are nil without --metrics.
 	exporter    *metrics.Exporter
 	stopMetrics func()
+	// hook is nil without --notify. It is closed after the command.
+	hook *notify.Hook
 	// began means that the command line has been understood.
 	began bool
 }
@@ -50,6 +53,7 @@ func (a *app) run(ctx context.Context) int {
 	root.SetArgs(a.settings.args)
 	err := root.ExecuteContext(ctx)
 	a.close()
+	defer a.hook.Close()
 	return a.exit(ctx, err)
 }
 

@@ -14,7 +14,7 @@ const secretAnnotation = "secret"
 // markSecret keeps the values of flags out of the audit trail.
 func markSecret(f *pflag.FlagSet, names ...string) {
 	for _, name := range names {
-		f.Lookup(name).Annotations = map[string][]string{secretAnnotation: nil}
+		_ = f.SetAnnotation(f.Lookup(name).Name, secretAnnotation, nil) // It fails only for an unknown flag.
 	}
 }
 

@@ -32,12 +32,13 @@ var typedOnly = map[string]bool{"yes": true, "all": true, "force": true, "help":
 // readEnvironment sets the flags that the command line left out.
 func readEnvironment(cmd *cobra.Command) (err error) {
 	cmd.Flags().VisitAll(func(f *pflag.Flag) {
-		name := variableFor(cmd, f.Name)
-		if value := os.Getenv(name); value != "" && !f.Changed && !typedOnly[f.Name] && err == nil {
-			if errSet := f.Value.Set(value); errSet != nil {
-				err = errkind.Usage("%s in the environment: %v", name, errSet)
+		for _, name := range variablesFor(cmd, f) {
+			if value := os.Getenv(name); value != "" && !f.Changed && !typedOnly[f.Name] && err == nil {
+				if errSet := f.Value.Set(value); errSet != nil {
+					err = errkind.Usage("%s in the environment: %v", name, errSet)
+				}
+				f.Changed = true
 			}
-			f.Changed = true
 		}
 	})
 	return err
@@ -50,6 +51,23 @@ func variableFor(cmd *cobra.Command, flag string) string {
 		prefix = cmd.Root().Name()
 	}
 	return strings.ToUpper(separators.Replace(prefix + " " + flag))
+}
+
+const sharedAnnotation = "shared"
+
+// markShared lets one setting, SPILLWAY_FLAG or a key at the top of --config, serve all the commands that have the flag.
+func markShared(f *pflag.FlagSet, names ...string) {
+	for _, name := range names {
+		_ = f.SetAnnotation(f.Lookup(name).Name, sharedAnnotation, nil) // It fails only for an unknown flag.
+	}
+}
+
+// variablesFor returns the variables that can set a flag. The first that is set counts.
+func variablesFor(cmd *cobra.Command, f *pflag.Flag) []string {
+	if _, shared := f.Annotations[sharedAnnotation]; shared {
+		return []string{variableFor(cmd, f.Name), variableFor(cmd.Root(), f.Name)}
+	}
+	return []string{variableFor(cmd, f.Name)}
 }
 
 // config is a --config file. A key's path, joined, is the name of its variable
@@ -77,10 +95,11 @@ func readConfig(cmd *cobra.Command, path string) (err error) {
 	c.addCommand(cmd.Root())
 	err = c.parse(strings.ToUpper(cmd.Root().Name()), content)
 	cmd.Flags().VisitAll(func(f *pflag.Flag) {
-		name := variableFor(cmd, f.Name)
-		if node := c.values[name]; node != nil && !f.Changed && err == nil {
-			if err = setFlag(f, node); err != nil {
-				err = fmt.Errorf("line %d: %s: %w", node.Line, c.flags[name], err)
+		for _, name := range variablesFor(cmd, f) {
+			if node := c.values[name]; node != nil && !f.Changed && err == nil {
+				if err = setFlag(f, node); err != nil {
+					err = fmt.Errorf("line %d: %s: %w", node.Line, c.flags[name], err)
+				}
 			}
 		}
 	})
@@ -98,6 +117,9 @@ func (c *config) addCommand(cmd *cobra.Command) {
 		c.refused[name] = typedOnly[f.Name] || f.Name == "config"
 		if !c.refused[name] {
 			c.flags[name] = strings.Join(append(slices.Clone(path), f.Name), ".")
+		}
+		for _, shared := range variablesFor(cmd, f)[1:] {
+			c.flags[shared] = f.Name
 		}
 	})
 	for _, child := range cmd.Commands() {

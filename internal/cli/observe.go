@@ -17,7 +17,7 @@ import (
 	"github.com/spillway/spillway/staging"
 )
 
-// beginObserving sets up the log, and the metrics if they are asked for.
+// beginObserving sets up the log, and the hook and the metrics if they are asked for.
 func (a *app) beginObserving() error {
 	level := slog.LevelInfo
 	switch strings.ToLower(a.settings.logLevel) {
@@ -39,8 +39,9 @@ func (a *app) beginObserving() error {
 	default:
 		return errkind.Usage("--log-format must be text or json")
 	}
-	if a.settings.metrics == "" {
-		return nil
+	var err error
+	if a.hook, err = a.settings.openHook(a.out.notify); err != nil || a.settings.metrics == "" {
+		return err
 	}
 	return a.serveMetrics()
 }

@@ -33,6 +33,7 @@ type settings struct {
 	security broker.Security
 	delivery targetFlags
 	schemas  schemaFlags
+	notify   notifyFlags
 }
 
 // read completes the parsed command line from the environment, and then from --config.
