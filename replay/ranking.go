@@ -86,7 +86,7 @@ func (r *ranking) rank(it *schedule.Item, view *expression.View) error {
 		return nil
 	}
 	name, err := r.tenant.Bytes(view)
-	it.Tenant = string(name[:min(len(name), longestTenant)])
+	it.Tenant = string(text.Head(name, longestTenant))
 	return r.excuse(err, it, &r.toldTenant, "--tenant", "has no tenant")
 }
 

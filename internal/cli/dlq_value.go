@@ -104,7 +104,7 @@ func writeLines(w io.Writer, indent, content string, most int) {
 		}
 		left -= len(line)
 		if len(line) > shownBytes {
-			line = strings.ToValidUTF8(line[:shownBytes], "") + "… (--json gives it whole)"
+			line = text.Head(line, shownBytes) + "… (--json gives it whole)"
 		}
 		fmt.Fprintln(w, indent+text.Safe(line))
 	}
@@ -124,7 +124,7 @@ func printable(b []byte) string {
 	case len(b) <= 32 && isBinary(b):
 		return fmt.Sprintf("(hex) % x", b)
 	case len(b) > shownBytes:
-		return fmt.Sprintf("%s… (%s in all; --json gives it whole)", text.Safe(string(b[:shownBytes])), text.Bytes(int64(len(b))))
+		return fmt.Sprintf("%s… (%s in all; --json gives it whole)", text.Safe(string(text.Head(b, shownBytes))), text.Bytes(int64(len(b))))
 	}
 	return text.Safe(string(b))
 }

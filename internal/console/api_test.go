@@ -109,12 +109,14 @@ func (d decoder) Decode(context.Context, *spillway.Record) (any, bool, error) { 
 func TestHowValuesAreShown(t *testing.T) {
 	deep := strings.Repeat("[", 5000) + strings.Repeat("]", 5000)
 	for value, want := range map[string]shown{
-		"":                             {Form: "text"},
-		"a\u202eb\n\x1b":               {Form: "text", Text: `a\u202eb` + "\n" + `\x1b`},
-		`{"z":9007199254740993,"a":1}`: {Form: "json", Text: "{\n  \"z\": 9007199254740993,\n  \"a\": 1\n}"},
-		"\xff":                         {Form: "binary", Text: "00000000  ff" + strings.Repeat(" ", 48) + "|.|\n"},
-		deep:                           {Form: "json", Text: deep},
-		strings.Repeat("x", 1<<20):     {Form: "text", Text: strings.Repeat("x", shownValue), Cut: true},
+		"":                              {Form: "text"},
+		"a\u202eb\n\x1b":                {Form: "text", Text: `a\u202eb` + "\n" + `\x1b`},
+		`{"z":9007199254740993,"a":1}`:  {Form: "json", Text: "{\n  \"z\": 9007199254740993,\n  \"a\": 1\n}"},
+		"\xff":                          {Form: "binary", Text: "00000000  ff" + strings.Repeat(" ", 48) + "|.|\n"},
+		deep:                            {Form: "json", Text: deep},
+		"a\n\tat b\tc":                  {Form: "text", Text: "a\n\tat b" + `\tc`},
+		strings.Repeat("€", shownValue): {Form: "text", Text: strings.Repeat("€", shownValue/3), Cut: true},
+		strings.Repeat("x", 1<<20):      {Form: "text", Text: strings.Repeat("x", shownValue), Cut: true},
 	} {
 		want.Size = len(value)
 		if got := showValue(t.Context(), &spillway.Record{Value: []byte(value)}, nil); got != want {

@@ -5,8 +5,10 @@ import (
 	"context"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"strings"
 	"time"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/spillway/spillway"
@@ -19,6 +21,7 @@ const (
 	shownValue   = 64 << 10
 	shownBinary  = 4 << 10
 	shownInline  = 1 << 10
+	shownHeader  = 16 << 10
 	shownHeaders = 50
 	// Indenting multiplies a document's size by its depth.
 	maxIndentDepth = 32
@@ -26,16 +29,16 @@ const (
 
 // shownRecord is a record for a person to read.
 type shownRecord struct {
-	Time    *string       `json:"timestamp"`
-	Key     shown         `json:"key"`
-	Value   shown         `json:"value"`
-	Headers []shownHeader `json:"headers"`
+	Time    *string      `json:"timestamp"`
+	Key     shown        `json:"key"`
+	Value   shown        `json:"value"`
+	Headers []namedValue `json:"headers"`
 	// Correction is the value that is sent in the place of Value, if a person has given one.
 	Correction  *shown `json:"correction,omitempty"`
 	MoreHeaders int    `json:"more_headers"`
 }
 
-type shownHeader struct {
+type namedValue struct {
 	Key   string `json:"key"`
 	Value shown  `json:"value"`
 }
@@ -51,21 +54,48 @@ type shown struct {
 }
 
 func showRecord(ctx context.Context, r *spillway.Record, decoder dlq.Decoder) *shownRecord {
-	s := &shownRecord{Key: inline(r.Key), Value: showValue(ctx, r, decoder), Headers: []shownHeader{}, MoreHeaders: max(0, len(r.Headers)-shownHeaders)}
+	s := &shownRecord{Key: inline(r.Key), Value: showValue(ctx, r, decoder), Headers: []namedValue{}, MoreHeaders: max(0, len(r.Headers)-shownHeaders)}
 	if r.Timestamp.UnixMilli() != -1 {
 		s.Time = new(r.Timestamp.UTC().Format(time.RFC3339Nano))
 	}
 	for _, h := range r.Headers[:len(r.Headers)-s.MoreHeaders] {
-		s.Headers = append(s.Headers, shownHeader{text.Clip(inline([]byte(h.Key)).Text, 200), inline(h.Value)})
+		s.Headers = append(s.Headers, namedValue{text.Clip(inline([]byte(h.Key)).Text, 200), showHeader(h.Value)})
 	}
 	return s
 }
 
+// inline shows a key on one line. A space of another kind than the plain one becomes an escape, since it looks the same.
 func inline(b []byte) shown {
 	if b == nil {
 		return shown{Form: "null"}
 	}
-	return shown{Form: "text", Text: text.Safe(string(b[:min(len(b), shownInline)])), Size: len(b), Cut: len(b) > shownInline}
+	var line strings.Builder
+	for _, r := range text.Safe(string(text.Head(b, shownInline))) {
+		if r != ' ' && unicode.IsSpace(r) {
+			fmt.Fprintf(&line, `\u%04x`, r)
+		} else {
+			line.WriteRune(r)
+		}
+	}
+	return shown{Form: "text", Text: line.String(), Size: len(b), Cut: len(b) > shownInline}
+}
+
+// showHeader keeps the lines of a value that has several, as a stack trace does.
+func showHeader(b []byte) shown {
+	if !utf8.Valid(b) || !bytes.Contains(bytes.TrimSpace(b), []byte("\n")) {
+		return inline(b)
+	}
+	return shown{Form: "text", Text: safeLines(text.Head(b, shownHeader)), Size: len(b), Cut: len(b) > shownHeader}
+}
+
+// safeLines is [text.Safe], but for line feeds and the tabs that indent a line.
+func safeLines(b []byte) string {
+	lines := strings.Split(string(b), "\n")
+	for i, line := range lines {
+		rest := strings.TrimLeft(line, "\t")
+		lines[i] = line[:len(line)-len(rest)] + text.Safe(rest)
+	}
+	return strings.Join(lines, "\n")
 }
 
 func showValue(ctx context.Context, r *spillway.Record, decoder dlq.Decoder) shown {
@@ -99,11 +129,7 @@ func showValue(ctx context.Context, r *spillway.Record, decoder dlq.Decoder) sho
 		}
 		b = indent(b)
 	}
-	lines := strings.Split(string(b[:min(len(b), shownValue)]), "\n")
-	for i, line := range lines {
-		lines[i] = text.Safe(line)
-	}
-	s.Text, s.Cut = strings.Join(lines, "\n"), len(b) > shownValue
+	s.Text, s.Cut = safeLines(text.Head(b, shownValue)), len(b) > shownValue
 	return s
 }
 

@@ -90,6 +90,9 @@ func eachLine(decoded io.Reader, f func(line string)) error {
 		if err != nil && !more && !errors.Is(err, io.EOF) {
 			return err
 		}
+		if more {
+			piece = text.WholeRunes(piece)
+		}
 		if !continued && len(piece) > 0 {
 			f(text.StripColour(strings.ReplaceAll(strings.TrimSuffix(string(piece), "\n"), "\u00a0", " ")))
 		}

@@ -8,6 +8,8 @@ import (
 	"io"
 	"regexp"
 	"strings"
+
+	"github.com/spillway/spillway/internal/text"
 )
 
 // jsonExport is the start of a log whose entries are not on a line each: a list, as a cloud's tools export one, or
@@ -41,7 +43,7 @@ func eachEntry(decoded io.Reader, f func(entry string)) (unit string, err error)
 		entry.Reset()
 		_ = json.Compact(&entry, raw) // It is valid.
 		unit = "entry"
-		f(string(entry.Bytes()[:min(entry.Len(), maxLine)]))
+		f(string(text.Head(entry.Bytes(), maxLine)))
 	}
 	return unit, eachLine(io.MultiReader(decoder.Buffered(), r), func(line string) { // What is cut, or no JSON, is still a log.
 		if !exportEnd.MatchString(line) {

@@ -62,6 +62,24 @@ func Clip(s string, n int) string {
 	return s
 }
 
+// Head returns at most the first n bytes of s. Where that would end within a character of UTF-8, it ends before it.
+func Head[T ~string | ~[]byte](s T, n int) T {
+	if len(s) <= n {
+		return s
+	}
+	return WholeRunes(s[:n])
+}
+
+// WholeRunes returns s without the first bytes of a character that a cut has left at its end.
+func WholeRunes[T ~string | ~[]byte](s T) T {
+	for i := len(s) - 1; i >= 0 && i > len(s)-utf8.UTFMax; i-- {
+		if !utf8.FullRuneInString(string(s[i:])) {
+			return s[:i]
+		}
+	}
+	return s
+}
+
 // ShellQuote returns s as one word of a shell command, in quotes only if it
 // needs them. What Safe would escape is written in the $'...' form of bash, zsh
 // and ksh, so that the word is also safe to print.

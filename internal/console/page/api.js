@@ -31,7 +31,15 @@ export function query(values) {
 
 export const get = (path, values = {}, seconds = 10) => call(path + query(values), { signal: AbortSignal.timeout(seconds * 1000) });
 
-export const getFile = (path) => call(path, { file: true });
+// save gives the browser a file to keep.
+export function save(blob, name) {
+  const href = URL.createObjectURL(blob);
+  Object.assign(document.createElement('a'), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60e3);
+}
+
+// download saves an answer as a file. A plain link would not carry the token.
+export const download = async (path, name) => save(await call(path, { file: true }), name);
 
 export const post = (path, body) =>
   call(path, { method: 'POST', headers: { 'Content-Type': 'application/json' }, body: JSON.stringify({ ...body, confirm: true }) });

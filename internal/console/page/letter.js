@@ -1,16 +1,8 @@
 import { at, get } from './api.js';
 import { card, h, notice, patch, table } from './dom.js';
-import { bytes, count, moment, plural, sentence } from './format.js';
+import { count, moment, plural, sentence } from './format.js';
 import { resolvers } from './resolve.js';
-
-const facts = (pairs) => h('dl', pairs.filter(Boolean).map(([name, value]) => [h('dt', name), h('dd', value)]));
-
-const inline = (b) => (b.form === 'null' || b.size === 0 ? h('i.note', b.form === 'null' ? 'null' : 'empty') : h('code', b.text, b.cut && '…'));
-
-const valueCard = (title, v) => card([title, h('small', ` ${v.form}, ${bytes(v.size)}`)],
-  v.note && h('p.note', sentence(v.note)),
-  v.size ? h('pre.value', { tabindex: 0 }, v.text) : inline(v),
-  v.cut && h('p.note', 'This is only its start. For all of it: spillway dlq show ID --json'));
+import { facts, recordFacts, showError, valueCard } from './value.js';
 
 export function letter(root, { spill, id }, live) {
   let l, error, ledger;
@@ -30,19 +22,15 @@ export function letter(root, { spill, id }, live) {
       error && !live.error ? notice('bad', 'This dead letter cannot be read.', sentence(error.message)) : !l ? h('p.note', live.error ? 'Not known.' : 'Loading…') : [
         h('div.pair',
           card('Why it died', facts([
-            [l.class === 'skipped' ? 'Reason' : 'Error', h('code', l.error)],
+            [l.class === 'skipped' ? 'Reason' : 'Error', showError(l.error)],
             ['Class', l.class === 'skipped' ? 'skipped: later records of its key go on without it' : l.class], ['Attempts', count(l.attempts)], l.reason && ['Discarded', l.reason],
             l.origin?.topic && ['Came from', `${l.origin.topic} (${l.origin.writer})`],
             ['Holds', l.holds ? [`${plural(l.holds, 'later record')} of its key: `, h('code', l.held.slice(0, 10).join(', ')), l.holds > 10 && ' and more'] : 'No other record'],
           ])),
-          card('Record', r ? facts([
-            ['Key', inline(r.key)], ['Time', r.timestamp ?? h('i.note', 'none')],
-            ...r.headers.map((header) => ['Header', [h('code', header.key), ': ', inline(header.value)]]),
-            r.more_headers > 0 && ['Header', `and ${count(r.more_headers)} more`],
-          ]) : h('p', 'Its record has been deleted from the store.'))),
+          card('Record', r ? facts(recordFacts(r)) : h('p', 'Its record has been deleted from the store.'))),
         r?.correction && valueCard(`Correction ${l.corrections}, which is sent in the value’s place`, r.correction),
         r && valueCard('Value', r.value),
-        card('Latest failures', table(['When (UTC)', 'Class', 'Error'], (l.history ?? []).map((a) => [h('time', moment(a.at)), a.class, a.error]))),
+        card('Latest failures', table(['When (UTC)', 'Class', 'Error'], (l.history ?? []).map((a) => [h('time', moment(a.at)), a.class, showError(a.error)]))),
       ]);
   }
   return draw;

@@ -1,4 +1,4 @@
-import { at, every, get, getFile } from './api.js';
+import { at, download, every, get } from './api.js';
 import { showNotice } from './confirm.js';
 import { h, notice, patch, table } from './dom.js';
 import { count, moment, sentence } from './format.js';
@@ -27,20 +27,13 @@ export function timeline(root, { spill, signal }, live) {
     draw();
   });
 
-  async function download() {
-    try {
-      const href = URL.createObjectURL(await getFile(at(spill, 'report')));
-      h('a', { href, download: `${spill}-report.html` }).click();
-      setTimeout(() => URL.revokeObjectURL(href), 60e3);
-    } catch (e) {
-      showNotice('bad', `The report could not be made. ${sentence(e.message)}`);
-    }
-  }
+  const saveReport = () => download(at(spill, 'report'), `${spill}-report.html`)
+    .catch((e) => showNotice('bad', `The report could not be made. ${sentence(e.message)}`));
 
   function draw() {
     patch(root,
       h('div.spread', h('div', h('h1', 'Timeline'), h('p.note', `The audit trail of ${spill}, newest first`)),
-        h('button', { onclick: download, disabled: live.stale }, 'Download the report')),
+        h('button', { onclick: saveReport, disabled: live.stale }, 'Download the report')),
       error && !live.stale && notice('bad', 'The timeline cannot be read.', sentence(error.message)),
       h('section.card', !events ? h('p.note', error ? 'Not known.' : 'Loading…') : !events.length ? h('p', 'Nothing has been done to this spill yet.') : [
         table(['When (UTC)', 'What', 'Who'], events.toReversed().map((e) =>

@@ -119,10 +119,13 @@ type lines struct {
 
 func (l *lines) Write(b []byte) (int, error) {
 	for _, c := range b {
-		if c != '\n' {
-			l.partial = append(l.partial, c)
+		if c == '\n' {
+			l.flush()
+			continue
 		}
-		if c == '\n' || len(l.partial) == maxStderrLine {
+		l.partial = append(l.partial, c)
+		// A long line is passed on in pieces, each of which ends with a whole character.
+		if len(l.partial) >= maxStderrLine && len(text.WholeRunes(l.partial)) == len(l.partial) || len(l.partial) == 2*maxStderrLine {
 			l.flush()
 		}
 	}

@@ -37,7 +37,7 @@ func (t *Target) outcome(r *http.Response, records int, used *credentials) error
 	body, err := io.ReadAll(io.LimitReader(r.Body, maxBodyBytes))
 	answer := string(body)
 	if err != nil || len(body) == maxBodyBytes {
-		answer = used.secrets.trimPartial(answer)
+		answer = text.WholeRunes(used.secrets.trimPartial(answer))
 	}
 
 	failure := &spillway.Failure{Class: t.classOf(r.StatusCode, records, used)}
