@@ -27,7 +27,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case !s.knownHost(name):
 		refuse(w, http.StatusForbidden, "wrong_host", "this console does not go by the name "+text.Clip(name, 100)+". Use its IP address, or start spillway serve with --allow-host for that name")
 	case !s.ownOrigin(r):
-		refuse(w, http.StatusForbidden, "wrong_origin", "this request comes from a page of another site. Behind a proxy that changes the Host header, start spillway serve with --allow-host for the proxy's name")
+		refuse(w, http.StatusForbidden, "wrong_origin", "this request comes from a page of another site. Behind a proxy that changes the Host header, start spillway serve with a token, and with --allow-host for the proxy's name")
 	default:
 		s.mux.ServeHTTP(w, r)
 	}
@@ -50,6 +50,10 @@ func (s *Server) allowed(name string) bool {
 func (s *Server) ownOrigin(r *http.Request) bool {
 	origin := r.Header.Get("Origin")
 	if origin == "" {
+		return true
+	}
+	// A proxy may have changed Host. No page can set this header, and the token keeps out whoever else reaches the proxy.
+	if s.config.Token != "" && r.Header.Get("Sec-Fetch-Site") == "same-origin" {
 		return true
 	}
 	u, err := url.Parse(origin)

@@ -34,6 +34,10 @@ func TestHostAndOrigin(t *testing.T) {
 		{guarded, 200, []string{"Host", "192.0.2.7:7745"}},
 		{guarded, 200, []string{"Host", "console.test."}},
 		{guarded, 200, []string{"Origin", "https://console.test"}},
+		{guarded, 200, []string{"Origin", "https://proxy.test", "Sec-Fetch-Site", "same-origin"}},
+		{open, 403, []string{"Origin", "https://proxy.test", "Sec-Fetch-Site", "same-origin"}},
+		{guarded, 403, []string{"Host", "other.test", "Origin", "https://other.test", "Sec-Fetch-Site", "same-origin"}},
+		{guarded, 403, []string{"Origin", "https://other.test", "Sec-Fetch-Site", "cross-site"}},
 		{guarded, 403, []string{"Host", "other.test"}},
 		{guarded, 403, []string{"Host", "console.test", "Origin", "https://other.test"}},
 	} {
