@@ -5,24 +5,28 @@ package e2e
 import (
 	"cmp"
 	"context"
+	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/chromedp/chromedp"
 )
 
-// browser is a tab of a headless Chromium that can reach nothing but loopback.
-type browser struct {
-	t   *testing.T
-	ctx context.Context
-}
+var screenshots = flag.String("screenshots", "", "save pictures of the console's pages in this `folder`")
 
-func newBrowser(t *testing.T) *browser {
+// closeChromium ends the browser, if a test has started it.
+var closeChromium = func() {}
+
+// chromium is the one headless browser of all tests. It can reach nothing but loopback.
+var chromium = sync.OnceValues(func() (context.Context, error) {
 	var program string
 	for _, name := range []string{cmp.Or(os.Getenv("SPILLWAY_TEST_CHROMIUM"), "chromium"), "chromium-browser", "google-chrome"} {
 		if path, err := exec.LookPath(name); err == nil && program == "" {
@@ -30,21 +34,42 @@ func newBrowser(t *testing.T) *browser {
 		}
 	}
 	if program == "" {
-		t.Fatal("no Chromium on PATH: run scripts/setup.sh, or name one in SPILLWAY_TEST_CHROMIUM")
+		return nil, errors.New("no Chromium on PATH: run scripts/setup.sh, or name one in SPILLWAY_TEST_CHROMIUM")
 	}
 	options := []chromedp.ExecAllocatorOption{
-		chromedp.ExecPath(program), chromedp.Headless, chromedp.DisableGPU, chromedp.NoFirstRun, chromedp.WindowSize(1280, 900),
-		chromedp.WSURLReadTimeout(patience()), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+		chromedp.ExecPath(program), chromedp.Headless, chromedp.DisableGPU, chromedp.NoFirstRun, chromedp.WindowSize(desktop, 900),
+		chromedp.WSURLReadTimeout(patience()), chromedp.IgnoreCertErrors, // The proxy's certificate is of no authority.
+		chromedp.Flag("host-resolver-rules", "MAP "+proxyName+" 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), // As root it starts no other way.
 	}
-	for _, flag := range []string{"disable-quic", "disable-background-networking", "disable-component-update", "disable-sync", "disable-dev-shm-usage", "no-proxy-server"} {
+	for _, flag := range []string{
+		"disable-quic", "disable-background-networking", "disable-component-update", "disable-sync", "disable-dev-shm-usage", "no-proxy-server",
+		"disable-background-timer-throttling", "disable-backgrounding-occluded-windows", "disable-renderer-backgrounding",
+	} {
 		options = append(options, chromedp.Flag(flag, true))
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), 2*patience())
+	ctx, stop := chromedp.NewExecAllocator(context.Background(), options...)
+	ctx, cancel := chromedp.NewContext(ctx)
+	closeChromium = func() { cancel(); stop() }
+	return ctx, chromedp.Do(ctx)
+})
+
+// The widths of two screens, in pixels.
+const desktop, phone = 1280, 390
+
+// browser is a tab. It shares no storage with any other.
+type browser struct {
+	t   *testing.T
+	ctx context.Context
+}
+
+func newBrowser(t *testing.T) *browser {
+	t.Helper()
+	ctx, err := chromium()
+	must(t, err)
+	ctx, cancel := context.WithTimeout(ctx, 2*patience())
 	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewExecAllocator(ctx, options...)
-	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewContext(ctx)
+	ctx, cancel = chromedp.NewContext(ctx, chromedp.WithNewBrowserContext())
 	t.Cleanup(cancel)
 	return &browser{t, ctx}
 }
@@ -76,6 +101,37 @@ func (b *browser) see(texts ...string) {
 	b.t.Helper()
 	for _, text := range texts {
 		b.until(text, `document.body.innerText.replace(/\s+/g, ' ').includes(`+strconv.Quote(text)+")")
+	}
+}
+
+// lacks fails the test if the page shows any of these texts now.
+func (b *browser) lacks(texts ...string) {
+	b.t.Helper()
+	page := b.eval(`document.body.innerText.replace(/\s+/g, ' ')`)
+	for _, text := range texts {
+		if strings.Contains(page, text) {
+			b.t.Errorf("the page shows %q:\n%s", text, page)
+		}
+	}
+}
+
+func (b *browser) resize(width int64) {
+	b.t.Helper()
+	must(b.t, chromedp.Do(b.ctx, chromedp.EmulateViewport(width, 844)))
+}
+
+// picture saves the page as a phone and a desktop show it, if -screenshots names a folder.
+func (b *browser) picture(name string) {
+	b.t.Helper()
+	if *screenshots == "" {
+		return
+	}
+	for _, width := range []int64{phone, desktop} {
+		b.resize(width)
+		time.Sleep(1200 * time.Millisecond) // The charts take their new width at the next drawing.
+		image, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
+		must(b.t, err)
+		must(b.t, os.WriteFile(filepath.Join(*screenshots, fmt.Sprintf("%s-%d.png", name, width)), image, 0o600))
 	}
 }
 

@@ -32,7 +32,9 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-	os.Exit(testserver.Main(m))
+	code := testserver.Main(m)
+	closeChromium()
+	os.Exit(code)
 }
 
 func must(t testing.TB, err error) {

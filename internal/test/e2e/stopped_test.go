@@ -5,13 +5,10 @@ package e2e
 import (
 	"net/http"
 	"net/http/httptest"
-	"path/filepath"
 	"testing"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/demo/orders"
-	"github.com/spillway/spillway/internal/test/storetest"
-	"github.com/spillway/spillway/staging/sqlite"
 )
 
 func TestRelayWithAMistypedFilterDropsNothing(t *testing.T) {
@@ -25,22 +22,14 @@ func TestRelayWithAMistypedFilterDropsNothing(t *testing.T) {
 }
 
 func TestConsoleSaysWhyTheReplayStopped(t *testing.T) {
-	t.Parallel()
-	path := filepath.Join(t.TempDir(), "store.db")
-	st, err := sqlite.Open(t.Context(), path)
-	must(t, err)
-	storetest.Pending(t, st, "shop", storetest.Orders(0, 0, 10)...)
-	must(t, st.Close())
-	target := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		http.Error(w, "<b>expired</b>", http.StatusUnauthorized)
-	}))
-	t.Cleanup(target.Close)
-
-	s := newShell(t)
-	s.env = append(s.env, "SPILLWAY_STORE="+path)
-	b := newBrowser(t)
-	s.run(1, "replay", "--to", target.URL)
-	_, url := s.serve("--spill", "shop")
-	b.open(url)
-	b.see("The replay has stopped", "HTTP 401 Unauthorized: <b>expired</b>", "Fix that, then run it again")
+	inConsole(t, hardWithHost, func(t *testing.T, c *consoleRig) {
+		c.pending("shop", c.orders(0, 10)...)
+		target := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, "<b>expired</b>", http.StatusUnauthorized)
+		}))
+		t.Cleanup(target.Close)
+		c.run(1, "replay", "--to", target.URL)
+		b := c.tab("")
+		b.see("The replay has stopped", "HTTP 401 Unauthorized: <b>expired</b>", "Fix that, then run it again")
+	})
 }
