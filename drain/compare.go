@@ -55,7 +55,7 @@ func (r *run) scan(ctx context.Context, id int64, b source.Batch, see func(compa
 			if len(page.Cells) > 0 && page.Cells[0].Offset == s.offset {
 				s.state, page.Cells = page.Cells[0].State, page.Cells[1:]
 			}
-			if s.row != nil || s.state != "" || !page.Pruned.Has(s.offset) {
+			if s.row != nil || s.state != "" || page.Kept.Has(s.offset) {
 				see(s)
 			}
 		}
@@ -88,7 +88,7 @@ func reopen(ctx context.Context, s *store.Store, src source.Source, opts Options
 	if err != nil {
 		return nil, nil, err
 	}
-	opts.Spill, opts.Group, opts.Topics = spill.Name, spill.Group, snap.Topics()
+	opts.Spill, opts.Group, opts.Topics = spill.Name, spill.Group, snap.AllTopics()
 	r := &logRun{run: &run{opts: opts, store: s, spill: spill, address: spill.Address}}
 	r.log, _ = src.(source.Log)
 	if src != nil {

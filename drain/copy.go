@@ -122,7 +122,9 @@ func (r *logRun) copyShare(ctx context.Context, mine []*store.Partition, drains 
 	if r.opts.Group == "" {
 		state = spillway.Pending
 	}
-	pipe := &pipeline{logRun: r, state: state}
+	pipe := &pipeline{logRun: r, stage: func(ctx context.Context, batches []store.Batch, epochs map[int64]*store.Epoch) error {
+		return r.stage(ctx, batches, state, epochs)
+	}}
 	group, ctx := errgroup.WithContext(ctx)
 	watching, done := context.WithCancel(ctx)
 	group.Go(func() error {

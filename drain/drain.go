@@ -17,6 +17,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/staging"
@@ -97,6 +98,9 @@ func (r *run) drain(ctx context.Context, src source.Source) error {
 	case source.Log:
 		return (&logRun{run: r, log: src, openEvents: map[string]auditEvent{}}).drain(ctx, stored)
 	case source.Queue:
+		if r.opts.Missed != "" {
+			return errkind.Usage("--missed is for what spillway watch --protect-at has kept, and that copies nothing from %s", r.address)
+		}
 		return (&queueRun{run: r, queue: src}).drain(ctx)
 	}
 	return r.unsupported(src)

@@ -40,7 +40,7 @@ func (r *logRun) checkExtents(stored []*store.Partition, now []source.Partition)
 	extents := extentsByName(now)
 	for _, row := range stored {
 		switch p, exists := extents[row.Partition]; {
-		case !slices.Contains(r.opts.Topics, row.Topic):
+		case !slices.Contains(r.opts.Topics, row.Topic) || row.Vacant():
 		case !exists && row.TopicID == "": // Some clusters do not list a broker that is down.
 			return fmt.Errorf("cannot go on with spill %s: %s does not list partition %s. What is staged is safe. If its broker is down, run the same command when that is back. "+
 				"If it is gone for good, or the topic was deleted and created again, drain into a new spill with --spill", r.opts.Spill, r.address, text.Safe(row.String()))

@@ -2,9 +2,11 @@ package drain
 
 import (
 	"context"
+	"time"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/store/ranges"
 	"github.com/spillway/spillway/source"
 )
 
@@ -40,6 +42,11 @@ func (c *ledgerChanges) confirm(p *store.Partition, before int64, justCommitted 
 	c.Claimed += n
 	c.Moves = append(c.Moves, Move{p.Partition, before, intent.To})
 	p.Intent, p.Origin, p.Claim = nil, new(intent.To), c.becameEmpty.claimOf(c.group, p.Partition, intent.To, justCommitted)
+	if g := p.Protection; g != nil {
+		settled(p, ranges.Of(spillway.Range(*intent)))
+		g.Unplaced, g.Active = false, p.Claim.At
+		endTracking(p)
+	}
 	return err
 }
 
@@ -55,6 +62,17 @@ func (r *logRun) alignWithGroup(c *ledgerChanges, s *span, found *obstacles) (po
 		}
 	}
 	offset := offsetOf(c.group, p.Partition)
+	settle := func(behind spillway.Range) (bool, error) {
+		return c.settlePassed(p, behind, unknown, s.part.Start, r.opts.IfExpired)
+	}
+	if g := p.Protection; g != nil {
+		settle = func(behind spillway.Range) (bool, error) {
+			return c.settleProtected(p, behind, s.part.Start, r.opts.IfExpired)
+		}
+		if g.Tracking {
+			judge(p, sighting{offset, s.part.Start, c.group, time.Now().UTC()})
+		}
+	}
 	if offset != noOffset {
 		p.Origin = &offset
 	}
@@ -62,7 +80,7 @@ func (r *logRun) alignWithGroup(c *ledgerChanges, s *span, found *obstacles) (po
 	if p.Intent != nil { // An offset in its range may be our own unconfirmed commit, so it does not show that the application consumed the records.
 		behind.To = min(behind.To, p.Intent.From)
 	}
-	inDoubt, err := c.settlePassed(p, behind, s.part.Start, r.opts.IfExpired)
+	inDoubt, err := settle(behind)
 	if err != nil {
 		return 0, err
 	}

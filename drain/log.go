@@ -41,6 +41,9 @@ type logRun struct {
 }
 
 func (r *logRun) drain(ctx context.Context, stored []*store.Partition) error {
+	if r.opts.Missed != "" {
+		return r.settleMissed(ctx, stored)
+	}
 	err := r.planAndDrain(ctx, stored)
 	if errors.Is(err, errReplaced) && ctx.Err() == nil {
 		return r.settleTruncation(ctx, err)
@@ -50,6 +53,9 @@ func (r *logRun) drain(ctx context.Context, stored []*store.Partition) error {
 
 func (r *logRun) planAndDrain(ctx context.Context, stored []*store.Partition) error {
 	if err := r.plan(ctx, stored); err != nil {
+		return err
+	}
+	if err := r.lookAsWatch(ctx, stored); err != nil {
 		return err
 	}
 	if err := r.register(ctx, r.spans); err != nil {
@@ -78,13 +84,18 @@ func (r *logRun) register(ctx context.Context, spans []*span) error {
 	return r.spill.Update(ctx, store.Lock{Parts: idsOf(spans)}, func(tx *store.Tx) error {
 		for _, s := range spans {
 			p := tx.Partition(s.id)
+			if p.Protection != nil {
+				adoptTopic(p, s.part)
+				p.Protection.Added = false
+			}
 			if p.TopicID == "" {
 				p.TopicID = s.part.TopicID
 			} else if s.part.TopicID != "" && s.part.TopicID != p.TopicID {
 				return r.checkExtents([]*store.Partition{p}, parts)
 			}
 			p.PartitionCount = cmp.Or(p.PartitionCount, r.partitionCounts[p.Topic])
-			if p.Origin == nil || s.origin < *p.Origin {
+			// While a watch tracks the group, the origin moves only by its rule. This run's may be older than the watch's last look.
+			if p.Origin == nil || s.origin < *p.Origin && (p.Protection == nil || !p.Protection.Tracking || p.Protection.Unplaced) {
 				p.Origin = new(s.origin)
 			}
 		}

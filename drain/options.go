@@ -47,6 +47,9 @@ type Options struct {
 	// expired at the broker, so that the application may have skipped them:
 	// [ExpiredClaim] or [ExpiredRelease]. By default they stay unclaimed.
 	IfExpired string
+	// Missed makes the run settle only the records that [Protect] has kept since the application may never read them.
+	// [ExpiredClaim] makes them pending, and [ExpiredRelease] gives them up. The group is not moved, and may have members.
+	Missed string
 	// IfTruncated decides what a truncation of the log leaves in doubt: [TruncatedClaim] or [TruncatedIgnore].
 	// By default the drain stops, and says what is in doubt.
 	IfTruncated string
@@ -110,7 +113,7 @@ func (o *Options) check() error {
 	case o.From.kind != unset && o.From.kind == o.Until.kind && o.From.value >= o.Until.value:
 		return errkind.Usage("no record lies between --from %s and --until %s: --until names the first that is left out, so it must be later", o.From, o.Until)
 	}
-	return nil
+	return o.checkMissed()
 }
 
 // Progress is how far the copy is, counted in offsets, with what earlier runs and other drains have staged.

@@ -1,8 +1,10 @@
 package drain
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -42,9 +44,12 @@ var errFull = errors.New("the store is full")
 // what it fetches to its writer.
 type pipeline struct {
 	*logRun
-	state   spillway.State
-	ready   readQueue
-	writers []*writer
+	// stage commits what a writer has gathered.
+	stage func(context.Context, []store.Batch, map[int64]*store.Epoch) error
+	// turnBytes, if set, ends a partition's first turn within the broker's answer. Each later turn is twice as long, since the rest is fetched again.
+	turnBytes int64
+	ready     readQueue
+	writers   []*writer
 	// stopping lets what is fetched be written, and starts no more.
 	stopping atomic.Bool
 	// discarding also drops what is fetched, for whoever gets its partition to read again.
@@ -69,8 +74,9 @@ type chunk struct {
 // partitionCopy is the copy of one partition.
 type partitionCopy struct {
 	*span
-	missing ranges.Set
-	writer  *writer
+	missing   ranges.Set
+	writer    *writer
+	turnBytes int64
 	// unwritten counts the chunks that the writer has yet to commit.
 	unwritten atomic.Int32
 }
@@ -145,9 +151,14 @@ func (p *pipeline) read(ctx context.Context, w *writer) error {
 		if c == nil {
 			return err
 		}
+		c.turnBytes = min(max(p.turnBytes, 2*c.turnBytes), math.MaxInt32)
+		turn := cmp.Or(c.turnBytes, math.MaxInt64)
 		if err := p.fetch(ctx, c.part, c.missing[0], func(b source.Batch) error {
+			if p.turnBytes > 0 {
+				b = cutTurn(b, &turn)
+			}
 			c.missing = c.missing.Without(ranges.Of(b.Range))
-			if err := p.send(ctx, c, b); err != nil || !p.full() {
+			if err := p.send(ctx, c, b); err != nil || turn > 0 && !p.full() {
 				return err
 			}
 			return errFull
@@ -212,7 +223,7 @@ func (p *pipeline) write(ctx context.Context, w *writer) error {
 			}
 		}
 		if !p.discarding.Load() {
-			if err := p.stage(ctx, batches, p.state, epochs); err != nil {
+			if err := p.stage(ctx, batches, epochs); err != nil {
 				return err
 			}
 		}
@@ -230,25 +241,13 @@ func (p *pipeline) write(ctx context.Context, w *writer) error {
 // stage commits records together with their checkpoints, and with the epochs of the partitions' last offsets, if there are any.
 func (r *run) stage(ctx context.Context, batches []store.Batch, state spillway.State, epochs map[int64]*store.Epoch) error {
 	lock := store.Lock{Parts: lo.UniqMap(batches, func(b store.Batch, _ int) int64 { return b.Part }), Worker: r.worker}
-	advance := func(tx *store.Tx) {
-		for _, b := range batches {
-			if p, n := tx.Partition(b.Part), len(b.Records); n > 0 {
-				p.Tail = max(p.Tail, b.Records[n-1].Offset+1)
-			}
-		}
-		for part, epoch := range epochs {
-			if p := tx.Partition(part); p.LastEpoch == nil || epoch.End > p.LastEpoch.End {
-				p.LastEpoch = epoch
-			}
-		}
-	}
 	var added int64
 	var err error
 	if r.opts.Intake != nil {
-		added, err = r.opts.Intake.Add(ctx, lock, batches, advance)
+		added, err = r.opts.Intake.Add(ctx, lock, batches, func(tx *store.Tx) { advance(tx, batches, epochs) })
 	} else {
 		err = r.spill.Update(ctx, lock, func(tx *store.Tx) error {
-			advance(tx)
+			advance(tx, batches, epochs)
 			n, err := tx.Stage(batches, state)
 			added = max(added, n) // A transaction that runs again after its commit finds nothing new.
 			return err
@@ -258,6 +257,20 @@ func (r *run) stage(ctx context.Context, batches []store.Batch, state spillway.S
 		r.added.Add(added)
 	}
 	return err
+}
+
+// advance notes the last record and the last epoch of each partition.
+func advance(tx *store.Tx, batches []store.Batch, epochs map[int64]*store.Epoch) {
+	for _, b := range batches {
+		if p, n := tx.Partition(b.Part), len(b.Records); n > 0 {
+			p.Tail = max(p.Tail, b.Records[n-1].Offset+1)
+		}
+	}
+	for part, epoch := range epochs {
+		if p := tx.Partition(part); p.LastEpoch == nil || epoch.End > p.LastEpoch.End {
+			p.LastEpoch = epoch
+		}
+	}
 }
 
 func weigh(records []spillway.Record) (weight int64) {

@@ -70,7 +70,7 @@ func (r *logRun) plan(ctx context.Context, stored []*store.Partition) error {
 	var unplaced []string
 	for _, p := range parts {
 		var known store.Checkpoint
-		if row := rows[p.Partition]; row != nil {
+		if row := rows[p.Partition]; row != nil && (!row.Vacant() || row.Protecting() && !otherTopic(row, p)) {
 			known = row.Checkpoint
 		}
 		if known.Origin == nil && from == nil && addedSince(stored, p.Partition) {

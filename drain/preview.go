@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/store/ranges"
 	"github.com/spillway/spillway/source"
@@ -65,6 +66,9 @@ func Preview(ctx context.Context, src source.Source, st *staging.Store, opts Opt
 	stored, err := r.findSpill(ctx)
 	if err != nil {
 		return plan, err
+	}
+	if opts.Missed != "" {
+		return plan, errkind.Usage("--missed has no --dry-run: spillway status shows how many records it would settle")
 	}
 	plan = Plan{Members: []source.Member{}, Partitions: []PartitionPlan{}}
 	switch src := src.(type) {

@@ -1,11 +1,11 @@
 package drain
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
@@ -35,8 +35,11 @@ type PurgeResult struct {
 	// Blocked is empty, or why nothing was deleted: [BlockedRunning], [BlockedOpenIntent], [BlockedUnsettled],
 	// [BlockedOnlyCopy], or [BlockedLiveMembers] for those of the catch-up group.
 	Blocked string `json:"blocked"`
-	// OnlyCopy counts the unclaimed and released records past a truncation that a drain or an undo has found.
+	// OnlyCopy counts the unclaimed and released records past a truncation that a drain or an undo has found,
+	// or else the missed records that a watch has kept.
 	OnlyCopy int64 `json:"only_copy,omitempty"`
+	// Unchecked counts a watch's spare copies, if it has not looked for so long that they may have expired. They too take Force.
+	Unchecked int64 `json:"unchecked,omitempty"`
 	// Filter is the expression that dropped the filtered records, and Filtered names the first of those.
 	Filter   string   `json:"filter"`
 	Filtered []string `json:"filtered"`
@@ -54,6 +57,9 @@ type PurgeResult struct {
 }
 
 const namedFiltered = 10
+
+// staleLook is how long after a watch's last look a purge believes that the broker still has the spare copies.
+const staleLook = 10 * time.Minute
 
 var errBlocked = errors.New("blocked")
 
@@ -135,7 +141,13 @@ func (r *PurgeResult) remove(ctx context.Context, st *staging.Store, spill *stor
 		}
 		r.OnlyCopy += n
 	}
-	if r.OnlyCopy > 0 && !opts.Force {
+	if p := r.Protected; p != nil {
+		r.OnlyCopy = max(r.OnlyCopy, p.Missed) // After a truncation both count the same records.
+		if p.Spare > 0 && snap.Now.Sub(p.LookedAt) > staleLook {
+			r.Unchecked = p.Spare
+		}
+	}
+	if r.OnlyCopy+r.Unchecked > 0 && !opts.Force {
 		r.Blocked = BlockedOnlyCopy
 		return nil
 	}
@@ -168,8 +180,14 @@ func (r *PurgeResult) remove(ctx context.Context, st *staging.Store, spill *stor
 		if r.Blocked != "" {
 			return nil, errBlocked
 		}
-		recounted := slices.ContainsFunc(spillway.States(), func(s spillway.State) bool { return now.Count(s) != r.States[s] })
-		if recounted || !maps.EqualFunc(byName(snap.Partitions), byName(now.Partitions), sameTruncation) {
+		recounted := slices.ContainsFunc(spillway.States(), func(s spillway.State) bool {
+			watched := r.Protected != nil && (s == spillway.Unclaimed || s == spillway.Released) // A watch changes those all the time.
+			return !watched && now.Count(s) != r.States[s]
+		})
+		if !opts.Force && newlyMissed(snap, now) {
+			return nil, errors.New("records of the spill expired at the broker while the purge waited, so nothing was deleted. See them with spillway status")
+		}
+		if recounted || !maps.Equal(truncations(snap), truncations(now)) {
 			return nil, errors.New("the spill changed while the purge waited, so nothing was deleted. Run it again")
 		}
 		return r.Ledger, nil
@@ -180,8 +198,26 @@ func (r *PurgeResult) remove(ctx context.Context, st *staging.Store, spill *stor
 	return err
 }
 
-func sameTruncation(a, b *store.Partition) bool {
-	return *cmp.Or(a.Truncated, &store.All.To) == *cmp.Or(b.Truncated, &store.All.To)
+func truncations(snap *store.Snapshot) map[spillway.Partition]int64 {
+	from := map[spillway.Partition]int64{}
+	for _, p := range snap.Partitions {
+		if p.Truncated != nil {
+			from[p.Partition] = *p.Truncated
+		}
+	}
+	return from
+}
+
+// newlyMissed reports whether a watch has come to keep further copies between two snapshots.
+func newlyMissed(before, now *store.Snapshot) bool {
+	rows := byName(before.Partitions)
+	return slices.ContainsFunc(now.Partitions, func(p *store.Partition) bool {
+		missed := p.Missed().Intersect(p.Read)
+		if row := rows[p.Partition]; row != nil {
+			missed = missed.Without(row.Missed().Intersect(row.Read))
+		}
+		return len(missed) > 0 && p.Count(spillway.Unclaimed) > 0
+	})
 }
 
 func purgeBlocker(snap *store.Snapshot) string {

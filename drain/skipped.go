@@ -6,6 +6,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/store/ranges"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -16,20 +17,29 @@ const (
 	ExpiredRelease = "release"
 )
 
+// passage is what is known of how the group passed a range.
+type passage int
+
+const (
+	unknown passage = iota
+	proven          // a watch saw it consumed
+	doubted         // a watch saw what may have been a jump
+)
+
 // settlePassed settles the unclaimed records that the group has moved past by itself.
 //
 // That proves them consumed only if the broker still has them all. A consumer whose next
 // record has expired jumps ahead, by default to the very end, and commits as if it had read on.
-func (c *ledgerChanges) settlePassed(p *store.Partition, behind spillway.Range, start int64, ifExpired string) (inDoubt bool, err error) {
-	jumped := false
-	if p.Count(spillway.Unclaimed) > 0 {
-		if jumped, err = c.mayHaveJumped(p, behind, start); err != nil {
+func (c *ledgerChanges) settlePassed(p *store.Partition, behind spillway.Range, how passage, start int64, ifExpired string) (inDoubt bool, err error) {
+	jumped := how == doubted
+	if how == unknown && p.Count(spillway.Unclaimed) > 0 {
+		if jumped, err = mayHaveJumped(c.tx, p, behind, start); err != nil {
 			return false, err
 		}
 	}
 	to, count := spillway.Released, &c.Released
 	switch {
-	case !jumped && offsetOf(c.group, p.Partition) == noOffset: // A missing offset shows nothing consumed.
+	case how == unknown && !jumped && offsetOf(c.group, p.Partition) == noOffset: // A missing offset shows nothing consumed.
 		return false, nil
 	case jumped && ifExpired == "":
 		return true, nil
@@ -38,12 +48,13 @@ func (c *ledgerChanges) settlePassed(p *store.Partition, behind spillway.Range, 
 	}
 	n, err := c.tx.MoveRange(p, behind, to, spillway.Unclaimed)
 	*count += n
+	settled(p, ranges.Of(behind))
 	return false, err
 }
 
 // mayHaveJumped reports whether the first unclaimed record behind the group has expired, or is the first after a lost range.
-func (c *ledgerChanges) mayHaveJumped(p *store.Partition, behind spillway.Range, start int64) (bool, error) {
-	first, err := c.tx.Offsets(p.ID, behind, 1, spillway.Unclaimed)
+func mayHaveJumped(tx *store.Tx, p *store.Partition, behind spillway.Range, start int64) (bool, error) {
+	first, err := tx.Offsets(p.ID, behind, 1, spillway.Unclaimed)
 	if err != nil || len(first) == 0 {
 		return false, err
 	}
@@ -51,7 +62,7 @@ func (c *ledgerChanges) mayHaveJumped(p *store.Partition, behind spillway.Range,
 	if first[0] < start || len(lost) == 0 {
 		return first[0] < start, nil
 	}
-	between, err := c.tx.Offsets(p.ID, spillway.Range{From: lost.End(), To: first[0]}, 1, spillway.States()...)
+	between, err := tx.Offsets(p.ID, spillway.Range{From: lost.End(), To: first[0]}, 1, spillway.States()...)
 	return len(between) == 0, err
 }
 
@@ -60,7 +71,7 @@ func (c *ledgerChanges) mayHaveJumped(p *store.Partition, behind spillway.Range,
 func (r *logRun) readStarts(ctx context.Context, spans []*span, group source.Group, rows map[spillway.Partition]*store.Partition) error {
 	if !slices.ContainsFunc(spans, func(s *span) bool {
 		p := rows[s.part.Partition]
-		return p != nil && p.Count(spillway.Unclaimed) > 0 && offsetOf(group, p.Partition) > *p.Origin
+		return p != nil && (p.Count(spillway.Unclaimed) > 0 || p.Protecting()) && offsetOf(group, p.Partition) > *p.Origin
 	}) {
 		return nil
 	}

@@ -47,8 +47,12 @@ func (r *run) findSpill(ctx context.Context) ([]*store.Partition, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(o.Topics) == 0 {
-		o.Topics = snap.Topics()
+	if len(o.Topics) == 0 && o.Missed == "" {
+		o.Topics = snap.DrainedTopics()
+		// Of several topics that a watch has copied, a person must choose, as without the spill.
+		if all := snap.AllTopics(); len(all) == 1 && (snap.Partitions[0].Protecting() || !snap.Partitions[0].Vacant()) {
+			o.Topics = all
+		}
 	}
 	return snap.Partitions, nil
 }

@@ -227,7 +227,7 @@ func (c *inspection) recount(ctx context.Context, spill *store.Spill) error {
 			c.unchecked["pruned"] += n
 		}
 		// Where records cannot be compared with the broker's, this is all that shows a record of another length.
-		steady := now.Staged == c.p.Staged && now.Pruned.Bytes == c.p.Pruned.Bytes
+		steady := now.Staged == c.p.Staged && now.Bytes == c.p.Bytes && now.Pruned.Bytes == c.p.Pruned.Bytes
 		counted := now.Kept()
 		switch {
 		case c.faultCount > 0:

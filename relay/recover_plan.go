@@ -152,14 +152,14 @@ func (r *recovery) chooseTopics(ctx context.Context, snap *store.Snapshot) error
 	if len(reads) == 0 || group.Rebalancing {
 		reads = naming.TopicsOf(group)
 	}
-	r.Drain.Topics, _ = lo.CoalesceSlice(slices.Compact(slices.Sorted(slices.Values(r.Drain.Topics))), r.saved.Sources, slices.Sorted(slices.Values(lo.Union(reads, snap.Topics()))))
+	r.Drain.Topics, _ = lo.CoalesceSlice(slices.Compact(slices.Sorted(slices.Values(r.Drain.Topics))), r.saved.Sources, slices.Sorted(slices.Values(lo.Union(reads, snap.DrainedTopics()))))
 	for _, topic := range r.Drain.Topics {
 		p.Topics = append(p.Topics, CatchupTopic{Name: r.to.Topic(topic), Source: topic})
 	}
 	switch {
-	case !lo.Every(r.Drain.Topics, snap.Topics()):
+	case !lo.Every(r.Drain.Topics, snap.DrainedTopics()):
 		return errkind.Usage("spill %s also holds records of %s, and a recovery forwards all of a spill. Name every topic with -t, or begin another spill with --spill NAME",
-			r.Drain.Spill, text.Safe(text.List(lo.Without(snap.Topics(), r.Drain.Topics...), 5)))
+			r.Drain.Spill, text.Safe(text.List(lo.Without(snap.DrainedTopics(), r.Drain.Topics...), 5)))
 	case len(lo.FindDuplicates(p.names())) > 0:
 		return errkind.Usage("the group reads %s, and each needs a catch-up topic of its own: put {topic} in --catchup-topic", text.Safe(text.List(r.Drain.Topics, 5)))
 	case r.saved.Event != 0 && (r.saved.Group != p.Group || !lo.ElementsMatch(lo.Keys(r.saved.Topics), p.names()) || !slices.Equal(r.saved.Sources, r.Drain.Topics)):

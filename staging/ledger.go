@@ -15,6 +15,8 @@ type Ledger struct {
 	States map[spillway.State]int64 `json:"states"`
 	// Lost is what expired at the broker before it could be staged.
 	Lost []Lost `json:"lost"`
+	// Protected is nil unless a watch has protected the spill.
+	Protected *Protected `json:"protected,omitempty"`
 }
 
 // Lost is a range of offsets that expired before it was read.
@@ -23,7 +25,7 @@ type Lost struct {
 	spillway.Range
 }
 
-// Ledger returns a spill's ledger at one moment. It takes no longer for more records.
+// Ledger returns a spill's ledger at one moment. It takes no longer for more records, but for counting those of [Protected.Missed].
 func (s *Store) Ledger(ctx context.Context, spill string) (Ledger, error) {
 	sp, err := store.Of(s).Spill(ctx, spill)
 	if err != nil {
@@ -43,5 +45,6 @@ func (s *Store) Ledger(ctx context.Context, spill string) (Ledger, error) {
 			ledger.Lost = append(ledger.Lost, Lost{p.Partition, r})
 		}
 	}
-	return ledger, nil
+	ledger.Protected, err = protectedOf(ctx, sp, snap)
+	return ledger, err
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
 	"github.com/spillway/spillway/internal/broker"
 	"github.com/spillway/spillway/internal/broker/driver"
@@ -82,6 +81,7 @@ a plain copy, which is pending at once. After any interruption, run the same com
 	f.BoolVar(&flags.Follow, "follow", false, "go on staging and claiming until interrupted")
 	f.Var(position(&flags.Until), "until", "the first offset or time to leave alone (default: the end as it stands now)")
 	f.Var(count(&flags.MaxRecords, 0), "max-records", "only the first so many records")
+	f.StringVar(&flags.Missed, "missed", "", "only settle the records that a watch has kept since the application may never read them; the `CHOICE` is claim or release")
 	flags.add(f)
 	a.settings.addMetrics(f)
 	return cmd
@@ -146,10 +146,14 @@ func runDrain(ctx context.Context, op *opener, out *printer, flags *drainFlags) 
 		Store string        `json:"store"`
 		Next  []status.Step `json:"next"`
 	}{result, st.Location(), steps}, func(w io.Writer) {
-		writeDrain(w, result, st.Location(), took)
+		if flags.Missed != "" {
+			writeMissed(w, result, st.Location())
+		} else {
+			writeDrain(w, result, st.Location(), took)
+		}
 		writeSteps(w, steps)
 	})
-	return cmp.Or(err, errPrint, actIf(result.Blocked != "" || len(result.Lost)+len(result.Gaps) > 0 || result.States[spillway.Unclaimed] > 0 && !flags.CopyOnly))
+	return cmp.Or(err, errPrint, actIf(result.Blocked != "" || len(result.Lost)+len(result.Gaps) > 0 || result.Awaiting() > 0 && !flags.CopyOnly && flags.Missed == ""))
 }
 
 func writeDrain(w io.Writer, r drain.Result, location string, took time.Duration) {
@@ -157,7 +161,7 @@ func writeDrain(w io.Writer, r drain.Result, location string, took time.Duration
 	line := fmt.Sprintf("Staged %s of %s in %s.", text.Plural(r.Added, noun), text.Safe(text.List(r.Topics, 4)), text.Duration(took))
 	switch {
 	case r.Claimed == 0:
-	case !claimConfirmed(r):
+	case !claimConfirmed(r) || r.Group != "" && len(r.Moves)+len(r.Counts) == 0:
 		line += fmt.Sprintf(" Claimed %s.", text.Count(r.Claimed))
 	case r.Group == "":
 		line += fmt.Sprintf(" Claimed %s: the queue no longer holds them.", text.Count(r.Claimed))
@@ -171,6 +175,20 @@ func writeDrain(w io.Writer, r drain.Result, location string, took time.Duration
 	fmt.Fprintf(w, "\nSpill %s, in %s\n", r.Spill, location)
 	writeLedger(w, r.Ledger)
 	writeDoubts(w, r)
+}
+
+// writeMissed is writeDrain for --missed.
+func writeMissed(w io.Writer, r drain.Result, location string) {
+	switch {
+	case r.Claimed > 0:
+		say(w, "Claimed %s that the application may have missed. Group %s has not been moved.", text.Plural(r.Claimed, "record"), text.Safe(r.Group))
+	case r.Released > 0:
+		say(w, "Gave up %s that the application may have missed.", text.Plural(r.Released, "record"))
+	default:
+		say(w, "Nothing changed: the spill holds no unclaimed record that the application has missed.")
+	}
+	fmt.Fprintf(w, "\nSpill %s, in %s\n", r.Spill, location)
+	writeLedger(w, r.Ledger)
 }
 
 // claimConfirmed reports whether the broker's counts confirm the claim. A log has no counts, since its offsets are read back.

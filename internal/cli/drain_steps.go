@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
 	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/text"
@@ -53,6 +52,8 @@ func drainSteps(suggest status.Suggester, r drain.Result, flags *drainFlags, rer
 	again, group := rerun(flags.Options, "--wait", "5m"), text.Safe(r.Group)
 	const byHand = "as they do under a consumer that assigns its partitions by hand"
 	switch {
+	case flags.Missed != "":
+		return append(status.PendingSteps(suggest, r.Ledger), status.MissedSteps(suggest, r.Ledger)...)
 	case r.Blocked == drain.BlockedLiveMembers && r.Group == "":
 		return []status.Step{{Why: "Nothing was taken: the application had not left the queue when the wait ended. Stop every consumer, then run:", Command: again}}
 	case r.Blocked == drain.BlockedLiveMembers:
@@ -62,7 +63,11 @@ func drainSteps(suggest status.Suggester, r drain.Result, flags *drainFlags, rer
 		} else if !flags.onQueue {
 			why = "Pausing them is not enough. " + why
 		}
-		return []status.Step{{Why: fmt.Sprintf("Not claimed: group %s has %s, and a claim needs it to have none. %s", group, describeMembers(r.Members), why), Command: again}}
+		steps := []status.Step{{Why: fmt.Sprintf("Not claimed: group %s has %s, and a claim needs it to have none. %s", group, describeMembers(r.Members), why), Command: again}}
+		if flags.IfExpired == drain.ExpiredClaim { // What the group had jumped over is claimed all the same.
+			steps = append(steps, status.PendingSteps(suggest, r.Ledger)...)
+		}
+		return steps
 	case r.Blocked == drain.BlockedInFlight:
 		return []status.Step{{Why: "Not all was taken: a FIFO group waits while a consumer holds one of its messages, and a count can be a minute old. Stop every consumer, then run:", Command: again}}
 	case r.Blocked == drain.BlockedUnstagedGap:
@@ -89,8 +94,8 @@ func drainSteps(suggest status.Suggester, r drain.Result, flags *drainFlags, rer
 	case flags.CopyOnly && r.Group != "":
 		return []status.Step{{Why: "The group has not been moved. To claim the records, stop the application, then run:", Command: again}}
 	}
-	var steps []status.Step
-	if n := r.States[spillway.Unclaimed]; n > 0 {
+	steps := status.MissedSteps(suggest, r.Ledger)
+	if n := status.Unclaimed(r.Ledger); n > 0 {
 		steps = append(steps, suggest.Step(text.Plural(n, "staged record")+text.Verb(n, " is", " are")+" not claimed, and still the application's. To claim all the backlog, with the application stopped:",
 			"drain", "--wait", "5m"))
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/samber/lo"
 	"github.com/spf13/cobra"
@@ -27,7 +28,8 @@ func newPurge(a *app) *cobra.Command {
 
 It refuses, with exit 3, while a record is pending, forwarded, held, dead or degraded, while a drain or a
 replay is running, or while a move of the group is unconfirmed. It also refuses if a drain or an undo has
-found that a truncation took unclaimed records from the broker. At the broker it deletes only the
+found that a truncation took unclaimed records from the broker, or a watch has kept records that
+the application may have missed. At the broker it deletes only the
 catch-up topics and group that recover has made, whose consumers must be stopped. If it is
 interrupted the spill is gone all the same, and running it again frees the rest of the space.
 It works on a full disk, from the 1 MiB that a SQLite store keeps in reserve for it.`,
@@ -144,6 +146,16 @@ func purgeSteps(suggest status.Suggester, r drain.PurgeResult) []status.Step {
 	case drain.BlockedLiveMembers:
 		return []status.Step{suggest.Step("Not purged: the catch-up group "+text.Safe(r.CatchupGroup)+" still has members, who would make its topics again. Stop them, then run:", "purge")}
 	case drain.BlockedOnlyCopy:
+		if missed := status.MissedSteps(suggest, r.Ledger); len(missed) > 0 {
+			missed[0].Why = "Not purged. " + missed[0].Why
+			return append(missed, suggest.Step("To give them up instead:", "purge", "--force"))
+		} else if r.OnlyCopy == 0 {
+			return []status.Step{
+				suggest.Step("Not purged: a watch copied "+text.Plural(r.Unchecked, "record")+" near expiry, and has not looked since "+r.Protected.LookedAt.UTC().Format(time.RFC3339)+
+					", so this may be the last copy. To ask the broker, and claim what the application has missed:", "drain", "--missed", drain.ExpiredClaim),
+				suggest.Step("To delete them unchecked:", "purge", "--force"),
+			}
+		}
 		return []status.Step{
 			suggest.Step("Not purged: a drain or an undo found the broker's log truncated or replaced, so this spill holds the only copy of "+text.Plural(r.OnlyCopy, "record")+
 				" left to the application. To make that pending for a replay:", "drain", "--if-truncated", drain.TruncatedClaim),

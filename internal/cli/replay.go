@@ -127,7 +127,7 @@ func mustAct(r replay.Result, flags *replayFlags) bool {
 	case flags.Limit > 0 || flags.Redrive != 0: // These runs are responsible only for the records that they sent.
 		return false
 	}
-	return r.States[spillway.Dead]+r.States[spillway.Held]+r.States[spillway.Unclaimed] > 0 || len(r.Lost) > 0
+	return r.States[spillway.Dead]+r.States[spillway.Held]+r.Awaiting() > 0 || len(r.Lost) > 0
 }
 
 func replaySteps(suggest status.Suggester, r replay.Result, flags *replayFlags, err error) (steps []status.Step) {

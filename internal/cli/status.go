@@ -145,6 +145,7 @@ func writeLedger(w io.Writer, l staging.Ledger) {
 			fmt.Fprintln(w, strings.TrimRight(fmt.Sprintf("  %-11s %*s  %s", state, width, text.Count(n), status.Meanings[state]), " "))
 		}
 	}
+	writeProtected(w, lo.FromPtr(l.Protected), len(l.Lost) > 0)
 	if len(l.Lost) == 0 {
 		return
 	}
@@ -156,4 +157,22 @@ func writeLedger(w io.Writer, l staging.Ledger) {
 	}
 	paragraph(w, "LOST: %s expired at the broker before they could be staged: %s. Only their producer can send those records again.",
 		text.Plural(offsets, "offset"), text.List(ranges, 8))
+}
+
+// writeProtected shows what a watch has kept, and what it came too late for. A drain that has met the same loss lists it itself.
+func writeProtected(w io.Writer, p staging.Protected, lossListed bool) {
+	if p.Missed > 0 {
+		paragraph(w, "MISSED: of the unclaimed records, the application may never read %s, which only a replay from this spill delivers.", text.Count(p.Missed))
+	}
+	where := text.List(lo.Map(p.LostIn, func(l staging.Lost, _ int) string {
+		return fmt.Sprintf("%s offsets %d to %d", text.Safe(l.String()), l.From, l.To-1)
+	}), 8)
+	if p.Lost > 0 {
+		paragraph(w, "LOST: %s expired ahead of the group before a watch could copy them, within %s.%s", text.Plural(p.Lost, "offset"), where,
+			lo.Ternary(lossListed, " A drain may have counted the same ones below.", " Only their producer can send those records again."))
+	}
+	if p.MaybeLost > 0 {
+		paragraph(w, "MAY BE LOST: %s expired uncopied, within %s. The application either consumed them in time or jumped over them, which its log shows as an offset reset.",
+			text.Plural(p.MaybeLost, "offset"), where)
+	}
 }

@@ -61,11 +61,14 @@ func putLedger(o sink, spill string, snap *store.Snapshot) {
 	for _, state := range spillway.States() {
 		o.put(records, float64(snap.Count(state)), spill, string(state))
 	}
-	var kept, lost int64
+	var kept, lost, deleted int64
 	for _, p := range snap.Partitions {
 		kept, lost = kept+p.Kept(), lost+p.Lost.Len()
+		if p.Protection != nil { // A counter must not fall when a watch deletes its copies.
+			deleted += p.Protection.Deleted
+		}
 	}
-	o.put(staged, float64(snap.Count(spillway.States()...)), spill)
+	o.put(staged, float64(snap.Count(spillway.States()...)+deleted), spill)
 	o.put(storedBytes, float64(kept), spill)
 	o.put(lostOffsets, float64(lost), spill)
 	o.put(paused, boolValue(snap.Settings.Paused), spill)

@@ -51,6 +51,12 @@ var describers = map[string]func(detail) string{
 	"release": func(d detail) string {
 		return "Released " + text.Plural(d.Released, "record") + " that the application had consumed"
 	},
+	"protect": func(d detail) string {
+		return "A watch began to copy the backlog" + clause(" of group ", d.Group) + " against retention"
+	},
+	"missed": func(d detail) string {
+		return lo.Ternary(d.Choice == "claim", "Claimed ", "Gave up ") + text.Plural(d.Records, "record") + " that the application may have missed"
+	},
 	"gap":      func(d detail) string { return "Records may be lost" + clause(". ", d.Why) },
 	"receives": func(d detail) string { return d.Why },
 	"stop":     func(detail) string { return "Ran the command that stops the application" },

@@ -84,7 +84,7 @@ func Read(ctx context.Context, sp *store.Spill, suggest Suggester) (*Status, err
 		return nil, err
 	}
 	s := &Status{
-		Ledger: ledger, Store: st.Location(), Broker: sp.Address, Group: sp.Group, Topics: append([]string{}, snap.Topics()...),
+		Ledger: ledger, Store: st.Location(), Broker: sp.Address, Group: sp.Group, Topics: append([]string{}, snap.AllTopics()...),
 		ToGroup: snap.Settings.Forwarding.Group, InDoubt: snap.Settings.Forwarding.InDoubt,
 		Paused: snap.Settings.Paused, Priorities: prioritiesOf(snap.Settings.Priorities), Running: []Worker{}, offsetsExpiry: offsetsExpiryOf(snap), Snapshot: snap,
 	}

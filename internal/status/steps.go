@@ -86,18 +86,19 @@ func (s *Status) nextSteps(suggest Suggester) (steps []Step) {
 	steps = append(steps, s.retryDeadSteps()...)
 	switch {
 	case s.recovering(): // It restores expired offsets itself.
-		return slices.Concat(steps, []Step{s.recoveryStep()}, DeadSteps(suggest, s.Ledger))
+		return slices.Concat(steps, []Step{s.recoveryStep()}, MissedSteps(suggest, s.Ledger), DeadSteps(suggest, s.Ledger))
 	case s.onlySkipped: // Those keep no application stopped.
 		return append(steps, s.skippedSteps(suggest)...)
 	case draining:
-		return slices.Concat(steps, s.expirySteps(suggest), DeadSteps(suggest, s.Ledger))
+		return slices.Concat(steps, s.expirySteps(suggest), MissedSteps(suggest, s.Ledger), DeadSteps(suggest, s.Ledger))
 	}
 	return slices.Concat(steps, s.expirySteps(suggest), RestSteps(suggest, s.Ledger))
 }
 
 // RestSteps says what to do about the records that are neither pending nor settled.
 func RestSteps(suggest Suggester, l staging.Ledger) (steps []Step) {
-	if n := l.States[spillway.Unclaimed]; n > 0 {
+	steps = protectedSteps(suggest, l)
+	if n := Unclaimed(l); n > 0 {
 		steps = append(steps, suggest.Step(text.Plural(n, "record")+text.Verb(n, " is", " are")+" staged but not claimed, and will not be replayed. To claim, stop the application, then run:",
 			"drain", "--wait", "5m"))
 	}

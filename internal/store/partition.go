@@ -28,7 +28,7 @@ type Partition struct {
 	Offered int64
 	// Drainer and Replayer are the workers that hold the leases, or 0.
 	Drainer, Replayer int64
-	// Staged and Bytes count all that was ever staged.
+	// Staged and Bytes count all that was ever staged, but for the copies that a watch has deleted.
 	Staged, Bytes int64
 
 	counts [len(states)]int64
@@ -55,6 +55,8 @@ type Checkpoint struct {
 	Intent *Intent `json:"intent,omitempty"`
 	// Claim is the last move of the group that was confirmed.
 	Claim *Claim `json:"claim,omitempty"`
+	// Protection is nil until a watch has protected the partition.
+	Protection *Protection `json:"protection,omitempty"`
 	LogMarks
 }
 

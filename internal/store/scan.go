@@ -22,8 +22,9 @@ type Page struct {
 	// Damaged holds the offsets of rows whose headers cannot be read.
 	Damaged map[int64]bool
 	// Cells are the offsets that have a state, in order.
-	Cells  []Cell
-	Pruned ranges.Set
+	Cells []Cell
+	// Kept holds the offsets that have been read, and neither pruned nor deleted since.
+	Kept ranges.Set
 }
 
 // Cell is a record's state.
@@ -39,7 +40,7 @@ func (s *Spill) Scan(ctx context.Context, part int64, r spillway.Range) (page Pa
 		if err != nil {
 			return err
 		}
-		page = Page{Range: r, Pruned: p.Pruned.Offsets, Damaged: map[int64]bool{}}
+		page = Page{Range: r, Kept: p.Read.Without(p.Pruned.Offsets), Damaged: map[int64]bool{}}
 		blocks, err := readBlocks(c, "part = ? AND block BETWEEN ? AND ? ORDER BY block LIMIT ?", part, r.From/blockSize, (r.To-1)/blockSize, scanBlocks)
 		if err != nil {
 			return err

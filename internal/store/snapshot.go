@@ -81,8 +81,22 @@ func (s *Spill) readRows(c *database.Conn, snap *Snapshot, lock string) (err err
 	return err
 }
 
-// Topics returns the names of the spill's topics, in order.
-func (s *Snapshot) Topics() (topics []string) {
+// Topics returns the names of the topics that the spill is for, in order: those that were drained, or else all.
+func (s *Snapshot) Topics() []string {
+	if drained := s.DrainedTopics(); len(drained) > 0 {
+		return drained
+	}
+	return s.AllTopics()
+}
+
+// DrainedTopics leaves out the topics that only a watch has added, which must not widen what a person has asked for.
+func (s *Snapshot) DrainedTopics() []string {
+	drained := lo.Reject(s.Partitions, func(p *Partition, _ int) bool { return p.Protection != nil && p.Protection.Added })
+	return (&Snapshot{Partitions: drained}).AllTopics()
+}
+
+// AllTopics returns the topics of all the spill's partitions, in order.
+func (s *Snapshot) AllTopics() (topics []string) {
 	for _, p := range s.Partitions {
 		topics = append(topics, p.Topic)
 	}

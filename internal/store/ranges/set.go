@@ -69,6 +69,15 @@ func (s Set) Without(other Set) Set {
 	return out
 }
 
+// Intersect returns the offsets that are in both sets.
+func (s Set) Intersect(other Set) Set {
+	var out Set
+	for _, r := range s {
+		out = append(out, other.Within(r)...)
+	}
+	return out
+}
+
 // Reach returns the first offset, at or after from, that is not in the set.
 func (s Set) Reach(from int64) int64 {
 	i := sort.Search(len(s), func(i int) bool { return s[i].To > from })
