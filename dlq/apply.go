@@ -41,6 +41,9 @@ type change struct {
 	// picked waits for the next flush, and has so many bytes of new values.
 	picked []pick
 	bytes  int
+	// changed is by partition, and holds so many offsets in all. It is kept only for an Outlook.
+	changed  map[int64]*changed
+	followed int
 }
 
 // pick is a record to change, with its new value if it gets one.
@@ -50,7 +53,7 @@ type pick struct {
 }
 
 func (d *Desk) change(ctx context.Context, which Selection, opts []Option, c *change) (_ Result, err error) {
-	c.Desk = d
+	c.Desk, c.changed = d, map[int64]*changed{}
 	for _, opt := range opts {
 		opt(&c.options)
 	}
@@ -97,6 +100,9 @@ func (d *Desk) change(ctx context.Context, which Selection, opts []Option, c *ch
 		err = d.scan(ctx, snap.Partitions, spillway.ID{}, which.Filter, &c.result.Skipped, func(p *store.Partition, letters []*store.Letter) (bool, error) {
 			counted := covered(letters, mark)
 			c.result.Newer += int64(len(letters) - len(counted))
+			if which.Cause != "" && len(counted) > 0 {
+				c.detail.CauseText = counted[0].Cause
+			}
 			if err := c.addPicks(ctx, p, counted); err != nil {
 				return false, err
 			}
@@ -105,14 +111,15 @@ func (d *Desk) change(ctx context.Context, which Selection, opts []Option, c *ch
 	}
 	r := c.result
 	r.Event, r.Letters, r.Freed, r.Corrected, r.DryRun = c.event, c.detail.Letters, c.detail.Freed, c.detail.Corrected, c.dryRun
+	if err == nil && c.outlook {
+		err = c.explain(ctx, snap, &r)
+	}
 	return r, err
 }
 
 // changeByID checks and corrects all the records before it changes any.
 func (c *change) changeByID(ctx context.Context, parts []*store.Partition) error {
-	ids := slices.Compact(slices.SortedFunc(slices.Values(c.detail.IDs), func(a, b spillway.ID) int {
-		return cmp.Or(store.PartitionOf(a).Compare(store.PartitionOf(b)), cmp.Compare(a.Offset, b.Offset))
-	}))
+	ids := slices.Compact(slices.SortedFunc(slices.Values(c.detail.IDs), compareIDs))
 	refs, offsets := make([]store.Ref, len(ids)), map[int64][]int64{}
 	for i, id := range ids {
 		p, err := c.locate(parts, id)
@@ -231,6 +238,9 @@ func (c *change) flush(ctx context.Context) error {
 		}
 		var newer map[store.Ref]bool
 		err := c.pace.WaitN(ctx, len(some))
+		if err == nil && c.outlook {
+			err = c.follow(ctx, offsets)
+		}
 		if err == nil && c.dryRun {
 			err = c.countOnly(ctx, offsets, len(fixes))
 		} else if err == nil {

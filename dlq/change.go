@@ -27,6 +27,10 @@ type Result struct {
 	Unsendable Skipped `json:"unsendable,omitzero"`
 	// Newer counts the letters that were found to match, and stay dead because they died too late: see [Selection.AsOf].
 	Newer int64 `json:"newer,omitempty"`
+	// Outlook and Resolved need [WithOutlook]. Outlook is nil where nothing becomes pending.
+	// Resolved is set where no letter is found, and records that match were dead letters once.
+	Outlook  *Outlook  `json:"outlook,omitempty"`
+	Resolved *Resolved `json:"resolved,omitempty"`
 	// DryRun means that the counts are what would be changed. Samples then holds
 	// the first few letters, and AsOf is for the [Selection] of the real change.
 	DryRun  bool     `json:"dry_run,omitempty"`
@@ -102,6 +106,8 @@ type detail struct {
 	IDs []spillway.ID `json:"ids,omitempty"`
 	All bool          `json:"all,omitempty"`
 	Filter
+	// CauseText is the words of the filter's cause. A letter forgets them when it dies of something else.
+	CauseText  string          `json:"cause_text,omitempty"`
 	From       string          `json:"from,omitempty"`
 	Reason     string          `json:"reason,omitempty"`
 	Correction *correctionNote `json:"correction,omitempty"`

@@ -105,7 +105,10 @@ func (c *Correction) compile(which Selection) (_ *corrector, err error) {
 	return fix, nil
 }
 
-var errNoRecord = spillway.Rejected.Wrap(errors.New("its record has been deleted from the store"))
+var (
+	errNoRecord = spillway.Rejected.Wrap(errors.New("its record has been deleted from the store"))
+	errNoSchema = spillway.Rejected.Wrap(errors.New("its value seems to have a schema: give --schema-registry or --schema-file, or the exact bytes as a file (--bytes-file)"))
+)
 
 func rejected(format string, args ...any) error {
 	return spillway.Rejected.Wrap(fmt.Errorf(format, args...))
@@ -121,7 +124,7 @@ func (c *corrector) correct(ctx context.Context, d *Desk, r *spillway.Record, l 
 		return nil, errOld
 	}
 	if !hasSchema && framing.Present(r) {
-		return nil, rejected("its value seems to have a schema: give --schema-registry or --schema-file, or the exact bytes with --bytes-file")
+		return nil, errNoSchema
 	}
 	_, notJSON := expression.ParseJSON(old)
 	view := d.view(ctx, r, l)
@@ -149,7 +152,7 @@ func (c *corrector) correct(ctx context.Context, d *Desk, r *spillway.Record, l 
 		}
 	}
 	if _, err := expression.ParseJSON(value); err != nil && (hasSchema || notJSON == nil) {
-		return nil, rejected("the new value cannot be read as the old one can (%v): mend it, or give its exact bytes with --bytes-file", err)
+		return nil, rejected("the new value cannot be read as the old one can (%v): mend it, or give its exact bytes as a file (--bytes-file)", err)
 	}
 	if !hasSchema {
 		return value, nil
@@ -160,6 +163,21 @@ func (c *corrector) correct(ctx context.Context, d *Desk, r *spillway.Record, l 
 		return codec.RecordFromJSON(ctx, r, value)
 	}
 	return d.decoder.(Codec).FromJSON(ctx, r.Value, value)
+}
+
+// Correctable returns what the Text of a [Correction] replaces: the letter's present value, as JSON if it has a schema.
+func (d *Desk) Correctable(ctx context.Context, l *Detail) (value []byte, hasSchema bool, err error) {
+	if l.Record == nil {
+		return nil, false, errNoRecord
+	}
+	r := *l.Record
+	if l.Corrections > 0 {
+		r.Value = l.Corrected
+	}
+	if value, hasSchema, err = d.toJSON(ctx, r.Value, r.Headers); !hasSchema && framing.Present(&r) {
+		return nil, true, errNoSchema
+	}
+	return value, hasSchema, err
 }
 
 // toJSON returns a value with a schema as JSON, and any other as it is.

@@ -49,7 +49,7 @@ func TestSummaryAndFilters(t *testing.T) {
 		began := time.Now()
 		done := storetest.Must(desk.Discard(ctx, byCause, "", dlq.Rate(5)))
 		same(t, "the real one, at its rate", []any{done.Letters, done.Freed, time.Since(began) >= 190*time.Millisecond}, "[2 4 true]")
-		same(t, "the audit trail", trail(t, sp), `[discard {"cause":"`+c.ID+`","letters":2,"freed":4}]`)
+		same(t, "the audit trail", trail(t, sp), `[discard {"cause":"`+c.ID+`","cause_text":"HTTP 422: no sku #","letters":2,"freed":4}]`)
 		same(t, "what is left", len(storetest.Must(desk.Summary(ctx, dlq.SummaryOptions{})).Causes), "1")
 	})
 }

@@ -1,6 +1,7 @@
 package dlq
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -61,7 +62,10 @@ type Attempt struct {
 	Error string         `json:"error"`
 }
 
-const maxHeldIDs = 100
+const (
+	maxHeldIDs   = 100
+	defaultLimit = 100
+)
 
 func newLetter(p *store.Partition, l *store.Letter, holds int64) Letter {
 	return Letter{
@@ -125,6 +129,8 @@ type ListOptions struct {
 	After spillway.ID
 	// Limit is the size of the page: 100 if it is 0, and 10,000 at most.
 	Limit int
+	// Keys fills in the page's Keys, for which its records are read.
+	Keys bool
 	Filter
 }
 
@@ -144,6 +150,8 @@ type Page struct {
 	// Next is the After of the next page, or zero on the last.
 	Next    spillway.ID `json:"next_after,omitzero"`
 	Skipped Skipped     `json:"skipped,omitzero"`
+	// Keys has no entry for a record whose row has been deleted from the store.
+	Keys map[spillway.ID][]byte `json:"-"`
 }
 
 // List returns a page of the letters that are neither redriven nor discarded.
@@ -151,18 +159,26 @@ func (d *Desk) List(ctx context.Context, opts ListOptions) (*Page, error) {
 	if err := opts.Validate(); err != nil {
 		return nil, err
 	}
-	opts.Limit = cmp.Or(opts.Limit, 100)
+	opts.Limit = cmp.Or(opts.Limit, defaultLimit)
 	snap, err := d.spill.Snapshot(ctx)
 	if err != nil {
 		return nil, err
 	}
-	page := &Page{Letters: []Letter{}, Total: snap.Count(spillway.Dead)}
+	page := &Page{Letters: []Letter{}, Total: snap.Count(spillway.Dead), Keys: map[spillway.ID][]byte{}}
 	err = d.scan(ctx, snap.Partitions, opts.After, opts.Filter, &page.Skipped, func(p *store.Partition, letters []*store.Letter) (bool, error) {
 		room := opts.Limit - len(page.Letters)
 		shown := letters[:min(room, len(letters))]
 		holds, err := d.spill.HeldCounts(ctx, p.ID, store.OffsetsOf(shown))
 		for _, l := range shown {
 			page.Letters = append(page.Letters, newLetter(p, l, holds[l.Offset]))
+		}
+		if err == nil && opts.Keys {
+			err = d.eachRecord(ctx, p, shown, func(_ *store.Letter, r *spillway.Record) error {
+				if r != nil {
+					page.Keys[r.ID()] = bytes.Clone(r.Key) // It shares its memory with the value.
+				}
+				return nil
+			})
 		}
 		if len(letters) > room {
 			page.Next = page.Letters[opts.Limit-1].ID

@@ -6,6 +6,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/replay"
 )
 
 // Option changes how a redrive or a discard is made.
@@ -17,6 +18,8 @@ type options struct {
 	correction *Correction
 	progress   func(letters int64)
 	sendable   func(context.Context, *spillway.Record) error
+	outlook    bool
+	ownReplay  *replay.Options
 }
 
 // DryRun makes a call return what it would do, and change nothing.
@@ -33,6 +36,12 @@ func Correct(c Correction) Option { return func(o *options) { o.correction = &c 
 // [spillway.Rejected], the letter stays dead. Any other error ends the redrive.
 func Sendable(check func(context.Context, *spillway.Record) error) Option {
 	return func(o *options) { o.sendable = check }
+}
+
+// WithOutlook fills in the result's Outlook, or its Resolved if no letter is found. That may read every dead
+// letter of the partitions that are changed. own is the replay that the caller will run for the change, or nil.
+func WithOutlook(own *replay.Options) Option {
+	return func(o *options) { o.outlook, o.ownReplay = true, own }
 }
 
 // Progress has f called with the count so far, after each transaction.

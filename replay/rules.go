@@ -101,8 +101,7 @@ func (r *run) saveRules(ctx context.Context) (rules store.Rules, err error) {
 		}
 		s.Rules, r.remembered = &kept, kept
 		s.Rate, s.Workers, s.SlowCall = cmp.Or(o.Rate, s.Rate), cmp.Or(o.Workers, s.Workers), cmp.Or(o.Breaker.SlowCall, s.SlowCall)
-		_, err := tx.Audit("replay", s)
-		return err
+		return tx.AuditReplay(s, store.ReplayStart{MaxDead: &o.MaxDead, ContinueAfterDead: o.ContinueAfterDead, Continuous: o.Feeding != nil, Redrive: o.Redrive})
 	})
 	if err != nil {
 		return rules, err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/samber/lo"
@@ -14,6 +15,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/report"
 	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/text"
 )
@@ -56,7 +58,7 @@ dead letter, nothing is changed. Letters that die after it has begun are left al
 		Example: `  spillway dlq discard orders:3:1042 --reason "a test order"
   spillway dlq discard --cause 3f9a1c07be52 --reason "cancelled by the customer" --dry-run`,
 		RunE: onDesk(a.open, which.parse, func(ctx context.Context, d desk) error {
-			result, err := d.Discard(ctx, which.Selection, reason, append(which.options(d.out, "Discarding"), dlq.Rate(rate))...)
+			result, err := d.Discard(ctx, which.Selection, reason, append(which.options(d.out, "Discarding"), dlq.Rate(rate), dlq.WithOutlook(nil))...)
 			return d.reportChange(ctx, discarded, result, err)
 		}),
 	}
@@ -121,6 +123,9 @@ func (d desk) reportChange(ctx context.Context, did changeVerb, result dlq.Resul
 	err = d.out.print(change, func(w io.Writer) {
 		if result.Letters+left == 0 {
 			fmt.Fprintln(w, "Found no such dead letters, and changed nothing.")
+			if result.Resolved != nil {
+				fmt.Fprintln(w, strings.Join(report.WhyUnchanged(ctx, d.spill, result), " "))
+			}
 		} else {
 			fmt.Fprintln(w, did.line(result))
 		}

@@ -76,7 +76,7 @@ func (c *redriveCommand) run(ctx context.Context, d desk) error {
 	if d.settings.given("to") {
 		return c.deliver(ctx, d, opts)
 	}
-	result, err := d.Redrive(ctx, c.which.Selection, append(opts, dlq.Rate(c.replay.Rate))...)
+	result, err := d.Redrive(ctx, c.which.Selection, append(opts, dlq.Rate(c.replay.Rate), dlq.WithOutlook(nil))...)
 	return d.reportChange(ctx, redrove, result, err)
 }
 
@@ -103,12 +103,12 @@ func (c *redriveCommand) deliver(ctx context.Context, d desk, opts []dlq.Option)
 		d.suggest.Origin = d.originWords(d.spill, &dlq.Origin{Topic: origin})
 		opts = append(opts, dlq.Sendable(check.Sendable(back, flags.Options)))
 	}
-	result, err := d.Redrive(ctx, c.which.Selection, opts...)
+	result, err := d.Redrive(ctx, c.which.Selection, append(opts, dlq.WithOutlook(&flags.Options))...)
 	if err != nil || result.Letters == 0 || result.DryRun { // A replay of no redrive would send all that is pending.
 		return d.reportChange(ctx, redrove, result, err)
 	}
 	d.out.notify(redrove.line(result))
-	for _, s := range status.UnchangedSteps(result) {
+	for _, s := range append(status.UnchangedSteps(result), status.OutlookSteps(result)...) {
 		d.out.notify(s.Why)
 	}
 	flags.Redrive, flags.redriven = result.Event, &result

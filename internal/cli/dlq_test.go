@@ -165,3 +165,14 @@ func TestDLQDiscardsWhatItsDryRunCounted(t *testing.T) {
 	r.dlq([]string{"discard", "--all", "--as-of", mark}, 0, "Discarded 2 dead letters", "Left out 3 dead letters")
 	storetest.WantLedger(t, r.spill, storetest.Counts{spillway.Discarded: 2, spillway.Dead: 3, spillway.Pending: 5})
 }
+
+func TestARedriveSaysWhatWillNotBeDelivered(t *testing.T) {
+	r := newDeskRig(t)
+	r.dlq([]string{"add", "orders:0:1"}, 0)
+	const held = "1 redriven letter will stay held behind an earlier dead letter of the same key"
+	r.dlq([]string{"redrive", "orders:0:1", "--dry-run"}, 0, "No replay is running", held, "orders:0:1 behind orders:0:0 (HTTP 422")
+	require.NotContains(t, r.dlq([]string{"redrive", "orders:0:1", "--dry-run", "--to", r.url, "--max-dead", "2"}, 0,
+		held, "--max-dead will stop the replay as soon as another record dies: its limit is 2"), "No replay")
+	r.dlq([]string{"redrive", "--where", "offset == 1"}, 0, "No replay is running", held)
+	r.dlq([]string{"discard", "--where", "offset == 1"}, 0, "changed nothing", "1 has already been redriven", "The latest change was at")
+}

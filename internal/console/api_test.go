@@ -52,7 +52,7 @@ func TestDeadLetters(t *testing.T) {
 	r.want(r.do(api+"/redrive", `{"confirm":true,"by":"on call","cause":"`+cause+`"}`), 200, `"letters":3`)
 	r.want(r.do(api+"/discard", "\ufeff"+`{"confirm":true,"ids":["orders:0:3"],"reason":"a test order"}`+"\r\n"), 200, `"letters":1`)
 	storetest.WantLedger(t, sp, storetest.Counts{spillway.Pending: 9, spillway.Discarded: 1})
-	r.want(r.do(api+"/events", ""), 200, "Redrove 3 dead letters (cause "+cause+").", `"on call at 127.0.0.1, through the console of `,
+	r.want(r.do(api+"/events", ""), 200, `Redrove 3 dead letters (cause \"no stock for order #\", `+cause+").", `"on call at 127.0.0.1, through the console of `,
 		"Reason: a test order.", `"someone at 127.0.0.1`, `"command":"spillway serve"`)
 }
 

@@ -34,7 +34,13 @@ type confirmation struct {
 
 func (c confirmation) confirmed() confirmation { return c }
 
-type body interface{ confirmed() confirmation }
+func (confirmation) limit() int64 { return maxBody }
+
+type body interface {
+	confirmed() confirmation
+	// limit is the most bytes that such a body may have.
+	limit() int64
+}
 
 // change answers a request that changes a spill. Once begun, it goes on though the client leaves.
 func change[B body](s *Server, apply func(context.Context, call, B) (any, error)) http.HandlerFunc {
@@ -52,12 +58,12 @@ func change[B body](s *Server, apply func(context.Context, call, B) (any, error)
 			refuse(w, http.StatusBadRequest, "bad_request", "nothing was changed: a change takes no parameters in its address. Put them in its body")
 			return
 		}
-		source, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
+		var b B
+		source, err := io.ReadAll(http.MaxBytesReader(w, r.Body, b.limit()))
 		if _, large := errors.AsType[*http.MaxBytesError](err); large {
-			refuse(w, http.StatusRequestEntityTooLarge, "too_large", "a request may have "+text.Bytes(maxBody)+" at most")
+			refuse(w, http.StatusRequestEntityTooLarge, "too_large", "a request may have "+text.Bytes(b.limit())+" at most")
 			return
 		}
-		var b B
 		var c call
 		var v any
 		if err == nil {

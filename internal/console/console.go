@@ -74,6 +74,8 @@ func New(c Config) *Server {
 	} {
 		s.Handle(route, answer)
 	}
+	s.Handle("GET "+spill+"/dead-letters/{id}/value", s.read(s.letterValue))
+	s.Handle("POST "+spill+"/dead-letters/{id}/correct", change(s, s.correct))
 	s.Handle("/api/", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		refuse(w, http.StatusNotFound, "no_route", "the API has no such route for this method: see docs/reference/console.md")
 	}))

@@ -4,15 +4,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"net/url"
-	"strings"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/record/jsonl"
-	"github.com/spillway/spillway/internal/text"
 )
 
 func (s *Server) openDeadLetters(ctx context.Context, c call) (*dlq.Desk, error) {
@@ -45,12 +42,12 @@ func (s *Server) causes(ctx context.Context, c call) (any, error) {
 }
 
 func (s *Server) letters(ctx context.Context, c call) (any, error) {
-	query, err := parameters(c.Request, "cause", "key", "where", "after", "limit")
+	query, err := parameters(c.Request, "cause", "key", "where", "after", "limit", "place")
 	if err != nil {
 		return nil, err
 	}
 	limit, err := intParameter(query, "limit", 1000)
-	opts := dlq.ListOptions{Limit: int(limit), Filter: filterOf(query)}
+	opts := dlq.ListOptions{Limit: int(limit), Keys: true, Filter: filterOf(query)}
 	if after := query.Get("after"); after != "" && err == nil {
 		opts.After, err = spillway.ParseID(after)
 	}
@@ -61,28 +58,80 @@ func (s *Server) letters(ctx context.Context, c call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return d.List(ctx, opts)
-}
-
-func (s *Server) letter(ctx context.Context, c call) (any, error) {
-	query, errQuery := parameters(c.Request, "exact")
-	id, err := spillway.ParseID(c.PathValue("id"))
-	if err := cmp.Or(errQuery, err); err != nil {
-		return nil, errkind.Usage("%v", err)
-	}
-	d, err := s.openDeadLetters(ctx, c)
+	page, err := d.List(ctx, opts)
 	if err != nil {
 		return nil, err
 	}
+	type keyed struct {
+		dlq.Letter
+		Key *shown `json:"key"`
+	}
+	out := struct {
+		*dlq.Page
+		Letters []keyed    `json:"dead_letters"`
+		Place   *dlq.Place `json:"place,omitempty"`
+	}{Page: page, Letters: make([]keyed, len(page.Letters))}
+	for i, l := range page.Letters {
+		out.Letters[i].Letter = l
+		if key, kept := page.Keys[l.ID]; kept {
+			out.Letters[i].Key = new(inline(key))
+		}
+	}
+	if query.Get("place") == "true" {
+		out.Place = new(dlq.Place)
+		*out.Place, err = d.Place(ctx, opts)
+	}
+	return out, err
+}
+
+// namedLetter returns the dead letter that the route names, and the query, which may have these parameters.
+func (s *Server) namedLetter(ctx context.Context, c call, known ...string) (*dlq.Desk, *dlq.Detail, url.Values, error) {
+	query, errQuery := parameters(c.Request, known...)
+	id, err := spillway.ParseID(c.PathValue("id"))
+	if err := cmp.Or(errQuery, err); err != nil {
+		return nil, nil, nil, errkind.Usage("%v", err)
+	}
+	d, err := s.openDeadLetters(ctx, c)
+	if err != nil {
+		return nil, nil, nil, err
+	}
 	l, err := d.Get(ctx, id)
+	return d, l, query, err
+}
+
+// letterValue gives a value's exact bytes, as a file that no browser takes for a page.
+func (s *Server) letterValue(ctx context.Context, c call) (any, error) {
+	_, l, query, err := s.namedLetter(ctx, c, "corrected")
+	if err != nil {
+		return nil, err
+	}
+	value, lacks := l.Corrected, "it has not been corrected"
+	if query.Get("corrected") != "true" {
+		value, lacks = nil, "its record has been deleted from the store"
+		if l.Record != nil {
+			value, lacks = l.Record.Value, "its value is null"
+		}
+	}
+	if value == nil {
+		return nil, errkind.Errorf(dlq.ErrWrongState, "%s has no such value to download: %s", l.ID, lacks)
+	}
+	return file{"value.bin", "application/octet-stream", value}, nil
+}
+
+func (s *Server) letter(ctx context.Context, c call) (any, error) {
+	d, l, query, err := s.namedLetter(ctx, c, "exact", "editable")
 	if err != nil {
 		return nil, err
 	}
 	out := struct {
 		*dlq.Detail
-		Shown  *shownRecord    `json:"shown"`
-		Record json.RawMessage `json:"record,omitempty"`
+		Shown    *shownRecord    `json:"shown"`
+		Record   json.RawMessage `json:"record,omitempty"`
+		Editable *editable       `json:"editable,omitempty"`
 	}{Detail: l}
+	if query.Get("editable") == "true" {
+		out.Editable = editableOf(ctx, d, l)
+	}
 	if l.Record != nil {
 		out.Shown = showRecord(ctx, l.Record, s.config.Decoder)
 		if l.Corrections > 0 {
@@ -95,53 +144,4 @@ func (s *Server) letter(ctx context.Context, c call) (any, error) {
 		}
 	}
 	return out, nil
-}
-
-type redriveBody struct {
-	confirmation
-	IDs   []spillway.ID `json:"ids"`
-	All   bool          `json:"all"`
-	Cause string        `json:"cause"`
-	Key   string        `json:"key"`
-	Where string        `json:"where"`
-	// AsOf is a pointer so that an empty one, as a script's unset variable gives, is not taken for none.
-	AsOf *string `json:"as_of"`
-}
-
-type discardBody struct {
-	redriveBody
-	Reason string `json:"reason"`
-}
-
-func (s *Server) redrive(ctx context.Context, c call, b redriveBody) (any, error) {
-	return s.resolve(ctx, c, b, func(d *dlq.Desk, which dlq.Selection) (dlq.Result, error) { return d.Redrive(ctx, which) })
-}
-
-func (s *Server) discard(ctx context.Context, c call, b discardBody) (any, error) {
-	if strings.TrimSpace(b.Reason) == "" || len(b.Reason) > 1000 {
-		return nil, errkind.Usage("nothing was changed: a discard needs a reason, of 1,000 bytes at most")
-	}
-	return s.resolve(ctx, c, b.redriveBody, func(d *dlq.Desk, which dlq.Selection) (dlq.Result, error) { return d.Discard(ctx, which, b.Reason) })
-}
-
-func (s *Server) resolve(ctx context.Context, c call, b redriveBody, do func(*dlq.Desk, dlq.Selection) (dlq.Result, error)) (any, error) {
-	which := dlq.Selection{IDs: b.IDs, All: b.All, Filter: dlq.Filter{Cause: b.Cause, Key: b.Key, Where: b.Where}}
-	if b.AsOf != nil {
-		which.AsOf = *b.AsOf
-		if which.AsOf == "" {
-			return nil, errkind.Usage("nothing was changed: as_of is empty. Take it from the answer of causes, or leave it out")
-		}
-	}
-	if err := which.Validate(); err != nil {
-		return nil, errkind.Usage("%v", err)
-	}
-	d, err := s.openDeadLetters(ctx, c)
-	if err != nil {
-		return nil, err
-	}
-	result, err := do(d, which)
-	if err != nil && result.Letters > 0 {
-		err = fmt.Errorf("it stopped after %s, and the same request goes on with the rest: %w", text.Plural(result.Letters, "dead letter"), err)
-	}
-	return result, err
 }

@@ -38,8 +38,11 @@ type call struct {
 	spill *store.Spill
 }
 
-// file is an answer that is an HTML page to save, and not JSON.
-type file []byte
+// file is an answer to save, and not JSON. Its name goes into a header as it is, and so never comes from a record.
+type file struct {
+	name, contentType string
+	content           []byte
+}
 
 func (s *Server) begin(ctx context.Context, r *http.Request) (c call, err error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
@@ -73,7 +76,12 @@ func (s *Server) read(answer reader) http.HandlerFunc { return s.withTimeout(rea
 
 // scan is read for an answer that may go through every dead letter.
 func (s *Server) scan(answer reader) http.HandlerFunc {
-	return s.withTimeout(scanTimeout, func(ctx context.Context, c call) (any, error) {
+	return s.withTimeout(scanTimeout, s.inTurn(answer))
+}
+
+// inTurn makes an answer wait until few enough other scans are under way.
+func (s *Server) inTurn(answer reader) reader {
+	return func(ctx context.Context, c call) (any, error) {
 		select {
 		case s.scans <- struct{}{}:
 			defer func() { <-s.scans }()
@@ -81,7 +89,7 @@ func (s *Server) scan(answer reader) http.HandlerFunc {
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
-	})
+	}
 }
 
 func (s *Server) withTimeout(limit time.Duration, answer reader) http.HandlerFunc {
@@ -100,11 +108,12 @@ func (s *Server) withTimeout(limit time.Duration, answer reader) http.HandlerFun
 
 func respond(w http.ResponseWriter, v any, err error) {
 	_, away := errors.AsType[*database.Error](err)
-	switch content, isFile := v.(file); {
+	switch f, isFile := v.(file); {
 	case err == nil && isFile:
-		w.Header().Set("Content-Type", contentTypes[".html"])
-		w.Header().Set("Content-Disposition", `attachment; filename="report.html"`)
-		_, _ = w.Write(content) // It fails only if the client has left.
+		w.Header().Set("Content-Type", f.contentType)
+		w.Header().Set("Content-Disposition", `attachment; filename="`+f.name+`"`)
+		w.Header().Set("Content-Length", strconv.Itoa(len(f.content)))
+		_, _ = w.Write(f.content) // It fails only if the client has left.
 	case err == nil:
 		writeJSON(w, http.StatusOK, v)
 	case errors.Is(err, spillway.ErrUsage), errors.Is(err, dlq.ErrNoField):

@@ -90,5 +90,5 @@ func (s *Server) report(ctx context.Context, c call) (any, error) {
 	}
 	var b bytes.Buffer
 	err = r.HTML(&b)
-	return file(b.Bytes()), err
+	return file{"report.html", contentTypes[".html"], b.Bytes()}, err
 }

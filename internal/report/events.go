@@ -25,6 +25,7 @@ type detail struct {
 	Rules                                       struct {
 		Group string `json:"to_group"`
 	}
+	CauseText                           string `json:"cause_text"`
 	Partitions, Records                 int64
 	ID, At, State, Choice               string
 	Topics, IDs                         []string
@@ -154,8 +155,11 @@ func (d detail) withPriorities() string {
 }
 
 func (d detail) letters() string {
-	s := text.Plural(d.Letters, "dead letter")
-	if which := cmp.Or(text.List(d.IDs, 3), strings.TrimSpace(clause("cause ", d.Cause)+clause(" key ", text.Clip(d.Key, 100))+clause(" where ", text.Clip(d.Where, 200)))); which != "" {
+	s, cause := text.Plural(d.Letters, "dead letter"), d.Cause
+	if d.CauseText != "" { // Earlier releases kept only the ID.
+		cause = `"` + d.CauseText + `", ` + d.Cause + lo.Ternary(d.Key+d.Where != "", ",", "")
+	}
+	if which := cmp.Or(text.List(d.IDs, 3), strings.TrimSpace(clause("cause ", cause)+clause(" key ", text.Clip(d.Key, 100))+clause(" where ", text.Clip(d.Where, 200)))); which != "" {
 		s += " (" + which + ")"
 	}
 	if d.Corrected > 0 {

@@ -26,7 +26,7 @@ func ReadChange(ctx context.Context, st *staging.Store, sp *store.Spill, suggest
 	if err := cmp.Or(errLedger, errSnap); err != nil {
 		return nil, err
 	}
-	steps := UnchangedSteps(r)
+	steps := append(UnchangedSteps(r), OutlookSteps(r)...)
 	if r.DryRun {
 		steps = append(steps, Step{Why: "Nothing was changed, because of --dry-run."})
 		if r.Letters > 0 {

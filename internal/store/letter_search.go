@@ -19,29 +19,47 @@ type LetterFilter struct {
 
 // DeadAmong returns, in order, the first limit dead letters at the ascending offsets that pass the filter.
 func (s *Spill) DeadAmong(ctx context.Context, part int64, offsets []int64, f LetterFilter, limit int) ([]*Letter, error) {
-	return database.Get(ctx, s.db.Read, func(c *database.Conn) (_ []*Letter, err error) {
-		wanted := offsets
-		if f.Key != nil {
-			if wanted, err = withKey(c, part, offsets, f.Key); err != nil || len(wanted) == 0 {
-				return nil, err
-			}
-		}
-		where, args := "state = ?", []any{string(LetterDead)}
-		if f.Cause != nil {
-			where, args = where+" AND cause_id = ?", append(args, *f.Cause)
-		}
-		if !f.Since.IsZero() {
-			where, args = where+" AND last_at >= ?", append(args, f.Since.UnixMilli())
-		}
-		if !f.Until.IsZero() {
-			where, args = where+" AND last_at < ?", append(args, f.Until.UnixMilli())
-		}
-		if f.Key != nil {
-			where += " AND " + database.Among("record_offset", wanted)
-		}
-		return s.readLetters(c, where+" AND part = ? AND record_offset BETWEEN ? AND ? ORDER BY record_offset LIMIT ?",
-			append(args, part, wanted[0], wanted[len(wanted)-1], limit)...)
+	return database.Get(ctx, s.db.Read, func(c *database.Conn) ([]*Letter, error) {
+		return s.lettersAmong(c, "state = ?", part, offsets, f, limit)
 	})
+}
+
+// ResolvedFrom returns those of the next limit letters, from an offset on, that pass the filter and are no longer dead.
+// The next call is to begin at next, which is from itself where none is left.
+func (s *Spill) ResolvedFrom(ctx context.Context, part, from int64, f LetterFilter, limit int) (letters []*Letter, next int64, err error) {
+	err = s.db.Read(ctx, func(c *database.Conn) error {
+		letters, next = nil, from
+		offsets, err := c.Numbers("SELECT record_offset FROM spillway_dead_letters WHERE part = ? AND record_offset >= ? ORDER BY record_offset LIMIT ?", part, from, limit)
+		if err != nil || len(offsets) == 0 {
+			return err
+		}
+		next = offsets[len(offsets)-1] + 1
+		letters, err = s.lettersAmong(c, "state <> ?", part, offsets, f, limit)
+		return err
+	})
+	return letters, next, err
+}
+
+// lettersAmong takes a condition that compares a letter's state with that of a dead one.
+func (s *Spill) lettersAmong(c *database.Conn, where string, part int64, offsets []int64, f LetterFilter, limit int) (_ []*Letter, err error) {
+	args := []any{string(LetterDead)}
+	if f.Key != nil {
+		if offsets, err = withKey(c, part, offsets, f.Key); err != nil || len(offsets) == 0 {
+			return nil, err
+		}
+		where += " AND " + database.Among("record_offset", offsets)
+	}
+	if f.Cause != nil {
+		where, args = where+" AND cause_id = ?", append(args, *f.Cause)
+	}
+	if !f.Since.IsZero() {
+		where, args = where+" AND last_at >= ?", append(args, f.Since.UnixMilli())
+	}
+	if !f.Until.IsZero() {
+		where, args = where+" AND last_at < ?", append(args, f.Until.UnixMilli())
+	}
+	return s.readLetters(c, where+" AND part = ? AND record_offset BETWEEN ? AND ? ORDER BY record_offset LIMIT ?",
+		append(args, part, offsets[0], offsets[len(offsets)-1], limit)...)
 }
 
 func withKey(c *database.Conn, part int64, offsets []int64, key []byte) ([]int64, error) {

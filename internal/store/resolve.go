@@ -67,6 +67,20 @@ func (s *Spill) HeldBy(ctx context.Context, holder Ref, limit int) ([]int64, err
 	})
 }
 
+// HeldAmong returns, by holder and in order, the offsets of at most limit records that the dead letters hold.
+func (s *Spill) HeldAmong(ctx context.Context, part int64, holders []int64, limit int) (held map[int64][]int64, err error) {
+	err = s.db.Read(ctx, func(c *database.Conn) error {
+		held = map[int64][]int64{}
+		var holder, offset int64
+		return c.Query("SELECT holder, record_offset FROM spillway_held WHERE part = ? AND "+database.Among("holder", holders)+" ORDER BY holder, record_offset LIMIT ?",
+			[]any{part, limit}, []any{&holder, &offset}, func() bool {
+				held[holder] = append(held[holder], offset)
+				return true
+			})
+	})
+	return held, err
+}
+
 // Correction is a new value for a dead letter.
 type Correction struct {
 	Ref

@@ -3,7 +3,7 @@ import { field, h, notice, patch, remembered } from './dom.js';
 import { clock, sentence } from './format.js';
 
 // confirmChange asks before it posts to path. body turns the form's values into the request, and
-// done turns the answer into a sentence. A refusal is shown in the dialog, which stays open.
+// done turns the answer into a sentence, or into a tone and a message. A refusal is shown in the dialog, which stays open.
 // If ready is given, nothing can be confirmed until it has resolved, to the title that is then asked.
 export function confirmChange({ title, ready, text, fields = [], verb, danger, path, body = () => ({}), done }) {
   const problem = h('div', { role: 'alert' });
@@ -29,9 +29,10 @@ export function confirmChange({ title, ready, text, fields = [], verb, danger, p
     submit.disabled = cancel.disabled = true;
     patch(problem, h('p.note', 'Working…'));
     try {
-      const answer = await post(path, { ...body(values), by: remembered('localStorage', 'by', values.by) });
+      const answer = await post(path, { ...await body(values), by: remembered('localStorage', 'by', values.by) });
       dialog.close();
-      showNotice('good', done(answer));
+      const told = done(answer);
+      showNotice(told.tone ?? 'good', told.message ?? told);
     } catch (error) {
       patch(problem, notice('bad', 'It failed.', sentence(error.message)));
       if (!dialog.open) showNotice('bad', `${question.textContent} It failed: ${sentence(error.message)}`);
