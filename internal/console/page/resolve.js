@@ -39,7 +39,7 @@ export function resolvers(spill, live, { which, counted, what, detail, label = '
     const { place, letters } = foresee(path, picked, after);
     confirmChange({
       ...rest, title: title(), path, ready: letters.then(title),
-      text: [detail, h('p', text, !which.ids && ' Any that die after the count stay dead letters.'), place],
+      text: [detail, h('p', text, !which.ids && ' A letter that dies after the count is left as it is.'), place],
       body: ({ reason }) => ({ ...picked, reason }),
       done: (answer) => {
         after();
