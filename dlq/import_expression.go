@@ -30,7 +30,7 @@ func compileFlag(flag, source string) (*expression.Program, error) {
 	if source == "" || source == noExpression {
 		return nil, nil
 	}
-	p, err := expression.Compile(source)
+	p, err := expression.CompileStable(source)
 	if err != nil {
 		return nil, errkind.Usage(`%s: %v. It is an expression, such as 'headers["x-reason"]', or '"orders"' for fixed text`, flag, err)
 	}

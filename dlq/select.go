@@ -77,7 +77,11 @@ func (s Selection) Validate() error {
 	case len(s.IDs) > maxLetters:
 		return fmt.Errorf("%s IDs are too many: give at most %s at a time", text.Count(int64(len(s.IDs))), text.Count(maxLetters))
 	}
-	return s.Filter.Validate()
+	_, where, err := s.compile()
+	if err == nil && where != nil && where.UsesAge() && s.AsOf != "" {
+		return errors.New(`the expression reads age, so it may now pick other dead letters than those that were counted. Compare with a fixed time instead, as in timestamp < date("2026-12-25T03:00:00Z")`)
+	}
+	return err
 }
 
 func ways(given ...bool) (n int) {

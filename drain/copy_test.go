@@ -12,6 +12,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database"
+	"github.com/spillway/spillway/internal/record/fetch"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/test/storetest"
 	"github.com/spillway/spillway/internal/test/testserver"
@@ -224,7 +225,7 @@ func TestFetchingStopsAtTheBudgetWhileTheStoreIsBusy(t *testing.T) {
 func TestDetachedRecordsShareNothingWithTheAnswer(t *testing.T) {
 	answer := []byte("keyvalueheader")
 	records := []spillway.Record{{Key: answer[:3], Value: answer[3:8], Headers: []spillway.Header{{Value: answer[8:]}}}, {Key: answer[:0]}}
-	detach(records)
+	fetch.Detach(records)
 	clear(answer)
 	want := []spillway.Record{{Key: []byte("key"), Value: []byte("value"), Headers: []spillway.Header{{Value: []byte("header")}}}, {Key: []byte{}}}
 	if !records[0].Equal(&want[0]) || !records[1].Equal(&want[1]) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/record/fetch"
 	"github.com/spillway/spillway/internal/store"
 )
 
@@ -67,7 +68,7 @@ func (d *deduplicator) loadOthers(ctx context.Context, p *store.Partition, next 
 				return err
 			}
 			d.others.add(records)
-			offsets, size = offsets[covered:], size+weigh(records)
+			offsets, size = offsets[covered:], size+fetch.Weigh(records)
 		}
 	}
 	d.known = next

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/record/fetch"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/source"
 )
@@ -111,7 +112,7 @@ func (g *groupReceiver) next(ctx context.Context, p *store.Partition, limit int)
 		// Where nothing is left to stage, the next batch is larger, as far as the sizes seen allow.
 		room := 64
 		if t.Unique && len(t.Records) > 0 {
-			room = int(writeBytes / (weigh(t.Records)/int64(len(t.Records)) + 1))
+			room = int(writeBytes / (fetch.Weigh(t.Records)/int64(len(t.Records)) + 1))
 			if taken, err = g.dedup.drop(ctx, p, g.nextOffset, taken); err != nil {
 				return b, err
 			}

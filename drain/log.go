@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/samber/lo"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/record/fetch"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/source"
 )
@@ -31,9 +29,7 @@ type logRun struct {
 	watch    offsetWatch
 	// whyNotClaiming says why Follow is not claiming, if it is not.
 	whyNotClaiming string
-	// largeSeen means that a record of largeRecord bytes has been seen. Fetches then take turns under single.
-	largeSeen atomic.Bool
-	single    sync.Mutex
+	reader         fetch.Reader
 	// openEvents are the events, by action, that Follow is still adding to.
 	openEvents map[string]auditEvent
 	// afterClaim, if set, ends each transaction that may have confirmed a claim. The spill is locked for it.
@@ -162,34 +158,9 @@ func (r *logRun) effectiveGroup(ctx context.Context) (source.Group, error) {
 	return group, r.applyTruncations(ctx, group, namesOf(r.spans))
 }
 
-// fetch is Fetch that rides out an outage. It checks the ranges that the source returns,
-// since a range that was passed over would be claimed as if it were empty.
+// fetch is Fetch that rides out an outage.
 func (r *logRun) fetch(ctx context.Context, p source.Partition, want spillway.Range, emit func(source.Batch) error) error {
-	return r.retry(ctx, func() error {
-		if want.Len() == 0 {
-			return nil
-		}
-		if r.largeSeen.Load() {
-			r.single.Lock()
-			defer r.single.Unlock()
-		}
-		from := want.From
-		err := r.log.Fetch(ctx, p, want, func(b source.Batch) error {
-			n := len(b.Records)
-			if b.From != want.From || b.To < b.From || b.To > want.To || n > 0 && (b.Records[0].Offset < b.From || b.Records[n-1].Offset >= b.To) {
-				return fmt.Errorf("cannot read %s: asked for offsets %d to %d, the source answered with others. Please report this as a bug", p.Partition, want.From, want.To)
-			}
-			if n > 0 && max(weigh(b.Records[:1]), weigh(b.Records[n-1:])) >= largeRecord {
-				r.largeSeen.Store(true)
-			}
-			want.From = b.To
-			return emit(b)
-		})
-		if err == nil && want.From == from {
-			return fmt.Errorf("cannot read %s at offset %d: %w (it sent nothing)", p.Partition, from, source.ErrUnavailable)
-		}
-		return err
-	})
+	return r.retry(ctx, func() error { return r.reader.Fetch(ctx, r.log, p, &want, emit) })
 }
 
 func namesOf(spans []*span) []spillway.Partition {

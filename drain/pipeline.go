@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/record/fetch"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/store/ranges"
 	"github.com/spillway/spillway/source"
@@ -22,19 +23,14 @@ import (
 
 const (
 	// readers is how many fetches run at once. Each holds one answer of the broker, beside the budget.
-	readers = 3
+	readers = fetch.Readers
 	// budget bounds the bytes that are fetched for one writer and not yet written. They cost
 	// several times as much in resident memory: the collector doubles them, and the driver copies them.
 	budget = 16 << 20
 	// writeBytes bounds one transaction, and leaves room to fetch the next meanwhile.
 	writeBytes = budget / 2
-	// largeRecord is the size from which the answers that several readers hold would outweigh the budget.
-	largeRecord = 4 << 20
 	// smallBatch is the weight under which a batch may be a small part of the answer that it came in.
 	smallBatch = 2 << 20
-	// What a record and a header weigh in memory beside their bytes.
-	recordWeight = 144
-	headerWeight = 40
 )
 
 // errFull ends a fetch early: the rest of one answer can be tens of megabytes.
@@ -144,7 +140,7 @@ func (p *pipeline) run(ctx context.Context, copies []*partitionCopy) error {
 // read takes turns until no partition is free. The partitions left then each have a reader.
 func (p *pipeline) read(ctx context.Context, w *writer) error {
 	for !p.stopping.Load() && !p.full() {
-		if p.largeSeen.Load() { // Each writer would hold such a record, however large.
+		if p.reader.SeenLarge() { // Each writer would hold such a record, however large.
 			w = p.writers[0]
 		}
 		c, err := p.ready.take(ctx, w)
@@ -174,8 +170,8 @@ func (p *pipeline) read(ctx context.Context, w *writer) error {
 
 // send hands a batch to the partition's writer, in chunks that fit a transaction. It waits for room in the budget.
 func (p *pipeline) send(ctx context.Context, c *partitionCopy, b source.Batch) error {
-	if weigh(b.Records) < smallBatch {
-		detach(b.Records)
+	if fetch.Weigh(b.Records) < smallBatch {
+		fetch.Detach(b.Records)
 	}
 	for more := true; more; {
 		next := chunk{Batch: store.Batch{Part: c.id, Range: b.Range, Records: b.Records, Lost: b.Lost}, from: c}
@@ -186,7 +182,7 @@ func (p *pipeline) send(ctx context.Context, c *partitionCopy, b source.Batch) e
 		} else if b.Epoch != nil {
 			next.epoch = &store.Epoch{Number: *b.Epoch, End: b.To}
 		}
-		next.weight = min(weigh(next.Records), budget) // A larger record goes alone.
+		next.weight = min(fetch.Weigh(next.Records), budget) // A larger record goes alone.
 		if err := c.writer.room.Acquire(ctx, next.weight); err != nil {
 			return err
 		}
@@ -269,38 +265,6 @@ func advance(tx *store.Tx, batches []store.Batch, epochs map[int64]*store.Epoch)
 	for part, epoch := range epochs {
 		if p := tx.Partition(part); p.LastEpoch == nil || epoch.End > p.LastEpoch.End {
 			p.LastEpoch = epoch
-		}
-	}
-}
-
-func weigh(records []spillway.Record) (weight int64) {
-	for i := range records {
-		weight += int64(records[i].Size() + recordWeight + headerWeight*len(records[i].Headers))
-	}
-	return weight
-}
-
-// detach gives the records bytes of their own. A few records would otherwise
-// keep the broker's whole answer in memory, unseen by the budget.
-func detach(records []spillway.Record) {
-	size := 0
-	for i := range records {
-		size += records[i].Size()
-	}
-	own := make([]byte, 0, size)
-	move := func(b *[]byte) {
-		if *b != nil {
-			start := len(own)
-			own = append(own, *b...)
-			*b = own[start:len(own):len(own)]
-		}
-	}
-	for i := range records {
-		r := &records[i]
-		move(&r.Key)
-		move(&r.Value)
-		for j := range r.Headers {
-			move(&r.Headers[j].Value)
 		}
 	}
 }

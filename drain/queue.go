@@ -11,6 +11,7 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/record/fetch"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
@@ -174,7 +175,7 @@ func (q *queueState) take(ctx context.Context, p *store.Partition) (done bool, e
 		n := int64(len(b.records))
 		for i := range b.records {
 			b.records[i].Topic, b.records[i].Partition, b.records[i].Offset = p.Topic, p.Number, q.nextOffset+int64(i)
-			heaviest = max(heaviest, weigh(b.records[i:i+1]))
+			heaviest = max(heaviest, fetch.Weigh(b.records[i:i+1]))
 		}
 		numbered := store.Batch{Part: p.ID, Range: spillway.Range{From: q.nextOffset, To: q.nextOffset + n}, Records: b.records}
 		if err := q.stageAndAcknowledge(ctx, numbered, b.acknowledge); err != nil {

@@ -110,6 +110,7 @@ func (d *diagnosis) producerRetries() {
 	d.add(WeightCause+3, "producer_retries", evidence+fmt.Sprintf(" This one came %d times:\n%s", times, quote(commonest)),
 		"Stop the producer's retry loop first: look for time-outs in its log, and turn on idempotence. To deliver each payload once, stage the backlog and replay it with --unique-key:",
 		d.command("drain", "--wait", "5m"))
+	d.suggestPeek()
 }
 
 func (d *diagnosis) producerSpike() {
@@ -140,6 +141,7 @@ func (d *diagnosis) producerSpike() {
 	}
 	d.add(weight, "producer_spike", evidence,
 		"Find out whether it is real traffic or a job gone wrong, and whether it will end. To see how long the backlog will last, and how many consumers would clear it:", d.command("plan"))
+	d.suggestPeek()
 }
 
 func (d *diagnosis) hotPartition() {
@@ -169,6 +171,7 @@ func (d *diagnosis) hotPartition() {
 			"A partition has one consumer, so neither more consumers nor more partitions will help. Have the producer spread its keys. "+
 				"Meanwhile, a replay of that partition lets its other keys pass the hot ones. Stop the application, and stage it:",
 			d.drainOf(hot))
+		d.suggestPeek("--partition", fmt.Sprint(hot.Number))
 		return
 	}
 }

@@ -55,7 +55,7 @@ func brokerFindings(found []source.Finding) (findings []Finding) {
 		if f.Stops {
 			weight = WeightStopped + 8
 		}
-		findings = append(findings, Finding{f.Cause, f.Evidence, f.Next, f.Command, weight})
+		findings = append(findings, Finding{Cause: f.Cause, Evidence: f.Evidence, Next: f.Next, Command: f.Command, Weight: weight})
 	}
 	return findings
 }
@@ -75,7 +75,14 @@ type diagnosis struct {
 }
 
 func (d *diagnosis) add(weight int, cause, evidence, next, command string) {
-	d.findings = append(d.findings, Finding{cause, evidence, next, command, weight})
+	d.findings = append(d.findings, Finding{Cause: cause, Evidence: evidence, Next: next, Command: command, Weight: weight})
+}
+
+// suggestPeek gives the last finding a command that counts the waiting records of the diagnosed topic.
+func (d *diagnosis) suggestPeek(more ...string) {
+	if _, isLog := d.src.(source.Log); isLog {
+		d.findings[len(d.findings)-1].Peek = d.commandOn([]string{d.topic}, "peek", append(more, "--top", "key")...)
+	}
 }
 
 func (d *diagnosis) has(causes ...string) bool {

@@ -15,6 +15,8 @@ type Finding struct {
 	Next     string `json:"next"`
 	// Command, if there is one, takes the next step.
 	Command string `json:"command,omitempty"`
+	// Peek, where there is one, is a command that shows which keys the waiting records have.
+	Peek string `json:"peek,omitempty"`
 	// Weight orders findings of any origin. Add a little to a constant to order those of one kind.
 	Weight int `json:"-"`
 }

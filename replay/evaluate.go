@@ -70,7 +70,9 @@ func newEvaluator(rules store.Rules, o *Options, spill *store.Spill) (e *evaluat
 		if x.source == "" {
 			continue
 		}
-		if *x.into, err = expression.Compile(x.source); err == nil && x.into == &e.filter {
+		if x.into != &e.filter {
+			*x.into, err = expression.CompileStable(x.source)
+		} else if e.filter, err = expression.Compile(x.source); err == nil {
 			err = e.filter.CheckBool()
 		}
 		if err != nil {

@@ -48,7 +48,7 @@ func newRanking(p store.Priorities, notify func(string)) (r *ranking, err error)
 		r.first = append(r.first, program)
 	}
 	if p.Tenant != "" {
-		if r.tenant, err = expression.Compile(p.Tenant); err != nil {
+		if r.tenant, err = expression.CompileStable(p.Tenant); err != nil {
 			return nil, errkind.Usage("--tenant: %v", err)
 		}
 	}

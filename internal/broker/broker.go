@@ -96,6 +96,14 @@ func KeysRoute(address string) bool {
 	return d != nil && d.Info().KeysRoute
 }
 
+// NoPeek is [driver.Info.NoPeek] for the kind of broker at a source's address.
+func NoPeek(address string) string {
+	if d := driverOf(withScheme(strings.TrimSpace(address))); d != nil {
+		return d.Info().NoPeek
+	}
+	return ""
+}
+
 // AddressOf returns the address that was given, or else the one that the spill remembers. sp may be nil.
 func AddressOf(given string, sp *store.Spill) string {
 	if given == "" && sp != nil {

@@ -172,6 +172,10 @@ func (d *diagnosed) write(w io.Writer) {
 		if f.Command != "" {
 			fmt.Fprintln(w, "  "+text.Safe(f.Command))
 		}
+		if f.Peek != "" {
+			say(w, "To see whose records wait, count them by key, or by a field such as value.customer:")
+			fmt.Fprintln(w, "  "+text.Safe(f.Peek))
+		}
 	}
 	for _, note := range d.Notes {
 		paragraph(w, "Note: %s", text.Safe(note))

@@ -66,14 +66,7 @@ func onDesk(op *opener, check func(args []string) error, run func(context.Contex
 
 // step suggests a dlq command, which must read values with the same schemas as this one.
 func (d desk) step(why string, words ...string) status.Step {
-	words = append([]string{"dlq"}, words...)
-	if registry := d.settings.schemas.Registry; registry != "" {
-		words = append(words, "--schema-registry", pasteable("schema-registry", registry))
-	}
-	for _, file := range d.settings.schemas.Files {
-		words = append(words, "--schema-file", text.ShellQuote(file))
-	}
-	return d.suggest.Step(why, words...)
+	return d.suggest.Step(why, slices.Concat([]string{"dlq"}, words, d.settings.schemas.words())...)
 }
 
 const deliverSkipped = "Once the cause is fixed, deliver them. One that was skipped arrives after the later records of its key:"

@@ -20,7 +20,7 @@ const (
 // commands are the top-level commands, in the order of the help: as they come in an incident.
 var commands = []func(*app) *cobra.Command{
 	newDemo,
-	newLag, newDiagnose, newPlan, newDoctor,
+	newLag, newDiagnose, newPeek, newPlan, newDoctor,
 	newRecover, newDrain, newReplay, newDLQ, newSkip, newRelay, newPartitions,
 	newStatus, newPause, newResume, newTune, newServe,
 	newVerify, newUndo, newAudit, newReport, newPurge,

@@ -29,6 +29,17 @@ func (o *schemaFlags) add(f *pflag.FlagSet) {
 	markSecret(f, "schema-registry")
 }
 
+// words returns the flags with which a suggested command reads values with the same schemas.
+func (o *schemaFlags) words() (words []string) {
+	if o.Registry != "" {
+		words = append(words, "--schema-registry", pasteable("schema-registry", o.Registry))
+	}
+	for _, file := range o.Files {
+		words = append(words, "--schema-file", text.ShellQuote(file))
+	}
+	return words
+}
+
 // decoder returns the decoder that the flags ask for, or nil. The first call loads op.codec.
 func (op *opener) decoder() (_ replay.Decoder, err error) {
 	config := op.settings.schemas.Config

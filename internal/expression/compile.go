@@ -40,18 +40,24 @@ type Program struct {
 	source string
 	code   *vm.Program
 	// result is the type of every result, or nil if that depends on the record.
-	result reflect.Type
-	fields []Field
+	result  reflect.Type
+	fields  []Field
+	usesAge bool
 }
 
 // Compile compiles an expression about a record. It may use key, raw, value,
-// headers, topic, partition, offset and timestamp.
-func Compile(source string) (*Program, error) { return compile(source, recordNames) }
+// headers, topic, partition, offset, timestamp and age.
+func Compile(source string) (*Program, error) {
+	return compile(source, slices.Concat(recordNames, []name{ageName}))
+}
+
+// CompileStable is [Compile] without age, for a result that must be the same whenever a record is read.
+func CompileStable(source string) (*Program, error) { return compile(source, recordNames) }
 
 // CompileDead compiles an expression about a dead letter, which may also use
 // error, class and attempts.
 func CompileDead(source string) (*Program, error) {
-	return compile(source, slices.Concat(recordNames, deadNames))
+	return compile(source, slices.Concat(recordNames, []name{ageName}, deadNames))
 }
 
 // String returns the source.
@@ -88,23 +94,30 @@ func build(source string, names []name) (*Program, error) {
 	}
 	source, large := extractLargeIntegers(source, tokens)
 
+	tree, err := syntax.Parse(source) // The compiled trees will have been rewritten.
+	if err != nil {
+		return nil, err
+	}
+	p, options := &Program{fields: fieldsOf(tree.Node)}, []expr.Option{expr.MaxNodes(maxTerms)}
+	if declaresAge(tokens) {
+		names = lo.Reject(names, func(n name, _ int) bool { return n.name == ageName.name })
+	} else if p.usesAge, err = findAge(tree.Node); err != nil {
+		return nil, err
+	} else if p.usesAge {
+		options = append(options, compareAges()...)
+	}
+
 	env := types.Map{}
 	for _, n := range names {
 		env[n.name] = n.kind
 	}
-	checked, err := expr.Compile(source, expr.Env(env), expr.MaxNodes(maxTerms))
+	checked, err := expr.Compile(source, slices.Concat([]expr.Option{expr.Env(env)}, options)...)
 	if err != nil {
 		return nil, err
 	}
-	code, err := expr.Compile(source, slices.Concat(readNames(names), exactIntegers(large), []expr.Option{expr.MaxNodes(maxTerms)})...)
-	if err != nil {
+	if p.code, err = expr.Compile(source, slices.Concat(options, readNames(names), exactIntegers(large))...); err != nil {
 		return nil, err
 	}
-	tree, err := syntax.Parse(source) // The compiled trees have been rewritten.
-	if err != nil {
-		return nil, err
-	}
-	p := &Program{code: code, fields: fieldsOf(tree.Node)}
 	if t := checked.Node().Type(); t != nil && t.Kind() != reflect.Interface {
 		p.result = t
 	}
@@ -150,10 +163,14 @@ func hint(source, message string, valid []string) string {
 		return "Use straight quotes. "
 	case strings.Contains(message, `Operator("=")`):
 		return "Compare with ==. "
+	case strings.HasPrefix(message, "bad number syntax") && strings.Contains(source, ageName.name):
+		return `Write a duration in quotes: age > "1h". `
 	case !isUnknown:
 		return ""
 	case slices.Contains([]string{"null", "none"}, strings.ToLower(unknown)):
 		return "Write nil for null. "
+	case unknown == ageName.name:
+		return "Age changes with time, and this must be the same whenever the record is read or sent again: use timestamp. "
 	case slices.ContainsFunc(deadNames, func(n name) bool { return n.name == unknown }):
 		return "Only a dead letter has that. "
 	}

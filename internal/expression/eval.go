@@ -39,7 +39,7 @@ func (p *Program) Eval(v *View) (any, error) {
 
 // plainWords takes Go's type names out of expr's messages.
 var plainWords = strings.NewReplacer(
-	"<nil>", "null", "json.Number", "a number past 64 bits", "map[string]interface {}", "object", "[]interface {}", "array",
+	"<nil>", "null", "time.Duration", "a duration", "json.Number", "a number past 64 bits", "map[string]interface {}", "object", "[]interface {}", "array",
 	"interface conversion: interface {} is", "an operand is",
 )
 

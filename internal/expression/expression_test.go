@@ -152,7 +152,7 @@ func TestCompileErrors(t *testing.T) {
 	for source, want := range map[string]string{
 		"offset > 1 && vaule.id":       "column 15: unknown name vaule. Did you mean value?",
 		"offset > 1 &&\n orderId == 1": "line 2, column 2: unknown name orderId. A field of the value is value.orderId",
-		"attempts > 1":                 "Only a dead letter has that. The names are key, raw, value, headers, topic, partition, offset and timestamp",
+		"attempts > 1":                 "Only a dead letter has that. The names are key, raw, value, headers, topic, partition, offset, timestamp and age",
 		"lowr(key)":                    "Did you mean lower?",
 		"key == 5":                     "mismatched types string and int",
 		"headers.n == 5":               "mismatched types string and int",

@@ -1,6 +1,7 @@
 package expression
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"sync"
@@ -34,7 +35,9 @@ type View struct {
 	raw      string
 	value    any
 	valueErr error
-	headers  map[string]any
+	// hasSchema means that the decoder took the value for one of its own.
+	hasSchema bool
+	headers   map[string]any
 
 	errText  string
 	class    spillway.Class
@@ -84,6 +87,19 @@ func (v *View) decoded() (any, error) {
 	return v.value, v.valueErr
 }
 
+// Decoded returns the value as JSON with every digit, or nil if the Decoder leaves it alone. Call it before v is used otherwise.
+func (v *View) Decoded() ([]byte, error) {
+	value, err := v.Delivery("").decoded()
+	switch {
+	case !v.hasSchema:
+		return nil, nil
+	case err != nil:
+		return nil, err
+	}
+	document, err := appendJSON(nil, value, 0)
+	return bytes.ToValidUTF8(document, []byte("\uFFFD")), err
+}
+
 func (v *View) decode() (_ any, err error) {
 	defer func() {
 		if p := recover(); p != nil {
@@ -95,6 +111,7 @@ func (v *View) decode() (_ any, err error) {
 	}
 	if v.decoder != nil {
 		if value, ok, err := v.decoder.Decode(v.ctx, v.record); ok || err != nil {
+			v.hasSchema = true
 			return value, err
 		}
 	}

@@ -188,13 +188,17 @@ func (s *Spill) Letters(ctx context.Context, q LetterQuery) ([]*Letter, error) {
 
 // Redriven returns, by offset, the letters of those of the records that have ever been redriven. The offsets must ascend.
 func (s *Spill) Redriven(ctx context.Context, part int64, offsets []int64) (map[int64]*Letter, error) {
+	return s.lettersWhere(ctx, "redrive > 0", part, offsets)
+}
+
+func (s *Spill) lettersWhere(ctx context.Context, condition string, part int64, offsets []int64) (map[int64]*Letter, error) {
 	found := map[int64]*Letter{}
 	if len(offsets) == 0 {
 		return found, nil
 	}
 	err := s.db.readUnchecked(ctx, func(c *database.Conn) error {
 		where, args := atOffsets(part, offsets)
-		letters, err := s.readLetters(c, "redrive > 0 AND "+where, lo.ToAnySlice(args)...)
+		letters, err := s.readLetters(c, condition+" AND "+where, lo.ToAnySlice(args)...)
 		for _, l := range letters {
 			found[l.Offset] = l
 		}

@@ -62,6 +62,21 @@ func (s *Spill) lettersAmong(c *database.Conn, where string, part int64, offsets
 		append(args, part, offsets[0], offsets[len(offsets)-1], limit)...)
 }
 
+// WithKey returns, in order, those of the ascending offsets whose records have the key. No other row leaves the database.
+func (s *Spill) WithKey(ctx context.Context, part int64, offsets []int64, key []byte) ([]int64, error) {
+	return database.Get(ctx, s.db.Read, func(c *database.Conn) ([]int64, error) { return withKey(c, part, offsets, key) })
+}
+
+// Corrections returns, by offset, the letters of those of the records that a person has given a new value. The offsets must ascend.
+func (s *Spill) Corrections(ctx context.Context, part int64, offsets []int64) (map[int64]*Letter, error) {
+	return s.lettersWhere(ctx, "correction > 0", part, offsets)
+}
+
+// Holders returns, for each of the records that is held, the offset of the dead letter that holds it.
+func (s *Spill) Holders(ctx context.Context, part int64, offsets []int64) (map[int64]int64, error) {
+	return s.sumByKey(ctx, "SELECT record_offset, holder FROM spillway_held WHERE part = ? AND "+database.Among("record_offset", offsets), part)
+}
+
 func withKey(c *database.Conn, part int64, offsets []int64, key []byte) ([]int64, error) {
 	where, args := atOffsets(part, offsets)
 	found, err := c.Numbers("SELECT record_offset FROM spillway_staged WHERE record_key = ? AND "+where, append([]any{database.Bytes(key)}, lo.ToAnySlice(args)...)...)

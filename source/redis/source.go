@@ -44,6 +44,7 @@ func (s *Source) node(ctx context.Context, topic string) (node, error) {
 
 var _ interface {
 	source.Subscriber
+	source.Browser
 	source.Inspector
 	source.Examiner
 	source.Warner

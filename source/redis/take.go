@@ -76,19 +76,15 @@ func (s *Source) blockedBy(topic string, live []source.Member) source.Taken {
 
 func (n node) takePending(ctx context.Context, group, topic string, pending []any) (t source.Taken, err error) {
 	// XCLAIM forgets a deleted entry, which must stay pending until its loss is in the ledger. So read first.
-	var reads []redisconn.Command
-	var ids, theirs []any
-	for _, e := range pending {
-		id := redisconn.ID(e)
-		ids, reads = append(ids, id), append(reads, redisconn.Command{"XRANGE", topic, id, id})
-	}
-	replies, err := n.client.Pipeline(ctx, reads...)
+	entries, err := n.readPending(ctx, topic, pending)
 	if err != nil {
-		return t, n.failed("read the pending entries of "+topic, err)
+		return t, err
 	}
+	var ids, theirs []any
 	var gone []string
 	for i, e := range pending {
-		entry := redisconn.At(replies[i], 0)
+		entry := entries[i]
+		ids = append(ids, redisconn.ID(e))
 		if entry == nil {
 			gone = append(gone, redisconn.ID(e))
 			continue

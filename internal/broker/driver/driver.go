@@ -67,8 +67,10 @@ type Info struct {
 	KeepsPointers bool
 	// KeysRoute means that a key only routes, so that a dead-letter queue may have one for all its messages.
 	KeysRoute bool
-	Login     LoginInfo
-	Guard     GuardInfo
+	// NoPeek, unless empty, says why looking at its waiting messages would do harm.
+	NoPeek string
+	Login  LoginInfo
+	Guard  GuardInfo
 }
 
 // LoginInfo says where a broker's login comes from.

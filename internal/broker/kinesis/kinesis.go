@@ -30,8 +30,9 @@ type Driver struct{}
 func (Driver) Info() driver.Info {
 	return driver.Info{
 		Name: "kinesis", Schemes: []string{"kinesis"}, Topic: "stream", Cluster: "region", Regional: true,
-		Login: driver.LoginInfo{NoSettings: noSettings + "--command-config and the --tls and --sasl flags", NoTargetSettings: noSettings + "its ...-command-config file"},
-		Guard: driver.GuardInfo{Relation: "is", Harm: "Records written there would follow newer ones of their keys, and every other application would see them twice"},
+		NoPeek: "Kinesis limits the reading of each shard, so a look would slow the application that is already behind",
+		Login:  driver.LoginInfo{NoSettings: noSettings + "--command-config and the --tls and --sasl flags", NoTargetSettings: noSettings + "its ...-command-config file"},
+		Guard:  driver.GuardInfo{Relation: "is", Harm: "Records written there would follow newer ones of their keys, and every other application would see them twice"},
 	}
 }
 

@@ -34,6 +34,7 @@ type Driver struct{}
 func (Driver) Info() driver.Info {
 	return driver.Info{
 		Name: "pulsar", Schemes: []string{"pulsar", "pulsar+ssl"}, Topic: "topic", Cluster: "cluster", AddressHolds: "the brokers, and perhaps /tenant/namespace",
+		NoPeek: "Pulsar shows which messages a subscription has yet to acknowledge only to a consumer of that subscription, which takes them from the application",
 		Login: driver.LoginInfo{
 			Variables: []string{tokenVariable, tokenFileVariable, adminVariable}, Replacements: []string{tokenVariable},
 			NoSASL: "Spillway logs in to Pulsar with a token or a client certificate, not with SASL: set " + tokenVariable,

@@ -30,6 +30,7 @@ type Driver struct{}
 func (Driver) Info() driver.Info {
 	return driver.Info{
 		Name: "rabbitmq", Schemes: []string{"amqp", "amqps"}, Topic: "queue", Cluster: "cluster", KeysRoute: true,
+		NoPeek: "RabbitMQ shows a message only by delivering it, which marks it as redelivered and counts against a delivery limit",
 		Login: driver.LoginInfo{
 			Variables: []string{passwordVariable}, Replacements: []string{passwordVariable}, PerUser: true,
 			NoSASL: "RabbitMQ takes no SASL settings: put the user in the address, and the password in " + passwordVariable,

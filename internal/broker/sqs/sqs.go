@@ -25,8 +25,9 @@ type Driver struct{}
 func (Driver) Info() driver.Info {
 	return driver.Info{
 		Name: "sqs", Schemes: []string{"sqs"}, Topic: "queue", Cluster: "region", AddressHolds: "the region", Regional: true, KeepsPointers: true,
-		Login: driver.LoginInfo{NoSettings: noSettings, NoTargetSettings: noSettings},
-		Guard: driver.GuardInfo{Relation: "has the name and the region or endpoint of", Harm: "Messages written there would follow newer ones, and a running drain would take them again"},
+		NoPeek: "SQS shows a message only by receiving it, which hides it from the application and counts against maxReceiveCount",
+		Login:  driver.LoginInfo{NoSettings: noSettings, NoTargetSettings: noSettings},
+		Guard:  driver.GuardInfo{Relation: "has the name and the region or endpoint of", Harm: "Messages written there would follow newer ones, and a running drain would take them again"},
 	}
 }
 
