@@ -61,6 +61,8 @@ func New(c Config) *Server {
 		"GET " + spill + "/events":            s.read(s.events),
 		"GET " + spill + "/lag":               s.read(s.lag),
 		"GET " + spill + "/report":            s.scan(s.report),
+		"GET " + spill + "/records":           s.scan(s.records),
+		"GET " + spill + "/top":               s.scan(s.top),
 		"GET " + spill + "/causes":            s.scan(s.causes),
 		"GET " + spill + "/dead-letters":      s.scan(s.letters),
 		"GET " + spill + "/dead-letters/{id}": s.read(s.letter),

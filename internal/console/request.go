@@ -122,6 +122,8 @@ func respond(w http.ResponseWriter, v any, err error) {
 		refuse(w, http.StatusNotFound, "no_spill", err.Error())
 	case errors.Is(err, dlq.ErrWrongState):
 		refuse(w, http.StatusConflict, "wrong_state", err.Error())
+	case errors.Is(err, errBrokerAway):
+		refuse(w, http.StatusServiceUnavailable, "broker_unavailable", err.Error())
 	case away, errors.Is(err, errTooSlow):
 		refuse(w, http.StatusServiceUnavailable, "store_unavailable", err.Error())
 	default:

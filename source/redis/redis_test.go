@@ -48,6 +48,7 @@ func TestRedis(t *testing.T) {
 	t.Run("live", s.live)
 	t.Run("overtaken", s.overtaken)
 	t.Run("lost", s.lost)
+	t.Run("peek", s.peek)
 	t.Run("refusals", s.refusals)
 	t.Run("connections", connections)
 	t.Run("dead letters", s.deadLetters)

@@ -29,7 +29,9 @@ export function query(values) {
   return text && `?${text}`;
 }
 
-export const get = (path, values = {}, seconds = 10) => call(path + query(values), { signal: AbortSignal.timeout(seconds * 1000) });
+// get gives up after so many seconds, or when signal aborts, which also ends the server's work.
+export const get = (path, values = {}, seconds = 10, signal) =>
+  call(path + query(values), { signal: AbortSignal.any([AbortSignal.timeout(seconds * 1000), signal].filter(Boolean)) });
 
 // save gives the browser a file to keep.
 export function save(blob, name) {

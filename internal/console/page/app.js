@@ -6,6 +6,7 @@ import { clock, count, sentence } from './format.js';
 import { letter } from './letter.js';
 import { letters } from './letters.js';
 import { overview } from './overview.js';
+import { records } from './records.js';
 import { spills } from './spills.js';
 import { timeline } from './timeline.js';
 
@@ -34,7 +35,7 @@ function route() {
   }
   if (first === 'calculator') return { view: calculator, params, lastSpill };
   if (!spill) return { view: spills, params, arriving: !first };
-  const view = page === 'dead-letters' ? (id ? letter : letters) : page === 'timeline' ? timeline : overview;
+  const view = page === 'dead-letters' ? (id ? letter : letters) : page === 'records' ? records : page === 'timeline' ? timeline : overview;
   return { view, spill, id, params };
 }
 
@@ -79,6 +80,7 @@ function drawFrame({ view, spill }, live) {
   patch($('nav'), link('spills', view === spills, 'Spills'),
     lastSpill && [
       link(at(lastSpill), view === overview, 'Overview'),
+      link(at(lastSpill, 'records'), view === records, 'Records'),
       link(at(lastSpill, 'dead-letters'), view === letters || view === letter, 'Dead letters', dead > 0 && h('span.badge', count(dead))),
       link(at(lastSpill, 'timeline'), view === timeline, 'Timeline'),
     ],

@@ -148,6 +148,9 @@ func (s *scene) wantFirst(cause, sample string, says ...string) {
 		s.t.Fatalf("want %s first: %s", cause, p)
 	}
 	f := d.Findings[0]
+	if cause == "hot_partition" || cause == "producer_spike" {
+		wantText(s.t, s.run(0, strings.Fields(f.Peek)[1:]...).text(), "waiting records of group", "COUNT")
+	}
 	all := strings.Join([]string{f.Evidence, f.Next, f.Command}, "\n")
 	wantText(s.t, all, says...)
 	if strings.Contains(all, "\x1b") || strings.Contains(all, "%!") || f.Next == "" {
