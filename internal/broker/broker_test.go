@@ -2,6 +2,7 @@ package broker
 
 import (
 	"slices"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -22,6 +23,8 @@ func TestEachDriverIsComplete(t *testing.T) {
 				assert.Equal(t, info.Name, NameOf(scheme+"://host"))
 			}
 			assert.NotContains(t, []string{info.Topic, info.Cluster, info.Guard.Relation, info.Guard.Harm}, "")
+
+			assert.Equal(t, slices.Contains([]string{"kafka", "rocketmq", "redis"}, info.Name), info.NoPeek == "", "only these can be read without harm")
 
 			login := info.Login
 			_, authenticates := d.(driver.Authenticator)

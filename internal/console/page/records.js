@@ -75,9 +75,10 @@ export function records(root, { spill, params, signal }, live) {
     return card(after ? ['Records', h('small', ` after ${after}`)] : 'Records',
       h('p', headline(a, asked)),
       counted.length > 0 && h('div.actions', counted.map(([name, n]) => h(`a.pill.${name}`, { href: link({ ...asked, state: name }) }, `${count(n)} ${name}`))),
-      a.records.length > 0 && table(['Record', 'Key', 'Value', '#Age', 'State'], a.records.map((r) => [
+      a.records.length > 0 && table(['Record', 'Key', 'Value', '#Age', 'State'], a.records.map((r, i) => [
         r.id ? h('a.id', { href: link({ source, id: r.id }) }, r.id) : h('span.id', r.native_id),
-        showKey(r.shown.key), glimpse(r.shown.correction ?? r.shown.value), age(r), [statePill(r.state), ' ', h('span.note', standing(r))],
+        showKey(r.shown.key), glimpse(r.shown.correction ?? r.shown.value), age(r),
+        [statePill(r.state), ' ', r.why !== a.records[i - 1]?.why && h('span.note', standing(r))],
       ])),
       a.truncated && !a.next_after && h('p.note', `The list is cut after ${plural(a.records.length, 'record')}. Narrow it by key or with an expression.`),
       h('div.actions', after && h('a', { href: link(asked) }, 'First page'), a.next_after && h('a', { href: link({ ...asked, after: a.next_after }) }, 'Next page')));
@@ -148,11 +149,11 @@ function glimpse(value) {
 function searchForm({ source, key, where, state, by }, submit) {
   const form = h('form.query',
     field('Key', { name: 'key', value: key, placeholder: 'A17' }),
-    field('Only where', { name: 'where', value: where, placeholder: 'age > "1h" && value.total < 5' }),
     source !== 'broker' && h('label.field', h('span', 'State'),
       h('select', { name: 'state' }, h('option', { value: '' }, 'any'), states.map((name) => h('option', { selected: name === state }, name)))),
+    field('Only where', { name: 'where', value: where, placeholder: 'age > "1h" && value.total < 5' }),
     field('Count by', { name: 'by', value: by, placeholder: 'key, or value.customer' }),
-    h('div.actions', h('button.primary', { value: 'typed' }, 'Look'), h('button', { value: 'key' }, 'Count by key'), by && h('button', { value: 'list' }, 'List the records'),
+    h('div.actions', h('button.primary', { value: 'typed' }, 'Look'), h('button', { value: 'key' }, 'Count by key'), by && h('button', { value: 'list' }, 'List'),
       h('small', 'Expressions see key, value, headers, topic, partition, offset, timestamp and age. Looking changes nothing.')));
   for (const input of form.querySelectorAll('input')) input.autocapitalize = 'off';
   form.onsubmit = (event) => {
