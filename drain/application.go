@@ -42,7 +42,7 @@ func (r *run) stopApplication(ctx context.Context) error {
 	}
 	r.stopped = true
 	r.opts.Wait = cmp.Or(r.opts.Wait, defaultWait)
-	r.note("stopping the application")
+	r.note(WaitingForStop, "stopping the application")
 	if err := r.opts.Stop(ctx); err != nil {
 		return fmt.Errorf("could not stop the application, and so claimed nothing: %w. What is staged is safe: run the same command again when that is fixed", err)
 	}
@@ -56,9 +56,9 @@ func (r *run) startApplication(ctx context.Context, failed error) error {
 	}
 	interrupted := ctx.Err() != nil
 	ctx = context.WithoutCancel(ctx)
-	r.note("starting the application")
+	r.note(WaitingForStart, "starting the application")
 	err := r.opts.Start(ctx)
-	r.note("")
+	r.note("", "")
 	ctx, cancel := context.WithTimeout(ctx, grace)
 	defer cancel()
 	// The store may be what failed, and that error is the one to tell.
@@ -108,7 +108,7 @@ func (r *logRun) awaitEmpty(ctx context.Context) (gone bool, err error) {
 		} else {
 			note += "; one that was killed stays until its session times out"
 		}
-		r.note(note)
+		r.note(WaitingForMembers, note)
 	}
 	return false, nil
 }

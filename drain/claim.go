@@ -80,7 +80,7 @@ func (r *logRun) claim(ctx context.Context) (found obstacles, err error) {
 			return ours
 		})
 		if len(mine) == 0 {
-			r.note("waiting for another drain's partitions")
+			r.note(WaitingForOthers, "waiting for another drain's partitions")
 			if err := sleep(ctx, poll); err != nil {
 				return found, err
 			}

@@ -71,6 +71,7 @@ func (r *logRun) checkProgress(ctx context.Context) (snap *store.Snapshot, busy 
 		missing := p.Read.Missing(s.want).Len()
 		total := spillway.Range{From: min(s.first, s.want.From), To: s.want.To}.Len()
 		progress.Total += total
+		progress.Lost += p.Lost.Len()
 		progress.Done += total - missing
 		if missing > 0 {
 			busy = append(busy, p)
@@ -81,15 +82,17 @@ func (r *logRun) checkProgress(ctx context.Context) (snap *store.Snapshot, busy 
 	throttler, hasQuota := r.log.(source.Throttler)
 	switch {
 	case r.waiting.Load() > 0:
-		progress.Note = noteBroker
+		progress.WaitingFor, progress.Note = WaitingForBroker, noteBroker
 	case r.full() && len(busy) > 0:
-		progress.Note = noteFull
+		progress.WaitingFor, progress.Note = WaitingForRoom, noteFull
+	case r.whyNotClaiming == noteWatching:
+		progress.WaitingFor, progress.Note = WaitingForOffsets, noteWatching
 	case r.whyNotClaiming != "":
-		progress.Note = r.whyNotClaiming
+		progress.WaitingFor, progress.Note = WaitingForMembers, r.whyNotClaiming
 	case elsewhere && !holding:
-		progress.Note = "another drain holds the rest"
+		progress.WaitingFor, progress.Note = WaitingForOthers, "another drain holds the rest"
 	case hasQuota && len(busy) > 0 && throttler.Throttled():
-		progress.Note = "held to the broker's quota"
+		progress.WaitingFor, progress.Note = WaitingForQuota, "held to the broker's quota"
 	}
 	r.report(progress)
 	return snap, busy, nil

@@ -41,6 +41,9 @@ func Run(ctx context.Context, src source.Source, st *staging.Store, opts Options
 	if err != nil && ctx.Err() != nil {
 		err = ctx.Err()
 	}
+	if err == nil && r.blocked == "" && r.lastProgress.WaitingFor != "" { // A relay goes on, and must not seem to wait still.
+		r.note("", "")
+	}
 	err = r.startApplication(ctx, err)
 	result := Result{
 		Added: r.added.Load(), Claimed: r.claimed, Released: r.released,
@@ -149,11 +152,12 @@ func (r *run) report(p Progress) {
 }
 
 // note reports what the drain is waiting for.
-func (r *run) note(note string) {
+func (r *run) note(waitingFor, note string) {
 	r.callbackMu.Lock()
 	p := r.lastProgress
 	r.callbackMu.Unlock()
-	r.report(Progress{p.Done, p.Total, note})
+	p.WaitingFor, p.Note = waitingFor, note
+	r.report(p)
 }
 
 const noteFull = "the store is full: staging no more for now"

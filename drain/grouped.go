@@ -144,7 +144,7 @@ func (g *groupReceiver) waitForMembers(ctx context.Context, t source.Taken) (aga
 		g.blocked, g.members = BlockedLiveMembers, append(g.members, t.Members...)
 		return false, nil
 	}
-	g.note("waiting for the group's consumers to fall silent")
+	g.note(WaitingForMembers, "waiting for the group's consumers to fall silent")
 	err = sleep(ctx, poll)
 	return err == nil, err
 }

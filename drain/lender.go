@@ -145,7 +145,7 @@ func (l *lenderReceiver) ended(ctx context.Context, idle time.Duration) (bool, e
 		wait, what = max(l.terms.Hidden, l.terms.CountAge)+overdue, "the queue's counts to settle"
 	}
 	if idle <= wait && (c.ready > 0 || c.inFlight > 0 && !l.heldByApplication) {
-		l.note("waiting up to " + text.Duration(wait) + " for " + what)
+		l.note(WaitingForCounts, "waiting up to "+text.Duration(wait)+" for "+what)
 		return false, sleep(ctx, poll)
 	}
 	if c.ready+c.inFlight == 0 {

@@ -122,7 +122,24 @@ type Progress struct {
 	Total int64 `json:"total"`
 	// Note says what the drain is waiting for, if anything.
 	Note string `json:"note"`
+	// WaitingFor says the same to a program: it is one of the WaitingFor constants, or empty.
+	WaitingFor string `json:"waiting_for,omitempty"`
+	// Lost counts the spill's offsets that expired in a log before they were staged.
+	Lost int64 `json:"lost,omitempty"`
 }
+
+// What a drain can wait for.
+const (
+	WaitingForBroker  = "broker"
+	WaitingForQuota   = "quota"
+	WaitingForRoom    = "room"    // [Options.Full] is true.
+	WaitingForMembers = "members" // They must leave the group, or the queue.
+	WaitingForOffsets = "offsets" // They must stand still.
+	WaitingForStop    = "stop"    // The application is being stopped.
+	WaitingForStart   = "start"   // The application is being started.
+	WaitingForOthers  = "other_drains"
+	WaitingForCounts  = "counts" // A queue's counts must settle, or its hidden messages show again.
+)
 
 // Result is the spill's ledger, and what one run did.
 type Result struct {

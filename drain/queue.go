@@ -125,7 +125,7 @@ func (q *queueState) turn(ctx context.Context) (done bool, err error) {
 		taken, err := q.worker.Take(ctx, snap, []*store.Partition{p})
 		if err != nil || len(taken) == 0 {
 			q.precounted = nil
-			q.report(Progress{q.progress.Done, q.progress.Total, "another drain holds the queue"})
+			q.report(Progress{Done: q.progress.Done, Total: q.progress.Total, WaitingFor: WaitingForOthers, Note: "another drain holds the queue"})
 			return false, err
 		}
 		p = taken[0]
@@ -154,7 +154,7 @@ func (q *queueState) take(ctx context.Context, p *store.Partition) (done bool, e
 		}
 		if q.full() {
 			q.releaseReceivers() // The wait may be long, and a hold would keep the application out.
-			q.report(Progress{q.progress.Done, q.progress.Total, noteFull})
+			q.report(Progress{Done: q.progress.Done, Total: q.progress.Total, WaitingFor: WaitingForRoom, Note: noteFull})
 			return false, nil
 		}
 		if q.opts.Follow && time.Since(began) >= claimEvery {

@@ -191,7 +191,7 @@ func (q *queueRun) awaitConsumers(ctx context.Context) (gone bool, err error) {
 		case !told:
 			q.notify("Waiting up to %s for the application to leave %s.", text.Duration(q.opts.Wait), listOf(q.opts.Topics))
 		}
-		q.note("waiting for the consumers to leave")
+		q.note(WaitingForMembers, "waiting for the consumers to leave")
 		if err := sleep(ctx, poll); err != nil {
 			return false, err
 		}

@@ -29,7 +29,7 @@ func (r *run) retry(ctx context.Context, try func() error) error {
 		calls := r.waiting.Add(1)
 		if calls == 1 { // One outage is told once, however many calls meet it.
 			r.notify("%s", message)
-			r.note(noteBroker)
+			r.note(WaitingForBroker, noteBroker)
 		}
 	}}.Retry(ctx, try, retry.Delay(10*time.Millisecond), retry.MaxDelay(2*time.Second), retry.MaxJitter(10*time.Millisecond))
 	if !waited {

@@ -279,7 +279,7 @@ func (u *undoRun) commit(ctx context.Context, commits map[spillway.Partition]sou
 func (u *undoRun) watchMove(ctx context.Context) error {
 	r := u.r
 	for ends := time.Now().Add(r.opts.quiet); time.Now().Before(ends); {
-		r.note(noteWatching)
+		r.note(WaitingForOffsets, noteWatching)
 		if err := sleep(ctx, min(2*poll, r.opts.quiet)); err != nil {
 			return err
 		}

@@ -75,7 +75,7 @@ func (r *logRun) keepWatching(ctx context.Context) (again bool, err error) {
 			return false, nil
 		}
 	}
-	r.note(noteWatching)
+	r.note(WaitingForOffsets, noteWatching)
 	return true, sleep(ctx, min(2*poll, r.watch.quiet))
 }
 
@@ -86,7 +86,7 @@ func (r *logRun) watchClaim(ctx context.Context) error {
 		return nil
 	}
 	for ends := time.Now().Add(r.watch.quiet); time.Now().Before(ends); {
-		r.note(noteWatching)
+		r.note(WaitingForOffsets, noteWatching)
 		if err := sleep(ctx, min(2*poll, r.watch.quiet)); err != nil {
 			return err
 		}

@@ -30,6 +30,9 @@ const (
 	BlockedTimeout = "timeout"
 )
 
+// WaitingForCatchup, in [drain.Progress], means that the backlog is copied and the catch-up consumers have not all joined.
+const WaitingForCatchup = "catchup"
+
 // ErrNotOffered is the usage error of a recovery on a broker that cannot have one.
 var ErrNotOffered = errkind.Usage("recover is not offered on this broker, only on Kafka. Use spillway relay --hand-back, with an HTTP, SQL or exec target that does the consumer's work")
 
@@ -211,7 +214,8 @@ func (r *recovery) copyUntilJoined(ctx context.Context, joined <-chan struct{}, 
 			r.Progress("Copying", p)
 		}
 		copied, err := drain.Run(ctx, r.src, r.store, opts)
-		if r.copied, last.Note = copied.Added, "waiting for the catch-up consumers"; err == nil {
+		if r.copied = copied.Added; err == nil {
+			last.WaitingFor, last.Note = WaitingForCatchup, "waiting for the catch-up consumers"
 			r.Progress("Copying", last)
 		}
 		return err

@@ -238,7 +238,7 @@ func (r *recovery) startAgain(ctx context.Context) error {
 }
 
 func (r *recovery) awaitApplication(ctx context.Context) error {
-	r.Progress("Relaying", drain.Progress{Done: r.result.Delivered, Total: r.result.Delivered, Note: "waiting for the application"})
+	r.Progress("Relaying", drain.Progress{Done: r.result.Delivered, Total: r.result.Delivered, WaitingFor: drain.WaitingForStart, Note: "waiting for the application"})
 	ctx, end := r.Start.limit(ctx, "THE APPLICATION IS STILL STOPPED. The backlog is handed back, but no member joined its group")
 	return end(r.awaitMembers(ctx, true, lo.Ternary(r.Start.Do == nil, "Start the application now. The backlog is handled, and group %s stands where it ends.", "Waiting for the application to join group %s.")))
 }

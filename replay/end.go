@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"regexp"
-	"strings"
 	"time"
 
 	"github.com/spillway/spillway"
@@ -83,16 +81,6 @@ func (r *run) recordEnd(ctx context.Context, err error) error {
 	return cmp.Or(err, errAudit)
 }
 
-var (
-	address = regexp.MustCompile(`[a-zA-Z][\w+.-]*://[^\s"]*[^\s".,:;)]`)
-	webPath = regexp.MustCompile(`(?i)^(https?://[^/?#]*)[/?#].+`)
-)
-
 // storable returns an error's text without the secrets that an address can hold.
 // A target must keep them out itself, but an error of net/http, say, quotes the whole URL.
-func storable(message string) string {
-	message = address.ReplaceAllStringFunc(message, func(url string) string {
-		return webPath.ReplaceAllString(text.RedactURL(url), "$1/...")
-	})
-	return text.Clip(text.Safe(strings.Join(strings.Fields(message), " ")), 1000)
-}
+func storable(message string) string { return text.Clip(text.RedactMessage(message), 1000) }

@@ -148,6 +148,7 @@ func (f *forwarder) standBy(snap *store.Snapshot) {
 		_ = json.Unmarshal(other.Report, &p) // It has none at first.
 	}
 	f.stats.count(snap)
+	p.Died = 0 // They are the other's.
 	p.Settled, p.Pending, p.LimitedBy, p.Note = f.stats.settled, f.stats.pending, LimitedByOthers, "standing by, since another replay forwards"
 	f.opts.Progress(p)
 }

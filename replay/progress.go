@@ -70,6 +70,11 @@ type Progress struct {
 	Tenants   *Tenants `json:"tenants,omitempty"`
 	// Expired counts the records that this replay has filtered for [Priorities.MaxAge].
 	Expired int64 `json:"expired,omitempty"`
+	// Died counts the dead letters that this replay has made, and Dead those that the spill has.
+	Died int64 `json:"died,omitempty"`
+	Dead int64 `json:"dead,omitempty"`
+	// Budget is [StoppedMaxDead] or [StoppedMaxDeadStreak] while a replay that is fed, and so never stops, is at that limit.
+	Budget string `json:"budget,omitempty"`
 }
 
 // Stuck is a record that keeps failing, and is not a dead letter.
@@ -83,8 +88,8 @@ type Stuck struct {
 
 // stats is what a run measures for its progress.
 type stats struct {
-	counted          bool
-	settled, pending int64
+	counted                bool
+	settled, pending, dead int64
 	// Records are closed for good, or set aside until a person acts.
 	closed, aside ledgerCount
 	meanSize      int
@@ -116,6 +121,7 @@ func (st *stats) count(snap *store.Snapshot) {
 		st.counted, st.closed, st.aside = true, ledgerCount{closed, closed}, ledgerCount{aside, aside}
 	}
 	st.worked += max(0, closed+aside-st.closed.now-st.aside.now)
+	st.dead = snap.Count(spillway.Dead)
 	st.closed.set(closed)
 	st.aside.set(aside)
 	st.settled, st.pending = st.closed.gained()+st.aside.gained(), snap.Count(spillway.Pending)
@@ -148,6 +154,7 @@ func (s *session) progress(now time.Time) Progress {
 		Settled: s.stats.settled, Pending: s.stats.pending, Rate: rateOf(s.stats.samples), Workers: s.workers(), Busy: s.main.busy,
 		Breaker: s.main.circuit.State, Failing: s.sched.Failing(), QueueRoom: s.sched.Room(s.stats.meanSize),
 		Excused: s.main.excused, LookAhead: s.lookAhead(), Tenants: s.tenants(now), Expired: s.result.Expired,
+		Died: s.result.Died, Dead: s.stats.dead, Budget: lo.Ternary(s.sched.Continuous, s.exceeded, ""),
 	}
 	overdue := max(hangAfter, 3*s.stats.latency)
 	hung, longest := s.unanswered(now, overdue)

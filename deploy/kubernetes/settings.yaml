@@ -1,5 +1,7 @@
 # The password is in a Secret of the same name:
 #   kubectl create secret generic spillway --from-file=PGPASSWORD=<(tr -d '\r\n' <password)
+# For notices, the hook's URL goes into that Secret too, and never into this ConfigMap. So does PagerDuty's key. Add:
+#   --from-file=SPILLWAY_NOTIFY=hook.url --from-file=SPILLWAY_PAGERDUTY_KEY=pagerduty.key
 apiVersion: v1
 kind: ConfigMap
 metadata:

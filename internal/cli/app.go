@@ -38,6 +38,9 @@ type app struct {
 	stopMetrics func()
 	// hook is nil without --notify. It is closed after the command.
 	hook *notify.Hook
+	// notices is nil unless the command tells the hook of its own work. outcome is what it has to say at its end.
+	notices *notify.Reporter
+	outcome notify.Outcome
 	// began means that the command line has been understood.
 	began bool
 }
@@ -52,6 +55,7 @@ func (a *app) run(ctx context.Context) int {
 	root := a.root()
 	root.SetArgs(a.settings.args)
 	err := root.ExecuteContext(ctx)
+	a.endNotices(ctx, err)
 	a.close()
 	defer a.hook.Close()
 	return a.exit(ctx, err)

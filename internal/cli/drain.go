@@ -16,6 +16,7 @@ import (
 	"github.com/spillway/spillway/internal/broker"
 	"github.com/spillway/spillway/internal/broker/driver"
 	"github.com/spillway/spillway/internal/status"
+	"github.com/spillway/spillway/internal/status/notify"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
@@ -72,7 +73,7 @@ a plain copy, which is pending at once. After any interruption, run the same com
   spillway drain -b kafka:9092 -t orders --from 2h --store postgres://db/spillway`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			collectLessOften()
-			return runDrain(cmd.Context(), a.open, a.out, &flags)
+			return runDrain(cmd.Context(), a, &flags)
 		},
 	}
 	f := cmd.Flags()
@@ -84,6 +85,7 @@ a plain copy, which is pending at once. After any interruption, run the same com
 	f.StringVar(&flags.Missed, "missed", "", "only settle the records that a watch has kept since the application may never read them; the `CHOICE` is claim or release")
 	flags.add(f)
 	a.settings.addMetrics(f)
+	a.settings.addNotices(f)
 	return cmd
 }
 
@@ -119,7 +121,8 @@ func prepareDrain(ctx context.Context, op *opener, out *printer, flags *drainFla
 	return st, src, nil
 }
 
-func runDrain(ctx context.Context, op *opener, out *printer, flags *drainFlags) error {
+func runDrain(ctx context.Context, a *app, flags *drainFlags) error {
+	op, out := a.open, a.out
 	st, src, err := prepareDrain(ctx, op, out, flags)
 	if err != nil {
 		return err
@@ -128,8 +131,11 @@ func runDrain(ctx context.Context, op *opener, out *printer, flags *drainFlags) 
 		return previewDrain(ctx, out, src, st, flags.Options)
 	}
 	flags.Progress = out.progressAs("Draining")
+	a.notices.Describe(func(w *notify.Work) { w.Endless = flags.Follow })
+	a.noticeDrain(ctx, st, flags, &flags.Options)
 	began := time.Now()
 	result, err := drain.Run(ctx, src, st, flags.Options)
+	a.drainEnded(result, flags, err)
 	stopped := errors.Is(err, context.Canceled)
 	if result.Spill == "" || err != nil && !stopped && result.Claimed == 0 && len(result.Gaps) == 0 {
 		return err

@@ -6,6 +6,8 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"github.com/spillway/spillway/internal/status/notify"
 )
 
 // hook returns a function that runs a flag's command through the system's shell, with its output on standard
@@ -27,7 +29,7 @@ func hook(out *printer, flag, command string, environment ...func() []string) fu
 		cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
 		cmd.WaitDelay = 5 * time.Second // Then it is killed.
 		if err := cmd.Run(); err != nil && (cmd.ProcessState == nil || !cmd.ProcessState.Success()) {
-			return fmt.Errorf("%s failed (%w)", flag, err)
+			return notify.Quotable(fmt.Errorf("%s failed (%w)", flag, err))
 		}
 		return nil
 	}

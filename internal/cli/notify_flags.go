@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -16,7 +17,10 @@ import (
 const routingKeyVariable = "SPILLWAY_PAGERDUTY_KEY"
 
 // notifyFlags say where notices go.
-type notifyFlags struct{ url, file, format, keyFile string }
+type notifyFlags struct {
+	url, file, format, keyFile string
+	after                      time.Duration
+}
 
 // addNotify is for the commands that run unwatched. Their hook is then [app.hook].
 func (s *settings) addNotify(f *pflag.FlagSet) {
@@ -36,7 +40,7 @@ func (s *settings) openHook(log func(string)) (*notify.Hook, error) {
 		return nil, err
 	}
 	if address == "" {
-		for _, flag := range []string{"notify-format", "notify-key-file"} {
+		for _, flag := range []string{"notify-format", "notify-key-file", "notify-after", "test-notice"} {
 			if s.typed[flag] {
 				return nil, errkind.Usage("--%s is for a hook, and there is none: add --notify URL, or leave it out", flag)
 			}

@@ -11,6 +11,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/metrics"
+	"github.com/spillway/spillway/internal/status/notify"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/internal/text/progress"
 	"github.com/spillway/spillway/replay"
@@ -40,10 +41,13 @@ func (a *app) beginObserving() error {
 		return errkind.Usage("--log-format must be text or json")
 	}
 	var err error
-	if a.hook, err = a.settings.openHook(a.out.notify); err != nil || a.settings.metrics == "" {
+	if a.hook, err = a.settings.openHook(a.out.notify); err != nil {
 		return err
 	}
-	return a.serveMetrics()
+	if err := a.beginNotices(); err != nil || a.settings.metrics == "" {
+		return err
+	}
+	return notify.Quotable(a.serveMetrics())
 }
 
 func (a *app) serveMetrics() error {
@@ -80,8 +84,9 @@ func newExporter(op *opener, open func(context.Context) (*staging.Store, error))
 	return metrics.New(metrics.Config{Store: open, OpenSource: op.sourceOpener(), Spill: op.settings.drainName()})
 }
 
-// observeReplay adds the metrics and the debug log to a replay's options.
+// observeReplay adds the notices, the metrics and the debug log to a replay's options.
 func (a *app) observeReplay(opts *replay.Options, spill string, forwards bool) {
+	a.noticeReplay(opts)
 	measure := func(replay.Call) {}
 	if e := a.exporter; e != nil {
 		show := opts.Progress

@@ -83,10 +83,16 @@ func (i interrupted) code() int {
 	return 143
 }
 
+// stoppedBy returns the signal, if err is no more than a command's answer to one.
+func stoppedBy(ctx context.Context, err error) (interrupted, bool) {
+	signal, signalled := errors.AsType[interrupted](context.Cause(ctx))
+	return signal, signalled && (errors.Is(err, context.Canceled) || errors.Is(err, signal))
+}
+
 // exit reports a command's error, and returns the exit code.
 func (a *app) exit(ctx context.Context, err error) int {
 	code := exitError
-	signal, signalled := errors.AsType[interrupted](context.Cause(ctx))
+	signal, stopped := stoppedBy(ctx, err)
 	switch {
 	case err == nil:
 		return exitDone
@@ -94,7 +100,7 @@ func (a *app) exit(ctx context.Context, err error) int {
 		return exitAct
 	case errors.Is(err, errReported):
 		return exitError
-	case signalled && (errors.Is(err, context.Canceled) || errors.Is(err, signal)):
+	case stopped:
 		code, err = signal.code(), signal
 	case !a.began || isUsage(err):
 		code = exitUsage

@@ -18,6 +18,7 @@ import (
 	"github.com/spillway/spillway/internal/broker"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/status"
+	"github.com/spillway/spillway/internal/status/notify"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/lag/plan"
 	"github.com/spillway/spillway/relay"
@@ -87,6 +88,7 @@ catch-up topic and group in its environment. After any interruption, run the sam
 	f.Lookup("force").Usage = "change the order, filter or unique key that the spill remembers"
 	f.Lookup("to-command-config").Usage = "the client.properties `FILE` for a --catchup-topic on another cluster"
 	a.settings.addMetrics(f)
+	a.settings.addNotices(f)
 	return cmd
 }
 
@@ -98,13 +100,18 @@ func runRecover(ctx context.Context, a *app, flags *recoverFlags) error {
 	opts := flags.RecoverOptions
 	opts.Drain, opts.Replay = flags.Options.Drain, flags.Options.Replay
 	opts.Drain.Stop, opts.Drain.Start = nil, nil
-	opts.Progress = func(verb string, p drain.Progress) { a.out.progressAs(verb)(p) }
+	opts.Progress = func(verb string, p drain.Progress) {
+		a.notices.Drain(p)
+		a.out.progressAs(verb)(p)
+	}
 	var agreed relay.RecoverPlan
 	var began time.Time
 	opts.Confirm = func(p relay.RecoverPlan) error {
 		var shown strings.Builder
 		writeRecoverPlan(&shown, p, st.Location())
 		a.out.notify(shown.String())
+		a.notices.Asking(true)
+		defer a.notices.Asking(false)
 		err := a.out.confirm(ctx, lo.Ternary(p.Resumed, "Go on with this recovery?", "Recover group "+text.Safe(p.Drain.Group)+"?"), flags.yes)
 		agreed, began = p, time.Now()
 		return err
@@ -112,7 +119,11 @@ func runRecover(ctx context.Context, a *app, flags *recoverFlags) error {
 	general, consumers := func() []string { return catchupEnvironment(agreed) }, func() []string { return consumerEnvironment(agreed) }
 	opts.Stop.Do, opts.Start.Do = hook(a.out, "--stop-command", flags.drain.stopCommand, general), hook(a.out, "--start-command", flags.drain.startCommand, general)
 	opts.StartCatchup.Do, opts.StopCatchup.Do = hook(a.out, "--catchup-start-command", flags.startCatchup, general, consumers), hook(a.out, "--catchup-stop-command", flags.stopCatchup, general)
+	a.notices.Describe(func(w *notify.Work) {
+		w.HandBack, w.StartsCatchup, w.CatchupGroup = true, opts.StartCatchup.Do != nil, to.Group()
+	})
 	r, err := relay.Recover(ctx, src, st, to, opts)
+	a.recoverEnded(r, flags, err)
 	if err != nil && (began.IsZero() || r.Spill == "") {
 		if r.ApplicationStopped {
 			a.out.notify("THE APPLICATION MAY BE STOPPED, since this recovery has begun. Do not start it while spillway status shows undelivered records: finish the recovery.")

@@ -18,6 +18,7 @@ import (
 	"github.com/spillway/spillway/drain"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/status"
+	"github.com/spillway/spillway/internal/status/notify"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/internal/text/progress"
@@ -63,6 +64,7 @@ its consumers; spillway recover sets all of that up.`,
 	flags.replay.add(a.settings, f)
 	flags.replay.addRules(f)
 	a.settings.addMetrics(f)
+	a.settings.addNotices(f)
 	flags.replay.MaxOutage, f.Lookup("max-outage").DefValue = 0, "0"
 	f.Lookup("start-command").Usage = "a shell `COMMAND` that starts the application, at the end of a hand-back"
 	return cmd
@@ -97,11 +99,13 @@ func runRelay(ctx context.Context, a *app, flags *relayFlags) error {
 		}
 	}
 
+	a.notices.Describe(func(w *notify.Work) { w.Endless, w.HandBack = !flags.HandBack, flags.HandBack })
 	began := time.Now()
 	r, err := relay.Run(ctx, src, st, to, flags.Options)
 	if r.Spill == "" {
 		return err
 	}
+	a.relayEnded(r, flags, err)
 	_, _ = a.open.findSpill(context.WithoutCancel(ctx), st, r.Spill) // Only to learn whether suggestions must name the spill.
 	took, steps := time.Since(began), relaySteps(a.open.suggester(r.Spill), r, flags, err)
 	out := struct {
@@ -140,6 +144,7 @@ func prepareRelay(ctx context.Context, a *app, st *staging.Store, src source.Sou
 	to, err := prepareReplay(a.open, a.out, sp, &flags.replay)
 	flags.Drain, flags.Replay = flags.drain.Options, flags.replay.Options
 	showRelay(a.out, &flags.Options)
+	a.noticeDrain(ctx, st, &flags.drain, &flags.Drain)
 	a.observeReplay(&flags.Replay, sp.Name, flags.replay.toGroup != "")
 	return to, err
 }

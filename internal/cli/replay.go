@@ -16,6 +16,7 @@ import (
 	"github.com/spillway/spillway/dlq"
 	"github.com/spillway/spillway/internal/broker"
 	"github.com/spillway/spillway/internal/status"
+	"github.com/spillway/spillway/internal/status/notify"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/replay"
@@ -43,11 +44,12 @@ and a second of progress, with the same idempotency keys.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			st, sp, err := a.open.openSpill(cmd.Context())
 			if err != nil {
-				return err
+				return notify.Quotable(err)
 			}
+			a.noticesAbout(sp)
 			to, err := prepareReplay(a.open, a.out, sp, &flags)
 			if err != nil {
-				return err
+				return notify.Quotable(err)
 			}
 			if dryRun {
 				return previewReplay(cmd.Context(), a.out, st, to, flags.Options)
@@ -59,6 +61,7 @@ and a second of progress, with the same idempotency keys.`,
 	flags.add(a.settings, cmd.Flags())
 	flags.addRules(cmd.Flags())
 	a.settings.addMetrics(cmd.Flags())
+	a.settings.addNotices(cmd.Flags())
 	cmd.Flags().Var(count(&flags.Limit, 0), "limit", "stop after sending so many records, as a canary")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "print the first requests (3, or --limit of them up to 100), and send nothing")
 	return cmd
@@ -73,6 +76,7 @@ func runReplay(ctx context.Context, a *app, st *staging.Store, sp *store.Spill, 
 		return err
 	}
 	took := time.Since(began)
+	a.replayEnded(result, flags, err)
 	conflicts, steps, errConflicts := status.ConflictSteps(context.WithoutCancel(ctx), sp)
 	if flags.onlyWrites() && result.Delivered > 0 {
 		steps = append(steps, status.Step{Why: "Delivered means that the broker has the records. Spillway cannot know when its consumers have handled them" + groupHint(flags) + "."})
@@ -142,6 +146,7 @@ func replaySteps(suggest status.Suggester, r replay.Result, flags *replayFlags, 
 		return []status.Step{}
 	}
 	rest := text.Plural(r.States[spillway.Pending], "record") + text.Verb(r.States[spillway.Pending], " stays", " stay") + " pending"
+	lastError := lo.Ternary(r.LastError == "", "", " The last error was: "+r.LastError+".")
 	switch r.Stopped {
 	case replay.StoppedMissingField:
 		return []status.Step{{Why: r.MissingField}}
@@ -151,18 +156,15 @@ func replaySteps(suggest status.Suggester, r replay.Result, flags *replayFlags, 
 	case replay.StoppedLimit:
 		steps = append(steps, status.Step{Why: "Stopped at --limit; " + rest + ". If the target did right by these, run the same command without --limit."})
 	case replay.StoppedMaxOutage:
-		why := fmt.Sprintf("Gave up after an outage of %s; %s.", text.Duration(flags.MaxOutage), rest)
-		if r.LastError != "" {
-			why += " The last error was: " + r.LastError + "."
-		}
+		why := fmt.Sprintf("Gave up after an outage of %s; %s.%s", text.Duration(flags.MaxOutage), rest, lastError)
 		steps = append(steps, status.Step{Why: why + " Run " + again + " again when the target is back, or with a higher --max-outage or --slow-call."})
 	case replay.StoppedMaxDeadStreak:
 		seems, check := "which looks like a wrong target", "--to"
 		if r.LastErrorUnsent {
 			seems, check = "the last before it was sent", "--decode, the schemas and the expressions"
 		}
-		steps = append(steps, status.Step{Why: fmt.Sprintf("Stopped, because %d records in a row died with no delivery between, %s; %s. The last error was: %s. Check %s; if the records really are bad, raise --max-dead-streak.",
-			flags.MaxDeadStreak, seems, rest, r.LastError, check)})
+		steps = append(steps, status.Step{Why: fmt.Sprintf("Stopped, because %d records in a row died with no delivery between, %s; %s.%s Check %s; if the records really are bad, raise --max-dead-streak.",
+			flags.MaxDeadStreak, seems, rest, lastError, check)})
 	case replay.StoppedMaxDead:
 		steps = append(steps, status.Step{Why: fmt.Sprintf("Stopped, because the spill has reached its budget of %s; %s. Redrive or discard them, or raise --max-dead.",
 			text.Plural(flags.MaxDead, "dead letter"), rest)})

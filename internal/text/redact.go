@@ -59,6 +59,19 @@ func RedactURL(s string) string {
 	return redactTail(redactUser("", s))
 }
 
+var (
+	address = regexp.MustCompile(`[a-zA-Z][\w+.-]*://[^\s"]*[^\s".,:;)]`)
+	webPath = regexp.MustCompile(`(?i)^(https?://[^/?#]*)[/?#].+`)
+)
+
+// RedactMessage returns a message as one safe line, with each address in it masked as by [RedactURL], and without the paths of web addresses.
+func RedactMessage(message string) string {
+	message = address.ReplaceAllStringFunc(message, func(url string) string {
+		return webPath.ReplaceAllString(RedactURL(url), "$1/...")
+	})
+	return Safe(strings.Join(strings.Fields(message), " "))
+}
+
 // redactUser masks the credentials in s, which is what follows the scheme.
 func redactUser(scheme, s string) string {
 	authority := s

@@ -72,7 +72,7 @@ func (h *Hook) Format() Format { return h.config.Format }
 func (h *Hook) Post(ctx context.Context, n Notice) error { return h.post(ctx, n, time.Now()) }
 
 func (h *Hook) post(ctx context.Context, n Notice, at time.Time) error {
-	if h == nil {
+	if h == nil || n.pagerOnly && h.config.Format != PagerDuty {
 		return nil
 	}
 	n, at = n.complete(), at.UTC().Truncate(time.Second)

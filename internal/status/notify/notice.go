@@ -34,6 +34,8 @@ type Notice struct {
 	Resolved bool
 	// Severity is Warning by default, and Info for a problem's end.
 	Severity Severity
+	// pagerOnly closes an alert of which a chat has nothing to hear.
+	pagerOnly bool
 }
 
 // complete returns n with its defaults.
