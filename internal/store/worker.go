@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"sync"
@@ -17,6 +18,8 @@ const (
 	leaseTime = 5 * time.Second
 	// leaseMargin is how much earlier it stops acting on its leases.
 	leaseMargin = time.Second
+	// joinGrace is how long a Join may go on after its context has ended.
+	joinGrace = 2 * time.Second
 )
 
 // Role is the kind of lease that a worker takes. A partition has one lease of each kind.
@@ -62,13 +65,20 @@ func (s *Spill) Join(ctx context.Context, role Role) (*Worker, error) {
 	w.Report(struct{}{})
 	process := thisProcess()
 	process.Client = s.db.Client()
-	if err := s.db.Statement(ctx, func(c *database.Conn) (err error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	// An insert that is cancelled may yet be made, and nobody could end that worker. So it gets a moment to finish.
+	joining, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(joinGrace, cancel) })()
+	if err := s.db.Statement(joining, func(c *database.Conn) (err error) {
 		w.until.Store(int64(time.Since(w.epoch) + leaseTime - leaseMargin))
 		w.ID, err = c.InsertID("INSERT INTO spillway_workers (spill, role, process, started_at, seen_at, ended, report) VALUES (?, ?, ?, {now}, {now}, 0, '{}')",
 			s.ID, string(role), toJSON(process))
 		return err
 	}); err != nil {
-		return nil, err
+		return nil, cmp.Or(ctx.Err(), err)
 	}
 	ctx, w.stop = context.WithCancel(context.WithoutCancel(ctx))
 	w.tasks.Go(func() { w.keepAlive(ctx) })
