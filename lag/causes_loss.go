@@ -85,9 +85,9 @@ func (d *diagnosis) retentionUses(p *Partition, t Topic) (all []retentionUse) {
 		e.raised.Time = time.Duration(min(9e9, math.Ceil(max(2*limit, 2**p.AgeSeconds, limit+24*3600)))) * time.Second
 		all = append(all, e)
 	}
-	if limit := lo.FromPtr(t.RetentionBytes); limit > 0 && p.StoredBytes != nil && p.End != nil && *p.End > *p.Start {
+	bytes, sized := p.waitingBytes()
+	if limit := lo.FromPtr(t.RetentionBytes); limit > 0 && sized {
 		recordSize := float64(*p.StoredBytes) / float64(*p.End-*p.Start)
-		bytes := recordSize * float64(min(*p.Lag, *p.End-*p.Start))
 		e := retentionUse{partition: p, used: bytes / float64(limit), left: math.Inf(1)}
 		if ageRate > 0 && growth > 0 {
 			e.left = max(0, float64(limit)-bytes) / (recordSize * growth)

@@ -54,6 +54,7 @@ func MeasureAll(ctx context.Context, src source.Source, o Options) ([]*Report, e
 		if names, err = log.Groups(ctx); err != nil {
 			return nil, err
 		}
+		names = slices.DeleteFunc(names, func(name string) bool { return o.Only != nil && !o.Only(name) })
 	}
 	o.Group = ""
 	samples := lo.Map(names, func(name string, _ int) *sample { return &sample{group: name} })
@@ -68,7 +69,7 @@ func MeasureAll(ctx context.Context, src source.Source, o Options) ([]*Report, e
 	reports := make([]*Report, len(samples))
 	for i, s := range samples {
 		if s.failure != nil {
-			s.report = &Report{Group: s.group, Notes: []string{"Not measured: " + text.Safe(s.failure.Error())}}
+			s.report = &Report{Group: s.group, Err: s.failure, Notes: []string{"Not measured: " + text.Safe(s.failure.Error())}}
 			s.report.Total()
 		}
 		reports[i] = s.report
@@ -101,7 +102,7 @@ func describe(ctx context.Context, src source.Source, samples []*sample, o Optio
 	if o.Sample == 0 && partitions > manyPartitions {
 		wait = quickTimeout
 	}
-	deadline := time.Now().Add(wait)
+	deadline := time.Now().Add(cmp.Or(o.AgeTimeout, wait))
 	forEachSample(samples, func(_ int, s *sample) {
 		s.startReport()
 		s.findConsumers()

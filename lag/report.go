@@ -48,6 +48,8 @@ type Report struct {
 	Facts []source.Fact `json:"facts,omitempty"`
 	// Notes say what was not measured, and why.
 	Notes []string `json:"notes,omitempty"`
+	// Err is why [MeasureAll] could not read this group.
+	Err error `json:"-"`
 }
 
 // Topic is a group's place in one topic, and the topic's limits.
@@ -108,6 +110,11 @@ type Options struct {
 	// Flags end each spillway command that a finding suggests, such as "-b kafka:9092".
 	// By default they name the source's address.
 	Flags string
+	// Only, if set, chooses the groups of [MeasureAll].
+	Only func(group string) bool
+	// AgeTimeout is how long the oldest records may be read, for their age. By default that is
+	// 10 s, but 1 s where there is no sample and over 100 partitions.
+	AgeTimeout time.Duration
 }
 
 // PastEnd names the partitions, as topic:number, in which the group's offset is past the end of the log. Their lag

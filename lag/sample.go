@@ -26,6 +26,8 @@ const (
 	// maxInFlight bounds the requests to the broker at one time.
 	maxInFlight   = 8
 	longestSample = time.Hour
+	// topicsAtOnce is more, since a topic that cannot be read spends seconds waiting to try again.
+	topicsAtOnce = 128
 )
 
 // position is one partition at one moment.
@@ -225,18 +227,18 @@ func readExtents(ctx context.Context, log source.Log, samples []*sample, o Optio
 	for {
 		topics := slices.Clone(o.Topics)
 		for _, s := range samples {
-			topics = append(topics, s.topics...)
+			if s.failure == nil {
+				topics = append(topics, s.topics...)
+			}
 		}
 		topics = slices.Compact(slices.Sorted(slices.Values(topics)))
 		partitions, err := log.Partitions(ctx, topics)
 		missing, isMissing := errors.AsType[*source.UnknownTopicError](err)
 		switch {
+		case err != nil && !isMissing && len(samples) > 1 && len(topics) > 1 && ctx.Err() == nil:
+			return readEachTopic(ctx, log, samples, topics)
 		case !isMissing || !slices.Contains(topics, missing.Topic):
-			extents := map[string][]source.Partition{}
-			for _, p := range partitions {
-				extents[p.Topic] = append(extents[p.Topic], p)
-			}
-			return extents, err
+			return lo.GroupBy(partitions, func(p source.Partition) string { return p.Topic }), err
 		case slices.Contains(o.Topics, missing.Topic):
 			return nil, naming.Unknown(ctx, log.Address(), "topic", missing.Topic, log.Topics)
 		}
@@ -247,6 +249,28 @@ func readExtents(ctx context.Context, log source.Log, samples []*sample, o Optio
 			}
 		}
 	}
+}
+
+// readEachTopic reads the topics one by one, so that a partition without a leader fails only the groups that read it.
+func readEachTopic(ctx context.Context, log source.Log, samples []*sample, topics []string) (map[string][]source.Partition, error) {
+	extents, failures := make([][]source.Partition, len(topics)), make([]error, len(topics))
+	err := concurrent.Each(topicsAtOnce, topics, func(i int, topic string) error {
+		extents[i], failures[i] = log.Partitions(ctx, []string{topic})
+		return failures[i]
+	})
+	if !slices.Contains(failures, nil) {
+		return nil, err
+	}
+	read := map[string][]source.Partition{}
+	for i, topic := range topics {
+		read[topic] = extents[i]
+		for _, s := range samples {
+			if s.failure == nil && slices.Contains(s.topics, topic) {
+				s.failure = failures[i]
+			}
+		}
+	}
+	return read, nil
 }
 
 // count adds the broker's own counts to the positions.

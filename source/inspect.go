@@ -20,6 +20,12 @@ type Peeker interface {
 	Peek(ctx context.Context, want map[spillway.Partition]spillway.Range, limit int) (map[spillway.Partition]Batch, error)
 }
 
+// Cluster is a source that has one name, whichever of its addresses was given.
+type Cluster interface {
+	// ClusterID is empty where the broker gives none.
+	ClusterID(ctx context.Context) (string, error)
+}
+
 // Retainer is a source that says when it deletes records.
 type Retainer interface {
 	// Retention returns the limits of those of the topics for which the broker will say.

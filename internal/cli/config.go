@@ -114,6 +114,9 @@ func (c *config) addCommand(cmd *cobra.Command) {
 	c.sections[strings.ToUpper(separators.Replace(cmd.CommandPath()))] = strings.Join(path, ".")
 	cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
 		name := variableFor(cmd, f.Name)
+		if c.flags[name] != "" { // A command's own form of a flag that all have.
+			return
+		}
 		c.refused[name] = typedOnly[f.Name] || f.Name == "config"
 		if !c.refused[name] {
 			c.flags[name] = strings.Join(append(slices.Clone(path), f.Name), ".")

@@ -22,7 +22,7 @@ var commands = []func(*app) *cobra.Command{
 	newDemo,
 	newLag, newDiagnose, newPeek, newPlan, newDoctor,
 	newRecover, newDrain, newReplay, newDLQ, newSkip, newRelay, newPartitions,
-	newStatus, newPause, newResume, newTune, newServe,
+	newStatus, newWatch, newPause, newResume, newTune, newServe,
 	newVerify, newUndo, newAudit, newReport, newPurge,
 	newVersion, newReference,
 }

@@ -104,7 +104,7 @@ func brokerFlags(s *settings, src source.Source) string {
 	}
 	words := []string{"-b", text.ShellQuote(address)}
 	s.cmd.Root().PersistentFlags().VisitAll(func(f *pflag.Flag) {
-		own := slices.Contains([]string{"broker", "group", "topic", "json"}, f.Name)
+		own := slices.Contains([]string{"broker", "group", "topic", "json", "log-format", "log-level"}, f.Name)
 		secret := slices.ContainsFunc([]string{"password", "secret", "token"}, func(word string) bool { return strings.HasSuffix(f.Name, word) })
 		switch _, isList := f.Value.(pflag.SliceValue); {
 		case !s.typed[f.Name] || own || secret || isList:

@@ -56,6 +56,7 @@ func New(c Config) *Server {
 	const spill = "/api/v1/spills/{spill}"
 	for route, answer := range map[string]http.HandlerFunc{
 		"GET /api/v1/spills":                  s.read(s.spills),
+		"GET /api/v1/watched":                 s.read(s.watched),
 		"GET " + spill:                        s.read(s.spill),
 		"GET " + spill + "/samples":           s.read(s.samples),
 		"GET " + spill + "/events":            s.read(s.events),

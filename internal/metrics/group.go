@@ -20,14 +20,49 @@ import (
 // measureEvery is how often a group is measured. Rebalances between two measurements count as one.
 const measureEvery = 5 * time.Second
 
-var (
-	brokerUp      = gauge("broker_up", "Whether the last measurement of the group's lag succeeded.", "spill")
-	lagRecords    = gauge("lag_records", "Records at the broker that the group has not passed. Staged work is not among them.", "spill", "topic", "partition")
-	lagAge        = gauge("lag_age_seconds", "The age of the oldest record that waits at the broker.", "spill", "topic", "partition")
-	retentionUsed = gauge("retention_used_ratio", "How much of its retention, by time or by size, the topic's oldest waiting record has used.", "spill", "topic")
-	members       = gauge("group_members", "Live members of the application's group.", "spill")
-	rebalances    = counter("group_rebalances", "Changes seen in the group's members or their partitions.", "spill")
-)
+// lagMetrics are those of a group at its broker.
+type lagMetrics struct{ up, records, age, retentionUsed, members, rebalances metric }
+
+var spillLag = newLagMetrics("spill")
+
+// newLagMetrics takes the labels that name the group.
+func newLagMetrics(names ...string) lagMetrics {
+	and := func(labels ...string) []string { return slices.Concat(names, labels) }
+	return lagMetrics{
+		up:            gauge("broker_up", "Whether the last measurement of the group's lag succeeded.", names...),
+		records:       gauge("lag_records", "Records at the broker that the group has not passed. Staged work is not among them.", and("topic", "partition")...),
+		age:           gauge("lag_age_seconds", "The age of the oldest record that waits at the broker.", and("topic", "partition")...),
+		retentionUsed: gauge("retention_used_ratio", "How much of its retention, by time or by size, the topic's oldest waiting record has used.", and("topic")...),
+		members:       gauge("group_members", "Live members of the application's group.", names...),
+		rebalances:    counter("group_rebalances", "Changes seen in the group's members or their partitions.", names...),
+	}
+}
+
+// put adds a measurement. report is nil if that failed.
+func (m lagMetrics) put(o sink, report *lag.Report, rebalances int, names ...string) {
+	and := func(labels ...string) []string { return slices.Concat(names, labels) }
+	o.put(m.up, boolValue(report != nil), names...)
+	if report == nil {
+		return
+	}
+	o.put(m.rebalances, float64(rebalances), names...)
+	if report.Consumers != nil {
+		o.put(m.members, float64(*report.Consumers), names...)
+	}
+	for _, p := range report.Partitions {
+		if p.Lag != nil {
+			o.put(m.records, float64(*p.Lag), and(p.Topic, strconv.Itoa(int(p.Number)))...)
+		}
+		if p.AgeSeconds != nil {
+			o.put(m.age, *p.AgeSeconds, and(p.Topic, strconv.Itoa(int(p.Number)))...)
+		}
+	}
+	for _, topic := range report.Topics {
+		if used := report.RetentionUsed(topic); used != nil {
+			o.put(m.retentionUsed, *used, and(topic.Name)...)
+		}
+	}
+}
 
 // group is the latest measurement of a spill's group.
 type group struct {
@@ -45,7 +80,7 @@ type group struct {
 func (e *Exporter) monitor(sp *store.Spill, snap *store.Snapshot) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.groups[sp.UUID] != nil || e.ctx.Err() != nil || len(snap.Partitions) == 0 || snap.Settings.Imported != "" {
+	if e.groups[sp.UUID] != nil || e.round != nil || e.ctx.Err() != nil || len(snap.Partitions) == 0 || snap.Settings.Imported != "" {
 		return
 	}
 	opts := lag.Options{Group: sp.Group, Topics: snap.Topics()}
@@ -98,45 +133,6 @@ func (g *group) put(o sink) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.measured {
-		o.put(brokerUp, boolValue(g.report != nil), g.spill)
+		spillLag.put(o, g.report, g.rebalances, g.spill)
 	}
-	if g.report == nil {
-		return
-	}
-	o.put(rebalances, float64(g.rebalances), g.spill)
-	if g.report.Consumers != nil {
-		o.put(members, float64(*g.report.Consumers), g.spill)
-	}
-	for _, p := range g.report.Partitions {
-		if p.Lag != nil {
-			o.put(lagRecords, float64(*p.Lag), g.spill, p.Topic, strconv.Itoa(int(p.Number)))
-		}
-		if p.AgeSeconds != nil {
-			o.put(lagAge, *p.AgeSeconds, g.spill, p.Topic, strconv.Itoa(int(p.Number)))
-		}
-	}
-	for _, topic := range g.report.Topics {
-		if used := retention(topic, g.report.Partitions); len(used) > 0 {
-			o.put(retentionUsed, slices.Max(used), g.spill, topic.Name)
-		}
-	}
-}
-
-// retention returns the share of each of the topic's limits that each partition's lag has used, where that is known.
-func retention(t lag.Topic, parts []lag.Partition) (used []float64) {
-	if t.RetentionSeconds != nil && *t.RetentionSeconds == lag.Unlimited {
-		used = append(used, 0)
-	}
-	for _, p := range parts {
-		if p.Topic != t.Name {
-			continue
-		}
-		if t.RetentionSeconds != nil && *t.RetentionSeconds > 0 && p.AgeSeconds != nil {
-			used = append(used, *p.AgeSeconds / *t.RetentionSeconds)
-		}
-		if t.RetentionBytes != nil && *t.RetentionBytes > 0 && p.StoredBytes != nil && p.Lag != nil && p.Start != nil && p.End != nil && *p.End > *p.Start {
-			used = append(used, min(1, float64(*p.Lag)/float64(*p.End-*p.Start))*float64(*p.StoredBytes)/float64(*t.RetentionBytes))
-		}
-	}
-	return used
 }

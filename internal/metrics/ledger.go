@@ -47,6 +47,7 @@ func (e *Exporter) collect(o sink) {
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	putRound(o, e.round)
 	for uuid, g := range e.groups {
 		if err == nil && !slices.ContainsFunc(spills, func(sp *store.Spill) bool { return sp.UUID == uuid }) {
 			g.stop() // It has been purged.

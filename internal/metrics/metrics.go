@@ -18,6 +18,7 @@ import (
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/staging"
+	"github.com/spillway/spillway/watch"
 )
 
 // storeTimeout is how long a scrape waits for the store.
@@ -44,6 +45,8 @@ type Exporter struct {
 
 	mu     sync.Mutex
 	groups map[string]*group // By the spill's UUID.
+	// round is nil unless the process watches.
+	round *watch.Round
 }
 
 // New returns an exporter. It asks nothing of the store or a broker before the first scrape.

@@ -38,6 +38,9 @@ var thisProcess = sync.OnceValue(func() Process {
 	return p
 })
 
+// ThisProcess names this process for people.
+func ThisProcess() string { return thisProcess().String() }
+
 func (p Process) who() string { return text.Safe(p.User + "@" + p.Host) }
 
 func (p Process) String() string { return p.who() + ", process " + strconv.Itoa(p.PID) }

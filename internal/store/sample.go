@@ -50,7 +50,7 @@ func (s *Spill) Samples(ctx context.Context, after time.Time) (samples []Sample,
 func (w *Worker) keepSampling(ctx context.Context) {
 	ticker := time.NewTicker(sampleEvery)
 	defer ticker.Stop()
-	for n := 0; w.Err() == nil; n++ {
+	for n := 0; w.Err() == nil && w.role != Watcher; n++ {
 		w.sample(ctx)
 		if n%100 == 1 {
 			_ = w.spill.downsample(ctx) // The next time will do.
@@ -65,6 +65,9 @@ func (w *Worker) keepSampling(ctx context.Context) {
 
 // sample adds to the history, unless an older worker does. A sample that fails leaves only a gap in a chart.
 func (w *Worker) sample(ctx context.Context) {
+	if w.role == Watcher {
+		return
+	}
 	snap, err := w.spill.Snapshot(ctx)
 	if err != nil {
 		return

@@ -29,6 +29,8 @@ type Role string
 const (
 	Drainer  Role = "drain"
 	Replayer Role = "replay"
+	// A Watcher belongs to no spill, and holds groups in the place of partitions: see [Watched].
+	Watcher Role = "watch"
 )
 
 // WorkerInfo is what the store knows of a worker.

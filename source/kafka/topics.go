@@ -51,6 +51,20 @@ func (s *Source) Topics(ctx context.Context) ([]string, error) {
 	return names, err
 }
 
+var _ source.Cluster = (*Source)(nil)
+
+// ClusterID returns the cluster's ID as Kafka's tools print it.
+func (s *Source) ClusterID(ctx context.Context) (id string, err error) {
+	err = s.ask(ctx, "read the cluster's ID", func(ctx context.Context) error {
+		resp, err := s.metadata(ctx, []kmsg.MetadataRequestTopic{})
+		if err == nil && resp.ClusterID != nil {
+			id = *resp.ClusterID
+		}
+		return err
+	})
+	return id, err
+}
+
 // metadata asks about the topics; nil means all of them.
 func (s *Source) metadata(ctx context.Context, topics []kmsg.MetadataRequestTopic) (*kmsg.MetadataResponse, error) {
 	req := kmsg.NewPtrMetadataRequest()

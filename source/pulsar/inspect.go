@@ -134,13 +134,13 @@ func (s *Source) hotKey(ctx context.Context, group string, c count) []source.Fin
 		if n <= keySample/2 {
 			continue
 		}
-		have := "have the key " + text.Clip(text.Safe(key), 60)
+		have := "have the same key.\nkey  " + text.Clip(text.Safe(key), 60)
 		if key == "" {
-			have = "have no key, which counts as one key"
+			have = "have no key, which counts as one key."
 		}
 		return []source.Finding{{
 			Cause:    "A hot key holds up the Key_Shared subscription",
-			Evidence: fmt.Sprintf("Of %d entries sampled from the backlog of %s, %d %s.", len(sample), text.Safe(string(c.topic)), n, have),
+			Evidence: fmt.Sprintf("Of %d entries sampled from the backlog of %s, %d %s", len(sample), text.Safe(string(c.topic)), n, have),
 			Next:     "One consumer gets all of a key, so more consumers will not help. Give the messages a finer ordering key, or drain them and replay with --order-key.",
 		}}
 	}

@@ -1,0 +1,184 @@
+package watch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/samber/lo"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/lag"
+	"github.com/spillway/spillway/source"
+	"github.com/spillway/spillway/staging"
+)
+
+// The shares of retention at which a backlog is told of as at risk, and at which it may begin to expire.
+const retentionWarning, retentionDanger = 0.6, 0.8
+
+// judge tells of the problems of a group that have begun or ended.
+func (w *watcher) judge(ctx context.Context, g *group, now time.Time) {
+	switch {
+	case g.gone:
+		w.judgeGone(g)
+	case g.missed > 0 || w.round.Err != nil:
+	case g.Error != "":
+		if now.Sub(g.failingSince) >= w.patience(nil) && (g.Measured || w.chooser.names(g.Name)) && g.problem(eventCannotMeasure) == nil {
+			w.begin(g, eventCannotMeasure, Notice{Event: eventCannotMeasure, Text: lines(
+				fmt.Sprintf("Spillway has not been able to measure %s for %s, so it is not watched.", w.subject(g), since(g.failingSince, now)),
+				sentence(g.Error), "To check the broker and this user's rights:", asCommand(w.command(g, "doctor")))})
+		}
+	default:
+		w.end(g, eventCannotMeasure, eventCannotMeasure, "Spillway can measure "+w.subject(g)+" again.")
+		w.judgeLag(ctx, g)
+		w.judgeLoss(g)
+	}
+}
+
+func (w *watcher) judgeLag(ctx context.Context, g *group) {
+	found, open := g.found, g.problem(eventBehind)
+	g.found = nil
+	atRisk := lo.FromPtr(g.RetentionUsed) >= retentionWarning
+	switch {
+	case open != nil && len(g.marks) == 0:
+		w.judgeGone(g)
+	case open != nil && g.keepsUp:
+		w.end(g, eventBehind, g.Cause, w.caughtUp(ctx, g))
+		g.Cause = ""
+	case g.keepsUp:
+	case open == nil && found != nil:
+		g.Cause = found.Cause
+		w.begin(g, eventBehind, w.behind(g, found, atRisk))
+	case open != nil && atRisk && !open.Urgent:
+		g.diagnosed = time.Time{}
+		w.begin(g, eventBehind, Notice{Event: eventRisk, Urgent: true, Text: lines(sentence(w.subject(g)+" is still behind, and may lose records: "+g.backlog()), w.risk(g))})
+	case found != nil:
+		n := w.behind(g, found, atRisk)
+		n.Urgent = open.Urgent // A share that wavers about the limit is told of once.
+		g.Cause = found.Cause
+		g.update(eventBehind, n)
+	}
+}
+
+func (w *watcher) behind(g *group, cause *lag.Finding, atRisk bool) Notice {
+	headline := sentence(w.subject(g) + " is behind (" + cause.Cause + "): " + g.backlog())
+	if span := g.At.Sub(g.keptUp); span > 0 && lo.FromPtr(g.Lag) != g.lagBefore {
+		headline += fmt.Sprintf(" Its lag was %s, %s before.", text.Count(g.lagBefore), since(g.keptUp, g.At))
+	}
+	risk := ""
+	if atRisk {
+		risk = w.risk(g)
+	}
+	return Notice{Event: cause.Cause, Urgent: atRisk, Text: lines(headline, cause.Evidence, cause.Next, asCommand(cause.Command), risk)}
+}
+
+// risk says how near the backlog is to expiring, and how to save it.
+func (w *watcher) risk(g *group) string {
+	used := fmt.Sprintf("Its oldest waiting record has used %.0f%% of the retention, after which the broker deletes it.", 100**g.RetentionUsed)
+	if _, isLog := w.src.(source.Log); !isLog {
+		return lines(used+" Raise the retention, or stage the backlog now:", asCommand(w.command(g, "drain")))
+	}
+	return lines(used+" Raise the retention, or copy the backlog now, which moves no offset:", asCommand(w.command(g, "drain", "--copy-only")))
+}
+
+// caughtUp says also what the broker no longer shows: a backlog that has gone may be lost, or wait in a spill.
+func (w *watcher) caughtUp(ctx context.Context, g *group) string {
+	began := g.problem(eventBehind).At
+	all := []string{sentence(fmt.Sprintf("%s is no longer behind, after %s. Its lag is %s", w.subject(g), since(began, time.Now()), text.Count(lo.FromPtr(g.Lag))))}
+	if lost := g.problem(eventLost); lost != nil {
+		headline, _, _ := strings.Cut(lost.Text, "\n")
+		all = append(all, "That does not mean that it has consumed everything. "+headline)
+	}
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	ledger, err := w.staging.Ledger(ctx, g.Name)
+	status := asCommand("spillway status " + w.Flags + " --spill " + text.ShellQuote(g.Name))
+	switch left := ledger.States[spillway.Pending] + ledger.States[spillway.Forwarded] + ledger.States[spillway.Held] + ledger.States[spillway.Dead]; {
+	case err != nil && !errors.Is(err, staging.ErrNoSpill):
+		all = append(all, "The store did not say whether drained records still wait there. To see that:", status)
+	case left > 0:
+		all = append(all, "But "+text.Plural(left, "drained record")+" of it "+text.Verb(left, "has", "have")+" yet to be delivered from the store. For the next step:", status)
+	}
+	return lines(all...)
+}
+
+// judgeLoss tells of a loss once, and never of its end: the records stay lost.
+func (w *watcher) judgeLoss(g *group) {
+	n := Notice{Event: eventLost, Urgent: true}
+	next := lines("Only their producer can send them again. A consumer that finds its offset gone may jump to the end, and skip the rest too. To copy what is left, which moves no offset:",
+		asCommand(w.command(g, "drain", "--copy-only")))
+	switch told := g.problem(eventLost) != nil; {
+	case g.deleted > 0:
+		n.Text = lines(fmt.Sprintf("The broker has deleted %s before %s had committed them.", text.Plural(g.deleted, "offset"), w.subject(g)), next)
+		if told {
+			g.update(eventLost, n)
+		} else {
+			w.begin(g, eventLost, n)
+		}
+	case g.overtaken && !told:
+		n.Text = lines(sentence(w.subject(g)+" may have lost records: the broker has deleted some that still waited for it a round ago"),
+			"Its offset has moved past them too, because it consumed them just in time, or was reset. Look for a reset of the offset in the consumer's log.")
+		w.begin(g, eventLost, n)
+	case told && g.keepsUp:
+		g.forget(eventLost)
+	}
+}
+
+func (w *watcher) judgeGone(g *group) {
+	why := "The broker no longer has the offsets of " + w.subject(g) + ": they were deleted, or have expired."
+	if g.Queue {
+		why = "The broker no longer has " + w.subject(g) + "."
+	}
+	w.end(g, eventCannotMeasure, eventCannotMeasure, why)
+	if !g.Queue {
+		why += " It had not caught up, so a consumer that starts now may skip what waited. Set its offsets before you start one."
+	}
+	w.end(g, eventBehind, g.Cause, why)
+	g.Cause = ""
+	if g.problem(eventLost) != nil {
+		g.forget(eventLost)
+	}
+}
+
+// judgeBroker tells when no group can be measured, in one notice for them all.
+func (w *watcher) judgeBroker(now time.Time) {
+	switch g := w.broker; {
+	case !g.Watched:
+	case g.Error == "":
+		w.end(g, eventCannotMeasure, eventCannotMeasure, "Spillway can measure the broker at "+text.Safe(g.Broker)+" again.")
+	case w.blind(now) && g.problem(eventCannotMeasure) == nil:
+		w.begin(g, eventCannotMeasure, Notice{Event: eventCannotMeasure, Text: lines(
+			fmt.Sprintf("Spillway has not been able to measure the broker at %s for %s, so its watcher (%s) looks after no %s.",
+				text.Safe(g.Broker), since(g.failingSince, now), store.ThisProcess(), w.chooser.noun()),
+			sentence(g.Error), "To check the broker and this user's rights:", asCommand(w.command(g, "doctor")))})
+	}
+}
+
+// blind reports whether the rounds have been failing for long.
+func (w *watcher) blind(now time.Time) bool {
+	return w.broker.Error != "" && now.Sub(w.broker.failingSince) >= w.patience(nil)
+}
+
+// backlog says how much waits, and since when.
+func (g *group) backlog() string {
+	n := lo.FromPtr(g.Lag)
+	s := lo.Ternary(g.AtLeast, "at least ", "") + text.Plural(n, "record") + " " + text.Verb(n, "waits", "wait")
+	if g.AgeSeconds != nil {
+		return s + ", and the oldest is " + text.Duration(time.Duration(min(*g.AgeSeconds, 9e9))*time.Second) + " old"
+	}
+	return s
+}
+
+func since(from, to time.Time) string { return text.Duration(to.Sub(from).Round(time.Second)) }
+
+// sentence gives a text that begins with an ASCII letter its capital, and any text its full stop.
+func sentence(s string) string {
+	if s != "" && s[0] >= 'a' && s[0] <= 'z' {
+		s = string(s[0]-'a'+'A') + s[1:]
+	}
+	return strings.TrimSuffix(s, ".") + "."
+}
