@@ -37,7 +37,7 @@ linters:
               desc: drain and replay share only the store
         engines:
           files:
-            - "${config-path}/{breaker,dlq,drain,lag,lag/plan,peek,relay,replay,staging}/*.go"
+            - "${config-path}/{breaker,dlq,drain,lag,lag/plan,peek,relay,replay,staging,watch}/*.go"
             - "${config-path}/replay/internal/**"
             - "!$test"
           deny:
@@ -51,7 +51,7 @@ linters:
               desc: *engines
         library:
           files:
-            - "${config-path}/{dlq,drain,lag,peek,relay,replay,source,staging}/**"
+            - "${config-path}/{dlq,drain,lag,peek,relay,replay,source,staging,watch}/**"
             - "${config-path}/internal/broker/**conn/*.go"
             - "!$test"
           list-mode: lax
