@@ -12,6 +12,7 @@ import (
 
 	"github.com/samber/lo"
 
+	"github.com/spillway/spillway/drain"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/lag"
@@ -43,6 +44,8 @@ type Group struct {
 	Cause string `json:"cause,omitempty"`
 	// Problems are those that have not ended, each as it stands now.
 	Problems []Notice `json:"problems"`
+	// Protection is set once its backlog has been in danger under [Options.ProtectAt].
+	Protection *drain.Protection `json:"protection,omitempty"`
 	// Watched means that a live watcher tells about it. In a [Round], that is this watcher: of a
 	// group that another holds it has only the figures.
 	Watched bool `json:"watched"`
@@ -90,6 +93,9 @@ type saved struct {
 	Tells bool `json:"tells,omitempty"`
 	// Measured means that it could once be measured. Some groups never can, such as those of Kafka Connect's workers.
 	Measured bool `json:"measured,omitempty"`
+	// LostBefore and MaybeLostBefore are the counts of its protection that earlier notices have told of.
+	LostBefore      int64 `json:"lost_before,omitempty"`
+	MaybeLostBefore int64 `json:"maybe_lost_before,omitempty"`
 }
 
 // readSaved takes a row that is damaged for one that is new. At worst a problem is told again.
@@ -105,6 +111,7 @@ type group struct {
 	saved
 	history
 	diagnosis
+	guard
 	id string
 	// failingSince is zero while it can be measured.
 	failingSince time.Time

@@ -22,6 +22,7 @@ const retentionWarning, retentionDanger = 0.6, 0.8
 
 // judge tells of the problems of a group that have begun or ended.
 func (w *watcher) judge(ctx context.Context, g *group, now time.Time) {
+	w.judgeProtection(g)
 	switch {
 	case g.gone:
 		w.judgeGone(g)
@@ -79,6 +80,9 @@ func (w *watcher) behind(g *group, cause *lag.Finding, atRisk bool) Notice {
 // risk says how near the backlog is to expiring, and how to save it.
 func (w *watcher) risk(g *group) string {
 	used := fmt.Sprintf("Its oldest waiting record has used %.0f%% of the retention, after which the broker deletes it.", 100**g.RetentionUsed)
+	if copied := w.copied(g); copied != "" {
+		return used + " " + copied
+	}
 	if _, isLog := w.src.(source.Log); !isLog {
 		return lines(used+" Raise the retention, or stage the backlog now:", asCommand(w.command(g, "drain")))
 	}
@@ -111,15 +115,19 @@ func (w *watcher) judgeLoss(g *group) {
 	n := Notice{Event: eventLost, Urgent: true}
 	next := lines("Only their producer can send them again. A consumer that finds its offset gone may jump to the end, and skip the rest too. To copy what is left, which moves no offset:",
 		asCommand(w.command(g, "drain", "--copy-only")))
+	deleted, maybe := w.lost(g)
+	if copied := w.copied(g); copied != "" {
+		next = "Only their producer can send them again. " + copied
+	}
 	switch told := g.problem(eventLost) != nil; {
-	case g.deleted > 0:
-		n.Text = lines(fmt.Sprintf("The broker has deleted %s before %s had committed them.", text.Plural(g.deleted, "offset"), w.subject(g)), next)
+	case deleted > 0:
+		n.Text = lines(fmt.Sprintf("The broker has deleted %s before %s had committed them.", text.Plural(deleted, "offset"), w.subject(g)), next)
 		if told {
 			g.update(eventLost, n)
 		} else {
 			w.begin(g, eventLost, n)
 		}
-	case g.overtaken && !told:
+	case maybe && !told:
 		n.Text = lines(sentence(w.subject(g)+" may have lost records: the broker has deleted some that still waited for it a round ago"),
 			"Its offset has moved past them too, because it consumed them just in time, or was reset. Look for a reset of the offset in the consumer's log.")
 		w.begin(g, eventLost, n)

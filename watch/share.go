@@ -38,7 +38,9 @@ type ability struct {
 	Rank *int `json:"rank"`
 }
 
-func (w *watcher) rank() int { return lo.Ternary(w.Tell != nil, 1, 0) }
+func (w *watcher) rank() int {
+	return lo.Ternary(w.Tell != nil, 1, 0) + lo.Ternary(w.ProtectAt > 0, 2, 0)
+}
 
 func (w *watcher) givesWay(other store.WorkerInfo) bool {
 	var theirs ability
@@ -102,6 +104,9 @@ func (w *watcher) takeGroups(ctx context.Context) error {
 	wanted := []*group{w.broker}
 	if w.round.Err == nil {
 		w.recall(list)
+		if err := w.recallCopies(ctx); err != nil {
+			return err
+		}
 		wanted = w.entries()
 	} else if w.blind(time.Now()) && len(list.Watchers) > 1 { // Another may reach the broker.
 		idle := lo.Filter(lo.Values(w.groups), func(g *group, _ int) bool { return g.Watched && len(g.Outbox) == 0 })
@@ -153,11 +158,12 @@ func (w *watcher) recall(list store.Watchlist) {
 // resume goes on from what the group's last watcher saved.
 func (g *group) resume(last saved, tells bool) {
 	if tells && !last.Tells { // Its problems were only printed, and are yet to be told.
-		last = saved{Measured: last.Measured}
+		last = saved{Measured: last.Measured, Group: Group{Protection: last.Protection}}
 	}
 	g.Watched, g.dirty, g.Tells, g.Measured = true, true, tells || last.Tells, g.Measured || last.Measured
 	g.Cause, g.Problems, g.Outbox = last.Cause, append([]Notice{}, last.Problems...), lo.WithoutBy(last.Outbox, sameNotice, g.delivered...)
-	g.diagnosed = time.Time{}
+	g.Protection, g.LostBefore, g.MaybeLostBefore = last.Protection, last.LostBefore, last.MaybeLostBefore
+	g.diagnosed, g.passEnded = time.Time{}, time.Time{}
 }
 
 // sameNotice is equal for a notice and its copy from the store.
@@ -165,7 +171,7 @@ func sameNotice(n Notice) string { return fmt.Sprint(n.Key, n.Resolved, n.At.Uni
 
 // letGo leaves a group to another watcher.
 func (g *group) letGo() {
-	g.Watched, g.Cause, g.Problems, g.Outbox, g.found = false, "", []Notice{}, nil, nil
+	g.Watched, g.Cause, g.Problems, g.Outbox, g.found, g.Protection = false, "", []Notice{}, nil, nil, nil
 }
 
 func (w *watcher) sayWhoTells(others []string) {
@@ -183,7 +189,7 @@ func (w *watcher) sayWhoTells(others []string) {
 func (w *watcher) save(ctx context.Context) {
 	states := map[string]string{}
 	for _, g := range w.entries() {
-		if over := g.gone && len(g.Problems)+len(g.Outbox) == 0; over && g.Watched {
+		if over := g.gone && len(g.Problems)+len(g.Outbox) == 0 && !g.copiesRemain(); over && g.Watched {
 			states[g.id] = ""
 		} else if g.gone && !g.Watched {
 			delete(w.groups, g.Name)

@@ -43,6 +43,11 @@ type Options struct {
 	// Behind is how long a record may wait before its group is behind. Zero is four rounds, but at
 	// least 40 s, or 10 s for a group without consumers.
 	Behind time.Duration
+	// ProtectAt, if above 0, is the share of retention at which a backlog is copied into the group's
+	// spill: 0.6 is 60%. See [drain.Protect].
+	ProtectAt float64
+	// MaxStore bounds the bytes of those copies, for all groups together. Zero is [DefaultMaxStore], and a negative value no limit.
+	MaxStore int64
 	// Flags end each spillway command that a notice suggests, as in [lag.Options].
 	Flags string
 	// Tell delivers a notice to a person. It is called for one notice at a time, beside the
@@ -80,7 +85,7 @@ func (o *Options) check(src source.Source) error {
 	case o.Behind < 0:
 		return errkind.Usage("--behind must be above 0")
 	}
-	return nil
+	return o.checkProtection(src)
 }
 
 // patience is how long a record of a group may wait. consumers is nil if not known.
@@ -109,8 +114,9 @@ type watcher struct {
 
 	sharing
 	sending
-	measuring  bool
-	diagnosing int
+	measuring bool
+	// diagnosing and protecting count the groups for which that is under way.
+	diagnosing, protecting int
 	// said holds the last message on each subject, so that none is repeated.
 	said map[string]string
 
@@ -177,7 +183,9 @@ func (w *watcher) act(ctx context.Context) {
 	now := time.Now()
 	w.take(ctx)
 	w.judgeBroker(now)
-	for _, g := range w.worstFirst() {
+	groups := w.worstFirst()
+	w.protect(ctx, groups)
+	for _, g := range groups {
 		if g.Watched {
 			w.diagnose(ctx, g, now)
 			w.judge(ctx, g, now)

@@ -26,11 +26,14 @@ func newWatch(a *app) *cobra.Command {
 falls behind, diagnose it and tell once, with the cause and the next command, and once when that
 ends. It runs until it is interrupted, and changes nothing at the broker.
 
+With --protect-at it copies a backlog into the group's spill before that can expire. It never
+claims: if records do expire, it says how to deliver them.
+
 It keeps what it knows in the store, where the console shows it. Of several watchers on one store,
 one tells about each group, and another takes over if that one stops. Notices go to standard
 output too; with --json, as one object a line.`,
 		Example: `  spillway watch -b kafka:9092
-  spillway watch -b kafka:9092 -g 'order-*' --every 30s --notify "$HOOK" --metrics :9464`,
+  spillway watch -b kafka:9092 -g 'order-*' --every 30s --protect-at 60% --notify "$HOOK" --metrics :9464`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return runWatch(cmd.Context(), a, o) },
 	}
 	f := cmd.Flags()
@@ -39,6 +42,8 @@ output too; with --json, as one object a line.`,
 	f.StringSliceVar(&o.Except, "except", nil, "a `GROUP` to leave out, such as 'console-consumer-*'; may repeat")
 	f.Var(duration(&o.Every, watch.DefaultEvery), "every", "how often to measure")
 	f.Var(duration(&o.Behind, 0), "behind", "how long a record may wait before its group is behind (default: four rounds, but at least 40s, or 10s without consumers)")
+	f.Var(fraction(&o.ProtectAt), "protect-at", "copy a backlog into its group's spill once it has used this share of retention, such as 60%")
+	f.Var(size(&o.MaxStore, watch.DefaultMaxStore), "max-store", "with --protect-at, copy no more while the copies of all groups hold so much; 0 is no limit")
 	a.settings.addNotify(f)
 	a.settings.addMetrics(f)
 	return cmd
@@ -46,13 +51,18 @@ output too; with --json, as one object a line.`,
 
 func runWatch(ctx context.Context, a *app, o watch.Options) error {
 	s := a.settings
-	if err := s.positive("every", "behind"); err != nil {
+	if err := s.positive("every", "behind", "protect-at"); err != nil {
 		return err
 	}
-	if s.typed["spill"] {
+	switch {
+	case s.typed["spill"]:
 		return errkind.Usage("watch looks after many groups, and each one's spill bears its name: leave out --spill")
-	} else if s.typed["group"] && len(lo.Compact(o.Groups)) == 0 {
+	case s.typed["group"] && len(lo.Compact(o.Groups)) == 0:
 		return errkind.Usage("-g is empty: name a group, or leave it out to watch all")
+	case s.typed["max-store"] && o.ProtectAt == 0:
+		return errkind.Usage("--max-store bounds the copies of --protect-at: add that, or leave it out")
+	case o.MaxStore == 0:
+		o.MaxStore = -1
 	}
 	export := func(watch.Round) {}
 	if a.exporter != nil {
@@ -61,6 +71,11 @@ func runWatch(ctx context.Context, a *app, o watch.Options) error {
 	st, err := a.open.openStore(ctx)
 	if err != nil {
 		return err
+	}
+	if o.ProtectAt > 0 {
+		if err := a.open.checkStoreLasts(ctx, st); err != nil {
+			return err
+		}
 	}
 	src, err := a.open.openSource(ctx, nil)
 	if err != nil {
