@@ -1,10 +1,8 @@
 package drain
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -41,11 +39,9 @@ var errFull = errors.New("the store is full")
 type pipeline struct {
 	*logRun
 	// stage commits what a writer has gathered.
-	stage func(context.Context, []store.Batch, map[int64]*store.Epoch) error
-	// turnBytes, if set, ends a partition's first turn within the broker's answer. Each later turn is twice as long, since the rest is fetched again.
-	turnBytes int64
-	ready     readQueue
-	writers   []*writer
+	stage   func(context.Context, []store.Batch, map[int64]*store.Epoch) error
+	ready   readQueue
+	writers []*writer
 	// stopping lets what is fetched be written, and starts no more.
 	stopping atomic.Bool
 	// discarding also drops what is fetched, for whoever gets its partition to read again.
@@ -70,11 +66,26 @@ type chunk struct {
 // partitionCopy is the copy of one partition.
 type partitionCopy struct {
 	*span
-	missing   ranges.Set
-	writer    *writer
-	turnBytes int64
+	missing ranges.Set
+	writer  *writer
+	// share, if set, is about how many bytes the pipeline may copy of it, and taken how many it has.
+	share, taken int64
 	// unwritten counts the chunks that the writer has yet to commit.
 	unwritten atomic.Int32
+}
+
+func (c *partitionCopy) hasHadShare() bool { return c.share > 0 && c.taken >= c.share }
+
+// withinShare ends a batch with the record that uses up the partition's share.
+func (c *partitionCopy) withinShare(b source.Batch) source.Batch {
+	for i := 0; c.share > 0 && i < len(b.Records); i++ {
+		if c.hasHadShare() {
+			b.To, b.Records, b.Epoch = b.Records[i].Offset, slices.Clone(b.Records[:i]), nil
+			break
+		}
+		c.taken += int64(b.Records[i].Size())
+	}
+	return b
 }
 
 // readQueue holds the partitions that wait for a reader. They take turns, since it is the
@@ -147,21 +158,17 @@ func (p *pipeline) read(ctx context.Context, w *writer) error {
 		if c == nil {
 			return err
 		}
-		c.turnBytes = min(max(p.turnBytes, 2*c.turnBytes), math.MaxInt32)
-		turn := cmp.Or(c.turnBytes, math.MaxInt64)
 		if err := p.fetch(ctx, c.part, c.missing[0], func(b source.Batch) error {
-			if p.turnBytes > 0 {
-				b = cutTurn(b, &turn)
-			}
+			b = c.withinShare(b)
 			c.missing = c.missing.Without(ranges.Of(b.Range))
-			if err := p.send(ctx, c, b); err != nil || turn > 0 && !p.full() {
+			if err := p.send(ctx, c, b); err != nil || !c.hasHadShare() && !p.full() {
 				return err
 			}
 			return errFull
 		}); err != nil && !errors.Is(err, errFull) {
 			return err
 		}
-		if len(c.missing) > 0 {
+		if len(c.missing) > 0 && !c.hasHadShare() {
 			p.ready.putBack(c)
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/samber/lo"
@@ -14,19 +13,15 @@ import (
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/store/ranges"
 	"github.com/spillway/spillway/internal/text"
-	"github.com/spillway/spillway/source"
 )
 
 // protectBatch is the most records in one transaction of a pass, and so bounds how long another command can wait for a lock.
 const protectBatch = 10_000
 
-// protectTurn lets one pass of this process write at a time, so that passes side by side cannot exceed MaxStore together.
-var protectTurn sync.Mutex
-
-// write is [protector.update] for transactions that follow each other closely.
+// write is [protector.update] for transactions that follow each other closely. One pass of this process writes
+// at a time, so that passes side by side cannot exceed MaxStore together.
 func (p *protector) write(ctx context.Context, parts []int64, fn func(*store.Tx) error) error {
-	protectTurn.Lock()
-	defer protectTurn.Unlock()
+	defer p.store.TakeProtectTurn()()
 	began := time.Now()
 	if err := p.update(ctx, parts, fn); err != nil || p.store.DB().Dialect().Writers > 1 {
 		return err
@@ -127,21 +122,7 @@ func (p *protector) copyMissing(ctx context.Context) error {
 	if len(copies) == 0 {
 		return nil
 	}
-	pipe := &pipeline{logRun: p.logRun, stage: p.stageCopies}
-	p.opts.Full = p.isFull.Load
-	if p.MaxStore > 0 {
-		used, err := p.spill.ProtectedBytes(ctx)
-		if err != nil {
-			return err
-		}
-		p.isFull.Store(used >= p.MaxStore)
-		// Where the room will not do for all, each partition gets its oldest records in.
-		pipe.turnBytes = max(1, (p.MaxStore-used)/int64(8*len(copies)))
-	}
-	if p.Limit > 0 {
-		defer time.AfterFunc(p.Limit, func() { pipe.stopping.Store(true) }).Stop()
-	}
-	failed := pipe.run(ctx, copies)
+	failed := p.copyInShares(ctx, copies)
 	if failed != nil && !errors.Is(failed, errYield) {
 		return failed
 	}
@@ -159,6 +140,34 @@ func (p *protector) copyMissing(ctx context.Context) error {
 		p.uncover(UncoveredCopying, "The copy goes on, with %s left.", left)
 	}
 	return failed
+}
+
+// copyInShares shares the room evenly, and what a partition does not need among the others. So
+// where it will not do for all, each gets its oldest records in.
+func (p *protector) copyInShares(ctx context.Context, copies []*partitionCopy) error {
+	pipe := &pipeline{logRun: p.logRun, stage: p.stageCopies}
+	p.opts.Full = p.isFull.Load
+	if p.Limit > 0 {
+		defer time.AfterFunc(p.Limit, func() { pipe.stopping.Store(true) }).Stop()
+	}
+	for len(copies) > 0 && !pipe.stopping.Load() && !p.isFull.Load() {
+		if p.MaxStore > 0 {
+			used, err := p.spill.ProtectedBytes(ctx)
+			if err != nil {
+				return err
+			}
+			p.isFull.Store(used >= p.MaxStore)
+			for _, c := range copies {
+				c.share, c.taken = max(1, (p.MaxStore-used)/int64(len(copies))), 0
+			}
+		}
+		pipe.writers = nil
+		if err := pipe.run(ctx, slices.Clone(copies)); err != nil {
+			return err
+		}
+		copies = slices.DeleteFunc(copies, func(c *partitionCopy) bool { return len(c.missing) == 0 })
+	}
+	return nil
 }
 
 // stageCopies stages as much of the batches as MaxStore has room for.
@@ -209,16 +218,4 @@ func fit(batches []store.Batch, room int64) (fitting []store.Batch, cut bool) {
 		fitting = append(fitting, b)
 	}
 	return fitting, false
-}
-
-// cutTurn shortens a batch to what is left of a partition's turn, though never to nothing, and takes that from left.
-func cutTurn(b source.Batch, left *int64) source.Batch {
-	for i := range b.Records {
-		if *left <= 0 && i > 0 {
-			b.To, b.Records, b.Epoch = b.Records[i].Offset, slices.Clone(b.Records[:i]), nil
-			break
-		}
-		*left -= int64(b.Records[i].Size())
-	}
-	return b
 }

@@ -27,7 +27,7 @@ var (
 )
 
 // typedOnly are the flags that must be on the command line, so that no stray setting can do harm.
-var typedOnly = map[string]bool{"yes": true, "all": true, "force": true, "test-notice": true, "help": true}
+var typedOnly = map[string]bool{"yes": true, "all": true, "force": true, "missed": true, "test-notice": true, "help": true}
 
 // readEnvironment sets the flags that the command line left out.
 func readEnvironment(cmd *cobra.Command) (err error) {

@@ -155,6 +155,12 @@ func (s *Spill) CountUnclaimed(ctx context.Context, p *Partition, offsets ranges
 	return min(n, p.Count(spillway.Unclaimed)), err
 }
 
+// TakeProtectTurn waits until no other caller in this process has the turn, and returns the function that ends it.
+func (s *Store) TakeProtectTurn() (end func()) {
+	s.protectTurn.Lock()
+	return s.protectTurn.Unlock
+}
+
 // isProtected finds the rows of partitions that have a [Protection].
 const isProtected = `checkpoint LIKE '%"protection":%'`
 

@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/google/uuid"
 
@@ -36,12 +37,14 @@ type Store struct {
 	schema  database.Schema
 	command string
 	serials *serials
+	// protectTurn is held by [Store.TakeProtectTurn].
+	protectTurn *sync.Mutex
 }
 
 // Open connects to a store, and migrates one that an older release wrote. It
 // creates nothing: the first [Store.Create] does.
 func Open(ctx context.Context, adapter database.Adapter) (*Store, error) {
-	s := &Store{db: &database.DB{Adapter: adapter}, serials: new(serials)}
+	s := &Store{db: &database.DB{Adapter: adapter}, serials: new(serials), protectTurn: new(sync.Mutex)}
 	if err := s.open(ctx); err != nil {
 		_ = s.db.Close()
 		return nil, err
