@@ -3,6 +3,7 @@ package replay_test
 import (
 	"context"
 	"errors"
+	"math"
 	"strings"
 	"testing"
 	"time"
@@ -140,5 +141,26 @@ func TestWrongOptionsChangeNothing(t *testing.T) {
 		}
 		r.want(counts{pending: 1})
 		r.run(replay.Options{Order: replay.OrderPartition}) // This would need Force if any rules had been stored.
+	})
+}
+
+func TestProgressAtOneRecordInFiveSeconds(t *testing.T) {
+	simulate(t, orders(1, 12, 12), func(t *testing.T, r *rig) {
+		var last replay.Progress
+		r.run(replay.Options{Rate: 0.2, Progress: func(p replay.Progress) {
+			switch at := r.elapsed(); {
+			case p.Rate == 0 && !p.Measuring:
+				t.Errorf("at %s nothing seems to get through", at)
+			case at > 6*time.Second && p.Pending > 0:
+				last = p
+				if p.SecondsLeft == nil || math.Abs(*p.SecondsLeft/float64(p.Pending)-5) > 0.25 || math.Abs(p.Rate-0.2) > 0.01 {
+					t.Errorf("at %s: %+v", at, p)
+				}
+			}
+		}})
+		equal(t, "the note under the same rate", last.Under(false, 0.2).Note, "held to --rate 0.2")
+		equal(t, "the note under another rate", last.Under(false, 0.25).Note, "")
+		equal(t, "the limit in a pause", last.Under(true, 0.2).LimitedBy, replay.LimitedByPause)
+		equal(t, "the note after a pause", last.Under(true, 0.2).Under(false, 0.2).Note, "")
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spillway/spillway/breaker"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/replay/internal/speed"
 )
 
 // What keeps a replay from going faster.
@@ -44,8 +45,12 @@ type Progress struct {
 	// that a redrive has taken back. Pending is what the spill has left.
 	Settled int64 `json:"settled"`
 	Pending int64 `json:"pending"`
-	// Rate is the records settled a second, lately.
-	Rate float64 `json:"rate"`
+	// Rate is the records settled a second, lately. Measuring means that too few have
+	// been settled to trust it, since the replay began, was tuned or last stood still.
+	Rate      float64 `json:"rate"`
+	Measuring bool    `json:"measuring,omitempty"`
+	// SecondsLeft is the time that the pending and forwarded records take at the rate of the last half minute. It is nil while that is unknown.
+	SecondsLeft *float64 `json:"seconds_left"`
 	// Workers is how many calls may be in flight, and Busy how many are. Excused are in flight
 	// beside those: they have taken so long that they no longer count against an automatic number of workers.
 	Workers int `json:"workers"`
@@ -77,6 +82,21 @@ type Progress struct {
 	Budget string `json:"budget,omitempty"`
 }
 
+const pausedNote = "paused; go on with: spillway resume"
+
+func rateNote(rate float64) string { return fmt.Sprintf("held to --rate %g", rate) }
+
+// Under returns a stored report without what the spill's present pause and rate contradict. A replay takes a moment to follow those.
+func (p Progress) Under(paused bool, rate float64) Progress {
+	switch {
+	case paused && p.LimitedBy != LimitedByPause:
+		p.LimitedBy, p.Note, p.SecondsLeft = LimitedByPause, pausedNote, nil
+	case !paused && p.LimitedBy == LimitedByPause, p.LimitedBy == LimitedByRate && !strings.Contains(p.Note+";", rateNote(rate)+";"):
+		p.LimitedBy, p.Note, p.SecondsLeft, p.Measuring = "", "", nil, true
+	}
+	return p
+}
+
 // Stuck is a record that keeps failing, and is not a dead letter.
 type Stuck struct {
 	ID       string         `json:"id"`
@@ -94,9 +114,12 @@ type stats struct {
 	closed, aside ledgerCount
 	meanSize      int
 	// worked counts a record each time that it is settled, for the rate.
-	worked  int64
-	samples []sample
-	latency time.Duration
+	worked int64
+	speed  speed.Meter
+	// controls are those under which the speed is measured.
+	controls  Controls
+	forwarded int64
+	latency   time.Duration
 	// elsewhere means that partitions with work are not this session's.
 	elsewhere bool
 	// throttled and paused are when the rate, or a pause, last held a call back.
@@ -127,9 +150,35 @@ func (st *stats) count(snap *store.Snapshot) {
 	st.settled, st.pending = st.closed.gained()+st.aside.gained(), snap.Count(spillway.Pending)
 	bytes := lo.SumBy(snap.Partitions, func(p *store.Partition) int64 { return p.Bytes })
 	st.meanSize = int(bytes / max(1, snap.Count(spillway.States()...)))
-	st.samples = append(st.samples, sample{time.Now(), st.worked})
-	for len(st.samples) > 2 && time.Since(st.samples[1].at) > 3*time.Second {
-		st.samples = st.samples[1:]
+	st.forwarded = snap.Count(spillway.Forwarded)
+	if c := (Controls{Paused: snap.Settings.Paused, Rate: snap.Settings.Rate, Workers: snap.Settings.Workers}); c != st.controls {
+		st.controls = c
+		st.speed.Restart(time.Now(), st.worked)
+	}
+	st.speed.Add(time.Now(), st.worked)
+}
+
+// usualGap is how long it may normally take until the next record is settled.
+func (s *session) usualGap() time.Duration {
+	gap := s.stats.latency
+	if s.limiter != nil {
+		gap = max(gap, time.Duration(min(1/float64(s.limiter.Limit()), 1e6)*float64(time.Second)))
+	}
+	if s.forwarder != nil { // Consumers commit only now and then.
+		gap = max(gap, handledOver/4)
+	}
+	return gap
+}
+
+// measureSpeed fills in the rate and the time left.
+func (s *session) measureSpeed(p *Progress, now time.Time) {
+	if s.settings.Paused {
+		return
+	}
+	r := s.stats.speed.Read(now, s.usualGap())
+	p.Rate, p.Measuring = r.Rate, r.Measuring
+	if r.Steady > 0 {
+		p.SecondsLeft = new(float64(s.stats.pending+s.stats.forwarded) / r.Steady)
 	}
 }
 
@@ -151,11 +200,12 @@ func (st *stats) observe(took time.Duration) {
 // progress describes the session. The caller holds mu.
 func (s *session) progress(now time.Time) Progress {
 	p := Progress{
-		Settled: s.stats.settled, Pending: s.stats.pending, Rate: rateOf(s.stats.samples), Workers: s.workers(), Busy: s.main.busy,
+		Settled: s.stats.settled, Pending: s.stats.pending, Workers: s.workers(), Busy: s.main.busy,
 		Breaker: s.main.circuit.State, Failing: s.sched.Failing(), QueueRoom: s.sched.Room(s.stats.meanSize),
 		Excused: s.main.excused, LookAhead: s.lookAhead(), Tenants: s.tenants(now), Expired: s.result.Expired,
 		Died: s.result.Died, Dead: s.stats.dead, Budget: lo.Ternary(s.sched.Continuous, s.exceeded, ""),
 	}
+	s.measureSpeed(&p, now)
 	overdue := max(hangAfter, 3*s.stats.latency)
 	hung, longest := s.unanswered(now, overdue)
 	latency := s.stats.latency
@@ -200,7 +250,7 @@ func (s *session) progress(now time.Time) Progress {
 func (s *session) limitedBy(now time.Time, consumers *Consumers) (by, note string) {
 	switch code := s.blockedBy(now); {
 	case code == LimitedByPause:
-		return code, "paused; go on with: spillway resume"
+		return code, pausedNote
 	case code == LimitedByRetryAfter:
 		return code, s.main.whyThrottled(now)
 	case code == LimitedByStore:
@@ -210,7 +260,7 @@ func (s *session) limitedBy(now time.Time, consumers *Consumers) (by, note strin
 	case s.main.whyThrottled(now) != "":
 		return LimitedByRetryAfter, s.main.whyThrottled(now)
 	case s.limiter != nil && now.Sub(s.stats.throttled) < saveEvery:
-		return LimitedByRate, fmt.Sprintf("held to --rate %g", s.settings.Rate)
+		return LimitedByRate, rateNote(s.settings.Rate)
 	case consumers != nil && consumers.note() != "" && s.sched.Failing() == 0:
 		return lo.Ternary(s.sched.Ready(), LimitedByTarget, LimitedByConsumers), consumers.note()
 	case s.main.busy >= s.workers() || s.sched.Ready():

@@ -161,7 +161,7 @@ func showRelay(out *printer, o *relay.Options) {
 		}
 		notes = slices.DeleteFunc(append(notes, d.Note, p.Note), func(note string) bool { return note == "" })
 		idle := p.Pending+lo.FromPtr(p.Consumers).Forwarded == 0 && d.Total <= d.Done
-		out.meter.Update(progress.Step{Verb: "Relaying", Done: p.Settled, Note: strings.Join(notes, "; "), Idle: idle})
+		out.meter.Update(progress.Step{Verb: "Relaying", Done: p.Settled, Note: strings.Join(notes, "; "), Idle: idle, Pace: paceOf(p)})
 	}
 }
 

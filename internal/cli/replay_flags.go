@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"github.com/spf13/pflag"
 
 	"github.com/spillway/spillway"
@@ -127,7 +128,7 @@ func prepareReplay(op *opener, out *printer, sp *store.Spill, flags *replayFlags
 	flags.IfInDoubt = strings.ToLower(strings.TrimSpace(flags.IfInDoubt))
 	flags.AbandonAfter = 2 * time.Second // So a target whose client library ignores a cancellation cannot delay the exit.
 	flags.Progress = func(p replay.Progress) {
-		step := progress.Step{Verb: "Replaying", Done: p.Settled, Total: p.Settled + p.Pending, Note: p.Note}
+		step := progress.Step{Verb: "Replaying", Done: p.Settled, Total: p.Settled + p.Pending, Note: p.Note, Pace: paceOf(p)}
 		if p.Consumers != nil {
 			step.Total += p.Consumers.Forwarded
 		}
@@ -137,4 +138,9 @@ func prepareReplay(op *opener, out *printer, sp *store.Spill, flags *replayFlags
 		out.meter.Update(step)
 	}
 	return to, nil
+}
+
+// paceOf has the progress line show the figures that status and the console show.
+func paceOf(p replay.Progress) *progress.Pace {
+	return &progress.Pace{Rate: p.Rate, SecondsLeft: lo.FromPtr(p.SecondsLeft), Measuring: p.Measuring}
 }

@@ -81,7 +81,7 @@ func writeStatus(w io.Writer, s *status.Status) {
 			if c := p.Consumers; c != nil {
 				writeConsumers(w, c)
 			} else {
-				fmt.Fprintf(w, "  %s records/s, %d of %s busy, breaker %s\n", text.Count(int64(p.Rate)), p.Busy, text.Plural(int64(p.Workers), "worker"), p.Breaker)
+				fmt.Fprintf(w, "  %s, %d of %s busy, breaker %s\n", speedOf(p), p.Busy, text.Plural(int64(p.Workers), "worker"), p.Breaker)
 			}
 			if p.Note != "" && (p.LimitedBy != replay.LimitedByConsumers || p.Consumers.Error != "") {
 				fmt.Fprintf(w, "  %s\n", text.Safe(p.Note))
@@ -96,6 +96,17 @@ func writeStatus(w io.Writer, s *status.Status) {
 		fmt.Fprintf(w, "  %s  %d times: %s\n", text.Safe(r.ID), r.Failures, text.Clip(text.Safe(r.Error), 120))
 	}
 	writeSteps(w, s.Next)
+}
+
+func speedOf(p *replay.Progress) string {
+	if p.Measuring {
+		return "measuring its rate"
+	}
+	speed := strings.TrimSuffix(text.Rate(p.Rate), "/s") + " records/s"
+	if left := lo.FromPtr(p.SecondsLeft); left > 0 && lo.FromPtr(p.Tenants).Down == 0 {
+		speed += ", about " + text.Span(left) + " left"
+	}
+	return speed
 }
 
 func writeTenants(w io.Writer, p *replay.Progress) {

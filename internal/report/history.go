@@ -11,7 +11,7 @@ import (
 type Point struct {
 	At     time.Time                `json:"at"`
 	States map[spillway.State]int64 `json:"states"`
-	// Rate is the records settled a second since the point before.
+	// Rate is the records settled a second since the point before, or where those are few, over up to half a minute.
 	Rate           *float64 `json:"rate"`
 	LatencySeconds *float64 `json:"latency_seconds"`
 	BreakerOpen    bool     `json:"breaker_open"`
@@ -31,7 +31,7 @@ func History(samples []store.Sample) []Point {
 		// A rate over less than a second would show one commit as a spike.
 		switch took := s.At.Sub(samples[base].At); {
 		case took >= time.Second:
-			p.Rate, base = new(float64(max(0, settled(s)-settled(samples[base])))/took.Seconds()), i
+			p.Rate, base = new(rateSince(samples, points, base, i)), i
 		case base < i:
 			p.Rate = points[i-1].Rate
 		}
@@ -41,6 +41,19 @@ func History(samples []store.Sample) []Point {
 		points[i] = p
 	}
 	return points
+}
+
+// rateSince returns the rate from sample base to sample i. It looks further back while that
+// holds only a few records, or one record in five seconds would be drawn as spikes and standstills.
+func rateSince(samples []store.Sample, points []Point, base, i int) float64 {
+	const few, longest = 10, 30 * time.Second
+	for ; base > 0 && points[base].Rate != nil; base-- {
+		before := samples[base-1]
+		if settled(before) > settled(samples[base]) || settled(samples[i])-settled(before) > few || samples[i].At.Sub(before.At) > longest {
+			break
+		}
+	}
+	return float64(max(0, settled(samples[i])-settled(samples[base]))) / samples[i].At.Sub(samples[base].At).Seconds()
 }
 
 func settled(s store.Sample) int64 {

@@ -97,6 +97,8 @@ func TestHistoryMeasuresNothingAcrossASilence(t *testing.T) {
 		"a silence":   {samples(0, 1000, 2, 800, 600, 800, 602, 700), "- 100 gap- 50"},
 		"thinned out": {samples(0, 1000, 100, 900, 200, 700, 202, 690), "- 1 2 5"},
 		"a redrive":   {samples(0, 0, 2, 40, 4, 0), "- 0 20"},
+		"a trickle":   {samples(0, 9, 2, 9, 4, 8, 8, 8, 10, 7), "- 0 0.25 0.125 0.2"},
+		"a stop":      {samples(0, 1000, 2, 800, 4, 800), "- 100 0"},
 		"one moment":  {samples(0, 1000, 2, 800, 2, 700, 4, 600), "- 100 100 100"},
 	} {
 		var got []string

@@ -30,8 +30,10 @@ func (r reading) parts() parts {
 	switch {
 	case r.rate >= 10:
 		p.rate = text.Count(int64(math.Round(r.rate))) + "/s"
-	case r.rate > 0:
+	case r.rate >= 0.1:
 		p.rate = fmt.Sprintf("%.1f/s", r.rate)
+	case r.rate > 0:
+		p.rate = fmt.Sprintf("%.2g/s", r.rate)
 	}
 	switch {
 	case r.stalled > 0:

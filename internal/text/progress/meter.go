@@ -34,6 +34,16 @@ type Step struct {
 	Note string
 	// Idle means that there is no work just now, so that standing still is no stall.
 	Idle bool
+	// Pace, unless it is nil, is shown in the place of the meter's own measurement.
+	Pace *Pace
+}
+
+// Pace is the speed of work that measures itself, and knows better what is a stall.
+type Pace struct {
+	// Rate is 0 for work that stands still, and SecondsLeft is 0 if it is unknown.
+	Rate, SecondsLeft float64
+	// Measuring means that neither is known yet.
+	Measuring bool
 }
 
 // Meter shows the latest Step. It is safe for concurrent use.

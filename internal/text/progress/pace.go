@@ -52,19 +52,29 @@ func (p *pace) read(now time.Time, s Step) reading {
 	span := now.Sub(first.at)
 	switch still := now.Sub(p.moved.at); {
 	case s.Total > 0 && s.Done == s.Total:
+	case s.Pace != nil && s.Pace.Measuring:
+	case s.Pace != nil && s.Pace.Rate > 0:
+		r.rate = s.Pace.Rate
+		if s.Pace.SecondsLeft > 0 {
+			r.left = p.timeLeft(s, float64(s.Total-s.Done)/s.Pace.SecondsLeft, span)
+		}
 	case still >= stallAfter:
 		r.stalled = still
 	case still >= minSpan && s.Note != "": // It waits for something, and nobody knows how long.
-	case span >= minSpan:
+	case span >= minSpan && s.Pace == nil:
 		r.rate = float64(s.Done-first.done) / span.Seconds()
-		// Work that arrives meanwhile puts the end off, perhaps for ever.
-		gain := r.rate
-		if first.total > 0 {
-			gain -= float64(max(s.Total-first.total, 0)) / span.Seconds()
-		}
-		if seconds := float64(s.Total-s.Done) / gain; gain > 0 && seconds > 0 && seconds < maxLeft.Seconds() {
-			r.left = max(time.Duration(seconds*float64(time.Second)).Round(time.Second), time.Second)
-		}
+		r.left = p.timeLeft(s, r.rate, span)
 	}
 	return r
+}
+
+// timeLeft returns the time left at a rate, or 0. Work that has arrived in the span puts the end off, perhaps for ever.
+func (p *pace) timeLeft(s Step, rate float64, span time.Duration) time.Duration {
+	if first := p.samples[0]; first.total > 0 && s.Total > first.total {
+		rate -= float64(s.Total-first.total) / span.Seconds()
+	}
+	if seconds := float64(s.Total-s.Done) / rate; rate > 0 && seconds > 0 && seconds < maxLeft.Seconds() {
+		return max(time.Duration(seconds*float64(time.Second)).Round(time.Second), time.Second)
+	}
+	return 0
 }

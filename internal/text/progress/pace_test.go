@@ -16,3 +16,18 @@ func TestTimeWithoutWorkIsNoStall(t *testing.T) {
 		}
 	}
 }
+
+func TestWorkThatMeasuresItselfIsBelieved(t *testing.T) {
+	for want, own := range map[string]Pace{
+		"1 of 11 (9%), 0.02/s, 8m20s left": {Rate: 0.02, SecondsLeft: 500},
+		"1 of 11 (9%)":                     {Rate: 3, Measuring: true},
+		"1 of 11 (9%), stalled 40s":        {},
+	} {
+		var p pace
+		start, step := time.Now(), Step{Done: 1, Total: 11, Pace: &own}
+		p.add(start, step)
+		if got := p.read(start.Add(40*time.Second), step).plain(); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
