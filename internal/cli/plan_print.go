@@ -32,7 +32,11 @@ func writePlan(w io.Writer, p plan.Estimate, within time.Duration) {
 			consumed = "roughly " + consumed
 		}
 		row("consumed", "%s: %s at %s", consumed, text.Plural(int64(p.EffectiveConsumers), "working consumer"), text.Rate(p.ConsumerRate))
-		row("catch-up", "%s", spanOr(p.CatchUpSeconds, "never"))
+		catchUp := spanOr(p.CatchUpSeconds, "never")
+		if longer := spanOr(p.CatchUpWithArrivalsSeconds, "never"); longer != catchUp {
+			catchUp += "; " + longer + " with what arrives during the pause"
+		}
+		row("catch-up", "%s", catchUp)
 		if hot := p.Hottest; hot != nil {
 			row("hottest partition", "%s", strings.TrimSpace(fmt.Sprintf("%s lag %s; catch-up alone: %s", text.Safe(hot.Name), text.Count(hot.Lag), spanOr(hot.CatchUpSeconds, "never"))))
 		}
@@ -41,6 +45,9 @@ func writePlan(w io.Writer, p plan.Estimate, within time.Duration) {
 		}
 		row("retention", "%s", retentionLine(p.Result))
 		row("risk", "%s", p.Risk)
+		if p.Risk != plan.Healthy {
+			writeHanging(w, strings.Repeat(" ", 21), p.RiskReason)
+		}
 		writeLagChart(w, p.Result)
 		writeOptions(w, p.Result)
 		writeBullets(w, "Mind:", p.Warnings)
@@ -122,6 +129,9 @@ func writeOptions(w io.Writer, r plan.Result) {
 			catchUp = "by replay"
 		} else if o.Name == "recover" && r.ConsumerRate == 0 {
 			catchUp = spanOr(o.CatchUpSeconds, "unknown")
+		}
+		if longer := o.CatchUpWithArrivalsSeconds; longer != nil && text.Span(*longer) != catchUp {
+			o.Detail += " With what arrives during the pause: " + text.Span(*longer) + "."
 		}
 		writeHanging(w, fmt.Sprintf(format, strings.ReplaceAll(o.Name, "_", " "), catchUp, o.Risk, ""), o.Detail)
 	}

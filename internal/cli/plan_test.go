@@ -45,6 +45,13 @@ func TestPlanFromFlags(t *testing.T) {
 	wantPlan(t, "--preset payments --consumers 20 --system SQS --json", "", 0, `"lag":50000,`, `"effective_consumers":20,`, "visibility")
 	wantPlan(t, "--lag 1M --partitions 8 --consumers 0", "", 0, "recover unknown", "--catchup-partitions 32")
 	wantPlan(t, "--preset payments --hot-share 40%", "", 0, "its hottest partition never catches up")
+	const paused = "--preset payments --rebalance-pause 1m" // 12,000 arrive in it, and take 5 min at 40 a second.
+	wantPlan(t, paused, "", 0, "catch-up 21.8 min; 26.8 min with what arrives during the pause", "or 26.8 min with what arrives during the rebalance pause.")
+	wantPlan(t, paused+" --json", "", 0, `"catch_up_seconds":1310,`, `"catch_up_with_arrivals_seconds":1610,`)
+	wantPlan(t, paused+" --retention 35m", "", 0, "risk warning The backlog's age (4.2 min) and its catch-up (21.8 min) take 74% of retention (35 min by time)",
+		"the backlog takes 88% of retention, which is danger")
+	wantPlan(t, paused+" --consumers 4 --json", "", 0, `"catch_up_with_arrivals_seconds":null,`, "handle 160/s, and 200/s arrive, so the lag grows by 40/s")
+	wantPlan(t, paused+" --consumers 5 --lag 0", "", 0, "catch-up 0 s; never with what arrives")
 	for _, preset := range plan.Presets() {
 		wantPlan(t, "--preset "+preset, "", 0, "####", "retention", "add consumers")
 	}

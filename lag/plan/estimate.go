@@ -71,7 +71,7 @@ func (d Draft) Estimate(o Overrides) (Estimate, error) {
 		}
 	}
 	if e.Deleted > 0 || len(e.PastEnd) > 0 { // Records are being lost, whatever the formulas say of the rest.
-		e.Risk = Danger
+		e.Risk, e.RiskReason = Danger, lo.Ternary(e.Deleted > 0, "The broker has already deleted part of the lag.", "The group's offset is past the end of a partition, so it may skip records.")
 		for i, o := range e.Options {
 			if o.Name == "wait" {
 				e.Options[i].Risk = Danger
@@ -236,5 +236,9 @@ func (e Estimate) outcome() string {
 	case e.Hottest != nil && *e.Hottest.CatchUpSeconds > *e.CatchUpSeconds*1.1:
 		return "catches up only when its hottest partition does, in " + text.Span(*e.Hottest.CatchUpSeconds) + " at best."
 	}
-	return "catches up in " + text.Span(*e.CatchUpSeconds) + " at these rates."
+	outcome := "catches up in " + text.Span(*e.CatchUpSeconds) + " at these rates"
+	if longer := e.CatchUpWithArrivalsSeconds; longer != nil && text.Span(*longer) != text.Span(*e.CatchUpSeconds) {
+		outcome += ", or " + text.Span(*longer) + " with what arrives during the rebalance pause"
+	}
+	return outcome + "."
 }

@@ -20,6 +20,8 @@ type Option struct {
 	// Consumers is the group's size with this option. For recover it is the number of catch-up partitions, each with one consumer.
 	Consumers int    `json:"consumers"`
 	Detail    string `json:"detail"`
+	// CatchUpWithArrivalsSeconds is as in [Result].
+	CatchUpWithArrivalsSeconds *float64 `json:"catch_up_with_arrivals_seconds"`
 }
 
 func (s system) options(in Input, now Result) []Option {
@@ -31,7 +33,7 @@ func (s system) options(in Input, now Result) []Option {
 }
 
 func option(name string, r Result, format string, args ...any) Option {
-	return Option{name, r.CatchUpSeconds, r.Risk, r.Consumers, fmt.Sprintf(format, args...)}
+	return Option{name, r.CatchUpSeconds, r.Risk, r.Consumers, fmt.Sprintf(format, args...), r.CatchUpWithArrivalsSeconds}
 }
 
 func wait(now Result) Option {
@@ -105,7 +107,7 @@ func (s system) drain(in Input, now Result) Option {
 	if after.NetDrainRate < 0 {
 		detail += " They then fall behind again, unless they get faster."
 	}
-	after.CatchUpSeconds = nil
+	after.CatchUpSeconds, after.CatchUpWithArrivalsSeconds = nil, nil
 	return option("drain", after, "%s", detail)
 }
 
@@ -120,6 +122,9 @@ func (s system) warnings(in Input, r Result) []string {
 	}
 	if r.LagAgeSeconds == nil && r.RetentionSeconds != nil {
 		warn("Nothing is produced, so the backlog's age is unknown, and the share of retention leaves it out.")
+	}
+	if worse := r.arrivalsWarning(); worse != "" {
+		warn("%s", worse)
 	}
 	if r.IdleConsumers > 0 {
 		warn("%s of %s consumers get no work: only one reads each of the %s.", count(r.IdleConsumers), count(in.Consumers), units)

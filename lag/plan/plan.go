@@ -64,6 +64,11 @@ type Result struct {
 	Warnings []string `json:"warnings"`
 	Advice   []string `json:"advice"`
 
+	// CatchUpWithArrivalsSeconds also works off what arrives during the rebalance pause, which CatchUpSeconds leaves out.
+	CatchUpWithArrivalsSeconds *float64 `json:"catch_up_with_arrivals_seconds"`
+	// RiskReason says why the risk is what it is. It is for people, and its words may change.
+	RiskReason string `json:"risk_reason"`
+
 	pause float64
 	// limitAge is the backlog's age as RetentionLimit counts it, and left the seconds that it lacks to the nearest limit.
 	limitAge, left float64
@@ -83,6 +88,7 @@ func Calculate(in Input) (Result, error) {
 		return Result{}, err
 	}
 	r := sys.figures(in)
+	r.RiskReason = r.riskReason()
 	r.Options, r.Warnings, r.Advice = sys.options(in, r), sys.warnings(in, r), append([]string{}, sys.advice...)
 	return r, nil
 }
@@ -117,6 +123,7 @@ func (s system) figures(in Input) Result {
 	r.ConsumeRate = float64(r.EffectiveConsumers) * in.ConsumerRate
 	r.NetDrainRate = net(r.ConsumeRate, in.ProduceRate)
 	r.CatchUpSeconds = catchUp(lag, r.NetDrainRate, r.pause)
+	r.CatchUpWithArrivalsSeconds = catchUp(lag+in.ProduceRate*r.pause, r.NetDrainRate, r.pause)
 
 	if needed := (in.ProduceRate + lag/in.Within.Seconds()) * (1 + in.Headroom); needed == 0 {
 		r.NeededConsumers = new(int64(0))
@@ -199,12 +206,5 @@ func (r *Result) findRisk() {
 	} else if r.CatchUpSeconds != nil {
 		r.RetentionUsed = new(0.0)
 	}
-	switch {
-	case r.RetentionUsed == nil || *r.RetentionUsed >= dangerFrom:
-		r.Risk = Danger
-	case *r.RetentionUsed >= warningFrom:
-		r.Risk = Warning
-	default:
-		r.Risk = Healthy
-	}
+	r.Risk = riskOf(r.RetentionUsed)
 }
