@@ -3,12 +3,14 @@ package console
 import (
 	"fmt"
 	"maps"
+	"math"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/spillway/spillway/internal/broker"
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/lag"
@@ -120,15 +122,22 @@ func formatFigures(in plan.Input) map[string]string {
 	return figures
 }
 
-// measuredFigures returns the figures that a report has measured.
-func measuredFigures(r *lag.Report) map[string]string {
+// measuredFigures returns the figures that a report has measured at the broker of this address.
+func measuredFigures(r *lag.Report, address string) map[string]string {
 	draft := plan.NewDraft()
 	draft.UseReport(r)
 	figures := formatFigures(draft.Input)
 	figures["produce-rate"] = strings.TrimSuffix(text.Rate(draft.ProduceRate), "/s")
 	figures["consumer-rate"] = strings.TrimSuffix(text.Rate(draft.ConsumerRate), "/s")
+	// As in plan, the lag of a group that keeps up counts as none, and it handles what arrives. Rounding must not make that less.
+	if e, err := draft.Estimate(plan.Overrides{}); err == nil && e.Lag == 0 && r.Lag > 0 && e.EffectiveConsumers > 0 {
+		produce, _ := text.ParseRate(figures["produce-rate"]) // It has just been written so.
+		figures["lag"], figures["consumer-rate"] = "0", fmt.Sprint(math.Ceil(produce/float64(e.EffectiveConsumers)*1000)/1000)
+	}
+	figures["system"] = broker.NameOf(address)
 	unknown := map[string]bool{
 		"produce-rate": !draft.Known.ProduceRate, "consumers": !draft.Known.Consumers, "retention": !draft.Known.Retention,
+		"system":        !slices.Contains(plan.Systems(), figures["system"]),
 		"consumer-rate": !draft.Known.ConsumerRate || r.ConsumeRateRough, // The form cannot say that it is rough, so the person gives it.
 	}
 	maps.DeleteFunc(figures, func(name, _ string) bool { return unknown[name] })

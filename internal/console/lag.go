@@ -74,7 +74,7 @@ func (s *Server) monitorLag(monitor *lagMonitor, sp *store.Spill) {
 		case err != nil:
 			answer.State, answer.Error = "unavailable", text.Safe(err.Error())
 		default:
-			answer.Report, answer.Figures, point.Lag = report, measuredFigures(report), &report.Lag
+			answer.Report, answer.Figures, point.Lag = report, measuredFigures(report, sp.Address), &report.Lag
 		}
 		point.At = time.Now().UTC()
 

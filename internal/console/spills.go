@@ -12,25 +12,24 @@ import (
 	"github.com/spillway/spillway/internal/report"
 	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/store"
-	"github.com/spillway/spillway/staging"
 )
 
 func (s *Server) spills(ctx context.Context, c call) (any, error) {
-	names, err := c.store.Spills(ctx)
+	spills, err := store.Of(c.store).Spills(ctx)
 	if err != nil {
 		return nil, err
 	}
-	ledgers := []staging.Ledger{}
-	for _, name := range names {
-		switch ledger, err := c.store.Ledger(ctx, name); {
+	summaries := []status.Summary{}
+	for _, sp := range spills {
+		switch summary, err := status.ReadSummary(ctx, sp); {
 		case errors.Is(err, store.ErrNoSpill): // Purged meanwhile.
 		case err != nil:
 			return nil, err
 		default:
-			ledgers = append(ledgers, ledger)
+			summaries = append(summaries, summary)
 		}
 	}
-	return map[string]any{"store": c.store.Location(), "exists": c.exists, "read_only": s.config.ReadOnly, "spills": ledgers}, nil
+	return map[string]any{"store": c.store.Location(), "exists": c.exists, "read_only": s.config.ReadOnly, "spills": summaries}, nil
 }
 
 func (s *Server) spill(ctx context.Context, c call) (any, error) {
@@ -42,7 +41,7 @@ func (s *Server) spill(ctx context.Context, c call) (any, error) {
 	return map[string]any{
 		"uuid": c.spill.UUID, "now": current.Snapshot.Now.UTC(), "read_only": s.config.ReadOnly, "status": current, "meanings": status.Meanings,
 		"tuning": tuning{Rate: &set.Rate, Workers: &set.Workers, SlowCall: new(set.SlowCall.Seconds())}, "priorities": prioritiesOf(set.Priorities),
-		"only_store": whyOnlyStore(c.spill),
+		"only_store": whyOnlyStore(c.spill), "steps": current.PageSteps(s.config.ReadOnly),
 	}, nil
 }
 

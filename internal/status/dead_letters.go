@@ -46,11 +46,12 @@ func ReadChange(ctx context.Context, st *staging.Store, sp *store.Spill, suggest
 func (s *Status) skippedSteps(suggest Suggester) []Step {
 	n := s.States[spillway.Dead]
 	them := text.Verb(n, "it", "them")
+	settled := "All is settled but for " + text.Plural(n, "skipped record") + ", which the application need not wait for."
 	return []Step{
-		suggest.Step("All is settled but for "+text.Plural(n, "skipped record")+", which the application need not wait for. To see "+them+":", "dlq", "list"),
+		suggest.Step(settled+" To see "+them+":", "dlq", "list").toSee(settled),
 		suggest.Step("Once the application can handle "+them+", this writes "+them+" to the end of the topic, where every group reads "+them+" again, after later records:",
 			"dlq", "redrive", "--all", "--to", text.ShellQuote("kafka://"+s.Broker+"/{topic}"), "--force"),
-		suggest.Step("Or give "+them+" up:", "dlq", "discard", "--all", "--reason", "TEXT"),
+		suggest.Step("Or give "+them+" up:", "dlq", "discard", "--all", "--reason", "TEXT").onPage("Or give "+them+" up, with Discard.", DeadLettersPage),
 	}
 }
 

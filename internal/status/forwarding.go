@@ -26,9 +26,9 @@ func (s *Status) recoveryStep() Step {
 	r := s.Snapshot.Settings.Recovery
 	switch {
 	case !r.Stopped:
-		return Step{Why: "A recovery has begun. It leaves the application running until consumers of group " + text.Safe(r.Group) + " have joined. If its process has ended, run the same spillway recover again."}
+		return Step{Why: "A recovery has begun. It leaves the application running until consumers of group " + text.Safe(r.Group) + " have joined. If its process has ended, run the same spillway recover again."}.inTerminal()
 	case len(s.Running) == 0:
-		return Step{Why: "A recovery has stopped the application, or begun to, and has not ended. Unless its process is still waiting for you, run the same spillway recover again."}
+		return Step{Why: "A recovery has stopped the application, or begun to, and has not ended. Unless its process is still waiting for you, run the same spillway recover again."}.inTerminal()
 	}
 	return Step{Why: "A recovery is under way. The application must be stopped until that hands back; its output says what it waits for."}
 }

@@ -48,5 +48,6 @@ func (s *Status) retryDeadSteps() []Step {
 	if len(waits) == 0 || s.States[spillway.Dead] == 0 {
 		return nil
 	}
-	return []Step{{Why: "While a replay runs, it redrives each dead letter after " + text.Durations(waits) + " (--retry-dead), and then leaves it to you."}}
+	retries := "While a replay runs, it redrives each dead letter after " + text.Durations(waits)
+	return []Step{Step{Why: retries + " (--retry-dead), and then leaves it to you."}.onPage(retries+", and then leaves it to you.", PrioritiesButton)}
 }

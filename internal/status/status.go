@@ -86,14 +86,11 @@ func Read(ctx context.Context, sp *store.Spill, suggest Suggester) (*Status, err
 	s := &Status{
 		Ledger: ledger, Store: st.Location(), Broker: sp.Address, Group: sp.Group, Topics: append([]string{}, snap.AllTopics()...),
 		ToGroup: snap.Settings.Forwarding.Group, InDoubt: snap.Settings.Forwarding.InDoubt,
-		Paused: snap.Settings.Paused, Priorities: prioritiesOf(snap.Settings.Priorities), Running: []Worker{}, offsetsExpiry: offsetsExpiryOf(snap), Snapshot: snap,
+		Paused: snap.Settings.Paused, Priorities: prioritiesOf(snap.Settings.Priorities), Running: running(snap), offsetsExpiry: offsetsExpiryOf(snap), Snapshot: snap,
 	}
 	// Only a copy of a log records the offset at which it began.
 	s.FromQueue = sp.Address != "" && sp.Imported == "" && !slices.ContainsFunc(snap.Partitions, func(p *store.Partition) bool { return p.Origin != nil })
 	s.Bytes = lo.SumBy(snap.Partitions, (*store.Partition).Kept)
-	for _, w := range slices.Concat(snap.Live(store.Drainer), snap.Live(store.Replayer)) {
-		s.Running = append(s.Running, Worker{w.Role, w.Process.String(), w.Started.UTC(), progressOf(w)})
-	}
 	if s.Stuck, err = stuckRecords(ctx, sp, snap); err != nil {
 		return nil, err
 	}

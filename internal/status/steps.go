@@ -19,6 +19,9 @@ import (
 type Step struct {
 	Why     string `json:"why"`
 	Command string `json:"command,omitempty"`
+	// page is what the console says instead, if it has text. onlyLooks means that a read-only console can take the step too.
+	page      PageStep
+	onlyLooks bool
 }
 
 // Suggester builds commands on one spill, ready to paste into a shell.
@@ -61,10 +64,10 @@ func (s *Status) nextSteps(suggest Suggester) (steps []Step) {
 		steps = append(steps, suggest.Step("A commit of the group's offsets was interrupted, and may or may not have been made. Nothing is lost; to settle it:", "drain"))
 	}
 	if s.LastReplay != nil {
-		steps = append(steps, Step{Why: s.LastReplay.String()})
+		steps = append(steps, s.LastReplay.step())
 	}
 	if s.Paused {
-		steps = append(steps, suggest.Step("Replay is paused. To go on:", "resume"))
+		steps = append(steps, suggest.Step("Replay is paused. To go on:", "resume").onPage("Replay is paused. To go on, resume it.", ResumeButton))
 	}
 	if down := s.tenantSteps(); down != nil {
 		steps = append(steps, down...)
@@ -146,8 +149,9 @@ func DeadSteps(suggest Suggester, l staging.Ledger) []Step {
 		why += ", holding " + text.Plural(held, "later record")
 	}
 	return []Step{
-		suggest.Step(why+":", "dlq", "summary"),
-		suggest.Deliver("Once the cause is fixed, deliver them"+lo.Ternary(held > 0, " in order:", ":"), "dlq", "redrive", "--all"),
+		suggest.Step(why+":", "dlq", "summary").toSee(why + "."),
+		suggest.Deliver("Once the cause is fixed, deliver them"+lo.Ternary(held > 0, " in order:", ":"), "dlq", "redrive", "--all").
+			onPage("Once the cause is fixed, press Redrive on that page. A running replay then delivers them; starting one needs a terminal.", DeadLettersPage),
 	}
 }
 

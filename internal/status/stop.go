@@ -136,3 +136,12 @@ func sentence(lead, s string) string {
 func (s *Stop) String() string {
 	return s.Why + strings.TrimSuffix(" "+s.Next, " ") + " (" + s.At.UTC().Format(time.DateTime) + " UTC)"
 }
+
+// step is the stop as a next step. Only a terminal can start a replay.
+func (s *Stop) step() Step {
+	step := Step{Why: s.String()}.inTerminal()
+	if s.Reason == replay.StoppedMaxDead || s.Reason == replay.StoppedMaxDeadStreak {
+		step.page.Control, step.onlyLooks = DeadLettersPage, true
+	}
+	return step
+}

@@ -18,7 +18,7 @@ async function call(path, options) {
   } catch {
     throw failure('no_server', options.method
       ? 'The connection to spillway serve was lost, so this may or may not have been done. Check the timeline before you try again.'
-      : 'Check that spillway serve is still running, and that you can reach it.');
+      : 'Check your network, and in a terminal, that spillway serve is still running.');
   }
   if (!response.ok) throw failure(body.code, body.error ?? `The server answered ${response.status}.`);
   return body;
@@ -43,8 +43,14 @@ export function save(blob, name) {
 // download saves an answer as a file. A plain link would not carry the token.
 export const download = async (path, name) => save(await call(path, { file: true }), name);
 
-export const post = (path, body) =>
-  call(path, { method: 'POST', headers: { 'Content-Type': 'application/json' }, body: JSON.stringify({ ...body, confirm: true }) });
+// changes.settled is awaited after each change, so that no figure from before it is shown beside its result.
+export const changes = { settled: async () => {} };
+
+export async function post(path, body) {
+  const answer = await call(path, { method: 'POST', headers: { 'Content-Type': 'application/json' }, body: JSON.stringify({ ...body, confirm: true }) });
+  await changes.settled();
+  return answer;
+}
 
 // at is a spill's place, both in the API and after the # of the page's address.
 export const at = (spill, ...rest) => ['spills', ...[spill, ...rest].map(encodeURIComponent)].join('/');

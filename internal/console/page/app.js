@@ -1,13 +1,15 @@
-import { at, every, get, setToken } from './api.js';
+import { at, changes, every, get, setToken } from './api.js';
 import { calculator } from './calculator.js';
 import { closeDialogs, showNotice } from './confirm.js';
 import { card, field, h, notice, patch, remembered } from './dom.js';
-import { clock, count, sentence } from './format.js';
+import { clock, count } from './format.js';
 import { letter } from './letter.js';
 import { letters } from './letters.js';
+import { drawNotices } from './notices.js';
 import { overview } from './overview.js';
 import { records } from './records.js';
 import { spills } from './spills.js';
+import { fromServer } from './steps.js';
 import { timeline } from './timeline.js';
 
 const $ = (id) => document.getElementById(id);
@@ -55,20 +57,24 @@ function show() {
     if (place.signal.aborted) return;
     live.stale = Boolean(live.error) || !live.data || Date.now() - live.at > staleAfter;
     drawFrame(place, live);
+    drawNotices(place.spill, live);
     drawView();
   };
   every(1, place.signal, draw);
-  every(1, place.signal, async () => {
-    try {
-      const data = await get(place.spill ? at(place.spill) : 'spills');
-      if (live.data && data.uuid !== live.data.uuid && !place.signal.aborted) {
-        showNotice('warn', `Spill ${place.spill} has been deleted and made again. This page shows the new one.`);
-        return show();
-      }
-      Object.assign(live, { data, at: Date.now(), readOnly: data.read_only, error: null });
-    } catch (error) {
-      live.error = error;
+  // read drops an answer that a later question has overtaken.
+  async function read(seconds) {
+    const askedAt = Date.now();
+    const [data, error] = await get(place.spill ? at(place.spill) : 'spills', {}, seconds).then((answer) => [answer], (e) => [null, e]);
+    if (place.signal.aborted || askedAt < live.askedAt) return;
+    if (data && live.data && data.uuid !== live.data.uuid) {
+      showNotice('warn', `Spill ${place.spill} has been deleted and made again. This page shows the new one.`);
+      return show();
     }
+    Object.assign(live, { askedAt, error }, data && { data, at: Date.now(), readOnly: data.read_only });
+  }
+  changes.settled = () => read(3).then(() => { setTimeout(draw); });
+  every(1, place.signal, async () => {
+    await read();
     draw();
     if (live.error?.code === 'unauthorized' && !place.signal.aborted) signIn();
   });
@@ -92,7 +98,8 @@ function drawFrame({ view, spill }, live) {
   const since = live.data && view !== calculator ? ` What is below is from ${clock(live.at)} UTC or before.` : '';
   patch($('trouble'), live.stale && !waiting && notice('bad',
     live.error ? errorMessages[live.error.code] ?? 'The spill cannot be read.' : 'The server is slow to answer.',
-    `${live.error ? sentence(live.error.message) : ''}${since} This page keeps trying.`));
+    live.error?.code === 'no_spill' ? [`This store has no spill ${spill}. `, h('a', { href: '#/spills' }, 'Pick one from the list'), '.'] : live.error && fromServer(live.error.message),
+    `${since} This page keeps trying.`));
   $('view').classList.toggle('stale', live.stale && !waiting && view !== calculator);
   document.title = [live.stale && !waiting && 'Not live', spill, 'Spillway'].filter(Boolean).join(' · ');
 }
@@ -102,7 +109,7 @@ let tried = false;
 function signIn() {
   leave.abort();
   closeDialogs();
-  for (const id of ['nav', 'pulse', 'trouble']) patch($(id));
+  for (const id of ['nav', 'pulse', 'trouble', 'done']) patch($(id));
   document.title = 'Spillway';
   $('view').classList.remove('stale');
   const form = h('form.stack', tried && notice('bad', 'That is not the token.'),

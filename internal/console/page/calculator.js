@@ -1,17 +1,18 @@
 import { at, get, query } from './api.js';
-import { bar, card, field, h, notice, patch, svg, table, tile } from './dom.js';
-import { bytes, count, duration, percent, rate, sentence, short, unknown } from './format.js';
+import { bar, card, field, h, notice, patch, remembered, svg, table, tile } from './dom.js';
+import { bytes, clock, count, duration, percent, rate, sentence, short, unknown } from './format.js';
+import { fromServer } from './steps.js';
 
-// The figures have the names of the plan command's flags. The server does all the arithmetic.
+// The figures have the names of the plan command's flags. Some are assumed if they are left empty. The server does all the arithmetic.
 const inputs = [
   ['lag', 'Lag', 'Records that wait, such as 1.2M'],
   ['produce-rate', 'Produce rate', 'Records that arrive a second'],
   ['consumer-rate', 'Consumer rate', 'A second, for one consumer'],
-  ['consumers', 'Consumers', 'How many there are'],
+  ['consumers', 'Consumers', 'How many there are', '1'],
   ['partitions', 'Partitions', 'Empty sets no ceiling'],
-  ['within', 'Catch up within', 'Such as 30m'],
+  ['within', 'Catch up within', 'Such as 30m', '30m'],
   ['headroom', 'Headroom', 'Spare capacity, such as 20%'],
-  ['retention', 'Retention', 'Such as 7d; 0 is for ever'],
+  ['retention', 'Retention', 'Such as 7d; 0 is for ever', '7d'],
   ['retention-bytes', 'Retention by size', 'For each partition, if any'],
   ['message-size', 'Message size', 'Such as 1KB'],
   ['rebalance-pause', 'Rebalance pause', 'Such as 30s'],
@@ -19,49 +20,71 @@ const inputs = [
 const tones = { healthy: 'good', warning: 'warn', danger: 'bad' };
 const options = { wait: 'Wait', add_consumers: 'Add consumers', raise_retention: 'Raise retention', drain: 'Drain', recover: 'Recover' };
 
+const labels = Object.fromEntries(inputs);
+
+// The tab keeps the figures, and where they came from, while other pages are open.
+const kept = () => JSON.parse(remembered('sessionStorage', 'calculator'));
+
 export function calculator(root, { params, lastSpill, signal }, live) {
   const system = h('select', { name: 'system' });
-  const form = h('form.inputs', { onsubmit: () => false, oninput: () => { chosen = origin = null; calculate(); } },
-    h('label.field', h('span', 'System'), system), inputs.map(([name, label, hint]) => field(label, { name }, hint)));
-  const [starts, result] = [h('div.stack'), h('div.stack')];
+  const form = h('form.inputs', { onsubmit: () => false, oninput: () => { chosen = origin = measuring = null; calculate(); } },
+    h('label.field', h('span', 'System'), system),
+    inputs.map(([name, label, hint, assumed]) => field(label, { name, placeholder: assumed && `Taken as ${assumed}` }, hint)));
+  const [starts, answer, details] = [h('div.stack'), h('div.stack.answer'), h('div.stack.details')];
   root.append(h('div', h('h1', 'Calculator'), h('p.note', 'When a group catches up, and whether retention gets there first. The rates are taken to stay as they are.')),
-    h('div.calculator', card('Figures', starts, form), result));
+    h('div.calculator', answer, card('Figures', starts, form, h('p.note', 'The page’s address holds these figures: copy it to share them.')), details));
 
-  let presets, loading, chosen, origin, plan, error;
+  let presets, loading, chosen, origin, measuring, plan, error;
   let asked = 0;
 
   function fill(name, figures, from) {
-    [chosen, origin] = [name, from];
+    [chosen, origin, measuring] = [name, from, null];
     for (const [input] of inputs) form.elements[input].value = figures[input] ?? '';
     if (figures.system) system.value = figures.system;
     calculate();
   }
   const fromPreset = (p) => fill(p.name, p.figures, `The preset ${p.name} is only an example: change it to fit.`);
 
+  // fromBroker waits for the broker's second measurement, since the first has no rates. An edit meanwhile ends the wait.
   async function fromBroker() {
-    const lag = await get(at(lastSpill, 'lag')).catch((e) => ({ error: e.message }));
-    if (lag.figures) return fill(lastSpill, lag.figures, 'Measured at the broker, without staged work. What is empty could not be measured.');
-    origin = lag.error ? `Not measured. ${sentence(lag.error)}` : lag.state === 'no_group' ? 'That spill has no group.' : 'Still measuring: try again in a few seconds.';
+    const mine = (measuring = `Measuring the group of ${lastSpill}…`);
     draw();
+    for (; measuring === mine && !signal.aborted; await new Promise((resolve) => { setTimeout(resolve, 500); })) {
+      const lag = await get(at(lastSpill, 'lag')).catch((e) => ({ error: e.message }));
+      if (measuring !== mine || signal.aborted) return;
+      if (lag.figures && lag.history.length > 1) {
+        return fill(`spill ${lastSpill}`, lag.figures, `Measured at the broker for ${lastSpill} at ${clock(lag.history.at(-1).at)} UTC, without staged work. What is empty could not be measured.`);
+      }
+      if (lag.error || lag.state === 'no_group') {
+        [measuring, origin] = [null, `Not measured, so these figures are not those of ${lastSpill}. ${lag.error ? fromServer(lag.error) : 'It has no group.'}`];
+        return draw();
+      }
+    }
   }
 
   async function calculate() {
     const figures = Object.fromEntries(new FormData(form));
     const thisRequest = ++asked;
-    const answer = await get('plan', figures).then((p) => [p, null], (e) => [null, e]);
+    // Also without a plan, or the address would share the figures that were there before.
+    remembered('sessionStorage', 'calculator', JSON.stringify({ chosen, figures, origin }));
+    const result = get('plan', figures).then((p) => [p, null], (e) => [null, e]);
+    if (!signal.aborted) history.replaceState(null, '', `#/calculator${query(figures)}`);
+    const settled = await result;
     if (thisRequest !== asked || signal.aborted) return;
-    [plan, error] = answer;
-    if (plan) history.replaceState(null, '', `#/calculator${query(figures)}`);
+    [plan, error] = settled;
     draw();
   }
 
   async function load() {
     loading = true;
     try {
-      const answer = await get('presets');
-      presets = answer.presets;
-      patch(system, answer.systems.map((name) => h('option', name)));
-      if (params.lag) fill(null, params);
+      const known = await get('presets');
+      if (signal.aborted) return;
+      presets = known.presets;
+      patch(system, known.systems.map((name) => h('option', name)));
+      const before = kept();
+      if (Object.keys(params).length && query(params) !== query(before?.figures ?? {})) fill(null, params);
+      else if (before) fill(before.chosen, before.figures, before.origin);
       else fromPreset(presets[0]);
     } catch (e) {
       error = e;
@@ -72,10 +95,11 @@ export function calculator(root, { params, lastSpill, signal }, live) {
   function draw() {
     const choice = (name, label, onclick) => h('button', { type: 'button', 'aria-pressed': String(chosen === name), onclick }, label);
     patch(starts, h('div.choice', { role: 'group', 'aria-label': 'Start from' },
-      presets?.map((p) => choice(p.name, p.name, () => fromPreset(p))), presets && lastSpill && choice(lastSpill, 'Measure the spill’s group', fromBroker)),
-    origin && h('p.note', origin));
-    patch(result, plan ? outcome(plan, result.clientWidth - 34)
-      : error ? notice(error.code === 'bad_request' ? 'warn' : 'bad', 'No plan.', sentence(error.message)) : h('p.note', 'Loading…'));
+      presets?.map((p) => choice(p.name, p.name, () => fromPreset(p))), presets && lastSpill && choice(`spill ${lastSpill}`, 'Measure the spill’s group', fromBroker)),
+    (measuring ?? origin) && h('p.note', measuring ?? origin));
+    patch(answer, plan ? verdict(plan) : !error ? h('p.note', 'Loading…')
+      : notice(error.code === 'bad_request' ? 'warn' : 'bad', 'No plan.', sentence(error.message.replace(/^[a-z-]+(?=:)|(?<=figure for )\S+/, (name) => labels[name] ?? name))));
+    patch(details, plan && outcome(plan, details.clientWidth - 34));
   }
 
   return () => {
@@ -83,6 +107,16 @@ export function calculator(root, { params, lastSpill, signal }, live) {
     else if (error?.code === 'no_server' && !live.stale) calculate();
     draw();
   };
+}
+
+const verdict = (p) => [
+  h(`div.headline.${tones[p.risk]}`, { role: 'status' }, h('strong', p.risk.replace(/^./, (c) => c.toUpperCase())), h('span', p.verdict)),
+  h('p.reason', h('b', 'Why: '), p.risk_reason),
+];
+
+// withArrivals gives the catch-up of a plan or an option with what arrives during the rebalance pause, where that differs.
+function withArrivals({ catch_up_seconds: formula, catch_up_with_arrivals_seconds: longer }) {
+  return duration(longer) !== duration(formula) && h('div.note', `${longer == null ? 'Never' : duration(longer)} with what arrives during the pause`);
 }
 
 function outcome(p, width) {
@@ -94,9 +128,8 @@ function outcome(p, width) {
       : [`${percent(p.retention_used)} of ${duration(p.retention_seconds)}`, tones[p.risk], p.retention_used];
   const needed = p.needed_consumers;
   return [
-    h(`div.headline.${tones[p.risk]}`, { role: 'status' }, h('strong', p.risk.replace(/^./, (c) => c.toUpperCase())), h('span', p.verdict)),
     h('div.tiles.three',
-      tile('Catches up in', never ? 'Never' : duration(p.catch_up_seconds), `Net drain ${rate(p.net_drain_rate)}`, never ? 'bad' : ''),
+      tile('Catches up in', never ? 'Never' : duration(p.catch_up_seconds), [withArrivals(p), `Net drain ${rate(p.net_drain_rate)}`], never ? 'bad' : ''),
       tile('Consumers needed', count(needed), p.exceeds_partitions ? `More than the ${count(p.partitions)} partitions can feed` : `There are ${count(p.consumers)}`, p.exceeds_partitions ? 'warn' : ''),
       tile('Age of the lag', duration(p.lag_age_seconds), p.backlog_bytes != null && `${bytes(p.backlog_bytes)} of records`)),
     h('section.card',
@@ -106,8 +139,9 @@ function outcome(p, width) {
         p.effective_consumers >= needed ? 'good' : 'warn', needed ? p.effective_consumers / needed : 1)),
     p.curve.some((point) => point.lag > 0) && card(['Lag from now on', h('small', ' records')], curve(p, width)),
     card('Options', table(['Option', 'Catches up in', 'Risk', 'How'], p.options.map((o) => [
-      h('span.whole', options[o.name] ?? o.name), o.catch_up_seconds != null ? duration(o.catch_up_seconds) : o.name === 'drain' || (o.name === 'recover' && !p.consumer_rate) ? unknown : 'never',
-      h(`span.pill.${tones[o.risk]}`, o.risk), o.detail]))),
+      h('span.whole', options[o.name] ?? o.name), o.catch_up_seconds != null ? [duration(o.catch_up_seconds), withArrivals(o)] : o.name === 'drain' || (o.name === 'recover' && !p.consumer_rate) ? unknown : 'never',
+      h(`span.pill.${tones[o.risk]}`, o.risk), o.detail])),
+    h('p.note', 'This page only calculates. A drain or a recovery needs a terminal.')),
     p.warnings.length + p.advice.length > 0 && card('Worth knowing', h('ul.steps', [...p.warnings, ...p.advice].map((s) => h('li', s)))),
   ];
 }

@@ -1,11 +1,14 @@
 import { post } from './api.js';
 import { field, h, notice, patch, remembered } from './dom.js';
-import { clock, sentence } from './format.js';
+import { sentence } from './format.js';
+import { noticesHere } from './notices.js';
 
 // confirmChange asks before it posts to path. body turns the form's values into the request, and
 // done turns the answer into a sentence, or into a tone and a message. A refusal is shown in the dialog, which stays open.
 // If ready is given, nothing can be confirmed until it has resolved, to the title that is then asked.
-export function confirmChange({ title, ready, text, fields = [], verb, danger, path, body = () => ({}), done }) {
+// holds tells from the spill's live data whether the notice is still true, and reword makes a sentence of a refusal.
+export function confirmChange({ title, ready, text, fields = [], verb, danger, path, body = () => ({}), done, holds, reword = sentence }) {
+  const showNotice = noticesHere(holds); // The tab may be at another spill when the answer comes.
   const problem = h('div', { role: 'alert' });
   const cancel = h('button', { type: 'button', autofocus: fields.length === 0, onclick: () => dialog.close() }, 'Cancel');
   const submit = h(`button.${danger ? 'danger' : 'primary'}`, { type: 'submit' }, verb);
@@ -34,7 +37,7 @@ export function confirmChange({ title, ready, text, fields = [], verb, danger, p
       const told = done(answer);
       showNotice(told.tone ?? 'good', told.message ?? told);
     } catch (error) {
-      patch(problem, notice('bad', 'It failed.', sentence(error.message)));
+      patch(problem, notice('bad', 'It failed.', reword(error.message)));
       if (!dialog.open) showNotice('bad', `${question.textContent} It failed: ${sentence(error.message)}`);
       submit.disabled = cancel.disabled = false;
     }
@@ -51,10 +54,7 @@ export function closeDialogs() {
   }
 }
 
-export function showNotice(tone, message) {
-  const place = document.getElementById('done');
-  patch(place, notice(tone, clock(Date.now()), h('span', message), h('button.quiet', { onclick: () => patch(place) }, 'Dismiss')));
-}
+export const showNotice = (tone, message) => noticesHere()(tone, message);
 
 // changer is a button that changes something, and is off where nothing can be changed.
 export function changer(live, label, onclick, kind = '') {

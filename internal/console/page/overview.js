@@ -1,10 +1,11 @@
 import { at, every, get } from './api.js';
 import { chart } from './chart.js';
 import { consumersCard, consumersOf, consumersTrouble } from './consumers.js';
-import { card, command, h, notice, patch, table, tile } from './dom.js';
+import { card, h, notice, patch, table, tile } from './dom.js';
 import { clock, count, duration, plural, rate, sentence, short, unknown } from './format.js';
-import { ledgerCard } from './ledger.js';
+import { ledgerCard, stopTone } from './ledger.js';
 import { controls } from './steer.js';
+import { fromServer, lettersLink, stepsCard } from './steps.js';
 import { tenantsCard, tenantsOf, tenantsTrouble } from './tenants.js';
 
 const spans = [['5 min', 300e3], ['1 hour', 3600e3], ['All', Infinity]];
@@ -15,7 +16,7 @@ export function overview(root, { spill, signal }, live) {
   const inState = (state) => ({ name: state, class: state, value: (p) => p.states[state] });
   const work = chart({ title: 'Staged work', ...records, series: ['pending', 'forwarded', 'unclaimed', 'held', 'dead'].map(inState) });
   const behind = chart({ title: 'Lag at the broker', ...records, series: [{ class: 'lag', value: (p) => p.lag }] });
-  const speed = chart({ title: 'Throughput', unit: 'records settled a second', tick: short, exact: rate, least: 1, series: [{ class: 'delivered', value: (p) => p.rate }] });
+  const speed = chart({ title: 'Throughput', unit: 'records settled a second', tick: short, exact: rate, least: 0.01, series: [{ class: 'delivered', value: (p) => p.rate }] });
   const latency = chart({ title: 'Latency', unit: 'mean time of a call', tick: duration, exact: duration, least: 0.0001, series: [{ class: 'latency', value: (p) => p.latency_seconds }] });
   const [top, picker, bottom] = [h('div.stack'), h('div.spread'), h('div.stack')];
   const charts = h('div.stack', picker, h('div.pair', [work, behind, speed, latency].map((c) => c.card)));
@@ -26,8 +27,8 @@ export function overview(root, { spill, signal }, live) {
   let lag = { state: 'measuring', history: [] };
   every(2, signal, async () => {
     // A rate needs the samples before it, so a few are read again. Now and then all are, as the store has thinned them.
-    const known = history.points.length > 4 && history.points.length < 2000 ? history.points : [];
-    history = await get(at(spill, 'samples'), { after: known.at(-4)?.at }).then(
+    const known = history.points.length > 32 && history.points.length < 2000 ? history.points : [];
+    history = await get(at(spill, 'samples'), { after: known.at(-32)?.at }).then(
       (answer) => ({ points: [...known, ...timed(answer.samples).filter((p) => p.t > (known.at(-1)?.t ?? 0))] }),
       (error) => ({ points: history.points, note: sentence(error.message) }));
   });
@@ -42,11 +43,9 @@ export function overview(root, { spill, signal }, live) {
     if (!live.data) return patch(top, h('h1', spill), h('p.note', live.error ? 'Nothing is known of this spill until it can be read.' : 'Loading…'));
     const { status, meanings } = live.data;
     const replays = status.running.filter((r) => r.role === 'replay');
-    const [tone, headline, why] = live.stale ? ['', 'Unknown', 'Drains and replays do not depend on this console.'] : situation(status, replays);
+    const [tone, headline, why] = live.stale ? ['', 'Unknown', 'Drains and replays do not depend on this console.'] : situation(live.data, replays);
     // While something runs, the charts come first. Otherwise the next step does.
-    const ledgerAndSteps = h('div.pair', ledgerCard(status, meanings), card('What to do next', status.next.length
-      ? h('ul.steps', status.next.map((s) => h('li', s.why, s.command && command(s.command))))
-      : h('p.note', 'Nothing for now.')));
+    const ledgerAndSteps = h('div.pair', ledgerCard(status, meanings), stepsCard(spill, live));
     patch(top,
       h('div.spread',
         h('div', h('h1', status.spill), h('p.note', `${status.group ? `Group ${status.group} on` : 'A plain copy of'} ${status.topics.join(', ')}`),
@@ -56,7 +55,7 @@ export function overview(root, { spill, signal }, live) {
       h('div.stack.alerts', lostNotice(status), !live.stale && replays.some((r) => r.progress?.look_ahead === 'full') &&
         notice('warn', 'The replay can look no further ahead.', 'Later records, urgent or not, wait until earlier ones are settled.'),
       !live.stale && lag.state === 'unavailable' &&
-        notice('warn', 'The lag cannot be measured.', `${sentence(lag.error)} Replay from the store does not depend on it.`)),
+        notice('warn', 'The lag cannot be measured.', `${fromServer(lag.error)} Replay from the store does not depend on it.`)),
       h('div.tiles', tiles(spill, live, replays, lag)),
       !live.stale && consumersCard(status, consumersOf(replays)),
       !live.stale && tenantsCard(tenantsOf(replays)),
@@ -84,23 +83,38 @@ const lagNotes = { measuring: 'Asking the broker…', no_group: 'This spill has 
 
 const openBreaker = (replays) => replays.find((r) => r.progress && r.progress.breaker !== 'closed')?.progress;
 
-// situation is the one thing to know about a spill: a tone, a few words, and why.
-function situation({ states, paused, running, lost, last_replay: stop }, replays) {
+const startReplay = 'This page cannot start a replay: that needs a terminal.';
+
+// replayNote is what holds a replay back, with the page's controls in the place of the flags that it names.
+function replayNote(replays, { tuning, read_only: readOnly }) {
   const note = replays.find((r) => r.progress?.note)?.progress.note;
+  const tune = (what) => (readOnly ? '' : `; ${what}`);
+  return !note ? '' : sentence(note
+    .replace(/held to --rate \S+?(?=;|$)/, `held to a rate of ${tuning.rate} a second${tune('Tune changes that')}`)
+    .replace(/ \(with tune --workers auto, (.*?)\)/, (_, gain) => (readOnly ? '' : ` (if you empty Workers under Tune, ${gain})`))
+    .replace('--retry-dead has', 'it has').replace('past --max-age', 'past the maximum age'));
+}
+
+// situation is the one thing to know about a spill: a tone, a few words, and why.
+function situation(data, replays) {
+  const { spill, states, paused, running, lost, last_replay: stop } = data.status;
   const dead = plural(states.dead, 'dead letter') + (states.held ? `, holding ${plural(states.held, 'later record')}` : '');
-  if (paused) return ['warn', 'Paused', 'No replay sends anything until someone resumes it.'];
-  if (openBreaker(replays)) return ['bad', 'The target is in trouble', sentence(openBreaker(replays).note ?? 'the breaker is open')];
+  if (paused) {
+    return ['warn', 'Paused', `No replay sends anything until ${data.read_only ? 'someone resumes it. This console is read-only, so that needs a terminal' : 'you press Resume'}.` +
+      (!replays.length && states.pending ? ` None is running either. ${startReplay}` : '')];
+  }
+  if (openBreaker(replays)) return ['bad', 'The target is in trouble', replayNote([{ progress: openBreaker(replays) }], data) || 'The breaker is open.'];
   const consumers = consumersOf(replays);
   if (consumersTrouble(consumers)) return consumersTrouble(consumers);
   if (tenantsTrouble(tenantsOf(replays))) return tenantsTrouble(tenantsOf(replays));
-  if (replays.length) return ['busy', consumers ? 'Forwarding' : 'Replaying', note ? sentence(note) : ''];
-  if (stop) return [['limit', 'interrupted'].includes(stop.reason) ? 'warn' : 'bad', 'The replay has stopped', `${stop.why} ${stop.next}`];
+  if (replays.length) return ['busy', consumers ? 'Forwarding' : 'Replaying', replayNote(replays, data)];
+  if (stop) return [stopTone(stop), 'The replay has stopped', [`${stop.why} `, stop.reason.startsWith('max_dead') && [lettersLink(spill), '. '], startReplay]];
   if (running.length) return ['busy', 'Draining', 'Records are being staged. No replay is running.'];
-  if (states.pending) return ['warn', 'No replay is running', `${plural(states.pending, 'record')} to deliver.`];
-  if (states.forwarded) return ['warn', 'No replay is running', `${plural(states.forwarded, 'forwarded record')} that no commit has been seen for.`];
-  if (states.dead + states.held) return ['bad', 'A person must act', `${dead}.`];
-  if (states.unclaimed) return ['warn', 'Staged, but not claimed', `${plural(states.unclaimed, 'record')} that the application has yet to consume.`];
-  if (states.degraded) return ['warn', 'The fallback took some', `${plural(states.degraded, 'record')} that the target has not seen.`];
+  if (states.pending) return ['warn', 'No replay is running', `${plural(states.pending, 'record')} to deliver. ${startReplay}`];
+  if (states.forwarded) return ['warn', 'No replay is running', `${plural(states.forwarded, 'forwarded record')} that no commit has been seen for. ${startReplay}`];
+  if (states.dead + states.held) return ['bad', 'A person must act', [`${dead}. `, lettersLink(spill), data.read_only ? '.' : ' to redrive or discard them.']];
+  if (states.unclaimed) return ['warn', 'Staged, but not claimed', `${plural(states.unclaimed, 'record')} that the application has yet to consume. Claiming them needs a terminal.`];
+  if (states.degraded) return ['warn', 'The fallback took some', `${plural(states.degraded, 'record')} that the target has not seen. Delivering them needs a terminal.`];
   return [lost.length ? 'warn' : 'good', 'Settled', 'Every staged record is settled.'];
 }
 
@@ -119,8 +133,18 @@ function timeLeft({ states, paused, running }, replays, speed) {
   if (consumers?.error) return [unknown, 'The group cannot be read'];
   if (consumers?.stalled_count) return [unknown, 'A partition does not move'];
   if (tenantsOf(replays)?.down) return [unknown, 'A tenant is down'];
-  if (openBreaker(replays) || !speed) return [unknown, 'Nothing gets through'];
-  return [duration(Math.ceil(left / speed)), running.length > replays.length ? 'For what is staged so far' : 'At the present rate'];
+  const reports = replays.map((r) => r.progress);
+  const seconds = reports.find((p) => p?.seconds_left != null)?.seconds_left;
+  if (openBreaker(replays) && !speed) return [unknown, 'Nothing gets through'];
+  if (openBreaker(replays)) return [unknown, 'The breaker is open'];
+  if (seconds == null) return [unknown, speed === 0 ? 'Nothing gets through' : 'Measuring the rate'];
+  return [roughly(seconds), running.length > replays.length ? 'For what is staged so far' : 'At the recent rate'];
+}
+
+// roughly leaves out the digits of an estimate that would only flicker.
+function roughly(seconds) {
+  const step = [[60, 1], [300, 10], [7200, 60], [Infinity, 600]].find(([below]) => seconds < below)[1];
+  return duration(Math.max(1, Math.round(seconds / step)) * step);
 }
 
 function tiles(spill, live, replays, lag) {
@@ -131,14 +155,15 @@ function tiles(spill, live, replays, lag) {
   const reports = replays.map((r) => r.progress).filter(Boolean);
   // Each replay reports the rate of the whole spill, so their rates are not added.
   const consumers = consumersOf(replays);
-  const speed = reports.length && !consumers?.error ? Math.max(...reports.map((p) => p.rate)) : null;
+  const measured = reports.filter((p) => !p.measuring);
+  const speed = measured.length && !consumers?.error ? Math.max(...measured.map((p) => p.rate)) : null;
   const slowest = Math.max(0, ...reports.map((p) => p.latency_seconds));
   const idle = replays.length ? 'No report yet' : 'No replay is running';
   const open = openBreaker(replays);
   return [
     [count(pending), `of ${count(status.staged)} staged`],
     timeLeft(status, replays, speed),
-    [rate(speed), consumers ? 'Committed by the consumers' : reports.length ? speed > 0 && slowest > 0 && `${duration(slowest)} a call` : idle],
+    [rate(speed), reports.length && !measured.length ? 'Measuring' : consumers ? 'Committed by the consumers' : reports.length ? speed > 0 && slowest > 0 && `${duration(slowest)} a call` : idle],
     open ? [open.breaker, 'Only probes are sent', 'bad'] : reports.length ? ['closed', 'Calls are allowed'] : [unknown, idle],
     [dead ? h('a', { href: `#/${at(spill, 'dead-letters')}` }, count(dead)) : '0', held > 0 && `holding ${count(held)} more`, dead ? 'bad' : ''],
     lag.state === 'measured' ? [count(lag.report.lag), `${count(lag.report.lag + pending + forwarded + held + dead)} with staged work`] : [unknown, lagNotes[lag.state].replace(/\.$/, '')],

@@ -1,7 +1,7 @@
 import { at } from './api.js';
 import { card, command, h, patch, table } from './dom.js';
 import { count } from './format.js';
-import { ledgerBar } from './ledger.js';
+import { ledgerBar, statesOf, stopTone } from './ledger.js';
 
 export function spills(root, { arriving }, live) {
   return () => {
@@ -9,13 +9,38 @@ export function spills(root, { arriving }, live) {
     const { store, exists, spills: list } = live.data;
     if (arriving && list.length === 1) return location.replace(`#/${at(list[0].spill)}`);
     patch(root, h('div', h('h1', 'Spills'), h('p.note', `In store ${store}`)), list.length
-      ? h('section.card', table(['Spill', 'Ledger', '#Staged', '#Pending', '#Forwarded', '#Delivered', '#Dead', '#Held'], list.map((l) => [
-        [h('a.strong', { href: `#/${at(l.spill)}` }, l.spill), l.lost.length > 0 && h('span.badge', 'lost offsets')],
-        ledgerBar(l), count(l.staged), ...['pending', 'forwarded', 'delivered', 'dead', 'held'].map((state) => count(l.states[state])),
-      ])))
+      ? spillsCard(list)
       : card(exists ? 'This store holds no spill' : 'This store does not exist yet',
-        h('p', 'The first drain makes a spill, and it will appear here by itself. If you expected one, check the --store of spillway serve.'),
+        h('p', 'A drain, run in a terminal, makes the first spill, and it will appear here by itself. If you expected one, check the --store of spillway serve.'),
         command('spillway drain -b BROKER -g GROUP --store STORE'),
         h('p', 'To see whether a backlog needs a drain at all, use the ', h('a', { href: '#/calculator' }, 'calculator'), '.')));
   };
+}
+
+// spillsCard has a column for each state that any spill has records in, so that each row adds up to what is staged.
+function spillsCard(list) {
+  const states = statesOf(...list);
+  const title = (state) => `#${state[0].toUpperCase()}${state.slice(1)}`;
+  return h('section.card.spills', table(['Spill', 'Now', '#Staged', ...states.map(title)], list.map((l) => [
+    [h('a.strong', { href: `#/${at(l.spill)}` }, l.spill), l.lost.length > 0 && h('span.badge', 'lost offsets'), ledgerBar(l)],
+    h('div.choice', activity(l).map(([tone, words]) => h(`span.pill.${tone}`, words))),
+    h('b', count(l.staged)), ...states.map((state) => (l.states[state] ? count(l.states[state]) : h('span.zero', '0'))),
+  ])));
+}
+
+// activity says what goes on in a spill, and what waits, each as a tone and a few words.
+function activity({ states, paused, running, last_replay: stop }) {
+  const replays = running.filter((r) => r.role === 'replay');
+  const draining = running.length > replays.length;
+  const troubled = replays.some((r) => r.progress && r.progress.breaker !== 'closed');
+  const all = [
+    paused && ['warn', 'Paused'],
+    draining && ['busy', 'Draining'],
+    replays.length > 0 && !paused && (troubled ? ['bad', 'Breaker open'] : ['busy', 'Replaying']),
+    !replays.length && states.pending + states.forwarded > 0 && (stop ? [stopTone(stop), 'Stopped'] : ['warn', 'No replay']),
+    states.dead + states.held > 0 && ['bad', 'Dead letters'],
+    states.unclaimed > 0 && !draining && ['warn', 'Not claimed'],
+    states.degraded > 0 && ['warn', 'Degraded'],
+  ].filter(Boolean);
+  return all.length ? all : [['good', 'Settled']];
 }

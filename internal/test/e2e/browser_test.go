@@ -115,6 +115,22 @@ func (b *browser) lacks(texts ...string) {
 	}
 }
 
+// record notes each text that the page shows from now on, however briefly. The result returns them.
+func (b *browser) record(selector string) (seen func() []string) {
+	b.t.Helper()
+	id := b.eval(fmt.Sprintf(`(() => {
+		const texts = [];
+		const note = () => {
+			const text = [...document.querySelectorAll(%q)].map((e) => e.innerText).join(' ').replace(/\s+/g, ' ');
+			if (text !== texts.at(-1)) texts.push(text);
+		};
+		note();
+		new MutationObserver(note).observe(document.body, { subtree: true, childList: true, characterData: true });
+		return (window.recorded ??= []).push(texts) - 1;
+	})()`, selector))
+	return func() []string { return strings.Split(b.eval("recorded["+id+`].join('\n')`), "\n") }
+}
+
 func (b *browser) resize(width int64) {
 	b.t.Helper()
 	must(b.t, chromedp.Do(b.ctx, chromedp.EmulateViewport(width, 844)))

@@ -47,7 +47,7 @@ func namingTheTenants(t *testing.T, c *consoleRig) {
 	b.press("Priorities")
 	b.fill("tenant", "value.(")
 	b.press("Apply")
-	b.see("It failed.", "--tenant")
+	b.see("It failed. Tenant")
 	b.fill("tenant", "value.shop")
 	b.press("Apply")
 	b.see("The priorities of shop are --tenant value.shop.", "A tenant is down", "1 behind, 1 down", "<b>big")
