@@ -48,7 +48,7 @@ export const changes = { settled: async () => {} };
 
 export async function post(path, body) {
   const answer = await call(path, { method: 'POST', headers: { 'Content-Type': 'application/json' }, body: JSON.stringify({ ...body, confirm: true }) });
-  await changes.settled();
+  if (!body.dry_run) await changes.settled();
   return answer;
 }
 

@@ -24,7 +24,7 @@ export function correct(spill, { id, as_of, editable }, after) {
     if (file.name && edited) throw new Error('The text is edited and a file is chosen too. Cancel, and give only one of them.');
     if (edited) return { text };
     if (!file.name) throw new Error('The value is as it was. Edit it, or choose a file. To send it as it is, cancel and redrive.');
-    if (file.size > editable.max_bytes) throw new Error(`The file is larger than ${bytes(editable.max_bytes)}. Give it to spillway dlq redrive, with --bytes-file.`);
+    if (file.size > editable.max_bytes) throw new Error(`The file is larger than ${bytes(editable.max_bytes)}. That needs a terminal: give it to spillway dlq redrive, with --bytes-file.`);
     return { bytes: await base64(file) };
   }
 

@@ -26,7 +26,7 @@ export function letters(root, { spill, params, signal }, live) {
   root.append(head, causes, listCard);
 
   // summary counts all the letters by cause, and matches those that pass the filter.
-  let summary, matches, page, readAt, away;
+  let summary, matches, page, readAt, answeredAt, away;
   let turn = 0;
   function load() {
     summary = matches = page = null;
@@ -38,7 +38,7 @@ export function letters(root, { spill, params, signal }, live) {
       draw();
     });
     return Promise.all([
-      read('causes', { limit: cause ? 1000 : 50 }, (answer) => { summary = answer; }),
+      read('causes', { limit: cause ? 1000 : 50 }, (answer) => { [summary, answeredAt] = [answer, Date.now()]; }),
       read('dead-letters', { cause, key, where, after, limit: pageSize, place: true }, (answer) => { page = answer; }),
     ]).then(() => filtered && void read('causes', { cause, key, where, limit: 1000 }, (answer) => { matches = answer; }));
   }
@@ -48,7 +48,8 @@ export function letters(root, { spill, params, signal }, live) {
   function draw() {
     if (away && !live.error) load();
     away = Boolean(live.error);
-    const dead = live.stale ? null : live.data.status.states.dead;
+    // A count that was asked for before the summary came may be the older of the two.
+    const dead = live.stale || live.askedAt < answeredAt ? null : live.data.status.states.dead;
     const total = summary?.total;
     const countedAt = `counted at ${clock(readAt)} UTC`;
     patch(head,

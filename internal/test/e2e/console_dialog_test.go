@@ -3,27 +3,21 @@
 package e2e
 
 import (
-	"context"
 	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/spillway/spillway"
 	inner "github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/test/storetest"
-	"github.com/spillway/spillway/staging"
-	"github.com/spillway/spillway/staging/sqlite"
 )
 
 func TestADialogKeepsToItsCountAndItsSpill(t *testing.T) {
-	t.Parallel()
-	s := newShell(t)
-	path := filepath.Join(s.dir, "store.db")
-	s.env = append(s.env, "SPILLWAY_STORE="+path)
-	open := storetest.Opener(func(ctx context.Context) (*staging.Store, error) { return sqlite.Open(ctx, path) })
-	st := open.Open(t)
-	storetest.Pending(t, st, "billing", storetest.Orders(0, 0, 3)...)
-	sp := storetest.Pending(t, st, "shop", storetest.Orders(0, 0, 40)...)
+	inConsole(t, plain, aDialogKeeps)
+}
+
+func aDialogKeeps(t *testing.T, c *consoleRig) {
+	c.pending("billing", c.orders(0, 3)...)
+	sp := c.pending("shop", c.orders(0, 40)...)
 	var next int64
 	die := func(n int) {
 		for range n {
@@ -31,8 +25,7 @@ func TestADialogKeepsToItsCountAndItsSpill(t *testing.T) {
 			next++
 		}
 	}
-	_, url := s.serve()
-	b := newBrowser(t)
+	b := c.tab("spills/billing")
 	discard := func(question string, more int) {
 		t.Helper()
 		b.see(question, "in spill shop?")
@@ -42,7 +35,6 @@ func TestADialogKeepsToItsCountAndItsSpill(t *testing.T) {
 	}
 
 	die(8)
-	b.open(url + "#/spills/billing")
 	b.see("3 records to deliver")
 	b.eval(`location.hash = '#/spills/shop/dead-letters'`)
 	b.press("Discard all")
@@ -68,13 +60,19 @@ func TestADialogKeepsToItsCountAndItsSpill(t *testing.T) {
 
 	b.press("Overview")
 	b.see("of 40 staged")
-	watch := s.start("status", "--watch", "--spill", "shop")
-	watch.until("the first look", func() bool { return watch.stdout.String() != "" })
-	must(t, st.Close())
-	must(t, os.Remove(path))
-	sp = storetest.Pending(t, open.Open(t), "shop", storetest.Orders(0, 0, 7)...)
-	b.see("deleted and made again", "of 7 staged", "Live")
-	wantText(t, watch.wait(1).text(), "spillway: store "+path)
+	if c.live() { // Only a file can be deleted under those who have it open.
+		sp = c.pending("shop-2", c.orders(0, 7)...)
+		b.eval(`location.hash = '#/spills/shop-2'`)
+	} else {
+		watch := c.start("status", "--watch", "--spill", "shop")
+		watch.until("the first look", func() bool { return watch.stdout.String() != "" })
+		must(t, c.staging().Close())
+		must(t, os.Remove(c.store.address))
+		c.opened = nil
+		sp = c.pending("shop", c.orders(0, 7)...)
+		b.see("deleted and made again", "of 7 staged", "Live")
+		wantText(t, watch.wait(1).text(), "spillway: store "+c.store.address)
+	}
 
 	var degraded []inner.Outcome
 	w, part := storetest.Replayer(t, sp), storetest.Partitions(t, sp)[0].ID

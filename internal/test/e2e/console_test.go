@@ -3,7 +3,7 @@
 package e2e
 
 import (
-	"bytes"
+	"encoding/json"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -17,16 +17,17 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/test/testserver"
+	inner "github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/test/storetest"
 )
 
 func TestConsoleInABrowser(t *testing.T) {
-	t.Parallel()
-	const (
-		markup = `<script>window.ran = 1</script><img src=x onerror="window.ran = 2">`
-		token  = "only-for-this-test-0123"
-	)
-	k := testserver.Kafka(t)
+	inConsole(t, hard, consoleInABrowser)
+}
+
+func consoleInABrowser(t *testing.T, c *consoleRig) {
+	const markup = `<script>window.ran = 1</script><img src=x onerror="window.ran = 2">`
+	k, s := c.kafka, c.shell
 	topic := k.Topic(t, 1, nil)
 	must(t, k.Client(t).ProduceSync(t.Context(),
 		&kgo.Record{Topic: topic, Key: []byte("a"), Value: []byte("fine")},
@@ -47,14 +48,13 @@ func TestConsoleInABrowser(t *testing.T) {
 	}))
 	t.Cleanup(target.Close)
 
-	s := newShell(t)
-	s.env = append(s.env, "SPILLWAY_STORE=store.db", "SPILLWAY_SERVE_TOKEN="+token)
-	server, url := s.serve()
-	b := newBrowser(t)
-	b.open(url)
+	s.env = append(s.env, "SPILLWAY_SERVE_TOKEN="+consoleToken)
+	c.serveConsole()
+	server, b := c.server, newBrowser(t)
+	b.open(c.url)
 	b.fill("token", "not-the-token\r")
 	b.see("That is not the token")
-	b.fill("token", token+"\r")
+	b.fill("token", consoleToken+"\r")
 	b.see("This store does not exist yet")
 
 	s.run(0, "drain", "-b", k.Addr, "-t", topic, "--from", "earliest", "--spill", "shop/eu")
@@ -117,15 +117,16 @@ func TestConsoleInABrowser(t *testing.T) {
 	b.see("No connection to the console’s server", "Not live", "Pending – Not known")
 	wantOnlyText()
 
-	files, err := filepath.Glob(filepath.Join(s.dir, "store.db*"))
+	written := server.text()
+	events, err := storetest.Must(inner.Of(c.staging()).Spill(t.Context(), "shop/eu")).Events(t.Context(), 0, 1000)
 	must(t, err)
-	written := []byte(server.text())
-	for _, name := range files {
-		content, err := os.ReadFile(name)
-		must(t, err)
-		written = append(written, content...)
+	written += string(storetest.Must(json.Marshal(events)))
+	if !c.live() {
+		for _, name := range storetest.Must(filepath.Glob(c.store.address + "*")) {
+			written += string(storetest.Must(os.ReadFile(name)))
+		}
 	}
-	if bytes.Contains(written, []byte(token)) || !bytes.Contains(written, []byte("on call")) {
+	if strings.Contains(written, consoleToken) || !strings.Contains(written, "on call") {
 		t.Error("want the name, and not the token, in the store and the output")
 	}
 }
