@@ -205,6 +205,9 @@ func (s *scan) evaluate(ctx context.Context, r *spillway.Record) (v value, picke
 func (s *scan) searchFields(view *expression.View) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if !s.searching.Load() {
+		return
+	}
 	readable := true
 	s.lacking = slices.DeleteFunc(s.lacking, func(f expression.Field) bool {
 		found, err := f.In(view)

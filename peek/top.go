@@ -219,7 +219,7 @@ func (t tally) describe(by string, matched int64) Count {
 		c.Value = jsonl.AppendString(nil, t.start)
 	}
 	// Text is quoted where it could be taken for another value.
-	if t.isText && (t.start == "" || strings.TrimSpace(t.start) != t.start || !t.cut && json.Valid([]byte(t.start))) {
+	if t.isText && (t.start == "" || strings.TrimSpace(t.start) != t.start || !t.cut && !t.isNested() && json.Valid([]byte(t.start))) {
 		c.Text = `"` + c.Text + `"`
 	}
 	if t.cut {
@@ -230,6 +230,11 @@ func (t tally) describe(by string, matched int64) Count {
 	return c
 }
 
+// isNested reports whether the value begins as an array or an object does.
+func (v value) isNested() bool {
+	return strings.HasPrefix(v.start, "[") || strings.HasPrefix(v.start, "{")
+}
+
 // condition returns an expression that picks the value, or "".
 func (v value) condition(by string) string {
 	if strings.ContainsFunc(by, func(r rune) bool { return strings.ContainsRune(" \t\n?:!<>=&|", r) }) {
@@ -237,7 +242,7 @@ func (v value) condition(by string) string {
 	}
 	literal := v.start
 	switch {
-	case v.isTime, strings.ContainsAny(v.start[:min(1, len(v.start))], "[{") && !v.isText:
+	case v.isTime, v.isNested() && !v.isText:
 		return ""
 	case v.isText:
 		literal = strconv.Quote(v.start)

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database"
 	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/expression"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/internal/text/naming"
@@ -81,7 +83,11 @@ func (r *recovery) errNoOffsets() error {
 }
 
 // checkOptions makes the replay's checks, as far as they need no topic that is still to be made.
-func (r *recovery) checkOptions(ctx context.Context, _ *store.Snapshot) error {
+func (r *recovery) checkOptions(ctx context.Context, snap *store.Snapshot) error {
+	remembered := lo.FromPtr(lo.FromPtr(snap).Settings.Rules)
+	if err := expression.CheckForwardedFilter(cmp.Or(r.Replay.Filter, remembered.Filter)); err != nil { // The check below may have no forwarder yet.
+		return err
+	}
 	opts, to := r.Replay, target.Target(r.to)
 	opts.Feeding = make(chan struct{})
 	if slices.ContainsFunc(r.result.Plan.Topics, func(t CatchupTopic) bool { return t.Partitions == 0 }) {

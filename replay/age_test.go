@@ -8,6 +8,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/replay"
+	"github.com/spillway/spillway/replay/target"
 )
 
 // The look-ahead sees every record young, and most have aged by the time that they are read again.
@@ -23,6 +24,11 @@ func TestAFilterOnAgeDropsWhatAgesWhileItWaits(t *testing.T) {
 	})
 }
 
+// forwarder panics if it is asked for anything but its group.
+type forwarder struct{ target.Forwarder }
+
+func (forwarder) Group() string { return "catchup" }
+
 func TestAgeIsRefusedWhereAResultMustNotChange(t *testing.T) {
 	simulate(t, orders(1, 3, 3), func(t *testing.T, r *rig) {
 		age := new(`age > "1h"`)
@@ -31,6 +37,8 @@ func TestAgeIsRefusedWhereAResultMustNotChange(t *testing.T) {
 			require.ErrorIs(t, err, spillway.ErrUsage)
 			require.ErrorContains(t, err, "use timestamp")
 		}
+		_, err := r.try(forwarder{}, replay.Options{Filter: *age})
+		require.ErrorContains(t, err, "cannot read age where records are forwarded")
 		r.want(counts{spillway.Pending: 3})
 	})
 }

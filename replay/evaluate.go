@@ -51,6 +51,11 @@ func newEvaluator(rules store.Rules, o *Options, spill *store.Spill) (e *evaluat
 			return nil, fmt.Errorf("the UUID of spill %s is damaged (%w). Restore the store from a backup", spill.Name, err)
 		}
 	}
+	if rules.Group != "" {
+		if err := expression.CheckForwardedFilter(rules.Filter); err != nil {
+			return nil, err
+		}
+	}
 	delayBy := ""
 	if e.delay, err = text.ParseDuration(rules.Delay); err != nil {
 		if _, errNumber := strconv.ParseFloat(strings.TrimSpace(rules.Delay), 64); errNumber == nil {

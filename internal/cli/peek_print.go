@@ -137,8 +137,7 @@ func writeRecordTable(w io.Writer, records []peek.Record) {
 	fmt.Fprint(w, "\n"+lines[0])
 	for i, r := range records {
 		fmt.Fprint(w, lines[i+1])
-		// Along a partition at the broker, only the number of offsets ahead differs.
-		if i == 0 || r.Why != records[i-1].Why && (r.State != peek.Waiting || r.Offset < 0 || r.Topic != records[i-1].Topic || r.Partition != records[i-1].Partition) {
+		if i == 0 || !standsLike(&r, &records[i-1]) {
 			fmt.Fprintln(w, "    "+r.Why)
 		}
 	}
@@ -147,6 +146,13 @@ func writeRecordTable(w io.Writer, records []peek.Record) {
 	} else if lo.SomeBy(records, func(r peek.Record) bool { return r.Decoded == nil && framing.Present(r.Current()) }) {
 		paragraph(w, "Note: Some values seem to have a schema. To read them, add --schema-registry URL or --schema-file PATH.")
 	}
+}
+
+// standsLike reports whether a record stands as the one before does, or waits right behind it.
+func standsLike(r, before *peek.Record) bool {
+	next := before.ID()
+	next.Offset++
+	return r.Why == before.Why || r.State == peek.Waiting && r.ID() == next
 }
 
 func glimpse(b []byte, most int) string { return text.Clip(printable(b[:min(len(b), 4*most+4)]), most) }

@@ -9,6 +9,8 @@ import (
 	"github.com/expr-lang/expr/file"
 	"github.com/expr-lang/expr/parser/lexer"
 	"github.com/expr-lang/expr/types"
+
+	"github.com/spillway/spillway/internal/errkind"
 )
 
 // ageName is the one name whose value changes while the record does not.
@@ -16,6 +18,15 @@ var ageName = name{"age", types.TypeOf(time.Duration(0)), (*View).readAge}
 
 // UsesAge reports whether the expression reads age, so that its result for a record may change with time.
 func (p *Program) UsesAge() bool { return p.usesAge }
+
+// CheckForwardedFilter refuses a filter that reads age, for records that are forwarded to a group. Other faults are not its concern.
+func CheckForwardedFilter(source string) error {
+	if p, err := Compile(source); err != nil || !p.UsesAge() {
+		return nil
+	}
+	return errkind.Usage(`--filter cannot read age where records are forwarded to a group: one that was written without an answer could be filtered at its retry, ` +
+		`and reach the consumers all the same. Compare with a fixed time instead, as in timestamp > date("2026-12-25T03:00:00Z")`)
+}
 
 // readAge gives null for a record without a timestamp, and zero for one from the future.
 func (v *View) readAge() any {

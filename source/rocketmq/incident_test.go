@@ -51,6 +51,8 @@ func (c *cluster) incident(t *testing.T) {
 			slices.ContainsFunc(report.Facts, func(f source.Fact) bool { return strings.HasPrefix(f.Name, "pulled") && f.Value != "0" })
 	})
 	require.Equal(t, total, report.Lag)
+	peeked := sh.Unwrapped(0, "peek", "-b", "rocketmq://"+c.Addr, "-g", group, "--key", "2-7")
+	require.Contains(t, peeked, fmt.Sprint(each/50, " of them match"))
 	other := brokertest.Store(t)
 	began := time.Now()
 	result := brokertest.Drain(t, src, other, drain.Options{Group: group})

@@ -31,19 +31,18 @@ func TestConsoleRecords(t *testing.T) {
 		b.press("acme")
 		b.see("150 of the 200 records read match")
 		b.press("Next page")
-		b.see("after " + c.topic + ":0:65")
+		b.see("after " + c.id(65))
 		b.picture("records-list")
 		b.resize(phone)
 		b.until("a page that fits a phone", "document.documentElement.scrollWidth <= innerWidth")
-		last := c.topic + ":0:132"
-		b.eval("scrollTo(0, 1e6)")
-		b.eval("window.frames_ = 0, requestAnimationFrame(() => requestAnimationFrame(() => { frames_ = 2; }))")
-		b.until("the scroll to be seen", "frames_ === 2")
+		last := c.id(132)
+		b.eval("addEventListener('scroll', () => { window.scrolled = true; }), scrollTo(0, 1e6)")
+		b.until("the scroll's event", "window.scrolled === true")
 		place := b.eval("Math.round(scrollY)")
 		b.press(last)
 		b.see(`"total": 132`, "waits for a replay")
 		b.eval("history.back()")
-		b.see("after "+c.topic+":0:65", last)
+		b.see("after "+c.id(65), last)
 		b.until("the place in the list", "scrollY > 1000 && Math.round(scrollY) === "+place)
 
 		b.fill("where", "value.total = 1\r")
@@ -52,7 +51,7 @@ func TestConsoleRecords(t *testing.T) {
 			t.Fatalf("a record became markup: ran and elements are %s", got)
 		}
 		b.fill("where", "offset == 4\r")
-		b.press(c.topic + ":0:4")
+		b.press(c.id(4))
 		b.see("Open the dead letter")
 		b.picture("records-one")
 

@@ -83,5 +83,6 @@ func TestPeekIsQuickAndSmall(t *testing.T) {
 	// A broker that is only in the environment is read, unless a flag means the store.
 	s.env = append(s.env, "SPILLWAY_BROKER="+k.Addr, "SPILLWAY_GROUP="+s.group)
 	wantText(t, s.run(0, "peek", "--limit", "1").text(), "wait at the broker", "--after")
+	wantText(t, s.run(2, "recover", "--dry-run", "--catchup-partitions", "16", "--filter", `age < "1h"`).text(), "cannot read age")
 	wantText(t, s.run(1, "peek", "--state", "dead").text(), "holds no spill")
 }
