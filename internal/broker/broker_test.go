@@ -2,7 +2,6 @@ package broker
 
 import (
 	"slices"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
