@@ -64,6 +64,7 @@ await has_pods replay 4
 await has_pods hand-back 1
 await has_pods recover 1
 await has_pods relay 2
+await has_pods watch 2
 
 echo "== The Jobs' rights"
 account=$work/account

@@ -40,6 +40,8 @@ type Group struct {
 	// Notes say what was not measured, and why.
 	Notes []string `json:"notes,omitempty"`
 
+	// KeepsUp means that it has lately been seen to consume in time. Without that or a Cause, it is too early to say.
+	KeepsUp bool `json:"keeps_up"`
 	// Cause is why it is behind, as a [lag.Finding] names it. It is empty while it is not.
 	Cause string `json:"cause,omitempty"`
 	// Problems are those that have not ended, each as it stands now.
@@ -149,6 +151,7 @@ func (g *group) show(r *lag.Report, now time.Time) {
 	if len(g.marks) > 0 && (r.Lag > 0 || len(r.PastEnd()) == 0) {
 		g.Lag = &r.Lag
 	}
+	g.KeepsUp = g.keepsUp
 	unknown := false
 	for _, t := range r.Topics {
 		if used := r.RetentionUsed(t); used == nil {
@@ -171,7 +174,7 @@ func (g *group) failed(err error, now time.Time) {
 	if g.failingSince.IsZero() {
 		g.failingSince = now
 	}
-	g.At, g.Error, g.dirty = now.UTC(), text.Safe(err.Error()), true
+	g.At, g.Error, g.KeepsUp, g.dirty = now.UTC(), text.Safe(err.Error()), false, true
 	g.Lag, g.AtLeast, g.AgeSeconds, g.RetentionUsed, g.Consumers, g.Notes, g.Report = nil, false, nil, nil, nil, nil, nil
 }
 

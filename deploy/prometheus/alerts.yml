@@ -47,6 +47,13 @@ groups:
           summary: "{{ $labels.spill }} has new dead letters."
           runbook_url: https://github.com/spillway/spillway/blob/main/docs/runbook.md#dead-letters-rising
 
+      - alert: SpillwayGroupBehind
+        expr: max by (spill) (spillway_group_behind) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.spill }} has fallen behind."
+          runbook_url: https://github.com/spillway/spillway/blob/main/docs/runbook.md#group-behind
+
       - alert: SpillwayRetentionWarning
         expr: max by (spill, topic) (spillway_retention_used_ratio) >= 0.6 < 0.8
         for: 2m

@@ -143,6 +143,21 @@ tests:
               summary: "The catch-up consumers of shop do not move in 3 of their partitions."
               runbook_url: https://github.com/spillway/spillway/blob/main/docs/runbook.md#partition-stalled
 
+  - name: SpillwayGroupBehind
+    interval: 1m
+    input_series:
+      - {series: 'spillway_group_behind{spill="shop",group="shop"}', values: '0x5 1x5 0x5'}
+    alert_rule_test:
+      - {alertname: SpillwayGroupBehind, eval_time: 4m, exp_alerts: []}
+      - {alertname: SpillwayGroupBehind, eval_time: 14m, exp_alerts: []}
+      - alertname: SpillwayGroupBehind
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {spill: shop, severity: warning}
+            exp_annotations:
+              summary: "shop has fallen behind."
+              runbook_url: https://github.com/spillway/spillway/blob/main/docs/runbook.md#group-behind
+
   - name: SpillwayFrequentRebalances
     interval: 1m
     input_series:

@@ -38,6 +38,7 @@ func Run(t *testing.T, place func(testing.TB) Opener) {
 		"PurgedAndMadeAgain":    purgedAndMadeAgain,
 		"MarksTellLaterDeaths":  marksTellLaterDeaths,
 		"UniqueKeys":            uniqueKeys,
+		"WatchersShareGroups":   watchersShareGroups,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
