@@ -3,7 +3,6 @@ package watch
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -51,7 +50,7 @@ func (w *watcher) diagnose(ctx context.Context, g *group, now time.Time) {
 			w.diagnosing--
 			g.diagnosing, g.diagnosed = false, time.Now()
 			g.found = w.causeOf(g, findings, err)
-			if g.found == nil && g.blind {
+			if g.blind && err == nil && findings[0].Weight == lag.WeightClear {
 				g.seenToKeepUp(g.diagnosed)
 			}
 		}
@@ -61,7 +60,7 @@ func (w *watcher) diagnose(ctx context.Context, g *group, now time.Time) {
 // causeOf weighs a diagnosis's findings with the group's history. It returns nil if the group is not behind after all.
 func (w *watcher) causeOf(g *group, findings []lag.Finding, err error) *lag.Finding {
 	// Loss and the risk of it have notices of their own.
-	findings = slices.DeleteFunc(findings, func(f lag.Finding) bool { return f.Cause == eventLost || f.Cause == eventRisk })
+	findings = lo.Reject(findings, func(f lag.Finding, _ int) bool { return f.Cause == eventLost || f.Cause == eventRisk })
 	top := lo.FirstOrEmpty(findings)
 	switch rebalances := g.Rebalances - g.rebalancesBefore; {
 	case err == nil && top.Weight == lag.WeightClear && g.deleted == 0:
@@ -76,7 +75,7 @@ func (w *watcher) causeOf(g *group, findings []lag.Finding, err error) *lag.Find
 	case err == nil && top.Weight >= lag.WeightSymptom && top.Cause != "inconclusive":
 		top.Evidence = withoutQuotations(top.Evidence)
 		return &top
-	case g.blind && g.Cause == "": // The rounds do not show that it is behind either.
+	case g.blind && err == nil: // A busy queue is never empty, so the rounds do not show that it is behind either.
 		return nil
 	}
 	unknown := &lag.Finding{Cause: eventBehind, Evidence: "A short look did not find the cause.", Next: "Look for longer:", Command: w.command(g, "diagnose", "--sample", "1m")}

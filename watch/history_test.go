@@ -69,8 +69,7 @@ func TestASlowGroupIsLateThoughItMoves(t *testing.T) {
 
 func TestAGroupThatCommitsEveryTenMinutesDoesNotEndAndBeginAtEachCommit(t *testing.T) {
 	late, keptUp := simulate(Options{Every: DefaultEvery}, 100, func(second int64) int64 { return 100 * (second/600*600 - 1) })
-	require.NotEmpty(t, late)
-	require.Empty(t, keptUp)
+	require.Less(t, keptUp[len(keptUp)-1], late[0])
 }
 
 func TestLossNeedsTwoRounds(t *testing.T) {

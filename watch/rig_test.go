@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -122,7 +123,7 @@ func (c *cluster) start(src source.Source, o Options) *running {
 		defer r.mu.Unlock()
 		f()
 	}
-	o.Every, o.Behind, o.sample = shortestEvery, 4*shortestEvery, shortestEvery
+	o.Every, o.Behind, o.sample = shortestEvery, 4*shortestEvery, cmp.Or(o.sample, shortestEvery)
 	o.Progress = func(round Round) { locked(func() { r.round = round }) }
 	o.Notify = func(message string) { locked(func() { r.messages += message + "\n" }) }
 	o.Noticed = func(n Notice) { locked(func() { r.noticed = append(r.noticed, n) }) }

@@ -208,7 +208,7 @@ func TestQueuesAreWatchedOneByOneAndNeverCopied(t *testing.T) {
 	}
 	src.waiting["orders"].Store(900)
 	src.waiting["mail"].Store(900)
-	w := c.start(src, Options{Topics: []string{"orders*"}, Tell: c.hook})
+	w := c.start(src, Options{Topics: []string{"orders*"}, Tell: c.hook, sample: 1100 * time.Millisecond})
 	require.Len(t, w.rounds(1).Groups, 2)
 	begin := c.told(1)[0]
 	require.Equal(t, "orders", begin.Spill)

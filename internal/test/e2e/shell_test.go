@@ -31,6 +31,8 @@ type shell struct {
 	env []string
 	// program, if set, runs in the place of this checkout's binary.
 	program string
+	// limit, if set, replaces the patience that a command is given.
+	limit time.Duration
 }
 
 func newShell(t *testing.T) *shell {
@@ -79,7 +81,7 @@ func (s *shell) run(exit int, args ...string) *process {
 func (s *shell) start(args ...string) *process {
 	s.t.Helper()
 	program := cmp.Or(s.program, testserver.Spillway(s.t))
-	ctx, cancel := context.WithTimeout(context.Background(), patience())
+	ctx, cancel := context.WithTimeout(context.Background(), cmp.Or(s.limit, patience()))
 	p := &process{t: s.t, cmd: exec.CommandContext(ctx, program, args...), ended: make(chan struct{})}
 	p.cmd.Dir, p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = s.dir, s.env, &p.stdout, &p.stderr
 	p.cmd.WaitDelay = 10 * time.Second
