@@ -72,10 +72,8 @@ func runWatch(ctx context.Context, a *app, o watch.Options) error {
 	if err != nil {
 		return err
 	}
-	if o.ProtectAt > 0 {
-		if err := a.open.checkStoreLasts(ctx, st); err != nil {
-			return err
-		}
+	if o.ProtectAt > 0 && a.open.checkStoreLasts(ctx, st) != nil { // A copy that may not last is better than none.
+		a.out.notify("The default store " + defaultStore + " may not last here, and the copies with it. Give --store a database, or a file on a volume that lasts.")
 	}
 	src, err := a.open.openSource(ctx, nil)
 	if err != nil {

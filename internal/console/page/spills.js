@@ -2,19 +2,23 @@ import { at } from './api.js';
 import { card, command, h, patch, table } from './dom.js';
 import { count } from './format.js';
 import { ledgerBar, statesOf, stopTone } from './ledger.js';
+import { watched } from './watched.js';
 
-export function spills(root, { arriving }, live) {
-  return () => {
+export function spills(root, { arriving, signal }, live) {
+  const watch = watched(signal, () => draw());
+  const draw = () => {
     if (!live.data) return patch(root, h('h1', 'Spills'), h('p.note', live.error ? 'The spills are unknown until the store can be read.' : 'Loading…'));
     const { store, exists, spills: list } = live.data;
-    if (arriving && list.length === 1) return location.replace(`#/${at(list[0].spill)}`);
-    patch(root, h('div', h('h1', 'Spills'), h('p.note', `In store ${store}`)), list.length
+    if (arriving && list.length === 1 && !watch.groups && !watch.error) return patch(root, h('h1', 'Spills'), h('p.note', 'Loading…'));
+    if (arriving && list.length === 1 && watch.groups?.length === 0) return location.replace(`#/${at(list[0].spill)}`);
+    patch(root, watch.card(list), h('div', h('h1', 'Spills'), h('p.note', `In store ${store}`)), list.length
       ? spillsCard(list)
       : card(exists ? 'This store holds no spill' : 'This store does not exist yet',
         h('p', 'A drain, run in a terminal, makes the first spill, and it will appear here by itself. If you expected one, check the --store of spillway serve.'),
         command('spillway drain -b BROKER -g GROUP --store STORE'),
         h('p', 'To see whether a backlog needs a drain at all, use the ', h('a', { href: '#/calculator' }, 'calculator'), '.')));
   };
+  return draw;
 }
 
 // spillsCard has a column for each state that any spill has records in, so that each row adds up to what is staged.

@@ -41,13 +41,12 @@ function card(state, spills, redraw) {
   [...list.tBodies[0].rows].forEach((row, i) => {
     if (hasDetails(shown[i]) && isOpen(shown[i])) row.after(h('tr.details', h('td', { colspan: 6 }, h('div.stack', details(shown[i])))));
   });
-  return h('section.card.watched',
-    h('h2', 'Watched groups'),
-    h('p.note', `${plural(groups.length, 'group')}, the worst first. ${count(troubled.length)} ${troubled.length === 1 ? 'has' : 'have'} a problem.`),
+  const problems = troubled.length ? `${count(troubled.length)} ${troubled.length === 1 ? 'has' : 'have'} a problem.` : '';
+  return [h('div', h('h1', 'Watched groups'), h('p.note', `${plural(groups.length, 'group')}, the worst first. ${problems}`)), h('section.card.watched',
     unwatched > 0 && notice('warn', `No watcher is running for ${unwatched === groups.length ? 'these groups' : `${count(unwatched)} of them`}.`,
       'Nobody is told if they fall behind. If that is not meant, start spillway watch again, in a terminal or its Deployment.'),
     list,
-    shown.length < groups.length && h('div.actions', h('button', { onclick: () => { state.all = true; redraw(); } }, `Show all ${count(groups.length)}`)));
+    shown.length < groups.length && h('div.actions', h('button', { onclick: () => { state.all = true; redraw(); } }, `Show all ${count(groups.length)}`)))];
 }
 
 // The figures of a group that nobody watches are old, and are given with their time in its details.

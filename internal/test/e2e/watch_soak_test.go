@@ -33,7 +33,9 @@ func TestHealthyTrafficSendsNoNotice(t *testing.T) {
 			}
 		})
 	}
-	send := func(s *scene, n int, change func(int, *kgo.Record)) { s.producer.ProduceSync(ctx, s.records(n, change)...) } // It fails only as the test ends.
+	send := func(s *scene, n int, change func(int, *kgo.Record)) {
+		s.producer.ProduceSync(ctx, s.records(n, change)...)
+	} // It fails only as the test ends.
 
 	steady := newScene(t, k, 4, nil)
 	steady.stream(100)

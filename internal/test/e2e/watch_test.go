@@ -78,7 +78,10 @@ func TestWatchersTellOfAStuckPartitionOnce(t *testing.T) {
 	args := []string{"watch", "-b", s.kafka.Addr, "-g", s.topic + "-*", "--every", "500ms", "--behind", "2s", "--json"}
 	first := s.start(append(args, "--metrics", address)...)
 	first.until("the first round", func() bool { return strings.Contains(first.text(), "Watching 1 group with 2 partitions") })
-	first.until("its groups", func() bool { _, page := fetchPage("http://" + address + "/metrics"); return strings.Contains(page, "spillway_group_behind{") })
+	first.until("its groups", func() bool {
+		_, page := fetchPage("http://" + address + "/metrics")
+		return strings.Contains(page, "spillway_group_behind{")
+	})
 	second := s.start(args...)
 	first.until("a notice", func() bool { return len(hook.all()) > 0 })
 	told := hook.all()[0]
