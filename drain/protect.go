@@ -38,6 +38,8 @@ type ProtectOptions struct {
 type Protection struct {
 	// Spill is empty if the group has none.
 	Spill string `json:"spill"`
+	// SpillID is another after a purge, when the counts of what was lost begin again.
+	SpillID string `json:"spill_id,omitempty"`
 	// Copies counts the unclaimed records in the spill, and Pending those that are claimed and wait for a replay.
 	Copies  int64 `json:"copies"`
 	Pending int64 `json:"pending"`
@@ -183,7 +185,7 @@ func (p *protector) uncover(reason, format string, args ...any) {
 
 func (p *protector) sumUp(ctx context.Context, st *staging.Store) error {
 	r := &p.result
-	r.Spill, r.Added, r.Remains = p.spill.Name, p.added.Load(), true
+	r.Spill, r.SpillID, r.Added, r.Remains = p.spill.Name, p.spill.UUID, p.added.Load(), true
 	ledger, err := st.Ledger(ctx, r.Spill)
 	if err != nil {
 		return err

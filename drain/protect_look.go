@@ -261,7 +261,20 @@ func (p *protector) lookAt(tx *store.Tx, row *store.Partition, extent source.Par
 		}
 	}
 	if p.CaughtUp {
+		if err := dropEmptyCopies(tx, row); err != nil {
+			return err
+		}
 		endTracking(row)
 	}
 	return dropEmptySkips(tx, row)
+}
+
+// dropEmptyCopies forgets the copied ranges ahead of the group that hold no record. No consumer need ever commit past a last marker.
+func dropEmptyCopies(tx *store.Tx, row *store.Partition) error {
+	ahead := spillway.Range{From: *row.Origin, To: store.All.To}
+	if first, err := tx.Offsets(row.ID, ahead, 1, spillway.Unclaimed); err != nil || len(first) > 0 {
+		return err
+	}
+	_, err := deleteCopies(tx, row, row.Protection.Copies.Within(ahead), 1)
+	return err
 }

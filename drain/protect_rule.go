@@ -59,9 +59,6 @@ func noteExpiry(p *store.Partition, s sighting) {
 // so they are judged as a drain would.
 func beginTracking(tx *store.Tx, p *store.Partition, origin int64, s sighting) error {
 	g := p.Protection
-	if len(g.Skipped) == 0 && origin >= g.Start { // The losses of an earlier backlog are not this one's.
-		g.Lost, g.MaybeLost, g.LostIn = 0, 0, spillway.Range{}
-	}
 	for _, passed := range g.Skipped.Missing(spillway.Range{To: origin}) {
 		if p.Count(spillway.Unclaimed) == 0 {
 			break
@@ -119,6 +116,7 @@ func dropEmptySkips(tx *store.Tx, p *store.Partition) error {
 // adoptTopic lets a vacant partition go on with another topic of the same name.
 func adoptTopic(p *store.Partition, extent source.Partition) {
 	if g := p.Protection; p.Vacant() && (otherTopic(p, extent) || extent.Written < g.Start) {
-		p.Checkpoint = store.Checkpoint{TopicID: extent.TopicID, Origin: new(extent.Start), Protection: &store.Protection{Added: g.Added, Deleted: g.Deleted}}
+		counts := &store.Protection{Added: g.Added, Deleted: g.Deleted, Lost: g.Lost, MaybeLost: g.MaybeLost, LostIn: g.LostIn}
+		p.Checkpoint = store.Checkpoint{TopicID: extent.TopicID, Origin: new(extent.Start), Protection: counts}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database"
 	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/store/ranges"
 	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/staging"
@@ -145,6 +146,16 @@ func TestProtectDoesNotTakeAResetAfterLostOffsetsForConsumption(t *testing.T) {
 		judge(p, sighting{offset: 100, group: source.Group{OffsetRetention: time.Hour}, at: began.Add(unseen)})
 		require.Equal(t, kept, p.Missed().Len(), "after %s without a look", unseen)
 	}
+}
+
+func TestALastMarkerKeepsNoProtectionGoing(t *testing.T) {
+	t.Parallel()
+	f, st := newFake(100, 10), newStore(t)
+	f.gaps = ranges.Of(spillway.Range{From: 99, To: 100})
+	protect(t, f, st, ProtectOptions{})
+	f.offsets[part(0)] = 99
+	got := protect(t, f, st, ProtectOptions{CaughtUp: true})
+	require.True(t, got.Deleted == 89 && !got.Remains, "%+v", got)
 }
 
 func TestAProtectedStoreDoesNotGrow(t *testing.T) {

@@ -94,10 +94,8 @@ type saved struct {
 	// Tells means that a watcher with [Options.Tell] has held it, so that its problems were not only printed.
 	Tells bool `json:"tells,omitempty"`
 	// Measured means that it could once be measured. Some groups never can, such as those of Kafka Connect's workers.
-	Measured bool `json:"measured,omitempty"`
-	// LostBefore and MaybeLostBefore are the counts of its protection that earlier notices have told of.
-	LostBefore      int64 `json:"lost_before,omitempty"`
-	MaybeLostBefore int64 `json:"maybe_lost_before,omitempty"`
+	Measured bool   `json:"measured,omitempty"`
+	ToldOf   toldOf `json:"told_of,omitzero"`
 }
 
 // readSaved takes a row that is damaged for one that is new. At worst a problem is told again.

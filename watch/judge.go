@@ -104,6 +104,8 @@ func (w *watcher) caughtUp(ctx context.Context, g *group) string {
 	switch left := ledger.States[spillway.Pending] + ledger.States[spillway.Forwarded] + ledger.States[spillway.Held] + ledger.States[spillway.Dead]; {
 	case err != nil && !errors.Is(err, staging.ErrNoSpill):
 		all = append(all, "The store did not say whether drained records still wait there. To see that:", status)
+	case lo.FromPtr(ledger.Protected).Missed > 0:
+		all = append(all, "But records have expired under it, and it may never have seen some that its spill has kept. To deliver those:", status)
 	case left > 0:
 		all = append(all, "But "+text.Plural(left, "drained record")+" of it "+text.Verb(left, "has", "have")+" yet to be delivered from the store. For the next step:", status)
 	}

@@ -27,6 +27,16 @@ const (
 	eventExpired     = "records_expired"
 )
 
+// toldOf holds the counts of a spill's protection that notices have told of.
+type toldOf struct {
+	SpillID string `json:"spill_id"`
+	// Lost and MaybeLost are those of earlier incidents.
+	Lost      int64 `json:"lost,omitempty"`
+	MaybeLost int64 `json:"maybe_lost,omitempty"`
+	// Jumped is the missed records in the last notice since the group's jump, or 0 before that.
+	Jumped int64 `json:"jumped,omitempty"`
+}
+
 // guard is the state of one group's protection.
 type guard struct {
 	protecting bool
@@ -38,6 +48,8 @@ type guard struct {
 	passFailures int
 	// hasCopies means that the store has said that its copies need looking after.
 	hasCopies bool
+	// copying means that the last pass was to copy the backlog, and not only to look after earlier copies.
+	copying bool
 }
 
 func (o *Options) checkProtection(src source.Source) error {
@@ -72,11 +84,7 @@ func (w *watcher) recallCopies(ctx context.Context) error {
 	}
 	names, err := drain.Protecting(ctx, w.staging)
 	for _, name := range names {
-		if w.groups[name] == nil && w.chooser.takes(name) {
-			w.groups[name] = w.newGroup(name)
-			w.missing(w.groups[name], time.Now())
-		}
-		if g := w.groups[name]; g != nil {
+		if g := w.groups[name]; g != nil { // Any other may be of another cluster.
 			g.hasCopies = true
 		}
 	}
@@ -106,6 +114,7 @@ func (w *watcher) protect(ctx context.Context, worstFirst []*group) {
 				w.protecting--
 				g.protecting, g.passEnded = false, time.Now()
 				if ctx.Err() == nil {
+					g.copying = !o.CaughtUp
 					g.protected(p, err)
 				}
 			}
@@ -116,9 +125,13 @@ func (w *watcher) protect(ctx context.Context, worstFirst []*group) {
 // protected takes in the result of a pass.
 func (g *group) protected(p drain.Protection, err error) {
 	g.passErr, g.passFailures, g.dirty = err, lo.Ternary(err == nil, 0, g.passFailures+1), true
-	if err == nil {
-		g.Protection, g.hasCopies = &p, false
+	if err != nil {
+		return
 	}
+	if p.Spill != "" && p.SpillID != g.ToldOf.SpillID {
+		g.ToldOf = toldOf{SpillID: p.SpillID}
+	}
+	g.Protection, g.hasCopies = &p, false
 }
 
 // judgeProtection tells when a backlog in danger cannot be copied, and when copies have become the only ones.
@@ -142,43 +155,77 @@ func (w *watcher) judgeProtection(g *group) {
 		w.begin(g, eventUnprotected, Notice{Event: eventUnprotected, Urgent: true, Text: lines(
 			"Spillway cannot protect all the backlog of "+w.subject(g)+", so records may expire.", why)})
 	}
+	w.judgeMissed(g, p)
+}
 
+// judgeMissed tells when copies have become the only ones. It tells again once the group has jumped, which
+// changes the count and the command, and after that each time that the count has doubled.
+func (w *watcher) judgeMissed(g *group, p drain.Protection) {
 	if p.Missed == 0 {
+		g.ToldOf.Jumped = 0
 		if p.Pending == 0 && g.passErr == nil {
 			w.end(g, eventExpired, eventExpired, "No record that expired under "+w.subject(g)+" waits in its spill any more.")
+		} else if g.problem(eventExpired) != nil && p.Pending > 0 {
+			g.update(eventExpired, Notice{Event: eventExpired, Text: lines(
+				"The records that expired under "+w.subject(g)+" have been claimed, and wait for a replay. For the next step:", w.onSpill(p.Spill, "status"))})
 		}
 		return
 	}
-	all := []string{fmt.Sprintf("Records have expired under %s, and are safe in its spill.", w.subject(g))}
+	headline := "Records have expired under %s, and Spillway has kept %s that it has yet to consume."
+	if !p.Behind {
+		headline = "It seems that %s has jumped over records, and Spillway has kept %s that it may never have seen."
+	}
+	all := []string{fmt.Sprintf(headline, w.subject(g), text.Count(p.Missed))}
 	for _, step := range p.Deliver {
-		all = append(all, step.Why, asCommand(strings.Join(slices.Concat([]string{"spillway"}, step.Words, []string{w.Flags, "--spill", text.ShellQuote(p.Spill)}), " ")))
+		all = append(all, step.Why, w.onSpill(p.Spill, step.Words...))
 	}
 	n := Notice{Event: eventExpired, Text: lines(all...)}
-	if open := g.problem(eventExpired); open == nil {
+	switch open := g.problem(eventExpired); {
+	case open == nil || !p.Behind && p.Missed >= 2*g.ToldOf.Jumped:
+		g.ToldOf.Jumped = lo.Ternary(p.Behind, 0, p.Missed)
 		w.begin(g, eventExpired, n)
-	} else if open.Text != n.Text {
+	case open.Text != n.Text:
 		g.update(eventExpired, n)
 	}
 }
 
+// onSpill returns a command on a spill, as a line of a notice.
+func (w *watcher) onSpill(spill string, words ...string) string {
+	return asCommand(strings.Join(slices.Concat([]string{"spillway"}, words, []string{w.Flags, "--spill", text.ShellQuote(spill)}), " "))
+}
+
 // lost returns how many offsets have expired uncommitted and uncopied, and whether more may have.
 func (w *watcher) lost(g *group) (offsets int64, maybe bool) {
-	switch p := g.Protection; {
+	p := g.Protection
+	switch {
 	case w.ProtectAt > 0 && g.passEnded.IsZero() && w.inDanger(g):
 		return 0, false // The first pass will say.
-	case w.ProtectAt == 0 || p == nil || p.Spill == "" || g.passFailures > 1:
+	case w.ProtectAt == 0:
+		return g.deleted, g.overtaken
+	case p == nil || p.Spill == "":
+		if g.passFailures == 1 || g.protecting && !g.copying {
+			return 0, false // The next pass will say.
+		}
 		return g.deleted, g.overtaken
 	case g.keepsUp && g.problem(eventLost) != nil: // The spill's counts are of all time.
-		g.LostBefore, g.MaybeLostBefore = p.Lost, p.MaybeLost
+		g.ToldOf.Lost, g.ToldOf.MaybeLost = p.Lost, p.MaybeLost
 	}
-	return max(0, g.Protection.Lost-g.LostBefore), g.Protection.MaybeLost > g.MaybeLostBefore
+	offsets = p.Lost - g.ToldOf.Lost
+	if g.passFailures > 1 || slices.Contains([]string{drain.UncoveredYielded, drain.UncoveredReplaced, drain.UncoveredOpenIntent}, p.Uncovered) {
+		offsets = max(offsets, g.deleted-p.Copies-p.Pending) // No pass has counted, and the spill cannot hold more than these.
+	}
+	return max(0, offsets), p.MaybeLost > g.ToldOf.MaybeLost
 }
 
 // copied says how far the backlog is protected, or nothing if it is not being copied.
 func (w *watcher) copied(g *group) string {
 	p := g.Protection
 	switch {
-	case w.ProtectAt == 0 || p == nil || p.Spill == "" || g.problem(eventUnprotected) != nil:
+	case w.ProtectAt == 0 || g.passErr != nil || g.problem(eventUnprotected) != nil:
+		return ""
+	case !g.copying && w.inDanger(g):
+		return "Spillway is beginning to copy the backlog into spill " + text.Safe(g.Name) + ", and tells if it cannot."
+	case !g.copying || p == nil || p.Spill == "":
 		return ""
 	case p.Uncovered == "":
 		return "Spillway has copied the backlog into spill " + text.Safe(p.Spill) + ", and goes on copying."

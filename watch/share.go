@@ -162,7 +162,7 @@ func (g *group) resume(last saved, tells bool) {
 	}
 	g.Watched, g.dirty, g.Tells, g.Measured = true, true, tells || last.Tells, g.Measured || last.Measured
 	g.Cause, g.Problems, g.Outbox = last.Cause, append([]Notice{}, last.Problems...), lo.WithoutBy(last.Outbox, sameNotice, g.delivered...)
-	g.Protection, g.LostBefore, g.MaybeLostBefore = last.Protection, last.LostBefore, last.MaybeLostBefore
+	g.Protection, g.ToldOf = last.Protection, last.ToldOf
 	g.diagnosed, g.passEnded = time.Time{}, time.Time{}
 }
 
