@@ -31,7 +31,7 @@ func MissedSteps(l staging.Ledger) []Step {
 	}
 	safe := fmt.Sprintf("%s that the application may never read %s safe in spill %s.", text.Plural(p.Missed, "record"), text.Verb(p.Missed, "is", "are"), text.Safe(l.Spill))
 	claim := Step{
-		Why:   safe + " The group passed them while its next record was gone from the broker, as an offset reset does. The application may run meanwhile, but gets them after newer ones. To claim them:",
+		Why:   safe + " The group passed them from an offset that was gone, as a reset does, or their log was replaced. The application may run meanwhile, but gets them after newer ones. To claim them:",
 		Words: []string{"drain", "--missed", ExpiredClaim},
 	}
 	if p.Behind {

@@ -40,7 +40,7 @@ type Protection struct {
 	Spill string `json:"spill"`
 	// SpillID is another after a purge, when the counts of what was lost begin again.
 	SpillID string `json:"spill_id,omitempty"`
-	// Copies counts the unclaimed records in the spill, and Pending those that are claimed and wait for a replay.
+	// Copies counts the unclaimed records in the spill, and Pending those that are claimed and not yet delivered.
 	Copies  int64 `json:"copies"`
 	Pending int64 `json:"pending"`
 	// Added and Deleted count the copies that this pass made, and those that it deleted as consumed.
@@ -194,7 +194,7 @@ func (p *protector) sumUp(ctx context.Context, st *staging.Store) error {
 	if err != nil {
 		return err
 	}
-	r.Copies, r.Pending, r.Protected = ledger.States[spillway.Unclaimed], ledger.States[spillway.Pending], lo.FromPtr(ledger.Protected)
+	r.Copies, r.Pending, r.Protected = ledger.States[spillway.Unclaimed], snap.Count(store.Undelivered...), lo.FromPtr(ledger.Protected)
 	r.Remains, r.Deliver = slices.ContainsFunc(snap.Partitions, (*store.Partition).Protecting), MissedSteps(ledger)
 	return nil
 }

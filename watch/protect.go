@@ -73,8 +73,9 @@ func (w *watcher) inDanger(g *group) bool {
 	return *g.RetentionUsed >= w.ProtectAt || g.deleted > 0
 }
 
+// copiesRemain reports whether a group needs passes though it is out of danger. Only a pass sees that missed records have been delivered.
 func (g *group) copiesRemain() bool {
-	return g.hasCopies || g.Protection != nil && g.Protection.Remains
+	return g.hasCopies || g.Protection != nil && g.Protection.Remains || g.problem(eventExpired) != nil
 }
 
 // recallCopies finds the groups whose copies an earlier watcher has left.
@@ -167,13 +168,13 @@ func (w *watcher) judgeMissed(g *group, p drain.Protection) {
 			w.end(g, eventExpired, eventExpired, "No record that expired under "+w.subject(g)+" waits in its spill any more.")
 		} else if g.problem(eventExpired) != nil && p.Pending > 0 {
 			g.update(eventExpired, Notice{Event: eventExpired, Text: lines(
-				"The records that expired under "+w.subject(g)+" have been claimed, and wait for a replay. For the next step:", w.onSpill(p.Spill, "status"))})
+				"The records that expired under "+w.subject(g)+" have been claimed, and its spill has more to deliver. For the next step:", w.onSpill(p.Spill, "status"))})
 		}
 		return
 	}
 	headline := "Records have expired under %s, and Spillway has kept %s that it has yet to consume."
 	if !p.Behind {
-		headline = "It seems that %s has jumped over records, and Spillway has kept %s that it may never have seen."
+		headline = "The application of %s may have skipped records, and Spillway has kept %s."
 	}
 	all := []string{fmt.Sprintf(headline, w.subject(g), text.Count(p.Missed))}
 	for _, step := range p.Deliver {

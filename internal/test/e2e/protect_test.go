@@ -203,10 +203,11 @@ func TestWatchSavesABacklogThatExpiresUnderAConsumerThatResets(t *testing.T) {
 	// The consumer's first commit after its reset also covers a few records that it did handle.
 	s.consumed = slices.DeleteFunc(s.consumed, func(order int) bool { return order >= backlog+60 && slices.Contains(s.delivered, order) })
 	s.wantEachOrderOnce()
+	s.awaitNotice(watch, "waits in its spill any more")
 	s.run(0, "verify")
 	s.run(0, "purge", "--yes")
 	watch.signal(syscall.SIGINT)
-	t.Log(watch.wait(0).measure())
+	t.Log(watch.wait(130).measure())
 }
 
 func TestWatchThatIsKilledDuringItsCopyGoesOn(t *testing.T) {
@@ -232,5 +233,5 @@ func TestWatchThatIsKilledDuringItsCopyGoesOn(t *testing.T) {
 	}
 	s.wantEachOrderOnce()
 	watch.signal(syscall.SIGINT)
-	t.Log(watch.wait(0).measure())
+	t.Log(watch.wait(130).measure())
 }
