@@ -59,12 +59,15 @@ func (r *run) end(now time.Time, o Outcome) []Notice {
 		return nil // Whoever has just mistyped a flag must not be paged for it.
 	}
 	last, open := r.lastNotice(o), lo.Filter(r.problems(now), func(p problem, _ int) bool { return r.told(p.event) })
+	// A drain stops waiting as it ends, whatever has become of what it waited for. A replay's last progress can be believed.
+	over := lo.KeyBy(lo.Filter(r.deliveryProblems(now), func(p problem, _ int) bool { return !p.present && !p.unknown }), func(p problem) string { return p.event })
+	settled := o.Ledger.States[spillway.Pending]+o.Ledger.States[spillway.Dead] == 0
 	notices := []Notice{last}
 	for _, p := range open {
 		n := r.resolved(p)
 		switch {
-		case last.Event == "finished" && (!p.present || o.Ledger.States[spillway.Pending]+o.Ledger.States[spillway.Dead] == 0):
-			notices = slices.Insert(notices, len(notices)-1, n)
+		case lo.HasKey(over, p.event), last.Event == "finished" && (!p.present || settled):
+			notices = slices.Insert(notices, slices.Index(notices, last), n)
 		case last.Severity != Info: // The problem may not be over, but the last notice's alert stands for it now.
 			n.pagerOnly = true
 			notices = append(notices, n)
@@ -82,14 +85,14 @@ func (r *run) lastNotice(o Outcome) Notice {
 	switch {
 	case o.Signal != nil:
 		// Ctrl-C is a person's own doing, and SIGTERM the only end of a relay, which each rolling update brings.
-		event, what = "interrupted", "a signal has stopped it ("+o.Signal.String()+"), with its progress saved."
+		event, what = "interrupted", "a signal has stopped it ("+o.Signal.String()+")."
 		severity = lo.Ternary(o.Signal == os.Interrupt || o.Signal == syscall.SIGTERM && r.Endless, Info, Warning)
-		o.Steps = lo.CoalesceSliceOrEmpty(o.Steps, r.next("To go on, run the same command again."))
+		o.Steps = lo.CoalesceSliceOrEmpty(o.Steps, r.next("Its progress is saved. To go on, run the same command again."))
 	case errors.Is(o.Err, store.ErrHandedBack), errors.Is(o.Err, store.ErrTakenOver):
 		event, what, o.ApplicationStopped = "taken_over", "it has ended, since another process has handed the spill back or taken it over.", false
 	case o.Err != nil:
 		event, severity, what = "error", Error, "it has stopped on an error. "+r.explain(o.Err)
-		o.Steps = append(o.Steps, status.Step{Why: "Fix that, then run the same command again."})
+		o.Steps = lo.CoalesceSliceOrEmpty(o.Steps, r.next("Fix that, then run the same command again."))
 		if r.drain != nil || r.replay != nil {
 			o.Steps = append(o.Steps, r.Suggest.Step("To see where the spill stands:", "status"))
 		}

@@ -194,7 +194,7 @@ func (r *run) deliveryProblems(now time.Time) []problem {
 	}, {
 		// It counts while the group rebalances on and off, as it does when a consumer keeps crashing on a record.
 		event: "stuck_partition", severity: Error, after: 3 * r.After, calm: r.After,
-		present: seen && c.Members > 0 && c.StalledCount > 0 && !(c.Rebalancing && r.told("rebalancing")), unknown: !seen || c.StalledCount > 0,
+		present: seen && c.Members > 0 && c.StalledCount > 0 && (!c.Rebalancing || !r.told("rebalancing")), unknown: !seen || c.StalledCount > 0,
 		describe: func(lasted string) (string, []status.Step) {
 			return notMoving(lasted) + ", the first at " + text.Safe(lo.FirstOrEmpty(c.Stalled).ID) + ".",
 				r.next("If the consumer's log shows it failing on that record, skip it. This gives the command:", "status")

@@ -286,4 +286,11 @@ func TestTheEndLeavesOneAlertOpenAndCallsNoProblemOverThatIsNot(t *testing.T) {
 	require.Equal(t, failed[0].Key, finished[1].Key, "the run that finishes resolves the alert of one that did not")
 	require.Len(t, stopped, 1)
 	require.NotEqual(t, failed[0].Key, stopped[0].Key)
+
+	n := newNight(t, Work{})
+	n.pass(2*time.Minute, open)
+	n.pass(time.Second, healthy)
+	n.hear(n.end(n.now(), Outcome{MustAct: true}))
+	require.Equal(t, []string{"breaker_open@1m0s", "-breaker_open@2m1s", "needs_person@2m1s"}, n.heard)
+	require.False(t, n.notices[1].pagerOnly, "the breaker did close")
 }
