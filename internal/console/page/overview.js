@@ -52,7 +52,7 @@ export function overview(root, { spill, signal }, live) {
           status.priorities && h('p.note', 'Priorities: ', h('code', status.priorities.flags))),
         controls(spill, live)),
       h(`div.headline.${tone}`, h('strong', headline), h('span', why)),
-      h('div.stack.alerts', lostNotice(status), !live.stale && replays.some((r) => r.progress?.look_ahead === 'full') &&
+      h('div.stack.alerts', lostNotice(status), protectedNotices(status), !live.stale && replays.some((r) => r.progress?.look_ahead === 'full') &&
         notice('warn', 'The replay can look no further ahead.', 'Later records, urgent or not, wait until earlier ones are settled.'),
       !live.stale && lag.state === 'unavailable' &&
         notice('warn', 'The lag cannot be measured.', `${fromServer(lag.error)} Replay from the store does not depend on it.`)),
@@ -97,7 +97,7 @@ function replayNote(replays, { tuning, read_only: readOnly }) {
 
 // situation is the one thing to know about a spill: a tone, a few words, and why.
 function situation(data, replays) {
-  const { spill, states, paused, running, lost, last_replay: stop } = data.status;
+  const { spill, states, paused, running, lost, last_replay: stop, protected: kept } = data.status;
   const dead = plural(states.dead, 'dead letter') + (states.held ? `, holding ${plural(states.held, 'later record')}` : '');
   if (paused) {
     return ['warn', 'Paused', `No replay sends anything until ${data.read_only ? 'someone resumes it. This console is read-only, so that needs a terminal' : 'you press Resume'}.` +
@@ -113,9 +113,23 @@ function situation(data, replays) {
   if (states.pending) return ['warn', 'No replay is running', `${plural(states.pending, 'record')} to deliver. ${startReplay}`];
   if (states.forwarded) return ['warn', 'No replay is running', `${plural(states.forwarded, 'forwarded record')} that no commit has been seen for. ${startReplay}`];
   if (states.dead + states.held) return ['bad', 'A person must act', [`${dead}. `, lettersLink(spill), data.read_only ? '.' : ' to redrive or discard them.']];
+  if (kept?.missed) return ['bad', 'A person must act', 'A watch has kept records that the application may have missed. Claiming them needs a terminal.'];
+  if (kept?.spare && kept.spare === states.unclaimed) return ['warn', 'Protected', `A watch has copied ${plural(kept.spare, 'record')} against retention, and deletes each once it is consumed.`];
   if (states.unclaimed) return ['warn', 'Staged, but not claimed', `${plural(states.unclaimed, 'record')} that the application has yet to consume. Claiming them needs a terminal.`];
   if (states.degraded) return ['warn', 'The fallback took some', `${plural(states.degraded, 'record')} that the target has not seen. Delivering them needs a terminal.`];
-  return [lost.length ? 'warn' : 'good', 'Settled', 'Every staged record is settled.'];
+  return [lost.length || kept?.lost || kept?.maybe_lost ? 'warn' : 'good', 'Settled', 'Every staged record is settled.'];
+}
+
+function protectedNotices({ protected: kept }) {
+  if (!kept) return false;
+  const within = (kept.lost_in ?? []).slice(0, 8).map((l) => `${l.topic}:${l.partition} offsets ${l.from} to ${l.to - 1}`).join(', ');
+  return [
+    kept.missed > 0 && notice('warn', `${plural(kept.missed, 'record')} kept that the application may never read.`,
+      'They expired under it, or it jumped over them. They are safe in this spill, and stay unclaimed until someone delivers them or gives them up.'),
+    kept.lost > 0 && notice('bad', `${plural(kept.lost, 'offset')} lost.`, `They expired before a watch could copy them, within ${within}. Only their producer can send them again.`),
+    kept.maybe_lost > 0 && notice('bad', `${plural(kept.maybe_lost, 'offset')} may be lost.`,
+      `They expired uncopied, within ${within}. The application either consumed them in time or jumped over them.`),
+  ];
 }
 
 function lostNotice({ lost }) {

@@ -33,7 +33,7 @@ function spillsCard(list) {
 }
 
 // activity says what goes on in a spill, and what waits, each as a tone and a few words.
-function activity({ states, paused, running, last_replay: stop }) {
+function activity({ states, paused, running, last_replay: stop, protected: kept }) {
   const replays = running.filter((r) => r.role === 'replay');
   const draining = running.length > replays.length;
   const troubled = replays.some((r) => r.progress && r.progress.breaker !== 'closed');
@@ -43,7 +43,9 @@ function activity({ states, paused, running, last_replay: stop }) {
     replays.length > 0 && !paused && (troubled ? ['bad', 'Breaker open'] : ['busy', 'Replaying']),
     !replays.length && states.pending + states.forwarded > 0 && (stop ? [stopTone(stop), 'Stopped'] : ['warn', 'No replay']),
     states.dead + states.held > 0 && ['bad', 'Dead letters'],
-    states.unclaimed > 0 && !draining && ['warn', 'Not claimed'],
+    kept?.missed > 0 && ['bad', 'Missed records'],
+    kept?.spare > 0 && ['warn', 'Protected'],
+    states.unclaimed > (kept?.missed ?? 0) + (kept?.spare ?? 0) && !draining && ['warn', 'Not claimed'],
     states.degraded > 0 && ['warn', 'Degraded'],
   ].filter(Boolean);
   return all.length ? all : [['good', 'Settled']];
