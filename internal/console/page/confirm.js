@@ -38,6 +38,7 @@ export function confirmChange({ title, ready, text, fields = [], verb, danger, p
       showNotice(told.tone ?? 'good', told.message ?? told);
     } catch (error) {
       patch(problem, notice('bad', 'It failed.', reword(error.message)));
+      problem.scrollIntoView({ block: 'nearest' });
       if (!dialog.open) showNotice('bad', `${question.textContent} It failed: ${sentence(error.message)}`);
       submit.disabled = cancel.disabled = false;
     }

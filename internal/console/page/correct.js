@@ -42,7 +42,7 @@ export function correct(spill, { id, as_of, editable }, after) {
     done: (answer) => {
       after();
       if (!answer.corrected) answer.notes.unshift('The new value is the same as the old.');
-      return outcome(spill, 'Redrove', answer);
+      return outcome('Redrove', answer);
     },
   });
 }

@@ -12,7 +12,7 @@ export function letter(root, { spill, id, params, signal }, live) {
   const path = at(spill, 'dead-letters', id);
   const load = () => get(path).then((answer) => { [l, error] = [answer, null]; }, (e) => { error = e; }).then(draw);
 
-  const failed = (what) => (e) => showNotice('bad', `In ${spill}: ${id} could not be ${what}. ${sentence(e.message)}`);
+  const failed = (what) => (e) => showNotice('bad', `${id} could not be ${what}. ${sentence(e.message)}`);
   const name = id.replaceAll(/[^\w.-]/g, '-');
   // A name that ends in .bin is one that no system opens by itself.
   const saveValue = (corrected) => () => download(`${path}/value${query({ corrected })}`, `${name}${corrected ? '-corrected' : ''}.bin`).catch(failed('downloaded'));

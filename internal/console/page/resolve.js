@@ -22,11 +22,11 @@ export function foresee(path, body, whenStale) {
 }
 
 // outcome is the notice of a change that has been made.
-export function outcome(spill, did, { letters, freed, corrected, notes, outlook }) {
+export function outcome(did, { letters, freed, corrected, notes, outlook }) {
   const said = !letters ? 'Nothing was changed.'
     : `${did} ${plural(letters, 'dead letter')}${corrected ? ' with a corrected value' : ''}${freed ? `, which frees ${plural(freed, 'held record')}` : ''}.`;
   const hindered = outlook && (outlook.waits || outlook.budget || outlook.unknown);
-  return { tone: !letters || hindered ? 'warn' : 'good', message: [`In ${spill}: ${said}`, ...notes].join(' ') };
+  return { tone: !letters || hindered ? 'warn' : 'good', message: [said, ...notes].join(' ') };
 }
 
 // resolvers are the buttons that redrive or discard the dead letters that which selects, as they were counted.
@@ -43,7 +43,7 @@ export function resolvers(spill, live, { which, counted, what, detail, label = '
       body: ({ reason }) => ({ ...picked, reason }),
       done: (answer) => {
         after();
-        return outcome(spill, did, answer);
+        return outcome(did, answer);
       },
     });
   }
