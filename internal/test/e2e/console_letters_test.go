@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	cdpbrowser "github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/chromedp"
@@ -64,10 +65,13 @@ func (b *browser) download(control, name string) string {
 	must(b.t, err)
 	b.press(control)
 	var content []byte
-	eventually(b.t, "the file "+name, func() bool {
+	for deadline := time.Now().Add(patience()); len(content) == 0; time.Sleep(50 * time.Millisecond) {
+		if refused := b.eval("document.querySelector('#done .bad')?.innerText ?? ''"); refused != "" || time.Now().After(deadline) {
+			saved, _ := os.ReadDir(folder)
+			b.t.Fatalf("the browser saved %v, and not %s. The page reads:\n%s", saved, name, b.eval("document.body.innerText"))
+		}
 		content, _ = os.ReadFile(filepath.Join(folder, name))
-		return len(content) > 0
-	})
+	}
 	return string(content)
 }
 
