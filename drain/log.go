@@ -57,6 +57,9 @@ func (r *logRun) planAndDrain(ctx context.Context, stored []*store.Partition) er
 	if err := r.register(ctx, r.spans); err != nil {
 		return err
 	}
+	if blocked, err := r.blockBeforeStop(ctx); blocked || err != nil {
+		return err
+	}
 	if r.opts.Follow {
 		return r.asWorker(ctx, (&follower{logRun: r, checked: time.Now()}).follow)
 	}

@@ -84,6 +84,30 @@ func (r *logRun) lookAsWatch(ctx context.Context, stored []*store.Partition) (er
 	return nil
 }
 
+// blockBeforeStop ends a run at once that would stop the application, and then leave it stopped for want of a choice about a jump that a watch has kept.
+func (r *logRun) blockBeforeStop(ctx context.Context) (blocked bool, err error) {
+	if o := r.opts; o.Stop == nil || o.Start != nil || o.Follow || o.IfExpired != "" {
+		return false, nil
+	}
+	snap, err := r.spill.Snapshot(ctx)
+	if err != nil {
+		return false, err
+	}
+	rows := byName(snap.Partitions)
+	for _, s := range r.spans {
+		if row := rows[s.part.Partition]; row != nil && row.Protection != nil {
+			if n, err := r.spill.CountUnclaimed(ctx, row, row.Protection.Skipped.Within(spillway.Range{To: *row.Origin})); err != nil {
+				return false, err
+			} else if n > 0 {
+				r.blocked = BlockedExpired
+				r.notify("The application has not been stopped, and nothing is claimed: first decide about the records that a watch has kept.")
+				return true, nil
+			}
+		}
+	}
+	return false, nil
+}
+
 // settleMissed is a run under [Options.Missed].
 func (r *logRun) settleMissed(ctx context.Context, stored []*store.Partition) error {
 	if !slices.ContainsFunc(stored, func(p *store.Partition) bool { return p.Protection != nil }) {

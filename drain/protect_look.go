@@ -162,7 +162,7 @@ func (p *protector) origins(snap *store.Snapshot) map[spillway.Partition]int64 {
 			origins[name] = offset
 		case row != nil && row.Origin != nil && (row.Protecting() || !row.Vacant()):
 			origins[name] = *row.Origin
-		case extent.Start == extent.Written || row == nil && addedSince(snap.Partitions, name):
+		case extent.Start == extent.Written || (row == nil || row.Origin == nil) && addedSince(snap.Partitions, name):
 			origins[name] = extent.Start
 		default:
 			unplaced = append(unplaced, name.String())
@@ -203,13 +203,13 @@ func (p *protector) addPartitions(ctx context.Context, snap *store.Snapshot, nam
 	if known := byName(snap.Partitions); lo.EveryBy(names, func(name spillway.Partition) bool { return known[name] != nil }) {
 		return slices.Clone(snap.Partitions), nil
 	}
-	return p.spill.AddPartitions(ctx, names)
+	return p.spill.AddWatched(ctx, names)
 }
 
 // changedSince reports whether another command or pass has been at the partition, so that what this pass saw of the broker may be older than the row.
 func changedSince(seen, now *store.Partition) bool {
 	if seen == nil {
-		seen = &store.Partition{}
+		seen = &store.Partition{Checkpoint: store.Checkpoint{Protection: &store.Protection{Added: true}}}
 	}
 	return !reflect.DeepEqual([]any{seen.Origin, seen.Intent, seen.Claim, seen.Protection}, []any{now.Origin, now.Intent, now.Claim, now.Protection})
 }
@@ -230,7 +230,7 @@ func keepAll(row *store.Partition, at time.Time) {
 func (p *protector) lookAt(tx *store.Tx, row *store.Partition, extent source.Partition, origins map[spillway.Partition]int64, at time.Time) error {
 	adoptTopic(row, extent)
 	if row.Protection == nil {
-		row.Protection = &store.Protection{Added: row.Origin == nil}
+		row.Protection = &store.Protection{}
 	}
 	row.TopicID = lo.CoalesceOrEmpty(row.TopicID, extent.TopicID)
 	g, s := row.Protection, sighting{p.offsetIn(extent), extent.Start, p.group, at}

@@ -72,7 +72,9 @@ func TestProtectKeepsAWholeJumpAndCopiesTheRestOfIt(t *testing.T) {
 	purged, err := Purge(t.Context(), st, PurgeOptions{})
 	require.NoError(t, err)
 	require.Equal(t, BlockedOnlyCopy, purged.Blocked)
-	wantLedger(t, mustRun(t, f, st, Options{}), BlockedExpired, counts{spillway.Unclaimed: 110})
+	for _, stop := range []func(context.Context) error{nil, func(context.Context) error { return errCrash }} {
+		wantLedger(t, mustRun(t, f, st, Options{Stop: stop}), BlockedExpired, counts{spillway.Unclaimed: 110})
+	}
 	wantLedger(t, mustRun(t, f, st, Options{Missed: ExpiredClaim}), "", counts{spillway.Pending: 110})
 	wantPending(t, st, f.records(0, 10, 120))
 	f.wantOffsets(t, 1130)
@@ -364,4 +366,9 @@ func TestAWatchDoesNotWidenADrainToTheGroupsOtherTopics(t *testing.T) {
 		wantLedger(t, got, "", counts{spillway.Pending: 10, spillway.Unclaimed: 20})
 		require.Zero(t, got.Awaiting())
 	}
+	spill, err := store.Of(st).Spill(t.Context(), a.name)
+	require.NoError(t, err)
+	snap, err := spill.Snapshot(t.Context())
+	require.NoError(t, err)
+	require.Zero(t, snap.Untaken(), "a hand-back would wait for these")
 }

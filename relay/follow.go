@@ -50,7 +50,7 @@ func (r *run) awaitShortRound(ctx context.Context, unstaged *atomic.Int64) error
 		if err != nil {
 			return err
 		}
-		p, now := lo.FromPtr(r.progress.Load()), tally{at: time.Now(), left: unstaged.Load() + snap.Count(spillway.Unclaimed, spillway.Pending)}
+		p, now := lo.FromPtr(r.progress.Load()), tally{at: time.Now(), left: unstaged.Load() + snap.Untaken() + snap.Count(spillway.Pending)}
 		if r.followed = snap.Settings.Priorities.FreshFirst; !r.followed || float64(now.left) <= p.Rate*nearSeconds {
 			return nil
 		}

@@ -63,18 +63,18 @@ func (r *run) awaitNear(ctx context.Context, unstaged *atomic.Int64) error {
 		if err := concurrent.Sleep(ctx, pollEvery); err != nil {
 			return err
 		}
-		ledger, err := r.store.Ledger(ctx, r.Replay.Spill)
+		snap, err := r.snapshot(ctx)
 		if err != nil {
 			return err
 		}
-		p, untaken := r.progress.Load(), unstaged.Load()+ledger.States[spillway.Unclaimed]
+		p, untaken := r.progress.Load(), unstaged.Load()+snap.Untaken()
 		if p == nil || p.Consumers == nil {
 			continue
 		}
-		if isNear(p, untaken+max(0, ledger.States[spillway.Pending]-p.Pending)) {
+		if isNear(p, untaken+max(0, snap.Count(spillway.Pending)-p.Pending)) {
 			return nil
 		}
-		now := tally{time.Now(), ledger.Staged + unstaged.Load(), untaken + ledger.States[spillway.Pending] + ledger.States[spillway.Forwarded]}
+		now := tally{time.Now(), snap.Count(spillway.States()...) + unstaged.Load(), untaken + snap.Count(spillway.Pending, spillway.Forwarded)}
 		if before.at.IsZero() || p.Consumers.HandledRate == 0 {
 			before = now
 		} else if now.at.Sub(before.at) >= gainOver {

@@ -52,7 +52,7 @@ func (r *run) checkSize(ctx context.Context) error {
 	if err != nil || r.MaxStore < 0 {
 		return err
 	}
-	kept := lo.SumBy(snap.Partitions, (*store.Partition).Kept)
+	kept := lo.SumBy(snap.Partitions, func(p *store.Partition) int64 { return lo.Ternary(p.OnlyWatched(), 0, p.Kept()) }) // No relay could free those.
 	switch full := r.full.Load(); {
 	case !full && kept >= r.MaxStore:
 		r.full.Store(true)

@@ -169,7 +169,11 @@ func (s *Spill) readPartitions(c *database.Conn, rest string) (parts []*Partitio
 }
 
 // AddPartitions adds those that the spill lacks, and returns all that it has, in order.
-func (s *Spill) AddPartitions(ctx context.Context, add []spillway.Partition) (parts []*Partition, err error) {
+func (s *Spill) AddPartitions(ctx context.Context, add []spillway.Partition) ([]*Partition, error) {
+	return s.addPartitions(ctx, add, Checkpoint{})
+}
+
+func (s *Spill) addPartitions(ctx context.Context, add []spillway.Partition, first Checkpoint) (parts []*Partition, err error) {
 	err = s.db.Write(ctx, func(c *database.Conn) error {
 		if parts, err = s.readPartitions(c, ""); err != nil {
 			return err
@@ -177,7 +181,7 @@ func (s *Spill) AddPartitions(ctx context.Context, add []spillway.Partition) (pa
 		var rows [][]any
 		for _, p := range add {
 			if _, have := slices.BinarySearchFunc(parts, p, (*Partition).Compare); !have {
-				rows = append(rows, []any{s.ID, p.Topic, p.Number, "{}"})
+				rows = append(rows, []any{s.ID, p.Topic, p.Number, toJSON(first)})
 			}
 		}
 		if len(rows) == 0 {

@@ -55,6 +55,14 @@ func (p *Partition) Vacant() bool {
 	return p.Protection != nil && p.Staged == 0 && len(p.Read) == 0 && p.Intent == nil
 }
 
+// OnlyWatched reports whether the partition is in the spill only because of a watch.
+func (p *Partition) OnlyWatched() bool { return p.Protection != nil && p.Protection.Added }
+
+// AddWatched is [Spill.AddPartitions] for a watch.
+func (s *Spill) AddWatched(ctx context.Context, add []spillway.Partition) ([]*Partition, error) {
+	return s.addPartitions(ctx, add, Checkpoint{Protection: &Protection{Added: true}})
+}
+
 // Protecting reports whether a watch still has work in the partition.
 func (p *Partition) Protecting() bool {
 	g := p.Protection

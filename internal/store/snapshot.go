@@ -91,7 +91,7 @@ func (s *Snapshot) Topics() []string {
 
 // DrainedTopics leaves out the topics that only a watch has added, which must not widen what a person has asked for.
 func (s *Snapshot) DrainedTopics() []string {
-	drained := lo.Reject(s.Partitions, func(p *Partition, _ int) bool { return p.Protection != nil && p.Protection.Added })
+	drained := lo.Reject(s.Partitions, func(p *Partition, _ int) bool { return p.OnlyWatched() })
 	return (&Snapshot{Partitions: drained}).AllTopics()
 }
 
@@ -106,6 +106,11 @@ func (s *Snapshot) AllTopics() (topics []string) {
 // Count returns the number of the spill's records in any of the states.
 func (s *Snapshot) Count(of ...spillway.State) int64 {
 	return lo.SumBy(s.Partitions, func(p *Partition) int64 { return p.Count(of...) })
+}
+
+// Untaken counts the unclaimed records but for those in partitions that a watch looks after, which no running drain need claim.
+func (s *Snapshot) Untaken() int64 {
+	return lo.SumBy(s.Partitions, func(p *Partition) int64 { return lo.Ternary(p.Protecting(), 0, p.Count(spillway.Unclaimed)) })
 }
 
 // Live returns the workers in a role that have not expired.

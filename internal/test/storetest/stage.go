@@ -193,3 +193,26 @@ func movesOverManyBlocks(t *testing.T, open Opener) {
 	want(t, "still pending", offsets, []int64{0, (blocks - 1) * apart})
 	WantLedger(t, sp, Counts{spillway.Pending: 2, spillway.Released: blocks - 2})
 }
+
+func forgetsCopies(t *testing.T, open Opener) {
+	sp, p := empty(t, open)
+	stage(t, sp, batch(p, 1000, 1100))
+	check(t, sp.Update(t.Context(), store.Lock{Parts: []int64{p.ID}}, func(tx *store.Tx) error {
+		row := tx.Partition(p.ID)
+		row.Protection = &store.Protection{Copies: row.Read}
+		_, _, err := tx.Forget(row, span(1000, 1090), 60)
+		return err
+	}))
+	WantLedger(t, sp, Counts{spillway.Unclaimed: 40})
+	left := Partitions(t, sp)[0]
+	want(t, "the checkpoint", left.Read, ranges.Of(span(1060, 1100)))
+	want(t, "rows", count(t, sp.Store(), "spillway_staged"), 40)
+	want(t, "blocks", count(t, sp.Store(), "spillway_blocks"), 1)
+	bytes, err := sp.ProtectedBytes(t.Context())
+	check(t, err)
+	records := Orders(0, 1060, 1100)
+	want(t, "the protected bytes", bytes, lo.SumBy(records, func(r spillway.Record) int64 { return int64(r.Size()) }))
+	protecting, err := sp.Store().Protecting(t.Context())
+	check(t, err)
+	want(t, "protected spills", len(protecting), 1)
+}

@@ -19,6 +19,7 @@ func Run(t *testing.T, place func(testing.TB) Opener) {
 		"StagingTwice":          stagingTwice,
 		"StagingIsAtomic":       stagingIsAtomic,
 		"LostRanges":            lostRanges,
+		"ForgetsCopies":         forgetsCopies,
 		"MovesOverManyBlocks":   movesOverManyBlocks,
 		"DeadLetterHistory":     deadLetterHistory,
 		"DeadBudget":            deadBudget,
