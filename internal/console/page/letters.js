@@ -32,7 +32,7 @@ export function letters(root, { spill, params, signal }, live) {
     summary = matches = page = null;
     readAt = Date.now();
     const mine = ++turn;
-    const read = (route, values, keep) => get(at(spill, route), values, 70).catch((error) => ({ error })).then((answer) => {
+    const read = (route, values, keep) => get(at(spill, route), values, 70, signal).catch((error) => ({ error })).then((answer) => {
       if (mine !== turn || signal.aborted) return;
       keep(answer);
       draw();
