@@ -31,6 +31,7 @@ func TestTheDeadLetterPages(t *testing.T) {
 			fmt.Fprintf(w, `{"schema":%q}`, `{"type":"record","name":"O","fields":[{"name":"sku","type":"string"},{"name":"qty","type":"int"}]}`)
 		}))
 		t.Cleanup(registry.Close)
+		c.limit = 2 * patience() // One console serves all the checks, for as long as a tab lasts.
 		c.serveConsole("--schema-registry", registry.URL)
 		b := c.tab("spills")
 		keepsThePlace(c, b)
