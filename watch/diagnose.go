@@ -27,6 +27,8 @@ type diagnosis struct {
 	diagnosed  time.Time
 	// found is a cause that has yet to be judged.
 	found *lag.Finding
+	// measured is what the last diagnosis measured, or nil.
+	measured *lag.Report
 }
 
 // diagnose begins to look for a group's cause, if it is due for that.
@@ -45,10 +47,10 @@ func (w *watcher) diagnose(ctx context.Context, g *group, now time.Time) {
 	w.inBackground(func() func() {
 		limited, cancel := context.WithTimeout(ctx, o.Sample+roundTimeout)
 		defer cancel()
-		findings, _, err := lag.Diagnose(limited, w.src, o)
+		findings, report, err := lag.Diagnose(limited, w.src, o)
 		return func() {
 			w.diagnosing--
-			g.diagnosing, g.diagnosed = false, time.Now()
+			g.diagnosing, g.diagnosed, g.measured = false, time.Now(), report
 			g.found = w.causeOf(g, findings, err)
 			if g.blind && err == nil && findings[0].Weight == lag.WeightClear {
 				g.seenToKeepUp(g.diagnosed)

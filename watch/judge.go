@@ -1,9 +1,11 @@
 package watch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
@@ -56,7 +58,7 @@ func (w *watcher) judgeLag(ctx context.Context, g *group) {
 		w.begin(g, eventBehind, w.behind(g, found, atRisk))
 	case open != nil && atRisk && !open.Urgent:
 		g.diagnosed = time.Time{}
-		w.begin(g, eventBehind, Notice{Event: eventRisk, Urgent: true, Text: lines(sentence(w.subject(g)+" is still behind, and may lose records: "+g.backlog()), w.risk(g))})
+		w.begin(g, eventBehind, Notice{Event: eventRisk, Urgent: true, Text: lines(sentence(w.subject(g)+" is still behind, and may lose records: "+backlog(g.Report)), w.risk(g))})
 	case found != nil:
 		n := w.behind(g, found, atRisk)
 		n.Urgent = open.Urgent // A share that wavers about the limit is told of once.
@@ -66,15 +68,17 @@ func (w *watcher) judgeLag(ctx context.Context, g *group) {
 }
 
 func (w *watcher) behind(g *group, cause *lag.Finding, atRisk bool) Notice {
-	headline := sentence(w.subject(g) + " is behind (" + cause.Cause + "): " + g.backlog())
-	if span := g.At.Sub(g.keptUp); span > 0 && lo.FromPtr(g.Lag) != g.lagBefore {
-		headline += fmt.Sprintf(" Its lag was %s, %s before.", text.Count(g.lagBefore), since(g.keptUp, g.At))
+	waiting := backlog(cmp.Or(g.measured, g.Report))
+	headline := sentence(w.subject(g) + " is behind (" + cause.Cause + "): " + waiting)
+	if time.Since(g.keptUp) > time.Second && lo.FromPtr(g.Lag) != g.lagBefore {
+		headline += fmt.Sprintf(" %s ago its lag was %s.", since(g.keptUp, time.Now()), text.Count(g.lagBefore))
 	}
+	evidence := strings.TrimSpace(strings.Replace(cause.Evidence+" ", sentence(waiting)+" ", "", 1))
 	risk := ""
 	if atRisk {
 		risk = w.risk(g)
 	}
-	return Notice{Event: cause.Cause, Urgent: atRisk, Text: lines(headline, cause.Evidence, cause.Next, asCommand(cause.Command), risk)}
+	return Notice{Event: cause.Cause, Urgent: atRisk, Text: lines(headline, evidence, cause.Next, asCommand(cause.Command), risk)}
 }
 
 // risk says how near the backlog is to expiring, and how to save it.
@@ -173,12 +177,11 @@ func (w *watcher) blind(now time.Time) bool {
 	return w.broker.Error != "" && now.Sub(w.broker.failingSince) >= w.patience(nil)
 }
 
-// backlog says how much waits, and since when.
-func (g *group) backlog() string {
-	n := lo.FromPtr(g.Lag)
-	s := lo.Ternary(g.AtLeast, "at least ", "") + text.Plural(n, "record") + " " + text.Verb(n, "waits", "wait")
-	if g.AgeSeconds != nil {
-		return s + ", and the oldest is " + text.Duration(time.Duration(min(*g.AgeSeconds, 9e9))*time.Second) + " old"
+// backlog says how much waits, in the words of a diagnosis.
+func backlog(r *lag.Report) string {
+	s := lo.Ternary(r.AtLeast, "at least ", "") + text.Plural(r.Lag, "record") + " " + text.Verb(r.Lag, "waits", "wait")
+	if r.AgeSeconds != nil {
+		s += ", the oldest for " + text.Seconds(math.Round(*r.AgeSeconds))
 	}
 	return s
 }

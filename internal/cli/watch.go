@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/status/notify"
 	"github.com/spillway/spillway/internal/text"
+	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/watch"
 )
 
@@ -79,7 +81,7 @@ func runWatch(ctx context.Context, a *app, o watch.Options) error {
 	if err != nil {
 		return err
 	}
-	o.Topics, o.Flags, o.Notify, o.Noticed = s.topics, brokerFlags(s, src), a.out.notify, a.out.printNotice
+	o.Topics, o.Flags, o.Notify, o.Noticed = s.topics, flagsFromAfar(s, src), a.out.notify, a.out.printNotice
 	if a.hook != nil {
 		o.Tell = func(ctx context.Context, n watch.Notice) error { return postNotice(ctx, a.hook, n) }
 	}
@@ -93,6 +95,20 @@ func runWatch(ctx context.Context, a *app, o watch.Options) error {
 	}
 	defer func() { a.out.printed = a.out.printed || shown > 0 }() // An interrupt is its only end, and no error.
 	return watch.Run(ctx, src, st, o)
+}
+
+// flagsFromAfar are brokerFlags for the reader of a notice, who is in another folder and has other variables.
+// A command that missed the store would begin a second spill, without the copies.
+func flagsFromAfar(s *settings, src source.Source) string {
+	store := strings.TrimSpace(s.store)
+	if stores[schemeOf(store)] == nil {
+		if whole, err := filepath.Abs(store); err == nil {
+			store = whole
+		}
+	}
+	others := *s
+	others.typed = lo.OmitByKeys(s.typed, []string{"store"})
+	return brokerFlags(&others, src) + " --store " + pasteable("store", store)
 }
 
 func postNotice(ctx context.Context, hook *notify.Hook, n watch.Notice) error {

@@ -88,7 +88,7 @@ func TestWatchersTellOfAStuckPartitionOnce(t *testing.T) {
 	if told.Event != "stuck_partition" || told.Group != s.group || told.Spill != s.group || told.Resolved {
 		t.Errorf("the notice is %+v", told)
 	}
-	wantText(t, told.Text, "60 records wait", "stayed at offset 40", "spillway skip")
+	wantText(t, told.Text, "60 records wait", "stayed at offset 40", "spillway skip", "--store ")
 
 	labels := fmt.Sprintf(`group="%s",partition="1",spill="%[1]s",topic="%s"} `, s.group, s.topic)
 	_, page := fetchPage("http://" + address + "/metrics")
