@@ -105,6 +105,11 @@ func describe(ctx context.Context, src source.Source, samples []*sample, o Optio
 	deadline := time.Now().Add(cmp.Or(o.AgeTimeout, wait))
 	forEachSample(samples, func(_ int, s *sample) {
 		s.startReport()
+		s.report.Total()
+	})
+	// If the time for the ages runs out, those of the largest backlogs have been read.
+	largestFirst := func(a, b *sample) int { return cmp.Compare(lo.FromPtr(b.report).Lag, lo.FromPtr(a.report).Lag) }
+	forEachSample(slices.SortedStableFunc(slices.Values(samples), largestFirst), func(_ int, s *sample) {
 		s.findConsumers()
 		s.findRates()
 		s.findAges(ctx, src, deadline)
