@@ -30,6 +30,7 @@ func TestRealKafka(t *testing.T) {
 	b := broker{testserver.NewKafka(t, testserver.KafkaOptions{Properties: map[string]string{
 		"authorizer.class.name":          "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
 		"allow.everyone.if.no.acl.found": "true",
+		"log.cleaner.backoff.ms":         "200",
 	}})}
 	t.Run("conformance", func(t *testing.T) { sourcetest.Run(t, b.harness()) })
 	t.Run("codecs", b.testCodecs)

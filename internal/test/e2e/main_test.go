@@ -54,6 +54,17 @@ func eventually(t testing.TB, what string, done func() bool) {
 	}
 }
 
+// seldom spaces out a check that runs a command or reads the store through a server, and so would keep a core busy.
+func seldom(done func() bool) func() bool {
+	return func() bool {
+		if done() {
+			return true
+		}
+		time.Sleep(200 * time.Millisecond)
+		return false
+	}
+}
+
 func wantText(t testing.TB, output string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {

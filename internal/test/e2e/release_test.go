@@ -28,7 +28,7 @@ func releases(t *testing.T) map[string]string {
 	programs := map[string]string{}
 	for source := range strings.SplitSeq(strings.TrimSpace(string(sources)), "\n") {
 		program := filepath.Join(t.TempDir(), "spillway")
-		if output, err := exec.Command("go", "-C", source, "build", "-buildvcs=false", "-ldflags=-w", "-o", program, "./cmd/spillway").CombinedOutput(); err != nil {
+		if output, err := testserver.GoBuild(source, "-o", program, "./cmd/spillway").CombinedOutput(); err != nil {
 			t.Fatalf("build %s: %v\n%s", source, err, output)
 		}
 		programs[filepath.Base(source)[:7]] = program
@@ -60,14 +60,14 @@ func finishIncident(t *testing.T, s store, released string) {
 	in.program = released
 	relay := in.start(in.relay(append(rules, "--keep", "1ms")...)...)
 	relay.until("the first order", func() bool { return in.service.Counts().Orders > consumed })
-	relay.until("rows to be pruned", func() bool {
+	relay.until("rows to be pruned", seldom(func() bool {
 		var status struct {
 			Staged, Bytes int64
 			States        states
 		}
 		in.run(0, "status", "--json").decode(&status)
 		return status.Staged == relayed && status.States[spillway.Pending]+status.States[spillway.Unclaimed] == 0 && status.Bytes < relayed*100/3
-	})
+	}))
 	relay.signal(syscall.SIGINT)
 	relay.wait(130)
 

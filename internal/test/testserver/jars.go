@@ -43,7 +43,7 @@ func FetchJars(ctx context.Context, name string, coordinates ...string) (string,
 		}
 		cmd := exec.CommandContext(ctx, mvn, "--batch-mode", "--quiet", copyDependencies,
 			"-DincludeScope=runtime", "-Dmdep.prependGroupId=true", "-DoutputDirectory=out")
-		cmd.Dir = work
+		cmd.Dir, cmd.Env = work, append(os.Environ(), "MAVEN_OPTS="+jvmQuickStart+" "+os.Getenv("MAVEN_OPTS"))
 		_, err = run(cmd)
 		return err
 	})

@@ -5,10 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"syscall"
 	"testing"
 
 	"github.com/samber/lo"
@@ -86,15 +82,14 @@ func startKafka(ctx context.Context, opts KafkaOptions, inContainer bool) (*Kafk
 	if err != nil {
 		return nil, fmt.Errorf("start Kafka: %w", err)
 	}
-	k := &KafkaServer{version: layout.Version}
-	for _, n := range layout.nodes[:layout.Brokers] {
-		k.Addrs = append(k.Addrs, loopback(n.port))
-	}
-	k.Addr = k.Addrs[0]
+	k := kafkaAt(layout)
 	if inContainer {
 		k.nodes = []node{&container{request: kafkaContainer(layout)}}
 	} else {
-		err = k.createProcesses(ctx, layout)
+		var java jvm
+		if java, err = kafkaJVM(ctx, k.version); err == nil {
+			err = k.createProcesses(ctx, java, layout)
+		}
 	}
 	if err == nil {
 		err = k.startAll(ctx)
@@ -103,6 +98,11 @@ func startKafka(ctx context.Context, opts KafkaOptions, inContainer bool) (*Kafk
 		return nil, errors.Join(fmt.Errorf("start Kafka %s: %w", k.version, err), k.Close())
 	}
 	return k, nil
+}
+
+func kafkaAt(layout kafkaLayout) *KafkaServer {
+	addrs := lo.Map(layout.nodes[:layout.Brokers], func(n kafkaNode, _ int) string { return loopback(n.port) })
+	return &KafkaServer{Addr: addrs[0], Addrs: addrs, version: layout.Version}
 }
 
 // KafkaClasspath returns the class path of a release's broker and tools, and
@@ -115,38 +115,6 @@ func KafkaClasspath(ctx context.Context, version string) (string, error) {
 		"org.slf4j:slf4j-api:2.0.17",
 		"org.slf4j:slf4j-simple:2.0.17",
 	)
-}
-
-func (k *KafkaServer) jvm(ctx context.Context) (jvm, error) {
-	return newJVM(ctx, func(ctx context.Context) (string, error) { return KafkaClasspath(ctx, k.version) })
-}
-
-func (k *KafkaServer) createProcesses(ctx context.Context, layout kafkaLayout) error {
-	java, err := k.jvm(ctx)
-	if err != nil {
-		return err
-	}
-	if k.dir, err = newScratch("", "kafka"); err != nil {
-		return err
-	}
-	for _, n := range layout.nodes {
-		data := filepath.Join(k.dir.path, fmt.Sprint("node", n.id))
-		config := data + ".properties"
-		if err := os.WriteFile(config, []byte(layout.properties(n, "127.0.0.1", data)), 0o600); err != nil {
-			return err
-		}
-		if _, err := run(java.command(ctx, "warn", "kafka.tools.StorageTool", "format", "-t", kafkaClusterID, "-c", config)); err != nil {
-			return fmt.Errorf("format its storage (Kafka needs Java 17 or later): %w", err)
-		}
-		k.nodes = append(k.nodes, &process{
-			command: func() *exec.Cmd {
-				return java.with(layout.JavaFlags...).command(context.Background(), "warn", "kafka.Kafka", config)
-			},
-			log:   data + ".log",
-			fatal: syscall.SIGKILL,
-		})
-	}
-	return nil
 }
 
 func (k *KafkaServer) startAll(ctx context.Context) error {
@@ -224,7 +192,7 @@ func (k *KafkaServer) Classpath(t testing.TB) string {
 func (k *KafkaServer) Tool(t testing.TB, mainClass string, args ...string) string {
 	t.Helper()
 	skipIfShort(t, "Java and Maven")
-	java, err := k.jvm(context.Background())
+	java, err := kafkaJVM(context.Background(), k.version)
 	must(t, err)
 	ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
 	defer cancel()

@@ -59,8 +59,12 @@ var kafkaSettings = map[string]string{
 	// A record that is past its retention goes within a second, and not within five minutes.
 	"log.retention.check.interval.ms": "500",
 	"log.initial.task.delay.ms":       "500",
-	"log.cleaner.backoff.ms":          "200",
 	"log.cleaner.dedupe.buffer.size":  "16777216",
+
+	// An idle broker's threads wake several times a second, and its controller writes a record twice a second.
+	"num.io.threads":                "3",
+	"num.network.threads":           "1",
+	"metadata.max.idle.interval.ms": "0",
 }
 
 // AnyRecords returns the configs of a topic that takes records of up to 20 MiB,

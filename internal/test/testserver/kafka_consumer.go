@@ -68,7 +68,7 @@ type JavaConsumer struct {
 func (k *KafkaServer) JavaConsumer(t testing.TB, opts JavaOptions) *JavaConsumer {
 	t.Helper()
 	skipIfShort(t, "Java and Maven")
-	java, err := k.jvm(t.Context())
+	java, err := kafkaJVM(t.Context(), k.version)
 	must(t, err)
 	java, err = java.compile(t.Context(), "Application", applicationSource)
 	must(t, err)

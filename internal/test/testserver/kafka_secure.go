@@ -51,8 +51,8 @@ func NewSecureKafka(t testing.TB, user, password string) *SecureKafka {
 	const classes = "org.apache.kafka.common.security."
 	opts.Properties = map[string]string{
 		"advertised.listeners": strings.Join(advertised, ","), "listener.security.protocol.map": strings.Join(protocols, ","),
-		"num.network.threads": "1", "connection.failed.authentication.delay.ms": "0",
-		"authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer", "super.users": "User:ANONYMOUS",
+		"connection.failed.authentication.delay.ms": "0",
+		"authorizer.class.name":                     "org.apache.kafka.metadata.authorizer.StandardAuthorizer", "super.users": "User:ANONYMOUS",
 
 		"ssl.keystore.type": "PEM", "ssl.keystore.location": keys, "ssl.truststore.type": "PEM", "ssl.truststore.location": trusted,
 		"listener.name.mtls.ssl.client.auth": "required", "ssl.principal.mapping.rules": "RULE:^CN=(.*)$/$1/",

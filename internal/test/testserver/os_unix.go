@@ -29,9 +29,9 @@ func removeOnExit(dir string) (cancel func(), err error) {
 	}, nil
 }
 
-// unprivileged gives dir to the user "nobody" if this program runs as root,
-// and returns a function that makes a command run as dir's owner.
-func unprivileged(dir string) (func(*exec.Cmd), error) {
+// unprivileged gives a file or a folder to the user "nobody" if this program runs
+// as root, and returns a function that makes a command run as its owner.
+func unprivileged(path string) (func(*exec.Cmd), error) {
 	if os.Geteuid() != 0 {
 		return func(*exec.Cmd) {}, nil
 	}
@@ -46,5 +46,5 @@ func unprivileged(dir string) (func(*exec.Cmd), error) {
 	}
 	return func(cmd *exec.Cmd) {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}}
-	}, os.Chown(dir, uid, gid)
+	}, os.Chown(path, uid, gid)
 }

@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -78,7 +76,7 @@ func startPostgres(ctx context.Context, port int, inContainer bool, flags ...str
 	if inContainer {
 		p.node = &container{request: postgresContainer(port)}
 	} else {
-		err = p.createProcess(ctx, flags, "initdb", postgresInitFlags+" --auth=scram-sha-256 --pwfile=password --username="+postgresUser)
+		err = p.createProcess(flags, func(f postgresFolder) error { return f.initialize(ctx) })
 	}
 	if err == nil {
 		err = p.start(ctx)
@@ -121,8 +119,11 @@ func (p *PostgresServer) Standby(t testing.TB) StandbyServer {
 	t.Helper()
 	s := StandbyServer{postgresAt(FreePort(t)), Proxy(t, p.addr)}
 	t.Cleanup(func() { must(t, s.Close()) })
-	must(t, s.createProcess(t.Context(), []string{"-c", postgresConnections}, "pg_basebackup",
-		"--write-recovery-conf --checkpoint=fast --no-sync --no-manifest --dbname "+strings.Replace(p.URL, p.addr, s.Link.Addr, 1)))
+	must(t, s.createProcess([]string{"-c", postgresConnections}, func(f postgresFolder) error {
+		_, err := run(f.command(t.Context(), "pg_basebackup",
+			"--write-recovery-conf", "--checkpoint=fast", "--no-sync", "--no-manifest", "--dbname", strings.Replace(p.URL, p.addr, s.Link.Addr, 1)))
+		return err
+	}))
 	s.Start(t)
 	return s
 }
@@ -158,58 +159,23 @@ func Execute(ctx context.Context, url string, statements ...string) error {
 	return nil
 }
 
-// createProcess has the program setUp make the data, and prepares the server that runs on it.
-func (p *PostgresServer) createProcess(ctx context.Context, serverFlags []string, setUp, setUpFlags string) error {
-	bin, err := findPostgres()
-	if err != nil {
+// createProcess has fill make the data, and prepares the server that runs on it.
+func (p *PostgresServer) createProcess(serverFlags []string, fill func(postgresFolder) error) error {
+	folder, err := newPostgresFolder()
+	if p.dir = folder.scratch; err != nil {
 		return err
 	}
-	if p.dir, err = newScratch("", "postgres"); err != nil {
-		return err
-	}
-	// PostgreSQL refuses to run as root.
-	asOwner, err := unprivileged(p.dir.path)
-	if err != nil {
-		return err
-	}
-	command := func(ctx context.Context, name string, args ...string) *exec.Cmd {
-		cmd := exec.CommandContext(ctx, filepath.Join(bin, name), append(args, "-D", filepath.Join(p.dir.path, "data"))...)
-		cmd.Dir = p.dir.path
-		asOwner(cmd)
-		return cmd
-	}
-	passwordFile := filepath.Join(p.dir.path, "password")
-	if err := os.WriteFile(passwordFile, []byte(postgresPassword), 0o644); err != nil {
-		return err
-	}
-	if err := os.Chmod(passwordFile, 0o644); err != nil { // A strict umask would hide it from dir's owner.
-		return err
-	}
-	if _, err := run(command(ctx, setUp, strings.Fields(setUpFlags)...)); err != nil {
+	if err := fill(folder); err != nil {
 		return err
 	}
 	p.node = &process{
 		command: func() *exec.Cmd {
 			listen := []string{"-h", "127.0.0.1", "-p", strconv.Itoa(p.port), "-c", "unix_socket_directories="}
-			return command(context.Background(), "postgres", append(listen, serverFlags...)...)
+			return folder.command(context.Background(), "postgres", append(listen, serverFlags...)...)
 		},
 		log: filepath.Join(p.dir.path, "postgres.log"),
 		// Unlike SIGKILL, this also ends the back ends and frees shared memory.
 		fatal: syscall.SIGQUIT,
 	}
 	return nil
-}
-
-// findPostgres returns the folder of the server's programs. Debian keeps them off PATH.
-func findPostgres() (string, error) {
-	if initdb, err := exec.LookPath("initdb"); err == nil {
-		if initdb, err = filepath.EvalSymlinks(initdb); err == nil {
-			return filepath.Dir(initdb), nil
-		}
-	}
-	if found, _ := filepath.Glob("/usr/lib/postgresql/[1-9][0-9]/bin/initdb"); len(found) > 0 {
-		return filepath.Dir(slices.Max(found)), nil
-	}
-	return "", errors.New("initdb is neither on PATH nor in /usr/lib/postgresql/*/bin; " +
-		"install PostgreSQL 13 or later (apt-get install postgresql, or brew install postgresql)")
 }

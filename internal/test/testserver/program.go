@@ -8,10 +8,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
+
+	"github.com/rogpeppe/go-internal/lockedfile"
+	"github.com/samber/lo"
 )
 
 // ProgramServer is a server from [Program].
@@ -61,27 +65,49 @@ func Run(t testing.TB, program string, args ...string) string {
 }
 
 var buildSpillway = sync.OnceValues(func() (string, error) {
-	dir, err := newScratch("", "binary")
-	if err != nil {
-		return "", err
-	}
-	sharedResources.Store(dir, true)
 	module, err := run(exec.Command("go", "env", "GOMOD"))
 	if err != nil {
 		return "", err
 	}
+	root := filepath.Dir(strings.TrimSpace(module))
 	// Go reuses a test's result until a file that the test looked at changes.
-	_ = filepath.WalkDir(filepath.Dir(strings.TrimSpace(module)), func(_ string, d fs.DirEntry, err error) error {
-		if err == nil && d.Name() == ".git" && d.IsDir() {
+	_ = filepath.WalkDir(root, func(_ string, d fs.DirEntry, err error) error {
+		if err == nil && d.IsDir() && (d.Name() == ".git" || d.Name() == "bin") {
 			return fs.SkipDir
 		}
 		return nil
 	})
-	_, err = run(exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", "-o", dir.path, "github.com/spillway/spillway/cmd/spillway"))
-	return filepath.Join(dir.path, "spillway"), err
+	// Go does not link a program that is up to date, so the test binaries share one.
+	built := filepath.Join(root, "bin", ".test")
+	if err := os.MkdirAll(built, 0o755); err != nil {
+		return "", err
+	}
+	unlock, err := lockedfile.MutexAt(filepath.Join(built, "lock")).Lock()
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+	if _, err := run(GoBuild(root, "-o", built, "./cmd/spillway")); err != nil {
+		return "", err
+	}
+	// Each has a link of its own to it, which a later build leaves as it is.
+	dir, err := newScratch(built, "binary")
+	if err != nil {
+		return "", err
+	}
+	sharedResources.Store(dir, true)
+	name := lo.Ternary(runtime.GOOS == "windows", "spillway.exe", "spillway")
+	return filepath.Join(dir.path, name), os.Link(filepath.Join(built, name), filepath.Join(dir.path, name))
 })
 
-// Spillway returns the path of our own program, which the first call in a test binary builds.
+// GoBuild returns a go build in a folder, with more arguments. It spends memory to end sooner, and leaves out what only a debugger needs.
+func GoBuild(dir string, args ...string) *exec.Cmd {
+	cmd := exec.Command("go", append([]string{"-C", dir, "build", "-buildvcs=false", "-ldflags=-s -w"}, args...)...)
+	cmd.Env = append(os.Environ(), "GOGC=400")
+	return cmd
+}
+
+// Spillway returns the path of our own program, which the first call in a test binary brings up to date.
 func Spillway(t testing.TB) string {
 	t.Helper()
 	path, err := buildSpillway()

@@ -22,6 +22,9 @@ func main() {
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	classpath, err := testserver.KafkaClasspath(ctx, "")
+	if err == nil && *prepare {
+		err = testserver.PrepareKafka(ctx)
+	}
 	for _, fetch := range []func(context.Context) (string, error){
 		testserver.NodePackages, testserver.PythonPackages, testserver.PulsarClasspath, testserver.ElasticMQClasspath, testserver.SpringClasspath,
 	} {
