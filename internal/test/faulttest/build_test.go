@@ -7,12 +7,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/spillway/spillway/internal/test/testserver"
 )
 
 // patch changes the one place in a package that matches a pattern, and may add a file from testdata. Only a
@@ -33,7 +34,7 @@ func before(dir, text, code string) patch {
 func waitAt(step string) string { return fmt.Sprintf("gate.At(%q)", step) }
 
 // The mistakes that [world.mutant] can name.
-const unfenced, credulous = "unfenced", "credulous"
+const hasty, unfenced, credulous = "hasty", "unfenced", "credulous"
 
 // gatePatches do nothing unless the environment says so.
 var gatePatches = []patch{
@@ -52,20 +53,19 @@ var gatePatches = []patch{
 	entering("replay/target/kafkatarget", "Group.Writer", fmt.Sprintf("if gate.Mutant(%q) { id += int64(epoch) << 32 }", unfenced)),
 	// All that is written counts as committed.
 	entering("replay", "forwarder.noteCommit", fmt.Sprintf("if gate.Mutant(%q) { offset = extent.Written }", credulous)),
+	// The file's method takes the place of this one, and claims before it copies if the mistake is hasty.
+	{"drain", `func \(r \*logRun\) copy\(`, "func (r *logRun) copyOriginal(", "mutant.go"},
 }
 
-// mutantPatch replaces a method with one that calls the original under another name.
-var mutantPatch = patch{"drain", `func \(r \*logRun\) copy\(`, "func (r *logRun) copyOriginal(", "mutant.go"}
-
-// compile starts to build spillway with the gates and further patches. The result waits for that, and returns its path.
-func compile(t *testing.T, more ...patch) func() (string, error) {
+// compile starts to build spillway with the gates. The result waits for that, and returns its path.
+func compile(t *testing.T) func() (string, error) {
 	dir := t.TempDir()
 	built := sync.OnceValues(func() (string, error) {
-		overlay, err := writeOverlay(dir, append(more, gatePatches...))
+		overlay, err := writeOverlay(dir, gatePatches)
 		if err != nil {
 			return "", err
 		}
-		out, err := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", "-overlay", overlay, "-o", dir, "../../../cmd/spillway").CombinedOutput()
+		out, err := testserver.GoBuild("../../..", "-overlay", overlay, "-o", dir, "./cmd/spillway").CombinedOutput()
 		if err != nil {
 			return "", fmt.Errorf("build spillway with its patches: %w\n%s", err, out)
 		}
@@ -137,6 +137,6 @@ func (p patch) apply(root string, patched map[string][]byte) error {
 
 // The fault test needs servers, so this tells sooner of code that has moved from under a patch.
 func TestEachPatchHasItsPlace(t *testing.T) {
-	_, err := writeOverlay(t.TempDir(), append([]patch{mutantPatch}, gatePatches...))
+	_, err := writeOverlay(t.TempDir(), gatePatches)
 	must(t, err)
 }

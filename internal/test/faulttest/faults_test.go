@@ -57,31 +57,31 @@ func TestFaults(t *testing.T) {
 			t.Run(name, test)
 		})
 	}
-	worldsOf := func(t *testing.T, s setting) func() *world {
+	worldsOf := func(t *testing.T, s setting, mutant string) func() *world {
 		return func() *world {
 			s.number += *faults + len(worlds) // A further one must not draw the same moments.
-			return newWorld(t, gated, c, s)
+			return newWorld(t, gated, c, s, mutant)
 		}
 	}
 	for _, s := range settings {
 		run(s.String(), func(t *testing.T) {
 			if s.family == recovering {
-				testRecover(t, worldsOf(t, s), s, worlds[s][0], sum)
+				testRecover(t, worldsOf(t, s, ""), s, worlds[s][0], sum)
 			} else {
-				testGuarantees(newWorld(t, gated, c, s), s, worlds[s], sum)
+				testGuarantees(newWorld(t, gated, c, s, ""), s, worlds[s], sum)
 			}
 		})
 	}
 	if *onlyKind+*onlyBroker+*onlyStore == "" {
 		run("a claim before the commit is caught", func(t *testing.T) {
-			_, err := gated() // The mutant's build then has only one package to compile.
-			must(t, err)
-			testMutant(newWorld(t, compile(t, mutantPatch), c, setting{family: draining, broker: kafkaCluster, store: sqlite}))
+			testMutant(newWorld(t, gated, c, setting{family: draining, broker: kafkaCluster, store: sqlite}, hasty))
 		})
 	}
 	for i, m := range recoverMutants {
 		if *onlyBroker+*onlyStore == "" && regexp.MustCompile(*onlyKind).MatchString(m.kind.String()) {
-			run(m.name+" is caught", func(t *testing.T) { m.test(t, worldsOf(t, setting{recovering, kafkaCluster, sqlite, i + 1})) })
+			run(m.name+" is caught", func(t *testing.T) {
+				m.test(t, worldsOf(t, setting{recovering, kafkaCluster, sqlite, i + 1}, m.mistake))
+			})
 		}
 	}
 	running.Wait()
@@ -217,7 +217,6 @@ var recoverMutants = []recoverMutant{
 func (m recoverMutant) test(t *testing.T, fresh func() *world) {
 	untilHit(t, m.kind, func() bool {
 		w := fresh()
-		w.mutant = m.mistake
 		hit, report := w.play(m.kind), w.finish()
 		t.Logf("the checker says:\n%s", report)
 		unsaid := lo.Without(m.want, lo.Keys(report.Broken)...)

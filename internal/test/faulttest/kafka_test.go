@@ -43,7 +43,7 @@ func newCluster(t *testing.T) *cluster {
 		starting.Lock()
 		defer starting.Unlock()
 		server, err = testserver.StartKafka(t.Context(), testserver.KafkaOptions{Brokers: nodes, Properties: map[string]string{
-			"min.insync.replicas": "2", "log.retention.check.interval.ms": "300000", "log.cleaner.backoff.ms": "15000",
+			"min.insync.replicas": "2", "log.retention.check.interval.ms": "300000",
 		}})
 		return server, err
 	})}

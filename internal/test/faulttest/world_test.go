@@ -52,10 +52,10 @@ type world struct {
 
 // newWorld returns a world that has been through one takeover and replay without faults, so its spill exists.
 // One of recover has only a backlog.
-func newWorld(t *testing.T, built func() (string, error), c *cluster, s setting) *world {
+func newWorld(t *testing.T, built func() (string, error), c *cluster, s setting, mutant string) *world {
 	stream := uint64(crc32.ChecksumIEEE([]byte(s.String()))) << 1
 	w := &world{
-		t: t, dir: t.TempDir(), store: stores[s.store](t, s.family == recovering), target: &target{}, ends: Offsets{},
+		t: t, dir: t.TempDir(), store: stores[s.store](t, s.family == recovering), target: &target{}, ends: Offsets{}, mutant: mutant,
 		random: rand.New(rand.NewPCG(*seed, stream)), data: rand.New(rand.NewPCG(*seed, stream+1)),
 		history: History{Produced: map[ID]Record{}, Workers: workers, InOrder: s.family == handingBack || s.family == recovering},
 	}

@@ -4,12 +4,16 @@ import (
 	"context"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/gate"
 	"github.com/spillway/spillway/internal/store"
 )
 
-// copy is wrong on purpose: it moves the group before the rows are committed.
+// copy is wrong on purpose in the mutant: it moves the group before the rows are committed.
 // Nothing shows unless the process dies in between.
 func (r *logRun) copy(ctx context.Context) error {
+	if !gate.Mutant("hasty") {
+		return r.copyOriginal(ctx)
+	}
 	group, err := r.readGroup(ctx)
 	for err == nil && len(group.Members) > 0 {
 		if err = sleep(ctx, poll); err == nil {
