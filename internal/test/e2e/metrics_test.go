@@ -62,7 +62,7 @@ func TestPrometheusScrapesARelay(t *testing.T) {
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
 			query := strings.NewReplacer("$spill", in.group, "$__rate_interval", "1m").Replace(target.Expr)
-			relay.until("data for "+query, func() bool { return len(promQuery(prometheus, query)) > 0 })
+			relay.until("data for "+query, seldom(func() bool { return len(promQuery(prometheus, query)) > 0 }))
 			queries++
 		}
 	}
@@ -72,7 +72,7 @@ func TestPrometheusScrapesARelay(t *testing.T) {
 
 	want := func(query string, value any) {
 		t.Helper()
-		relay.until(fmt.Sprint(query, " = ", value), func() bool { return fmt.Sprint(promQuery(prometheus, query)) == fmt.Sprint([]any{value}) })
+		relay.until(fmt.Sprint(query, " = ", value), seldom(func() bool { return fmt.Sprint(promQuery(prometheus, query)) == fmt.Sprint([]any{value}) }))
 	}
 	in.service.SetDown(503)
 	want(`spillway_breaker_state{state="closed"}`, 0)

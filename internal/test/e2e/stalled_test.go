@@ -67,10 +67,10 @@ func TestAStalledCatchUpPartitionIsShownAndSkipped(t *testing.T) {
 	metric := func(name, value string) bool {
 		return strings.Contains(page, fmt.Sprintf("spillway_%s{spill=%q} %s\n", name, in.group, value))
 	}
-	recovery.until("the stall in the metrics", func() bool {
+	recovery.until("the stall in the metrics", seldom(func() bool {
 		_, page = fetchPage("http://" + address + "/metrics")
 		return metric("forward_stalled_partitions", "1") && metric("forward_group_members", "1")
-	})
+	}))
 	if strings.Contains(page, `outcome="delivered"`) || !strings.Contains(page, `outcome="forwarded"`) {
 		t.Errorf("a write is counted as a delivery:\n%s", page)
 	}

@@ -29,7 +29,7 @@ func TestFollowersGoOnWhenOneIsKilled(t *testing.T) {
 	must(t, in.topic.Produce(t.Context(), n, nil))
 	first.signal(syscall.SIGKILL)
 	must(t, in.topic.Produce(t.Context(), n, nil))
-	second.until("the last claim", func() bool { return in.run(0, "status", "--json").ledger()[spillway.Pending] == 3*n })
+	second.until("the last claim", seldom(func() bool { return in.run(0, "status", "--json").ledger()[spillway.Pending] == 3*n }))
 	second.signal(syscall.SIGTERM)
 	second.wait(143).wantLedger(states{spillway.Pending: 3 * n})
 	if lag := in.lag(); lag != 0 {
