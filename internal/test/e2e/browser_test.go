@@ -40,6 +40,8 @@ var chromium = sync.OnceValues(func() (context.Context, error) {
 		chromedp.ExecPath(program), chromedp.Headless, chromedp.DisableGPU, chromedp.NoFirstRun, chromedp.WindowSize(desktop, 900),
 		chromedp.WSURLReadTimeout(patience()), chromedp.IgnoreCertErrors, // The proxy's certificate is of no authority.
 		chromedp.Flag("host-resolver-rules", "MAP "+proxyName+" 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+		// Each window would otherwise start a renderer for its toolbar, which nobody sees.
+		chromedp.Flag("disable-features", "WebUIOmniboxPopup,WebUIOmniboxAimPopup,InitialWebUI,WebUIReloadButton,PreloadTopChromeWebUI,SpareRendererForSitePerProcess"),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), // As root it starts no other way.
 	}
 	for _, flag := range []string{

@@ -126,6 +126,20 @@ func TestTheSpillsListAddsUpAndBannersSayWhereToAct(t *testing.T) {
 		b.press("Spills")
 		b.see("done Settled 8")
 
+		copied := storetest.Must(inner.Of(c.staging()).Spill(t.Context(), "copied"))
+		part := storetest.Partitions(t, copied)[0].ID
+		must(t, copied.Update(t.Context(), inner.Lock{Parts: []int64{part}}, func(tx *inner.Tx) error {
+			var watched inner.Protection
+			watched.Copies, watched.Skipped = watched.Copies.Add(spillway.Range{From: 1, To: 41}), watched.Skipped.Add(spillway.Range{From: 1, To: 11})
+			p := tx.Partition(part)
+			p.Protection, p.Read = &watched, watched.Copies
+			return nil
+		}))
+		b.see("copied Dead letters Missed records Protected 41")
+		b.press("copied")
+		b.see("10 records kept that the application may never read")
+		b.press("Spills")
+
 		b.press("stopped")
 		b.see("stopped at --limit. This page cannot start a replay", "Needs a terminal The last replay stopped")
 		b.picture("stopped")
@@ -146,5 +160,5 @@ func TestBehindAProxyTheConsoleAsksForAToken(t *testing.T) {
 	_, url := newShell(t).serve()
 	b := newBrowser(t)
 	b.open(tlsProxy(t, url, false))
-	b.see("Behind a proxy, spillway serve needs a token")
+	b.see("behind a proxy, spillway serve needs a token")
 }
