@@ -177,7 +177,7 @@ func (s *session) measureSpeed(p *Progress, now time.Time) {
 	}
 	r := s.stats.speed.Read(now, s.usualGap())
 	p.Rate, p.Measuring = r.Rate, r.Measuring
-	if r.Steady > 0 {
+	if r.Steady > 0 && p.Breaker == breaker.Closed {
 		p.SecondsLeft = new(float64(s.stats.pending+s.stats.forwarded) / r.Steady)
 	}
 }
