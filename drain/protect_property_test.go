@@ -17,7 +17,7 @@ import (
 	"github.com/spillway/spillway/staging"
 )
 
-var protectAll = flag.Bool("protect.all", false, "run every case of the protection's property test, and not about a fifth")
+var protectAll = flag.Bool("protect.all", false, "run every case of the protection's property test, and not about a quarter")
 
 // watched is a partition with a consumer that behaves as Kafka's do. It can act between any two calls of a pass.
 type watched struct {
@@ -28,15 +28,17 @@ type watched struct {
 	position int64
 	// handled is what the consumer has really seen, and copied what the spill has ever held.
 	handled, copied ranges.Set
-	// endangered means that the log or the group has lost an offset that the consumer needed, or that a pass last saw it at.
-	endangered, during bool
+	// endangered means that retention has acted, or the group has been deleted.
+	endangered bool
+	// expires means that the topic has a retention, and during that a pass is under way.
+	expires, during bool
 }
 
 func (w *watched) upTo(n int64, label string) int64 { return rapid.Int64Range(0, n).Draw(w.t, label) }
 
 func (w *watched) act() {
 	p := &w.parts[0]
-	switch rapid.SampledFrom([]string{"poll", "commit", "poll and commit", "produce", "retention", "restart", "expire and jump"}).Draw(w.t, "event") {
+	switch rapid.SampledFrom([]string{"produce", "expire and jump", "poll and commit", "poll", "commit", "retention", "restart"}).Draw(w.t, "event") {
 	case "poll":
 		w.poll()
 	case "commit":
@@ -59,8 +61,8 @@ func (w *watched) act() {
 }
 
 func (w *watched) expire() {
-	if p := &w.parts[0]; w.upTo(2, "retention acts") == 2 {
-		p.Start += w.upTo(p.End-p.Start, "expired")
+	if p := &w.parts[0]; w.expires { // About where the group stands, on either side.
+		p.Start = max(p.Start, min(p.End, w.offsets[p.Partition]+rapid.Int64Range(-3, 12).Draw(w.t, "expired")))
 		w.endangered = true
 	}
 }
@@ -84,7 +86,7 @@ func (w *watched) commit() {
 }
 
 func (w *watched) interfere() {
-	if w.during && w.upTo(1, "interferes") == 1 {
+	if w.during {
 		w.change(w.act)
 	}
 }
@@ -176,7 +178,7 @@ func TestNoCopyIsGivenUpThatTheApplicationHasNotSeen(t *testing.T) {
 		if !*protectAll && rapid.Uint64().Draw(t, "case")%7 != 0 { // Each case takes dozens of transactions.
 			return
 		}
-		w := &watched{fakeLog: newFake(1020, 1000), t: t, store: st, position: noOffset}
+		w := &watched{fakeLog: newFake(1020, 1000), t: t, store: st, position: noOffset, expires: rapid.SampledFrom([]bool{true, true, false, true}).Draw(t, "expires")}
 		w.trip = 25
 		defer func() {
 			spill, err := store.Of(st).Spill(context.Background(), "app")

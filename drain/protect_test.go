@@ -81,6 +81,21 @@ func TestProtectKeepsAWholeJumpAndCopiesTheRestOfIt(t *testing.T) {
 	require.False(t, protect(t, f, st, ProtectOptions{CaughtUp: true}).Remains)
 }
 
+// jumpsWhenAsked resets its group at the last moment before that is read.
+type jumpsWhenAsked struct{ *fakeLog }
+
+func (j jumpsWhenAsked) Group(ctx context.Context, name string) (source.Group, error) {
+	j.parts[0].Start, j.offsets[part(0)] = 40, 100
+	return j.fakeLog.Group(ctx, name)
+}
+
+func TestProtectReadsTheLogsStartAfterTheGroup(t *testing.T) {
+	t.Parallel()
+	f, st := newFake(100, 10), newStore(t)
+	protect(t, f, st, ProtectOptions{})
+	require.EqualValues(t, 90, protect(t, jumpsWhenAsked{f}, st, ProtectOptions{}).Missed)
+}
+
 func TestADrainFindsTheJumpThatAWatchDidNotLiveToSee(t *testing.T) {
 	t.Parallel()
 	f, st := jumped(t)

@@ -26,7 +26,7 @@ function spillsCard(list) {
   const states = statesOf(...list);
   const title = (state) => `#${state[0].toUpperCase()}${state.slice(1)}`;
   return h('section.card.spills', table(['Spill', 'Now', '#Staged', ...states.map(title)], list.map((l) => [
-    [h('a.strong', { href: `#/${at(l.spill)}` }, l.spill), l.lost.length > 0 && h('span.badge', 'lost offsets'), ledgerBar(l)],
+    [h('a.strong', { href: `#/${at(l.spill)}` }, l.spill), (l.lost.length > 0 || l.protected?.lost > 0) && h('span.badge', 'lost offsets'), ledgerBar(l)],
     h('div.choice', activity(l).map(([tone, words]) => h(`span.pill.${tone}`, words))),
     h('b', count(l.staged)), ...states.map((state) => (l.states[state] ? count(l.states[state]) : h('span.zero', '0'))),
   ])));
