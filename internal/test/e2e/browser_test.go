@@ -91,7 +91,7 @@ func (b *browser) eval(script string) string {
 
 func (b *browser) until(what, script string) {
 	b.t.Helper()
-	for deadline := time.Now().Add(patience()); b.eval(script) != "true"; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(patience()); b.eval(script) != "true"; time.Sleep(120 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			b.t.Fatalf("gave up waiting for %s. The page reads:\n%s", what, b.eval("document.body.innerText"))
 		}

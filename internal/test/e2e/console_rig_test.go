@@ -76,6 +76,7 @@ func newConsoleRig(t *testing.T, s setup) *consoleRig {
 		c.stream(10)
 		c.members(1, taking(0))
 	}
+	c.limit = 2 * patience() // A console must last as long as its tabs.
 	c.env = append(c.env, "SPILLWAY_STORE="+c.store.address)
 	return c
 }

@@ -31,8 +31,6 @@ type shell struct {
 	env []string
 	// program, if set, runs in the place of this checkout's binary.
 	program string
-	// lifetime, if set, bounds each command in the place of patience.
-	lifetime time.Duration
 	// limit, if set, replaces the patience that a command is given.
 	limit time.Duration
 }
