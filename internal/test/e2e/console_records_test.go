@@ -54,6 +54,9 @@ func TestConsoleRecords(t *testing.T) {
 		b.press(c.id(4))
 		b.see("Open the dead letter")
 		b.picture("records-one")
+		b.eval("URL.createObjectURL = (blob) => (blob.text().then((text) => { window.saved = text; }), 'blob:none')")
+		b.press("Download")
+		b.until("the value's bytes", fmt.Sprintf("window.saved === %q", records[4].Value))
 
 		b.press("All records")
 		if !c.live() {
