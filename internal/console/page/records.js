@@ -110,12 +110,13 @@ export function records(root, { spill, params, signal }, live) {
     const place = source === 'broker' ? 'at the broker' : 'in the store';
     patch(head, h('div', h('h1', id ?? 'Records'), h('p.note', `Of ${spill} ${place}`, a && !a.error && `, as read at ${clock(visit.at)} UTC`)),
       h('div.actions', id && h('a', { href: link({ source }) }, 'All records'), h('button', { onclick: load, disabled: !a }, 'Refresh')));
-    const only = live.data?.only_store;
+    const only = live.data?.only_store ?? visit.only;
+    visit.only = only; // So that after Back the page has its height at once.
     const choice = (to, label) => h('button', {
       type: 'button', 'aria-pressed': String((source ?? 'store') === to), onclick: () => { location.hash = link({ key, where, by, source: to === 'broker' ? to : null }); },
     }, label);
     patch(places, only ? h('p.note', `Only the store can be read: ${only}.`)
-      : h('div.choice', choice('store', 'In the store'), live.data && choice('broker', 'Waiting at the broker')));
+      : h('div.choice', choice('store', 'In the store'), only === '' && choice('broker', 'Waiting at the broker')));
     if (a && a === drawn) return;
     drawn = a;
     patch(result, !a ? h('p.note', 'Reading… A large backlog takes up to 30 seconds.')

@@ -38,12 +38,12 @@ func TestConsoleRecords(t *testing.T) {
 		last := c.id(132)
 		b.eval("addEventListener('scroll', () => { window.scrolled = true; }), scrollTo(0, 1e6)")
 		b.until("the scroll's event", "window.scrolled === true")
-		place := b.eval("Math.round(scrollY)")
 		b.press(last)
 		b.see(`"total": 132`, "waits for a replay")
 		b.eval("history.back()")
 		b.see("after "+c.id(65), last)
-		b.until("the place in the list", "scrollY > 1000 && Math.round(scrollY) === "+place)
+		b.until("the place in the list", fmt.Sprintf(
+			"scrollY > 1000 && [...document.links].find((a) => a.innerText === %q).getBoundingClientRect().top < innerHeight", last))
 
 		b.fill("where", "value.total = 1\r")
 		b.see("Only where: expression", "Compare with ==")
