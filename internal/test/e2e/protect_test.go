@@ -23,7 +23,6 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/test/testserver"
-	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/staging"
 	"github.com/spillway/spillway/staging/sqlite"
 )
@@ -97,7 +96,9 @@ func (s *protectedScene) poll(app *kgo.Client, n int) int {
 }
 
 func (s *protectedScene) watch() *process {
-	return s.start(s.args("watch", "--every", "300ms", "--protect-at", "60%", "--notify", s.hook.URL)...)
+	watch := s.start(s.args("watch", "--every", "300ms", "--protect-at", "60%", "--notify", s.hook.URL)...)
+	s.t.Cleanup(func() { s.t.Log(watch) })
+	return watch
 }
 
 func (s *protectedScene) ledger() (ledger staging.Ledger) {
@@ -207,7 +208,7 @@ func TestWatchSavesABacklogThatExpiresUnderAConsumerThatResets(t *testing.T) {
 	s.run(0, "verify")
 	s.run(0, "purge", "--yes")
 	watch.signal(syscall.SIGINT)
-	t.Log(watch.wait(130).measure())
+	watch.wait(130).measure()
 }
 
 func TestWatchThatIsKilledDuringItsCopyGoesOn(t *testing.T) {
@@ -226,12 +227,12 @@ func TestWatchThatIsKilledDuringItsCopyGoesOn(t *testing.T) {
 	watch = s.watch()
 	watch.until("the copy", func() bool { return s.ledger().States[spillway.Unclaimed] == int64(backlog) })
 	s.expire()
-	commands := s.awaitNotice(watch, text.Count(int64(backlog))+" records", "safe")
+	commands := s.awaitNotice(watch, "safe") // Its count may be of the first partition that expired.
 	require.Len(t, commands, 2)
 	for _, command := range commands {
 		s.run(0, command...)
 	}
 	s.wantEachOrderOnce()
 	watch.signal(syscall.SIGINT)
-	t.Log(watch.wait(130).measure())
+	watch.wait(130).measure()
 }
