@@ -4,7 +4,7 @@ JOBS ?= 2
 TIMEOUT ?= 15m
 PKG ?= ./...
 # Those of PKG that are among these run under the race detector.
-RACE_PKG ?= ./breaker ./dlq ./drain ./lag/... ./relay ./replay ./staging/... ./internal/store/... ./internal/database/... ./internal/console
+RACE_PKG ?= ./breaker ./dlq ./drain ./lag/... ./relay ./replay ./watch ./staging/... ./internal/store/... ./internal/database/... ./internal/console
 # These simulations only compute, and the race detector would make them several times as long. Shorter tests take the
 # same code through it.
 UNRACED ?= TestConcurrencyFindsTheKnee TestConcurrencyClimbsThough TestNoCrashOrMoveOfTheGroup TestNoMixOfDrainsAndUndos \
@@ -75,9 +75,10 @@ bench: setup ## Measure Spillway beside its peers; see docs/performance.md
 
 # The linter's cache keeps the paths of findings, so one that two checkouts shared would report the other's files.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/.lint-cache
-lint: linter ## Run gofmt and golangci-lint, which includes go vet
+lint: linter ## Run gofmt, golangci-lint and go vet
 	@files=$$(gofmt -l .) && test -z "$$files" || { echo "Run gofmt -w on:" $$files >&2; exit 1; }
 	"$(LINTER)/bin/golangci-lint" run $(PKG)
+	go vet $(PKG)
 
 cross: ## Check that code and tests compile for Windows and macOS
 	GOOS=windows go vet $(PKG)
