@@ -23,27 +23,31 @@ type Step struct {
 	Words []string `json:"words"`
 }
 
-// MissedSteps returns, in order, the commands that deliver the records that a watch has kept. It is nil if there are none.
+// MissedSteps returns, in order, the commands that deliver the records that a watch has kept, or that the group
+// is about to jump over. It is nil if there are none.
 func MissedSteps(l staging.Ledger) []Step {
 	p := lo.FromPtr(l.Protected)
-	if p.Missed == 0 {
-		return nil
-	}
+	const jump = "the group will jump when it next reads, by default over its whole backlog. "
 	safe := fmt.Sprintf("%s that the application may never read %s safe in spill %s.", text.Plural(p.Missed, "record"), text.Verb(p.Missed, "is", "are"), text.Safe(l.Spill))
-	claim := Step{
-		Why:   safe + " The group passed them from an offset that was gone, as a reset does, or their log was replaced. The application may run meanwhile, but gets them after newer ones. To claim them:",
-		Words: []string{"drain", "--missed", ExpiredClaim},
+	claim := Step{Words: []string{"drain", "-g", text.ShellQuote(l.Spill)}} // A protected spill has its group's name.
+	for _, topic := range p.Topics {
+		claim.Words = append(claim.Words, "-t", text.ShellQuote(topic))
 	}
-	if p.Behind {
+	claim.Words = append(claim.Words, "--if-expired", ExpiredClaim)
+	switch {
+	case p.Missed > 0 && p.Behind:
+		claim.Why = safe + " They have expired at the broker, and " + jump +
+			"If the application has to run, claim just these with drain --missed claim. Better, to keep each key's order, stop it and claim the whole backlog:"
+	case p.Missed > 0:
 		claim = Step{
-			Why: safe + " They have expired at the broker, and the group will jump when it next reads, by default over its whole backlog. " +
-				"If the application has to run, claim just these with drain --missed claim. Better, to keep each key's order, stop it and claim the whole backlog:",
-			Words: []string{"drain", "-g", text.ShellQuote(l.Spill)}, // A protected spill has its group's name.
+			Why:   safe + " The group passed them from an offset that was gone, as a reset does, or their log was replaced. The application may run meanwhile, but gets them after newer ones. To claim them:",
+			Words: []string{"drain", "--missed", ExpiredClaim},
 		}
-		for _, topic := range p.Topics {
-			claim.Words = append(claim.Words, "-t", text.ShellQuote(topic))
-		}
-		claim.Words = append(claim.Words, "--if-expired", ExpiredClaim)
+	case p.Behind && p.Spare > 0:
+		claim.Why = fmt.Sprintf("Spill %s has copies of %s that the application may yet skip: its offset has expired, and %s", text.Safe(l.Spill), text.Plural(p.Spare, "record"), jump) +
+			"If the application has to run, claim them after its jump with drain --missed claim. Or stop it and claim the whole backlog now:"
+	default:
+		return nil
 	}
 	return []Step{claim, {Why: "Then deliver them:", Words: []string{"replay", "--to", "URL"}}}
 }

@@ -158,6 +158,8 @@ func (p *protector) origins(snap *store.Snapshot) map[spillway.Partition]int64 {
 	for name, extent := range p.extents {
 		switch row, offset := rows[name], p.offsetIn(extent); {
 		case !slices.Contains(p.Topics, name.Topic):
+		case offset != noOffset && offset+1 == extent.Start && extent.Start == extent.Written && (row == nil || row.Vacant() && !row.Protecting()):
+			// No consumer need commit past a last marker, which expires one day. That is no loss, and nothing waits.
 		case offset != noOffset:
 			origins[name] = offset
 		case row != nil && row.Origin != nil && (row.Protecting() || !row.Vacant()):

@@ -173,6 +173,12 @@ func TestALastMarkerKeepsNoProtectionGoing(t *testing.T) {
 	f.offsets[part(0)] = 99
 	got := protect(t, f, st, ProtectOptions{CaughtUp: true})
 	require.True(t, got.Deleted == 89 && !got.Remains, "%+v", got)
+
+	// One has long expired when another partition comes into danger.
+	f = newFake(100, 10, 99)
+	f.parts[1].Start = 100
+	got = protect(t, f, newStore(t), ProtectOptions{})
+	require.True(t, got.Copies == 90 && got.Lost == 0 && !got.Behind, "%+v", got)
 }
 
 func TestAProtectedStoreDoesNotGrow(t *testing.T) {
@@ -306,6 +312,18 @@ func TestPurgeRefusesCopiesThatNobodyHasLookedAfter(t *testing.T) {
 	got, err = Purge(t.Context(), st, PurgeOptions{})
 	require.NoError(t, err)
 	require.True(t, got.Purged)
+}
+
+func TestPurgeRefusesCopiesThatTheGroupIsAboutToJumpOver(t *testing.T) {
+	t.Parallel()
+	f, st := newFake(100, 10), newStore(t)
+	f.parts[0].Start = 25
+	kept := protect(t, f, st, ProtectOptions{})
+	require.Zero(t, kept.Missed)
+	require.Equal(t, []string{"drain", "-g", "app", "-t", "orders", "--if-expired", "claim"}, kept.Deliver[0].Words)
+	got, err := Purge(t.Context(), st, PurgeOptions{})
+	require.NoError(t, err)
+	require.True(t, got.Blocked == BlockedOnlyCopy && got.Unchecked == 75, "%+v", got)
 }
 
 func TestVerifyPassesWhileCopiesAreDeleted(t *testing.T) {

@@ -38,7 +38,8 @@ type PurgeResult struct {
 	// OnlyCopy counts the unclaimed and released records past a truncation that a drain or an undo has found,
 	// or else the missed records that a watch has kept.
 	OnlyCopy int64 `json:"only_copy,omitempty"`
-	// Unchecked counts a watch's spare copies, if it has not looked for so long that they may have expired. They too take Force.
+	// Unchecked counts a watch's spare copies, if the group is about to jump over them, or the watch has not
+	// looked for so long that they may have expired. They too take Force.
 	Unchecked int64 `json:"unchecked,omitempty"`
 	// Filter is the expression that dropped the filtered records, and Filtered names the first of those.
 	Filter   string   `json:"filter"`
@@ -143,7 +144,7 @@ func (r *PurgeResult) remove(ctx context.Context, st *staging.Store, spill *stor
 	}
 	if p := r.Protected; p != nil {
 		r.OnlyCopy = max(r.OnlyCopy, p.Missed) // After a truncation both count the same records.
-		if p.Spare > 0 && snap.Now.Sub(p.LookedAt) > staleLook {
+		if p.Behind || snap.Now.Sub(p.LookedAt) > staleLook {
 			r.Unchecked = p.Spare
 		}
 	}

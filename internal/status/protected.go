@@ -24,8 +24,8 @@ func protectedSteps(suggest Suggester, l staging.Ledger) []Step {
 	if p.Missed > 0 {
 		return append(MissedSteps(suggest, l), suggest.Step("Or, if you know that the application has consumed them, give them up:", "drain", "--missed", drain.ExpiredRelease))
 	}
-	if p.Spare == 0 {
-		return nil
+	if p.Spare == 0 || p.Behind {
+		return MissedSteps(suggest, l)
 	}
 	return []Step{{Why: "A watch has copied " + text.Plural(p.Spare, "record") + " against retention, and deletes " + text.Verb(p.Spare, "it", "them") +
 		" once consumed. None had expired under the application at its last look, at " + p.LookedAt.UTC().Format(time.RFC3339) + ". Keep it running."}}

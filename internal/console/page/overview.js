@@ -114,6 +114,7 @@ function situation(data, replays) {
   if (states.forwarded) return ['warn', 'No replay is running', `${plural(states.forwarded, 'forwarded record')} that no commit has been seen for. ${startReplay}`];
   if (states.dead + states.held) return ['bad', 'A person must act', [`${dead}. `, lettersLink(spill), data.read_only ? '.' : ' to redrive or discard them.']];
   if (kept?.missed) return ['bad', 'A person must act', 'A watch has kept records that the application may have missed. Claiming them needs a terminal.'];
+  if (kept?.spare && kept.behind) return ['bad', 'A person must act', 'The offset of the group has expired, so the application may skip the records that a watch has copied. Claiming them needs a terminal.'];
   if (kept?.spare && kept.spare === states.unclaimed) return ['warn', 'Protected', `A watch has copied ${plural(kept.spare, 'record')} against retention, and deletes each once it is consumed.`];
   if (states.unclaimed) return ['warn', 'Staged, but not claimed', `${plural(states.unclaimed, 'record')} that the application has yet to consume. Claiming them needs a terminal.`];
   if (states.degraded) return ['warn', 'The fallback took some', `${plural(states.degraded, 'record')} that the target has not seen. Delivering them needs a terminal.`];
