@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
 )
@@ -64,10 +66,10 @@ func putLedger(o sink, spill string, snap *store.Snapshot) {
 	}
 	var kept, lost, deleted int64
 	for _, p := range snap.Partitions {
-		kept, lost = kept+p.Kept(), lost+p.Lost.Len()
-		if p.Protection != nil { // A counter must not fall when a watch deletes its copies.
-			deleted += p.Protection.Deleted
-		}
+		watched := lo.FromPtr(p.Protection)
+		kept += p.Kept()
+		lost += max(p.Lost.Len(), watched.Lost) // A drain and a watch may have counted the same ones.
+		deleted += watched.Deleted              // A counter must not fall when a watch deletes its copies.
 	}
 	o.put(staged, float64(snap.Count(spillway.States()...)+deleted), spill)
 	o.put(storedBytes, float64(kept), spill)
