@@ -12,6 +12,7 @@ import (
 
 	"github.com/samber/lo"
 
+	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
@@ -124,6 +125,9 @@ type group struct {
 	// failures counts the attempts in a row to deliver its first notice.
 	failures    int
 	saidUnknown bool
+	// staged is what [watcher.staged] found in the round stagedIn.
+	staged   int64
+	stagedIn int
 }
 
 // newGroup gives a group the same ID in every watcher that reads the same topics of the same cluster.
@@ -152,15 +156,22 @@ func (g *group) show(r *lag.Report, now time.Time) {
 	g.KeepsUp = g.keepsUp
 	unknown := false
 	for _, t := range r.Topics {
-		if used := r.RetentionUsed(t); used == nil {
-			unknown = unknown || t.Lag > 0
-		} else if *used >= lo.FromPtr(g.RetentionUsed) {
+		used := r.RetentionUsed(t)
+		unknown = unknown || used == nil && t.Lag > 0 || g.lacksAge(t)
+		if used != nil && *used >= lo.FromPtr(g.RetentionUsed) {
 			g.RetentionUsed = used
 		}
 	}
-	if unknown && lo.FromPtr(g.RetentionUsed) < retentionWarning { // Another topic's share says nothing of that one's.
+	if unknown && lo.FromPtr(g.RetentionUsed) < retentionWarning { // Another partition's share says nothing of that one's.
 		g.RetentionUsed = nil
 	}
+}
+
+// lacksAge reports whether records of unknown age have been waiting in a topic that expires by time.
+func (g *group) lacksAge(t lag.Topic) bool {
+	return lo.FromPtr(t.RetentionSeconds) > 0 && slices.ContainsFunc(g.Report.Partitions, func(p lag.Partition) bool {
+		return p.Topic == t.Name && p.AgeSeconds == nil && g.marks[spillway.Partition{Topic: p.Topic, Number: p.Number}].waited > 0
+	})
 }
 
 // failed notes whether a round could measure the group. Its marks stay.

@@ -17,6 +17,9 @@ const (
 	// inTimeToEnd is how many marks in a row each partition must pass in time before its group is no longer behind.
 	// A group that commits too seldom passes none in time, so it is told of once, and not at each commit.
 	inTimeToEnd = 2
+	// deletedToCount is how many rounds in a row prove that records were deleted. In one, a group may
+	// have committed, and trimmed its log, between the reading of the two.
+	deletedToCount = 2
 	// manyInFlight unacknowledged messages may be a backlog that consumers without a limit have taken in.
 	manyInFlight = 1000
 )
@@ -32,7 +35,6 @@ type mark struct {
 	// inTime counts the marks in a row that were passed before the group was behind.
 	inTime int
 	// committed is the group's last offset, and deleted counts the rounds in a row in which the log began after it.
-	// One round proves nothing: a group may have committed, and trimmed its log, between the reading of the two.
 	committed int64
 	deleted   int
 }
@@ -115,16 +117,16 @@ func (g *group) add(r *lag.Report, now time.Time, patience time.Duration) {
 		id := spillway.Partition{Topic: p.Topic, Number: p.Number}
 		last, seen := before[id]
 		m := last.next(p, now, patience)
-		g.marks[id], g.waited, g.keepsUp = m, max(g.waited, m.waited), g.keepsUp && m.inTime >= inTimeToEnd
+		g.marks[id], g.waited, g.keepsUp = m, max(g.waited, m.waited), g.keepsUp && m.inTime >= inTimeToEnd && m.deleted == 0
 		g.blind = g.blind || !hasOffsets(p) && p.AgeSeconds == nil
-		if m.deleted >= 2 {
+		if m.deleted >= deletedToCount {
 			g.deleted += deletedOf(p)
 		}
 		if atEdge && seen && hasOffsets(p) && lo.FromPtr(p.Start) > last.committed && deletedOf(p) == 0 {
 			g.overtaken = true
 		}
 	}
-	g.late, g.keepsUp = g.waited >= patience, g.keepsUp && len(g.marks) > 0
+	g.late, g.keepsUp = g.waited >= patience, g.keepsUp && len(g.marks) > 0 && len(r.PastEnd()) == 0
 	g.countRebalances(r.Members)
 	g.show(r, now)
 	if g.keepsUp && g.waited == 0 || g.keptUp.IsZero() {

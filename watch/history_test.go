@@ -111,6 +111,31 @@ func TestAQueueIsLateByItsAgeOrElseByNeverBeingEmpty(t *testing.T) {
 	}
 }
 
+func TestAGroupThatIsLosingRecordsDoesNotKeepUp(t *testing.T) {
+	truncated := logAt(0, 10, 2)
+	truncated.Partitions[0].Lag = new(int64(0))
+	for _, last := range []*lag.Report{logAt(500, 10, 900), truncated} {
+		g := &group{}
+		for i, r := range []*lag.Report{logAt(0, 10, 10), logAt(0, 10, 10), last} {
+			g.add(r, epoch.Add(time.Duration(i)*time.Second), time.Hour)
+			require.Equal(t, i == 1, g.keepsUp, i)
+		}
+	}
+}
+
+func TestAYoungPartitionDoesNotHideOneWhoseAgeIsNotKnown(t *testing.T) {
+	r := logAt(0, 10, 900)
+	young := r.Partitions[0]
+	young.Number, young.AgeSeconds = 1, new(36.0)
+	r.Partitions = append(r.Partitions, young)
+	r.Total()
+	r.Topics[0].RetentionSeconds = new(3600.0)
+	g := &group{}
+	g.add(r, epoch, time.Minute)
+	g.add(r, epoch.Add(time.Minute), time.Minute)
+	require.Nil(t, g.RetentionUsed)
+}
+
 func TestQuotedRecordsAreLeftOut(t *testing.T) {
 	require.Equal(t, "It is stuck at 5.", withoutQuotations("It is stuck at 5. The first record is this one:\nkey  A17"))
 	require.Equal(t, "Most have the same key.", withoutQuotations("Most have the same key.\nkey  A17"))

@@ -12,6 +12,7 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/drain"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/lag"
@@ -38,7 +39,7 @@ func (w *watcher) judge(ctx context.Context, g *group, now time.Time) {
 	default:
 		w.end(g, eventCannotMeasure, eventCannotMeasure, "Spillway can measure "+w.subject(g)+" again.")
 		w.judgeLag(ctx, g)
-		w.judgeLoss(g)
+		w.judgeLoss(ctx, g)
 	}
 }
 
@@ -108,7 +109,7 @@ func (w *watcher) caughtUp(ctx context.Context, g *group) string {
 	switch left := ledger.States[spillway.Pending] + ledger.States[spillway.Forwarded] + ledger.States[spillway.Held] + ledger.States[spillway.Dead]; {
 	case err != nil && !errors.Is(err, staging.ErrNoSpill):
 		all = append(all, "The store did not say whether drained records still wait there. To see that:", status)
-	case lo.FromPtr(ledger.Protected).Missed > 0:
+	case lo.FromPtr(ledger.Protected).Missed > 0, g.problem(eventLost) != nil && ledger.Awaiting() > 0:
 		all = append(all, "But records have expired under it, and it may never have seen some that its spill has kept. To deliver those:", status)
 	case left > 0:
 		all = append(all, "But "+text.Plural(left, "drained record")+" of it "+text.Verb(left, "has", "have")+" yet to be delivered from the store. For the next step:", status)
@@ -117,17 +118,14 @@ func (w *watcher) caughtUp(ctx context.Context, g *group) string {
 }
 
 // judgeLoss tells of a loss once, and never of its end: the records stay lost.
-func (w *watcher) judgeLoss(g *group) {
+func (w *watcher) judgeLoss(ctx context.Context, g *group) {
 	n := Notice{Event: eventLost, Urgent: true}
-	next := lines("Only their producer can send them again. A consumer that finds its offset gone may jump to the end, and skip the rest too. To copy what is left, which moves no offset:",
-		asCommand(w.command(g, "drain", "--copy-only")))
 	deleted, maybe := w.lost(g)
-	if copied := w.copied(g); copied != "" {
-		next = "Only their producer can send them again. " + copied
-	}
 	switch told := g.problem(eventLost) != nil; {
+	case told && g.keepsUp:
+		g.forgetLoss()
 	case deleted > 0:
-		n.Text = lines(fmt.Sprintf("The broker has deleted %s before %s had committed them.", text.Plural(deleted, "offset"), w.subject(g)), next)
+		n.Text = w.loss(ctx, g, deleted)
 		if told {
 			g.update(eventLost, n)
 		} else {
@@ -137,9 +135,26 @@ func (w *watcher) judgeLoss(g *group) {
 		n.Text = lines(sentence(w.subject(g)+" may have lost records: the broker has deleted some that still waited for it a round ago"),
 			"Its offset has moved past them too, because it consumed them just in time, or was reset. Look for a reset of the offset in the consumer's log.")
 		w.begin(g, eventLost, n)
-	case told && g.keepsUp:
-		g.forget(eventLost)
 	}
+}
+
+// loss says what the broker has deleted, and what can still be saved.
+func (w *watcher) loss(ctx context.Context, g *group, deleted int64) string {
+	const gone, jump = "Only their producer can send them again. ", "A consumer that finds its offset gone may jump to the end, and skip the rest too. "
+	headline := fmt.Sprintf("The broker has deleted %s before %s had committed them.", text.Plural(deleted, "offset"), w.subject(g))
+	if copied := w.copied(g); copied != "" {
+		return lines(headline, gone+copied)
+	}
+	if w.ProtectAt == 0 { // Otherwise the passes have left out what the spill has.
+		switch staged, err := w.staged(ctx, g); {
+		case err != nil:
+			headline += " The store did not say whether it has copies of them."
+		case staged > 0:
+			return lines(fmt.Sprintf("%s Spill %s has copies of %s of them.", headline, text.Safe(g.Name), lo.Ternary(staged >= deleted, "all", text.Count(staged))),
+				jump+"Stop the application and claim the backlog, then replay it:", asCommand(w.command(g, "drain", "--if-expired", drain.ExpiredClaim)))
+		}
+	}
+	return lines(headline, gone+jump+"To copy what is left, which moves no offset:", asCommand(w.command(g, "drain", "--copy-only")))
 }
 
 func (w *watcher) judgeGone(g *group) {
@@ -154,7 +169,7 @@ func (w *watcher) judgeGone(g *group) {
 	w.end(g, eventBehind, g.Cause, why)
 	g.Cause = ""
 	if g.problem(eventLost) != nil {
-		g.forget(eventLost)
+		g.forgetLoss()
 	}
 }
 

@@ -2,6 +2,7 @@ package watch
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,8 +10,10 @@ import (
 
 	"github.com/samber/lo"
 
+	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
 	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -22,6 +25,8 @@ const (
 	// protectedAtOnce bounds the groups that are copied at one time, and passLimit how long one keeps the others waiting.
 	protectedAtOnce = 2
 	passLimit       = 10 * time.Second
+	// wellBelow is the part of ProtectAt under which a backlog is out of danger, so that one that wavers about it is told of once.
+	wellBelow = 0.9
 
 	eventUnprotected = "not_protected"
 	eventExpired     = "records_expired"
@@ -67,6 +72,9 @@ func (o *Options) checkProtection(src source.Source) error {
 
 // inDanger reports whether a group's backlog is to be copied. One whose share of retention is not known is, once it is behind.
 func (w *watcher) inDanger(g *group) bool {
+	if w.ProtectAt == 0 || g.gone {
+		return false
+	}
 	if g.RetentionUsed == nil {
 		return g.Cause != "" || g.deleted > 0
 	}
@@ -93,8 +101,9 @@ func (w *watcher) recallCopies(ctx context.Context) error {
 }
 
 // protect begins a pass for the groups that are due for one: each once a round, and again at once while there is more to copy.
+// Without ProtectAt it only looks after the copies of the group's last watcher.
 func (w *watcher) protect(ctx context.Context, worstFirst []*group) {
-	if w.ProtectAt == 0 || w.round.Err != nil || !w.storeAway.IsZero() || !w.worker.Valid(time.Now()) {
+	if w.round.Err != nil || !w.mayUseStore() || !w.worker.Valid(time.Now()) {
 		return
 	}
 	due := lo.Filter(worstFirst, func(g *group, _ int) bool {
@@ -105,7 +114,7 @@ func (w *watcher) protect(ctx context.Context, worstFirst []*group) {
 	for _, g := range due[:min(len(due), protectedAtOnce-w.protecting)] {
 		o := drain.ProtectOptions{
 			Group: g.Name, Topics: w.options(g).Topics, MaxStore: max(0, w.MaxStore), Limit: passLimit,
-			CaughtUp: !w.inDanger(g) && (g.keepsUp || g.Report == nil),
+			CaughtUp: !w.inDanger(g) && (g.keepsUp || g.Report == nil || w.ProtectAt == 0),
 		}
 		g.protecting, g.passed = true, w.round.Number
 		w.protecting++
@@ -137,27 +146,48 @@ func (g *group) protected(p drain.Protection, err error) {
 
 // judgeProtection tells when a backlog in danger cannot be copied, and when copies have become the only ones.
 func (w *watcher) judgeProtection(g *group) {
-	if w.ProtectAt == 0 || g.passEnded.IsZero() {
-		return
+	p := lo.FromPtr(g.Protection)
+	if g.problem(eventUnprotected) != nil {
+		w.endUnprotected(g, p)
+	} else if !g.passEnded.IsZero() {
+		w.beginUnprotected(g, p)
 	}
-	p, why := lo.FromPtr(g.Protection), ""
+	if !g.passEnded.IsZero() {
+		w.judgeMissed(g, p)
+	}
+	if !g.protecting && !w.inDanger(g) && !g.copiesRemain() { // How its passes went says nothing of the next incident.
+		g.guard = guard{passed: g.passed}
+	}
+}
+
+func (w *watcher) beginUnprotected(g *group, p drain.Protection) {
+	why := ""
 	switch {
 	case g.passFailures > 1:
 		why = sentence("copying fails: " + text.Safe(g.passErr.Error()))
 	case p.Uncovered != drain.UncoveredCopying && p.Uncovered != drain.UncoveredYielded:
 		why = p.Why
 	}
-	switch open := g.problem(eventUnprotected) != nil; {
-	case open && g.Report != nil && !w.inDanger(g), open && g.gone:
-		w.end(g, eventUnprotected, eventUnprotected, "The backlog of "+w.subject(g)+" is no longer near the end of its retention.")
-	case open && p.Uncovered == "" && g.passErr == nil && p.Remains:
-		w.end(g, eventUnprotected, eventUnprotected, "The backlog of "+w.subject(g)+" is protected again.")
-	case !open && why != "" && w.inDanger(g) && g.waited > 0:
+	noRoomForJump := lacksRoom(p) && !g.copying
+	if why != "" && (w.inDanger(g) && g.waited > 0 || noRoomForJump) {
 		w.begin(g, eventUnprotected, Notice{Event: eventUnprotected, Urgent: true, Text: lines(
 			"Spillway cannot protect all the backlog of "+w.subject(g)+", so records may expire.", why)})
 	}
-	w.judgeMissed(g, p)
 }
+
+func (w *watcher) endUnprotected(g *group, p drain.Protection) {
+	switch {
+	case lacksRoom(p): // A group that has jumped shows no lag, and what it has skipped is still in danger.
+	case g.gone:
+		w.end(g, eventUnprotected, eventUnprotected, "The broker no longer has the offsets of "+w.subject(g)+", so it has no backlog to protect.")
+	case g.Report != nil && !w.inDanger(g) && (g.keepsUp || lo.FromPtr(g.RetentionUsed) < wellBelow*w.ProtectAt):
+		w.end(g, eventUnprotected, eventUnprotected, "The backlog of "+w.subject(g)+" is no longer near the end of its retention.")
+	case g.copying && p.Uncovered == "" && g.passErr == nil && p.Remains:
+		w.end(g, eventUnprotected, eventUnprotected, "The backlog of "+w.subject(g)+" is protected again.")
+	}
+}
+
+func lacksRoom(p drain.Protection) bool { return p.Uncovered == drain.UncoveredFull && p.Remains }
 
 // judgeMissed tells when copies have become the only ones. It tells again once the group has jumped, which
 // changes the count and the command, and after that each time that the count has doubled.
@@ -199,7 +229,7 @@ func (w *watcher) onSpill(spill string, words ...string) string {
 func (w *watcher) lost(g *group) (offsets int64, maybe bool) {
 	p := g.Protection
 	switch {
-	case w.ProtectAt > 0 && g.passEnded.IsZero() && w.inDanger(g):
+	case g.passEnded.IsZero() && w.inDanger(g):
 		return 0, false // The first pass will say.
 	case w.ProtectAt == 0:
 		return g.deleted, g.overtaken
@@ -208,14 +238,49 @@ func (w *watcher) lost(g *group) (offsets int64, maybe bool) {
 			return 0, false // The next pass will say.
 		}
 		return g.deleted, g.overtaken
-	case g.keepsUp && g.problem(eventLost) != nil: // The spill's counts are of all time.
-		g.ToldOf.Lost, g.ToldOf.MaybeLost = p.Lost, p.MaybeLost
 	}
 	offsets = p.Lost - g.ToldOf.Lost
 	if g.passFailures > 1 || slices.Contains([]string{drain.UncoveredYielded, drain.UncoveredReplaced, drain.UncoveredOpenIntent}, p.Uncovered) {
 		offsets = max(offsets, g.deleted-p.Copies-p.Pending) // No pass has counted, and the spill cannot hold more than these.
 	}
 	return max(0, offsets), p.MaybeLost > g.ToldOf.MaybeLost
+}
+
+// forgetLoss ends an incident's loss, and tells nobody. The spill's counts are of all time.
+func (g *group) forgetLoss() {
+	if p := g.Protection; p != nil && p.Spill != "" {
+		g.ToldOf.Lost, g.ToldOf.MaybeLost = p.Lost, p.MaybeLost
+	}
+	g.forget(eventLost)
+}
+
+// staged returns how many of the offsets that the broker has deleted ahead of the group its spill has, as after a drain --copy-only.
+// The store is asked once a round.
+func (w *watcher) staged(ctx context.Context, g *group) (int64, error) {
+	if g.stagedIn == w.round.Number {
+		return g.staged, nil
+	}
+	if !w.mayUseStore() {
+		return 0, errors.New("the store is away")
+	}
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	snap := &store.Snapshot{}
+	spill, err := w.store.Spill(ctx, g.Name)
+	if err == nil && spill.Group == g.Name && spill.Address == g.Broker {
+		snap, err = spill.Snapshot(ctx)
+	}
+	if err != nil && !errors.Is(err, store.ErrNoSpill) {
+		return 0, err
+	}
+	rows := lo.KeyBy(snap.Partitions, func(row *store.Partition) spillway.Partition { return row.Partition })
+	g.staged, g.stagedIn = 0, w.round.Number
+	for _, p := range g.Report.Partitions {
+		if row := rows[spillway.Partition{Topic: p.Topic, Number: p.Number}]; row != nil && g.marks[row.Partition].deleted >= deletedToCount {
+			g.staged += row.Read.Without(row.Lost).Within(spillway.Range{From: *p.Committed, To: *p.Start}).Len()
+		}
+	}
+	return g.staged, nil
 }
 
 // copied says how far the backlog is protected, or nothing if it is not being copied.

@@ -27,10 +27,14 @@ type sharing struct {
 	mustTake bool
 	forgot   time.Time
 	// storeAway is since when the store has not answered, and toldAway whether that has been told.
-	// heldBroker means that it held the broker's entry until then.
+	// heldBroker means that it held the broker's entry when it last took groups.
 	storeAway            time.Time
 	toldAway, heldBroker bool
+	// justTaken means that the store has just been read, and is worth a try. Only a save shows that it is back: it may be full.
+	justTaken bool
 }
+
+func (s *sharing) mayUseStore() bool { return s.storeAway.IsZero() || s.justTaken }
 
 // ability is what a watcher tells the others of itself. One that does less gives way, so that
 // a watch tried by hand never keeps a group from the one that is deployed.
@@ -82,7 +86,9 @@ func (w *watcher) take(ctx context.Context) {
 	w.mustTake = false
 	limited, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	if err := w.takeGroups(limited); ctx.Err() == nil {
+	if err := w.takeGroups(limited); err == nil {
+		w.justTaken, w.heldBroker = true, w.broker.Watched
+	} else if ctx.Err() == nil {
 		w.storeAnswered(err)
 	}
 }
@@ -163,7 +169,7 @@ func (g *group) resume(last saved, tells bool) {
 	g.Watched, g.dirty, g.Tells, g.Measured = true, true, tells || last.Tells, g.Measured || last.Measured
 	g.Cause, g.Problems, g.Outbox = last.Cause, append([]Notice{}, last.Problems...), lo.WithoutBy(last.Outbox, sameNotice, g.delivered...)
 	g.Protection, g.ToldOf = last.Protection, last.ToldOf
-	g.diagnosed, g.passEnded = time.Time{}, time.Time{}
+	g.diagnosed, g.found, g.passEnded = time.Time{}, nil, time.Time{}
 }
 
 // sameNotice is equal for a notice and its copy from the store.
@@ -198,16 +204,22 @@ func (w *watcher) save(ctx context.Context) {
 			states[g.id] = string(state)
 		}
 	}
-	if len(states) == 0 || !w.storeAway.IsZero() { // The next round tries the store again.
+	usable := w.mayUseStore()
+	w.justTaken = false
+	if !usable { // The next round tries the store again.
+		return
+	}
+	if len(states) == 0 {
+		w.storeAnswered(nil)
 		return
 	}
 	limited, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	held, err := w.worker.SaveWatched(limited, states)
+	if ctx.Err() == nil {
+		w.storeAnswered(err)
+	}
 	if err != nil {
-		if ctx.Err() == nil {
-			w.storeAnswered(err)
-		}
 		return
 	}
 	for _, g := range w.entries() {
@@ -239,7 +251,7 @@ func (w *watcher) storeAnswered(err error) {
 		return
 	}
 	if w.storeAway.IsZero() {
-		w.storeAway, w.heldBroker = now, w.broker.Watched
+		w.storeAway = now
 		w.say("store", "The store cannot be used, so nothing is copied or told until it is back: "+text.Safe(err.Error()))
 	}
 	if now.Sub(w.storeAway) >= w.patience(nil) && w.heldBroker && !w.toldAway {

@@ -188,6 +188,38 @@ func TestAStoreThatIsAwayIsTold(t *testing.T) {
 	require.ElementsMatch(t, []string{" store_unavailable", " store_unavailable ended", "shop no_consumers"}, outline(c.told(3)))
 }
 
+func TestAStoreThatCanOnlyBeReadIsTold(t *testing.T) {
+	for _, table := range []string{"spillway_watched", "spillway_workers"} {
+		t.Run(table, func(t *testing.T) {
+			c := newCluster(t, nil)
+			c.moveTo("shop", 0)
+			c.start(nil, Options{Tell: c.hook})
+			inner := store.Of(c.store.Open(t))
+			for _, write := range []string{"INSERT", "UPDATE"} {
+				storetest.Exec(t, inner, "CREATE TRIGGER no_"+write+" BEFORE "+write+" ON "+table+" BEGIN SELECT RAISE(ABORT, 'no room'); END")
+			}
+			require.Contains(t, c.told(1)[0].Text, "no room")
+			storetest.Exec(t, inner, "DROP TRIGGER no_UPDATE")
+			storetest.Exec(t, inner, "DROP TRIGGER no_INSERT")
+			require.Equal(t, []string{" store_unavailable", " store_unavailable ended"}, outline(c.told(2)))
+		})
+	}
+}
+
+func TestRecordsThatADrainHasCopiedAreNotCalledGoneForGood(t *testing.T) {
+	c := newCluster(t, nil)
+	c.write(100, 0)
+	c.moveTo("shop", 0)
+	_, err := drain.Run(t.Context(), c.source(), c.store.Open(t), drain.Options{Group: "shop", CopyOnly: true})
+	require.NoError(t, err)
+	c.deleteBefore(30)
+	c.start(nil, Options{Tell: c.hook})
+	told := c.toldOf(eventLost, 1)[0].Text
+	require.Contains(t, told, "Spill shop has copies of all of them")
+	require.Contains(t, told, "-g shop --if-expired claim")
+	require.NotContains(t, told, "producer")
+}
+
 // queues is a broker without groups, whose queues hold so many messages.
 type queues struct {
 	source.Queue
