@@ -38,7 +38,7 @@ func measure(ctx context.Context, src source.Source, o Options) (*sample, error)
 	if _, grouped := src.(source.Grouped); isLog || grouped {
 		s.group = o.Group
 	}
-	if err := watch(ctx, src, []*sample{s}, o); err != nil {
+	if err := observe(ctx, src, []*sample{s}, o); err != nil {
 		return s, err
 	}
 	describe(ctx, src, []*sample{s}, o)
@@ -61,7 +61,7 @@ func MeasureAll(ctx context.Context, src source.Source, o Options) ([]*Report, e
 	if len(samples) == 0 {
 		o.Sample = 0
 	}
-	if err := watch(ctx, src, samples, o); err != nil {
+	if err := observe(ctx, src, samples, o); err != nil {
 		return nil, err
 	}
 	samples = slices.DeleteFunc(samples, func(s *sample) bool { return s.failure == nil && len(s.topics) == 0 && len(o.Topics) > 0 })

@@ -119,8 +119,8 @@ func (s *sample) note(format string, args ...any) {
 	}
 }
 
-// watch reads the groups again and again for o.Sample. Of several, one that fails does not stop the rest.
-func watch(ctx context.Context, src source.Source, samples []*sample, o Options) error {
+// observe reads the groups again and again for o.Sample. Of several, one that fails does not stop the rest.
+func observe(ctx context.Context, src source.Source, samples []*sample, o Options) error {
 	if o.Sample < 0 || o.Sample > longestSample {
 		return errkind.Usage("a sample lasts from 0 to %s", text.Duration(longestSample))
 	}

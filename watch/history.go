@@ -97,6 +97,8 @@ type history struct {
 	// overtaken means that, at the edge of retention, the log's start and the group both passed
 	// an offset between two rounds. The group may have consumed it, or been reset past it.
 	overtaken bool
+	// pastEnd counts the rounds in a row in which its offset was past the end of a log.
+	pastEnd int
 
 	// lagBefore and rebalancesBefore are from the last round in which it kept up, at keptUp; or from the first.
 	keptUp           time.Time
@@ -126,7 +128,8 @@ func (g *group) add(r *lag.Report, now time.Time, patience time.Duration) {
 			g.overtaken = true
 		}
 	}
-	g.late, g.keepsUp = g.waited >= patience, g.keepsUp && len(g.marks) > 0 && len(r.PastEnd()) == 0
+	g.pastEnd = lo.Ternary(len(r.PastEnd()) > 0, g.pastEnd+1, 0)
+	g.late, g.keepsUp = g.waited >= patience, g.keepsUp && len(g.marks) > 0 && g.pastEnd == 0
 	g.countRebalances(r.Members)
 	g.show(r, now)
 	if g.keepsUp && g.waited == 0 || g.keptUp.IsZero() {

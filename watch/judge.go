@@ -131,6 +131,11 @@ func (w *watcher) judgeLoss(ctx context.Context, g *group) {
 		} else {
 			w.begin(g, eventLost, n)
 		}
+	case g.pastEnd >= deletedToCount && !told:
+		n.Text = lines(sentence("the offset of "+w.subject(g)+" is past the end of "+text.Safe(text.List(g.Report.PastEnd(), 5))+", so records that are written below it may never be consumed"),
+			"The log was cut back or created again, or the offset was set by mistake. Stop the application, and reset its offsets to where it should go on. To see them:",
+			asCommand(w.command(g, "lag")))
+		w.begin(g, eventLost, n)
 	case maybe && !told:
 		n.Text = lines(sentence(w.subject(g)+" may have lost records: the broker has deleted some that still waited for it a round ago"),
 			"Its offset has moved past them too, because it consumed them just in time, or was reset. Look for a reset of the offset in the consumer's log.")

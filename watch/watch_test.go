@@ -103,6 +103,16 @@ func TestRiskAndLossAreToldAndTheEndHidesNeither(t *testing.T) {
 	require.NotContains(t, fmt.Sprint(all), "private")
 }
 
+func TestAnOffsetPastTheEndIsToldOnce(t *testing.T) {
+	c := newCluster(t, nil)
+	c.write(5, 0)
+	c.moveTo("shop", 900)
+	w := c.start(nil, Options{Tell: c.hook})
+	require.Contains(t, c.told(1)[0].Text, "is past the end of "+c.topic+":0")
+	require.Nil(t, w.rounds(5).Groups[0].Lag)
+	require.Equal(t, []string{"shop data_lost"}, outline(c.told(0)))
+}
+
 func TestAGroupThatIsDeletedWhileNobodyWatchesEndsItsProblem(t *testing.T) {
 	c := newCluster(t, nil)
 	c.write(50, 0)

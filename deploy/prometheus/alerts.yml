@@ -54,6 +54,13 @@ groups:
           summary: "{{ $labels.spill }} has fallen behind."
           runbook_url: https://github.com/spillway/spillway/blob/main/docs/runbook.md#group-behind
 
+      - alert: SpillwayMissedRecords
+        expr: max by (spill) (spillway_missed_records) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Records have expired under {{ $labels.spill }}, and wait in its spill."
+          runbook_url: https://github.com/spillway/spillway/blob/main/docs/runbook.md#missed-records
+
       - alert: SpillwayRetentionWarning
         expr: max by (spill, topic) (spillway_retention_used_ratio) >= 0.6 < 0.8
         for: 2m

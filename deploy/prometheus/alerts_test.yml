@@ -158,6 +158,20 @@ tests:
               summary: "shop has fallen behind."
               runbook_url: https://github.com/spillway/spillway/blob/main/docs/runbook.md#group-behind
 
+  - name: SpillwayMissedRecords
+    interval: 1m
+    input_series:
+      - {series: 'spillway_missed_records{spill="shop",group="shop"}', values: '0x5 700x5'}
+    alert_rule_test:
+      - {alertname: SpillwayMissedRecords, eval_time: 4m, exp_alerts: []}
+      - alertname: SpillwayMissedRecords
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {spill: shop, severity: critical}
+            exp_annotations:
+              summary: "Records have expired under shop, and wait in its spill."
+              runbook_url: https://github.com/spillway/spillway/blob/main/docs/runbook.md#missed-records
+
   - name: SpillwayFrequentRebalances
     interval: 1m
     input_series:

@@ -14,6 +14,7 @@ var (
 	watchSeconds = gauge("watch_round_seconds", "How long the last round took to measure them.")
 	watchRounds  = counter("watch_rounds", "Rounds that have ended, also those that failed.")
 	groupBehind  = gauge("group_behind", "Whether the group is behind. Only the watcher that tells about a group reports it.", "spill", "group")
+	missed       = gauge("missed_records", "Records that expired under the group, or that it jumped over, and that are safe in its spill.", "spill", "group")
 	groupCause   = gauge("group_cause", "1 for the cause of a group that is behind.", "spill", "group", "cause")
 )
 
@@ -47,6 +48,9 @@ func putRound(o sink, r *watch.Round) {
 			watchedLag.put(o, g.Report, g.Rebalances, names...)
 		case r.Err == nil && len(g.Problems) > 0: // Not for a group that never could be measured, nor for one that has just gone.
 			watchedLag.put(o, nil, 0, names...)
+		}
+		if g.Protection != nil {
+			o.put(missed, float64(g.Protection.Missed), names...)
 		}
 		if g.Watched && g.Report != nil {
 			o.put(groupBehind, boolValue(g.Cause != ""), names...)

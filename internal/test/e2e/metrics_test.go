@@ -92,7 +92,7 @@ func TestPrometheusScrapesARelay(t *testing.T) {
 	must(t, err)
 	rules, err := os.ReadFile(filepath.Join("..", "..", "..", "deploy", "prometheus", "alerts.yml"))
 	must(t, err)
-	elsewhere := regexp.MustCompile(`^spillway_(forward_|tenants|watch_|group_behind|group_cause)`) // This relay has no group to forward to and no tenants, and does not watch.
+	elsewhere := regexp.MustCompile(`^spillway_(forward_|tenants|watch_|missed_|group_behind|group_cause)`) // This relay has no group to forward to and no tenants, and does not watch.
 	for _, name := range regexp.MustCompile(`spillway_\w+`).FindAllString(string(rules)+string(manual), -1) {
 		if !strings.Contains(page, "# TYPE "+name+" ") && !elsewhere.MatchString(name) {
 			t.Errorf("the relay has no metric %s", name)
