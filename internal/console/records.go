@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/samber/lo"
@@ -80,7 +81,12 @@ func (s *Server) look(ctx context.Context, c call, source string, q peek.Query, 
 	if err != nil {
 		return err
 	}
-	q.Topics = snap.Topics()
+	q.Topics = snap.AllTopics()
+	for _, id := range q.IDs { // The console's login may reach topics that are no spill's.
+		if !slices.Contains(q.Topics, id.Topic) {
+			return errkind.Usage("nothing was read: %s is not of a topic of spill %s", text.Safe(id.String()), c.spill.Name)
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
 	defer cancel()
 	switch err := s.lookAtBroker(ctx, c.spill, q, read); {
