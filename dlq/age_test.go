@@ -17,6 +17,7 @@ func TestAgePicksLettersButCannotStandForACount(t *testing.T) {
 	old := dlq.Filter{Where: `age > "1d"`}
 	counted := storetest.Must(desk.Summary(t.Context(), dlq.SummaryOptions{Filter: old}))
 	require.EqualValues(t, 2, counted.Count)
+	require.Empty(t, storetest.Must(desk.Discard(t.Context(), dlq.Selection{Filter: old}, "stale", dlq.DryRun())).AsOf, "it would be refused")
 	_, err := desk.Discard(t.Context(), dlq.Selection{Filter: old, AsOf: counted.AsOf}, "stale")
 	require.ErrorContains(t, err, "Compare with a fixed time")
 	require.EqualValues(t, 2, storetest.Must(desk.Discard(t.Context(), dlq.Selection{Filter: old}, "stale")).Letters)

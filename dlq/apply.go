@@ -91,7 +91,7 @@ func (d *Desk) change(ctx context.Context, which Selection, opts []Option, c *ch
 	if len(which.IDs) == 0 || which.AsOf != "" {
 		c.mark = mark
 	}
-	if c.dryRun {
+	if c.dryRun && !which.readsAge() {
 		c.result.AsOf = d.spill.FormatMark(mark)
 	}
 	if len(which.IDs) > 0 {

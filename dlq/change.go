@@ -32,7 +32,7 @@ type Result struct {
 	Outlook  *Outlook  `json:"outlook,omitempty"`
 	Resolved *Resolved `json:"resolved,omitempty"`
 	// DryRun means that the counts are what would be changed. Samples then holds
-	// the first few letters, and AsOf is for the [Selection] of the real change.
+	// the first few letters, and AsOf is for the [Selection] of the real change, unless that reads age.
 	DryRun  bool     `json:"dry_run,omitempty"`
 	Samples []Sample `json:"samples,omitempty"`
 	AsOf    string   `json:"as_of,omitempty"`

@@ -77,11 +77,16 @@ func (s Selection) Validate() error {
 	case len(s.IDs) > maxLetters:
 		return fmt.Errorf("%s IDs are too many: give at most %s at a time", text.Count(int64(len(s.IDs))), text.Count(maxLetters))
 	}
-	_, where, err := s.compile()
-	if err == nil && where != nil && where.UsesAge() && s.AsOf != "" {
+	if s.AsOf != "" && s.readsAge() {
 		return errors.New(`the expression reads age, so it may now pick other dead letters than those that were counted. Compare with a fixed time instead, as in timestamp < date("2026-12-25T03:00:00Z")`)
 	}
-	return err
+	return s.Filter.Validate()
+}
+
+// readsAge reports whether the letters that the filter picks may change with time alone.
+func (f Filter) readsAge() bool {
+	_, where, err := f.compile()
+	return err == nil && where != nil && where.UsesAge()
 }
 
 func ways(given ...bool) (n int) {

@@ -29,7 +29,9 @@ func ReadChange(ctx context.Context, st *staging.Store, sp *store.Spill, suggest
 	steps := append(UnchangedSteps(r), OutlookSteps(r)...)
 	if r.DryRun {
 		steps = append(steps, Step{Why: "Nothing was changed, because of --dry-run."})
-		if r.Letters > 0 {
+		if r.Letters > 0 && r.AsOf == "" {
+			steps = append(steps, Step{Why: "The expression reads age, so without --dry-run it may pick other letters than these. To keep to them, compare timestamp with a fixed time."})
+		} else if r.Letters > 0 {
 			steps = append(steps, Step{Why: "To change these and none that dies meanwhile, run it with this in the place of --dry-run: --as-of " + r.AsOf})
 		}
 		return &Change{ledger, r, steps}, nil
