@@ -192,7 +192,7 @@ func (l *logPlace) finish(_ context.Context, s *scan) error {
 		s.note("The group's offset lies past the end of %s, so nothing there counts as waiting. Check whether the topic was truncated.", text.List(beyond, 5))
 	}
 	if len(open) > 0 {
-		s.note("A transaction is open in %s. The records from its start on cannot be read yet, and were not looked at.", text.List(open, 5))
+		s.leftOut("A transaction is open in %s. The records from its start on cannot be read yet, and were not looked at.", text.List(open, 5))
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package peek_test
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"testing"
@@ -44,6 +45,10 @@ func TestAtALog(t *testing.T) {
 	require.Contains(t, notes(r.Coverage), "no offset in orders:2")
 	require.True(t, top(t, b, "key", peek.Query{Partitions: []int32{0}}).Complete)
 
+	r = top(t, storetest.Must(peek.AtBroker(inTransaction{src}, "app")), "key", peek.Query{Partitions: []int32{0}})
+	require.Equal(t, []any{int64(8990), false}, []any{r.Read, r.Complete})
+	require.Contains(t, notes(r.Coverage), "A transaction is open in orders:0")
+
 	r = top(t, b, "value.customer", peek.Query{Sample: 15_000})
 	require.True(t, r.Sampled)
 	require.InDelta(t, 15_000, r.Read, 20)
@@ -68,6 +73,17 @@ func TestAtALog(t *testing.T) {
 	require.ErrorContains(t, err, "Did you mean --group app?")
 	require.Equal(t, before, storetest.Must(src.Group(t.Context(), "app")))
 	require.Equal(t, []string{"app"}, storetest.Must(src.Groups(t.Context())))
+}
+
+// inTransaction is a log whose last ten offsets in each partition lie behind an open transaction.
+type inTransaction struct{ source.Log }
+
+func (l inTransaction) Partitions(ctx context.Context, topics []string) ([]source.Partition, error) {
+	parts, err := l.Log.Partitions(ctx, topics)
+	for i := range parts {
+		parts[i].End -= 10
+	}
+	return parts, err
 }
 
 // queue panics if it is asked for anything but its address.

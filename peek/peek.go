@@ -85,7 +85,7 @@ type Query struct {
 	// Topics are by default all that the group reads, or that the spill holds.
 	Topics     []string
 	Partitions []int32
-	// IDs, 1,000 at most, go with no other condition but Where.
+	// IDs, 1,000 at most, go with no other condition but Where, and must be of the Topics if any are given.
 	IDs []spillway.ID
 
 	// Limit is how many records or values the result holds: by default 100 records or 20 values, and 10,000 at most.
@@ -115,6 +115,11 @@ func (q Query) compile() (where *expression.Program, err error) {
 		if known := spillway.States(); state != Waiting && !slices.Contains(known, state) {
 			return nil, errkind.Usage("--state: there is no state %q. The states are %s", text.Clip(string(state), 40),
 				text.List(lo.Map(known, func(s spillway.State, _ int) string { return string(s) }), 0))
+		}
+	}
+	for _, id := range q.IDs {
+		if len(q.Topics) > 0 && !slices.Contains(q.Topics, id.Topic) {
+			return nil, errkind.Usage("%s is of a topic that -t does not name. An ID names its topic, so leave out -t", text.Safe(id.String()))
 		}
 	}
 	switch {
@@ -149,7 +154,7 @@ type Coverage struct {
 	// offsets, some of which may hold no record.
 	Total *int64 `json:"total"`
 	// Complete means that every record was read: it neither sampled nor stopped early, and none is pruned, expired,
-	// missing or absent.
+	// missing, absent or behind an open transaction.
 	Complete bool `json:"complete"`
 	Sampled  bool `json:"sampled"`
 	// Failed are the records on which an expression failed, as it does on a value that cannot be decoded.

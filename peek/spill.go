@@ -146,7 +146,7 @@ func (sp *spillPlace) finish(ctx context.Context, s *scan) error {
 	s.Pruned = lo.SumBy(sp.parts, sp.pruned)
 	s.Missing = max(0, s.Missing-(s.Pruned-before))
 	if len(s.States) == 0 {
-		s.Expired = lo.SumBy(sp.parts, func(p *store.Partition) int64 { return p.Lost.Len() })
+		s.Expired = lo.SumBy(sp.parts, expired)
 	}
 	if s.Pruned > 0 {
 		s.note("%s had been pruned from the store, and could not be read.", text.Plural(s.Pruned, "settled record"))
@@ -158,6 +158,12 @@ func (sp *spillPlace) finish(ctx context.Context, s *scan) error {
 		s.note("%s expired at the broker before they were staged, and could not be read.", text.Plural(s.Expired, "offset"))
 	}
 	return nil
+}
+
+// expired counts the offsets that were gone before a drain or a watch came to them. Both may have met the same ones.
+func expired(p *store.Partition) int64 {
+	watched := lo.FromPtr(p.Protection)
+	return p.Lost.Len() + max(0, watched.Lost+watched.MaybeLost-p.Lost.Within(watched.LostIn).Len())
 }
 
 func (sp *spillPlace) partitionOf(id spillway.ID) *store.Partition {

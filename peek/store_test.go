@@ -186,6 +186,18 @@ func TestWhatCannotBeReadIsNeverTakenForAbsent(t *testing.T) {
 	}
 }
 
+func TestWhatExpiredBeforeAWatchCopiedItIsNotRead(t *testing.T) {
+	s := inStore(t, storetest.Orders(0, 10, 12)...)
+	part := storetest.Partitions(t, s.spill)[0].ID
+	require.NoError(t, s.spill.Update(t.Context(), store.Lock{Parts: []int64{part}}, func(tx *store.Tx) error {
+		p := tx.Partition(part)
+		p.Protection, p.Lost = &store.Protection{Lost: 7, MaybeLost: 3, LostIn: spillway.Range{To: 10}}, ranges.Of(spillway.Range{From: 8, To: 10})
+		return nil
+	}))
+	r := top(t, s.Backlog, "key", peek.Query{})
+	require.Equal(t, []any{int64(10), false}, []any{r.Expired, r.Complete})
+}
+
 // registry decodes each value as its length, or fails.
 type registry struct{ err error }
 
@@ -216,6 +228,7 @@ func TestWrongQueriesAreRefused(t *testing.T) {
 		"no topic other":    {Topics: []string{"other"}},
 		"no partition 4":    {Partitions: []int32{4}},
 		"names its record":  {IDs: []spillway.ID{id(0)}, Key: []byte("k")},
+		"leave out -t":      {IDs: []spillway.ID{{Topic: "other"}}, Topics: []string{"orders"}},
 		"--limit":           {Limit: 10_001},
 	} {
 		_, err := s.List(t.Context(), q)

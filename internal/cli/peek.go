@@ -141,8 +141,8 @@ func openPeek(ctx context.Context, op *opener, o peekFlags) (p *peeked, err erro
 	if err != nil {
 		return nil, err
 	}
-	if s.typed["spill"] {
-		op.out.notify("Reading at the broker, because of -b and -g. To read the spill, leave out -b.")
+	if s.typed["spill"] || s.typed["store"] {
+		op.out.notify("Reading at the broker, because of -b and -g. To read the store, leave out -b.")
 	}
 	p.name, p.suggest = "group "+text.Safe(s.group), op.suggester(s.spillName())
 	p.place = []string{brokerFlags(s, src), "-g", text.ShellQuote(s.group)}

@@ -23,8 +23,12 @@ func (p *peeked) headline(c peek.Coverage) string {
 		read = fmt.Sprintf("Read %s of %s at the broker", text.Plural(c.Read, lo.Ternary(len(p.IDs) > 0, "record", "waiting record")), p.name)
 	}
 	switch {
+	case c.Read > 0 && c.Failed.Count == c.Read:
+		return read + ". The expression failed on all of them."
 	case p.Where == "" && p.Key == nil || c.Read == 0:
 		return read + "."
+	case c.Matched == 0 && c.Failed.Count > 0:
+		return fmt.Sprintf("%s. The expression failed on %s, and none of the others matches.", read, text.Count(c.Failed.Count))
 	case c.Matched == 0:
 		return read + ". None of them matches."
 	}
@@ -130,7 +134,7 @@ func writeRecordTable(w io.Writer, records []peek.Record) {
 		if r.Decoded != nil {
 			value = r.Decoded
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", peekedName(r), r.State, ageOf(r), glimpse(r.Key, 30), glimpse(value, 50))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", peekedName(r), r.State, ageOf(r), keyOf(r, 30), glimpse(value, 50))
 	}
 	_ = table.Flush() // It writes to memory.
 	lines := strings.SplitAfter(rows.String(), "\n")
@@ -156,6 +160,12 @@ func standsLike(r, before *peek.Record) bool {
 }
 
 func glimpse(b []byte, most int) string { return text.Clip(printable(b[:min(len(b), 4*most+4)]), most) }
+
+// keyOf quotes a key that begins or ends with a space, which a table would hide.
+func keyOf(r *peek.Record, most int) string {
+	key := glimpse(r.Key, most)
+	return lo.Ternary(strings.TrimSpace(key) == key, key, `"`+key+`"`)
+}
 
 func peekedName(r *peek.Record) string {
 	if r.Offset < 0 {

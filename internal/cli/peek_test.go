@@ -14,6 +14,7 @@ import (
 func TestPeekInTheStore(t *testing.T) {
 	records := storetest.Orders(0, 0, 10)
 	records[2].Key, records[3].Key = []byte("it's\x1b[2J"), []byte("it's\x1b[2J")
+	records[5].Key = []byte("A17 ")
 	records[9].Value = []byte("\x00\x00\x00\x00\x07\x54")
 	r := rigOf(t, records...)
 	storetest.Kill(t, r.spill, "no stock", 2)
@@ -25,7 +26,9 @@ func TestPeekInTheStore(t *testing.T) {
 	r.says(peek(0, "--top", "key"), "Read 10 records of spill orders in the store. They have 9 values.", "2 20.0%", `it's\x1b[2J`, `--where 'key == "it'\''s\x1b[2J"'`)
 	r.says(peek(0, "--where", "offset < 4", "--limit", "3"), "4 of them match (40.0%). By state: 3 pending, 1 dead.", "It is a dead letter: no stock.",
 		"cut after 3 records", "--after orders:0:2 --limit 3", "spillway dlq show orders:0:2")
-	r.says(peek(0, "--where", "value.n == 42"), "None of them matches", "failed on 1 record", "--schema-registry")
+	r.says(peek(0, "--where", "value.n == 42"), "failed on 1, and none of the others matches", "failed on 1 record", "--schema-registry")
+	r.says(peek(0, "--where", "value.n > key"), "failed on all of them")
+	r.says(peek(0, "--key", "A17 "), `"A17 "`)
 	schema := tempFile(t, "n.avsc", `{"type":"record","name":"R","fields":[{"name":"n","type":"int"}]}`)
 	r.says(peek(0, "--where", "value.n == 42", "--schema-file", schema), "1 of them matches", `{"n":42}`)
 	r.says(peek(0, "orders:0:9", "orders:0:77", "--schema-file", schema), "orders:0:9 is pending", `"n": 42`, "orders:0:77 cannot be shown. It has not been staged")
