@@ -8,7 +8,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	inner "github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/test/storetest"
+	"github.com/spillway/spillway/internal/test/testserver"
 )
 
 func TestConsoleRecords(t *testing.T) {
@@ -21,7 +23,15 @@ func TestConsoleRecords(t *testing.T) {
 		records[199].Value = []byte("not JSON")
 		storetest.Kill(t, c.pending("shop", records...), "no stock", 4)
 
-		b := c.tab("spills/shop")
+		storetest.Must(inner.Of(c.staging()).Create(t.Context(), "queue", "", fmt.Sprint("amqp://127.0.0.1:", testserver.FreePort(t))))
+		storetest.Pending(t, c.staging(), "queue", c.orders(0, 2)...)
+
+		b := c.tab("spills/queue/records")
+		b.see("Only the store can be read: RabbitMQ shows a message only by delivering it", "Read 2 records")
+		b.lacks("Waiting at the broker")
+
+		b.goTo("spills/shop")
+		b.see("199 records to deliver")
 		b.press("Records")
 		b.see("Read 200 records", "199 pending", "1 dead", "It is a dead letter: no stock")
 		b.fill("by", "value.customer\r")
