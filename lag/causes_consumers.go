@@ -139,6 +139,9 @@ func (d *diagnosis) stuck() {
 		evidence += " The rest of the group moves at " + perSecond(rate) + "."
 	}
 	evidence += " A batch that takes longer than the sample would look the same."
+	if len(stuck) > 1 && lo.FromPtr(d.report.ConsumeRate) == 0 {
+		evidence += " So would a consumer that hangs on something else, and then no record is to blame: its log or a thread dump tells which."
+	}
 	if head := d.heads[p.id()].Records; len(head) > 0 {
 		evidence += " The first record not committed is this one, and the culprit may be a little after it:\n" + quote(head[0])
 	}

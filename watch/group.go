@@ -92,6 +92,8 @@ type saved struct {
 	Group
 	// Outbox holds the notices that have yet to be delivered.
 	Outbox []Notice `json:"outbox,omitempty"`
+	// BeganAs is the cause that was told when it fell behind, which the end repeats. Cause may have changed since.
+	BeganAs string `json:"began_as,omitempty"`
 	// Tells means that a watcher with [Options.Tell] has held it, so that its problems were not only printed.
 	Tells bool `json:"tells,omitempty"`
 	// Measured means that it could once be measured. Some groups never can, such as those of Kafka Connect's workers.
@@ -152,6 +154,9 @@ func (g *group) show(r *lag.Report, now time.Time) {
 	g.Lag, g.AtLeast, g.AgeSeconds, g.Consumers, g.Notes, g.RetentionUsed = nil, r.AtLeast, r.AgeSeconds, r.Consumers, r.Notes, nil
 	if len(g.marks) > 0 && (r.Lag > 0 || len(r.PastEnd()) == 0) {
 		g.Lag = &r.Lag
+	}
+	if lo.FromPtr(g.Protection).Spill != "" { // Its problems say which of the deleted records are safe.
+		g.Notes = lo.Reject(g.Notes, func(note string, _ int) bool { return strings.HasPrefix(note, "LOST:") })
 	}
 	g.KeepsUp = g.keepsUp
 	unknown := false

@@ -51,11 +51,11 @@ func (w *watcher) judgeLag(ctx context.Context, g *group) {
 	case open != nil && len(g.marks) == 0:
 		w.judgeGone(g)
 	case open != nil && g.keepsUp:
-		w.end(g, eventBehind, g.Cause, w.caughtUp(ctx, g))
+		w.end(g, eventBehind, g.BeganAs, w.caughtUp(ctx, g))
 		g.Cause = ""
 	case g.keepsUp:
 	case open == nil && found != nil:
-		g.Cause = found.Cause
+		g.Cause, g.BeganAs = found.Cause, found.Cause
 		w.begin(g, eventBehind, w.behind(g, found, atRisk))
 	case open != nil && atRisk && !open.Urgent:
 		g.diagnosed = time.Time{}
@@ -148,7 +148,7 @@ func (w *watcher) loss(ctx context.Context, g *group, deleted int64) string {
 	const gone, jump = "Only their producer can send them again. ", "A consumer that finds its offset gone may jump to the end, and skip the rest too. "
 	headline := fmt.Sprintf("The broker has deleted %s before %s had committed them.", text.Plural(deleted, "offset"), w.subject(g))
 	if copied := w.copied(g); copied != "" {
-		return lines(headline, gone+copied)
+		return lines(headline, gone+strings.Replace(copied, "the backlog", "the rest of the backlog", 1)+" To see which offsets are lost:", w.onSpill(g.Name, "status"))
 	}
 	if w.ProtectAt == 0 { // Otherwise the passes have left out what the spill has.
 		switch staged, err := w.staged(ctx, g); {
@@ -171,7 +171,7 @@ func (w *watcher) judgeGone(g *group) {
 	if !g.Queue {
 		why += " It had not caught up, so a consumer that starts now may skip what waited. Set its offsets before you start one."
 	}
-	w.end(g, eventBehind, g.Cause, why)
+	w.end(g, eventBehind, g.BeganAs, why)
 	g.Cause = ""
 	if g.problem(eventLost) != nil {
 		g.forgetLoss()

@@ -83,6 +83,9 @@ func (g *group) forget(kind string) {
 
 // begin tells of a problem, or that it has become worse.
 func (w *watcher) begin(g *group, kind string, n Notice) {
+	if kind != eventBehind { // The last diagnosis may point to a record that is gone now.
+		g.diagnosed = time.Time{}
+	}
 	g.update(kind, n)
 	w.tell(g, g.complete(kind, n))
 }

@@ -158,6 +158,8 @@ func (w *watcher) sayWhatIsNotWatched(m measurement) {
 		message := ""
 		if !slices.ContainsFunc(names, compile([]string{pattern}).MatchString) {
 			message = fmt.Sprintf("No %s that this user may see matches %s. Check the name; one that appears later is watched from then on.", noun, text.ShellQuote(pattern))
+		} else if w.said["pattern "+pattern] != "" {
+			w.say("pattern "+pattern, fmt.Sprintf("A %s now matches %s, and is watched.", noun, text.ShellQuote(pattern)))
 		}
 		w.say("pattern "+pattern, message)
 	}
@@ -169,6 +171,7 @@ func (w *watcher) sayWhatIsNotWatched(m measurement) {
 		message = fmt.Sprintf("Not measured: %s. Of %s: %s", text.Safe(text.List(failed, 5)), text.Safe(failed[0]), w.groups[failed[0]].Error)
 	}
 	w.say("failed", message)
+	w.sayIfTooSlow(names)
 	for _, name := range of(func(g *group) bool { return g.late && g.RetentionUsed == nil && g.Error == "" }) {
 		if g := w.groups[name]; !g.saidUnknown {
 			g.saidUnknown = true

@@ -167,6 +167,7 @@ func (g *group) resume(last saved, tells bool) {
 		last = saved{Measured: last.Measured, Group: Group{Protection: last.Protection}}
 	}
 	g.Watched, g.dirty, g.Tells, g.Measured = true, true, tells || last.Tells, g.Measured || last.Measured
+	g.BeganAs = last.BeganAs
 	g.Cause, g.Problems, g.Outbox = last.Cause, append([]Notice{}, last.Problems...), lo.WithoutBy(last.Outbox, sameNotice, g.delivered...)
 	g.Protection, g.ToldOf = last.Protection, last.ToldOf
 	g.diagnosed, g.found, g.passEnded = time.Time{}, nil, time.Time{}

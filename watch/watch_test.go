@@ -15,6 +15,7 @@ import (
 	"github.com/spillway/spillway/drain"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/test/storetest"
+	"github.com/spillway/spillway/lag"
 	"github.com/spillway/spillway/source"
 )
 
@@ -101,6 +102,27 @@ func TestRiskAndLossAreToldAndTheEndHidesNeither(t *testing.T) {
 	all := c.told(0)
 	require.Equal(t, []string{"shop no_consumers", "shop retention_risk", "shop data_lost", "shop no_consumers ended"}, outline(all))
 	require.NotContains(t, fmt.Sprint(all), "private")
+}
+
+func TestTheEndHasTheEventThatWasToldThoughTheCauseHasChanged(t *testing.T) {
+	var told []string
+	w := &watcher{staging: storetest.SQLite(t).Open(t), Options: Options{Noticed: func(n Notice) { told = append(told, n.Event) }}}
+	g := &group{id: "0123456789ab"}
+	g.Name, g.Report, g.marks = "shop", logAt(0, 0, 9), map[spillway.Partition]mark{{}: {}}
+	for _, cause := range []string{"stuck_partition", "slow_consumers"} {
+		g.found = &lag.Finding{Cause: cause}
+		w.judgeLag(t.Context(), g)
+	}
+	require.Equal(t, "slow_consumers", g.Cause)
+	g.keepsUp = true
+	w.judgeLag(t.Context(), g)
+	require.Equal(t, []string{"stuck_partition", "stuck_partition"}, told)
+}
+
+func TestRoundsThatAreTooFarApartToProtectAreWarnedOf(t *testing.T) {
+	c := newCluster(t, map[string]string{"retention.ms": "1000"})
+	c.moveTo("shop", 0)
+	c.start(nil, Options{ProtectAt: 0.9}).says("The topics of shop have so short a retention")
 }
 
 func TestAnOffsetPastTheEndIsToldOnce(t *testing.T) {

@@ -22,7 +22,13 @@ import (
 func newWatch(a *app) *cobra.Command {
 	var o watch.Options
 	cmd := &cobra.Command{
-		Use: "watch", GroupID: groupSteer, Args: cobra.NoArgs,
+		Use: "watch", GroupID: groupSteer,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 { // As an unquoted * gives, where the folder has files.
+				return errkind.Usage("watch takes no argument, such as %s: name each group with -g, and put a * in quotes", text.ShellQuote(args[0]))
+			}
+			return nil
+		},
 		Short: "Look after many groups for good, and tell when one falls behind",
 		Long: `Measure the lag of many groups, its age and the share of retention that it has used. When a group
 falls behind, diagnose it and tell once, with the cause and the next command, and once when that
