@@ -235,4 +235,6 @@ func TestWrongQueriesAreRefused(t *testing.T) {
 		require.ErrorIs(t, err, spillway.ErrUsage)
 		require.ErrorContains(t, err, want)
 	}
+	_, err := s.Top(t.Context(), "10", peek.Query{})
+	require.ErrorContains(t, err, "--top key --limit 10")
 }

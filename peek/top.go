@@ -101,6 +101,9 @@ func compileTop(by string, q Query) (*expression.Program, error) {
 	if len(q.IDs) > 0 || q.After != (spillway.ID{}) {
 		return nil, errkind.Usage("--top counts records and lists none: leave out IDs and --after")
 	}
+	if n, err := strconv.Atoi(strings.TrimSpace(by)); err == nil {
+		return nil, errkind.Usage("--top takes what to count by, and --limit how many to show: write it like --top key --limit %d", n)
+	}
 	p, err := expression.Compile(by)
 	if err != nil {
 		return nil, errkind.Usage("--top: %v", err)
