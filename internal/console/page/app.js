@@ -57,7 +57,7 @@ function show() {
     if (place.signal.aborted) return;
     live.stale = Boolean(live.error) || !live.data || Date.now() - live.at > staleAfter;
     drawFrame(place, live);
-    drawNotices(place.spill, live);
+    drawNotices(place.spill, live, draw);
     drawView();
   };
   every(1, place.signal, draw);

@@ -73,8 +73,6 @@ func (b *bench) startKafka(ctx context.Context) (*testserver.KafkaServer, error)
 		"advertised.listeners":            "PLAINTEXT://" + b.Kafka + ",FAR://" + far,
 		"listener.security.protocol.map":  "PLAINTEXT:PLAINTEXT,FAR:PLAINTEXT,CONTROLLER:PLAINTEXT",
 		"log.retention.check.interval.ms": "300000",
-		"num.io.threads":                  "8",
-		"num.network.threads":             "3",
 	}})
 }
 

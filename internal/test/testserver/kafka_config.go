@@ -61,9 +61,7 @@ var kafkaSettings = map[string]string{
 	"log.initial.task.delay.ms":       "500",
 	"log.cleaner.dedupe.buffer.size":  "16777216",
 
-	// An idle broker's threads wake several times a second, and its controller writes a record twice a second.
-	"num.io.threads":                "3",
-	"num.network.threads":           "1",
+	// An idle broker's controller writes a record twice a second.
 	"metadata.max.idle.interval.ms": "0",
 }
 
