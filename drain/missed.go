@@ -24,7 +24,7 @@ type Step struct {
 }
 
 // MissedSteps returns, in order, the commands that deliver the records that a watch has kept, or that the group
-// is about to jump over. It is nil if there are none.
+// is about to jump over. Before the jump, the first two are alternatives. It is nil if there are none.
 func MissedSteps(l staging.Ledger) []Step {
 	p := lo.FromPtr(l.Protected)
 	const jump = "the group will jump when it next reads, by default over its whole backlog. "
@@ -34,22 +34,25 @@ func MissedSteps(l staging.Ledger) []Step {
 		claim.Words = append(claim.Words, "-t", text.ShellQuote(topic))
 	}
 	claim.Words = append(claim.Words, "--if-expired", ExpiredClaim)
+	missed, deliver := Step{Words: []string{"drain", "--missed", ExpiredClaim}}, Step{Why: "Then deliver them:", Words: []string{"replay", "--to", "URL"}}
 	switch {
 	case p.Missed > 0 && p.Behind:
-		claim.Why = safe + " They have expired at the broker, and " + jump +
-			"If the application has to run, claim just these with drain --missed claim. Better, to keep each key's order, stop it and claim the whole backlog:"
+		claim.Why = safe + " They have expired at the broker, and " + jump + "To keep each key's order, stop the application and claim the whole backlog:"
+		missed.Why = "Or, if the application has to run, claim just these now, and run this again after its jump, for what it skips then:"
 	case p.Missed > 0:
-		claim = Step{
-			Why:   safe + " The group passed them from an offset that was gone, as a reset does, or their log was replaced. The application may run meanwhile, but gets them after newer ones. To claim them:",
-			Words: []string{"drain", "--missed", ExpiredClaim},
+		missed.Why = safe + " The group passed them from an offset that was gone, as a reset does, or their log was replaced. The application may run meanwhile, but gets them after newer ones. To claim them:"
+		return []Step{missed, deliver}
+	case p.Behind:
+		claim.Why = "The jump is still to come: the group's offset has expired, and " + jump + "What it skips will need a claim of its own. "
+		if p.Spare > 0 {
+			claim.Why += fmt.Sprintf("Spill %s has copies of %s that it may yet skip. ", text.Safe(l.Spill), text.Plural(p.Spare, "record"))
 		}
-	case p.Behind && p.Spare > 0:
-		claim.Why = fmt.Sprintf("Spill %s has copies of %s that the application may yet skip: its offset has expired, and %s", text.Safe(l.Spill), text.Plural(p.Spare, "record"), jump) +
-			"If the application has to run, claim them after its jump with drain --missed claim. Or stop it and claim the whole backlog now:"
+		claim.Why += "To prevent the jump, stop the application and claim the whole backlog now:"
+		missed.Why = "Or, if the application has to run, claim what it has skipped after its jump:"
 	default:
 		return nil
 	}
-	return []Step{claim, {Why: "Then deliver them:", Words: []string{"replay", "--to", "URL"}}}
+	return []Step{claim, missed, deliver}
 }
 
 // checkMissed refuses the options that mean nothing beside Missed.

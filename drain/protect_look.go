@@ -240,8 +240,12 @@ func (p *protector) lookAt(tx *store.Tx, row *store.Partition, extent source.Par
 		p.uncover(UncoveredOpenIntent, "A commit of the group's offsets by Spillway was interrupted. Copying goes on, but what expires is not reported until you settle that with spillway drain.")
 		return nil
 	}
-	if origin, wanted := origins[row.Partition]; !g.Tracking && (wanted || len(g.Copies.Without(g.Skipped)) > 0) {
-		if !wanted { // These copies were made while an intent was open.
+	unjudged, err := hasUnjudged(tx, row)
+	if err != nil {
+		return err
+	}
+	if origin, wanted := origins[row.Partition]; !g.Tracking && (wanted || unjudged) {
+		if !wanted {
 			origin = lo.Ternary(s.offset == noOffset, *row.Origin, s.offset)
 		}
 		if err := beginTracking(tx, row, origin, s); err != nil {

@@ -73,6 +73,24 @@ func beginTracking(tx *store.Tx, p *store.Partition, origin int64, s sighting) e
 	return nil
 }
 
+// hasUnjudged reports whether a partition has copies whose fate nobody follows: those that a watch made
+// while an intent was open, or that a drain has staged and could not claim.
+func hasUnjudged(tx *store.Tx, p *store.Partition) (bool, error) {
+	g := p.Protection
+	if g.Tracking || len(g.Copies.Without(g.Skipped)) > 0 {
+		return !g.Tracking, nil
+	}
+	if p.Count(spillway.Unclaimed) == 0 {
+		return false, nil
+	}
+	for _, r := range p.Read.Without(g.Skipped) {
+		if first, err := tx.Offsets(p.ID, r, 1, spillway.Unclaimed); err != nil || len(first) > 0 {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
 // consumed returns the offsets that the application is proven to have consumed.
 func consumed(p *store.Partition) ranges.Set {
 	if g := p.Protection; g != nil && g.Tracking && p.Intent == nil {
@@ -92,7 +110,12 @@ func settled(p *store.Partition, offsets ranges.Set) {
 
 // endTracking stops judging where no copy depends on it. A long time without looks would otherwise pass for a jump.
 func endTracking(p *store.Partition) {
-	if g := p.Protection; g != nil && g.Tracking && len(g.Copies.Without(g.Skipped)) == 0 && (*p.Origin >= g.Start || g.Unplaced) {
+	g := p.Protection
+	if g == nil || !g.Tracking {
+		return
+	}
+	drainedAhead := p.Count(spillway.Unclaimed) > 0 && p.Read.Without(g.Skipped).End() > *p.Origin
+	if len(g.Copies.Without(g.Skipped)) == 0 && !drainedAhead && (*p.Origin >= g.Start || g.Unplaced) {
 		g.Tracking, g.Unplaced = false, false
 	}
 }

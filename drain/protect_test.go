@@ -405,3 +405,34 @@ func TestAWatchDoesNotWidenADrainToTheGroupsOtherTopics(t *testing.T) {
 	require.NoError(t, err)
 	require.Zero(t, snap.Untaken(), "a hand-back would wait for these")
 }
+
+func TestAWatchSettlesWhatADrainCouldNotClaim(t *testing.T) {
+	t.Parallel()
+	for start, want := range map[int64][]int64{40: {0, 0}, 125: {10, 10}} {
+		f, st := jumped(t)
+		wantLedger(t, mustRun(t, f, st, Options{IfExpired: ExpiredClaim}), BlockedLiveMembers, counts{spillway.Pending: 110, spillway.Unclaimed: 10})
+		groups, err := Protecting(t.Context(), st)
+		require.NoError(t, err)
+		require.Equal(t, []string{"app"}, groups)
+		require.True(t, protect(t, f, st, ProtectOptions{CaughtUp: true}).Remains)
+
+		f.parts[0].Start, f.offsets[part(0)] = start, 130
+		got := protect(t, f, st, ProtectOptions{CaughtUp: true})
+		require.Equal(t, want, []int64{got.Copies, got.Missed}, "the log starts at %d", start)
+		require.Equal(t, got.Missed > 0, got.Remains)
+	}
+}
+
+func TestTheJumpIsToldOfAfterAllThatExpiredIsClaimed(t *testing.T) {
+	t.Parallel()
+	for start, spare := range map[int64]int64{40: 60, 100: 0} {
+		f, st := newFake(100, 10), newStore(t)
+		protect(t, f, st, ProtectOptions{})
+		f.parts[0].Start = start
+		mustRun(t, f, st, Options{Missed: ExpiredClaim})
+		got := protect(t, f, st, ProtectOptions{CaughtUp: true})
+		require.True(t, got.Behind && got.Missed == 0 && got.Spare == spare, "%+v", got)
+		require.Contains(t, got.Deliver[0].Why, "still to come")
+		require.Equal(t, []string{"drain", "--missed", "claim"}, got.Deliver[1].Words)
+	}
+}

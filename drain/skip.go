@@ -54,6 +54,8 @@ type SkipResult struct {
 	// Offset is the group's in that partition, as last seen, or -1. Head is the first record from there on, if there is one.
 	Offset int64        `json:"offset"`
 	Head   *spillway.ID `json:"head"`
+	// LogStart is the first offset that the broker still has in that partition.
+	LogStart int64 `json:"log_start"`
 	// Skipped means that the group has been moved past the record, and Already that an earlier run did all of that.
 	Skipped bool `json:"skipped"`
 	Already bool `json:"already"`

@@ -56,7 +56,7 @@ func (s *skipRun) look(ctx context.Context, id spillway.ID) (at standing, err er
 	if at.head, err = s.r.firstRecord(ctx, at.part, at.offset); err != nil {
 		return at, err
 	}
-	s.At, s.Offset, s.Head = &id, at.offset, nil
+	s.At, s.Offset, s.Head, s.LogStart = &id, at.offset, nil, at.part.Start
 	if at.head != nil {
 		s.Head = new(at.head.ID())
 	}

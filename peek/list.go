@@ -61,6 +61,8 @@ type Standing struct {
 	State spillway.State `json:"state"`
 	// Why is a sentence that is safe for a terminal.
 	Why string `json:"why"`
+	// Missed means that an unclaimed record will not reach the application unless it is claimed and replayed.
+	Missed bool `json:"missed,omitempty"`
 	// HeldBy is the dead letter behind which a held record waits.
 	HeldBy spillway.ID `json:"held_by,omitzero"`
 	// ForwardedTo is the place to which a forwarded record was written.

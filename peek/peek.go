@@ -111,6 +111,9 @@ func (q Query) Validate() error {
 
 // compile checks the query, and returns its expression if it has one.
 func (q Query) compile() (where *expression.Program, err error) {
+	if slices.Contains(q.States, missed) {
+		return nil, missedIsNoState()
+	}
 	for _, state := range q.States {
 		if known := spillway.States(); state != Waiting && !slices.Contains(known, state) {
 			return nil, errkind.Usage("--state: there is no state %q. The states are %s", text.Clip(string(state), 40),

@@ -15,7 +15,6 @@ import (
 
 // reasons are for the states in which all records stand for the same reason.
 var reasons = map[spillway.State]string{
-	spillway.Unclaimed:  "It is copied, but no drain has claimed it, so a replay leaves it to the application.",
 	spillway.Released:   "It was left to the application, which consumed it or got it back from an undo. Spillway did not send it.",
 	spillway.Delivered:  "The target accepted it, or its consumers committed it.",
 	spillway.Degraded:   "The fallback took it, and the target has not seen it.",
@@ -39,6 +38,8 @@ func (sp *spillPlace) explain(ctx context.Context, records []Record) error {
 		r := &records[i]
 		r.Why = cmp.Or(reasons[r.State], movedOn)
 		switch p := sp.partitionOf(r.ID()); r.State {
+		case spillway.Unclaimed:
+			r.Why, r.Missed = whyUnclaimed(p, r.Offset), p.Missed().Has(r.Offset)
 		case spillway.Pending:
 			r.Why = pending
 		case spillway.Held, spillway.Dead, spillway.Discarded:

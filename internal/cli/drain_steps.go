@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway/drain"
 	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/text"
@@ -51,6 +53,7 @@ func partitionFlags(numbers []int32) (words []string) {
 func drainSteps(suggest status.Suggester, r drain.Result, flags *drainFlags, rerun func(o drain.Options, more ...string) string) []status.Step {
 	again, group := rerun(flags.Options, "--wait", "5m"), text.Safe(r.Group)
 	const byHand = "as they do under a consumer that assigns its partitions by hand"
+	notClaimed := lo.Ternary(r.Claimed > 0, "The rest of the backlog is not claimed", "Not claimed")
 	switch {
 	case flags.Missed != "":
 		return append(status.PendingSteps(suggest, r.Ledger), status.MissedSteps(suggest, r.Ledger)...)
@@ -63,18 +66,24 @@ func drainSteps(suggest status.Suggester, r drain.Result, flags *drainFlags, rer
 		} else if !flags.onQueue {
 			why = "Pausing them is not enough. " + why
 		}
-		steps := []status.Step{{Why: fmt.Sprintf("Not claimed: group %s has %s, and a claim needs it to have none. %s", group, describeMembers(r.Members), why), Command: again}}
+		var steps []status.Step
 		if flags.IfExpired == drain.ExpiredClaim { // What the group had jumped over is claimed all the same.
-			steps = append(steps, status.PendingSteps(suggest, r.Ledger)...)
+			steps = status.PendingSteps(suggest, r.Ledger)
+			if len(steps) > 0 && r.Claimed > 0 && len(r.Moves) == 0 {
+				steps[0].Why = fmt.Sprintf("What was claimed is what group %s had passed, and may have skipped. %s", group, steps[0].Why)
+				if flags.Stop == nil {
+					why = "An application that works will consume it, and can keep running. To claim it all the same, stop the application, then run:"
+				}
+			}
 		}
-		return steps
+		return append(steps, status.Step{Why: fmt.Sprintf("%s: group %s has %s, and a claim needs it to have none. %s", notClaimed, group, describeMembers(r.Members), why), Command: again})
 	case r.Blocked == drain.BlockedInFlight:
 		return []status.Step{{Why: "Not all was taken: a FIFO group waits while a consumer holds one of its messages, and a count can be a minute old. Stop every consumer, then run:", Command: again}}
 	case r.Blocked == drain.BlockedUnstagedGap:
 		wider := flags.Options
 		wider.From = drain.Position{}
 		return []status.Step{{
-			Why:     fmt.Sprintf("Not claimed: group %s stands before records that were not staged, and a claim would skip them. Drain from where it stands:", group),
+			Why:     fmt.Sprintf("%s: group %s stands before records that were not staged, and a claim would skip them. Drain from where it stands:", notClaimed, group),
 			Command: rerun(wider),
 		}}
 	case r.Blocked == drain.BlockedTruncated:

@@ -232,6 +232,9 @@ func (p *peeked) listSteps(l *peek.Listing) []status.Step {
 		words := append([]string{"dlq", "show", quoteID(cmp.Or(r.HeldBy, r.ID()))}, p.settings.schemas.words()...)
 		steps = append(steps, p.suggest.Step("To see the dead letter, and how to go on:", words...))
 	}
+	if lo.SomeBy(l.Records, func(r peek.Record) bool { return r.Missed }) {
+		steps = append(steps, p.suggest.Step("To see how to deliver the missed records:", "status"))
+	}
 	if l.Source == "broker" && l.Matched == 0 {
 		steps = append(steps, p.suggest.Step("Records that a drain has claimed no longer wait at the broker. If one has run, look in the store:", append([]string{"peek"}, p.words(p.Where)...)...))
 	}

@@ -127,6 +127,9 @@ func describeSkip(r drain.SkipResult, location string) string {
 		why = fmt.Sprintf("a drain or an undo of spill %s was interrupted while it moved group %s, and finishing that would move it further.", r.Spill, group)
 	default:
 		why = "group " + group + " " + describeStanding(r) + "."
+		if recordExpired(r) {
+			why = fmt.Sprintf("the record has expired at the broker, whose log now begins at offset %d. The %s", r.LogStart, why)
+		}
 	}
 	if r.State != "" && r.State != spillway.Unclaimed {
 		why += " " + kept
@@ -134,12 +137,16 @@ func describeSkip(r drain.SkipResult, location string) string {
 	return fmt.Sprintf("Did not skip %s: %s", record, why)
 }
 
+func recordExpired(r drain.SkipResult) bool { return r.At != nil && r.At.Offset < r.LogStart }
+
 func describeStanding(r drain.SkipResult) string {
 	switch {
 	case r.At == nil:
 		return "stands at no copy of it, and none is waiting for that group"
 	case r.Offset < 0:
 		return fmt.Sprintf("has no offset in %s:%d, so it is not known where it stands", text.Safe(r.At.Topic), r.At.Partition)
+	case r.Offset < r.LogStart:
+		return fmt.Sprintf("stands at offset %d, which is gone, so it will jump when it next reads, by default over its whole backlog", r.Offset)
 	case r.Head == nil:
 		return fmt.Sprintf("stands at offset %d, where no record waits", r.Offset)
 	case r.Offset > r.At.Offset:
@@ -178,6 +185,8 @@ func (c *skipCommand) steps(r drain.SkipResult) []status.Step {
 		steps = append(steps, suggest.Step("Let it take the record with the rest, or end it and skip again. To see it:", "status"))
 	case r.Blocked == drain.BlockedOpenIntent:
 		steps = append(steps, status.Step{Why: "Run that drain or undo again first."})
+	case recordExpired(r):
+		onGroup("To see where the group stands, and what has expired under it:", "diagnose")
 	case r.Offset < 0 && r.At != nil && !r.CatchUp:
 		onGroup("If the application needs no earlier record there, stop it, and take this one into the store as pending:", drainFrom("--from "+offset+" --max-records 1"))
 	case before && !r.CatchUp:

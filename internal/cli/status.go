@@ -153,7 +153,7 @@ func writeLedger(w io.Writer, l staging.Ledger) {
 	fmt.Fprintf(w, "  %-11s %*s\n", "staged", width, text.Count(l.Staged))
 	for _, state := range spillway.States() {
 		if n := l.States[state]; n > 0 {
-			fmt.Fprintln(w, strings.TrimRight(fmt.Sprintf("  %-11s %*s  %s", state, width, text.Count(n), status.Meanings[state]), " "))
+			fmt.Fprintln(w, strings.TrimRight(fmt.Sprintf("  %-11s %*s  %s", state, width, text.Count(n), status.Meanings(l)[state]), " "))
 		}
 	}
 	writeProtected(w, lo.FromPtr(l.Protected), len(l.Lost) > 0)

@@ -39,7 +39,7 @@ func (s *Server) spill(ctx context.Context, c call) (any, error) {
 	}
 	set := current.Snapshot.Settings
 	return map[string]any{
-		"uuid": c.spill.UUID, "now": current.Snapshot.Now.UTC(), "read_only": s.config.ReadOnly, "status": current, "meanings": status.Meanings,
+		"uuid": c.spill.UUID, "now": current.Snapshot.Now.UTC(), "read_only": s.config.ReadOnly, "status": current, "meanings": status.Meanings(current.Ledger),
 		"tuning": tuning{Rate: &set.Rate, Workers: &set.Workers, SlowCall: new(set.SlowCall.Seconds())}, "priorities": prioritiesOf(set.Priorities),
 		"only_store": whyOnlyStore(c.spill), "steps": current.PageSteps(s.config.ReadOnly),
 	}, nil

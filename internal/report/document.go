@@ -99,7 +99,7 @@ func (r *Report) ledgerSection() section {
 	s := section{Title: "Ledger", Columns: []column{{"State", "time"}, {"Records", "number"}, {"Meaning", ""}}}
 	for _, state := range spillway.States() {
 		if n := r.status.States[state]; n > 0 {
-			s.Rows = append(s.Rows, []string{string(state), text.Count(n), status.Meanings[state]})
+			s.Rows = append(s.Rows, []string{string(state), text.Count(n), status.Meanings(r.status.Ledger)[state]})
 		}
 	}
 	s.Rows = append(s.Rows, []string{"staged", text.Count(r.status.Staged), "all of the above"})

@@ -16,8 +16,8 @@ import (
 	"github.com/spillway/spillway/staging"
 )
 
-// Meanings says what each state is, to someone who sees a ledger for the first time.
-var Meanings = map[spillway.State]string{
+// meanings are what [Meanings] says where no watch has kept anything.
+var meanings = map[spillway.State]string{
 	spillway.Unclaimed:  "copied, but still the application's to consume",
 	spillway.Released:   "left to the application",
 	spillway.Pending:    "waiting for a replay",

@@ -102,7 +102,8 @@ func (s *Status) nextSteps(suggest Suggester) (steps []Step) {
 func RestSteps(suggest Suggester, l staging.Ledger) (steps []Step) {
 	steps = protectedSteps(suggest, l)
 	if n := Unclaimed(l); n > 0 {
-		steps = append(steps, suggest.Step(text.Plural(n, "record")+text.Verb(n, " is", " are")+" staged but not claimed, and will not be replayed. To claim, stop the application, then run:",
+		how := lo.Ternary(l.Protected == nil, "To claim,", "A running watch releases what the application consumes. To claim instead,")
+		steps = append(steps, suggest.Step(text.Plural(n, "record")+text.Verb(n, " is", " are")+" staged but not claimed, and will not be replayed. "+how+" stop the application, then run:",
 			"drain", "--wait", "5m"))
 	}
 	steps = append(steps, DeadSteps(suggest, l)...)

@@ -63,10 +63,10 @@ func (s *Spill) AddWatched(ctx context.Context, add []spillway.Partition) ([]*Pa
 	return s.addPartitions(ctx, add, Checkpoint{Protection: &Protection{Added: true}})
 }
 
-// Protecting reports whether a watch still has work in the partition.
+// Protecting reports whether a watch still has work in the partition. It also looks after what a drain has left unclaimed there.
 func (p *Partition) Protecting() bool {
 	g := p.Protection
-	return g != nil && (g.Tracking || len(g.Copies)+len(g.Skipped) > 0)
+	return g != nil && (g.Tracking || len(g.Copies)+len(g.Skipped) > 0 || p.Count(spillway.Unclaimed) > 0)
 }
 
 // Draining reports whether a drain of the spill is running. One that starts later needs the transaction's locks for its leases.
@@ -206,7 +206,7 @@ func (s *Store) Protecting(ctx context.Context) ([]*Spill, error) {
 	}
 	ids, err := database.Get(ctx, s.db.Read, func(c *database.Conn) ([]int64, error) {
 		return c.Numbers("SELECT DISTINCT spill FROM spillway_partitions WHERE " + isProtected +
-			` AND (checkpoint LIKE '%"tracking":%' OR checkpoint LIKE '%"copies":%' OR checkpoint LIKE '%"skipped":%')`)
+			` AND (unclaimed > 0 OR checkpoint LIKE '%"tracking":%' OR checkpoint LIKE '%"copies":%' OR checkpoint LIKE '%"skipped":%')`)
 	})
 	return slices.DeleteFunc(spills, func(sp *Spill) bool { return !slices.Contains(ids, sp.ID) }), err
 }

@@ -196,7 +196,7 @@ func TestWatchSavesABacklogThatExpiresUnderAConsumerThatResets(t *testing.T) {
 	wantText(t, s.run(0, "status").text(), "MISSED", "drain --missed claim")
 	s.run(3, "purge", "--yes")
 
-	commands := s.awaitNotice(watch, "safe", "\nspillway drain --missed claim")
+	commands := s.awaitNotice(watch, "may have skipped records", "safe", "\nspillway drain --missed claim")
 	require.Len(t, commands, 2)
 	for _, command := range commands {
 		s.run(0, command...)
@@ -228,7 +228,7 @@ func TestWatchThatIsKilledDuringItsCopyGoesOn(t *testing.T) {
 	watch.until("the copy", func() bool { return s.ledger().States[spillway.Unclaimed] == int64(backlog) })
 	s.expire()
 	commands := s.awaitNotice(watch, "safe") // Its count may be of the first partition that expired.
-	require.Len(t, commands, 2)
+	require.Len(t, commands, 3)              // The second is for an application that has to run, and finds nothing left.
 	for _, command := range commands {
 		s.run(0, command...)
 	}
