@@ -94,7 +94,7 @@ func (b *broker) diagnose(t *testing.T) {
 	})
 	out := s.run(0, "diagnose --sample 300ms"+from)
 	require.Contains(t, out, "The cap on unacknowledged messages is reached")
-	require.Contains(t, out, "24 have the key hot")
+	require.Contains(t, out, "24 have the same key. key hot")
 	out = s.run(0, "lag --sample 0s --json"+from)
 	require.Contains(t, out, `"retention_seconds":7200`)
 	require.Regexp(t, `"age_seconds":\d`, out)
