@@ -131,7 +131,9 @@ export function records(root, { spill, params, signal }, live) {
   } else {
     load();
   }
-  addEventListener('scroll', () => { if (visits.get(history.state?.visit) === visit) visit.scrolled = scrollY; }, { signal });
+  const notePlace = () => { if (visits.get(history.state?.visit) === visit) visit.scrolled = scrollY; };
+  // A link can be followed before the event of the last scroll has come.
+  for (const event of ['scroll', 'click']) addEventListener(event, notePlace, { signal });
   return draw;
 }
 

@@ -136,6 +136,7 @@ func (b *browser) record(selector string) (seen func() []string) {
 func (b *browser) resize(width int64) {
 	b.t.Helper()
 	must(b.t, chromedp.Do(b.ctx, chromedp.EmulateViewport(width, 844)))
+	b.until("the new width", fmt.Sprintf("innerWidth === %d", width))
 }
 
 // picture saves the page as a phone and a desktop show it, if -screenshots names a folder.

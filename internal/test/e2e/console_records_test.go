@@ -46,9 +46,7 @@ func TestConsoleRecords(t *testing.T) {
 		b.resize(phone)
 		b.until("a page that fits a phone", "document.documentElement.scrollWidth <= innerWidth")
 		last := c.id(132)
-		b.eval("addEventListener('scroll', () => { window.scrolled = true; }), scrollTo(0, 1e6)")
-		b.until("the scroll's event", "window.scrolled === true")
-		b.press(last)
+		b.eval(fmt.Sprintf("scrollTo(0, 1e6), [...document.links].find((a) => a.innerText === %q).click()", last)) // With no frame between.
 		b.see(`"total": 132`, "waits for a replay")
 		b.eval("history.back()")
 		b.see("after "+c.id(65), last)
