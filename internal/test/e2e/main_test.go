@@ -67,8 +67,9 @@ func seldom(done func() bool) func() bool {
 
 func wantText(t testing.TB, output string, parts ...string) {
 	t.Helper()
+	unfolded := strings.ReplaceAll(output, "\n", " ") // Where a paragraph is folded depends on the length of its names.
 	for _, part := range parts {
-		if !strings.Contains(output, part) {
+		if !strings.Contains(output, part) && !strings.Contains(unfolded, part) {
 			t.Errorf("%q is missing from:\n%s", part, output)
 		}
 	}
