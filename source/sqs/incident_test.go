@@ -43,6 +43,11 @@ func (e *emulator) incident(t *testing.T) {
 	sh.Unwrapped(0, "replay", "--to", addressOf(e.endpoint, side), "--slow-call", "1m")
 
 	copies, last := e.consume(t, side), map[string]string{}
+	// A receive finds nothing of a group that has a message in flight, so only the queue's count shows that it is empty.
+	for deadline := time.Now().Add(time.Minute); e.backlog(t, side) > 0 && time.Now().Before(deadline); time.Sleep(time.Second) {
+		t.Logf("%d came, and the queue still has %d", len(copies), e.backlog(t, side))
+		copies = append(copies, e.consume(t, side)...)
+	}
 	for _, m := range copies {
 		group := m.Attributes["MessageGroupId"]
 		require.Less(t, last[group], *m.Body, "the order of %s", group)
