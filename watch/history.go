@@ -1,14 +1,12 @@
 package watch
 
 import (
-	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/samber/lo"
 
 	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/text/naming"
 	"github.com/spillway/spillway/lag"
 	"github.com/spillway/spillway/source"
 )
@@ -138,8 +136,7 @@ func (g *group) add(r *lag.Report, now time.Time, patience time.Duration) {
 }
 
 func (g *group) countRebalances(members []source.Member) {
-	lines := lo.Map(members, func(m source.Member, _ int) string { return fmt.Sprint(m.ID, m.Assigned) })
-	assignment := strings.Join(slices.Sorted(slices.Values(lines)), "\n")
+	assignment := naming.AssignmentOf(members)
 	if g.assignment != nil && *g.assignment != assignment {
 		g.Rebalances++
 	}

@@ -105,7 +105,7 @@ func (w *watcher) caughtUp(ctx context.Context, g *group) string {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	ledger, err := w.staging.Ledger(ctx, g.Name)
-	status := asCommand("spillway status " + w.Flags + " --spill " + text.ShellQuote(g.Name))
+	status := w.onSpill(g.Name, "status")
 	switch left := ledger.States[spillway.Pending] + ledger.States[spillway.Forwarded] + ledger.States[spillway.Held] + ledger.States[spillway.Dead]; {
 	case err != nil && !errors.Is(err, staging.ErrNoSpill):
 		all = append(all, "The store did not say whether drained records still wait there. To see that:", status)

@@ -117,10 +117,7 @@ func (w *watcher) apply(m measurement) {
 		}
 		return
 	}
-	if w.said["broker"] != "" {
-		w.say("broker", "The broker answers again.")
-		w.say("broker", "")
-	}
+	w.sayOver("broker", "The broker answers again.")
 	for name, r := range m.reports {
 		g := w.groups[name]
 		if g == nil {
@@ -155,13 +152,11 @@ func (w *watcher) missing(g *group, now time.Time) {
 func (w *watcher) sayWhatIsNotWatched(m measurement) {
 	names, noun := slices.Sorted(maps.Keys(m.reports)), w.chooser.noun()
 	for _, pattern := range w.chooser.patterns {
-		message := ""
-		if !slices.ContainsFunc(names, compile([]string{pattern}).MatchString) {
-			message = fmt.Sprintf("No %s that this user may see matches %s. Check the name; one that appears later is watched from then on.", noun, text.ShellQuote(pattern))
-		} else if w.said["pattern "+pattern] != "" {
-			w.say("pattern "+pattern, fmt.Sprintf("A %s now matches %s, and is watched.", noun, text.ShellQuote(pattern)))
+		if slices.ContainsFunc(names, compile([]string{pattern}).MatchString) {
+			w.sayOver("pattern "+pattern, fmt.Sprintf("A %s now matches %s, and is watched.", noun, text.ShellQuote(pattern)))
+		} else {
+			w.say("pattern "+pattern, fmt.Sprintf("No %s that this user may see matches %s. Check the name; one that appears later is watched from then on.", noun, text.ShellQuote(pattern)))
 		}
-		w.say("pattern "+pattern, message)
 	}
 	of := func(is func(*group) bool) []string {
 		return lo.Filter(names, func(name string, _ int) bool { return is(w.groups[name]) })

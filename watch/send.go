@@ -71,8 +71,5 @@ func (w *watcher) sent(g *group, n Notice) {
 	if g != &w.unsaved {
 		g.delivered = append(g.delivered, sameNotice(n))
 	}
-	if w.said["hook"] != "" {
-		w.say("hook", "Notices are delivered again.")
-		w.say("hook", "")
-	}
+	w.sayOver("hook", "Notices are delivered again.")
 }

@@ -186,9 +186,8 @@ func (w *watcher) sayWhoTells(others []string) {
 	case len(others) > 0:
 		w.say("others", fmt.Sprintf("Another watcher (%s) tells about some or all of these %ss. This one measures them, and takes over if that one stops.",
 			text.List(slices.Sorted(slices.Values(lo.Uniq(others))), 3), w.chooser.noun()))
-	case w.said["others"] != "" && w.round.Err == nil:
-		w.say("others", "This watcher has taken over.")
-		w.say("others", "")
+	case w.round.Err == nil:
+		w.sayOver("others", "This watcher has taken over.")
 	}
 }
 
@@ -241,10 +240,7 @@ func (w *watcher) save(ctx context.Context) {
 func (w *watcher) storeAnswered(err error) {
 	now, place := time.Now(), "store "+text.Safe(w.staging.Location())
 	if err == nil {
-		if !w.storeAway.IsZero() {
-			w.say("store", "The store answers again.")
-			w.say("store", "")
-		}
+		w.sayOver("store", "The store answers again.")
 		if w.toldAway {
 			w.tellAtOnce(Notice{Event: eventNoStore, Resolved: true, Text: "Spillway can use " + place + " again."})
 		}

@@ -204,6 +204,14 @@ func (w *watcher) act(ctx context.Context) {
 	}
 }
 
+// sayOver ends a subject with a last message, if anything has been said on it.
+func (w *watcher) sayOver(subject, message string) {
+	if w.said[subject] != "" {
+		w.say(subject, message)
+		w.say(subject, "")
+	}
+}
+
 // say passes a message on, unless it was the last one on its subject. An empty one only ends the subject.
 func (w *watcher) say(subject, message string) {
 	if w.Notify != nil && message != "" && w.said[subject] != message {

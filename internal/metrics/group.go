@@ -2,17 +2,14 @@ package metrics
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/samber/lo"
-
 	"github.com/spillway/spillway/internal/concurrent"
 	"github.com/spillway/spillway/internal/store"
+	"github.com/spillway/spillway/internal/text/naming"
 	"github.com/spillway/spillway/lag"
 	"github.com/spillway/spillway/source"
 )
@@ -120,9 +117,7 @@ func (g *group) record(report *lag.Report) {
 	if report == nil {
 		return
 	}
-	lines := lo.Map(report.Members, func(m source.Member, _ int) string { return fmt.Sprint(m.ID, m.Assigned) })
-	slices.Sort(lines)
-	assignment := strings.Join(lines, "\n")
+	assignment := naming.AssignmentOf(report.Members)
 	if g.assignment != nil && *g.assignment != assignment {
 		g.rebalances++
 	}

@@ -21,7 +21,6 @@ var watchedTable = database.Table{Name: "spillway_watched", Keys: []string{"id"}
 type Watched struct {
 	ID     string
 	Worker int64
-	Saved  time.Time
 	// State is the watcher's JSON, and empty until it is first saved.
 	State string
 }
@@ -42,10 +41,8 @@ func (s *Store) Watchlist(ctx context.Context) (list Watchlist, err error) {
 	}
 	err = s.db.Snapshot(ctx, func(c *database.Conn) error {
 		var row Watched
-		var saved int64
 		list.Groups = map[string]Watched{}
-		if err := c.Query("SELECT id, worker, saved_at, state FROM spillway_watched", nil, []any{&row.ID, &row.Worker, &saved, &row.State}, func() bool {
-			row.Saved = time.UnixMilli(saved)
+		if err := c.Query("SELECT id, worker, state FROM spillway_watched", nil, []any{&row.ID, &row.Worker, &row.State}, func() bool {
 			list.Groups[row.ID] = row
 			return true
 		}); err != nil {

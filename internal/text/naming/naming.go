@@ -3,6 +3,7 @@ package naming
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -24,6 +25,16 @@ func TopicsOf(g source.Group) []string {
 		}
 	}
 	return slices.Sorted(maps.Keys(topics))
+}
+
+// AssignmentOf returns a text that is the same for the same members with the same partitions, in whatever order the members come.
+func AssignmentOf(members []source.Member) string {
+	lines := make([]string, len(members))
+	for i, m := range members {
+		lines[i] = fmt.Sprint(m.ID, m.Assigned)
+	}
+	slices.Sort(lines)
+	return strings.Join(lines, "\n")
 }
 
 // Unknown returns the usage error for a topic or group that the broker at an address lacks, with the names that may be meant.
