@@ -119,7 +119,7 @@ func (d *Desk) change(ctx context.Context, which Selection, opts []Option, c *ch
 
 // changeByID checks and corrects all the records before it changes any.
 func (c *change) changeByID(ctx context.Context, parts []*store.Partition) error {
-	ids := slices.Compact(slices.SortedFunc(slices.Values(c.detail.IDs), compareIDs))
+	ids := slices.Compact(slices.SortedFunc(slices.Values(c.detail.IDs), store.CompareIDs))
 	refs, offsets := make([]store.Ref, len(ids)), map[int64][]int64{}
 	for i, id := range ids {
 		p, err := c.locate(parts, id)

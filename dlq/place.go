@@ -28,7 +28,7 @@ func (d *Desk) Place(ctx context.Context, opts ListOptions) (place Place, err er
 	latest := make([]spillway.ID, cmp.Or(opts.Limit, defaultLimit)+1)
 	err = d.scan(ctx, snap.Partitions, spillway.ID{}, opts.Filter, new(Skipped), func(p *store.Partition, letters []*store.Letter) (bool, error) {
 		for _, l := range letters {
-			if compareIDs(idOf(p, l.Offset), opts.After) > 0 {
+			if store.CompareIDs(idOf(p, l.Offset), opts.After) > 0 {
 				return false, nil
 			}
 			latest[place.Before%int64(len(latest))] = idOf(p, l.Offset)
@@ -38,8 +38,4 @@ func (d *Desk) Place(ctx context.Context, opts ListOptions) (place Place, err er
 	})
 	place.Previous = latest[place.Before%int64(len(latest))]
 	return place, err
-}
-
-func compareIDs(a, b spillway.ID) int {
-	return cmp.Or(store.PartitionOf(a).Compare(store.PartitionOf(b)), cmp.Compare(a.Offset, b.Offset))
 }

@@ -159,7 +159,7 @@ type list struct {
 }
 
 func (l *list) hasRoomFor(first, last spillway.ID) bool {
-	return (l.after == spillway.ID{} || compareIDs(last, l.after) > 0) && (l.cut == nil || compareIDs(first, *l.cut) < 0)
+	return (l.after == spillway.ID{} || store.CompareIDs(last, l.after) > 0) && (l.cut == nil || store.CompareIDs(first, *l.cut) < 0)
 }
 
 func (l *list) add(b *batch, i int) {
@@ -174,7 +174,7 @@ func (l *list) add(b *batch, i int) {
 	if letter := b.corrected[id.Offset]; letter != nil {
 		r.Corrections, r.Corrected = letter.Correction, letter.Corrected
 	}
-	at := sort.Search(len(l.records), func(i int) bool { return compareIDs(l.records[i].ID(), id) > 0 })
+	at := sort.Search(len(l.records), func(i int) bool { return store.CompareIDs(l.records[i].ID(), id) > 0 })
 	l.records, l.bytes = slices.Insert(l.records, at, r), l.bytes+r.weight()
 	for n := len(l.records); n > l.limit || n > 1 && l.bytes > listBytes; n-- {
 		last := &l.records[n-1]

@@ -2,7 +2,6 @@ package peek
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -151,7 +150,7 @@ func (s *scan) take(ctx context.Context, b batch) error {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if failed > 0 && (s.Failed.Count == 0 || compareIDs(first.ID(), s.firstFailed) < 0) {
+	if failed > 0 && (s.Failed.Count == 0 || store.CompareIDs(first.ID(), s.firstFailed) < 0) {
 		s.firstFailed, s.Failed.First, s.Failed.Error = first.ID(), nameOf(first), text.Safe(firstErr.Error())
 	}
 	s.Failed.Count += failed
@@ -283,10 +282,6 @@ func nameOf(r *spillway.Record) string {
 		return r.NativeID + " of " + r.Topic
 	}
 	return r.ID().String()
-}
-
-func compareIDs(a, b spillway.ID) int {
-	return cmp.Or(store.PartitionOf(a).Compare(store.PartitionOf(b)), cmp.Compare(a.Offset, b.Offset))
 }
 
 func idOf(p spillway.Partition, offset int64) spillway.ID {

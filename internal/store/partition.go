@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -200,6 +201,11 @@ func (s *Spill) addPartitions(ctx context.Context, add []spillway.Partition, fir
 // PartitionOf returns the name of a record's partition.
 func PartitionOf(id spillway.ID) spillway.Partition {
 	return spillway.Partition{Topic: id.Topic, Number: id.Partition}
+}
+
+// CompareIDs orders records by topic, then partition, then offset.
+func CompareIDs(a, b spillway.ID) int {
+	return cmp.Or(PartitionOf(a).Compare(PartitionOf(b)), cmp.Compare(a.Offset, b.Offset))
 }
 
 // IDs returns the partitions' IDs.
