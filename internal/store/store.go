@@ -20,6 +20,7 @@ import (
 
 	"github.com/spillway/spillway/internal/database"
 	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/internal/store/objects"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/migrations"
 )
@@ -39,12 +40,13 @@ type Store struct {
 	serials *serials
 	// protectTurn is held by [Store.TakeProtectTurn].
 	protectTurn *sync.Mutex
+	openers     map[string]objects.Opener
 }
 
 // Open connects to a store, and migrates one that an older release wrote. It
 // creates nothing: the first [Store.Create] does.
 func Open(ctx context.Context, adapter database.Adapter) (*Store, error) {
-	s := &Store{db: &database.DB{Adapter: adapter}, serials: new(serials), protectTurn: new(sync.Mutex)}
+	s := &Store{db: &database.DB{Adapter: adapter}, serials: new(serials), protectTurn: new(sync.Mutex), openers: map[string]objects.Opener{}}
 	if err := s.open(ctx); err != nil {
 		_ = s.db.Close()
 		return nil, err
