@@ -43,7 +43,7 @@ first_offered() {
 }
 
 # It comes last, so that a machine without micromamba still gets all the other programs.
-finish() { exec bash "$(dirname "$0")/rabbitmq4.sh"; }
+finish() { exec bash "$(dirname "$0")/conda.sh"; }
 
 check
 ((${#names[@]})) || finish

@@ -29,7 +29,7 @@ func RabbitMQ(t testing.TB) *RabbitMQServer {
 	return startRabbitMQ(t, "/usr/lib/rabbitmq/bin", os.Getenv("PATH"))
 }
 
-// RabbitMQ4 is [RabbitMQ] for the version 4 that scripts/rabbitmq4.sh installs, or whose programs are in the folder TEST_RABBITMQ4.
+// RabbitMQ4 is [RabbitMQ] for the version 4 that scripts/conda.sh installs, or whose programs are in the folder TEST_RABBITMQ4.
 func RabbitMQ4(t testing.TB) *RabbitMQServer {
 	t.Helper()
 	skipIfShort(t, "RabbitMQ 4")
