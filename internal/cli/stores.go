@@ -16,6 +16,7 @@ import (
 	"github.com/spillway/spillway/staging"
 	"github.com/spillway/spillway/staging/mysql"
 	"github.com/spillway/spillway/staging/postgres"
+	"github.com/spillway/spillway/staging/s3"
 	"github.com/spillway/spillway/staging/sqlite"
 )
 
@@ -58,6 +59,7 @@ func (op *opener) openStore(ctx context.Context) (*staging.Store, error) {
 		return nil, err
 	}
 	op.keep(st)
+	s3.Enable(st)
 	inner := store.Of(st)
 	inner.SetCommand(op.settings.commandLine())
 	inner.DB().Notify = op.out.notify

@@ -35,20 +35,32 @@ type Conn struct {
 // Load fills in from AWS's usual variables and files what the address leaves out. It calls no server.
 // Credentials, if nil, come from AWS's usual chain when first needed.
 func Load(ctx context.Context, a Address, credentials aws.CredentialsProvider) (*Conn, error) {
+	c, err := load(ctx, a, config.WithCredentialsProvider(credentials))
+	switch {
+	case err != nil:
+		return nil, err
+	case c.Region == "":
+		return nil, fmt.Errorf("no AWS region is set: name it in the address, such as %s://eu-west-1, or set AWS_REGION", a.Scheme)
+	case !regionPattern.MatchString(c.Region):
+		return nil, fmt.Errorf("the AWS settings give the region %s, which is not one: name it in the address, such as %s://eu-west-1", text.Safe(c.Region), a.Scheme)
+	}
+	return c, nil
+}
+
+// LoadAnyRegion is [Load] for a service that others offer too, under their own names for regions, or with none.
+func LoadAnyRegion(ctx context.Context, a Address, fallback string) (*Conn, error) {
+	return load(ctx, a, config.WithDefaultRegion(fallback))
+}
+
+func load(ctx context.Context, a Address, option func(*config.LoadOptions) error) (*Conn, error) {
 	client := awshttp.NewBuildableClient().WithTimeout(requestTimeout).WithTransportOptions(func(t *http.Transport) {
 		t.MaxIdleConns, t.MaxIdleConnsPerHost = idleConnections, idleConnections
 	})
-	cfg, err := config.LoadDefaultConfig(ctx, config.WithRegion(a.Region), config.WithCredentialsProvider(credentials), config.WithLogger(logging.Nop{}),
-		config.WithHTTPClient(client))
+	cfg, err := config.LoadDefaultConfig(ctx, config.WithRegion(a.Region), config.WithLogger(logging.Nop{}), config.WithHTTPClient(client), option)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the AWS settings: %s. Check AWS_PROFILE and ~/.aws/config", text.Safe(err.Error()))
 	}
 	a.Region = cfg.Region
-	if a.Region == "" {
-		return nil, fmt.Errorf("no AWS region is set: name it in the address, such as %s://eu-west-1, or set AWS_REGION", a.Scheme)
-	} else if !regionPattern.MatchString(a.Region) {
-		return nil, fmt.Errorf("the AWS settings give the region %s, which is not one: name it in the address, such as %s://eu-west-1", text.Safe(a.Region), a.Scheme)
-	}
 	if configured := configuredEndpoint(ctx, cfg, a.Scheme); a.Endpoint == "" && configured != "" {
 		if a.Endpoint, err = CleanEndpoint(configured); err != nil {
 			return nil, fmt.Errorf("check AWS_ENDPOINT_URL and the profile's endpoint_url: %w", err)
@@ -64,7 +76,7 @@ func Load(ctx context.Context, a Address, credentials aws.CredentialsProvider) (
 
 // BaseEndpoint is the value for the option of that name in the client of the address's service.
 func (c *Conn) BaseEndpoint() *string {
-	if c.Endpoint == "" {
+	if c.Endpoint == "" || c.Endpoint == OwnEndpoint {
 		return nil
 	}
 	return &c.Endpoint

@@ -1,0 +1,181 @@
+package s3
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"net/http"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
+	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+	"github.com/aws/smithy-go"
+	"github.com/aws/smithy-go/middleware"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/spillway/spillway/internal/broker/awsconn"
+	"github.com/spillway/spillway/internal/errkind"
+	"github.com/spillway/spillway/source"
+)
+
+// maxKeys is how many keys S3 lists or deletes in one request.
+const maxKeys = 1000
+
+// Make only looks for the bucket, since some servers would create a mistyped one. A user who may not list can still drain.
+func (p *place) Make(ctx context.Context, folder string) error {
+	_, err := p.list(ctx, folder, nil, 1)
+	if errors.Is(err, awsconn.ErrDenied) {
+		return nil
+	}
+	return err
+}
+
+func (p *place) Put(ctx context.Context, name string, data []byte) error {
+	_, err := p.put(ctx, name, data)
+	return err
+}
+
+// put has the server check one checksum, which the signature covers in the place of the bytes. AWS takes a CRC,
+// which costs next to nothing. Other servers refuse or ignore that, and MD5 is the one that they have in common.
+func (p *place) put(ctx context.Context, name string, data []byte) (version *string, err error) {
+	input := awss3.PutObjectInput{Bucket: &p.bucket, Key: aws.String(p.prefix + name)}
+	if p.atAWS() {
+		sum := binary.BigEndian.AppendUint32(nil, crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli)))
+		input.ChecksumAlgorithm, input.ChecksumCRC32C = types.ChecksumAlgorithmCrc32c, aws.String(base64.StdEncoding.EncodeToString(sum))
+	}
+	out, err := call(ctx, p, p.client.PutObject, func() *awss3.PutObjectInput {
+		input.Body = bytes.NewReader(data)
+		return &input
+	}, awss3.WithAPIOptions(p.useMD5, v4.SwapComputePayloadSHA256ForUnsignedPayloadMiddleware))
+	if err == nil && out.ETag == nil {
+		err = errNotS3
+	}
+	if err != nil {
+		return nil, p.explain(mayPut, name, err)
+	}
+	return out.VersionId, nil
+}
+
+// useMD5 gives a request to a server other than AWS's a Content-MD5 in the place of the SDK's checksum.
+func (p *place) useMD5(stack *middleware.Stack) error {
+	if p.atAWS() {
+		return nil
+	}
+	_, _ = stack.Initialize.Remove("AWSChecksum:SetupInputContext") // If the SDK renames it, both are sent.
+	return smithyhttp.AddContentChecksumMiddleware(stack)
+}
+
+func (p *place) Get(ctx context.Context, name string, at, length int64) ([]byte, error) {
+	out, err := call(ctx, p, p.client.GetObject, func() *awss3.GetObjectInput {
+		return &awss3.GetObjectInput{Bucket: &p.bucket, Key: aws.String(p.prefix + name), Range: aws.String(fmt.Sprintf("bytes=%d-%d", at, at+max(length, 1)-1))}
+	})
+	if awsconn.Status(err) == http.StatusRequestedRangeNotSatisfiable {
+		return nil, nil // The object ends before.
+	} else if err != nil {
+		return nil, p.explain(mayGet, name, err)
+	}
+	defer out.Body.Close()
+	// A server that ignores the range sends the whole object.
+	first, last, size := int64(0), int64(0), aws.ToInt64(out.ContentLength)
+	if out.ContentRange != nil {
+		_, err = fmt.Sscanf(*out.ContentRange, "bytes %d-%d/%d", &first, &last, &size)
+	}
+	if err != nil || first > at || out.ETag == nil {
+		return nil, p.explain(mayGet, name, errNotS3)
+	}
+	data := bytes.NewBuffer(make([]byte, 0, length+bytes.MinRead))
+	if _, err = io.Copy(io.Discard, io.LimitReader(out.Body, at-first)); err == nil {
+		_, err = data.ReadFrom(io.LimitReader(out.Body, length))
+	}
+	if err == nil && int64(data.Len()) < min(length, size-at) {
+		err = io.ErrUnexpectedEOF // Fewer bytes would be taken for a damaged pack.
+	}
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	} else if err != nil {
+		return nil, errkind.Errorf(source.ErrUnavailable, "packs in %s: the answer was cut short (%v): check the network", p.URL(""), err)
+	}
+	return data.Bytes(), nil
+}
+
+func (p *place) Delete(ctx context.Context, names []string) error {
+	for some := range slices.Chunk(names, maxKeys) {
+		keys := make([]types.ObjectIdentifier, len(some))
+		for i, name := range some {
+			keys[i].Key = aws.String(p.prefix + name)
+		}
+		if _, err := p.delete(ctx, keys); err != nil && !noBucket(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+// delete fails if any key does, though the answer is then still a 200.
+func (p *place) delete(ctx context.Context, keys []types.ObjectIdentifier) ([]types.DeletedObject, error) {
+	out, err := call(ctx, p, p.client.DeleteObjects, func() *awss3.DeleteObjectsInput {
+		return &awss3.DeleteObjectsInput{Bucket: &p.bucket, Delete: &types.Delete{Objects: keys}}
+	}, awss3.WithAPIOptions(p.useMD5))
+	if err != nil {
+		return nil, p.explain(mayDelete, "", err)
+	}
+	if len(out.Deleted)+len(out.Errors) == 0 {
+		return nil, p.explain(mayDelete, "", errNotS3)
+	}
+	for _, failure := range out.Errors {
+		refusal := &smithy.GenericAPIError{Code: aws.ToString(failure.Code), Message: aws.ToString(failure.Key) + ": " + aws.ToString(failure.Message)}
+		switch refusal.Code {
+		case "NoSuchKey":
+			continue
+		case "InternalError", "ServiceUnavailable":
+			refusal.Fault = smithy.FaultServer
+		}
+		return nil, p.explain(mayDelete, "", refusal)
+	}
+	return out.Deleted, nil
+}
+
+// Clear counts what it has deleted also when it fails.
+func (p *place) Clear(ctx context.Context, folder string) (count, bytes int64, err error) {
+	var token *string
+	for {
+		page, err := p.list(ctx, folder, token, maxKeys)
+		if noBucket(err) {
+			return count, bytes, nil
+		} else if err != nil {
+			return count, bytes, err
+		}
+		var keys []types.ObjectIdentifier
+		var size int64
+		for _, object := range page.Contents {
+			keys, size = append(keys, types.ObjectIdentifier{Key: object.Key}), size+aws.ToInt64(object.Size)
+		}
+		if len(keys) > 0 {
+			if _, err := p.delete(ctx, keys); err != nil {
+				return count, bytes, err
+			}
+		}
+		count, bytes = count+int64(len(keys)), bytes+size
+		if token = page.NextContinuationToken; !*page.IsTruncated {
+			return count, bytes, nil
+		}
+	}
+}
+
+// list ends the prefix with a slash, so that it leaves out folders whose names only begin alike.
+func (p *place) list(ctx context.Context, folder string, token *string, limit int32) (*awss3.ListObjectsV2Output, error) {
+	page, err := call(ctx, p, p.client.ListObjectsV2, func() *awss3.ListObjectsV2Input {
+		return &awss3.ListObjectsV2Input{Bucket: &p.bucket, Prefix: aws.String(p.prefix + folder + "/"), ContinuationToken: token, MaxKeys: &limit}
+	})
+	if err == nil && page.IsTruncated == nil {
+		err = errNotS3
+	}
+	return page, p.explain(mayList, "", err)
+}
