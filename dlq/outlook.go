@@ -109,7 +109,7 @@ func (c *change) countResolved(ctx context.Context, parts []*store.Partition) (*
 	var resolved Resolved
 	for _, p := range parts {
 		for from := int64(0); ; {
-			letters, next, err := c.spill.ResolvedFrom(ctx, p.ID, from, inSQL, pageLetters)
+			letters, next, err := c.spill.ResolvedFrom(ctx, p, from, inSQL, pageLetters)
 			if err == nil && where != nil {
 				letters, err = c.filter(ctx, p, letters, where, new(Skipped))
 			}

@@ -44,7 +44,7 @@ func (d *Desk) scan(ctx context.Context, parts []*store.Partition, after spillwa
 			if len(offsets) == 0 {
 				break
 			}
-			letters, err := d.spill.DeadAmong(ctx, p.ID, offsets, inSQL, pageLetters)
+			letters, err := d.spill.DeadAmong(ctx, p, offsets, inSQL, pageLetters)
 			if err != nil {
 				return err
 			}

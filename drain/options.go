@@ -68,6 +68,11 @@ type Options struct {
 	// Start starts the application. Once Stop has been called, Run calls Start
 	// before it returns, whatever has happened, with a context that does not end.
 	Start func(context.Context) error
+	// Pack makes a new spill keep its records in compressed packs, which is faster and takes less room, but hides them from SQL.
+	// PackTo does the same, and keeps the packs in a folder, or at s3://BUCKET/PREFIX once package staging/s3 is enabled.
+	// A spill remembers both, and refuses options that differ.
+	Pack   bool
+	PackTo string
 	// WriteBatch is the most records in one transaction: by default 20,000. Large records make it fewer.
 	WriteBatch int
 	// Progress is called a few times a second. Calls of it and of Notify never overlap.

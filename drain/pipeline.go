@@ -129,7 +129,7 @@ func (t *readQueue) putBack(c *partitionCopy) {
 func (p *pipeline) run(ctx context.Context, copies []*partitionCopy) error {
 	group, ctx := errgroup.WithContext(ctx)
 	p.ready.waiting = copies
-	for range min(len(copies), max(1, p.store.DB().Dialect().Writers)) {
+	for range min(len(copies), p.spill.Writers()) {
 		w := &writer{in: make(chan chunk, 1024), room: semaphore.NewWeighted(budget)}
 		p.writers = append(p.writers, w)
 		group.Go(func() error { return p.write(ctx, w) })
@@ -248,7 +248,7 @@ func (r *run) stage(ctx context.Context, batches []store.Batch, state spillway.S
 	var err error
 	if r.opts.Intake != nil {
 		added, err = r.opts.Intake.Add(ctx, lock, batches, func(tx *store.Tx) { advance(tx, batches, epochs) })
-	} else {
+	} else if err = r.spill.Prepare(ctx, r.worker, batches); err == nil {
 		err = r.spill.Update(ctx, lock, func(tx *store.Tx) error {
 			advance(tx, batches, epochs)
 			n, err := tx.Stage(batches, state)

@@ -32,6 +32,9 @@ type ProtectOptions struct {
 	MaxStore int64
 	// Limit is about how long the pass may delete, and then how long it may copy. The next pass goes on. 0 is no limit.
 	Limit time.Duration
+	// Pack and PackTo are as in [Options], but a spill that exists in another layout is used as it is.
+	Pack   bool
+	PackTo string
 }
 
 // Protection is how a group's backlog stands after a pass of [Protect].
@@ -98,14 +101,18 @@ func Protect(ctx context.Context, src source.Source, st *staging.Store, opts Pro
 	case opts.MaxStore < 0 || opts.Limit < 0:
 		return Protection{}, errkind.Usage("a limit of the protection is negative: give 0 for none")
 	}
+	s, err := store.Of(st).Packing(ctx, opts.Pack, opts.PackTo)
+	if err != nil {
+		return Protection{}, err
+	}
 	log, ok := src.(source.Log)
-	r := &run{store: store.Of(st), address: src.Address(), opts: Options{Spill: opts.Group, Group: opts.Group, WriteBatch: protectBatch}}
+	r := &run{store: s, address: src.Address(), opts: Options{Spill: opts.Group, Group: opts.Group, WriteBatch: protectBatch}}
 	p := &protector{logRun: &logRun{run: r, log: log}, ProtectOptions: opts}
 	if !ok {
 		p.uncover(UncoveredQueue, "Reading from %s would take messages from the application, so nothing is copied. Before they expire, stop the application and take them with spillway drain.", r.address)
 		return p.result, nil
 	}
-	err := p.pass(ctx)
+	err = p.pass(ctx)
 	switch {
 	case errors.Is(err, store.ErrNoSpill): // It was purged meanwhile. The next pass makes it again.
 		p.result = Protection{}

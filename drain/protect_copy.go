@@ -176,6 +176,9 @@ func (p *protector) stageCopies(ctx context.Context, batches []store.Batch, epoc
 	if len(batches) == 0 || p.isFull.Load() {
 		return nil
 	}
+	if err := p.spill.Prepare(ctx, nil, batches); err != nil {
+		return err
+	}
 	var added int64
 	err := p.write(ctx, lo.UniqMap(batches, func(b store.Batch, _ int) int64 { return b.Part }), func(tx *store.Tx) error {
 		fitting := batches

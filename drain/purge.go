@@ -3,6 +3,7 @@ package drain
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -17,7 +18,7 @@ import (
 type PurgeOptions struct {
 	// Spill may be left out where the store holds one.
 	Spill string
-	// Force deletes the records of [PurgeResult.OnlyCopy] too, and goes on where catch-up topics cannot be removed.
+	// Force deletes the records of [PurgeResult.OnlyCopy] too, and goes on where catch-up topics or objects cannot be removed.
 	Force bool
 	// OpenCatchup connects to the cluster on which a recovery has made its topics and group, so that the purge removes
 	// them. It is called only for such a spill, and the caller closes the source. Without it they are left.
@@ -52,7 +53,12 @@ type PurgeResult struct {
 	// Purged means that the spill is gone, though an interrupt may have left some of its rows.
 	Purged  bool  `json:"purged"`
 	Deleted int64 `json:"deleted"`
-	// BytesBefore and BytesAfter are the size of the whole store.
+	// Objects counts those that were deleted outside the database, and ObjectBytes is their size.
+	Objects     int64 `json:"objects,omitempty"`
+	ObjectBytes int64 `json:"object_bytes,omitempty"`
+	// ObjectsLeft says, for each folder of packs that Force has left, where it is and why.
+	ObjectsLeft []string `json:"objects_left,omitempty"`
+	// BytesBefore and BytesAfter are the size of the whole store, without those objects.
 	BytesBefore int64 `json:"bytes_before"`
 	BytesAfter  int64 `json:"bytes_after"`
 }
@@ -108,7 +114,15 @@ func Purge(ctx context.Context, st *staging.Store, opts PurgeOptions) (result Pu
 	if err = s.DB().Reclaim(ctx); err == nil {
 		result.BytesAfter, err = s.DB().Size(ctx)
 	}
-	return result, s.DB().Explain(err)
+	if err != nil {
+		return result, s.DB().Explain(err)
+	}
+	cleared, err := s.ClearPurged(ctx, opts.Force)
+	result.Objects, result.ObjectBytes, result.ObjectsLeft = cleared.Objects, cleared.Bytes, cleared.Left
+	if err != nil && ctx.Err() == nil {
+		err = fmt.Errorf("the spill is purged, but not all of its packs are deleted: %w. Then run spillway purge again, or leave them there with --force", err)
+	}
+	return result, err
 }
 
 // leftSpace reports whether the spill, or any if none is named, has been purged from a store that still takes its space.

@@ -20,6 +20,11 @@ func (r *run) findSpill(ctx context.Context) ([]*store.Partition, error) {
 	if err := o.check(); err != nil {
 		return nil, err
 	}
+	packing, err := r.store.Packing(ctx, o.Pack, o.PackTo)
+	if err != nil {
+		return nil, err
+	}
+	r.store = packing
 	named, isNew := o.Spill != "", o.Group != "" || len(o.Topics) > 0
 	o.Spill = store.NameFor(o.Spill, o.Group, o.Topics)
 	if len(o.Spill) > 255 || text.Safe(o.Spill) != o.Spill {
@@ -64,6 +69,9 @@ func (r *run) adopt(spill *store.Spill) error {
 		return errkind.Usage("spill %s holds imported dead letters, which a drain must not mix with: add to it with spillway dlq import, or name a new one with --spill", spill.Name)
 	case spill.Group != r.opts.Group:
 		return errkind.Usage("spill %s is for %s, not for %s: name a new one with --spill", spill.Name, purpose(spill.Group), purpose(r.opts.Group))
+	}
+	if err := spill.CheckLayout(); err != nil {
+		return err
 	}
 	r.spill, r.opts.Spill = spill, spill.Name
 	return nil

@@ -86,7 +86,7 @@ func (sp *spillPlace) readPartition(ctx context.Context, s *scan, p *store.Parti
 		rest.From = page[len(page)-1] + 1
 		offsets := page[:int(math.Ceil(float64(len(page))*s.share))]
 		if looked := len(offsets); s.Key != nil {
-			if offsets, err = sp.spill.WithKey(ctx, p.ID, offsets, s.Key); err != nil {
+			if offsets, err = sp.spill.WithKey(ctx, p, offsets, s.Key); err != nil {
 				return err
 			}
 			s.update(func() { s.advance(int64(looked - len(offsets))) })

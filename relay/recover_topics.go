@@ -15,7 +15,11 @@ import (
 
 // begin makes the spill, and notes the topics before they are created, so that a rerun knows them for its own.
 func (r *recovery) begin(ctx context.Context) (err error) {
-	if r.spill, err = store.Of(r.store).Create(ctx, r.Drain.Spill, r.Drain.Group, r.src.Address()); err != nil {
+	s, err := store.Of(r.store).Packing(ctx, r.Drain.Pack, r.Drain.PackTo)
+	if err != nil {
+		return err
+	}
+	if r.spill, err = s.Create(ctx, r.Drain.Spill, r.Drain.Group, r.src.Address()); err != nil {
 		return err
 	}
 	return r.spill.Update(ctx, store.Lock{Spill: true}, r.notePlan)

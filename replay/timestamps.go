@@ -86,7 +86,7 @@ func (c *timestampCheck) partition(ctx context.Context, p *store.Partition) (err
 		}
 	}
 	return c.scanOffsets(ctx, p, func(offsets []int64) error {
-		outside, err := c.spill.OffsetsOutside(ctx, p.ID, offsets, c.from, c.to)
+		outside, err := c.spill.OffsetsOutside(ctx, p, offsets, c.from, c.to)
 		if err != nil {
 			return err
 		}

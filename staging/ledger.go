@@ -15,6 +15,9 @@ type Ledger struct {
 	States map[spillway.State]int64 `json:"states"`
 	// Lost is what expired at the broker before it could be staged.
 	Lost []Lost `json:"lost"`
+	// Packed means that the records are kept in packs. PackTo is where, unless that is the database.
+	Packed bool   `json:"packed,omitempty"`
+	PackTo string `json:"pack_to,omitempty"`
 	// Protected is nil unless a watch has protected the spill.
 	Protected *Protected `json:"protected,omitempty"`
 }
@@ -35,7 +38,7 @@ func (s *Store) Ledger(ctx context.Context, spill string) (Ledger, error) {
 	if err != nil {
 		return Ledger{}, err
 	}
-	ledger := Ledger{Spill: sp.Name, States: map[spillway.State]int64{}, Lost: []Lost{}}
+	ledger := Ledger{Spill: sp.Name, States: map[spillway.State]int64{}, Lost: []Lost{}, Packed: sp.Layout.Packed, PackTo: sp.Layout.PackTo}
 	for _, state := range spillway.States() {
 		ledger.States[state] = snap.Count(state)
 	}

@@ -121,7 +121,7 @@ func (w *watcher) protect(ctx context.Context, worstFirst []*group) {
 	slices.SortStableFunc(due, func(a, b *group) int { return a.passEnded.Compare(b.passEnded) })
 	for _, g := range due[:min(len(due), protectedAtOnce-w.protecting)] {
 		o := drain.ProtectOptions{
-			Group: g.Name, Topics: w.options(g).Topics, MaxStore: max(0, w.MaxStore), Limit: passLimit,
+			Group: g.Name, Topics: w.options(g).Topics, MaxStore: max(0, w.MaxStore), Limit: passLimit, Pack: w.Pack, PackTo: w.PackTo,
 			CaughtUp: !w.inDanger(g) && (g.keepsUp || g.Report == nil || w.ProtectAt == 0),
 		}
 		g.protecting, g.passed = true, w.round.Number

@@ -48,6 +48,9 @@ type Options struct {
 	ProtectAt float64
 	// MaxStore bounds the bytes of those copies, for all groups together. Zero is [DefaultMaxStore], and a negative value no limit.
 	MaxStore int64
+	// Pack and PackTo keep those copies in packs, as in [drain.Options]. A spill that exists keeps its own layout.
+	Pack   bool
+	PackTo string
 	// Flags end each spillway command that a notice suggests, as in [lag.Options].
 	Flags string
 	// Tell delivers a notice to a person. It is called for one notice at a time, beside the

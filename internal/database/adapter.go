@@ -27,6 +27,8 @@ type Adapter interface {
 	Prepare(ctx context.Context) error
 	// Copy inserts rows into spillway_staged, in the connection's open transaction.
 	Copy(ctx context.Context, conn *sql.Conn, rows []Rows) error
+	// CopyPacks is Copy for spillway_packs.
+	CopyPacks(ctx context.Context, conn *sql.Conn, rows []PackRow) error
 	// Client is the name by which Evict finds this process's connections.
 	Client() string
 	// Evict closes another process's connections, so that a frozen one keeps no lock.

@@ -17,8 +17,8 @@ import (
 	"github.com/spillway/spillway/internal/text"
 )
 
-// retryFor is how long a transaction is run again while the database is away.
-const retryFor = 2 * time.Minute
+// RetryFor is how long a transaction is run again while the database is away.
+const RetryFor = 2 * time.Minute
 
 // DB is a database. It is safe for concurrent use.
 type DB struct {
@@ -117,12 +117,12 @@ func (db *DB) retry(ctx context.Context, pool *sql.DB, fn func(*Conn) error) err
 				since = time.Now()
 			}
 			e, ours := errors.AsType[*Error](err)
-			return ours && ctx.Err() == nil && (db.Transient(e.Err) || errors.Is(e.Err, errSilent)) && time.Since(since) < retryFor
+			return ours && ctx.Err() == nil && (db.Transient(e.Err) || errors.Is(e.Err, errSilent)) && time.Since(since) < RetryFor
 		}),
 		retry.OnRetry(func(n uint, err error) {
 			if e, ours := errors.AsType[*Error](err); ours && n == 6 && db.Notify != nil {
 				db.Notify(fmt.Sprintf("The store %s does not answer (%s). Trying again for up to %s.",
-					e.Location, e.cause(), text.Duration(retryFor)))
+					e.Location, e.cause(), text.Duration(RetryFor)))
 			}
 		}))
 }

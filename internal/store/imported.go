@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"slices"
 
@@ -22,12 +21,6 @@ const (
 
 // ErrOtherKind is in the chain of the error for an import into a spill that was filled in another way.
 var ErrOtherKind = errors.New("the spill is of another kind")
-
-func importedFrom(stored []byte) string {
-	var settings Settings
-	_ = json.Unmarshal(stored, &settings) // The spill's first snapshot reports damage, and the other spills stay usable.
-	return settings.Imported
-}
 
 // CreateImported returns the spill of that name, and first creates it if need
 // be. It refuses one that was drained, or imported from another kind of place.

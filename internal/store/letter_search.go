@@ -4,12 +4,10 @@ import (
 	"context"
 	"time"
 
-	"github.com/samber/lo"
-
 	"github.com/spillway/spillway/internal/database"
 )
 
-// LetterFilter is the conditions on a dead letter that the database can test. Each may be zero.
+// LetterFilter is the conditions on a dead letter that the store can test. Each may be zero.
 type LetterFilter struct {
 	Cause *int64
 	Key   []byte
@@ -18,33 +16,28 @@ type LetterFilter struct {
 }
 
 // DeadAmong returns, in order, the first limit dead letters at the ascending offsets that pass the filter.
-func (s *Spill) DeadAmong(ctx context.Context, part int64, offsets []int64, f LetterFilter, limit int) ([]*Letter, error) {
-	return database.Get(ctx, s.db.Read, func(c *database.Conn) ([]*Letter, error) {
-		return s.lettersAmong(c, "state = ?", part, offsets, f, limit)
-	})
+func (s *Spill) DeadAmong(ctx context.Context, p *Partition, offsets []int64, f LetterFilter, limit int) ([]*Letter, error) {
+	return s.lettersAmong(ctx, "state = ?", p, offsets, f, limit)
 }
 
 // ResolvedFrom returns those of the next limit letters, from an offset on, that pass the filter and are no longer dead.
 // The next call is to begin at next, which is from itself where none is left.
-func (s *Spill) ResolvedFrom(ctx context.Context, part, from int64, f LetterFilter, limit int) (letters []*Letter, next int64, err error) {
-	err = s.db.Read(ctx, func(c *database.Conn) error {
-		letters, next = nil, from
-		offsets, err := c.Numbers("SELECT record_offset FROM spillway_dead_letters WHERE part = ? AND record_offset >= ? ORDER BY record_offset LIMIT ?", part, from, limit)
-		if err != nil || len(offsets) == 0 {
-			return err
-		}
-		next = offsets[len(offsets)-1] + 1
-		letters, err = s.lettersAmong(c, "state <> ?", part, offsets, f, limit)
-		return err
+func (s *Spill) ResolvedFrom(ctx context.Context, p *Partition, from int64, f LetterFilter, limit int) (letters []*Letter, next int64, err error) {
+	offsets, err := database.Get(ctx, s.db.Read, func(c *database.Conn) ([]int64, error) {
+		return c.Numbers("SELECT record_offset FROM spillway_dead_letters WHERE part = ? AND record_offset >= ? ORDER BY record_offset LIMIT ?", p.ID, from, limit)
 	})
-	return letters, next, err
+	if err != nil || len(offsets) == 0 {
+		return nil, from, err
+	}
+	letters, err = s.lettersAmong(ctx, "state <> ?", p, offsets, f, limit)
+	return letters, offsets[len(offsets)-1] + 1, err
 }
 
 // lettersAmong takes a condition that compares a letter's state with that of a dead one.
-func (s *Spill) lettersAmong(c *database.Conn, where string, part int64, offsets []int64, f LetterFilter, limit int) (_ []*Letter, err error) {
+func (s *Spill) lettersAmong(ctx context.Context, where string, p *Partition, offsets []int64, f LetterFilter, limit int) (_ []*Letter, err error) {
 	args := []any{string(LetterDead)}
 	if f.Key != nil {
-		if offsets, err = withKey(c, part, offsets, f.Key); err != nil || len(offsets) == 0 {
+		if offsets, err = s.WithKey(ctx, p, offsets, f.Key); err != nil || len(offsets) == 0 {
 			return nil, err
 		}
 		where += " AND " + database.Among("record_offset", offsets)
@@ -58,13 +51,10 @@ func (s *Spill) lettersAmong(c *database.Conn, where string, part int64, offsets
 	if !f.Until.IsZero() {
 		where, args = where+" AND last_at < ?", append(args, f.Until.UnixMilli())
 	}
-	return s.readLetters(c, where+" AND part = ? AND record_offset BETWEEN ? AND ? ORDER BY record_offset LIMIT ?",
-		append(args, part, offsets[0], offsets[len(offsets)-1], limit)...)
-}
-
-// WithKey returns, in order, those of the ascending offsets whose records have the key. No other row leaves the database.
-func (s *Spill) WithKey(ctx context.Context, part int64, offsets []int64, key []byte) ([]int64, error) {
-	return database.Get(ctx, s.db.Read, func(c *database.Conn) ([]int64, error) { return withKey(c, part, offsets, key) })
+	args = append(args, p.ID, offsets[0], offsets[len(offsets)-1], limit)
+	return database.Get(ctx, s.db.Read, func(c *database.Conn) ([]*Letter, error) {
+		return s.readLetters(c, where+" AND part = ? AND record_offset BETWEEN ? AND ? ORDER BY record_offset LIMIT ?", args...)
+	})
 }
 
 // Corrections returns, by offset, the letters of those of the records that a person has given a new value. The offsets must ascend.
@@ -75,12 +65,6 @@ func (s *Spill) Corrections(ctx context.Context, part int64, offsets []int64) (m
 // Holders returns, for each of the records that is held, the offset of the dead letter that holds it.
 func (s *Spill) Holders(ctx context.Context, part int64, offsets []int64) (map[int64]int64, error) {
 	return s.sumByKey(ctx, "SELECT record_offset, holder FROM spillway_held WHERE part = ? AND "+database.Among("record_offset", offsets), part)
-}
-
-func withKey(c *database.Conn, part int64, offsets []int64, key []byte) ([]int64, error) {
-	where, args := atOffsets(part, offsets)
-	found, err := c.Numbers("SELECT record_offset FROM spillway_staged WHERE record_key = ? AND "+where, append([]any{database.Bytes(key)}, lo.ToAnySlice(args)...)...)
-	return keepAmong(found, offsets), err
 }
 
 // CauseCount is the dead letters that one cause has in one partition.

@@ -94,11 +94,8 @@ func (tx *Tx) Forget(p *Partition, r spillway.Range, limit int) (done spillway.R
 		_, err := tx.MoveRange(p, r, spillway.Released, spillway.Unclaimed)
 		return r, 0, err
 	}
-	bytes, err := rowBytes(tx.Conn, p.ID, r)
+	bytes, err := tx.spill.content().remove(tx, p, r)
 	if err != nil {
-		return r, 0, err
-	}
-	if _, err := tx.Conn.Exec("DELETE FROM spillway_staged WHERE part = ? AND record_offset >= ? AND record_offset < ?", p.ID, r.From, r.To); err != nil {
 		return r, 0, err
 	}
 	if err := tx.clearCells(p, offsets); err != nil {

@@ -6,7 +6,6 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database"
-	"github.com/spillway/spillway/internal/record/jsonl"
 	"github.com/spillway/spillway/internal/store/ranges"
 )
 
@@ -95,25 +94,6 @@ func (s *Spill) correctPruned(ctx context.Context, part int64) error {
 	})
 }
 
-// rowBytes adds up the sizes of the records in a range as staging counted them. Only headers leave the database for that.
-func rowBytes(c *database.Conn, part int64, r spillway.Range) (total int64, err error) {
-	const rows = " FROM spillway_staged WHERE part = ? AND record_offset >= ? AND record_offset < ?"
-	args := []any{part, r.From, r.To}
-	var keys, values, withHeaders int64
-	if _, err := c.Row("SELECT COALESCE(SUM(length(record_key)), 0), COALESCE(SUM(length(record_value)), 0), COUNT(headers)"+rows, args, &keys, &values, &withHeaders); err != nil {
-		return 0, err
-	}
-	if withHeaders > 0 {
-		var stored []byte
-		err = c.Query("SELECT headers"+rows+" AND headers IS NOT NULL", args, []any{&stored}, func() bool {
-			headers, _ := jsonl.ParseHeaders(stored) // Damaged ones leave the count short, which verify then reports.
-			total += int64((&spillway.Record{Headers: headers}).Size())
-			return true
-		})
-	}
-	return total + keys + values, err
-}
-
 func (tx *Tx) prune(p *Partition, blocks []*block) (rows int64, err error) {
 	p.Pruned.Counted = !p.Pruned.Estimated()
 	if p.Pruned.States == nil {
@@ -122,15 +102,13 @@ func (tx *Tx) prune(p *Partition, blocks []*block) (rows int64, err error) {
 	var numbers []int64
 	for _, b := range blocks {
 		r := spillway.Range{From: b.number * blockSize, To: (b.number + 1) * blockSize}
-		bytes, err := rowBytes(tx.Conn, p.ID, r)
+		bytes, err := tx.spill.content().remove(tx, p, r)
 		if err != nil {
 			return 0, err
 		}
 		p.Pruned.Bytes += bytes
-		for _, table := range []string{"spillway_staged", "spillway_dead_letters"} {
-			if _, err := tx.Conn.Exec("DELETE FROM "+table+" WHERE part = ? AND record_offset >= ? AND record_offset < ?", p.ID, r.From, r.To); err != nil {
-				return 0, err
-			}
+		if _, err := tx.Conn.Exec("DELETE FROM spillway_dead_letters WHERE part = ? AND record_offset >= ? AND record_offset < ?", p.ID, r.From, r.To); err != nil {
+			return 0, err
 		}
 		for _, cell := range b.cells {
 			if cell != 0 {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -39,6 +40,11 @@ func (s *Spill) Remove(ctx context.Context, allow func(*Snapshot) (detail any, e
 		if _, err := tx.Conn.Exec("UPDATE spillway_partitions SET spill = ? WHERE spill = ?", -s.ID, s.ID); err != nil {
 			return err
 		}
+		if s.Layout.PackTo != "" {
+			if _, err := tx.Conn.Exec("INSERT INTO spillway_purged_folders (uuid, address) VALUES (?, ?)", s.UUID, s.Layout.PackTo); err != nil {
+				return err
+			}
+		}
 		_, err = tx.Conn.Exec("DELETE FROM spillway_spills WHERE id = ?", s.ID)
 		allowed = err == nil
 		return err
@@ -63,10 +69,11 @@ func (s *Store) purgedPartitions(ctx context.Context) ([]purgedPartition, error)
 	})
 }
 
-// PurgeUnfinished reports whether a removed spill still has rows.
+// PurgeUnfinished reports whether a removed spill still has rows or objects.
 func (s *Store) PurgeUnfinished(ctx context.Context) (bool, error) {
-	parts, err := s.purgedPartitions(ctx)
-	return len(parts) > 0, err
+	parts, errParts := s.purgedPartitions(ctx)
+	folders, err := s.purgedFolders(ctx)
+	return len(parts)+len(folders) > 0, cmp.Or(errParts, err)
 }
 
 // DeletePurged deletes what removed spills have left, a little at a time, and returns
@@ -84,11 +91,15 @@ func (s *Store) DeletePurged(ctx context.Context, progress func(done, total int6
 		total += p.staged
 	}
 	for _, p := range parts {
-		rows := min(deleteRows, deleteBytes/(p.bytes/max(1, p.staged)+1)+1)
-		if err := s.deleteAll(ctx, "spillway_staged", "part", "record_offset", p.id, rows, func(n int64) {
+		deleted := func(n int64) {
 			records += n
 			progress(records, total)
-		}); err != nil {
+		}
+		rows := min(deleteRows, deleteBytes/(p.bytes/max(1, p.staged)+1)+1)
+		if err := s.deleteAll(ctx, "spillway_staged", "part", "record_offset", p.id, rows, deleted); err != nil {
+			return records, err
+		}
+		if err := s.deletePacks(ctx, p.id, deleted); err != nil {
 			return records, err
 		}
 		for _, t := range []struct {
@@ -111,6 +122,22 @@ func (s *Store) DeletePurged(ctx context.Context, progress func(done, total int6
 		}
 	}
 	return records, nil
+}
+
+// deletePacks deletes the rows of a partition's packs, and reports their records.
+func (s *Store) deletePacks(ctx context.Context, part int64, deleted func(records int64)) error {
+	var rows, records, length int64
+	if err := s.db.Read(ctx, func(c *database.Conn) error {
+		_, err := c.Row("SELECT count(*), coalesce(sum(records), 0), coalesce(sum(length), 0) FROM spillway_packs WHERE part = ?", []any{part}, &rows, &records, &length)
+		return err
+	}); err != nil || rows == 0 {
+		return err
+	}
+	return s.deleteAll(ctx, "spillway_packs", "part", "first_offset", part, min(deleteRows, deleteBytes/(length/rows+1)+1), func(n int64) {
+		share := records * n / max(1, n, rows) // The last step has all that is left.
+		rows, records = rows-n, records-share
+		deleted(share)
+	})
 }
 
 // deleteAll deletes an owner's rows in order, about so many in each statement, or fewer if the disk has no room for that.

@@ -21,6 +21,8 @@ type Page struct {
 	Rows []spillway.Record
 	// Damaged holds the offsets of rows whose headers cannot be read.
 	Damaged map[int64]bool
+	// Unreadable are the damaged packs that touch the page. Rows has none of their records.
+	Unreadable []Damage
 	// Cells are the offsets that have a state, in order.
 	Cells []Cell
 	// Kept holds the offsets that have been read, and neither pruned nor deleted since.
@@ -35,51 +37,30 @@ type Cell struct {
 
 // Scan returns a page that begins where r does, and ends within it. r must not be empty.
 func (s *Spill) Scan(ctx context.Context, part int64, r spillway.Range) (page Page, err error) {
-	err = s.db.Snapshot(ctx, func(c *database.Conn) error {
+	var blocks []*block
+	if err := s.content().scan(ctx, &page, func(c *database.Conn) (*Partition, error) {
 		p, err := s.readPartition(c, part)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		page = Page{Range: r, Kept: p.Read.Without(p.Pruned.Offsets), Damaged: map[int64]bool{}}
-		blocks, err := readBlocks(c, "part = ? AND block BETWEEN ? AND ? ORDER BY block LIMIT ?", part, r.From/blockSize, (r.To-1)/blockSize, scanBlocks)
-		if err != nil {
-			return err
-		}
+		blocks, err = readBlocks(c, "part = ? AND block BETWEEN ? AND ? ORDER BY block LIMIT ?", part, r.From/blockSize, (r.To-1)/blockSize, scanBlocks)
 		if len(blocks) == scanBlocks {
 			page.To = min(page.To, (blocks[scanBlocks-1].number+1)*blockSize)
 		}
-		if err := page.readRows(c, p); err != nil {
-			return err
-		}
-		for _, b := range blocks {
-			b.each(page.Range, stateSetOf(states[1:]), func(offset int64) bool {
-				page.Cells = append(page.Cells, Cell{offset, states[b.cells[offset%blockSize]&stateMask]})
-				return true
-			})
-		}
-		return nil
-	})
-	return page, err
-}
-
-// readRows ends the page early where its rows would be too many.
-func (page *Page) readRows(c *database.Conn, p *Partition) error {
-	limit := min(scanBlocks*blockSize, scanBytes/(max(0, p.Bytes)/max(1, p.Staged)+1)+1)
-	size := 0
-	return c.Staged("part = ? AND record_offset >= ? AND record_offset < ? ORDER BY record_offset LIMIT ?",
-		[]int64{p.ID, page.From, page.To, limit}, func(row *database.StagedRow) bool {
-			r, err := p.record(row)
-			if err != nil {
-				page.Damaged[r.Offset] = true
-			}
-			page.Rows = append(page.Rows, r)
-			size += Weight(&r)
-			if size < scanBytes && int64(len(page.Rows)) < limit {
-				return true
-			}
-			page.To = r.Offset + 1
-			return false
+		return p, err
+	}); err != nil {
+		return page, err
+	}
+	every := stateSetOf(states[1:])
+	page.Cells = make([]Cell, 0, len(page.Rows))
+	for _, b := range blocks {
+		b.each(page.Range, every, func(offset int64) bool {
+			page.Cells = append(page.Cells, Cell{offset, states[b.cells[offset%blockSize]&stateMask]})
+			return true
 		})
+	}
+	return page, nil
 }
 
 func (s *Spill) readPartition(c *database.Conn, id int64) (*Partition, error) {

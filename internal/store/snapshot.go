@@ -16,6 +16,8 @@ import (
 type Settings struct {
 	// Imported is [FromTopic], [FromQueue] or [FromFile] in a spill of imported dead letters. It never changes.
 	Imported string `json:"imported,omitempty"`
+	// Layout never changes either.
+	Layout Layout `json:"layout,omitzero"`
 	// ErrorFrom and OriginFrom are the expressions, if any, that give an imported letter's error and origin.
 	ErrorFrom  string `json:"error_from,omitempty"`
 	OriginFrom string `json:"origin_from,omitempty"`

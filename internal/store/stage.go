@@ -1,10 +1,10 @@
 package store
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/spillway/spillway"
-	"github.com/spillway/spillway/internal/database"
 )
 
 // Batch is all the records that a partition has in a range of offsets, in order.
@@ -16,6 +16,18 @@ type Batch struct {
 	Records []spillway.Record
 	// Lost means that the range expired before it was read.
 	Lost bool
+
+	packs []*preparedPack
+}
+
+// Prepare does the part of staging the batches that needs no lock, which [Tx.Stage] would otherwise do under its own.
+// Afterwards a batch may lose records at its end, and must not change in any other way. worker may be nil.
+func (s *Spill) Prepare(ctx context.Context, worker *Worker, batches []Batch) error {
+	var id int64
+	if worker != nil {
+		id = worker.ID
+	}
+	return s.content().prepare(ctx, id, batches)
 }
 
 // Stage adds records in the given state, and their ranges to the checkpoints.
@@ -37,13 +49,11 @@ func (tx *Tx) Stage(batches []Batch, state spillway.State) (added int64, err err
 	if err := load(tx.Conn, tx.blocks, refs); err != nil {
 		return 0, err
 	}
-	var rows []database.Rows
-	for _, batch := range batches {
+	fresh := make([][]spillway.Record, len(batches))
+	for i, batch := range batches {
 		p := tx.Partition(batch.Part)
-		if fresh := tx.markNew(p, batch.Records, codeOf(state)); len(fresh) > 0 {
-			rows = append(rows, database.Rows{Part: p.ID, Records: fresh})
-			added += int64(len(fresh))
-		}
+		fresh[i] = tx.markNew(p, batch.Records, codeOf(state))
+		added += int64(len(fresh[i]))
 		if batch.Lost {
 			p.Lost = p.Lost.Add(p.Read.Missing(batch.Range)...)
 		}
@@ -52,7 +62,7 @@ func (tx *Tx) Stage(batches []Batch, state spillway.State) (added int64, err err
 	if added == 0 {
 		return 0, nil
 	}
-	return added, tx.Conn.Copy(rows)
+	return added, tx.spill.content().insert(tx, batches, fresh)
 }
 
 // markNew gives the new records their state, and returns them. It copies the slice only if some are not new.

@@ -2,7 +2,8 @@
 // rows, the state of each record, dead letters, leases and the audit trail.
 // Package staging is its public face.
 //
-// Staged rows never change. A record's state is one byte in a block of 1,024
+// A record's content is in a row or in a pack, as its spill's [Layout] says, and never changes.
+// A record's state is one byte in a block of 1,024
 // offsets, and changes only in a [Tx], under the lock of its partition's row,
 // together with that row's counters. So the ledger always adds up.
 package store
@@ -10,6 +11,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -20,7 +22,7 @@ import (
 
 	"github.com/spillway/spillway/internal/database"
 	"github.com/spillway/spillway/internal/errkind"
-	"github.com/spillway/spillway/internal/store/objects"
+	"github.com/spillway/spillway/internal/store/pack"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/migrations"
 )
@@ -40,13 +42,16 @@ type Store struct {
 	serials *serials
 	// protectTurn is held by [Store.TakeProtectTurn].
 	protectTurn *sync.Mutex
-	openers     map[string]objects.Opener
+	// layout is that of new spills: see [Store.Packing].
+	layout Layout
+	places *places
+	packs  *pack.Cache
 }
 
 // Open connects to a store, and migrates one that an older release wrote. It
 // creates nothing: the first [Store.Create] does.
 func Open(ctx context.Context, adapter database.Adapter) (*Store, error) {
-	s := &Store{db: &database.DB{Adapter: adapter}, serials: new(serials), protectTurn: new(sync.Mutex), openers: map[string]objects.Opener{}}
+	s := &Store{db: &database.DB{Adapter: adapter}, serials: new(serials), protectTurn: new(sync.Mutex), places: newPlaces(), packs: pack.NewCache()}
 	if err := s.open(ctx); err != nil {
 		_ = s.db.Close()
 		return nil, err
@@ -91,6 +96,7 @@ type Spill struct {
 	Address string
 	// Imported is empty for a spill that is drained. See [Settings.Imported].
 	Imported string
+	Layout   Layout
 }
 
 // NameFor returns the name of the spill for a drain: the one given, or else its
@@ -113,7 +119,9 @@ func (s *Store) Spills(ctx context.Context) ([]*Spill, error) {
 		return database.List(c, "SELECT id, name, uuid, group_name, address, settings FROM spillway_spills ORDER BY name", nil,
 			[]any{&row.ID, &row.Name, &row.UUID, &row.Group, &row.Address, &settings}, func() *Spill {
 				spill := s.bind(row)
-				spill.Imported = importedFrom(settings)
+				var fixed Settings
+				_ = json.Unmarshal(settings, &fixed) // The spill's first snapshot reports damage, and the other spills stay usable.
+				spill.Imported, spill.Layout = fixed.Imported, fixed.Layout
 				return spill
 			})
 	})
@@ -146,14 +154,23 @@ func (s *Store) Spill(ctx context.Context, name string) (*Spill, error) {
 }
 
 // Create returns the spill of that name, and first creates it, and the store,
-// if need be. A spill that exists keeps its own group and address.
+// if need be. A spill that exists keeps its own group, address and layout.
 func (s *Store) Create(ctx context.Context, name, group, address string) (*Spill, error) {
-	return s.create(ctx, name, group, address, Settings{})
+	return s.create(ctx, name, group, address, Settings{Layout: s.layout})
 }
 
 func (s *Store) create(ctx context.Context, name, group, address string, settings Settings) (*Spill, error) {
 	if name == "" || len(name) > 255 || text.Safe(name) != name {
 		return nil, fmt.Errorf("%q cannot name a spill: give --spill a name of 1 to 255 printable characters", name)
+	}
+	id := uuid.NewString()
+	if settings.Layout.PackTo != "" {
+		if spill, err := s.Spill(ctx, name); !errors.Is(err, ErrNoSpill) {
+			return spill, err
+		}
+		if err := s.makeFolder(ctx, id); err != nil {
+			return nil, err
+		}
 	}
 	if err := s.db.Migrate(ctx, s.schema); err != nil {
 		return nil, err
@@ -163,7 +180,7 @@ func (s *Store) create(ctx context.Context, name, group, address string, setting
 		Columns: []string{"uuid", "group_name", "address", "created_at", "settings"},
 	}
 	if err := s.db.Write(ctx, func(c *database.Conn) error {
-		return c.Insert(table, [][]any{{name, uuid.NewString(), group, address, database.Now{}, toJSON(settings)}})
+		return c.Insert(table, [][]any{{name, id, group, address, database.Now{}, toJSON(settings)}})
 	}); err != nil {
 		return nil, err
 	}

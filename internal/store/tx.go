@@ -36,9 +36,12 @@ type Tx struct {
 	// Settings is set if the spill is locked, and is saved at the commit.
 	Settings *Settings
 
+	ctx    context.Context
 	spill  *Spill
 	byID   map[int64]*Partition
 	blocks map[blockKey]*block
+	// freed are the objects that have lost a row.
+	freed []string
 }
 
 // Update runs fn in a transaction, and commits it durably. As with
@@ -46,7 +49,7 @@ type Tx struct {
 func (s *Spill) Update(ctx context.Context, lock Lock, fn func(*Tx) error) error {
 	var tx *Tx
 	err := s.db.DB.Write(ctx, func(c *database.Conn) error {
-		tx = &Tx{Conn: c, spill: s, byID: map[int64]*Partition{}, blocks: map[blockKey]*block{}}
+		tx = &Tx{Conn: c, ctx: ctx, spill: s, byID: map[int64]*Partition{}, blocks: map[blockKey]*block{}}
 		locked := s.expireWhileWaiting(ctx)
 		err := tx.lock(lock)
 		locked()
@@ -72,7 +75,11 @@ func (s *Spill) Update(ctx context.Context, lock Lock, fn func(*Tx) error) error
 	if err != nil {
 		return err
 	}
-	return s.checkSerials(tx.Partitions, 0)
+	if err := s.checkSerials(tx.Partitions, 0); err != nil {
+		return err
+	}
+	s.content().committed(ctx, tx)
+	return nil
 }
 
 // Partition returns a locked partition.

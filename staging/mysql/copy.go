@@ -18,14 +18,39 @@ const (
 // flushes reports whether a value of innodb_flush_log_at_trx_commit puts each commit on disk. 3 is MariaDB's.
 func flushes(setting int) bool { return setting == 1 || setting == 3 }
 
-// Copy asks for the server's settings each time: they may change, and so may the server.
-func (a *adapter) Copy(ctx context.Context, conn *sql.Conn, batches []database.Rows) error {
-	var packet, flush int
+// checkStaging returns the server's max_allowed_packet. It asks for each batch: the settings may change, and so may the server.
+func (a *adapter) checkStaging(ctx context.Context, conn *sql.Conn) (packet int, err error) {
+	var flush int
 	if err := conn.QueryRowContext(ctx, "SELECT @@max_allowed_packet, @@innodb_flush_log_at_trx_commit").Scan(&packet, &flush); err != nil {
-		return err
+		return 0, err
 	}
 	if !flushes(flush) && !a.server.AllowUnflushed {
-		return &refusal{fmt.Sprintf("innodb_flush_log_at_trx_commit is %d, so a crash could lose records that are already claimed", flush), fixFlush}
+		return 0, &refusal{fmt.Sprintf("innodb_flush_log_at_trx_commit is %d, so a crash could lose records that are already claimed", flush), fixFlush}
+	}
+	return packet, nil
+}
+
+func tooLarge(what string, size, packet int) error {
+	return &refusal{fmt.Sprintf("%s takes %s, and the server's max_allowed_packet is %s, so it is not staged", what, text.Bytes(int64(size)), text.Bytes(int64(packet))), fixPacket}
+}
+
+func (a *adapter) CopyPacks(ctx context.Context, conn *sql.Conn, rows []database.PackRow) error {
+	packet, err := a.checkStaging(ctx, conn)
+	if err != nil {
+		return err
+	}
+	for _, row := range rows {
+		if size := len(row.Data) + len(row.Sizes) + 2*overhead; size > packet {
+			return tooLarge(fmt.Sprintf("the pack of offsets %d to %d", row.From, row.To-1), size, packet)
+		}
+	}
+	return database.InsertPacks(ctx, conn, "INSERT", rows)
+}
+
+func (a *adapter) Copy(ctx context.Context, conn *sql.Conn, batches []database.Rows) error {
+	packet, err := a.checkStaging(ctx, conn)
+	if err != nil {
+		return err
 	}
 	var args []any
 	var buffer [database.StagedWidth]any
@@ -45,8 +70,7 @@ func (a *adapter) Copy(ctx context.Context, conn *sql.Conn, batches []database.R
 			var err error
 			switch escaped := 2 * size; {
 			case size > packet:
-				return &refusal{fmt.Sprintf("record %s takes %s, and the server's max_allowed_packet is %s, so it is not staged",
-					r.ID(), text.Bytes(int64(size)), text.Bytes(int64(packet))), fixPacket}
+				return tooLarge("record "+r.ID().String(), size, packet)
 			case escaped > room:
 				err = insertLarge(ctx, conn, row)
 			case used+escaped > room:

@@ -90,7 +90,7 @@ func (a *adapter) Exists(ctx context.Context) (bool, error) {
 	return tables > 0, err
 }
 
-const largeTables = "spillway_staged, spillway_blocks, spillway_dead_letters, spillway_held, spillway_unique_keys"
+const largeTables = "spillway_staged, spillway_packs, spillway_blocks, spillway_dead_letters, spillway_held, spillway_unique_keys"
 
 // Size analyzes first, since the catalog has the sizes of the last analysis.
 func (a *adapter) Size(ctx context.Context) (size int64, err error) {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/spillway/spillway"
@@ -28,6 +29,17 @@ func (a *adapter) Copy(ctx context.Context, conn *sql.Conn, batches []database.R
 	return conn.Raw(func(raw any) error {
 		rows := &copyStream{batches: batches, buffer: []byte("PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x00")}
 		_, err := raw.(*stdlib.Conn).Conn().PgConn().CopyFrom(ctx, rows, "COPY spillway_staged ("+database.StagedColumns+") FROM STDIN BINARY")
+		return err
+	})
+}
+
+func (a *adapter) CopyPacks(ctx context.Context, conn *sql.Conn, rows []database.PackRow) error {
+	if err := a.checkFlushes(ctx, conn); err != nil {
+		return err
+	}
+	return conn.Raw(func(raw any) error {
+		_, err := raw.(*stdlib.Conn).Conn().CopyFrom(ctx, pgx.Identifier{"spillway_packs"}, database.PackColumns,
+			pgx.CopyFromSlice(len(rows), func(i int) ([]any, error) { return rows[i].Values(), nil }))
 		return err
 	})
 }

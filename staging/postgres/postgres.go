@@ -144,6 +144,6 @@ func (a *adapter) Size(ctx context.Context) (size int64, err error) {
 }
 
 func (a *adapter) Reclaim(ctx context.Context) error {
-	_, err := a.pool.ExecContext(ctx, "VACUUM spillway_staged, spillway_blocks, spillway_dead_letters, spillway_held, spillway_unique_keys")
+	_, err := a.pool.ExecContext(ctx, "VACUUM spillway_staged, spillway_packs, spillway_blocks, spillway_dead_letters, spillway_held, spillway_unique_keys")
 	return err
 }

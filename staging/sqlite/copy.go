@@ -41,3 +41,10 @@ func (a *adapter) Copy(ctx context.Context, conn *sql.Conn, batches []database.R
 	}
 	return a.checkRoom(ctx, conn)
 }
+
+func (a *adapter) CopyPacks(ctx context.Context, conn *sql.Conn, rows []database.PackRow) error {
+	if err := database.InsertPacks(context.WithoutCancel(ctx), conn, "INSERT OR FAIL", rows); err != nil {
+		return err
+	}
+	return a.checkRoom(ctx, conn)
+}

@@ -11,3 +11,7 @@ import (
 func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }
 
 func TestConformance(t *testing.T) { storetest.Run(t, storetest.SQLite) }
+
+func TestConformanceWithPacksInAFolder(t *testing.T) {
+	storetest.RunPacked(t, func(t testing.TB) storetest.Opener { return storetest.SQLite(t).Packed(t.TempDir()) })
+}

@@ -97,7 +97,7 @@ func join(t testing.TB, sp *store.Spill, role store.Role) *store.Worker {
 // Counts are the records in each state, without the states that have none.
 type Counts = map[spillway.State]int64
 
-// WantLedger fails the test unless both the ledger and the spillway_records view have these counts.
+// WantLedger fails the test unless both the ledger and the stored records have these counts.
 func WantLedger(t testing.TB, sp *store.Spill, want Counts) {
 	t.Helper()
 	ledger, err := store.Wrap[staging.Store](sp.Store()).Ledger(t.Context(), sp.Name)
@@ -107,11 +107,49 @@ func WantLedger(t testing.TB, sp *store.Spill, want Counts) {
 	maps.DeleteFunc(ledger.States, func(_ spillway.State, n int64) bool { return n == 0 })
 	require.True(t, maps.Equal(ledger.States, want), "the ledger has %v, want %v", ledger.States, want)
 	require.Equal(t, sum, ledger.Staged)
-	view := Counts{}
-	var state spillway.State
-	var n int64
-	query(t, sp.Store(), "SELECT state, count(*) FROM spillway_records WHERE spill = ? GROUP BY state", []any{sp.Name}, []any{&state, &n}, func() { view[state] = n })
-	require.True(t, maps.Equal(view, want), "the view has %v, want %v", view, want)
+	found := Counts{}
+	if sp.Layout.Packed {
+		for _, state := range storedStates(t, sp) {
+			found[state]++
+		}
+	} else {
+		var state spillway.State
+		var n int64
+		query(t, sp.Store(), "SELECT state, count(*) FROM spillway_records WHERE spill = ? GROUP BY state", []any{sp.Name}, []any{&state, &n}, func() { found[state] = n })
+	}
+	require.True(t, maps.Equal(found, want), "the stored records are %v, want %v", found, want)
+}
+
+// storedStates returns the state of each record whose content the spill has.
+func storedStates(t testing.TB, sp *store.Spill) map[store.Ref]spillway.State {
+	t.Helper()
+	states := map[store.Ref]spillway.State{}
+	for _, p := range Partitions(t, sp) {
+		if !sp.Layout.Packed {
+			var offset int64
+			var state spillway.State
+			query(t, sp.Store(), "SELECT r.offset, state FROM spillway_records r WHERE spill = ? AND topic = ? AND r.partition = ?",
+				[]any{sp.Name, p.Topic, p.Number}, []any{&offset, &state}, func() { states[at(p, offset)] = state })
+			continue
+		}
+		for rest := store.All; rest.Len() > 0; {
+			page, err := sp.Scan(t.Context(), p.ID, rest)
+			check(t, err)
+			require.Len(t, page.Rows, len(page.Cells))
+			for i, cell := range page.Cells {
+				states[at(p, page.Rows[i].Offset)] = cell.State
+			}
+			rest.From = page.To
+		}
+	}
+	return states
+}
+
+// stored counts the records whose content the store has, in either layout.
+func stored(t testing.TB, s *store.Store) (n int64) {
+	t.Helper()
+	query(t, s, "SELECT coalesce(sum(records), 0) FROM spillway_packs", nil, []any{&n}, func() {})
+	return n + count(t, s, "spillway_staged")
 }
 
 // Exec runs a statement on the store, as a person with its SQL shell might.

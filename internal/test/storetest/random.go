@@ -46,11 +46,7 @@ func randomOperations(t *testing.T, open Opener) {
 		WantLedger(t, sp, counts)
 	}
 	want(t, "states that the run reached", len(seen), len(spillway.States()))
-	view := map[int64]spillway.State{}
-	var offset int64
-	var state spillway.State
-	query(t, sp.Store(), `SELECT r.offset, state FROM spillway_records r`, nil, []any{&offset, &state}, func() { view[offset] = state })
-	want(t, "the view", view, m.states)
+	want(t, "the stored records", lo.MapKeys(storedStates(t, sp), func(_ spillway.State, ref store.Ref) int64 { return ref.Offset }), m.states)
 	want(t, "rows of held records", count(t, sp.Store(), "spillway_held"), int64(len(m.in(spillway.Held))))
 	want(t, "dead letters", count(t, sp.Store(), "spillway_dead_letters WHERE state = 'dead'"), int64(len(m.in(spillway.Dead))))
 }

@@ -23,7 +23,7 @@ func droppedAndMadeAgain(t *testing.T, open Opener) {
 		})
 	}
 	Exec(t, old.Store(), "DROP VIEW spillway_records")
-	for table := range strings.FieldsSeq("store spills partitions staged blocks dead_letters held unique_keys conflicts workers events samples forwards watched") {
+	for table := range strings.FieldsSeq("store spills partitions staged blocks dead_letters held unique_keys conflicts workers events samples forwards watched packs purged_folders") {
 		Exec(t, old.Store(), "DROP TABLE spillway_"+table)
 	}
 	wantError(t, stageMore(), nil, s.Location())

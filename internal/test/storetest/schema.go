@@ -2,6 +2,7 @@ package storetest
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -103,10 +104,22 @@ func migration(t *testing.T, open Opener) {
 }
 
 func sizeAndReclaim(t *testing.T, open Opener) {
-	s := Pending(t, open.Open(t), "spill", Orders(0, 0, 20_000)...).Store()
+	records, noise := Orders(0, 0, 2000), rand.NewChaCha8([32]byte{})
+	for i := range records {
+		records[i].Value = make([]byte, 400)
+		Must(noise.Read(records[i].Value))
+	}
+	sp := Pending(t, open.Open(t), "spill", records...)
+	s := sp.Store()
 	full, err := s.DB().Size(t.Context())
 	check(t, err)
-	Exec(t, s, "DELETE FROM spillway_staged")
+	check(t, sp.Remove(t.Context(), func(*store.Snapshot) (any, error) { return map[string]string{"spill": "spill"}, nil }))
+	want(t, "deleted records", Must(s.DeletePurged(t.Context(), func(int64, int64) {})), 2000)
+	if sp.Layout.PackTo != "" {
+		require.Less(t, full, int64(800_000), "the database holds more than the ledger")
+		require.Greater(t, Must(s.ClearPurged(t.Context(), false)).Bytes, int64(800_000))
+		return
+	}
 	Eventually(t, "the store has shrunk", func() bool { // A database keeps rows that a running transaction might see.
 		check(t, s.DB().Reclaim(t.Context()))
 		size, err := s.DB().Size(t.Context())

@@ -78,6 +78,10 @@ func exactBytes(t *testing.T, open Opener) {
 	got, _ := readAll(t, sp, Partitions(t, sp)[0], 1<<20)
 	wantRecords(t, got, awkward())
 
+	if sp.Layout.Packed {
+		want(t, "rows in the view", count(t, sp.Store(), "spillway_records"), 0)
+		return
+	}
 	// Every column of the view must be readable, whatever a record holds.
 	var key, value database.Blob
 	var other any
@@ -139,7 +143,7 @@ func stagingIsAtomic(t *testing.T, open Opener) {
 	check(t, err)
 	wantNothing := func() {
 		t.Helper()
-		want(t, "rows", count(t, watcher.Store(), "spillway_staged"), 0)
+		want(t, "rows", stored(t, watcher.Store()), 0)
 		want(t, "the checkpoint", Partitions(t, watcher)[0].Read, nil)
 		WantLedger(t, watcher, Counts{})
 	}
@@ -196,17 +200,19 @@ func movesOverManyBlocks(t *testing.T, open Opener) {
 
 func forgetsCopies(t *testing.T, open Opener) {
 	sp, p := empty(t, open)
+	update(t, sp, func(tx *store.Tx) error {
+		tx.Partition(p.ID).Protection = &store.Protection{Copies: ranges.Of(span(1000, 1100))}
+		return nil
+	})
 	stage(t, sp, batch(p, 1000, 1100))
-	check(t, sp.Update(t.Context(), store.Lock{Parts: []int64{p.ID}}, func(tx *store.Tx) error {
-		row := tx.Partition(p.ID)
-		row.Protection = &store.Protection{Copies: row.Read}
-		_, _, err := tx.Forget(row, span(1000, 1090), 60)
+	update(t, sp, func(tx *store.Tx) error {
+		_, _, err := tx.Forget(tx.Partition(p.ID), span(1000, 1090), 60)
 		return err
-	}))
+	})
 	WantLedger(t, sp, Counts{spillway.Unclaimed: 40})
 	left := Partitions(t, sp)[0]
 	want(t, "the checkpoint", left.Read, ranges.Of(span(1060, 1100)))
-	want(t, "rows", count(t, sp.Store(), "spillway_staged"), 40)
+	want(t, "rows", stored(t, sp.Store()), 40)
 	want(t, "blocks", count(t, sp.Store(), "spillway_blocks"), 1)
 	bytes, err := sp.ProtectedBytes(t.Context())
 	check(t, err)

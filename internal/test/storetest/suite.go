@@ -4,6 +4,7 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/samber/lo"
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway"
@@ -13,34 +14,52 @@ import (
 // Run checks all that a store must do in any database. Each call of place must
 // give a store of its own, which does not exist yet.
 func Run(t *testing.T, place func(testing.TB) Opener) {
-	for name, test := range map[string]func(*testing.T, Opener){
-		"ExactBytes":            exactBytes,
-		"ReadsInPages":          readsInPages,
-		"StagingTwice":          stagingTwice,
-		"StagingIsAtomic":       stagingIsAtomic,
-		"LostRanges":            lostRanges,
-		"ForgetsCopies":         forgetsCopies,
-		"MovesOverManyBlocks":   movesOverManyBlocks,
-		"DeadLetterHistory":     deadLetterHistory,
-		"DeadBudget":            deadBudget,
-		"HoldAndFree":           holdAndFree,
-		"RandomOperations":      randomOperations,
-		"LeasesBalance":         leasesBalance,
-		"Fencing":               fencing,
-		"HandBackFences":        handBackFences,
-		"LockedSettings":        lockedSettings,
-		"ReadingCreatesNothing": readingCreatesNothing,
-		"ConcurrentFirstWrites": concurrentFirstWrites,
-		"NamingASpill":          namingASpill,
-		"NewerRelease":          newerRelease,
-		"Migration":             migration,
-		"SizeAndReclaim":        sizeAndReclaim,
-		"DroppedAndMadeAgain":   droppedAndMadeAgain,
-		"PurgedAndMadeAgain":    purgedAndMadeAgain,
-		"MarksTellLaterDeaths":  marksTellLaterDeaths,
-		"UniqueKeys":            uniqueKeys,
-		"WatchersShareGroups":   watchersShareGroups,
-	} {
+	t.Run("Rows", func(t *testing.T) {
+		t.Parallel()
+		run(t, place, lo.Assign(recordTests, otherTests))
+	})
+	t.Run("Packs", func(t *testing.T) {
+		t.Parallel()
+		RunPacked(t, func(t testing.TB) Opener { return place(t).Packed("") })
+	})
+}
+
+// recordTests are those that stage records, and so run in each layout.
+var recordTests = map[string]func(*testing.T, Opener){
+	"ExactBytes":            exactBytes,
+	"ReadsInPages":          readsInPages,
+	"StagingTwice":          stagingTwice,
+	"StagingIsAtomic":       stagingIsAtomic,
+	"LostRanges":            lostRanges,
+	"ForgetsCopies":         forgetsCopies,
+	"MovesOverManyBlocks":   movesOverManyBlocks,
+	"DeadLetterHistory":     deadLetterHistory,
+	"DeadBudget":            deadBudget,
+	"HoldAndFree":           holdAndFree,
+	"RandomOperations":      randomOperations,
+	"RandomContent":         randomContent,
+	"Fencing":               fencing,
+	"HandBackFences":        handBackFences,
+	"ReadingCreatesNothing": readingCreatesNothing,
+	"ConcurrentFirstWrites": concurrentFirstWrites,
+	"NewerRelease":          newerRelease,
+	"Migration":             migration,
+	"SizeAndReclaim":        sizeAndReclaim,
+	"DroppedAndMadeAgain":   droppedAndMadeAgain,
+	"PurgedAndMadeAgain":    purgedAndMadeAgain,
+	"MarksTellLaterDeaths":  marksTellLaterDeaths,
+	"UniqueKeys":            uniqueKeys,
+}
+
+var otherTests = map[string]func(*testing.T, Opener){
+	"LeasesBalance":       leasesBalance,
+	"LockedSettings":      lockedSettings,
+	"NamingASpill":        namingASpill,
+	"WatchersShareGroups": watchersShareGroups,
+}
+
+func run(t *testing.T, place func(testing.TB) Opener, tests map[string]func(*testing.T, Opener)) {
+	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			test(t, place(t))

@@ -1,0 +1,147 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"iter"
+
+	"github.com/samber/lo"
+
+	"github.com/spillway/spillway"
+	"github.com/spillway/spillway/internal/concurrent"
+	"github.com/spillway/spillway/internal/database"
+	"github.com/spillway/spillway/internal/store/objects"
+	"github.com/spillway/spillway/internal/store/pack"
+)
+
+// The bounds of one fetch of packs. One that is larger goes alone.
+const (
+	fetchBytes = 2 << 20
+	fetchPacks = 1024
+	// fetchGets is how many of its requests to a place run at once.
+	fetchGets = 16
+)
+
+// loadedPack is a row's range, with its pack or its damage.
+type loadedPack struct {
+	spillway.Range
+	*pack.Pack
+	damage *Damage
+}
+
+// load returns the packs of the rows in order, a few at a time. cache may be nil.
+func (l packs) load(ctx context.Context, p *Partition, found []database.PackRow, cache *pack.Cache) iter.Seq2[loadedPack, error] {
+	return func(yield func(loadedPack, error) bool) {
+		for len(found) > 0 {
+			var cached []*pack.Pack
+			var wanted []*storedPack
+			for size := int64(0); len(cached) < min(len(found), fetchPacks) && size < fetchBytes; {
+				row := found[len(cached)]
+				have := cache.Get(pack.Key{Part: p.ID, Checksum: row.Checksum})
+				if cached = append(cached, have); have == nil {
+					wanted, size = append(wanted, &storedPack{PackRow: row}), size+row.Length
+				}
+			}
+			if err := l.fetch(ctx, wanted); err != nil {
+				yield(loadedPack{}, err)
+				return
+			}
+			for i, have := range cached {
+				row, why := found[i], error(nil)
+				if have == nil {
+					if have, why = wanted[0].decode(); why == nil {
+						cache.Add(pack.Key{Part: p.ID, Checksum: row.Checksum}, have)
+					}
+					wanted = wanted[1:]
+				}
+				if why == nil {
+					if from, to := within(have.Offsets, row.Range); int64(to-from) != row.Records {
+						why = errors.New("it does not hold the records that its row counts")
+					}
+				}
+				loaded := loadedPack{Range: row.Range, Pack: have}
+				if why != nil {
+					loaded.damage = l.damage(p, row, why)
+				}
+				if !yield(loaded, nil) {
+					return
+				}
+			}
+			found = found[len(cached):]
+		}
+	}
+}
+
+// storedPack is a row whose Data is to be fetched.
+type storedPack struct {
+	database.PackRow
+	// missing is why its place does not have it.
+	missing error
+}
+
+func (s *storedPack) decode() (*pack.Pack, error) {
+	switch {
+	case s.missing != nil:
+		return nil, s.missing
+	case int64(len(s.Data)) != s.Length:
+		return nil, errors.New("it does not have the length that its row gives")
+	}
+	return pack.Decode(s.Data, s.Checksum)
+}
+
+// fetch fills in the Data of packs of one partition, which must be in order.
+func (l packs) fetch(ctx context.Context, wanted []*storedPack) error {
+	if len(wanted) == 0 {
+		return nil
+	}
+	if l.Layout.PackTo != "" {
+		return l.fetchObjects(ctx, wanted)
+	}
+	first, last := wanted[0], wanted[len(wanted)-1]
+	// An unbroken run keeps the statement's text the same, which saves a trip to the server.
+	where, args := "first_offset BETWEEN ? AND ?", []any{first.Part, first.From, last.From}
+	if lo.SumBy(wanted, func(s *storedPack) int64 { return s.Len() }) != last.To-first.From {
+		where, args = database.Among("first_offset", lo.Map(wanted, func(s *storedPack, _ int) int64 { return s.From })), args[:1]
+	}
+	byOffset := lo.KeyBy(wanted, func(s *storedPack) int64 { return s.From })
+	return l.db.readUnchecked(ctx, func(c *database.Conn) error {
+		var offset int64
+		var data []byte
+		return c.Query("SELECT first_offset, data FROM spillway_packs WHERE part = ? AND "+where, args, []any{&offset, &data}, func() bool {
+			if s := byOffset[offset]; s != nil {
+				s.Data = data
+			}
+			return true
+		})
+	})
+}
+
+// fetchObjects makes one request for each run of packs that follow each other in an object.
+func (l packs) fetchObjects(ctx context.Context, wanted []*storedPack) error {
+	var runs [][]*storedPack
+	for i, s := range wanted {
+		if s.Object == "" || s.At < 0 || s.Length <= 0 || s.Length > maxStored {
+			s.missing = errors.New("its row does not say where it is")
+		} else if before := wanted[max(0, i-1)]; i > 0 && before.missing == nil && before.Object == s.Object && before.At+before.Length == s.At {
+			runs[len(runs)-1] = append(runs[len(runs)-1], s)
+		} else {
+			runs = append(runs, []*storedPack{s})
+		}
+	}
+	_, err := concurrent.Map(ctx, fetchGets, runs, func(ctx context.Context, _ int, run []*storedPack) (struct{}, error) {
+		first, last := run[0], run[len(run)-1]
+		data, err := l.getObject(ctx, first.Object, first.At, last.At+last.Length-first.At)
+		for _, s := range run {
+			n := min(s.Length, int64(len(data)))
+			s.Data, s.missing, data = data[:n], err, data[n:]
+		}
+		if errors.Is(err, objects.ErrMissing) {
+			err = nil
+		}
+		return struct{}{}, err
+	})
+	return err
+}
+
+// maxStored is more than any record can take. A row that claims more is damaged, and must not decide an allocation.
+const maxStored = 1 << 31
