@@ -47,6 +47,7 @@ func (o *drainFlags) add(f *pflag.FlagSet) {
 	f.StringVar(&o.IfExpired, "if-expired", "", "the `CHOICE` for staged records that the application may have skipped when they expired: claim or release")
 	f.StringVar(&o.IfTruncated, "if-truncated", "", "the `CHOICE` for records that a truncation of a Kafka log leaves in doubt: claim or ignore")
 	f.Int32SliceVar(&o.Partitions, "partition", nil, "only this `PARTITION`; may repeat")
+	addPackFlags(f, &o.Pack, &o.PackTo)
 	f.Var(count(&o.WriteBatch, 0), "write-batch", "the most records in one transaction (default 20000)")
 	f.Var(size(&o.fetch.MinBytes, broker.DefaultFetch.MinBytes), "fetch-min-bytes", "how much the broker gathers before it answers")
 	f.Var(size(&o.fetch.MaxBytes, broker.DefaultFetch.MaxBytes), "fetch-max-bytes", "the most that one fetch asks for; more helps with a distant broker")
@@ -92,6 +93,9 @@ a plain copy, which is pending at once. After any interruption, run the same com
 // prepareDrain opens what a drain needs, and completes its options.
 func prepareDrain(ctx context.Context, op *opener, out *printer, flags *drainFlags) (*staging.Store, source.Source, error) {
 	if err := op.settings.positive("max-records", "write-batch", "fetch-max-bytes"); err != nil {
+		return nil, nil, err
+	}
+	if err := op.settings.settlePackFlags(&flags.Pack, &flags.PackTo); err != nil {
 		return nil, nil, err
 	}
 	st, err := op.openStore(ctx)

@@ -52,6 +52,7 @@ output too; with --json, as one object a line.`,
 	f.Var(duration(&o.Behind, 0), "behind", "how long a record may wait before its group is behind (default: four rounds, but at least 40s, or 10s without consumers)")
 	f.Var(fraction(&o.ProtectAt), "protect-at", "copy a backlog into its group's spill once it has used this share of retention, such as 60%")
 	f.Var(size(&o.MaxStore, watch.DefaultMaxStore), "max-store", "with --protect-at, copy no more while the copies of all groups hold so much; 0 is no limit")
+	addPackFlags(f, &o.Pack, &o.PackTo)
 	a.settings.addNotify(f)
 	a.settings.addMetrics(f)
 	return cmd
@@ -62,6 +63,9 @@ func runWatch(ctx context.Context, a *app, o watch.Options) error {
 	if err := s.positive("every", "behind", "protect-at"); err != nil {
 		return err
 	}
+	if err := s.settlePackFlags(&o.Pack, &o.PackTo); err != nil {
+		return err
+	}
 	switch {
 	case s.typed["spill"]:
 		return errkind.Usage("watch looks after many groups, and each one's spill bears its name: leave out --spill")
@@ -69,6 +73,8 @@ func runWatch(ctx context.Context, a *app, o watch.Options) error {
 		return errkind.Usage("-g is empty: name a group, or leave it out to watch all")
 	case s.typed["max-store"] && o.ProtectAt == 0:
 		return errkind.Usage("--max-store bounds the copies of --protect-at: add that, or leave it out")
+	case (s.typed["pack"] || s.typed["pack-to"]) && o.ProtectAt == 0:
+		return errkind.Usage("--pack and --pack-to say how the copies of --protect-at are kept: add that, or leave them out")
 	case o.MaxStore == 0:
 		o.MaxStore = -1
 	}
