@@ -27,4 +27,5 @@ need() {
 }
 
 need "RabbitMQ 4.2" rabbitmq-4.2 rabbitmq-server=4.2 TEST_RABBITMQ4 rabbitmq-server
-need "SeaweedFS 4.18" seaweedfs-4.18 seaweedfs=4.18 TEST_SEAWEEDFS weed
+# 4.18 takes no write for 15 s after its first.
+need "SeaweedFS 4.09" seaweedfs-4.09 seaweedfs=4.09 TEST_SEAWEEDFS weed

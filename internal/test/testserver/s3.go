@@ -37,8 +37,7 @@ type S3Server struct {
 	// Endpoint is its URL.
 	Endpoint string
 
-	login   map[string]string
-	sockets []string
+	login map[string]string
 }
 
 var sharedS3 = shared(func(bool) (*S3Server, error) { return StartS3(context.Background()) })
@@ -82,7 +81,7 @@ func StartS3(ctx context.Context) (_ *S3Server, err error) {
 		if err != nil {
 			return nil, err
 		}
-		programs = filepath.Join(cache, "spillway", "seaweedfs-4.18", "bin")
+		programs = filepath.Join(cache, "spillway", "seaweedfs-4.09", "bin")
 	}
 	s := &S3Server{server: server{name: "SeaweedFS"}}
 	if s.dir, err = newScratch("", "s3"); err != nil {
@@ -104,7 +103,6 @@ func StartS3(ctx context.Context) (_ *S3Server, err error) {
 			return nil, err
 		}
 		args = append(args, fmt.Sprintf("-%s.port=%d", part, port), fmt.Sprintf("-%s.port.grpc=%d", part, grpc))
-		s.sockets = append(s.sockets, fmt.Sprintf("/tmp/seaweedfs-%s-grpc-%d.sock", part, grpc)) // No flag moves these.
 		s.addr = loopback(port)
 	}
 	var users []string
@@ -151,15 +149,6 @@ func (s *S3Server) LogIn() (err error) {
 	}
 	for name, value := range s.login {
 		err = errors.Join(err, os.Setenv(name, value))
-	}
-	return err
-}
-
-// Close stops the server and removes its data.
-func (s *S3Server) Close() error {
-	err := s.server.Close()
-	for _, socket := range s.sockets {
-		_ = os.Remove(socket) // A server that failed to start has made none.
 	}
 	return err
 }
