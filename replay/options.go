@@ -52,7 +52,7 @@ type Options struct {
 	Spill string
 	// Workers is how many calls may be in flight. At 0 it is found from the target's latency and errors.
 	Workers int
-	// Batch is how many records are read from the store at a time.
+	// Batch is how many records are read from the store at a time: by default [DefaultBatch], or more from packs.
 	Batch int
 	// Rate is the most records a second, for all replays of the spill together.
 	Rate float64

@@ -148,12 +148,14 @@ func Check(ctx context.Context, st *staging.Store, to target.Target, opts Option
 }
 
 func (r *run) check(ctx context.Context, st *store.Store) (snap *store.Snapshot, err error) {
+	batch := r.opts.Batch
 	if err := r.opts.complete(); err != nil {
 		return nil, err
 	}
 	if r.spill, err = st.Spill(ctx, r.opts.Spill); err != nil {
 		return nil, err
 	}
+	r.opts.Batch = cmp.Or(batch, r.spill.ReadSize(), DefaultBatch)
 	if snap, err = r.spill.Snapshot(ctx); err != nil {
 		return nil, err
 	}

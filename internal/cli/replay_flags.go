@@ -33,7 +33,7 @@ func (o *replayFlags) add(s *settings, f *pflag.FlagSet) {
 	f.StringVar(&o.to, "to", "", "the `TARGET`: http(s)://..., kafka://host:port/topic ({topic} is the record's own) or another broker's, a database with --sql, exec:COMMAND or file:PATH")
 	f.Var(workers(&o.Workers), "workers", "calls in flight: a number, or auto to find it from latency and errors")
 	f.Var(perSecond(&o.Rate), "rate", "the most records a second, for all replays of the spill together")
-	f.Var(count(&o.Batch, replay.DefaultBatch), "batch", "records read from the store at a time")
+	f.Var(count(&o.Batch, 0), "batch", "records read from the store at a time (default: 1000, or more from packs)")
 	f.Var(count(&o.Attempts, replay.DefaultAttempts), "attempts", "failed calls that make a dead letter; an outage spends none")
 	f.Var(durations(&o.Backoff, time.Second, 2*time.Second, 3*time.Second), "backoff", "the waits before each retry; the last repeats, and unless given grows to 30s")
 	f.Var(duration(&o.Timeout, replay.DefaultTimeout), "timeout", "how long one call may take")

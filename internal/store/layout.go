@@ -90,3 +90,12 @@ func (s *Spill) Writers() int {
 	}
 	return max(1, s.db.Dialect().Writers)
 }
+
+// ReadSize returns how many records a replay best reads at a time, or 0 if the layout makes no difference.
+// A few packs cost the same trips as one.
+func (s *Spill) ReadSize() int {
+	if s.Layout.Packed {
+		return 6 * blockSize
+	}
+	return 0
+}

@@ -89,8 +89,9 @@ func (s *storedPack) decode() (*pack.Pack, error) {
 	return pack.Decode(s.Data, s.Checksum)
 }
 
-// fetch fills in the Data of packs of one partition, which must be in order.
+// fetch fills in the Data that packs of one partition lack. They must be in order.
 func (l packs) fetch(ctx context.Context, wanted []*storedPack) error {
+	wanted = lo.Filter(wanted, func(s *storedPack, _ int) bool { return s.Data == nil })
 	if len(wanted) == 0 {
 		return nil
 	}

@@ -38,15 +38,38 @@ func (l packs) damage(p *Partition, row database.PackRow, why error) *Damage {
 // listPacks returns, in order and without their bytes, the rows that touch r and meet a further condition.
 func listPacks(c *database.Conn, part int64, r spillway.Range, and string) ([]database.PackRow, error) {
 	row := database.PackRow{Part: part}
-	return database.List(c, "SELECT first_offset, end_offset, records, bytes, earliest, latest, checksum, length, coalesce(object, ''), object_at "+
-		"FROM spillway_packs WHERE part = ? AND first_offset >= ? AND first_offset < ? AND end_offset > ?"+and+" ORDER BY first_offset",
-		[]any{part, r.From - r.From%blockSize, r.To, r.From},
-		[]any{&row.From, &row.To, &row.Records, &row.Bytes, &row.Earliest, &row.Latest, &row.Checksum, &row.Length, &row.Object, &row.At},
-		func() database.PackRow { return row })
+	return database.List(c, "SELECT "+packColumns+packsTouching+and+" ORDER BY first_offset", touching(part, r), packFields(&row), func() database.PackRow { return row })
+}
+
+// listWithData is listPacks that saves a trip: it also brings the bytes of the first packs that begin within r.
+// One that begins earlier is likely to be in the cache.
+func listWithData(c *database.Conn, part int64, r spillway.Range) ([]database.PackRow, error) {
+	row, size := database.PackRow{Part: part}, 0
+	return database.List(c, "SELECT "+packColumns+", CASE WHEN first_offset >= ? THEN data END"+packsTouching+" ORDER BY first_offset",
+		append([]any{r.From}, touching(part, r)...), append(packFields(&row), &row.Data), func() database.PackRow {
+			if size += len(row.Data); size > 2*fetchBytes {
+				row.Data = nil
+			}
+			return row
+		})
+}
+
+const (
+	packColumns   = "first_offset, end_offset, records, bytes, earliest, latest, checksum, length, coalesce(object, ''), object_at"
+	packsTouching = " FROM spillway_packs WHERE part = ? AND first_offset >= ? AND first_offset < ? AND end_offset > ?"
+)
+
+func packFields(row *database.PackRow) []any {
+	return []any{&row.From, &row.To, &row.Records, &row.Bytes, &row.Earliest, &row.Latest, &row.Checksum, &row.Length, &row.Object, &row.At}
+}
+
+func touching(part int64, r spillway.Range) []any {
+	return []any{part, r.From - r.From%blockSize, r.To, r.From}
 }
 
 // listFor returns the rows that hold the first of the ascending offsets, and how many offsets it has dealt with.
-func (l packs) listFor(ctx context.Context, part int64, offsets []int64) (found []database.PackRow, covered int, err error) {
+// all means that the caller will read each of them.
+func (l packs) listFor(ctx context.Context, p *Partition, offsets []int64, all bool) (found []database.PackRow, covered int, err error) {
 	var blocks []int64
 	for _, offset := range offsets {
 		if n := len(blocks); n == 0 || blocks[n-1] != offset/blockSize {
@@ -63,7 +86,11 @@ func (l packs) listFor(ctx context.Context, part int64, offsets []int64) (found 
 		and = " AND (first_offset >> 10) " + database.In(blocks)
 	}
 	found, err = database.Get(ctx, l.db.readUnchecked, func(c *database.Conn) ([]database.PackRow, error) {
-		return listPacks(c, part, spillway.Range{From: offsets[0], To: offsets[covered-1] + 1}, and)
+		r := spillway.Range{From: offsets[0], To: offsets[covered-1] + 1}
+		if all && l.Layout.PackTo == "" && r.Len() < 2*int64(covered) && int64(covered)*(p.Bytes/max(1, p.Staged)) < 2*fetchBytes {
+			return listWithData(c, p.ID, r)
+		}
+		return listPacks(c, p.ID, r, and)
 	})
 	return slices.DeleteFunc(found, func(row database.PackRow) bool {
 		from, to := within(offsets, row.Range)
@@ -83,7 +110,7 @@ func within(offsets []int64, r spillway.Range) (from, to int) {
 func (l packs) visit(ctx context.Context, p *Partition, offsets []int64, skip func(database.PackRow) bool, see func(at int, in *pack.Pack, i int) bool) error {
 	var suspect *Damage
 	for next := 0; next < len(offsets); {
-		found, covered, err := l.listFor(ctx, p.ID, offsets[next:])
+		found, covered, err := l.listFor(ctx, p, offsets[next:], skip == nil)
 		if err != nil {
 			return err
 		}

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
+	"slices"
 	"sync"
 	"time"
 	"unsafe"
@@ -47,8 +48,8 @@ func Encode(records []spillway.Record) (data []byte, checksum int64) {
 		offset, millis = r.Offset, r.Timestamp.UnixMilli()
 	}
 	end := len(raw)
-	raw = append(append(raw, magic...), make([]byte, s2.MaxEncodedLen(end))...)
-	block := s2.Encode(raw[end+len(magic):], raw[:end])
+	raw = slices.Grow(append(raw, magic...), s2.MaxEncodedLen(end)) // The pack is made in the same buffer.
+	block := s2.Encode(raw[len(raw):cap(raw)], raw[:end])
 	data = bytes.Clone(raw[end : end+len(magic)+len(block)])
 	if cap(raw) <= keptScratch {
 		*buffer = raw
