@@ -8,10 +8,11 @@ import (
 	"runtime/pprof"
 	"time"
 
-	"github.com/spillway/spillway/replay"
-	"github.com/spillway/spillway/replay/target"
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway/staging"
 	"github.com/spillway/spillway/staging/postgres"
+	"github.com/spillway/spillway/staging/s3"
 	"github.com/spillway/spillway/staging/sqlite"
 )
 
@@ -19,17 +20,19 @@ import (
 const jobVariable = "BENCH_JOB"
 
 type job struct {
-	Kind               string
-	Task               task
-	Broker, Store, URL string
-	Connections        int
-	MinBytes, MaxBytes int
-	MaxWait            time.Duration
+	Kind                        string
+	Task                        task
+	Broker, Store, URL          string
+	Connections, PacksPerCommit int
+	MinBytes, MaxBytes          int
+	MaxWait                     time.Duration
 }
 
 // jobs call begin once they are set up: what comes before is not measured.
 var jobs = map[string]func(ctx context.Context, j job, begin func()) error{
-	"poll": pollTopic, "fetch": fetchTopic, "select": readStore, "write": writeStore, "post": postOrders, "function": replayToNothing,
+	"poll": pollTopic, "fetch": fetchTopic, "select": readStore, "write": writeStore, "post": postOrders,
+	"compress": compressRecords, "rewrite": rewritePacks,
+	"function": replayToNothing, "ordered": replayInOrder, "hold": holdHotKey, "redrive": redriveHotKey,
 }
 
 func (b *bench) child(ctx context.Context, j job) (sample, error) {
@@ -83,28 +86,11 @@ func runJob(ctx context.Context, encoded string) error {
 }
 
 func openStore(ctx context.Context, address string) (*staging.Store, error) {
-	if isPostgres(address) {
-		return postgres.Open(ctx, address)
+	st, err := lo.Ternary(isPostgres(address), postgres.Open, sqlite.Open)(ctx, address)
+	if err == nil {
+		s3.Enable(st)
 	}
-	return sqlite.Open(ctx, address)
-}
-
-// replayToNothing only ticks each record off.
-func replayToNothing(ctx context.Context, j job, begin func()) error {
-	c := newTally(j.Task.Orders, false)
-	begin()
-	st, err := openStore(ctx, j.Store)
-	if err != nil {
-		return err
-	}
-	defer st.Close()
-	if _, err := replay.Run(ctx, st, target.Func(func(_ context.Context, d *target.Delivery) error {
-		c.add(d.Value)
-		return nil
-	}), replay.Options{}); err != nil {
-		return err
-	}
-	return c.check(j.Task.Want)
+	return st, err
 }
 
 // reading returns a runner for a job that reads, and checks what it has read.

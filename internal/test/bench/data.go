@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/samber/lo"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/spillway/spillway"
@@ -23,6 +25,8 @@ type data struct {
 	Orders, Keys, Size, Partitions int
 	// Hot gives half of the orders to hotKey. Flood puts those of four keys in five before all others. Others leaves either out.
 	Hot, Flood, Others bool
+	// Spread gives one order in six to hotKey.
+	Spread bool
 	// Copy names a topic of its own, for a run that adds to it.
 	Copy string
 	// Of is the size of the data that this is a prefix of, or 0.
@@ -43,7 +47,8 @@ func (b *bench) prefix(d data, n int) data {
 }
 
 func (d data) topic() string {
-	return fmt.Sprintf("orders-%d-%d-%d-%d-%t-%t%s%s", d.Orders, d.Keys, d.Size, d.Partitions, d.Hot, d.Others, lo.Ternary(d.Flood, "-flood", ""), d.Copy)
+	return fmt.Sprintf("orders-%d-%d-%d-%d-%t-%t%s%s%s", d.Orders, d.Keys, d.Size, d.Partitions, d.Hot, d.Others,
+		lo.Ternary(d.Flood, "-flood", ""), lo.Ternary(d.Spread, "-spread", ""), d.Copy)
 }
 
 func (d data) floods(key int) bool { return d.Flood && key < d.Keys*4/5 }
@@ -62,7 +67,7 @@ func (d data) String() string {
 }
 
 func (d data) generator() *orders.Generator {
-	return orders.NewGenerator(orders.Spec{Seed: 7, Keys: d.Keys, Size: d.Size, HotShare: lo.Ternary(d.Hot, 0.5, 0)})
+	return orders.NewGenerator(orders.Spec{Seed: 7, Keys: d.Keys, Size: d.Size, HotShare: lo.If(d.Hot, 0.5).ElseIf(d.Spread, 1.0/6).Else(0)})
 }
 
 func (d data) each(do func(spillway.Record)) {
@@ -115,6 +120,7 @@ func (b *bench) produce(ctx context.Context, d data) (want content, err error) {
 	if err := errors.Join(err, os.RemoveAll(file)); err != nil {
 		return want, err
 	}
+	defer debug.SetGCPercent(debug.SetGCPercent(800))
 	var first kgo.FirstErrPromise
 	d.each(func(r spillway.Record) {
 		want.Records++
@@ -129,20 +135,37 @@ func (b *bench) produce(ctx context.Context, d data) (want content, err error) {
 	if err := first.Err(); err != nil {
 		return want, fmt.Errorf("produce %s: %w", d.topic(), err)
 	}
+	if err := flushDisk(ctx); err != nil {
+		return want, err
+	}
 	return want, os.WriteFile(file, fmt.Append(nil, want.Records, want.Checksum), 0o644)
+}
+
+func (b *bench) withAdmin(do func(*kadm.Client) error) error {
+	client, err := kgo.NewClient(kgo.SeedBrokers(b.Kafka))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return do(kadm.NewClient(client))
+}
+
+// dropTopic undoes produce, if that has run.
+func (b *bench) dropTopic(ctx context.Context, d data) error {
+	return b.withAdmin(func(admin *kadm.Client) error {
+		if _, err := admin.DeleteTopic(ctx, d.topic()); err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
+			return err
+		}
+		return os.RemoveAll(b.path(d.topic() + ".txt"))
+	})
 }
 
 // groupAtStart makes a group that has the whole topic as its backlog.
 func (b *bench) groupAtStart(ctx context.Context, d data) (string, error) {
-	client, err := kgo.NewClient(kgo.SeedBrokers(b.Kafka))
-	if err != nil {
-		return "", err
-	}
-	defer client.Close()
 	var offsets kadm.Offsets
 	for partition := range int32(d.Partitions) {
 		offsets.AddOffset(d.topic(), partition, 0, -1)
 	}
 	group := newGroup()
-	return group, kadm.NewClient(client).CommitAllOffsets(ctx, group, offsets)
+	return group, b.withAdmin(func(admin *kadm.Client) error { return admin.CommitAllOffsets(ctx, group, offsets) })
 }

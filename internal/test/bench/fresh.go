@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/spillway/spillway/internal/concurrent"
@@ -31,10 +30,7 @@ func (b *bench) relayWithArrivals(flags ...string) runner {
 			return s, err
 		}
 		defer client.Close()
-		defer func() {
-			_, errDelete := kadm.NewClient(client).DeleteTopic(ctx, t.topic())
-			err = errors.Join(err, errDelete, os.Remove(b.path(t.topic()+".txt")))
-		}()
+		defer func() { err = errors.Join(err, b.dropTopic(ctx, t.data)) }()
 		if _, err = b.produce(ctx, t.data); err == nil {
 			_, err = b.stage(ctx, b.near(), task{data: t.data})
 		}

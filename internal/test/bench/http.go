@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -23,16 +22,14 @@ type endpoint struct {
 	slots   chan struct{}
 	refuses func(w http.ResponseWriter, r *http.Request, key int) bool
 	// awaits is told of each order that is taken, and says whether it belongs in the tally. The others are checked for their order alone.
-	awaits func(key, number int) bool
-	tally  *tally
-	// sequences has the last order of each key.
-	sequences            []atomic.Int64
-	outOfOrder, requests atomic.Int64
-	spent                atomic.Int64
+	awaits          func(key, number int) bool
+	tally           *tally
+	order           *keyOrder
+	requests, spent atomic.Int64
 }
 
 func newEndpoint(t task, latency time.Duration) *endpoint {
-	e := &endpoint{task: t, latency: latency, tally: newTally(t.Orders, true), sequences: make([]atomic.Int64, t.Keys)}
+	e := &endpoint{task: t, latency: latency, tally: newTally(t.Orders, true), order: newKeyOrder(t.Keys)}
 	e.awaits = func(key, _ int) bool { return !t.Hot || key != 0 }
 	e.Server = httptest.NewServer(e)
 	return e
@@ -45,11 +42,7 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusBadRequest)
 		return
 	}
-	key, sequence := keyOf(value), int64(numberAfter(value, `"sequence":`))
-	known := key >= 0 && key < len(e.sequences)
-	if !known || e.sequences[key].Load() != sequence-1 { // The one before must have been answered.
-		e.outOfOrder.Add(1)
-	}
+	key, sequence := e.order.begin(value)
 	if e.refuses != nil && e.refuses(w, r, key) {
 		return
 	}
@@ -58,9 +51,7 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		defer func() { <-e.slots }()
 	}
 	time.Sleep(e.latency)
-	if known {
-		e.sequences[key].Store(sequence)
-	}
+	e.order.end(key, sequence)
 	e.requests.Add(1)
 	e.spent.Add(int64(time.Since(began)))
 	if e.awaits(key, numberOf(value)) {
@@ -76,18 +67,11 @@ func (e *endpoint) receive(p *process) (sample, error) {
 	return s, err
 }
 
-func (e *endpoint) check() error { return errors.Join(e.checkOrder(), e.tally.check(e.task.Want)) }
+func (e *endpoint) check() error { return errors.Join(e.order.check(), e.tally.check(e.task.Want)) }
 
 // checkSoFar is check for a run that was stopped before all had come.
 func (e *endpoint) checkSoFar() error {
-	return errors.Join(e.checkOrder(), e.tally.check(content{e.tally.distinct.Load(), e.tally.checksum.Load()}))
-}
-
-func (e *endpoint) checkOrder() error {
-	if n := e.outOfOrder.Load(); n > 0 {
-		return fmt.Errorf("%d records came out of their key's order", n)
-	}
-	return nil
+	return errors.Join(e.order.check(), e.tally.check(content{e.tally.distinct.Load(), e.tally.checksum.Load()}))
 }
 
 func (b *bench) replayTo(ctx context.Context, t task, e *endpoint, flags ...string) (*process, error) {

@@ -14,21 +14,27 @@ import (
 	"runtime"
 	"syscall"
 	"time"
+
+	"github.com/spillway/spillway/internal/test/testserver"
 )
 
 // bench is one invocation: its flags, and what its rows share.
 type bench struct {
 	dir, profiles, page          string
 	only, without                *regexp.Regexp
-	runs                         int
+	runs, large                  int
 	scale                        float64
 	full, serve, prepare, report bool
 
 	servers
 	binary string
-	// pending is the topic that was last drained into the store.
+	// pending names what was last drained into the store.
 	pending string
 	peers   map[string]peer
+	// packsPerCommit is 0 until it has been counted.
+	packsPerCommit int
+	// s3 runs only during the row that needs it.
+	s3 *testserver.S3Server
 }
 
 func main() {
@@ -55,13 +61,14 @@ func parseFlags() *bench {
 	flag.Func("without", "leave out the contenders whose names match `REGEXP`, such as peer", pattern(&b.without))
 	flag.IntVar(&b.runs, "runs", 3, "how often each contender runs")
 	flag.Float64Var(&b.scale, "scale", 1, "multiply the numbers of records and keys by this")
+	flag.IntVar(&b.large, "large", mostOrders, "the `number` of records in the large runs of packs-100m")
 	flag.BoolVar(&b.full, "full", false, "give every contender the whole data, and none a prefix")
 	flag.StringVar(&b.profiles, "profile", "", "write CPU profiles of Spillway's runs to `DIR`")
 	flag.StringVar(&b.dir, "dir", filepath.Join("bin", "bench"), "the `DIR` for results.json, programs, logs and SQLite files")
 	flag.BoolVar(&b.serve, "serve", false, "only keep servers and their data, for other invocations with this -dir, until Ctrl-C")
 	flag.BoolVar(&b.prepare, "prepare", false, "only build the peers and produce the data")
 	flag.BoolVar(&b.report, "report", false, "only print what results.json holds")
-	flag.StringVar(&b.page, "page", "", "also put all results under the Results heading of this Markdown `FILE`")
+	flag.StringVar(&b.page, "page", "", "also put the tables of results.json under the Results heading of this Markdown `FILE`, and keep its others")
 	flag.Parse()
 	return b
 }
@@ -70,8 +77,8 @@ func (b *bench) run(ctx context.Context) (err error) {
 	if runtime.GOOS != "linux" {
 		return errors.New("it reads CPU time and memory from /proc: run it on Linux")
 	}
-	if b.runs < 1 || !(b.scale > 0 && b.scale <= 8) || flag.NArg() > 0 {
-		return errors.New("give -runs from 1, -scale above 0 and up to 8, and no arguments; see -h")
+	if b.runs < 1 || !(b.scale > 0 && b.scale <= 8) || b.large < 1 || b.large > mostOrders || flag.NArg() > 0 {
+		return errors.New("give -runs from 1, -scale above 0 and up to 8, -large from 1 to 100000000, and no arguments; see -h")
 	}
 	if b.dir, err = filepath.Abs(b.dir); err != nil {
 		return err
@@ -84,7 +91,7 @@ func (b *bench) run(ctx context.Context) (err error) {
 		return err
 	}
 	if b.report {
-		fmt.Print(b.markdown(all))
+		fmt.Print(markdown(b.rows(), all, nil))
 		return b.writePage(all)
 	}
 	var chosen []row
@@ -130,7 +137,7 @@ func (b *bench) run(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	fmt.Print(verdicts(all, b.rows()...))
+	fmt.Print(verdicts(all, chosen...))
 	return errors.Join(failures...)
 }
 

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/test/testserver"
 	"github.com/spillway/spillway/staging"
@@ -93,17 +95,44 @@ func (b *bench) command(ctx context.Context, t task, args ...string) (sample, er
 
 func newGroup() string { return fmt.Sprint("bench-", time.Now().UnixNano()) }
 
-// stage drains and claims a topic, into an empty store.
-func (b *bench) stage(ctx context.Context, at place, t task, flags ...string) (sample, error) {
+// packed has a runner's drains make packs.
+func packed(run runner) runner {
+	return func(ctx context.Context, t task) (sample, error) {
+		t.Packed = true
+		return run(ctx, t)
+	}
+}
+
+// spill names what a drain of the task leaves in the store.
+func (t task) spill() string { return t.topic() + lo.Ternary(t.Packed, " in packs", " in rows") }
+
+// untimed returns the task for a step that only prepares a run.
+func (t task) untimed() task {
+	t.Profile = ""
+	return t
+}
+
+// prepareDrain empties the store, and returns the arguments that drain and claim the task's topic.
+func (b *bench) prepareDrain(ctx context.Context, at place, t task) ([]string, error) {
 	if err := b.empty(ctx); err != nil {
-		return sample{}, err
+		return nil, err
 	}
 	group, err := b.groupAtStart(ctx, t.data)
+	b.pending = t.spill()
+	args := []string{"drain", "-b", at.broker, "-g", group, "--store", at.store}
+	if t.Packed {
+		args = append(args, "--pack")
+	}
+	return args, err
+}
+
+// stage drains and claims a topic, into an empty store.
+func (b *bench) stage(ctx context.Context, at place, t task, flags ...string) (sample, error) {
+	args, err := b.prepareDrain(ctx, at, t)
 	if err != nil {
 		return sample{}, err
 	}
-	b.pending = t.topic()
-	return b.command(ctx, t, append([]string{"drain", "-b", at.broker, "-g", group, "--store", at.store}, flags...)...)
+	return b.command(ctx, t, append(args, flags...)...)
 }
 
 func (b *bench) drain(at func() place, flags ...string) runner {
@@ -122,15 +151,23 @@ func (b *bench) drainAndCheckpoint(ctx context.Context, t task) (sample, error) 
 	if err != nil {
 		return s, err
 	}
-	began := time.Now()
-	err = testserver.Execute(ctx, b.Postgres, "CHECKPOINT")
-	s.Seconds += time.Since(began).Seconds()
+	err = b.addCheckpoint(ctx, &s)
 	return s, errors.Join(err, b.checkStaged(ctx, b.near(), t))
+}
+
+func (b *bench) addCheckpoint(ctx context.Context, s *sample) error {
+	began := time.Now()
+	err := testserver.Execute(ctx, b.Postgres, "CHECKPOINT")
+	s.Seconds += time.Since(began).Seconds()
+	return err
 }
 
 func (b *bench) checkStaged(ctx context.Context, at place, t task) error {
 	if isPostgres(at.store) {
 		at = b.near()
+	}
+	if t.Packed {
+		return errors.Join(checkPacks(ctx, at.store, t), checkLedger(ctx, at.store, spillway.Pending, t))
 	}
 	return errors.Join(checkTable(ctx, at.store, "spillway_staged", t), checkLedger(ctx, at.store, spillway.Pending, t))
 }
@@ -157,8 +194,8 @@ func checkLedger(ctx context.Context, address string, state spillway.State, t ta
 // drains them again, untimed, unless the turn before has left them so.
 func (b *bench) staged(next runner) runner {
 	return func(ctx context.Context, t task) (sample, error) {
-		if b.pending != t.topic() || checkLedger(ctx, b.near().store, spillway.Pending, t) != nil {
-			if _, err := b.stage(ctx, b.near(), task{data: t.data}); err != nil {
+		if b.pending != t.spill() || checkLedger(ctx, b.near().store, spillway.Pending, t) != nil {
+			if _, err := b.stage(ctx, b.near(), t.untimed()); err != nil {
 				return sample{}, err
 			}
 		}
@@ -169,21 +206,21 @@ func (b *bench) staged(next runner) runner {
 	}
 }
 
-func (b *bench) status(ctx context.Context, t task) (sample, error) {
-	s, err := b.command(ctx, t, "status", "--json", "--store", b.near().store)
-	if out, _ := os.ReadFile(b.path("last.log")); err == nil && !regexp.MustCompile(fmt.Sprintf(`"staged":\s*%d\b`, t.Want.Records)).Match(out) {
-		err = fmt.Errorf("status does not show %d staged records\n%s", t.Want.Records, out)
+// counting times a command whose JSON must give the number of the task's records in a field.
+func (b *bench) counting(ctx context.Context, t task, command, field string) (sample, error) {
+	s, err := b.command(ctx, t, command, "--json", "--store", b.near().store)
+	if out, _ := os.ReadFile(b.path("last.log")); err == nil && !regexp.MustCompile(fmt.Sprintf(`"%s":\s*%d\b`, field, t.Want.Records)).Match(out) {
+		err = fmt.Errorf("%s does not show %d %s records\n%s", command, t.Want.Records, field, out)
 	}
+	return s, err
+}
+
+func (b *bench) status(ctx context.Context, t task) (sample, error) {
+	s, err := b.counting(ctx, t, "status", "staged")
 	s.Records = 0
 	return s, err
 }
 
-func (b *bench) replayToFunction(at func() place) runner {
-	return b.staged(func(ctx context.Context, t task) (sample, error) {
-		s, err := b.child(ctx, job{Kind: "function", Task: t, Store: at().store})
-		if err != nil {
-			return s, err
-		}
-		return s, checkLedger(ctx, b.near().store, spillway.Delivered, t)
-	})
+func (b *bench) verify(ctx context.Context, t task) (sample, error) {
+	return b.counting(ctx, t, "verify", "matched")
 }

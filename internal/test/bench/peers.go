@@ -5,6 +5,7 @@ import (
 	"embed"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -77,7 +78,11 @@ func (b *bench) buildPeer(ctx context.Context, name string) ([]string, error) {
 
 // buildBenthos builds only the components that are needed, in a module of its own.
 func (b *bench) buildBenthos(ctx context.Context) ([]string, error) {
-	program, module := b.path("benthos-"+benthosVersion), b.path("benthos")
+	source, err := peerFiles.ReadFile("peers/benthos.go.txt")
+	if err != nil {
+		return nil, err
+	}
+	program, module := b.path(fmt.Sprintf("benthos-%s-%08x", benthosVersion, crc32.ChecksumIEEE(source))), b.path("benthos")
 	command := []string{program, "-c", "benthos.yaml"}
 	if _, err := os.Stat(program); err == nil {
 		return command, nil

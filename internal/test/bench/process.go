@@ -27,7 +27,11 @@ type process struct {
 
 // start runs a program with its output in a log, and without this user's settings for Spillway.
 func (b *bench) start(ctx context.Context, env []string, program string, args ...string) (*process, error) {
-	p := &process{cmd: exec.CommandContext(ctx, program, args...), log: b.path("last.log"), exited: make(chan struct{}), watched: make(chan struct{})}
+	return b.startLogged(ctx, "last.log", env, program, args...)
+}
+
+func (b *bench) startLogged(ctx context.Context, logName string, env []string, program string, args ...string) (*process, error) {
+	p := &process{cmd: exec.CommandContext(ctx, program, args...), log: b.path(logName), exited: make(chan struct{}), watched: make(chan struct{})}
 	log, err := os.Create(p.log)
 	if err != nil {
 		return nil, err

@@ -9,9 +9,11 @@ import (
 	"math"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/samber/lo"
 
 	"github.com/spillway/spillway/internal/text"
 )
@@ -31,7 +33,7 @@ type entry struct {
 	Setting string   `json:"setting,omitempty"`
 	Data    string   `json:"data"`
 	Samples []sample `json:"runs"`
-	// Outrun means that another setting was faster in the first round.
+	// Outrun means that another setting counts.
 	Outrun bool   `json:"outrun,omitempty"`
 	NotRun string `json:"not_run,omitempty"`
 	Failed string `json:"failed,omitempty"`
@@ -64,7 +66,10 @@ func (all results) save(path string) error {
 	return os.WriteFile(path, file, 0o644)
 }
 
-func (b *bench) setting(ctx context.Context) (string, error) {
+// statedSize is in the setting of a result that is of another size.
+const statedSize = "the stated size"
+
+func (b *bench) setting(ctx context.Context, r row) (string, error) {
 	conn, err := pgx.Connect(ctx, b.Postgres)
 	if err != nil {
 		return "", err
@@ -76,7 +81,9 @@ func (b *bench) setting(ctx context.Context) (string, error) {
 	setting := fmt.Sprintf("%d cores of %s, %.0f GiB, %s %s/%s. Kafka %s. PostgreSQL %s with %s.", runtime.NumCPU(), procField("cpuinfo", "model name"),
 		float64(leadingNumber([]byte(procField("meminfo", "MemTotal"))))/(1<<20), runtime.Version(), runtime.GOOS, runtime.GOARCH, kafkaVersion, version, settings)
 	if b.scale != 1 {
-		setting += fmt.Sprintf(" **At %g times the stated size.**", b.scale)
+		setting += fmt.Sprintf(" **At %g times %s.**", b.scale, statedSize)
+	} else if r.resized {
+		setting += " **Not at " + statedSize + ".**"
 	}
 	if b.profiles != "" {
 		setting += " With the CPU profiler on."
@@ -88,7 +95,10 @@ func rounded(f float64) string { return text.Count(int64(math.Round(f))) }
 
 func (r row) markdown(result rowResult) string {
 	var out strings.Builder
-	fmt.Fprintf(&out, "### %s\n\n| Contender | Records | Runs | Records/s (lowest to highest) | Steady | Seconds | CPU s | Peak MB |\n|---|--:|--:|--:|--:|--:|--:|--:|\n", r.title)
+	hasRoom := slices.ContainsFunc(result.Entries, func(e *entry) bool { return len(e.Samples) > 0 && e.Samples[0].Room > 0 })
+	ifRoom := func(cell string) string { return lo.Ternary(hasRoom, cell, "") }
+	fmt.Fprintf(&out, "%s%s\n\n| Contender | Records | Runs | Records/s (lowest to highest) | Steady | Seconds | CPU s | Peak MB |%s\n|---|--:|--:|--:|--:|--:|--:|--:|%s\n",
+		tableLead, r.title, ifRoom(" Room MB |"), ifRoom("--:|"))
 	for _, e := range result.Entries {
 		fmt.Fprintf(&out, "| %s | %s | %d | ", e.label(), e.Data, len(e.Samples))
 		if len(e.Samples) == 0 {
@@ -96,7 +106,7 @@ func (r row) markdown(result rowResult) string {
 			if e.Failed != "" {
 				why = "**failed**: " + e.Failed
 			}
-			fmt.Fprintf(&out, "%s | | | | |\n", strings.ReplaceAll(why, "|", `\|`))
+			fmt.Fprintf(&out, "%s | | | | |%s\n", strings.ReplaceAll(why, "|", `\|`), ifRoom(" |"))
 			continue
 		}
 		median := func(figure func(sample) float64) float64 { return spreadOf(e.Samples, figure).median }
@@ -107,56 +117,34 @@ func (r row) markdown(result rowResult) string {
 		if s := median(func(s sample) float64 { return s.Steady }); s > 0 {
 			steady = rounded(s)
 		}
-		fmt.Fprintf(&out, "%s | %s | %.2f | %.1f | %.0f |\n", rate, steady, median(sample.seconds), median(func(s sample) float64 { return s.CPU }), median(megabytes))
+		room := " |"
+		if size := median(sample.roomMegabytes); size > 0 {
+			room = " " + rounded(size) + " |"
+		}
+		fmt.Fprintf(&out, "%s | %s | %.2f | %.1f | %.0f |%s\n", rate, steady, median(sample.seconds), median(func(s sample) float64 { return s.CPU }), median(megabytes), ifRoom(room))
 	}
 	fmt.Fprintf(&out, "\n`-only %s` took %.0f s.\n", r.name, result.Seconds)
 	return out.String()
 }
 
-// verdicts is the table of the rows' targets, met or missed.
-func verdicts(all results, rows ...row) string {
-	var out strings.Builder
-	out.WriteString("| Work | Against | Target | Measured | |\n|---|---|---|---|---|\n")
-	for _, r := range rows {
-		title := r.title
-		if strings.Contains(all[r.name].Setting, "times the stated size") {
-			title += " (at another size)"
-		}
-		for _, judge := range r.targets {
-			fmt.Fprintf(&out, "| %s | %s |\n", title, judge(all[r.name]).cells(all[r.name]))
-			title = ""
-		}
+// summary returns the lines of a row's targets, met or missed.
+func (r row) summary(result rowResult) (lines string) {
+	title := r.title
+	if strings.Contains(result.Setting, statedSize) {
+		title += anotherSize
 	}
-	return out.String()
+	for _, judge := range r.targets {
+		lines += fmt.Sprintf("| %s | %s |\n", title, judge(result).cells(result))
+		title = ""
+	}
+	return lines
 }
 
-// markdown states the setting again wherever it differs from that of the row before.
-func (b *bench) markdown(all results) string {
-	out, setting := verdicts(all, b.rows()...), ""
-	for _, r := range b.rows() {
-		result, ran := all[r.name]
-		if !ran {
-			continue
-		}
-		if result.Setting != setting {
-			setting = result.Setting
-			out += "\nWhat follows ran on " + setting
-		}
-		out += "\n" + r.markdown(result)
+// verdicts is the table of the rows' targets.
+func verdicts(all results, rows ...row) string {
+	out := summaryHead
+	for _, r := range rows {
+		out += r.summary(all[r.name])
 	}
 	return out
-}
-
-// writePage replaces all that follows the page's Results heading.
-func (b *bench) writePage(all results) error {
-	if b.page == "" {
-		return nil
-	}
-	const heading = "\n## Results\n"
-	page, err := os.ReadFile(b.page)
-	if err != nil {
-		return err
-	}
-	method, _, _ := strings.Cut(string(page), heading)
-	return os.WriteFile(b.page, []byte(method+heading+"\n"+b.markdown(all)), 0o644)
 }

@@ -23,7 +23,7 @@ const (
 
 func (b *bench) rows() []row {
 	whole := b.orders(1_200_000)
-	return slices.Concat(b.drainRows(whole), b.replayRows(whole), b.troubleRows(), b.priorityRows(whole), b.shapeRows(whole), []row{
+	return slices.Concat(b.drainRows(whole), b.replayRows(whole), b.troubleRows(), b.priorityRows(whole), b.shapeRows(whole), b.packRows(whole), []row{
 		b.fetchRow("fetch-near", "Fetch settings, only reading", b.near, whole),
 		b.fetchRow("fetch-far", "Fetch settings, only reading, 20 ms away", b.far, whole),
 	})
@@ -38,22 +38,31 @@ func variants(c contender, unit string, run func(int) runner, numbers ...int) (a
 	return all
 }
 
+func (b *bench) readers(d data) []contender {
+	return []contender{
+		{name: read, setting: "franz-go's consumer", data: d, run: b.reading(b.near, job{Kind: "poll"})},
+		{name: read, setting: "Spillway's source", data: d, run: b.reading(b.near, job{Kind: "fetch"})},
+	}
+}
+
+func (b *bench) drainingPeer(label, name, unit string, d data, numbers ...int) []contender {
+	return variants(contender{name: label, peer: name, data: d}, unit, func(n int) runner { return b.peerDrain(name, n) }, numbers...)
+}
+
+func (b *bench) connectTasks(whole data) []contender {
+	return b.drainingPeer(connect, "connect", "tasks", b.prefix(whole, 400_000), 2, 4)
+}
+
 func (b *bench) drainRows(whole data) []row {
-	reading := []contender{
-		{name: read, setting: "franz-go's consumer", data: whole, run: b.reading(b.near, job{Kind: "poll"})},
-		{name: read, setting: "Spillway's source", data: whole, run: b.reading(b.near, job{Kind: "fetch"})},
-	}
-	peer := func(label, name, unit string, records int, numbers ...int) []contender {
-		return variants(contender{name: label, peer: name, data: b.prefix(whole, records)}, unit, func(n int) runner { return b.peerDrain(name, n) }, numbers...)
-	}
+	reading := b.readers(whole)
 	return []row{{
 		name: "drain-postgres", title: "Drain to PostgreSQL", warmUp: true,
 		contenders: slices.Concat(
 			[]contender{{name: ours, data: whole, run: b.drain(b.near)}}, reading,
 			variants(contender{name: write, data: whole}, "connections", func(n int) runner { return b.writing(b.near, n) }, 1, 2, 3, 4, 8),
-			peer(connect, "connect", "tasks", 400_000, 2, 4),
-			peer(benthos, "benthos", "batch", 400_000, 250, 500, 1000, 5000),
-			peer(playbook, "Playbook", "threads", 80_000, 20, 50),
+			b.connectTasks(whole),
+			b.drainingPeer(benthos, "benthos", "batch", b.prefix(whole, 400_000), 250, 500, 1000, 5000),
+			b.drainingPeer(playbook, "Playbook", "threads", b.prefix(whole, 80_000), 20, 50),
 		),
 		targets: []goal{ofTheLimit, timesPeer(connect, 5), timesPeer(benthos, 3), timesPeer(playbook, 20)},
 	}, {
@@ -105,7 +114,7 @@ func (b *bench) replayRows(whole data) []row {
 }
 
 func (b *bench) bothWays(at func() place, d data) []contender {
-	return []contender{{name: drained, data: d, run: b.drain(at)}, {name: function, data: d, run: b.replayToFunction(at)}}
+	return []contender{{name: drained, data: d, run: b.drain(at)}, {name: function, data: d, run: b.replayToFunction(at, "function")}}
 }
 
 func (b *bench) shapeRows(whole data) []row {

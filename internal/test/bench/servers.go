@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"os/exec"
 	"strings"
 	"time"
 
@@ -110,4 +111,12 @@ func (b *bench) empty(ctx context.Context) error {
 		}
 	}
 	return testserver.Execute(ctx, b.Postgres, "DROP DATABASE IF EXISTS bench WITH (FORCE)", "CREATE DATABASE bench", "CHECKPOINT")
+}
+
+// flushDisk leaves none of the broker's or the object store's writing for the next contender to pay for.
+func flushDisk(ctx context.Context) error {
+	if err := exec.CommandContext(ctx, "sync").Run(); err != nil {
+		return fmt.Errorf("run sync: %w", err)
+	}
+	return nil
 }

@@ -16,6 +16,9 @@ type sample struct {
 	Steady float64 `json:"steady_rate,omitempty"`
 	CPU    float64 `json:"cpu_seconds"`
 	Peak   int64   `json:"peak_bytes"`
+	// Room is the bytes that a drain's output takes, and Topic those that its topic takes at the broker.
+	Room  int64 `json:"room_bytes,omitempty"`
+	Topic int64 `json:"topic_bytes,omitempty"`
 	// Latency is the mean time that the HTTP target took for a request.
 	Latency float64 `json:"latency_seconds,omitempty"`
 	// Wait99 is the seconds within which 99% of the arrivals were delivered, and LateUntil the second in which the last came that was late.
@@ -26,6 +29,9 @@ type sample struct {
 func (s sample) rate() float64    { return float64(s.Records) / s.Seconds }
 func (s sample) best() float64    { return max(s.rate(), s.Steady) }
 func (s sample) seconds() float64 { return s.Seconds }
+
+func (s sample) roomMegabytes() float64  { return float64(s.Room) / 1e6 }
+func (s sample) topicMegabytes() float64 { return float64(s.Topic) / 1e6 }
 
 type point struct {
 	at      time.Time

@@ -9,7 +9,8 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 	_ "github.com/jackc/pgx/v5/stdlib" // The driver "pgx".
-	_ "modernc.org/sqlite"             // The driver "sqlite".
+	"github.com/samber/lo"
+	_ "modernc.org/sqlite" // The driver "sqlite".
 )
 
 // An order's value begins with idStart, and then its number in eight digits.
@@ -17,6 +18,9 @@ const (
 	idStart = `{"orderId":"ORD-`
 	idEnd   = len(idStart) + 8
 )
+
+// mostOrders is how many orders those digits can number.
+const mostOrders = 100_000_000
 
 // tally finds out whether each order came exactly once. It is safe for concurrent use.
 type tally struct {
@@ -86,20 +90,54 @@ func (c *tally) check(want content) error {
 	return nil
 }
 
+// keyOrder finds out whether each order came only once the one before it of its key had been taken. It is safe for concurrent use.
+type keyOrder struct {
+	// sequences has the last order of each key.
+	sequences  []atomic.Int64
+	outOfOrder atomic.Int64
+}
+
+func newKeyOrder(keys int) *keyOrder { return &keyOrder{sequences: make([]atomic.Int64, keys)} }
+
+func (o *keyOrder) knows(key int) bool { return key >= 0 && key < len(o.sequences) }
+
+// begin is for an order that comes, and end for one that is taken.
+func (o *keyOrder) begin(value []byte) (key int, sequence int64) {
+	key, sequence = keyOf(value), int64(numberAfter(value, `"sequence":`))
+	if !o.knows(key) || o.sequences[key].Load() != sequence-1 {
+		o.outOfOrder.Add(1)
+	}
+	return key, sequence
+}
+
+func (o *keyOrder) end(key int, sequence int64) {
+	if o.knows(key) {
+		o.sequences[key].Store(sequence)
+	}
+}
+
+func (o *keyOrder) check() error {
+	if n := o.outOfOrder.Load(); n > 0 {
+		return fmt.Errorf("%d records came out of their key's order", n)
+	}
+	return nil
+}
+
 // hashLimit is the most records whose every byte is read back. That would take longer than their drain.
 const hashLimit = 2_000_000
 
+func openSQL(store string) (*sql.DB, error) {
+	return sql.Open(lo.Ternary(isPostgres(store), "pgx", "sqlite"), store)
+}
+
 // checkTable checks the values in a table of a store.
 func checkTable(ctx context.Context, store, table string, t task) error {
-	driver, column := "sqlite", "record_value"
-	if isPostgres(store) {
-		driver = "pgx"
-	}
+	column := "record_value"
 	c := newTally(t.Orders, t.Orders <= hashLimit)
 	if !c.hashed {
 		column = fmt.Sprintf("substr(record_value, 1, %d)", idEnd)
 	}
-	db, err := sql.Open(driver, store)
+	db, err := openSQL(store)
 	if err != nil {
 		return err
 	}
