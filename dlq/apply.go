@@ -200,14 +200,21 @@ func (c *change) addPicks(ctx context.Context, p *store.Partition, letters []*st
 	})
 }
 
-// onlySendable counts and leaves out the letters that the check of [Sendable] refuses.
+// onlySendable counts and leaves out the letters that the check of [Sendable] refuses, and those of a redrive
+// that were set aside and are still unreadable, at which a replay would stop.
 func (c *change) onlySendable(ctx context.Context, p *store.Partition, letters []*store.Letter) (kept []*store.Letter, err error) {
-	if c.sendable == nil {
+	aside := func(l *store.Letter) bool { return p.SetAside.Has(l.Offset) }
+	if c.sendable == nil && (c.action != "redrive" || !slices.ContainsFunc(letters, aside)) {
 		return letters, nil
 	}
-	err = c.eachRecord(ctx, p, letters, func(l *store.Letter, stored *spillway.Record) error {
+	err = c.eachRecord(ctx, p, letters, func(l *store.Letter, stored *spillway.Record) (err error) {
 		r := current(p, l, stored)
-		switch err := c.sendable(ctx, r); {
+		if stored == nil && aside(l) {
+			err = errNoRecord
+		} else if c.sendable != nil {
+			err = c.sendable(ctx, r)
+		}
+		switch {
 		case err == nil:
 			kept = append(kept, l)
 			return nil

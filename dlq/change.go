@@ -23,7 +23,7 @@ type Result struct {
 	Skipped   Skipped `json:"skipped,omitzero"`
 	// Uncorrected are the letters on which the correction failed. They stay dead.
 	Uncorrected Skipped `json:"uncorrected,omitzero"`
-	// Unsendable are the letters that [Sendable] has refused. They stay dead, as they were.
+	// Unsendable are the letters that [Sendable] has refused, or whose records cannot be read. They stay dead, as they were.
 	Unsendable Skipped `json:"unsendable,omitzero"`
 	// Newer counts the letters that were found to match, and stay dead because they died too late: see [Selection.AsOf].
 	Newer int64 `json:"newer,omitempty"`

@@ -106,7 +106,7 @@ func (c *Correction) compile(which Selection) (_ *corrector, err error) {
 }
 
 var (
-	errNoRecord = spillway.Rejected.Wrap(errors.New("its record has been deleted from the store"))
+	errNoRecord = spillway.Rejected.Wrap(errors.New("its record has been deleted from the store, or is damaged there: see spillway verify"))
 	errNoSchema = spillway.Rejected.Wrap(errors.New("its value seems to have a schema: give --schema-registry or --schema-file, or the exact bytes as a file (--bytes-file)"))
 )
 

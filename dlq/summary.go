@@ -3,6 +3,7 @@ package dlq
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -132,7 +133,7 @@ func (d *Desk) Summary(ctx context.Context, opts SummaryOptions) (*Summary, erro
 		cause := Cause{example.CauseID, example.Cause, t.Letters, t.Holds, t.First, t.Last, *example, nil}
 		if d.spill.Imported != "" {
 			records, _, err := d.spill.Records(ctx, t.part, []int64{t.Example}, pageBytes)
-			if err != nil {
+			if _, damaged := errors.AsType[*store.Damage](err); err != nil && !damaged { // The counts stand without an origin.
 				return nil, err
 			}
 			for _, r := range records {

@@ -18,6 +18,8 @@ type comparison struct {
 	// state is empty where the store has none.
 	state   spillway.State
 	damaged bool
+	// unreadable is the damage to a whole range that keeps the store from giving the record.
+	unreadable *store.Damage
 }
 
 // compare reads a range from the broker and the store side by side, and calls
@@ -54,6 +56,12 @@ func (r *run) scan(ctx context.Context, id int64, b source.Batch, see func(compa
 			}
 			if len(page.Cells) > 0 && page.Cells[0].Offset == s.offset {
 				s.state, page.Cells = page.Cells[0].State, page.Cells[1:]
+			}
+			for len(page.Unreadable) > 0 && page.Unreadable[0].To <= s.offset {
+				page.Unreadable = page.Unreadable[1:]
+			}
+			if s.lacksContent() && len(page.Unreadable) > 0 && page.Unreadable[0].From <= s.offset {
+				s.unreadable = &page.Unreadable[0]
 			}
 			if s.row != nil || s.state != "" || page.Kept.Has(s.offset) {
 				see(s)

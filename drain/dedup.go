@@ -2,6 +2,7 @@ package drain
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/spillway/spillway"
@@ -30,7 +31,7 @@ func (r *recentIDs) add(records []spillway.Record) {
 
 // deduplicator keeps a queue's messages from being staged twice, where each has an ID of its own.
 type deduplicator struct {
-	spill *store.Spill
+	run *run
 	// maxBatch is the size of the largest batch.
 	maxBatch int
 	// ours and others hold the IDs that this run and other runs staged last, before the offset known.
@@ -63,7 +64,12 @@ func (d *deduplicator) loadOthers(ctx context.Context, p *store.Partition, next 
 			offsets = append(offsets, offset)
 		}
 		for len(offsets) > 0 {
-			records, covered, err := d.spill.Records(ctx, p, offsets, writeBytes)
+			records, covered, err := d.run.spill.Records(ctx, p, offsets, writeBytes)
+			if damage, damaged := errors.AsType[*store.Damage](err); damaged { // A repeat is better than a queue that cannot be drained.
+				d.run.passOver(damage, "A message that the queue delivers again may be staged twice")
+				offsets = slices.DeleteFunc(offsets, func(offset int64) bool { return damage.From <= offset && offset < damage.To })
+				continue
+			}
 			if err != nil {
 				return err
 			}

@@ -88,6 +88,7 @@ type run struct {
 
 	callbackMu   sync.Mutex // for Notify and Progress
 	lastProgress Progress
+	toldOfDamage sync.Map // by the damage's name
 	fullMu       sync.Mutex
 	waiting      atomic.Int32 // calls that wait for the broker to come back
 }

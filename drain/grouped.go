@@ -35,7 +35,7 @@ type groupShared struct {
 func newGroupReceiver(q *queueState, grouped source.Grouped, shared *groupShared) *groupReceiver {
 	return &groupReceiver{
 		baseReceiver: baseReceiver{q}, groupShared: shared, grouped: grouped,
-		dedup:       deduplicator{spill: q.spill, maxBatch: max(q.opts.WriteBatch, defaultWriteBatch)},
+		dedup:       deduplicator{run: q.run, maxBatch: max(q.opts.WriteBatch, defaultWriteBatch)},
 		leftAtLeast: q.left + 1, // A loss may lie past the last message that was counted.
 	}
 }

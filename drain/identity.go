@@ -2,6 +2,7 @@ package drain
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -71,12 +72,18 @@ func (r *logRun) checkTails(ctx context.Context, stored []*store.Partition, now 
 				return r.replaced("%s was truncated or created again (its committed records end at offset %d, and were staged up to %d)", p.Partition, p.End, row.Tail)
 			}
 			staged, _, err := r.spill.Records(ctx, row, []int64{row.Tail - 1}, 1)
-			if err != nil || len(staged) == 0 {
+			damage, damaged := errors.AsType[*store.Damage](err)
+			if damaged { // To refuse would leave the rest of the backlog to retention.
+				r.passOver(damage, "Only its time shows that the last staged record of "+text.Safe(p.String())+" is still the broker's")
+			} else if err != nil || len(staged) == 0 {
 				return err
 			}
 			return r.fetch(ctx, p, spillway.Range{From: row.Tail - 1, To: row.Tail}, func(b source.Batch) error {
-				if len(b.Records) > 0 && !b.Records[0].Equal(&staged[0]) { // Compaction may have removed it.
-					return r.replaced("%s was truncated or created again (the broker's record %s is not the one that was staged)", p.Partition, staged[0].ID())
+				if len(b.Records) == 0 { // Compaction may have removed it.
+					return nil
+				}
+				if now := &b.Records[0]; damaged && !damage.MayHold(now) || !damaged && !now.Equal(&staged[0]) {
+					return r.replaced("%s was truncated or created again (the broker's record %s is not the one that was staged)", p.Partition, now.ID())
 				}
 				return nil
 			})

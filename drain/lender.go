@@ -49,7 +49,7 @@ func newLenderReceiver(ctx context.Context, q *queueState, lender source.Lender,
 	if err := l.loadUsed(ctx); err != nil {
 		return nil, err
 	}
-	l.dedup, l.deadLetters = deduplicator{spill: q.spill, maxBatch: l.terms.Most}, l.terms.DeadLetters
+	l.dedup, l.deadLetters = deduplicator{run: q.run, maxBatch: l.terms.Most}, l.terms.DeadLetters
 	if c.inFlight > 0 {
 		l.heldByApplication, l.heldByEarlierDrain = !resumed, resumed
 		unless := ""

@@ -2,6 +2,7 @@ package drain
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,12 @@ import (
 type VerifyOptions struct {
 	// Spill may be left out where the store holds one.
 	Spill string
+	// Repair reads the records that are unreadable or missing from the broker again, and stores them.
+	// It changes no state, dead letter or counter, and nothing that can be read.
+	Repair bool
+	// SetAside repairs too, and lets work go on without the records that it cannot restore. Those that are pending or
+	// held become dead letters of the class "unreadable". Their keys are not known, so they hold no later record.
+	SetAside bool
 	// Progress counts records. Notify hears of outages. Their calls never overlap.
 	Progress func(Progress)
 	Notify   func(message string)
@@ -34,6 +41,10 @@ type VerifyResult struct {
 	FaultCount int64       `json:"fault_count"`
 	Faults     []Fault     `json:"faults"`
 	Unchecked  []Unchecked `json:"unchecked"`
+	// Unreadable adds up the records whose content is damaged or missing, whether or not Faults names them.
+	Unreadable Unreadable `json:"unreadable,omitzero"`
+	// Repair is set if one was asked for. All else is as it has left the spill.
+	Repair *Repair `json:"repair,omitempty"`
 	// Truncations name the partitions whose log has lost staged records. That is no fault of the store's.
 	Truncations []Truncation `json:"truncations,omitempty"`
 	// Unmeasured names the partitions whose rows' lengths could not be checked against the ledger: an
@@ -53,13 +64,15 @@ type Truncation struct {
 
 // Fault is something wrong in the store.
 type Fault struct {
-	// Kind is missing, altered or extra, for a record; or ledger, for a partition's counters.
+	// Kind is missing, altered or extra, for a record; unreadable, for a range that was stored as one; or ledger, for a partition's counters.
 	Kind string `json:"kind"`
-	// ID names the record or the partition.
+	// ID names the record, the partition, or the range, as in orders:3:1024-2047.
 	ID string `json:"id"`
 	// State is the record's, if it has one.
 	State  spillway.State `json:"state,omitempty"`
 	Detail string         `json:"detail"`
+	// Unreadable counts the records of a range.
+	Unreadable *Unreadable `json:"unreadable,omitempty"`
 }
 
 // Unchecked counts the records of a partition that could not be compared with the broker's.
@@ -74,8 +87,8 @@ type Unchecked struct {
 const namedFaults = 1000
 
 // Verify compares every staged record with the broker's, and the ledger with the
-// rows. It changes nothing, and may run beside a drain or a replay. Where src
-// is nil or a queue, it can check only the store against itself.
+// rows. Unless it is to repair, it changes nothing. It may run beside a drain
+// or a replay. Where src is nil or a queue, it can check only the store against itself.
 func Verify(ctx context.Context, src source.Source, st *staging.Store, opts VerifyOptions) (VerifyResult, error) {
 	result := VerifyResult{Faults: []Fault{}, Unchecked: []Unchecked{}}
 	r, snap, err := reopen(ctx, store.Of(st), src, Options{Spill: opts.Spill, Progress: opts.Progress, Notify: opts.Notify})
@@ -90,17 +103,29 @@ func Verify(ctx context.Context, src source.Source, st *staging.Store, opts Veri
 		return result, err
 	}
 	var done atomic.Int64
+	repair := opts.Repair || opts.SetAside
 	checks, err := concurrent.Map(ctx, readers, snap.Partitions, func(ctx context.Context, _ int, p *store.Partition) (*inspection, error) {
-		check := &inspection{p: p, unchecked: map[string]int64{}, advance: func(n int64) {
+		check := newInspection(p, func(n int64) {
 			r.report(Progress{Done: min(done.Add(n), result.Staged), Total: result.Staged})
-		}}
-		return check, check.run(ctx, r, extents)
+		})
+		if err := check.run(ctx, r, extents); err != nil || !repair || check.unreadable.Records == 0 {
+			return check, err
+		}
+		return check.repairAndInspect(ctx, r, opts.SetAside)
 	})
+	if err == nil && repair {
+		result.Repair = new(Repair)
+		result.Ledger, err = st.Ledger(ctx, r.spill.Name)
+	}
 	if err != nil {
 		return result, err
 	}
 	for _, c := range checks {
 		result.Matched, result.FaultCount, result.Faults = result.Matched+c.matched, result.FaultCount+c.faultCount, append(result.Faults, c.faults...)
+		result.Unreadable.add(c.unreadable)
+		if sum := result.Repair; sum != nil {
+			*sum = Repair{sum.Restored + c.repaired.Restored, sum.DeadLetters + c.repaired.Letters, sum.Freed + c.repaired.Freed}
+		}
 		if c.truncation != nil {
 			result.Truncations = append(result.Truncations, *c.truncation)
 		}
@@ -145,6 +170,14 @@ type inspection struct {
 	unchecked                        map[string]int64
 	truncation                       *Truncation
 	unmeasured                       bool
+	// lastMatched is the highest offset whose record is the broker's.
+	lastMatched int64
+	losses
+	repaired repairEvent
+}
+
+func newInspection(p *store.Partition, advance func(int64)) *inspection {
+	return &inspection{p: p, advance: advance, unchecked: map[string]int64{}, losses: losses{damages: map[[2]int64]*namedDamage{}}}
 }
 
 func (c *inspection) run(ctx context.Context, r *logRun, extents map[spillway.Partition]source.Partition) error {
@@ -158,17 +191,14 @@ func (c *inspection) run(ctx context.Context, r *logRun, extents map[spillway.Pa
 	case !exists || otherTopic(c.p, extent):
 		replaced = 0
 	default:
-		if err := c.findTruncation(ctx, r, extent); err != nil {
+		kept, truncated, err := r.sameLog(ctx, c.p, extent)
+		if err == nil && truncated != nil {
+			err = c.countTruncated(ctx, r, *truncated)
+		}
+		if err != nil {
 			return err
 		}
-		replaced = extent.End
-		if c.truncation != nil {
-			replaced = min(replaced, c.truncation.Offset)
-		}
-		if replaced < extent.Start { // No record is left to show where the logs part.
-			replaced = 0
-		}
-		shared = c.p.Read.Without(c.p.Lost).Without(c.p.Pruned.Offsets).Within(spillway.Range{From: extent.Start, To: replaced})
+		replaced, shared = kept.To, c.p.Read.Without(c.p.Lost).Without(c.p.Pruned.Offsets).Within(kept)
 	}
 	c.whyUncompared = reason
 	for _, want := range shared {
@@ -196,20 +226,29 @@ func (c *inspection) run(ctx context.Context, r *logRun, extents map[spillway.Pa
 		}
 	}
 	c.advance(c.seen % progressEvery)
+	c.nameDamages()
 	return c.recount(ctx, r.spill)
 }
 
-func (c *inspection) findTruncation(ctx context.Context, r *logRun, extent source.Partition) error {
-	from, err := r.findTruncation(ctx, c.p, extent)
-	if err != nil || from == nil {
-		return err
+// sameLog returns the offsets at which the broker still has the log that was staged, and where that was truncated, if it was.
+func (r *logRun) sameLog(ctx context.Context, p *store.Partition, extent source.Partition) (kept spillway.Range, truncated *int64, err error) {
+	if truncated, err = r.findTruncation(ctx, p, extent); err != nil {
+		return kept, nil, err
 	}
-	counts, err := r.spill.CountIn(ctx, c.p.ID, spillway.Range{From: *from, To: store.All.To})
+	kept = spillway.Range{From: extent.Start, To: min(extent.End, *cmp.Or(truncated, &extent.End))}
+	if kept.To < kept.From { // No record is left to show where the logs part.
+		kept = spillway.Range{}
+	}
+	return kept, truncated, nil
+}
+
+func (c *inspection) countTruncated(ctx context.Context, r *logRun, from int64) error {
+	counts, err := r.spill.CountIn(ctx, c.p.ID, spillway.Range{From: from, To: store.All.To})
 	if err != nil {
 		return err
 	}
-	c.truncation = &Truncation{Partition: c.p.Partition, Offset: *from, Undelivered: undelivered(counts)}
-	c.truncation.Unclaimed, err = countStoreOnly(ctx, r.spill, c.p, *from)
+	c.truncation = &Truncation{Partition: c.p.Partition, Offset: from, Undelivered: undelivered(counts)}
+	c.truncation.Unclaimed, err = countStoreOnly(ctx, r.spill, c.p, from)
 	return err
 }
 
@@ -253,7 +292,11 @@ func (c *inspection) see(s comparison) {
 	if s.row != nil {
 		c.bytes += int64(s.row.Size())
 	}
+	if s.lacksContent() {
+		c.noteUnreadable(s)
+	}
 	switch {
+	case s.unreadable != nil:
 	case s.row == nil && s.original != nil:
 		c.fault(s, "missing", "the broker has it, and the store has no row")
 	case s.row == nil:
@@ -271,14 +314,14 @@ func (c *inspection) see(s comparison) {
 	case !s.original.Equal(s.row):
 		c.fault(s, "altered", difference(s.original, s.row))
 	default:
-		c.matched++
+		c.matched, c.lastMatched = c.matched+1, s.offset
 	}
 }
 
 func (c *inspection) fault(s comparison, kind, detail string) {
 	c.faultCount++
 	if len(c.faults) < namedFaults {
-		c.faults = append(c.faults, Fault{kind, spillway.ID{Topic: c.p.Topic, Partition: c.p.Number, Offset: s.offset}.String(), s.state, detail})
+		c.faults = append(c.faults, Fault{Kind: kind, ID: spillway.ID{Topic: c.p.Topic, Partition: c.p.Number, Offset: s.offset}.String(), State: s.state, Detail: detail})
 	}
 }
 

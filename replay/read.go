@@ -47,7 +47,8 @@ func (s *session) fetch(r *schedule.Read, l lease) (items []*schedule.Item, next
 	for i, offset := range offsets[:covered] {
 		if i == len(batch) || batch[i].Offset != offset {
 			id := text.ShellQuote(spillway.ID{Topic: l.part.Topic, Partition: l.part.Number, Offset: offset}.String())
-			return nil, 0, fmt.Errorf("record %s is pending, but its row is gone from store %s. Find the damage with: spillway verify. To go on without it: spillway dlq add %[1]s",
+			return nil, 0, fmt.Errorf("record %s is pending, but its row is gone from store %s, or is damaged. Read it from the broker again with: spillway verify --repair. "+
+				"To go on without it: spillway dlq add %[1]s",
 				id, s.spill.Store().DB().Location())
 		}
 		if it := batch[i]; l.only == nil || l.only[it.KeyID] {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/status"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
@@ -17,25 +18,37 @@ import (
 
 func newVerify(a *app) *cobra.Command {
 	var storeOnly bool
+	var opts drain.VerifyOptions
 	cmd := &cobra.Command{
 		Use: "verify", GroupID: groupAfter, Args: cobra.NoArgs,
 		Short: "Compare the store with the broker, record by record",
 		Long: `Read every staged range from the broker again, and compare each record with the store's, byte for
 byte. Check that the ledger, the states and the rows add up. Name each missing, altered or extra
-record, and exit 1 if there is one.
+record and each damaged pack, and exit 1 if there is one.
 
-It changes nothing, and may run beside a drain or a replay. It says what it could not compare:
-records that have expired, been compacted away or been lost to a truncation of the log, and all
-that came from a queue.`,
+It may run beside a drain or a replay. It says what it could not compare: records that have expired,
+been compacted away or been lost to a truncation of the log, and all that came from a queue.
+
+It changes nothing without --repair, which reads damaged and missing records from the broker again.
+That leaves states, dead letters and all that can be read as they are. With --set-aside, the pending
+and held records that it cannot restore become dead letters, so that the rest can be delivered.`,
 		Example: `  spillway verify
+  spillway verify --repair
   spillway verify --store postgres://db/spillway --spill order-service --json`,
-		RunE: func(cmd *cobra.Command, _ []string) error { return runVerify(cmd.Context(), a.open, a.out, storeOnly) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return runVerify(cmd.Context(), a.open, a.out, opts, storeOnly)
+		},
 	}
 	cmd.Flags().BoolVar(&storeOnly, "store-only", false, "check only the store against itself, without the broker")
+	cmd.Flags().BoolVar(&opts.Repair, "repair", false, "read damaged and missing records from the broker again, and store them")
+	cmd.Flags().BoolVar(&opts.SetAside, "set-aside", false, "repair, and go on without the records that cannot be restored; later records of their keys do not wait")
 	return cmd
 }
 
-func runVerify(ctx context.Context, op *opener, out *printer, storeOnly bool) error {
+func runVerify(ctx context.Context, op *opener, out *printer, opts drain.VerifyOptions, storeOnly bool) error {
+	if storeOnly && opts.Repair && !opts.SetAside {
+		return errkind.Usage("--repair reads from the broker, which --store-only leaves out: give only one, or add --set-aside to go on without the damaged records")
+	}
 	st, sp, err := op.openSpill(ctx)
 	if err != nil {
 		return err
@@ -46,7 +59,8 @@ func runVerify(ctx context.Context, op *opener, out *printer, storeOnly bool) er
 			return err
 		}
 	}
-	result, err := drain.Verify(ctx, src, st, drain.VerifyOptions{Spill: sp.Name, Progress: out.progressAs("Verifying"), Notify: out.notify})
+	opts.Spill, opts.Progress, opts.Notify = sp.Name, out.progressAs("Verifying"), out.notify
+	result, err := drain.Verify(ctx, src, st, opts)
 	if err != nil {
 		return err
 	}
@@ -58,12 +72,14 @@ func runVerify(ctx context.Context, op *opener, out *printer, storeOnly bool) er
 	} else if sp.Group != "" {
 		noLog = "Spillway drains this kind of broker as a queue, and cannot read it again"
 	}
-	steps := truncationSteps(op.suggester(result.Spill), result, sp.Group)
+	suggest := op.suggester(result.Spill)
+	steps := append(repairSteps(suggest, result, storeOnly && sp.Imported == ""), truncationSteps(suggest, result, sp.Group)...)
 	if err := out.print(struct {
 		drain.VerifyResult
 		OK   bool          `json:"ok"`
 		Next []status.Step `json:"next,omitempty"`
 	}{result, result.FaultCount == 0, steps}, func(w io.Writer) {
+		writeRepair(w, result)
 		writeVerify(w, result, noLog)
 		fmt.Fprintf(w, "\nSpill %s, in %s\n", result.Spill, st.Location())
 		writeLedger(w, result.Ledger)
@@ -91,10 +107,17 @@ func writeVerify(w io.Writer, r drain.VerifyResult, noLog string) {
 		if f.State != "" {
 			id += " (" + string(f.State) + ")"
 		}
+		if f.Unreadable != nil {
+			fmt.Fprintf(w, "  %-8s pack %s: %s\n             %s\n", f.Kind, id, text.Safe(f.Detail), describeUnreadable(*f.Unreadable))
+			continue
+		}
 		fmt.Fprintf(w, "  %-8s %s: %s\n", f.Kind, id, f.Detail)
 	}
 	if more := r.FaultCount - shown; more > 0 {
 		fmt.Fprintf(w, "  and %s more; --json names up to 1,000 for each partition\n", text.Count(more))
+	}
+	if r.Unreadable.Records > 0 {
+		paragraph(w, "Cannot be read from the store: %s.", describeUnreadable(r.Unreadable))
 	}
 	for _, reason := range []struct{ name, why string }{
 		{"expired", "they have expired at the broker"},
@@ -121,6 +144,8 @@ func writeVerify(w io.Writer, r drain.VerifyResult, noLog string) {
 	onlyCopy := slices.ContainsFunc(r.Unchecked, func(u drain.Unchecked) bool { return u.Reason != "pruned" && u.Reason != "no_log" })
 	switch {
 	case r.FaultCount == 0:
+	case r.Unreadable.Records > 0 && !slices.ContainsFunc(r.Faults, func(f drain.Fault) bool { return f.Unreadable == nil && (f.Kind != "missing" || f.State == "") }):
+		// A replay delivers none of these, and the next steps deal with them.
 	case onlyCopy:
 		paragraph(w, "Do not purge this spill: it holds the only copy of the records that the broker has lost. A replay would deliver the faults too, so first restore the store from a backup if there is one. What the broker still has can be copied into a new spill with drain --spill NAME --from OFFSET.")
 	default:

@@ -32,7 +32,7 @@ type detail struct {
 	Failed                              bool
 	Claimed, Released, Letters, Freed   int64
 	Delivered, Died, Workers, Corrected int64
-	Expired                             int64
+	Expired, Restored                   int64
 	Rate                                float64
 	SlowCall                            float64 `json:"slow_call_seconds"`
 	OpenSeconds                         float64 `json:"open_seconds"`
@@ -129,6 +129,13 @@ var describers = map[string]func(detail) string{
 			return "The command that starts the catch-up consumers failed"
 		}
 		return "Ran the command that starts the catch-up consumers"
+	},
+	"repair": func(d detail) string {
+		s := "Repaired " + d.ID + ": read " + text.Plural(d.Restored, "record") + " from the broker again"
+		if d.Letters+d.Freed > 0 || d.Restored == 0 {
+			s += ", and set aside what could not be read, with " + d.letters()
+		}
+		return s
 	},
 	"import":  func(d detail) string { return "Imported " + d.letters() + clause(" from ", d.From) },
 	"add":     func(d detail) string { return "Set aside " + d.letters() },

@@ -42,6 +42,10 @@ type content interface {
 	outside(ctx context.Context, p *Partition, offsets []int64, from, to int64) ([]int64, error)
 	// scan fills in a page's records, as of the moment at which begin reads the rest of it. It may end the page early.
 	scan(ctx context.Context, page *Page, begin func(*database.Conn) (*Partition, error)) error
+	// nameGaps adds to a full page's Unreadable what only its states show to be lost.
+	nameGaps(p *Partition, page *Page)
+	// restore does the part of [Spill.Restore] that needs no lock, and returns the rest.
+	restore(ctx context.Context, o Originals) (restoration, error)
 }
 
 func (s *Spill) content() content {

@@ -19,8 +19,12 @@ type Damage struct {
 	spillway.Partition
 	spillway.Range
 	// Why is a phrase, such as "its bytes do not match its checksum".
-	Why   string
-	spill string
+	Why string
+	// Gone means that not even its row is left, so that its range is known only from the states.
+	Gone bool
+
+	spill                      string
+	checksum, earliest, latest int64
 }
 
 // Pack names the pack by its first and last record, as in orders:3:1024-2047.
@@ -32,7 +36,7 @@ func (d *Damage) Error() string {
 }
 
 func (l packs) damage(p *Partition, row database.PackRow, why error) *Damage {
-	return &Damage{Partition: p.Partition, Range: row.Range, Why: why.Error(), spill: l.Name}
+	return &Damage{Partition: p.Partition, Range: row.Range, Why: why.Error(), spill: l.Name, checksum: row.Checksum, earliest: row.Earliest, latest: row.Latest}
 }
 
 // listPacks returns, in order and without their bytes, the rows that touch r and meet a further condition.
@@ -126,6 +130,9 @@ func (l packs) visit(ctx context.Context, p *Partition, offsets []int64, skip fu
 			at, end := within(offsets, loaded.Range)
 			at = max(at, from)
 			if d := loaded.damage; d != nil {
+				if p.allSetAside(offsets[at:max(at, end)]) {
+					continue
+				}
 				if suspect != nil && *suspect == *d {
 					return d
 				}

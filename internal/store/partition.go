@@ -52,6 +52,8 @@ type Checkpoint struct {
 	Tail int64 `json:"tail,omitempty"`
 	// Pruned is the settled records whose rows and states have been deleted. The counters still hold them.
 	Pruned Pruned `json:"pruned,omitzero"`
+	// SetAside holds the offsets whose records, while they are damaged, are read as if they were gone.
+	SetAside ranges.Set `json:"set_aside,omitempty"`
 	// Intent is a move of the group that may or may not have been made.
 	Intent *Intent `json:"intent,omitempty"`
 	// Claim is the last move of the group that was confirmed.

@@ -104,6 +104,7 @@ func (tx *Tx) Forget(p *Partition, r spillway.Range, limit int) (done spillway.R
 	deleted = int64(len(offsets))
 	p.counts[codeOf(spillway.Unclaimed)] -= deleted
 	p.Staged, p.Bytes, p.Read = p.Staged-deleted, p.Bytes-bytes, p.Read.Without(ranges.Of(r))
+	p.SetAside = p.SetAside.Without(ranges.Of(r))
 	if len(p.Read) == 0 {
 		p.Tail, p.LastEpoch = 0, nil
 	}

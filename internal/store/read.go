@@ -15,8 +15,8 @@ func Weight(r *spillway.Record) int { return r.Size() + headerWeight*len(r.Heade
 
 // Records returns the staged records at the offsets, which must ascend. To stay
 // near maxBytes of [Weight] it may stop early, after at least one: covered is how many of
-// the offsets it has dealt with. An offset at which nothing is stored gives no record, and one in a damaged pack a [Damage].
-// Each record owns its bytes, so keeping one keeps no other in memory.
+// the offsets it has dealt with. An offset at which nothing is stored gives no record, and one in a damaged pack
+// a [Damage], unless it is in the partition's SetAside. Each record owns its bytes, so keeping one keeps no other in memory.
 func (s *Spill) Records(ctx context.Context, p *Partition, offsets []int64, maxBytes int) (records []spillway.Record, covered int, err error) {
 	if len(offsets) == 0 {
 		return nil, 0, nil

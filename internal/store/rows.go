@@ -66,8 +66,10 @@ func (l rows) records(ctx context.Context, p *Partition, offsets []int64, maxByt
 				return true
 			}
 			r, err := p.record(row)
-			if err != nil {
-				damaged = fmt.Errorf("store %s: the headers of record %s are damaged (%w). Check the spill with: spillway verify", l.db.Location(), r.ID(), err)
+			if err != nil && p.SetAside.Has(r.Offset) {
+				return true
+			} else if err != nil {
+				damaged = fmt.Errorf("store %s: the headers of record %s are damaged (%w). Read it from the broker again with: spillway verify --repair", l.db.Location(), r.ID(), err)
 				return false
 			}
 			records = append(records, r)

@@ -21,7 +21,7 @@ type Page struct {
 	Rows []spillway.Record
 	// Damaged holds the offsets of rows whose headers cannot be read.
 	Damaged map[int64]bool
-	// Unreadable are the damaged packs that touch the page. Rows has none of their records.
+	// Unreadable are the damaged and missing packs that touch the page, in order. Rows has none of their records.
 	Unreadable []Damage
 	// Cells are the offsets that have a state, in order.
 	Cells []Cell
@@ -37,10 +37,10 @@ type Cell struct {
 
 // Scan returns a page that begins where r does, and ends within it. r must not be empty.
 func (s *Spill) Scan(ctx context.Context, part int64, r spillway.Range) (page Page, err error) {
+	var p *Partition
 	var blocks []*block
-	if err := s.content().scan(ctx, &page, func(c *database.Conn) (*Partition, error) {
-		p, err := s.readPartition(c, part)
-		if err != nil {
+	if err := s.content().scan(ctx, &page, func(c *database.Conn) (_ *Partition, err error) {
+		if p, err = s.readPartition(c, part); err != nil {
 			return nil, err
 		}
 		page = Page{Range: r, Kept: p.Read.Without(p.Pruned.Offsets), Damaged: map[int64]bool{}}
@@ -60,6 +60,7 @@ func (s *Spill) Scan(ctx context.Context, part int64, r spillway.Range) (page Pa
 			return true
 		})
 	}
+	s.content().nameGaps(p, &page)
 	return page, nil
 }
 

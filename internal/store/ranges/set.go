@@ -17,6 +17,18 @@ type Set []spillway.Range
 // Of returns the set that holds the given ranges.
 func Of(rs ...spillway.Range) Set { return Set(nil).Add(rs...) }
 
+// OfOffsets returns the set that holds the ascending offsets.
+func OfOffsets(offsets []int64) (s Set) {
+	for _, offset := range offsets {
+		if n := len(s); n > 0 && s[n-1].To == offset {
+			s[n-1].To++
+		} else {
+			s = append(s, spillway.Range{From: offset, To: offset + 1})
+		}
+	}
+	return s
+}
+
 // Add returns the set with the ranges added.
 func (s Set) Add(rs ...spillway.Range) Set {
 	all := slices.Concat(s, rs)
