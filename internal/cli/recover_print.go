@@ -146,6 +146,9 @@ func handedBackSteps(suggest status.Suggester, r relay.RecoverResult, flags *rec
 	if !r.CatchupStopped {
 		steps = append(steps, status.Step{Why: "Stop the catch-up consumers if they still run: they have nothing more to read."})
 	}
+	if r.Verified != nil {
+		steps = append(steps, repairSteps(suggest, *r.Verified, false)...)
+	}
 	if r.Verified != nil && r.Verified.FaultCount == 0 && r.States[spillway.Dead] == 0 {
 		steps = append(steps, suggest.Step("When you no longer need the records, remove them, with the catch-up topics and group:", "purge"))
 	}

@@ -120,7 +120,7 @@ func (l packs) plan(ctx context.Context, p *Partition, o Originals, blocks map[b
 		refused, next = append(refused, offsets[sure:end]...), end
 	}
 	for next < len(offsets) {
-		found, covered, err := l.listFor(ctx, p.ID, offsets[next:])
+		found, covered, err := l.listFor(ctx, p, offsets[next:], false)
 		if err != nil {
 			return nil, nil, err
 		}

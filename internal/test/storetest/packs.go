@@ -34,6 +34,8 @@ func RunPacked(t *testing.T, place func(testing.TB) Opener) {
 	run(t, place, lo.Assign(recordTests, map[string]func(*testing.T, Opener){
 		"PacksAreBounded":    packsAreBounded,
 		"DamagedPacks":       damagedPacks,
+		"RestoresPacks":      restoresPacks,
+		"RestoresCopies":     restoresCopies,
 		"RemembersItsLayout": remembersItsLayout,
 		"PrunesObjects":      prunesObjects,
 	}))

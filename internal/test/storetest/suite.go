@@ -31,6 +31,7 @@ var recordTests = map[string]func(*testing.T, Opener){
 	"StagingTwice":          stagingTwice,
 	"StagingIsAtomic":       stagingIsAtomic,
 	"LostRanges":            lostRanges,
+	"RestoresWhatIsGone":    restoresWhatIsGone,
 	"ForgetsCopies":         forgetsCopies,
 	"MovesOverManyBlocks":   movesOverManyBlocks,
 	"DeadLetterHistory":     deadLetterHistory,
@@ -52,6 +53,7 @@ var recordTests = map[string]func(*testing.T, Opener){
 }
 
 var otherTests = map[string]func(*testing.T, Opener){
+	"RestoresHeaders":     restoresHeaders,
 	"LeasesBalance":       leasesBalance,
 	"LockedSettings":      lockedSettings,
 	"NamingASpill":        namingASpill,
