@@ -89,7 +89,7 @@ func (s *Store) OpenPlace(ctx context.Context, address string) (place objects.Pl
 }
 
 // folderOf returns the name of a spill's folder in its place.
-func folderOf(uuid string) string { return "spillway-" + uuid }
+func folderOf(uuid string) string { return objects.FolderPrefix + uuid }
 
 func (s *Spill) objectPath(name string) string { return folderOf(s.UUID) + "/" + name }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
 	"github.com/spillway/spillway/internal/broker/awsconn"
+	"github.com/spillway/spillway/internal/store/objects"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 )
@@ -23,7 +24,7 @@ const maxObject = 5 << 30
 
 // Examine writes a probe, reads it and deletes it, and reads the bucket's settings.
 func (p *place) Examine(ctx context.Context) []source.Check {
-	folder := "doctor-" + strings.ToLower(rand.Text())
+	folder := objects.FolderPrefix + "doctor-" + strings.ToLower(rand.Text())
 	_, err := p.list(ctx, folder, nil, 1)
 	if err != nil && !errors.Is(err, awsconn.ErrDenied) {
 		return []source.Check{
@@ -94,7 +95,7 @@ func (p *place) checkLifecycle(ctx context.Context) ([]types.LifecycleRule, sour
 		check.Fix, check.Command = "Make sure that no rule deletes or archives objects under the prefix", show
 		return nil, check
 	}
-	rules := slices.DeleteFunc(out.Rules, func(rule types.LifecycleRule) bool { return !couldApply(rule, p.prefix) })
+	rules := slices.DeleteFunc(out.Rules, func(rule types.LifecycleRule) bool { return !couldApply(rule, p.prefix+objects.FolderPrefix) })
 	var threats []string
 	for _, rule := range rules {
 		if harm := harmOf(rule); harm != "" {

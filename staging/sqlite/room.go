@@ -15,6 +15,7 @@ import (
 	codes "modernc.org/sqlite/lib"
 
 	"github.com/spillway/spillway/internal/database"
+	"github.com/spillway/spillway/internal/database/disk"
 	"github.com/spillway/spillway/internal/text"
 )
 
@@ -59,11 +60,11 @@ func sizeOf(path string) int64 {
 
 // Free returns the bytes left on the disk. Where the system does not tell, only a failed write does.
 func (a *adapter) Free() int64 {
-	d, err := diskOf(filepath.Dir(beside(a.path, "")))
-	if err != nil || !d.sized {
+	d, err := disk.Of(filepath.Dir(beside(a.path, "")))
+	if err != nil || !d.Sized {
 		return math.MaxInt64
 	}
-	return d.free
+	return d.Free
 }
 
 func (a *adapter) NoRoom() bool { return a.Free() < leastRoom }

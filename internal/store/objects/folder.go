@@ -1,6 +1,7 @@
 package objects
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -13,7 +14,6 @@ import (
 
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/text"
-	"github.com/spillway/spillway/source"
 )
 
 // directory is a [Place] in the file system, by its absolute path.
@@ -55,6 +55,9 @@ func (d directory) Put(_ context.Context, name string, data []byte) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return d.absent(path)
 	} else if err != nil {
+		if there, errRead := os.ReadFile(path); errRead == nil && bytes.Equal(there, data) { // A Put that fails leaves no file.
+			return nil
+		}
 		return d.explain(err)
 	}
 	_, err = file.Write(data)
@@ -121,8 +124,6 @@ func (d directory) Clear(_ context.Context, folder string) (count, bytes int64, 
 	}
 	return count, bytes, d.explain(os.RemoveAll(d.path(folder)))
 }
-
-func (d directory) Examine(context.Context) []source.Check { return nil }
 
 // absent is the error for a spill's folder that is not there. To make it anew would scatter the spill over machines.
 func (d directory) absent(object string) error {

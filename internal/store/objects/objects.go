@@ -11,6 +11,9 @@ import (
 // ErrMissing is in the chain of the error for an object that its place is known not to have.
 var ErrMissing = errors.New("the object is missing")
 
+// FolderPrefix begins the name of each spill's folder.
+const FolderPrefix = "spillway-"
+
 // Place keeps objects, which never change. An object's name is "folder/file", and each spill has a folder of its own.
 //
 // An error names the place and the next step. One that may pass has [source.ErrUnavailable]
@@ -30,7 +33,7 @@ type Place interface {
 	Delete(ctx context.Context, names []string) error
 	// Clear deletes a folder with all that is in it, and returns how many objects that was, and their bytes.
 	Clear(ctx context.Context, folder string) (count, bytes int64, err error)
-	// Examine tells doctor whether this user may keep packs here, and whether they would last. It leaves nothing behind.
+	// Examine tells doctor whether this user may keep packs here, and whether they would last. It deletes its probe, or names it.
 	Examine(ctx context.Context) []source.Check
 }
 
