@@ -3,14 +3,17 @@ package s3
 import (
 	"bytes"
 	"context"
+	"crypto/md5"
 	"encoding/base64"
 	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
@@ -19,6 +22,7 @@ import (
 	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/middleware"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
+	"github.com/samber/lo"
 
 	"github.com/spillway/spillway/internal/broker/awsconn"
 	"github.com/spillway/spillway/internal/errkind"
@@ -42,24 +46,40 @@ func (p *place) Put(ctx context.Context, name string, data []byte) error {
 	return err
 }
 
-// put has the server check one checksum, which the signature covers in the place of the bytes. AWS takes a CRC,
-// which costs next to nothing. Other servers refuse or ignore that, and MD5 is the one that they have in common.
+// put sends one checksum, which the signature covers in the place of the bytes. AWS takes a CRC, which
+// costs next to nothing. Other servers refuse or ignore that, and MD5 is the one that they have in common.
 func (p *place) put(ctx context.Context, name string, data []byte) (version *string, err error) {
 	input := awss3.PutObjectInput{Bucket: &p.bucket, Key: aws.String(p.prefix + name)}
+	var digest [md5.Size]byte
 	if p.atAWS() {
 		sum := binary.BigEndian.AppendUint32(nil, crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli)))
 		input.ChecksumAlgorithm, input.ChecksumCRC32C = types.ChecksumAlgorithmCrc32c, aws.String(base64.StdEncoding.EncodeToString(sum))
+	} else {
+		digest = md5.Sum(data)
+		input.ContentMD5 = aws.String(base64.StdEncoding.EncodeToString(digest[:]))
 	}
 	out, err := call(ctx, p, p.client.PutObject, func() *awss3.PutObjectInput {
 		input.Body = bytes.NewReader(data)
 		return &input
-	}, awss3.WithAPIOptions(p.useMD5, v4.SwapComputePayloadSHA256ForUnsignedPayloadMiddleware))
+	}, awss3.WithAPIOptions(v4.SwapComputePayloadSHA256ForUnsignedPayloadMiddleware))
 	if err == nil && out.ETag == nil {
 		err = errNotS3
 	}
 	if err != nil {
 		return nil, p.explain(mayPut, name, err)
 	}
+	// Some servers ignore the MD5 too, but tell in the ETag what they stored.
+	tag, err := hex.DecodeString(strings.Trim(*out.ETag, `"`))
+	if p.atAWS() || err != nil || len(tag) != md5.Size || bytes.Equal(tag, digest[:]) || p.opaqueTags.Load() {
+		return out.VersionId, nil
+	}
+	stored, err := p.Get(ctx, name, 0, int64(len(data)))
+	if err != nil {
+		return nil, err
+	} else if !bytes.Equal(stored, data) {
+		return nil, errkind.Errorf(source.ErrUnavailable, "%s was damaged on its way to the server: check the network", p.URL(name))
+	}
+	p.opaqueTags.Store(true)
 	return out.VersionId, nil
 }
 
@@ -144,28 +164,32 @@ func (p *place) delete(ctx context.Context, keys []types.ObjectIdentifier) ([]ty
 
 // Clear counts what it has deleted also when it fails.
 func (p *place) Clear(ctx context.Context, folder string) (count, bytes int64, err error) {
-	var token *string
+	return p.clear(ctx, folder, maxKeys)
+}
+
+// clear lists the folder until it is empty, since some servers skip keys once the last of a page is deleted.
+func (p *place) clear(ctx context.Context, folder string, pageKeys int32) (count, bytes int64, err error) {
+	var token *string // It only leads past pages of delete markers.
+	var deleted string
 	for {
-		page, err := p.list(ctx, folder, token, maxKeys)
-		if noBucket(err) {
+		page, err := p.list(ctx, folder, token, pageKeys)
+		switch {
+		case noBucket(err), err == nil && len(page.Contents) == 0 && aws.ToString(page.NextContinuationToken) == "":
 			return count, bytes, nil
-		} else if err != nil {
+		case err != nil:
+			return count, bytes, err
+		case len(page.Contents) == 0:
+			token = page.NextContinuationToken
+			continue
+		case aws.ToString(page.Contents[0].Key) == deleted:
+			return count, bytes, errkind.Errorf(source.ErrUnavailable, "the server still lists objects in %s that it has deleted: wait a moment", p.URL(folder))
+		}
+		keys := lo.Map(page.Contents, func(o types.Object, _ int) types.ObjectIdentifier { return types.ObjectIdentifier{Key: o.Key} })
+		if _, err := p.delete(ctx, keys); err != nil {
 			return count, bytes, err
 		}
-		var keys []types.ObjectIdentifier
-		var size int64
-		for _, object := range page.Contents {
-			keys, size = append(keys, types.ObjectIdentifier{Key: object.Key}), size+aws.ToInt64(object.Size)
-		}
-		if len(keys) > 0 {
-			if _, err := p.delete(ctx, keys); err != nil {
-				return count, bytes, err
-			}
-		}
-		count, bytes = count+int64(len(keys)), bytes+size
-		if token = page.NextContinuationToken; !*page.IsTruncated {
-			return count, bytes, nil
-		}
+		count, bytes = count+int64(len(keys)), bytes+lo.SumBy(page.Contents, func(o types.Object) int64 { return aws.ToInt64(o.Size) })
+		token, deleted = nil, aws.ToString(keys[0].Key)
 	}
 }
 

@@ -39,6 +39,8 @@ type place struct {
 	client *awss3.Client
 	// region is the address's, until the server names another for the bucket.
 	region atomic.Pointer[string]
+	// opaqueTags is set once a good object has had an ETag that is not its MD5, as encryption gives.
+	opaqueTags atomic.Bool
 }
 
 // open calls no server.
