@@ -158,7 +158,10 @@ func randomContent(t *testing.T, open Opener) {
 			}
 		}
 		all := lo.Filter(log, func(record spillway.Record, _ int) bool { return lo.HasKey(staged, record.Offset) })
-		wantContent(t, sp, all, lo.Filter(lo.RangeFrom[int64](890, 1400), func(int64, int) bool { return random.IntN(1+step%5) == 0 }))
+		offsets := lo.Filter(lo.RangeFrom[int64](890, 1400), func(int64, int) bool { return random.IntN(1+step%5) == 0 })
+		if readsBack(sp, step) {
+			wantContent(t, sp, all, offsets)
+		}
 	}
 }
 

@@ -36,20 +36,25 @@ func randomOperations(t *testing.T, open Opener) {
 	}))
 	operations := []func(){m.stage, m.claim, m.release, m.settle, m.settle, m.setAside, m.resolve, m.forward, m.skip, m.commit}
 	seen := map[spillway.State]bool{}
-	for range 300 {
+	for step := range 300 {
 		operations[m.rand.IntN(len(operations))]()
 		counts := Counts{}
 		for _, state := range m.states {
 			counts[state]++
 			seen[state] = true
 		}
-		WantLedger(t, sp, counts)
+		if readsBack(sp, step) {
+			WantLedger(t, sp, counts)
+		}
 	}
 	want(t, "states that the run reached", len(seen), len(spillway.States()))
 	want(t, "the stored records", lo.MapKeys(storedStates(t, sp), func(_ spillway.State, ref store.Ref) int64 { return ref.Offset }), m.states)
 	want(t, "rows of held records", count(t, sp.Store(), "spillway_held"), int64(len(m.in(spillway.Held))))
 	want(t, "dead letters", count(t, sp.Store(), "spillway_dead_letters WHERE state = 'dead'"), int64(len(m.in(spillway.Dead))))
 }
+
+// readsBack reports whether a step is followed by reading all records. From a place that takes a request for each object.
+func readsBack(sp *store.Spill, step int) bool { return sp.Layout.PackTo == "" || step%10 == 9 }
 
 // span returns a range near the edge of a block.
 func (m *model) span(most int64) spillway.Range {
