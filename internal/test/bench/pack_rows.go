@@ -103,7 +103,7 @@ func (b *bench) packSizeRow(whole data) row {
 	for _, c := range steps {
 		r.contenders = append(r.contenders, contender{name: c.name + large, data: many, once: true, run: packed(c.run)})
 	}
-	// A small drain spends most of its time waiting for the killed one's leases, so the large one is set against an undisturbed one too.
+	// Three starts and a takeover weigh more in a small drain, so the large one is set against an undisturbed one too.
 	r.targets = []goal{slowerBy(shared+large, alone, 15)}
 	for _, name := range []string{shared, verify, replay} {
 		r.targets = append(r.targets, slowerBy(name+large, name, 15), underMegabytes(name+large, 256))
