@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
@@ -84,6 +85,11 @@ func (p *place) explain(right, name string, err error) error {
 		return say(nil, "the server does not offer what %s needs (HTTP 501 %s)", right, code)
 	case stalled:
 		return say(source.ErrUnavailable, "no answer (%v): check the endpoint and the network", stall)
+	}
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		if u, err := url.Parse(failed.URL); err == nil {
+			failed.URL = u.Scheme + "://" + u.Host // The rest would bury the cause.
+		}
 	}
 	explained := awsconn.Explain(right, err)
 	return errkind.Errorf(explained, "packs in %s: %v", p.URL(""), explained)
