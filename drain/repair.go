@@ -41,7 +41,9 @@ type repairEvent struct {
 type repairer struct {
 	*logRun
 	setAside bool
-	// originals wait for the next transaction, and weigh so much. Those from the index open on are of the damage last.
+	advance  func(records int64)
+	// originals wait for the next transaction, and weigh so much. Those from the index open on share the damage last,
+	// and wait for the rest of it.
 	originals store.Originals
 	weight    int64
 	open      int
@@ -108,12 +110,13 @@ func (m *repairer) readHole(ctx context.Context, extent source.Partition, kept, 
 }
 
 func (m *repairer) take(ctx context.Context, b source.Batch) error {
-	before := len(m.originals.Records)
+	before, lost := len(m.originals.Records), len(m.lost)
 	if err := m.scan(ctx, m.originals.Part, b, m.see); err != nil {
 		return err
 	}
 	added := m.originals.Records[before:]
 	fetch.Detach(added)
+	m.advance(int64(len(added) + len(m.lost) - lost))
 	if m.weight += fetch.Weigh(added); m.weight >= repairBytes {
 		if err := m.restore(ctx, m.open); err != nil {
 			return err
@@ -195,7 +198,14 @@ func (m *repairer) audit(tx *store.Tx, total repairEvent) error {
 // repairAndInspect returns the inspection of the partition as the repair leaves it.
 func (c *inspection) repairAndInspect(ctx context.Context, r *logRun, setAside bool) (*inspection, error) {
 	r.notify("Repairing %s, where %s cannot be read.", text.Safe(c.p.String()), text.Plural(c.unreadable.Records, "record"))
-	m := &repairer{logRun: r, setAside: setAside}
+	// The progress goes back over the records that each further pass reads, so that it never stands still.
+	counted := c.seen
+	advance := func(n int64) {
+		counted += n
+		c.advance(n)
+	}
+	advance(-c.unreadable.Records)
+	m := &repairer{logRun: r, setAside: setAside, advance: advance}
 	if err := m.repair(ctx, c); err != nil {
 		return nil, fmt.Errorf("repair %s: %w", text.Safe(c.p.String()), err)
 	}
@@ -211,7 +221,8 @@ func (c *inspection) repairAndInspect(ctx context.Context, r *logRun, setAside b
 	if err != nil {
 		return nil, err
 	}
-	again := newInspection(p, func(int64) {})
+	advance(-counted)
+	again := newInspection(p, c.advance)
 	again.unproven, again.repaired = m.unproven, m.done
 	return again, again.run(ctx, r, extents)
 }

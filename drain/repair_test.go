@@ -215,3 +215,15 @@ func TestDamagedPackStopsNoDrainOfAQueue(t *testing.T) {
 	got := mustRepair(t, q, st, true)
 	require.Equal(t, Unreadable{Records: 100, Undelivered: 100, SetAside: 100, NotAtBroker: map[string]int64{"no_log": 100}}, got.Unreadable)
 }
+
+func TestSkipRefusesARecordThatTheStoreCannotRead(t *testing.T) {
+	t.Parallel()
+	b, opts := poisoned(t)
+	st := newStore(t)
+	mustRun(t, b.src, st, Options{Group: b.name, CopyOnly: true, Pack: true})
+	storetest.Exec(t, store.Of(st), "UPDATE spillway_packs SET checksum = 7")
+	_, err := Skip(t.Context(), b.src, st, opts)
+	wantError(t, err, false, "did not skip", "is damaged", "verify --repair")
+	wantFaults(t, mustRepair(t, b.src, st, false))
+	require.True(t, b.skip(st, opts).Skipped)
+}

@@ -114,6 +114,9 @@ func (s *skipRun) skipForwarded(ctx context.Context, to *forwardedTo) error {
 		return s.endElsewhere(ctx, at.offset > place.Offset)
 	}
 	row, err := s.identify(ctx, at.head)
+	if err == nil {
+		err = s.checkReadable(ctx, row)
+	}
 	if err != nil || s.cannotWait(at.group) {
 		return err
 	}

@@ -60,6 +60,11 @@ func (s *skipRun) skipOwn(ctx context.Context) error {
 	case !unfinished && s.cannotWait(at.group):
 		return nil
 	}
+	if !unfinished {
+		if err := s.checkReadable(ctx, row); err != nil {
+			return err
+		}
+	}
 	if err := s.begin(ctx, stored, at, unfinished); err != nil {
 		return err
 	}
@@ -69,6 +74,17 @@ func (s *skipRun) skipOwn(ctx context.Context) error {
 		}
 	}
 	return s.claim(ctx, at)
+}
+
+// checkReadable refuses a record that is staged already, and whose dead letter would have no content.
+func (s *skipRun) checkReadable(ctx context.Context, row *store.Partition) error {
+	if row == nil || s.State == "" {
+		return nil
+	}
+	if _, _, err := s.r.spill.Records(ctx, row, []int64{s.ID.Offset}, 1); err != nil {
+		return fmt.Errorf("did not skip %s, since the spill must keep it: %w", safeID(s.ID), err)
+	}
+	return nil
 }
 
 // checkOwn refuses what may be a catch-up group that another store knows, wherever it stands: not even a drain may move that.

@@ -3,11 +3,14 @@ package replay
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/samber/lo"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/store"
@@ -44,7 +47,8 @@ func (p *publisher) start(snap *store.Snapshot) {
 		p.next = time.Now().Add(max(time.Second, min(4*time.Since(began), 10*time.Second)))
 		if err != nil && p.callCtx.Err() == nil && p.failure == "" {
 			p.failure = text.Safe(err.Error())
-			p.opts.Notify("Dead letters are safe in the store, but not yet published: " + p.failure)
+			_, damaged := errors.AsType[*store.Damage](err)
+			p.opts.Notify(lo.Ternary(damaged, "Dead letters cannot be published: ", "Dead letters are safe in the store, but not yet published: ") + p.failure)
 		}
 	})
 }

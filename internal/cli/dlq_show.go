@@ -97,7 +97,7 @@ func writeLetter(w io.Writer, shown shownLetter) {
 	}
 
 	if r := l.Record; r == nil {
-		fmt.Fprintln(w, "\nIts record has been deleted from the store.")
+		fmt.Fprintln(w, "\nIts record has been deleted from the store, or is damaged there. See: spillway verify")
 	} else {
 		fmt.Fprintln(w, "\nRecord")
 		if r.Timestamp.UnixMilli() != -1 {

@@ -91,7 +91,10 @@ func runVerify(ctx context.Context, op *opener, out *printer, opts drain.VerifyO
 }
 
 func writeVerify(w io.Writer, r drain.VerifyResult, noLog string) {
-	const shown = 100
+	shown := int64(100)
+	if r.Unreadable.Records > 0 { // Their sum follows.
+		shown = 20
+	}
 	matched := fmt.Sprintf("%s of %s %s the broker's, byte for byte", text.Count(r.Matched), text.Plural(r.Staged, "staged record"), text.Verb(r.Matched, "is", "are"))
 	switch {
 	case r.FaultCount > 0:
@@ -102,7 +105,7 @@ func writeVerify(w io.Writer, r drain.VerifyResult, noLog string) {
 	default:
 		say(w, "Verified: %s, and the ledger adds up.", matched)
 	}
-	for _, f := range r.Faults[:min(shown, len(r.Faults))] {
+	for _, f := range r.Faults[:min(int(shown), len(r.Faults))] {
 		id := text.Safe(f.ID)
 		if f.State != "" {
 			id += " (" + string(f.State) + ")"

@@ -87,7 +87,7 @@ func repairSteps(suggest status.Suggester, r drain.VerifyResult, brokerLeftOut b
 		steps = append(steps, suggest.Step("Deliver the rest:", words...))
 	}
 	if u.Undelivered > 0 && r.States[spillway.Dead] > 0 {
-		steps = append(steps, suggest.Step("If a backup brings the records back, redrive their dead letters. Otherwise give them up:",
+		steps = append(steps, suggest.Step("If a backup brings the records back, redrive their dead letters. Otherwise give them up. Any that was dead before has kept its class, and dlq list shows it:",
 			"dlq", "discard", "--where", text.ShellQuote(`class == "`+string(store.Unreadable)+`"`), "--reason", "REASON"))
 	}
 	return steps

@@ -107,7 +107,7 @@ func (s *Server) letterValue(ctx context.Context, c call) (any, error) {
 	}
 	value, lacks := l.Corrected, "it has not been corrected"
 	if query.Get("corrected") != "true" {
-		value, lacks = nil, "its record has been deleted from the store"
+		value, lacks = nil, "its record has been deleted from the store, or is damaged there"
 		if l.Record != nil {
 			value, lacks = l.Record.Value, "its value is null"
 		}

@@ -44,7 +44,7 @@ export function letter(root, { spill, id, params, signal }, live) {
             l.origin?.topic && ['Came from', `${l.origin.topic} (${l.origin.writer})`],
             ['Holds', l.holds ? [`${plural(l.holds, 'later record')} of its key: `, h('code', l.held.slice(0, 10).join(', ')), l.holds > 10 && ' and more'] : 'No other record'],
           ])),
-          card('Record', r ? facts(recordFacts(r)) : h('p', 'Its record has been deleted from the store.'),
+          card('Record', r ? facts(recordFacts(r)) : h('p', 'Its record has been deleted from the store, or is damaged there. Run spillway verify.'),
             partly && h('div.actions', h('button', { onclick: saveRecord }, 'Save the whole record')))),
         r?.correction && valueCard(`Correction ${l.corrections}, which is sent in the value’s place`, r.correction, saveValue(true)),
         r && valueCard('Value', r.value, saveValue()),
