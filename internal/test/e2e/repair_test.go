@@ -31,7 +31,7 @@ func TestLostPacksAreReadFromTheBrokerAgain(t *testing.T) {
 	in.run(2, "verify", "--repair", "--store-only")
 
 	wantText(t, in.run(0, "verify", "--repair").measure().text(), "Repaired", "Verified")
-	wantText(t, in.run(0, "audit").text(), "from the broker again")
+	wantText(t, in.run(0, "audit").text(), " repair ", "restored=")
 	in.run(0, in.replay()...).wantLedger(states{spillway.Delivered: n})
 	if repeats := in.wantStock().Repeats; repeats != 0 {
 		t.Errorf("%d calls were repeats", repeats)
