@@ -23,7 +23,7 @@ type patch struct{ dir, pattern, replacement, file string }
 // entering puts code at the top of a method, which is named as type.method.
 func entering(dir, method, code string) patch {
 	receiver, name, _ := strings.Cut(method, ".")
-	return patch{dir: dir, pattern: `(?m)^func \(\w+ \*` + receiver + `\) ` + name + `\(.*\{$`, replacement: "$0 " + code + ";"}
+	return patch{dir: dir, pattern: `(?m)^func \(\w+ \*?` + receiver + `\) ` + name + `\(.*\{$`, replacement: "$0 " + code + ";"}
 }
 
 // before puts code ahead of the statement whose line holds some text.
@@ -34,7 +34,7 @@ func before(dir, text, code string) patch {
 func waitAt(step string) string { return fmt.Sprintf("gate.At(%q)", step) }
 
 // The mistakes that [world.mutant] can name.
-const hasty, unfenced, credulous = "hasty", "unfenced", "credulous"
+const hasty, unfenced, credulous, impatient, wasteful = "hasty", "unfenced", "credulous", "impatient", "wasteful"
 
 // gatePatches do nothing unless the environment says so.
 var gatePatches = []patch{
@@ -49,6 +49,14 @@ var gatePatches = []patch{
 	before("replay", "f.worker.Confirm(", waitAt(confirming)),
 	entering("relay", "run.awaitCommits", waitAt(fixedEnd)),
 	entering("drain", "inspection.recount", waitAt(verifying)),
+	entering("internal/store", "Spill.putObject", waitAt(storing)+"; defer "+waitAt(stored)),
+	entering("internal/store", "Spill.getObject", waitAt(fetching)),
+	entering("internal/store", "packs.deleteUnused", waitAt(pruning)),
+	// A row is committed while its object is still on its way.
+	before("internal/store", "return l.putObject(", fmt.Sprintf("if gate.Mutant(%q) { go l.putObject(ctx, name, slices.Concat(pieces...)); return nil }", impatient)),
+	// Pruning deletes an object before the commit that deletes its row.
+	before("internal/store", "tx.freed = append(", fmt.Sprintf(
+		"if gate.Mutant(%q) { place, _ := l.store.OpenPlace(tx.ctx, l.Layout.PackTo); place.Delete(tx.ctx, []string{l.objectPath(row.Object)}) }", wasteful)),
 	// Each process writes as a producer of its own, so that none fences another.
 	entering("replay/target/kafkatarget", "Group.Writer", fmt.Sprintf("if gate.Mutant(%q) { id += int64(epoch) << 32 }", unfenced)),
 	// All that is written counts as committed.

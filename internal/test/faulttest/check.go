@@ -40,6 +40,18 @@ const (
 	LateWrite      Rule = "the broker took a replaced process's write after its successor's"
 )
 
+// What [Check] can find in a packed spill.
+const (
+	Overlap         Rule = "in a pack whose row overlaps the one before"
+	BadPack         Rule = "in a pack that is missing, or not what its row says"
+	StoredAltered   Rule = "stored, but not as produced"
+	ClaimedUnstored Rule = "claimed, with no pack to read it from"
+	Unmatched       Rule = "has a state and no pack, or a pack and no state"
+	Overwritten     Rule = "an object was written again with other bytes"
+	DeletedInUse    Rule = "an object was deleted while it had a row"
+	LeftByPurge     Rule = "the purge left something"
+)
+
 // Report is the verdict on a history.
 type Report struct {
 	// Broken holds the records that break each rule. For WrongLedger and the rules on commands there are none.
@@ -91,6 +103,9 @@ func Check(h *History) *Report {
 	r.checkOrder(o)
 	r.checkCopies(o)
 	r.checkLedger(h, o.consumed, rows)
+	if h.Packing != nil {
+		r.checkPacking(o)
+	}
 	for _, run := range h.Runs {
 		r.checkRun(o, run)
 	}
@@ -179,14 +194,19 @@ func (r *Report) checkLedger(h *History, consumed, delivered firstTimes) {
 			r.add(WrongState, id)
 		}
 	}
+	staged := int64(len(h.Rows))
 	for id := range delivered {
-		if state := h.Rows[id]; state == "" || state == "released" {
+		switch state := h.Rows[id]; {
+		case state == "" && h.Prunes:
+			rows["delivered"]++
+			staged++
+		case state == "" || state == "released":
 			r.add(WrongState, id)
 		}
 	}
 	states := maps.Clone(h.Ledger.States)
 	maps.DeleteFunc(states, func(_ string, n int64) bool { return n == 0 })
-	if !maps.Equal(states, rows) || h.Ledger.Staged != int64(len(h.Rows)) || len(h.Ledger.Lost) > 0 {
+	if !maps.Equal(states, rows) || h.Ledger.Staged != staged || len(h.Ledger.Lost) > 0 {
 		r.add(WrongLedger)
 	}
 }

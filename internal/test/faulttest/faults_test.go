@@ -25,6 +25,7 @@ var (
 	atOnce     = flag.Int("worlds", 5*runtime.GOMAXPROCS(0), "how many worlds run side by side")
 	onlyStore  = flag.String("store", "", "only these stores, with commas: postgres, sqlite, mysql")
 	onlyBroker = flag.String("broker", "", "only these brokers, with commas: kafka, rabbitmq, redis")
+	onlyLayout = flag.String("layout", "", "each fault on each of these layouts, with commas: rows, packs, folder, s3 (default: one for each world)")
 	onlyKind   = flag.String("kind", "", "only the kinds of fault whose names match this regular expression")
 )
 
@@ -32,9 +33,12 @@ func TestFaults(t *testing.T) {
 	if testing.Short() {
 		t.Skip("needs brokers and databases; run without -short")
 	}
+	if unknown := lo.Without(strings.Split(*onlyLayout, ","), layoutNames...); *onlyLayout != "" && len(unknown) > 0 {
+		t.Fatalf("-layout takes %q, and not %q", layoutNames, unknown)
+	}
 	worlds := plan(*faults)
 	if len(worlds) == 0 {
-		t.Fatal("no fault fits -store, -broker and -kind")
+		t.Fatal("no fault fits -store, -broker, -layout and -kind")
 	}
 	c, gated, sum := newCluster(t), compile(t), newSummary()
 	// RabbitMQ's worlds go first, as it is slow to start beside others. Then the longest do, so that none is left to run alone at the end.
@@ -72,15 +76,18 @@ func TestFaults(t *testing.T) {
 			}
 		})
 	}
-	if *onlyKind+*onlyBroker+*onlyStore == "" {
+	if *onlyKind+*onlyBroker+*onlyStore+*onlyLayout == "" {
 		run("a claim before the commit is caught", func(t *testing.T) {
-			testMutant(newWorld(t, gated, c, setting{family: draining, broker: kafkaCluster, store: sqlite}, hasty))
+			testMutant(newWorld(t, gated, c, setting{family: draining, broker: kafkaCluster, store: sqlite, layout: inRows}, hasty))
+		})
+		run("mistakes with objects are caught", func(t *testing.T) {
+			testObjectMutants(newWorld(t, gated, c, setting{relaying, kafkaCluster, sqlite, inS3, 1}, ""))
 		})
 	}
 	for i, m := range recoverMutants {
-		if *onlyBroker+*onlyStore == "" && regexp.MustCompile(*onlyKind).MatchString(m.kind.String()) {
+		if *onlyBroker+*onlyStore+*onlyLayout == "" && regexp.MustCompile(*onlyKind).MatchString(m.kind.String()) {
 			run(m.name+" is caught", func(t *testing.T) {
-				m.test(t, worldsOf(t, setting{recovering, kafkaCluster, sqlite, i + 1}, m.mistake))
+				m.test(t, worldsOf(t, setting{recovering, kafkaCluster, sqlite, inRows, i + 1}, m.mistake))
 			})
 		}
 	}

@@ -150,6 +150,10 @@ type History struct {
 	// Ledger and Rows, the state of each staged record, are read at the end.
 	Ledger Ledger
 	Rows   map[ID]string
+	// Prunes means that the rows of delivered records may be gone.
+	Prunes bool
+	// Packing is nil for a spill of rows.
+	Packing *Packing
 	// Recovery is nil unless the runs are of [Recover].
 	Recovery *Recovery
 }

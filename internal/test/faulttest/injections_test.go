@@ -26,6 +26,9 @@ func (w *world) inject(hit injection, f *Fault, victim *process, release func())
 	if f.Over.IsZero() && f.Effect != ReplayHalted {
 		f.Over = time.Now()
 	}
+	if w.incident == nil { // A recover may have made no store yet.
+		w.audit()
+	}
 	return succeeded
 }
 

@@ -3,6 +3,7 @@
 package faulttest
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -20,13 +21,13 @@ const recovering = "recover"
 
 // setting is what a world is made of.
 type setting struct {
-	family, broker, store string
+	family, broker, store, layout string
 	// number tells the worlds of recover apart, from 1.
 	number int
 }
 
 func (s setting) String() string {
-	name := s.family + "," + s.broker + "," + s.store
+	name := s.family + "," + s.broker + "," + s.store + "," + s.layout
 	if s.number > 0 {
 		name += fmt.Sprint(",", s.number)
 	}
@@ -51,6 +52,9 @@ const (
 	needsQueue
 	needsServer
 	needsFile
+	// needsObjects is met by a folder too.
+	needsObjects
+	needsS3
 	// needsTurn is that of killing one of Kafka's brokers.
 	needsTurn
 	// needsTime keeps a kind out of the short form.
@@ -68,6 +72,7 @@ func (k kind) fits(s setting) bool {
 	if s.store == sqlite {
 		lacks = needsServer
 	}
+	lacks |= map[string]need{inRows: needsObjects, inPacks: needsObjects, inFolder: needsS3}[s.layout]
 	if s.broker == kafkaCluster {
 		return k.needs&(lacks|needsQueue) == 0
 	}
@@ -114,7 +119,7 @@ func kinds() []kind {
 		add("the coordinator killed", 0, needsTurn, anyMoment, killNode((*kafka).coordinator), Drain, HandBack, Undo)
 		add("target connections cut", 1, 0, inCall, cutTarget, Replay, Relay, HandBack)
 	}
-	return append(all, recoverKinds()...)
+	return slices.Concat(all, objectKinds(), recoverKinds())
 }
 
 // briefly names the steps at which the short form kills a recover, and those at which it freezes one until another has handed back.
@@ -163,17 +168,35 @@ type draw struct {
 func draws() (all []draw) {
 	named := regexp.MustCompile(*onlyKind)
 	allows := func(list, name string) bool { return list == "" || slices.Contains(strings.Split(list, ","), name) }
-	for _, k := range kinds() {
+	for i, k := range kinds() {
 		for _, broker := range slices.Sorted(maps.Keys(brokers)) {
 			for _, store := range slices.Sorted(maps.Keys(stores)) {
 				s := setting{family: k.family(), broker: broker, store: store}
-				if k.fits(s) && named.MatchString(k.String()) && allows(*onlyBroker, broker) && allows(*onlyStore, store) {
-					all = append(all, draw{k, s})
+				for s.layout = range strings.SplitSeq(cmp.Or(*onlyLayout, usualLayout(k, i, s)), ",") {
+					if k.fits(s) && named.MatchString(k.String()) && allows(*onlyBroker, broker) && allows(*onlyStore, store) {
+						all = append(all, draw{k, s})
+					}
 				}
 			}
 		}
 	}
 	return all
+}
+
+// usualLayout spreads the layouts over the worlds, for the nth kind. Of a family's worlds on PostgreSQL and on SQLite,
+// one has rows, and the next seed swaps them. The faults of objects have worlds of their own.
+func usualLayout(k kind, n int, s setting) string {
+	if k.needs&needsObjects != 0 {
+		return inS3
+	}
+	if s.family != recovering {
+		n = slices.Index([]string{draining, relaying, handingBack, undoing}, s.family)
+	}
+	if s.broker != kafkaCluster {
+		n++
+	}
+	turns := []string{inRows, inPacks, inRows, inPacks, inRows, inFolder}
+	return turns[(*seed+uint64(n+slices.Index([]string{postgres, sqlite, mysql}, s.store)))%uint64(len(turns))]
 }
 
 // plan returns the faults of each world, in order: n in all, or the short form if n is 0.
@@ -210,19 +233,26 @@ func plan(n int) map[setting][]kind {
 
 // shortForm keeps each kind once on Kafka, but kills only one leader and one coordinator. On each queue it keeps the drain's
 // kinds and a replay's death, with one store, since a replay never asks the broker. -store overrules the choice of stores,
-// and -kind brings in the kinds that need time.
+// and -kind brings in the kinds that need time. The faults of objects come only on Kafka, with one store for each family.
 func shortForm(all []draw) (kept []draw) {
 	usual := map[string][]string{kafkaCluster: {postgres, sqlite}, rabbitMQ: {postgres}, redis: {sqlite}}
 	var names []string
 	choices := map[string][]draw{}
 	for _, d := range all {
 		s, name := d.setting, d.String()+d.setting.broker
-		if *onlyStore == "" && !slices.Contains(usual[s.broker], s.store) || *onlyKind == "" && d.needs&needsTime != 0 ||
+		stores := usual[s.broker]
+		if d.needs&needsObjects != 0 {
+			stores = map[string][]string{kafkaCluster + draining: {postgres}, kafkaCluster + relaying: {sqlite}}[s.broker+s.family]
+		}
+		if *onlyStore == "" && !slices.Contains(stores, s.store) || *onlyKind == "" && d.needs&needsTime != 0 ||
 			s.broker != kafkaCluster && d.command == Replay && !strings.Contains(d.fault, "in flight") {
 			continue
 		}
 		if d.needs&needsTurn != 0 {
 			name = d.fault
+		}
+		if *onlyLayout != "" {
+			name += s.layout
 		}
 		if choices[name] == nil {
 			names = append(names, name)
@@ -248,7 +278,7 @@ func TestPlanHasAsManyFaultsAsAskedFor(t *testing.T) {
 		}
 	}
 	long := map[string]bool{}
-	for s, list := range plan(750) {
+	for s, list := range plan(850) {
 		s.number = 0
 		for _, k := range list {
 			long[k.String()+s.String()] = true
@@ -256,7 +286,7 @@ func TestPlanHasAsManyFaultsAsAskedFor(t *testing.T) {
 	}
 	for _, d := range draws() {
 		if !long[d.String()+d.setting.String()] {
-			t.Errorf("750 faults leave out %s in %s", d, d.setting)
+			t.Errorf("850 faults leave out %s in %s", d, d.setting)
 		}
 	}
 }

@@ -70,7 +70,7 @@ func (w *world) start(command Command, at gate) *process {
 }
 
 func (w *world) arguments(command Command, number int) []string {
-	drain := slices.Concat(w.broker.flags, []string{"--write-batch", fmt.Sprint(batch)})
+	drain := slices.Concat(w.broker.flags, w.layout.flags, []string{"--write-batch", fmt.Sprint(batch)})
 	priorities := [][]string{
 		{"--first", "none", "--tenant", "none", "--fresh-first=false"},
 		{"--first", "offset % 7 == 0", "--tenant", "offset % 3", "--fresh-first"},
@@ -85,13 +85,13 @@ func (w *world) arguments(command Command, number int) []string {
 	marks := []string{"--stop-command", fmt.Sprintf("echo >> %d.stop", number), "--start-command", fmt.Sprintf("echo >> %d.start", number)}
 	return slices.Concat(strings.Fields(string(command)), map[Command][]string{
 		Drain: drain, Replay: replay, Canary: slices.Concat([]string{"100"}, replay), Undo: {"--yes", "--force"},
-		Relay: slices.Concat(drain, replay), HandBack: slices.Concat(drain, replay, marks),
+		Relay: slices.Concat(drain, replay, []string{"--keep", "0s"}), HandBack: slices.Concat(drain, replay, marks),
 	}[command])
 }
 
 func (w *world) command(args ...string) *exec.Cmd {
 	cmd := exec.Command(w.binary, append(args, "--store", w.store.address, "--spill", "faults")...)
-	cmd.Dir, cmd.Env = w.dir, append([]string{"HOME=" + w.dir, "TMPDIR=" + w.dir}, w.broker.env...)
+	cmd.Dir, cmd.Env = w.dir, slices.Concat([]string{"HOME=" + w.dir, "TMPDIR=" + w.dir}, w.broker.env, w.layout.env)
 	return cmd
 }
 

@@ -3,6 +3,7 @@
 package faulttest
 
 import (
+	"slices"
 	"syscall"
 	"time"
 )
@@ -18,7 +19,9 @@ func (w *world) anyWork(at string) gate {
 // duringRelay returns a time as the group's consumer, in which one of up to two relays gets the fault.
 func duringRelay(at string, hit injection) scenario {
 	return func(w *world, f *Fault) bool {
-		if w.randomBool() {
+		if at == pruning {
+			w.settleABlock()
+		} else if w.randomBool() {
 			w.runApplicationBriefly()
 		}
 		w.produce(backlog)
@@ -26,7 +29,7 @@ func duringRelay(at string, hit injection) scenario {
 		stop := w.anyWork(at)
 		victim := w.start(Relay, stop)
 		w.relays = []*process{victim}
-		if w.randomBool() {
+		if w.randomBool() && !slices.Contains(objectSteps, at) { // Another might leave the victim no object.
 			w.relays = append(w.relays, w.start(Relay, gate{}))
 		}
 		fed := time.Now()

@@ -25,10 +25,13 @@ const (
 	backlog = 600
 )
 
-// anyStep returns the step, or for anyMoment and anyClaim one before the last.
+// anyStep returns the step, or for anyMoment and anyClaim one before the last. A step that each object has may be passed a few times first.
 func (w *world) anyStep(at string) gate {
 	if at == anyMoment || at == anyClaim {
 		at = steps[w.random.IntN(len(steps)-1)]
+	}
+	if at == storing || at == stored || at == fetching {
+		return gate{at, 1 + w.random.IntN(5)}
 	}
 	return gate{at, 1}
 }
@@ -62,7 +65,7 @@ func (w *world) doubt(f *Fault) {
 func duringDrain(at string, hit injection) scenario {
 	return func(w *world, f *Fault) bool {
 		if w.kafka == nil {
-			return w.drainQueue(f, hit)
+			return w.drainQueue(f, at, hit)
 		}
 		stop, inCopy := w.anyStep(at), at == anyMoment && w.randomBool()
 		if inCopy {
@@ -103,18 +106,21 @@ func duringDrain(at string, hit injection) scenario {
 			w.wait(p, 0, 3) // 3 if another drain has staged further, and not claimed yet.
 		}
 		w.takeOver()
-		if at != "staged" && at != "confirmed" { // There no intent is open.
+		if at != "staged" && at != "confirmed" && !slices.Contains(objectSteps, at) { // There no intent is open.
 			w.doubt(f)
 		}
 		return succeeded
 	}
 }
 
-// drainQueue causes the fault in a drain that has staged a batch, and not acknowledged it yet.
-func (w *world) drainQueue(f *Fault, hit injection) bool {
+// drainQueue causes the fault in a drain that has staged a batch, and not acknowledged it yet, or that is at one of [objectSteps].
+func (w *world) drainQueue(f *Fault, at string, hit injection) bool {
 	w.produce(backlog)
 	w.keepReplaying()
 	stop := gate{steps[0], 2 + w.random.IntN(8)}
+	if slices.Contains(objectSteps, at) {
+		stop.step = at
+	}
 	victim := w.start(Drain, stop)
 	release := w.hold(victim, stop, func() {})
 	w.produce(50)

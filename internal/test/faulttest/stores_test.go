@@ -150,16 +150,19 @@ func (w *world) workers(p *process, condition string) (n int) {
 	return n
 }
 
-// query tries a few times, since a restart leaves dead connections in the pool.
 func (w *world) query(query string, into any) {
 	w.t.Helper()
-	var err error
-	for range 5 {
-		if err = w.store.db.QueryRow(query).Scan(into); err == nil {
-			return
-		}
+	w.retry(func() error { return w.store.db.QueryRow(query).Scan(into) })
+}
+
+// retry tries a read a few times, since a restart leaves dead connections in the pool.
+func (w *world) retry(read func() error) {
+	w.t.Helper()
+	err := read()
+	for i := 0; i < 4 && err != nil; i++ {
+		err = read()
 	}
-	w.t.Fatalf("%s: %v", query, err)
+	must(w.t, err)
 }
 
 // rows returns the state of each staged record.
@@ -171,6 +174,9 @@ func (w *world) rows() map[ID]string {
 }
 
 func (w *world) readRows() (map[ID]string, error) {
+	if w.history.Packing != nil {
+		return w.readCells()
+	}
 	rows, err := w.store.db.Query(`SELECT r.partition, r.offset, r.state FROM spillway_records r`)
 	if err != nil {
 		return nil, err

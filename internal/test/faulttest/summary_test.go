@@ -17,14 +17,15 @@ type summary struct {
 
 	mu                                           sync.Mutex
 	byKind                                       map[string]map[string]int
-	byPlace                                      map[string]int
+	byPlace, byLayout                            map[string]int
 	worlds, hits, missed, produced, runs, stalls int
+	audits, orphans, pruned                      int
 	total                                        Report
 	broken                                       []string
 }
 
 func newSummary() *summary {
-	return &summary{began: time.Now(), byKind: map[string]map[string]int{}, byPlace: map[string]int{}}
+	return &summary{began: time.Now(), byKind: map[string]map[string]int{}, byPlace: map[string]int{}, byLayout: map[string]int{}}
 }
 
 func (s *summary) add(w *world, at setting, drawn []kind, missed int, r *Report) {
@@ -37,6 +38,12 @@ func (s *summary) add(w *world, at setting, drawn []kind, missed int, r *Report)
 		s.byKind[k.fault][string(k.command)]++
 	}
 	s.byPlace[at.broker+at.store] += len(drawn)
+	s.byLayout[at.layout+at.store] += len(drawn)
+	if p := w.history.Packing; p != nil {
+		s.audits += len(p.Audits)
+	}
+	s.orphans += w.orphans
+	s.pruned += int(w.history.Ledger.Staged) - len(w.history.Rows)
 	s.worlds++
 	s.hits += len(drawn)
 	s.missed += missed
@@ -83,8 +90,10 @@ func (s *summary) of(worlds int) string {
 	fmt.Fprintf(&b, "| Records | %d: %d consumed, %d delivered, %d both |\n", s.produced, t.Consumed, t.Delivered, t.Both)
 	fmt.Fprintf(&b, "| Repeated calls | %d; at most %d of one process by one fault; %d from %d stalls |\n", t.Repeats, t.WorstRepeats, t.StallRepeats, s.stalls)
 	fmt.Fprintf(&b, "| Messages of a queue staged twice | %d |\n| Commands checked | %d |\n", t.Copies, s.runs)
+	fmt.Fprintf(&b, "| Records pruned | %d |\n| Packs | %d audits; %d objects without a row before the purge |\n", s.pruned, s.audits, s.orphans)
 	fmt.Fprintf(&b, "| Broken rules | %s |\n| Time | %s |\n", broken, time.Since(s.began).Round(time.Second))
 	table("Faults on", slices.Sorted(maps.Keys(brokers)), slices.Sorted(maps.Keys(stores)), func(broker, store string) int { return s.byPlace[broker+store] })
+	table("Faults in", layoutNames, slices.Sorted(maps.Keys(stores)), func(layout, store string) int { return s.byLayout[layout+store] })
 	table("Fault", slices.Sorted(maps.Keys(s.byKind)), []string{string(Drain), string(Replay), string(Relay), string(HandBack), string(Undo), string(Recover)},
 		func(fault, command string) int { return s.byKind[fault][command] })
 	return b.String()

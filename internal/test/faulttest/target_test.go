@@ -79,6 +79,12 @@ func (s *target) with(f func()) {
 	f()
 }
 
+// hurry has calls take no time, until its result is called.
+func (s *target) hurry() (slow func()) {
+	s.with(func() { s.delay = 0 })
+	return func() { s.with(func() { s.delay = 25 * time.Millisecond }) }
+}
+
 // holdNext holds the next call of any of the processes until release is called. caller returns whose that is, or 0.
 func (s *target) holdNext(processes ...int) (caller func() int, release func()) {
 	h := &hold{processes: processes, release: make(chan struct{})}

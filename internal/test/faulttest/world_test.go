@@ -30,6 +30,7 @@ type world struct {
 	broker      broker
 	kafka       *kafka // nil for a queue
 	store       store
+	layout      layout
 	// random decides what happens, and data what the records hold.
 	random, data *rand.Rand
 
@@ -43,6 +44,9 @@ type world struct {
 	incident        *incident // nil unless it is one of recover
 	// mutant names a mistake that its processes make.
 	mutant string
+	// decoded has the packs that an audit has read, and orphans counts the objects that had no row before the purge.
+	decoded map[packRow]map[int64]Record
+	orphans int
 
 	mu         sync.Mutex // for what the producer and the application write
 	history    History
@@ -57,9 +61,10 @@ func newWorld(t *testing.T, built func() (string, error), c *cluster, s setting,
 	w := &world{
 		t: t, dir: t.TempDir(), store: stores[s.store](t, s.family == recovering), target: &target{}, ends: Offsets{}, mutant: mutant,
 		random: rand.New(rand.NewPCG(*seed, stream)), data: rand.New(rand.NewPCG(*seed, stream+1)),
-		history: History{Produced: map[ID]Record{}, Workers: workers, InOrder: s.family == handingBack || s.family == recovering},
+		history: History{Produced: map[ID]Record{}, Workers: workers, InOrder: s.family == handingBack || s.family == recovering, Prunes: s.family == relaying},
+		decoded: map[packRow]map[int64]Record{},
 	}
-	w.broker = brokers[s.broker](w, c)
+	w.broker, w.layout = brokers[s.broker](w, c), w.newLayout(s.layout)
 	var err error
 	w.binary, err = built()
 	must(t, err)
@@ -108,16 +113,22 @@ func (w *world) keepReplaying() {
 	}
 }
 
-// deliverAll replays what is pending, to a target that takes no time meanwhile.
+// deliverAll replays what is pending.
 func (w *world) deliverAll() {
 	w.t.Helper()
-	w.target.with(func() { w.target.delay = 0 })
+	w.awaitReplays()
+	defer w.target.hurry()()
+	w.complete(Replay)
+}
+
+// awaitReplays lets those that run come to their end.
+func (w *world) awaitReplays() {
+	w.t.Helper()
+	defer w.target.hurry()()
 	for _, p := range w.replays {
 		w.wait(p, 0, 3)
 	}
 	w.replays = nil
-	w.complete(Replay)
-	w.target.with(func() { w.target.delay = 25 * time.Millisecond })
 }
 
 // finish claims and delivers what is left, and returns the verdict.
@@ -144,6 +155,9 @@ func (w *world) finish() *Report {
 	h.Faults = append(h.Faults, w.outages()...)
 	slices.SortStableFunc(h.Faults, func(a, b Fault) int { return a.Began.Compare(b.Began) })
 	h.Stalls = w.stalls()
+	if h.Packing != nil {
+		w.purge()
+	}
 	return Check(h)
 }
 
