@@ -111,7 +111,7 @@ func (p *place) checkLifecycle(ctx context.Context) ([]types.LifecycleRule, sour
 
 // couldApply reports whether a rule's filter may match a pack's object, which has no tags, and any size.
 func couldApply(rule types.LifecycleRule, prefix string) bool {
-	filter := types.LifecycleRuleAndOperator{Prefix: rule.Prefix}
+	filter := types.LifecycleRuleAndOperator{Prefix: rule.Prefix} //nolint:staticcheck // Old rules still have it.
 	if f := rule.Filter; f != nil && f.And != nil {
 		filter = *f.And
 	} else if f != nil {
