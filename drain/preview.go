@@ -20,8 +20,6 @@ const (
 	// sampleBytes is about how much a preview reads, at samplePlaces places in each partition.
 	sampleBytes  = 64 << 20
 	samplePlaces = 4
-	// rowRoom is what a row and its index entry take beside the record's bytes, in the least frugal store.
-	rowRoom = 100
 )
 
 // Plan is what a drain would do.
@@ -35,10 +33,11 @@ type Plan struct {
 	// Blocked is empty, or why a claim would not be made now: [BlockedLiveMembers] or [BlockedUnstagedGap].
 	Blocked    string          `json:"blocked"`
 	Partitions []PartitionPlan `json:"partitions"`
-	// Records and Bytes add up the partitions. Room is about what they take in the store.
+	// Records and Bytes add up the partitions. Room is about what this drain takes in the store, in its layout.
 	Records int64 `json:"records"`
 	Bytes   int64 `json:"bytes"`
 	Room    int64 `json:"room_bytes"`
+	Layouts
 	// Estimated means that the counts come from a sample.
 	Estimated bool `json:"estimated"`
 	// Queue means that the source is one, of which only the number of waiting messages is known.
@@ -57,6 +56,8 @@ type PartitionPlan struct {
 	Expired int64 `json:"expired"`
 
 	sampled bool
+	// offsets counts those that would be read, and packed is the size of their records as packs.
+	offsets, packed int64
 }
 
 // Preview makes the checks of [Run], and returns what it would do. It changes
@@ -83,9 +84,7 @@ func Preview(ctx context.Context, src source.Source, st *staging.Store, opts Opt
 	for _, p := range plan.Partitions {
 		plan.Records, plan.Bytes, plan.Estimated = plan.Records+p.Records, plan.Bytes+p.Bytes, plan.Estimated || p.sampled
 	}
-	if !plan.Queue { // A quarter more, for pages that are not full.
-		plan.Room = plan.Bytes + plan.Bytes/4 + rowRoom*plan.Records
-	}
+	r.estimateRoom(&plan)
 	return plan, err
 }
 
@@ -152,10 +151,10 @@ func (r *logRun) sample(ctx context.Context, part source.Partition, missing rang
 		width := whole.Len()/samplePlaces + 1
 		for from := whole.From; from < whole.To; from += width {
 			slice := spillway.Range{From: from, To: min(from+width, whole.To)}
-			left, records, bytes := slice, int64(0), int64(0)
+			left, records, bytes, packed := slice, int64(0), int64(0), int64(0)
 			for left.Len() > 0 && bytes+records <= share {
 				if err := r.fetch(ctx, part, left, func(b source.Batch) error {
-					left.From, records = b.To, records+int64(len(b.Records))
+					left.From, records, packed = b.To, records+int64(len(b.Records)), packed+store.PackedBytes(b.Records)
 					for i := range b.Records {
 						bytes += int64(b.Records[i].Size())
 					}
@@ -169,6 +168,7 @@ func (r *logRun) sample(ctx context.Context, part source.Partition, missing rang
 			}
 			scale := float64(slice.Len()) / float64(slice.Len()-left.Len())
 			p.Records, p.Bytes = p.Records+int64(float64(records)*scale+0.5), p.Bytes+int64(float64(bytes)*scale+0.5)
+			p.offsets, p.packed = p.offsets+slice.Len(), p.packed+int64(float64(packed)*scale+0.5)
 			p.sampled = p.sampled || left.Len() > 0
 		}
 	}

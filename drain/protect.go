@@ -43,6 +43,9 @@ type Protection struct {
 	Spill string `json:"spill"`
 	// SpillID is another after a purge, when the counts of what was lost begin again.
 	SpillID string `json:"spill_id,omitempty"`
+	// Packed and PackTo are the spill's, as in [staging.Ledger].
+	Packed bool   `json:"packed,omitempty"`
+	PackTo string `json:"pack_to,omitempty"`
 	// Copies counts the unclaimed records in the spill, and Pending those that are claimed and not yet delivered.
 	Copies  int64 `json:"copies"`
 	Pending int64 `json:"pending"`
@@ -193,6 +196,7 @@ func (p *protector) uncover(reason, format string, args ...any) {
 func (p *protector) sumUp(ctx context.Context, st *staging.Store) error {
 	r := &p.result
 	r.Spill, r.SpillID, r.Added, r.Remains = p.spill.Name, p.spill.UUID, p.added.Load(), true
+	r.Packed, r.PackTo = p.spill.Layout.Packed, p.spill.Layout.PackTo
 	ledger, err := st.Ledger(ctx, r.Spill)
 	if err != nil {
 		return err

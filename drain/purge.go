@@ -50,6 +50,8 @@ type PurgeResult struct {
 	CatchupGroup  string   `json:"catchup_group,omitempty"`
 	CatchupBroker string   `json:"catchup_broker,omitempty"`
 	CatchupLeft   string   `json:"catchup_left,omitempty"`
+	// PackFolder names the spill's own folder at PackTo, which is deleted whole.
+	PackFolder string `json:"pack_folder,omitempty"`
 	// Purged means that the spill is gone, though an interrupt may have left some of its rows.
 	Purged  bool  `json:"purged"`
 	Deleted int64 `json:"deleted"`
@@ -182,6 +184,9 @@ func (r *PurgeResult) remove(ctx context.Context, st *staging.Store, spill *stor
 	}
 	made := snap.Settings.Recovery
 	r.CatchupTopics, r.CatchupGroup, r.CatchupBroker = slices.Sorted(maps.Keys(made.Topics)), made.Group, made.Address
+	if r.PackFolder, err = spill.PackFolder(ctx); err != nil && !opts.Force {
+		return fmt.Errorf("nothing was purged, since the packs could not be deleted: %w. To leave them where they are, add --force", err)
+	}
 	if opts.Confirm != nil {
 		if err := opts.Confirm(*r); err != nil {
 			return err

@@ -102,7 +102,7 @@ func (s *sample) findAges(ctx context.Context, src source.Source, deadline time.
 		}
 	}
 	if records > 0 {
-		s.report.RecordBytes = new(float64(bytes) / float64(records))
+		s.report.RecordBytes, s.report.PackedShare = new(float64(bytes)/float64(records)), packedShare(s.heads)
 	}
 	if unmeasured > 0 {
 		s.note("The age was not measured in %s, where older records may wait: %s.", text.Plural(unmeasured, lo.Ternary(s.isLog(), "partition", "queue")), why)

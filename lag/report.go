@@ -37,6 +37,8 @@ type Report struct {
 	Skew *float64 `json:"skew"`
 	// RecordBytes is the mean size of some waiting records, not compressed.
 	RecordBytes *float64 `json:"record_bytes"`
+	// PackedShare is the part of that size which is left in a pack: 0.25 is a quarter.
+	PackedShare *float64 `json:"packed_share,omitempty"`
 	// SampleSeconds is how long the offsets were watched for the rates.
 	SampleSeconds float64 `json:"sample_seconds"`
 	// Consumers counts the members, also where the broker does not name them.

@@ -132,10 +132,14 @@ func (r *recovery) checkRoom(ctx context.Context, snap *store.Snapshot) error {
 	p := &r.result.Plan
 	if file, ok := store.Of(r.store).DB().Adapter.(database.File); ok && file.Free() < math.MaxInt64 {
 		if p.StoreFree = new(file.Free()); *p.StoreFree < p.Drain.Room {
-			return fmt.Errorf("the backlog needs about %s in store %s, whose disk has %s free. Make room, or give another --store", text.Bytes(p.Drain.Room), r.store.Location(), text.Bytes(*p.StoreFree))
+			return fmt.Errorf("the backlog needs about %s in store %s, whose disk has %s free. Make room, %sor give another --store", text.Bytes(p.Drain.Room), r.store.Location(), text.Bytes(*p.StoreFree),
+				lo.Ternary(p.Drain.LayoutFixed || p.Drain.PackTo != "", "", lo.Ternary(!p.Drain.Packed && *p.Drain.PacksRoom < *p.StoreFree, "add --pack, ", "add --pack-to, ")))
 		}
 	} else {
 		p.note("The room in the store is not checked: make sure that it has %s free.", text.Bytes(p.Drain.Room))
+	}
+	if p.Drain.PackTo != "" {
+		p.note("The room for the packs is not checked: make sure that %s has %s free.", text.Safe(p.Drain.PackTo), text.Bytes(*p.Drain.ObjectBytes))
 	}
 	staged := lo.SumBy(snap.Partitions, func(p *store.Partition) int64 {
 		return p.Bytes / max(1, p.Staged) * p.Count(spillway.Unclaimed, spillway.Pending)

@@ -22,6 +22,9 @@ func (r *recovery) begin(ctx context.Context) (err error) {
 	if r.spill, err = s.Create(ctx, r.Drain.Spill, r.Drain.Group, r.src.Address()); err != nil {
 		return err
 	}
+	if err := r.spill.CheckLayout(); err != nil { // Another process may have made it since the plan.
+		return err
+	}
 	return r.spill.Update(ctx, store.Lock{Spill: true}, r.notePlan)
 }
 

@@ -134,6 +134,7 @@ func (w *watcher) protect(ctx context.Context, worstFirst []*group) {
 				if ctx.Err() == nil {
 					g.copying = !o.CaughtUp
 					g.protected(p, err)
+					w.sayIfOtherLayout(p)
 				}
 			}
 		})

@@ -166,6 +166,9 @@ func newWatcher(ctx context.Context, src source.Source, st *staging.Store, o Opt
 	if w.chooser, err = newChooser(src, o); err != nil {
 		return nil, err
 	}
+	if err := w.checkPlace(ctx); err != nil {
+		return nil, err
+	}
 	if cluster, ok := src.(source.Cluster); ok {
 		if w.cluster, err = cluster.ClusterID(ctx); err != nil {
 			return nil, err

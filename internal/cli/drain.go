@@ -71,6 +71,7 @@ a plain copy, which is pending at once. After any interruption, run the same com
   spillway drain -b kafka:9092 -g order-service --partition 3 --max-records 1 \
     --stop-command 'kubectl scale deploy/orders --replicas=0' \
     --start-command 'kubectl scale deploy/orders --replicas=8'
+  spillway drain -b kafka:9092 -g order-service --pack-to s3://backlogs/spillway
   spillway drain -b kafka:9092 -t orders --from 2h --store postgres://db/spillway`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			collectLessOften()
@@ -95,7 +96,7 @@ func prepareDrain(ctx context.Context, op *opener, out *printer, flags *drainFla
 	if err := op.settings.positive("max-records", "write-batch", "fetch-max-bytes"); err != nil {
 		return nil, nil, err
 	}
-	if err := op.settings.settlePackFlags(&flags.Pack, &flags.PackTo); err != nil {
+	if err := op.settlePackFlags(&flags.Pack, &flags.PackTo); err != nil {
 		return nil, nil, err
 	}
 	st, err := op.openStore(ctx)
@@ -113,10 +114,17 @@ func prepareDrain(ctx context.Context, op *opener, out *printer, flags *drainFla
 	if !errors.Is(err, store.ErrNoSpill) && !errors.Is(err, store.ErrWhichSpill) && (op.settings.spill != "" || len(op.settings.topics) == 0) {
 		claims = claims || err != nil || sp.Group != "" // A spill that could not be read may have a group.
 	}
+	layout, err := op.settleLayout(ctx, st, flags)
+	if err != nil {
+		return nil, nil, err
+	}
 	if claims && !flags.CopyOnly {
 		if err := op.checkStoreLasts(ctx, st); err != nil && flags.dryRun {
 			out.notify("Without --dry-run this would be refused: " + err.Error() + ".")
 		} else if err != nil {
+			return nil, nil, err
+		}
+		if err := op.warnIfPacksMayNotLast(ctx, st, layout.PackTo); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -182,7 +190,7 @@ func writeDrain(w io.Writer, r drain.Result, location string, took time.Duration
 		line += fmt.Sprintf(" The application had consumed %s meanwhile, which will not be replayed.", text.Count(r.Released))
 	}
 	say(w, "%s", line)
-	fmt.Fprintf(w, "\nSpill %s, in %s\n", r.Spill, location)
+	fmt.Fprintf(w, "\nSpill %s, in %s%s\n", r.Spill, location, asPacks(r.Ledger))
 	writeLedger(w, r.Ledger)
 	writeDoubts(w, r)
 }
@@ -197,7 +205,7 @@ func writeMissed(w io.Writer, r drain.Result, location string) {
 	default:
 		say(w, "Nothing changed: the spill holds no unclaimed record that the application has missed.")
 	}
-	fmt.Fprintf(w, "\nSpill %s, in %s\n", r.Spill, location)
+	fmt.Fprintf(w, "\nSpill %s, in %s%s\n", r.Spill, location, asPacks(r.Ledger))
 	writeLedger(w, r.Ledger)
 }
 

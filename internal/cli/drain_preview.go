@@ -11,6 +11,7 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/spillway/spillway/drain"
+	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/staging"
@@ -31,6 +32,12 @@ func printDrainPreview(out *printer, plan drain.Plan, st *staging.Store) error {
 		DryRun bool   `json:"dry_run"`
 	}{plan, st.Location(), true}, func(w io.Writer) {
 		writeDrainPreview(w, plan, st.Location())
+		if plan.Packed || !plan.Queue {
+			paragraph(w, "Layout: %s", describeLayouts(plan))
+		}
+		if plan.PackAdvice != "" {
+			paragraph(w, "%s", plan.PackAdvice)
+		}
 		fmt.Fprintln(w, "\nNothing was changed. To do it, run the same command without --dry-run.")
 	})
 }
@@ -47,8 +54,9 @@ func writeDrainPreview(w io.Writer, plan drain.Plan, location string) {
 		return
 	}
 	about := lo.Ternary(plan.Estimated, "about ", "")
-	say(w, "Would stage %s%s of %s (%s) as spill %s. They need about %s in %s.",
-		about, text.Plural(plan.Records, "record"), topics, text.Bytes(plan.Bytes), plan.Spill, text.Bytes(plan.Room), location)
+	say(w, "Would stage %s%s of %s (%s) as spill %s. They need about %s in %s%s.",
+		about, text.Plural(plan.Records, "record"), topics, text.Bytes(plan.Bytes), plan.Spill, text.Bytes(plan.Room), location,
+		lo.Ternary(plan.PackTo == "", "", " for the ledger, and "+text.Bytes(lo.FromPtr(plan.ObjectBytes))+" in "+text.Safe(plan.PackTo)))
 	fmt.Fprintln(w)
 	var expired int64
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', tabwriter.AlignRight)
@@ -74,6 +82,16 @@ func writeDrainPreview(w io.Writer, plan drain.Plan, location string) {
 	if expired > 0 {
 		say(w, "LOST: %s had expired at the broker before anyone read them.", text.Plural(expired, "offset"))
 	}
+}
+
+// describeLayouts names the drain's layout, and the room for each that it could have.
+func describeLayouts(plan drain.Plan) string {
+	layout := store.Layout{Packed: plan.Packed, PackTo: plan.PackTo}.String() + lo.Ternary(plan.LayoutFixed, ", which the spill keeps.", ".")
+	if plan.RowsRoom == nil || plan.Records == 0 {
+		return layout
+	}
+	return fmt.Sprintf("%s Rows take about %s, and packs (--pack) %s. With --pack-to, %s go there and %s to the store.",
+		layout, text.Bytes(*plan.RowsRoom), text.Bytes(*plan.PacksRoom), text.Bytes(*plan.ObjectBytes), text.Bytes(*plan.LedgerRoom))
 }
 
 // offsetText writes an offset as the broker's own tools do, so that it can be pasted there.

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/lag/plan"
 )
@@ -19,9 +21,15 @@ func writePlan(w io.Writer, p plan.Estimate, within time.Duration) {
 	}
 	backlog := text.Plural(p.Lag, "record")
 	if p.BacklogBytes != nil && p.Lag > 0 {
-		backlog += ", " + text.Bytes(int64(min(*p.BacklogBytes, 1<<62)))
+		backlog += ", " + bytesOf(*p.BacklogBytes)
 	}
 	row("lag", "%s", backlog)
+	if p.RowsRoom != nil && p.Lag > 0 {
+		row("room for a drain", "about %s as rows, %s %s as packs", bytesOf(*p.RowsRoom), lo.Ternary(p.PacksMeasured, "about", "at most"), bytesOf(*p.PacksRoom))
+		writeHanging(w, strings.Repeat(" ", 21), p.RoomBasis)
+	} else if p.Lag > 0 {
+		row("room for a drain", "unknown: give --message-size")
+	}
 	row("age", "%s", spanOr(p.LagAgeSeconds, "unknown"))
 	if p.Known.ProduceRate {
 		row("produced", "%s", text.Rate(p.ProduceRate))
@@ -52,11 +60,14 @@ func writePlan(w io.Writer, p plan.Estimate, within time.Duration) {
 		writeOptions(w, p.Result)
 		writeBullets(w, "Mind:", p.Warnings)
 	}
+	writeBullets(w, "If you drain, relay or recover:", lo.Compact([]string{p.PackAdvice}))
 	writeBullets(w, "Assumed:", p.Assumptions)
 	if p.Conclusive() && p.Lag > 0 {
 		writeBullets(w, "On "+p.System+":", p.Advice)
 	}
 }
+
+func bytesOf(n float64) string { return text.Bytes(int64(min(n, 1<<62))) }
 
 func retentionLine(r plan.Result) string {
 	if r.RetentionSeconds == nil {

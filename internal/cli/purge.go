@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/samber/lo"
@@ -24,7 +25,8 @@ func newPurge(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "purge", GroupID: groupAfter, Args: cobra.NoArgs, Annotations: traits{wholeSpill: "", freesSpace: ""},
 		Short: "Delete a settled spill's records, and give the space back",
-		Long: `Delete a spill from its store. Only its audit trail stays, so run verify and report first.
+		Long: `Delete a spill from its store, and its folder of packs if it has one. Only its audit trail stays, so
+run verify and report first.
 
 It refuses, with exit 3, while a record is pending, forwarded, held, dead or degraded, while a drain or a
 replay is running, or while a move of the group is unconfirmed. It also refuses if a drain or an undo has
@@ -38,7 +40,7 @@ It works on a full disk, from the 1 MiB that a SQLite store keeps in reserve for
 		RunE: func(cmd *cobra.Command, _ []string) error { return runPurge(cmd.Context(), a.open, a.out, yes, force) },
 	}
 	cmd.Flags().BoolVar(&yes, "yes", false, "do not ask first")
-	cmd.Flags().BoolVar(&force, "force", false, "also delete unclaimed records that the broker was seen to have lost, and leave catch-up topics that cannot be deleted")
+	cmd.Flags().BoolVar(&force, "force", false, "also delete unclaimed records that the broker was seen to have lost, and leave catch-up topics and packs that cannot be deleted")
 	cmd.Flags().StringVar(&a.settings.security.ToFile, "to-command-config", "", "the client.properties `FILE` for catch-up topics on another cluster")
 	return cmd
 }
@@ -96,6 +98,7 @@ func runPurge(ctx context.Context, op *opener, out *printer, yes, force bool) er
 			say(w, "Purged spill %s. %s", result.Spill, space)
 			writePurged(w, result)
 		}
+		writePurgedPacks(w, result)
 		writeSteps(w, steps)
 	})
 	return cmp.Or(err, actIf(result.Blocked != ""))
@@ -113,6 +116,9 @@ func writePurged(w io.Writer, r drain.PurgeResult) {
 		paragraph(w, "Left at %s (%s). Those topics never expire, so delete them by hand.", made, r.CatchupLeft)
 	default:
 		paragraph(w, "%s at %s, which recover made.", lo.Ternary(r.Purged, "Deleted", "To be deleted"), made)
+	}
+	if r.PackFolder != "" && !r.Purged {
+		paragraph(w, "To be deleted, with all that is in it: %s. A copy of this store would lose its packs too.", r.PackFolder)
 	}
 	if r.OnlyCopy > 0 {
 		paragraph(w, "With --force the only copy of %s goes too, which the broker was seen to have lost.", text.Plural(r.OnlyCopy, "record"))
@@ -135,6 +141,16 @@ func writePurged(w io.Writer, r drain.PurgeResult) {
 		names = ": " + names
 	}
 	paragraph(w, "%s kept %s from the target%s.", text.Safe(filter), text.Plural(n, "record"), text.Safe(names))
+}
+
+// writePurgedPacks says what became of the folders of packs, which may also be those of earlier purges.
+func writePurgedPacks(w io.Writer, r drain.PurgeResult) {
+	if r.Objects > 0 || r.Purged && r.PackFolder != "" && len(r.ObjectsLeft) == 0 {
+		paragraph(w, "Deleted %s of packs (%s)%s.", text.Plural(r.Objects, "object"), text.Bytes(r.ObjectBytes), lo.Ternary(r.PackFolder == "" || len(r.ObjectsLeft) > 0, "", ", and with that "+r.PackFolder))
+	}
+	for _, left := range r.ObjectsLeft {
+		paragraph(w, "NOT DELETED: folder %s. The store has forgotten it, so delete it by hand.", strings.TrimSuffix(text.Safe(left), "."))
+	}
 }
 
 func purgeSteps(suggest status.Suggester, r drain.PurgeResult) []status.Step {

@@ -50,6 +50,10 @@ func writeRecoverPlan(w io.Writer, p relay.RecoverPlan, location string) {
 		free = ", which has " + text.Bytes(*p.StoreFree) + " free"
 	}
 	item("Store", "about %s more in %s%s", text.Bytes(p.Drain.Room), location, free)
+	item("Layout", "%s", describeLayouts(p.Drain))
+	if p.Drain.PackAdvice != "" {
+		paragraph(w, "%s", p.Drain.PackAdvice)
+	}
 	for _, note := range p.Notes {
 		paragraph(w, "%s", note)
 	}
@@ -78,7 +82,7 @@ func writeRecovered(w io.Writer, r relay.RecoverResult, took time.Duration) {
 	if r.Verified != nil {
 		writeVerify(w, *r.Verified, "")
 	}
-	fmt.Fprintf(w, "\nSpill %s\n", r.Spill)
+	fmt.Fprintf(w, "\nSpill %s%s\n", r.Spill, asPacks(r.Ledger))
 	writeLedger(w, r.Ledger)
 	writeDoubts(w, r.Drain)
 }

@@ -71,6 +71,9 @@ func writeStatus(w io.Writer, s *status.Status) {
 		from = "messages taken out of " + text.List(s.Topics, 4)
 	}
 	fmt.Fprintf(w, "Spill %s: %s, from %s\nStore %s, %s of records\n", s.Spill, text.Safe(from), cmp.Or(text.Safe(s.Broker), "a file"), s.Store, text.Bytes(s.Bytes))
+	if s.Packed {
+		fmt.Fprintf(w, "Compressed, as %s\n", s.Layout)
+	}
 	writeLedger(w, s.Ledger)
 	if s.Priorities != nil {
 		fmt.Fprintf(w, "Priorities: %s\n", text.Safe(s.Priorities.Flags))
@@ -145,6 +148,11 @@ func writeConsumers(w io.Writer, c *replay.Consumers) {
 	if more := c.StalledCount - len(c.Stalled); more > 0 {
 		fmt.Fprintf(w, "  and %s more\n", text.Plural(int64(more), "partition"))
 	}
+}
+
+// asPacks ends a line that names a spill. Rows need no mention.
+func asPacks(l staging.Ledger) string {
+	return lo.Ternary(l.Packed, ", with "+store.Layout{Packed: true, PackTo: l.PackTo}.String(), "")
 }
 
 // writeLedger shows the states that have records, and what was lost.

@@ -51,7 +51,7 @@ output too; with --json, as one object a line.`,
 	f.Var(duration(&o.Every, watch.DefaultEvery), "every", "how often to measure")
 	f.Var(duration(&o.Behind, 0), "behind", "how long a record may wait before its group is behind (default: four rounds, but at least 40s, or 10s without consumers)")
 	f.Var(fraction(&o.ProtectAt), "protect-at", "copy a backlog into its group's spill once it has used this share of retention, such as 60%")
-	f.Var(size(&o.MaxStore, watch.DefaultMaxStore), "max-store", "with --protect-at, copy no more while the copies of all groups hold so much; 0 is no limit")
+	f.Var(size(&o.MaxStore, watch.DefaultMaxStore), "max-store", "with --protect-at, copy no more while the copies of all groups hold so much, before any compression; 0 is no limit")
 	addPackFlags(f, &o.Pack, &o.PackTo)
 	a.settings.addNotify(f)
 	a.settings.addMetrics(f)
@@ -63,7 +63,7 @@ func runWatch(ctx context.Context, a *app, o watch.Options) error {
 	if err := s.positive("every", "behind", "protect-at"); err != nil {
 		return err
 	}
-	if err := s.settlePackFlags(&o.Pack, &o.PackTo); err != nil {
+	if err := a.open.settlePackFlags(&o.Pack, &o.PackTo); err != nil {
 		return err
 	}
 	switch {
@@ -88,6 +88,9 @@ func runWatch(ctx context.Context, a *app, o watch.Options) error {
 	}
 	if o.ProtectAt > 0 && a.open.checkStoreLasts(ctx, st) != nil { // A copy that may not last is better than none.
 		a.out.notify("The default store " + defaultStore + " may not last here, and the copies with it. Give --store a database, or a file on a volume that lasts.")
+	}
+	if o.ProtectAt > 0 {
+		a.open.sayWhichFolder(o.PackTo)
 	}
 	src, err := a.open.openSource(ctx, nil)
 	if err != nil {

@@ -103,6 +103,9 @@ func (r *Report) ledgerSection() section {
 		}
 	}
 	s.Rows = append(s.Rows, []string{"staged", text.Count(r.status.Staged), "all of the above"})
+	if r.status.Packed {
+		s.Paragraphs = []string{"The records are kept as " + r.status.Layout + "."}
+	}
 	for _, lost := range r.status.Lost {
 		s.Paragraphs = append(s.Paragraphs, fmt.Sprintf("Lost: %s offsets %d to %d expired before they could be staged.", text.Safe(lost.String()), lost.From, lost.To-1))
 	}

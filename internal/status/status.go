@@ -3,6 +3,7 @@
 package status
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -44,6 +45,9 @@ type Status struct {
 	Bytes   int64    `json:"bytes"`
 	Paused  bool     `json:"paused"`
 	Running []Worker `json:"running"`
+	// Layout says to people how the records are kept. PackFolder is the spill's own folder at PackTo, if that can be named.
+	Layout     string `json:"layout"`
+	PackFolder string `json:"pack_folder,omitempty"`
 	// Stuck are records that kept failing in the running replays, or in the last one.
 	Stuck     []replay.Stuck `json:"stuck"`
 	Conflicts int64          `json:"differing_duplicates"`
@@ -88,6 +92,8 @@ func Read(ctx context.Context, sp *store.Spill, suggest Suggester) (*Status, err
 		ToGroup: snap.Settings.Forwarding.Group, InDoubt: snap.Settings.Forwarding.InDoubt,
 		Paused: snap.Settings.Paused, Priorities: prioritiesOf(snap.Settings.Priorities), Running: running(snap), offsetsExpiry: offsetsExpiryOf(snap), Snapshot: snap,
 	}
+	s.PackFolder, _ = sp.PackFolder(ctx) // A status needs none of the place's settings.
+	s.Layout = store.Layout{Packed: sp.Layout.Packed, PackTo: cmp.Or(s.PackFolder, sp.Layout.PackTo)}.String()
 	// Only a copy of a log records the offset at which it began.
 	s.FromQueue = sp.Address != "" && sp.Imported == "" && !slices.ContainsFunc(snap.Partitions, func(p *store.Partition) bool { return p.Origin != nil })
 	s.Bytes = lo.SumBy(snap.Partitions, (*store.Partition).Kept)

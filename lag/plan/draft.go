@@ -22,6 +22,8 @@ type Draft struct {
 	report *lag.Report
 	// rough means that ConsumerRate rests on too few commits.
 	rough bool
+	// sizeAsStored means that MessageSize is as the broker has compressed it.
+	sizeAsStored bool
 	// hotShare is the hottest partition's measured share of what arrives, or nil.
 	hotShare *float64
 	notes    []string
@@ -129,7 +131,7 @@ func (d *Draft) useRetention(r *lag.Report) {
 		}
 	}
 	if records > 0 && stored > 0 { // The limit counts bytes as the broker stores them, compressed.
-		d.MessageSize = (stored + records - 1) / records
+		d.MessageSize, d.sizeAsStored = (stored+records-1)/records, true
 	}
 	if d.MessageSize == 0 {
 		d.note("The topic also keeps only %s a partition, and no record's size is known: give --retention-bytes and --message-size.", text.Bytes(slices.Min(bytes)))

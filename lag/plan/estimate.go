@@ -61,6 +61,7 @@ func (d Draft) Estimate(o Overrides) (Estimate, error) {
 	if err != nil {
 		return Estimate{}, err
 	}
+	result.Room = d.room(o)
 	e := Estimate{Group: lo.FromPtr(d.report).Group, Result: result, ConsumeRateRough: d.rough, Assumptions: d.assumptions(), Known: d.Known}
 	if d.report != nil && o.Lag == nil {
 		e.PastEnd = d.report.PastEnd()

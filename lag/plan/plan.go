@@ -56,6 +56,7 @@ type Result struct {
 	FirstLossSeconds *float64 `json:"first_loss_seconds"`
 	// BacklogBytes is nil where the message size is unknown.
 	BacklogBytes *float64 `json:"backlog_bytes"`
+	Room
 
 	Hottest *Hottest `json:"hottest_partition"`
 	// Options are wait, add_consumers, raise_retention, drain and, on Kafka, recover, in that order.
@@ -88,7 +89,7 @@ func Calculate(in Input) (Result, error) {
 		return Result{}, err
 	}
 	r := sys.figures(in)
-	r.RiskReason = r.riskReason()
+	r.RiskReason, r.Room = r.riskReason(), roomFor(in.Lag, float64(in.MessageSize), nil)
 	r.Options, r.Warnings, r.Advice = sys.options(in, r), sys.warnings(in, r), append([]string{}, sys.advice...)
 	return r, nil
 }

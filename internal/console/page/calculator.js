@@ -142,6 +142,9 @@ function outcome(p, width) {
       h('span.whole', options[o.name] ?? o.name), o.catch_up_seconds != null ? [duration(o.catch_up_seconds), withArrivals(o)] : o.name === 'drain' || (o.name === 'recover' && !p.consumer_rate) ? unknown : 'never',
       h(`span.pill.${tones[o.risk]}`, o.risk), o.detail])),
     h('p.note', 'This page only calculates. A drain or a recovery needs a terminal.')),
+    p.lag > 0 && card('Room for a drain',
+      h('p', p.rows_room_bytes == null ? 'Not known.' : `About ${bytes(p.rows_room_bytes)} as rows, and at most ${bytes(p.packs_room_bytes)} as packs.`),
+      h('p.note', p.room_basis), p.pack_advice && h('p', p.pack_advice)),
     p.warnings.length + p.advice.length > 0 && card('Worth knowing', h('ul.steps', [...p.warnings, ...p.advice].map((s) => h('li', s)))),
   ];
 }

@@ -17,5 +17,6 @@ export function ledgerCard(status, meanings) {
   const shown = statesOf(status);
   return card('Ledger', ledgerBar(status), h('table.ledger', h('tbody',
     shown.map((state) => h('tr', h('th', { scope: 'row' }, h(`i.swatch.${state}`), state), h('td.number', count(status.states[state])), h('td.note', meanings[state]))),
-    h('tr.total', h('th', { scope: 'row' }, 'staged'), h('td.number', count(status.staged)), h('td.note', `${bytes(status.bytes)} of records`)))));
+    h('tr.total', h('th', { scope: 'row' }, 'staged'), h('td.number', count(status.staged)), h('td.note', `${bytes(status.bytes)} of records`)))),
+  status.packed && h('p.note.layout', `Compressed, as ${status.layout}`));
 }
