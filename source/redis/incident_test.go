@@ -12,7 +12,7 @@ import (
 	"github.com/spillway/spillway/internal/test/testserver"
 )
 
-// incident takes a backlog from a dead application to a side stream, through a drain that is killed.
+// incident takes a backlog from a dead application to a side stream, through a packed drain that is killed.
 func (s *server) incident(t *testing.T) {
 	total := 3000
 	if *full {
@@ -37,7 +37,7 @@ func (s *server) incident(t *testing.T) {
 
 	// Following keeps this drain from finishing before it is killed.
 	staged := sh.KillWhen(group, func() bool { return sh.Staged(group) > 100 },
-		"drain", "-b", "redis://:"+password+"@"+s.addr, "-g", group, "-t", "orders", "--write-batch", "2", "--follow")
+		"drain", "-b", "redis://:"+password+"@"+s.addr, "-g", group, "-t", "orders", "--write-batch", "2", "--follow", "--pack")
 	began := time.Now()
 	sh.Run(0, "drain", "--wait", "1m")
 	t.Logf("killed at %d; then %.0f entries a second", staged, float64(int64(total)-staged)/time.Since(began).Seconds())

@@ -102,5 +102,16 @@ func finishIncident(t *testing.T, s store, released string) {
 	}
 	in.run(0, "verify")
 	wantText(t, in.run(0, "audit").text(), "spillway relay", "spillway dlq redrive")
+
+	// The migrated store takes a packed spill beside the old one, which stays as it is.
+	wantText(t, in.run(2, in.drain("--pack")...).text(), "has a row for each record")
+	const more = 300
+	must(t, in.topic.Produce(t.Context(), more, nil))
+	in.run(0, in.drain("--spill", "packed", "--pack")...).wantLedger(states{spillway.Pending: more})
+	in.run(0, "purge", "--spill", in.group, "--yes")
+	wantText(t, in.run(0, "status").text(), "packs in the database")
+	in.run(0, in.replay()...).wantLedger(states{spillway.Delivered: more})
+	in.wantStock()
+	in.run(0, "verify")
 	in.run(0, "purge", "--yes")
 }
