@@ -164,7 +164,7 @@ func TestBadInputChangesNothing(t *testing.T) {
 
 func TestAdd(t *testing.T) {
 	t.Parallel()
-	storetest.Each(t, func(t *testing.T, s *staging.Store) {
+	storetest.EachDatabase(t, func(t *testing.T, s *staging.Store) {
 		ctx := t.Context()
 		desk, sp := incident(t, s)
 		storetest.Exec(t, sp.Store(), "DELETE FROM spillway_staged WHERE record_offset = 5")

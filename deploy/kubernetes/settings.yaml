@@ -10,6 +10,7 @@ data:
   SPILLWAY_BROKER: kafka:9092
   SPILLWAY_GROUP: order-service
   SPILLWAY_STORE: postgres://spillway@postgres/spillway
+  # For a large backlog, set SPILLWAY_PACK to "true", or SPILLWAY_PACK_TO to s3://BUCKET/PREFIX.
   SPILLWAY_REPLAY_TO: http://inventory/orders
   SPILLWAY_RELAY_TO: http://inventory/orders
   # What the Jobs stop, and to how many replicas recover and a hand-back start it again. scaler.yaml names it too.

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -13,7 +12,6 @@ import (
 	"github.com/spillway/spillway/internal/errkind"
 	"github.com/spillway/spillway/internal/store"
 	"github.com/spillway/spillway/internal/store/objects"
-	"github.com/spillway/spillway/internal/text"
 	"github.com/spillway/spillway/source"
 	"github.com/spillway/spillway/staging"
 )
@@ -28,7 +26,7 @@ func addPackFlags(f *pflag.FlagSet, pack *bool, packTo *string) {
 }
 
 // settlePackFlags makes --pack and --pack-to agree. One that is on the command line overrides one that is not.
-func (op *opener) settlePackFlags(pack *bool, packTo *string) (err error) {
+func (op *opener) settlePackFlags(pack *bool, packTo *string) error {
 	s := op.settings
 	*packTo = strings.TrimSpace(*packTo)
 	switch {
@@ -37,27 +35,13 @@ func (op *opener) settlePackFlags(pack *bool, packTo *string) (err error) {
 	case *packTo == "":
 	case *pack || !s.given("pack") || s.typed["pack-to"] && !s.typed["pack"]:
 		*pack = true
-		*packTo, err = fromHome(*packTo)
 	case s.typed["pack"] && !s.typed["pack-to"]:
 		*packTo = ""
 		op.out.notify("--pack=false overrides the setting pack-to.")
 	default:
 		return errkind.Usage("--pack-to keeps packs, and --pack=false asks for rows: leave one out")
 	}
-	return err
-}
-
-// fromHome expands the ~ that no shell has, as in a file of settings.
-func fromHome(path string) (string, error) {
-	rest, found := strings.CutPrefix(path, "~")
-	if !found {
-		return path, nil
-	}
-	home, err := os.UserHomeDir()
-	if err != nil || rest != "" && !os.IsPathSeparator(rest[0]) {
-		return "", errkind.Usage("--pack-to %s begins with a home folder that is not known: give the whole path", text.Safe(path))
-	}
-	return filepath.Join(home, rest), nil
+	return nil
 }
 
 // settleLayout returns the layout that a drain will use. A flag that differs from its spill's is refused. A mere
@@ -70,7 +54,7 @@ func (op *opener) settleLayout(ctx context.Context, st *staging.Store, flags *dr
 	}
 	sp, err := packing.Spill(ctx, s.drainName())
 	if err != nil { // The drain makes it, or says what is wrong.
-		op.sayWhichFolder(flags.PackTo)
+		op.sayWhichFolder(ctx, st, flags.PackTo)
 		return packing.Layout(), nil
 	}
 	wantsRows := s.given("pack") && !flags.Pack
@@ -89,9 +73,9 @@ func (op *opener) settleLayout(ctx context.Context, st *staging.Store, flags *dr
 }
 
 // sayWhichFolder tells what a relative --pack-to stands for.
-func (op *opener) sayWhichFolder(packTo string) {
-	if whole, err := filepath.Abs(packTo); err == nil && packTo != "" && !filepath.IsAbs(packTo) && !strings.Contains(packTo, ":/") {
-		op.out.notify("The packs go to " + whole + ". A spill remembers that path, so every command on it must find the folder there.")
+func (op *opener) sayWhichFolder(ctx context.Context, st *staging.Store, packTo string) {
+	if place, err := store.Of(st).OpenPlace(ctx, packTo); err == nil && !filepath.IsAbs(packTo) && filepath.IsAbs(place.Address()) {
+		op.out.notify("--pack-to is " + place.URL("") + ". A spill remembers that path, so every command on it must find the folder there.")
 	}
 }
 
@@ -106,14 +90,12 @@ func (op *opener) warnIfPacksMayNotLast(ctx context.Context, st *staging.Store, 
 	}
 	limited, cancel := context.WithTimeout(ctx, durabilityLimit)
 	defer cancel()
-	for _, check := range objects.Durability(limited, place) {
-		switch {
-		case ctx.Err() != nil || check.Result == source.Passed:
-		case check.Result == source.Unchecked:
-			op.out.notifyOnce("It is not known whether " + place.URL("") + " keeps the claimed records: " + objects.Finding(check) + ".")
-		default:
-			op.out.notifyOnce(place.URL("") + " may not keep the claimed records: " + objects.Finding(check) + ".")
-		}
+	switch check := place.Durability(limited); {
+	case ctx.Err() != nil || check.Result == source.Passed:
+	case check.Result == source.Unchecked:
+		op.out.notifyOnce("It is not known whether " + place.URL("") + " keeps the claimed records: " + objects.Finding(check) + ".")
+	default:
+		op.out.notifyOnce(place.URL("") + " may not keep the claimed records: " + objects.Finding(check) + ".")
 	}
 	return nil
 }

@@ -90,7 +90,7 @@ func runWatch(ctx context.Context, a *app, o watch.Options) error {
 		a.out.notify("The default store " + defaultStore + " may not last here, and the copies with it. Give --store a database, or a file on a volume that lasts.")
 	}
 	if o.ProtectAt > 0 {
-		a.open.sayWhichFolder(o.PackTo)
+		a.open.sayWhichFolder(ctx, st, o.PackTo)
 	}
 	src, err := a.open.openSource(ctx, nil)
 	if err != nil {

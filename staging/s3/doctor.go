@@ -81,6 +81,11 @@ func (p *place) probe(ctx context.Context, name string) []source.Check {
 	return []source.Check{write, read, remove}
 }
 
+func (p *place) Durability(ctx context.Context) source.Check {
+	_, check := p.checkLifecycle(ctx)
+	return check
+}
+
 // checkLifecycle also returns the rules that could apply to a pack.
 func (p *place) checkLifecycle(ctx context.Context) ([]types.LifecycleRule, source.Check) {
 	check := source.Check{Name: "Durability", Result: source.Passed, Detail: "no lifecycle rule deletes or archives objects under the prefix"}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"syscall"
 
 	"github.com/spillway/spillway/internal/errkind"
@@ -19,8 +20,15 @@ import (
 // directory is a [Place] in the file system, by its absolute path.
 type directory string
 
-// OpenFolder is the [Opener] for a path.
+// OpenFolder is the [Opener] for a path. It expands the ~ that no shell has, as in a file of settings.
 func OpenFolder(_ context.Context, path string) (Place, error) {
+	if rest, found := strings.CutPrefix(path, "~"); found {
+		home, err := os.UserHomeDir()
+		if err != nil || rest != "" && !os.IsPathSeparator(rest[0]) {
+			return nil, errkind.Usage("--pack-to %s begins with a home folder that is not known: give the whole path", text.Safe(path))
+		}
+		path = filepath.Join(home, rest)
+	}
 	path, err := filepath.Abs(path)
 	return directory(path), err
 }

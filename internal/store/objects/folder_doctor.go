@@ -13,12 +13,26 @@ import (
 	"github.com/spillway/spillway/source"
 )
 
-// Examine looks at the parent of a directory that does not exist yet, since Make would create it there.
-func (d directory) Examine(context.Context) []source.Check {
-	folder := string(d)
+// nearest is the parent of a directory that does not exist yet, since Make would create it there.
+func (d directory) nearest() string {
+	if _, err := os.Stat(string(d)); errors.Is(err, fs.ErrNotExist) {
+		return filepath.Dir(string(d))
+	}
+	return string(d)
+}
+
+func (d directory) Durability(context.Context) source.Check {
+	on, err := disk.Of(d.nearest())
+	if err != nil {
+		return source.Check{Name: "Durability", Result: source.Unchecked, Detail: text.Safe(err.Error())}
+	}
+	return on.CheckDurability("object", "Give --pack-to a bucket, or a folder on a disk that lasts")
+}
+
+func (d directory) Examine(ctx context.Context) []source.Check {
+	folder := d.nearest()
 	rights := source.Check{Name: "Rights", Result: source.Passed, Detail: "this user may write, list and delete files in the folder"}
-	if _, err := os.Stat(folder); errors.Is(err, fs.ErrNotExist) {
-		folder = filepath.Dir(folder)
+	if folder != string(d) {
 		rights.Detail = "there is no such folder on this machine yet, and this user may create it"
 	}
 	if err := probeFolder(folder); err != nil {
@@ -27,12 +41,9 @@ func (d directory) Examine(context.Context) []source.Check {
 	}
 	on, err := disk.Of(folder)
 	if err != nil {
-		return []source.Check{rights, {Name: "Durability", Result: source.Unchecked, Detail: text.Safe(err.Error())}}
+		return []source.Check{rights, d.Durability(ctx)}
 	}
-	return []source.Check{
-		rights, on.CheckRoom("Make room, or give --pack-to a folder on another disk"),
-		on.CheckDurability("object", "Give --pack-to a bucket, or a folder on a disk that lasts"),
-	}
+	return []source.Check{rights, on.CheckRoom("Make room, or give --pack-to a folder on another disk"), d.Durability(ctx)}
 }
 
 // probeFolder writes a file as Put does, and deletes it.

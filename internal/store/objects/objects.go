@@ -4,6 +4,7 @@ package objects
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/spillway/spillway/source"
 )
@@ -35,6 +36,13 @@ type Place interface {
 	Clear(ctx context.Context, folder string) (count, bytes int64, err error)
 	// Examine tells doctor whether this user may keep packs here, and whether they would last. It deletes its probe, or names it.
 	Examine(ctx context.Context) []source.Check
+	// Durability is the check of Examine that says whether packs would last. It writes nothing.
+	Durability(ctx context.Context) source.Check
+}
+
+// Finding returns what a check found, and its fix, without the last full stop.
+func Finding(c source.Check) string {
+	return strings.TrimSuffix(strings.TrimSuffix(c.Detail, ".")+". "+strings.TrimSuffix(c.Fix, "."), ". ")
 }
 
 // Opener returns the place at an address. It creates nothing.

@@ -41,8 +41,14 @@ func Postgres(t testing.TB) Opener {
 	return func(ctx context.Context) (*staging.Store, error) { return postgres.Open(ctx, address) }
 }
 
-// Each runs a test on an empty store in each kind of database.
+// Each is [EachDatabase], and also runs the test on a store whose spills are packed into a folder.
 func Each(t *testing.T, test func(t *testing.T, s *staging.Store)) {
+	EachDatabase(t, test)
+	t.Run("packs", func(t *testing.T) { test(t, SQLite(t).Packed(t.TempDir()).Open(t)) })
+}
+
+// EachDatabase runs a test on an empty store of rows in each kind of database.
+func EachDatabase(t *testing.T, test func(t *testing.T, s *staging.Store)) {
 	t.Run("sqlite", func(t *testing.T) { test(t, SQLite(t).Open(t)) })
 	t.Run("postgres", func(t *testing.T) { test(t, Postgres(t).Open(t)) })
 }
