@@ -72,6 +72,11 @@ func (p *place) explain(right, name string, err error) error {
 		return say(source.ErrUnavailable, "a request was damaged on its way, and the server refused it (%s): check the network", code)
 	case "OperationAborted":
 		return say(source.ErrUnavailable, "the server is busy with another change to the same object (%s)", code)
+	case "InvalidRequest":
+		// SeaweedFS drops its own inner connection when any client goes away, and gives this to the PUTs of others. Real refusals name a reason.
+		if api, _ := errors.AsType[smithy.APIError](err); !p.atAWS() && api.ErrorMessage() == "Invalid Request" {
+			return say(source.ErrUnavailable, "the server gave a request up, with no reason (%s): see its log", code)
+		}
 	case "NotFound", "MethodNotAllowed", "Forbidden", "Unauthorized", "BadRequest": // The SDK's names for a bare status.
 		return say(nil, "HTTP %d, but %v", status, errNotS3)
 	case "AccessDenied":

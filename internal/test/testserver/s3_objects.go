@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/xml"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -116,7 +117,16 @@ func ListS3(ctx context.Context, address string) (map[string]int64, error) {
 }
 
 // s3Request calls the server as its administrator. The SDK's client would lengthen the link of every test binary.
-func s3Request(ctx context.Context, method, target string, body []byte) ([]byte, error) {
+func s3Request(ctx context.Context, method, target string, body []byte) (answer []byte, err error) {
+	for tries := 1; ; tries++ { // SeaweedFS may fail any request that is under way when another client dies.
+		answer, err = s3RequestOnce(ctx, method, target, body)
+		if passing := errors.Is(err, io.ErrUnexpectedEOF) || err != nil && strings.Contains(err.Error(), "InternalError"); !passing || tries == 5 {
+			return answer, err
+		}
+	}
+}
+
+func s3RequestOnce(ctx context.Context, method, target string, body []byte) ([]byte, error) {
 	const unsigned = "UNSIGNED-PAYLOAD"
 	request, err := http.NewRequestWithContext(ctx, method, target, bytes.NewReader(body))
 	if err != nil {
