@@ -52,7 +52,7 @@ func (from awayDecoder) Decode(_ context.Context, r *spillway.Record) (any, bool
 
 func TestAQueueForgetsOnlyWhatTheStoreHas(t *testing.T) {
 	t.Parallel()
-	storetest.Each(t, func(t *testing.T, s *staging.Store) {
+	storetest.EachDatabase(t, func(t *testing.T, s *staging.Store) {
 		ctx, q, no := t.Context(), &watchedQueue{t: t, store: s, total: 100}, errors.New("no")
 		_, _, err := dlq.ImportQueues(ctx, q, s, []string{"dead"}, dlq.QueueOptions{Confirm: func(what string) error {
 			same(t, "the question", what, "This takes about 100 messages out of dead at queue://here. Afterwards only the store has them.")

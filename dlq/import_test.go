@@ -31,7 +31,7 @@ func export(t *testing.T, s *staging.Store, spill string, opts dlq.ExportOptions
 
 func TestAnExportIsImportedWithoutLoss(t *testing.T) {
 	t.Parallel()
-	storetest.Each(t, func(t *testing.T, s *staging.Store) {
+	storetest.EachDatabase(t, func(t *testing.T, s *staging.Store) {
 		ctx := t.Context()
 		desk, drained := incident(t, s)
 		storetest.Must(desk.Redrive(ctx, dlq.Selection{IDs: ids("orders:2:1")}, dlq.Correct(dlq.Correction{Bytes: []byte("\xff\x00")})))

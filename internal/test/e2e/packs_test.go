@@ -5,6 +5,7 @@ package e2e
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -22,22 +23,32 @@ func TestAnIncidentWithItsPacksInS3(t *testing.T) {
 	n, s := sized[int64](2000, 200_000), postgresStore(t)
 	in := newIncident(t, s, n, orders.Spec{Keys: 40, Poison: []int64{900, 1500}})
 	in.env = append(in.env, testserver.S3Env(t)...)
-	place := testserver.S3InNewBucket(t)
+	proxy := testserver.NewS3Proxy(t, testserver.S3InNewBucket(t))
+	place := proxy.Address
+	// outage runs a command while S3 is away, until it has said the words.
+	outage := func(words string, args ...string) *process {
+		proxy.Set(testserver.S3Away)
+		defer proxy.Set(testserver.S3Healthy)
+		p := in.start(args...)
+		p.until("word of the outage", func() bool { return strings.Contains(p.text(), words) })
+		return p
+	}
 	bucket := testserver.S3Objects(t, place)
 	bucket.Configure("lifecycle", `<LifecycleConfiguration><Rule><ID>tidy</ID><Status>Enabled</Status><Filter><Prefix></Prefix></Filter><Expiration><Days>3</Days></Expiration></Rule></LifecycleConfiguration>`)
 	poison, held := poisonAndHeld(in)
 
 	wantText(t, in.run(0, in.drain("--pack-to", place, "--dry-run")...).text(), "may not keep the claimed records", "after 3 days")
 	require.Empty(t, bucket.List())
-	in.run(0, in.drain("--pack-to", place, "--copy-only")...).wantLedger(states{spillway.Unclaimed: n})
+	in.run(0, in.drain("--pack-to", place, "--copy-only", "--max-records", "100")...)
+	outage("stalled", in.drain("--copy-only")...).wait(0).wantLedger(states{spillway.Unclaimed: n})
 	wantText(t, in.run(0, in.drain()...).text(), "may not keep the claimed records")
 	require.Zero(t, in.lag())
 	var inDatabase int
 	must(t, s.open(t).QueryRow("SELECT (SELECT count(*) FROM spillway_records) + count(data) FROM spillway_packs").Scan(&inDatabase))
 	require.Zero(t, inDatabase)
-	wantText(t, in.run(0, "peek", "--where", `value.orderId == "ORD-1500"`).text(), orders.NewSKU)
+	wantText(t, in.run(0, "peek", "--where", `value.sku == "`+orders.NewSKU+`"`).text(), lo.Keys(poison)...)
 
-	in.run(3, in.replay("--first", "value.quantity > 3", "--tenant", "key")...).wantLedger(states{spillway.Dead: 2, spillway.Held: held, spillway.Delivered: n - 2 - held})
+	outage("The packs cannot be reached", in.replay("--first", "value.quantity > 3", "--tenant", "key")...).wait(3).wantLedger(states{spillway.Dead: 2, spillway.Held: held, spillway.Delivered: n - 2 - held})
 	for _, letter := range in.deadLetters() {
 		original, shown := poison[letter.ID], in.shown(letter.ID)
 		require.True(t, shown.Equal(&original), letter.ID)
