@@ -56,8 +56,6 @@ type PartitionPlan struct {
 	Expired int64 `json:"expired"`
 
 	sampled bool
-	// offsets counts those that would be read, and packed is the size of their records as packs.
-	offsets, packed int64
 }
 
 // Preview makes the checks of [Run], and returns what it would do. It changes
@@ -72,9 +70,10 @@ func Preview(ctx context.Context, src source.Source, st *staging.Store, opts Opt
 		return plan, errkind.Usage("--missed has no --dry-run: spillway status shows how many records it would settle")
 	}
 	plan = Plan{Members: []source.Member{}, Partitions: []PartitionPlan{}}
+	var asPacks packedSize
 	switch src := src.(type) {
 	case source.Log:
-		err = (&logRun{run: r, log: src}).preview(ctx, stored, &plan)
+		err = (&logRun{run: r, log: src}).preview(ctx, stored, &plan, &asPacks)
 	case source.Queue:
 		err = (&queueRun{run: r, queue: src}).preview(ctx, &plan)
 	default:
@@ -84,7 +83,7 @@ func Preview(ctx context.Context, src source.Source, st *staging.Store, opts Opt
 	for _, p := range plan.Partitions {
 		plan.Records, plan.Bytes, plan.Estimated = plan.Records+p.Records, plan.Bytes+p.Bytes, plan.Estimated || p.sampled
 	}
-	r.estimateRoom(&plan)
+	r.estimateRoom(&plan, &asPacks)
 	return plan, err
 }
 
@@ -102,7 +101,7 @@ func (q *queueRun) preview(ctx context.Context, plan *Plan) error {
 	return nil
 }
 
-func (r *logRun) preview(ctx context.Context, stored []*store.Partition, plan *Plan) (err error) {
+func (r *logRun) preview(ctx context.Context, stored []*store.Partition, plan *Plan, asPacks *packedSize) (err error) {
 	if err := r.plan(ctx, stored); err != nil {
 		return err
 	}
@@ -138,14 +137,14 @@ func (r *logRun) preview(ctx context.Context, stored []*store.Partition, plan *P
 		missing := read.Missing(s.want)
 		p.Expired = missing.Within(spillway.Range{To: s.part.Start}).Len()
 		reading.Go(func() error {
-			return r.sample(ctx, s.part, missing.Within(spillway.Range{From: s.part.Start, To: s.part.End}), p)
+			return r.sample(ctx, s.part, missing.Within(spillway.Range{From: s.part.Start, To: s.part.End}), p, asPacks)
 		})
 	}
 	return reading.Wait()
 }
 
 // sample reads the start of a few slices of each range, and takes the rest of a slice to be like it.
-func (r *logRun) sample(ctx context.Context, part source.Partition, missing ranges.Set, p *PartitionPlan) error {
+func (r *logRun) sample(ctx context.Context, part source.Partition, missing ranges.Set, p *PartitionPlan, asPacks *packedSize) error {
 	share := int64(sampleBytes / samplePlaces / len(r.spans))
 	for _, whole := range missing {
 		width := whole.Len()/samplePlaces + 1
@@ -168,7 +167,8 @@ func (r *logRun) sample(ctx context.Context, part source.Partition, missing rang
 			}
 			scale := float64(slice.Len()) / float64(slice.Len()-left.Len())
 			p.Records, p.Bytes = p.Records+int64(float64(records)*scale+0.5), p.Bytes+int64(float64(bytes)*scale+0.5)
-			p.offsets, p.packed = p.offsets+slice.Len(), p.packed+int64(float64(packed)*scale+0.5)
+			asPacks.offsets.Add(slice.Len())
+			asPacks.bytes.Add(int64(float64(packed)*scale + 0.5))
 			p.sampled = p.sampled || left.Len() > 0
 		}
 	}

@@ -1,6 +1,8 @@
 package drain
 
 import (
+	"sync/atomic"
+
 	"github.com/samber/lo"
 
 	"github.com/spillway/spillway/internal/store/room"
@@ -22,16 +24,18 @@ type Layouts struct {
 	PackAdvice string `json:"pack_advice,omitempty"`
 }
 
+// packedSize adds up the offsets that a drain would read, and the bytes of their packs.
+type packedSize struct{ offsets, bytes atomic.Int64 }
+
 // estimateRoom completes a plan whose partitions have been added up.
-func (r *run) estimateRoom(plan *Plan) {
+func (r *run) estimateRoom(plan *Plan, asPacks *packedSize) {
 	layout := r.store.Layout()
 	if r.spill != nil {
 		layout, plan.LayoutFixed = r.spill.Layout, true
 	}
 	plan.Packed, plan.PackTo = layout.Packed, layout.PackTo
 	if !plan.Queue {
-		offsets := float64(lo.SumBy(plan.Partitions, func(p PartitionPlan) int64 { return p.offsets }))
-		packed := lo.SumBy(plan.Partitions, func(p PartitionPlan) int64 { return p.packed })
+		offsets, packed := float64(asPacks.offsets.Load()), asPacks.bytes.Load()
 		plan.RowsRoom, plan.PacksRoom = new(int64(room.Rows(float64(plan.Records), float64(plan.Bytes)))), new(int64(room.Packs(offsets, float64(packed))))
 		plan.ObjectBytes, plan.LedgerRoom = &packed, new(int64(room.Ledger(offsets)))
 		plan.Room = *lo.If(layout.PackTo != "", plan.LedgerRoom).ElseIf(layout.Packed, plan.PacksRoom).Else(plan.RowsRoom)

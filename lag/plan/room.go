@@ -23,7 +23,7 @@ func roomFor(lag int64, size float64, packedShare *float64) Room {
 	r, records := Room{RoomBasis: "The size of a record is not known."}, float64(lag)
 	if size > 0 {
 		packed := size + room.Framing
-		r.RoomBasis = "It rests on the message size, and on packs that do not compress. Most do, and spillway drain --dry-run measures it."
+		r.RoomBasis = "It rests on the message size as that before compression, and on packs that do not compress. Most do, and spillway drain --dry-run measures it."
 		if packedShare != nil {
 			packed, r.PacksMeasured = size**packedShare, true
 			r.RoomBasis = "It rests on a few of the oldest records, and spillway drain --dry-run reads many more."
