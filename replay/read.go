@@ -44,6 +44,7 @@ func (s *session) fetch(r *schedule.Read, l lease) (items []*schedule.Item, next
 	if err != nil {
 		return nil, 0, err
 	}
+	items = make([]*schedule.Item, 0, len(batch))
 	for i, offset := range offsets[:covered] {
 		if i == len(batch) || batch[i].Offset != offset {
 			id := text.ShellQuote(spillway.ID{Topic: l.part.Topic, Partition: l.part.Number, Offset: offset}.String())

@@ -64,7 +64,7 @@ type Snapshot struct {
 // Snapshot reads the spill's partitions and workers. Its cost does not depend on the number of records.
 func (s *Spill) Snapshot(ctx context.Context) (*Snapshot, error) {
 	var snap Snapshot
-	err := s.db.Read(ctx, func(c *database.Conn) (err error) {
+	err := s.db.readUnchecked(ctx, func(c *database.Conn) (err error) { // Reading the settings checks.
 		if snap.Settings, snap.Now, err = s.readSettings(c, ""); err != nil {
 			return err
 		}
@@ -120,12 +120,13 @@ func (s *Snapshot) Live(role Role) []WorkerInfo {
 	return lo.Filter(s.Workers, func(w WorkerInfo, _ int) bool { return w.Role == role && w.Live })
 }
 
+// readSettings also checks that this is still the spill.
 func (s *Spill) readSettings(c *database.Conn, lock string) (settings Settings, now time.Time, err error) {
-	var source string
+	var uuid, source string
 	var millis int64
-	found, err := c.Row("SELECT settings, {now} FROM spillway_spills WHERE id = ?"+lock, []any{s.ID}, &source, &millis)
-	if err == nil && !found {
-		err = s.purged()
+	found, err := c.Row("SELECT uuid, settings, {now} FROM spillway_spills WHERE id = ?"+lock, []any{s.ID}, &uuid, &source, &millis)
+	if err == nil && (!found || uuid != s.UUID) {
+		err = s.whyGone(c, found)
 	}
 	if err == nil {
 		err = s.fromJSON("the settings", source, &settings)

@@ -8,8 +8,8 @@ import (
 	"github.com/samber/lo"
 )
 
-// cacheBytes holds a pack for each of some fifty partitions, whose next reads begin within it.
-const cacheBytes = 16 << 20
+// cacheBytes holds a pack for each of some two dozen partitions, whose next reads begin within it.
+const cacheBytes = 8 << 20
 
 // Cache keeps the packs that were used last, and a nil one keeps none. It is safe for concurrent use.
 type Cache struct {
@@ -41,7 +41,7 @@ func (c *Cache) Get(key Key) *Pack {
 
 // Add keeps a pack, unless it would push out many others.
 func (c *Cache) Add(key Key, p *Pack) {
-	if c == nil || p.Weight() > cacheBytes/8 {
+	if c == nil || p.Weight() > cacheBytes/4 {
 		return
 	}
 	c.mu.Lock()

@@ -139,7 +139,9 @@ func (p *Pack) Key(i int) []byte {
 
 // Record returns the record at an index, with bytes of its own.
 func (p *Pack) Record(part spillway.Partition, i int) spillway.Record {
-	in := reader(bytes.Clone(p.raw[p.contents[i].from:p.contents[i].to]))
+	content := p.raw[p.contents[i].from:p.contents[i].to]
+	in := make(reader, len(content))
+	copy(in, content)
 	r := spillway.Record{Topic: part.Topic, Partition: part.Number, Offset: p.Offsets[i], Timestamp: time.UnixMilli(p.Millis[i])}
 	r.Key, r.Value, r.NativeID = in.bytes(), in.bytes(), string(in.bytes())
 	if n := min(in.number(), uint64(len(in))); n > 0 {

@@ -178,7 +178,7 @@ func (s *Scheduler) Outcomes() []store.Outcome {
 	if clear(s.taken); cap(s.taken) > 8*len(s.outcomes) {
 		s.taken = nil
 	}
-	s.taken, s.outcomes = s.outcomes, s.taken[:0]
+	s.taken, s.outcomes = s.outcomes, slices.Grow(s.taken[:0], len(s.outcomes))
 	return s.taken
 }
 
