@@ -99,7 +99,7 @@ func (s *Spill) Writers() int {
 // A few packs cost the same trips as one.
 func (s *Spill) ReadSize() int {
 	if s.Layout.Packed {
-		return 4 * blockSize
+		return 3 * blockSize
 	}
 	return 0
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"slices"
 
 	"github.com/samber/lo"
 
@@ -14,12 +15,15 @@ import (
 	"github.com/spillway/spillway/internal/store/pack"
 )
 
-// The bounds of one fetch of packs. One that is larger goes alone.
+// The bounds of one fetch of packs, whose bytes count before compression. One that is larger goes alone.
 const (
-	fetchBytes = 2 << 20
+	fetchBytes = 4 << 20
 	fetchPacks = 1024
 	// fetchGets is how many of its requests to a place run at once.
-	fetchGets = 16
+	fetchGets = 8
+	// splitFrom is how many packs are worth two fetches side by side. A replay reads one piece of a partition at
+	// a time, and one of scattered records spends most of that on packs.
+	splitFrom = 6
 )
 
 // loadedPack is a row's range, with its pack or its damage.
@@ -33,60 +37,60 @@ type loadedPack struct {
 func (l packs) load(ctx context.Context, p *Partition, found []database.PackRow, cache *pack.Cache) iter.Seq2[loadedPack, error] {
 	return func(yield func(loadedPack, error) bool) {
 		for len(found) > 0 {
-			var cached []*pack.Pack
-			var wanted []*storedPack
-			for size := int64(0); len(cached) < min(len(found), fetchPacks) && size < fetchBytes; {
-				row := found[len(cached)]
-				have := cache.Get(pack.Key{Part: p.ID, Checksum: row.Checksum})
-				if cached = append(cached, have); have == nil {
-					wanted, size = append(wanted, &storedPack{PackRow: row}), size+row.Length
+			var some, wanted []*storedPack
+			for size := int64(0); len(some) < min(len(found), fetchPacks) && size < fetchBytes; {
+				s := &storedPack{PackRow: found[len(some)]}
+				if some, s.pack = append(some, s), cache.Get(pack.Key{Part: p.ID, Checksum: s.Checksum}); s.pack == nil {
+					wanted, size = append(wanted, s), size+max(s.Bytes, s.Length)
 				}
 			}
-			if err := l.fetch(ctx, wanted); err != nil {
+			halves := slices.Collect(slices.Chunk(wanted, max(splitFrom-1, (len(wanted)+1)/2)))
+			if err := concurrent.Each(2, halves, func(_ int, half []*storedPack) error { return l.fetchAndDecode(ctx, half, cache) }); err != nil {
 				yield(loadedPack{}, err)
 				return
 			}
-			for i, have := range cached {
-				row, why := found[i], error(nil)
-				if have == nil {
-					if have, why = wanted[0].decode(); why == nil {
-						cache.Add(pack.Key{Part: p.ID, Checksum: row.Checksum}, have)
-					}
-					wanted = wanted[1:]
-				}
-				if why == nil {
-					if from, to := within(have.Offsets, row.Range); int64(to-from) != row.Records {
-						why = errors.New("it does not hold the records that its row counts")
+			for _, s := range some {
+				if s.why == nil {
+					if from, to := within(s.pack.Offsets, s.Range); int64(to-from) != s.Records {
+						s.why = errors.New("it does not hold the records that its row counts")
 					}
 				}
-				loaded := loadedPack{Range: row.Range, Pack: have}
-				if why != nil {
-					loaded.damage = l.damage(p, row, why)
+				loaded := loadedPack{Range: s.Range, Pack: s.pack}
+				if s.why != nil {
+					loaded.damage = l.damage(p, s.PackRow, s.why)
 				}
 				if !yield(loaded, nil) {
 					return
 				}
 			}
-			found = found[len(cached):]
+			found = found[len(some):]
 		}
 	}
 }
 
-// storedPack is a row whose Data is to be fetched.
+// storedPack is a row, with its pack or why that is damaged.
 type storedPack struct {
 	database.PackRow
-	// missing is why its place does not have it.
-	missing error
+	pack *pack.Pack
+	why  error
 }
 
-func (s *storedPack) decode() (*pack.Pack, error) {
-	switch {
-	case s.missing != nil:
-		return nil, s.missing
-	case int64(len(s.Data)) != s.Length:
-		return nil, errors.New("it does not have the length that its row gives")
+func (l packs) fetchAndDecode(ctx context.Context, wanted []*storedPack, cache *pack.Cache) error {
+	if err := l.fetch(ctx, wanted); err != nil {
+		return err
 	}
-	return pack.Decode(s.Data, s.Checksum)
+	for _, s := range wanted {
+		switch {
+		case s.why != nil:
+		case int64(len(s.Data)) != s.Length:
+			s.why = errors.New("it does not have the length that its row gives")
+		default:
+			if s.pack, s.why = pack.Decode(s.Data, s.Checksum); s.why == nil {
+				cache.Add(pack.Key{Part: s.Part, Checksum: s.Checksum}, s.pack)
+			}
+		}
+	}
+	return nil
 }
 
 // fetch fills in the Data that packs of one partition lack. They must be in order.
@@ -122,8 +126,8 @@ func (l packs) fetchObjects(ctx context.Context, wanted []*storedPack) error {
 	var runs [][]*storedPack
 	for i, s := range wanted {
 		if s.Object == "" || s.At < 0 || s.Length <= 0 || s.Length > maxStored {
-			s.missing = errors.New("its row does not say where it is")
-		} else if before := wanted[max(0, i-1)]; i > 0 && before.missing == nil && before.Object == s.Object && before.At+before.Length == s.At {
+			s.why = errors.New("its row does not say where it is")
+		} else if before := wanted[max(0, i-1)]; i > 0 && before.why == nil && before.Object == s.Object && before.At+before.Length == s.At {
 			runs[len(runs)-1] = append(runs[len(runs)-1], s)
 		} else {
 			runs = append(runs, []*storedPack{s})
@@ -134,7 +138,7 @@ func (l packs) fetchObjects(ctx context.Context, wanted []*storedPack) error {
 		data, err := l.getObject(ctx, first.Object, first.At, last.At+last.Length-first.At)
 		for _, s := range run {
 			n := min(s.Length, int64(len(data)))
-			s.Data, s.missing, data = data[:n], err, data[n:]
+			s.Data, s.why, data = data[:n], err, data[n:]
 		}
 		if errors.Is(err, objects.ErrMissing) {
 			err = nil

@@ -51,7 +51,7 @@ func listWithData(c *database.Conn, part int64, r spillway.Range) ([]database.Pa
 	row, size := database.PackRow{Part: part}, 0
 	return database.List(c, "SELECT "+packColumns+", CASE WHEN first_offset >= ? THEN data END"+packsTouching+" ORDER BY first_offset",
 		append([]any{r.From}, touching(part, r)...), append(packFields(&row), &row.Data), func() database.PackRow {
-			if size += len(row.Data); size > 2*fetchBytes {
+			if size += len(row.Data); size > fetchBytes {
 				row.Data = nil
 			}
 			return row
@@ -91,7 +91,7 @@ func (l packs) listFor(ctx context.Context, p *Partition, offsets []int64, all b
 	}
 	found, err = database.Get(ctx, l.db.readUnchecked, func(c *database.Conn) ([]database.PackRow, error) {
 		r := spillway.Range{From: offsets[0], To: offsets[covered-1] + 1}
-		if all && l.Layout.PackTo == "" && r.Len() < 2*int64(covered) && int64(covered)*(p.Bytes/max(1, p.Staged)) < 2*fetchBytes {
+		if all && l.Layout.PackTo == "" && r.Len() < 2*int64(covered) && int64(covered)*(p.Bytes/max(1, p.Staged)) < fetchBytes {
 			return listWithData(c, p.ID, r)
 		}
 		return listPacks(c, p.ID, r, and)

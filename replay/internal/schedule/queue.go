@@ -8,8 +8,8 @@ import (
 	"github.com/spillway/spillway/internal/store"
 )
 
-// maxBuffered is the most records that one key queue keeps in memory behind its head.
-const maxBuffered = 1024
+// maxBuffered is the most records that one key queue keeps in memory behind its head. Its refills must keep pace with the other reads.
+func (s *Scheduler) maxBuffered() int { return max(1024, s.Batch) }
 
 // keyQueue is the unsettled records of one key, in order: head, buffered, unloaded.
 type keyQueue struct {
@@ -104,7 +104,7 @@ func (s *Scheduler) raise(q *keyQueue, to mark) {
 
 // hasRoom reports whether the key queue may buffer one more record.
 func (s *Scheduler) hasRoom(q *keyQueue) bool {
-	return q.buffered.len() < maxBuffered && s.bufferedBytes < s.Memory/4 && q.failed == nil && s.size() < s.Memory/8*7
+	return q.buffered.len() < s.maxBuffered() && s.bufferedBytes < s.Memory/4 && q.failed == nil && s.size() < s.Memory/8*7
 }
 
 func (s *Scheduler) account(q *keyQueue, it *Item) {
@@ -221,8 +221,8 @@ func (s *Scheduler) refillSize(q *keyQueue) int {
 	switch {
 	case q.asleep, s.limitReached() && q.failed == nil:
 		return 0
-	case q.buffered.len() <= maxBuffered/2 && s.hasRoom(q) && q.delays == 0:
-		return min(q.unloaded.n, maxBuffered/2)
+	case q.buffered.len() <= s.maxBuffered()/2 && s.hasRoom(q) && q.delays == 0:
+		return min(q.unloaded.n, s.maxBuffered()/2)
 	case q.head == nil:
 		return min(q.unloaded.n, 1)
 	}
