@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -89,9 +90,18 @@ func (s *Store) OpenPlace(ctx context.Context, address string) (place objects.Pl
 }
 
 // folderOf returns the name of a spill's folder in its place.
-func folderOf(uuid string) string { return objects.FolderPrefix + uuid }
+func folderOf(uuid string) string { return objects.FolderPrefix + segment(uuid) }
 
-func (s *Spill) objectPath(name string) string { return folderOf(s.UUID) + "/" + name }
+func (s *Spill) objectPath(name string) string { return folderOf(s.UUID) + "/" + segment(name) }
+
+// segment keeps a name from the database within one part of a path, so that a damaged row can read or delete nothing
+// outside its spill's folder. It changes no name that Spillway gives.
+func segment(name string) string {
+	if strings.Trim(name, ".") == "" {
+		return strings.ReplaceAll(name, ".", "%2E")
+	}
+	return url.QueryEscape(name)
+}
 
 // PackFolder names the folder that has the spill's packs, for people. It is empty if they have no place.
 func (s *Spill) PackFolder(ctx context.Context) (string, error) {

@@ -198,7 +198,8 @@ func (p *place) list(ctx context.Context, folder string, token *string, limit in
 	page, err := call(ctx, p, p.client.ListObjectsV2, func() *awss3.ListObjectsV2Input {
 		return &awss3.ListObjectsV2Input{Bucket: &p.bucket, Prefix: aws.String(p.prefix + folder + "/"), ContinuationToken: token, MaxKeys: &limit}
 	})
-	if err == nil && page.IsTruncated == nil {
+	outside := func(o types.Object) bool { return !strings.HasPrefix(aws.ToString(o.Key), p.prefix+folder+"/") } // Clear deletes what is listed.
+	if err == nil && (page.IsTruncated == nil || slices.ContainsFunc(page.Contents, outside)) {
 		err = errNotS3
 	}
 	return page, p.explain(mayList, "", err)

@@ -341,6 +341,11 @@ func TestClearingTakesEveryPage(t *testing.T) {
 	proxy.Set(only("delete", answering(http.StatusOK, "<DeleteResult><Deleted><Key>a</Key></Deleted></DeleteResult>")))
 	_, _, err = p.Clear(t.Context(), "spill")
 	require.ErrorContains(t, err, "still lists")
+
+	proxy.Set(only("list-type", answering(http.StatusOK, "<ListBucketResult><IsTruncated>false</IsTruncated><Contents><Key>"+p.prefix+"spill/a</Key></Contents></ListBucketResult>")))
+	_, _, err = p.Clear(t.Context(), "other")
+	require.ErrorIs(t, err, errNotS3, "a server that ignores the prefix")
+	require.Len(t, testserver.S3Objects(t, proxy.Address).List(), 1)
 }
 
 func TestOnlyAStallEndsARequest(t *testing.T) {
