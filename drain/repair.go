@@ -97,13 +97,13 @@ func (m *repairer) readHole(ctx context.Context, extent source.Partition, kept, 
 			hole.From = b.To
 			return m.take(ctx, b)
 		}
-		switch {
+		switch step := hole.From + min(hole.Len(), asideRecords); {
 		case hole.From >= kept.From && hole.From < kept.To:
 			err = m.fetch(ctx, extent, spillway.Range{From: hole.From, To: min(hole.To, kept.To)}, take)
 		case hole.From < kept.From:
-			err = take(source.Batch{Range: spillway.Range{From: hole.From, To: min(hole.To, kept.From, hole.From+asideRecords)}, Lost: true})
+			err = take(source.Batch{Range: spillway.Range{From: hole.From, To: min(kept.From, step)}, Lost: true})
 		default:
-			err = take(source.Batch{Range: spillway.Range{From: hole.From, To: min(hole.To, hole.From+asideRecords)}, Lost: true})
+			err = take(source.Batch{Range: spillway.Range{From: hole.From, To: step}, Lost: true})
 		}
 	}
 	return err

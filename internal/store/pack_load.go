@@ -148,5 +148,5 @@ func (l packs) fetchObjects(ctx context.Context, wanted []*storedPack) error {
 	return err
 }
 
-// maxStored is more than any record can take. A row that claims more is damaged, and must not decide an allocation.
+// maxStored is more than any object can take. A row that claims more is damaged, and its sums could overflow.
 const maxStored = 1 << 31

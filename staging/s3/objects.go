@@ -110,11 +110,12 @@ func (p *place) Get(ctx context.Context, name string, at, length int64) ([]byte,
 	if err != nil || first > at || out.ETag == nil {
 		return nil, p.explain(mayGet, name, errNotS3)
 	}
-	data := bytes.NewBuffer(make([]byte, 0, length+bytes.MinRead))
+	expected := max(0, min(length, size-at)) // The length may be that of a damaged row.
+	data := bytes.NewBuffer(make([]byte, 0, expected+bytes.MinRead))
 	if _, err = io.Copy(io.Discard, io.LimitReader(out.Body, at-first)); err == nil {
 		_, err = data.ReadFrom(io.LimitReader(out.Body, length))
 	}
-	if err == nil && int64(data.Len()) < min(length, size-at) {
+	if err == nil && int64(data.Len()) < expected {
 		err = io.ErrUnexpectedEOF // Fewer bytes would be taken for a damaged pack.
 	}
 	if ctx.Err() != nil {

@@ -99,7 +99,11 @@ func (d directory) Get(_ context.Context, name string, at, length int64) ([]byte
 		return nil, d.explain(err)
 	}
 	defer file.Close()
-	data := make([]byte, length)
+	info, err := file.Stat()
+	if err != nil || at >= info.Size() {
+		return nil, d.explain(err)
+	}
+	data := make([]byte, min(length, info.Size()-at)) // The length may be that of a damaged row.
 	n, err := file.ReadAt(data, at)
 	if errors.Is(err, io.EOF) {
 		err = nil

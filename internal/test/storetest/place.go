@@ -36,6 +36,7 @@ func RunPlace(t *testing.T, open objects.Opener, fresh func(*testing.T) string) 
 			got := Must(p.Get(t.Context(), "spill/a", r[0], r[1]))
 			require.True(t, bytes.Equal(content[min(r[0], size):min(r[0]+r[1], size)], got), "%d bytes from %d on", r[1], r[0])
 		}
+		require.Less(t, cap(Must(p.Get(t.Context(), "spill/a", size-5, 1<<31))), 4096, "a length decides no allocation")
 		missing(t, p, "spill/b")
 	})
 	run("making and putting can be repeated", func(t *testing.T, p objects.Place) {
