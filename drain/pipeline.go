@@ -249,6 +249,7 @@ func (r *run) stage(ctx context.Context, batches []store.Batch, state spillway.S
 	if r.opts.Intake != nil {
 		added, err = r.opts.Intake.Add(ctx, lock, batches, func(tx *store.Tx) { advance(tx, batches, epochs) })
 	} else if err = r.spill.Prepare(ctx, r.worker, batches); err == nil {
+		defer r.spill.Unprepare(ctx, batches)
 		err = r.spill.Update(ctx, lock, func(tx *store.Tx) error {
 			advance(tx, batches, epochs)
 			n, err := tx.Stage(batches, state)

@@ -179,6 +179,7 @@ func (p *protector) stageCopies(ctx context.Context, batches []store.Batch, epoc
 	if err := p.spill.Prepare(ctx, nil, batches); err != nil {
 		return err
 	}
+	defer p.spill.Unprepare(ctx, batches)
 	var added int64
 	err := p.write(ctx, lo.UniqMap(batches, func(b store.Batch, _ int) int64 { return b.Part }), func(tx *store.Tx) error {
 		fitting := batches

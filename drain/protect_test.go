@@ -2,6 +2,7 @@ package drain
 
 import (
 	"context"
+	"path/filepath"
 	"sync"
 	"testing"
 	"time"
@@ -250,6 +251,19 @@ func TestMaxStoreBoundsAllSpillsAndIsSharedAmongPartitions(t *testing.T) {
 		after := protect(t, f, st, ProtectOptions{MaxStore: 10})
 		require.Equal(t, []int64{got.Copies, parts[0].Staged, 1000 - parts[0].Staged}, []int64{after.Copies, after.Missed, after.Lost})
 	})
+}
+
+func TestPassesBesideAFullStoreLeaveNoObjects(t *testing.T) {
+	t.Parallel()
+	f, st, dir := newFake(100, 0), newStore(t), t.TempDir()
+	f.padding = 95
+	objects := func() []string {
+		require.Equal(t, UncoveredFull, protect(t, f, st, ProtectOptions{MaxStore: 1050, PackTo: dir}).Uncovered)
+		names, err := filepath.Glob(filepath.Join(dir, "*", "*"))
+		require.NoError(t, err)
+		return names
+	}
+	require.Equal(t, objects(), objects())
 }
 
 func TestProtectGivesWayToOtherCommands(t *testing.T) {

@@ -30,6 +30,8 @@ func (l Layout) String() string {
 type content interface {
 	// prepare does the part of staging that needs no lock.
 	prepare(ctx context.Context, worker int64, batches []Batch) error
+	// unprepare undoes prepare, as far as no transaction has used it.
+	unprepare(ctx context.Context, batches []Batch)
 	// insert stores, of each batch, the records that are fresh.
 	insert(tx *Tx, batches []Batch, fresh [][]spillway.Record) error
 	// remove deletes the records in a range, and returns their sizes as staging counted them.

@@ -8,8 +8,11 @@ import (
 	"math"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database"
+	"github.com/spillway/spillway/internal/store/objects"
 	"github.com/spillway/spillway/internal/store/pack"
 )
 
@@ -31,11 +34,28 @@ type packs struct{ *Spill }
 type preparedPack struct {
 	row database.PackRow
 	end int64
+	// in is nil where packs have no place.
+	in *preparedObject
+}
+
+// preparedObject is the object that has the packs of one call of prepare.
+type preparedObject struct {
+	name string
+	// offered means that a transaction has written rows for it, and may have been committed.
+	offered bool
+}
+
+// object returns the one that has the batch's packs, or nil.
+func (b *Batch) object() *preparedObject {
+	if len(b.packs) == 0 {
+		return nil
+	}
+	return b.packs[0].in
 }
 
 // prepare compresses the batches. Where packs have a place, it puts them all there as one object.
 func (l packs) prepare(ctx context.Context, worker int64, batches []Batch) (err error) {
-	var made []*database.PackRow
+	var made []*preparedPack
 	for i := range batches {
 		b := &batches[i]
 		if b.packs != nil {
@@ -51,7 +71,7 @@ func (l packs) prepare(ctx context.Context, worker int64, batches []Batch) (err 
 			p := &preparedPack{end: rest[n-1].Offset + 1}
 			p.row.Data, p.row.Checksum = pack.Encode(rest[:n])
 			p.row.Length = int64(len(p.row.Data))
-			b.packs, made, rest = append(b.packs, p), append(made, &p.row), rest[n:]
+			b.packs, made, rest = append(b.packs, p), append(made, p), rest[n:]
 		}
 	}
 	if l.Layout.PackTo == "" || len(made) == 0 {
@@ -59,13 +79,28 @@ func (l packs) prepare(ctx context.Context, worker int64, batches []Batch) (err 
 	}
 	// The spill's folder is named by its UUID. With the random part, not even a copy of the store can repeat a name.
 	name := fmt.Sprintf("%d-%s.packs", worker, rand.Text())
-	pieces := make([][]byte, len(made))
+	pieces, object := make([][]byte, len(made)), &preparedObject{name: name}
 	var at int64
-	for i, row := range made {
-		pieces[i], row.Data, row.Object, row.At = row.Data, nil, name, at
-		at += row.Length
+	for i, p := range made {
+		pieces[i], p.in = p.row.Data, object
+		p.row.Data, p.row.Object, p.row.At = nil, name, at
+		at += p.row.Length
 	}
 	return l.putObject(ctx, name, slices.Concat(pieces...))
+}
+
+// unprepare needs no look at the database, since no row can lead to an object that was never offered.
+func (l packs) unprepare(ctx context.Context, batches []Batch) {
+	var names []string
+	for i := range batches {
+		if o := batches[i].object(); o != nil && !o.offered {
+			names = append(names, l.objectPath(o.name))
+		}
+		batches[i].packs = nil
+	}
+	if len(names) > 0 {
+		l.store.tidy(ctx, l.Layout.PackTo, func(ctx context.Context, place objects.Place) { _ = place.Delete(ctx, lo.Uniq(names)) })
+	}
 }
 
 // packLength returns how many of the records go into the first pack.
@@ -90,11 +125,20 @@ func PackedBytes(records []spillway.Record) (total int64) {
 }
 
 func (l packs) insert(tx *Tx, batches []Batch, fresh [][]spillway.Record) error {
+	for i := range batches {
+		// An earlier try may have been committed, and a watch may since have deleted its rows, and with them the object.
+		if b := &batches[i]; len(fresh[i]) > 0 && b.object() != nil && b.object().offered && tx.Partition(b.Part).Protection != nil {
+			tx.freed, b.packs = append(tx.freed, b.object().name), nil
+		}
+	}
 	if err := l.prepare(tx.ctx, 0, batches); err != nil {
 		return err
 	}
 	var made []database.PackRow
 	for i, b := range batches {
+		if o := b.object(); o != nil && len(fresh[i]) > 0 {
+			o.offered = true
+		}
 		for rest := fresh[i]; len(rest) > 0; {
 			for b.Records[0].Offset < rest[0].Offset {
 				b.Records = b.Records[1:]

@@ -24,6 +24,8 @@ const (
 	// placeNotice is how long a place may be away before a person hears of it, and placeNoticeEvery how often they do.
 	placeNotice      = 2 * time.Second
 	placeNoticeEvery = 30 * time.Second
+	// tidyTimeout bounds a deletion that nothing depends on, which an interrupted command makes too.
+	tidyTimeout = 2 * time.Second
 	// maxFreed bounds the names that are remembered of objects that could not be deleted.
 	maxFreed = 10_000
 )
@@ -136,8 +138,28 @@ func (s *Store) makeFolder(ctx context.Context, uuid string) error {
 	return err
 }
 
+// tidy runs fn, which deletes what no row leads to, once and briefly.
+func (s *Store) tidy(ctx context.Context, address string, fn func(context.Context, objects.Place)) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)
+	defer cancel()
+	if place, err := s.OpenPlace(ctx, address); err == nil {
+		fn(ctx, place)
+	}
+}
+
+// dropFolder deletes the folder of a spill that was not created after all.
+func (s *Store) dropFolder(ctx context.Context, uuid string) {
+	s.tidy(ctx, s.layout.PackTo, func(ctx context.Context, place objects.Place) { _, _, _ = place.Clear(ctx, folderOf(uuid)) })
+}
+
 func (s *Spill) putObject(ctx context.Context, name string, data []byte) error {
-	return s.store.atPlace(ctx, s.Layout.PackTo, func(place objects.Place) error { return place.Put(ctx, s.objectPath(name), data) })
+	err := s.store.atPlace(ctx, s.Layout.PackTo, func(place objects.Place) error { return place.Put(ctx, s.objectPath(name), data) })
+	if err != nil { // A purge deletes the folder, which then only seems to be lost.
+		if gone := s.db.Read(ctx, func(*database.Conn) error { return nil }); errors.Is(gone, ErrNoSpill) {
+			return gone
+		}
+	}
+	return err
 }
 
 func (s *Spill) getObject(ctx context.Context, name string, at, length int64) (data []byte, err error) {
@@ -168,6 +190,9 @@ func (s *Store) atPlace(ctx context.Context, address string, fn func(objects.Pla
 			}
 		}))
 	if errors.Is(err, source.ErrUnavailable) { // No caller must take it for an outage of the broker, and wait once more.
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
 		return fmt.Errorf("the packs could not be reached for %s: %s. What was committed is safe: run the same command again when they are back",
 			text.Duration(database.RetryFor), strings.TrimSuffix(err.Error(), "."))
 	}

@@ -3,8 +3,10 @@ package store_test
 import (
 	"os"
 	"path/filepath"
+	"sync"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway"
@@ -32,4 +34,20 @@ func TestANameFromTheDatabaseStaysInTheSpillsFolder(t *testing.T) {
 	storetest.Exec(t, sp.Store(), "INSERT INTO spillway_purged_folders (uuid, address) VALUES ('x/..', ?)", dir)
 	storetest.Must(sp.Store().ClearPurged(t.Context(), false))
 	require.FileExists(t, outside)
+}
+
+func TestOnlyTheSpillThatWasCreatedKeepsAFolder(t *testing.T) {
+	dir := t.TempDir()
+	open := storetest.SQLite(t).Packed(dir)
+	var creating sync.WaitGroup
+	for range 4 {
+		s := store.Of(open.Open(t))
+		creating.Go(func() {
+			_, err := s.Create(t.Context(), "spill", "", "")
+			assert.NoError(t, err)
+		})
+	}
+	creating.Wait()
+	folder := storetest.Must(storetest.Pending(t, open.Open(t), "spill").PackFolder(t.Context()))
+	require.Equal(t, []string{folder}, storetest.Must(filepath.Glob(filepath.Join(dir, "*"))))
 }

@@ -20,6 +20,7 @@ type rows struct{ *Spill }
 const rowsInRange = " FROM spillway_staged WHERE part = ? AND record_offset >= ? AND record_offset < ?"
 
 func (rows) prepare(context.Context, int64, []Batch) error { return nil }
+func (rows) unprepare(context.Context, []Batch)            {}
 func (rows) committed(context.Context, *Tx)                {}
 
 func (rows) insert(tx *Tx, batches []Batch, fresh [][]spillway.Record) error {

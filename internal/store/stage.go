@@ -30,6 +30,10 @@ func (s *Spill) Prepare(ctx context.Context, worker *Worker, batches []Batch) er
 	return s.content().prepare(ctx, id, batches)
 }
 
+// Unprepare follows the transaction for which the batches were prepared, however that has ended.
+// It deletes what [Spill.Prepare] has stored in vain, as when a lease was lost or nothing was new.
+func (s *Spill) Unprepare(ctx context.Context, batches []Batch) { s.content().unprepare(ctx, batches) }
+
 // Stage adds records in the given state, and their ranges to the checkpoints.
 // It passes over what is staged already, and returns how many records were new.
 func (tx *Tx) Stage(batches []Batch, state spillway.State) (added int64, err error) {

@@ -163,11 +163,16 @@ func (s *Store) create(ctx context.Context, name, group, address string, setting
 	if name == "" || len(name) > 255 || text.Safe(name) != name {
 		return nil, fmt.Errorf("%q cannot name a spill: give --spill a name of 1 to 255 printable characters", name)
 	}
-	id := uuid.NewString()
+	id, mayExist := uuid.NewString(), false
 	if settings.Layout.PackTo != "" {
 		if spill, err := s.Spill(ctx, name); !errors.Is(err, ErrNoSpill) {
 			return spill, err
 		}
+		defer func() {
+			if !mayExist {
+				s.dropFolder(ctx, id)
+			}
+		}()
 		if err := s.makeFolder(ctx, id); err != nil {
 			return nil, err
 		}
@@ -179,10 +184,13 @@ func (s *Store) create(ctx context.Context, name, group, address string, setting
 		Name: "spillway_spills", Keys: []string{"name"}, Keep: true,
 		Columns: []string{"uuid", "group_name", "address", "created_at", "settings"},
 	}
+	mayExist = true
 	if err := s.db.Write(ctx, func(c *database.Conn) error {
 		return c.Insert(table, [][]any{{name, id, group, address, database.Now{}, toJSON(settings)}})
 	}); err != nil {
 		return nil, err
 	}
-	return s.Spill(ctx, name)
+	spill, err := s.Spill(ctx, name)
+	mayExist = err != nil || spill.UUID == id // Otherwise another process was first.
+	return spill, err
 }

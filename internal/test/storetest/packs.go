@@ -38,6 +38,8 @@ func RunPacked(t *testing.T, place func(testing.TB) Opener) {
 		"RestoresCopies":     restoresCopies,
 		"RemembersItsLayout": remembersItsLayout,
 		"PrunesObjects":      prunesObjects,
+		"StagesAgain":        stagesAgain,
+		"StagesAfterAPurge":  stagesAfterAPurge,
 	}))
 }
 
@@ -124,6 +126,52 @@ func prunesObjects(t *testing.T, open Opener) {
 	wantRecords(t, got, Orders(0, 0, 10))
 }
 
+// stagesAgain has a watch's transaction run again after its commit, and after another has deleted what it staged.
+func stagesAgain(t *testing.T, open Opener) {
+	sp, p := empty(t, open)
+	watch(t, sp)
+	batches := []store.Batch{batch(p, 0, 10)}
+	check(t, sp.Prepare(t.Context(), nil, batches))
+	stage(t, sp, batches...)
+	forget(t, sp, span(0, 10))
+	stage(t, sp, batches...)
+	sp.Unprepare(t.Context(), batches)
+	wantContent(t, sp, Orders(0, 0, 10), []int64{0})
+}
+
+func stagesAfterAPurge(t *testing.T, open Opener) {
+	sp, p := empty(t, open)
+	check(t, sp.Remove(t.Context(), func(*store.Snapshot) (any, error) { return map[string]string{"spill": "spill"}, nil }))
+	Must(sp.Store().ClearPurged(t.Context(), false))
+	batches := []store.Batch{batch(p, 0, 10)}
+	if err := sp.Prepare(t.Context(), nil, batches); err != nil { // Only a place without folders takes the object.
+		wantError(t, err, store.ErrNoSpill)
+	}
+	sp.Unprepare(t.Context(), batches)
+	if sp.Layout.PackTo != "" {
+		left, _, err := Must(sp.Store().OpenPlace(t.Context(), sp.Layout.PackTo)).Clear(t.Context(), "spillway-"+sp.UUID)
+		check(t, err)
+		want(t, "objects", left, 0)
+	}
+}
+
+// watch makes the spill's first partition one whose records can be forgotten.
+func watch(t *testing.T, sp *store.Spill) {
+	t.Helper()
+	update(t, sp, func(tx *store.Tx) error {
+		tx.Partitions[0].Protection = &store.Protection{}
+		return nil
+	})
+}
+
+func forget(t *testing.T, sp *store.Spill, r spillway.Range) {
+	t.Helper()
+	update(t, sp, func(tx *store.Tx) error {
+		_, _, err := tx.Forget(tx.Partitions[0], r, 10_000)
+		return err
+	})
+}
+
 // randomContent stages, forgets and reads overlapping ranges of a compacted log, and compares each way of reading with a map.
 func randomContent(t *testing.T, open Opener) {
 	sp, p := empty(t, open)
@@ -132,19 +180,13 @@ func randomContent(t *testing.T, open Opener) {
 	for i := range log {
 		log[i].Key = []byte{byte(i % 7)}
 	}
-	update(t, sp, func(tx *store.Tx) error {
-		tx.Partition(p.ID).Protection = &store.Protection{}
-		return nil
-	})
+	watch(t, sp)
 	for step := range 40 {
 		from := 900 + random.Int64N(1200)
 		r := span(from, from+1+random.Int64N(lo.Ternary[int64](step%3 == 2, 60, 300)))
 		inside := lo.Filter(log, func(record spillway.Record, _ int) bool { return r.From <= record.Offset && record.Offset < r.To })
 		if step%3 == 2 {
-			update(t, sp, func(tx *store.Tx) error {
-				_, _, err := tx.Forget(tx.Partition(p.ID), r, 10_000)
-				return err
-			})
+			forget(t, sp, r)
 			staged = lo.OmitBy(staged, func(offset int64, _ spillway.Record) bool { return r.From <= offset && offset < r.To })
 		} else {
 			if step%4 == 0 { // Records that are picked leave room for others between them.

@@ -104,21 +104,12 @@ func restoresPacks(t *testing.T, open Opener) {
 // restoresCopies deletes from within a watch's pack, before and after a part of it is restored.
 func restoresCopies(t *testing.T, open Opener) {
 	sp, p := empty(t, open)
-	update(t, sp, func(tx *store.Tx) error {
-		tx.Partition(p.ID).Protection = &store.Protection{}
-		return nil
-	})
+	watch(t, sp)
 	stage(t, sp, batch(p, 0, 200))
-	forget := func(r spillway.Range) {
-		update(t, sp, func(tx *store.Tx) error {
-			_, _, err := tx.Forget(tx.Partition(p.ID), r, 1000)
-			return err
-		})
-	}
-	forget(span(0, 5))
+	forget(t, sp, span(0, 5))
 	Exec(t, sp.Store(), "UPDATE spillway_packs SET checksum = 7")
 	want(t, "restored", restore(t, sp, store.Originals{Records: Orders(0, 50, 200)}), store.Restored{Records: 150})
-	forget(span(5, 20))
-	forget(span(20, 60))
+	forget(t, sp, span(5, 20))
+	forget(t, sp, span(20, 60))
 	wantContent(t, sp, Orders(0, 60, 200), []int64{0})
 }
