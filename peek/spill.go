@@ -86,14 +86,9 @@ func (sp *spillPlace) readPartition(ctx context.Context, s *scan, p *store.Parti
 		rest.From = page[len(page)-1] + 1
 		offsets := page[:int(math.Ceil(float64(len(page))*s.share))]
 		if looked := len(offsets); s.Key != nil {
-			// Any record that was set aside may have the key, so those are read, and counted if they are missing.
-			aside, others := lo.FilterReject(offsets, func(offset int64, _ int) bool { return p.SetAside.Has(offset) })
-			if len(others) > 0 {
-				if others, err = sp.spill.WithKey(ctx, p, others, s.Key); err != nil {
-					return err
-				}
+			if offsets, err = sp.spill.MayHaveKey(ctx, p, offsets, s.Key); err != nil {
+				return err
 			}
-			offsets = slices.Sorted(slices.Values(append(aside, others...)))
 			s.update(func() { s.advance(int64(looked - len(offsets))) })
 		}
 		if err := sp.readAt(ctx, s, p, offsets); err != nil || len(page) < pageOffsets {

@@ -186,6 +186,16 @@ func TestWhatCannotBeReadIsNeverTakenForAbsent(t *testing.T) {
 	}
 }
 
+func TestASearchByKeyCountsAPackThatIsGone(t *testing.T) {
+	st := storetest.SQLite(t).Packed("").Open(t)
+	sp := storetest.Pending(t, st, "shop", storetest.Orders(0, 1020, 3080)...)
+	storetest.Exec(t, sp.Store(), "DELETE FROM spillway_packs WHERE first_offset IN (1020, 3072)")
+	l := list(t, storetest.Must(peek.InStore(t.Context(), st, "")), peek.Query{Key: []byte("k2000")})
+	require.Equal(t, []string{"orders:0:2000"}, idsOf(l))
+	require.Equal(t, []int64{2048, 12}, []int64{l.Read, l.Missing})
+	require.False(t, l.Complete)
+}
+
 func TestWhatExpiredBeforeAWatchCopiedItIsNotRead(t *testing.T) {
 	s := inStore(t, storetest.Orders(0, 10, 12)...)
 	part := storetest.Partitions(t, s.spill)[0].ID

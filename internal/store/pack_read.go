@@ -167,14 +167,16 @@ func (l packs) records(ctx context.Context, p *Partition, offsets []int64, maxBy
 	return records, covered, err
 }
 
-func (l packs) withKey(ctx context.Context, p *Partition, offsets []int64, key []byte) (found []int64, err error) {
+func (l packs) withKey(ctx context.Context, p *Partition, offsets []int64, key []byte) (found, unsure []int64, err error) {
+	next := 0
 	err = l.visit(ctx, p, offsets, nil, func(at int, in *pack.Pack, i int) bool {
+		unsure, next = append(unsure, offsets[min(next, at):at]...), at+1
 		if have := in.Key(i); have != nil && bytes.Equal(have, key) {
 			found = append(found, offsets[at])
 		}
 		return true
 	})
-	return found, err
+	return found, append(unsure, offsets[next:]...), err
 }
 
 func (l packs) outside(ctx context.Context, p *Partition, offsets []int64, from, to int64) (found []int64, err error) {

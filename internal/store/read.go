@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/database"
@@ -29,7 +30,14 @@ func (s *Spill) Records(ctx context.Context, p *Partition, offsets []int64, maxB
 
 // WithKey returns, in order, those of the ascending offsets whose records have the key.
 func (s *Spill) WithKey(ctx context.Context, p *Partition, offsets []int64, key []byte) ([]int64, error) {
-	return s.content().withKey(ctx, p, offsets, key)
+	found, _, err := s.content().withKey(ctx, p, offsets, key)
+	return found, err
+}
+
+// MayHaveKey is [Spill.WithKey] that adds the offsets whose keys are not known, as their pack is gone or they were set aside.
+func (s *Spill) MayHaveKey(ctx context.Context, p *Partition, offsets []int64, key []byte) ([]int64, error) {
+	found, unsure, err := s.content().withKey(ctx, p, offsets, key)
+	return slices.Compact(slices.Sorted(slices.Values(append(found, unsure...)))), err
 }
 
 // OffsetsOutside returns, in order, those of the ascending offsets whose records have a timestamp before from or after to, in milliseconds.
