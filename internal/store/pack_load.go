@@ -125,7 +125,7 @@ func (l packs) fetch(ctx context.Context, wanted []*storedPack) error {
 func (l packs) fetchObjects(ctx context.Context, wanted []*storedPack) error {
 	var runs [][]*storedPack
 	for i, s := range wanted {
-		if s.Object == "" || s.At < 0 || s.Length <= 0 || s.Length > maxStored {
+		if s.Object == "" || s.At < 0 || s.At > maxStored || s.Length <= 0 || s.Length > maxStored {
 			s.why = errors.New("its row does not say where it is")
 		} else if before := wanted[max(0, i-1)]; i > 0 && before.why == nil && before.Object == s.Object && before.At+before.Length == s.At {
 			runs[len(runs)-1] = append(runs[len(runs)-1], s)
