@@ -72,10 +72,10 @@ func Explain(action string, err error) error {
 		return say(nil, "the AWS session has expired: get new credentials, as with aws sso login, and run the command again")
 	case name == "InvalidClientTokenId", name == "UnrecognizedClient", name == "InvalidSecurity", name == "MissingAuthenticationToken",
 		name == "InvalidAccessKeyId", name == "InvalidToken":
-		return say(nil, "AWS does not know these credentials (%s): check the access key, its session token and the region", code)
+		return say(nil, "the service does not know these credentials (%s): check the access key, its session token and the region", code)
 	case name == "SignatureDoesNotMatch", name == "InvalidSignature", name == "IncompleteSignature", name == "RequestExpired",
 		name == "RequestTimeTooSkewed": // The message quotes the session token.
-		return say(nil, "AWS refused the request's signature (%s): check the secret key, and this machine's clock", code)
+		return say(nil, "the service refused the request's signature (%s): check the secret key, and this machine's clock", code)
 	case strings.HasPrefix(strings.ToUpper(name), "KMS") && strings.HasSuffix(name, "AccessDenied"):
 		return say(ErrDenied, "access to the encryption key is denied: allow kms:Decrypt, and kms:GenerateDataKey to write, on the KMS key (%s)", message)
 	case name == "AccessDenied", name == "NotAuthorized":
