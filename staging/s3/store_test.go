@@ -156,14 +156,16 @@ func TestAReplayInAnOutageKeepsItsLease(t *testing.T) {
 	t.Parallel()
 	b, done := newBacklog(t), make(chan error, 1)
 	require.NoError(t, b.drain())
-	st, calls := b.open.Open(t), atomic.Int64{}
+	st, calls, note := b.open.Open(t), atomic.Int64{}, atomic.Value{}
+	opts := replay.Options{Progress: func(p replay.Progress) { note.Store(p.Note) }}
 	sp := b.outage(t, store.Replayer, func() {
 		go func() {
-			_, err := replay.Run(t.Context(), st, target.Func(func(context.Context, *target.Delivery) error { calls.Add(1); return nil }), replay.Options{})
+			_, err := replay.Run(t.Context(), st, target.Func(func(context.Context, *target.Delivery) error { calls.Add(1); return nil }), opts)
 			done <- err
 		}()
 	})
 	require.Zero(t, calls.Load())
+	require.Contains(t, note.Load(), "waiting for the packs in s3://")
 	b.proxy.Set(testserver.S3Healthy)
 	require.NoError(t, <-done)
 	require.EqualValues(t, len(b.values), calls.Load())

@@ -81,7 +81,7 @@ func Explain(action string, err error) error {
 	case name == "AccessDenied", name == "NotAuthorized":
 		return say(ErrDenied, "access denied: allow %s to this IAM user or role (%s)", action, message)
 	case throttled, status == http.StatusTooManyRequests, strings.Contains(name, "Throttl"):
-		return say(source.ErrUnavailable, "AWS is throttling %s (%s: %s)", action, code, message)
+		return say(source.ErrUnavailable, "the service is throttling %s (%s: %s)", action, code, message)
 	case status >= http.StatusInternalServerError, timedOut:
 		return say(source.ErrUnavailable, "the service failed with HTTP %d (%s)", status, strings.Trim(code+": "+message, ": "))
 	case fault == smithy.FaultServer:
