@@ -275,8 +275,8 @@ func (s *session) limitedBy(now time.Time, consumers *Consumers) (by, note strin
 			text.Plural(int64(behind), "record"), text.Safe(head.ID().String()), text.Clip(text.Safe(string(head.Key)), 40))
 	}
 	switch keys, next := s.sched.Delayed(); {
-	case s.sched.Reading() > 0 && s.spill.Unreachable() != "":
-		return LimitedByStore, "waiting for " + s.spill.Unreachable() + ", which cannot be reached"
+	case s.sched.Reading() > 0 && s.spill.WaitingFor() != "":
+		return LimitedByStore, "waiting for " + s.spill.WaitingFor()
 	case s.sched.Reading() > 0 || s.reserving != nil:
 		return LimitedByStore, "limited by the store"
 	case keys > 0:

@@ -39,7 +39,7 @@ type places struct {
 	freed map[string][]string
 	// noticed is when a person last heard of an outage, in seconds since 1970.
 	noticed atomic.Int64
-	// waiting counts the calls that have failed, and are being tried again.
+	// waiting counts the calls that have gone on for placeNotice.
 	waiting atomic.Int64
 }
 
@@ -172,9 +172,9 @@ func (s *Spill) getObject(ctx context.Context, name string, at, length int64) (d
 	return data, err
 }
 
-// Unreachable names what the store waits for, other than its database, or returns "".
-func (s *Spill) Unreachable() string {
-	if s.Layout.PackTo == "" || s.store.places.waiting.Load() == 0 {
+// WaitingFor names what the store has waited seconds for, other than its database, or returns "".
+func (s *Spill) WaitingFor() string {
+	if s.Layout.PackTo == "" || s.store.places.waiting.Load() <= 0 {
 		return ""
 	}
 	return "the " + s.Layout.String()
@@ -186,8 +186,12 @@ func (s *Store) atPlace(ctx context.Context, address string, fn func(objects.Pla
 	if err != nil {
 		return err
 	}
-	began, waiting := time.Now(), int64(0)
-	defer func() { s.places.waiting.Add(-waiting) }()
+	began, slow := time.Now(), time.AfterFunc(placeNotice, func() { s.places.waiting.Add(1) })
+	defer func() {
+		if !slow.Stop() {
+			s.places.waiting.Add(-1)
+		}
+	}()
 	err = retry.Do(func() error { return fn(place) },
 		retry.Context(ctx), retry.Attempts(0), retry.LastErrorOnly(true),
 		retry.Delay(50*time.Millisecond), retry.MaxDelay(2*time.Second), retry.MaxJitter(100*time.Millisecond),
@@ -195,8 +199,6 @@ func (s *Store) atPlace(ctx context.Context, address string, fn func(objects.Pla
 			return ctx.Err() == nil && errors.Is(err, source.ErrUnavailable) && time.Since(began) < database.RetryFor
 		}),
 		retry.OnRetry(func(_ uint, err error) {
-			s.places.waiting.Add(1 - waiting)
-			waiting = 1
 			last, now := s.places.noticed.Load(), time.Now()
 			if s.db.Notify != nil && now.Sub(began) >= placeNotice && now.Sub(time.Unix(last, 0)) >= placeNoticeEvery && s.places.noticed.CompareAndSwap(last, now.Unix()) {
 				s.db.Notify(fmt.Sprintf("The packs cannot be reached (%s). Trying again for up to %s.", strings.TrimSuffix(err.Error(), "."), text.Duration(database.RetryFor)))
