@@ -50,10 +50,8 @@ func (l packs) load(ctx context.Context, p *Partition, found []database.PackRow,
 				return
 			}
 			for _, s := range some {
-				if s.why == nil {
-					if from, to := within(s.pack.Offsets, s.Range); int64(to-from) != s.Records {
-						s.why = errors.New("it does not hold the records that its row counts")
-					}
+				if s.why == nil && !s.holdsItsRecords() {
+					s.why = errors.New("it does not hold the records that its row counts")
 				}
 				loaded := loadedPack{Range: s.Range, Pack: s.pack}
 				if s.why != nil {
@@ -80,17 +78,26 @@ func (l packs) fetchAndDecode(ctx context.Context, wanted []*storedPack, cache *
 		return err
 	}
 	for _, s := range wanted {
-		switch {
-		case s.why != nil:
-		case int64(len(s.Data)) != s.Length:
-			s.why = errors.New("it does not have the length that its row gives")
-		default:
-			if s.pack, s.why = pack.Decode(s.Data, s.Checksum); s.why == nil {
-				cache.Add(pack.Key{Part: s.Part, Checksum: s.Checksum}, s.pack)
-			}
+		if s.why == nil && s.decode() {
+			cache.Add(pack.Key{Part: s.Part, Checksum: s.Checksum}, s.pack)
 		}
 	}
 	return nil
+}
+
+// decode reports whether Data is the row's pack.
+func (s *storedPack) decode() bool {
+	if int64(len(s.Data)) != s.Length {
+		s.why = errors.New("it does not have the length that its row gives")
+	} else {
+		s.pack, s.why = pack.Decode(s.Data, s.Checksum)
+	}
+	return s.why == nil
+}
+
+func (s *storedPack) holdsItsRecords() bool {
+	from, to := within(s.pack.Offsets, s.Range)
+	return int64(to-from) == s.Records
 }
 
 // fetch fills in the Data that packs of one partition lack. They must be in order.

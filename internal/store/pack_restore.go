@@ -203,10 +203,12 @@ func (m *patch) clear(tx *Tx, part int64) (cleared bool, err error) {
 	}
 	const at = " FROM spillway_packs WHERE part = ? AND first_offset = ?"
 	old, partial := now[0], len(m.records) < len(m.cells)
-	if partial {
-		if _, err := tx.Conn.Row("SELECT sizes, data"+at, []any{part, old.From}, (*database.Blob)(&old.Sizes), (*database.Blob)(&old.Data)); err != nil {
-			return false, err
-		}
+	if _, err := tx.Conn.Row("SELECT sizes, data"+at, []any{part, old.From}, (*database.Blob)(&old.Sizes), (*database.Blob)(&old.Data)); err != nil {
+		return false, err
+	}
+	// Another repair leaves a row in the database just as it was, but for its bytes.
+	if again := (storedPack{PackRow: old}); old.Object == "" && again.decode() && again.holdsItsRecords() {
+		return false, nil
 	}
 	if _, err := tx.Conn.Exec("DELETE"+at, part, old.From); err != nil || !partial {
 		return err == nil, err
