@@ -26,7 +26,7 @@ func (l Layout) String() string {
 	return "packs in " + text.Safe(l.PackTo)
 }
 
-// content keeps the content of a spill's records, in one layout. Nothing else in the store knows of rows or packs.
+// content keeps the content of a spill's records, in one layout. Only a purge, which has no spill left to ask, reaches it otherwise.
 type content interface {
 	// prepare does the part of staging that needs no lock.
 	prepare(ctx context.Context, worker int64, batches []Batch) error

@@ -32,11 +32,10 @@ func (l packs) remove(tx *Tx, p *Partition, r spillway.Range) (bytes int64, err 
 		if r.From <= row.From && row.To <= r.To {
 			continue
 		}
-		if _, err := tx.Conn.Row("SELECT sizes, data FROM spillway_packs WHERE part = ? AND first_offset = ?", []any{p.ID, row.From},
-			(*database.Blob)(&row.Sizes), (*database.Blob)(&row.Data)); err != nil {
+		if err := readSizesAndData(tx.Conn, &row); err != nil {
 			return 0, err
 		}
-		if whole := narrow(row, row.Range); whole.Records != row.Records || whole.Bytes != row.Bytes {
+		if !hasSizes(row) {
 			return 0, l.damage(p, row, fmt.Errorf("its row does not have the sizes of its %d records", row.Records))
 		}
 		for _, side := range []spillway.Range{{To: r.From}, {From: r.To, To: row.To}} {
@@ -49,6 +48,19 @@ func (l packs) remove(tx *Tx, p *Partition, r spillway.Range) (bytes int64, err 
 		return bytes, err
 	}
 	return bytes, tx.Conn.CopyPacks(kept)
+}
+
+// readSizesAndData completes a row of [listPacks].
+func readSizesAndData(c *database.Conn, row *database.PackRow) error {
+	_, err := c.Row("SELECT sizes, data FROM spillway_packs WHERE part = ? AND first_offset = ?", []any{row.Part, row.From},
+		(*database.Blob)(&row.Sizes), (*database.Blob)(&row.Data))
+	return err
+}
+
+// hasSizes reports whether a row's Sizes add up to its counts, so that it can be narrowed.
+func hasSizes(row database.PackRow) bool {
+	whole := narrow(row, row.Range)
+	return whole.Records == row.Records && whole.Bytes == row.Bytes
 }
 
 // narrow returns a row for only those of its records that lie within r.

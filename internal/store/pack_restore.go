@@ -201,16 +201,15 @@ func (m *patch) clear(tx *Tx, part int64) (cleared bool, err error) {
 	if len(now) == 0 {
 		return true, nil
 	}
-	const at = " FROM spillway_packs WHERE part = ? AND first_offset = ?"
 	old, partial := now[0], len(m.records) < len(m.cells)
-	if _, err := tx.Conn.Row("SELECT sizes, data"+at, []any{part, old.From}, (*database.Blob)(&old.Sizes), (*database.Blob)(&old.Data)); err != nil {
+	if err := readSizesAndData(tx.Conn, &old); err != nil {
 		return false, err
 	}
 	// Another repair leaves a row in the database just as it was, but for its bytes.
 	if again := (storedPack{PackRow: old}); old.Object == "" && again.decode() && again.holdsItsRecords() {
 		return false, nil
 	}
-	if _, err := tx.Conn.Exec("DELETE"+at, part, old.From); err != nil || !partial {
+	if _, err := tx.Conn.Exec("DELETE FROM spillway_packs WHERE part = ? AND first_offset = ?", part, old.From); err != nil || !partial {
 		return err == nil, err
 	}
 	return true, tx.Conn.CopyPacks(m.remains(old))
@@ -232,10 +231,10 @@ func (m *patch) remains(old database.PackRow) (rows []database.PackRow) {
 		last := &rows[len(rows)-1]
 		last.To, last.Records = offset+1, last.Records+1
 	}
-	whole := narrow(old, old.Range)
+	sized := hasSizes(old)
 	for i := range rows {
 		row := &rows[i]
-		if whole.Records == old.Records && whole.Bytes == old.Bytes {
+		if sized {
 			*row = narrow(old, row.Range)
 		} else {
 			row.Sizes, row.Bytes = nil, bytes*row.Records/left
