@@ -21,7 +21,10 @@ import (
 	"github.com/spillway/spillway/staging"
 )
 
-func TestMain(m *testing.M) { os.Exit(testserver.Main(m)) }
+func TestMain(m *testing.M) {
+	shareClockWithSQLite()
+	os.Exit(testserver.Main(m))
+}
 
 type counts = storetest.Counts
 
