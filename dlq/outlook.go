@@ -110,8 +110,8 @@ func (c *change) countResolved(ctx context.Context, parts []*store.Partition) (*
 	for _, p := range parts {
 		for from := int64(0); ; {
 			letters, next, err := c.spill.ResolvedFrom(ctx, p, from, inSQL, pageLetters)
-			if err == nil && where != nil {
-				letters, err = c.filter(ctx, p, letters, where, new(Skipped))
+			if err == nil {
+				letters, err = c.filter(ctx, p, letters, c.detail.Key, where, new(Skipped))
 			}
 			if err != nil {
 				return nil, err

@@ -2,6 +2,7 @@ package dlq
 
 import (
 	"context"
+	"errors"
 
 	"github.com/spillway/spillway"
 	"github.com/spillway/spillway/internal/expression"
@@ -53,10 +54,8 @@ func (d *Desk) scan(ctx context.Context, parts []*store.Partition, after spillwa
 			} else {
 				rest.From, width = offsets[len(offsets)-1]+1, min(2*width, maxScanWidth)
 			}
-			if where != nil {
-				if letters, err = d.filter(ctx, p, letters, where, skipped); err != nil {
-					return err
-				}
+			if letters, err = d.filter(ctx, p, letters, filter.Key, where, skipped); err != nil {
+				return err
 			}
 			if len(letters) == 0 {
 				continue
@@ -69,9 +68,20 @@ func (d *Desk) scan(ctx context.Context, parts []*store.Partition, after spillwa
 	return nil
 }
 
-func (d *Desk) filter(ctx context.Context, p *store.Partition, letters []*store.Letter, where *expression.Program, skipped *Skipped) (kept []*store.Letter, err error) {
-	err = d.eachRecord(ctx, p, letters, func(l *store.Letter, r *spillway.Record) error {
-		match, err := where.Bool(d.view(ctx, current(p, l, r), l))
+var errKeyUnknown = spillway.Rejected.Wrap(errors.New("its record cannot be read, so its key is not known. See why with: spillway verify"))
+
+// filter tests the conditions that need a letter's record. Either may be zero.
+func (d *Desk) filter(ctx context.Context, p *store.Partition, letters []*store.Letter, key string, where *expression.Program, skipped *Skipped) (kept []*store.Letter, err error) {
+	if key == "" && where == nil {
+		return letters, nil
+	}
+	err = d.eachRecord(ctx, p, letters, func(l *store.Letter, r *spillway.Record) (err error) {
+		match := key == "" || r != nil && string(r.Key) == key
+		if match && where != nil {
+			match, err = where.Bool(d.view(ctx, current(p, l, r), l))
+		} else if !match && r == nil {
+			err = errKeyUnknown
+		}
 		if err != nil {
 			return skipped.note(idOf(p, l.Offset), err)
 		}

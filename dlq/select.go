@@ -23,7 +23,7 @@ type Filter struct {
 	Where string `json:"where,omitempty"`
 	// Cause is the ID of a [Cause].
 	Cause string `json:"cause,omitempty"`
-	// Key is the record's whole key.
+	// Key is the record's whole key. A letter whose record cannot be read counts as [Skipped].
 	Key string `json:"key,omitempty"`
 	// Since and Until bound the time of the last failure. Until is excluded.
 	Since time.Time `json:"since,omitzero"`
@@ -45,7 +45,8 @@ type Selection struct {
 }
 
 // Skipped counts the letters that were left out because an expression failed
-// on them, as one that reads a field does on a value that is not JSON.
+// on them, as one that reads a field does on a value that is not JSON, or
+// because their records cannot be read.
 type Skipped struct {
 	Count int64 `json:"count"`
 	// First is the first of them, and Error says why.
@@ -53,7 +54,7 @@ type Skipped struct {
 	Error string      `json:"error"`
 }
 
-// note counts a letter on which an expression failed. It returns an error that is not the record's fault.
+// note counts a letter on which a filter failed. It returns an error that is not the record's fault.
 func (s *Skipped) note(id spillway.ID, err error) error {
 	if spillway.ClassOf(err) != spillway.Rejected {
 		return err

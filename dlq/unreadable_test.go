@@ -48,11 +48,18 @@ func TestUnreadableLettersHideNoLossAndStopNothing(t *testing.T) {
 	require.EqualValues(t, 1024, storetest.Must(d.Export(ctx, io.Discard, dlq.ExportOptions{})).Missing.Count)
 	found := storetest.Must(storetest.Must(peek.InStore(ctx, s, "spill")).List(ctx, peek.Query{Key: []byte("one")}))
 	require.Equal(t, []any{int64(1024), false}, []any{found.Missing, found.Complete})
+	byKey := func(key string) []int64 {
+		sum := storetest.Must(d.Summary(ctx, dlq.SummaryOptions{Filter: dlq.Filter{Key: key}}))
+		return []int64{sum.Count, sum.Skipped.Count}
+	}
+	require.Equal(t, []int64{0, 1024}, byKey("one"), "found, and left out")
 	require.NoError(t, deliver())
 	rest := slices.Concat(lo.RangeFrom[int64](1000, 24), lo.RangeFrom[int64](2048, 52))
 	require.Equal(t, rest, got)
 
 	storetest.Exec(t, sp.Store(), "UPDATE spillway_packs SET length = length - 1 WHERE first_offset = 1024")
+	require.Equal(t, []int64{1024, 0}, byKey("one"))
+	require.Equal(t, []int64{0, 0}, byKey("another"))
 	require.EqualValues(t, 1024, storetest.Must(d.Redrive(ctx, dlq.Selection{All: true})).Letters)
 	require.NoError(t, deliver())
 	require.Equal(t, slices.Concat(rest, lo.RangeFrom[int64](1024, 1024)), got)

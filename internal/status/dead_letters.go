@@ -67,8 +67,8 @@ func UnchangedSteps(r dlq.Result) []Step {
 	return steps
 }
 
-// SkippedSteps say on which dead letters --where failed.
-func SkippedSteps(s dlq.Skipped) []Step { return LeftOutSteps(s, "on which --where failed") }
+// SkippedSteps say on which dead letters --where or --key failed.
+func SkippedSteps(s dlq.Skipped) []Step { return LeftOutSteps(s, "on which the filter failed") }
 
 // LeftOutSteps say how many dead letters were left out, and why. The result is never nil.
 func LeftOutSteps(s dlq.Skipped, why string) []Step {

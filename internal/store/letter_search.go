@@ -10,7 +10,8 @@ import (
 // LetterFilter is the conditions on a dead letter that the store can test. Each may be zero.
 type LetterFilter struct {
 	Cause *int64
-	Key   []byte
+	// Key also passes the letters whose keys are not known: see [Spill.MayHaveKey].
+	Key []byte
 	// Since and Until bound the last failure; Until is excluded.
 	Since, Until time.Time
 }
@@ -37,7 +38,7 @@ func (s *Spill) ResolvedFrom(ctx context.Context, p *Partition, from int64, f Le
 func (s *Spill) lettersAmong(ctx context.Context, where string, p *Partition, offsets []int64, f LetterFilter, limit int) (_ []*Letter, err error) {
 	args := []any{string(LetterDead)}
 	if f.Key != nil {
-		if offsets, err = s.WithKey(ctx, p, offsets, f.Key); err != nil || len(offsets) == 0 {
+		if offsets, err = s.MayHaveKey(ctx, p, offsets, f.Key); err != nil || len(offsets) == 0 {
 			return nil, err
 		}
 		where += " AND " + database.Among("record_offset", offsets)

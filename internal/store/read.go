@@ -28,13 +28,8 @@ func (s *Spill) Records(ctx context.Context, p *Partition, offsets []int64, maxB
 	return s.content().records(ctx, p, offsets, maxBytes)
 }
 
-// WithKey returns, in order, those of the ascending offsets whose records have the key.
-func (s *Spill) WithKey(ctx context.Context, p *Partition, offsets []int64, key []byte) ([]int64, error) {
-	found, _, err := s.content().withKey(ctx, p, offsets, key)
-	return found, err
-}
-
-// MayHaveKey is [Spill.WithKey] that adds the offsets whose keys are not known, as their pack is gone or they were set aside.
+// MayHaveKey returns, in order, those of the ascending offsets whose records have the key, and those whose keys are
+// not known, as their pack is gone or they were set aside.
 func (s *Spill) MayHaveKey(ctx context.Context, p *Partition, offsets []int64, key []byte) ([]int64, error) {
 	found, unsure, err := s.content().withKey(ctx, p, offsets, key)
 	return slices.Compact(slices.Sorted(slices.Values(append(found, unsure...)))), err

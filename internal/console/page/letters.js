@@ -102,7 +102,7 @@ export function letters(root, { spill, params, signal }, live) {
       href: link({ after }, id), 'aria-current': id === params.at && 'true', onclick: () => history.replaceState(null, '', link({ after, at: id })),
     }, id);
     patch(list, !rows ? pending(page, 'The dead letters') : [
-      skipped && notice('warn', `The expression failed on ${plural(skipped.count, 'dead letter')}.`, `The first is ${skipped.first}: ${skipped.error}`),
+      skipped && notice('warn', `The filter failed on ${plural(skipped.count, 'dead letter')}.`, `The first is ${skipped.first}: ${skipped.error}`),
       rows.length ? table(['Record', 'Key', 'Class', 'Error', '#Attempts', '#Holds', 'Last (UTC)'], rows.map((l) => [
         open(l.id), h('span.clip', l.key ? showKey(l.key) : h('i.note', 'deleted')), l.class, h('span.clip', l.error), count(l.attempts), count(l.holds), h('time', moment(l.last_at)),
       ])) : h('p.note', before ? 'No dead letter is left from here on.' : 'No dead letter matches.'),

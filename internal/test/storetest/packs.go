@@ -73,7 +73,7 @@ func damagedPacks(t *testing.T, open Opener) {
 	for offset, name := range map[int64]string{1024: "orders:0:1024-2047", 2500: "orders:0:2048-3071", 4095: "orders:0:3072-4095"} {
 		_, _, err := sp.Records(t.Context(), p, []int64{0, offset}, 1<<20)
 		wantError(t, err, nil, "pack "+name+" is damaged", "spillway verify --repair")
-		_, err = sp.WithKey(t.Context(), p, []int64{offset}, []byte("k"))
+		_, err = sp.MayHaveKey(t.Context(), p, []int64{offset}, []byte("k"))
 		_, named := errors.AsType[*store.Damage](err)
 		require.True(t, named, "a search passes over damage: %v", err)
 	}
@@ -217,7 +217,8 @@ func wantContent(t *testing.T, sp *store.Spill, all []spillway.Record, offsets [
 	check(t, err)
 	want(t, "offsets covered", covered, len(offsets))
 	wantRecords(t, got, wanted)
-	require.ElementsMatch(t, Must(sp.WithKey(t.Context(), p, offsets, []byte{3})),
+	stored := lo.Map(all, func(r spillway.Record, _ int) int64 { return r.Offset }) // Any other offset may have had the key.
+	require.ElementsMatch(t, lo.Intersect(Must(sp.MayHaveKey(t.Context(), p, offsets, []byte{3})), stored),
 		lo.FilterMap(wanted, func(r spillway.Record, _ int) (int64, bool) { return r.Offset, r.Key[0] == 3 }))
 	require.ElementsMatch(t, Must(sp.OffsetsOutside(t.Context(), p, offsets, 1_700_000_000_950, 1_700_000_002_100)),
 		lo.FilterMap(wanted, func(r spillway.Record, _ int) (int64, bool) { return r.Offset, r.Offset < 950 || r.Offset > 2100 }))
