@@ -60,8 +60,9 @@ func TestEmulator(t *testing.T) {
 	for _, kind := range []string{"", ".fifo"} {
 		tests["conformance"+kind] = func(t *testing.T) {
 			sourcetest.RunQueue(t, sourcetest.QueueHarness{
-				Unordered: kind == "",
-				Open:      func(t *testing.T) source.Queue { return open(t, e.address) },
+				Unordered:    kind == "",
+				SmallBatches: kind == ".fifo", // One group gives ten messages at a time.
+				Open:         func(t *testing.T) source.Queue { return open(t, e.address) },
 				Queue: func(t *testing.T, values []string) string {
 					name := e.queue(t, kind, nil)
 					e.send(t, name, 1, values...)

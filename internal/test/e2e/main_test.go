@@ -27,8 +27,8 @@ func sized[T any](small, large T) T {
 func patience() time.Duration { return sized(3*time.Minute, 30*time.Minute) }
 
 func TestMain(m *testing.M) {
-	// These tests mostly wait, so more can run at once than there are cores.
-	if err := flag.Set("test.parallel", "6"); err != nil {
+	// These tests mostly wait, so more can run at once than there are cores. Yet more would only starve the servers.
+	if err := flag.Set("test.parallel", "4"); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}

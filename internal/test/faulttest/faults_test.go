@@ -22,7 +22,7 @@ import (
 var (
 	faults     = flag.Int("faults", 0, "how many faults must hit, in all (default: the short form)")
 	seed       = flag.Uint64("seed", 1, "decides the records, the order of faults and their moments")
-	atOnce     = flag.Int("worlds", 5*runtime.GOMAXPROCS(0), "how many worlds run side by side")
+	atOnce     = flag.Int("worlds", 3*runtime.GOMAXPROCS(0), "how many worlds run side by side")
 	onlyStore  = flag.String("store", "", "only these stores, with commas: postgres, sqlite, mysql")
 	onlyBroker = flag.String("broker", "", "only these brokers, with commas: kafka, rabbitmq, redis")
 	onlyLayout = flag.String("layout", "", "each fault on each of these layouts, with commas: rows, packs, folder, s3 (default: one for each world)")

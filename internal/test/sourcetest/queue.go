@@ -23,6 +23,8 @@ type QueueHarness struct {
 	Shuffles bool
 	// Unordered means that the queue has no order at all.
 	Unordered bool
+	// SmallBatches means that no batch has more than a few messages, so that a large backlog shows nothing more.
+	SmallBatches bool
 }
 
 // OneGroup is a group's backlog as a plain queue, for [RunQueue].
@@ -92,7 +94,8 @@ func RunQueue(t *testing.T, h QueueHarness) {
 		require.Empty(t, records)
 	})
 	t.Run("every acknowledgement of a large batch holds", func(t *testing.T) {
-		const part = 3000
+		many := lo.Ternary(h.SmallBatches, many/10, many)
+		part := many * 3 / 5
 		backlog := lo.Times(many, strconv.Itoa)
 		name, first, second := h.Queue(t, backlog), h.Open(t), h.Open(t)
 		awaitCount(t, first, name, many)
