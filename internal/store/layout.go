@@ -40,8 +40,8 @@ type content interface {
 	committed(ctx context.Context, tx *Tx)
 
 	records(ctx context.Context, p *Partition, offsets []int64, maxBytes int) (records []spillway.Record, covered int, err error)
-	// withKey also returns those of the offsets whose records it may have been unable to read.
-	withKey(ctx context.Context, p *Partition, offsets []int64, key []byte) (found, unsure []int64, err error)
+	// mayHaveKey is [Spill.MayHaveKey], in any order and with repeats.
+	mayHaveKey(ctx context.Context, p *Partition, offsets []int64, key []byte) ([]int64, error)
 	outside(ctx context.Context, p *Partition, offsets []int64, from, to int64) ([]int64, error)
 	// scan fills in a page's records, as of the moment at which begin reads the rest of it. It may end the page early.
 	scan(ctx context.Context, page *Page, begin func(*database.Conn) (*Partition, error)) error

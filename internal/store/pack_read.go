@@ -167,16 +167,16 @@ func (l packs) records(ctx context.Context, p *Partition, offsets []int64, maxBy
 	return records, covered, err
 }
 
-func (l packs) withKey(ctx context.Context, p *Partition, offsets []int64, key []byte) (found, unsure []int64, err error) {
+func (l packs) mayHaveKey(ctx context.Context, p *Partition, offsets []int64, key []byte) (found []int64, err error) {
 	next := 0
 	err = l.visit(ctx, p, offsets, nil, func(at int, in *pack.Pack, i int) bool {
-		unsure, next = append(unsure, offsets[min(next, at):at]...), at+1
+		found, next = append(found, offsets[min(next, at):at]...), at+1 // No record was read for those.
 		if have := in.Key(i); have != nil && bytes.Equal(have, key) {
 			found = append(found, offsets[at])
 		}
 		return true
 	})
-	return found, append(unsure, offsets[next:]...), err
+	return append(found, offsets[next:]...), err
 }
 
 func (l packs) outside(ctx context.Context, p *Partition, offsets []int64, from, to int64) (found []int64, err error) {

@@ -31,8 +31,8 @@ func (s *Spill) Records(ctx context.Context, p *Partition, offsets []int64, maxB
 // MayHaveKey returns, in order, those of the ascending offsets whose records have the key, and those whose keys are
 // not known, as their pack is gone or they were set aside.
 func (s *Spill) MayHaveKey(ctx context.Context, p *Partition, offsets []int64, key []byte) ([]int64, error) {
-	found, unsure, err := s.content().withKey(ctx, p, offsets, key)
-	return slices.Compact(slices.Sorted(slices.Values(append(found, unsure...)))), err
+	found, err := s.content().mayHaveKey(ctx, p, offsets, key)
+	return slices.Compact(slices.Sorted(slices.Values(found))), err
 }
 
 // OffsetsOutside returns, in order, those of the ascending offsets whose records have a timestamp before from or after to, in milliseconds.

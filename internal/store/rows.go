@@ -98,11 +98,11 @@ func (p *Partition) record(row *database.StagedRow) (r spillway.Record, err erro
 	return r, err
 }
 
-// withKey lets no other row leave the database.
-func (l rows) withKey(ctx context.Context, p *Partition, offsets []int64, key []byte) (found, unsure []int64, err error) {
+// mayHaveKey lets no other row leave the database.
+func (l rows) mayHaveKey(ctx context.Context, p *Partition, offsets []int64, key []byte) ([]int64, error) {
 	where, args := atOffsets(p.ID, offsets)
-	found, err = l.findAmong(ctx, offsets, " FROM spillway_staged WHERE record_key = ? AND "+where, append([]any{database.Bytes(key)}, lo.ToAnySlice(args)...)...)
-	return found, lo.Filter(offsets, func(offset int64, _ int) bool { return p.SetAside.Has(offset) }), err
+	found, err := l.findAmong(ctx, offsets, " FROM spillway_staged WHERE record_key = ? AND "+where, append([]any{database.Bytes(key)}, lo.ToAnySlice(args)...)...)
+	return append(found, lo.Filter(offsets, func(offset int64, _ int) bool { return p.SetAside.Has(offset) })...), err
 }
 
 // outside has the database read every row from the first offset to the last, and send none of their bytes.

@@ -217,9 +217,10 @@ func wantContent(t *testing.T, sp *store.Spill, all []spillway.Record, offsets [
 	check(t, err)
 	want(t, "offsets covered", covered, len(offsets))
 	wantRecords(t, got, wanted)
-	stored := lo.Map(all, func(r spillway.Record, _ int) int64 { return r.Offset }) // Any other offset may have had the key.
-	require.ElementsMatch(t, lo.Intersect(Must(sp.MayHaveKey(t.Context(), p, offsets, []byte{3})), stored),
-		lo.FilterMap(wanted, func(r spillway.Record, _ int) (int64, bool) { return r.Offset, r.Key[0] == 3 }))
+	require.ElementsMatch(t, Must(sp.MayHaveKey(t.Context(), p, offsets, []byte{3})), lo.Filter(offsets, func(offset int64, _ int) bool {
+		r, stored := lo.Find(wanted, func(r spillway.Record) bool { return r.Offset == offset })
+		return stored && r.Key[0] == 3 || !stored && sp.Layout.Packed // There an offset without a record may have lost its pack.
+	}))
 	require.ElementsMatch(t, Must(sp.OffsetsOutside(t.Context(), p, offsets, 1_700_000_000_950, 1_700_000_002_100)),
 		lo.FilterMap(wanted, func(r spillway.Record, _ int) (int64, bool) { return r.Offset, r.Offset < 950 || r.Offset > 2100 }))
 }
